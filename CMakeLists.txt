@@ -1,0 +1,19 @@
+cmake_minimum_required(VERSION 3.21)
+project(skiff VERSION ${SKBUILD_PROJECT_VERSION} LANGUAGES C)
+
+option(SKIFF_WERROR "Treat compiler warnings as errors" OFF)
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+find_package(OpenSSL 3.0 REQUIRED)
+find_package(Threads REQUIRED)
+include(cmake/Cython.cmake)
+
+skiff_bare_library(skiff SHARED pyx/engine/exports.map pyx/engine pyx/fused pyx/memory)
+target_compile_definitions(skiff PRIVATE SKIFF_VERSION="${PROJECT_VERSION}")
+target_link_libraries(skiff PRIVATE OpenSSL::SSL ${CMAKE_DL_LIBS} m)
+
+foreach(name shm tcp)
+  skiff_bare_library(skiff_${name} MODULE transports/exports.map transports/${name})
+endforeach()
+
+install(DIRECTORY include/ DESTINATION skiff/include)

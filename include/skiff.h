@@ -1,0 +1,399 @@
+/* Skiff: read, write and compute on memory in another process or machine.
+ *
+ * Conventions
+ * - A call returns 0 or a count, or a negative errno value. skiff_last_error() then gives this
+ *   thread the cause and the remedy.
+ * - A timeout is in seconds: 0 polls, SKIFF_FOREVER waits while the peer lives.
+ * - A struct that starts with `size` may grow. Zero it and set `size`, as SKIFF_INIT does.
+ * - Every call is thread-safe. The calls named *_close and *_free end the handle: to stop other
+ *   threads that use it, call *_shutdown first, and close once they have returned.
+ * - In a forked child inherited handles give -EBADF, and closing them is harmless.
+ *
+ * Errors that any call on an endpoint may give
+ *   ECONNRESET  the peer closed or died       EHOSTDOWN  probes unanswered for peer_timeout
+ *   EBADF       shut down, or inherited       ENOTCONN   still connecting
+ *   EPROTO      the peer broke the protocol   ECONNABORTED  a started transfer was cancelled
+ */
+#ifndef SKIFF_H
+#define SKIFF_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define SKIFF_FOREVER (-1.0)
+#define SKIFF_INIT(type, ...) ((type){.size = sizeof(type), __VA_ARGS__})
+
+enum {
+    SKIFF_MAX_DIMS = 32,
+    SKIFF_MAX_STARTS = 1 << 24,
+    SKIFF_MAX_NAME = 256,   /* the text limits include the final NUL */
+    SKIFF_MAX_DTYPE = 2048,
+    SKIFF_MAX_TEXT = 512,
+    SKIFF_MAX_GREETING = 64
+};
+
+typedef struct skiff_settings skiff_settings;
+typedef struct skiff_listener skiff_listener;
+typedef struct skiff_endpoint skiff_endpoint;
+typedef struct skiff_window skiff_window;
+typedef struct skiff_request skiff_request;
+typedef struct skiff_watcher skiff_watcher;
+
+const char *skiff_version(void);
+const char *skiff_last_error(void);
+
+/* ---- Settings ------------------------------------------------------------------------------ */
+
+typedef struct skiff_setting_info {
+    uint32_t size;
+    const char *name, *type, *default_value, *help;
+    const char *value;  /* in canonical spelling; lasts until the settings change */
+    const char *source; /* "default", "argument", "SKIFF_NAME" or "FILE:LINE" */
+} skiff_setting_info;
+
+typedef struct skiff_transport_info {
+    uint32_t size;
+    int usable;
+    const char *name;
+    char detail[SKIFF_MAX_TEXT]; /* what it offers, or why it is unusable */
+} skiff_transport_info;
+
+/* Reads the defaults, the file and the environment. EINVAL names an unknown or bad setting. */
+int skiff_settings_load(skiff_settings **settings);
+int skiff_settings_set(skiff_settings *settings, const char *name, const char *value);
+/* The canonical text (lists have commas and no spaces), or NULL for an unknown name. */
+const char *skiff_settings_get(const skiff_settings *settings, const char *name);
+void skiff_settings_free(skiff_settings *settings);
+/* Both count from 0 and give ENOENT past the end. */
+int skiff_setting_at(const skiff_settings *settings, size_t index, skiff_setting_info *info);
+int skiff_transport_at(const skiff_settings *settings, size_t index, skiff_transport_info *info);
+
+/* ---- Memory -------------------------------------------------------------------------------- */
+
+/* Zeroed, page-aligned memory that peers on this host reach with plain loads and stores. */
+int skiff_alloc(size_t length, void **memory);
+/* The pages stay until the last window on them is released. */
+int skiff_free(void *memory);
+
+/* ---- Connections --------------------------------------------------------------------------- */
+
+enum {
+    /* A client's connect ends only at skiff_accept, and is refused while `backlog` others wait. */
+    SKIFF_DEFER_ACCEPT = 1,
+    /* Listen on a duplicate of `socket`, a bound TCP socket. The address is ignored. */
+    SKIFF_USE_SOCKET = 2
+};
+
+typedef struct skiff_options {
+    uint32_t size;
+    uint32_t flags;
+    const skiff_settings *settings; /* copied; NULL loads them */
+    uint32_t backlog;
+    int socket;
+    const void *greeting; /* a few bytes that the other side finds in skiff_endpoint_info */
+    size_t greeting_length;
+} skiff_options;
+
+/* The strings last as long as the endpoint. */
+typedef struct skiff_endpoint_info {
+    uint32_t size;
+    const char *transport;
+    const char *peer_address;
+    const char *refused; /* one "name: reason" line for each transport passed over */
+    const void *greeting;
+    size_t greeting_length;
+} skiff_endpoint_info;
+
+/* An address is "host:port" or "[ipv6]:port". No host means loopback; port 0 picks a free one.
+ * `options` may be NULL. */
+int skiff_listen(const char *address, const skiff_options *options, skiff_listener **listener);
+const char *skiff_listener_address(const skiff_listener *listener);
+/* ETIMEDOUT, EINTR. Passes over a client that has gone and left no message. */
+int skiff_accept(skiff_listener *listener, double timeout, skiff_endpoint **endpoint);
+/* Also shuts down the listener's windows, and the endpoints that were never accepted. */
+void skiff_listener_shutdown(skiff_listener *listener);
+void skiff_listener_close(skiff_listener *listener);
+
+/* ECONNREFUSED: no listener, or it refused. EKEYREJECTED: the keys differ. ENODEV: no transport
+ * suits both sides. EHOSTUNREACH: no such host, or no route. ETIMEDOUT, EINTR. */
+int skiff_connect(const char *address, const skiff_options *options, double timeout,
+                  skiff_endpoint **endpoint);
+/* The same in two steps. The first blocks only to resolve a host name. After ETIMEDOUT or EINTR
+ * from the second the attempt goes on. */
+int skiff_connect_start(const char *address, const skiff_options *options,
+                        skiff_endpoint **endpoint);
+int skiff_connect_wait(skiff_endpoint *endpoint, double timeout);
+int skiff_describe(skiff_endpoint *endpoint, skiff_endpoint_info *info);
+/* Fences, disconnects and shuts down the endpoint's windows. It fails only if the fence timed out
+ * or a SKIFF_SILENT transfer failed, and disconnects even then. */
+int skiff_shutdown(skiff_endpoint *endpoint, double timeout);
+int skiff_close(skiff_endpoint *endpoint);
+
+/* ---- Windows ------------------------------------------------------------------------------- */
+
+enum { SKIFF_READABLE = 1, SKIFF_WRITABLE = 2 };
+
+enum {
+    SKIFF_FIXED_OFFSET = 1, /* place the window at `offset` (endpoints only) */
+    SKIFF_FILE_BACKED = 2   /* the memory is a shared mapping of `file` at `file_offset` */
+};
+
+#define SKIFF_AUTO_OFFSETS UINT64_C(0x4000000000000000)     /* automatic offsets start here */
+#define SKIFF_LISTENER_OFFSETS UINT64_C(0x6000000000000000) /* a fixed window must end by here */
+
+typedef struct skiff_window_spec {
+    uint32_t size;
+    uint32_t flags;
+    void *memory;
+    uint64_t length;
+    uint32_t access;
+    int file; /* borrowed until release; lets peers on this host map the window */
+    uint64_t file_offset;
+    uint64_t offset;
+    const char *name;  /* optional */
+    const char *dtype; /* optional: "float32", "int64"...; fused operations must then match it */
+    uint32_t itemsize; /* with dtype */
+    uint32_t ndim;     /* with dtype; C order */
+    const uint64_t *shape;
+    /* Called once, from any thread, when no peer can touch the memory any more. It must not block
+     * or call Skiff, skiff_free aside. It is not called if registering fails. */
+    void (*release)(void *context);
+    void *context;
+} skiff_window_spec;
+
+enum skiff_path {
+    SKIFF_PATH_FRAMES, /* the owner's engine copies */
+    SKIFF_PATH_NATIVE, /* the transport reaches the memory, as cross-memory attach does */
+    SKIFF_PATH_MAPPED  /* loads and stores */
+};
+
+typedef struct skiff_remote_info {
+    uint32_t size;
+    uint32_t access;
+    uint64_t id; /* never used again on this endpoint */
+    uint64_t offset, length;
+    uint32_t path;
+    uint32_t itemsize, ndim; /* a window without a dtype is one dimension of bytes */
+    uint64_t shape[SKIFF_MAX_DIMS];
+    char name[SKIFF_MAX_NAME];
+    char dtype[SKIFF_MAX_DTYPE];
+    char device[32];
+    char path_name[32];
+    char path_reason[SKIFF_MAX_TEXT]; /* why each faster path was refused */
+} skiff_remote_info;
+
+/* Does not wait for the peer, which sees the window before anything that is issued later.
+ * EEXIST: the name is taken. EADDRINUSE: the offsets are. */
+int skiff_register(skiff_endpoint *endpoint, const skiff_window_spec *spec, skiff_window **window);
+/* A window for every present and future peer of the listener, accepted or not. */
+int skiff_listener_register(skiff_listener *listener, const skiff_window_spec *spec,
+                            skiff_window **window);
+uint64_t skiff_window_offset(const skiff_window *window);
+/* Takes one notification. ETIMEDOUT, EINTR; ESTALE once the window is shut down. */
+int skiff_window_wait(skiff_window *window, double timeout);
+/* Withdraws the window, and waits for each peer to finish the transfers it has already issued.
+ * After ETIMEDOUT those are refused instead, and the memory is in use until `release` runs. */
+int skiff_window_shutdown(skiff_window *window, double timeout);
+int skiff_window_close(skiff_window *window);
+
+/* Looks up one of the peer's windows. With timeout 0, a miss first asks the peer whether one is on
+ * its way (for a second at most) and gives ENOENT. Otherwise ETIMEDOUT, EINTR. */
+int skiff_remote_find(skiff_endpoint *endpoint, const char *name, double timeout,
+                      skiff_remote_info *info);
+/* The peer's windows by rising offset; ENOENT past the end. */
+int skiff_remote_at(skiff_endpoint *endpoint, size_t index, skiff_remote_info *info);
+/* How many bytes the window that holds `offset` has from there on, and its access. ENXIO. */
+int skiff_remote_span(skiff_endpoint *endpoint, uint64_t offset, uint64_t *length,
+                      uint32_t *access);
+
+/* ---- Transfers ----------------------------------------------------------------------------- */
+
+enum skiff_kind {
+    SKIFF_WRITE = 1,    /* with an op: remote = op(remote, operand * local) */
+    SKIFF_READ,
+    SKIFF_REDUCE,       /* stores 8 bytes at `local`: an int64_t, uint64_t or double, after `type` */
+    SKIFF_FETCH_ADD,    /* adds `operand`; stores the old element at `local` */
+    SKIFF_COMPARE_SWAP, /* stores `operand` if the bits equal `expected`; old element as above */
+    SKIFF_SIGNAL,       /* stores the 8 bytes of `operand` at `offset`, in one piece */
+    /* Ends when everything issued before it has landed, then stores the 8 bytes of `expected` at
+     * `local`, if that is set. */
+    SKIFF_FENCE,
+    /* The same for what the peer has issued by the time it hears of this. If `length` is 8 the
+     * peer then also stores `operand` at `offset`. Later transfers do not wait for it. */
+    SKIFF_FENCE_PEER,
+    SKIFF_SEND, /* one message. While it waits for the peer to make room, RMA passes it */
+    SKIFF_RECV  /* one message. EMSGSIZE leaves it queued, and reports its size as the length */
+};
+
+enum skiff_op { SKIFF_COPY, SKIFF_SUM, SKIFF_PROD, SKIFF_MIN, SKIFF_MAX };
+
+enum skiff_type {
+    SKIFF_BYTES,
+    SKIFF_INT8, SKIFF_INT16, SKIFF_INT32, SKIFF_INT64,
+    SKIFF_UINT8, SKIFF_UINT16, SKIFF_UINT32, SKIFF_UINT64,
+    SKIFF_FLOAT32, SKIFF_FLOAT64
+};
+
+enum {
+    SKIFF_NOTIFY = 1,     /* write: afterwards add one to the window's notifications */
+    SKIFF_SCALED = 2,     /* write with an op: use `operand`, which is otherwise 1 */
+    SKIFF_ROUND_TRIP = 4, /* fence: always ask the peer, which then knows all our windows */
+    SKIFF_SILENT = 8,     /* post: no completion; the next fence reports a failure */
+    SKIFF_UNBOUNDED = 16, /* post: go past queue_depth instead of giving EAGAIN */
+    SKIFF_AWAITED = 32    /* post: the caller goes straight on to skiff_request_wait */
+};
+
+/* One element: set the member that matches the transfer's type. */
+typedef union skiff_scalar {
+    int8_t i8;
+    int16_t i16;
+    int32_t i32;
+    int64_t i64;
+    uint8_t u8;
+    uint16_t u16;
+    uint32_t u32;
+    uint64_t u64;
+    float f32;
+    double f64;
+} skiff_scalar;
+
+/* Where the bytes of one side lie: for each start, in C order over the dimensions, a block at
+ *     base + start + index[0] * strides[0] + ... + index[ndim - 1] * strides[ndim - 1].
+ * Distances are in bytes and may be zero or negative. The two sides may differ in everything but
+ * their total. The arrays are copied by the call. */
+typedef struct skiff_layout {
+    uint32_t size;
+    uint32_t ndim;
+    uint64_t block;
+    const uint64_t *counts;
+    const int64_t *strides;
+    const int64_t *starts; /* NULL means the single start 0 */
+    uint64_t start_count;
+} skiff_layout;
+
+typedef struct skiff_transfer {
+    uint32_t size;
+    uint32_t kind;
+    uint32_t flags;
+    uint16_t op, type;
+    uint64_t window; /* an id from skiff_remote_info, or 0 for the window that holds `offset` */
+    uint64_t offset; /* in the peer's window space; a transfer stays within one window */
+    uint64_t length; /* bytes in all */
+    void *local;
+    const skiff_layout *local_layout, *remote_layout; /* NULL means contiguous */
+    skiff_scalar operand, expected;
+    void *cookie;
+} skiff_transfer;
+
+typedef struct skiff_completion {
+    void *cookie;
+    int64_t result; /* the length, or a negative errno value */
+} skiff_completion;
+
+/* Transfers take effect in the order issued, and end when the bytes are visible at the target.
+ * These errors leave the target untouched and the endpoint usable:
+ *   ENXIO   outside every window     EPERM       the window's access forbids it
+ *   ESTALE  the window was closed    EPROTOTYPE  the type is not the window's
+ *   EINVAL  a malformed transfer */
+
+/* Blocks until the transfer ends, through signals too. At ETIMEDOUT it has been cancelled. */
+int skiff_run(skiff_endpoint *endpoint, const skiff_transfer *transfer, double timeout);
+
+/* Starts a transfer without waiting; EAGAIN while queue_depth others are unfinished or unpolled.
+ * With `request` NULL its completion comes from skiff_poll. Otherwise the caller gets a request to
+ * free, or NULL if the transfer has already succeeded (never for SKIFF_RECV). */
+int skiff_post(skiff_endpoint *endpoint, const skiff_transfer *transfer, skiff_request **request);
+/* Returns how many completions it stored, and 0 at the timeout. EINTR. */
+int skiff_poll(skiff_endpoint *endpoint, skiff_completion *completions, int capacity,
+               double timeout);
+
+/* The transfer's result. After ETIMEDOUT or EINTR it is still under way. */
+int skiff_request_wait(skiff_request *request, double timeout);
+/* Whether it has ended. This only looks: it makes no system call. */
+int skiff_request_done(const skiff_request *request);
+uint64_t skiff_request_length(const skiff_request *request);
+/* Ends the request, so that its buffer is left alone, and returns its result: ECANCELED unless it
+ * finished first. A cancelled write may land in whole or in part, and cancelling a large one under
+ * way closes the endpoint. A cancelled message is never delivered in part, nor lost. */
+int skiff_request_cancel(skiff_request *request);
+/* Cancels it if need be. A request may outlive its endpoint. */
+void skiff_request_free(skiff_request *request);
+
+/* Short forms of skiff_run, without a timeout. */
+int skiff_write(skiff_endpoint *endpoint, uint64_t offset, const void *data, uint64_t length);
+int skiff_read(skiff_endpoint *endpoint, uint64_t offset, void *data, uint64_t length);
+int skiff_signal(skiff_endpoint *endpoint, uint64_t offset, uint64_t value);
+int skiff_fence(skiff_endpoint *endpoint);
+
+/* Whole messages. Those that arrived before the peer went away can still be received. */
+int skiff_send(skiff_endpoint *endpoint, const void *data, uint64_t length, double timeout);
+int skiff_recv(skiff_endpoint *endpoint, void *data, uint64_t capacity, double timeout,
+               uint64_t *length);
+
+/* The same queue as a stream of bytes; use one form or the other on an endpoint. Each waits for
+ * all `length` bytes. If a timeout, a signal or the peer's end comes first it returns the count so
+ * far, or the error when that is 0. */
+int64_t skiff_stream_send(skiff_endpoint *endpoint, const void *data, uint64_t length,
+                          double timeout);
+int64_t skiff_stream_recv(skiff_endpoint *endpoint, void *data, uint64_t length, double timeout);
+
+/* ---- Event loops --------------------------------------------------------------------------- */
+
+enum {
+    SKIFF_CONNECTED = 1,  /* has connected; stays set */
+    SKIFF_CAN_RECV = 2,   /* for a listener: skiff_accept would not wait */
+    SKIFF_CAN_SEND = 4,
+    SKIFF_CAN_POLL = 8,
+    SKIFF_ENDED = 16
+};
+
+/* The state, after taking in whatever has arrived. */
+unsigned skiff_state(skiff_endpoint *endpoint);
+/* A descriptor, owned by the endpoint, that is readable while the state has SKIFF_CAN_RECV,
+ * SKIFF_CAN_POLL or SKIFF_ENDED. Do not read it. */
+int skiff_descriptor(skiff_endpoint *endpoint);
+
+enum { SKIFF_WATCH_WAITING = 1 /* counts as a wait: a frozen peer ends the endpoint */ };
+
+/* Called at once, then whenever a wait might end: the state changed, a request ended, or a window
+ * or a notification came. Calls for one object never overlap. It runs on any thread with a lock
+ * held, so it must not block or call Skiff. */
+typedef void skiff_callback(void *context, unsigned state);
+
+int skiff_watch(skiff_endpoint *endpoint, unsigned flags, skiff_callback *callback, void *context,
+                skiff_watcher **watcher);
+int skiff_listener_watch(skiff_listener *listener, skiff_callback *callback, void *context,
+                         skiff_watcher **watcher);
+/* No call follows its return. A watcher may outlive what it watches. */
+void skiff_unwatch(skiff_watcher *watcher);
+
+/* ---- Counters ------------------------------------------------------------------------------ */
+
+typedef struct skiff_counters {
+    uint32_t size;
+    uint64_t writes, reads, fused, atomics; /* issued here; reductions count as fused */
+    uint64_t bytes_written, bytes_read;
+    uint64_t mapped, native, framed; /* those transfers by path */
+    uint64_t served;                 /* requests applied for the peer */
+    uint64_t messages_sent, messages_received;
+    uint64_t frames_sent, frames_received;
+    uint64_t link_bytes_sent, link_bytes_received;
+} skiff_counters;
+
+/* What this process holds now, for finding leaks. */
+typedef struct skiff_resources {
+    uint32_t size;
+    int64_t listeners, endpoints, connections, windows, remote_windows, requests, allocations;
+} skiff_resources;
+
+int skiff_stats(skiff_endpoint *endpoint, skiff_counters *counters);
+int skiff_live_resources(skiff_resources *resources);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,228 @@
+# skiff.h for Cython. The header documents each name.
+from libc.stdint cimport (
+    int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t,
+)
+
+
+cdef extern from "skiff.h" nogil:
+    const double SKIFF_FOREVER
+    const uint64_t SKIFF_AUTO_OFFSETS
+    const uint64_t SKIFF_LISTENER_OFFSETS
+
+    enum:
+        SKIFF_MAX_DIMS, SKIFF_MAX_STARTS, SKIFF_MAX_NAME, SKIFF_MAX_DTYPE, SKIFF_MAX_TEXT
+        SKIFF_MAX_GREETING
+        SKIFF_DEFER_ACCEPT, SKIFF_USE_SOCKET
+        SKIFF_READABLE, SKIFF_WRITABLE, SKIFF_FIXED_OFFSET, SKIFF_FILE_BACKED
+        SKIFF_PATH_FRAMES, SKIFF_PATH_NATIVE, SKIFF_PATH_MAPPED
+        SKIFF_WRITE, SKIFF_READ, SKIFF_REDUCE, SKIFF_FETCH_ADD, SKIFF_COMPARE_SWAP, SKIFF_SIGNAL
+        SKIFF_FENCE, SKIFF_FENCE_PEER, SKIFF_SEND, SKIFF_RECV
+        SKIFF_COPY, SKIFF_SUM, SKIFF_PROD, SKIFF_MIN, SKIFF_MAX
+        SKIFF_BYTES, SKIFF_INT8, SKIFF_INT16, SKIFF_INT32, SKIFF_INT64
+        SKIFF_UINT8, SKIFF_UINT16, SKIFF_UINT32, SKIFF_UINT64, SKIFF_FLOAT32, SKIFF_FLOAT64
+        SKIFF_NOTIFY, SKIFF_SCALED, SKIFF_ROUND_TRIP, SKIFF_SILENT, SKIFF_UNBOUNDED, SKIFF_AWAITED
+        SKIFF_CONNECTED, SKIFF_CAN_RECV, SKIFF_CAN_SEND, SKIFF_CAN_POLL, SKIFF_ENDED
+        SKIFF_WATCH_WAITING
+
+    ctypedef struct skiff_settings
+    ctypedef struct skiff_listener
+    ctypedef struct skiff_endpoint
+    ctypedef struct skiff_window
+    ctypedef struct skiff_request
+    ctypedef struct skiff_watcher
+
+    ctypedef struct skiff_setting_info:
+        uint32_t size
+        const char* name
+        const char* type
+        const char* default_value
+        const char* help
+        const char* value
+        const char* source
+
+    ctypedef struct skiff_transport_info:
+        uint32_t size
+        int usable
+        const char* name
+        char detail[SKIFF_MAX_TEXT]
+
+    ctypedef struct skiff_options:
+        uint32_t size
+        uint32_t flags
+        const skiff_settings* settings
+        uint32_t backlog
+        int socket
+        const void* greeting
+        size_t greeting_length
+
+    ctypedef struct skiff_endpoint_info:
+        uint32_t size
+        const char* transport
+        const char* peer_address
+        const char* refused
+        const void* greeting
+        size_t greeting_length
+
+    ctypedef struct skiff_window_spec:
+        uint32_t size
+        uint32_t flags
+        void* memory
+        uint64_t length
+        uint32_t access
+        int file
+        uint64_t file_offset
+        uint64_t offset
+        const char* name
+        const char* dtype
+        uint32_t itemsize
+        uint32_t ndim
+        const uint64_t* shape
+        void (*release)(void* context) noexcept nogil
+        void* context
+
+    ctypedef struct skiff_remote_info:
+        uint32_t size
+        uint32_t access
+        uint64_t id
+        uint64_t offset
+        uint64_t length
+        uint32_t path
+        uint32_t itemsize
+        uint32_t ndim
+        uint64_t shape[SKIFF_MAX_DIMS]
+        char name[SKIFF_MAX_NAME]
+        char dtype[SKIFF_MAX_DTYPE]
+        char device[32]
+        char path_name[32]
+        char path_reason[SKIFF_MAX_TEXT]
+
+    ctypedef union skiff_scalar:
+        int8_t i8
+        int16_t i16
+        int32_t i32
+        int64_t i64
+        uint8_t u8
+        uint16_t u16
+        uint32_t u32
+        uint64_t u64
+        float f32
+        double f64
+
+    ctypedef struct skiff_layout:
+        uint32_t size
+        uint32_t ndim
+        uint64_t block
+        const uint64_t* counts
+        const int64_t* strides
+        const int64_t* starts
+        uint64_t start_count
+
+    ctypedef struct skiff_transfer:
+        uint32_t size
+        uint32_t kind
+        uint32_t flags
+        uint16_t op
+        uint16_t type
+        uint64_t window
+        uint64_t offset
+        uint64_t length
+        void* local
+        const skiff_layout* local_layout
+        const skiff_layout* remote_layout
+        skiff_scalar operand
+        skiff_scalar expected
+        void* cookie
+
+    ctypedef struct skiff_completion:
+        void* cookie
+        int64_t result
+
+    ctypedef struct skiff_counters:
+        uint32_t size
+        uint64_t writes, reads, fused, atomics
+        uint64_t bytes_written, bytes_read
+        uint64_t mapped, native, framed
+        uint64_t served
+        uint64_t messages_sent, messages_received
+        uint64_t frames_sent, frames_received
+        uint64_t link_bytes_sent, link_bytes_received
+
+    ctypedef struct skiff_resources:
+        uint32_t size
+        int64_t listeners, endpoints, connections, windows, remote_windows, requests, allocations
+
+    ctypedef void (*skiff_callback "skiff_callback *")(void* context, unsigned state) noexcept nogil
+
+    const char* skiff_version()
+    const char* skiff_last_error()
+
+    int skiff_settings_load(skiff_settings** settings)
+    int skiff_settings_set(skiff_settings* settings, const char* name, const char* value)
+    const char* skiff_settings_get(const skiff_settings* settings, const char* name)
+    void skiff_settings_free(skiff_settings* settings)
+    int skiff_setting_at(const skiff_settings* settings, size_t index, skiff_setting_info* info)
+    int skiff_transport_at(const skiff_settings* settings, size_t index, skiff_transport_info* info)
+
+    int skiff_alloc(size_t length, void** memory)
+    int skiff_free(void* memory)
+
+    int skiff_listen(const char* address, const skiff_options* options, skiff_listener** listener)
+    const char* skiff_listener_address(const skiff_listener* listener)
+    int skiff_accept(skiff_listener* listener, double timeout, skiff_endpoint** endpoint)
+    void skiff_listener_shutdown(skiff_listener* listener)
+    void skiff_listener_close(skiff_listener* listener)
+    int skiff_connect(const char* address, const skiff_options* options, double timeout,
+                      skiff_endpoint** endpoint)
+    int skiff_connect_start(const char* address, const skiff_options* options,
+                            skiff_endpoint** endpoint)
+    int skiff_connect_wait(skiff_endpoint* endpoint, double timeout)
+    int skiff_describe(skiff_endpoint* endpoint, skiff_endpoint_info* info)
+    int skiff_shutdown(skiff_endpoint* endpoint, double timeout)
+    int skiff_close(skiff_endpoint* endpoint)
+
+    int skiff_register(skiff_endpoint* endpoint, const skiff_window_spec* spec,
+                       skiff_window** window)
+    int skiff_listener_register(skiff_listener* listener, const skiff_window_spec* spec,
+                                skiff_window** window)
+    uint64_t skiff_window_offset(const skiff_window* window)
+    int skiff_window_wait(skiff_window* window, double timeout)
+    int skiff_window_shutdown(skiff_window* window, double timeout)
+    int skiff_window_close(skiff_window* window)
+    int skiff_remote_find(skiff_endpoint* endpoint, const char* name, double timeout,
+                          skiff_remote_info* info)
+    int skiff_remote_at(skiff_endpoint* endpoint, size_t index, skiff_remote_info* info)
+    int skiff_remote_span(skiff_endpoint* endpoint, uint64_t offset, uint64_t* length,
+                          uint32_t* access)
+
+    int skiff_run(skiff_endpoint* endpoint, const skiff_transfer* transfer, double timeout)
+    int skiff_post(skiff_endpoint* endpoint, const skiff_transfer* transfer,
+                   skiff_request** request)
+    int skiff_poll(skiff_endpoint* endpoint, skiff_completion* completions, int capacity,
+                   double timeout)
+    int skiff_request_wait(skiff_request* request, double timeout)
+    int skiff_request_done(const skiff_request* request)
+    uint64_t skiff_request_length(const skiff_request* request)
+    int skiff_request_cancel(skiff_request* request)
+    void skiff_request_free(skiff_request* request)
+
+    int skiff_write(skiff_endpoint* endpoint, uint64_t offset, const void* data, uint64_t length)
+    int skiff_read(skiff_endpoint* endpoint, uint64_t offset, void* data, uint64_t length)
+    int skiff_signal(skiff_endpoint* endpoint, uint64_t offset, uint64_t value)
+    int skiff_fence(skiff_endpoint* endpoint)
+    int skiff_send(skiff_endpoint* endpoint, const void* data, uint64_t length, double timeout)
+    int skiff_recv(skiff_endpoint* endpoint, void* data, uint64_t capacity, double timeout,
+                   uint64_t* length)
+    int64_t skiff_stream_send(skiff_endpoint* endpoint, const void* data, uint64_t length,
+                              double timeout)
+    int64_t skiff_stream_recv(skiff_endpoint* endpoint, void* data, uint64_t length, double timeout)
+
+    unsigned skiff_state(skiff_endpoint* endpoint)
+    int skiff_descriptor(skiff_endpoint* endpoint)
+    int skiff_watch(skiff_endpoint* endpoint, unsigned flags, skiff_callback callback,
+                    void* context, skiff_watcher** watcher)
+    int skiff_listener_watch(skiff_listener* listener, skiff_callback callback, void* context,
+                             skiff_watcher** watcher)
+    void skiff_unwatch(skiff_watcher* watcher)
+
+    int skiff_stats(skiff_endpoint* endpoint, skiff_counters* counters)
+    int skiff_live_resources(skiff_resources* resources)

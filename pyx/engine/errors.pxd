@@ -1,0 +1,10 @@
+# Both record this thread's last error and return -code. fail_system appends errno's text, and
+# takes errno as the code.
+cdef extern int fail(int code, const char* format, ...) noexcept nogil
+cdef extern int fail_system(const char* format, ...) noexcept nogil
+cdef extern int fail_memory() noexcept nogil
+cdef extern const char* last_error() noexcept nogil
+
+# Structs that start with their size: copy what both sides know, and zero the rest.
+cdef extern int struct_import(void* ours, size_t size, const void* theirs) noexcept nogil
+cdef extern int struct_export(void* theirs, const void* ours, size_t size) noexcept nogil

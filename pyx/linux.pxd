@@ -1,0 +1,162 @@
+# The system calls that Cython's own libc and posix packages lack.
+from libc.stdint cimport uint16_t, uint32_t, uint64_t
+from posix.signal cimport sigset_t
+from posix.time cimport timespec
+from posix.types cimport pid_t, uid_t
+from posix.uio cimport iovec
+
+
+cdef extern from "<errno.h>" nogil:
+    enum:
+        ECANCELED, EKEYREJECTED
+
+cdef extern from "<pthread.h>" nogil:
+    ctypedef struct pthread_mutex_t:  # all zeros is an unlocked mutex
+        pass
+    ctypedef unsigned long pthread_t
+    ctypedef int pthread_once_t
+    int pthread_mutex_lock(pthread_mutex_t* mutex)
+    int pthread_mutex_trylock(pthread_mutex_t* mutex)
+    int pthread_mutex_unlock(pthread_mutex_t* mutex)
+    int pthread_once(pthread_once_t* once, void (*run)() noexcept nogil)
+    int pthread_create(pthread_t* thread, void* attributes, void* (*run)(void*) noexcept nogil,
+                       void* argument)
+    int pthread_detach(pthread_t thread)
+    int pthread_setname_np(pthread_t thread, const char* name)
+    int pthread_sigmask(int how, const sigset_t* signals, sigset_t* previous)
+    int pthread_atfork(void (*prepare)() noexcept nogil, void (*parent)() noexcept nogil,
+                       void (*child)() noexcept nogil)
+
+cdef extern from "<signal.h>" nogil:
+    enum:
+        SIG_BLOCK, SIG_SETMASK
+    int sigtimedwait(const sigset_t* signals, void* info, const timespec* timeout)
+
+cdef extern from "<sched.h>" nogil:
+    ctypedef struct cpu_set_t:
+        pass
+    int sched_yield()
+    int sched_getaffinity(pid_t process, size_t size, cpu_set_t* cpus)
+    int CPU_COUNT(const cpu_set_t* cpus)
+
+cdef extern from "<poll.h>" nogil:
+    enum:
+        POLLIN, POLLOUT, POLLERR, POLLHUP
+    struct pollfd:
+        int fd
+        short events
+        short revents
+    int poll(pollfd* descriptors, unsigned long count, int milliseconds)
+
+cdef extern from "<sys/epoll.h>" nogil:
+    enum:
+        EPOLL_CLOEXEC, EPOLL_CTL_ADD, EPOLL_CTL_MOD, EPOLL_CTL_DEL, EPOLLIN, EPOLLOUT
+    const uint32_t EPOLLET
+    ctypedef union epoll_data_t:
+        void* ptr
+        uint64_t u64
+    struct epoll_event:
+        uint32_t events
+        epoll_data_t data
+    int epoll_create1(int flags)
+    int epoll_ctl(int poller, int action, int descriptor, epoll_event* event)
+    int epoll_wait(int poller, epoll_event* events, int capacity, int milliseconds)
+
+cdef extern from "<sys/eventfd.h>" nogil:
+    enum:
+        EFD_CLOEXEC, EFD_NONBLOCK
+    int eventfd(unsigned value, int flags)
+    int eventfd_read(int descriptor, uint64_t* value)
+    int eventfd_write(int descriptor, uint64_t value)
+
+cdef extern from "<sys/mman.h>" nogil:
+    enum:
+        MFD_CLOEXEC, MFD_ALLOW_SEALING
+    int memfd_create(const char* name, unsigned flags)
+
+cdef extern from "<fcntl.h>" nogil:
+    enum:
+        F_DUPFD_CLOEXEC, F_SETPIPE_SZ, F_ADD_SEALS, F_SEAL_SHRINK, F_SEAL_GROW
+        SPLICE_F_NONBLOCK, SPLICE_F_MORE
+    int pipe2(int* ends, int flags)
+    ssize_t vmsplice(int pipe, const iovec* pieces, size_t count, unsigned flags)
+    ssize_t splice(int source, void* source_offset, int target, void* target_offset, size_t length,
+                   unsigned flags)
+
+cdef extern from "<sys/uio.h>" nogil:
+    ssize_t process_vm_readv(pid_t process, const iovec* local, unsigned long local_count,
+                             const iovec* remote, unsigned long remote_count, unsigned long flags)
+    ssize_t process_vm_writev(pid_t process, const iovec* local, unsigned long local_count,
+                              const iovec* remote, unsigned long remote_count, unsigned long flags)
+
+cdef extern from "<sys/socket.h>" nogil:
+    ctypedef uint32_t socklen_t
+    enum:
+        AF_UNSPEC, AF_UNIX, AF_INET, AF_INET6
+        SOCK_STREAM, SOCK_SEQPACKET, SOCK_CLOEXEC, SOCK_NONBLOCK, SOMAXCONN, SHUT_WR, SHUT_RDWR
+        SOL_SOCKET, SO_ERROR, SO_REUSEADDR, SO_PEERCRED, SO_SNDBUF, SO_RCVBUF, SCM_RIGHTS
+        MSG_NOSIGNAL, MSG_DONTWAIT, MSG_PEEK, MSG_MORE, MSG_CTRUNC, MSG_CMSG_CLOEXEC
+    struct sockaddr:
+        uint16_t sa_family
+    struct sockaddr_storage:
+        uint16_t ss_family
+    struct msghdr:
+        iovec* msg_iov
+        size_t msg_iovlen
+        void* msg_control
+        size_t msg_controllen
+        int msg_flags
+    struct cmsghdr:
+        size_t cmsg_len
+        int cmsg_level
+        int cmsg_type
+    struct ucred:
+        pid_t pid
+        uid_t uid
+    cmsghdr* CMSG_FIRSTHDR(msghdr* message)
+    unsigned char* CMSG_DATA(cmsghdr* header)
+    size_t CMSG_SPACE(size_t length)
+    size_t CMSG_LEN(size_t length)
+    int socket(int family, int type, int protocol)
+    int socketpair(int family, int type, int protocol, int* ends)
+    int bind(int socket, const sockaddr* address, socklen_t length)
+    int listen(int socket, int backlog)
+    int connect(int socket, const sockaddr* address, socklen_t length)
+    int accept4(int socket, sockaddr* address, socklen_t* length, int flags)
+    int shutdown(int socket, int how)
+    int getsockname(int socket, sockaddr* address, socklen_t* length)
+    int getsockopt(int socket, int level, int name, void* value, socklen_t* length)
+    int setsockopt(int socket, int level, int name, const void* value, socklen_t length)
+    ssize_t send(int socket, const void* data, size_t length, int flags)
+    ssize_t recv(int socket, void* data, size_t length, int flags)
+    ssize_t sendmsg(int socket, const msghdr* message, int flags)
+    ssize_t recvmsg(int socket, msghdr* message, int flags)
+
+cdef extern from "<sys/un.h>" nogil:
+    struct sockaddr_un:
+        uint16_t sun_family
+        char sun_path[108]
+
+cdef extern from "<netinet/in.h>" nogil:
+    enum:
+        IPPROTO_TCP
+
+cdef extern from "<netinet/tcp.h>" nogil:
+    enum:
+        TCP_NODELAY, TCP_CONGESTION
+
+cdef extern from "<netdb.h>" nogil:
+    enum:
+        AI_NUMERICSERV, NI_NUMERICHOST, NI_NUMERICSERV
+    struct addrinfo:
+        int ai_flags
+        int ai_family
+        int ai_socktype
+        socklen_t ai_addrlen
+        sockaddr* ai_addr
+        addrinfo* ai_next
+    int getaddrinfo(const char* host, const char* port, const addrinfo* hints, addrinfo** found)
+    void freeaddrinfo(addrinfo* found)
+    const char* gai_strerror(int code)
+    int getnameinfo(const sockaddr* address, socklen_t length, char* host, socklen_t host_capacity,
+                    char* port, socklen_t port_capacity, int flags)

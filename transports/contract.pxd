@@ -1,0 +1,64 @@
+# skiff_transport.h for Cython. The header documents each name.
+from libc.stdint cimport uint32_t, uint64_t
+from posix.uio cimport iovec
+
+from pyx.api cimport SKIFF_MAX_TEXT, skiff_settings
+from pyx.linux cimport pollfd, sockaddr, socklen_t
+
+
+cdef extern from "skiff_transport.h" nogil:
+    enum:
+        SKIFF_TRANSPORT_VERSION, SKIFF_MAX_OFFER, SKIFF_MAX_KEY, SKIFF_TOKEN_LENGTH
+        SKIFF_LINK_INSTANT, SKIFF_LINK_PRIVATE
+        SKIFF_SEND_PASSIVE, SKIFF_SEND_STABLE
+        SKIFF_WAKE_INPUT, SKIFF_WAKE_PASSIVE, SKIFF_WAKE_ROOM
+
+    ctypedef struct skiff_host:
+        int (*fail)(int code, const char* format, ...) noexcept nogil
+        const char* (*setting)(const skiff_settings* settings, const char* name) noexcept nogil
+        int (*keep)(int descriptor) noexcept nogil
+        void (*drop)(int descriptor) noexcept nogil
+
+    ctypedef struct skiff_link_setup:
+        const skiff_settings* settings
+        const sockaddr* peer
+        socklen_t peer_length
+        const unsigned char* token
+
+    ctypedef struct skiff_region:
+        void* memory
+        uint64_t length
+        uint32_t access
+        int file
+        uint64_t file_offset
+
+    ctypedef struct skiff_reach:
+        void* mapped
+        uint64_t native
+        char reason[SKIFF_MAX_TEXT]
+
+    ctypedef struct skiff_transport:
+        uint32_t version
+        uint32_t traits
+        const char* frames_name
+        const char* native_name
+        int (*probe)(const skiff_settings* settings, char* detail, size_t capacity) noexcept nogil
+        int (*offer)(const skiff_link_setup* setup, void* offer, void** link) noexcept nogil
+        int (*connect)(const skiff_link_setup* setup, const void* offer, size_t length,
+                       void** link) noexcept nogil
+        int (*establish)(void* link, pollfd* wait) noexcept nogil
+        void (*adopt)(void* link, int kept_socket) noexcept nogil
+        ssize_t (*send)(void* link, const iovec* pieces, int count, unsigned flags) noexcept nogil
+        ssize_t (*recv)(void* link, const iovec* pieces, int count) noexcept nogil
+        ssize_t (*view)(void* link, const void** data) noexcept nogil
+        void (*consume)(void* link, size_t length) noexcept nogil
+        int (*arm)(void* link, unsigned wake, pollfd* wait) noexcept nogil
+        int (*expose)(void* link, const skiff_region* region, void* key) noexcept nogil
+        int (*attach)(void* link, const void* key, size_t key_length, uint64_t length,
+                      uint32_t access, skiff_reach* reach) noexcept nogil
+        void (*detach)(void* link, void* mapped, uint64_t native, uint64_t length) noexcept nogil
+        ssize_t (*put)(void* link, uint64_t native, const iovec* local, int local_count,
+                       iovec* remote, int remote_count) noexcept nogil
+        ssize_t (*get)(void* link, uint64_t native, const iovec* local, int local_count,
+                       iovec* remote, int remote_count) noexcept nogil
+        void (*close)(void* link) noexcept nogil
