@@ -1,0 +1,66 @@
+"""What every test gets: a private home and key, a leak check, and the transports to run on."""
+
+import os
+
+import pytest
+from support import TRANSPORTS, kernel, leaks, processes
+
+FAILED = pytest.StashKey[bool]()
+
+
+def pytest_configure():
+    kernel.drop_ptrace_capability()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    item.stash[FAILED] = item.stash.get(FAILED, False) or report.failed
+    return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def fork_server():
+    """Started ahead of the first leak check, which would count its descriptors."""
+    processes.start_fork_server()
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    """An empty home, so the test has a key of its own and the default settings."""
+    for name in list(os.environ):
+        if name.startswith("SKIFF_") or name == "XDG_CONFIG_HOME":
+            monkeypatch.delenv(name)
+    folder = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("HOME", str(folder))
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def leak_check(request, home):
+    before = leaks.Snapshot.take()
+    yield
+    # A failure's traceback keeps the test's objects alive.
+    if not request.node.stash[FAILED]:
+        leaks.expect_none_since(before)
+
+
+@pytest.fixture(params=TRANSPORTS)
+def transport(request, home, monkeypatch):
+    """Names the transport in the environment, so that one that is missing fails the test."""
+    monkeypatch.setenv("SKIFF_TRANSPORT", request.param)
+    return request.param
+
+
+@pytest.fixture
+def spawn(leak_check):
+    """Starts Python processes with the present environment, and reaps them after the test."""
+    started = []
+
+    def start():
+        started.append(processes.Process())
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.close()

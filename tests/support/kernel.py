@@ -1,0 +1,53 @@
+"""What the kernel says of a process, and what it lets one do to another."""
+
+import ctypes
+import os
+from pathlib import Path
+
+LIBC = ctypes.CDLL(None, use_errno=True)
+
+PR_SET_DUMPABLE = 4
+PR_CAPBSET_DROP = 24
+PR_SET_PTRACER = 0x59616D61
+CAP_SYS_PTRACE = 19
+CAPABILITY_VERSION_3 = 0x20080522
+
+
+def _prctl(option, value):
+    return LIBC.prctl(option, *(ctypes.c_ulong(word) for word in (value, 0, 0, 0)))
+
+
+def _check(result):
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+def drop_ptrace_capability():
+    """Makes root, in this thread and all it starts, subject to `refuse_attach` like any user."""
+    _prctl(PR_CAPBSET_DROP, CAP_SYS_PTRACE)  # fails for a user, who has nothing to drop
+    header = (ctypes.c_uint32 * 2)(CAPABILITY_VERSION_3, 0)
+    sets = (ctypes.c_uint32 * 6)()
+    _check(LIBC.capget(header, sets))
+    for low_word in range(3):
+        sets[low_word] &= ~(1 << CAP_SYS_PTRACE)
+    _check(LIBC.capset(header, sets))
+
+
+def allow_attach_from(pid):
+    """Lets that process and its descendants past Yama. Without Yama it fails, harmlessly."""
+    _prctl(PR_SET_PTRACER, pid)
+
+
+def refuse_attach():
+    """From now on the kernel refuses cross-memory attach to this process."""
+    _check(_prctl(PR_SET_DUMPABLE, 0))
+
+
+def status(pid="self"):
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
+
+
+def is_stopped(pid):
+    threads = Path(f"/proc/{pid}/task").iterdir()
+    return all(status(f"{pid}/task/{thread.name}")["State"][0] == "T" for thread in threads)

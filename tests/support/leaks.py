@@ -1,0 +1,55 @@
+"""Finds engine objects and descriptors that a test left behind."""
+
+import contextlib
+import gc
+import os
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import skiff
+from support import eventually
+
+# Each of the engine's threads keeps a few of these for good, from whichever test first needs it.
+PERMANENT_KINDS = ("anon_inode:[eventpoll]", "anon_inode:[eventfd]", "anon_inode:[timerfd]")
+PERMANENT_LIMIT = 3 * (os.cpu_count() + 1)
+_permanent = Counter()
+
+
+def descriptors():
+    """How many descriptors are open on each thing."""
+    found = Counter()
+    for link in Path("/proc/self/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            found[str(link.readlink())] += 1
+    return found
+
+
+@dataclass
+class Snapshot:
+    resources: Counter
+    descriptors: Counter
+
+    @classmethod
+    def take(cls):
+        return cls(Counter(skiff.live_resources()), descriptors())
+
+    def growth(self):
+        now = self.take()
+        return (now.resources - self.resources) + (now.descriptors - self.descriptors)
+
+
+def _may_be_permanent(growth):
+    within_limit = (growth + _permanent).total() <= PERMANENT_LIMIT
+    return within_limit and all(kind in PERMANENT_KINDS for kind in growth)
+
+
+def expect_none_since(before):
+    # The engine releases some things in the background.
+    if eventually(lambda: not before.growth(), timeout=0.1):
+        return
+    gc.collect()
+    eventually(lambda: _may_be_permanent(before.growth()), timeout=5)
+    growth = before.growth()
+    assert _may_be_permanent(growth), f"leaked {dict(growth)}"
+    _permanent.update(growth)
