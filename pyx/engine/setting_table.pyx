@@ -1,0 +1,73 @@
+"""The one table of settings. It drives parsing, `skiff info` and the check on docs/settings.md."""
+from posix.strings cimport strcasecmp
+
+from pyx.linux cimport pthread_once, pthread_once_t
+
+cdef Setting rows[SETTING_COUNT]
+cdef pthread_once_t rows_filled
+
+
+cdef void fill_rows() noexcept nogil:
+    rows[0] = Setting(
+        "transport", SETTING_TRANSPORTS, "auto", 0, 0,
+        "The transport to use: auto, one name, or a list in order of preference")
+    rows[1] = Setting(
+        "nodes", SETTING_HOSTS, "127.0.0.1,127.0.0.2", 0, 0,
+        "SCIF: the host of each node, by node id from 0")
+    rows[2] = Setting(
+        "node", SETTING_INTEGER, "0", 0, 65535,
+        "SCIF: this process's node id")
+    rows[3] = Setting(
+        "peer_timeout", SETTING_SECONDS, "30", 0.001, 1e9,
+        "How long a peer may leave probes unanswered before a wait on it fails")
+    rows[4] = Setting(
+        "encrypt", SETTING_BOOLEAN, "false", 0, 0,
+        "Refuse any transport that would send data over a network in the clear")
+    rows[5] = Setting(
+        "key_file", SETTING_PATH, "~/.config/skiff/key", 0, 0,
+        "The key that both sides must hold; created on first use")
+    rows[6] = Setting(
+        "spin_time", SETTING_SECONDS, "0.0002", 0, 60,
+        "How long a waiting caller or a background thread spins before it sleeps")
+    rows[7] = Setting(
+        "queue_depth", SETTING_INTEGER, "1024", 1, 1 << 20,
+        "How many posted transfers an endpoint may have unfinished or unpolled")
+    rows[8] = Setting(
+        "message_buffer", SETTING_SIZE, "4MiB", 8192, 1 << 30,
+        "How many bytes of unread messages a receiver holds for each endpoint")
+    rows[9] = Setting(
+        "progress_threads", SETTING_INTEGER, "0", 0, 64,
+        "Background threads, fixed at a process's first connection; 0 goes by the core count")
+    rows[10] = Setting(
+        "shm_cross_memory", SETTING_BOOLEAN, "true", 0, 0,
+        "shm: reach the peer's own arrays by cross-memory attach; false uses the ring")
+    rows[11] = Setting(
+        "tcp_zero_copy", SETTING_BOOLEAN, "true", 0, 0,
+        "tcp: send large transfers without copying them into the kernel")
+
+
+cdef const Setting* setting_row(size_t index) noexcept nogil:
+    pthread_once(&rows_filled, fill_rows)
+    return &rows[index]
+
+
+cdef int setting_find(const char* name) noexcept nogil:
+    cdef int index
+    for index in range(SETTING_COUNT):
+        if strcasecmp(name, setting_row(index).name) == 0:
+            return index
+    return -1
+
+
+cdef const char* setting_type_name(SettingType type) noexcept nogil:
+    if type == SETTING_BOOLEAN:
+        return "boolean"
+    if type == SETTING_INTEGER:
+        return "integer"
+    if type == SETTING_SECONDS:
+        return "seconds"
+    if type == SETTING_SIZE:
+        return "size"
+    if type == SETTING_PATH:
+        return "path"
+    return "hosts" if type == SETTING_HOSTS else "transports"

@@ -1,0 +1,191 @@
+"""Turns what a user wrote for a setting into its canonical text and its number."""
+from libc.errno cimport EINVAL
+from libc.math cimport floor
+from libc.stdio cimport snprintf
+from libc.stdlib cimport getenv, strtod
+from libc.string cimport strchr, strcpy, strlen, strrchr, strspn
+from posix.strings cimport strcasecmp
+from posix.types cimport uid_t
+from posix.unistd cimport getuid
+
+from pyx.engine.errors cimport fail, fail_memory
+from pyx.engine.plugins cimport transport_name_at
+from pyx.engine.setting_table cimport (
+    SETTING_BOOLEAN, SETTING_HOSTS, SETTING_PATH, SETTING_SECONDS, SETTING_SIZE, SETTING_TRANSPORTS,
+)
+from pyx.engine.text cimport text_join, text_trim
+
+
+cdef extern from "<locale.h>" nogil:
+    ctypedef void* locale_t
+    enum:
+        LC_ALL_MASK
+    locale_t newlocale(int categories, const char* name, locale_t base)
+    locale_t uselocale(locale_t locale)
+    void freelocale(locale_t locale)
+
+cdef extern from "<pwd.h>" nogil:
+    struct passwd:
+        char* pw_dir
+    int getpwuid_r(uid_t user, passwd* entry, char* buffer, size_t capacity, passwd** found)
+
+cdef extern from "<string.h>" nogil:
+    char* strsep(char** rest, const char* separators)
+
+
+cdef bint same(const char* one, const char* other) noexcept nogil:
+    return strcasecmp(one, other) == 0
+
+
+cdef int too_long() noexcept nogil:
+    return fail(EINVAL, "the value is longer than %d bytes", <int>VALUE_CAPACITY - 1)
+
+
+cdef int parse_boolean(const char* given, char* text, double* number) noexcept nogil:
+    if same(given, "true") or same(given, "yes") or same(given, "on") or same(given, "1"):
+        number[0] = 1
+        strcpy(text, "true")
+    elif same(given, "false") or same(given, "no") or same(given, "off") or same(given, "0"):
+        strcpy(text, "false")
+    else:
+        return fail(EINVAL, "write true or false")
+    return 0
+
+
+cdef double unit_factor(const Setting* row, const char* unit) noexcept nogil:
+    """0 for a unit that the setting does not take."""
+    if unit[0] == 0:
+        return 1
+    if row.type == SETTING_SIZE:
+        if same(unit, "KiB"):
+            return 1 << 10
+        if same(unit, "MiB"):
+            return 1 << 20
+        if same(unit, "GiB"):
+            return 1 << 30
+    return 0
+
+
+cdef int parse_number(const Setting* row, char* given, char* text, double* number) noexcept nogil:
+    cdef char* end
+    cdef double value = strtod(given, &end)
+    cdef size_t length = end - given
+    cdef const char* unit = text_trim(end)
+    # strtod also takes nan and hexadecimal, and a count written 1.024 may well mean 1024.
+    cdef const char* allowed = "+-0123456789"
+    if row.type == SETTING_SECONDS or unit[0] != 0:
+        allowed = "+-0123456789.eE"
+    cdef double factor = unit_factor(row, unit)
+    if length == 0 or strspn(given, allowed) < length or factor == 0:
+        if row.type == SETTING_SECONDS:
+            return fail(EINVAL, "write a number of seconds, such as 30 or 0.5")
+        if row.type == SETTING_SIZE:
+            return fail(EINVAL, "write a whole number of bytes, or a number and KiB, MiB or GiB")
+        return fail(EINVAL, "write a whole number, in digits only")
+    value *= factor
+    if not row.least <= value <= row.most:
+        return fail(EINVAL, "it must be from %.15g to %.15g", row.least, row.most)
+    number[0] = value if row.type == SETTING_SECONDS else floor(value)
+    snprintf(text, VALUE_CAPACITY, "%.15g", number[0])
+    return 0
+
+
+cdef int path_expand(const char* path, char* text) noexcept nogil:
+    cdef const char* home = ""
+    cdef passwd entry
+    cdef passwd* found = NULL
+    cdef char buffer[4096]
+    if path[0] == c'~' and path[1] == c'/':
+        home = getenv("HOME")
+        if home == NULL or home[0] == 0:
+            getpwuid_r(getuid(), &entry, buffer, sizeof(buffer), &found)
+            home = found.pw_dir if found != NULL else <char*>"~"
+        path += 1
+    return too_long() if snprintf(text, VALUE_CAPACITY, "%s%s", home, path) >= VALUE_CAPACITY else 0
+
+
+cdef int parse_path(const char* given, char* text) noexcept nogil:
+    if given[0] == c'~' and given[1] != c'/':
+        return fail(EINVAL, "only a leading ~/ is expanded; write the path in full")
+    return path_expand(given, text)
+
+
+cdef const char* known_transport(const char* given) noexcept nogil:
+    cdef char names[256]
+    cdef size_t index = 0
+    names[0] = 0
+    while transport_name_at(index) != NULL:
+        if same(given, transport_name_at(index)):
+            return transport_name_at(index)
+        text_join(names, sizeof(names), ", ", transport_name_at(index))
+        index += 1
+    if same(given, "auto"):
+        fail(EINVAL, "auto cannot be part of a list; write it alone, or choose from %s", names)
+    else:
+        fail(EINVAL, "unknown transport '%.100s'; write auto, or choose from %s", given, names)
+    return NULL
+
+
+cdef const char* plausible_host(const char* given) noexcept nogil:
+    cdef const char* colon = strchr(given, c':')
+    cdef size_t length = strlen(given)
+    cdef const char* allowed = ("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+                                "0123456789.-_:%[]")
+    if strspn(given, allowed) < length:
+        fail(EINVAL, "'%.100s' is not a host name or IP address; put commas between hosts", given)
+    elif ((colon != NULL and colon == strrchr(given, c':'))
+          or (given[0] == c'[') != (given[length - 1] == c']')):
+        fail(EINVAL, "write '%.100s' as a host with no port; the program chooses the ports", given)
+    else:
+        return given
+    return NULL
+
+
+cdef int parse_list(char* given, const char* (*check)(const char*) noexcept nogil,
+                    char* text) noexcept nogil:
+    cdef const char* item
+    text[0] = 0
+    while given != NULL and given[0] != 0:
+        item = text_trim(strsep(&given, ","))
+        if item[0] == 0:
+            return fail(EINVAL, "the list has an empty item; remove the extra comma")
+        item = check(item)
+        if item == NULL:
+            return -EINVAL
+        if not text_join(text, VALUE_CAPACITY, ",", item):
+            return too_long()
+    return 0
+
+
+cdef int parse_typed(const Setting* row, char* given, char* text, double* number) noexcept nogil:
+    if given[0] == 0:
+        return fail(EINVAL, "the value is missing; the default is %s", row.default_value)
+    if row.type == SETTING_BOOLEAN:
+        return parse_boolean(given, text, number)
+    if row.type == SETTING_PATH:
+        return parse_path(given, text)
+    if row.type == SETTING_HOSTS:
+        return parse_list(given, plausible_host, text)
+    if row.type != SETTING_TRANSPORTS:
+        return parse_number(row, given, text, number)
+    if same(given, "auto"):
+        strcpy(text, "auto")
+        return 0
+    return parse_list(given, known_transport, text)
+
+
+cdef int value_parse(const Setting* row, const char* given, char* text,
+                     double* number) noexcept nogil:
+    cdef char copy[VALUE_CAPACITY]
+    if strlen(given) >= VALUE_CAPACITY:
+        return too_long()
+    # The program's locale may have a decimal comma.
+    cdef locale_t plain = newlocale(LC_ALL_MASK, "C", NULL)
+    if plain == NULL:
+        return fail_memory()
+    cdef locale_t previous = uselocale(plain)
+    number[0] = 0
+    cdef int result = parse_typed(row, text_trim(strcpy(copy, given)), text, number)
+    uselocale(previous)
+    freelocale(plain)
+    return result
