@@ -1,0 +1,129 @@
+"""The pre-shared key on disk: one line of hexadecimal digits that only its owner can read."""
+from libc.errno cimport EACCES, EEXIST, EINVAL, EIO, ENAMETOOLONG, ENOENT, errno
+from libc.stdio cimport snprintf
+from libc.string cimport strchr
+from posix.fcntl cimport O_CLOEXEC, O_NONBLOCK, O_RDONLY, open
+from posix.stat cimport S_ISREG, fstat, mkdir, struct_stat
+from posix.unistd cimport F_OK, access, close, fsync, link, read, unlink
+
+from pyx.engine.errors cimport fail, fail_system
+from pyx.engine.text cimport text_trim
+
+
+cdef extern from "<stdio.h>" nogil:
+    int dprintf(int file, const char* format, ...)
+
+cdef extern from "<stdlib.h>" nogil:
+    int mkostemp(char* pattern, int flags)
+
+cdef extern from "<openssl/crypto.h>" nogil:
+    int OPENSSL_buf2hexstr_ex(char* text, size_t capacity, size_t* length,
+                              const unsigned char* data, size_t data_length, char separator)
+    int OPENSSL_hexstr2buf_ex(unsigned char* data, size_t capacity, size_t* length,
+                              const char* text, char separator)
+    void OPENSSL_cleanse(void* memory, size_t length)
+
+cdef extern from "<openssl/err.h>" nogil:
+    int ERR_set_mark()
+    int ERR_pop_to_mark()
+
+cdef extern from "<openssl/rand.h>" nogil:
+    int RAND_bytes(unsigned char* data, int length)
+
+cdef enum:
+    KEY_DIGITS = 2 * KEY_LENGTH
+    PATH_CAPACITY = 4096
+    FILE_CAPACITY = 1024
+
+
+cdef int cannot_create(const char* path) noexcept nogil:
+    return fail_system("cannot create the key file %s (set key_file to a writable place)", path)
+
+
+cdef int make_parents(char* path) noexcept nogil:
+    cdef char* slash = strchr(path + 1, c'/')
+    cdef bint present
+    while slash != NULL:
+        slash[0] = 0
+        present = access(path, F_OK) == 0 or mkdir(path, 0o700) == 0 or errno == EEXIST
+        slash[0] = c'/'
+        if not present:
+            return -1
+        slash = strchr(slash + 1, c'/')
+    return 0
+
+
+cdef int write_new_key(int file, const char* path) noexcept nogil:
+    cdef unsigned char key[KEY_LENGTH]
+    cdef char line[KEY_DIGITS + 1]
+    try:
+        if (RAND_bytes(key, KEY_LENGTH) != 1
+                or OPENSSL_buf2hexstr_ex(line, sizeof(line), NULL, key, KEY_LENGTH, 0) != 1):
+            return fail(EIO, "OpenSSL gave no random bytes for the key file %s", path)
+        if dprintf(file, "%s\n", line) < 0 or fsync(file) < 0:
+            return cannot_create(path)
+        return 0
+    finally:
+        OPENSSL_cleanse(key, sizeof(key))
+        OPENSSL_cleanse(line, sizeof(line))
+
+
+cdef int create(const char* path) noexcept nogil:
+    cdef char draft[PATH_CAPACITY]
+    if snprintf(draft, sizeof(draft), "%s.XXXXXX", path) >= PATH_CAPACITY:
+        return fail(ENAMETOOLONG, "the key file's path is too long; set key_file to a shorter one")
+    cdef int file = mkostemp(draft, O_CLOEXEC) if make_parents(draft) == 0 else -1
+    if file < 0:
+        return cannot_create(path)
+    cdef int result = write_new_key(file, path)
+    close(file)
+    # Unlike rename, link never replaces the key of a process that got there first.
+    if result == 0 and link(draft, path) < 0 and errno != EEXIST:
+        result = cannot_create(path)
+    unlink(draft)
+    return result
+
+
+cdef int decode(char* text, const char* path, unsigned char* key) noexcept nogil:
+    cdef size_t length = 0
+    ERR_set_mark()
+    cdef bint valid = OPENSSL_hexstr2buf_ex(key, KEY_LENGTH, &length, text_trim(text), 0) == 1
+    ERR_pop_to_mark()
+    if valid and length == KEY_LENGTH:
+        return 0
+    return fail(EINVAL, "the key file %s is not one line of %d hexadecimal digits; copy it again "
+                "from a peer, or delete it to get a new key", path, <int>KEY_DIGITS)
+
+
+cdef int read_key(int file, const char* path, unsigned char* key) noexcept nogil:
+    cdef struct_stat status
+    if fstat(file, &status) < 0:
+        return fail_system("cannot read the key file %s", path)
+    if not S_ISREG(status.st_mode):
+        return fail(EINVAL, "the key file %s is not a regular file; set key_file to one", path)
+    if status.st_mode & 0o066:
+        return fail(EACCES, "the key file %s is open to other users (mode %03o); run chmod 600 on "
+                    "it", path, <unsigned>(status.st_mode & 0o777))
+    cdef char text[FILE_CAPACITY]
+    cdef ssize_t length = read(file, text, sizeof(text))
+    if length < 0:
+        return fail_system("cannot read the key file %s", path)
+    text[length if length < FILE_CAPACITY else 0] = 0  # an oversized file is malformed
+    cdef int result = decode(text, path, key)
+    OPENSSL_cleanse(text, sizeof(text))
+    return result
+
+
+cdef int key_load(const char* path, unsigned char* key) noexcept nogil:
+    if path[0] == c'~':
+        return fail(EINVAL, "there is no home folder for the key file %s; set HOME or key_file",
+                    path)
+    cdef int result = create(path) if access(path, F_OK) < 0 and errno == ENOENT else 0
+    if result < 0:
+        return result
+    cdef int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)  # a FIFO must not hang us
+    if file < 0:
+        return fail_system("cannot open the key file %s (set key_file to another)", path)
+    result = read_key(file, path, key)
+    close(file)
+    return result
