@@ -1,0 +1,48 @@
+# What the element-wise and the reducing loops share.
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.string cimport memcpy
+
+from pyx.api cimport (
+    SKIFF_FLOAT32, SKIFF_FLOAT64, SKIFF_INT8, SKIFF_INT16, SKIFF_INT32, SKIFF_INT64, SKIFF_MAX,
+    SKIFF_MIN, SKIFF_PROD, SKIFF_SUM, SKIFF_UINT8, SKIFF_UINT16, SKIFF_UINT32, SKIFF_UINT64,
+)
+
+
+# Cython has no function attributes, so they ride on the return type.
+cdef extern from *:
+    """
+    /* The clones are chosen before ThreadSanitizer has started, which crashes it. */
+    #if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
+    #define PER_CPU __attribute__((target_clones("default", "avx2", "avx512f")))
+    #else
+    #define PER_CPU
+    #endif
+    """
+    # Compiled once for each instruction set, and chosen when the library loads.
+    ctypedef void per_cpu "PER_CPU void"
+    # Always inlined, so that constant arguments leave a loop with no branch in it.
+    ctypedef void specialised "__attribute__((always_inline)) void"
+
+ctypedef fused element:
+    int8_t
+    int16_t
+    int32_t
+    int64_t
+    uint8_t
+    uint16_t
+    uint32_t
+    uint64_t
+    float
+    double
+
+
+cdef inline element combine(unsigned op, element old, element new) noexcept nogil:
+    if op == SKIFF_SUM:
+        return old + new
+    if op == SKIFF_PROD:
+        return old * new
+    # As NumPy does: a NaN on either side wins, and a tie between zeros goes to the second.
+    cdef bint keep = old < new if op == SKIFF_MIN else old > new
+    if element is float or element is double:
+        keep |= old != old
+    return old if keep else new
