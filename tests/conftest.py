@@ -52,13 +52,19 @@ def transport(request, home, monkeypatch):
     return request.param
 
 
+@pytest.fixture(params=["skiff", "user", "unattachable"])
+def memory(request):
+    """Whose memory a window is: Skiff's, the user's, or the user's where attach is refused."""
+    return request.param
+
+
 @pytest.fixture
 def spawn(leak_check):
     """Starts Python processes with the present environment, and reaps them after the test."""
     started = []
 
-    def start():
-        started.append(processes.Process())
+    def start(kind=processes.Process, **options):
+        started.append(kind(**options))
         return started[-1]
 
     yield start

@@ -1,16 +1,26 @@
 """What the kernel says of a process, and what it lets one do to another."""
 
 import ctypes
+import errno
 import os
+import platform
+import struct
 from pathlib import Path
 
 LIBC = ctypes.CDLL(None, use_errno=True)
 
 PR_SET_DUMPABLE = 4
 PR_CAPBSET_DROP = 24
+PR_SET_NO_NEW_PRIVS = 38
 PR_SET_PTRACER = 0x59616D61
 CAP_SYS_PTRACE = 19
 CAPABILITY_VERSION_3 = 0x20080522
+
+# The numbers of seccomp, process_vm_readv and process_vm_writev.
+SYSTEM_CALLS = {"x86_64": (317, 310, 311), "aarch64": (277, 270, 271)}
+SECCOMP_SET_MODE_FILTER = SECCOMP_FILTER_FLAG_TSYNC = 1
+SECCOMP_RET_ALLOW, SECCOMP_RET_ERRNO = 0x7FFF0000, 0x00050000
+BPF_LOAD_WORD, BPF_JUMP_IF_EQUAL, BPF_RETURN = 0x20, 0x15, 0x06
 
 
 def _prctl(option, value):
@@ -43,6 +53,22 @@ def refuse_attach():
     _check(_prctl(PR_SET_DUMPABLE, 0))
 
 
+def forbid_attach_calls(code=errno.EPERM):
+    """Fails this process's own cross-memory calls with that error, as container runtimes do."""
+    seccomp, read, write = SYSTEM_CALLS[platform.machine()]
+    instructions = [
+        (BPF_LOAD_WORD, 0, 0, 0),
+        (BPF_JUMP_IF_EQUAL, 2, 0, read),
+        (BPF_JUMP_IF_EQUAL, 1, 0, write),
+        (BPF_RETURN, 0, 0, SECCOMP_RET_ALLOW),
+        (BPF_RETURN, 0, 0, SECCOMP_RET_ERRNO | code),
+    ]
+    body = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *i) for i in instructions))
+    program = struct.pack("HP", len(instructions), ctypes.addressof(body))
+    _check(_prctl(PR_SET_NO_NEW_PRIVS, 1))
+    _check(LIBC.syscall(seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, program))
+
+
 def status(pid="self"):
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()
     return {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
@@ -51,3 +77,8 @@ def status(pid="self"):
 def is_stopped(pid):
     threads = Path(f"/proc/{pid}/task").iterdir()
     return all(status(f"{pid}/task/{thread.name}")["State"][0] == "T" for thread in threads)
+
+
+def peak_memory():
+    """The most bytes this process has had resident."""
+    return int(status()["VmHWM"].removesuffix("kB")) << 10

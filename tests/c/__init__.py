@@ -1,0 +1,1 @@
+"""C programs written against skiff.h, and the tests that run them."""

@@ -1,0 +1,51 @@
+/* Blocking reads, writes, fused operations, notifications and messages. */
+#include "pair.h"
+
+enum { LENGTH = (3 << 20) + 5, NUMBERS = 1 << 30 };
+
+static void owner(skiff_endpoint *peer) {
+    unsigned char *bytes = expose(peer, 0, LENGTH, READ_WRITE);
+    float *numbers = expose(peer, NUMBERS, 4 * sizeof(float), READ_WRITE);
+    publish(peer);
+
+    meet();
+    CHECK(is_filled(bytes, LENGTH, 1));
+    OK(skiff_window_wait(windows[1], PATIENCE));
+    CHECK(numbers[0] == 1.5f && numbers[3] == 6);
+    EXPECT(skiff_window_wait(windows[1], 0), -ETIMEDOUT);
+    EXPECT(skiff_window_wait(windows[0], 0.01), -ETIMEDOUT);
+
+    char text[16];
+    uint64_t length;
+    EXPECT(skiff_recv(peer, text, 3, PATIENCE, &length), -EMSGSIZE);
+    EXPECT(length, 6);
+    OK(skiff_recv(peer, text, sizeof text, 0, &length));
+    CHECK(length == 6 && strcmp(text, "hello") == 0);
+    EXPECT(skiff_recv(peer, text, sizeof text, 0, &length), -ETIMEDOUT);
+}
+
+static void client(skiff_endpoint *peer) {
+    static unsigned char bytes[LENGTH];
+    meet();
+    for (size_t length = 0; length < LENGTH - 3; length = 3 * length + 1) {
+        fill(bytes, length, length);
+        OK(skiff_write(peer, 3, bytes, length));
+        memset(bytes, 0xff, length + 1);
+        OK(skiff_read(peer, 3, bytes, length));
+        CHECK(is_filled(bytes, length, length) && bytes[length] == 0xff);
+    }
+    fill(bytes, LENGTH, 1);
+    OK(skiff_write(peer, 0, bytes, LENGTH));
+    meet();
+
+    float numbers[] = {1, 2, 3, 4};
+    double total;
+    OK(skiff_write(peer, NUMBERS, numbers, sizeof numbers));
+    OK(RUN(peer, .kind = SKIFF_WRITE, .op = SKIFF_SUM, .type = SKIFF_FLOAT32, .offset = NUMBERS,
+           .local = numbers, .length = sizeof numbers, .flags = SKIFF_SCALED | SKIFF_NOTIFY,
+           .operand.f32 = 0.5f));
+    OK(RUN(peer, .kind = SKIFF_REDUCE, .op = SKIFF_SUM, .type = SKIFF_FLOAT32, .offset = NUMBERS,
+           .local = &total, .length = sizeof numbers));
+    CHECK(total == 15);
+    OK(skiff_send(peer, "hello", 6, PATIENCE));
+}

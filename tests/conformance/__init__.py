@@ -1,0 +1,1 @@
+"""What Skiff promises, checked on every transport between real processes."""

@@ -1,0 +1,265 @@
+"""Skiff leaves its host process as it found it, through fork and exit too."""
+
+import contextlib
+import gc
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+import time
+import traceback
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import PATIENCE, kernel, leaks
+from support.arrays import MIB
+from support.roles import Client, Target
+from support.waiting import assert_all_raise, blocked, in_thread
+
+import skiff
+
+
+def run_script(source, *arguments):
+    """Runs it in a fresh interpreter, which must exit quietly."""
+    script = "import sys, numpy as np, skiff\n" + textwrap.dedent(source)
+    command = [sys.executable, "-P", "-c", script, *arguments]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=2 * PATIENCE)
+    assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
+
+
+def write_ones(here, address):
+    with skiff.connect(address) as peer:
+        grid = peer.window("grid")
+        grid.write(np.ones(grid.shape, "int64"))
+        return grid.reduce("min")
+
+
+def test_importing_starts_nothing(home):
+    run_script("""
+        assert not any(skiff.live_resources().values())
+        assert "torch" not in sys.modules and "typer" not in sys.modules
+    """)
+    assert not list(home.iterdir())
+
+
+def test_signals_are_left_as_they_were(target, spawn):
+    def signals(here):
+        return [kernel.status()[field] for field in ("SigCgt", "SigIgn", "SigBlk")]
+
+    target.register_full(MIB, 0)
+    guest = spawn()
+    guest.call(lambda here: in_thread(int).result())  # the C library's handlers come with a thread
+    before = guest.call(signals)
+    assert guest.call(write_ones, target.address) == 1
+    assert guest.call(signals) == before
+
+
+def test_background_threads_take_no_signals(target, spawn):
+    def receive_a_blocked_signal(here):
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+        os.kill(os.getpid(), signal.SIGUSR1)  # fatal if any thread takes it
+        return signal.sigwait([signal.SIGUSR1])
+
+    assert spawn(Client, address=target.address).call(receive_a_blocked_signal) == signal.SIGUSR1
+
+
+def test_no_sigpipe_or_output_when_the_peer_dies(target):
+    target.register_full(4 * MIB, 0)
+    source = """
+        import os, signal
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+        peers = [skiff.connect(sys.argv[1]) for _ in range(4)]
+        grids = [peer.window("grid") for peer in peers]
+        data = np.ones(grids[0].shape, "int64")
+        grids[0].post_write(data, op="sum")
+        os.kill(int(sys.argv[2]), signal.SIGKILL)
+        for peer, grid in zip(peers, grids):
+            try:
+                while True:
+                    grid.write(data)
+                    peer.send(b"anyone there?")
+            except ConnectionError:
+                pass
+    """
+    run_script(source, target.address, str(target.pid))
+
+
+def test_nothing_is_left_in_dev_shm_or_the_temporary_folder(
+    transport, monkeypatch, tmp_path, spawn
+):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    before = set(Path("/dev/shm").iterdir())
+    target = spawn(Target, memory="skiff")
+    target.register_full(MIB, 0)
+    spawn(Client, address=target.address, window="grid").kill()
+    assert "/dev/shm" not in Path(f"/proc/{target.pid}/maps").read_text()
+    target.kill()
+    assert set(Path("/dev/shm").iterdir()) <= before
+    assert not list(tmp_path.iterdir())
+
+
+def test_no_descriptor_survives_exec(target, spawn):
+    def inheritable(here):
+        listing = subprocess.run(["ls", "/proc/self/fd"], close_fds=False, capture_output=True)
+        return listing.stdout.split()
+
+    before = target.call(inheritable)
+    target.keep("window", lambda here: here.listener.register(skiff.zeros(9, "int8"), "grid"))
+    client = spawn(Client, address=target.address, window="grid")
+    target.accept()
+    target.call(lambda here: here.peer.fileno())
+    assert target.call(inheritable) == before
+    assert len(client.call(inheritable)) == len(spawn().call(inheritable))
+
+
+def test_repeated_connections_leak_nothing(memory, target):
+    target.register_full(1000, 0)
+    write_ones(None, target.address)
+    target.keep("before", lambda here: leaks.Snapshot.take())
+    for _ in range(30):
+        assert write_ones(None, target.address) == 1
+    target.call(lambda here: leaks.expect_none_since(here.before))
+
+
+def test_dropped_handles_are_closed(target):
+    target.register_full(1, 0)
+    grid = skiff.connect(target.address).window("grid")
+    target.accept()
+    assert grid.fetch_add(1, at=0) == 0, "a window keeps its endpoint open"
+    with warnings.catch_warnings(action="ignore", category=ResourceWarning):
+        del grid
+        gc.collect()
+    with pytest.raises(ConnectionError):
+        target.call(lambda here: here.peer.recv(PATIENCE))
+
+
+@pytest.mark.parametrize("peer_state", ["running", "frozen"])
+def test_exit_with_work_in_flight(memory, target, peer_state):
+    target.register_full(2 * MIB, 0)
+    source = """
+        import os, signal, threading
+        listener = skiff.listen()
+        window = listener.register(np.zeros(5), "mine")
+        peer = skiff.connect(sys.argv[1], peer_timeout=0.5 if sys.argv[3] == "frozen" else 30)
+        grid = peer.window("grid")
+        if sys.argv[3] == "frozen":
+            os.kill(int(sys.argv[2]), signal.SIGSTOP)
+        def quietly(wait):
+            try:
+                wait()
+            except ConnectionError:
+                pass
+        for wait in (peer.recv, listener.accept, window.wait):
+            threading.Thread(target=quietly, args=(wait,), daemon=True).start()
+        for _ in range(3):
+            grid.post_write(np.ones(grid.shape, "int64"), op="sum")
+            request = grid.post_read()
+    """
+    run_script(source, target.address, str(target.pid), peer_state)
+    target.thaw()
+    assert write_ones(None, target.address) >= 1
+
+
+def test_exit_while_a_peer_is_writing(transport, target):
+    def write_until_refused(here):
+        grid = here.listener.accept(PATIENCE).window("inbox", timeout=PATIENCE)
+        data = np.ones(grid.shape)
+        while True:
+            grid.write(data, op="sum", notify=True)
+            grid.write(data)
+
+    target.start(write_until_refused)
+    source = """
+        peer = skiff.connect(sys.argv[1])
+        peer.register(np.zeros(1 << 21), "inbox", access="rw").wait()
+    """
+    run_script(source, target.address)
+    with pytest.raises(ConnectionError):
+        target.result()
+
+
+def in_forked_child(here, function):
+    """The exit status of a child that runs the function."""
+    child = os.fork()
+    if child == 0:
+        try:
+            signal.alarm(int(PATIENCE))
+            function(here)
+            os._exit(0)
+        except BaseException:
+            traceback.print_exc()
+            os._exit(1)
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+
+def test_in_a_forked_child_old_handles_raise_and_new_ones_work(memory, target, spawn):
+    target.register_full(MIB // 8, 0)
+    parent, address = spawn(Client, address=target.address, window="grid"), target.address
+    parent.keep("listener", lambda here: skiff.listen())
+    parent.keep("window", lambda here: here.listener.register(np.zeros(1), "mine"))
+    parent.keep("waits", lambda here: blocked(here.peer.recv, here.window.wait))
+
+    def child(here):
+        for call in (
+            lambda: here.grid.__setitem__(0, 5),
+            here.grid.read,
+            here.peer.recv,
+            here.peer.fence,
+            here.listener.accept,
+            here.window.wait,
+        ):
+            with pytest.raises(skiff.ClosedError, match="fork"):
+                call()
+        for handle in (here.window, here.peer, here.listener):
+            handle.close()
+        assert write_ones(here, address) == 1
+
+    assert parent.call(in_forked_child, child) == 0
+    assert parent.call(lambda here: here.grid.reduce("sum")) == MIB // 8
+    assert not parent.call(lambda here: any(wait.done() for wait in here.waits))
+    with skiff.connect(parent.call(lambda here: here.listener.address)) as peer:
+        assert peer.window("mine")[0] == 0
+
+
+def test_forking_while_transfers_are_under_way(memory, target, spawn):
+    target.register_full(MIB, 0)
+    target.register_full(1, 0, name="other")
+    parent, address = spawn(Client, address=target.address, window="grid"), target.address
+
+    def post(here):
+        here.request = here.grid.post_write(np.ones(MIB, "int64"), op="sum")
+
+    def child(here):
+        with contextlib.suppress(skiff.ClosedError):
+            here.request.wait()
+        with skiff.connect(address) as peer:
+            peer.window("other").fetch_add(1, at=0)
+
+    for _ in range(5):
+        assert parent.call(lambda here: post(here) or in_forked_child(here, child)) == 0
+    parent.call(lambda here: here.peer.fence())
+    assert target.holds_only(5) and target.holds_only(5, "other")
+
+
+def test_a_forked_child_does_not_hide_its_parents_death(target, peer):
+    def fork_a_sleeper(here):
+        child = os.fork()
+        if child == 0:
+            time.sleep(PATIENCE)
+            os._exit(0)
+        return child
+
+    address = target.address
+    target.accept()
+    sleeper = target.call(fork_a_sleeper)
+    try:
+        waits = blocked(peer.recv)
+        target.kill()
+        assert_all_raise(waits, ConnectionError, timeout=1)
+        with pytest.raises(ConnectionRefusedError):
+            skiff.connect(address, timeout=PATIENCE)
+    finally:
+        os.kill(sleeper, signal.SIGKILL)

@@ -1,0 +1,180 @@
+"""Timeouts, Ctrl-C and close end a wait, and then nothing touches its buffer."""
+
+import contextlib
+import signal
+import threading
+import time
+
+import numpy as np
+import pytest
+from support import PATIENCE, eventually
+from support.arrays import MIB
+from support.roles import Client
+from support.waiting import assert_all_raise, blocked, ended_by_ctrl_c, in_thread
+
+import skiff
+
+WAITS = {
+    "recv": lambda peer, grid, **timeout: peer.recv(**timeout),
+    "send": lambda peer, grid, **timeout: peer.send(bytes(8 * MIB), **timeout),
+    "fence": lambda peer, grid, **timeout: peer.fence(**timeout),
+    "window": lambda peer, grid, timeout=None: peer.window("never", timeout or None),
+    "notification": lambda peer, grid, **timeout: peer.register(b"x", "x").wait(**timeout),
+    "write": lambda peer, grid, **timeout: grid.write(np.zeros(4), op="sum", **timeout),
+    "read": lambda peer, grid, **timeout: grid.read(**timeout),
+    "request": lambda peer, grid, **timeout: grid.post_read().wait(**timeout),
+    "reduce": lambda peer, grid, **timeout: grid.reduce("sum", **timeout),
+    "fetch_add": lambda peer, grid, **timeout: grid.fetch_add(0, at=0, **timeout),
+    "compare_swap": lambda peer, grid, **timeout: grid.compare_swap(9, 9, at=0, **timeout),
+}
+
+
+def stall(target, grid):
+    """Freezes the target with work outstanding, so that later transfers wait on any path."""
+    target.freeze()
+    grid.post_write(np.zeros(1, grid.dtype), at=np.s_[:1], op="sum")
+
+
+@pytest.fixture
+def stalled(target, peer):
+    target.register(np.ones(4))
+    grid = peer.window("grid")
+    stall(target, grid)
+    return grid
+
+
+@pytest.mark.parametrize("wait", WAITS)
+def test_every_wait_takes_a_timeout(target, peer, stalled, wait):
+    started = time.monotonic()
+    with pytest.raises(TimeoutError):
+        WAITS[wait](peer, stalled, timeout=0.03)
+    assert time.monotonic() - started >= 0.03
+    target.thaw()
+    assert stalled.reduce("sum") == 4
+
+
+def test_a_timeout_of_zero_polls(peer, stalled):
+    for name in WAITS.keys() - {"window"}:
+        with pytest.raises(TimeoutError):
+            WAITS[name](peer, stalled, timeout=0)
+
+
+@pytest.mark.parametrize("wait", WAITS)
+def test_every_wait_obeys_ctrl_c(target, peer, stalled, wait):
+    with ended_by_ctrl_c():
+        WAITS[wait](peer, stalled)
+    target.thaw()
+    assert stalled.reduce("sum") == 4
+
+
+def test_accept_connect_and_close_obey_ctrl_c(listener, target, peer, stalled):
+    for wait in (listener.accept, lambda: skiff.connect(target.address), peer.close):
+        with ended_by_ctrl_c():
+            wait()
+
+
+def test_a_signal_whose_handler_returns_does_not_end_a_wait(target, peer):
+    target.accept()
+    handled = []
+    previous = signal.signal(signal.SIGUSR1, lambda *_: handled.append(True))
+    try:
+        main = threading.main_thread().ident
+        threading.Timer(0.05, signal.pthread_kill, (main, signal.SIGUSR1)).start()
+        target.start(lambda here: (time.sleep(0.2), here.peer.send(b"late")))
+        assert peer.recv(PATIENCE) == b"late"
+        assert eventually(lambda: handled)
+    finally:
+        signal.signal(signal.SIGUSR1, previous)
+
+
+def assert_left_alone(out, peer, grid):
+    out[...] = -1
+    with contextlib.suppress(ConnectionError):  # the endpoint may have had to close
+        peer.fence()
+        assert grid[0] == 7
+    time.sleep(0.02)
+    assert (out == -1).all()
+
+
+@pytest.mark.parametrize("count", [1, MIB])
+@pytest.mark.parametrize("ending", ["timeout", "ctrl-c"])
+def test_a_buffer_is_left_alone_after_its_read_has_ended(memory, target, peer, count, ending):
+    target.register_full(count, 7)
+    grid, out = peer.window("grid"), np.zeros(count, "int64")
+    stall(target, grid)
+    with pytest.raises(TimeoutError) if ending == "timeout" else ended_by_ctrl_c():
+        grid.read(out=out, timeout=0.02 if ending == "timeout" else None)
+    target.thaw()
+    assert_left_alone(out, peer, grid)
+
+
+def test_a_buffer_is_left_alone_after_a_read_ends_half_way(memory, target, connect):
+    target.register_full(8 * MIB, 7)
+    out = np.zeros(8 * MIB, "int64")
+    for timeout in (0, 0.002):
+        peer = connect(target)
+        grid = peer.window("grid")
+        with contextlib.suppress(TimeoutError):
+            grid.read(out=out, timeout=timeout)
+            assert (out == 7).all()
+        assert_left_alone(out[::-512], peer, grid)
+
+
+def test_a_source_is_not_read_after_its_write_has_ended(memory, target, peer):
+    target.register_full(4 * MIB, 0)
+    grid, source = peer.window("grid"), np.ones(4 * MIB, "int64")
+    target.freeze()
+    with pytest.raises(TimeoutError):
+        grid.write(source, op="sum", timeout=0.05)
+    source[...] = 99
+    target.thaw()
+    with contextlib.suppress(ConnectionError):
+        peer.fence()
+    time.sleep(0.05)
+    assert target.call(lambda here: here.arrays["grid"].max()) <= 1
+
+
+def test_closing_an_endpoint_wakes_its_threads(peer, stalled):
+    waits = blocked(*(lambda wait=wait: wait(peer, stalled) for wait in WAITS.values()))
+    with contextlib.suppress(TimeoutError):
+        peer.close(timeout=0)
+    assert_all_raise(waits, ConnectionError, PATIENCE)
+    for wait in WAITS.values():
+        with pytest.raises(skiff.ClosedError):
+            wait(peer, stalled)
+    peer.close()
+
+
+def test_closing_a_listener_or_a_window_wakes_its_threads(listener):
+    first, second = (listener.register(np.zeros(1), name) for name in "ab")
+    waits = blocked(first.wait, second.wait, listener.accept)
+    first.close()
+    assert_all_raise(waits[:1], skiff.ClosedError, PATIENCE)
+    assert not waits[1].done()
+    listener.close()
+    assert_all_raise(waits, skiff.ClosedError, PATIENCE)
+    with pytest.raises(skiff.ClosedError):
+        listener.register(np.zeros(1), "late")
+
+
+def test_closing_races_with_transfers_and_other_closes(memory, target, spawn):
+    target.register_full(20_000, 0)
+
+    def hammer(grid, op):
+        data = np.ones(20_000, "int64")
+        while True:
+            grid.post_write(data, op=op)
+            grid.read(out=data)
+
+    def race(here, address):
+        for turn in range(10):
+            peer = skiff.connect(address)
+            workers = [in_thread(hammer, peer.window("grid"), op) for op in (None, "sum")]
+            time.sleep(turn / 2000)
+            closers = [in_thread(peer.close) for _ in range(2)]
+            assert_all_raise(workers, ConnectionError, PATIENCE)
+            for closer in closers:
+                closer.result(PATIENCE)
+        return here.grid.reduce("min") == here.grid.reduce("max")
+
+    assert spawn(Client, address=target.address, window="grid").call(race, target.address)

@@ -1,0 +1,83 @@
+"""Transfers of any size, in bounded memory."""
+
+import ctypes
+import mmap
+import os
+
+import numpy as np
+from support import kernel
+from support.arrays import MIB
+from support.roles import Client
+
+import skiff
+
+MAP_FIXED = 0x10
+FOLD = 4 * MIB
+BEYOND_4_GIB = (1 << 32) + FOLD
+# Either side of each place where a 31-bit or 32-bit count would wrap.
+MARKS = [0, 1, (1 << 31) - 1, 1 << 31, (1 << 32) - 1, 1 << 32, (1 << 32) + 1, BEYOND_4_GIB - 1]
+
+
+def folded_array():
+    """Over 4 GiB of bytes in little memory: the stretches without marks share their pages."""
+    array = np.frombuffer(mmap.mmap(-1, BEYOND_4_GIB, flags=mmap.MAP_PRIVATE), "uint8")
+    file = os.memfd_create("fold")
+    os.ftruncate(file, FOLD)
+    marked = {mark // FOLD for mark in MARKS}
+    for fold in set(range(BEYOND_4_GIB // FOLD)) - marked:
+        address = ctypes.c_void_p(array.ctypes.data + fold * FOLD)
+        flags = mmap.MAP_SHARED | MAP_FIXED | mmap.MAP_POPULATE
+        result = kernel.LIBC.mmap(address, FOLD, mmap.PROT_READ | mmap.PROT_WRITE, flags, file, 0)
+        assert result != -1
+    os.close(file)
+    return array
+
+
+def test_more_than_4_gib_in_one_call(memory, target, peer):
+    def register(here):
+        here.array = skiff.zeros(BEYOND_4_GIB, "uint8") if memory == "skiff" else folded_array()
+        here.listener.register(here.array, "grid", access="rw")
+
+    target.start(register)
+    local, marks = folded_array(), list(range(1, len(MARKS) + 1))
+    target.result()
+    grid = peer.window("grid")
+
+    local[MARKS] = marks
+    grid.write(local)
+    assert target.call(lambda here: here.array[MARKS].tolist()) == marks
+    assert grid[MARKS].tolist() == marks
+    local[MARKS] = 0
+    grid.read(out=local)
+    assert local[MARKS].tolist() == marks
+
+
+def test_a_fused_sum_and_a_reduce_of_more_than_4_gib(target, peer):
+    target.keep("window", lambda here: here.listener.register(folded_array(), "grid", "rw"))
+    grid, local = peer.window("grid"), folded_array()
+    local[MARKS] = 3
+    grid.write(local, op="sum")
+    assert grid.reduce("sum") == 3 * len(MARKS)
+
+
+def test_memory_is_bounded_whatever_the_size(memory, target, spawn):
+    shape, limit = (1024, 16 * 1024), 32 * MIB
+    target.register_full(shape, 0)
+    client = spawn(Client, address=target.address, window="grid")
+    client.keep("local", lambda here: np.ones(shape, "int64"))
+    mapped = client.call(lambda here: here.grid.nbytes if here.grid.path == "mapped" else 0)
+
+    def transfer(here):
+        here.grid.write(here.local)
+        here.grid.write(here.local[::-1], op="sum")
+        here.grid.write(here.local, at=np.arange(1024)[::-1], op="sum", scale=2)
+        here.grid.read(out=here.local)
+        here.grid.post_read(at=np.s_[::-1], out=here.local).wait()
+        here.grid[...] = 9
+        return here.local.min(), here.local.max()
+
+    before = [side.call(lambda here: kernel.peak_memory()) for side in (target, client)]
+    assert client.call(transfer) == (4, 4)
+    after = [side.call(lambda here: kernel.peak_memory()) for side in (target, client)]
+    assert after[0] - before[0] < limit
+    assert after[1] - before[1] < limit + mapped

@@ -1,0 +1,118 @@
+"""Operations on an endpoint take effect in the order issued, whatever path each one takes."""
+
+import numpy as np
+import pytest
+from support import PATIENCE
+from support.arrays import MIB, assert_same, noise, zeros_in
+
+SIZES = [1, 5000, MIB]
+
+
+@pytest.mark.parametrize("count", SIZES)
+def test_writes_fused_operations_and_reads(serve, target, peer, count):
+    grid = serve(np.zeros(count, "int64"))
+    three, reads = np.full(count, 3), []
+    for turn in range(4):
+        grid.post_write(np.full(count, turn))
+        grid.post_write(three, op="sum")
+        reads.append((grid.post_read(), turn + 3))
+        grid.post_write(three, op="prod")
+        reads.append((grid.post_read(), (turn + 3) * 3))
+    grid.post_write(three)
+    peer.fence()
+    for request, expected in reads:
+        assert (request.wait(timeout=0) == expected).all()
+    assert target.holds_only(3)
+
+
+def test_a_small_operation_does_not_overtake_a_large_one(serve, target):
+    grid, ones = serve(np.zeros(2 * MIB, "int64")), np.ones(2 * MIB, "int64")
+    for op in (None, "sum"):
+        grid.post_write(ones, op=op)
+        grid[-1] = 10
+        assert target.call(lambda here: here.arrays["grid"][-2:].tolist()) == [2 if op else 1, 10]
+    grid.post_write(ones, op="sum")
+    assert grid[-1] == 11
+    grid.post_write(ones)
+    assert grid.fetch_add(5, at=-1) == 1
+    grid.post_write(ones)
+    assert grid.reduce("sum") == ones.size
+
+
+def test_a_write_does_not_overtake_a_read(serve):
+    data = noise(2 * MIB)
+    grid = serve(data)
+    request = grid.post_read()
+    grid[-1] = 0
+    assert_same(request.wait(), data)
+
+
+@pytest.mark.parametrize("count", SIZES)
+@pytest.mark.parametrize("herald", ["message", "notification", "flag"])
+def test_data_is_there_when_its_herald_arrives(serve, target, peer, count, herald):
+    turns = 4
+    grid = serve(np.zeros((turns, count), "int64"))
+    flag = serve(np.zeros(1, "int64"), "flag")
+    target.accept()
+
+    def watch(here):
+        seen = []
+        for turn in range(turns):
+            if herald == "message":
+                here.peer.recv(PATIENCE)
+            elif herald == "notification":
+                here.windows["flag"].wait(PATIENCE)
+            else:
+                while here.arrays["flag"][0] <= turn:
+                    pass
+            row = here.arrays["grid"][turn]
+            seen.append(row[-1] == 1 and (row == 1).all())
+        return seen
+
+    target.start(watch)
+    ones = np.ones(count, "int64")
+    for turn in range(turns):
+        grid.post_write(ones, at=turn, op="sum" if turn % 2 else None)
+        if herald == "message":
+            peer.send(b"look")
+        else:
+            flag.post_write(np.array([turn + 1]), notify=herald == "notification")
+    assert target.result() == [True] * turns
+
+
+def test_a_message_is_there_before_a_later_write(serve, target, peer):
+    flag = serve(np.zeros(1, "int64"))
+    target.accept()
+
+    def watch(here):
+        while not here.arrays["grid"][0]:
+            pass
+        return here.peer.recv(timeout=0)
+
+    target.start(watch)
+    peer.send(bytes(MIB))
+    flag[0] = 1
+    assert target.result() == bytes(MIB)
+
+
+def test_both_sides_post_large_transfers_at_each_other(memory, target, peer):
+    count, turns = 2 * MIB, 3
+
+    def exchange(endpoint, seed):
+        endpoint.register(zeros_in(memory, count, "int64"), "mine", access="rw")
+        theirs, data = endpoint.window("mine", timeout=PATIENCE), noise(count, seed=seed)
+        reads = []
+        for _ in range(turns):
+            theirs.post_write(data, op="sum")
+            reads.append(theirs.post_read())
+            theirs.post_write(data)
+        endpoint.fence()
+        endpoint.send(b"done")
+        endpoint.recv(PATIENCE)
+        expected = [data] + [data + data] * (turns - 1)
+        return [np.array_equal(read.wait(), e) for read, e in zip(reads, expected, strict=True)]
+
+    target.accept()
+    target.start(lambda here: exchange(here.peer, 1))
+    assert exchange(peer, 2) == [True] * turns
+    assert target.result() == [True] * turns

@@ -1,0 +1,68 @@
+"""CPU tensors go in without a copy. Only this process imports PyTorch, which is slow to load."""
+
+import contextlib
+import importlib
+
+import numpy as np
+import pytest
+from support.arrays import assert_same
+from support.roles import Client
+
+
+@pytest.fixture(scope="module")
+def torch():
+    return importlib.import_module("torch")
+
+
+def test_a_tensor_as_a_window(torch, listener, spawn):
+    tensor = torch.ones(3, 4)
+    listener.register(tensor, "grid", access="rw")
+    client = spawn(Client, address=listener.address, window="grid")
+    tensor[0] = 5
+    client.call(lambda here: here.grid.write(np.full((3, 4), 2, "float32"), op="prod"))
+    assert tensor[:, 0].tolist() == [10, 2, 2]
+    assert_same(client.call(lambda here: here.grid.read()), tensor.numpy())
+
+
+def test_tensors_as_source_and_destination(torch, serve, target):
+    grid = serve(np.zeros((4, 3), "float32"))
+    tensor = torch.arange(24.0).reshape(6, 4)[3:].T
+    grid.write(tensor)
+    grid.write(tensor, op="sum")
+    grid[0] = torch.ones(3, dtype=torch.float64)
+    expected = 2 * tensor.numpy()
+    expected[0] = 1
+    assert_same(target.contents(), expected)
+
+    storage = torch.zeros(4, 6)
+    out = storage[:, ::2]
+    assert grid.read(out=out) is out
+    assert_same(storage.numpy()[:, ::2], expected)
+    assert not storage[:, 1::2].any()
+
+
+def test_lazily_negated_and_tracked_tensors_are_right_or_refused(torch, serve, target):
+    grid = serve(np.zeros(2, "float32"))
+    negated = torch.tensor([1 + 2j, 3 + 4j]).conj().imag
+    for tensor in (negated, torch.ones(2, requires_grad=True)):
+        with contextlib.suppress(TypeError, ValueError):
+            grid.write(tensor)
+            assert target.contents().tolist() == tensor.tolist()
+
+
+def test_bfloat16(torch, listener, connect):
+    tensor = torch.zeros(4, 5, dtype=torch.bfloat16)
+    listener.register(tensor, "grid", access="rw")
+    grid = connect(listener).window("grid")
+    assert (grid.dtype, grid.shape) == ("bfloat16", (4, 5))
+
+    values = torch.arange(20, dtype=torch.bfloat16).reshape(4, 5)
+    grid.write(values)
+    assert torch.equal(tensor, values)
+    assert torch.equal(grid.read(np.s_[:, 2], out=torch.empty_like(values[:, 2])), values[:, 2])
+    with pytest.raises(TypeError, match="out="):
+        grid.read()
+    for same_size in (np.zeros((4, 5), "float16"), np.zeros((4, 5), "uint16")):
+        with pytest.raises(TypeError, match="bfloat16"):
+            grid.write(same_size)
+    assert torch.equal(tensor, values)

@@ -1,0 +1,53 @@
+"""The examples run, and print what they should, on every transport."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import PATIENCE
+from support.compiler import compile_c
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+def output_of(*command):
+    result = subprocess.run(command, capture_output=True, text=True, timeout=3 * PATIENCE)
+    assert (result.returncode, result.stderr) == (0, "")
+    return result.stdout
+
+
+@pytest.fixture
+def run_client(transport):
+    """Runs a command against serve_table.py, whose table must then be larger by one throughout."""
+    command = [sys.executable, EXAMPLES / "serve_table.py"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+
+        def run(*client):
+            output = output_of(*client, server.stdout.readline().strip())
+            assert server.wait(PATIENCE) == 0
+            assert server.stdout.read() == f"added one: the table sums to {256 * 500_500}\n"
+            return output
+
+        yield run
+        server.kill()
+
+
+def test_fused_sum(transport):
+    assert sorted(output_of(sys.executable, EXAMPLES / "fused_sum.py").splitlines()) == [
+        "the mean runs from 1.5 to 1.5",
+        f"worker 0 used {transport}",
+        f"worker 1 used {transport}",
+    ]
+
+
+def test_async_client(transport, run_client):
+    output = run_client(sys.executable, EXAMPLES / "async_client.py")
+    assert output == f"over {transport}: rows [  7. 500.  42.], 1000 in all, up to 999.0\n"
+
+
+@pytest.mark.parametrize("queue_depth", ["16", "1024"])
+def test_event_loop(transport, run_client, tmp_path, monkeypatch, queue_depth):
+    monkeypatch.setenv("SKIFF_QUEUE_DEPTH", queue_depth)
+    output = run_client(compile_c(EXAMPLES / "event_loop.c", tmp_path))
+    assert output == f"over {transport}: 1000 rows landed\n"
