@@ -1,0 +1,100 @@
+"""`skiff demo`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+from numpy.typing import NDArray
+
+import skiff
+from skiff.cli.output import FAILED, checked_settings, fail, say, show_table
+from skiff.cli.target import MEMORIES, start_target
+from skiff.cli.trial import Trial, can_sum, run_trial
+
+
+def _load(file: Path) -> NDArray[Any]:
+    try:
+        with file.open("rb") as stream:
+            array = np.lib.format.read_array(stream, allow_pickle=False)
+    except OSError as error:
+        fail(f"cannot read {file}: {error.strerror or error}")
+    except Exception as error:  # NumPy's header parser lets many kinds through
+        fail(f"cannot load {file}: {error}; save one array of plain values with numpy.save")
+    if not array.dtype.isnative:
+        say("Converted to this machine's byte order.")
+        return array.astype(array.dtype.newbyteorder("="))
+    return array
+
+
+def _transports(chosen: str) -> list[str]:
+    if chosen != "auto":
+        return chosen.split(",")
+    transports = skiff.transports()
+    for transport in transports:
+        if not transport.usable:
+            say(f"Skipping {transport.name}: {transport.detail}")
+    usable = [transport.name for transport in transports if transport.usable]
+    if not usable:
+        fail("no transport is usable; see `skiff info`", FAILED)
+    return usable
+
+
+def _run_trials(array: NDArray[Any], transports: list[str]) -> dict[tuple[str, str], Trial]:
+    trials = {}
+    with start_target(array) as target:
+        for transport in transports:
+            with skiff.connect(target.address, transport=transport) as peer:
+                for memory in MEMORIES:
+                    trials[transport, memory] = run_trial(target, peer, memory, array)
+    return trials
+
+
+def _report(trials: dict[tuple[str, str], Trial], nbytes: int) -> None:
+    def rate(seconds: float | None) -> str:
+        return f"{nbytes / seconds / 1e9:.3g}" if seconds and nbytes else "-"
+
+    rows = [
+        [
+            *key,
+            each.path,
+            f"{each.latency * 1e6:.2f}",
+            *map(rate, (each.write, each.read, each.sum)),
+        ]
+        for key, each in trials.items()
+    ]
+    show_table(
+        ["Transport", "Memory", "Path", "8 B write\nus", "Write\nGB/s", "Read\nGB/s", "Sum\nGB/s"],
+        rows,
+    )
+    say("")
+    for (transport, memory), trial in trials.items():
+        if trial.path_reason:
+            say(f"{transport}, {memory}: {trial.path_reason}")
+
+
+def demo(
+    file: Annotated[
+        Path | None,
+        typer.Argument(metavar="[FILE.npy]", readable=False, help="Your own array to move."),
+    ] = None,
+) -> None:
+    """Write, read and sum an array in a second process, over each usable transport."""
+    settings = {setting.name: setting.value for setting in checked_settings()}
+    array = _load(file) if file else np.random.default_rng(0).random((2048, 2048), np.float32)
+    say(f"{file or 'Random array'}: {array.dtype}, shape {array.shape}, {array.nbytes:,} bytes")
+    if not can_sum(array):
+        say(f"{array.dtype} cannot be summed (integers, float32 and float64 can); copying only.")
+    try:
+        trials = _run_trials(array, _transports(settings["transport"]))
+    except (OSError, MemoryError, TypeError, ValueError) as error:
+        fail(str(error), FAILED)
+    _report(trials, array.nbytes)
+    mismatches = [
+        f"{operation} over {transport} on {memory}"
+        for (transport, memory), trial in trials.items()
+        for operation in trial.mismatches
+    ]
+    if mismatches:
+        fail(f"results differ from NumPy's: {', '.join(mismatches)}", FAILED)
+    say("Every result matches NumPy.")

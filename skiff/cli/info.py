@@ -1,0 +1,20 @@
+"""`skiff info`."""
+
+import skiff
+from skiff.cli.output import checked_settings, say, show_table
+
+
+def info() -> None:
+    """Show the version, the transports, and each setting with its source."""
+    settings = checked_settings()
+    say(f"Skiff {skiff.__version__}")
+    say(f"Libraries: {skiff.get_library_dir()}")
+    say(f"Headers:   {skiff.get_include()}")
+    show_table(
+        ["Transport", "Usable", "Detail"],
+        [[each.name, "yes" if each.usable else "no", each.detail] for each in skiff.transports()],
+    )
+    show_table(
+        ["Setting", "Value", "Source", "Meaning"],
+        [[each.name, each.value, each.source, each.help] for each in settings],
+    )

@@ -1,0 +1,52 @@
+"""How the commands print, and how they give up."""
+
+from typing import NoReturn
+
+import typer
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+
+import skiff
+
+FAILED = 1
+BAD_INPUT = 2
+
+
+def _printable(text: str) -> str:
+    """Escapes the bytes of a file name that are not UTF-8."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def _console() -> Console:
+    # Paths and values are the user's text, so nothing in them is markup.
+    console = Console(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = 10_000  # one row a line, for grep
+    return console
+
+
+def say(text: str) -> None:
+    _console().print(_printable(text), soft_wrap=True)
+
+
+def show_table(headings: list[str], rows: list[list[str]]) -> None:
+    columns = (Column(heading, overflow="fold") for heading in headings)
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for row in rows:
+        table.add_row(*map(_printable, row))
+    console = _console()
+    console.print()
+    console.print(table)
+
+
+def fail(message: str, status: int = BAD_INPUT) -> NoReturn:
+    typer.echo("skiff: " + " ".join(message.splitlines()), err=True)
+    raise typer.Exit(status)
+
+
+def checked_settings() -> list[skiff.Setting]:
+    try:
+        return skiff.settings()
+    except ValueError as error:
+        fail(str(error))

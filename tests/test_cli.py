@@ -1,0 +1,203 @@
+"""The `skiff` command, run as users run it."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import PATIENCE, TRANSPORTS, eventually
+from typer.testing import CliRunner
+
+import skiff
+from skiff.cli import app, trial
+
+SKIFF = Path(sysconfig.get_path("scripts")) / "skiff"
+MATCHED = "Every result matches NumPy."
+
+
+@pytest.fixture(autouse=True)
+def scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def command(*arguments, **variables):
+    return subprocess.run(
+        [SKIFF, *arguments],
+        env=os.environ | variables,
+        capture_output=True,
+        text=True,
+        timeout=6 * PATIENCE,
+    )
+
+
+def assert_refused(result, status, message):
+    assert result.returncode == status, result.stderr
+    assert re.fullmatch(f"skiff: .*{message}.*\n", result.stderr)
+
+
+def paths_taken(output):
+    return re.findall(r"(?m)^(\w+) +(\w+)\.zeros +([\w-]+) +\d", output)
+
+
+def test_info_shows_folders_transports_and_sources():
+    Path("[red]:smile:.conf").write_text("\nqueue_depth = 7\n")
+    result = command("info", SKIFF_CONFIG="[red]:smile:.conf", SKIFF_ENCRYPT="yes")
+    assert result.returncode == 0
+    for text in (skiff.__version__, skiff.get_include(), skiff.get_library_dir()):
+        assert text in result.stdout
+    for row in (
+        r"shm +yes",
+        r"tcp +no .*encrypt",
+        r"queue_depth +7 +\[red\]:smile:\.conf:2",
+        r"encrypt +true +SKIFF_ENCRYPT",
+        r"peer_timeout +30 +default",
+    ):
+        assert re.search(f"(?m)^{row}", result.stdout)
+
+
+def test_python_dash_m():
+    output = subprocess.check_output([sys.executable, "-m", "skiff", "info"], text=True)
+    assert output == command("info").stdout
+
+
+@pytest.mark.parametrize("arguments", [["info"], ["demo"], ["run", "touch", "ran"]])
+def test_bad_setting_is_one_line(arguments):
+    assert_refused(command(*arguments, SKIFF_TRANSPORT="[/x]"), 2, r"SKIFF_TRANSPORT.*'\[/x\]'")
+    assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize("inherited", ["", "/theirs"])
+def test_run_sets_the_environment(inherited):
+    Path("a b.conf").write_text("transport = tcp\n")
+    arguments = ["--config", "a b.conf", "--", "printenv", "SKIFF_CONFIG", "LD_LIBRARY_PATH"]
+    config, folders = command("run", *arguments, LD_LIBRARY_PATH=inherited).stdout.splitlines()
+    assert config == str(Path.cwd() / "a b.conf")
+    assert folders.split(":") == [skiff.get_library_dir(), *inherited.split()]
+
+
+@pytest.mark.parametrize("separator", [[], ["--"]])
+def test_run_passes_arguments_untouched(separator):
+    arguments = ["--config", "--help", "--", "a b", "$HOME", "*", "~", ""]
+    assert command("run", *separator, "printf", "%s\n", *arguments).stdout.splitlines() == arguments
+
+
+@pytest.mark.parametrize(
+    ("script", "status"),
+    [("exit 42", 42), ("kill -TERM $$", -signal.SIGTERM), ("kill -PIPE $$", -signal.SIGPIPE)],
+)
+def test_run_ends_as_the_program_does(script, status):
+    assert command("run", "--", "sh", "-c", script).returncode == status
+
+
+def test_run_refuses_what_it_cannot_start():
+    Path("notes").write_text("nodez = 1\n")
+    os.mkfifo("pipe")
+    assert_refused(command("run", "--", "no-such-program"), 127, "no-such-program")
+    assert_refused(command("run", "--", "./notes"), 126, "notes.*Permission denied")
+    assert_refused(command("run", "--config", "notes", "true"), 2, "notes:1: unknown setting")
+    assert_refused(command("run", "--config", "absent", "true"), 2, "absent: No such file")
+    assert_refused(command("run", "--config", "pipe", "true"), 2, "is a pipe")
+
+
+def test_demo_covers_every_transport():
+    result = command("demo")
+    assert (result.returncode, result.stderr) == (0, "")
+    paths = paths_taken(result.stdout)
+    assert {row[0] for row in paths} == set(TRANSPORTS)
+    assert {("shm", "skiff", "mapped"), ("tcp", "numpy", "stream")} <= set(paths)
+    assert MATCHED in result.stdout
+
+
+def test_demo_obeys_the_settings():
+    np.save("small.npy", np.arange(10))
+    result = command("demo", "small.npy", SKIFF_TRANSPORT="tcp")
+    assert {row[0] for row in paths_taken(result.stdout)} == {"tcp"}
+    result = command("demo", "small.npy", SKIFF_ENCRYPT="true")
+    assert re.search("Skipping tcp: .*encrypt", result.stdout)
+    assert {row[0] for row in paths_taken(result.stdout)} == {"shm"}
+    result = command("demo", "small.npy", SKIFF_ENCRYPT="true", SKIFF_TRANSPORT="tcp")
+    assert_refused(result, 1, "encrypt")
+
+
+PADDED = np.dtype([("flag", "u1"), ("value", ">f8")], align=True)
+ARRAYS = {
+    "fortran": (np.asfortranarray(np.arange(600.0).reshape(20, 30)), True),
+    "swapped": (np.arange(100, dtype=">i4"), True),
+    "empty": (np.zeros((0, 3), "float32"), True),
+    "scalar": (np.array(2.5), True),
+    "special": (np.array([np.nan, np.inf, -np.inf, -0.0, 3e38], "float32"), True),
+    "wrapping": (np.full(100, 2**63 + 1, "uint64"), True),
+    "half": (np.ones(5, "float16"), False),
+    "text": (np.array(["a", "[b]"]), False),
+    "dates": (np.array(["2020-01-01", "NaT"], "datetime64[D]"), False),
+    "records": (np.asfortranarray(np.ones((3, 4), PADDED)), False),
+}
+
+
+@pytest.mark.parametrize("name", ARRAYS)
+def test_demo_takes_any_array(name):
+    array, summable = ARRAYS[name]
+    np.save("[red] mine.npy", array)
+    result = command("demo", "[red] mine.npy")
+    assert (result.returncode, result.stderr) == (0, "")
+    assert "[red] mine.npy" in result.stdout
+    assert ("cannot be summed" not in result.stdout) == summable
+    assert MATCHED in result.stdout
+
+
+def test_demo_refuses_bad_files():
+    np.save("objects.npy", np.array([{}]))
+    np.savez("several.npz", np.ones(3))
+    np.save("whole.npy", np.ones(100))
+    whole = Path("whole.npy").read_bytes()
+    Path("cut.npy").write_bytes(whole[:-9])
+    Path("garbled.npy").write_bytes(whole.replace(b"}", b"("))
+    for name in ("objects.npy", "several.npz", "cut.npy", "garbled.npy"):
+        assert_refused(command("demo", name), 2, f"cannot load {name}.*numpy.save")
+    assert_refused(command("demo", "absent.npy"), 2, "absent.npy: No such file")
+
+
+def test_demo_reports_the_second_process_failing():
+    Path("key").touch(0o600)
+    assert_refused(command("demo", SKIFF_KEY_FILE="key"), 1, "key file key is not one line")
+
+
+def test_demo_fails_on_a_mismatch(monkeypatch):
+    np.save("small.npy", np.arange(10))
+    monkeypatch.setattr(trial, "digest", lambda array: b"not what the owner finds")
+    result = CliRunner().invoke(app, ["demo", "small.npy"])
+    assert result.exit_code == 1
+    assert "differ from NumPy's: write over shm" in result.output
+    assert MATCHED not in result.output
+
+
+def test_demo_allows_a_total_only_its_rounding():
+    values = np.array([1e6, 0.25, -1e6])
+    assert trial.total_matches(np.float64(0.25 + 1e-10), values)
+    assert not trial.total_matches(np.float64(0.26), values)
+    assert not trial.total_matches(np.float64("nan"), values)
+    assert not trial.total_matches(np.int64(2**60), np.array([2**60, 1]))
+
+
+def is_running(process_id):
+    try:
+        return "State:\tZ" not in Path(f"/proc/{process_id}/status").read_text()
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_second_process_never_outlives_the_demo(number, home):
+    with subprocess.Popen([SKIFF, "demo"], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as demo:
+        assert eventually((home / ".config" / "skiff" / "key").exists)  # it is listening
+        child = int(Path(f"/proc/{demo.pid}/task/{demo.pid}/children").read_text())
+        demo.send_signal(number)
+        _, errors = demo.communicate(timeout=PATIENCE)
+    assert demo.returncode != 0
+    assert b"Traceback" not in errors
+    assert eventually(lambda: not is_running(child))
