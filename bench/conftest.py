@@ -1,0 +1,86 @@
+"""Plays each match once for all its selected tests, and prints the tables at the end."""
+
+import os
+import socket
+import statistics
+from collections.abc import Callable, Generator, Iterator
+
+import pytest
+from pytest_benchmark.fixture import BenchmarkFixture
+from rich.console import Console
+
+from measure import Arena, Entry, Match, Samples
+from replay import replay
+from report import Report
+
+REPORT = pytest.StashKey[Report]()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--rounds", type=int, default=11, help="interleaved rounds in each match")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if "BENCH_BUILD" not in os.environ or [name for _, name in socket.if_nameindex()] != ["lo"]:
+        raise pytest.UsageError("the benchmarks need their set-up: use 'make bench' or bench/run")
+    if config.getoption("rounds") < 1:
+        raise pytest.UsageError("--rounds must be at least 1")
+    config.stash[REPORT] = Report()
+
+
+@pytest.fixture(scope="session")
+def report(pytestconfig: pytest.Config) -> Report:
+    return pytestconfig.stash[REPORT]
+
+
+@pytest.fixture(scope="session")
+def samples_of(request: pytest.FixtureRequest) -> Iterator[Callable[[Entry], Samples]]:
+    selected: list[Entry] = [
+        item.callspec.params["entry"]  # type: ignore[attr-defined]
+        for item in request.session.items
+        if "entry" in item.fixturenames  # type: ignore[attr-defined]
+    ]
+    arena = Arena(request.config.getoption("rounds"))
+    played: dict[Match, dict[Entry, Samples]] = {}
+
+    def samples_of(entry: Entry) -> Samples:
+        match = entry.match
+        if match not in played:
+            played[match] = {}  # A match that fails is not played again.
+            played[match] = arena.play(match, [each for each in selected if each.match == match])
+        if entry not in played[match]:
+            pytest.fail(f"{match} failed: see its first test", pytrace=False)
+        return played[match][entry]
+
+    yield samples_of
+    arena.close()
+
+
+@pytest.fixture
+def measure(
+    benchmark: BenchmarkFixture, report: Report, samples_of: Callable[[Entry], Samples]
+) -> Callable[[Entry], None]:
+    """Measures an entry beside the rest of its match. Wrong data fails the test."""
+
+    def measure(entry: Entry) -> None:
+        samples = samples_of(entry)
+        benchmark.params = {"match": str(entry.match), "contender": entry.name}
+        benchmark.extra_info.update(bytes=entry.match.size, batch=samples.batch, path=samples.path)
+        replay(benchmark, str(entry.match), samples.seconds)
+        report.medians[entry.match][entry.name] = statistics.median(samples.seconds)
+
+    return measure
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_terminal_summary(
+    terminalreporter: pytest.TerminalReporter, config: pytest.Config
+) -> Generator[None]:
+    yield
+    console = Console(width=160, force_terminal=terminalreporter.hasmarkup)
+    with console.capture() as capture:
+        console.print("", *config.stash[REPORT].tables())
+        if changed := [f"{k}={v}" for k, v in os.environ.items() if k.startswith("SKIFF_")]:
+            console.print("Settings from the environment:", *changed, markup=False)
+    for line in capture.get().splitlines():
+        terminalreporter.write_line(line.rstrip())

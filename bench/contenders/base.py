@@ -1,0 +1,109 @@
+"""The contender protocol: what each process of a measured pair can be asked to do."""
+
+import os
+import statistics
+import time
+
+from . import buffers
+from .buffers import Buffer
+
+NOTHING = buffers.ordinary_array(0)
+
+
+class Side:
+    """One process of a contender. Rank 0 is the initiator and rank 1 the target.
+
+    The driver calls each method on both sides at once, and waits for both: `listen` and `connect`,
+    then for each size `prepare`, any number of turns (`fill`, `run`, `check`) and `release`.
+
+    A kind of work is a method that takes a count and performs that many operations, each complete
+    at the target before the next starts:
+
+    write     the initiator's `local` goes to the target's `exposed`
+    sum       the same, added to what is there
+    read      the reverse of write
+    pingpong  a write, which the target awaits and sends back to the initiator's `exposed`
+    """
+
+    local: Buffer = NOTHING
+    exposed: Buffer = NOTHING
+
+    def __init__(self, rank: int, variant: str) -> None:
+        self.variant = variant
+        self.is_initiator = rank == 0
+        self.is_target = rank == 1
+
+    def listen(self) -> str:
+        """Returns the address to dial. Only the target's answer is used."""
+        return ""
+
+    def connect(self, address: str) -> None:
+        pass
+
+    def expose(self, size: int) -> Buffer:
+        """Returns memory that the other side can reach. The size may be 0."""
+        return buffers.ordinary_array(size)
+
+    def withdraw(self) -> None:
+        """Undoes `expose`."""
+
+    def serve(self, work: str, count: int) -> None:
+        """The target's part in `count` operations. If it returns at once, the target sleeps."""
+
+    def finish(self, work: str) -> None:
+        """The initiator's way to end `serve`, after the clock has stopped."""
+
+    def path(self) -> str:
+        """How the data travels, if the library says."""
+        return ""
+
+    def close(self) -> None:
+        pass
+
+    def pin(self) -> None:
+        """Takes a core that the other side does not, so that two spinning sides never share."""
+        cores = sorted(os.sched_getaffinity(0))
+        os.sched_setaffinity(0, {cores[self.is_target % len(cores)]})
+
+    def prepare(self, size: int, both_ways: bool) -> None:
+        self.local = buffers.ordinary_array(size if self.is_initiator else 0)
+        self.exposed = self.expose(size if self.is_target or both_ways else 0)
+
+    def release(self) -> None:
+        self.withdraw()
+        self.local = self.exposed = NOTHING
+
+    def fill(self, work: str, seed: int) -> None:
+        source, destination = self.source_and_destination(work)
+        buffers.fill(source, seed)
+        destination.fill(0)
+
+    def check(self, work: str, seed: int, count: int) -> None:
+        _, destination = self.source_and_destination(work)
+        buffers.check(destination, seed, count + 1 if work == "sum" else 1)
+
+    def run(self, work: str, count: int, pause: float) -> float | None:
+        """Returns the initiator's seconds per operation, each after `pause` seconds of sleep."""
+        if not self.is_initiator:
+            self.serve(work, count + 1)
+            return None
+        self.timed(work, 1)  # Waking the target and mapping its pages stay off the clock.
+        if pause:
+            seconds = statistics.median(self._after_pause(work, pause) for _ in range(count))
+        else:
+            seconds = self.timed(work, count) / count
+        self.finish(work)
+        return seconds
+
+    def timed(self, work: str, count: int) -> float:
+        loop = getattr(self, work)
+        start = time.perf_counter()
+        loop(count)
+        return time.perf_counter() - start
+
+    def _after_pause(self, work: str, pause: float) -> float:
+        time.sleep(pause)
+        return self.timed(work, 1)
+
+    def source_and_destination(self, work: str) -> tuple[Buffer, Buffer]:
+        return (self.exposed, self.local) if work == "read" else (self.local, self.exposed)

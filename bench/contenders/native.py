@@ -1,0 +1,111 @@
+"""The contenders whose loops are in C: the floors, and a program on libscif."""
+
+import ctypes
+import os
+import socket
+
+from .base import Side
+from .buffers import Buffer, ordinary_array, whole_pages
+
+
+def _span(buffer: Buffer) -> tuple[int, int]:
+    return buffer.ctypes.data, buffer.nbytes
+
+
+class Native(Side):
+    """Calls a library built from bench/c. Its loops time themselves, so ctypes costs nothing."""
+
+    library_name: str
+
+    def __init__(self, rank: int, variant: str) -> None:
+        super().__init__(rank, variant)
+        self.library = ctypes.CDLL(
+            f"{os.environ['BENCH_BUILD']}/{self.library_name}.so", use_errno=True
+        )
+
+    def call(self, name: str, *arguments: int) -> int:
+        """Arguments and results are all longs or pointers."""
+        function = getattr(self.library, name)
+        function.restype = ctypes.c_long
+        result: int = function(*map(ctypes.c_long, arguments))
+        if result < 0:
+            raise OSError(ctypes.get_errno(), f"{name}: {os.strerror(ctypes.get_errno())}")
+        return result
+
+    def timed(self, work: str, count: int) -> float:
+        return self.loop(work, count) / 1e9
+
+    def loop(self, work: str, count: int) -> int:
+        """Performs `count` operations and returns the nanoseconds they took."""
+        raise NotImplementedError
+
+
+class Memcpy(Native):
+    """One thread of one process, which plays both sides."""
+
+    library_name = "floors"
+
+    def connect(self, address: str) -> None:
+        self.is_target = True
+
+    def loop(self, work: str, count: int) -> int:
+        source, destination = self.source_and_destination(work)
+        return self.call("copy_loop", destination.ctypes.data, *_span(source), count)
+
+
+class Sockets(Native):
+    """One TCP stream, "polling" or "blocking". Eight bytes acknowledge a write or ask to read."""
+
+    library_name = "floors"
+
+    def listen(self) -> str:
+        if not self.is_target:
+            return ""
+        self.listener = socket.create_server(("127.0.0.1", 0))
+        return str(self.listener.getsockname()[1])
+
+    def connect(self, address: str) -> None:
+        self.pin()
+        self.token = ordinary_array(8)
+        if self.is_target:
+            self.stream, _ = self.listener.accept()
+        else:
+            self.stream = socket.create_connection(("127.0.0.1", int(address)))
+        self.stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+    def loop(self, work: str, count: int) -> int:
+        data = self.exposed if self.is_target else self.local
+        question, answer = (data, self.token) if work == "write" else (self.token, data)
+        flags = socket.MSG_DONTWAIT if self.variant == "polling" else socket.MSG_WAITALL
+        name = "answer_loop" if self.is_target else "ask_loop"
+        return self.call(name, self.stream.fileno(), flags, *_span(question), *_span(answer), count)
+
+    def serve(self, work: str, count: int) -> None:
+        self.loop(work, count)
+
+
+class Scif(Native):
+    """scif_writeto and scif_readfrom with SCIF_RMA_SYNC, between two registered arrays."""
+
+    library_name = "scif_loops"
+
+    def listen(self) -> str:
+        return str(self.call("listen_anywhere")) if self.is_target else ""
+
+    def connect(self, address: str) -> None:
+        if self.is_target:
+            self.call("accept_peer")
+        else:
+            self.call("connect_to", int(address))
+
+    def prepare(self, size: int, both_ways: bool) -> None:
+        super().prepare(size, both_ways)
+        self.size = size
+        window = self.exposed if self.is_target else self.local
+        self.call("open_window", window.ctypes.data, whole_pages(size))
+
+    def withdraw(self) -> None:
+        self.call("close_window", whole_pages(self.size))
+
+    def loop(self, work: str, count: int) -> int:
+        return self.call(f"{work}_loop", self.size, count)

@@ -1,0 +1,135 @@
+"""Interleaved rounds: the entries of one match take turns, and every turn's data is checked."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pair import ContenderError, Pair
+from roster import ROSTER, Contender
+
+KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
+BATCH_SECONDS = 0.015
+LARGEST_BATCH = 50_000  # Sums of the pattern stay exact in float32.
+IDLE_SECONDS, IDLE_SAMPLES = 0.01, 5
+
+_seeds = itertools.count()
+
+
+def size_label(size: int) -> str:
+    units = {"GiB": GIB, "MiB": MIB, "KiB": KIB, "B": 1}
+    return next(f"{size // unit}{name}" for name, unit in units.items() if size >= unit)
+
+
+@dataclass(frozen=True)
+class Match:
+    """Figures that may be compared, because they come from the same rounds."""
+
+    transport: str
+    work: str
+    size: int
+    after_idle: bool = False
+
+    def __str__(self) -> str:
+        work = f"idle_{self.work}" if self.after_idle else self.work
+        return f"{self.transport}-{work}-{size_label(self.size)}"
+
+    def entries(self) -> list["Entry"]:
+        able = [each for each in ROSTER[self.transport] if each.can(self.work, self.size)]
+        entries = [Entry(self, contender, self.work) for contender in able]
+        if self.work == "sum":  # The yardstick for a fused write is a plain one.
+            entries += [
+                Entry(self, each, "write") for each in able if each.name.startswith("skiff")
+            ]
+        return entries
+
+
+@dataclass(frozen=True)
+class Entry:
+    match: Match
+    contender: Contender
+    work: str
+
+    @property
+    def name(self) -> str:
+        return self.contender.name + ("" if self.work == self.match.work else f"_{self.work}")
+
+    def __str__(self) -> str:
+        return f"{self.match}-{self.name}"
+
+
+@dataclass
+class Samples:
+    batch: int
+    path: str
+    seconds: list[float] = field(default_factory=list)  # for one operation, in each round
+
+
+def _loopback_bytes() -> int:
+    _, counters = Path("/proc/net/dev").read_text().split(" lo:")
+    return int(counters.split()[0])
+
+
+def turn(pair: Pair, match: Match, work: str, count: int) -> float:
+    """Runs `count` operations on fresh data, checks them, and returns the seconds for one."""
+    seed = next(_seeds)
+    pair.call("fill", work, seed)
+    before = _loopback_bytes()
+    seconds: float = pair.call("run", work, count, IDLE_SECONDS if match.after_idle else 0)[0]
+    if match.transport == "tcp" and _loopback_bytes() - before < count * match.size:
+        raise ContenderError(f"{pair.contender.name} went around the network in {match}")
+    pair.call("check", work, seed, count)
+    return seconds
+
+
+def _batch(pair: Pair, entry: Entry) -> int:
+    """How many operations fill a turn. Finding out also warms the contender up."""
+    if entry.match.after_idle:
+        return IDLE_SAMPLES
+    count = 1
+    while True:
+        seconds = turn(pair, entry.match, entry.work, count)
+        wanted = min(max(round(BATCH_SECONDS / seconds), 1), LARGEST_BATCH)
+        if wanted < 2 * count:
+            return max(wanted, count)
+        count = wanted
+
+
+class Arena:
+    """Keeps contenders running from one match to the next, asleep when it is not their turn."""
+
+    def __init__(self, rounds: int) -> None:
+        self._rounds = rounds
+        self._pairs: dict[Contender, Pair] = {}
+
+    def play(self, match: Match, entries: Sequence[Entry]) -> dict[Entry, Samples]:
+        try:
+            return self._play(match, entries)
+        except ContenderError:
+            self.close()  # The next match starts from fresh processes.
+            raise
+
+    def close(self) -> None:
+        while self._pairs:
+            self._pairs.popitem()[1].close()
+
+    def _play(self, match: Match, entries: Sequence[Entry]) -> dict[Entry, Samples]:
+        pairs = self._pairs
+        contenders = dict.fromkeys(entry.contender for entry in entries)
+        for contender in contenders:
+            if contender not in pairs:
+                pairs[contender] = Pair(contender)
+            pairs[contender].call("prepare", match.size, match.work == "pingpong")
+        results = {}
+        for entry in entries:
+            pair = pairs[entry.contender]
+            results[entry] = Samples(_batch(pair, entry), pair.call("path")[0])
+        for number in range(self._rounds):
+            first = number % len(entries)  # Nobody always goes first.
+            for entry in (*entries[first:], *entries[:first]):
+                samples = results[entry]
+                pair = pairs[entry.contender]
+                samples.seconds.append(turn(pair, match, entry.work, samples.batch))
+        for contender in contenders:
+            pairs[contender].call("release")
+        return results

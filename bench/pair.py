@@ -1,0 +1,108 @@
+"""The driver's end of the contender protocol: starts a contender's processes and calls them."""
+
+import os
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Sequence
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Self
+
+from roster import Contender
+
+PATIENCE = 120.0
+
+
+class ContenderError(Exception):
+    """A contender delivered wrong data, died or hung."""
+
+
+class Pair:
+    def __init__(self, contender: Contender) -> None:
+        self.contender = contender
+        self._folder = tempfile.TemporaryDirectory(prefix="bench-")
+        self._log = Path(self._folder.name, "log")
+        self._processes: list[subprocess.Popen[bytes]] = []
+        self._sides: list[Connection] = []
+        try:
+            self._start()
+            self.call("connect", self.call("listen")[-1])
+        except BaseException:
+            self.close()
+            raise
+
+    def call(self, method: str, *arguments: object) -> list[Any]:
+        """Calls a method of Side in every process at once. The initiator's result comes first."""
+        results = {}
+        try:
+            # The target first, so that it is ready by the time the initiator starts.
+            for side in reversed(self._sides):
+                side.send((method, arguments))
+            while waiting := [side for side in self._sides if side not in results]:
+                side = self._first_ready(waiting, method)
+                results[side] = side.recv()
+        except (EOFError, ConnectionError):
+            raise self._error(f"failed in {method}{arguments}") from None
+        return [results[side] for side in self._sides]
+
+    def close(self) -> None:
+        for side in self._sides:
+            side.close()
+        for process in self._processes:
+            try:
+                process.wait(5)
+            except subprocess.TimeoutExpired:
+                process.terminate()  # mpiexec passes this on to its ranks.
+                process.wait()
+        self._folder.cleanup()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self.close()
+
+    def _start(self) -> None:
+        folder = Path(self._folder.name)
+        (folder / "skiff.conf").touch()
+        environment = {
+            **os.environ,
+            "SKIFF_CONFIG": str(folder / "skiff.conf"),
+            "SKIFF_KEY_FILE": str(folder / "key"),
+            "OPENBLAS_NUM_THREADS": "1",  # Its threads spin for a while after NumPy loads.
+            **self.contender.environment,
+        }
+        address = str(folder / "driver")
+        with socket.create_server(address, family=socket.AF_UNIX) as door:
+            with self._log.open("ab") as log:
+                self._processes = [
+                    subprocess.Popen(
+                        command, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+                    )
+                    for command in self.contender.commands(address)
+                ]
+            for _ in range(self.contender.processes):
+                side = Connection(self._first_ready([door], "start-up").accept()[0].detach())
+                is_initiator = side.recv()
+                self._sides.insert(0 if is_initiator else 1, side)
+
+    def _first_ready(self, sources: Sequence[Any], step: str) -> Any:
+        deadline = time.monotonic() + PATIENCE
+        while not (ready := wait(sources, timeout=1)):
+            if any(process.poll() is not None for process in self._processes):
+                raise self._error(f"ended during {step}")
+            if time.monotonic() > deadline:
+                raise self._error(f"spent more than {PATIENCE:.0f} s in {step}")
+        return ready[0]
+
+    def _error(self, what: str) -> ContenderError:
+        output = self._log.read_text(errors="replace")
+        return ContenderError(f"{self.contender.name} {what}. Its output:\n{output}")

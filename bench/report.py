@@ -1,0 +1,94 @@
+"""The tables that end a run."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from fnmatch import fnmatch
+
+from rich import box
+from rich.table import Table
+
+from measure import MIB, Match, size_label
+from roster import ROSTER
+from rows import COST_ROWS, SPEED_ROWS, CostRow, SpeedRow
+
+
+def _figure(match: Match, seconds: float) -> str:
+    if match.size >= MIB:
+        return f"{match.size / seconds / 1e9:.2f} GB/s"
+    return f"{seconds * 1e6:.2f} us" if seconds >= 1e-6 else f"{seconds * 1e9:.0f} ns"
+
+
+def _verdict(met: bool) -> str:
+    return "[green]met" if met else "[bold red]missed"
+
+
+def _table(title: str) -> Table:
+    return Table(title=title, box=box.SIMPLE_HEAD, title_justify="left", caption_justify="left")
+
+
+class Report:
+    def __init__(self) -> None:
+        self.medians: dict[Match, dict[str, float]] = defaultdict(dict)
+        # For each cost and transport, the figure in each case.
+        self.costs: dict[tuple[str, str], dict[str, float]] = defaultdict(dict)
+
+    def tables(self) -> Iterator[Table]:
+        sweeps = (self._sweep(transport) for transport in ROSTER)
+        return (table for table in (*sweeps, self._targets()) if table.row_count)
+
+    def _sweep(self, transport: str) -> Table:
+        table = _table(f"{transport}: median of the rounds")
+        matches = sorted(
+            (match for match in self.medians if match.transport == transport),
+            key=lambda match: (match.after_idle, match.work, match.size),
+        )
+        names = [contender.name for contender in ROSTER[transport]]
+        table.add_column("Work")
+        for name in names:
+            table.add_column(name, justify="right")
+        for match in matches:
+            medians = self.medians[match]
+            table.add_row(
+                f"{match.work} {size_label(match.size)}{' after idle' if match.after_idle else ''}",
+                *(_figure(match, medians[name]) if name in medians else "-" for name in names),
+            )
+        return table
+
+    def _targets(self) -> Table:
+        table = _table("Targets")
+        table.add_column("Work")
+        for heading in ("Skiff", "Reference", "Which", "Time ratio", "Target", "Result"):
+            table.add_column(heading, justify="right")
+        for cells in (*map(self._speed_cells, SPEED_ROWS), *map(self._cost_cells, COST_ROWS)):
+            if cells:
+                table.add_row(*cells)
+        table.caption = "Time ratio: Skiff's time over the reference's, so lower is better."
+        if absent := len(SPEED_ROWS) + len(COST_ROWS) - table.row_count:
+            table.caption += f" {absent} rows were not selected, or failed."
+        return table
+
+    def _speed_cells(self, row: SpeedRow) -> tuple[str, ...]:
+        medians = self.medians.get(row.match, {})
+        if row.ours not in medians:
+            return ()
+        ours = row.title, _figure(row.match, medians[row.ours])
+        target = f"{row.target} (<= {row.most_time:.2f})"
+        references = [
+            entry.name
+            for entry in row.match.entries()
+            if any(fnmatch(entry.name, pattern) for pattern in row.references)
+        ]
+        if not all(name in medians for name in references):
+            return *ours, "-", "not all run", "-", target, "-"
+        best = min(references, key=medians.__getitem__)
+        ratio = medians[row.ours] / medians[best]
+        reference = _figure(row.match, medians[best])
+        return *ours, reference, best, f"{ratio:.2f}", target, _verdict(ratio <= row.most_time)
+
+    def _cost_cells(self, row: CostRow) -> tuple[str, ...]:
+        cases = self.costs.get((row.cost, row.transport))
+        if not cases:
+            return ()
+        case = max(cases, key=cases.__getitem__)
+        figure, target = f"{cases[case]:.2f}{row.unit}", f"under {row.limit}{row.unit}"
+        return row.title, figure, "-", case, "-", target, _verdict(cases[case] < row.limit)

@@ -1,0 +1,49 @@
+"""Latency and bandwidth. A test is one contender's part in a match, such as tcp-write-8B."""
+
+from collections.abc import Callable, Iterable
+
+import pytest
+
+from measure import KIB, MIB, Entry, Match
+from replay import REPLAYED
+from roster import COPIES, ROSTER
+
+pytestmark = REPLAYED
+
+
+def each_entry(
+    works: Iterable[str], sizes: Iterable[int], after_idle: bool = False
+) -> pytest.MarkDecorator:
+    entries = [
+        entry
+        for transport in ROSTER
+        for work in works
+        for size in sizes
+        for entry in Match(transport, work, size, after_idle).entries()
+    ]
+    return pytest.mark.parametrize("entry", entries, ids=str)
+
+
+@each_entry(COPIES, (8, 512, 4 * KIB, 64 * KIB))
+def test_latency(entry: Entry, measure: Callable[[Entry], None]) -> None:
+    measure(entry)
+
+
+@each_entry(("pingpong",), (8,))
+def test_round_trip(entry: Entry, measure: Callable[[Entry], None]) -> None:
+    measure(entry)
+
+
+@each_entry(COPIES, (8,), after_idle=True)
+def test_latency_after_idleness(entry: Entry, measure: Callable[[Entry], None]) -> None:
+    measure(entry)
+
+
+@each_entry(COPIES, (MIB, 8 * MIB, 64 * MIB))
+def test_bandwidth(entry: Entry, measure: Callable[[Entry], None]) -> None:
+    measure(entry)
+
+
+@each_entry(("sum",), (16 * MIB,))
+def test_fused_bandwidth(entry: Entry, measure: Callable[[Entry], None]) -> None:
+    measure(entry)
