@@ -1,16 +1,16 @@
 # Translates Cython sources and appends the C files to the list named by `out`.
 function(skiff_cythonize out source module)
-  string(REGEX REPLACE "\\.pyx$" ".c" generated "${CMAKE_BINARY_DIR}/${source}")
-  get_filename_component(folder "${generated}" DIRECTORY)
+  string(REGEX REPLACE "\\.pyx$" ".c" c_file "${CMAKE_BINARY_DIR}/${source}")
+  get_filename_component(folder "${c_file}" DIRECTORY)
   file(MAKE_DIRECTORY "${folder}")
   add_custom_command(
-    OUTPUT "${generated}"
+    OUTPUT "${c_file}"
     COMMAND Python::Interpreter -m cython -3 -M --warning-errors ${ARGN} -I "${CMAKE_SOURCE_DIR}"
-            --module-name ${module} "${CMAKE_SOURCE_DIR}/${source}" -o "${generated}"
+            --module-name ${module} "${CMAKE_SOURCE_DIR}/${source}" -o "${c_file}"
     DEPENDS "${source}"
-    DEPFILE "${generated}.dep"
+    DEPFILE "${c_file}.dep"
     VERBATIM)
-  set(${out} ${${out}} "${generated}" PARENT_SCOPE)
+  set(${out} ${${out}} "${c_file}" PARENT_SCOPE)
 endfunction()
 
 function(skiff_compile_options target)
@@ -41,6 +41,8 @@ function(skiff_bare_library target kind exports)
   target_include_directories(${target} SYSTEM PRIVATE ${Python_INCLUDE_DIRS})
   target_compile_options(${target} PRIVATE -ffunction-sections -fdata-sections
                          -fno-semantic-interposition -fno-strict-aliasing -fwrapv -ffp-contract=off)
+  # Functions in a table share a signature, and Cython cannot mark a parameter as unused.
+  target_compile_options(${target} PRIVATE -Wno-unused-parameter)
   # nodelete: background threads and fork handlers outlive a dlclose.
   target_link_options(${target} PRIVATE LINKER:--gc-sections LINKER:-z,defs LINKER:-z,nodelete
                       "LINKER:--version-script=${CMAKE_SOURCE_DIR}/${exports}")

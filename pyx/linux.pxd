@@ -29,7 +29,7 @@ cdef extern from "<pthread.h>" nogil:
 
 cdef extern from "<signal.h>" nogil:
     enum:
-        SIG_BLOCK, SIG_SETMASK
+        SIG_BLOCK, SIG_SETMASK, SIGPIPE
     int sigtimedwait(const sigset_t* signals, void* info, const timespec* timeout)
 
 cdef extern from "<sched.h>" nogil:

@@ -1,0 +1,90 @@
+"""skiff.h's calls that make a connection."""
+from libc.errno cimport EINTR, ENOMEM, ETIMEDOUT
+from libc.stdio cimport snprintf
+
+from pyx.api cimport skiff_close, skiff_endpoint, skiff_options
+from pyx.engine.address cimport address_resolve
+from pyx.engine.connection cimport DIALLING, Connection
+from pyx.engine.control cimport connection_close, connection_new, control_lock, control_unlock
+from pyx.engine.endpoint cimport (
+    endpoint_drop, endpoint_enter, endpoint_error, endpoint_hold, endpoint_new, endpoint_unlock,
+)
+from pyx.engine.errors cimport fail, last_error
+from pyx.engine.handshake cimport handshake_dial
+from pyx.engine.model cimport REASON_TEXT, Endpoint, Terms
+from pyx.engine.progress cimport wait_until
+from pyx.engine.system cimport deadline_after
+from pyx.engine.terms cimport terms_free, terms_read
+from pyx.linux cimport addrinfo, freeaddrinfo
+
+
+cdef int dial(const char* address, addrinfo* addresses, Terms* terms,
+              Endpoint** out) noexcept nogil:
+    """Takes over the addresses. A failure to reach them is reported through the endpoint."""
+    cdef Connection* connection
+    cdef int result = connection_new(DIALLING, terms, &connection)
+    if result < 0:
+        freeaddrinfo(addresses)
+        return result
+    connection.handshake.addresses = connection.handshake.next_address = addresses
+    cdef Endpoint* ep = endpoint_new(connection.handshake.terms.settings)
+    if ep == NULL:
+        connection_close(connection, 0)
+        return -ENOMEM
+    ep.connection, connection.endpoint = connection, endpoint_hold(ep)
+    snprintf(ep.peer_address, sizeof(ep.peer_address), "%s", address)
+    result = handshake_dial(connection, 0)
+    if result < 0:
+        connection_close(connection, -result)
+    out[0] = ep
+    return 0
+
+
+cdef public int skiff_connect_start(const char* address, const skiff_options* given,
+                                    skiff_endpoint** out) noexcept nogil:
+    cdef skiff_options options
+    cdef Terms terms
+    cdef addrinfo* addresses
+    cdef int result = terms_read(given, &options, &terms) or address_resolve(address, &addresses)
+    if result == 0:
+        control_lock()
+        result = dial(address, addresses, &terms, <Endpoint**>out)
+        control_unlock()
+    terms_free(&terms)
+    return result
+
+
+cdef bint is_decided(Endpoint* ep, void* unused) noexcept nogil:
+    return ep.connected or ep.error
+
+
+cdef public int skiff_connect_wait(skiff_endpoint* endpoint, double timeout) noexcept nogil:
+    cdef Endpoint* ep = <Endpoint*>endpoint
+    cdef int result = endpoint_enter(ep)
+    if result < 0:
+        return result
+    endpoint_hold(ep)
+    result = wait_until(ep, is_decided, NULL, deadline_after(timeout))
+    if result == -ETIMEDOUT or result == -EINTR:
+        fail(-result, "cannot connect to %s: %s", ep.peer_address, last_error())
+    elif not ep.connected:
+        result = endpoint_error(ep)
+    endpoint_unlock(ep)
+    endpoint_drop(ep)
+    return result
+
+
+cdef public int skiff_connect(const char* address, const skiff_options* options, double timeout,
+                              skiff_endpoint** out) noexcept nogil:
+    cdef skiff_endpoint* endpoint = NULL
+    cdef char reason[REASON_TEXT]
+    cdef int result = skiff_connect_start(address, options, &endpoint)
+    if result < 0:
+        return result
+    result = skiff_connect_wait(endpoint, timeout)
+    if result == 0:
+        out[0] = endpoint
+        return 0
+    snprintf(reason, sizeof(reason), "%s", last_error())
+    skiff_close(endpoint)
+    return fail(-result, "%s", reason)

@@ -1,0 +1,57 @@
+# The control thread's view of a socket. Everything here needs the control lock.
+from libc.stdint cimport uint64_t
+
+from pyx.engine.model cimport ADDRESS_TEXT, Endpoint, Greeting, Listener, Terms
+from pyx.engine.tls cimport Tls
+from pyx.engine.wire cimport MAX_REFUSALS, TRANSPORT_NAME, Parley
+from pyx.linux cimport addrinfo, sockaddr_storage, socklen_t
+from transports.contract cimport SKIFF_TOKEN_LENGTH, skiff_transport
+
+cdef enum Phase:
+    LISTENING
+    DIALLING
+    SNIFFING  # accepted; the first byte tells TLS from a token
+    JOINING
+    SECURING
+    PARLEYING
+    AWAITING_VERDICT
+    OPEN
+    DRAINING  # we have hung up, and wait for the peer to let go of our memory
+    CLOSED
+
+# What a connection needs only until it is open.
+cdef struct Handshake:
+    Terms terms  # unused on the listening side, which goes by its parent's
+    addrinfo* addresses
+    addrinfo* next_address
+    sockaddr_storage peer
+    socklen_t peer_length
+    char peer_address[ADDRESS_TEXT]
+    Tls* tls
+    Parley inbox
+    size_t received
+    size_t next_transport
+    char transport_name[TRANSPORT_NAME]
+    const skiff_transport* transport
+    void* link
+    bint linking
+    int link_descriptor
+    bint token_live
+    unsigned char token[SKIFF_TOKEN_LENGTH]
+    Greeting greeting
+    uint64_t credit
+    char refused[MAX_REFUSALS]
+
+cdef struct Connection:
+    Connection* next
+    Phase phase
+    int socket
+    Handshake* handshake
+    Connection* parent  # the listening socket, until the handshake ends
+    Listener* listener
+    Endpoint* endpoint
+    bint paused
+    bint peer_left
+    double peer_timeout
+    double silence
+    bint probing

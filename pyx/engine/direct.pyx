@@ -1,0 +1,103 @@
+"""Transfers that need nothing from the peer: loads and stores, or the transport's put and get."""
+from libc.errno cimport ECONNRESET, EFAULT, EPERM
+from libc.string cimport memcpy
+from posix.uio cimport iovec
+
+from pyx.api cimport (
+    SKIFF_COPY, SKIFF_PATH_FRAMES, SKIFF_PATH_MAPPED, SKIFF_PATH_NATIVE, SKIFF_READ, SKIFF_SIGNAL,
+    SKIFF_WRITE,
+)
+from pyx.atomic cimport atomic_set, memory_fence
+from pyx.engine.copier cimport copy_shared
+from pyx.engine.errors cimport fail
+from pyx.engine.model cimport INLINE_BUDGET, Endpoint, Remote, Span
+from pyx.engine.remote cimport remote_refuse_native
+from pyx.engine.span cimport span_copy, span_is_fine, span_pieces
+
+cdef enum:
+    MAX_PIECES = 256
+    FEW_BLOCKS = 16
+    DIRECT_STEP = 8 << 20
+
+
+cdef bint suits_native(const Span* span) noexcept nogil:
+    return not span_is_fine(span) or span.length <= FEW_BLOCKS * span.pattern.block
+
+
+cdef void direct_choose_path(Op* op) noexcept nogil:
+    cdef const Remote* window = op.target
+    cdef bint plain = op.kind == SKIFF_READ or (op.kind == SKIFF_WRITE and op.op == SKIFF_COPY)
+    cdef uint64_t start = op.offset - window.extent.offset
+    if window.mapped != NULL and (plain or op.kind == SKIFF_SIGNAL):
+        op.path = SKIFF_PATH_MAPPED
+        op.remote.base = window.mapped + start
+    elif (window.native and not window.native_refused and plain
+          and suits_native(&op.local) and suits_native(&op.remote)):
+        op.path = SKIFF_PATH_NATIVE
+        op.remote.base = <char*>start
+
+
+cdef void store_signal(void* place, uint64_t value) noexcept nogil:
+    if <size_t>place % 8 == 0:
+        atomic_set(<uint64_t*>place, value)
+    else:
+        memory_fence()
+        memcpy(place, &value, 8)
+        memory_fence()
+
+
+cdef int copy_mapped(void* context, uint64_t position, uint64_t length) noexcept nogil:
+    cdef Op* op = <Op*>context
+    if op.kind == SKIFF_WRITE:
+        span_copy(&op.remote, &op.local, position, length)
+    else:
+        span_copy(&op.local, &op.remote, position, length)
+    memory_fence()
+    return 0
+
+
+cdef int copy_native(void* context, uint64_t position, uint64_t length) noexcept nogil:
+    cdef Op* op = <Op*>context
+    cdef Endpoint* ep = op.endpoint
+    cdef iovec local[MAX_PIECES]
+    cdef iovec remote[MAX_PIECES]
+    cdef uint64_t end = position + length
+    cdef int local_count, remote_count
+    cdef ssize_t moved
+    while position < end:
+        length = end - position
+        local_count = span_pieces(&op.local, position, &length, local, MAX_PIECES)
+        remote_count = span_pieces(&op.remote, position, &length, remote, MAX_PIECES)
+        moved = (ep.transport.put if op.kind == SKIFF_WRITE else ep.transport.get)(
+            ep.link, op.target.native, local, local_count, remote, remote_count)
+        if moved < 0:
+            return moved
+        position += moved
+    return 0
+
+
+cdef int64_t direct_step(Op* op, uint64_t budget) noexcept nogil:
+    """Moves the op's next bytes. If the transport refuses, the op changes to the frames' path."""
+    if op.kind == SKIFF_SIGNAL:
+        store_signal(op.remote.base, op.operand.u64)
+        op.moved = 8
+        return 8
+    cdef uint64_t length = min(op.remote.length - op.moved,
+                               budget if budget <= INLINE_BUDGET else <uint64_t>DIRECT_STEP)
+    cdef const Span* destination = &op.remote if op.kind == SKIFF_WRITE else &op.local
+    copy = copy_mapped if op.path == SKIFF_PATH_MAPPED else copy_native
+    # Blocks may coincide, and then the last one must win: only one thread writes those.
+    cdef int result = (copy_shared(copy, op, op.moved, length)
+                       if length > INLINE_BUDGET and destination.pattern == NULL
+                       else copy(op, op.moved, length))
+    if result == 0:
+        op.moved += length
+        return length
+    op.moved = 0
+    if result == -EPERM:
+        remote_refuse_native(op.target)
+    elif result != -EFAULT:
+        return fail(ECONNRESET, "its memory is gone")
+    # After EFAULT the memory may still be good: the kernel cannot pin every kind of page.
+    op.path = SKIFF_PATH_FRAMES
+    return 1

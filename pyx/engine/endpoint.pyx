@@ -1,0 +1,260 @@
+"""An endpoint's life: made, linked, ended by an error or a shutdown, retired, freed."""
+from libc.errno cimport EBADF, EHOSTDOWN, EINVAL, ENOTCONN, EPROTO, ETIMEDOUT
+from libc.stdio cimport snprintf
+from libc.stdlib cimport calloc, free
+from libc.string cimport memset
+
+from pyx.api cimport (
+    SKIFF_AUTO_OFFSETS, SKIFF_CAN_POLL, SKIFF_CAN_RECV, SKIFF_CAN_SEND, SKIFF_CONNECTED,
+    SKIFF_ENDED, SKIFF_FENCE, SKIFF_FOREVER, skiff_counters, skiff_endpoint, skiff_endpoint_info,
+    skiff_run, skiff_transfer,
+)
+from pyx.atomic cimport atomic_add, atomic_get, atomic_publish, atomic_set, cpu_relax
+from pyx.engine.bell cimport bell_ring
+from pyx.engine.buffer cimport buffer_free
+from pyx.engine.control cimport control_hang_up
+from pyx.engine.errors cimport fail, fail_memory, last_error, struct_export
+from pyx.engine.fork cimport check_generation, current_generation, descriptor_drop
+from pyx.engine.listener cimport listener_detach, listener_drop
+from pyx.engine.mailbox cimport mailbox_can_recv, mailbox_can_send, mailbox_empty, mailbox_open
+from pyx.engine.model cimport REASON_TEXT, queue_pop
+from pyx.engine.op cimport op_release, queue_finish
+from pyx.engine.progress cimport settle
+from pyx.engine.remote cimport remotes_clear
+from pyx.engine.serve cimport drop_answers
+from pyx.engine.settings cimport setting_number
+from pyx.engine.system cimport futex_wait, futex_wake, live, now
+from pyx.engine.window cimport windows_clear
+from pyx.engine.worker cimport worker_adopt, worker_assign, worker_forget, worker_kick
+from pyx.linux cimport pthread_mutex_lock, pthread_mutex_trylock, pthread_mutex_unlock
+from transports.contract cimport SKIFF_LINK_INSTANT
+
+cdef enum:
+    LOCK_SPINS = 200
+
+
+cdef Endpoint* endpoint_new(const skiff_settings* settings) noexcept nogil:
+    """Called with the control lock. The caller gets one reference, and the worker another."""
+    cdef Endpoint* ep = <Endpoint*>calloc(1, sizeof(Endpoint))
+    if ep == NULL:
+        fail_memory()
+        return NULL
+    if worker_assign(ep, <int>setting_number(settings, "progress_threads")) < 0:
+        free(ep)
+        return NULL
+    ep.references = 2
+    ep.generation = current_generation()
+    ep.descriptor = ep.link_descriptor = -1
+    ep.next_offset = SKIFF_AUTO_OFFSETS
+    ep.spin_time = setting_number(settings, "spin_time")
+    ep.queue_depth = <int>setting_number(settings, "queue_depth")
+    ep.mailbox.capacity = <uint64_t>setting_number(settings, "message_buffer")
+    atomic_add(&live().endpoints, 1)
+    return ep
+
+
+cdef int endpoint_link(Endpoint* ep, const skiff_transport* transport, void* link,
+                       uint64_t credit) noexcept nogil:
+    """Takes over the link, whether or not it succeeds."""
+    endpoint_lock(ep)
+    if ep.error:
+        transport.close(link)
+    else:
+        ep.transport, ep.link = transport, link
+        ep.instant = transport.traits & SKIFF_LINK_INSTANT
+        mailbox_open(ep, credit)
+        if worker_adopt(ep) < 0:
+            endpoint_fail(ep, ENOTCONN)
+        else:
+            ep.connected = ep.changed = True
+            settle(ep)
+    cdef int result = endpoint_error(ep)
+    endpoint_unlock(ep)
+    return result
+
+
+cdef Endpoint* endpoint_hold(Endpoint* ep) noexcept nogil:
+    atomic_add(&ep.references, 1)
+    return ep
+
+
+cdef void endpoint_drop(Endpoint* ep) noexcept nogil:
+    if atomic_add(&ep.references, -1) > 0:
+        return
+    while ep.completions.head != NULL:
+        op_release(queue_pop(&ep.completions))
+    mailbox_empty(ep)
+    descriptor_drop(ep.descriptor)
+    if ep.listener != NULL:
+        listener_drop(ep.listener)
+    free(ep)
+    atomic_add(&live().endpoints, -1)
+
+
+cdef void endpoint_lock(Endpoint* ep) noexcept nogil:
+    if pthread_mutex_trylock(&ep.lock) == 0:
+        return
+    # Threads that poll stand back while there are contenders, so the lock comes soon.
+    atomic_add(&ep.contenders, 1)
+    for _ in range(LOCK_SPINS):
+        cpu_relax()
+        if pthread_mutex_trylock(&ep.lock) == 0:
+            break
+    else:
+        pthread_mutex_lock(&ep.lock)
+    atomic_add(&ep.contenders, -1)
+
+
+cdef bint endpoint_try_lock(Endpoint* ep) noexcept nogil:
+    return atomic_get(&ep.contenders) == 0 and pthread_mutex_trylock(&ep.lock) == 0
+
+
+cdef void endpoint_unlock(Endpoint* ep) noexcept nogil:
+    if ep.changed:
+        ep.changed = False
+        atomic_publish(&ep.bell.state, endpoint_state(ep))
+        bell_ring(&ep.bell)
+    pthread_mutex_unlock(&ep.lock)
+
+
+cdef int endpoint_enter(Endpoint* ep) noexcept nogil:
+    """Checks a caller's handle, and locks it."""
+    if ep == NULL:
+        return fail(EINVAL, "the endpoint is NULL")
+    if check_generation(ep.generation) < 0:
+        return -EBADF
+    endpoint_lock(ep)
+    return 0
+
+
+cdef unsigned endpoint_state(const Endpoint* ep) noexcept nogil:
+    return ((SKIFF_CONNECTED if ep.connected else 0)
+            | (SKIFF_CAN_RECV if mailbox_can_recv(ep) else 0)
+            | (SKIFF_CAN_SEND if not ep.error and mailbox_can_send(ep) else 0)
+            | (SKIFF_CAN_POLL if ep.completions.head != NULL else 0)
+            | (SKIFF_ENDED if ep.error else 0))
+
+
+cdef int endpoint_error(const Endpoint* ep) noexcept nogil:
+    if ep.error:
+        return fail(ep.error, "%s", ep.reason)
+    return 0 if ep.connected else fail(ENOTCONN, "the endpoint is still connecting")
+
+
+cdef int protocol_error(const char* what) noexcept nogil:
+    return fail(EPROTO, "the peer broke the protocol with %s", what)
+
+
+cdef void endpoint_fail(Endpoint* ep, int code) noexcept nogil:
+    """Ends the endpoint, for the reason in this thread's last error. No buffer is touched again."""
+    if ep.error:
+        return
+    ep.error = code
+    snprintf(ep.reason, sizeof(ep.reason), "%s", last_error())
+    queue_finish(&ep.in_flight, -code)
+    queue_finish(&ep.queue, -code)
+    queue_finish(&ep.peer_fences, -code)
+    queue_finish(&ep.mailbox.sends, -code)
+    queue_finish(&ep.mailbox.receives, -code)
+    drop_answers(ep)
+    ep.changed = True
+    atomic_set(&ep.expecting, False)
+    worker_kick(ep)
+
+
+cdef void endpoint_retire(Endpoint* ep) noexcept nogil:
+    """The worker frees what an ended endpoint holds. It comes back once the peer has hung up too,
+    if until then the peer could still reach our windows."""
+    endpoint_lock(ep)
+    cdef bint first_call = not ep.retired
+    ep.retired = True
+    if ep.link != NULL:
+        remotes_clear(ep)
+        worker_forget(ep)
+        ep.transport.close(ep.link)
+        ep.link = NULL
+        buffer_free(&ep.outflow.buffer)
+        buffer_free(&ep.inflow.buffer)
+        free(ep.arrival.extra)
+    endpoint_unlock(ep)
+    cdef bint peer_let_go = control_hang_up(ep)
+    if first_call and ep.listener != NULL:
+        listener_detach(ep.listener, ep)
+    if peer_let_go and not ep.released:
+        endpoint_lock(ep)
+        windows_clear(&ep.windows)
+        endpoint_unlock(ep)
+        atomic_set(&ep.released, True)
+        futex_wake(&ep.released)
+        endpoint_drop(ep)
+
+
+cdef void endpoint_disconnect(Endpoint* ep) noexcept nogil:
+    endpoint_lock(ep)
+    fail(EBADF, "the endpoint is closed")
+    endpoint_fail(ep, EBADF)
+    ep.error = EBADF
+    snprintf(ep.reason, sizeof(ep.reason), "%s", last_error())
+    mailbox_empty(ep)
+    ep.changed = True
+    endpoint_unlock(ep)
+
+
+cdef void endpoint_await_release(Endpoint* ep, double deadline) noexcept nogil:
+    while (not atomic_get(&ep.released) and atomic_get(&ep.hangup) != EHOSTDOWN
+           and futex_wait(&ep.released, False, deadline) != -ETIMEDOUT):
+        pass
+
+
+cdef public int skiff_shutdown(skiff_endpoint* endpoint, double timeout) noexcept nogil:
+    cdef Endpoint* ep = <Endpoint*>endpoint
+    cdef skiff_transfer fence
+    if ep == NULL or ep.generation != current_generation():
+        return 0
+    memset(&fence, 0, sizeof(fence))
+    fence.size, fence.kind = sizeof(fence), SKIFF_FENCE
+    cdef int result = skiff_run(endpoint, &fence, timeout)
+    cdef char reason[REASON_TEXT]
+    snprintf(reason, sizeof(reason), "%s", last_error())
+    endpoint_lock(ep)
+    if result != -ETIMEDOUT and (ep.error or not ep.connected):
+        # A peer that has gone is no failure in itself.
+        result, ep.silent_error = -ep.silent_error, 0
+    endpoint_unlock(ep)
+    endpoint_disconnect(ep)
+    endpoint_await_release(ep, now() + CLOSE_GRACE)
+    return fail(-result, "a transfer did not finish: %s", reason) if result < 0 else 0
+
+
+cdef public int skiff_close(skiff_endpoint* endpoint) noexcept nogil:
+    cdef Endpoint* ep = <Endpoint*>endpoint
+    cdef int result = skiff_shutdown(endpoint, SKIFF_FOREVER)
+    if ep != NULL and ep.generation == current_generation():
+        endpoint_drop(ep)
+    return result
+
+
+cdef public int skiff_describe(skiff_endpoint* endpoint, skiff_endpoint_info* out) noexcept nogil:
+    cdef Endpoint* ep = <Endpoint*>endpoint
+    cdef skiff_endpoint_info info
+    cdef int result = endpoint_enter(ep)
+    if result < 0:
+        return result
+    if ep.connected:
+        info = skiff_endpoint_info(sizeof(info), &ep.transport_name[0], &ep.peer_address[0],
+                                   &ep.refused[0], &ep.greeting.data[0], ep.greeting.length)
+        result = struct_export(out, &info, sizeof(info))
+    else:
+        result = endpoint_error(ep)
+    endpoint_unlock(ep)
+    return result
+
+
+cdef public int skiff_stats(skiff_endpoint* endpoint, skiff_counters* out) noexcept nogil:
+    cdef Endpoint* ep = <Endpoint*>endpoint
+    cdef int result = endpoint_enter(ep)
+    if result == 0:
+        ep.counters.link_bytes_sent = ep.outflow.flushed
+        result = struct_export(out, &ep.counters, sizeof(ep.counters))
+        endpoint_unlock(ep)
+    return result

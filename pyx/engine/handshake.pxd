@@ -1,0 +1,6 @@
+from pyx.engine.connection cimport Connection
+
+cdef extern int handshake_dial(Connection* connection, int last_error) noexcept nogil
+cdef extern void handshake_advance(Connection* connection) noexcept nogil
+cdef extern void handshake_conclude(Connection* connection) noexcept nogil
+cdef extern void handshake_free(Connection* connection) noexcept nogil

@@ -1,0 +1,164 @@
+"""Takes a socket as far as TLS, or hands it to the link whose token it shows."""
+from libc.errno cimport (
+    EAGAIN, ECONNREFUSED, ECONNRESET, EHOSTUNREACH, EMFILE, ENFILE, ENOMEM, EPROTO, errno,
+)
+from libc.stdlib cimport free
+from libc.string cimport memcpy, strerror
+
+from pyx.api cimport skiff_settings_get
+from pyx.engine.connection cimport (
+    DIALLING, JOINING, OPEN, PARLEYING, SECURING, SNIFFING, Handshake,
+)
+from pyx.engine.address cimport socket_dial
+from pyx.engine.control cimport (
+    connection_close, connection_unwatch, connection_watch, first_connection,
+)
+from pyx.engine.errors cimport fail
+from pyx.engine.fork cimport descriptor_drop
+from pyx.engine.negotiate cimport (
+    drop_link, hand_over_link, negotiate, propose_next, terms_of,
+)
+from pyx.engine.terms cimport terms_free
+from pyx.engine.tls cimport secrets_match, tls_free, tls_handshake, tls_new
+from pyx.linux cimport (
+    EKEYREJECTED, EPOLLIN, EPOLLOUT, MSG_PEEK, SO_ERROR, SOL_SOCKET, freeaddrinfo, getsockopt, recv,
+    socklen_t,
+)
+from transports.contract cimport SKIFF_TOKEN_LENGTH
+
+cdef enum:
+    TLS_HANDSHAKE_RECORD = 0x16
+
+
+cdef int handshake_dial(Connection* connection, int error) noexcept nogil:
+    """Tries the host's next address. `error` is why the last one failed."""
+    cdef Handshake* handshake = connection.handshake
+    cdef int socket
+    while handshake.next_address != NULL:
+        address, handshake.next_address = handshake.next_address, handshake.next_address.ai_next
+        socket = socket_dial(address)
+        if socket >= 0:
+            connection.socket = socket
+            handshake.peer_length = address.ai_addrlen
+            memcpy(&handshake.peer, address.ai_addr, address.ai_addrlen)
+            return connection_watch(connection, socket, EPOLLOUT)
+        error = -socket
+    if error == ECONNREFUSED or error == ECONNRESET:
+        return fail(ECONNREFUSED, "nothing is listening there")
+    return fail(error if error in (EMFILE, ENFILE, ENOMEM) else EHOSTUNREACH, "%s", strerror(error))
+
+
+cdef int start_tls(Connection* connection) noexcept nogil:
+    connection.handshake.tls = tls_new(connection.socket, terms_of(connection).key,
+                                       connection.parent != NULL)
+    connection.phase = SECURING
+    return 0 if connection.handshake.tls != NULL else -ENOMEM
+
+
+cdef int finish_dialling(Connection* connection) noexcept nogil:
+    cdef int error = 0
+    cdef socklen_t length = sizeof(error)
+    getsockopt(connection.socket, SOL_SOCKET, SO_ERROR, &error, &length)
+    connection_unwatch(connection.socket)
+    if error == 0:
+        return connection_watch(connection, connection.socket, EPOLLIN) or start_tls(connection)
+    descriptor_drop(connection.socket)
+    connection.socket = -1
+    return handshake_dial(connection, error) or -EAGAIN
+
+
+cdef int receive(Connection* connection, void* data, size_t length, int flags) noexcept nogil:
+    cdef ssize_t count = recv(connection.socket, data, length, flags)
+    if count > 0:
+        return count
+    return -EAGAIN if count < 0 and errno == EAGAIN else -ECONNRESET
+
+
+cdef int sniff(Connection* connection) noexcept nogil:
+    cdef char first
+    cdef int result = receive(connection, &first, 1, MSG_PEEK)
+    if result < 0:
+        return result
+    if first == TLS_HANDSHAKE_RECORD:
+        return start_tls(connection)
+    connection.phase = JOINING
+    return 0 if first == ord("S") else -EPROTO
+
+
+cdef int join(Connection* connection) noexcept nogil:
+    cdef Handshake* joiner = connection.handshake
+    cdef int count = receive(connection, joiner.token + joiner.received,
+                             SKIFF_TOKEN_LENGTH - joiner.received, 0)
+    if count < 0:
+        return count
+    joiner.received += count
+    if joiner.received < SKIFF_TOKEN_LENGTH:
+        return -EAGAIN
+    cdef Connection* owner = first_connection()
+    while owner != NULL and not (
+            owner.parent == connection.parent and owner.handshake.token_live
+            and secrets_match(owner.handshake.token, joiner.token, SKIFF_TOKEN_LENGTH)):
+        owner = owner.next
+    if owner == NULL:
+        return -EKEYREJECTED
+    owner.handshake.token_live = False
+    connection_unwatch(connection.socket)
+    owner.handshake.transport.adopt(owner.handshake.link, connection.socket)
+    connection.socket = -1
+    connection_close(connection, 0)
+    handshake_advance(owner)
+    return -EAGAIN
+
+
+cdef int secure(Connection* connection) noexcept nogil:
+    cdef const char* key_file
+    cdef int result = tls_handshake(connection.handshake.tls)
+    if result == -EKEYREJECTED:
+        key_file = skiff_settings_get(terms_of(connection).settings, "key_file")
+        return fail(EKEYREJECTED, "its key is not the one in %s; copy the listener's key file "
+                    "(its key_file setting, by default ~/.config/skiff/key) to %s here",
+                    key_file, key_file)
+    if result < 0:
+        return result
+    connection.phase = PARLEYING
+    return propose_next(connection) if connection.parent == NULL else 0
+
+
+cdef void handshake_advance(Connection* connection) noexcept nogil:
+    cdef int result = 0
+    while result == 0 and connection.phase <= PARLEYING:
+        if connection.phase == DIALLING:
+            result = finish_dialling(connection)
+        elif connection.phase == SNIFFING:
+            result = sniff(connection)
+        elif connection.phase == JOINING:
+            result = join(connection)
+        elif connection.phase == SECURING:
+            result = secure(connection)
+        else:
+            result = negotiate(connection)
+    if result < 0 and result != -EAGAIN:
+        # A listener that closes mid-way has refused us, as it would have a moment earlier.
+        connection_close(connection, ECONNREFUSED if result == -ECONNRESET else -result)
+
+
+cdef void handshake_conclude(Connection* connection) noexcept nogil:
+    hand_over_link(connection)
+    handshake_free(connection)
+    connection.parent = NULL
+    connection.phase = OPEN
+    connection.probing, connection.silence = False, 0
+
+
+cdef void handshake_free(Connection* connection) noexcept nogil:
+    cdef Handshake* handshake = connection.handshake
+    if handshake == NULL:
+        return
+    drop_link(handshake)
+    if handshake.tls != NULL:
+        tls_free(handshake.tls)
+    if handshake.addresses != NULL:
+        freeaddrinfo(handshake.addresses)
+    terms_free(&handshake.terms)
+    free(handshake)
+    connection.handshake = NULL

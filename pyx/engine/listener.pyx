@@ -1,0 +1,253 @@
+"""A listener's endpoints and its accept queue.
+
+The list holds a reference to each endpoint. Accepting takes another, for the caller.
+"""
+from libc.errno cimport EBADF, EINTR, EINVAL, ENOMEM, ETIMEDOUT
+from libc.stdlib cimport calloc, free
+
+from pyx.api cimport (
+    SKIFF_CAN_RECV, SKIFF_DEFER_ACCEPT, SKIFF_ENDED, SKIFF_LISTENER_OFFSETS, SKIFF_USE_SOCKET,
+    skiff_endpoint, skiff_listener, skiff_options,
+)
+from pyx.atomic cimport atomic_add, atomic_get_pointer, atomic_set
+from pyx.engine.address cimport address_of_socket, socket_adopt, socket_listen
+from pyx.engine.bell cimport bell_prepare, bell_ring, bell_sleep
+from pyx.engine.catalog cimport catalog_clear
+from pyx.engine.control cimport (
+    control_accept, control_listen, control_lock, control_stop_listening, control_unlock,
+)
+from pyx.engine.endpoint cimport (
+    CLOSE_GRACE, endpoint_await_release, endpoint_disconnect, endpoint_drop, endpoint_fail,
+    endpoint_hold, endpoint_lock, endpoint_unlock,
+)
+from pyx.engine.errors cimport fail, fail_memory
+from pyx.engine.fork cimport check_generation, current_generation
+from pyx.engine.model cimport Terms, Window
+from pyx.engine.progress cimport catch_up
+from pyx.engine.system cimport deadline_after, live, now
+from pyx.engine.terms cimport terms_free, terms_read
+from pyx.engine.window cimport (
+    window_await_release, window_grant, window_unreference, window_withdraw,
+)
+from pyx.linux cimport pthread_mutex_lock, pthread_mutex_unlock
+
+
+cdef Listener* listener_hold(Listener* listener) noexcept nogil:
+    atomic_add(&listener.references, 1)
+    return listener
+
+
+cdef void listener_drop(Listener* listener) noexcept nogil:
+    if atomic_add(&listener.references, -1) == 0:
+        catalog_clear(&listener.windows)
+        free(listener)
+        atomic_add(&live().listeners, -1)
+
+
+cdef int listener_check(const Listener* listener) noexcept nogil:
+    if listener == NULL:
+        return fail(EINVAL, "the listener is NULL")
+    return check_generation(listener.generation)
+
+
+cdef void announce_state(Listener* listener) noexcept nogil:
+    atomic_set(&listener.bell.state, (SKIFF_CAN_RECV if listener.waiting else 0)
+               | (SKIFF_ENDED if listener.closed else 0))
+    bell_ring(&listener.bell)
+
+
+cdef bint listener_has_room(Listener* listener) noexcept nogil:
+    pthread_mutex_lock(&listener.lock)
+    cdef bint room = not listener.deferred or listener.waiting < listener.backlog
+    pthread_mutex_unlock(&listener.lock)
+    return room
+
+
+cdef void listener_attach(Listener* listener, Endpoint* ep) noexcept nogil:
+    """Takes over the caller's reference."""
+    cdef size_t at
+    pthread_mutex_lock(&listener.lock)
+    ep.previous = listener.last
+    (&listener.last.next if listener.last != NULL else &listener.first)[0] = ep
+    listener.last = ep
+    if listener.first_waiting == NULL:
+        listener.first_waiting = ep
+    listener.waiting += 1
+    endpoint_lock(ep)
+    for at in range(listener.windows.count):
+        if not ep.error and window_grant(ep, <Window*>listener.windows.by_offset[at]) < 0:
+            endpoint_fail(ep, ENOMEM)
+    endpoint_unlock(ep)
+    announce_state(listener)
+    pthread_mutex_unlock(&listener.lock)
+
+
+cdef void unlist(Listener* listener, Endpoint* ep) noexcept nogil:
+    if listener.first_waiting == ep:
+        listener.first_waiting = ep.next
+    if atomic_get_pointer(&listener.last_notifier) == ep:
+        listener.last_notifier = NULL
+    (&ep.previous.next if ep.previous != NULL else &listener.first)[0] = ep.next
+    (&ep.next.previous if ep.next != NULL else &listener.last)[0] = ep.previous
+    endpoint_drop(ep)
+
+
+cdef void listener_detach(Listener* listener, Endpoint* ep) noexcept nogil:
+    """The endpoint has ended. It stays in the queue if accepting it would tell someone anything."""
+    pthread_mutex_lock(&listener.lock)
+    ep.detached = True
+    if ep.accepted:
+        unlist(listener, ep)
+    elif listener.deferred or not (ep.mailbox.head != NULL or listener.acceptors):
+        listener.waiting -= 1
+        unlist(listener, ep)
+        announce_state(listener)
+    pthread_mutex_unlock(&listener.lock)
+
+
+cdef void listener_catch_up(Listener* listener) noexcept nogil:
+    """Takes in the notifications that did not wake us, and asks to be woken by the next."""
+    pthread_mutex_lock(&listener.lock)
+    cdef Endpoint* ep = listener.first
+    while ep != NULL:
+        if ep.instant:
+            endpoint_lock(ep)
+            catch_up(ep)
+            endpoint_unlock(ep)
+        ep = ep.next
+    pthread_mutex_unlock(&listener.lock)
+
+
+cdef Endpoint* take_waiting(Listener* listener) noexcept nogil:
+    cdef Endpoint* ep = endpoint_hold(listener.first_waiting)
+    listener.first_waiting = ep.next
+    listener.waiting -= 1
+    ep.accepted = True
+    if ep.detached:
+        unlist(listener, ep)
+    announce_state(listener)
+    return ep
+
+
+cdef public int skiff_accept(skiff_listener* handle, double timeout,
+                             skiff_endpoint** out) noexcept nogil:
+    cdef Listener* listener = <Listener*>handle
+    cdef double deadline = deadline_after(timeout)
+    cdef int rings
+    cdef int result = listener_check(listener)
+    if result < 0:
+        return result
+    listener_hold(listener)
+    pthread_mutex_lock(&listener.lock)
+    listener.acceptors += 1
+    while result == 0 and not (listener.closed or listener.waiting):
+        rings = bell_prepare(&listener.bell)
+        pthread_mutex_unlock(&listener.lock)
+        result = bell_sleep(&listener.bell, rings, deadline) or (0 if deadline else -ETIMEDOUT)
+        pthread_mutex_lock(&listener.lock)
+    listener.acceptors -= 1
+    if listener.closed:
+        result = fail(EBADF, "the listener is closed")
+    elif listener.waiting:
+        out[0], result = <skiff_endpoint*>take_waiting(listener), 0
+    else:
+        fail(-result, "interrupted by a signal" if result == -EINTR else "timed out")
+    pthread_mutex_unlock(&listener.lock)
+    if result == 0 and listener.deferred:
+        control_accept(<Endpoint*>out[0])
+    listener_drop(listener)
+    return result
+
+
+cdef int open_listener(Listener* listener, const char* address, const skiff_options* options,
+                       Terms* terms) noexcept nogil:
+    listener.generation = current_generation()
+    listener.deferred = options.flags & SKIFF_DEFER_ACCEPT
+    listener.backlog = options.backlog
+    listener.next_offset = SKIFF_LISTENER_OFFSETS
+    cdef int socket = (socket_adopt(options.socket) if options.flags & SKIFF_USE_SOCKET
+                       else socket_listen(address))
+    if socket < 0:
+        return socket
+    address_of_socket(socket, listener.address)
+    control_lock()
+    cdef int result = control_listen(listener, socket, terms)
+    control_unlock()
+    return result
+
+
+cdef public int skiff_listen(const char* address, const skiff_options* given,
+                             skiff_listener** out) noexcept nogil:
+    cdef skiff_options options
+    cdef Terms terms
+    cdef int result = terms_read(given, &options, &terms)
+    if result < 0:
+        return result
+    cdef Listener* listener = <Listener*>calloc(1, sizeof(Listener))
+    if listener == NULL:
+        result = fail_memory()
+    else:
+        atomic_add(&live().listeners, 1)
+        result = open_listener(listener_hold(listener), address, &options, &terms)
+        if result < 0:
+            listener_drop(listener)
+        else:
+            out[0] = <skiff_listener*>listener
+    terms_free(&terms)
+    return result
+
+
+cdef public const char* skiff_listener_address(const skiff_listener* listener) noexcept nogil:
+    return (<const Listener*>listener).address
+
+
+cdef Endpoint* turn_away_waiting(Listener* listener) noexcept nogil:
+    """Disconnects the endpoints that nobody accepted, and returns them, held and chained."""
+    cdef Endpoint* chain = NULL
+    cdef Endpoint* ep
+    while listener.waiting:
+        ep = take_waiting(listener)
+        endpoint_disconnect(ep)
+        ep.next_closing, chain = chain, ep
+    return chain
+
+
+cdef Window* withdraw_windows(Listener* listener) noexcept nogil:
+    cdef Window* chain = NULL
+    cdef Window* window
+    while listener.windows.count > 0:
+        window = <Window*>listener.windows.by_offset[listener.windows.count - 1]
+        atomic_add(&window.references, 1)
+        window_withdraw(window)
+        window.next_closing, chain = chain, window
+    return chain
+
+
+cdef public void skiff_listener_shutdown(skiff_listener* handle) noexcept nogil:
+    cdef Listener* listener = <Listener*>handle
+    if listener == NULL or listener.generation != current_generation():
+        return
+    control_stop_listening(listener)
+    # Tell every peer before waiting for any, so that a frozen one delays no other.
+    pthread_mutex_lock(&listener.lock)
+    listener.closed = True
+    cdef Endpoint* endpoints = turn_away_waiting(listener)
+    cdef Window* windows = withdraw_windows(listener)
+    announce_state(listener)
+    pthread_mutex_unlock(&listener.lock)
+    cdef double deadline = now() + CLOSE_GRACE
+    while endpoints != NULL:
+        ep, endpoints = endpoints, endpoints.next_closing
+        endpoint_await_release(ep, deadline)
+        endpoint_drop(ep)
+    while windows != NULL:
+        window, windows = windows, windows.next_closing
+        window_await_release(window, deadline)
+        window_unreference(window)
+
+
+cdef public void skiff_listener_close(skiff_listener* handle) noexcept nogil:
+    cdef Listener* listener = <Listener*>handle
+    skiff_listener_shutdown(handle)
+    if listener != NULL and listener.generation == current_generation():
+        listener_drop(listener)

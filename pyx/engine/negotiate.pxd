@@ -1,0 +1,8 @@
+from pyx.engine.connection cimport Connection, Handshake
+from pyx.engine.model cimport Terms
+
+cdef extern Terms* terms_of(Connection* connection) noexcept nogil
+cdef extern int propose_next(Connection* connection) noexcept nogil
+cdef extern int negotiate(Connection* connection) noexcept nogil
+cdef extern void drop_link(Handshake* handshake) noexcept nogil
+cdef extern void hand_over_link(Connection* connection) noexcept nogil

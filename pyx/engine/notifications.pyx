@@ -1,0 +1,95 @@
+"""Waits for a window's notifications."""
+from libc.errno cimport EINTR, ESTALE, ETIMEDOUT
+from libc.stdint cimport int64_t
+
+from pyx.api cimport skiff_window
+from pyx.atomic cimport atomic_add, atomic_get, atomic_get_pointer, atomic_replace
+from pyx.engine.bell cimport bell_prepare, bell_sleep
+from pyx.engine.endpoint cimport (
+    endpoint_drop, endpoint_error, endpoint_hold, endpoint_lock, endpoint_unlock,
+)
+from pyx.engine.errors cimport fail
+from pyx.engine.listener cimport listener_catch_up
+from pyx.engine.model cimport Endpoint, Listener, Window
+from pyx.engine.progress cimport drive, settle, wait_until
+from pyx.engine.system cimport deadline_after, now
+from pyx.engine.window cimport window_check, window_unreference
+from pyx.linux cimport pthread_mutex_lock, pthread_mutex_unlock
+
+cdef struct Claim:
+    Window* window
+    bint taken
+
+
+cdef bint is_over(Claim* claim) noexcept nogil:
+    cdef int64_t count
+    while not claim.taken:
+        count = atomic_get(&claim.window.notifications)
+        if count == 0:
+            return atomic_get(&claim.window.withdrawn)
+        claim.taken = atomic_replace(&claim.window.notifications, count, count - 1)
+    return True
+
+
+cdef bint is_over_or_ended(Endpoint* ep, void* claim) noexcept nogil:
+    return is_over(<Claim*>claim) or ep.error
+
+
+cdef int wait_on_endpoint(Endpoint* ep, Claim* claim, double deadline) noexcept nogil:
+    endpoint_lock(ep)
+    cdef int result = wait_until(ep, is_over_or_ended, claim, deadline)
+    if result == 0 and not is_over(claim):
+        result = endpoint_error(ep)
+    endpoint_unlock(ep)
+    return result
+
+
+cdef void drive_likeliest(Listener* listener, Claim* claim, double deadline) noexcept nogil:
+    """Polls the peer that notified last. Workers look after the others."""
+    pthread_mutex_lock(&listener.lock)
+    cdef Endpoint* ep = <Endpoint*>atomic_get_pointer(&listener.last_notifier)
+    if ep == NULL:
+        ep = listener.last
+    if ep != NULL:
+        endpoint_hold(ep)
+    pthread_mutex_unlock(&listener.lock)
+    if ep != NULL:
+        endpoint_lock(ep)
+        drive(ep, is_over_or_ended, claim, deadline)
+        settle(ep)
+        endpoint_unlock(ep)
+        endpoint_drop(ep)
+
+
+cdef int wait_on_listener(Listener* listener, Claim* claim, double deadline) noexcept nogil:
+    cdef int result = 0
+    cdef int rings
+    drive_likeliest(listener, claim, deadline)
+    if is_over(claim):
+        return 0
+    atomic_add(&listener.window_waiters, 1)
+    listener_catch_up(listener)
+    while result == 0 and not is_over(claim):
+        if now() >= deadline:
+            result = -ETIMEDOUT
+        else:
+            rings = bell_prepare(&listener.bell)
+            result = bell_sleep(&listener.bell, rings, 0 if is_over(claim) else deadline)
+    atomic_add(&listener.window_waiters, -1)
+    if is_over(claim):
+        return 0
+    return fail(-result, "interrupted by a signal" if result == -EINTR else "timed out")
+
+
+cdef public int skiff_window_wait(skiff_window* handle, double timeout) noexcept nogil:
+    cdef Window* window = <Window*>handle
+    cdef Claim claim = Claim(window, False)
+    cdef int result = window_check(window)
+    if result == 0 and not atomic_get(&window.withdrawn) and not is_over(&claim):
+        atomic_add(&window.references, 1)
+        if window.listener != NULL:
+            result = wait_on_listener(window.listener, &claim, deadline_after(timeout))
+        else:
+            result = wait_on_endpoint(window.endpoint, &claim, deadline_after(timeout))
+        window_unreference(window)
+    return result or (0 if claim.taken else fail(ESTALE, "the window is closed"))

@@ -1,0 +1,94 @@
+"""The life of an op. A queue holds one reference, and whoever is told of its end another."""
+from libc.errno cimport ENOMEM
+from libc.stdlib cimport calloc, free, malloc
+
+from pyx.atomic cimport atomic_add, atomic_publish
+from pyx.engine.endpoint cimport endpoint_fail
+from pyx.engine.errors cimport fail_memory
+from pyx.engine.model cimport (
+    OP_LAST_FRAGMENT, REPORT_NOTHING, REPORT_TO_FENCE, REPORT_TO_POLL, queue_pop, queue_push,
+)
+from pyx.engine.remote cimport remote_free
+from pyx.engine.system cimport live
+from pyx.engine.window cimport window_drop
+from pyx.engine.wire cimport FRAME_RELEASE
+
+
+cdef Op* op_clone(const Op* draft) noexcept nogil:
+    cdef Op* op = <Op*>malloc(sizeof(Op))
+    if op != NULL:
+        op[0] = draft[0]
+        op.references = 1
+        atomic_add(&live().requests, 1)
+    return op
+
+
+cdef Op* op_enqueue(Endpoint* ep, unsigned kind) noexcept nogil:
+    """Queues a frame of the engine's own. Without memory for it the endpoint cannot go on."""
+    cdef Op* op = <Op*>calloc(1, sizeof(Op))
+    if op == NULL:
+        fail_memory()
+        endpoint_fail(ep, ENOMEM)
+        return NULL
+    op.endpoint = ep
+    op.kind = kind
+    op.references = 1
+    atomic_add(&live().requests, 1)
+    queue_push(&ep.queue, op)
+    return op
+
+
+cdef void op_discard(Op* op) noexcept nogil:
+    if op.local.pattern != NULL or op.remote.pattern != NULL:
+        free(op.local.pattern)
+        free(op.remote.pattern)
+
+
+cdef void op_release(Op* op) noexcept nogil:
+    if atomic_add(&op.references, -1) == 0:
+        op_discard(op)
+        free(op.copy)
+        free(op)
+        atomic_add(&live().requests, -1)
+
+
+cdef void op_report(Op* op, int result) noexcept nogil:
+    cdef Endpoint* ep = op.endpoint
+    if op.done or op.report == REPORT_NOTHING:
+        return
+    op.result = result
+    atomic_publish(&op.done, True)
+    ep.changed = True
+    if op.report == REPORT_TO_POLL:
+        op.references += 1
+        queue_push(&ep.completions, op)
+        return
+    ep.posted -= 1
+    if op.report == REPORT_TO_FENCE and ep.silent_error == 0:
+        ep.silent_error = -result
+
+
+cdef void op_finish(Op* op, int result) noexcept nogil:
+    """Ends an op that has just left its queue."""
+    if op.parent != NULL:
+        if op.flags & OP_LAST_FRAGMENT:
+            op_report(op.parent, result)
+        op_release(op.parent)
+    if op.window != NULL:
+        window_drop(op.window)
+    if op.kind == FRAME_RELEASE:
+        remote_free(op.endpoint, op.target)
+    op_report(op, result)
+    op_release(op)
+
+
+cdef void queue_finish(Queue* queue, int result) noexcept nogil:
+    while queue.head != NULL:
+        op_finish(queue_pop(queue), result)
+
+
+cdef Op* queue_front(Queue* queue) noexcept nogil:
+    """The first op that has not been cancelled."""
+    while queue.head != NULL and queue.head.done:
+        op_finish(queue_pop(queue), 0)
+    return queue.head

@@ -1,0 +1,104 @@
+"""Puts frames on the link: small ones coalesced, large payloads straight from their memory."""
+from libc.stdint cimport uint64_t
+from libc.string cimport memcpy
+from posix.uio cimport iovec
+
+from pyx.engine.buffer cimport buffer_reserve
+from pyx.engine.errors cimport fail_memory
+from pyx.engine.model cimport PIECE, Buffer, Outflow
+from pyx.engine.span cimport span_gather, span_is_fine, span_pieces
+from transports.contract cimport SKIFF_SEND_PASSIVE, SKIFF_SEND_STABLE
+
+cdef enum:
+    COALESCED_PAYLOAD = 1024
+    ABSORBED_PAYLOAD = 4 << 20
+    MAX_PIECES = 256
+
+
+cdef bint pack(Outflow* outflow, uint64_t length) noexcept nogil:
+    """Moves the payload's next bytes into the buffer."""
+    cdef Buffer* buffer = &outflow.buffer
+    if not buffer_reserve(buffer, length):
+        return False
+    span_gather(&outflow.payload, outflow.position, buffer.data + buffer.end, length)
+    buffer.end += length
+    outflow.position += length
+    return True
+
+
+cdef int outflow_frame(Endpoint* ep, const Frame* frame, const void* extra, const Span* payload,
+                       unsigned flags) noexcept nogil:
+    """The payload's memory and pattern are in use until `flushed` reaches `accepted`."""
+    cdef Outflow* outflow = &ep.outflow
+    cdef Buffer* buffer = &outflow.buffer
+    if not buffer_reserve(buffer, sizeof(Frame) + frame.extra + COALESCED_PAYLOAD):
+        return fail_memory()
+    memcpy(buffer.data + buffer.end, frame, sizeof(Frame))
+    if frame.extra:
+        memcpy(buffer.data + buffer.end + sizeof(Frame), extra, frame.extra)
+    buffer.end += sizeof(Frame) + frame.extra
+    outflow.accepted += sizeof(Frame) + frame.extra
+    outflow.urgent |= not flags & SKIFF_SEND_PASSIVE
+    ep.counters.frames_sent += 1
+    if payload != NULL:
+        outflow.payload = payload[0]
+        outflow.position = 0
+        outflow.payload_flags = flags & SKIFF_SEND_STABLE if payload.pattern == NULL else 0
+        outflow.accepted += payload.length
+        if payload.length <= COALESCED_PAYLOAD:
+            pack(outflow, payload.length)
+    return 0
+
+
+cdef ssize_t send_some(Endpoint* ep, uint64_t limit) noexcept nogil:
+    cdef Outflow* outflow = &ep.outflow
+    cdef Buffer* buffer = &outflow.buffer
+    cdef iovec pieces[MAX_PIECES]
+    cdef int count = 0
+    cdef unsigned flags = 0 if outflow.urgent else SKIFF_SEND_PASSIVE
+    cdef uint64_t length = min(outflow.payload.length - outflow.position, limit)
+    if length > 0 and span_is_fine(&outflow.payload):
+        if buffered(buffer) < RESTING_BUFFER and not pack(outflow, min(length, <uint64_t>PIECE)):
+            return fail_memory()
+        length = 0
+    if buffered(buffer) > 0:
+        pieces[0].iov_base = buffer.data + buffer.start
+        pieces[0].iov_len = buffered(buffer)
+        count = 1
+    if length > 0:
+        count += span_pieces(&outflow.payload, outflow.position, &length, pieces + count,
+                             MAX_PIECES - count)
+        flags |= outflow.payload_flags
+    cdef ssize_t sent = ep.transport.send(ep.link, pieces, count, flags)
+    if sent <= 0:
+        return sent
+    cdef size_t from_buffer = min(<size_t>sent, buffered(buffer))
+    buffer.start += from_buffer
+    outflow.position += sent - from_buffer
+    outflow.flushed += sent
+    return sent
+
+
+cdef int64_t outflow_flush(Endpoint* ep, int64_t budget) noexcept nogil:
+    """Returns the bytes sent: all of them, about `budget`, or as many as the link took."""
+    cdef int64_t total = 0
+    cdef ssize_t sent
+    while not outflow_is_empty(ep):
+        if total >= budget:
+            ep.more = True
+            return total
+        sent = send_some(ep, budget)
+        if sent < 0:
+            return sent
+        if sent == 0:
+            ep.outflow.blocked = True
+            return total
+        total += sent
+    ep.outflow.urgent = False
+    return total
+
+
+cdef bint outflow_absorb(Endpoint* ep) noexcept nogil:
+    """Copies the rest of the payload, if it is modest, so that its owner can have it back."""
+    cdef uint64_t left = ep.outflow.payload.length - ep.outflow.position
+    return left <= ABSORBED_PAYLOAD and pack(&ep.outflow, left)

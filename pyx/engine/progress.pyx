@@ -1,0 +1,223 @@
+"""Moves an endpoint forward, and passes that duty between waiting callers and its worker.
+
+At any time a caller polls the link, or the worker does, or the link is armed to wake the worker.
+"""
+from libc.errno cimport ECONNRESET, EHOSTDOWN, EINTR, ETIMEDOUT
+
+from pyx.atomic cimport atomic_get, atomic_get_pointer, atomic_publish, atomic_set
+from pyx.engine.bell cimport bell_prepare, bell_sleep
+from pyx.engine.control cimport control_expect
+from pyx.engine.endpoint cimport endpoint_fail, endpoint_lock, endpoint_try_lock, endpoint_unlock
+from pyx.engine.errors cimport fail, last_error
+from pyx.engine.issue cimport complete_ops, issue_ops
+from pyx.engine.mailbox cimport send_credit
+from pyx.engine.model cimport INLINE_BUDGET, PUMP_BUDGET
+from pyx.engine.outflow cimport outflow_flush
+from pyx.engine.receive cimport receive_frames
+from pyx.engine.serve cimport send_answers
+from pyx.engine.system cimport Spinner, now, spinner_pause, spinner_reset
+from pyx.engine.worker cimport worker_kick, worker_poll_for
+from pyx.linux cimport pollfd
+from transports.contract cimport SKIFF_WAKE_INPUT, SKIFF_WAKE_PASSIVE, SKIFF_WAKE_ROOM
+
+# How long the peer's last frames may take to follow the end of the handshake's socket.
+cdef const double DRAIN_TIME = 0.25
+
+
+cdef bint break_off(Endpoint* ep, int64_t result) noexcept nogil:
+    if result == -ECONNRESET:
+        while not ep.error and receive_frames(ep, PUMP_BUDGET) > 0:
+            pass
+        fail(ECONNRESET, "the peer at %s has closed the connection or died", ep.peer_address)
+    else:
+        fail(-result, "the connection to %s failed: %s", ep.peer_address, last_error())
+    endpoint_fail(ep, -result)
+    return True
+
+
+cdef int64_t transmit_once(Endpoint* ep, int64_t budget) noexcept nogil:
+    cdef int64_t answers = send_answers(ep)
+    if answers < 0:
+        return answers
+    cdef int64_t credits = send_credit(ep)
+    if credits < 0:
+        return credits
+    cdef int64_t issued = issue_ops(ep, budget)
+    if issued < 0:
+        return issued
+    cdef int64_t sent = outflow_flush(ep, budget)
+    if sent < 0:
+        return sent
+    cdef const void* oldest = ep.in_flight.head
+    complete_ops(ep)
+    return answers + credits + issued + sent + (oldest != ep.in_flight.head)
+
+
+cdef bint transmit(Endpoint* ep, int64_t budget) noexcept nogil:
+    cdef int64_t work = 0
+    cdef int64_t step = 1
+    ep.outflow.blocked = False
+    while step > 0 and not (ep.outflow.blocked or ep.error):
+        if work >= budget:
+            ep.more = True
+            break
+        step = transmit_once(ep, budget)
+        if step < 0:
+            return break_off(ep, step)
+        work += step
+    return work > 0
+
+
+cdef bint drain(Endpoint* ep) noexcept nogil:
+    if ep.hangup == EHOSTDOWN:
+        fail(EHOSTDOWN, "the peer at %s has not answered within peer_timeout: it is frozen or cut "
+             "off", ep.peer_address)
+        endpoint_fail(ep, EHOSTDOWN)
+        return True
+    if ep.drain_until == 0:
+        ep.drain_until = now() + DRAIN_TIME
+    if ep.instant or receive_frames(ep, PUMP_BUDGET) < 0 or now() > ep.drain_until:
+        break_off(ep, -ECONNRESET)
+    ep.more = True
+    return True
+
+
+cdef bint pump(Endpoint* ep, int64_t budget) noexcept nogil:
+    """Does a bounded amount of work each way, and says whether there was any."""
+    ep.more = False
+    if ep.error or ep.link == NULL:
+        return False
+    if atomic_get(&ep.hangup):
+        return drain(ep)
+    cdef int64_t received = receive_frames(ep, budget)
+    if received < 0:
+        return break_off(ep, received)
+    return transmit(ep, budget) | (received > 0)
+
+
+cdef void catch_up(Endpoint* ep) noexcept nogil:
+    """Takes in what has arrived, for a caller that is about to look without waiting."""
+    pump(ep, PUMP_BUDGET)
+    settle(ep)
+
+
+cdef bint arm(Endpoint* ep, unsigned wake) noexcept nogil:
+    cdef pollfd wait
+    if wake == ep.armed:
+        return False
+    ep.armed = wake
+    cdef bint already = ep.transport.arm(ep.link, wake, &wait) != 0
+    worker_poll_for(ep, wait.events)
+    return already
+
+
+cdef void disarm(Endpoint* ep) noexcept nogil:
+    if ep.link != NULL:
+        arm(ep, 0)
+
+
+cdef bint is_observed(const Endpoint* ep) noexcept nogil:
+    """Whether a message or a notification must be taken in now, or can wait to be asked for."""
+    return (atomic_get(&ep.bell.sleepers) or ep.bell.watchers != NULL
+            or ep.mailbox.receives.head != NULL
+            or (ep.listener != NULL and (atomic_get(&ep.listener.window_waiters)
+                                         or atomic_get_pointer(&ep.listener.bell.watchers))))
+
+
+cdef void note_expectation(Endpoint* ep) noexcept nogil:
+    cdef bint expecting = (
+        ep.in_flight.head != NULL or ep.queue.head != NULL or ep.peer_fences.head != NULL
+        or ep.mailbox.sends.head != NULL or ep.mailbox.receives.head != NULL
+        or ep.waiting_watchers or atomic_get(&ep.bell.sleepers))
+    if expecting != ep.expecting:
+        atomic_set(&ep.expecting, expecting)
+        if expecting:
+            control_expect()
+
+
+cdef bint rearm(Endpoint* ep) noexcept nogil:
+    """Arms the link. False means that there is work, and nothing will announce it."""
+    note_expectation(ep)
+    return not ep.more and not arm(
+        ep, SKIFF_WAKE_INPUT | (SKIFF_WAKE_PASSIVE if is_observed(ep) else 0)
+        | (SKIFF_WAKE_ROOM if ep.outflow.blocked else 0))
+
+
+cdef void settle(Endpoint* ep) noexcept nogil:
+    """A caller is leaving: makes sure that someone else looks after the endpoint."""
+    if ep.error or ep.drivers:
+        return
+    if ep.link == NULL or atomic_get(&ep.listed):
+        note_expectation(ep)
+        return
+    if rearm(ep):
+        return
+    if not ep.more:
+        # A frame has just come. Taking it costs less than waking the worker.
+        disarm(ep)
+        pump(ep, INLINE_BUDGET)
+        if ep.error or rearm(ep):
+            return
+    worker_kick(ep)
+
+
+cdef bint drive(Endpoint* ep, Condition ready, void* subject, double deadline) noexcept nogil:
+    """Polls until the condition holds, the deadline comes, or the link stays idle. The caller
+    settles afterwards."""
+    cdef Spinner spinner
+    cdef double time = now()
+    cdef bint worked
+    cdef bint satisfied
+    if time >= deadline or ep.drivers or ep.link == NULL:
+        pump(ep, PUMP_BUDGET)
+        return ready(ep, subject)
+    atomic_publish(&ep.drivers, 1)
+    disarm(ep)
+    spinner_reset(&spinner, ep.spin_time, time)
+    while True:
+        worked = pump(ep, PUMP_BUDGET)
+        satisfied = ready(ep, subject)
+        if satisfied:
+            break
+        time = now()
+        if time >= deadline:
+            break
+        if worked:
+            spinner_reset(&spinner, ep.spin_time, time)
+        endpoint_unlock(ep)
+        worked = worked or spinner_pause(&spinner, time)
+        while worked and not endpoint_try_lock(ep):
+            worked = spinner_pause(&spinner, now())
+        if not worked:
+            endpoint_lock(ep)
+            satisfied = ready(ep, subject)
+            break
+    atomic_publish(&ep.drivers, 0)
+    return satisfied
+
+
+cdef int sleep_once(Endpoint* ep, Condition ready, void* subject, double deadline) noexcept nogil:
+    cdef int rings = bell_prepare(&ep.bell)
+    settle(ep)
+    if ready(ep, subject):
+        return bell_sleep(&ep.bell, rings, 0)
+    endpoint_unlock(ep)
+    cdef int result = bell_sleep(&ep.bell, rings, deadline)
+    endpoint_lock(ep)
+    return result
+
+
+cdef int wait_until(Endpoint* ep, Condition ready, void* subject, double deadline) noexcept nogil:
+    """The condition must come to hold when the endpoint ends, and may be asked again once true."""
+    cdef int result = 0
+    cdef bint satisfied = ready(ep, subject) or drive(ep, ready, subject, deadline)
+    while not satisfied and result == 0:
+        result = sleep_once(ep, ready, subject, deadline) if now() < deadline else -ETIMEDOUT
+        satisfied = ready(ep, subject)
+    settle(ep)
+    if satisfied or ready(ep, subject):
+        return 0
+    # A program that polls in a loop is waiting too, though never at the moment of a probe.
+    atomic_set(&ep.waited, True)
+    control_expect()
+    return fail(-result, "interrupted by a signal" if result == -EINTR else "timed out")

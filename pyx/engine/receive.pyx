@@ -1,0 +1,144 @@
+"""Splits the incoming stream into frames, and hands each to the part that it concerns."""
+from libc.stdint cimport uint64_t
+from libc.stdlib cimport free, malloc
+from libc.string cimport memcpy
+
+from pyx.api cimport SKIFF_FENCE, SKIFF_MAX_DIMS, SKIFF_MAX_STARTS, SKIFF_WRITE
+from pyx.engine.endpoint cimport protocol_error
+from pyx.engine.errors cimport fail_memory
+from pyx.engine.inflow cimport inflow_into, inflow_peek, inflow_return, inflow_skip
+from pyx.engine.issue cimport answer_begin, answer_step, take_peer_fenced
+from pyx.engine.mailbox cimport fragment_begin, fragment_step, take_credit, take_retract
+from pyx.engine.model cimport AT_BODY, AT_EXTRA, AT_HEADER, Arrival, Span
+from pyx.engine.remote cimport take_announce, take_withdraw
+from pyx.engine.serve cimport serve_begin, serve_end, serve_step, take_fence_peer
+from pyx.engine.span cimport contiguous
+from pyx.engine.window cimport take_notify, take_release
+from pyx.engine.wire cimport (
+    FRAME_ANNOUNCE, FRAME_ANSWER, FRAME_CREDIT, FRAME_FENCE_PEER, FRAME_FRAGMENT, FRAME_NOTIFY,
+    FRAME_PEER_FENCED, FRAME_RELEASE, FRAME_RETRACT, FRAME_WITHDRAW, MAX_ANNOUNCEMENT, Axis, Frame,
+    Pattern,
+)
+
+
+cdef inline bint is_request(unsigned kind) noexcept nogil:
+    return SKIFF_WRITE <= kind <= SKIFF_FENCE
+
+
+cdef size_t extra_limit(unsigned kind) noexcept nogil:
+    if is_request(kind):
+        return sizeof(Pattern) + SKIFF_MAX_DIMS * sizeof(Axis) + SKIFF_MAX_STARTS * sizeof(int64_t)
+    return MAX_ANNOUNCEMENT if kind == FRAME_ANNOUNCE else 0
+
+
+cdef int take_bodiless(Endpoint* ep, unsigned kind) noexcept nogil:
+    if kind == FRAME_NOTIFY:
+        return take_notify(ep)
+    if kind == FRAME_CREDIT:
+        return take_credit(ep)
+    if kind == FRAME_RETRACT:
+        return take_retract(ep)
+    if kind == FRAME_ANNOUNCE:
+        return take_announce(ep)
+    if kind == FRAME_WITHDRAW:
+        return take_withdraw(ep)
+    if kind == FRAME_RELEASE:
+        return take_release(ep)
+    if kind == FRAME_FENCE_PEER:
+        return take_fence_peer(ep)
+    if kind == FRAME_PEER_FENCED:
+        return take_peer_fenced(ep)
+    return protocol_error("a frame of an unknown kind")
+
+
+cdef void end_frame(Arrival* arrival) noexcept nogil:
+    arrival.stage = AT_HEADER
+    if arrival.extra != NULL:
+        free(arrival.extra)
+        arrival.extra = NULL
+
+
+cdef int64_t step_body(Endpoint* ep) noexcept nogil:
+    cdef Arrival* arrival = &ep.arrival
+    cdef unsigned kind = arrival.frame.kind
+    cdef int64_t moved
+    if kind == FRAME_ANSWER:
+        moved = answer_step(ep)
+    elif kind == FRAME_FRAGMENT:
+        moved = fragment_step(ep)
+    else:
+        moved = serve_step(ep)
+    if moved < 0:
+        return moved
+    arrival.position += moved
+    if arrival.position < arrival.frame.length:
+        return moved
+    cdef int result = serve_end(ep) if is_request(kind) else 0
+    end_frame(arrival)
+    return result or moved + 1
+
+
+cdef int begin_body(Endpoint* ep) noexcept nogil:
+    cdef unsigned kind = ep.arrival.frame.kind
+    ep.arrival.position = 0
+    ep.arrival.stage = AT_BODY
+    if is_request(kind):
+        return serve_begin(ep)
+    if kind == FRAME_ANSWER:
+        return answer_begin(ep)
+    if kind == FRAME_FRAGMENT:
+        return fragment_begin(ep)
+    cdef int result = take_bodiless(ep, kind)
+    end_frame(&ep.arrival)
+    return result
+
+
+cdef int64_t step_extra(Endpoint* ep) noexcept nogil:
+    cdef Arrival* arrival = &ep.arrival
+    cdef Span extra = contiguous(arrival.extra, arrival.frame.extra)
+    cdef int64_t moved = inflow_into(ep, &extra, arrival.position, extra.length - arrival.position)
+    if moved <= 0:
+        return moved
+    arrival.position += moved
+    return moved if arrival.position < extra.length else begin_body(ep) or moved
+
+
+cdef int64_t step_header(Endpoint* ep) noexcept nogil:
+    cdef Arrival* arrival = &ep.arrival
+    cdef int64_t length = inflow_peek(ep, sizeof(Frame), sizeof(Frame))
+    if length <= 0:
+        return length
+    memcpy(&arrival.frame, ep.inflow.bytes, sizeof(Frame))
+    inflow_skip(ep, sizeof(Frame))
+    ep.counters.frames_received += 1
+    if arrival.frame.extra == 0:
+        return begin_body(ep) or length
+    if arrival.frame.extra > extra_limit(arrival.frame.kind):
+        return protocol_error("an oversized frame")
+    arrival.extra = <char*>malloc(arrival.frame.extra)
+    arrival.position = 0
+    arrival.stage = AT_EXTRA
+    return length if arrival.extra != NULL else fail_memory()
+
+
+cdef int64_t receive_frames(Endpoint* ep, int64_t budget) noexcept nogil:
+    """Takes in what has arrived, up to about `budget` bytes, and returns a measure of that work."""
+    cdef int64_t work = 0
+    cdef int64_t step = 1
+    cdef uint64_t frames_at_start = ep.counters.frames_received
+    ep.inflow.dry = False
+    while step > 0 and not ep.error:
+        if work >= budget or ep.counters.frames_received - frames_at_start > <uint64_t>budget // 512:
+            ep.more = True
+            break
+        if ep.arrival.stage == AT_HEADER:
+            step = step_header(ep)
+        elif ep.arrival.stage == AT_EXTRA:
+            step = step_extra(ep)
+        else:
+            step = step_body(ep)
+        if step < 0:
+            return step
+        work += step
+    inflow_return(ep)
+    return work

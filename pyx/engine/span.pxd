@@ -1,0 +1,42 @@
+from libc.stdint cimport int64_t, uint64_t
+from posix.uio cimport iovec
+
+from pyx.api cimport skiff_layout
+from pyx.engine.model cimport SMALL_BLOCK, Span
+from pyx.engine.wire cimport Axis, Pattern
+
+# `count` blocks of `size` bytes, `stride` apart.
+cdef struct Row:
+    char* start
+    uint64_t count
+    uint64_t size
+    int64_t stride
+
+# The bytes that a span touches, counted from its base.
+cdef struct Reach:
+    int64_t low
+    int64_t high
+
+cdef extern int span_lay_out(Span* span, const skiff_layout* layout) noexcept nogil
+cdef extern int span_measure(const Span* span, Reach* reach) noexcept nogil
+cdef extern Row span_row(const Span* span, uint64_t position, uint64_t limit) noexcept nogil
+cdef extern void span_gather(const Span* span, uint64_t position, char* packed,
+                             uint64_t length) noexcept nogil
+cdef extern void span_scatter(const Span* span, uint64_t position, const char* packed,
+                              uint64_t length) noexcept nogil
+cdef extern void span_copy(const Span* target, const Span* source, uint64_t position,
+                           uint64_t length) noexcept nogil
+cdef extern int span_pieces(const Span* span, uint64_t position, uint64_t* length, iovec* pieces,
+                            int capacity) noexcept nogil
+
+
+cdef inline Span contiguous(const void* base, uint64_t length) noexcept nogil:
+    return Span(<char*>base, length, NULL)
+
+
+cdef inline bint span_is_fine(const Span* span) noexcept nogil:
+    return span.pattern != NULL and span.pattern.block < SMALL_BLOCK
+
+
+cdef inline size_t pattern_size(const Pattern* pattern) noexcept nogil:
+    return sizeof(Pattern) + pattern.ndim * sizeof(Axis) + pattern.start_count * sizeof(int64_t)

@@ -1,0 +1,218 @@
+"""Our own windows as peers see them: granted, announced, withdrawn and released."""
+from libc.errno cimport EBADF, EINTR, EINVAL, ENOMEM, ETIMEDOUT
+from libc.stdlib cimport free
+from libc.string cimport memcpy
+
+from pyx.api cimport SKIFF_FOREVER, skiff_window
+from pyx.atomic cimport atomic_add, atomic_get, atomic_set, atomic_set_pointer, atomic_swap
+from pyx.engine.bell cimport bell_ring
+from pyx.engine.catalog cimport catalog_add, catalog_at, catalog_clear, catalog_remove
+from pyx.engine.endpoint cimport (
+    CLOSE_GRACE, endpoint_drop, endpoint_hold, endpoint_lock, endpoint_unlock, protocol_error,
+)
+from pyx.engine.errors cimport fail
+from pyx.engine.fork cimport check_generation, current_generation
+from pyx.engine.listener cimport listener_drop
+from pyx.engine.model cimport INLINE_BUDGET, Listener, Op
+from pyx.engine.op cimport op_enqueue
+from pyx.engine.outflow cimport outflow_frame
+from pyx.engine.progress cimport settle, transmit, wait_until
+from pyx.engine.system cimport deadline_after, futex_wait, futex_wake, live, now
+from pyx.engine.wire cimport FRAME_ANNOUNCE, FRAME_WITHDRAW, MAX_ANNOUNCEMENT, Frame
+from pyx.linux cimport pthread_mutex_lock, pthread_mutex_unlock
+from pyx.memory.host cimport allocation_drop
+
+
+cdef Window* window_hold(Window* window) noexcept nogil:
+    atomic_add(&window.holds, 1)
+    return window
+
+
+cdef void window_drop(Window* window) noexcept nogil:
+    if atomic_add(&window.holds, -1) > 0:
+        return
+    if window.allocation != NULL:
+        allocation_drop(window.allocation)
+    if window.release != NULL:
+        window.release(window.context)
+    atomic_add(&live().windows, -1)
+    atomic_set(&window.released, True)
+    futex_wake(&window.released)
+    window_unreference(window)
+
+
+cdef void window_unreference(Window* window) noexcept nogil:
+    if atomic_add(&window.references, -1) > 0:
+        return
+    if window.endpoint != NULL:
+        endpoint_drop(window.endpoint)
+    if window.listener != NULL:
+        listener_drop(window.listener)
+    free(window.announcement)
+    free(window)
+
+
+cdef void windows_clear(Catalog* windows) noexcept nogil:
+    cdef size_t at
+    for at in range(windows.count):
+        window_drop(<Window*>windows.by_offset[at])
+    catalog_clear(windows)
+
+
+cdef int window_grant(Endpoint* ep, Window* window) noexcept nogil:
+    cdef Op* announcement
+    if catalog_add(&ep.windows, &window.extent) < 0:
+        return -ENOMEM
+    window_hold(window)
+    announcement = op_enqueue(ep, FRAME_ANNOUNCE)
+    if announcement != NULL:
+        announcement.window = window_hold(window)
+        transmit(ep, INLINE_BUDGET)
+        settle(ep)
+    return 0
+
+
+cdef int window_announce(Endpoint* ep, const Window* window) noexcept nogil:
+    cdef char extra[MAX_ANNOUNCEMENT]
+    cdef int key_length = 0
+    memcpy(extra, window.announcement, window.announcement_size)
+    if ep.transport.expose != NULL:
+        key_length = ep.transport.expose(ep.link, &window.region, extra + window.announcement_size)
+        if key_length < 0:
+            return key_length
+        ep.exposed = True
+    cdef Frame frame = Frame(FRAME_ANNOUNCE, 0, 0, 0, window.announcement_size + key_length,
+                             window.extent.offset, window.extent.length, 0)
+    return outflow_frame(ep, &frame, extra, NULL, 0)
+
+
+cdef void window_notify(Endpoint* ep, Window* window) noexcept nogil:
+    atomic_add(&window.notifications, 1)
+    if window.listener == NULL:
+        ep.changed = True
+    else:
+        atomic_set_pointer(&window.listener.last_notifier, ep)
+        bell_ring(&window.listener.bell)
+
+
+cdef int take_notify(Endpoint* ep) noexcept nogil:
+    cdef Window* window = <Window*>catalog_at(&ep.windows, ep.arrival.frame.offset)
+    if window == NULL:
+        return protocol_error("a notification for no window")
+    window_notify(ep, window)
+    return 0
+
+
+cdef int take_release(Endpoint* ep) noexcept nogil:
+    cdef Window* window = <Window*>catalog_at(&ep.windows, ep.arrival.frame.offset)
+    if window == NULL or not atomic_get(&window.withdrawn):
+        return protocol_error("the release of a window that is open")
+    catalog_remove(&ep.windows, &window.extent)
+    window_drop(window)
+    ep.changed = True
+    return 0
+
+
+cdef bint is_let_go(Endpoint* ep, void* window) noexcept nogil:
+    cdef Window* sought = <Window*>window
+    return ep.error or catalog_at(&ep.windows, sought.extent.offset) != &sought.extent
+
+
+cdef void withdraw_from(Endpoint* ep, Window* window) noexcept nogil:
+    cdef Op* withdrawal
+    endpoint_lock(ep)
+    withdrawal = op_enqueue(ep, FRAME_WITHDRAW) if not is_let_go(ep, window) else NULL
+    if withdrawal != NULL:
+        withdrawal.offset = window.extent.offset
+        transmit(ep, INLINE_BUDGET)
+        settle(ep)
+    ep.changed = True
+    endpoint_unlock(ep)
+
+
+cdef void window_withdraw(Window* window) noexcept nogil:
+    """Tells every peer. For a listener's window, the caller has locked the listener."""
+    cdef Listener* listener = window.listener
+    cdef Endpoint* ep
+    if atomic_swap(&window.withdrawn, True):
+        return
+    if listener == NULL:
+        withdraw_from(window.endpoint, window)
+        return
+    catalog_remove(&listener.windows, &window.extent)
+    ep = listener.first
+    while ep != NULL:
+        withdraw_from(ep, window)
+        ep = ep.next
+    bell_ring(&listener.bell)
+    window_drop(window)
+
+
+cdef Endpoint* find_holder(Window* window) noexcept nogil:
+    """A live endpoint whose peer has not let go of the window, held for the caller. Looking locks
+    each one, so a piece that was being applied has been when this returns NULL."""
+    cdef Listener* listener = window.listener
+    cdef Endpoint* ep = window.endpoint
+    cdef Endpoint* holder = NULL
+    if listener != NULL:
+        pthread_mutex_lock(&listener.lock)
+        ep = listener.first
+    while ep != NULL:
+        endpoint_lock(ep)
+        if holder == NULL and not is_let_go(ep, window):
+            holder = endpoint_hold(ep)
+        endpoint_unlock(ep)
+        ep = ep.next if listener != NULL else NULL
+    if listener != NULL:
+        pthread_mutex_unlock(&listener.lock)
+    return holder
+
+
+cdef int window_await_release(Window* window, double deadline) noexcept nogil:
+    cdef int result = 0
+    cdef Endpoint* ep = find_holder(window)
+    while ep != NULL:
+        if result == -ETIMEDOUT:
+            endpoint_drop(ep)
+            break
+        endpoint_lock(ep)
+        result = wait_until(ep, is_let_go, window, deadline)
+        endpoint_unlock(ep)
+        endpoint_drop(ep)
+        if result == -ETIMEDOUT:
+            atomic_set(&window.revoked, True)
+        ep = find_holder(window)
+    # What holds it now is an ended endpoint, whose peer may be frozen for ever.
+    deadline = min(deadline, now() + CLOSE_GRACE)
+    while not atomic_get(&window.released):
+        if futex_wait(&window.released, False, deadline) not in (0, -EINTR):
+            return fail(ETIMEDOUT, "a peer has not let go of the window; it is held until then")
+    return 0
+
+
+cdef int window_check(const Window* window) noexcept nogil:
+    if window == NULL:
+        return fail(EINVAL, "the window is NULL")
+    return -EBADF if check_generation(window.generation) < 0 else 0
+
+
+cdef public int skiff_window_shutdown(skiff_window* handle, double timeout) noexcept nogil:
+    cdef Window* window = <Window*>handle
+    if window == NULL or window.generation != current_generation():
+        return 0
+    if window.listener != NULL:
+        pthread_mutex_lock(&window.listener.lock)
+    window_withdraw(window)
+    if window.listener != NULL:
+        pthread_mutex_unlock(&window.listener.lock)
+    return window_await_release(window, deadline_after(timeout))
+
+
+cdef public int skiff_window_close(skiff_window* handle) noexcept nogil:
+    cdef Window* window = <Window*>handle
+    if window == NULL or window.generation != current_generation():
+        return 0
+    cdef bint open = not (atomic_get(&window.withdrawn) or atomic_get(&window.released))
+    cdef int result = skiff_window_shutdown(handle, SKIFF_FOREVER) if open else 0
+    window_unreference(window)
+    return result

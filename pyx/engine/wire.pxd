@@ -1,0 +1,82 @@
+# The wire protocol, little-endian. docs/protocol.md describes it.
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+
+from transports.contract cimport SKIFF_MAX_OFFER, SKIFF_TOKEN_LENGTH
+
+cdef enum:
+    PROTOCOL_VERSION = 1
+    MAX_UNANSWERED = 4096
+    MAX_ANNOUNCEMENT = 4096
+    FRAGMENT_CHARGE = 64  # credit that a fragment costs beyond its bytes
+    MIN_MESSAGE_BUFFER = 8192
+    MAX_REFUSALS = 1024
+    TRANSPORT_NAME = 32
+
+cdef enum:
+    PARLEY_PROPOSE = 1
+    PARLEY_OFFER
+    PARLEY_DECLINE
+    PARLEY_LINKED
+    PARLEY_ADMIT
+
+cdef struct Parley:
+    uint32_t version
+    uint32_t kind
+    uint64_t message_buffer
+    uint64_t body_length
+    char transport[TRANSPORT_NAME]
+    unsigned char token[SKIFF_TOKEN_LENGTH]
+    char text[MAX_REFUSALS]
+    char body[SKIFF_MAX_OFFER]
+
+# Single bytes on the handshake's socket, once TLS is over.
+cdef enum:
+    CONTROL_ACCEPT = 65
+    CONTROL_REFUSE = 82
+    CONTROL_PING = 63
+    CONTROL_PONG = 33
+
+# Requests, which the target numbers and answers, have the values of skiff_kind up to SKIFF_FENCE.
+cdef enum:
+    FRAME_ANSWER = 16
+    FRAME_NOTIFY
+    FRAME_FRAGMENT
+    FRAME_RETRACT
+    FRAME_CREDIT
+    FRAME_ANNOUNCE
+    FRAME_WITHDRAW
+    FRAME_RELEASE
+    FRAME_FENCE_PEER
+    FRAME_PEER_FENCED
+
+cdef enum:
+    ANSWER_FAILED = 1
+
+cdef struct Frame:
+    uint8_t kind
+    uint8_t flags
+    uint8_t op
+    uint8_t type
+    uint32_t extra  # bytes between this header and the payload
+    uint64_t offset
+    uint64_t length
+    uint64_t value
+
+cdef struct Axis:
+    uint64_t count
+    int64_t stride
+
+# Followed by `ndim` axes and `start_count` starts.
+cdef struct Pattern:
+    uint64_t block
+    uint32_t ndim
+    uint32_t start_count
+
+# Followed by the shape, the name, the dtype and the transport's key.
+cdef struct Announcement:
+    uint32_t access
+    uint32_t itemsize
+    uint32_t ndim
+    uint32_t name_size  # the sizes count the final NUL
+    uint32_t dtype_size
+    uint32_t device  # 0 is host memory

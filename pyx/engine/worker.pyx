@@ -1,0 +1,208 @@
+"""The background threads that move endpoints forward while no caller does.
+
+A worker polls the endpoints on its list. One that stays idle is armed and leaves the list, and a
+worker with an empty list sleeps.
+"""
+from libc.math cimport INFINITY
+from libc.string cimport memset
+
+from pyx.atomic cimport atomic_get, atomic_get_pointer, atomic_set, atomic_set_pointer, atomic_swap
+from pyx.engine.buffer cimport buffer_trim
+from pyx.engine.endpoint cimport (
+    endpoint_drop, endpoint_hold, endpoint_retire, endpoint_try_lock, endpoint_unlock,
+)
+from pyx.engine.model cimport AT_HEADER, PUMP_BUDGET
+from pyx.engine.poller cimport Poller, poller_add, poller_change, poller_remove, poller_start
+from pyx.engine.progress cimport disarm, pump, rearm
+from pyx.engine.system cimport Spinner, core_count, now, spinner_pause, spinner_reset
+from pyx.linux cimport (
+    EPOLLET, epoll_event, epoll_wait, eventfd_write, pollfd, pthread_mutex_lock, pthread_mutex_t,
+    pthread_mutex_unlock,
+)
+
+cdef enum:
+    MAX_WORKERS = 64
+    MAX_AUTOMATIC_WORKERS = 8
+    CORES_PER_WORKER = 4
+    MAX_EVENTS = 64
+
+# How long the listed endpoints may keep a worker from looking at the others.
+cdef const double EPOLL_INTERVAL = 20e-6
+
+cdef struct Worker:
+    Poller poller
+    pthread_mutex_t lock
+    Endpoint* kicked
+    bint sleeping
+    Endpoint* listed
+
+cdef struct Pool:
+    int size
+    int started
+    unsigned assigned
+    Worker workers[MAX_WORKERS]
+
+cdef Pool pool
+
+
+cdef void enlist(Worker* worker, Endpoint* ep, double time) noexcept nogil:
+    ep.active_at = time
+    ep.next_listed = worker.listed
+    worker.listed = ep
+
+
+cdef void take_events(Worker* worker) noexcept nogil:
+    cdef epoll_event events[MAX_EVENTS]
+    cdef Endpoint* ep
+    cdef Endpoint* following
+    pthread_mutex_lock(&worker.lock)
+    cdef bint sleeping = worker.listed == NULL and worker.kicked == NULL
+    worker.sleeping = sleeping
+    pthread_mutex_unlock(&worker.lock)
+    cdef int count = epoll_wait(worker.poller.epoll, events, MAX_EVENTS, -1 if sleeping else 0)
+    cdef double time = now()
+    cdef int at
+    for at in range(count):
+        ep = <Endpoint*>events[at].data.ptr
+        if ep != NULL and not atomic_swap(&ep.listed, True):
+            enlist(worker, endpoint_hold(ep), time)
+    pthread_mutex_lock(&worker.lock)
+    worker.sleeping = False
+    ep = worker.kicked
+    atomic_set_pointer(&worker.kicked, NULL)
+    pthread_mutex_unlock(&worker.lock)
+    while ep != NULL:
+        following = ep.next_listed
+        enlist(worker, ep, time)
+        ep = following
+
+
+cdef enum Visit:
+    LEAVES
+    IDLES
+    WORKED
+
+
+cdef Visit tend(Endpoint* ep, double time) noexcept nogil:
+    if ep.drivers or ep.link == NULL:
+        return LEAVES
+    disarm(ep)
+    if pump(ep, PUMP_BUDGET):
+        ep.active_at = now()
+        return WORKED
+    if time - ep.active_at < ep.spin_time or not rearm(ep):
+        return IDLES
+    if ep.arrival.stage == AT_HEADER:
+        buffer_trim(&ep.inflow.buffer)
+        buffer_trim(&ep.outflow.buffer)
+    return LEAVES
+
+
+cdef Visit visit(Endpoint* ep, double time) noexcept nogil:
+    if not endpoint_try_lock(ep):
+        return IDLES
+    cdef bint ended = ep.error
+    cdef Visit outcome = LEAVES if ended else tend(ep, time)
+    if outcome == LEAVES:
+        atomic_set(&ep.listed, False)
+        # The control thread's kick does nothing while the endpoint is listed.
+        if not ended and atomic_get(&ep.hangup) and not atomic_swap(&ep.listed, True):
+            pump(ep, PUMP_BUDGET)
+            outcome = WORKED
+    endpoint_unlock(ep)
+    if ended:
+        endpoint_retire(ep)
+    return outcome
+
+
+cdef bint visit_all(Worker* worker, double time) noexcept nogil:
+    cdef Endpoint** link = &worker.listed
+    cdef Endpoint* ep
+    cdef Endpoint* following
+    cdef Visit outcome
+    cdef bint worked = False
+    while link[0] != NULL:
+        ep = link[0]
+        following = ep.next_listed  # a kick may reuse the field as soon as the endpoint leaves
+        outcome = visit(ep, time)
+        if outcome == LEAVES:
+            link[0] = following
+            endpoint_drop(ep)
+        else:
+            link = &ep.next_listed
+        worked |= outcome == WORKED
+    return worked
+
+
+cdef void* work_forever(void* argument) noexcept nogil:
+    cdef Worker* worker = <Worker*>argument
+    cdef Spinner spinner
+    cdef double time = 0
+    cdef double polled_at = 0
+    cdef bint waking
+    spinner_reset(&spinner, INFINITY, time)
+    while True:
+        waking = worker.listed == NULL
+        if waking or time - polled_at > EPOLL_INTERVAL or atomic_get_pointer(&worker.kicked):
+            take_events(worker)
+            time = polled_at = now()
+        if visit_all(worker, time) or waking:
+            time = now()
+            spinner_reset(&spinner, INFINITY, time)
+        elif worker.listed != NULL:
+            spinner_pause(&spinner, time)
+            time = now()
+    return argument
+
+
+cdef int worker_assign(Endpoint* ep, int wanted_workers) noexcept nogil:
+    """Called with the control lock."""
+    if pool.size == 0:
+        pool.size = min(wanted_workers or min(core_count() // CORES_PER_WORKER,
+                                              <int>MAX_AUTOMATIC_WORKERS), <int>MAX_WORKERS) or 1
+    cdef int index = pool.assigned % pool.size
+    cdef Worker* worker = &pool.workers[index]
+    cdef int result
+    if index == pool.started:
+        result = poller_start(&worker.poller, "skiff-progress", work_forever, worker)
+        if result < 0:
+            return result
+        pool.started += 1
+    pool.assigned += 1
+    ep.worker = worker
+    return 0
+
+
+cdef int worker_adopt(Endpoint* ep) noexcept nogil:
+    cdef pollfd wait
+    ep.transport.arm(ep.link, 0, &wait)
+    ep.link_descriptor, ep.polled_events = wait.fd, wait.events
+    return poller_add(&(<Worker*>ep.worker).poller, wait.fd, wait.events | EPOLLET, ep)
+
+
+cdef void worker_poll_for(Endpoint* ep, uint32_t events) noexcept nogil:
+    if events != ep.polled_events:
+        ep.polled_events = events
+        poller_change(&(<Worker*>ep.worker).poller, ep.link_descriptor, events | EPOLLET, ep)
+
+
+cdef void worker_forget(Endpoint* ep) noexcept nogil:
+    poller_remove(&(<Worker*>ep.worker).poller, ep.link_descriptor)
+
+
+cdef void worker_kick(Endpoint* ep) noexcept nogil:
+    cdef Worker* worker = <Worker*>ep.worker
+    if atomic_swap(&ep.listed, True):
+        return
+    pthread_mutex_lock(&worker.lock)
+    ep.next_listed = worker.kicked
+    atomic_set_pointer(&worker.kicked, endpoint_hold(ep))
+    cdef bint sleeping = worker.sleeping
+    worker.sleeping = False
+    pthread_mutex_unlock(&worker.lock)
+    if sleeping:
+        eventfd_write(worker.poller.alarm, 1)
+
+
+cdef void workers_after_fork() noexcept nogil:
+    memset(&pool, 0, sizeof(pool))

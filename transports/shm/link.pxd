@@ -1,0 +1,42 @@
+from libc.stdint cimport uint32_t, uint64_t
+from posix.types cimport pid_t
+
+from transports.contract cimport SKIFF_TOKEN_LENGTH, skiff_host
+
+cdef enum:
+    RING_SIZE = 512 << 10
+    HEADER_SIZE = 64 << 10  # a multiple of every page size
+    LINE_PAIR = 128  # processors fetch cache lines in pairs
+
+# What one side writes in the shared header. Each group has its own lines, as each is read at
+# other times.
+cdef struct Side:
+    uint64_t written
+    uint64_t closed
+    char after_written[LINE_PAIR - 16]
+    uint64_t consumed
+    char after_consumed[LINE_PAIR - 8]
+    uint32_t wake  # the peer clears it when it rings
+    char after_wake[LINE_PAIR - 4]
+    uint64_t token_address  # lets the peer test cross-memory attach
+    char after_address[LINE_PAIR - 8]
+
+cdef struct Link:
+    Side* ours
+    Side* theirs
+    char* outgoing  # each ring is mapped twice in a row, so that no run of bytes wraps
+    char* incoming
+    uint64_t written
+    uint64_t consumed
+    uint64_t seen_written
+    uint64_t seen_consumed
+    char* mapping
+    int socket
+    bint listening
+    int our_bell
+    int their_bell
+    pid_t peer
+    bint cross_memory
+    unsigned char token[SKIFF_TOKEN_LENGTH]
+
+cdef extern const skiff_host* engine() noexcept nogil

@@ -1,0 +1,195 @@
+"""The shm transport. The listener offers an abstract Unix socket, which only a process in the same
+network namespace can reach. The client sends the token, the rings' memfd and two bells over it."""
+from libc.errno cimport EAGAIN, ENODEV, ENOMEM, EPROTO, errno
+from libc.stdio cimport snprintf
+from libc.stdlib cimport calloc, free
+from libc.string cimport memcmp, memcpy, memset, strcmp, strerror
+from posix.fcntl cimport fcntl
+from posix.unistd cimport close, ftruncate
+
+from pyx.api cimport skiff_settings
+from pyx.linux cimport (
+    AF_UNIX, EFD_CLOEXEC, EFD_NONBLOCK, F_ADD_SEALS, F_SEAL_SHRINK, MFD_ALLOW_SEALING, MFD_CLOEXEC,
+    SO_PEERCRED, SOCK_CLOEXEC, SOCK_NONBLOCK, SOCK_SEQPACKET, SOL_SOCKET, accept4, bind, connect,
+    eventfd, getsockopt, listen, memfd_create, pollfd, sockaddr, sockaddr_un, socket, socklen_t,
+    ucred,
+)
+from transports.contract cimport (
+    SKIFF_LINK_INSTANT, SKIFF_LINK_PRIVATE, SKIFF_TOKEN_LENGTH, SKIFF_TRANSPORT_VERSION, skiff_host,
+    skiff_link_setup, skiff_transport,
+)
+from transports.shm.link cimport HEADER_SIZE, RING_SIZE, Link
+from transports.shm.passing cimport MAX_PASSED, receive_descriptors, send_descriptors
+from transports.shm.regions cimport (
+    region_attach, region_detach, region_expose, region_get, region_put,
+)
+from transports.shm.ring cimport (
+    ring_arm, ring_consume, ring_send, ring_view, rings_close, rings_map,
+)
+
+
+cdef extern from "<sys/random.h>" nogil:
+    ssize_t getrandom(void* data, size_t length, unsigned flags)
+
+cdef enum:
+    BACKLOG = 8
+
+cdef const skiff_host* host
+cdef skiff_transport table
+
+
+cdef public const skiff_host* engine() noexcept nogil:
+    return host
+
+
+cdef int failed(const char* step) noexcept nogil:
+    return host.fail(ENODEV, "cannot %s: %s", step, strerror(errno))
+
+
+cdef int shm_probe(const skiff_settings* settings, char* detail, size_t capacity) noexcept nogil:
+    cdef int file = memfd_create("skiff-probe", MFD_CLOEXEC)
+    if file < 0:
+        return failed("create shared memory with memfd_create")
+    close(file)
+    snprintf(detail, capacity, "shared memory, between processes of this host")
+    return 0
+
+
+cdef void shm_close(void* handle) noexcept nogil:
+    cdef Link* link = <Link*>handle
+    rings_close(link)
+    host.drop(link.socket)
+    host.drop(link.our_bell)
+    host.drop(link.their_bell)
+    free(link)
+
+
+cdef Link* link_new(const skiff_link_setup* setup) noexcept nogil:
+    cdef Link* link = <Link*>calloc(1, sizeof(Link))
+    if link != NULL:
+        link.our_bell = link.their_bell = -1
+        link.cross_memory = strcmp(host.setting(setup.settings, "shm_cross_memory"), "true") == 0
+        memcpy(link.token, setup.token, SKIFF_TOKEN_LENGTH)
+        link.socket = host.keep(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0))
+    return link
+
+
+cdef int keep_or_close(Link* link, int result, void** out) noexcept nogil:
+    if result < 0:
+        shm_close(link)
+    else:
+        out[0] = link
+    return result
+
+
+cdef int open_door(Link* link, sockaddr_un* address) noexcept nogil:
+    cdef unsigned long name[2]
+    memset(address, 0, sizeof(sockaddr_un))
+    address.sun_family = AF_UNIX
+    if getrandom(name, sizeof(name), 0) < 0:
+        return failed("name a Unix socket")
+    snprintf(&address.sun_path[1], sizeof(address.sun_path) - 1, "skiff-%016lx%016lx", name[0],
+             name[1])
+    if (link.socket < 0 or bind(link.socket, <sockaddr*>address, sizeof(sockaddr_un)) < 0
+            or listen(link.socket, BACKLOG) < 0):
+        return failed("open a Unix socket")
+    link.listening = True
+    return sizeof(sockaddr_un)
+
+
+cdef int shm_offer(const skiff_link_setup* setup, void* offer, void** out) noexcept nogil:
+    cdef Link* link = link_new(setup)
+    if link == NULL:
+        return host.fail(ENOMEM, "out of memory")
+    return keep_or_close(link, open_door(link, <sockaddr_un*>offer), out)
+
+
+cdef void identify_peer(Link* link) noexcept nogil:
+    cdef ucred credentials
+    cdef socklen_t length = sizeof(credentials)
+    if getsockopt(link.socket, SOL_SOCKET, SO_PEERCRED, &credentials, &length) == 0:
+        link.peer = credentials.pid
+
+
+cdef int share_rings(Link* link, int file) noexcept nogil:
+    link.our_bell = host.keep(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK))
+    link.their_bell = host.keep(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK))
+    cdef int passed[MAX_PASSED]
+    passed[0], passed[1], passed[2] = file, link.our_bell, link.their_bell
+    if (file < 0 or link.our_bell < 0 or link.their_bell < 0
+            or ftruncate(file, HEADER_SIZE + 2 * RING_SIZE) < 0
+            or fcntl(file, F_ADD_SEALS, F_SEAL_SHRINK) < 0):
+        return failed("create the rings")
+    if rings_map(link, file, 0) < 0:
+        return -ENODEV
+    if send_descriptors(link.socket, link.token, SKIFF_TOKEN_LENGTH, passed, MAX_PASSED) < 0:
+        return failed("pass the rings to the listener")
+    return 0
+
+
+cdef int knock(Link* link, const sockaddr_un* address) noexcept nogil:
+    if link.socket < 0:
+        return failed("open a Unix socket")
+    if connect(link.socket, <const sockaddr*>address, sizeof(sockaddr_un)) < 0:
+        return host.fail(ENODEV, "the peer is on another host, or in another network namespace")
+    identify_peer(link)
+    cdef int file = host.keep(memfd_create("skiff-rings", MFD_CLOEXEC | MFD_ALLOW_SEALING))
+    cdef int result = share_rings(link, file)
+    host.drop(file)
+    return result
+
+
+cdef int shm_connect(const skiff_link_setup* setup, const void* offer, size_t length,
+                     void** out) noexcept nogil:
+    cdef const sockaddr_un* address = <const sockaddr_un*>offer
+    if length != sizeof(sockaddr_un) or address.sun_path[0] != 0:
+        return host.fail(EPROTO, "the listener's offer is malformed")
+    cdef Link* link = link_new(setup)
+    if link == NULL:
+        return host.fail(ENOMEM, "out of memory")
+    return keep_or_close(link, knock(link, address), out)
+
+
+cdef int let_in(Link* link, int visitor) noexcept nogil:
+    """EAGAIN means that the visitor was not our client."""
+    cdef unsigned char token[SKIFF_TOKEN_LENGTH]
+    cdef int passed[MAX_PASSED]
+    cdef int result = -EAGAIN
+    if (receive_descriptors(visitor, token, sizeof(token), passed, MAX_PASSED) == sizeof(token)
+            and memcmp(token, link.token, sizeof(token)) == 0):
+        link.socket, visitor = visitor, link.socket
+        link.their_bell, link.our_bell, passed[1], passed[2] = passed[1], passed[2], -1, -1
+        link.listening = False
+        identify_peer(link)
+        result = (rings_map(link, passed[0], 1) if link.our_bell >= 0
+                  else host.fail(ENODEV, "the process is out of descriptors (ulimit -n)"))
+    for descriptor in passed:
+        host.drop(descriptor)
+    host.drop(visitor)
+    return result
+
+
+cdef int shm_establish(void* handle, pollfd* wait) noexcept nogil:
+    # The client has sent everything by now, so there is never a reason to wait.
+    cdef Link* link = <Link*>handle
+    cdef int result = -EAGAIN if link.listening else 0
+    cdef int visitor
+    while result == -EAGAIN:
+        visitor = host.keep(accept4(link.socket, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK))
+        result = let_in(link, visitor) if visitor >= 0 else failed("accept the Unix socket")
+    return result
+
+
+cdef public const skiff_transport* skiff_transport_open(const skiff_host* given) noexcept nogil:
+    global host
+    host = given
+    table.version = SKIFF_TRANSPORT_VERSION
+    table.traits = SKIFF_LINK_INSTANT | SKIFF_LINK_PRIVATE
+    table.frames_name = "ring"
+    table.native_name = "cross-memory"
+    table.probe, table.offer, table.connect = shm_probe, shm_offer, shm_connect
+    table.establish, table.arm, table.close = shm_establish, ring_arm, shm_close
+    table.send, table.view, table.consume = ring_send, ring_view, ring_consume
+    table.expose, table.attach, table.detach = region_expose, region_attach, region_detach
+    table.put, table.get = region_put, region_get
+    return &table

@@ -1,0 +1,62 @@
+"""Sends without a copy, by lending the caller's pages to the socket through a pipe."""
+from libc.errno cimport EPIPE, errno
+from posix.fcntl cimport O_CLOEXEC, O_NONBLOCK, fcntl
+from posix.signal cimport sigaddset, sigemptyset, sigset_t
+from posix.time cimport timespec
+
+from pyx.linux cimport (
+    F_SETPIPE_SZ, SIG_BLOCK, SIG_SETMASK, SIGPIPE, SPLICE_F_NONBLOCK, pipe2, pthread_sigmask,
+    sigtimedwait, splice, vmsplice,
+)
+
+cdef enum:
+    PIPE_SIZE = 1 << 20
+
+
+cdef bint lender_open(Lender* lender, const skiff_host* host) noexcept nogil:
+    if lender.allowed and not lender.open and pipe2(lender.pipe, O_CLOEXEC | O_NONBLOCK) == 0:
+        lender.open = True
+        lender.pipe[0], lender.pipe[1] = host.keep(lender.pipe[0]), host.keep(lender.pipe[1])
+        # Through a pipe of the default size, lending is slower than copying.
+        if lender.pipe[0] < 0 or fcntl(lender.pipe[1], F_SETPIPE_SZ, PIPE_SIZE) < 0:
+            lender_close(lender, host)
+            lender.allowed = False
+    return lender.open
+
+
+cdef ssize_t splice_quietly(int pipe, int socket, size_t length) noexcept nogil:
+    """splice has no MSG_NOSIGNAL."""
+    cdef sigset_t broken_pipe, previous
+    cdef timespec at_once = timespec(0, 0)
+    sigemptyset(&broken_pipe)
+    sigaddset(&broken_pipe, SIGPIPE)
+    pthread_sigmask(SIG_BLOCK, &broken_pipe, &previous)
+    cdef ssize_t sent = splice(pipe, NULL, socket, NULL, length, SPLICE_F_NONBLOCK)
+    cdef int error = errno
+    # A short count can hide a broken pipe too.
+    if (sent < 0 and error == EPIPE) or 0 <= sent < <ssize_t>length:
+        sigtimedwait(&broken_pipe, NULL, &at_once)
+    pthread_sigmask(SIG_SETMASK, &previous, NULL)
+    (&errno)[0] = error
+    return sent
+
+
+cdef ssize_t lender_send(Lender* lender, int socket, const iovec* piece) noexcept nogil:
+    """As send, but 0 means that these pages cannot be lent."""
+    cdef ssize_t count
+    if lender.held == 0:
+        count = vmsplice(lender.pipe[1], piece, 1, SPLICE_F_NONBLOCK)
+        if count <= 0:
+            return 0
+        lender.held = count
+    count = splice_quietly(lender.pipe[0], socket, min(lender.held, piece.iov_len))
+    if count > 0:
+        lender.held -= count
+    return count
+
+
+cdef void lender_close(Lender* lender, const skiff_host* host) noexcept nogil:
+    if lender.open:
+        host.drop(lender.pipe[0])
+        host.drop(lender.pipe[1])
+        lender.open = False
