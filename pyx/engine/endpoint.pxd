@@ -4,8 +4,8 @@ from pyx.api cimport skiff_settings
 from pyx.engine.model cimport Endpoint
 from transports.contract cimport skiff_transport
 
-# How long closing waits for a peer to let go of our memory, before leaving that to the background.
-cdef const double CLOSE_GRACE = 1.0
+cdef enum:
+    CLOSE_GRACE = 1  # seconds that closing waits for a peer to let go of our memory
 
 cdef extern Endpoint* endpoint_new(const skiff_settings* settings) noexcept nogil
 cdef extern int endpoint_link(Endpoint* ep, const skiff_transport* transport, void* link,

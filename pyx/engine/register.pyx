@@ -27,7 +27,7 @@ from pyx.memory.host cimport allocation_hold
 from transports.contract cimport skiff_region
 
 cdef const uint64_t OFFSET_STEP = 4096
-cdef const uint64_t LONGEST_WINDOW = 1ULL << 56
+cdef const uint64_t LONGEST_WINDOW = 0x100000000000000
 
 
 cdef int check_spec(skiff_window_spec* spec) noexcept nogil:
