@@ -58,7 +58,20 @@ cdef int check_elements(const Extent* window, const Frame* request,
     return 0
 
 
-cdef int check_use(const Extent* window, const Frame* request, Pattern* pattern) noexcept nogil:
+cdef int check_range(const Extent* window, const Frame* request, Pattern* pattern) noexcept nogil:
+    cdef Span span = Span(NULL, request.length, pattern)
+    cdef Reach reach
+    cdef int result = span_measure(&span, &reach)
+    if result < 0:
+        return result
+    cdef int64_t start = request.offset - window.offset
+    if start < 0 or reach.low < -start or reach.high > <int64_t>window.length - start:
+        return fail(ENXIO, "the range from byte %ld to %ld is outside its %lu bytes",
+                    start + reach.low, start + reach.high, window.length)
+    return 0
+
+
+cdef int check_permission(const Extent* window, const Frame* request) noexcept nogil:
     cdef unsigned kind = request.kind
     cdef unsigned needed = SKIFF_READABLE | SKIFF_WRITABLE
     if kind == SKIFF_WRITE and request.length == 0 and request.flags & SKIFF_NOTIFY:
@@ -72,17 +85,12 @@ cdef int check_use(const Extent* window, const Frame* request, Pattern* pattern)
         return fail(EPERM, "it is read-only; its owner must register it with write access ('rw')")
     if lacking:
         return fail(EPERM, "it is write-only; its owner must register it with read access ('rw')")
+    return 0
 
-    cdef Span span = Span(NULL, request.length, pattern)
-    cdef Reach reach
-    cdef int result = span_measure(&span, &reach)
-    if result < 0:
-        return result
-    cdef int64_t start = request.offset - window.offset
-    if reach.low < -start or reach.high > <int64_t>window.length - start or start < 0:
-        return fail(ENXIO, "the range from byte %ld to %ld is outside its %lu bytes",
-                    start + reach.low, start + reach.high, window.length)
 
+cdef int check_operation(const Extent* window, const Frame* request,
+                         const Pattern* pattern) noexcept nogil:
+    cdef unsigned kind = request.kind
     if kind == SKIFF_SIGNAL and (request.length != 8 or pattern != NULL):
         return fail(EINVAL, "a signal is 8 contiguous bytes")
     if kind == SKIFF_READ or kind == SKIFF_SIGNAL or (kind == SKIFF_WRITE
@@ -98,7 +106,8 @@ cdef int check_request(const Extent* window, const Frame* request,
     cdef char label[SKIFF_MAX_NAME + 2]
     if window == NULL:
         return fail(ENXIO, "the peer has no window at offset %#lx", request.offset)
-    cdef int result = check_use(window, request, pattern)
+    cdef int result = (check_range(window, request, pattern) or check_permission(window, request)
+                       or check_operation(window, request, pattern))
     if result == 0:
         return 0
     if window.name[0]:
