@@ -16,4 +16,11 @@ foreach(name shm tcp)
   skiff_bare_library(skiff_${name} MODULE transports/exports.map transports/${name})
 endforeach()
 
+skiff_bare_library(scif SHARED forwarder/scif/exports.map forwarder/scif)
+target_link_libraries(scif PRIVATE skiff)
+set_target_properties(scif PROPERTIES SOVERSION 0)
+# Wheels hold no symbolic links, so the name that -lscif finds is a copy.
+install(CODE "file(COPY_FILE \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/skiff/lib/libscif.so.0\"
+                             \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/skiff/lib/libscif.so\")")
+
 install(DIRECTORY include/ DESTINATION skiff/include)

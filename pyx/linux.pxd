@@ -160,3 +160,18 @@ cdef extern from "<netdb.h>" nogil:
     const char* gai_strerror(int code)
     int getnameinfo(const sockaddr* address, socklen_t length, char* host, socklen_t host_capacity,
                     char* port, socklen_t port_capacity, int flags)
+
+cdef extern from "<pthread.h>" nogil:
+    ctypedef struct pthread_rwlock_t:
+        pass
+    int pthread_rwlock_init(pthread_rwlock_t* lock, const void* attributes)
+    int pthread_rwlock_rdlock(pthread_rwlock_t* lock)
+    int pthread_rwlock_wrlock(pthread_rwlock_t* lock)
+    int pthread_rwlock_unlock(pthread_rwlock_t* lock)
+
+cdef extern from "<sys/mman.h>" nogil:
+    enum:
+        MADV_POPULATE_READ, MADV_POPULATE_WRITE
+
+cdef extern from "<unistd.h>" nogil:
+    int getpagesize()
