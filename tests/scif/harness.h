@@ -1,0 +1,192 @@
+/* Test cases written against scif.h. A program runs the one case that its argument names.
+ *
+ * CASE(name) is a body for one process. PAIR(name) is a body that two connected processes both run,
+ * each with its own `epd`: the `host` (node 0) accepted, and the other (node 1) connected. */
+#define _GNU_SOURCE
+#include <dirent.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <scif.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#define PAGE 4096L
+#define MIB (1L << 20)
+#define FIRST_OFFSET 0x4000000000000000L
+#define READ_WRITE (SCIF_PROT_READ | SCIF_PROT_WRITE)
+#define PATIENCE_MS 20000
+#define UNSUPPORTED 77 /* the exit status of a case that this kernel cannot run */
+
+#define CHECK(condition) \
+    ((condition) ? (void)0 : give_up(__FILE__, __LINE__, #condition))
+#define FAILS(call, code) CHECK((errno = 0, (call) == -1) && errno == (code))
+#define EVENTUALLY(condition) \
+    for (int waited = 0; !(condition); waited++, usleep(1000)) CHECK(waited < PATIENCE_MS)
+
+static inline void give_up(const char *file, int line, const char *what) {
+    fprintf(stderr, "%s:%d: node %s: not true: %s (errno: %s)\n", file, line,
+            getenv("SKIFF_NODE") ?: "0", what, strerror(errno));
+    _exit(1);
+}
+
+static inline void reap(pid_t child) {
+    int status;
+    CHECK(waitpid(child, &status, 0) == child);
+    CHECK(WIFEXITED(status) && WEXITSTATUS(status) == 0);
+}
+
+static inline scif_epd_t listening(int backlog, struct scif_portID *address) {
+    scif_epd_t epd = scif_open();
+    int port = scif_bind(epd, 0);
+    CHECK(port > 0 && scif_listen(epd, backlog) == 0);
+    CHECK(scif_get_nodeIDs(NULL, 0, &address->node) > 0);
+    address->port = port;
+    return epd;
+}
+
+static inline scif_epd_t accepted(scif_epd_t listener) {
+    struct scif_portID peer;
+    scif_epd_t epd;
+    CHECK(scif_accept(listener, &peer, &epd, SCIF_ACCEPT_SYNC) == 0);
+    return epd;
+}
+
+static inline scif_epd_t connecting(struct scif_portID *address) {
+    scif_epd_t epd = scif_open();
+    CHECK(fcntl(epd, F_SETFL, O_NONBLOCK) == 0);
+    FAILS(scif_connect(epd, address), EINPROGRESS);
+    return epd;
+}
+
+/* What the C library's poll says. */
+static inline int polled(int descriptor, short events, int milliseconds) {
+    struct pollfd entry = {descriptor, events, 0};
+    CHECK(poll(&entry, 1, milliseconds) >= 0);
+    return entry.revents;
+}
+
+/* Both ends of a connection, in this process. */
+static inline void connect_to_self(scif_epd_t ends[2]) {
+    struct scif_portID address;
+    scif_epd_t listener = listening(1, &address);
+    ends[0] = connecting(&address);
+    ends[1] = accepted(listener);
+    CHECK(polled(ends[0], POLLOUT, PATIENCE_MS) == POLLOUT);
+    CHECK(scif_connect(ends[0], &address) > 0 && scif_close(listener) == 0);
+}
+
+static inline char *pages(size_t length) {
+    char *memory = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(memory != MAP_FAILED);
+    return memory;
+}
+
+static inline char pattern(size_t at, unsigned seed) {
+    return ((uint32_t)at + seed * 40503u) * 2654435761u >> 24;
+}
+
+static inline char *fill(char *memory, size_t length, unsigned seed) {
+    for (size_t at = 0; at < length; at++) memory[at] = pattern(at, seed);
+    return memory;
+}
+
+static inline bool holds(const char *memory, size_t length, unsigned seed) {
+    for (size_t at = 0; at < length; at++)
+        if (memory[at] != pattern(at, seed)) return false;
+    return true;
+}
+
+static inline bool is_zero(const char *memory, size_t length) {
+    return memory[0] == 0 && memcmp(memory, memory + 1, length - 1) == 0;
+}
+
+static inline char *window(scif_epd_t epd, char *memory, size_t length, off_t offset, int prot) {
+    CHECK(scif_register(epd, memory, length, offset, prot, SCIF_MAP_FIXED) == offset);
+    return memory;
+}
+
+static inline void put(scif_epd_t epd, off_t offset, size_t length, unsigned seed) {
+    char *data = fill(pages(length), length, seed);
+    CHECK(scif_vwriteto(epd, data, length, offset, SCIF_RMA_SYNC) == 0);
+    munmap(data, length);
+}
+
+static inline bool peer_holds(scif_epd_t epd, off_t offset, size_t length, unsigned seed) {
+    char *data = pages(length);
+    CHECK(scif_vreadfrom(epd, data, length, offset, SCIF_RMA_SYNC) == 0);
+    bool same = holds(data, length, seed);
+    munmap(data, length);
+    return same;
+}
+
+static inline void fence(scif_epd_t epd, int flags) {
+    int mark;
+    CHECK(scif_fence_mark(epd, flags, &mark) == 0 && scif_fence_wait(epd, mark) == 0);
+}
+
+static inline int descriptor_count(void) {
+    DIR *folder = opendir("/proc/self/fd");
+    int count = 0;
+    while (readdir(folder)) count++;
+    closedir(folder);
+    return count;
+}
+
+static int side_channel;
+
+/* The two processes of a pair wait for each other, without using SCIF. */
+static inline void meet(void) {
+    char token = 0;
+    CHECK(write(side_channel, &token, 1) == 1 && read(side_channel, &token, 1) == 1);
+}
+
+static inline void run_pair(void (*body)(scif_epd_t, bool)) {
+    struct scif_portID address;
+    int ends[2];
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+    pid_t card = fork();
+    side_channel = ends[card == 0];
+    close(ends[card != 0]);
+    if (card == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        setenv("SKIFF_NODE", "1", 1);
+        scif_epd_t epd = scif_open();
+        CHECK(read(side_channel, &address, sizeof address) == sizeof address);
+        CHECK(scif_connect(epd, &address) > 0);
+        body(epd, false);
+        exit(0);
+    }
+    scif_epd_t listener = listening(1, &address);
+    CHECK(write(side_channel, &address, sizeof address) == sizeof address);
+    scif_epd_t epd = accepted(listener);
+    CHECK(scif_close(listener) == 0);
+    body(epd, true);
+    reap(card);
+}
+
+static void (*chosen)(void);
+
+#define CASE(name)                                                                 \
+    static void name(void);                                                        \
+    __attribute__((constructor)) static void offer_##name(int argc, char **argv) { \
+        if (argc == 2 && strcmp(argv[1], #name) == 0) chosen = name;               \
+    }                                                                              \
+    static void name(void)
+
+#define PAIR(name)                            \
+    static void name##_side(scif_epd_t, bool); \
+    CASE(name) { run_pair(name##_side); }     \
+    static void name##_side(scif_epd_t epd, bool host)
+
+int main(void) {
+    CHECK(chosen != NULL);
+    chosen();
+    return 0;
+}

@@ -1,0 +1,102 @@
+#include "harness.h"
+
+PAIR(bytes_form_a_stream) {
+    const int total = 24 * MIB;
+    char *data = host ? fill(pages(total), total, 1) : pages(total);
+    for (int at = 0, step = 1; at < total; at += step) {
+        step = step * (host ? 3 : 7) + 1 < total - at ? step * (host ? 3 : 7) + 1 : total - at;
+        CHECK((host ? scif_send : scif_recv)(epd, data + at, step, SCIF_SEND_BLOCK) == step);
+    }
+    CHECK(holds(data, total, 1));
+}
+
+CASE(bad_arguments) {
+    scif_epd_t ends[2];
+    char *data = pages(2 * PAGE);
+    connect_to_self(ends);
+    CHECK(scif_send(scif_open(), NULL, 0, 2) == 0 && scif_recv(ends[0], NULL, 0, 2) == 0);
+    FAILS(scif_send(ends[0], data, -1, 0), EINVAL);
+    FAILS(scif_recv(ends[0], data, 1, 2), EINVAL);
+    FAILS(scif_send(ends[0], NULL, 1, 0), EFAULT);
+    CHECK(mprotect(data + PAGE, PAGE, PROT_READ) == 0 && scif_send(ends[0], "x", 1, 3) == 1);
+    FAILS(scif_recv(ends[1], data + PAGE, 1, SCIF_RECV_BLOCK), EFAULT);
+    CHECK(scif_recv(ends[1], data, 1, SCIF_RECV_BLOCK) == 1 && data[0] == 'x');
+}
+
+CASE(full_and_empty_give_zero) {
+    scif_epd_t ends[2];
+    char *data = fill(pages(32 * MIB), 32 * MIB, 1), *copy = pages(32 * MIB);
+    connect_to_self(ends);
+    CHECK(scif_recv(ends[1], copy, 1, 0) == 0);
+    int sent = scif_send(ends[0], data, 4095, 0), count;
+    CHECK(sent == 4095);
+    while (polled(ends[0], POLLOUT, 200) == POLLOUT) {
+        CHECK((count = scif_send(ends[0], data + sent, MIB, 0)) > 0 && sent < 30 * MIB);
+        sent += count;
+    }
+    CHECK(scif_send(ends[0], data, 1, 0) == 0);
+    CHECK(scif_recv(ends[1], copy, sent, SCIF_RECV_BLOCK) == sent && holds(copy, sent, 1));
+    CHECK(polled(ends[0], POLLOUT, PATIENCE_MS) == POLLOUT);
+}
+
+static void expect_last_words(scif_epd_t epd, int length) {
+    char *data = pages(length + 1);
+    CHECK(polled(epd, 0, PATIENCE_MS) == POLLHUP);
+    FAILS(scif_send(epd, data, 1, SCIF_SEND_BLOCK), ECONNRESET);
+    CHECK(scif_recv(epd, data, length + 1, SCIF_RECV_BLOCK) == length && holds(data, length, 1));
+    FAILS(scif_recv(epd, data, 1, SCIF_RECV_BLOCK), ECONNRESET);
+    FAILS(scif_recv(epd, data, 1, 0), ECONNRESET);
+}
+
+static void send_last_words(scif_epd_t epd, int length) {
+    char *data = fill(pages(length), length, 1);
+    for (int at = 0; at < length; at += 1024)
+        CHECK(scif_send(epd, data + at, 1024, SCIF_SEND_BLOCK) == 1024);
+}
+
+PAIR(close_loses_no_message) {
+    (host ? expect_last_words : send_last_words)(epd, MIB);
+    CHECK(scif_close(epd) == 0);
+}
+
+PAIR(exit_loses_no_message) {
+    if (host) scif_send(epd, "never read", 10, SCIF_SEND_BLOCK);
+    (host ? expect_last_words : send_last_words)(epd, MIB);
+}
+
+PAIR(a_dead_peer_ends_a_wait) {
+    char byte;
+    meet();
+    if (!host) _exit(0);
+    FAILS(scif_recv(epd, &byte, 1, SCIF_RECV_BLOCK), ECONNRESET);
+    FAILS(scif_vwriteto(epd, &byte, 1, 0, 0), ECONNRESET);
+    CHECK(scif_close(epd) == 0);
+}
+
+enum { THREADS = 3, RECORDS = 8, RECORD = 3 * MIB };
+static scif_epd_t shared;
+
+static void *send_records(void *letter) {
+    char *record = memset(pages(RECORD), (intptr_t)letter, RECORD);
+    for (int count = 0; count < RECORDS; count++)
+        CHECK(scif_send(shared, record, RECORD, SCIF_SEND_BLOCK) == RECORD);
+    return NULL;
+}
+
+static void *receive_records(void *unused) {
+    char *record = pages(RECORD);
+    for (int count = 0; count < RECORDS; count++) {
+        CHECK(scif_recv(shared, record, RECORD, SCIF_RECV_BLOCK) == RECORD);
+        CHECK(record[0] >= 'a' && memcmp(record, record + 1, RECORD - 1) == 0);
+    }
+    return unused;
+}
+
+PAIR(concurrent_calls_do_not_interleave) {
+    pthread_t threads[THREADS];
+    shared = epd;
+    for (intptr_t index = 0; index < THREADS; index++)
+        CHECK(pthread_create(&threads[index], NULL, host ? send_records : receive_records,
+                             (void *)('a' + index)) == 0);
+    for (int index = 0; index < THREADS; index++) pthread_join(threads[index], NULL);
+}

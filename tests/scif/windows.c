@@ -1,0 +1,252 @@
+/* `owner` registers, and `peer` is the other end of its connection. */
+#include "harness.h"
+
+#include <malloc.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+static scif_epd_t owner, peer;
+
+static void set_up(void) {
+    scif_epd_t ends[2];
+    connect_to_self(ends);
+    owner = ends[0];
+    peer = ends[1];
+}
+
+static off_t anywhere(char *memory, size_t length) {
+    return scif_register(owner, memory, length, 12345, READ_WRITE, 0);
+}
+
+static char *page_of(void *address) { return (char *)((uintptr_t)address & -PAGE); }
+
+static int mapping_count(const char *name) {
+    FILE *maps = fopen("/proc/self/maps", "r");
+    char line[4096];
+    int count = 0;
+    while (fgets(line, sizeof line, maps)) count += strstr(line, name) != NULL;
+    fclose(maps);
+    return count;
+}
+
+CASE(register_checks_its_arguments) {
+    set_up();
+    char *memory = pages(3 * PAGE);
+    FAILS(anywhere(memory + 1, PAGE), EINVAL);
+    FAILS(anywhere(memory, PAGE + 1), EINVAL);
+    FAILS(anywhere(memory, 0), EINVAL);
+    FAILS(scif_register(owner, memory, PAGE, 0, 4, 0), EINVAL);
+    FAILS(scif_register(owner, memory, PAGE, 0, READ_WRITE, SCIF_MAP_KERNEL), EINVAL);
+    FAILS(scif_register(owner, memory, PAGE, 8, READ_WRITE, SCIF_MAP_FIXED), EINVAL);
+    FAILS(scif_register(owner, memory, PAGE, -PAGE, READ_WRITE, SCIF_MAP_FIXED), EINVAL);
+    FAILS(scif_register(owner, memory, PAGE, INT64_MAX & -PAGE, 1, SCIF_MAP_FIXED), EINVAL);
+    FAILS(scif_register(owner, memory, PAGE, FIRST_OFFSET, 1, SCIF_MAP_FIXED), EADDRINUSE);
+    window(owner, memory, PAGE, PAGE, 0);
+    FAILS(scif_register(owner, memory, 2 * PAGE, 0, READ_WRITE, SCIF_MAP_FIXED), EADDRINUSE);
+    CHECK(mprotect(memory + 2 * PAGE, PAGE, PROT_READ) == 0 && munmap(memory + PAGE, PAGE) == 0);
+    FAILS(anywhere(memory, 2 * PAGE), EFAULT);
+    FAILS(anywhere(memory + 2 * PAGE, PAGE), EFAULT);
+    FAILS(anywhere(NULL, PAGE), EFAULT);
+}
+
+CASE(automatic_offsets_fit_first) {
+    set_up();
+    char *memory = pages(2 * PAGE);
+    for (int index = 0; index < 3; index++)
+        CHECK(anywhere(memory, PAGE) == FIRST_OFFSET + index * PAGE);
+    CHECK(scif_unregister(owner, FIRST_OFFSET + PAGE, PAGE) == 0);
+    CHECK(anywhere(memory, 2 * PAGE) == FIRST_OFFSET + 3 * PAGE);
+    CHECK(anywhere(memory, PAGE) == FIRST_OFFSET + PAGE);
+}
+
+CASE(unregister_takes_whole_windows) {
+    set_up();
+    for (int at = 0; at < 10; at += at == 4 ? 4 : 2)
+        window(owner, pages(2 * PAGE), 2 * PAGE, at * PAGE, READ_WRITE);
+    FAILS(scif_unregister(owner, 0, 0), EINVAL);
+    FAILS(scif_unregister(owner, 1, PAGE), EINVAL);
+    FAILS(scif_unregister(owner, 0, 3 * PAGE), ENXIO);
+    FAILS(scif_unregister(owner, 0, 10 * PAGE), ENXIO);
+    FAILS(scif_unregister(owner, 6 * PAGE, PAGE), ENXIO);
+    FAILS(scif_unregister(owner, -PAGE, PAGE), ENXIO);
+    put(peer, 0, 6 * PAGE, 1);
+    CHECK(scif_unregister(owner, PAGE, 3 * PAGE) == 0);
+    FAILS(scif_vwriteto(peer, "x", 1, 0, 0), ENXIO);
+    FAILS(scif_vwriteto(peer, "x", 1, 3 * PAGE, 0), ENXIO);
+    put(peer, 4 * PAGE, 2 * PAGE, 1);
+}
+
+static void share_both_ways(char *memory, size_t length) {
+    window(owner, fill(memory, length, 1), length, 0, READ_WRITE);
+    CHECK(holds(memory, length, 1) && peer_holds(peer, 0, length, 1));
+    put(peer, 0, length, 2);
+    CHECK(holds(memory, length, 2));
+    fill(memory, length, 3);
+    CHECK(peer_holds(peer, 0, length, 3));
+    CHECK(scif_unregister(owner, 0, length) == 0 && holds(memory, length, 3));
+}
+
+static char initialised[2 * PAGE] __attribute__((aligned(PAGE))) = {1};
+
+CASE(any_memory_will_do) {
+    set_up();
+    char stack[3 * PAGE] __attribute__((aligned(PAGE)));
+    share_both_ways(stack, sizeof stack);
+    share_both_ways(initialised, sizeof initialised);
+    share_both_ways(aligned_alloc(PAGE, 2 * PAGE), 2 * PAGE);
+    share_both_ways(aligned_alloc(PAGE, 70 * MIB), 70 * MIB);
+    char *mixed = pages(3 * PAGE), byte;
+    int file = fileno(tmpfile());
+    CHECK(ftruncate(file, PAGE) == 0);
+    CHECK(mmap(mixed + PAGE, PAGE, READ_WRITE, MAP_SHARED | MAP_FIXED, file, 0) == mixed + PAGE);
+    share_both_ways(mixed, 3 * PAGE);
+    CHECK(pread(file, &byte, 1, 5) == 1 && byte == pattern(PAGE + 5, 3));
+}
+
+CASE(protection_is_kept) {
+    set_up();
+    char *memory = fill(pages(PAGE), PAGE, 1);
+    int zeros = open("/dev/zero", O_RDONLY);
+    CHECK(mprotect(memory, PAGE, PROT_READ) == 0);
+    window(owner, memory, PAGE, 0, SCIF_PROT_READ);
+    FAILS(read(zeros, memory, 1), EFAULT);
+    CHECK(peer_holds(peer, 0, PAGE, 1) && scif_unregister(owner, 0, PAGE) == 0);
+    FAILS(read(zeros, memory, 1), EFAULT);
+    CHECK(holds(memory, PAGE, 1));
+}
+
+CASE(the_page_of_a_local_variable_may_be_registered_and_forked) {
+    set_up();
+    volatile long variable = 1;
+    long value = 2;
+    char *start = page_of((void *)&variable) - PAGE; /* the library's own frames will be in it */
+    off_t offset = (char *)&variable - start;
+    window(owner, start, 2 * PAGE, 0, READ_WRITE);
+    for (int round = 0; round < 20; round++, value++) {
+        CHECK(scif_vwriteto(peer, &value, 8, offset, SCIF_RMA_SYNC) == 0 && variable == value);
+        pid_t child = fork();
+        if (child == 0) _exit(variable-- != value);
+        reap(child);
+        CHECK(variable == value);
+    }
+    CHECK(scif_unregister(owner, 0, 2 * PAGE) == 0 && variable == value - 1);
+}
+
+CASE(a_window_outlives_its_addresses) {
+    set_up();
+    char *memory = window(owner, fill(pages(2 * PAGE), 2 * PAGE, 1), 2 * PAGE, 0, READ_WRITE);
+    CHECK(munmap(memory + PAGE, PAGE) == 0);
+    CHECK(mmap(memory, PAGE, READ_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == memory);
+    CHECK(peer_holds(peer, 0, 2 * PAGE, 1));
+    fill(memory, PAGE, 2);
+    put(peer, 0, 2 * PAGE, 3);
+    char *copy = window(peer, pages(2 * PAGE), 2 * PAGE, 0, READ_WRITE);
+    CHECK(scif_writeto(owner, 0, 2 * PAGE, 0, SCIF_RMA_SYNC) == 0 && holds(copy, 2 * PAGE, 3));
+    CHECK(scif_unregister(owner, 0, 2 * PAGE) == 0 && holds(memory, PAGE, 2));
+    CHECK(madvise(memory, PAGE, MADV_DONTNEED) == 0 && holds(memory, PAGE, 2)); /* still shared */
+}
+
+static bool is_private(char *page) {
+    CHECK(madvise(page, PAGE, MADV_DONTNEED) == 0);
+    return is_zero(page, PAGE);
+}
+
+CASE(a_page_may_be_in_several_windows) {
+    set_up();
+    char *memory = pages(4 * PAGE);
+    window(owner, memory, 3 * PAGE, 0, READ_WRITE);
+    window(owner, memory + 2 * PAGE, 2 * PAGE, MIB, READ_WRITE);
+    window(peer, memory + 2 * PAGE, PAGE, 0, READ_WRITE);
+    put(peer, 0, 2 * PAGE, 1);
+    put(peer, 2 * PAGE, PAGE, 2);
+    CHECK(peer_holds(peer, MIB, PAGE, 2) && peer_holds(owner, 0, PAGE, 2));
+    CHECK(scif_unregister(owner, 0, 3 * PAGE) == 0 && is_private(memory));
+    put(peer, MIB, 2 * PAGE, 3);
+    CHECK(holds(memory + 2 * PAGE, 2 * PAGE, 3));
+    CHECK(scif_unregister(owner, MIB, 2 * PAGE) == 0 && is_private(memory + 3 * PAGE));
+    put(owner, 0, PAGE, 4);
+    CHECK(holds(memory + 2 * PAGE, PAGE, 4));
+    CHECK(scif_close(peer) == 0 && is_private(memory + 2 * PAGE));
+}
+
+static void churn_heap(void) {
+    char *blocks[200];
+    for (int index = 0; index < 200; index++) blocks[index] = fill(malloc(300), 300, index);
+    for (int index = 0; index < 200; index++) {
+        CHECK(holds(blocks[index], 300, index));
+        free(blocks[index]);
+    }
+}
+
+CASE(a_forked_child_gets_its_own_pages) {
+    set_up();
+    char *kept = window(owner, fill(aligned_alloc(PAGE, PAGE), PAGE, 1), PAGE, 0, READ_WRITE);
+    free(window(owner, aligned_alloc(PAGE, 8 * PAGE), 8 * PAGE, MIB, READ_WRITE));
+    pid_t child = fork();
+    if (child == 0) {
+        churn_heap();
+        CHECK(holds(kept, PAGE, 1));
+        fill(kept, PAGE, 2);
+        FAILS(scif_send(owner, kept, 1, 0), EBADF);
+        CHECK(scif_close(owner) == 0);
+        set_up();
+        share_both_ways(kept, PAGE);
+        exit(0);
+    }
+    fill(kept, PAGE, 4);
+    churn_heap();
+    reap(child);
+    CHECK(holds(kept, PAGE, 4) && peer_holds(peer, 0, PAGE, 4));
+    CHECK(polled(owner, POLLOUT, 0) == POLLOUT && scif_unregister(owner, MIB, 8 * PAGE) == 0);
+    churn_heap();
+}
+
+static void cycle(int count) {
+    for (int round = 0; round < count; round++) {
+        char *memory = aligned_alloc(PAGE, PAGE);
+        CHECK(anywhere(memory, PAGE) == FIRST_OFFSET);
+        CHECK(scif_unregister(owner, FIRST_OFFSET, PAGE) == 0);
+        free(memory);
+    }
+}
+
+CASE(ten_thousand_cycles_leak_nothing) {
+    set_up();
+    cycle(100);
+    int descriptors = descriptor_count(), mappings = mapping_count("");
+    size_t heap = mallinfo2().uordblks;
+    cycle(10000);
+    EVENTUALLY(descriptor_count() <= descriptors && mapping_count("scif-window") == 0);
+    CHECK(mapping_count("") < mappings + 100 && mallinfo2().uordblks < heap + 100000);
+}
+
+CASE(windows_may_outnumber_descriptors) {
+    set_up();
+    CHECK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){128, 128}) == 0);
+    char *memory = pages(300 * PAGE);
+    for (int index = 0; index < 300; index++)
+        window(owner, memory + index * PAGE, PAGE, index * PAGE, READ_WRITE);
+    put(peer, 0, 300 * PAGE, 1);
+    CHECK(holds(memory, 300 * PAGE, 1) && scif_unregister(owner, 0, 300 * PAGE) == 0);
+}
+
+static bool stop;
+
+static void *count_up(void *place) {
+    uintptr_t count = 0;
+    for (; !__atomic_load_n(&stop, __ATOMIC_RELAXED); count++) ++*(volatile uintptr_t *)place;
+    return (void *)count;
+}
+
+CASE(another_threads_writes_survive_the_move) {
+    if (syscall(SYS_userfaultfd, 1 /* user mode only */) < 0) exit(UNSUPPORTED);
+    set_up();
+    char *memory = pages(MIB);
+    pthread_t writer;
+    void *count;
+    CHECK(pthread_create(&writer, NULL, count_up, memory) == 0);
+    for (int round = 0; round < 100; round++)
+        CHECK(scif_unregister(owner, anywhere(memory, MIB), MIB) == 0);
+    __atomic_store_n(&stop, true, __ATOMIC_RELAXED);
+    CHECK(pthread_join(writer, &count) == 0 && *(void **)memory == count);
+}
