@@ -1,5 +1,5 @@
 """Gives a forked child private copies of the pages that registration made shared."""
-from libc.stdint cimport UINTPTR_MAX
+from libc.stdint cimport UINTPTR_MAX, uintptr_t
 from libc.string cimport memcpy
 from posix.mman cimport PROT_READ, mprotect, munmap
 
@@ -69,8 +69,8 @@ cdef void step_aside(Copy* copy) noexcept nogil:
 
 
 cdef void take(Copy* copy) noexcept nogil:
-    cdef char* frame = <char*>&copy
-    if copy.place < frame + FRAMES_ABOVE and frame - FRAMES_BELOW < copy.place + copy.length:
+    cdef uintptr_t frame = <uintptr_t>&copy, start = <uintptr_t>copy.place
+    if start < frame + FRAMES_ABOVE and frame - FRAMES_BELOW < start + copy.length:
         step_aside(copy)
     elif copy.protection & PROT_READ:
         memcpy(copy.contents, copy.place, copy.length)
