@@ -20,8 +20,8 @@ from pyx.api cimport (
 )
 from pyx.atomic cimport atomic_add, atomic_get
 from pyx.linux cimport (
-    POLLHUP, SHUT_RDWR, pthread_atfork, pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock,
-    pthread_once, pthread_once_t, shutdown,
+    POLLHUP, pthread_atfork, pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock,
+    pthread_once, pthread_once_t,
 )
 
 
@@ -117,7 +117,6 @@ cdef void retire(Endpoint* endpoint) noexcept nogil:
             skiff_unwatch(endpoint.watcher)
         if endpoint.listener != NULL:
             skiff_listener_shutdown(endpoint.listener)
-            shutdown(endpoint.port.socket, SHUT_RDWR)  # frees the port, whoever has a duplicate
         if endpoint.link != NULL:
             drain(endpoint)
             skiff_shutdown(endpoint.link, SKIFF_FOREVER)
