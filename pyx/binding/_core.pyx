@@ -1,0 +1,58 @@
+# cython: auto_pickle=False, binding=True, cdivision=True
+"""The CPython extension: Skiff's Python API over skiff.h."""
+cimport cython
+cimport numpy as cnp
+from cpython.buffer cimport PyObject_CheckBuffer
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
+from cpython.exc cimport PyErr_CheckSignals, PyErr_SetFromErrno
+from cpython.number cimport PyIndex_Check
+from cpython.object cimport PyObject, PyTypeObject
+from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_IsValid
+from cpython.pythread cimport PyThread_get_thread_ident
+from cpython.ref cimport Py_DECREF, Py_INCREF
+from cpython.slice cimport PySlice_AdjustIndices, PySlice_Unpack
+from libc.errno cimport ECONNABORTED, EINTR, EMSGSIZE, ENOENT, ETIMEDOUT
+from libc.math cimport INFINITY, isinf
+from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdlib cimport free, malloc
+from libc.string cimport memset
+from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
+from posix.unistd cimport close as close_descriptor, usleep
+
+from pyx.api cimport *
+from pyx.atomic cimport atomic_add, atomic_get, atomic_replace, atomic_set, atomic_swap
+from pyx.linux cimport ECANCELED, EFD_CLOEXEC, EFD_NONBLOCK, eventfd, eventfd_read, eventfd_write
+
+import atexit
+import collections
+import os
+import sys
+import types
+import warnings
+import weakref
+
+import numpy as np
+
+import skiff._dtypes as _dtypes
+import skiff._errors as _errors
+
+cnp.import_array()
+
+include "errors.pxi"
+include "settings.pxi"
+include "memory.pxi"
+include "waiting.pxi"
+include "event_loop.pxi"
+include "dlpack.pxi"
+include "arrays.pxi"
+include "elements.pxi"
+include "regions.pxi"
+include "indexing.pxi"
+include "requests.pxi"
+include "owner.pxi"
+include "window.pxi"
+include "transfers.pxi"
+include "remote_window.pxi"
+include "messages.pxi"
+include "endpoint.pxi"
+include "listener.pxi"

@@ -1,0 +1,258 @@
+# One side of a connection.
+
+cdef double ASKING_TIME = 1  # seconds to hear from the peer which windows are on their way
+
+cdef struct Search:
+    skiff_endpoint* endpoint
+    const char* name
+    skiff_remote_info info
+
+
+cdef int wait_for_window(void* subject, double timeout) noexcept nogil:
+    cdef Search* search = <Search*>subject
+    search.info.size = sizeof(search.info)
+    return skiff_remote_find(search.endpoint, search.name, max(timeout, NO_WAIT), &search.info)
+
+
+cdef int wait_for_connection(void* endpoint, double timeout) noexcept nogil:
+    return skiff_connect_wait(<skiff_endpoint*>endpoint, timeout)
+
+
+@cython.final
+@cython.no_gc_clear
+cdef class Endpoint(Owner):
+    """A connection to one peer, from `skiff.connect` or `Listener.accept`."""
+    cdef skiff_endpoint* handle
+    cdef object orphans  # a deque of the unfinished transfers whose Request was dropped, or None
+    cdef object orphan_error
+    cdef list kept_messages
+
+    def __cinit__(self):
+        self.kept_messages = []
+
+    def __dealloc__(self):
+        if self.handle != NULL:
+            with nogil:
+                skiff_close(self.handle)
+
+    def __repr__(self):
+        state = " closed" if self.is_closed else ""
+        return f"<skiff.Endpoint to {self.address} over {self.transport}{state}>"
+
+    cdef skiff_endpoint_info describe(self) except *:
+        cdef skiff_endpoint_info info
+        info.size = sizeof(info)
+        check(skiff_describe(self.handle, &info))
+        return info
+
+    @property
+    def transport(self):
+        """The name of the transport in use."""
+        return from_engine(self.describe().transport)
+
+    @property
+    def refused(self):
+        """Each transport that was passed over, and why."""
+        lines = from_engine(self.describe().refused).splitlines()
+        return dict([line.partition(": ")[::2] for line in lines])
+
+    @property
+    def address(self):
+        """The peer's address."""
+        return from_engine(self.describe().peer_address)
+
+    def window(self, name, timeout=0):
+        """The peer's window of that name. With a `timeout`, waits for it to be registered."""
+        cdef double seconds = parse_timeout(timeout)
+        window = self.find(name, seconds)
+        if window is None and seconds == 0:
+            self.hear_from_peer()
+            window = self.find(name, 0)
+        if window is None:
+            raise self.missing_window(name, seconds)
+        return window
+
+    async def window_async(self, name, timeout=0):
+        cdef double seconds = parse_timeout(timeout)
+        if not await _wait_until(self, lambda: self.find(name, 0) is not None, seconds):
+            question = post_fence(self, SKIFF_FENCE_PEER, 0) if seconds == 0 else None
+            if question is not None:
+                await _wait(self, question, ASKING_TIME)
+        window = self.find(name, 0)
+        if window is None:
+            raise self.missing_window(name, seconds)
+        return window
+
+    def window_names(self):
+        """The names of the peer's windows."""
+        self.hear_from_peer()
+        return self.known_names()
+
+    cdef RemoteWindow find(self, object name, double timeout):
+        cdef bytes text = window_name(name)
+        cdef Search search
+        search.endpoint, search.name = self.handle, text
+        if wait_until(wait_for_window, &search, timeout):
+            return new_remote_window(self, &search.info)
+        return None
+
+    cdef int hear_from_peer(self) except -1:
+        """Takes in the windows that the peer has registered by now, unless it is frozen."""
+        question = post_fence(self, SKIFF_FENCE_PEER, SKIFF_AWAITED)
+        if question is not None:
+            question.wait(ASKING_TIME)
+        return 0
+
+    cdef list known_names(self):
+        cdef skiff_remote_info info
+        info.size = sizeof(info)
+        names = []
+        while found(skiff_remote_at(self.handle, len(names), &info)):
+            names.append(from_engine(info.name))
+        return [name for name in names if name]
+
+    cdef object missing_window(self, object name, double timeout):
+        names = ", ".join([repr(known) for known in self.known_names()]) or "none"
+        problem = f"the peer has no window named {name!r}"
+        if timeout > 0:
+            return _errors.WindowTimeoutError(f"{problem} after {timeout:g} s; it has {names}")
+        return _errors.MissingWindowError(
+            f"{problem}; it has {names}. Pass a timeout to wait for it"
+        )
+
+    def send(self, data, timeout=None):
+        """Sends the bytes of a contiguous array or buffer as one message."""
+        cdef double seconds = parse_timeout(timeout)
+        finish(start_send(self, data, SKIFF_AWAITED), seconds, "the peer to take a message")
+
+    async def send_async(self, data, timeout=None):
+        cdef double seconds = parse_timeout(timeout)
+        await _finish(self, start_send(self, data, 0), seconds, "the peer to take a message")
+
+    def recv(self, timeout=None):
+        """The next whole message."""
+        return receive_now(self, parse_timeout(timeout))
+
+    async def recv_async(self, timeout=None):
+        return await _receive(self, parse_timeout(timeout))
+
+    def fence(self, timeout=None):
+        """Waits until all that was posted has landed. Raises the error of a dropped request."""
+        cdef double seconds = parse_timeout(timeout)
+        try:
+            finish(post_fence(self, SKIFF_FENCE, SKIFF_AWAITED), seconds, "posted transfers")
+        except ConnectionError:
+            raise_orphan_error(self)
+            raise
+        raise_orphan_error(self)
+
+    async def fence_async(self, timeout=None):
+        cdef double seconds = parse_timeout(timeout)
+        try:
+            await _finish(self, post_fence(self, SKIFF_FENCE, 0), seconds, "posted transfers")
+        except ConnectionError:
+            raise_orphan_error(self)
+            raise
+        raise_orphan_error(self)
+
+    def stats(self):
+        """Counts of this endpoint's operations, bytes and paths."""
+        cdef skiff_counters counters
+        counters.size = sizeof(counters)
+        check(skiff_stats(self.handle, &counters))
+        cdef dict counts = counters
+        del counts["size"]
+        return counts
+
+    def fileno(self):
+        """A descriptor that is readable while a message waits or the connection has ended."""
+        return check(skiff_descriptor(self.handle))
+
+    def close(self, timeout=None):
+        """Fences, then disconnects and closes the endpoint's windows, even if the fence fails."""
+        cdef double seconds = parse_timeout(timeout)
+        try:
+            finish(post_fence(self, SKIFF_FENCE, SKIFF_AWAITED), seconds, "posted transfers")
+        except BaseException as error:
+            self.close_after(error)
+        else:
+            self.close_after(None)
+
+    async def close_async(self, timeout=None):
+        cdef double seconds = parse_timeout(timeout)
+        try:
+            await _finish(self, post_fence(self, SKIFF_FENCE, 0), seconds, "posted transfers")
+        except BaseException as error:
+            self.close_after(error)
+        else:
+            self.close_after(None)
+
+    cdef int close_after(self, object fence_error) except -1:
+        try:
+            if isinstance(fence_error, _errors.ClosedError):
+                return 0  # closed before, or by another thread, or inherited
+            if fence_error is not None and not isinstance(fence_error, ConnectionError):
+                raise fence_error
+            # That the peer has gone matters only if a dropped request was lost.
+            return raise_orphan_error(self)
+        finally:
+            self.disconnect()
+
+    cdef int disconnect(self) except -1:
+        with nogil:
+            skiff_shutdown(self.handle, 0)
+        self.orphans = self.orphan_error = None
+        self.kept_messages.clear()
+        return mark_closed(self)
+
+
+def _start_connecting(address, dict settings):
+    cdef bytes text = to_engine(address, "the address")
+    cdef const char* where = text
+    cdef Settings chosen = Settings(settings)
+    cdef Endpoint endpoint = Endpoint.__new__(Endpoint)
+    cdef int code
+    with nogil:
+        code = skiff_connect_start(where, &chosen.options, &endpoint.handle)
+    check(code)
+    mark_open(endpoint)
+    return endpoint
+
+
+cdef bint names_a_host(object address) except -1:
+    """Whether the address needs resolving, which may block."""
+    host = to_engine(address, "the address").rpartition(b":")[0]
+    return not host.startswith(b"[") and host.strip(b"0123456789.") != b""
+
+
+def connect(address, timeout=None, **settings):
+    """Connects to the listener at "host:port". Any setting may be given as a keyword."""
+    cdef double deadline = deadline_after(parse_timeout(timeout))
+    cdef Endpoint endpoint = _start_connecting(address, settings)
+    try:
+        if not wait_until(wait_for_connection, endpoint.handle, time_left(deadline)):
+            raise timed_out(f"a connection to {address}")
+    except BaseException:
+        endpoint.disconnect()
+        raise
+    return endpoint
+
+
+async def connect_async(address, timeout=None, **settings):
+    cdef double deadline = deadline_after(parse_timeout(timeout))
+    cdef Endpoint endpoint
+    if names_a_host(address):
+        asyncio = load_asyncio()
+        resolving = asyncio.to_thread(_start_connecting, address, settings)
+        endpoint = await asyncio.wait_for(resolving, timeout)
+    else:
+        endpoint = _start_connecting(address, settings)
+    try:
+        if not await _wait_until(
+            endpoint, lambda: succeeded(skiff_connect_wait(endpoint.handle, 0)), time_left(deadline)
+        ):
+            raise timed_out(f"a connection to {address}")
+    except BaseException:
+        endpoint.disconnect()
+        raise
+    return endpoint

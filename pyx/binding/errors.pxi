@@ -1,0 +1,43 @@
+# The engine's results as exceptions, and text on its way in and out of the engine.
+
+cdef long exiting_thread = 0  # set once the interpreter has begun to exit
+
+
+cdef str from_engine(const char* text):
+    return text.decode("utf-8", "surrogateescape")
+
+
+cdef bytes to_engine(object text, str what):
+    if not isinstance(text, str):
+        raise TypeError(f"{what} must be a str, not {type(text).__name__}")
+    if "\0" in text:
+        raise ValueError(f"{what} must not contain a NUL character: {text!r}")
+    return text.encode("utf-8", "surrogateescape")
+
+
+cdef object engine_error(int code):
+    """The exception for the call that has just failed on this thread."""
+    message = skiff_last_error().decode("utf-8", "backslashreplace")
+    error = _errors.exception_for(-code, message)
+    if exiting_thread not in (0, PyThread_get_thread_ident()):
+        # Exit closes the handles that daemon threads wait on. This ends them without a traceback.
+        return SystemExit(error)
+    return error
+
+
+cdef inline int check(int code) except -1:
+    if code < 0:
+        raise engine_error(code)
+    return code
+
+
+@cython.internal
+cdef class Handle:
+    """The base of the classes whose instances only Skiff makes."""
+    cdef object __weakref__
+
+    def __init__(self, *args, **kwargs):
+        raise TypeError(
+            f"{type(self).__name__} cannot be created directly; "
+            "start from skiff.listen() or skiff.connect()"
+        )

@@ -1,0 +1,153 @@
+# A NumPy index as a Region. `at` and `local_at` both come through here.
+
+cdef extern from "Python.h":
+    Py_ssize_t clamped_index "PyNumber_AsSsize_t"(object number, void* no_error) except? -1
+
+
+cdef inline object select(Region* region, const Axes* axes, object index):
+    """Fills `region`. Keep the result, which owns `region.starts`, for as long as it is used."""
+    begin_region(region)
+    if index is Ellipsis:
+        add_whole_axes(region, axes, 0, axes.ndim)
+    elif type(index) is int and axes.ndim > 0:
+        take_position(region, axes, 0, index)
+        add_whole_axes(region, axes, 1, axes.ndim)
+    elif type(index) is slice and axes.ndim > 0:
+        take_slice(region, axes, 0, index)
+        add_whole_axes(region, axes, 1, axes.ndim)
+    else:
+        return select_items(region, axes, tuple(index) if isinstance(index, tuple) else (index,))
+    return None
+
+
+cdef object select_items(Region* region, const Axes* axes, tuple items):
+    cdef int spare_axes = count_spare_axes(items, axes.ndim)
+    cdef int axis = 0
+    cdef int axes_before_array = 0
+    cdef bint follows_array = False
+    starts = None
+    for item in items:
+        if item is None:
+            add_axis(region, 1, 0)
+            follows_array = False
+            continue
+        if item is Ellipsis:
+            add_whole_axes(region, axes, axis, axis + spare_axes)
+            axis += spare_axes
+            follows_array = False
+            continue
+        if type(item) is slice:
+            take_slice(region, axes, axis, item)
+            follows_array = False
+        else:
+            if type(item) is not int:
+                item = integer_or_array(item)
+            if cnp.PyArray_Check(item):
+                axes_before_array = region.ndim
+                starts = take_array(region, axes, axis, item)
+                follows_array = True
+            else:
+                take_position(region, axes, axis, item)
+                if axes_before_array > 0 and not follows_array:
+                    move_array_axes_first(region, axes_before_array)
+                    axes_before_array = 0
+        axis += 1
+    add_whole_axes(region, axes, axis, axes.ndim)
+    return starts
+
+
+cdef int count_spare_axes(tuple items, int ndim) except -1:
+    """How many axes an ellipsis stands for."""
+    cdef Py_ssize_t used = 0, ellipses = 0
+    for item in items:
+        if item is Ellipsis:
+            ellipses += 1
+        elif item is not None:
+            used += 1
+    if ellipses > 1:
+        raise IndexError("an index can have only one ellipsis")
+    if used > ndim:
+        raise IndexError(f"too many indices: {used} given for an array of {ndim} dimensions")
+    return ndim - used
+
+
+cdef void move_array_axes_first(Region* region, int new_axes) noexcept:
+    """NumPy does this when something parts an index array from an integer: a[None, rows, :, 0]."""
+    cdef int axis
+    for axis in range(region.listed_axes):
+        if axis + new_axes < region.listed_axes:
+            region.shape[axis] = region.shape[axis + new_axes]
+        else:
+            region.shape[axis] = 1
+
+
+cdef object integer_or_array(object item):
+    # A tensor of one element has __index__ too, but keeps its axis.
+    if PyIndex_Check(item) and not isinstance(item, bool) and not hasattr(item, "__len__"):
+        return item.__index__()
+    array = np.asarray(item)
+    if array.size == 0 and not cnp.PyArray_Check(item):
+        return array.astype(np.int64)
+    if array.dtype.kind in "iu":
+        return array if array.ndim > 0 else int(array)
+    if array.dtype.kind == "b" and array.ndim == 1:
+        return array
+    given = f"an array of {array.dtype}" if array.ndim > 0 else repr(item)
+    raise IndexError(
+        f"cannot index with {given}; use integers, slices, None, an ellipsis, and on the first "
+        "axis an integer array or a one-dimensional mask"
+    )
+
+
+cdef object out_of_bounds(object position, int axis, cnp.npy_intp length):
+    return IndexError(f"index {position} is out of bounds for axis {axis} with size {length}")
+
+
+cdef inline int take_position(Region* region, const Axes* axes, int axis, object item) except -1:
+    cdef cnp.npy_intp length = axes.shape[axis]
+    cdef Py_ssize_t position = clamped_index(item, NULL)
+    if not -length <= position < length:
+        raise out_of_bounds(item, axis, length)
+    region.origin += (position + length if position < 0 else position) * axes.strides[axis]
+    return 0
+
+
+cdef int take_slice(Region* region, const Axes* axes, int axis, object item) except -1:
+    cdef Py_ssize_t start, stop, step
+    PySlice_Unpack(item, &start, &stop, &step)
+    cdef Py_ssize_t length = PySlice_AdjustIndices(axes.shape[axis], &start, &stop, step)
+    region.origin += start * axes.strides[axis]
+    return add_axis(region, length, step * axes.strides[axis] if length > 1 else 0)
+
+
+cdef cnp.ndarray take_array(Region* region, const Axes* axes, int axis, object item):
+    if axis != 0:
+        raise IndexError(
+            f"an index array works only on the first axis, not on axis {axis}; use a slice there"
+        )
+    cdef cnp.npy_intp length = axes.shape[0]
+    if item.dtype.kind == "b":
+        if len(item) != length:
+            raise IndexError(f"the mask has {len(item)} elements but axis 0 has size {length}")
+        item = np.flatnonzero(item)
+    cdef cnp.ndarray starts = item.astype(np.int64, order="C")
+    cdef int64_t* positions = <int64_t*>cnp.PyArray_DATA(starts)
+    # A huge unsigned index has just turned negative, and must not count from the end.
+    cdef int64_t lowest = 0 if cnp.PyArray_ISUNSIGNED(item) else -length
+    cdef cnp.npy_intp count = cnp.PyArray_SIZE(starts)
+    cdef cnp.npy_intp at
+    for at in range(count):
+        if not lowest <= positions[at] < length:
+            raise out_of_bounds(item.flat[at], 0, length)
+        if positions[at] < 0:
+            positions[at] += length
+        positions[at] *= axes.strides[0]
+    for at in range(cnp.PyArray_NDIM(starts)):
+        add_axis(region, cnp.PyArray_DIM(starts, at), 0)
+    region.listed_axes = region.ndim
+    if count == 1:
+        region.origin += positions[0]
+    else:
+        region.starts = positions
+        region.start_count = count
+    return starts

@@ -1,0 +1,91 @@
+# Whole messages. A receive that has taken one is never thrown away, whatever interrupts it.
+
+cdef enum:
+    SMALL_MESSAGE = 448  # a bytes object of this size still comes from CPython's fast allocator
+
+
+cdef Pending start_send(Endpoint endpoint, object data, uint32_t flags):
+    cdef skiff_transfer transfer
+    begin_transfer(&transfer, SKIFF_SEND, flags)
+    if type(data) is bytes:
+        transfer.local = PyBytes_AS_STRING(data)
+        transfer.length = PyBytes_GET_SIZE(data)
+        return post(endpoint, &transfer, data)
+    cdef cnp.ndarray array = local_array(data)
+    require_contiguous(array, "a message")
+    transfer.local = cnp.PyArray_DATA(array)
+    transfer.length = cnp.PyArray_NBYTES(array)
+    return post(endpoint, &transfer, array)
+
+
+cdef Pending start_receive(Endpoint endpoint, Py_ssize_t capacity, uint32_t flags):
+    cdef skiff_transfer transfer
+    buffer = PyBytes_FromStringAndSize(NULL, capacity)
+    begin_transfer(&transfer, SKIFF_RECV, flags)
+    transfer.local = PyBytes_AS_STRING(buffer)
+    transfer.length = capacity
+    return post(endpoint, &transfer, buffer)
+
+
+cdef bytes message_of(Pending receive):
+    """What a finished receive holds, or None if the message needs a larger buffer."""
+    cdef Py_ssize_t length = skiff_request_length(receive.handle)
+    if length > PyBytes_GET_SIZE(receive.buffer):
+        return None
+    return (<bytes>receive.buffer)[:length]
+
+
+cdef int keep_if_received(Endpoint endpoint, Pending receive) except -1:
+    """Saves, for the next `recv`, a message that arrived as its receiver was interrupted."""
+    if receive.cancel() >= 0:
+        endpoint.kept_messages.append(message_of(receive))
+        wake_tasks(endpoint)
+    return 0
+
+
+cdef bytes receive_now(Endpoint endpoint, double timeout):
+    cdef double deadline = deadline_after(timeout)
+    cdef Py_ssize_t capacity = SMALL_MESSAGE
+    cdef Pending receive
+    while not endpoint.kept_messages:
+        receive = start_receive(endpoint, capacity, SKIFF_AWAITED)
+        try:
+            finish(receive, timeout, "a message")
+            PyErr_CheckSignals()  # after the return, Ctrl-C would take the message with it
+        except BaseException:
+            keep_if_received(endpoint, receive)
+            raise
+        message = message_of(receive)
+        if message is not None:
+            return message
+        capacity = skiff_request_length(receive.handle)
+        timeout = time_left(deadline)
+    return endpoint.kept_messages.pop(0)
+
+
+cdef bint has_message(Endpoint endpoint) except -1:
+    """Also true once the endpoint has ended, so that a receive reports why."""
+    if endpoint.kept_messages:
+        return True
+    return skiff_state(endpoint.handle) & (SKIFF_CAN_RECV | SKIFF_ENDED) != 0
+
+
+async def _receive(Endpoint endpoint, double timeout):
+    cdef double deadline = deadline_after(timeout)
+    cdef Py_ssize_t capacity = SMALL_MESSAGE
+    cdef Pending receive
+    # A task that sleeps with no receive posted leaves messages queued when it is cancelled.
+    if not await _wait_until(endpoint, lambda: has_message(endpoint), timeout):
+        raise timed_out("a message")
+    while not endpoint.kept_messages:
+        receive = start_receive(endpoint, capacity, 0)
+        try:
+            await _finish(endpoint, receive, time_left(deadline), "a message")
+        except BaseException:
+            keep_if_received(endpoint, receive)
+            raise
+        message = message_of(receive)
+        if message is not None:
+            return message
+        capacity = skiff_request_length(receive.handle)
+    return endpoint.kept_messages.pop(0)

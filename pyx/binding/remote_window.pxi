@@ -1,0 +1,207 @@
+# A peer's window, used like an array.
+
+cdef double NO_WAIT = 1e-9  # a look-up with timeout 0 would ask the peer after a miss
+
+
+@cython.final
+@cython.no_gc_clear
+cdef class RemoteWindow(Handle):
+    """An array in the peer's memory. Index it, or call its methods."""
+    cdef Endpoint endpoint
+    cdef uint64_t id
+    cdef uint64_t offset
+    cdef int64_t itemsize
+    cdef cnp.dtype element
+    cdef int element_type  # SKIFF_BYTES if the engine cannot compute with it
+    cdef object foreign_name
+    cdef Axes axes
+    cdef cnp.npy_intp lengths[SKIFF_MAX_DIMS]
+    cdef cnp.npy_intp strides[SKIFF_MAX_DIMS]
+    cdef readonly str name
+    cdef readonly uint64_t nbytes
+    cdef readonly str device
+    cdef readonly str access
+    cdef str path_name
+    cdef str reason
+
+    # Without this, `array += window` and its kin would fetch the whole window unseen.
+    __array_ufunc__ = None
+
+    def __repr__(self):
+        return (
+            f"<skiff.RemoteWindow {self.name!r} shape={self.shape} dtype={self.dtype} "
+            f"access={self.access!r} path={self.path!r}>"
+        )
+
+    @property
+    def shape(self):
+        return shape_tuple(self.axes.ndim, self.lengths)
+
+    @property
+    def dtype(self):
+        """A NumPy dtype, or the name of one that NumPy lacks."""
+        return self.foreign_name or self.element
+
+    @property
+    def path(self):
+        """How the bytes travel: "mapped", "cross-memory", "ring" or "stream"."""
+        self.refresh_path()
+        return self.path_name
+
+    @property
+    def path_reason(self):
+        """Why each faster path was refused."""
+        self.refresh_path()
+        return self.reason
+
+    cdef int refresh_path(self) except -1:
+        cdef skiff_remote_info info
+        info.size = sizeof(info)
+        cdef bytes name = window_name(self.name)
+        if skiff_remote_find(self.endpoint.handle, name, NO_WAIT, &info) == 0:
+            self.take_path(&info)
+        return 0
+
+    cdef int take_path(self, const skiff_remote_info* info) except -1:
+        if info.id == self.id:
+            self.path_name = from_engine(info.path_name)
+            self.reason = from_engine(info.path_reason)
+        return 0
+
+    def __len__(self):
+        if self.axes.ndim == 0:
+            raise TypeError(f"window {self.name!r} has no dimensions; read it with window[()]")
+        return self.lengths[0]
+
+    def __iter__(self):
+        return map(self.__getitem__, range(len(self)))
+
+    def __getitem__(self, at):
+        # Read-only, so that `window[0] += x` fails in place of changing a copy.
+        array = read_now(self, at, None, Ellipsis, INFINITY)
+        cnp.PyArray_CLEARFLAGS(<cnp.ndarray>array, cnp.NPY_ARRAY_WRITEABLE)
+        return array
+
+    def __setitem__(self, at, value):
+        assign(self, at, value)
+
+    def __iadd__(self, other):
+        raise TypeError("a window has no in-place operators; use window.write(x, op='sum')")
+
+    def __array__(self, dtype=None, copy=None):
+        if copy is not None and not copy:
+            raise ValueError("a remote window cannot become an array without a copy")
+        array = np.asarray(self.read(), dtype)
+        array.flags.writeable = bool(copy)
+        return array
+
+    def write(self, data, at=..., *, local_at=..., op=None, scale=None, bint notify=False,
+              timeout=None):
+        """Stores `data[local_at]` in `window[at]`, or with `op`, `op(window[at], scale * data)`.
+
+        Returns once it has landed. `notify` then wakes one `Window.wait` at the peer.
+        """
+        cdef double seconds = parse_timeout(timeout)
+        pending = start_write(self, data, at, local_at, op, scale, notify, SKIFF_AWAITED)
+        finish(pending, seconds, "a write")
+
+    async def write_async(self, data, at=..., *, local_at=..., op=None, scale=None,
+                          bint notify=False, timeout=None):
+        cdef double seconds = parse_timeout(timeout)
+        pending = start_write(self, data, at, local_at, op, scale, notify, 0)
+        await _finish(self.endpoint, pending, seconds, "a write")
+
+    def post_write(self, data, at=..., *, local_at=..., op=None, scale=None, bint notify=False):
+        """Starts a `write`. Leave `data` unchanged until the request is done."""
+        pending = start_write(self, data, at, local_at, op, scale, notify, 0)
+        return new_request(self.endpoint, pending, None)
+
+    def read(self, at=..., *, out=None, local_at=..., timeout=None):
+        """Returns `window[at]` as a new array, or fills `out[local_at]` and returns `out`."""
+        return read_now(self, at, out, local_at, parse_timeout(timeout))
+
+    async def read_async(self, at=..., *, out=None, local_at=..., timeout=None):
+        cdef double seconds = parse_timeout(timeout)
+        out = destination(self, at, out, local_at)
+        await _finish(self.endpoint, start_read(self, at, out, local_at, 0), seconds, "a read")
+        return out
+
+    def post_read(self, at=..., *, out=None, local_at=...):
+        """Starts a `read`. The request's result is the array."""
+        out = destination(self, at, out, local_at)
+        return new_request(self.endpoint, start_read(self, at, out, local_at, 0), out)
+
+    def reduce(self, op, at=..., *, timeout=None):
+        """The "sum", "prod", "min" or "max" of `window[at]`, computed by the peer."""
+        cdef double seconds = parse_timeout(timeout)
+        accumulator = new_accumulator(self)
+        finish(start_reduce(self, op, at, accumulator, SKIFF_AWAITED), seconds, "a reduction")
+        return reduction_result(accumulator, self.element, op)
+
+    async def reduce_async(self, op, at=..., *, timeout=None):
+        cdef double seconds = parse_timeout(timeout)
+        accumulator = new_accumulator(self)
+        pending = start_reduce(self, op, at, accumulator, 0)
+        await _finish(self.endpoint, pending, seconds, "a reduction")
+        return reduction_result(accumulator, self.element, op)
+
+    def fetch_add(self, value, at=..., *, timeout=None):
+        """Adds `value` to one element atomically, and returns what it held before."""
+        return self.atomic(SKIFF_FETCH_ADD, None, value, at, parse_timeout(timeout))
+
+    async def fetch_add_async(self, value, at=..., *, timeout=None):
+        return await _atomic(self, SKIFF_FETCH_ADD, None, value, at, parse_timeout(timeout))
+
+    def compare_swap(self, expected, value, at=..., *, timeout=None):
+        """Stores `value` in one element if it holds `expected`, and returns what it held before."""
+        return self.atomic(SKIFF_COMPARE_SWAP, expected, value, at, parse_timeout(timeout))
+
+    async def compare_swap_async(self, expected, value, at=..., *, timeout=None):
+        return await _atomic(self, SKIFF_COMPARE_SWAP, expected, value, at, parse_timeout(timeout))
+
+    def notify(self, timeout=None):
+        """Wakes one `Window.wait` at the peer, after everything issued before has landed."""
+        cdef double seconds = parse_timeout(timeout)
+        finish(start_notify(self, SKIFF_AWAITED), seconds, "a notification to land")
+
+    async def notify_async(self, timeout=None):
+        cdef double seconds = parse_timeout(timeout)
+        await _finish(self.endpoint, start_notify(self, 0), seconds, "a notification to land")
+
+    cdef object atomic(self, uint32_t kind, object expected, object value, object at,
+                       double timeout):
+        old = new_element(self)
+        pending = start_atomic(self, kind, expected, value, at, old, SKIFF_AWAITED)
+        finish(pending, timeout, "an atomic operation")
+        return old[()]
+
+
+async def _atomic(RemoteWindow window, uint32_t kind, expected, value, at, double timeout):
+    old = new_element(window)
+    pending = start_atomic(window, kind, expected, value, at, old, 0)
+    await _finish(window.endpoint, pending, timeout, "an atomic operation")
+    return old[()]
+
+
+cdef RemoteWindow new_remote_window(Endpoint endpoint, const skiff_remote_info* info):
+    cdef RemoteWindow window = RemoteWindow.__new__(RemoteWindow)
+    window.endpoint = endpoint
+    window.id, window.offset, window.nbytes = info.id, info.offset, info.length
+    window.name = from_engine(info.name)
+    window.device = from_engine(info.device)
+    window.access = {bits: text for text, bits in ACCESS_BITS.items()}.get(info.access, "")
+    window.take_path(info)
+
+    window.itemsize = info.itemsize
+    window.element = _dtypes.from_text(from_engine(info.dtype), info.itemsize)
+    window.foreign_name = _dtypes.foreign_name(window.element)
+    window.element_type = ELEMENT_TYPES.get(str(window.element), SKIFF_BYTES)
+
+    cdef cnp.npy_intp stride = info.itemsize
+    cdef int axis
+    for axis in reversed(range(<int>info.ndim)):
+        window.lengths[axis] = info.shape[axis]
+        window.strides[axis] = stride
+        stride *= window.lengths[axis]
+    window.axes = Axes(info.ndim, &window.lengths[0], &window.strides[0])
+    return window

@@ -1,0 +1,228 @@
+# Transfers under way, and the Request that stands for a posted one.
+
+cdef int wait_for_request(void* request, double timeout) noexcept nogil:
+    cdef int code = skiff_request_wait(<skiff_request*>request, timeout)
+    return 0 if code == -EMSGSIZE else code  # a receive compares the lengths itself
+
+
+@cython.final
+@cython.internal
+@cython.no_gc
+@cython.freelist(16)
+cdef class Pending:
+    """One of the engine's requests, and the buffer that it uses."""
+    cdef skiff_request* handle
+    cdef object buffer
+
+    def __dealloc__(self):
+        if self.handle != NULL:
+            skiff_request_free(self.handle)  # cancels it, before the buffer goes
+
+    cdef inline bint has_ended(self) noexcept:
+        return skiff_request_done(self.handle)
+
+    cdef bint wait(self, double timeout) except -1:
+        """False at the timeout, with the transfer still under way."""
+        if self.has_ended():
+            return succeeded(wait_for_request(self.handle, 0))
+        return wait_until(wait_for_request, self.handle, timeout)
+
+    cdef int cancel(self) noexcept:
+        with nogil:
+            return skiff_request_cancel(self.handle)
+
+    cdef int give_up(self, str what) except -1:
+        """Cancels after a timeout, and raises unless the transfer got there first."""
+        cdef int code = self.cancel()
+        if code == -ECANCELED or code == -ECONNABORTED:
+            raise timed_out(what)
+        return 0 if code == -EMSGSIZE else check(code)
+
+
+cdef inline int finish(Pending pending, double timeout, str what) except -1:
+    """Waits for a transfer. However this ends, the engine has let go of the buffer."""
+    if pending is None:
+        return 0
+    try:
+        if pending.wait(timeout):
+            return 0
+    except BaseException:
+        pending.cancel()
+        raise
+    return pending.give_up(what)
+
+
+async def _wait(Endpoint endpoint, Pending pending, double timeout):
+    if timeout == 0:
+        return pending.wait(0)
+    if not await _wait_until(endpoint, lambda: pending.has_ended(), timeout, pending):
+        return False
+    return pending.wait(0)
+
+
+async def _finish(Endpoint endpoint, Pending pending, double timeout, str what):
+    if pending is None:
+        return
+    try:
+        if await _wait(endpoint, pending, timeout):
+            return
+    except BaseException:
+        pending.cancel()
+        raise
+    pending.give_up(what)
+
+
+cdef inline void begin_transfer(skiff_transfer* transfer, uint32_t kind,
+                                uint32_t flags) noexcept:
+    # Field by field: for a struct of this size, memset is a slow string instruction.
+    transfer.size = sizeof(skiff_transfer)
+    transfer.kind = kind
+    transfer.flags = flags | SKIFF_UNBOUNDED
+    transfer.op = SKIFF_COPY
+    transfer.type = SKIFF_BYTES
+    transfer.window = transfer.offset = transfer.length = 0
+    transfer.local = transfer.cookie = NULL
+    transfer.local_layout = transfer.remote_layout = NULL
+    transfer.operand.u64 = transfer.expected.u64 = 0
+
+
+cdef inline Pending post(Endpoint endpoint, const skiff_transfer* transfer, object buffer):
+    """Starts a transfer. None means that it has already succeeded."""
+    cdef skiff_request* handle = NULL
+    cdef Pending pending
+    if endpoint.orphans:
+        reap_oldest_orphans(endpoint)
+    check(skiff_post(endpoint.handle, transfer, &handle))
+    if handle == NULL:
+        return None
+    try:
+        pending = Pending.__new__(Pending)
+    except MemoryError:
+        skiff_request_free(handle)
+        raise
+    pending.handle = handle
+    pending.buffer = buffer
+    return pending
+
+
+cdef Pending post_fence(Endpoint endpoint, uint32_t kind, uint32_t flags):
+    cdef skiff_transfer transfer
+    begin_transfer(&transfer, kind, flags)
+    return post(endpoint, &transfer, None)
+
+
+cdef int note_outcome(Endpoint endpoint, Pending orphan) except -1:
+    cdef int code = skiff_request_wait(orphan.handle, 0)
+    if code < 0 and endpoint.orphan_error is None:
+        endpoint.orphan_error = engine_error(code)
+        endpoint.orphan_error.add_note("It came from a posted transfer whose request was dropped.")
+    return 0
+
+
+cdef int reap_oldest_orphans(Endpoint endpoint) except -1:
+    while endpoint.orphans and (<Pending>endpoint.orphans[0]).has_ended():
+        note_outcome(endpoint, endpoint.orphans.popleft())
+    if not endpoint.orphans:
+        endpoint.orphans = None  # the cheapest thing for the next post to test
+    return 0
+
+
+cdef int adopt_orphan(Endpoint endpoint, Pending orphan) except -1:
+    if endpoint.orphans is None:
+        fresh = collections.deque()  # may collect garbage, and so adopt another
+        endpoint.orphans = endpoint.orphans or fresh
+    endpoint.orphans.append(orphan)
+    return 0
+
+
+cdef int raise_orphan_error(Endpoint endpoint) except -1:
+    """Raises, once, the first failure among the dropped requests that have ended."""
+    cdef Pending orphan
+    orphans, endpoint.orphans = endpoint.orphans, None
+    for orphan in orphans or ():
+        if orphan.has_ended():
+            note_outcome(endpoint, orphan)
+        else:
+            adopt_orphan(endpoint, orphan)
+    error, endpoint.orphan_error = endpoint.orphan_error, None
+    if error is not None:
+        raise error
+    return 0
+
+
+@cython.final
+@cython.no_gc_clear
+cdef class Request(Handle):
+    """A posted transfer. Wait for it, await it, or drop it and call `fence`."""
+    cdef Endpoint endpoint
+    cdef Pending pending  # None once it is known to have succeeded
+    cdef object result
+    cdef bint is_reported
+
+    def __dealloc__(self):
+        if self.pending is None or self.is_reported:
+            return
+        if self.pending.has_ended():
+            note_outcome(self.endpoint, self.pending)
+        else:
+            adopt_orphan(self.endpoint, self.pending)
+
+    @classmethod
+    def __class_getitem__(cls, result_type):
+        return types.GenericAlias(cls, result_type)
+
+    def __repr__(self):
+        return f"<skiff.Request {'done' if self.done() else 'pending'}>"
+
+    def done(self):
+        """Whether the transfer has ended, well or badly. From then on its buffer is yours."""
+        if self.pending is None:
+            return True
+        if not self.pending.has_ended():
+            return False
+        if skiff_request_wait(self.pending.handle, 0) < 0:
+            self.pending.buffer = None
+        else:
+            self.pending = None
+        return True
+
+    def wait(self, timeout=None):
+        """Returns the result, or raises the failure. After a timeout the transfer goes on."""
+        cdef double seconds = parse_timeout(timeout)
+        cdef Pending pending = self.pending
+        try:
+            return self.outcome(pending is None or pending.wait(seconds))
+        except Exception:
+            self.note_failure()
+            raise
+
+    async def wait_async(self, timeout=None):
+        cdef double seconds = parse_timeout(timeout)
+        try:
+            return self.outcome(
+                self.pending is None or await _wait(self.endpoint, self.pending, seconds)
+            )
+        except Exception:
+            self.note_failure()
+            raise
+
+    def __await__(self):
+        return self.wait_async().__await__()
+
+    cdef object outcome(self, bint has_succeeded):
+        if not has_succeeded:
+            raise timed_out("a posted transfer, which goes on")
+        self.pending = None
+        return self.result
+
+    cdef int note_failure(self) except -1:
+        self.is_reported = self.done()
+        return 0
+
+
+cdef inline Request new_request(Endpoint endpoint, Pending pending, object result):
+    cdef Request request = Request.__new__(Request)
+    request.endpoint = endpoint
+    request.pending = pending
+    request.result = result
+    return request

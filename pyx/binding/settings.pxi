@@ -1,0 +1,77 @@
+# Keyword arguments as the engine's settings, and what the engine reports about itself.
+
+cdef str setting_text(str name, object value):
+    if isinstance(value, (bool, np.bool_)):
+        return "true" if value else "false"
+    if isinstance(value, (str, int, float, np.integer, np.floating)):
+        return str(value)
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    if isinstance(value, (list, tuple)):
+        return ",".join([setting_text(name, item) for item in value])
+    raise TypeError(
+        f"setting {name} takes text, a number, a bool, a path or a list, not {value!r}"
+    )
+
+
+@cython.final
+@cython.internal
+cdef class Settings:
+    cdef skiff_settings* handle
+    cdef skiff_options options
+
+    def __cinit__(self, dict overrides not None):
+        check(skiff_settings_load(&self.handle))
+        for name, value in overrides.items():
+            key = to_engine(name, "a setting's name")
+            text = to_engine(setting_text(name, value), f"setting {name}")
+            check(skiff_settings_set(self.handle, key, text))
+        self.options.size = sizeof(skiff_options)
+        self.options.settings = self.handle
+
+    def __dealloc__(self):
+        if self.handle != NULL:
+            skiff_settings_free(self.handle)
+
+
+cdef bint found(int code) except -1:
+    """Whether a look-up found something. Any other failure raises."""
+    return code != -ENOENT and check(code) >= 0
+
+
+def setting_rows(dict overrides):
+    cdef Settings settings = Settings(overrides)
+    cdef skiff_setting_info info
+    info.size = sizeof(info)
+    rows = []
+    while found(skiff_setting_at(settings.handle, len(rows), &info)):
+        rows.append((
+            from_engine(info.name), from_engine(info.type), from_engine(info.default_value),
+            from_engine(info.help), from_engine(info.value), from_engine(info.source),
+        ))
+    return rows
+
+
+def transport_rows(dict overrides):
+    cdef Settings settings = Settings(overrides)
+    cdef skiff_transport_info info
+    info.size = sizeof(info)
+    rows = []
+    while found(skiff_transport_at(settings.handle, len(rows), &info)):
+        rows.append((from_engine(info.name), info.usable != 0, from_engine(info.detail)))
+    return rows
+
+
+def version():
+    return from_engine(skiff_version())
+
+
+def live_resources():
+    """How many of each thing the engine holds in this process, for finding leaks."""
+    cdef skiff_resources resources
+    resources.size = sizeof(resources)
+    drop_released()
+    check(skiff_live_resources(&resources))
+    cdef dict counts = resources
+    del counts["size"]
+    return counts

@@ -1,0 +1,142 @@
+# Our own memory, opened to peers.
+
+cdef dict ACCESS_BITS = {
+    "r": SKIFF_READABLE, "w": SKIFF_WRITABLE, "rw": SKIFF_READABLE | SKIFF_WRITABLE,
+}
+
+
+cdef bytes window_name(object name):
+    cdef bytes text = to_engine(name, "a window's name")
+    if not 0 < len(text) < SKIFF_MAX_NAME:
+        raise ValueError(
+            f"a window's name must have 1 to {SKIFF_MAX_NAME - 1} bytes, not {len(text)}"
+        )
+    return text
+
+
+cdef int check_registrable(cnp.ndarray array, object access, bytes dtype) except -1:
+    if not isinstance(access, str) or access not in ACCESS_BITS:
+        raise ValueError(f"access must be 'r', 'w' or 'rw', not {access!r}")
+    require_contiguous(array, "a window's array")
+    if access != "r" and not cnp.PyArray_ISWRITEABLE(array):
+        raise ValueError(
+            f"the array is read-only, so it cannot have access={access!r}; "
+            "register a copy, or use access='r'"
+        )
+    if array.ndim > SKIFF_MAX_DIMS:
+        raise ValueError(
+            f"a window has at most {<int>SKIFF_MAX_DIMS} dimensions, not {array.ndim}; reshape it"
+        )
+    if len(dtype) >= SKIFF_MAX_DTYPE:
+        raise ValueError(
+            f"the dtype takes {len(dtype)} bytes to describe and the limit is "
+            f"{SKIFF_MAX_DTYPE - 1}; shorten its field names, or register array.view('uint8')"
+        )
+    return 0
+
+
+cdef Window register_window(Owner owner, object data, object name, object access):
+    cdef cnp.ndarray array = local_array(data)
+    cdef bytes name_text = window_name(name)
+    cdef bytes dtype_text = to_engine(_dtypes.to_text(array.dtype), "a dtype")
+    check_registrable(array, access, dtype_text)
+    drop_released()
+
+    cdef uint64_t shape[SKIFF_MAX_DIMS]
+    cdef int axis
+    for axis in range(array.ndim):
+        shape[axis] = array.shape[axis]
+    cdef skiff_window_spec spec
+    memset(&spec, 0, sizeof(spec))
+    spec.size = sizeof(spec)
+    spec.memory = cnp.PyArray_DATA(array)
+    spec.length = cnp.PyArray_NBYTES(array)
+    spec.access = ACCESS_BITS[access]
+    spec.name = name_text
+    spec.dtype = dtype_text
+    spec.itemsize = cnp.PyArray_ITEMSIZE(array)
+    spec.ndim = array.ndim
+    spec.shape = shape
+    spec.release = release_hold
+
+    cdef Window window = Window.__new__(Window)
+    window.owner, window.name, window.access = owner, name, access
+    cdef int code
+    spec.context = hold_array(array)
+    if isinstance(owner, Listener):
+        code = skiff_listener_register((<Listener>owner).handle, &spec, &window.handle)
+    else:
+        code = skiff_register((<Endpoint>owner).handle, &spec, &window.handle)
+    try:
+        check(code)
+    except BaseException:
+        drop_hold(<Hold*>spec.context)
+        raise
+    owner.windows.add(window)
+    return window
+
+
+cdef int wait_for_notification(void* window, double timeout) noexcept nogil:
+    return skiff_window_wait(<skiff_window*>window, timeout)
+
+
+cdef int wait_for_withdrawal(void* window, double timeout) noexcept nogil:
+    return skiff_window_shutdown(<skiff_window*>window, timeout)
+
+
+@cython.final
+@cython.no_gc_clear
+cdef class Window(Handle):
+    """An array that peers can reach. It stays open until it or its owner is closed."""
+    cdef skiff_window* handle
+    cdef Owner owner
+    cdef readonly object name
+    cdef readonly object access
+    cdef bint is_closed
+
+    def __dealloc__(self):
+        if self.handle != NULL:
+            with nogil:
+                skiff_window_close(self.handle)
+
+    def __repr__(self):
+        state = " closed" if self.closed else ""
+        return f"<skiff.Window {self.name!r} access={self.access!r}{state}>"
+
+    @property
+    def closed(self):
+        """Whether it, or its owner, has been closed."""
+        return self.is_closed or self.owner.is_closed
+
+    def wait(self, timeout=None):
+        """Takes one notification, waiting for it if need be."""
+        if not wait_until(wait_for_notification, self.handle, parse_timeout(timeout)):
+            raise timed_out(f"a notification on window {self.name!r}")
+
+    async def wait_async(self, timeout=None):
+        if not await _wait_until(
+            self.owner, lambda: succeeded(skiff_window_wait(self.handle, 0)), parse_timeout(timeout)
+        ):
+            raise timed_out(f"a notification on window {self.name!r}")
+
+    def close(self, timeout=1.0):
+        """Withdraws the window. Transfers that peers have issued get `timeout` to finish."""
+        cdef double seconds = parse_timeout(timeout)
+        if self.closed:
+            return
+        self.is_closed = True
+        try:
+            wait_until(wait_for_withdrawal, self.handle, seconds)
+        finally:
+            self.owner.windows.discard(self)
+            wake_tasks(self.owner)
+            drop_released()
+
+    async def close_async(self, timeout=1.0):
+        await load_asyncio().to_thread(self.close, timeout)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, kind, error, traceback, /):
+        self.close()

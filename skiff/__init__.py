@@ -1,0 +1,56 @@
+"""Read, write and compute on memory in another process or machine."""
+
+from skiff._core import (
+    Endpoint,
+    Listener,
+    RemoteWindow,
+    Request,
+    Window,
+    connect,
+    connect_async,
+    listen,
+    live_resources,
+)
+from skiff._core import version as _version
+from skiff._errors import (
+    AuthenticationError,
+    ClosedError,
+    MissingWindowError,
+    WindowTimeoutError,
+)
+from skiff._installation import (
+    Setting,
+    Transport,
+    get_include,
+    get_library_dir,
+    settings,
+    transports,
+)
+from skiff._memory import empty, zeros
+
+__version__: str = _version()
+
+__all__ = [
+    "AuthenticationError",
+    "ClosedError",
+    "Endpoint",
+    "Listener",
+    "MissingWindowError",
+    "RemoteWindow",
+    "Request",
+    "Setting",
+    "Transport",
+    "Window",
+    "WindowTimeoutError",
+    "__version__",
+    "connect",
+    "connect_async",
+    "empty",
+    "get_include",
+    "get_library_dir",
+    "listen",
+    "live_resources",
+    "settings",
+    "transports",
+    "zeros",
+]

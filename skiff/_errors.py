@@ -1,0 +1,52 @@
+"""Skiff's exceptions, and the one that stands for each of the engine's error codes."""
+
+import errno
+
+
+class AuthenticationError(ConnectionError, PermissionError):
+    """The two sides hold different keys."""
+
+
+class ClosedError(ConnectionError, ValueError):
+    """The endpoint, listener or window was closed, or was inherited through a fork."""
+
+
+class MissingWindowError(KeyError):
+    """The peer has no window of that name."""
+
+    def __str__(self) -> str:
+        # KeyError would put the sentence in quotes.
+        return Exception.__str__(self)
+
+
+class WindowTimeoutError(MissingWindowError, TimeoutError):
+    """The peer registered no window of that name in time."""
+
+
+class NumberRangeError(ValueError, OverflowError):
+    """A number does not fit the window's dtype."""
+
+
+_EXCEPTIONS: dict[int, type[Exception]] = {
+    errno.EBADF: ClosedError,
+    errno.ESTALE: ClosedError,
+    errno.EKEYREJECTED: AuthenticationError,
+    errno.EHOSTDOWN: ConnectionError,
+    errno.EHOSTUNREACH: ConnectionError,
+    errno.ENETUNREACH: ConnectionError,
+    errno.ENODEV: ConnectionError,
+    errno.ENOTCONN: ConnectionError,
+    errno.EPROTO: ConnectionError,
+    errno.EEXIST: ValueError,
+    errno.EINVAL: ValueError,
+    errno.EMSGSIZE: ValueError,
+    errno.ENOMEM: MemoryError,
+    errno.ENXIO: IndexError,
+    errno.EPROTOTYPE: TypeError,
+}
+
+
+def exception_for(code: int, message: str) -> Exception:
+    # For the other codes OSError picks its own subclass, such as PermissionError.
+    kind = _EXCEPTIONS.get(code, OSError)
+    return kind(code, message) if issubclass(kind, OSError) else kind(message)
