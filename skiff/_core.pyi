@@ -1,6 +1,6 @@
 from collections.abc import Generator, Iterator
 from os import PathLike
-from types import TracebackType
+from types import GenericAlias, TracebackType
 from typing import Any, ClassVar, Generic, Literal, NoReturn, Self, TypeAlias, TypeVar, final
 
 import numpy as np
@@ -218,6 +218,8 @@ class RemoteWindow:
 
 @final
 class Request(Generic[_Result]):
+    @classmethod
+    def __class_getitem__(cls, result_type: Any) -> GenericAlias: ...
     def done(self) -> bool: ...
     def wait(self, timeout: float | None = None) -> _Result: ...
     async def wait_async(self, timeout: float | None = None) -> _Result: ...

@@ -1,4 +1,4 @@
-# cython: auto_pickle=False, binding=True, cdivision=True
+# cython: auto_pickle=False, autotestdict=False, binding=True, cdivision=True
 """The CPython extension: Skiff's Python API over skiff.h."""
 cimport cython
 cimport numpy as cnp
