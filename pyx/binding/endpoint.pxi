@@ -171,6 +171,8 @@ cdef class Endpoint(Owner):
     def close(self, timeout=None):
         """Fences, then disconnects and closes the endpoint's windows, even if the fence fails."""
         cdef double seconds = parse_timeout(timeout)
+        if self.is_closed:
+            return
         try:
             finish(post_fence(self, SKIFF_FENCE, SKIFF_AWAITED), seconds, "posted transfers")
         except BaseException as error:
@@ -180,17 +182,24 @@ cdef class Endpoint(Owner):
 
     async def close_async(self, timeout=None):
         cdef double seconds = parse_timeout(timeout)
+        if self.is_closed:
+            return
+        fence_error = None
         try:
-            await _finish(self, post_fence(self, SKIFF_FENCE, 0), seconds, "posted transfers")
-        except BaseException as error:
-            self.close_after(error)
-        else:
-            self.close_after(None)
+            try:
+                await _finish(self, post_fence(self, SKIFF_FENCE, 0), seconds, "posted transfers")
+            except Exception as error:
+                fence_error = error
+            # The engine waits a moment for the peer to let go of our windows.
+            await load_asyncio().to_thread(lambda: self.close_after(fence_error))
+        finally:
+            if not self.is_closed:  # the task was cancelled
+                self.disconnect()
 
     cdef int close_after(self, object fence_error) except -1:
         try:
             if isinstance(fence_error, _errors.ClosedError):
-                return 0  # closed before, or by another thread, or inherited
+                return 0  # closed by another thread, or inherited
             if fence_error is not None and not isinstance(fence_error, ConnectionError):
                 raise fence_error
             # That the peer has gone matters only if a dropped request was lost.

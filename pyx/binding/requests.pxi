@@ -190,21 +190,25 @@ cdef class Request(Handle):
         """Returns the result, or raises the failure. After a timeout the transfer goes on."""
         cdef double seconds = parse_timeout(timeout)
         cdef Pending pending = self.pending
+        cdef bint has_succeeded = True
         try:
-            return self.outcome(pending is None or pending.wait(seconds))
+            if pending is not None:
+                has_succeeded = pending.wait(seconds)
         except Exception:
             self.note_failure()
             raise
+        return self.outcome(has_succeeded)
 
     async def wait_async(self, timeout=None):
         cdef double seconds = parse_timeout(timeout)
+        cdef bint has_succeeded = True
         try:
-            return self.outcome(
-                self.pending is None or await _wait(self.endpoint, self.pending, seconds)
-            )
+            if self.pending is not None:
+                has_succeeded = await _wait(self.endpoint, self.pending, seconds)
         except Exception:
             self.note_failure()
             raise
+        return self.outcome(has_succeeded)
 
     def __await__(self):
         return self.wait_async().__await__()

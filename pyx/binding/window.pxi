@@ -80,10 +80,6 @@ cdef int wait_for_notification(void* window, double timeout) noexcept nogil:
     return skiff_window_wait(<skiff_window*>window, timeout)
 
 
-cdef int wait_for_withdrawal(void* window, double timeout) noexcept nogil:
-    return skiff_window_shutdown(<skiff_window*>window, timeout)
-
-
 @cython.final
 @cython.no_gc_clear
 cdef class Window(Handle):
@@ -125,12 +121,12 @@ cdef class Window(Handle):
         if self.closed:
             return
         self.is_closed = True
-        try:
-            wait_until(wait_for_withdrawal, self.handle, seconds)
-        finally:
-            self.owner.windows.discard(self)
-            wake_tasks(self.owner)
-            drop_released()
+        # In one piece: the engine refuses the peers' transfers at the first timeout.
+        with nogil:
+            skiff_window_shutdown(self.handle, SKIFF_FOREVER if isinf(seconds) else seconds)
+        self.owner.windows.discard(self)
+        wake_tasks(self.owner)
+        drop_released()
 
     async def close_async(self, timeout=1.0):
         await load_asyncio().to_thread(self.close, timeout)
