@@ -195,8 +195,11 @@ int skiff_listener_register(skiff_listener *listener, const skiff_window_spec *s
 uint64_t skiff_window_offset(const skiff_window *window);
 /* Takes one notification. ETIMEDOUT, EINTR; ESTALE once the window is shut down. */
 int skiff_window_wait(skiff_window *window, double timeout);
-/* Withdraws the window, and waits for each peer to finish the transfers it has already issued.
- * After ETIMEDOUT those are refused instead, and the memory is in use until `release` runs. */
+/* Closes the window to new transfers, and waits for each peer to finish those it has already
+ * issued. After ETIMEDOUT or EINTR they go on, and it may be called again. */
+int skiff_window_withdraw(skiff_window *window, double timeout);
+/* The same, through signals too, and 0 means that the memory has been released. After ETIMEDOUT
+ * the unfinished transfers are refused, and the memory is in use until `release` runs. */
 int skiff_window_shutdown(skiff_window *window, double timeout);
 int skiff_window_close(skiff_window *window);
 

@@ -186,6 +186,7 @@ cdef extern from "skiff.h" nogil:
                                 skiff_window** window)
     uint64_t skiff_window_offset(const skiff_window* window)
     int skiff_window_wait(skiff_window* window, double timeout)
+    int skiff_window_withdraw(skiff_window* window, double timeout)
     int skiff_window_shutdown(skiff_window* window, double timeout)
     int skiff_window_close(skiff_window* window)
     int skiff_remote_find(skiff_endpoint* endpoint, const char* name, double timeout,

@@ -65,7 +65,8 @@ cdef void address_text(const sockaddr* address, socklen_t length, char* text) no
     host[0] = port[0] = 0
     getnameinfo(address, length, host, sizeof(host), port, sizeof(port),
                 NI_NUMERICHOST | NI_NUMERICSERV)
-    snprintf(text, ADDRESS_TEXT, "[%s]:%s" if address.sa_family == AF_INET6 else "%s:%s", host, port)
+    snprintf(text, ADDRESS_TEXT, "[%s]:%s" if address.sa_family == AF_INET6 else "%s:%s",
+             host, port)
 
 
 cdef void address_of_socket(int descriptor, char* text) noexcept nogil:

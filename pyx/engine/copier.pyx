@@ -1,4 +1,4 @@
-"""A background thread that takes a share of each large copy. One core cannot fill the memory bus."""
+"""A thread that takes a share of each large copy, since one core cannot fill the memory bus."""
 from libc.math cimport INFINITY
 from libc.string cimport memset
 

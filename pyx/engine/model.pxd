@@ -3,7 +3,9 @@
 # Locks are taken in this order: control, listener, endpoint, then any of the small ones.
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
-from pyx.api cimport SKIFF_MAX_GREETING, skiff_callback, skiff_counters, skiff_scalar, skiff_settings
+from pyx.api cimport (
+    SKIFF_MAX_GREETING, skiff_callback, skiff_counters, skiff_scalar, skiff_settings,
+)
 from pyx.engine.keyfile cimport KEY_LENGTH
 from pyx.engine.wire cimport MAX_REFUSALS, TRANSPORT_NAME, Announcement, Frame, Pattern
 from pyx.linux cimport pthread_mutex_t

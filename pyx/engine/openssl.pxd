@@ -53,7 +53,8 @@ cdef extern from "<openssl/ssl.h>" nogil:
     BIO_METHOD* BIO_meth_new(int type, const char* name)
     int BIO_meth_set_write(BIO_METHOD* method, int (*write)(BIO*, const char*, int) noexcept nogil)
     int BIO_meth_set_read(BIO_METHOD* method, int (*read)(BIO*, char*, int) noexcept nogil)
-    int BIO_meth_set_ctrl(BIO_METHOD* method, long (*control)(BIO*, int, long, void*) noexcept nogil)
+    int BIO_meth_set_ctrl(BIO_METHOD* method,
+                          long (*control)(BIO*, int, long, void*) noexcept nogil)
     BIO* BIO_new(const BIO_METHOD* method)
     void BIO_set_data(BIO* bio, void* data)
     void* BIO_get_data(BIO* bio)

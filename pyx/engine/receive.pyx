@@ -20,6 +20,9 @@ from pyx.engine.wire cimport (
     Pattern,
 )
 
+cdef enum:
+    FRAME_COST = 512  # handling a frame takes as long as copying this many bytes
+
 
 cdef inline bint is_request(unsigned kind) noexcept nogil:
     return SKIFF_WRITE <= kind <= SKIFF_FENCE
@@ -125,10 +128,10 @@ cdef int64_t receive_frames(Endpoint* ep, int64_t budget) noexcept nogil:
     """Takes in what has arrived, up to about `budget` bytes, and returns a measure of that work."""
     cdef int64_t work = 0
     cdef int64_t step = 1
-    cdef uint64_t frames_at_start = ep.counters.frames_received
+    cdef uint64_t last_frame = ep.counters.frames_received + budget // FRAME_COST
     ep.inflow.dry = False
     while step > 0 and not ep.error:
-        if work >= budget or ep.counters.frames_received - frames_at_start > <uint64_t>budget // 512:
+        if work >= budget or ep.counters.frames_received > last_frame:
             ep.more = True
             break
         if ep.arrival.stage == AT_HEADER:

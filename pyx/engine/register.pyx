@@ -1,6 +1,6 @@
 """Makes a window of a caller's memory, and finds it a place in the window space."""
 from libc.errno cimport EADDRINUSE, EBADF, EEXIST, EINVAL, ENOMEM
-from libc.stdint cimport uint64_t
+from libc.stdint cimport INT64_MAX, uint64_t
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy, strlen
 
@@ -169,7 +169,8 @@ cdef int publish(Listener* listener, Window* window) noexcept nogil:
     if listener.closed:
         return fail(EBADF, "the listener is closed")
     cdef int result = (check_name(&listener.windows, window.extent.name)
-                       or place(&window.extent, &listener.windows, &listener.next_offset, 1ULL << 63)
+                       or place(&window.extent, &listener.windows, &listener.next_offset,
+                                INT64_MAX)
                        or catalog_add(&listener.windows, &window.extent))
     if result < 0:
         return result

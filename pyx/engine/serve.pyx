@@ -116,7 +116,8 @@ cdef void apply_atomic(Arrival* arrival) noexcept nogil:
     pthread_mutex_lock(&update_lock)
     memcpy(&arrival.total, element, frame.length)
     if frame.kind == SKIFF_FETCH_ADD:
-        fused_apply(SKIFF_SUM, frame.type, element, frame.length, <const char*>&frame.value, 1, NULL)
+        fused_apply(SKIFF_SUM, frame.type, element, frame.length, <const char*>&frame.value, 1,
+                    NULL)
     elif memcmp(element, arrival.extra, frame.length) == 0:
         memcpy(element, &frame.value, frame.length)
     pthread_mutex_unlock(&update_lock)

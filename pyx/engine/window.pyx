@@ -168,20 +168,33 @@ cdef Endpoint* find_holder(Window* window) noexcept nogil:
     return holder
 
 
-cdef int window_await_release(Window* window, double deadline) noexcept nogil:
+cdef int await_holders(Window* window, double deadline) noexcept nogil:
     cdef int result = 0
-    cdef Endpoint* ep = find_holder(window)
-    while ep != NULL:
-        if result == -ETIMEDOUT:
-            endpoint_drop(ep)
+    cdef Endpoint* ep
+    while result == 0:
+        ep = find_holder(window)
+        if ep == NULL:
             break
         endpoint_lock(ep)
         result = wait_until(ep, is_let_go, window, deadline)
         endpoint_unlock(ep)
         endpoint_drop(ep)
-        if result == -ETIMEDOUT:
-            atomic_set(&window.revoked, True)
-        ep = find_holder(window)
+    return result
+
+
+cdef void revoke(Window* window) noexcept nogil:
+    atomic_set(&window.revoked, True)
+    cdef Endpoint* ep = find_holder(window)
+    if ep != NULL:
+        endpoint_drop(ep)
+
+
+cdef int window_await_release(Window* window, double deadline) noexcept nogil:
+    cdef int result = -EINTR
+    while result == -EINTR:
+        result = await_holders(window, deadline)
+    if result < 0:
+        revoke(window)
     # What holds it now is an ended endpoint, whose peer may be frozen for ever.
     deadline = min(deadline, now() + CLOSE_GRACE)
     while not atomic_get(&window.released):
@@ -196,16 +209,25 @@ cdef int window_check(const Window* window) noexcept nogil:
     return -EBADF if check_generation(window.generation) < 0 else 0
 
 
-cdef public int skiff_window_shutdown(skiff_window* handle, double timeout) noexcept nogil:
-    cdef Window* window = <Window*>handle
+cdef bint begin_closing(Window* window) noexcept nogil:
     if window == NULL or window.generation != current_generation():
-        return 0
+        return False
     if window.listener != NULL:
         pthread_mutex_lock(&window.listener.lock)
     window_withdraw(window)
     if window.listener != NULL:
         pthread_mutex_unlock(&window.listener.lock)
-    return window_await_release(window, deadline_after(timeout))
+    return True
+
+
+cdef public int skiff_window_withdraw(skiff_window* handle, double timeout) noexcept nogil:
+    cdef Window* window = <Window*>handle
+    return await_holders(window, deadline_after(timeout)) if begin_closing(window) else 0
+
+
+cdef public int skiff_window_shutdown(skiff_window* handle, double timeout) noexcept nogil:
+    cdef Window* window = <Window*>handle
+    return window_await_release(window, deadline_after(timeout)) if begin_closing(window) else 0
 
 
 cdef public int skiff_window_close(skiff_window* handle) noexcept nogil:
