@@ -42,6 +42,7 @@ def leak_check(request, home):
     yield
     # A failure's traceback keeps the test's objects alive.
     if not request.node.stash[FAILED]:
+        request.node.funcargs.clear()  # a closed handle counts until nothing refers to it
         leaks.expect_none_since(before)
 
 

@@ -5,7 +5,8 @@ import mmap
 import os
 
 import numpy as np
-from support import kernel
+import pytest
+from support import TRANSPORTS, kernel
 from support.arrays import MIB
 from support.roles import Client
 
@@ -33,9 +34,14 @@ def folded_array():
     return array
 
 
+@pytest.mark.parametrize(
+    ("transport", "memory"),
+    [*((name, "user") for name in TRANSPORTS), ("shm", "unattachable")],
+    indirect=True,
+)
 def test_more_than_4_gib_in_one_call(memory, target, peer):
     def register(here):
-        here.array = skiff.zeros(BEYOND_4_GIB, "uint8") if memory == "skiff" else folded_array()
+        here.array = folded_array()
         here.listener.register(here.array, "grid", access="rw")
 
     target.start(register)
@@ -52,12 +58,20 @@ def test_more_than_4_gib_in_one_call(memory, target, peer):
     assert local[MARKS].tolist() == marks
 
 
-def test_a_fused_sum_and_a_reduce_of_more_than_4_gib(target, peer):
-    target.keep("window", lambda here: here.listener.register(folded_array(), "grid", "rw"))
-    grid, local = peer.window("grid"), folded_array()
-    local[MARKS] = 3
-    grid.write(local, op="sum")
+def test_more_than_4_gib_summed_into_skiff_memory_and_read_back(target, peer):
+    # Skiff's memory cannot be folded, so the transfer visits a small window again and again.
+    target.keep("array", lambda here: skiff.zeros((2, FOLD), "uint8"))
+    target.keep("window", lambda here: here.listener.register(here.array, "grid", "rw"))
+    grid, local = peer.window("grid"), folded_array().reshape(-1, FOLD)
+    rows = np.zeros(len(local), "int64")
+    rows[-1] = 1
+    local.flat[MARKS] = 3
+    grid.write(local, at=rows, op="sum")
     assert grid.reduce("sum") == 3 * len(MARKS)
+
+    local[-1] = 0
+    grid.read(at=rows, out=local)
+    assert np.flatnonzero(local[-1]).tolist() == [0, 1, FOLD - 1]
 
 
 def test_memory_is_bounded_whatever_the_size(memory, target, spawn):
