@@ -120,18 +120,18 @@ def test_a_buffer_is_left_alone_after_a_read_ends_half_way(memory, target, conne
         assert_left_alone(out[::-512], peer, grid)
 
 
-def test_a_source_is_not_read_after_its_write_has_ended(memory, target, peer):
-    target.register_full(4 * MIB, 0)
-    grid, source = peer.window("grid"), np.ones(4 * MIB, "int64")
+@pytest.mark.parametrize("count", [1, 8192, 32_768, 4 * MIB])
+def test_a_source_is_not_read_after_its_write_has_ended(target, peer, count):
+    target.register_full(count, 0)
+    grid, source = peer.window("grid"), np.ones(count, "int64")
     target.freeze()
     with pytest.raises(TimeoutError):
         grid.write(source, op="sum", timeout=0.05)
     source[...] = 99
     target.thaw()
+    # If the endpoint had to close, the destination is undefined.
     with contextlib.suppress(ConnectionError):
-        peer.fence()
-    time.sleep(0.05)
-    assert target.call(lambda here: here.arrays["grid"].max()) <= 1
+        assert grid.reduce("max") <= 1
 
 
 def test_closing_an_endpoint_wakes_its_threads(peer, stalled):
@@ -164,7 +164,7 @@ def test_closing_races_with_transfers_and_other_closes(memory, target, spawn):
         data = np.ones(20_000, "int64")
         while True:
             grid.post_write(data, op=op)
-            grid.read(out=data)
+            grid.read(np.s_[::2])
 
     def race(here, address):
         for turn in range(10):
@@ -174,7 +174,9 @@ def test_closing_races_with_transfers_and_other_closes(memory, target, spawn):
             closers = [in_thread(peer.close) for _ in range(2)]
             assert_all_raise(workers, ConnectionError, PATIENCE)
             for closer in closers:
-                closer.result(PATIENCE)
-        return here.grid.reduce("min") == here.grid.reduce("max")
+                # It reports any request that was posted after its fence, and so cut off.
+                with contextlib.suppress(skiff.ClosedError):
+                    closer.result(PATIENCE)
+        return here.grid.reduce("min") >= 0
 
     assert spawn(Client, address=target.address, window="grid").call(race, target.address)

@@ -95,3 +95,12 @@ def test_memory_is_bounded_whatever_the_size(memory, target, spawn):
     after = [side.call(lambda here: kernel.peak_memory()) for side in (target, client)]
     assert after[0] - before[0] < limit
     assert after[1] - before[1] < limit + mapped
+
+
+def test_offsets_beyond_4_gib_in_skiff_memory(target, peer):
+    target.keep("array", lambda here: skiff.zeros(BEYOND_4_GIB, "uint8"))  # few pages are touched
+    target.keep("window", lambda here: here.listener.register(here.array, "grid", "rw"))
+    grid = peer.window("grid")
+    for value, mark in enumerate(MARKS):
+        grid[mark] = value
+    assert target.call(lambda here: here.array[MARKS].tolist()) == list(range(len(MARKS)))

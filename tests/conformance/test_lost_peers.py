@@ -128,7 +128,8 @@ def test_a_target_frees_what_a_killed_client_held(target, spawn):
     target.register_full(10, 0)
     before = target.call(lambda here: skiff.live_resources())
     client = spawn(Client, address=target.address, window="grid")
-    client.call(lambda here: (here.peer.register(skiff.zeros(9, "int8"), "x"), here.peer.fence()))
+    client.keep("window", lambda here: here.peer.register(skiff.zeros(9, "int8"), "x"))
+    client.call(lambda here: here.grid.reduce("sum"))
     assert target.call(lambda here: skiff.live_resources()) != before
     client.kill()
     assert eventually(lambda: target.call(lambda here: skiff.live_resources()) == before)
