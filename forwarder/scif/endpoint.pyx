@@ -127,8 +127,8 @@ cdef void retire(Endpoint* endpoint) noexcept nogil:
 
 
 cdef void endpoint_discard(Endpoint* endpoint, int epd) noexcept nogil:
+    close(epd)  # first, so that a thread woken by the rest gets EBADF if it tries again
     retire(endpoint)
-    close(epd)
 
 
 cdef int endpoint_publish(Endpoint* endpoint, int epd) noexcept nogil:

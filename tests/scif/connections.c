@@ -119,6 +119,34 @@ CASE(connect_ends_at_accept_and_may_be_retried) {
     FAILS(scif_connect(client, &address), EISCONN);
 }
 
+CASE(another_key_is_rejected) {
+    struct scif_portID address;
+    char *path;
+    listening(1, &address);
+    CHECK(asprintf(&path, "%s/another-key", getenv("HOME")) > 0);
+    setenv("SKIFF_KEY_FILE", path, 1);
+    FAILS(scif_connect(scif_open(), &address), EKEYREJECTED);
+}
+
+CASE(a_frozen_peer_is_a_lost_node) {
+    struct scif_portID address;
+    char byte;
+    int status;
+    setenv("SKIFF_PEER_TIMEOUT", "2", 1);
+    scif_epd_t listener = listening(1, &address);
+    pid_t child = fork();
+    if (child == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        CHECK(scif_connect(scif_open(), &address) > 0);
+        raise(SIGSTOP);
+    }
+    scif_epd_t epd = accepted(listener);
+    CHECK(waitpid(child, &status, WUNTRACED) == child && WIFSTOPPED(status));
+    FAILS(scif_recv(epd, &byte, 1, SCIF_RECV_BLOCK), ENODEV);
+    FAILS(scif_register(epd, pages(PAGE), PAGE, 0, READ_WRITE, 0), ENODEV);
+    CHECK(scif_close(epd) == 0 && kill(child, SIGKILL) == 0 && wait(NULL) == child);
+}
+
 CASE(the_backlog_is_exact) {
     struct scif_portID address;
     listening(0, &address);

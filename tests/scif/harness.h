@@ -139,6 +139,15 @@ static inline int descriptor_count(void) {
     return count;
 }
 
+static inline int mapping_count(const char *name) {
+    FILE *maps = fopen("/proc/self/maps", "r");
+    char line[4096];
+    int count = 0;
+    while (fgets(line, sizeof line, maps)) count += strstr(line, name) != NULL;
+    fclose(maps);
+    return count;
+}
+
 static int side_channel;
 
 /* The two processes of a pair wait for each other, without using SCIF. */

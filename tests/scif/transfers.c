@@ -33,6 +33,16 @@ PAIR(every_flag_size_and_alignment) {
     meet();
 }
 
+PAIR(a_peer_maps_the_window_only_over_shm) {
+    if (!host) fresh_window(epd, PAGE, 0);
+    meet();
+    if (host) {
+        put(epd, 0, PAGE, 1);
+        CHECK(mapping_count("scif-window") == (strcmp(getenv("SKIFF_TRANSPORT"), "shm") == 0));
+    }
+    meet();
+}
+
 PAIR(a_range_crosses_adjacent_windows) {
     const size_t each = host ? 2 * PAGE : 3 * PAGE, total = 6 * PAGE;
     for (size_t at = 0; at < total; at += each) fresh_window(epd, each, at);

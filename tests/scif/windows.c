@@ -20,15 +20,6 @@ static off_t anywhere(char *memory, size_t length) {
 
 static char *page_of(void *address) { return (char *)((uintptr_t)address & -PAGE); }
 
-static int mapping_count(const char *name) {
-    FILE *maps = fopen("/proc/self/maps", "r");
-    char line[4096];
-    int count = 0;
-    while (fgets(line, sizeof line, maps)) count += strstr(line, name) != NULL;
-    fclose(maps);
-    return count;
-}
-
 CASE(register_checks_its_arguments) {
     set_up();
     char *memory = pages(3 * PAGE);
