@@ -150,6 +150,7 @@ def test_unknown_names(monkeypatch):
         b"# ours\rtransport = tcp,shm\rnode = 1\r",
         b"\xef\xbb\xbftransport = tcp,shm\nnode = 1\n",
         b"transport=tcp,shm\nnode=1",
+        b"transport\xc2\xa0=\xc2\xa0tcp,\xc2\xa0shm\nnode = 1\xc2\xa0\n",
         b"  TRANSPORT\t=\tTCP, SHM  \n\t\nNode = 1\n",
         b"transport = \"tcp, shm\"  # quoted\nnode = '1'#too\n",
         b"transport = tcp,shm # it's \xe9 = x\nnode = 1\t# one\n",

@@ -1,14 +1,25 @@
 """String helpers that the locale has no say in."""
 from libc.stdio cimport snprintf
-from libc.string cimport strchr, strlen, strspn
+from libc.string cimport strlen, strncmp
+
+
+cdef size_t space_width(const char* text) noexcept nogil:
+    if strncmp(text, b"\xc2\xa0", 2) == 0:  # a no-break space, as pasted from a web page
+        return 2
+    return text[0] in b" \t\r\n"
 
 
 cdef char* text_trim(char* text) noexcept nogil:
-    cdef const char* spaces = " \t\r\n"
-    text += strspn(text, spaces)
-    cdef size_t length = strlen(text)
-    while length > 0 and strchr(spaces, text[length - 1]) != NULL:
-        length -= 1
+    while space_width(text) > 0:
+        text += space_width(text)
+    cdef size_t length = 0
+    cdef size_t at = 0
+    while text[at] != 0:
+        if space_width(text + at) > 0:
+            at += space_width(text + at)
+        else:
+            at += 1
+            length = at
     text[length] = 0
     return text
 
