@@ -179,6 +179,7 @@ def test_demo_fails_on_a_mismatch(monkeypatch):
 def test_demo_allows_a_total_only_its_rounding():
     values = np.array([1e6, 0.25, -1e6])
     assert trial.total_matches(np.float64(0.25 + 1e-10), values)
+    assert trial.total_matches(np.float32(2**24), np.array([2**24, 1], "float32"))
     assert not trial.total_matches(np.float64(0.26), values)
     assert not trial.total_matches(np.float64("nan"), values)
     assert not trial.total_matches(np.int64(2**60), np.array([2**60, 1]))

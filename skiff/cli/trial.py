@@ -40,8 +40,10 @@ def total_matches(total: np.number[Any], array: NDArray[Any]) -> bool:
     if np.isinf(magnitude):
         return True  # the order decides whether it overflows, so any answer is right
     slack = magnitude * (array.size * np.finfo(np.float64).eps)
-    expected = array.sum(dtype=np.float64)
-    return bool(np.isclose(total, expected, rtol=0, atol=slack, equal_nan=True))
+    # The total is accumulated in float64, then rounded once to the array's dtype.
+    expected = array.sum(dtype=np.float64).astype(array.dtype)
+    rounding = np.finfo(array.dtype).eps
+    return bool(np.isclose(total, expected, rtol=rounding, atol=slack, equal_nan=True))
 
 
 def _mismatches(
