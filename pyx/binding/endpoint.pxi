@@ -37,7 +37,10 @@ cdef class Endpoint(Owner):
 
     def __repr__(self):
         state = " closed" if self.is_closed else ""
-        return f"<skiff.Endpoint to {self.address} over {self.transport}{state}>"
+        try:
+            return f"<skiff.Endpoint to {self.address} over {self.transport}{state}>"
+        except ConnectionError:  # inherited through a fork
+            return "<skiff.Endpoint closed>"
 
     cdef skiff_endpoint_info describe(self) except *:
         cdef skiff_endpoint_info info

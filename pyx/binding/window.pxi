@@ -1,5 +1,6 @@
 # Our own memory, opened to peers.
 
+cdef double RELEASE_TIME = 1  # seconds for the engine to hand back memory that peers have let go
 cdef dict ACCESS_BITS = {
     "r": SKIFF_READABLE, "w": SKIFF_WRITABLE, "rw": SKIFF_READABLE | SKIFF_WRITABLE,
 }
@@ -80,6 +81,10 @@ cdef int wait_for_notification(void* window, double timeout) noexcept nogil:
     return skiff_window_wait(<skiff_window*>window, timeout)
 
 
+cdef int wait_for_withdrawal(void* window, double timeout) noexcept nogil:
+    return skiff_window_withdraw(<skiff_window*>window, timeout)
+
+
 @cython.final
 @cython.no_gc_clear
 cdef class Window(Handle):
@@ -121,12 +126,17 @@ cdef class Window(Handle):
         if self.closed:
             return
         self.is_closed = True
-        # In one piece: the engine refuses the peers' transfers at the first timeout.
-        with nogil:
-            skiff_window_shutdown(self.handle, SKIFF_FOREVER if isinf(seconds) else seconds)
-        self.owner.windows.discard(self)
-        wake_tasks(self.owner)
-        drop_released()
+        cdef double deadline = deadline_after(seconds)
+        cdef double grace = 0
+        try:
+            if wait_until(wait_for_withdrawal, self.handle, seconds):
+                grace = min(time_left(deadline), RELEASE_TIME)
+        finally:
+            with nogil:
+                skiff_window_shutdown(self.handle, grace)
+            self.owner.windows.discard(self)
+            wake_tasks(self.owner)
+            drop_released()
 
     async def close_async(self, timeout=1.0):
         await load_asyncio().to_thread(self.close, timeout)
