@@ -110,7 +110,7 @@ int scif_bind(scif_epd_t epd, uint16_t port);
 /* A request that finds `backlog` others waiting is refused. EINVAL: not bound. EISCONN. */
 int scif_listen(scif_epd_t epd, int backlog);
 /* Returns the local port once the listener has accepted. With O_NONBLOCK on `epd` it gives
- * EINPROGRESS until then. ECONNREFUSED, after which it may be called again. ENODEV: no such node. */
+ * EINPROGRESS until then. It may be called again after ECONNREFUSED. ENODEV: no such node. */
 int scif_connect(scif_epd_t epd, struct scif_portID *dst);
 /* Waits only with SCIF_ACCEPT_SYNC, and otherwise gives EAGAIN. */
 int scif_accept(scif_epd_t epd, struct scif_portID *peer, scif_epd_t *newepd, int flags);
