@@ -114,8 +114,7 @@ PLAIN_DTYPES = [
 
 def test_plain_copies_carry_any_dtype(serve, target):
     for number, dtype in enumerate(map(np.dtype, PLAIN_DTYPES)):
-        values = np.arange(12).astype("S2" if dtype.kind == "V" and not dtype.names else "i8")
-        values = values.astype(dtype).reshape(4, 3)
+        values = np.arange(12).astype(dtype).reshape(4, 3)
         grid = serve(np.zeros_like(values), str(number))
         assert grid.dtype == dtype
         grid.write(values)

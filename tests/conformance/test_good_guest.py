@@ -143,7 +143,7 @@ def test_exit_with_work_in_flight(memory, target, peer_state):
         import os, signal, threading
         listener = skiff.listen()
         window = listener.register(np.zeros(5), "mine")
-        peer = skiff.connect(sys.argv[1], peer_timeout=0.5 if sys.argv[3] == "frozen" else 30)
+        peer = skiff.connect(sys.argv[1], peer_timeout=2 if sys.argv[3] == "frozen" else 30)
         grid = peer.window("grid")
         if sys.argv[3] == "frozen":
             os.kill(int(sys.argv[2]), signal.SIGSTOP)

@@ -73,6 +73,15 @@ def test_accept_connect_and_close_obey_ctrl_c(listener, target, peer, stalled):
             wait()
 
 
+def test_closing_a_window_that_a_frozen_peer_holds_obeys_ctrl_c(listener, spawn):
+    window = listener.register(np.zeros(1), "grid")
+    spawn(Client, address=listener.address, window="grid").freeze()
+    started = time.monotonic()
+    with ended_by_ctrl_c():
+        window.close(timeout=None)
+    assert time.monotonic() - started < PATIENCE
+
+
 def test_a_signal_whose_handler_returns_does_not_end_a_wait(target, peer):
     target.accept()
     handled = []
