@@ -319,9 +319,9 @@ int skiff_request_wait(skiff_request *request, double timeout);
 /* Whether it has ended. This only looks: it makes no system call. */
 int skiff_request_done(const skiff_request *request);
 uint64_t skiff_request_length(const skiff_request *request);
-/* Ends the request, so that its buffer is left alone, and returns its result: ECANCELED unless it
- * finished first. A cancelled write may land in whole or in part, and cancelling a large one under
- * way closes the endpoint. A cancelled message is never delivered in part, nor lost. */
+/* Ends the request, so that nothing writes its buffer, and returns its result: ECANCELED unless it
+ * finished first. Cancelling a started write leaves its destination undefined, and may close the
+ * endpoint if it has 128 KiB or more. A cancelled message is never delivered in part, nor lost. */
 int skiff_request_cancel(skiff_request *request);
 /* Cancels it if need be. A request may outlive its endpoint. */
 void skiff_request_free(skiff_request *request);

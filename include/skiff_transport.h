@@ -66,12 +66,13 @@ typedef struct skiff_reach {
 
 enum {
     SKIFF_LINK_INSTANT = 1, /* the peer can receive bytes as soon as send has taken them */
-    SKIFF_LINK_PRIVATE = 2  /* no byte crosses a network in the clear */
+    SKIFF_LINK_PRIVATE = 2, /* no byte crosses a network in the clear */
+    SKIFF_LINK_BORROWS = 4  /* send may go on using a piece that is marked SKIFF_SEND_STABLE */
 };
 
 enum {
     SKIFF_SEND_PASSIVE = 1, /* wake the peer only if it asked for SKIFF_WAKE_PASSIVE */
-    SKIFF_SEND_STABLE = 2   /* the last piece stays unchanged until the peer has received it */
+    SKIFF_SEND_STABLE = 2   /* the last piece is large, and is kept until the peer has it */
 };
 
 enum { SKIFF_WAKE_INPUT = 1, SKIFF_WAKE_PASSIVE = 2, SKIFF_WAKE_ROOM = 4 };

@@ -6,6 +6,7 @@ from pyx.engine.wire cimport Frame
 
 cdef extern int outflow_frame(Endpoint* ep, const Frame* frame, const void* extra,
                               const Span* payload, unsigned flags) noexcept nogil
+cdef extern bint outflow_lends(const Endpoint* ep, const Span* payload) noexcept nogil
 cdef extern int64_t outflow_flush(Endpoint* ep, int64_t budget) noexcept nogil
 cdef extern bint outflow_absorb(Endpoint* ep) noexcept nogil
 

@@ -7,11 +7,12 @@ from pyx.engine.buffer cimport buffer_reserve
 from pyx.engine.errors cimport fail_memory
 from pyx.engine.model cimport PIECE, Buffer, Outflow
 from pyx.engine.span cimport span_gather, span_is_fine, span_pieces
-from transports.contract cimport SKIFF_SEND_PASSIVE, SKIFF_SEND_STABLE
+from transports.contract cimport SKIFF_LINK_BORROWS, SKIFF_SEND_PASSIVE, SKIFF_SEND_STABLE
 
 cdef enum:
     COALESCED_PAYLOAD = 1024
     ABSORBED_PAYLOAD = 4 << 20
+    WORTH_LENDING = 128 << 10
     MAX_PIECES = 256
 
 
@@ -24,6 +25,12 @@ cdef bint pack(Outflow* outflow, uint64_t length) noexcept nogil:
     buffer.end += length
     outflow.position += length
     return True
+
+
+cdef bint outflow_lends(const Endpoint* ep, const Span* payload) noexcept nogil:
+    """Whether the link may use a stable payload's own pages until the peer has received them."""
+    return (payload.length >= WORTH_LENDING and payload.pattern == NULL
+            and ep.transport.traits & SKIFF_LINK_BORROWS)
 
 
 cdef int outflow_frame(Endpoint* ep, const Frame* frame, const void* extra, const Span* payload,
@@ -43,7 +50,7 @@ cdef int outflow_frame(Endpoint* ep, const Frame* frame, const void* extra, cons
     if payload != NULL:
         outflow.payload = payload[0]
         outflow.position = 0
-        outflow.payload_flags = flags & SKIFF_SEND_STABLE if payload.pattern == NULL else 0
+        outflow.payload_flags = flags & SKIFF_SEND_STABLE if outflow_lends(ep, payload) else 0
         outflow.accepted += payload.length
         if payload.length <= COALESCED_PAYLOAD:
             pack(outflow, payload.length)

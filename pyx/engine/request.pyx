@@ -18,7 +18,7 @@ from pyx.engine.model cimport (
     INLINE_BUDGET, OP_STARTED, OP_STREAM, REPORT_TO_OWNER, REPORT_TO_POLL, Endpoint, Op, queue_pop,
 )
 from pyx.engine.op cimport op_release, op_report
-from pyx.engine.outflow cimport outflow_absorb
+from pyx.engine.outflow cimport outflow_absorb, outflow_lends
 from pyx.engine.post cimport post
 from pyx.engine.progress cimport settle, transmit, wait_until
 from pyx.engine.system cimport deadline_after
@@ -49,6 +49,13 @@ cdef int result_of(const Op* op) noexcept nogil:
     return fail(code, "the peer refused the transfer: %s", strerror(code))
 
 
+cdef bint reclaim_source(Endpoint* ep, const Op* write) noexcept nogil:
+    """Lets a started write go on without its caller's buffer, if it can."""
+    if outflow_lends(ep, &write.local):
+        return False
+    return write.mark != ep.outflow.accepted or outflow_absorb(ep)
+
+
 cdef void cancel(Op* op) noexcept nogil:
     cdef Endpoint* ep = op.endpoint
     cdef int result = -ECANCELED
@@ -58,8 +65,7 @@ cdef void cancel(Op* op) noexcept nogil:
         result = cancel_send(op)
     elif op.kind == SKIFF_RECV:
         result = cancel_recv(op)
-    elif (op.kind == SKIFF_WRITE and op.flags & OP_STARTED and op.mark == ep.outflow.accepted
-          and not outflow_absorb(ep)):
+    elif op.kind == SKIFF_WRITE and op.flags & OP_STARTED and not reclaim_source(ep, op):
         op_report(op, result)
         fail(ECONNABORTED, "the endpoint was closed to interrupt a large write that had started")
         endpoint_fail(ep, ECONNABORTED)

@@ -2,9 +2,6 @@ from posix.uio cimport iovec
 
 from transports.contract cimport skiff_host
 
-cdef enum:
-    WORTH_LENDING = 128 << 10
-
 cdef struct Lender:
     bint allowed
     bint open

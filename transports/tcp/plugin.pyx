@@ -12,12 +12,10 @@ from pyx.linux cimport (
     send, sendmsg, setsockopt, socket, socklen_t,
 )
 from transports.contract cimport (
-    SKIFF_SEND_STABLE, SKIFF_TOKEN_LENGTH, SKIFF_TRANSPORT_VERSION, SKIFF_WAKE_INPUT,
-    SKIFF_WAKE_ROOM, skiff_host, skiff_link_setup, skiff_transport,
+    SKIFF_LINK_BORROWS, SKIFF_SEND_STABLE, SKIFF_TOKEN_LENGTH, SKIFF_TRANSPORT_VERSION,
+    SKIFF_WAKE_INPUT, SKIFF_WAKE_ROOM, skiff_host, skiff_link_setup, skiff_transport,
 )
-from transports.tcp.lender cimport (
-    WORTH_LENDING, Lender, lender_close, lender_open, lender_send,
-)
+from transports.tcp.lender cimport Lender, lender_close, lender_open, lender_send
 
 cdef struct Link:
     int socket
@@ -118,8 +116,7 @@ cdef ssize_t send_copy(Link* link, const iovec* pieces, int count, int flags) no
 cdef ssize_t tcp_send(void* handle, const iovec* pieces, int count, unsigned flags) noexcept nogil:
     cdef Link* link = <Link*>handle
     if link.lender.held == 0:
-        if not (flags & SKIFF_SEND_STABLE and pieces[count - 1].iov_len >= WORTH_LENDING
-                and lender_open(&link.lender, host)):
+        if not (flags & SKIFF_SEND_STABLE and lender_open(&link.lender, host)):
             return send_copy(link, pieces, count, 0)
         if count > 1:
             return send_copy(link, pieces, count - 1, MSG_MORE)
@@ -157,6 +154,7 @@ cdef public const skiff_transport* skiff_transport_open(const skiff_host* engine
     global host
     host = engine
     table.version = SKIFF_TRANSPORT_VERSION
+    table.traits = SKIFF_LINK_BORROWS
     table.frames_name = "stream"
     table.probe, table.offer, table.connect = tcp_probe, tcp_offer, tcp_connect
     table.establish, table.adopt = tcp_establish, tcp_adopt
