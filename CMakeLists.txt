@@ -6,6 +6,9 @@ option(SKIFF_WERROR "Treat compiler warnings as errors" OFF)
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 find_package(OpenSSL 3.0 REQUIRED)
 find_package(Threads REQUIRED)
+# A small transfer passes through a dozen modules; inlining across them matters.
+include(CheckIPOSupported)
+check_ipo_supported(RESULT SKIFF_CAN_LTO)
 include(cmake/Cython.cmake)
 
 skiff_bare_library(skiff SHARED pyx/engine/exports.map pyx/engine pyx/fused pyx/memory)

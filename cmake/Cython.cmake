@@ -48,6 +48,7 @@ function(skiff_bare_library target kind exports)
                       "LINKER:--version-script=${CMAKE_SOURCE_DIR}/${exports}")
   target_link_libraries(${target} PRIVATE Threads::Threads)
   set_target_properties(${target} PROPERTIES INSTALL_RPATH "$ORIGIN"
+                        INTERPROCEDURAL_OPTIMIZATION_RELEASE ${SKIFF_CAN_LTO}
                         LINK_DEPENDS "${CMAKE_SOURCE_DIR}/${exports}")
   install(TARGETS ${target} LIBRARY DESTINATION skiff/lib NAMELINK_SKIP)
 endfunction()

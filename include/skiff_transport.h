@@ -75,6 +75,15 @@ enum {
     SKIFF_SEND_STABLE = 2   /* the last piece is large, and is kept until the peer has it */
 };
 
+/* A plain, contiguous read or write. The fields are a skiff_transfer's. */
+typedef struct skiff_errand {
+    uint8_t kind, flags;
+    uint64_t offset, length;
+    void *local;
+} skiff_errand;
+
+enum { SKIFF_EXPRESS_DECLINED, SKIFF_EXPRESS_DONE, SKIFF_EXPRESS_UNSURE };
+
 enum { SKIFF_WAKE_INPUT = 1, SKIFF_WAKE_PASSIVE = 2, SKIFF_WAKE_ROOM = 4 };
 
 typedef struct skiff_transport {
@@ -121,6 +130,13 @@ typedef struct skiff_transport {
                    struct iovec *remote, int remote_count);
     ssize_t (*get)(void *link, uint64_t native, const struct iovec *local, int local_count,
                    struct iovec *remote, int remote_count);
+    /* Optional, and tried before put and get: has a peer that is polling run a small errand.
+     * After UNSURE the peer has either refused it, or will finish it before receiving more. */
+    int (*express)(void *link, const skiff_errand *errand);
+    /* Called whenever the engine polls. Gives the peer's errand to `run`, which fails if the window
+     * forbids it. Returns whether there was one. */
+    int (*progress)(void *link, int (*run)(void *context, const skiff_errand *errand),
+                    void *context);
 
     /* Ends the stream at once, in any state, and frees the link. */
     void (*close)(void *link);

@@ -37,6 +37,9 @@ cdef extern from "<sched.h>" nogil:
         pass
     int sched_yield()
     int sched_getaffinity(pid_t process, size_t size, cpu_set_t* cpus)
+    int sched_setaffinity(pid_t process, size_t size, const cpu_set_t* cpus)
+    int sched_getcpu()
+    void CPU_CLR(int cpu, cpu_set_t* cpus)
     int CPU_COUNT(const cpu_set_t* cpus)
 
 cdef extern from "<poll.h>" nogil:

@@ -1,5 +1,5 @@
 # skiff_transport.h for Cython. The header documents each name.
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport uint8_t, uint32_t, uint64_t
 from posix.uio cimport iovec
 
 from pyx.api cimport SKIFF_MAX_TEXT, skiff_settings
@@ -11,6 +11,7 @@ cdef extern from "skiff_transport.h" nogil:
         SKIFF_TRANSPORT_VERSION, SKIFF_MAX_OFFER, SKIFF_MAX_KEY, SKIFF_TOKEN_LENGTH
         SKIFF_LINK_INSTANT, SKIFF_LINK_PRIVATE, SKIFF_LINK_BORROWS
         SKIFF_SEND_PASSIVE, SKIFF_SEND_STABLE
+        SKIFF_EXPRESS_DECLINED, SKIFF_EXPRESS_DONE, SKIFF_EXPRESS_UNSURE
         SKIFF_WAKE_INPUT, SKIFF_WAKE_PASSIVE, SKIFF_WAKE_ROOM
 
     ctypedef struct skiff_host:
@@ -37,6 +38,16 @@ cdef extern from "skiff_transport.h" nogil:
         uint64_t native
         char reason[SKIFF_MAX_TEXT]
 
+    ctypedef struct skiff_errand:
+        uint8_t kind
+        uint8_t flags
+        uint64_t offset
+        uint64_t length
+        void* local
+
+ctypedef int (*ErrandRunner)(void* context, const skiff_errand* errand) noexcept nogil
+
+cdef extern from "skiff_transport.h" nogil:
     ctypedef struct skiff_transport:
         uint32_t version
         uint32_t traits
@@ -61,4 +72,6 @@ cdef extern from "skiff_transport.h" nogil:
                        iovec* remote, int remote_count) noexcept nogil
         ssize_t (*get)(void* link, uint64_t native, const iovec* local, int local_count,
                        iovec* remote, int remote_count) noexcept nogil
+        int (*express)(void* link, const skiff_errand* errand) noexcept nogil
+        int (*progress)(void* link, ErrandRunner run, void* context) noexcept nogil
         void (*close)(void* link) noexcept nogil

@@ -3,9 +3,8 @@ from libc.math cimport INFINITY
 from libc.string cimport memset
 
 from pyx.atomic cimport atomic_add, atomic_get, atomic_replace, atomic_set, atomic_swap
-from pyx.engine.system cimport (
-    Spinner, core_count, futex_wait, futex_wake, now, spinner_pause, spinner_reset, thread_start,
-)
+from pyx.engine.spinner cimport Spinner, spinner_may_move, spinner_pause, spinner_reset
+from pyx.engine.system cimport core_count, futex_wait, futex_wake, now, thread_start
 
 cdef enum:
     PART = 256 << 10
@@ -63,6 +62,7 @@ cdef void announce(int state) noexcept nogil:
 
 
 cdef void* help_forever(void* unused) noexcept nogil:
+    spinner_may_move()
     while True:
         wait_while(IDLE)
         if atomic_replace(&copier.state, OFFERED, HELPING):

@@ -4,8 +4,8 @@ from libc.string cimport memcpy
 from posix.uio cimport iovec
 
 from pyx.api cimport (
-    SKIFF_COPY, SKIFF_PATH_FRAMES, SKIFF_PATH_MAPPED, SKIFF_PATH_NATIVE, SKIFF_READ, SKIFF_SIGNAL,
-    SKIFF_WRITE,
+    SKIFF_COPY, SKIFF_NOTIFY, SKIFF_PATH_FRAMES, SKIFF_PATH_MAPPED, SKIFF_PATH_NATIVE, SKIFF_READ,
+    SKIFF_SIGNAL, SKIFF_WRITE,
 )
 from pyx.atomic cimport atomic_set, memory_fence
 from pyx.engine.copier cimport copy_shared
@@ -13,6 +13,7 @@ from pyx.engine.errors cimport fail
 from pyx.engine.model cimport INLINE_BUDGET, Endpoint, Remote, Span
 from pyx.engine.remote cimport remote_refuse_native
 from pyx.engine.span cimport span_copy, span_is_fine, span_pieces
+from transports.contract cimport SKIFF_EXPRESS_DECLINED, SKIFF_EXPRESS_DONE, skiff_errand
 
 cdef enum:
     MAX_PIECES = 256
@@ -76,12 +77,32 @@ cdef int copy_native(void* context, uint64_t position, uint64_t length) noexcept
     return 0
 
 
+cdef bint went_express(Op* op) noexcept nogil:
+    cdef Endpoint* ep = op.endpoint
+    if (op.path != SKIFF_PATH_NATIVE or ep.transport.express == NULL or op.moved > 0
+            or op.local.pattern != NULL or op.remote.pattern != NULL):
+        return False
+    cdef skiff_errand errand = skiff_errand(op.kind, op.flags & SKIFF_NOTIFY, op.offset,
+                                            op.local.length, op.local.base)
+    cdef int outcome = ep.transport.express(ep.link, &errand)
+    if outcome == SKIFF_EXPRESS_DECLINED:
+        return False
+    op.flags &= ~SKIFF_NOTIFY
+    if outcome == SKIFF_EXPRESS_DONE:
+        op.moved = op.local.length
+    else:
+        op.path = SKIFF_PATH_FRAMES  # doing it again is harmless, and tells us how it ended
+    return True
+
+
 cdef int64_t direct_step(Op* op, uint64_t budget) noexcept nogil:
     """Moves the op's next bytes. If the transport refuses, the op changes to the frames' path."""
     if op.kind == SKIFF_SIGNAL:
         store_signal(op.remote.base, op.operand.u64)
         op.moved = 8
         return 8
+    if went_express(op):
+        return 1
     cdef uint64_t length = min(op.remote.length - op.moved,
                                budget if budget <= INLINE_BUDGET else <uint64_t>DIRECT_STEP)
     cdef const Span* destination = &op.remote if op.kind == SKIFF_WRITE else &op.local

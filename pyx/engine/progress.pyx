@@ -15,7 +15,8 @@ from pyx.engine.model cimport INLINE_BUDGET, PUMP_BUDGET
 from pyx.engine.outflow cimport outflow_flush
 from pyx.engine.receive cimport receive_frames
 from pyx.engine.serve cimport send_answers
-from pyx.engine.system cimport Spinner, now, spinner_pause, spinner_reset
+from pyx.engine.spinner cimport Spinner, spinner_pause, spinner_reset
+from pyx.engine.system cimport now
 from pyx.engine.worker cimport worker_kick, worker_poll_for
 from pyx.linux cimport pollfd
 from transports.contract cimport SKIFF_WAKE_INPUT, SKIFF_WAKE_PASSIVE, SKIFF_WAKE_ROOM

@@ -11,7 +11,7 @@ from pyx.engine.issue cimport answer_begin, answer_step, take_peer_fenced
 from pyx.engine.mailbox cimport fragment_begin, fragment_step, take_credit, take_retract
 from pyx.engine.model cimport AT_BODY, AT_EXTRA, AT_HEADER, Arrival, Span
 from pyx.engine.remote cimport take_announce, take_withdraw
-from pyx.engine.serve cimport serve_begin, serve_end, serve_step, take_fence_peer
+from pyx.engine.serve cimport serve_begin, serve_end, serve_errand, serve_step, take_fence_peer
 from pyx.engine.span cimport contiguous
 from pyx.engine.window cimport take_notify, take_release
 from pyx.engine.wire cimport (
@@ -129,6 +129,8 @@ cdef int64_t receive_frames(Endpoint* ep, int64_t budget) noexcept nogil:
     cdef int64_t work = 0
     cdef int64_t step = 1
     cdef uint64_t last_frame = ep.counters.frames_received + budget // FRAME_COST
+    if ep.transport.progress != NULL:
+        work = ep.transport.progress(ep.link, serve_errand, ep)
     ep.inflow.dry = False
     while step > 0 and not ep.error:
         if work >= budget or ep.counters.frames_received > last_frame:

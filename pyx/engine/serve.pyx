@@ -15,7 +15,7 @@ from pyx.engine.direct cimport store_signal
 from pyx.engine.endpoint cimport protocol_error
 from pyx.engine.errors cimport fail_memory
 from pyx.engine.inflow cimport inflow_into, inflow_peek, inflow_skip
-from pyx.engine.model cimport OP_FOR_PEER, PIECE, Answer, Arrival, Op, Span, Window
+from pyx.engine.model cimport OP_FOR_PEER, PIECE, Answer, Arrival, Extent, Op, Span, Window
 from pyx.engine.op cimport op_enqueue
 from pyx.engine.outflow cimport outflow_frame, outflow_has_payload, outflow_is_ready
 from pyx.engine.span cimport Row, contiguous, pattern_size, span_row
@@ -31,16 +31,37 @@ from transports.contract cimport SKIFF_SEND_STABLE
 cdef pthread_mutex_t update_lock
 
 
-cdef int find_target(Endpoint* ep, const Frame* frame, Pattern* pattern) noexcept nogil:
+cdef int find_target(Endpoint* ep, const Frame* frame, Pattern* pattern, Window** found,
+                     Span* target) noexcept nogil:
     cdef Window* window = <Window*>catalog_below(&ep.windows, frame.offset)
-    cdef int result = check_request(&window.extent if window != NULL else NULL, frame, pattern)
+    cdef int result = check_request(<Extent*>window, frame, pattern)
     if result < 0:
         return result
     if atomic_get(&window.revoked):
         return -ESTALE
-    ep.arrival.window = window
-    ep.arrival.target = Span(<char*>window.region.memory + (frame.offset - window.extent.offset),
-                             frame.length, pattern)
+    found[0] = window
+    target[0] = Span(<char*>window.region.memory + (frame.offset - window.extent.offset),
+                     frame.length, pattern)
+    return 0
+
+
+cdef int serve_errand(void* endpoint, const skiff_errand* errand) noexcept nogil:
+    cdef Endpoint* ep = <Endpoint*>endpoint
+    cdef bint writing = errand.kind == SKIFF_WRITE
+    cdef Frame request = Frame(SKIFF_WRITE if writing else SKIFF_READ, errand.flags & SKIFF_NOTIFY,
+                               0, 0, 0, errand.offset, errand.length, 0)
+    cdef Window* window = NULL
+    cdef Span target = contiguous(NULL, 0)
+    cdef int result = find_target(ep, &request, NULL, &window, &target)
+    if result < 0:
+        return result
+    if writing:
+        memcpy(target.base, errand.local, target.length)
+    else:
+        memcpy(errand.local, target.base, target.length)
+    if writing and request.flags & SKIFF_NOTIFY:
+        window_notify(ep, window)
+    ep.counters.served += 1
     return 0
 
 
@@ -56,7 +77,9 @@ cdef int serve_begin(Endpoint* ep) noexcept nogil:
                               or frame.extra != pattern_size(pattern)):
         return protocol_error("a malformed layout")
     arrival.total.u64 = 0
-    arrival.error = 0 if frame.kind == SKIFF_FENCE else -find_target(ep, frame, pattern)
+    arrival.error = 0
+    if frame.kind != SKIFF_FENCE:
+        arrival.error = -find_target(ep, frame, pattern, &arrival.window, &arrival.target)
     if frame.kind == SKIFF_REDUCE and not arrival.error:
         reduce_start(frame.op, frame.type, &arrival.total)
     elif frame.kind != SKIFF_WRITE:
@@ -171,9 +194,8 @@ cdef int take_fence_peer(Endpoint* ep) noexcept nogil:
         return -ENOMEM
     fence.flags = OP_FOR_PEER
     signal.kind = SKIFF_SIGNAL
-    if signal.length > 0 and find_target(ep, &signal, NULL) == 0:
-        fence.window = window_hold(ep.arrival.window)
-        fence.local = ep.arrival.target
+    if signal.length > 0 and find_target(ep, &signal, NULL, &fence.window, &fence.local) == 0:
+        window_hold(fence.window)
         fence.expected.u64 = signal.value
     return 0
 

@@ -1,4 +1,4 @@
-"""Clocks, sleeping, spinning and threads."""
+"""Clocks, sleeping and threads."""
 from libc.errno cimport EINTR, ETIMEDOUT, errno
 from libc.limits cimport INT_MAX
 from libc.math cimport INFINITY
@@ -6,11 +6,10 @@ from libc.string cimport strerror
 from posix.signal cimport sigfillset, sigset_t
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
-from pyx.atomic cimport cpu_relax
 from pyx.engine.errors cimport fail, struct_export
 from pyx.linux cimport (
     CPU_COUNT, SIG_SETMASK, cpu_set_t, pthread_create, pthread_detach, pthread_setname_np,
-    pthread_sigmask, pthread_t, sched_getaffinity, sched_yield,
+    pthread_sigmask, pthread_t, sched_getaffinity,
 )
 from pyx.memory.host cimport allocation_count
 
@@ -27,7 +26,6 @@ cdef extern from "<sys/syscall.h>" nogil:
 cdef extern from *:
     const char* SKIFF_VERSION
 
-cdef const double YIELD_INTERVAL = 20e-6
 cdef const double LONGEST_TIMEOUT = 1e9
 
 cdef skiff_resources resources
@@ -60,25 +58,6 @@ cdef int futex_wait(int* word, int expected, double deadline) noexcept nogil:
 
 cdef void futex_wake(int* word) noexcept nogil:
     syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT_MAX)
-
-
-cdef void spinner_reset(Spinner* spinner, double limit, double time) noexcept nogil:
-    spinner.limit = limit
-    spinner.idle_since = time
-    spinner.yielded_at = time
-
-
-cdef bint spinner_pause(Spinner* spinner, double time) noexcept nogil:
-    """Pauses between two polls. False means that it is time to sleep."""
-    if time - spinner.idle_since >= spinner.limit:
-        return False
-    if time - spinner.yielded_at < YIELD_INTERVAL:
-        cpu_relax()
-    else:
-        # The thread that we are waiting for may be queued on this very core.
-        sched_yield()
-        spinner.yielded_at = time
-    return True
 
 
 cdef int core_count() noexcept nogil:

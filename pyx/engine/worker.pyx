@@ -14,7 +14,8 @@ from pyx.engine.endpoint cimport (
 from pyx.engine.model cimport AT_HEADER, PUMP_BUDGET
 from pyx.engine.poller cimport Poller, poller_add, poller_change, poller_remove, poller_start
 from pyx.engine.progress cimport disarm, pump, rearm
-from pyx.engine.system cimport Spinner, core_count, now, spinner_pause, spinner_reset
+from pyx.engine.spinner cimport Spinner, spinner_may_move, spinner_pause, spinner_reset
+from pyx.engine.system cimport core_count, now
 from pyx.linux cimport (
     EPOLLET, epoll_event, epoll_wait, eventfd_write, pollfd, pthread_mutex_lock, pthread_mutex_t,
     pthread_mutex_unlock,
@@ -34,6 +35,7 @@ cdef struct Worker:
     pthread_mutex_t lock
     Endpoint* kicked
     bint sleeping
+    bint may_spin
     Endpoint* listed
 
 cdef struct Pool:
@@ -90,7 +92,7 @@ cdef Visit tend(Endpoint* ep, double time) noexcept nogil:
     if pump(ep, PUMP_BUDGET):
         ep.active_at = now()
         return WORKED
-    if time - ep.active_at < ep.spin_time or not rearm(ep):
+    if ((<Worker*>ep.worker).may_spin and time - ep.active_at < ep.spin_time) or not rearm(ep):
         return IDLES
     if ep.arrival.stage == AT_HEADER:
         buffer_trim(&ep.inflow.buffer)
@@ -140,6 +142,7 @@ cdef void* work_forever(void* argument) noexcept nogil:
     cdef double time = 0
     cdef double polled_at = 0
     cdef bint waking
+    spinner_may_move()
     spinner_reset(&spinner, INFINITY, time)
     while True:
         waking = worker.listed == NULL
@@ -149,8 +152,9 @@ cdef void* work_forever(void* argument) noexcept nogil:
         if visit_all(worker, time) or waking:
             time = now()
             spinner_reset(&spinner, INFINITY, time)
+            worker.may_spin = True
         elif worker.listed != NULL:
-            spinner_pause(&spinner, time)
+            worker.may_spin = spinner_pause(&spinner, time)
             time = now()
     return argument
 

@@ -1,4 +1,4 @@
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
 from posix.types cimport pid_t
 
 from transports.contract cimport SKIFF_TOKEN_LENGTH, skiff_host
@@ -7,6 +7,17 @@ cdef enum:
     RING_SIZE = 512 << 10
     HEADER_SIZE = 64 << 10  # a multiple of every page size
     LINE_PAIR = 128  # processors fetch cache lines in pairs
+
+cdef enum:
+    EXPRESS_SIZE = 2048 - 16
+
+cdef struct Slot:
+    uint32_t state
+    uint16_t length
+    uint8_t kind
+    uint8_t flags
+    uint64_t offset
+    char data[EXPRESS_SIZE]
 
 # What one side writes in the shared header. Each group has its own lines, as each is read at
 # other times.
@@ -20,6 +31,7 @@ cdef struct Side:
     char after_wake[LINE_PAIR - 4]
     uint64_t token_address  # lets the peer test cross-memory attach
     char after_address[LINE_PAIR - 8]
+    Slot slot  # an errand for the peer
 
 cdef struct Link:
     Side* ours
@@ -37,6 +49,9 @@ cdef struct Link:
     int their_bell
     pid_t peer
     bint cross_memory
+    bint errand_ran
+    int close_errands
+    double errand_missed_at
     unsigned char token[SKIFF_TOKEN_LENGTH]
 
 cdef extern const skiff_host* engine() noexcept nogil

@@ -18,6 +18,7 @@ from transports.contract cimport (
     SKIFF_LINK_INSTANT, SKIFF_LINK_PRIVATE, SKIFF_TOKEN_LENGTH, SKIFF_TRANSPORT_VERSION, skiff_host,
     skiff_link_setup, skiff_transport,
 )
+from transports.shm.express cimport express_ask, express_serve
 from transports.shm.link cimport HEADER_SIZE, RING_SIZE, Link
 from transports.shm.passing cimport MAX_PASSED, receive_descriptors, send_descriptors
 from transports.shm.regions cimport (
@@ -192,4 +193,5 @@ cdef public const skiff_transport* skiff_transport_open(const skiff_host* given)
     table.send, table.view, table.consume = ring_send, ring_view, ring_consume
     table.expose, table.attach, table.detach = region_expose, region_attach, region_detach
     table.put, table.get = region_put, region_get
+    table.express, table.progress = express_ask, express_serve
     return &table

@@ -4,6 +4,7 @@ from pyx.linux cimport pollfd
 from transports.shm.link cimport Link
 
 cdef extern int rings_map(Link* link, int file, int side) noexcept nogil
+cdef extern void wake_peer(Link* link, unsigned events) noexcept nogil
 cdef extern void rings_close(Link* link) noexcept nogil
 cdef extern ssize_t ring_send(void* link, const iovec* pieces, int count,
                               unsigned flags) noexcept nogil

@@ -48,7 +48,7 @@ cdef int rings_map(Link* link, int file, int side) noexcept nogil:
     return 0
 
 
-cdef inline void wake_peer(Link* link, unsigned events) noexcept nogil:
+cdef void wake_peer(Link* link, unsigned events) noexcept nogil:
     if atomic_get(&link.theirs.wake) & events and atomic_swap(&link.theirs.wake, 0):
         eventfd_write(link.their_bell, 1)
 
