@@ -128,6 +128,7 @@ cdef extern from "<sys/socket.h>" nogil:
     int accept4(int socket, sockaddr* address, socklen_t* length, int flags)
     int shutdown(int socket, int how)
     int getsockname(int socket, sockaddr* address, socklen_t* length)
+    int getpeername(int socket, sockaddr* address, socklen_t* length)
     int getsockopt(int socket, int level, int name, void* value, socklen_t* length)
     int setsockopt(int socket, int level, int name, const void* value, socklen_t length)
     ssize_t send(int socket, const void* data, size_t length, int flags)

@@ -12,19 +12,23 @@ from pyx.linux cimport (
 
 cdef extern from * nogil:
     """
-    typedef struct { int may_move, crowded; double moved_at, hogged_until; } Habits;
+    typedef struct { int may_move, crowded, hogged; double moved_at, hogged_until; } Habits;
     static __thread Habits habits;
     """
     ctypedef struct Habits:
         bint may_move
-        bint crowded
+        int crowded  # how many yields in a row let another thread run...
+        int hogged  # ...and one that does not yield back
         double moved_at
         double hogged_until
     Habits habits
 
+cdef enum:
+    PROOF = 3  # fewer in a row may be interrupts, or the kernel's own threads
+
 cdef const double YIELD_INTERVAL = 10e-6
-cdef const double COMPANY = 2.5e-6  # a yield this long let another thread run
-cdef const double HOG = 1e-3  # and this long, one that does not yield back
+cdef const double COMPANY = 2.5e-6
+cdef const double HOG = 1e-3
 cdef const double HOG_MEMORY = 20e-3
 cdef const double MOVE_INTERVAL = 1e-3
 
@@ -34,16 +38,25 @@ cdef void spinner_may_move() noexcept nogil:
     habits.may_move = True
 
 
-cdef bint move_to_another_core() noexcept nogil:
+cdef void move_to_another_core() noexcept nogil:
     cdef cpu_set_t allowed
     cdef int here = sched_getcpu()
     if here < 0 or sched_getaffinity(0, sizeof(allowed), &allowed) < 0 or CPU_COUNT(&allowed) < 2:
-        return False
+        return
     cdef cpu_set_t elsewhere = allowed
     CPU_CLR(here, &elsewhere)
     sched_setaffinity(0, sizeof(elsewhere), &elsewhere)
     sched_setaffinity(0, sizeof(allowed), &allowed)
-    return True
+
+
+cdef void learn(double time, double away) noexcept nogil:
+    habits.crowded = habits.crowded + 1 if away > COMPANY else 0
+    habits.hogged = habits.hogged + 1 if away > HOG else 0
+    if habits.hogged >= PROOF:
+        habits.hogged_until = time + away + HOG_MEMORY
+    elif habits.crowded >= PROOF and habits.may_move and time - habits.moved_at > MOVE_INTERVAL:
+        habits.moved_at, habits.crowded = time, 0
+        move_to_another_core()
 
 
 cdef bint spinner_pause(Spinner* spinner, double time) noexcept nogil:
@@ -55,15 +68,9 @@ cdef bint spinner_pause(Spinner* spinner, double time) noexcept nogil:
         return True
     # Yielding to a hog costs a whole time slice, whereas a sleeper is woken ahead of it.
     if time < habits.hogged_until:
-        habits.crowded = False
+        habits.crowded = 0
         return False
     sched_yield()
     spinner.yielded_at = now()
-    cdef double away = spinner.yielded_at - time
-    habits.crowded = away > COMPANY
-    if habits.crowded and habits.may_move and time - habits.moved_at > MOVE_INTERVAL:
-        habits.moved_at = time
-        move_to_another_core()
-    if away > HOG:
-        habits.hogged_until = spinner.yielded_at + HOG_MEMORY
+    learn(time, spinner.yielded_at - time)
     return True

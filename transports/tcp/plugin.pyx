@@ -7,15 +7,16 @@ from posix.uio cimport iovec
 
 from pyx.api cimport skiff_settings
 from pyx.linux cimport (
-    IPPROTO_TCP, MSG_MORE, MSG_NOSIGNAL, POLLIN, POLLOUT, SO_ERROR, SOCK_CLOEXEC, SOCK_NONBLOCK,
-    SOCK_STREAM, SOL_SOCKET, TCP_NODELAY, connect, getsockopt, msghdr, poll, pollfd, recv, recvmsg,
-    send, sendmsg, setsockopt, socket, socklen_t,
+    MSG_MORE, MSG_NOSIGNAL, POLLIN, POLLOUT, SO_ERROR, SOCK_CLOEXEC, SOCK_NONBLOCK, SOCK_STREAM,
+    SOL_SOCKET, connect, getsockopt, msghdr, poll, pollfd, recv, recvmsg, send, sendmsg, socket,
+    socklen_t,
 )
 from transports.contract cimport (
     SKIFF_LINK_BORROWS, SKIFF_SEND_STABLE, SKIFF_TOKEN_LENGTH, SKIFF_TRANSPORT_VERSION,
     SKIFF_WAKE_INPUT, SKIFF_WAKE_ROOM, skiff_host, skiff_link_setup, skiff_transport,
 )
 from transports.tcp.lender cimport Lender, lender_close, lender_open, lender_send
+from transports.tcp.tuning cimport tune
 
 cdef struct Link:
     int socket
@@ -47,9 +48,8 @@ cdef int tcp_offer(const skiff_link_setup* setup, void* offer, void** out) noexc
 
 
 cdef void tcp_adopt(void* handle, int descriptor) noexcept nogil:
-    cdef int on = 1
     (<Link*>handle).socket = descriptor
-    setsockopt(descriptor, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on))
+    tune(descriptor)
 
 
 cdef int cannot_join(int error) noexcept nogil:
@@ -70,8 +70,7 @@ cdef int tcp_connect(const skiff_link_setup* setup, const void* offer, size_t le
         host.drop(descriptor)
         return result
     cdef Link* link = <Link*>out[0]
-    tcp_adopt(link, descriptor)
-    link.joining = True
+    link.socket, link.joining = descriptor, True
     memcpy(link.token, setup.token, SKIFF_TOKEN_LENGTH)
     return 0
 
@@ -88,6 +87,7 @@ cdef int tcp_establish(void* handle, pollfd* wait) noexcept nogil:
     getsockopt(link.socket, SOL_SOCKET, SO_ERROR, &error, &length)
     if error or send(link.socket, link.token, SKIFF_TOKEN_LENGTH, MSG_NOSIGNAL) < 0:
         return cannot_join(error or errno)
+    tune(link.socket)
     return 0
 
 

@@ -1,0 +1,1 @@
+cdef extern void tune(int connected) noexcept nogil
