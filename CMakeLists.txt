@@ -9,6 +9,10 @@ find_package(Threads REQUIRED)
 # A small transfer passes through a dozen modules; inlining across them matters.
 include(CheckIPOSupported)
 check_ipo_supported(RESULT SKIFF_CAN_LTO)
+# GCC clears a small struct with `rep stos`, which costs more than an 8-byte transfer.
+include(CheckCCompilerFlag)
+check_c_compiler_flag(-mstringop-strategy=libcall SKIFF_CAN_AVOID_REP)
+add_compile_options($<$<BOOL:${SKIFF_CAN_AVOID_REP}>:-mstringop-strategy=libcall>)
 include(cmake/Cython.cmake)
 
 skiff_bare_library(skiff SHARED pyx/engine/exports.map pyx/engine pyx/fused pyx/memory)

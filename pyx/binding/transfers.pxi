@@ -20,12 +20,26 @@ cdef inline Pending post_copy(RemoteWindow window, skiff_transfer* transfer, Reg
     return post(window.endpoint, transfer, buffer)
 
 
+cdef inline bint mirrors_window(RemoteWindow window, cnp.ndarray array) noexcept:
+    """Whether the array is laid out just as the window is."""
+    cdef bint same = (cnp.PyArray_IS_C_CONTIGUOUS(array)
+                      and cnp.PyArray_NDIM(array) == window.axes.ndim)
+    cdef int axis
+    for axis in range(window.axes.ndim):
+        same = same and cnp.PyArray_DIM(array, axis) == window.lengths[axis]
+    return same
+
+
 cdef inline Pending post_exact_copy(RemoteWindow window, skiff_transfer* transfer, object at,
                                     cnp.ndarray array, object local_at):
     """A write or read whose two sides must agree in dtype and shape."""
     cdef Region remote, local
     if not has_window_dtype(window, dtype_of(array)):
         raise dtype_mismatch(window, array)
+    if at is Ellipsis and local_at is Ellipsis and mirrors_window(window, array):
+        transfer.window, transfer.offset, transfer.length = window.id, window.offset, window.nbytes
+        transfer.local = cnp.PyArray_DATA(array)
+        return post(window.endpoint, transfer, array)
     _remote_starts = select(&remote, &window.axes, at)
     cdef Axes axes = axes_of(array)
     _local_starts = select(&local, &axes, local_at)

@@ -1,10 +1,13 @@
-"""A thread that takes a share of each large copy, since one core cannot fill the memory bus."""
+"""A thread that takes a share of each large transfer: one core cannot fill the memory bus."""
 from libc.math cimport INFINITY
 from libc.string cimport memset
 
-from pyx.atomic cimport atomic_add, atomic_get, atomic_replace, atomic_set, atomic_swap
-from pyx.engine.spinner cimport Spinner, spinner_may_move, spinner_pause, spinner_reset
+from pyx.atomic cimport (
+    atomic_add, atomic_get, atomic_publish, atomic_replace, atomic_set, atomic_swap,
+)
+from pyx.engine.spinner cimport Spinner, move_to_another_core, spinner_pause, spinner_reset
 from pyx.engine.system cimport core_count, futex_wait, futex_wake, now, thread_start
+from pyx.linux cimport sched_getcpu
 
 cdef enum:
     PART = 256 << 10
@@ -23,6 +26,11 @@ cdef struct Copier:
     bint running
     int state
     int sleepers
+    int callers_core
+    Task task
+    void* context
+
+cdef struct SharedCopy:
     CopyPart copy
     void* context
     uint64_t next
@@ -30,19 +38,6 @@ cdef struct Copier:
     int result
 
 cdef Copier copier
-
-
-cdef void copy_parts() noexcept nogil:
-    cdef uint64_t position
-    cdef int result
-    while True:
-        position = atomic_add(&copier.next, PART) - PART
-        if position >= copier.end:
-            return
-        result = copier.copy(copier.context, position, min(copier.end - position, <uint64_t>PART))
-        if result < 0:
-            atomic_set(&copier.result, result)
-            return
 
 
 cdef void wait_while(int state) noexcept nogil:
@@ -62,34 +57,61 @@ cdef void announce(int state) noexcept nogil:
 
 
 cdef void* help_forever(void* unused) noexcept nogil:
-    spinner_may_move()
     while True:
         wait_while(IDLE)
+        if sched_getcpu() == atomic_get(&copier.callers_core):
+            move_to_another_core()
         if atomic_replace(&copier.state, OFFERED, HELPING):
-            copy_parts()
+            copier.task(copier.context)
             announce(IDLE)
     return unused
+
+
+cdef bint offer(Task task, void* context) noexcept nogil:
+    if not copier.tried:
+        copier.tried = True
+        copier.running = core_count() > 1 and thread_start("skiff-copy", help_forever, NULL) == 0
+    if copier.running:
+        copier.task, copier.context = task, context
+        atomic_publish(&copier.callers_core, sched_getcpu())
+        announce(OFFERED)
+    return copier.running
+
+
+cdef void run_both(Task ours, Task theirs, void* context) noexcept nogil:
+    """Runs two tasks, side by side if the copier gets to its one in time."""
+    cdef bint ours_to_use = not atomic_swap(&copier.taken, True)
+    cdef bint offered = ours_to_use and offer(theirs, context)
+    ours(context)
+    if not offered or atomic_replace(&copier.state, OFFERED, IDLE):
+        theirs(context)
+    else:
+        wait_while(HELPING)
+    if ours_to_use:
+        atomic_set(&copier.taken, False)
+
+
+cdef void copy_parts(void* context) noexcept nogil:
+    cdef SharedCopy* job = <SharedCopy*>context
+    cdef uint64_t position
+    cdef int result
+    while not atomic_get(&job.result):
+        position = atomic_add(&job.next, PART) - PART
+        if position >= job.end:
+            return
+        result = job.copy(job.context, position, min(job.end - position, <uint64_t>PART))
+        if result < 0:
+            atomic_set(&job.result, result)
 
 
 cdef int copy_shared(CopyPart copy, void* context, uint64_t position,
                      uint64_t length) noexcept nogil:
     """Calls `copy` on parts of the range, in any order. Each has finished on return."""
-    if length < WORTH_SHARING or atomic_swap(&copier.taken, True):
+    cdef SharedCopy job = SharedCopy(copy, context, position, position + length, 0)
+    if length < WORTH_SHARING:
         return copy(context, position, length)
-    if not copier.tried:
-        copier.tried = True
-        copier.running = core_count() > 1 and thread_start("skiff-copy", help_forever, NULL) == 0
-    copier.copy, copier.context = copy, context
-    copier.next, copier.end = position, position + length
-    copier.result = 0
-    if copier.running:
-        announce(OFFERED)
-    copy_parts()
-    if not atomic_replace(&copier.state, OFFERED, IDLE):
-        wait_while(HELPING)
-    cdef int result = copier.result
-    atomic_set(&copier.taken, False)
-    return result
+    run_both(copy_parts, copy_parts, &job)
+    return job.result
 
 
 cdef void copier_after_fork() noexcept nogil:

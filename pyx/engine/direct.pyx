@@ -1,6 +1,6 @@
 """Transfers that need nothing from the peer: loads and stores, or the transport's put and get."""
 from libc.errno cimport ECONNRESET, EFAULT, EPERM
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memmove
 from posix.uio cimport iovec
 
 from pyx.api cimport (
@@ -49,10 +49,12 @@ cdef void store_signal(void* place, uint64_t value) noexcept nogil:
 
 cdef int copy_mapped(void* context, uint64_t position, uint64_t length) noexcept nogil:
     cdef Op* op = <Op*>context
-    if op.kind == SKIFF_WRITE:
-        span_copy(&op.remote, &op.local, position, length)
+    cdef const Span* target = &op.remote if op.kind == SKIFF_WRITE else &op.local
+    cdef const Span* source = &op.local if op.kind == SKIFF_WRITE else &op.remote
+    if target.pattern == NULL and source.pattern == NULL:
+        memmove(target.base + position, source.base + position, length)
     else:
-        span_copy(&op.local, &op.remote, position, length)
+        span_copy(target, source, position, length)
     memory_fence()
     return 0
 

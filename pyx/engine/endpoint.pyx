@@ -175,6 +175,7 @@ cdef void endpoint_retire(Endpoint* ep) noexcept nogil:
         ep.link = NULL
         buffer_free(&ep.outflow.buffer)
         buffer_free(&ep.inflow.buffer)
+        buffer_free(&ep.inflow.spare)
         free(ep.arrival.extra)
     endpoint_unlock(ep)
     cdef bint peer_let_go = control_hang_up(ep)
@@ -209,7 +210,7 @@ cdef void endpoint_await_release(Endpoint* ep, double deadline) noexcept nogil:
 cdef public int skiff_shutdown(skiff_endpoint* endpoint, double timeout) noexcept nogil:
     cdef Endpoint* ep = <Endpoint*>endpoint
     cdef skiff_transfer fence
-    if ep == NULL or ep.generation != current_generation():
+    if ep == NULL or ep.generation != current_generation() or atomic_get(&ep.error) == EBADF:
         return 0
     memset(&fence, 0, sizeof(fence))
     fence.size, fence.kind = sizeof(fence), SKIFF_FENCE

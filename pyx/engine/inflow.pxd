@@ -4,6 +4,7 @@ from pyx.engine.model cimport Endpoint, Span
 
 cdef extern int64_t inflow_peek(Endpoint* ep, size_t needed, uint64_t wanted) noexcept nogil
 cdef extern void inflow_skip(Endpoint* ep, size_t length) noexcept nogil
+cdef extern bint inflow_set_aside(Endpoint* ep) noexcept nogil
 cdef extern void inflow_return(Endpoint* ep) noexcept nogil
 cdef extern int64_t inflow_into(Endpoint* ep, const Span* target, uint64_t position,
                                 uint64_t length) noexcept nogil

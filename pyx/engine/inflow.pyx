@@ -1,4 +1,5 @@
 """Takes bytes off the link, straight into their destination where that saves a copy."""
+from libc.string cimport memcpy
 from posix.uio cimport iovec
 
 from pyx.engine.buffer cimport RESTING_BUFFER, buffer_reserve, buffered
@@ -8,6 +9,7 @@ from pyx.engine.span cimport span_is_fine, span_pieces, span_scatter
 
 cdef enum:
     DIRECT_PAYLOAD = 4096
+    BATCH = 4 * PIECE
     MAX_PIECES = 256
 
 
@@ -25,7 +27,7 @@ cdef ssize_t refill(Endpoint* ep, uint64_t wanted) noexcept nogil:
     cdef iovec room
     if ep.inflow.dry:
         return buffered(buffer)
-    room.iov_len = min(max(wanted, <uint64_t>(RESTING_BUFFER // 2)), <uint64_t>(2 * PIECE))
+    room.iov_len = min(max(wanted, <uint64_t>(RESTING_BUFFER // 2)), <uint64_t>BATCH)
     if not buffer_reserve(buffer, room.iov_len):
         return fail_memory()
     room.iov_base = buffer.data + buffer.end
@@ -52,7 +54,8 @@ cdef int64_t inflow_peek(Endpoint* ep, size_t needed, uint64_t wanted) noexcept 
         inflow.available = available
         if inflow.available < needed:
             return 0
-    return min(inflow.available, wanted, <uint64_t>PIECE)
+    # A ring's room goes back piece by piece, so that the sender keeps working.
+    return min(inflow.available, wanted, <uint64_t>(PIECE if ep.transport.view != NULL else BATCH))
 
 
 cdef void inflow_skip(Endpoint* ep, size_t length) noexcept nogil:
@@ -66,6 +69,17 @@ cdef void inflow_skip(Endpoint* ep, size_t length) noexcept nogil:
     inflow.consumed += length
     if inflow.consumed >= PIECE // 2:
         inflow_return(ep)
+
+
+cdef bint inflow_set_aside(Endpoint* ep) noexcept nogil:
+    """Goes on in the spare buffer, so that bytes just skipped stay valid while more come in."""
+    cdef Inflow* inflow = &ep.inflow
+    if not buffer_reserve(&inflow.spare, inflow.available + BATCH):
+        return False
+    inflow.bytes = <char*>memcpy(inflow.spare.data, inflow.bytes, inflow.available)
+    inflow.spare.end, inflow.buffer.start = inflow.available, inflow.buffer.end
+    inflow.buffer, inflow.spare = inflow.spare, inflow.buffer
+    return True
 
 
 cdef void inflow_return(Endpoint* ep) noexcept nogil:

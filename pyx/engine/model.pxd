@@ -169,6 +169,7 @@ cdef struct Outflow:
 
 cdef struct Inflow:
     Buffer buffer  # unused when the transport has `view`
+    Buffer spare
     const char* bytes
     size_t available
     size_t consumed

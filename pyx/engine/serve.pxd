@@ -10,4 +10,3 @@ cdef extern int serve_errand(void* endpoint, const skiff_errand* errand) noexcep
 cdef extern int take_fence_peer(Endpoint* ep) noexcept nogil
 cdef extern int send_answers(Endpoint* ep) noexcept nogil
 cdef extern void drop_answers(Endpoint* ep) noexcept nogil
-cdef extern void serve_after_fork() noexcept nogil

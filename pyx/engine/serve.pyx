@@ -2,33 +2,30 @@
 from libc.errno cimport ENOMEM, ESTALE
 from libc.stdint cimport uint64_t
 from libc.stdlib cimport free, malloc
-from libc.string cimport memcmp, memcpy, memset
+from libc.string cimport memcpy
 
 from pyx.api cimport (
     SKIFF_COMPARE_SWAP, SKIFF_COPY, SKIFF_FENCE, SKIFF_FETCH_ADD, SKIFF_MAX_DIMS, SKIFF_NOTIFY,
-    SKIFF_READ, SKIFF_REDUCE, SKIFF_SCALED, SKIFF_SIGNAL, SKIFF_SUM, SKIFF_WRITE, skiff_scalar,
+    SKIFF_READ, SKIFF_REDUCE, SKIFF_SIGNAL, SKIFF_WRITE, skiff_scalar,
 )
 from pyx.atomic cimport atomic_get
 from pyx.engine.access cimport check_request
+from pyx.engine.apply cimport apply_arriving, apply_atomic, apply_piece
 from pyx.engine.catalog cimport catalog_below
 from pyx.engine.direct cimport store_signal
 from pyx.engine.endpoint cimport protocol_error
 from pyx.engine.errors cimport fail_memory
-from pyx.engine.inflow cimport inflow_into, inflow_peek, inflow_skip
+from pyx.engine.inflow cimport inflow_into
 from pyx.engine.model cimport OP_FOR_PEER, PIECE, Answer, Arrival, Extent, Op, Span, Window
 from pyx.engine.op cimport op_enqueue
 from pyx.engine.outflow cimport outflow_frame, outflow_has_payload, outflow_is_ready
-from pyx.engine.span cimport Row, contiguous, pattern_size, span_row
+from pyx.engine.span cimport contiguous, pattern_size
 from pyx.engine.window cimport window_drop, window_hold, window_notify
 from pyx.engine.wire cimport (
     ANSWER_FAILED, FRAME_ANSWER, FRAME_PEER_FENCED, MAX_UNANSWERED, Frame, Pattern,
 )
-from pyx.fused.builtin cimport fused_apply, reduce_more, reduce_start, type_size
-from pyx.linux cimport pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock
+from pyx.fused.builtin cimport reduce_start
 from transports.contract cimport SKIFF_SEND_STABLE
-
-# One for the process, since the same memory may lie in many windows and at many addresses.
-cdef pthread_mutex_t update_lock
 
 
 cdef int find_target(Endpoint* ep, const Frame* frame, Pattern* pattern, Window** found,
@@ -87,28 +84,6 @@ cdef int serve_begin(Endpoint* ep) noexcept nogil:
     return 0
 
 
-cdef void apply_piece(Arrival* arrival, const char* source, uint64_t length) noexcept nogil:
-    """Combines `source` into the target's next bytes, or reduces those when it is NULL."""
-    cdef const Frame* frame = &arrival.frame
-    cdef const skiff_scalar* scale = (<const skiff_scalar*>&frame.value
-                                      if frame.flags & SKIFF_SCALED else NULL)
-    cdef size_t size = type_size(frame.type)
-    cdef uint64_t done = 0
-    cdef Row row
-    cdef Row run
-    pthread_mutex_lock(&update_lock)
-    while done < length:
-        row = span_row(&arrival.target, arrival.position + done, length - done)
-        run = row if row.size == size else Row(row.start, row.size // size, size, size)
-        if source == NULL:
-            reduce_more(frame.op, frame.type, run.start, run.stride, run.count, &arrival.total)
-        else:
-            fused_apply(frame.op, frame.type, run.start, run.stride, source + done, run.count,
-                        scale)
-        done += run.count * size
-    pthread_mutex_unlock(&update_lock)
-
-
 cdef int64_t serve_step(Endpoint* ep) noexcept nogil:
     cdef Arrival* arrival = &ep.arrival
     cdef const Frame* frame = &arrival.frame
@@ -125,25 +100,7 @@ cdef int64_t serve_step(Endpoint* ep) noexcept nogil:
         return length
     if arrival.error or frame.op == SKIFF_COPY:
         return inflow_into(ep, NULL if arrival.error else &arrival.target, arrival.position, left)
-    length = inflow_peek(ep, type_size(frame.type), left)
-    if length > 0:
-        length -= length % type_size(frame.type)
-        apply_piece(arrival, ep.inflow.bytes, length)
-        inflow_skip(ep, length)
-    return length
-
-
-cdef void apply_atomic(Arrival* arrival) noexcept nogil:
-    cdef const Frame* frame = &arrival.frame
-    cdef char* element = arrival.target.base
-    pthread_mutex_lock(&update_lock)
-    memcpy(&arrival.total, element, frame.length)
-    if frame.kind == SKIFF_FETCH_ADD:
-        fused_apply(SKIFF_SUM, frame.type, element, frame.length, <const char*>&frame.value, 1,
-                    NULL)
-    elif memcmp(element, arrival.extra, frame.length) == 0:
-        memcpy(element, &frame.value, frame.length)
-    pthread_mutex_unlock(&update_lock)
+    return apply_arriving(ep)
 
 
 cdef int queue_answer(Endpoint* ep) noexcept nogil:
@@ -246,7 +203,3 @@ cdef int send_answers(Endpoint* ep) noexcept nogil:
 cdef void drop_answers(Endpoint* ep) noexcept nogil:
     while ep.first_answer != NULL:
         pop_answer(ep)
-
-
-cdef void serve_after_fork() noexcept nogil:
-    memset(&update_lock, 0, sizeof(update_lock))

@@ -4,6 +4,7 @@ cdef struct Spinner:
     double idle_since
     double yielded_at
 
+cdef extern void move_to_another_core() noexcept nogil
 cdef extern void spinner_may_move() noexcept nogil
 cdef extern bint spinner_pause(Spinner* spinner, double time) noexcept nogil
 

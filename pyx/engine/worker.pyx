@@ -96,6 +96,7 @@ cdef Visit tend(Endpoint* ep, double time) noexcept nogil:
         return IDLES
     if ep.arrival.stage == AT_HEADER:
         buffer_trim(&ep.inflow.buffer)
+        buffer_trim(&ep.inflow.spare)
         buffer_trim(&ep.outflow.buffer)
     return LEAVES
 
