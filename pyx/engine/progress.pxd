@@ -14,3 +14,8 @@ cdef extern void settle(Endpoint* ep) noexcept nogil
 cdef extern bint drive(Endpoint* ep, Condition ready, void* subject, double deadline) noexcept nogil
 cdef extern int wait_until(Endpoint* ep, Condition ready, void* subject,
                            double deadline) noexcept nogil
+
+
+cdef inline bint is_backed_up(const Endpoint* ep) noexcept nogil:
+    """A full socket holds work for longer than a wake-up takes, so polling it only wastes a core."""
+    return ep.outflow.blocked and not ep.instant

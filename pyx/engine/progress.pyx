@@ -181,7 +181,7 @@ cdef bint drive(Endpoint* ep, Condition ready, void* subject, double deadline) n
         if satisfied:
             break
         time = now()
-        if time >= deadline:
+        if time >= deadline or (not worked and is_backed_up(ep)):
             break
         if worked:
             spinner_reset(&spinner, ep.spin_time, time)
