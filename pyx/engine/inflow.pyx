@@ -9,7 +9,7 @@ from pyx.engine.span cimport span_is_fine, span_pieces, span_scatter
 
 cdef enum:
     DIRECT_PAYLOAD = 4096
-    BATCH = 4 * PIECE
+    BATCH = 8 * PIECE  # received at a time when staging
     MAX_PIECES = 256
 
 

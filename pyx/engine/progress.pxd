@@ -17,5 +17,5 @@ cdef extern int wait_until(Endpoint* ep, Condition ready, void* subject,
 
 
 cdef inline bint is_backed_up(const Endpoint* ep) noexcept nogil:
-    """A full socket holds work for longer than a wake-up takes, so polling it only wastes a core."""
+    """A full socket holds work for longer than a wake-up takes, and polling only slows it."""
     return ep.outflow.blocked and not ep.instant
