@@ -104,6 +104,18 @@ def test_run_refuses_what_it_cannot_start():
     assert_refused(command("run", "--config", "pipe", "true"), 2, "is a pipe")
 
 
+def test_node_beyond_nodes_is_explained():
+    problem = "SKIFF_NODE: node is 2, but the last id in nodes .* is 1"
+    assert_refused(command("run", "true", SKIFF_NODE="2"), 2, problem)
+    assert re.search(problem, command("info", SKIFF_NODE="2").stdout)
+    assert command("run", "true", SKIFF_NODE="1").returncode == 0
+
+
+def test_error_of_several_lines_stays_readable():
+    result = command("demo", SKIFF_TRANSPORT="tcp", SKIFF_ENCRYPT="yes")
+    assert_refused(result, 1, "no transport can be used; tcp: it cannot encrypt")
+
+
 def test_demo_covers_every_transport():
     result = command("demo")
     assert (result.returncode, result.stderr) == (0, "")

@@ -1,7 +1,7 @@
 """`skiff info`."""
 
 import skiff
-from skiff.cli.output import checked_settings, say, show_table
+from skiff.cli.output import checked_settings, node_problem, say, show_table
 
 
 def info() -> None:
@@ -18,3 +18,5 @@ def info() -> None:
         ["Setting", "Value", "Source", "Meaning"],
         [[each.name, each.value, each.source, each.help] for each in settings],
     )
+    if problem := node_problem(settings):
+        say(f"\nSCIF programs cannot start. {problem}")

@@ -41,7 +41,7 @@ def show_table(headings: list[str], rows: list[list[str]]) -> None:
 
 
 def fail(message: str, status: int = BAD_INPUT) -> NoReturn:
-    typer.echo("skiff: " + " ".join(message.splitlines()), err=True)
+    typer.echo("skiff: " + "; ".join(message.splitlines()), err=True)
     raise typer.Exit(status)
 
 
@@ -50,3 +50,16 @@ def checked_settings() -> list[skiff.Setting]:
         return skiff.settings()
     except ValueError as error:
         fail(str(error))
+
+
+def node_problem(settings: list[skiff.Setting]) -> str | None:
+    """Why `scif_open` would refuse these settings, since libscif can say only EINVAL."""
+    by_name = {setting.name: setting for setting in settings}
+    node, nodes = by_name["node"], by_name["nodes"]
+    last = nodes.value.count(",")
+    if int(node.value) <= last:
+        return None
+    return (
+        f"{node.source}: node is {node.value}, but the last id in nodes ({nodes.value}) is {last};"
+        " lower node, or add its host to nodes"
+    )

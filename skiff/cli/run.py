@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import skiff
-from skiff.cli.output import checked_settings, fail
+from skiff.cli.output import checked_settings, fail, node_problem
 
 # As in a shell.
 NOT_EXECUTABLE = 126
@@ -42,7 +42,8 @@ def run(
     """Run an unmodified program on Skiff's libscif."""
     if name := config or os.environ.get("SKIFF_CONFIG"):
         _pin_config(name)
-    checked_settings()
+    if problem := node_problem(checked_settings()):
+        fail(problem)
     _prefer_our_libraries()
     # Python ignores these, and the program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
