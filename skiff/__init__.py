@@ -1,16 +1,24 @@
 """Read, write and compute on memory in another process or machine."""
 
-from skiff._core import (
-    Endpoint,
-    Listener,
-    RemoteWindow,
-    Request,
-    Window,
-    connect,
-    connect_async,
-    listen,
-    live_resources,
-)
+try:
+    from skiff._core import (
+        Endpoint,
+        Listener,
+        RemoteWindow,
+        Request,
+        Window,
+        connect,
+        connect_async,
+        listen,
+        live_resources,
+    )
+except ModuleNotFoundError as error:
+    if error.name == "skiff._core":
+        error.add_note(
+            f"{__path__[0]} is Skiff's source, with nothing built. Leave the checkout's folder to "
+            "use an installed Skiff, or run `make demo` there and use .venv/bin/python."
+        )
+    raise
 from skiff._core import version as _version
 from skiff._errors import (
     AuthenticationError,

@@ -116,3 +116,37 @@ def test_both_sides_post_large_transfers_at_each_other(memory, target, peer):
     target.start(lambda here: exchange(here.peer, 1))
     assert exchange(peer, 2) == [True] * turns
     assert target.result() == [True] * turns
+
+
+@pytest.mark.parametrize("count", [1, 254, 255])
+def test_a_burst_of_small_operations(serve, target, count):
+    """Long enough to wake the owner's thread, which then makes some of the copies."""
+    grid, out, turns = serve(np.zeros(count, "int64")), np.empty(count, "int64"), 3000
+    values = np.arange(turns)[:, None] + np.arange(count)
+    for turn in range(turns):
+        grid.write(values[turn], notify=True)
+        if turn % 100 == 0:
+            grid.post_write(values[turn], op="sum")
+        grid.read(out=out)
+        assert out[-1] == values[turn, -1] * (1 if turn % 100 else 2)
+    assert_same(target.contents(), values[-1])
+
+    def take_notifications(here):
+        for _ in range(turns):
+            here.windows["grid"].wait(timeout=0)
+        with pytest.raises(TimeoutError):
+            here.windows["grid"].wait(timeout=0)
+
+    target.call(take_notifications)
+
+
+def test_a_freeze_in_a_burst_brings_no_old_value_back(serve, target):
+    grid = serve(np.zeros(1, "int64"))
+    for turn in range(10):
+        for value in range(200):
+            grid[0] = value
+        target.freeze()
+        last = grid.post_write(np.array([-turn]))
+        target.thaw()
+        last.wait(timeout=PATIENCE)
+        assert grid.reduce("sum") == -turn

@@ -54,7 +54,8 @@ def round_trip(here, count):
     return intact, here.grid.path, here.grid.path_reason
 
 
-@pytest.mark.parametrize("count", [1, 2 * MIB])
+# A polling owner may make a smaller copy itself, and then the kernel is never asked.
+@pytest.mark.parametrize("count", [300, 2 * MIB])
 @pytest.mark.parametrize("refusal", ["undumpable", "EPERM", "ENOSYS"])
 @pytest.mark.parametrize("when", ["before", "after"])
 def test_the_ring_takes_over_when_the_kernel_refuses_attach(spawn, when, refusal, count):
