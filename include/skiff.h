@@ -128,8 +128,8 @@ int skiff_connect_start(const char *address, const skiff_options *options,
                         skiff_endpoint **endpoint);
 int skiff_connect_wait(skiff_endpoint *endpoint, double timeout);
 int skiff_describe(skiff_endpoint *endpoint, skiff_endpoint_info *info);
-/* Fences, disconnects and shuts down the endpoint's windows. It fails only if the fence timed out
- * or a SKIFF_SILENT transfer failed, and disconnects even then. */
+/* Fences, disconnects, and gives the peer up to a second to let go of the endpoint's windows. It
+ * fails only if the fence timed out or a SKIFF_SILENT transfer failed, and disconnects anyway. */
 int skiff_shutdown(skiff_endpoint *endpoint, double timeout);
 int skiff_close(skiff_endpoint *endpoint);
 

@@ -29,7 +29,7 @@ cdef int parse_element(object value, cnp.dtype dtype, int element_type, str what
     if not is_integer and not is_float(element_type):
         raise TypeError(f"{what} must be an integer for a window of {dtype}, not {value!r}")
     if not is_integer and not isinstance(value, float) and not isinstance(value, np.floating):
-        raise TypeError(f"{what} must be a real number, not {value!r}")
+        raise TypeError(f"{what} must be a Python or NumPy real number, not {value!r}")
     try:
         if is_float(element_type):
             fits = store_float(value, element_type, element)

@@ -174,17 +174,19 @@ cdef class Endpoint(Owner):
     def close(self, timeout=None):
         """Fences, then disconnects and closes the endpoint's windows, even if the fence fails."""
         cdef double seconds = parse_timeout(timeout)
+        cdef double deadline = deadline_after(seconds)
         if self.is_closed:
             return
         try:
             finish(post_fence(self, SKIFF_FENCE, SKIFF_AWAITED), seconds, "posted transfers")
         except BaseException as error:
-            self.close_after(error)
+            self.close_after(error, 0)
         else:
-            self.close_after(None)
+            self.close_after(None, time_left(deadline))
 
     async def close_async(self, timeout=None):
         cdef double seconds = parse_timeout(timeout)
+        cdef double deadline = deadline_after(seconds)
         if self.is_closed:
             return
         fence_error = None
@@ -194,12 +196,13 @@ cdef class Endpoint(Owner):
             except Exception as error:
                 fence_error = error
             # The engine waits a moment for the peer to let go of our windows.
-            await load_asyncio().to_thread(lambda: self.close_after(fence_error))
+            seconds = time_left(deadline) if fence_error is None else 0
+            await load_asyncio().to_thread(lambda: self.close_after(fence_error, seconds))
         finally:
             if not self.is_closed:  # the task was cancelled
                 self.disconnect()
 
-    cdef int close_after(self, object fence_error) except -1:
+    cdef int close_after(self, object fence_error, double grace) except -1:
         try:
             if isinstance(fence_error, _errors.ClosedError):
                 return 0  # closed by another thread, or inherited
@@ -208,11 +211,11 @@ cdef class Endpoint(Owner):
             # That the peer has gone matters only if a dropped request was lost.
             return raise_orphan_error(self)
         finally:
-            self.disconnect()
+            self.disconnect(grace)
 
-    cdef int disconnect(self) except -1:
+    cdef int disconnect(self, double grace=0) except -1:
         with nogil:
-            skiff_shutdown(self.handle, 0)
+            skiff_shutdown(self.handle, min(grace, RELEASE_TIME))
         self.orphans = self.orphan_error = None
         self.kept_messages.clear()
         return mark_closed(self)

@@ -1,6 +1,7 @@
 # What listeners and endpoints share: they own windows, and close when collected or at exit.
 
 cdef double LAST_FENCE_TIME = 10  # seconds that an implicit close waits for posted transfers
+cdef double HURRIED_FENCE_TIME = 1
 cdef object open_owners = weakref.WeakSet()
 
 
@@ -32,13 +33,36 @@ cdef class Owner(Handle):
         return self
 
     def __exit__(self, kind, error, traceback, /):
-        self.close()
+        if error is None or isinstance(self, Listener):
+            self.close()
+            return
+        try:
+            self.close(fence_time_after(error))
+        except Exception as failure:
+            note_failed_close(error, failure)
 
     async def __aenter__(self):
         return self
 
     async def __aexit__(self, kind, error, traceback, /):
-        await self.close_async()
+        if error is None or isinstance(self, Listener):
+            await self.close_async()
+            return
+        try:
+            await self.close_async(fence_time_after(error))
+        except Exception as failure:
+            note_failed_close(error, failure)
+
+
+cdef object fence_time_after(object error):
+    """Whoever ended a `with` block by a timeout, Ctrl-C or a cancellation has waited enough."""
+    impatient = isinstance(error, TimeoutError) or not isinstance(error, Exception)
+    return HURRIED_FENCE_TIME if impatient and not isinstance(error, SystemExit) else None
+
+
+cdef int note_failed_close(object error, object failure) except -1:
+    error.add_note(f"Closing the endpoint then failed too: {failure}")
+    return 0
 
 
 cdef int mark_open(Owner owner) except -1:

@@ -38,6 +38,14 @@ cdef class RemoteWindow(Handle):
         return shape_tuple(self.axes.ndim, self.lengths)
 
     @property
+    def ndim(self):
+        return self.axes.ndim
+
+    @property
+    def size(self):
+        return cnp.PyArray_MultiplyList(self.lengths, self.axes.ndim)
+
+    @property
     def dtype(self):
         """A NumPy dtype, or the name of one that NumPy lacks."""
         return self.foreign_name or self.element

@@ -122,6 +122,8 @@ cdef cnp.ndarray cast_for_assignment(RemoteWindow window, object value):
     array = local_array(np.asarray(value) if view is None else view)
     if has_window_dtype(window, dtype_of(array)):
         return array
+    if view is None and cnp.PyArray_ISINTEGER(array) and window.element.kind in b"iu":
+        return np.asarray(value, window.element)  # refuses Python integers that do not fit
     if window.foreign_name is not None or _dtypes.foreign_name(array.dtype) is not None:
         raise dtype_mismatch(window, array)
     cast = new_array(window.element, cnp.PyArray_NDIM(array), cnp.PyArray_DIMS(array))

@@ -1,11 +1,11 @@
 """Addresses as text, and the TCP sockets that handshakes run on."""
-from libc.errno cimport EADDRNOTAVAIL, EHOSTUNREACH, EINPROGRESS, EINVAL, errno
+from libc.errno cimport EADDRINUSE, EADDRNOTAVAIL, EHOSTUNREACH, EINPROGRESS, EINVAL, errno
 from libc.stdio cimport snprintf
 from libc.stdlib cimport atoi
 from libc.string cimport memchr, memcpy, memset, strcpy, strrchr, strspn
 from posix.fcntl cimport F_GETFL, F_SETFL, O_NONBLOCK, fcntl
 
-from pyx.engine.errors cimport fail, fail_system
+from pyx.engine.errors cimport fail, fail_system, last_error
 from pyx.engine.fork cimport descriptor_drop, descriptor_keep
 from pyx.engine.model cimport ADDRESS_TEXT
 from pyx.linux cimport (
@@ -89,6 +89,10 @@ cdef int listen_at(const addrinfo* address, const char* text) noexcept nogil:
         return descriptor
     cdef int result = fail_system("cannot listen on %s", text)
     descriptor_drop(descriptor)
+    if result == -EADDRINUSE:
+        return fail(EADDRINUSE, "%s; choose another port, or 0 for a free one", last_error())
+    if result == -EADDRNOTAVAIL:
+        return fail(EADDRNOTAVAIL, "%s; use an address of this machine", last_error())
     return result
 
 

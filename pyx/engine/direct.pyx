@@ -10,7 +10,7 @@ from pyx.api cimport (
 from pyx.atomic cimport atomic_set, memory_fence
 from pyx.engine.copier cimport copy_shared
 from pyx.engine.errors cimport fail
-from pyx.engine.model cimport INLINE_BUDGET, Endpoint, Remote, Span
+from pyx.engine.model cimport INLINE_BUDGET, OP_ENTRUSTED, Endpoint, Remote, Span
 from pyx.engine.remote cimport remote_refuse_native
 from pyx.engine.span cimport span_copy, span_is_fine, span_pieces
 from transports.contract cimport SKIFF_EXPRESS_DECLINED, SKIFF_EXPRESS_DONE, skiff_errand
@@ -93,7 +93,9 @@ cdef bint went_express(Op* op) noexcept nogil:
     if outcome == SKIFF_EXPRESS_DONE:
         op.moved = op.local.length
     else:
-        op.path = SKIFF_PATH_FRAMES  # doing it again is harmless, and tells us how it ended
+        op.path = SKIFF_PATH_FRAMES
+        if op.kind == SKIFF_WRITE:
+            op.flags |= OP_ENTRUSTED
     return True
 
 
@@ -118,7 +120,7 @@ cdef int64_t direct_step(Op* op, uint64_t budget) noexcept nogil:
         return length
     op.moved = 0
     if result == -EPERM:
-        remote_refuse_native(op.target)
+        remote_refuse_native(op.endpoint, op.target)
     elif result != -EFAULT:
         return fail(ECONNRESET, "its memory is gone")
     # After EFAULT the memory may still be good: the kernel cannot pin every kind of page.

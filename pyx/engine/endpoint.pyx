@@ -2,7 +2,7 @@
 from libc.errno cimport EBADF, EHOSTDOWN, EINVAL, ENOTCONN, EPROTO, ETIMEDOUT
 from libc.stdio cimport snprintf
 from libc.stdlib cimport calloc, free
-from libc.string cimport memset
+from libc.string cimport memset, strcpy
 
 from pyx.api cimport (
     SKIFF_AUTO_OFFSETS, SKIFF_CAN_POLL, SKIFF_CAN_RECV, SKIFF_CAN_SEND, SKIFF_CONNECTED,
@@ -23,7 +23,7 @@ from pyx.engine.progress cimport settle
 from pyx.engine.remote cimport remotes_clear
 from pyx.engine.serve cimport drop_answers
 from pyx.engine.settings cimport setting_number
-from pyx.engine.system cimport futex_wait, futex_wake, live, now
+from pyx.engine.system cimport deadline_after, futex_wait, futex_wake, live, now
 from pyx.engine.window cimport windows_clear
 from pyx.engine.worker cimport worker_adopt, worker_assign, worker_forget, worker_kick
 from pyx.linux cimport pthread_mutex_lock, pthread_mutex_trylock, pthread_mutex_unlock
@@ -136,6 +136,8 @@ cdef unsigned endpoint_state(const Endpoint* ep) noexcept nogil:
 
 
 cdef int endpoint_error(const Endpoint* ep) noexcept nogil:
+    if ep.error == EBADF:
+        return fail(EBADF, "the endpoint is closed")
     if ep.error:
         return fail(ep.error, "%s", ep.reason)
     return 0 if ep.connected else fail(ENOTCONN, "the endpoint is still connecting")
@@ -192,10 +194,8 @@ cdef void endpoint_retire(Endpoint* ep) noexcept nogil:
 
 cdef void endpoint_disconnect(Endpoint* ep) noexcept nogil:
     endpoint_lock(ep)
-    fail(EBADF, "the endpoint is closed")
     endpoint_fail(ep, EBADF)
-    ep.error = EBADF
-    snprintf(ep.reason, sizeof(ep.reason), "%s", last_error())
+    ep.error = EBADF  # requests that failed earlier keep their reason
     mailbox_empty(ep)
     ep.changed = True
     endpoint_unlock(ep)
@@ -212,18 +212,20 @@ cdef public int skiff_shutdown(skiff_endpoint* endpoint, double timeout) noexcep
     cdef skiff_transfer fence
     if ep == NULL or ep.generation != current_generation() or atomic_get(&ep.error) == EBADF:
         return 0
+    cdef double deadline = deadline_after(timeout)
     memset(&fence, 0, sizeof(fence))
     fence.size, fence.kind = sizeof(fence), SKIFF_FENCE
     cdef int result = skiff_run(endpoint, &fence, timeout)
     cdef char reason[REASON_TEXT]
-    snprintf(reason, sizeof(reason), "%s", last_error())
-    endpoint_lock(ep)
-    if result != -ETIMEDOUT and (ep.error or not ep.connected):
-        # A peer that has gone is no failure in itself.
-        result, ep.silent_error = -ep.silent_error, 0
-    endpoint_unlock(ep)
+    strcpy(reason, "a message was still waiting for room at the peer")
+    if result < 0:
+        snprintf(reason, sizeof(reason), "%s", last_error())
+    if result != -ETIMEDOUT and (atomic_get(&ep.error) or atomic_get(&ep.hangup)
+                                 or result == -ENOTCONN):
+        result = 0  # a peer that has gone is no failure in itself
     endpoint_disconnect(ep)
-    endpoint_await_release(ep, now() + CLOSE_GRACE)
+    result = result or -ep.silent_error
+    endpoint_await_release(ep, min(deadline, now() + CLOSE_GRACE))
     return fail(-result, "a transfer did not finish: %s", reason) if result < 0 else 0
 
 

@@ -10,8 +10,10 @@ from pyx.api cimport (
 from pyx.engine.direct cimport direct_step, store_signal
 from pyx.engine.endpoint cimport protocol_error
 from pyx.engine.inflow cimport inflow_into
-from pyx.engine.model cimport OP_FOR_PEER, OP_STARTED, Arrival, queue_pop, queue_push
-from pyx.engine.op cimport op_finish, queue_front
+from pyx.engine.model cimport (
+    OP_ENTRUSTED, OP_FOR_PEER, OP_STARTED, Arrival, Span, queue_pop, queue_push,
+)
+from pyx.engine.op cimport op_finish
 from pyx.engine.outflow cimport outflow_frame, outflow_is_ready
 from pyx.engine.span cimport pattern_size
 from pyx.engine.window cimport window_announce
@@ -32,6 +34,9 @@ cdef Frame request_frame(const Op* op) noexcept nogil:
 cdef int send_request(Endpoint* ep, Op* op) noexcept nogil:
     cdef Frame frame = request_frame(op)
     cdef const void* extra = op.remote.pattern
+    cdef const Span* payload = &op.local if op.kind == SKIFF_WRITE else NULL
+    if op.flags & OP_ENTRUSTED:
+        frame.length, payload = 0, NULL
     if op.kind == SKIFF_COMPARE_SWAP:
         extra = &op.expected
         frame.extra = sizeof(op.expected)
@@ -40,8 +45,7 @@ cdef int send_request(Endpoint* ep, Op* op) noexcept nogil:
     ep.requests_sent += 1
     ep.reads_in_flight += op.kind == SKIFF_READ
     ep.unconfirmed = False
-    return outflow_frame(ep, &frame, extra, &op.local if op.kind == SKIFF_WRITE else NULL,
-                         SKIFF_SEND_STABLE)
+    return outflow_frame(ep, &frame, extra, payload, SKIFF_SEND_STABLE)
 
 
 cdef int send_op(Endpoint* ep, Op* op) noexcept nogil:
@@ -83,7 +87,7 @@ cdef int64_t issue_ops(Endpoint* ep, int64_t budget) noexcept nogil:
     cdef int64_t work = 0
     cdef int64_t result
     cdef Op* op
-    while queue_front(&ep.queue) != NULL:
+    while ep.queue.head != NULL:
         op = ep.queue.head
         # The target streams a read from its window while it goes on taking frames, so whatever
         # could change those bytes waits here. Stalling there instead could deadlock both sides.

@@ -123,7 +123,7 @@ cdef int key_load(const char* path, unsigned char* key) noexcept nogil:
         return result
     cdef int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)  # a FIFO must not hang us
     if file < 0:
-        return fail_system("cannot open the key file %s (set key_file to another)", path)
+        return fail_system("cannot open the key file %s", path)
     result = read_key(file, path, key)
     close(file)
     return result

@@ -11,7 +11,7 @@ from pyx.engine.inflow cimport inflow_into
 from pyx.engine.model cimport (
     OP_LAST_FRAGMENT, OP_STARTED, OP_STREAM, Arrival, Chunk, Mailbox, Span, queue_pop,
 )
-from pyx.engine.op cimport op_enqueue, op_finish, op_release, queue_front
+from pyx.engine.op cimport op_enqueue, op_finish, op_release
 from pyx.engine.outflow cimport outflow_absorb, outflow_frame, outflow_is_ready
 from pyx.engine.span cimport contiguous
 from pyx.engine.wire cimport FRAGMENT_CHARGE, FRAME_CREDIT, FRAME_FRAGMENT, FRAME_RETRACT, Frame
@@ -44,7 +44,7 @@ cdef void release_sends(Endpoint* ep) noexcept nogil:
     cdef Op* message
     cdef Op* fragment
     cdef uint64_t left, length
-    while queue_front(&mailbox.sends) != NULL and mailbox.credit > FRAGMENT_CHARGE:
+    while mailbox.sends.head != NULL and mailbox.credit > FRAGMENT_CHARGE:
         message = mailbox.sends.head
         left = message.local.length - message.moved
         length = min(left, mailbox.credit - FRAGMENT_CHARGE, mailbox.fragment_limit)
@@ -125,7 +125,7 @@ cdef void mailbox_empty(Endpoint* ep) noexcept nogil:
 cdef Op* receiver_for(Endpoint* ep, uint64_t remaining) noexcept nogil:
     """The receive that takes the next bytes, of a message that has `remaining` to come."""
     cdef Op* op
-    while queue_front(&ep.mailbox.receives) != NULL:
+    while ep.mailbox.receives.head != NULL:
         op = ep.mailbox.receives.head
         if op.flags & (OP_STARTED | OP_STREAM):
             return op
@@ -235,7 +235,7 @@ cdef int take_retract(Endpoint* ep) noexcept nogil:
     cdef Mailbox* mailbox = &ep.mailbox
     cdef Chunk** unfinished = &mailbox.head
     cdef Chunk* chunk = mailbox.head
-    cdef Op* op = queue_front(&mailbox.receives)
+    cdef Op* op = mailbox.receives.head
     while chunk != NULL:
         if chunk.remaining == chunk.length:
             unfinished = &chunk.next

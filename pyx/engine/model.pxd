@@ -99,13 +99,14 @@ cdef enum:
     OP_STARTED = 1 << 17
     OP_LAST_FRAGMENT = 1 << 18
     OP_FOR_PEER = 1 << 19
+    OP_ENTRUSTED = 1 << 20  # the peer has the write's bytes, and only its word is missing
 
 # A transfer, or a frame that must keep its place among transfers. It is skiff.h's request.
 cdef struct Op:
     Op* next
     Endpoint* endpoint
     int references
-    int done  # reported; a cancelled op is done while a queue still carries it
+    int done  # reported; a cancelled op is done while it is still in flight
     int result
     Report report
     unsigned kind  # a skiff_kind or a FRAME_* value
@@ -163,6 +164,7 @@ cdef struct Outflow:
     unsigned payload_flags
     bint urgent
     bint blocked
+    bint our_turn
     uint64_t accepted
     uint64_t flushed
     int unanswered_flushes
@@ -245,7 +247,7 @@ cdef struct Endpoint:
     uint64_t requests_acknowledged
     int answer_count
     uint64_t peer_fences_due
-    bint exposed  # the peer can reach our memory without us
+    bint exposed  # the peer, or the link, can reach our windows without us
     int released
 
     Outflow outflow

@@ -7,4 +7,4 @@ cdef extern void op_release(Op* op) noexcept nogil
 cdef extern void op_report(Op* op, int result) noexcept nogil
 cdef extern void op_finish(Op* op, int result) noexcept nogil
 cdef extern void queue_finish(Queue* queue, int result) noexcept nogil
-cdef extern Op* queue_front(Queue* queue) noexcept nogil
+cdef extern bint queue_remove(Queue* queue, Op* op) noexcept nogil

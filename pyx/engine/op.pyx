@@ -87,8 +87,15 @@ cdef void queue_finish(Queue* queue, int result) noexcept nogil:
         op_finish(queue_pop(queue), result)
 
 
-cdef Op* queue_front(Queue* queue) noexcept nogil:
-    """The first op that has not been cancelled."""
-    while queue.head != NULL and queue.head.done:
-        op_finish(queue_pop(queue), 0)
-    return queue.head
+cdef bint queue_remove(Queue* queue, Op* op) noexcept nogil:
+    cdef Op** link = &queue.head
+    cdef Op* previous = NULL
+    while link[0] != op:
+        if link[0] == NULL:
+            return False
+        previous = link[0]
+        link = &previous.next
+    link[0] = op.next
+    if queue.tail == op:
+        queue.tail = previous
+    return True

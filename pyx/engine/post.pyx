@@ -21,7 +21,7 @@ from pyx.engine.model cimport (
 )
 from pyx.engine.op cimport op_clone, op_discard, op_release, queue_finish
 from pyx.engine.outflow cimport outflow_is_ready
-from pyx.engine.progress cimport pump, settle, transmit
+from pyx.engine.progress cimport settle, take_in, transmit, unread_bytes
 from pyx.engine.remote cimport remote_for
 from pyx.engine.span cimport Reach, contiguous, span_lay_out, span_measure
 from pyx.engine.wire cimport Frame
@@ -108,12 +108,9 @@ cdef void count(skiff_counters* counters, const Op* op) noexcept nogil:
 
 
 cdef int admit(Endpoint* ep, const Op* draft) noexcept nogil:
-    cdef const void* arrived
     # Direct access checks nothing itself, so first hear of a closed window or a closed link.
-    if atomic_get(&ep.hangup) or (
-            ep.instant and not ep.error and ep.transport.view != NULL
-            and ep.transport.view(ep.link, &arrived) != <ssize_t>ep.inflow.available):
-        pump(ep, INLINE_BUDGET)
+    if atomic_get(&ep.hangup) or unread_bytes(ep) > 0:
+        take_in(ep)
     if ep.posted >= ep.queue_depth and not draft.flags & SKIFF_UNBOUNDED:
         return fail(EAGAIN, "queue_depth transfers are under way; poll or fence first")
     if draft.kind == SKIFF_RECV and ep.connected:

@@ -1,5 +1,5 @@
 # Each of these is called, and returns, with the endpoint locked.
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint64_t
 
 from pyx.engine.model cimport Endpoint
 
@@ -7,6 +7,8 @@ ctypedef bint (*Condition)(Endpoint* ep, void* subject) noexcept nogil
 
 cdef extern bint transmit(Endpoint* ep, int64_t budget) noexcept nogil
 cdef extern bint pump(Endpoint* ep, int64_t budget) noexcept nogil
+cdef extern uint64_t unread_bytes(Endpoint* ep) noexcept nogil
+cdef extern void take_in(Endpoint* ep) noexcept nogil
 cdef extern void catch_up(Endpoint* ep) noexcept nogil
 cdef extern void disarm(Endpoint* ep) noexcept nogil
 cdef extern bint rearm(Endpoint* ep) noexcept nogil

@@ -12,7 +12,7 @@ from pyx.engine.errors cimport fail, last_error
 from pyx.engine.issue cimport complete_ops, issue_ops
 from pyx.engine.mailbox cimport send_credit
 from pyx.engine.model cimport INLINE_BUDGET, PUMP_BUDGET
-from pyx.engine.outflow cimport outflow_flush
+from pyx.engine.outflow cimport outflow_flush, outflow_is_ready
 from pyx.engine.receive cimport receive_frames
 from pyx.engine.serve cimport send_answers
 from pyx.engine.spinner cimport Spinner, spinner_pause, spinner_reset
@@ -23,6 +23,9 @@ from transports.contract cimport SKIFF_WAKE_INPUT, SKIFF_WAKE_PASSIVE, SKIFF_WAK
 
 # How long the peer's last frames may take to follow the end of the handshake's socket.
 cdef const double DRAIN_TIME = 0.25
+
+cdef enum:
+    CATCH_UP_PUMPS = 256  # enough for a ring full of the smallest frames
 
 
 cdef bint break_off(Endpoint* ep, int64_t result) noexcept nogil:
@@ -36,22 +39,37 @@ cdef bint break_off(Endpoint* ep, int64_t result) noexcept nogil:
     return True
 
 
-cdef int64_t transmit_once(Endpoint* ep, int64_t budget) noexcept nogil:
-    cdef int64_t answers = send_answers(ep)
+cdef int64_t add_our_frames(Endpoint* ep, int64_t budget) noexcept nogil:
+    cdef int64_t credits = send_credit(ep)
+    cdef int64_t issued = issue_ops(ep, budget) if credits >= 0 else credits
+    return issued if issued < 0 else credits + issued
+
+
+cdef int64_t add_frames(Endpoint* ep, int64_t budget) noexcept nogil:
+    """Answers and our own frames take turns, or a peer that keeps reading would starve us."""
+    cdef int64_t ours = 0
+    if ep.outflow.our_turn and outflow_is_ready(ep):
+        ep.outflow.our_turn = False
+        ours = add_our_frames(ep, budget)
+    cdef int64_t answers = send_answers(ep) if ours >= 0 else ours
     if answers < 0:
         return answers
-    cdef int64_t credits = send_credit(ep)
-    if credits < 0:
-        return credits
-    cdef int64_t issued = issue_ops(ep, budget)
-    if issued < 0:
-        return issued
+    ep.outflow.our_turn |= answers > 0 and not outflow_is_ready(ep)
+    if ours == 0:
+        ours = add_our_frames(ep, budget)
+    return ours if ours < 0 else ours + answers
+
+
+cdef int64_t transmit_once(Endpoint* ep, int64_t budget) noexcept nogil:
+    cdef int64_t added = add_frames(ep, budget)
+    if added < 0:
+        return added
     cdef int64_t sent = outflow_flush(ep, budget)
     if sent < 0:
         return sent
     cdef const void* oldest = ep.in_flight.head
     complete_ops(ep)
-    return answers + credits + issued + sent + (oldest != ep.in_flight.head)
+    return added + sent + (oldest != ep.in_flight.head)
 
 
 cdef bint transmit(Endpoint* ep, int64_t budget) noexcept nogil:
@@ -96,9 +114,26 @@ cdef bint pump(Endpoint* ep, int64_t budget) noexcept nogil:
     return transmit(ep, budget) | (received > 0)
 
 
+cdef uint64_t unread_bytes(Endpoint* ep) noexcept nogil:
+    """What an instant link is holding for us. Its end counts as a byte."""
+    cdef const void* arrived
+    if not ep.instant or ep.error or ep.transport.view == NULL:
+        return 0
+    cdef ssize_t count = ep.transport.view(ep.link, &arrived)
+    return count if count >= 0 else 1
+
+
+cdef void take_in(Endpoint* ep) noexcept nogil:
+    """Takes in all that has arrived, for a caller that is about to look without waiting."""
+    cdef uint64_t goal = ep.counters.link_bytes_received + unread_bytes(ep)
+    for _ in range(CATCH_UP_PUMPS):
+        if (not pump(ep, INLINE_BUDGET if ep.instant else PUMP_BUDGET)
+                or ep.counters.link_bytes_received >= goal):
+            break
+
+
 cdef void catch_up(Endpoint* ep) noexcept nogil:
-    """Takes in what has arrived, for a caller that is about to look without waiting."""
-    pump(ep, PUMP_BUDGET)
+    take_in(ep)
     settle(ep)
 
 
@@ -170,7 +205,7 @@ cdef bint drive(Endpoint* ep, Condition ready, void* subject, double deadline) n
     cdef bint worked
     cdef bint satisfied
     if time >= deadline or ep.drivers or ep.link == NULL:
-        pump(ep, PUMP_BUDGET)
+        take_in(ep)
         return ready(ep, subject)
     atomic_publish(&ep.drivers, 1)
     disarm(ep)

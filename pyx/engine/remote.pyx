@@ -23,7 +23,7 @@ from pyx.engine.endpoint cimport (
 from pyx.engine.errors cimport fail, fail_memory, last_error, struct_export
 from pyx.engine.model cimport Extent, Op
 from pyx.engine.op cimport op_enqueue
-from pyx.engine.progress cimport catch_up, wait_until
+from pyx.engine.progress cimport catch_up, unread_bytes, wait_until
 from pyx.engine.system cimport deadline_after, live
 from pyx.engine.wire cimport FRAME_RELEASE, Announcement, Frame
 from transports.contract cimport skiff_reach
@@ -124,7 +124,8 @@ cdef int remote_for(Endpoint* ep, uint64_t id, uint64_t offset, Remote** out) no
     return fail(ESTALE, "the peer has closed this window")
 
 
-cdef void remote_refuse_native(Remote* remote) noexcept nogil:
+cdef void remote_refuse_native(const Endpoint* ep, Remote* remote) noexcept nogil:
+    fail(EPERM, "%s: the system has begun to refuse it", ep.transport.native_name)
     if remote.reason != NULL:
         fail(EPERM, "%s; %s", remote.reason, last_error())
     free(remote.reason)
@@ -237,6 +238,8 @@ cdef public int skiff_remote_span(skiff_endpoint* endpoint, uint64_t offset, uin
     cdef int result = endpoint_enter(ep)
     if result < 0:
         return result
+    if unread_bytes(ep) > 0:
+        catch_up(ep)
     cdef const Extent* window = catalog_below(&ep.remotes, offset)
     result = endpoint_error(ep)
     if result == 0 and (window == NULL or offset - window.offset >= window.length):

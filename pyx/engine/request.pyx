@@ -1,5 +1,5 @@
 """skiff.h's ways to run, post, await and cancel a transfer."""
-from libc.errno cimport ECONNABORTED, EINTR, EINVAL, EMSGSIZE, ENOMEM, ESTALE, ETIMEDOUT
+from libc.errno cimport EBADF, ECONNABORTED, EINTR, EINVAL, EMSGSIZE, ENOMEM, ESTALE, ETIMEDOUT
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memset, strerror
 
@@ -17,7 +17,7 @@ from pyx.engine.mailbox cimport cancel_recv, cancel_send, deliver_messages, rele
 from pyx.engine.model cimport (
     INLINE_BUDGET, OP_STARTED, OP_STREAM, REPORT_TO_OWNER, REPORT_TO_POLL, Endpoint, Op, queue_pop,
 )
-from pyx.engine.op cimport op_release, op_report
+from pyx.engine.op cimport op_release, op_report, queue_remove
 from pyx.engine.outflow cimport outflow_absorb, outflow_lends
 from pyx.engine.post cimport post
 from pyx.engine.progress cimport settle, transmit, wait_until
@@ -44,6 +44,8 @@ cdef int result_of(const Op* op) noexcept nogil:
                     op.remote.length, op.local.length)
     if code == ESTALE:
         return fail(code, "the peer closed the window before the transfer had ended")
+    if code == EBADF:
+        return endpoint_error(op.endpoint)
     if op.endpoint.error:
         return fail(code, "%s", op.endpoint.reason)
     return fail(code, "the peer refused the transfer: %s", strerror(code))
@@ -72,6 +74,10 @@ cdef void cancel(Op* op) noexcept nogil:
     if result == -ENOMEM:
         endpoint_fail(ep, ENOMEM)
     op_report(op, result)
+    # One that has left stays in flight, to take the peer's answer.
+    if queue_remove(&ep.mailbox.sends if op.kind == SKIFF_SEND else
+                    &ep.mailbox.receives if op.kind == SKIFF_RECV else &ep.queue, op):
+        op_release(op)
     release_sends(ep)
     deliver_messages(ep)
     transmit(ep, INLINE_BUDGET)

@@ -18,7 +18,7 @@ from pyx.engine.errors cimport fail_memory
 from pyx.engine.inflow cimport inflow_into
 from pyx.engine.model cimport OP_FOR_PEER, PIECE, Answer, Arrival, Extent, Op, Span, Window
 from pyx.engine.op cimport op_enqueue
-from pyx.engine.outflow cimport outflow_frame, outflow_has_payload, outflow_is_ready
+from pyx.engine.outflow cimport outflow_frame, outflow_has_payload, outflow_is_ready, outflow_lends
 from pyx.engine.span cimport contiguous, pattern_size
 from pyx.engine.window cimport window_drop, window_hold, window_notify
 from pyx.engine.wire cimport (
@@ -181,17 +181,18 @@ cdef int send_answers(Endpoint* ep) noexcept nogil:
         if not outflow_is_ready(ep):
             break
         payload = NULL
-        if answer != NULL:
+        if ep.peer_fences_due > 0:
+            ep.peer_fences_due -= 1
+            frame = Frame(FRAME_PEER_FENCED, 0, 0, 0, 0, 0, 0, 0)
+        elif answer != NULL:
             answer.started = True
             payload = &answer.source
+            ep.exposed |= outflow_lends(ep, payload)
             frame = Frame(FRAME_ANSWER, ANSWER_FAILED if answer.error else 0, 0, 0, 0,
                           answer.sequence, payload.length, answer.error or answer.value)
         elif ep.requests_acknowledged != ep.requests_applied:
             ep.requests_acknowledged = ep.requests_applied
             frame = Frame(FRAME_ANSWER, 0, 0, 0, 0, ep.requests_applied, 0, 0)
-        elif ep.peer_fences_due > 0:
-            ep.peer_fences_due -= 1
-            frame = Frame(FRAME_PEER_FENCED, 0, 0, 0, 0, 0, 0, 0)
         else:
             break
         if outflow_frame(ep, &frame, NULL, payload, SKIFF_SEND_STABLE) < 0:

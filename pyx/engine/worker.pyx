@@ -9,7 +9,8 @@ from libc.string cimport memset
 from pyx.atomic cimport atomic_get, atomic_get_pointer, atomic_set, atomic_set_pointer, atomic_swap
 from pyx.engine.buffer cimport buffer_trim
 from pyx.engine.endpoint cimport (
-    endpoint_drop, endpoint_hold, endpoint_retire, endpoint_try_lock, endpoint_unlock,
+    endpoint_drop, endpoint_hold, endpoint_lock, endpoint_retire, endpoint_try_lock,
+    endpoint_unlock,
 )
 from pyx.engine.model cimport AT_HEADER, PUMP_BUDGET
 from pyx.engine.poller cimport Poller, poller_add, poller_change, poller_remove, poller_start
@@ -104,7 +105,9 @@ cdef Visit tend(Endpoint* ep, double time) noexcept nogil:
 
 cdef Visit visit(Endpoint* ep, double time) noexcept nogil:
     if not endpoint_try_lock(ep):
-        return IDLES
+        if (<Worker*>ep.worker).may_spin and not atomic_get(&ep.drivers):
+            return IDLES
+        endpoint_lock(ep)  # to leave it to its driver, or to stop spinning
     cdef bint ended = ep.error
     cdef Visit outcome = LEAVES if ended else tend(ep, time)
     if outcome == LEAVES:

@@ -138,3 +138,12 @@ def test_windows_of_unusual_shape(serve, target, shape):
     grid.write(np.full(shape, 3.0), op="sum", notify=True)
     target.call(lambda here: here.windows["grid"].wait(timeout=0))
     assert_same(grid.read(), np.full(shape, 5.0))
+
+
+def test_a_list_of_integers_must_fit_the_window(serve, target):
+    grid = serve(np.zeros(3, "uint8"))
+    grid[:] = [1, 2, 255]
+    with pytest.raises(OverflowError):
+        grid[:] = [4, 5, 300]
+    assert target.contents().tolist() == [1, 2, 255]
+    assert (grid.ndim, grid.size) == (1, 3)

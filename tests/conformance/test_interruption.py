@@ -189,3 +189,14 @@ def test_closing_races_with_transfers_and_other_closes(memory, target, spawn):
         return here.grid.reduce("min") >= 0
 
     assert spawn(Client, address=target.address, window="grid").call(race, target.address)
+
+
+@pytest.mark.parametrize("ending", [KeyboardInterrupt, TimeoutError])
+def test_an_impatient_exit_from_a_block_is_prompt_and_keeps_its_exception(target, peer, ending):
+    target.register(np.ones(4))
+    stall(target, peer.window("grid"))
+    started = time.monotonic()
+    with pytest.raises(ending, match="mine") as caught, peer:
+        raise ending("mine")
+    assert time.monotonic() - started < PATIENCE
+    assert peer.closed and "Closing the endpoint" in caught.value.__notes__[0]

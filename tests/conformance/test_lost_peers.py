@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+import weakref
 
 import numpy as np
 import pytest
@@ -215,3 +216,18 @@ def test_connecting_to_a_frozen_listener_ends(target):
         skiff.connect(target.address, timeout=0.05)
     with pytest.raises((ConnectionError, TimeoutError)):
         skiff.connect(target.address, peer_timeout=0.2)
+
+
+def test_a_window_being_read_is_held_until_the_reader_lets_go(target, peer):
+    array = np.ones(MIB, "int64")
+    alive = weakref.ref(array)
+    peer.register(array, "ours")
+    del array
+    target.accept()
+    assert target.call(lambda here: here.peer.window("ours").read().all())
+    target.freeze()
+    peer.close(timeout=0)
+    time.sleep(0.1)
+    assert alive() is not None
+    target.thaw()
+    eventually(lambda: skiff.live_resources()["windows"] == 0)

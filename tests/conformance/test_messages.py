@@ -10,6 +10,8 @@ from support.arrays import MIB, noise
 from support.roles import Target
 from support.waiting import blocked, in_thread
 
+import skiff
+
 SMALLEST_BUFFER = 8192
 
 
@@ -161,3 +163,10 @@ def test_fileno_is_readable_while_recv_would_not_wait(target, peer):
     assert not readable(0)
     target.kill()
     assert readable(PATIENCE)
+
+
+def test_receives_that_time_out_leave_nothing_behind(target, peer):
+    for _ in range(100):
+        with pytest.raises(TimeoutError):
+            peer.recv(timeout=0)
+    assert skiff.live_resources()["requests"] == 0

@@ -1,5 +1,6 @@
 """Transfers need nothing from the target's application, and end when the bytes are there."""
 
+import contextlib
 import ctypes
 import time
 
@@ -148,3 +149,32 @@ def test_idle_and_waiting_processes_use_no_cpu(target, spawn):
     target.start(share_of_a_core, lambda here, seconds: here.windows["grid"].wait(seconds))
     shares = [process.result() for process in (idle, receiver, target)]
     assert max(shares) < 0.01, shares
+
+
+def test_a_peer_that_keeps_reading_starves_nobody(memory, target, peer):
+    """The reader stops only on a message, which has to get past the answers to its reads."""
+    peer.register(np.ones(4 * MIB, "uint8"), "ours")
+    target.accept()
+
+    def read_until_told(here):
+        ours, out = here.peer.window("ours", timeout=PATIENCE), np.empty(4 * MIB, "uint8")
+        reads = [ours.post_read(out=out) for _ in range(64)]
+        here.peer.send(b"reading")
+        for _ in range(2000):
+            reads.pop(0).wait()
+            reads.append(ours.post_read(out=out))
+            with contextlib.suppress(TimeoutError):
+                return here.peer.recv(timeout=0)
+
+    target.start(read_until_told)
+    assert peer.recv(timeout=PATIENCE) == b"reading"
+    peer.send(b"stop")
+    assert target.result() == b"stop"
+
+
+def test_a_poll_sees_past_a_flood_of_notifications(serve, target):
+    flooded, last = serve(np.zeros(1), "flooded"), serve(np.zeros(1), "last")
+    for _ in range(10_000):
+        flooded.post_write(np.ones(1), notify=True)
+    last.notify()
+    assert target.call(lambda here: here.windows["last"].wait(timeout=0)) is None

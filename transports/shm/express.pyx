@@ -48,14 +48,16 @@ cdef int miss(Link* link) noexcept nogil:
 
 cdef int await_outcome(Slot* slot) noexcept nogil:
     cdef double asked_at = now()
+    cdef double waited
     cdef int state
     while True:
+        waited = now() - asked_at
         state = atomic_get(&slot.state)
         if state == FREE:
             return SKIFF_EXPRESS_DONE
         if state == REFUSED:
             return SKIFF_EXPRESS_UNSURE
-        if now() - asked_at > (PATIENCE if state == ASKED else PATIENCE_ONCE_RUNNING):
+        if waited > (PATIENCE if state == ASKED else PATIENCE_ONCE_RUNNING):
             if state == RUNNING:
                 return SKIFF_EXPRESS_UNSURE
             if atomic_replace(&slot.state, ASKED, FREE):
