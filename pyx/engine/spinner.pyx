@@ -12,15 +12,15 @@ from pyx.linux cimport (
 
 cdef extern from * nogil:
     """
-    typedef struct { int may_move, crowded, hogged; double moved_at, hogged_until; } Habits;
+    typedef struct { int may_move, crowded; double moved_at, hogged_until, caution; } Habits;
     static __thread Habits habits;
     """
     ctypedef struct Habits:
         bint may_move
-        int crowded  # how many yields in a row let another thread run...
-        int hogged  # ...and one that does not yield back
+        int crowded  # how many yields in a row let another thread run
         double moved_at
         double hogged_until
+        double caution  # how long the last hog stopped this thread from yielding
     Habits habits
 
 cdef enum:
@@ -28,8 +28,9 @@ cdef enum:
 
 cdef const double YIELD_INTERVAL = 10e-6
 cdef const double COMPANY = 2.5e-6
-cdef const double HOG = 1e-3
-cdef const double HOG_MEMORY = 20e-3
+cdef const double HOG = 1e-3  # a yield this long met a thread that does not yield back
+cdef const double LEAST_CAUTION = 20e-3
+cdef const double MOST_CAUTION = 0.5
 cdef const double MOVE_INTERVAL = 1e-3
 
 
@@ -51,9 +52,11 @@ cdef void move_to_another_core() noexcept nogil:
 
 cdef void learn(double time, double away) noexcept nogil:
     habits.crowded = habits.crowded + 1 if away > COMPANY else 0
-    habits.hogged = habits.hogged + 1 if away > HOG else 0
-    if habits.hogged >= PROOF:
-        habits.hogged_until = time + away + HOG_MEMORY
+    if away > HOG:
+        # One may be chance. Each that follows closely doubles the time without yielding.
+        habits.caution = (min(max(2 * habits.caution, LEAST_CAUTION), MOST_CAUTION)
+                          if time - habits.hogged_until < LEAST_CAUTION else 0)
+        habits.hogged_until = time + away + habits.caution
     elif habits.crowded >= PROOF and habits.may_move and time - habits.moved_at > MOVE_INTERVAL:
         habits.moved_at, habits.crowded = time, 0
         move_to_another_core()
