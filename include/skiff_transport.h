@@ -118,6 +118,9 @@ typedef struct skiff_transport {
      * must not sleep because an event has already come. */
     int (*arm)(void *link, unsigned wake, struct pollfd *wait);
 
+    /* Optional: the core from which the peer has woken us since the last call, or -1. */
+    int (*waker_core)(void *link);
+
     /* Optional. expose returns the length of a key for the peer's attach, or -EAGAIN until the
      * peer has attached earlier ones. Keys are attached once each, in order. */
     int (*expose)(void *link, const skiff_region *region, void *key);

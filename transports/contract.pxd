@@ -64,6 +64,7 @@ cdef extern from "skiff_transport.h" nogil:
         ssize_t (*view)(void* link, const void** data) noexcept nogil
         void (*consume)(void* link, size_t length) noexcept nogil
         int (*arm)(void* link, unsigned wake, pollfd* wait) noexcept nogil
+        int (*waker_core)(void* link) noexcept nogil
         int (*expose)(void* link, const skiff_region* region, void* key) noexcept nogil
         int (*attach)(void* link, const void* key, size_t key_length, uint64_t length,
                       uint32_t access, skiff_reach* reach) noexcept nogil

@@ -50,6 +50,12 @@ cdef void move_to_another_core() noexcept nogil:
     sched_setaffinity(0, sizeof(allowed), &allowed)
 
 
+cdef void spinner_avoid(int core) noexcept nogil:
+    """Leaves a core on which the thread that we are about to poll for is busy."""
+    if core == sched_getcpu() and now() > habits.hogged_until:
+        move_to_another_core()
+
+
 cdef void learn(double time, double away) noexcept nogil:
     habits.crowded = habits.crowded + 1 if away > COMPANY else 0
     if away > HOG:

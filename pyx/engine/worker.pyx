@@ -15,7 +15,9 @@ from pyx.engine.endpoint cimport (
 from pyx.engine.model cimport AT_HEADER, PUMP_BUDGET
 from pyx.engine.poller cimport Poller, poller_add, poller_change, poller_remove, poller_start
 from pyx.engine.progress cimport disarm, is_backed_up, pump, rearm
-from pyx.engine.spinner cimport Spinner, spinner_may_move, spinner_pause, spinner_reset
+from pyx.engine.spinner cimport (
+    Spinner, spinner_avoid, spinner_may_move, spinner_pause, spinner_reset,
+)
 from pyx.engine.system cimport core_count, now
 from pyx.linux cimport (
     EPOLLET, epoll_event, epoll_wait, eventfd_write, pollfd, pthread_mutex_lock, pthread_mutex_t,
@@ -109,7 +111,11 @@ cdef Visit visit(Endpoint* ep, double time) noexcept nogil:
             return IDLES
         endpoint_lock(ep)  # to leave it to its driver, or to stop spinning
     cdef bint ended = ep.error
+    cdef bint woken = ep.armed != 0
     cdef Visit outcome = LEAVES if ended else tend(ep, time)
+    cdef int waker_core = -1
+    if woken and outcome != LEAVES and ep.transport.waker_core != NULL:
+        waker_core = ep.transport.waker_core(ep.link)
     if outcome == LEAVES:
         atomic_set(&ep.listed, False)
         # The control thread's kick does nothing while the endpoint is listed.
@@ -119,6 +125,8 @@ cdef Visit visit(Endpoint* ep, double time) noexcept nogil:
     endpoint_unlock(ep)
     if ended:
         endpoint_retire(ep)
+    elif waker_core >= 0:
+        spinner_avoid(waker_core)
     return outcome
 
 

@@ -28,7 +28,8 @@ cdef struct Side:
     uint64_t consumed
     char after_consumed[LINE_PAIR - 8]
     uint32_t wake  # the peer clears it when it rings
-    char after_wake[LINE_PAIR - 4]
+    uint32_t waker_core  # and then sets this, counting from 1
+    char after_wake[LINE_PAIR - 8]
     uint64_t token_address  # lets the peer test cross-memory attach
     char after_address[LINE_PAIR - 8]
     Slot slot  # an errand for the peer
