@@ -80,8 +80,10 @@ cdef int copy_native(void* context, uint64_t position, uint64_t length) noexcept
 
 
 cdef bint went_express(Op* op) noexcept nogil:
+    """An errand beats a system call, and beats a store that a notification must follow."""
     cdef Endpoint* ep = op.endpoint
-    if (op.path != SKIFF_PATH_NATIVE or ep.transport.express == NULL or op.moved > 0
+    if (not (op.path == SKIFF_PATH_NATIVE or op.flags & SKIFF_NOTIFY)
+            or ep.transport.express == NULL or op.moved > 0
             or op.local.pattern != NULL or op.remote.pattern != NULL):
         return False
     cdef skiff_errand errand = skiff_errand(op.kind, op.flags & SKIFF_NOTIFY, op.offset,
