@@ -16,8 +16,3 @@ cdef extern void settle(Endpoint* ep) noexcept nogil
 cdef extern bint drive(Endpoint* ep, Condition ready, void* subject, double deadline) noexcept nogil
 cdef extern int wait_until(Endpoint* ep, Condition ready, void* subject,
                            double deadline) noexcept nogil
-
-
-cdef inline bint is_backed_up(const Endpoint* ep) noexcept nogil:
-    """A full socket holds work for longer than a wake-up takes, and polling only slows it."""
-    return ep.outflow.blocked and not ep.instant

@@ -216,7 +216,7 @@ cdef bint drive(Endpoint* ep, Condition ready, void* subject, double deadline) n
         if satisfied:
             break
         time = now()
-        if time >= deadline or (not worked and is_backed_up(ep)):
+        if time >= deadline:
             break
         if worked:
             spinner_reset(&spinner, ep.spin_time, time)

@@ -27,7 +27,7 @@ cdef void fill_rows() noexcept nogil:
         "key_file", SETTING_PATH, "~/.config/skiff/key", 0, 0,
         "The key that both sides must hold; created on first use")
     rows[6] = Setting(
-        "spin_time", SETTING_SECONDS, "0.0002", 0, 60,
+        "spin_time", SETTING_SECONDS, "0.0005", 0, 60,
         "How long a waiting caller or a background thread spins before it sleeps")
     rows[7] = Setting(
         "queue_depth", SETTING_INTEGER, "1024", 1, 1 << 20,

@@ -14,7 +14,7 @@ from pyx.engine.endpoint cimport (
 )
 from pyx.engine.model cimport AT_HEADER, PUMP_BUDGET
 from pyx.engine.poller cimport Poller, poller_add, poller_change, poller_remove, poller_start
-from pyx.engine.progress cimport disarm, is_backed_up, pump, rearm
+from pyx.engine.progress cimport disarm, pump, rearm
 from pyx.engine.spinner cimport (
     Spinner, spinner_avoid, spinner_may_move, spinner_pause, spinner_reset,
 )
@@ -95,8 +95,7 @@ cdef Visit tend(Endpoint* ep, double time) noexcept nogil:
     if pump(ep, PUMP_BUDGET):
         ep.active_at = now()
         return WORKED
-    if ((<Worker*>ep.worker).may_spin and time - ep.active_at < ep.spin_time
-            and not is_backed_up(ep)) or not rearm(ep):
+    if ((<Worker*>ep.worker).may_spin and time - ep.active_at < ep.spin_time) or not rearm(ep):
         return IDLES
     if ep.arrival.stage == AT_HEADER:
         buffer_trim(&ep.inflow.buffer)
