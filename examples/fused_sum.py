@@ -9,29 +9,24 @@ import skiff
 WORKERS = 2
 
 
-def work(address: str, rank: int) -> None:
+def work(address: str, rank: int) -> str:
     gradient = np.full((1000, 1000), rank + 1, "float32")
     with skiff.connect(address) as peer:
         # The owner computes `mean += gradient / WORKERS` as the pieces arrive.
         peer.window("mean").write(gradient, op="sum", scale=1 / WORKERS, notify=True)
-        print(f"worker {rank} used {peer.transport}")
+        return peer.transport
 
 
 def main() -> None:
     mean = np.zeros((1000, 1000), "float32")
-    with skiff.listen() as listener:
+    with skiff.listen() as listener, multiprocessing.get_context("spawn").Pool(WORKERS) as pool:
         window = listener.register(mean, "mean", access="rw")
-        workers = [
-            multiprocessing.get_context("spawn").Process(target=work, args=(listener.address, rank))
-            for rank in range(WORKERS)
-        ]
-        for worker in workers:
-            worker.start()
-        for _ in workers:
+        jobs = pool.starmap_async(work, [(listener.address, rank) for rank in range(WORKERS)])
+        for _ in range(WORKERS):
             window.wait(timeout=60)
         print(f"the mean runs from {mean.min()} to {mean.max()}")
-        for worker in workers:
-            worker.join()
+        for rank, transport in enumerate(jobs.get(timeout=60)):
+            print(f"worker {rank} used {transport}")
 
 
 if __name__ == "__main__":
