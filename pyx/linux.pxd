@@ -95,10 +95,10 @@ cdef extern from "<sys/uio.h>" nogil:
 cdef extern from "<sys/socket.h>" nogil:
     ctypedef uint32_t socklen_t
     enum:
-        AF_UNSPEC, AF_UNIX, AF_INET, AF_INET6
+        AF_UNIX, AF_INET, AF_INET6
         SOCK_STREAM, SOCK_SEQPACKET, SOCK_CLOEXEC, SOCK_NONBLOCK, SOMAXCONN, SHUT_WR, SHUT_RDWR
-        SOL_SOCKET, SO_ERROR, SO_REUSEADDR, SO_PEERCRED, SO_SNDBUF, SO_RCVBUF, SCM_RIGHTS
-        MSG_NOSIGNAL, MSG_DONTWAIT, MSG_PEEK, MSG_MORE, MSG_CTRUNC, MSG_CMSG_CLOEXEC
+        SOL_SOCKET, SO_ERROR, SO_REUSEADDR, SO_PEERCRED, SO_SNDBUF, SCM_RIGHTS
+        MSG_NOSIGNAL, MSG_DONTWAIT, MSG_PEEK, MSG_MORE, MSG_CMSG_CLOEXEC
     struct sockaddr:
         uint16_t sa_family
     struct sockaddr_storage:

@@ -3,6 +3,7 @@
 cdef extern int fail(int code, const char* format, ...) noexcept nogil
 cdef extern int fail_system(const char* format, ...) noexcept nogil
 cdef extern int fail_memory() noexcept nogil
+cdef extern int fail_wait(int result) noexcept nogil  # -EINTR or -ETIMEDOUT
 cdef extern const char* last_error() noexcept nogil
 
 # Structs that start with their size: copy what both sides know, and zero the rest.

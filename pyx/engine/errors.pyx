@@ -1,5 +1,5 @@
 """Each thread's last error, and the check on structs that callers pass."""
-from libc.errno cimport EINVAL, ENOMEM, errno
+from libc.errno cimport EINTR, EINVAL, ENOMEM, errno
 from libc.stdint cimport uint32_t
 from libc.stdio cimport snprintf
 from libc.string cimport memcpy, memset, strcpy, strerror, strlen
@@ -50,6 +50,10 @@ cdef int fail_system(const char* format, ...) noexcept nogil:
 
 cdef int fail_memory() noexcept nogil:
     return fail(ENOMEM, "out of memory")
+
+
+cdef int fail_wait(int result) noexcept nogil:
+    return fail(-result, "interrupted by a signal" if result == -EINTR else "timed out")
 
 
 cdef const char* last_error() noexcept nogil:

@@ -2,7 +2,7 @@
 
 The list holds a reference to each endpoint. Accepting takes another, for the caller.
 """
-from libc.errno cimport EBADF, EINTR, EINVAL, ENOMEM, ETIMEDOUT
+from libc.errno cimport EBADF, EINVAL, ENOMEM, ETIMEDOUT
 from libc.stdlib cimport calloc, free
 
 from pyx.api cimport (
@@ -20,7 +20,7 @@ from pyx.engine.endpoint cimport (
     CLOSE_GRACE, endpoint_await_release, endpoint_disconnect, endpoint_drop, endpoint_fail,
     endpoint_hold, endpoint_lock, endpoint_unlock,
 )
-from pyx.engine.errors cimport fail, fail_memory
+from pyx.engine.errors cimport fail, fail_memory, fail_wait
 from pyx.engine.fork cimport check_generation, current_generation
 from pyx.engine.model cimport Terms, Window
 from pyx.engine.progress cimport catch_up
@@ -151,7 +151,7 @@ cdef public int skiff_accept(skiff_listener* handle, double timeout,
     elif listener.waiting:
         out[0], result = <skiff_endpoint*>take_waiting(listener), 0
     else:
-        fail(-result, "interrupted by a signal" if result == -EINTR else "timed out")
+        fail_wait(result)
     pthread_mutex_unlock(&listener.lock)
     if result == 0 and listener.deferred:
         control_accept(<Endpoint*>out[0])

@@ -1,5 +1,5 @@
 """Waits for a window's notifications."""
-from libc.errno cimport EINTR, ESTALE, ETIMEDOUT
+from libc.errno cimport ESTALE, ETIMEDOUT
 from libc.stdint cimport int64_t
 
 from pyx.api cimport skiff_window
@@ -8,7 +8,7 @@ from pyx.engine.bell cimport bell_prepare, bell_sleep
 from pyx.engine.endpoint cimport (
     endpoint_drop, endpoint_error, endpoint_hold, endpoint_lock, endpoint_unlock,
 )
-from pyx.engine.errors cimport fail
+from pyx.engine.errors cimport fail, fail_wait
 from pyx.engine.listener cimport listener_catch_up
 from pyx.engine.model cimport Endpoint, Listener, Window
 from pyx.engine.progress cimport drive, settle, wait_until
@@ -78,7 +78,7 @@ cdef int wait_on_listener(Listener* listener, Claim* claim, double deadline) noe
     atomic_add(&listener.window_waiters, -1)
     if is_over(claim):
         return 0
-    return fail(-result, "interrupted by a signal" if result == -EINTR else "timed out")
+    return fail_wait(result)
 
 
 cdef public int skiff_window_wait(skiff_window* handle, double timeout) noexcept nogil:

@@ -2,13 +2,13 @@
 
 At any time a caller polls the link, or the worker does, or the link is armed to wake the worker.
 """
-from libc.errno cimport ECONNRESET, EHOSTDOWN, EINTR, ETIMEDOUT
+from libc.errno cimport ECONNRESET, EHOSTDOWN, ETIMEDOUT
 
 from pyx.atomic cimport atomic_get, atomic_get_pointer, atomic_publish, atomic_set
 from pyx.engine.bell cimport bell_prepare, bell_sleep
 from pyx.engine.control cimport control_expect
 from pyx.engine.endpoint cimport endpoint_fail, endpoint_lock, endpoint_try_lock, endpoint_unlock
-from pyx.engine.errors cimport fail, last_error
+from pyx.engine.errors cimport fail, fail_wait, last_error
 from pyx.engine.issue cimport complete_ops, issue_ops
 from pyx.engine.mailbox cimport send_credit
 from pyx.engine.model cimport INLINE_BUDGET, PUMP_BUDGET
@@ -256,4 +256,4 @@ cdef int wait_until(Endpoint* ep, Condition ready, void* subject, double deadlin
     # A program that polls in a loop is waiting too, though never at the moment of a probe.
     atomic_set(&ep.waited, True)
     control_expect()
-    return fail(-result, "interrupted by a signal" if result == -EINTR else "timed out")
+    return fail_wait(result)

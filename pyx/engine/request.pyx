@@ -11,7 +11,7 @@ from pyx.atomic cimport atomic_get
 from pyx.engine.endpoint cimport (
     endpoint_drop, endpoint_enter, endpoint_error, endpoint_fail, endpoint_hold, endpoint_unlock,
 )
-from pyx.engine.errors cimport fail
+from pyx.engine.errors cimport fail, fail_wait
 from pyx.engine.fork cimport current_generation
 from pyx.engine.mailbox cimport cancel_recv, cancel_send, deliver_messages, release_sends
 from pyx.engine.model cimport (
@@ -104,7 +104,7 @@ cdef int run(skiff_endpoint* endpoint, const skiff_transfer* transfer, unsigned 
     if op.result != -ECANCELED:
         result = result_of(op)
     else:
-        fail(-result, "interrupted by a signal" if result == -EINTR else "timed out")
+        fail_wait(result)
     length[0] = length_of(op)
     endpoint_unlock(ep)
     op_release(op)

@@ -8,8 +8,8 @@ from posix.unistd cimport close, ftruncate
 
 from pyx.engine.errors cimport fail, fail_memory, fail_system
 from pyx.linux cimport (
-    F_ADD_SEALS, F_SEAL_GROW, F_SEAL_SHRINK, MFD_ALLOW_SEALING, MFD_CLOEXEC, memfd_create,
-    pthread_atfork, pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock,
+    F_ADD_SEALS, F_SEAL_GROW, F_SEAL_SHRINK, MFD_ALLOW_SEALING, MFD_CLOEXEC, getpagesize,
+    memfd_create, pthread_atfork, pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock,
 )
 
 ctypedef int (*Comparison)(const void*, const void*) noexcept nogil
@@ -24,9 +24,6 @@ cdef extern from "<sys/sysinfo.h>" nogil:
         unsigned long totalram, totalswap
         unsigned mem_unit
     int sysinfo(system_info* info)
-
-cdef extern from "<unistd.h>" nogil:
-    int getpagesize()
 
 cdef extern from *:
     ctypedef void at_load "__attribute__((constructor)) void"

@@ -8,14 +8,10 @@ from posix.mman cimport (
 
 from pyx.api cimport SKIFF_WRITABLE
 from pyx.atomic cimport atomic_get
-from pyx.linux cimport process_vm_readv, process_vm_writev
+from pyx.linux cimport getpagesize, process_vm_readv, process_vm_writev
 from transports.contract cimport SKIFF_TOKEN_LENGTH
 from transports.shm.link cimport Link, engine
 from transports.shm.passing cimport receive_descriptors, send_descriptors
-
-
-cdef extern from "<unistd.h>" nogil:
-    int getpagesize()
 
 cdef struct Key:
     uint64_t address  # 0 if the owner forbids cross-memory attach
