@@ -3,7 +3,8 @@
 import os
 
 import pytest
-from support import TRANSPORTS, kernel, leaks, processes
+from support import kernel, leaks, processes
+from support.variants import VARIANTS
 
 FAILED = pytest.StashKey[bool]()
 
@@ -46,11 +47,13 @@ def leak_check(request, home):
         leaks.expect_none_since(before)
 
 
-@pytest.fixture(params=TRANSPORTS)
+@pytest.fixture
 def transport(request, home, monkeypatch):
     """Names the transport in the environment, so that one that is missing fails the test."""
-    monkeypatch.setenv("SKIFF_TRANSPORT", request.param)
-    return request.param
+    variant = VARIANTS[request.param]
+    for name, value in {"SKIFF_TRANSPORT": variant.transport, **variant.environment}.items():
+        monkeypatch.setenv(name, value)
+    return variant.transport
 
 
 @pytest.fixture(params=["skiff", "user", "unattachable"])

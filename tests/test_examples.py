@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from support import PATIENCE
-from support.compiler import compile_c
+from support.compiler import built
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -47,7 +47,7 @@ def test_async_client(transport, run_client):
 
 
 @pytest.mark.parametrize("queue_depth", ["16", "1024"])
-def test_event_loop(transport, run_client, tmp_path, monkeypatch, queue_depth):
+def test_event_loop(transport, run_client, monkeypatch, queue_depth):
     monkeypatch.setenv("SKIFF_QUEUE_DEPTH", queue_depth)
-    output = run_client(compile_c(EXAMPLES / "event_loop.c", tmp_path))
+    output = run_client(built(EXAMPLES / "event_loop.c"))
     assert output == f"over {transport}: 1000 rows landed\n"

@@ -1,10 +1,9 @@
-import functools
 import subprocess
 from pathlib import Path
 
 import pytest
-from support import PATIENCE, TRANSPORTS
-from support.compiler import compile_c
+from support import PATIENCE, SLOWNESS, TRANSPORTS
+from support.compiler import built
 from support.roles import Target
 
 import skiff
@@ -13,10 +12,8 @@ HERE = Path(__file__).parent
 PAIRS = sorted(source.stem for source in HERE.glob("pair_*.c"))
 
 
-@pytest.fixture(scope="module")
-def program(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("programs")
-    return functools.cache(lambda name: compile_c(HERE / f"{name}.c", folder))
+def program(name):
+    return built(HERE / f"{name}.c")
 
 
 def run(*command, status=0):
@@ -25,26 +22,25 @@ def run(*command, status=0):
     return result.stdout.strip()
 
 
+@pytest.mark.skiff_memory_too
 @pytest.mark.parametrize("name", PAIRS)
-def test_between_two_processes(transport, memory, program, monkeypatch, name):
+def test_between_two_processes(transport, memory, monkeypatch, name):
     monkeypatch.setenv("SKIFF_QUEUE_DEPTH", "8")
     assert run(program(name), memory) == ""
 
 
-def test_deferred_accept_and_exact_backlog(transport, program):
+def test_deferred_accept_and_exact_backlog(transport):
     assert run(program("deferred_accept")) == ""
 
 
-def test_exit_during_a_background_handshake(transport, program):
-    for microseconds in range(0, 10_000, 500):
-        assert run(program("exit_in_handshake"), str(microseconds)) == ""
+def test_exit_during_a_background_handshake(transport):
+    for microseconds in range(0, 10_000, 500)[::SLOWNESS]:
+        assert run(program("exit_in_handshake"), str(microseconds * SLOWNESS)) == ""
 
 
 @pytest.mark.parametrize("source", ["file", "named file", "environment", "argument"])
 @pytest.mark.parametrize("chosen", TRANSPORTS)
-def test_the_strongest_setting_picks_the_transport(
-    program, spawn, home, monkeypatch, source, chosen
-):
+def test_the_strongest_setting_picks_the_transport(spawn, home, monkeypatch, source, chosen):
     command = [program("print_transport"), spawn(Target).address]
     other = next(name for name in TRANSPORTS if name != chosen)
 
@@ -66,13 +62,13 @@ def test_the_strongest_setting_picks_the_transport(
     ("name", "value", "named"),
     [("SKIFF_TRASNPORT", "tcp", "SKIFF_TRASNPORT"), ("SKIFF_TRANSPORT", "pigeon", "pigeon")],
 )
-def test_a_bad_setting_is_named(program, spawn, monkeypatch, name, value, named):
+def test_a_bad_setting_is_named(spawn, monkeypatch, name, value, named):
     address = spawn(Target).address
     monkeypatch.setenv(name, value)
     assert named in run(program("print_transport"), address, status=2)
 
 
-def test_nothing_needs_python(program):
+def test_nothing_needs_python():
     libraries = list(Path(skiff.get_library_dir()).glob("*.so*"))
     assert len(libraries) > len(TRANSPORTS)
     for binary in (program("print_transport"), *libraries):

@@ -1,7 +1,7 @@
 import contextlib
 
 import pytest
-from support import PATIENCE
+from support import PATIENCE, network
 from support.roles import Target
 
 import skiff
@@ -50,5 +50,5 @@ def serve(memory, target, peer):
 @pytest.fixture
 def listener(transport, leak_check):
     """For tests in which this process is the target."""
-    with skiff.listen("127.0.0.1:0") as listener:
+    with skiff.listen(network.any_port()) as listener:
         yield listener

@@ -6,8 +6,8 @@ import time
 
 import numpy as np
 import pytest
-from support import PATIENCE
-from support.arrays import MIB, assert_same, noise
+from support import PATIENCE, SLOWNESS, network
+from support.arrays import BULK, MIB, assert_same, noise
 from support.roles import Client, Target
 
 import skiff
@@ -60,7 +60,7 @@ def frozen_grid(target, peer):
 
 
 def test_a_client(memory, target):
-    data = noise(MIB // 4)
+    data = noise(BULK // 4)
     target.register(np.zeros_like(data))
 
     async def main():
@@ -99,7 +99,7 @@ def test_a_server(transport, spawn):
             await peer.send_async(await peer.recv_async() + b"!")
 
     async def main(clients):
-        async with skiff.listen() as listener:
+        async with skiff.listen(network.any_port()) as listener:
             window = listener.register(local, "grid", access="rw")
             answers = await pending(*(answer(listener, window) for _ in clients))
             for client in clients:
@@ -109,7 +109,7 @@ def test_a_server(transport, spawn):
 
     clients = [spawn() for _ in range(3)]
     run(main(clients))
-    assert [client.result() for client in clients] == [5 * MIB + 1] * 3
+    assert [client.result() for client in clients] == [5 * BULK + 1] * 3
     assert local.tolist() == [3, 3, 3]
 
 
@@ -232,4 +232,4 @@ def test_an_awaiting_loop_uses_no_cpu(target, spawn):
 
         return asyncio.run(main())
 
-    assert spawn(Client, address=target.address).call(seconds_of_cpu) < 0.01
+    assert spawn(Client, address=target.address).call(seconds_of_cpu) < 0.01 * SLOWNESS

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support import PATIENCE
+from support import PATIENCE, network
 from support.arrays import noise
 from support.roles import Target
 from support.waiting import in_thread
@@ -104,7 +104,7 @@ def test_many_clients_at_once(serving, connect):
 
 
 def test_processes_that_start_together_agree_on_a_private_key(transport, home, spawn, connect):
-    processes = [spawn() for _ in range(4)]
+    processes = [spawn(side=network.NEAR) for _ in range(4)]
     for process in processes:
         process.start(lambda here: vars(here).setdefault("listener", skiff.listen()).address)
     for process in processes:

@@ -14,8 +14,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import PATIENCE, kernel, leaks
-from support.arrays import MIB
+from support import A_SECOND, PATIENCE, kernel, leaks, network
+from support.arrays import BULK
 from support.roles import Client, Target
 from support.waiting import assert_all_raise, blocked, in_thread
 
@@ -49,7 +49,7 @@ def test_signals_are_left_as_they_were(target, spawn):
     def signals(here):
         return [kernel.status()[field] for field in ("SigCgt", "SigIgn", "SigBlk")]
 
-    target.register_full(MIB, 0)
+    target.register_full(BULK, 0)
     guest = spawn()
     guest.call(lambda here: in_thread(int).result())  # the C library's handlers come with a thread
     before = guest.call(signals)
@@ -67,7 +67,7 @@ def test_background_threads_take_no_signals(target, spawn):
 
 
 def test_no_sigpipe_or_output_when_the_peer_dies(target):
-    target.register_full(4 * MIB, 0)
+    target.register_full(4 * BULK, 0)
     source = """
         import os, signal
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
@@ -93,7 +93,7 @@ def test_nothing_is_left_in_dev_shm_or_the_temporary_folder(
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     before = set(Path("/dev/shm").iterdir())
     target = spawn(Target, memory="skiff")
-    target.register_full(MIB, 0)
+    target.register_full(BULK, 0)
     spawn(Client, address=target.address, window="grid").kill()
     assert "/dev/shm" not in Path(f"/proc/{target.pid}/maps").read_text()
     target.kill()
@@ -115,6 +115,7 @@ def test_no_descriptor_survives_exec(target, spawn):
     assert len(client.call(inheritable)) == len(spawn().call(inheritable))
 
 
+@pytest.mark.skiff_memory_too
 def test_repeated_connections_leak_nothing(memory, target):
     target.register_full(1000, 0)
     write_ones(None, target.address)
@@ -138,7 +139,7 @@ def test_dropped_handles_are_closed(target):
 
 @pytest.mark.parametrize("peer_state", ["running", "frozen"])
 def test_exit_with_work_in_flight(memory, target, peer_state):
-    target.register_full(2 * MIB, 0)
+    target.register_full(2 * BULK, 0)
     source = """
         import os, signal, threading
         listener = skiff.listen()
@@ -195,10 +196,11 @@ def in_forked_child(here, function):
     return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
 
 
+@pytest.mark.skiff_memory_too
 def test_in_a_forked_child_old_handles_raise_and_new_ones_work(memory, target, spawn):
-    target.register_full(MIB // 8, 0)
+    target.register_full(BULK // 8, 0)
     parent, address = spawn(Client, address=target.address, window="grid"), target.address
-    parent.keep("listener", lambda here: skiff.listen())
+    parent.keep("listener", lambda here: skiff.listen(network.any_port()))
     parent.keep("window", lambda here: here.listener.register(np.zeros(1), "mine"))
     parent.keep("waits", lambda here: blocked(here.peer.recv, here.window.wait))
 
@@ -218,19 +220,19 @@ def test_in_a_forked_child_old_handles_raise_and_new_ones_work(memory, target, s
         assert write_ones(here, address) == 1
 
     assert parent.call(in_forked_child, child) == 0
-    assert parent.call(lambda here: here.grid.reduce("sum")) == MIB // 8
+    assert parent.call(lambda here: here.grid.reduce("sum")) == BULK // 8
     assert not parent.call(lambda here: any(wait.done() for wait in here.waits))
     with skiff.connect(parent.call(lambda here: here.listener.address)) as peer:
         assert peer.window("mine")[0] == 0
 
 
 def test_forking_while_transfers_are_under_way(memory, target, spawn):
-    target.register_full(MIB, 0)
+    target.register_full(BULK, 0)
     target.register_full(1, 0, name="other")
     parent, address = spawn(Client, address=target.address, window="grid"), target.address
 
     def post(here):
-        here.request = here.grid.post_write(np.ones(MIB, "int64"), op="sum")
+        here.request = here.grid.post_write(np.ones(BULK, "int64"), op="sum")
 
     def child(here):
         with contextlib.suppress(skiff.ClosedError):
@@ -258,7 +260,7 @@ def test_a_forked_child_does_not_hide_its_parents_death(target, peer):
     try:
         waits = blocked(peer.recv)
         target.kill()
-        assert_all_raise(waits, ConnectionError, timeout=1)
+        assert_all_raise(waits, ConnectionError, timeout=A_SECOND)
         with pytest.raises(ConnectionRefusedError):
             skiff.connect(address, timeout=PATIENCE)
     finally:

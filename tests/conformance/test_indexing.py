@@ -19,6 +19,7 @@ INDEXES = [
 ]
 
 
+@pytest.mark.skiff_memory_too
 def test_reading(serve):
     values = noise(SHAPE, "int32")
     grid = serve(values)
@@ -50,6 +51,7 @@ def test_other_numpy_indexes_are_right_or_refused(serve):
             assert_same(grid[at], values[at])
 
 
+@pytest.mark.skiff_memory_too
 def test_scattered_blocks_on_both_sides(serve, target, peer):
     model, cache = noise((500, 3, 40), "float32"), noise((300, 3, 40), "float32", seed=1)
     grid = serve(model)

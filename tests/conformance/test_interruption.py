@@ -8,7 +8,7 @@ import time
 import numpy as np
 import pytest
 from support import PATIENCE, eventually
-from support.arrays import MIB
+from support.arrays import BULK, MIB
 from support.roles import Client
 from support.waiting import assert_all_raise, blocked, ended_by_ctrl_c, in_thread
 
@@ -105,7 +105,7 @@ def assert_left_alone(out, peer, grid):
     assert (out == -1).all()
 
 
-@pytest.mark.parametrize("count", [1, MIB])
+@pytest.mark.parametrize("count", [1, BULK])
 @pytest.mark.parametrize("ending", ["timeout", "ctrl-c"])
 def test_a_buffer_is_left_alone_after_its_read_has_ended(memory, target, peer, count, ending):
     target.register_full(count, 7)
@@ -118,8 +118,8 @@ def test_a_buffer_is_left_alone_after_its_read_has_ended(memory, target, peer, c
 
 
 def test_a_buffer_is_left_alone_after_a_read_ends_half_way(memory, target, connect):
-    target.register_full(8 * MIB, 7)
-    out = np.zeros(8 * MIB, "int64")
+    target.register_full(8 * BULK, 7)
+    out = np.zeros(8 * BULK, "int64")
     for timeout in (0, 0.002):
         peer = connect(target)
         grid = peer.window("grid")
@@ -129,7 +129,7 @@ def test_a_buffer_is_left_alone_after_a_read_ends_half_way(memory, target, conne
         assert_left_alone(out[::-512], peer, grid)
 
 
-@pytest.mark.parametrize("count", [1, 8192, 32_768, 4 * MIB])
+@pytest.mark.parametrize("count", [1, 8192, 32_768, 4 * BULK])
 def test_a_source_is_not_read_after_its_write_has_ended(target, peer, count):
     target.register_full(count, 0)
     grid, source = peer.window("grid"), np.ones(count, "int64")

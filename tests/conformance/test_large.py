@@ -6,8 +6,8 @@ import os
 
 import numpy as np
 import pytest
-from support import TRANSPORTS, kernel
-from support.arrays import MIB
+from support import kernel
+from support.arrays import BULK, MIB
 from support.roles import Client
 
 import skiff
@@ -34,11 +34,8 @@ def folded_array():
     return array
 
 
-@pytest.mark.parametrize(
-    ("transport", "memory"),
-    [*((name, "user") for name in TRANSPORTS), ("shm", "unattachable")],
-    indirect=True,
-)
+@pytest.mark.not_in_guest
+@pytest.mark.parametrize("memory", ["user", "unattachable"], indirect=True)
 def test_more_than_4_gib_in_one_call(memory, target, peer):
     def register(here):
         here.array = folded_array()
@@ -58,6 +55,7 @@ def test_more_than_4_gib_in_one_call(memory, target, peer):
     assert local[MARKS].tolist() == marks
 
 
+@pytest.mark.not_in_guest
 def test_more_than_4_gib_summed_into_skiff_memory_and_read_back(target, peer):
     # Skiff's memory cannot be folded, so the transfer visits a small window again and again.
     target.keep("array", lambda here: skiff.zeros((2, FOLD), "uint8"))
@@ -75,7 +73,7 @@ def test_more_than_4_gib_summed_into_skiff_memory_and_read_back(target, peer):
 
 
 def test_memory_is_bounded_whatever_the_size(memory, target, spawn):
-    shape, limit = (1024, 16 * 1024), 32 * MIB
+    shape, limit = (1024, 16 * BULK // 1024), 32 * BULK
     target.register_full(shape, 0)
     client = spawn(Client, address=target.address, window="grid")
     client.keep("local", lambda here: np.ones(shape, "int64"))
@@ -97,6 +95,7 @@ def test_memory_is_bounded_whatever_the_size(memory, target, spawn):
     assert after[1] - before[1] < limit + mapped
 
 
+@pytest.mark.not_in_guest
 def test_offsets_beyond_4_gib_in_skiff_memory(target, peer):
     target.keep("array", lambda here: skiff.zeros(BEYOND_4_GIB, "uint8"))  # few pages are touched
     target.keep("window", lambda here: here.listener.register(here.array, "grid", "rw"))

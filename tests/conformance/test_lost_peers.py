@@ -6,8 +6,8 @@ import weakref
 
 import numpy as np
 import pytest
-from support import PATIENCE, eventually
-from support.arrays import MIB
+from support import A_SECOND, PATIENCE, eventually
+from support.arrays import BULK, MIB
 from support.roles import Client, Target
 from support.waiting import assert_all_raise, blocked, in_thread
 
@@ -18,7 +18,7 @@ PEER_TIMEOUT = 1.0
 
 def every_wait(peer, grid):
     """Blocks a thread in each kind of wait, given a peer that does not answer."""
-    request = grid.post_write(np.ones(MIB, "int64"), op="sum")
+    request = grid.post_write(np.ones(BULK, "int64"), op="sum")
     return blocked(
         request.wait,
         peer.fence,
@@ -26,7 +26,7 @@ def every_wait(peer, grid):
         grid.read,
         lambda: peer.send(bytes(8 * MIB)),
         lambda: peer.window("never", timeout=None),
-        lambda: grid.write(np.ones(MIB, "int64"), op="sum"),
+        lambda: grid.write(np.ones(BULK, "int64"), op="sum"),
         lambda: grid.reduce("sum"),
         lambda: grid.fetch_add(1, at=0),
     )
@@ -36,7 +36,7 @@ def assert_every_call_fails(peer, grid):
     for call in (
         lambda: grid.__setitem__(0, 1),
         lambda: grid[0],
-        lambda: grid.post_write(np.ones(MIB, "int64")).wait(),
+        lambda: grid.post_write(np.ones(BULK, "int64")).wait(),
         lambda: grid.notify(),
         lambda: peer.send(b"x"),
         lambda: peer.window("grid"),
@@ -49,12 +49,12 @@ def assert_every_call_fails(peer, grid):
 
 
 def test_every_wait_on_a_killed_peer_fails_within_a_second(memory, target, peer):
-    target.register_full(MIB, 0)
+    target.register_full(BULK, 0)
     grid = peer.window("grid")
     target.freeze()
     waits = every_wait(peer, grid)
     target.kill()
-    assert_all_raise(waits, ConnectionError, timeout=1)
+    assert_all_raise(waits, ConnectionError, timeout=A_SECOND)
     assert_every_call_fails(peer, grid)
 
 
@@ -66,7 +66,7 @@ def test_direct_stores_fail_within_a_second(serve, target, ending):
         target.kill()
     else:
         target.call(lambda here: here.listener.close())
-    deadline = time.monotonic() + 1
+    deadline = time.monotonic() + A_SECOND
     with pytest.raises(ConnectionError):
         while time.monotonic() < deadline:
             grid[0] = 1
@@ -75,8 +75,8 @@ def test_direct_stores_fail_within_a_second(serve, target, ending):
 
 @pytest.mark.parametrize("direction", ["read", "write"])
 def test_a_peer_killed_during_a_large_transfer(memory, target, peer, direction):
-    target.register_full(4 * MIB, 0)
-    grid, local = peer.window("grid"), np.ones(4 * MIB, "int64")
+    target.register_full(4 * BULK, 0)
+    grid, local = peer.window("grid"), np.ones(4 * BULK, "int64")
 
     def transfer_for_ever():
         while True:
@@ -84,7 +84,7 @@ def test_a_peer_killed_during_a_large_transfer(memory, target, peer, direction):
 
     transfers = blocked(transfer_for_ever)
     target.kill()
-    assert_all_raise(transfers, ConnectionError, timeout=1)
+    assert_all_raise(transfers, ConnectionError, timeout=A_SECOND)
 
 
 def test_messages_from_a_killed_peer_can_still_be_read(target, peer):
@@ -105,23 +105,23 @@ def test_a_wait_on_an_endpoints_window_ends_with_the_peer(target, peer):
     window.wait(PATIENCE)
     waits = blocked(window.wait)
     target.kill()
-    assert_all_raise(waits, ConnectionError, timeout=1)
+    assert_all_raise(waits, ConnectionError, timeout=A_SECOND)
 
 
 @pytest.mark.parametrize("fate", ["kill", "freeze"])
 def test_a_client_lost_in_mid_transfer_holds_up_no_other(memory, target, spawn, peer, fate):
-    target.register_full(2 * MIB, 0)
+    target.register_full(2 * BULK, 0)
     client = spawn(Client, address=target.address, window="grid")
 
     def flood(here):
-        zeros = np.zeros(2 * MIB, "int64")
+        zeros = np.zeros(2 * BULK, "int64")
         for _ in range(50):
             here.grid.post_write(zeros, op="sum")
             here.grid.post_read(out=zeros)
 
     client.call(flood)
     getattr(client, fate)()
-    peer.window("grid").write(np.ones(2 * MIB, "int64"), op="sum", timeout=PATIENCE)
+    peer.window("grid").write(np.ones(2 * BULK, "int64"), op="sum", timeout=PATIENCE)
     assert target.holds_only(1)
 
 
@@ -137,7 +137,7 @@ def test_a_target_frees_what_a_killed_client_held(target, spawn):
 
 
 def test_every_wait_on_a_frozen_peer_fails(target, connect):
-    target.register_full(MIB, 0)
+    target.register_full(BULK, 0)
     peer = connect(target, peer_timeout=PEER_TIMEOUT)
     grid = peer.window("grid")
     target.freeze()
@@ -187,11 +187,11 @@ def test_a_short_freeze_is_only_a_delay(serve, target):
 @pytest.mark.parametrize("memory", ["skiff", "user"])
 def test_what_needs_nothing_from_a_frozen_peer_succeeds(memory, spawn, connect):
     target = spawn(Target, memory=memory, transport="shm")
-    target.register_full(MIB, 0)
+    target.register_full(BULK, 0)
     peer = connect(target)
     grid = peer.window("grid")
     target.freeze()
-    grid.write(np.full(MIB, 3), timeout=PATIENCE)
+    grid.write(np.full(BULK, 3), timeout=PATIENCE)
     grid.post_write(np.full(2, 4), at=[0, 9])
     peer.fence(timeout=PATIENCE)
     assert grid.read(np.s_[:2], timeout=PATIENCE).tolist() == [4, 3]
@@ -219,7 +219,7 @@ def test_connecting_to_a_frozen_listener_ends(target):
 
 
 def test_a_window_being_read_is_held_until_the_reader_lets_go(target, peer):
-    array = np.ones(MIB, "int64")
+    array = np.ones(BULK, "int64")
     alive = weakref.ref(array)
     peer.register(array, "ours")
     del array

@@ -6,8 +6,8 @@ import time
 
 import numpy as np
 import pytest
-from support import PATIENCE, eventually
-from support.arrays import MIB, assert_same, noise
+from support import PATIENCE, SLOWNESS, eventually
+from support.arrays import BULK, MIB, assert_same, noise
 from support.roles import Client
 from support.waiting import blocked
 
@@ -32,7 +32,7 @@ def hold_the_gil(here, started):
 def test_everything_finishes_while_the_target_is_busy(
     memory, target, connect, occupation, tmp_path
 ):
-    data = noise(MIB // 2)
+    data = noise(BULK // 2)
     target.register_full(data.shape, 0)
     started = tmp_path / "started"
     target.start(occupation, started)
@@ -51,7 +51,7 @@ def test_everything_finishes_while_the_target_is_busy(
 
 
 def test_posted_transfers_finish_while_both_applications_sleep(serve, target):
-    data = noise(MIB)
+    data = noise(BULK)
     grid = serve(np.zeros_like(data))
     requests = [grid.post_write(data), grid.post_write(data, op="sum", notify=True)]
     target.call(lambda here: here.windows["grid"].wait(PATIENCE))
@@ -64,10 +64,10 @@ def test_posted_transfers_finish_while_both_applications_sleep(serve, target):
 def test_complete_means_landed(transport, spawn, listener, tmp_path, ending, op):
     # The writer looks at the target's pages through a mapping of its own, the moment it is done.
     path = tmp_path / "pages"
-    with listener.register(np.memmap(path, "int64", "w+", shape=MIB), "grid", access="rw"):
+    with listener.register(np.memmap(path, "int64", "w+", shape=BULK), "grid", access="rw"):
 
         def write_and_look(here):
-            pages, data = np.memmap(path, "int64", "r"), np.full(MIB, 7)
+            pages, data = np.memmap(path, "int64", "r"), np.full(BULK, 7)
             if ending == "write":
                 here.grid.write(data, op=op)
             else:
@@ -91,7 +91,7 @@ def test_a_write_that_was_only_sent_is_not_complete(serve, target, peer):
 
 
 def test_unread_messages_never_stall_transfers(serve, target, peer):
-    data = noise(MIB // 4)
+    data = noise(BULK // 4)
     grid = serve(np.zeros_like(data))
     target.accept()
 
@@ -128,10 +128,10 @@ def test_unread_notifications_are_counted(serve, target, peer):
 
 
 def test_idle_and_waiting_processes_use_no_cpu(target, spawn):
-    target.register_full(MIB, 0)
+    target.register_full(BULK, 0)
     idle, receiver = (spawn(Client, address=target.address, window="grid") for _ in range(2))
     for client in idle, receiver:
-        client.call(lambda here: here.grid.write(np.ones(MIB, "int64"), op="sum"))
+        client.call(lambda here: here.grid.write(np.ones(BULK, "int64"), op="sum"))
 
     def share_of_a_core(here, wait):
         time.sleep(0.1)
@@ -148,16 +148,16 @@ def test_idle_and_waiting_processes_use_no_cpu(target, spawn):
     receiver.start(share_of_a_core, lambda here, seconds: here.peer.recv(seconds))
     target.start(share_of_a_core, lambda here, seconds: here.windows["grid"].wait(seconds))
     shares = [process.result() for process in (idle, receiver, target)]
-    assert max(shares) < 0.01, shares
+    assert max(shares) < 0.01 * SLOWNESS, shares
 
 
 def test_a_peer_that_keeps_reading_starves_nobody(memory, target, peer):
     """The reader stops only on a message, which has to get past the answers to its reads."""
-    peer.register(np.ones(4 * MIB, "uint8"), "ours")
+    peer.register(np.ones(4 * BULK, "uint8"), "ours")
     target.accept()
 
     def read_until_told(here):
-        ours, out = here.peer.window("ours", timeout=PATIENCE), np.empty(4 * MIB, "uint8")
+        ours, out = here.peer.window("ours", timeout=PATIENCE), np.empty(4 * BULK, "uint8")
         reads = [ours.post_read(out=out) for _ in range(64)]
         here.peer.send(b"reading")
         for _ in range(2000):

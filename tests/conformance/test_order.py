@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 from support import PATIENCE
-from support.arrays import MIB, assert_same, noise, zeros_in
+from support.arrays import BULK, MIB, assert_same, noise, zeros_in
 
-SIZES = [1, 5000, MIB]
+SIZES = [1, 5000, BULK]
 
 
 @pytest.mark.parametrize("count", SIZES)
@@ -25,8 +25,9 @@ def test_writes_fused_operations_and_reads(serve, target, peer, count):
     assert target.holds_only(3)
 
 
+@pytest.mark.skiff_memory_too
 def test_a_small_operation_does_not_overtake_a_large_one(serve, target):
-    grid, ones = serve(np.zeros(2 * MIB, "int64")), np.ones(2 * MIB, "int64")
+    grid, ones = serve(np.zeros(2 * BULK, "int64")), np.ones(2 * BULK, "int64")
     for op in (None, "sum"):
         grid.post_write(ones, op=op)
         grid[-1] = 10
@@ -40,7 +41,7 @@ def test_a_small_operation_does_not_overtake_a_large_one(serve, target):
 
 
 def test_a_write_does_not_overtake_a_read(serve):
-    data = noise(2 * MIB)
+    data = noise(2 * BULK)
     grid = serve(data)
     request = grid.post_read()
     grid[-1] = 0
@@ -95,8 +96,9 @@ def test_a_message_is_there_before_a_later_write(serve, target, peer):
     assert target.result() == bytes(MIB)
 
 
+@pytest.mark.skiff_memory_too
 def test_both_sides_post_large_transfers_at_each_other(memory, target, peer):
-    count, turns = 2 * MIB, 3
+    count, turns = 2 * BULK, 3
 
     def exchange(endpoint, seed):
         endpoint.register(zeros_in(memory, count, "int64"), "mine", access="rw")

@@ -5,7 +5,7 @@ import errno
 import numpy as np
 import pytest
 from support import TRANSPORTS, kernel
-from support.arrays import MIB, assert_same, noise
+from support.arrays import BULK, assert_same, noise
 from support.roles import Client, Target
 
 # For each transport and kind of memory: the path's name, and the counter that proves it was taken.
@@ -15,13 +15,18 @@ PATHS = {
         "user": ("cross-memory", "native"),
         "unattachable": ("ring", "framed"),
     },
-    "tcp": dict.fromkeys(["skiff", "user", "unattachable"], ("stream", "framed")),
+    "tcp": dict.fromkeys(["skiff", "user"], ("stream", "framed")),
+    "rdma": dict.fromkeys(["skiff", "user"], ("rdma", "native")),
+    "ucx": dict.fromkeys(["skiff", "user"], ("put-get", "native")),
+    "udp": dict.fromkeys(["skiff", "user"], ("datagrams", "framed")),
+    "fabric": dict.fromkeys(["skiff", "user"], ("datagrams", "framed")),
 }
 
 
+@pytest.mark.skiff_memory_too
 def test_the_path_named_is_the_path_taken(transport, memory, serve, peer):
-    grid = serve(np.zeros(MIB // 8))
-    grid.write(np.ones(MIB // 8))
+    grid = serve(np.zeros(BULK // 8))
+    grid.write(np.ones(BULK // 8))
     grid.read()
     path, counter = PATHS[transport][memory]
     assert grid.path == path
@@ -55,7 +60,7 @@ def round_trip(here, count):
 
 
 # A polling owner may make a smaller copy itself, and then the kernel is never asked.
-@pytest.mark.parametrize("count", [300, 2 * MIB])
+@pytest.mark.parametrize("count", [300, 2 * BULK])
 @pytest.mark.parametrize("refusal", ["undumpable", "EPERM", "ENOSYS"])
 @pytest.mark.parametrize("when", ["before", "after"])
 def test_the_ring_takes_over_when_the_kernel_refuses_attach(spawn, when, refusal, count):
@@ -83,10 +88,10 @@ def test_the_ring_takes_over_when_the_kernel_refuses_attach(spawn, when, refusal
 
 def test_a_read_is_the_first_to_meet_a_refusal(spawn, connect):
     target = spawn(Target, transport="shm")
-    target.register(noise((MIB // 2, 2)))
+    target.register(noise((BULK // 2, 2)))
     grid = connect(target).window("grid")
     target.call(lambda here: kernel.refuse_attach())
-    assert_same(grid.read(), noise((MIB // 2, 2)))
+    assert_same(grid.read(), noise((BULK // 2, 2)))
     assert grid.path == "ring"
 
 
@@ -105,7 +110,7 @@ def test_a_list_is_tried_in_order_and_says_what_it_passed_over(spawn, connect):
 
 def test_a_named_transport_is_used_or_the_call_fails(transport, spawn, connect):
     others = [name for name in TRANSPORTS if name != transport]
-    target = spawn(Target, transport=others)
+    target = spawn(Target, address="127.0.0.1:0", transport=others)
     with pytest.raises(ConnectionError, match=transport):
         connect(target, transport=transport)
     assert connect(target, transport=others).transport in others
@@ -126,6 +131,6 @@ def test_encrypt_never_falls_back_to_the_clear(spawn, connect, side):
 )
 def test_tuning_changes_no_result(transport, spawn, settings):
     target = spawn(Target, **settings)
-    target.register_full(MIB, 0)
+    target.register_full(BULK, 0)
     client = spawn(Client, address=target.address, window="grid", **settings)
-    assert all(client.call(round_trip, count)[0] for count in (1, 1000, MIB))
+    assert all(client.call(round_trip, count)[0] for count in (1, 1000, BULK))

@@ -6,7 +6,7 @@ import weakref
 import numpy as np
 import pytest
 from support import PATIENCE, eventually
-from support.arrays import MIB, assert_same, noise
+from support.arrays import BULK, assert_same, noise
 from support.roles import Client
 
 import skiff
@@ -48,8 +48,8 @@ def test_posting_never_waits(memory, target, connect):
 
 
 def test_the_buffers_of_dropped_requests_are_held_until_they_are_done(serve, target, peer):
-    grid = serve(np.zeros(2 * MIB, "int64"))
-    source, out = noise(2 * MIB), np.empty(2 * MIB, "int64")
+    grid = serve(np.zeros(2 * BULK, "int64"))
+    source, out = noise(2 * BULK), np.empty(2 * BULK, "int64")
     held = [weakref.ref(source), weakref.ref(out)]
     target.freeze()
     grid.post_write(source, op="sum")
@@ -58,7 +58,7 @@ def test_the_buffers_of_dropped_requests_are_held_until_they_are_done(serve, tar
     assert all(reference() is not None for reference in held)
     target.thaw()
     peer.fence()
-    assert_same(target.contents(), noise(2 * MIB))
+    assert_same(target.contents(), noise(2 * BULK))
     assert eventually(lambda: all(reference() is None for reference in held))
 
 
@@ -77,13 +77,13 @@ def test_a_posted_index_array_may_change_at_once(serve, target, peer):
 @pytest.mark.parametrize("reporter", ["fence", "close", "request"])
 def test_a_late_refusal_is_reported(target, spawn, reporter):
     # The window closes while a write to it is stuck behind one too large for any link to buffer.
-    target.register_full(8 * MIB, 0, name="large")
+    target.register_full(8 * BULK, 0, name="large")
     target.register_full(1, 0)
     client = spawn(Client, address=target.address, window="grid")
     client.keep("large", lambda here: here.peer.window("large"))
 
     def post(here):
-        here.large.post_write(np.ones(8 * MIB, "int64"), op="sum")
+        here.large.post_write(np.ones(8 * BULK, "int64"), op="sum")
         request = here.grid.post_write(np.ones(1, "int64"), op="sum")
         return request.wait if reporter == "request" else getattr(here.peer, reporter)
 
@@ -103,7 +103,7 @@ def test_a_late_refusal_is_reported(target, spawn, reporter):
 
 
 def test_close_fences(serve, target, peer):
-    grid, ones = serve(np.zeros(MIB // 4)), np.ones(MIB // 4)
+    grid, ones = serve(np.zeros(BULK // 4)), np.ones(BULK // 4)
     for _ in range(10):
         grid.post_write(ones, op="sum")
     read = grid.post_read()

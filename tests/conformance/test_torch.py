@@ -8,6 +8,8 @@ import pytest
 from support.arrays import assert_same
 from support.roles import Client
 
+pytestmark = pytest.mark.not_in_guest
+
 
 @pytest.fixture(scope="module")
 def torch():

@@ -7,7 +7,7 @@ import weakref
 import numpy as np
 import pytest
 from support import PATIENCE, eventually
-from support.arrays import MIB, assert_same, noise, zeros_in
+from support.arrays import BULK, assert_same, noise, zeros_in
 from support.roles import Client
 from support.waiting import blocked
 
@@ -59,6 +59,7 @@ def test_a_listener_serves_every_peer_and_an_endpoint_only_its_own(memory, targe
         late.window("private")
 
 
+@pytest.mark.skiff_memory_too
 def test_the_connecting_side_can_be_the_target(memory, target, peer):
     local = zeros_in(memory, 1000, "int64")
     window = peer.register(local, "inbox", access="w")
@@ -74,6 +75,7 @@ def test_the_connecting_side_can_be_the_target(memory, target, peer):
     assert_same(local, noise(1000))
 
 
+@pytest.mark.skiff_memory_too
 def test_registering_leaves_the_array_where_it_is(memory, listener, spawn):
     whole = zeros_in(memory, 3000, "int16")
     address = whole.ctypes.data
@@ -87,9 +89,9 @@ def test_registering_leaves_the_array_where_it_is(memory, listener, spawn):
 
 
 def test_a_window_outlives_its_handle_and_its_array(serve, target):
-    grid = serve(noise(MIB // 8))
+    grid = serve(noise(BULK // 8))
     target.call(lambda here: (here.arrays.clear(), here.windows.clear(), gc.collect()))
-    assert_same(grid.read(), noise(MIB // 8))
+    assert_same(grid.read(), noise(BULK // 8))
 
 
 def test_many_windows(memory, target, connect):
@@ -117,20 +119,21 @@ def test_a_closed_handle_stays_dead_when_its_name_is_used_again(serve, target, p
 
 
 def test_closing_waits_for_transfers_already_issued(serve, target):
-    grid = serve(np.zeros(2 * MIB))
-    request = grid.post_write(np.ones(2 * MIB), op="sum")
+    grid = serve(np.zeros(2 * BULK))
+    request = grid.post_write(np.ones(2 * BULK), op="sum")
     target.call(lambda here: here.windows["grid"].close(timeout=PATIENCE))
     assert target.holds_only(1)
     request.wait()
 
 
+@pytest.mark.skiff_memory_too
 def test_nothing_lands_after_close_returns(memory, target, spawn):
-    target.register_full(MIB // 8, 0)
+    target.register_full(BULK // 8, 0)
     client = spawn(Client, address=target.address, window="grid")
 
     def write_until_refused(here):
         while True:
-            here.grid.write(np.ones(MIB // 8, "int64"), notify=True)
+            here.grid.write(np.ones(BULK // 8, "int64"), notify=True)
 
     def close_and_clear(here):
         here.windows["grid"].wait(PATIENCE)

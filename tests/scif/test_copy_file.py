@@ -9,18 +9,18 @@ import sysconfig
 from pathlib import Path
 
 import pytest
-from support import PATIENCE
-from support.compiler import compile_c
+from support import PATIENCE, SLOWNESS
+from support.compiler import built
 
 SKIFF = Path(sysconfig.get_path("scripts")) / "skiff"
 IP = shutil.which("ip", path=f"{os.environ['PATH']}:/usr/sbin:/sbin")
+LARGE = 20_000_003 // SLOWNESS
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
 
 
 @pytest.fixture(scope="module")
-def program(tmp_path_factory):
-    source = Path(__file__).parents[2] / "examples" / "scif_copy_file.c"
-    return compile_c(source, tmp_path_factory.mktemp("example"), library="scif")
+def program():
+    return built(Path(__file__).parents[2] / "examples" / "scif_copy_file.c")
 
 
 def entering(pid):
@@ -32,8 +32,7 @@ def namespace(*unshare):
     """Yields the id of a process that keeps a network namespace alive."""
     command = [*unshare, "--net", "sh", "-c", "echo ready; cat"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, **PIPES) as keeper:
-        if not keeper.stdout.readline():
-            pytest.skip(f"no network namespace: {keeper.stderr.read()}")
+        assert keeper.stdout.readline(), f"no network namespace: {keeper.stderr.read()}"
         yield keeper.pid
 
 
@@ -73,12 +72,12 @@ def check_copy(program, folder, size, on_node_0, on_node_1):
     assert copy.read_bytes() == original.read_bytes()
 
 
-@pytest.mark.parametrize("size", [0, 1, 4096, 20_000_003])
+@pytest.mark.parametrize("size", [0, 1, 4096, LARGE])
 def test_on_one_host(program, tmp_path, transport, size):
     check_copy(program, tmp_path, size, [], ["env", "SKIFF_NODE=1"])
 
 
-@pytest.mark.parametrize("size", [0, 20_000_003])
+@pytest.mark.parametrize("size", [0, LARGE])
 def test_between_network_namespaces(program, tmp_path, two_hosts, size):
     check_copy(program, tmp_path, size, *two_hosts)
 

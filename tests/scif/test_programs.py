@@ -1,13 +1,12 @@
 """Runs each case of the C programs in this folder, on every transport."""
 
-import functools
 import re
 import subprocess
 from pathlib import Path
 
 import pytest
 from support import PATIENCE
-from support.compiler import compile_c
+from support.compiler import built
 
 UNSUPPORTED = 77
 CASES = [
@@ -17,16 +16,10 @@ CASES = [
 ]
 
 
-@pytest.fixture(scope="module")
-def build(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("scif")
-    return functools.cache(lambda source: compile_c(source, folder, library="scif", flags=["-O2"]))
-
-
 @pytest.mark.parametrize(("source", "name"), CASES)
-def test_case(build, source, name, transport):
+def test_case(source, name, transport):
     run = subprocess.run(
-        [build(source), name], capture_output=True, text=True, timeout=5 * PATIENCE
+        [built(source), name], capture_output=True, text=True, timeout=5 * PATIENCE
     )
     if run.returncode == UNSUPPORTED:
         pytest.skip("the kernel or its seccomp filter refuses userfaultfd")

@@ -1,12 +1,20 @@
 """Tools that the tests share."""
 
+import os
 import time
 
-# A transport joins the whole suite by joining this list.
+# Those that work on any machine.
 TRANSPORTS = ["shm", "tcp"]
+
+# Whether this is the emulated machine of tools/softroce-vm.
+IN_GUEST = "SOFTROCE_DEVICE" in os.environ
+# Bounds on time are multiplied by this, and the sizes of bulk work divided by it.
+SLOWNESS = 8 if IN_GUEST else 1
 
 # Seconds allowed for something that should be prompt, on a machine that may be very busy.
 PATIENCE = 20.0
+# The second within which the loss of a peer must be noticed.
+A_SECOND = 1.0 * SLOWNESS
 
 
 def eventually(condition, timeout=PATIENCE):

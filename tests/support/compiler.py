@@ -1,10 +1,19 @@
-"""Builds C programs against the installed headers and libraries."""
+"""Builds C programs against the installed headers and libraries.
 
+Run as a module, it builds all that the tests use, which spares the emulated guest the work.
+"""
+
+import hashlib
 import os
 import shlex
 import subprocess
+import tempfile
+from pathlib import Path
 
 import skiff
+
+ROOT = Path(__file__).parents[2]
+SOURCES = ["tests/c/*.c", "tests/scif/*.c", "examples/*.c"]
 
 
 def compile_c(source, folder, *, library="skiff", flags=()):
@@ -20,3 +29,24 @@ def compile_c(source, folder, *, library="skiff", flags=()):
     build = subprocess.run(command, capture_output=True, text=True)
     assert build.returncode == 0, build.stderr
     return program
+
+
+def built(source):
+    """The program from a file of this repository, compiled again only if its inputs change."""
+    headers = sorted([*source.parent.glob("*.h"), *Path(skiff.get_include()).glob("*.h")])
+    inputs = [file.read_bytes() for file in (source, *headers, Path(__file__))]
+    digest = hashlib.sha256(repr([inputs, skiff.get_library_dir(), os.getenv("CC")]).encode())
+    program = ROOT / "build" / "programs" / digest.hexdigest()[:16] / source.stem
+    if not program.exists():
+        program.parent.mkdir(parents=True, exist_ok=True)
+        library = "scif" if "scif" in str(source.relative_to(ROOT)) else "skiff"
+        # Another run of the tests may be building it too.
+        with tempfile.TemporaryDirectory(dir=program.parent) as folder:
+            compile_c(source, Path(folder), library=library, flags=["-O2"]).replace(program)
+    return program
+
+
+if __name__ == "__main__":
+    for pattern in SOURCES:
+        for source in ROOT.glob(pattern):
+            built(source)

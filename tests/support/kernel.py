@@ -69,6 +69,10 @@ def forbid_attach_calls(code=errno.EPERM):
     _check(LIBC.syscall(seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, program))
 
 
+def enter_namespace(descriptor):
+    _check(LIBC.setns(descriptor, 0))
+
+
 def status(pid="self"):
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()
     return {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}

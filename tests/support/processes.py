@@ -11,21 +11,22 @@ from types import SimpleNamespace
 
 import cloudpickle
 
-from support import PATIENCE, eventually, kernel
+from support import PATIENCE, eventually, kernel, network
 
 # Forking a server that has done the imports takes milliseconds, and shares no state with the test.
 CONTEXT = multiprocessing.get_context("forkserver")
 
 
 def start_fork_server():
-    CONTEXT.set_forkserver_preload(["numpy", "pytest", "skiff", __name__])
+    CONTEXT.set_forkserver_preload(["numpy", "pytest", "skiff", "support.roles"])
     with contextlib.chdir(Path(__file__).parents[1]):
         multiprocessing.forkserver.ensure_running()
 
 
-def _serve(pipe, environment, test_pid):
+def _serve(pipe, environment, test_pid, side):
     os.environ.clear()
     os.environ.update(environment)
+    network.move_to(side)
     kernel.allow_attach_from(test_pid)
     here = SimpleNamespace()
     with contextlib.suppress(EOFError):
@@ -45,9 +46,10 @@ def _outcome(request, here):
 class Process:
     """Runs `function(here, *arguments)`, where `here` is a namespace that lasts between calls."""
 
-    def __init__(self):
+    def __init__(self, side=network.FAR):
         self._pipe, theirs = CONTEXT.Pipe()
-        self._process = CONTEXT.Process(target=_serve, args=(theirs, dict(os.environ), os.getpid()))
+        arguments = theirs, dict(os.environ), os.getpid(), side
+        self._process = CONTEXT.Process(target=_serve, args=arguments)
         with theirs:
             self._process.start()
         self.pid = self._process.pid

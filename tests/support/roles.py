@@ -3,7 +3,7 @@
 import numpy as np
 
 import skiff
-from support import PATIENCE, kernel
+from support import PATIENCE, kernel, network
 from support.arrays import zeros_in
 from support.processes import Process
 
@@ -12,7 +12,7 @@ def _listen(here, address, memory, settings):
     if memory == "unattachable":
         kernel.refuse_attach()
     here.memory, here.arrays, here.windows = memory, {}, {}
-    here.listener = skiff.listen(address, **settings)
+    here.listener = skiff.listen(address or network.any_port(), **settings)
     return here.listener.address
 
 
@@ -25,8 +25,8 @@ def _register(here, name, shape, dtype, values, access):
 class Target(Process):
     """Has `here.listener`, `here.arrays` and `here.windows`, and sleeps between calls."""
 
-    def __init__(self, address="127.0.0.1:0", memory="user", **settings):
-        super().__init__()
+    def __init__(self, address=None, memory="user", **settings):
+        super().__init__(network.NEAR if address else network.FAR)  # loopback stays on this side
         self.address = self.call(_listen, address, memory, settings)
 
     def register(self, values, name="grid", access="rw"):
@@ -52,7 +52,7 @@ class Client(Process):
     """Has `here.peer`, and `here.grid` if asked for a window."""
 
     def __init__(self, address, window=None, **settings):
-        super().__init__()
+        super().__init__(network.across_from(address))
         self.keep("peer", lambda here: skiff.connect(address, timeout=PATIENCE, **settings))
         if window is not None:
             self.keep("grid", lambda here: here.peer.window(window, timeout=PATIENCE))

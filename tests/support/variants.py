@@ -1,0 +1,28 @@
+"""The ways in which the tests run a transport. One that joins this table joins the whole suite."""
+
+from dataclasses import dataclass, field
+
+from support import IN_GUEST
+
+
+@dataclass(frozen=True)
+class Variant:
+    transport: str
+    environment: dict = field(default_factory=dict)
+    needs_rdma: bool = False
+
+
+# On Soft-RoCE, UCX hangs while connecting unless it is told which GID to use.
+_GID = {"UCX_IB_GID_INDEX": "0"} if IN_GUEST else {}
+
+VARIANTS = {
+    "shm": Variant("shm"),
+    "tcp": Variant("tcp"),
+    "ucx": Variant("ucx"),
+    "ucx-tcp": Variant("ucx", {"UCX_TLS": "tcp"}),
+    "udp": Variant("udp"),
+    "udp-lossy": Variant("udp"),
+    "fabric": Variant("fabric", {"SKIFF_FABRIC_PROVIDER": "tcp;ofi_rxm"}),
+    "rdma": Variant("rdma", needs_rdma=True),
+    "ucx-verbs": Variant("ucx", {"UCX_TLS": "rc_verbs,ud_verbs", **_GID}, needs_rdma=True),
+}
