@@ -385,6 +385,7 @@ typedef struct skiff_counters {
     uint64_t messages_sent, messages_received;
     uint64_t frames_sent, frames_received;
     uint64_t link_bytes_sent, link_bytes_received;
+    uint64_t native_requests; /* RDMA work requests, or UCX puts and gets */
 } skiff_counters;
 
 /* What this process holds now, for finding leaks. */

@@ -2,11 +2,15 @@
  *
  * A transport is a shared object, libskiff_NAME.so, that exports skiff_transport_open. It gives an
  * ordered, reliable stream of bytes each way, and may give access to the peer's memory. Strides,
- * fences, fused operations and emulated RMA are the engine's work.
+ * fences, fused operations and emulated RMA are the engine's work. It needs this header and
+ * skiff.h to compile, and links against nothing of Skiff's.
+ *
+ * Structs grow only at their ends, and the two tables say their sizes, so a plug-in keeps working
+ * with later releases. SKIFF_TRANSPORT_VERSION changes only if a meaning does.
  *
  * No function blocks or raises a signal. A failure is a negative errno value, with its cause passed
  * to host->fail. The engine makes one call at a time on a link, except that put and get may run on
- * two threads at once.
+ * two threads at once. Every entry is required unless it is marked otherwise.
  */
 #ifndef SKIFF_TRANSPORT_H
 #define SKIFF_TRANSPORT_H
@@ -25,25 +29,27 @@ extern "C" {
 
 enum {
     SKIFF_TRANSPORT_VERSION = 1,
-    SKIFF_MAX_OFFER = 1024,
+    SKIFF_MAX_OFFER = 4096,
     SKIFF_MAX_KEY = 512,
     SKIFF_TOKEN_LENGTH = 24
 };
 
 /* What the engine does for a transport. */
 typedef struct skiff_host {
+    uint32_t size;
     /* Records the cause and returns -code. */
     int (*fail)(int code, const char *format, ...) __attribute__((format(printf, 2, 3)));
     const char *(*setting)(const skiff_settings *settings, const char *name);
-    /* A kept descriptor is closed in forked children. keep passes -1 through; drop closes. */
+    /* A kept descriptor is closed in forked children. drop closes it. Both let -1 pass, and keep
+     * closes the descriptor and returns -1 if it fails. */
     int (*keep)(int descriptor);
     void (*drop)(int descriptor);
 } skiff_host;
 
 typedef struct skiff_link_setup {
     const skiff_settings *settings;
-    const struct sockaddr *peer; /* the other end of the handshake's socket */
-    socklen_t peer_length;
+    const struct sockaddr *local, *peer; /* the two ends of the handshake's socket */
+    socklen_t local_length, peer_length;
     /* A one-time secret that both sides hold. A TCP connection to the listener that starts with
      * these bytes is given to the listening side's adopt. */
     const unsigned char *token;
@@ -60,14 +66,20 @@ typedef struct skiff_region {
 /* How this side reaches one of the peer's regions. With neither field set, frames carry the data. */
 typedef struct skiff_reach {
     void *mapped;
-    uint64_t native;             /* not 0: the handle for put and get */
+    uint64_t native;             /* not 0: the handle for put and get, or for start */
     char reason[SKIFF_MAX_TEXT]; /* why each faster way was refused */
 } skiff_reach;
 
 enum {
     SKIFF_LINK_INSTANT = 1, /* the peer can receive bytes as soon as send has taken them */
     SKIFF_LINK_PRIVATE = 2, /* no byte crosses a network in the clear */
-    SKIFF_LINK_BORROWS = 4  /* send may go on using a piece that is marked SKIFF_SEND_STABLE */
+    SKIFF_LINK_BORROWS = 4, /* send may go on using a piece that is marked SKIFF_SEND_STABLE */
+    /* The link holds bytes in this process, and loses those that have not arrived when it closes.
+     * The engine arms it after every use, and makes a last round trip before it closes. */
+    SKIFF_LINK_DRIVEN = 8,
+    /* Accesses take effect in the order started, and in order with the bytes sent. A write may
+     * still overtake a read. */
+    SKIFF_LINK_ORDERED = 16
 };
 
 enum {
@@ -82,30 +94,47 @@ typedef struct skiff_errand {
     void *local;
 } skiff_errand;
 
+/* One contiguous piece of a plain read or write, for a link that moves it in the background. */
+typedef struct skiff_access {
+    uint8_t kind;    /* SKIFF_WRITE or SKIFF_READ */
+    uint8_t follows; /* it belongs to the same transfer as the last piece started */
+    uint64_t native, offset, length;
+    void *local;
+    uint64_t local_run; /* how many bytes from `local` on the transfer will use */
+} skiff_access;
+
 enum { SKIFF_EXPRESS_DECLINED, SKIFF_EXPRESS_DONE, SKIFF_EXPRESS_UNSURE };
 
 enum { SKIFF_WAKE_INPUT = 1, SKIFF_WAKE_PASSIVE = 2, SKIFF_WAKE_ROOM = 4 };
 
 typedef struct skiff_transport {
-    uint32_t version;
+    uint32_t version;        /* SKIFF_TRANSPORT_VERSION */
+    uint32_t size;           /* sizeof(skiff_transport) */
     uint32_t traits;         /* SKIFF_LINK_* */
     const char *frames_name; /* what users are told the paths are called */
-    const char *native_name;
+    const char *native_name; /* with put and get, or start */
 
-    /* Whether it can work on this machine. On success `detail` says what it offers. */
+    /* Whether it can work on this machine. On success `detail` says what it offers. Before a
+     * connection `capacity` is 0, and checks that offer or connect will repeat may be left out. */
     int (*probe)(const skiff_settings *settings, char *detail, size_t capacity);
 
-    /* The listening side makes a link and returns the length of its offer, which reaches the
-     * connecting side over TLS. That side calls connect, then establish until it gives 0; then the
-     * listening side calls establish until it gives 0. With -EAGAIN, `wait` names what to wait
-     * for; its descriptor is -1 while only adopt can help. */
+    /* The listening side makes a link and returns the length of its offer. The connecting side
+     * makes its own and returns the length of an answer, for the listening side's join. Both travel
+     * in TLS, and have from 0 to SKIFF_MAX_OFFER bytes. After connect or join, each side calls
+     * establish. While that gives -EAGAIN it is called again when the descriptor in `wait`, if it
+     * has set one, is ready. The listening side goes on likewise after a 0, until the other side
+     * has had its 0. After any failure the engine closes the link, if `link` has been set. These
+     * calls, and probe, never overlap, whatever their links. */
     int (*offer)(const skiff_link_setup *setup, void *offer, void **link);
-    int (*connect)(const skiff_link_setup *setup, const void *offer, size_t length, void **link);
+    int (*connect)(const skiff_link_setup *setup, const void *offer, size_t length, void *answer,
+                   void **link);
+    int (*join)(void *link, const void *answer, size_t length); /* optional */
     int (*establish)(void *link, struct pollfd *wait);
     void (*adopt)(void *link, int kept_socket); /* optional */
 
     /* Both return the bytes moved, 0 if they would have to wait, and -ECONNRESET after the end of
-     * the stream. Bytes that send did not take are the next ones offered to it. */
+     * the stream. Bytes that send did not take are the next ones offered to it. There are at
+     * most 256 pieces, and never only empty ones. */
     ssize_t (*send)(void *link, const struct iovec *pieces, int count, unsigned flags);
     ssize_t (*recv)(void *link, const struct iovec *pieces, int count);
     /* In place of recv, for a link that holds arrived bytes in one run: shows them all, and frees
@@ -118,34 +147,48 @@ typedef struct skiff_transport {
      * must not sleep because an event has already come. */
     int (*arm)(void *link, unsigned wake, struct pollfd *wait);
 
+    /* Ends the stream at once, in any state, and frees the link. */
+    void (*close)(void *link);
+
     /* Optional: the core from which the peer has woken us since the last call, or -1. */
     int (*waker_core)(void *link);
 
-    /* Optional. expose returns the length of a key for the peer's attach, or -EAGAIN until the
-     * peer has attached earlier ones. Keys are attached once each, in order. */
+    /* Optional. expose returns the length of a key for the peer's attach; or -EAGAIN until the
+     * peer has attached earlier ones; or -EPERM, and then frames carry the region's data and the
+     * peer is told the cause. Keys are attached once each, in order. `region` stays valid until
+     * the link closes or the optional conceal is called with it, once the peer has let go. */
     int (*expose)(void *link, const skiff_region *region, void *key);
+    void (*conceal)(void *link, const skiff_region *region);
     int (*attach)(void *link, const void *key, size_t key_length, uint64_t length, uint32_t access,
                   skiff_reach *reach);
     void (*detach)(void *link, void *mapped, uint64_t native, uint64_t length);
     /* With attach. Remote pieces hold offsets into the region, and may be overwritten. They return
-     * the bytes that have landed, or -EPERM if frames must take over. */
+     * the bytes that have landed, -EFAULT if frames must carry this transfer, or -EPERM if they
+     * must carry all of the region's. */
     ssize_t (*put)(void *link, uint64_t native, const struct iovec *local, int local_count,
                    struct iovec *remote, int remote_count);
     ssize_t (*get)(void *link, uint64_t native, const struct iovec *local, int local_count,
                    struct iovec *remote, int remote_count);
+    /* In place of put and get. start returns how many of the bytes it has taken on, 0 if it would
+     * have to wait for earlier ones, or an error as put does. It may hold them back until submit.
+     * landed counts the bytes, from the link's first on, that are known to have arrived. abort
+     * returns once nothing will touch a local buffer again; only detach and close follow it. */
+    ssize_t (*start)(void *link, const skiff_access *access);
+    int (*submit)(void *link);
+    uint64_t (*landed)(void *link);
+    void (*abort)(void *link);
     /* Optional, and tried before put and get: has a peer that is polling run a small errand.
      * After UNSURE the peer has either refused it, or will finish it before receiving more. */
     int (*express)(void *link, const skiff_errand *errand);
-    /* Called whenever the engine polls. Gives the peer's errand to `run`, which fails if the window
-     * forbids it. Returns whether there was one. */
+    /* Optional, and called whenever the engine polls. Returns whether anything happened; a failure
+     * is for recv to report. The peer's errands go to `run`, which fails if a window forbids one. */
     int (*progress)(void *link, int (*run)(void *context, const skiff_errand *errand),
                     void *context);
-
-    /* Ends the stream at once, in any state, and frees the link. */
-    void (*close)(void *link);
 } skiff_transport;
 
-const skiff_transport *skiff_transport_open(const skiff_host *host);
+/* Called once for each name that the plug-in is loaded by. Unused entries are NULL. A NULL
+ * table refuses the name. */
+const skiff_transport *skiff_transport_open(const skiff_host *host, const char *name);
 
 #ifdef __cplusplus
 }

@@ -146,6 +146,7 @@ cdef extern from "skiff.h" nogil:
         uint64_t messages_sent, messages_received
         uint64_t frames_sent, frames_received
         uint64_t link_bytes_sent, link_bytes_received
+        uint64_t native_requests
 
     ctypedef struct skiff_resources:
         uint32_t size

@@ -179,3 +179,13 @@ cdef extern from "<sys/mman.h>" nogil:
 
 cdef extern from "<unistd.h>" nogil:
     int getpagesize()
+
+cdef extern from "<stdlib.h>" nogil:
+    enum:
+        PATH_MAX
+    char* realpath(const char* path, char* resolved)
+
+cdef extern from "<dlfcn.h>" nogil:
+    ctypedef struct Dl_info:
+        const char* dli_fname
+    int dladdr(const void* address, Dl_info* info)

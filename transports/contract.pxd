@@ -9,12 +9,14 @@ from pyx.linux cimport pollfd, sockaddr, socklen_t
 cdef extern from "skiff_transport.h" nogil:
     enum:
         SKIFF_TRANSPORT_VERSION, SKIFF_MAX_OFFER, SKIFF_MAX_KEY, SKIFF_TOKEN_LENGTH
-        SKIFF_LINK_INSTANT, SKIFF_LINK_PRIVATE, SKIFF_LINK_BORROWS
+        SKIFF_LINK_INSTANT, SKIFF_LINK_PRIVATE, SKIFF_LINK_BORROWS, SKIFF_LINK_DRIVEN
+        SKIFF_LINK_ORDERED
         SKIFF_SEND_PASSIVE, SKIFF_SEND_STABLE
         SKIFF_EXPRESS_DECLINED, SKIFF_EXPRESS_DONE, SKIFF_EXPRESS_UNSURE
         SKIFF_WAKE_INPUT, SKIFF_WAKE_PASSIVE, SKIFF_WAKE_ROOM
 
     ctypedef struct skiff_host:
+        uint32_t size
         int (*fail)(int code, const char* format, ...) noexcept nogil
         const char* (*setting)(const skiff_settings* settings, const char* name) noexcept nogil
         int (*keep)(int descriptor) noexcept nogil
@@ -22,7 +24,9 @@ cdef extern from "skiff_transport.h" nogil:
 
     ctypedef struct skiff_link_setup:
         const skiff_settings* settings
+        const sockaddr* local
         const sockaddr* peer
+        socklen_t local_length
         socklen_t peer_length
         const unsigned char* token
 
@@ -45,18 +49,29 @@ cdef extern from "skiff_transport.h" nogil:
         uint64_t length
         void* local
 
+    ctypedef struct skiff_access:
+        uint8_t kind
+        uint8_t follows
+        uint64_t native
+        uint64_t offset
+        uint64_t length
+        void* local
+        uint64_t local_run
+
 ctypedef int (*ErrandRunner)(void* context, const skiff_errand* errand) noexcept nogil
 
 cdef extern from "skiff_transport.h" nogil:
     ctypedef struct skiff_transport:
         uint32_t version
+        uint32_t size
         uint32_t traits
         const char* frames_name
         const char* native_name
         int (*probe)(const skiff_settings* settings, char* detail, size_t capacity) noexcept nogil
         int (*offer)(const skiff_link_setup* setup, void* offer, void** link) noexcept nogil
         int (*connect)(const skiff_link_setup* setup, const void* offer, size_t length,
-                       void** link) noexcept nogil
+                       void* answer, void** link) noexcept nogil
+        int (*join)(void* link, const void* answer, size_t length) noexcept nogil
         int (*establish)(void* link, pollfd* wait) noexcept nogil
         void (*adopt)(void* link, int kept_socket) noexcept nogil
         ssize_t (*send)(void* link, const iovec* pieces, int count, unsigned flags) noexcept nogil
@@ -64,8 +79,10 @@ cdef extern from "skiff_transport.h" nogil:
         ssize_t (*view)(void* link, const void** data) noexcept nogil
         void (*consume)(void* link, size_t length) noexcept nogil
         int (*arm)(void* link, unsigned wake, pollfd* wait) noexcept nogil
+        void (*close)(void* link) noexcept nogil
         int (*waker_core)(void* link) noexcept nogil
         int (*expose)(void* link, const skiff_region* region, void* key) noexcept nogil
+        void (*conceal)(void* link, const skiff_region* region) noexcept nogil
         int (*attach)(void* link, const void* key, size_t key_length, uint64_t length,
                       uint32_t access, skiff_reach* reach) noexcept nogil
         void (*detach)(void* link, void* mapped, uint64_t native, uint64_t length) noexcept nogil
@@ -73,6 +90,9 @@ cdef extern from "skiff_transport.h" nogil:
                        iovec* remote, int remote_count) noexcept nogil
         ssize_t (*get)(void* link, uint64_t native, const iovec* local, int local_count,
                        iovec* remote, int remote_count) noexcept nogil
+        ssize_t (*start)(void* link, const skiff_access* access) noexcept nogil
+        int (*submit)(void* link) noexcept nogil
+        uint64_t (*landed)(void* link) noexcept nogil
+        void (*abort)(void* link) noexcept nogil
         int (*express)(void* link, const skiff_errand* errand) noexcept nogil
         int (*progress)(void* link, ErrandRunner run, void* context) noexcept nogil
-        void (*close)(void* link) noexcept nogil

@@ -3,7 +3,7 @@ from libc.stdint cimport uint64_t
 
 from pyx.engine.model cimport ADDRESS_TEXT, Endpoint, Greeting, Listener, Terms
 from pyx.engine.tls cimport Tls
-from pyx.engine.wire cimport MAX_REFUSALS, TRANSPORT_NAME, Parley
+from pyx.engine.wire cimport MAX_CHOICES, MAX_REFUSALS, TRANSPORT_NAME, Parley
 from pyx.linux cimport addrinfo, sockaddr_storage, socklen_t
 from transports.contract cimport SKIFF_TOKEN_LENGTH, skiff_transport
 
@@ -24,17 +24,21 @@ cdef struct Handshake:
     Terms terms  # unused on the listening side, which goes by its parent's
     addrinfo* addresses
     addrinfo* next_address
+    sockaddr_storage local
     sockaddr_storage peer
     socklen_t peer_length
     char peer_address[ADDRESS_TEXT]
     Tls* tls
     Parley inbox
     size_t received
-    size_t next_transport
+    char tried[MAX_CHOICES]
+    char listener_choices[MAX_CHOICES]
     char transport_name[TRANSPORT_NAME]
     const skiff_transport* transport
     void* link
     bint linking
+    bint client_linked
+    double linking_time
     int link_descriptor
     bint token_live
     unsigned char token[SKIFF_TOKEN_LENGTH]

@@ -12,12 +12,14 @@ from posix.resource cimport RLIMIT_NOFILE, getrlimit, rlimit
 from pyx.atomic cimport atomic_add, atomic_get, atomic_set, atomic_swap
 from pyx.engine.address cimport address_text, socket_hasten
 from pyx.engine.connection cimport (
-    AWAITING_VERDICT, CLOSED, DRAINING, LISTENING, OPEN, SECURING, SNIFFING, Handshake,
+    AWAITING_VERDICT, CLOSED, DRAINING, LISTENING, OPEN, PARLEYING, SECURING, SNIFFING, Handshake,
 )
 from pyx.engine.endpoint cimport endpoint_drop, endpoint_fail, endpoint_lock, endpoint_unlock
 from pyx.engine.errors cimport fail, fail_memory, last_error
 from pyx.engine.fork cimport descriptor_drop, descriptor_keep
-from pyx.engine.handshake cimport handshake_advance, handshake_conclude, handshake_free
+from pyx.engine.handshake cimport (
+    handshake_advance, handshake_conclude, handshake_free, handshake_tick,
+)
 from pyx.engine.listener cimport listener_drop, listener_hold
 from pyx.engine.poller cimport Poller, poller_add, poller_remove, poller_start
 from pyx.engine.settings cimport setting_number
@@ -275,6 +277,10 @@ cdef bint needs_probing(Connection* connection) noexcept nogil:
 
 
 cdef void probe(Connection* connection, double elapsed) noexcept nogil:
+    if connection.phase == PARLEYING and handshake_tick(connection, elapsed):
+        return
+    if connection.phase == OPEN and atomic_swap(&connection.endpoint.served_unasked, False):
+        connection.silence = 0
     if connection.probing:
         connection.silence += elapsed
     elif connection.phase >= AWAITING_VERDICT:

@@ -10,7 +10,8 @@ from pyx.api cimport (
 from pyx.atomic cimport atomic_set, memory_fence
 from pyx.engine.copier cimport copy_shared
 from pyx.engine.errors cimport fail
-from pyx.engine.model cimport INLINE_BUDGET, OP_ENTRUSTED, Endpoint, Remote, Span
+from pyx.engine.model cimport INLINE_BUDGET, OP_BACKGROUND, OP_ENTRUSTED, Endpoint, Remote, Span
+from pyx.engine.native cimport native_suits
 from pyx.engine.remote cimport remote_refuse_native
 from pyx.engine.span cimport span_copy, span_is_fine, span_pieces
 from transports.contract cimport SKIFF_EXPRESS_DECLINED, SKIFF_EXPRESS_DONE, skiff_errand
@@ -34,6 +35,10 @@ cdef void direct_choose_path(Op* op) noexcept nogil:
         op.remote.base = window.mapped + start
     elif (window.native and not window.native_refused and plain
           and suits_native(&op.local) and suits_native(&op.remote)):
+        if op.endpoint.transport.start != NULL:
+            if not native_suits(op):
+                return
+            op.flags |= OP_BACKGROUND
         op.path = SKIFF_PATH_NATIVE
         op.remote.base = <char*>start
 
@@ -122,7 +127,8 @@ cdef int64_t direct_step(Op* op, uint64_t budget) noexcept nogil:
         return length
     op.moved = 0
     if result == -EPERM:
-        remote_refuse_native(op.endpoint, op.target)
+        fail(EPERM, "%s: the system has begun to refuse it", op.endpoint.transport.native_name)
+        remote_refuse_native(op.target)
     elif result != -EFAULT:
         return fail(ECONNRESET, "its memory is gone")
     # After EFAULT the memory may still be good: the kernel cannot pin every kind of page.

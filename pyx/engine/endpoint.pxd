@@ -22,6 +22,4 @@ cdef extern unsigned endpoint_state(const Endpoint* ep) noexcept nogil
 cdef extern int endpoint_error(const Endpoint* ep) noexcept nogil
 cdef extern int protocol_error(const char* what) noexcept nogil
 cdef extern void endpoint_fail(Endpoint* ep, int code) noexcept nogil
-cdef extern void endpoint_disconnect(Endpoint* ep) noexcept nogil
-cdef extern void endpoint_await_release(Endpoint* ep, double deadline) noexcept nogil
 cdef extern void endpoint_retire(Endpoint* ep) noexcept nogil

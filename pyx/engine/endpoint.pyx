@@ -1,13 +1,11 @@
 """An endpoint's life: made, linked, ended by an error or a shutdown, retired, freed."""
-from libc.errno cimport EBADF, EHOSTDOWN, EINVAL, ENOTCONN, EPROTO, ETIMEDOUT
+from libc.errno cimport EBADF, EINVAL, ENOTCONN, EPROTO
 from libc.stdio cimport snprintf
 from libc.stdlib cimport calloc, free
-from libc.string cimport memset, strcpy
 
 from pyx.api cimport (
     SKIFF_AUTO_OFFSETS, SKIFF_CAN_POLL, SKIFF_CAN_RECV, SKIFF_CAN_SEND, SKIFF_CONNECTED,
-    SKIFF_ENDED, SKIFF_FENCE, SKIFF_FOREVER, skiff_counters, skiff_endpoint, skiff_endpoint_info,
-    skiff_run, skiff_transfer,
+    SKIFF_ENDED, skiff_counters, skiff_endpoint, skiff_endpoint_info,
 )
 from pyx.atomic cimport atomic_add, atomic_get, atomic_publish, atomic_set, cpu_relax
 from pyx.engine.bell cimport bell_ring
@@ -17,17 +15,18 @@ from pyx.engine.errors cimport fail, fail_memory, last_error, struct_export
 from pyx.engine.fork cimport check_generation, current_generation, descriptor_drop
 from pyx.engine.listener cimport listener_detach, listener_drop
 from pyx.engine.mailbox cimport mailbox_can_recv, mailbox_can_send, mailbox_empty, mailbox_open
-from pyx.engine.model cimport REASON_TEXT, queue_pop
+from pyx.engine.model cimport queue_pop
+from pyx.engine.native cimport native_is_moving
 from pyx.engine.op cimport op_release, queue_finish
 from pyx.engine.progress cimport settle
 from pyx.engine.remote cimport remotes_clear
 from pyx.engine.serve cimport drop_answers
 from pyx.engine.settings cimport setting_number
-from pyx.engine.system cimport deadline_after, futex_wait, futex_wake, live, now
+from pyx.engine.system cimport futex_wake, live
 from pyx.engine.window cimport windows_clear
 from pyx.engine.worker cimport worker_adopt, worker_assign, worker_forget, worker_kick
 from pyx.linux cimport pthread_mutex_lock, pthread_mutex_trylock, pthread_mutex_unlock
-from transports.contract cimport SKIFF_LINK_INSTANT
+from transports.contract cimport SKIFF_LINK_DRIVEN, SKIFF_LINK_INSTANT, SKIFF_LINK_ORDERED
 
 cdef enum:
     LOCK_SPINS = 200
@@ -62,6 +61,8 @@ cdef int endpoint_link(Endpoint* ep, const skiff_transport* transport, void* lin
     else:
         ep.transport, ep.link = transport, link
         ep.instant = transport.traits & SKIFF_LINK_INSTANT
+        ep.driven = transport.traits & SKIFF_LINK_DRIVEN
+        ep.ordered = transport.traits & SKIFF_LINK_ORDERED
         mailbox_open(ep, credit)
         if worker_adopt(ep) < 0:
             endpoint_fail(ep, ENOTCONN)
@@ -153,6 +154,8 @@ cdef void endpoint_fail(Endpoint* ep, int code) noexcept nogil:
         return
     ep.error = code
     snprintf(ep.reason, sizeof(ep.reason), "%s", last_error())
+    if native_is_moving(ep):
+        ep.transport.abort(ep.link)
     queue_finish(&ep.in_flight, -code)
     queue_finish(&ep.queue, -code)
     queue_finish(&ep.peer_fences, -code)
@@ -190,51 +193,6 @@ cdef void endpoint_retire(Endpoint* ep) noexcept nogil:
         atomic_set(&ep.released, True)
         futex_wake(&ep.released)
         endpoint_drop(ep)
-
-
-cdef void endpoint_disconnect(Endpoint* ep) noexcept nogil:
-    endpoint_lock(ep)
-    endpoint_fail(ep, EBADF)
-    ep.error = EBADF  # requests that failed earlier keep their reason
-    mailbox_empty(ep)
-    ep.changed = True
-    endpoint_unlock(ep)
-
-
-cdef void endpoint_await_release(Endpoint* ep, double deadline) noexcept nogil:
-    while (not atomic_get(&ep.released) and atomic_get(&ep.hangup) != EHOSTDOWN
-           and futex_wait(&ep.released, False, deadline) != -ETIMEDOUT):
-        pass
-
-
-cdef public int skiff_shutdown(skiff_endpoint* endpoint, double timeout) noexcept nogil:
-    cdef Endpoint* ep = <Endpoint*>endpoint
-    cdef skiff_transfer fence
-    if ep == NULL or ep.generation != current_generation() or atomic_get(&ep.error) == EBADF:
-        return 0
-    cdef double deadline = deadline_after(timeout)
-    memset(&fence, 0, sizeof(fence))
-    fence.size, fence.kind = sizeof(fence), SKIFF_FENCE
-    cdef int result = skiff_run(endpoint, &fence, timeout)
-    cdef char reason[REASON_TEXT]
-    strcpy(reason, "a message was still waiting for room at the peer")
-    if result < 0:
-        snprintf(reason, sizeof(reason), "%s", last_error())
-    if result != -ETIMEDOUT and (atomic_get(&ep.error) or atomic_get(&ep.hangup)
-                                 or result == -ENOTCONN):
-        result = 0  # a peer that has gone is no failure in itself
-    endpoint_disconnect(ep)
-    result = result or -ep.silent_error
-    endpoint_await_release(ep, min(deadline, now() + CLOSE_GRACE))
-    return fail(-result, "a transfer did not finish: %s", reason) if result < 0 else 0
-
-
-cdef public int skiff_close(skiff_endpoint* endpoint) noexcept nogil:
-    cdef Endpoint* ep = <Endpoint*>endpoint
-    cdef int result = skiff_shutdown(endpoint, SKIFF_FOREVER)
-    if ep != NULL and ep.generation == current_generation():
-        endpoint_drop(ep)
-    return result
 
 
 cdef public int skiff_describe(skiff_endpoint* endpoint, skiff_endpoint_info* out) noexcept nogil:

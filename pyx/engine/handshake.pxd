@@ -2,5 +2,6 @@ from pyx.engine.connection cimport Connection
 
 cdef extern int handshake_dial(Connection* connection, int last_error) noexcept nogil
 cdef extern void handshake_advance(Connection* connection) noexcept nogil
+cdef extern bint handshake_tick(Connection* connection, double elapsed) noexcept nogil
 cdef extern void handshake_conclude(Connection* connection) noexcept nogil
 cdef extern void handshake_free(Connection* connection) noexcept nogil

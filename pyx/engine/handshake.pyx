@@ -16,7 +16,7 @@ from pyx.engine.control cimport (
 from pyx.engine.errors cimport fail
 from pyx.engine.fork cimport descriptor_drop
 from pyx.engine.negotiate cimport (
-    drop_link, hand_over_link, negotiate, propose_next, terms_of,
+    drop_link, give_up_if_late, hand_over_link, negotiate, propose_next, terms_of,
 )
 from pyx.engine.terms cimport terms_free
 from pyx.engine.tls cimport secrets_match, tls_free, tls_handshake, tls_new
@@ -140,6 +140,14 @@ cdef void handshake_advance(Connection* connection) noexcept nogil:
     if result < 0 and result != -EAGAIN:
         # A listener that closes mid-way has refused us, as it would have a moment earlier.
         connection_close(connection, ECONNREFUSED if result == -ECONNRESET else -result)
+
+
+cdef bint handshake_tick(Connection* connection, double elapsed) noexcept nogil:
+    """Returns whether that was the end of the connection."""
+    cdef int result = give_up_if_late(connection, elapsed)
+    if result < 0:
+        connection_close(connection, -result)
+    return result < 0
 
 
 cdef void handshake_conclude(Connection* connection) noexcept nogil:

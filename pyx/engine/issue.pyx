@@ -11,8 +11,10 @@ from pyx.engine.direct cimport direct_step, store_signal
 from pyx.engine.endpoint cimport protocol_error
 from pyx.engine.inflow cimport inflow_into
 from pyx.engine.model cimport (
-    OP_ENTRUSTED, OP_FOR_PEER, OP_STARTED, Arrival, Span, queue_pop, queue_push,
+    OP_BACKGROUND, OP_ENTRUSTED, OP_FAREWELL, OP_FOR_PEER, OP_STARTED, Arrival, Span, queue_pop,
+    queue_push,
 )
+from pyx.engine.native cimport native_advance, native_end_read, native_holds_frames
 from pyx.engine.op cimport op_finish
 from pyx.engine.outflow cimport outflow_frame, outflow_is_ready
 from pyx.engine.span cimport pattern_size
@@ -36,7 +38,7 @@ cdef int send_request(Endpoint* ep, Op* op) noexcept nogil:
     cdef const void* extra = op.remote.pattern
     cdef const Span* payload = &op.local if op.kind == SKIFF_WRITE else NULL
     if op.flags & OP_ENTRUSTED:
-        frame.length, payload = 0, NULL
+        frame.offset, frame.length, extra, payload = op.target.extent.offset, 0, NULL, NULL
     if op.kind == SKIFF_COMPARE_SWAP:
         extra = &op.expected
         frame.extra = sizeof(op.expected)
@@ -45,6 +47,8 @@ cdef int send_request(Endpoint* ep, Op* op) noexcept nogil:
     ep.requests_sent += 1
     ep.reads_in_flight += op.kind == SKIFF_READ
     ep.unconfirmed = False
+    if frame.length > 0:
+        ep.native.after_request = ep.requests_sent
     return outflow_frame(ep, &frame, extra, payload, SKIFF_SEND_STABLE)
 
 
@@ -62,6 +66,7 @@ cdef int send_op(Endpoint* ep, Op* op) noexcept nogil:
     if op.kind < SKIFF_FENCE:
         return send_request(ep, op)
     if op.kind == FRAME_ANNOUNCE:
+        ep.unconfirmed |= ep.transport.start != NULL and not ep.ordered
         return window_announce(ep, op.window)
     if op.kind == FRAME_FRAGMENT:
         ep.unconfirmed = not ep.instant
@@ -94,17 +99,18 @@ cdef int64_t issue_ops(Endpoint* ep, int64_t budget) noexcept nogil:
         if ep.reads_in_flight and op.kind != SKIFF_READ:
             break
         if op.path != SKIFF_PATH_FRAMES:
-            if ep.in_flight.head != NULL:
+            if ep.in_flight.head != NULL and not op.flags & OP_BACKGROUND:
                 break
             if work >= budget:
                 ep.more = True
                 break
-            result = advance_direct(ep, op, budget)
-            if result < 0:
-                return result
+            result = (native_advance if op.flags & OP_BACKGROUND else advance_direct)(ep, op, budget)
+            if result <= 0:
+                return result or work
             work += result
             continue
-        if not outflow_is_ready(ep) or ep.requests_sent - ep.requests_answered >= MAX_UNANSWERED:
+        if (not outflow_is_ready(ep) or native_holds_frames(ep)
+                or ep.requests_sent - ep.requests_answered >= MAX_UNANSWERED):
             break
         result = send_op(ep, op)
         if result == -EAGAIN:
@@ -114,7 +120,7 @@ cdef int64_t issue_ops(Endpoint* ep, int64_t budget) noexcept nogil:
             return result
         op.flags |= OP_STARTED
         op.sequence = ep.requests_sent
-        op.mark = ep.outflow.accepted
+        op.mark = ep.native.after_byte = ep.outflow.accepted
         queue_push(&ep.peer_fences if op.kind == SKIFF_FENCE_PEER else &ep.in_flight,
                    queue_pop(&ep.queue))
         work += 1
@@ -127,6 +133,9 @@ cdef void finish_fence(Endpoint* ep, Op* op) noexcept nogil:
         store_signal(op.local.base, op.expected.u64)
     if op.flags & OP_FOR_PEER:
         ep.peer_fences_due += 1
+    elif op.flags & OP_FAREWELL:
+        ep.farewells -= 1
+        ep.changed = True
     elif op.kind == SKIFF_FENCE and not op.done:
         result, ep.silent_error = -ep.silent_error, 0
     op_finish(op, result)
@@ -134,9 +143,12 @@ cdef void finish_fence(Endpoint* ep, Op* op) noexcept nogil:
 
 cdef void complete_ops(Endpoint* ep) noexcept nogil:
     cdef Op* op = ep.in_flight.head
-    while op != NULL and op.sequence <= ep.requests_answered and op.mark <= ep.outflow.flushed:
+    while (op != NULL and op.sequence <= ep.requests_answered and op.mark <= ep.outflow.flushed
+           and op.native_mark <= ep.native.landed):
         queue_pop(&ep.in_flight)
         ep.reads_in_flight -= op.kind == SKIFF_READ
+        if op.kind == SKIFF_READ and op.flags & OP_BACKGROUND:
+            native_end_read(ep, op)
         if op.kind == SKIFF_FENCE:
             finish_fence(ep, op)
         else:
@@ -163,6 +175,7 @@ cdef int answer_begin(Endpoint* ep) noexcept nogil:
             or frame.length != (op.local.length if op.kind == SKIFF_READ and not failed else 0)):
         return protocol_error("an answer that does not fit its request")
     ep.requests_answered = frame.offset - 1
+    ep.arrival.answered = op
     complete_ops(ep)
     if op.done:
         return 0
@@ -175,7 +188,7 @@ cdef int answer_begin(Endpoint* ep) noexcept nogil:
 
 cdef int64_t answer_step(Endpoint* ep) noexcept nogil:
     cdef Arrival* arrival = &ep.arrival
-    cdef Op* op = ep.in_flight.head
+    cdef Op* op = arrival.answered
     cdef uint64_t left = arrival.frame.length - arrival.position
     cdef int64_t moved = 0
     if left > 0:

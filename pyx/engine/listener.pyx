@@ -13,12 +13,14 @@ from pyx.atomic cimport atomic_add, atomic_get_pointer, atomic_set
 from pyx.engine.address cimport address_of_socket, socket_adopt, socket_listen
 from pyx.engine.bell cimport bell_prepare, bell_ring, bell_sleep
 from pyx.engine.catalog cimport catalog_clear
+from pyx.engine.closing cimport (
+    endpoint_await_release, endpoint_disconnect, farewell_await, farewell_begin,
+)
 from pyx.engine.control cimport (
     control_accept, control_listen, control_lock, control_stop_listening, control_unlock,
 )
 from pyx.engine.endpoint cimport (
-    CLOSE_GRACE, endpoint_await_release, endpoint_disconnect, endpoint_drop, endpoint_fail,
-    endpoint_hold, endpoint_lock, endpoint_unlock,
+    CLOSE_GRACE, endpoint_drop, endpoint_fail, endpoint_hold, endpoint_lock, endpoint_unlock,
 )
 from pyx.engine.errors cimport fail, fail_memory, fail_wait
 from pyx.engine.fork cimport check_generation, current_generation
@@ -110,7 +112,7 @@ cdef void listener_catch_up(Listener* listener) noexcept nogil:
     pthread_mutex_lock(&listener.lock)
     cdef Endpoint* ep = listener.first
     while ep != NULL:
-        if ep.instant:
+        if ep.instant or ep.ordered:
             endpoint_lock(ep)
             catch_up(ep)
             endpoint_unlock(ep)
@@ -202,12 +204,15 @@ cdef public const char* skiff_listener_address(const skiff_listener* listener) n
 
 
 cdef Endpoint* turn_away_waiting(Listener* listener) noexcept nogil:
-    """Disconnects the endpoints that nobody accepted, and returns them, held and chained."""
+    """Begins to close the endpoints that nobody accepted, and returns them, held and chained."""
     cdef Endpoint* chain = NULL
     cdef Endpoint* ep
     while listener.waiting:
         ep = take_waiting(listener)
-        endpoint_disconnect(ep)
+        if ep.driven:
+            farewell_begin(ep)
+        else:
+            endpoint_disconnect(ep)
         ep.next_closing, chain = chain, ep
     return chain
 
@@ -236,6 +241,11 @@ cdef public void skiff_listener_shutdown(skiff_listener* handle) noexcept nogil:
     announce_state(listener)
     pthread_mutex_unlock(&listener.lock)
     cdef double deadline = now() + CLOSE_GRACE
+    cdef Endpoint* ep = endpoints
+    while ep != NULL:
+        farewell_await(ep, deadline)
+        endpoint_disconnect(ep)
+        ep = ep.next_closing
     while endpoints != NULL:
         ep, endpoints = endpoints, endpoints.next_closing
         endpoint_await_release(ep, deadline)

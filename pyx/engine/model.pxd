@@ -100,6 +100,8 @@ cdef enum:
     OP_LAST_FRAGMENT = 1 << 18
     OP_FOR_PEER = 1 << 19
     OP_ENTRUSTED = 1 << 20  # the peer has the write's bytes, and only its word is missing
+    OP_BACKGROUND = 1 << 21  # the link moves it by itself
+    OP_FAREWELL = 1 << 22
 
 # A transfer, or a frame that must keep its place among transfers. It is skiff.h's request.
 cdef struct Op:
@@ -119,14 +121,15 @@ cdef struct Op:
     Span remote  # on a direct path `base` is the mapping, or the offset within the window
     uint64_t moved
     uint64_t sequence  # ends once the peer has answered this request...
-    uint64_t mark  # ...and this many bytes have left
+    uint64_t mark  # ...and this many bytes have left...
+    uint64_t native_mark  # ...and this many have landed by native access
     skiff_scalar operand
     skiff_scalar expected
     void* cookie
     Remote* target
     Window* window  # held
     Op* parent  # a fragment's message
-    char* copy  # a cancelled fragment's bytes
+    char* copy  # stands in for the caller's buffer, so that cancelling can give that back
 
 cdef struct Queue:
     Op* head
@@ -169,6 +172,16 @@ cdef struct Outflow:
     uint64_t flushed
     int unanswered_flushes
 
+# Transfers that the link moves in the background.
+cdef struct Native:
+    uint64_t started  # these three count bytes
+    uint64_t submitted
+    uint64_t landed
+    int reads
+    int copied_reads
+    uint64_t after_byte  # on an ordered link, the next may start once this byte has left...
+    uint64_t after_request  # ...and this request has been answered
+
 cdef struct Inflow:
     Buffer buffer  # unused when the transport has `view`
     Buffer spare
@@ -192,6 +205,7 @@ cdef struct Arrival:
     Window* window
     int error
     skiff_scalar total
+    Op* answered
 
 cdef struct Mailbox:
     Queue sends
@@ -218,7 +232,9 @@ cdef struct Endpoint:
     bint connected
     bint changed  # ring the bell on unlocking
     bint more  # a pump stopped with work left
-    bint instant
+    bint instant  # these three are the transport's traits
+    bint driven
+    bint ordered
     const skiff_transport* transport
     void* link
 
@@ -234,6 +250,8 @@ cdef struct Endpoint:
     int posted
     int queue_depth
     int silent_error
+    int farewells
+    Native native
     Catalog remotes
     uint64_t remote_ids
 
@@ -271,6 +289,7 @@ cdef struct Endpoint:
     int waiting_watchers
     int expecting  # something waits for the peer now...
     int waited  # ...or has since the last probe
+    int served_unasked  # native access has landed since then, so the peer's silence is harmless
     int descriptor
     bint descriptor_raised
     Watcher descriptor_watcher

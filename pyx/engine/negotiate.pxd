@@ -6,3 +6,4 @@ cdef extern int propose_next(Connection* connection) noexcept nogil
 cdef extern int negotiate(Connection* connection) noexcept nogil
 cdef extern void drop_link(Handshake* handshake) noexcept nogil
 cdef extern void hand_over_link(Connection* connection) noexcept nogil
+cdef extern int give_up_if_late(Connection* connection, double elapsed) noexcept nogil

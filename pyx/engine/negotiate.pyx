@@ -2,11 +2,12 @@
 
 The client proposes one transport at a time, and keeps the reason why each was passed over.
 """
-from libc.errno cimport EAGAIN, ECONNREFUSED, ENODEV, ENOMEM, EPROTO
+from libc.errno cimport EAGAIN, ECONNREFUSED, ENODEV, ENOMEM, EPROTO, ETIMEDOUT
 from libc.stdio cimport snprintf
-from libc.string cimport memcpy, memset, strcmp, strcpy, strcspn, strlen
+from libc.string cimport memcpy, memset, strchr, strcmp, strcpy, strlen
 
-from pyx.api cimport SKIFF_MAX_GREETING, SKIFF_MAX_TEXT, skiff_settings_get
+from pyx.api cimport SKIFF_MAX_GREETING, skiff_settings_get
+from pyx.engine.choice cimport choice_check_automatic, choice_find, choice_next, entry_names
 from pyx.engine.connection cimport AWAITING_VERDICT
 from pyx.engine.control cimport connection_say, connection_unwatch, connection_watch
 from pyx.engine.endpoint cimport endpoint_hold, endpoint_link, endpoint_new, protocol_error
@@ -14,14 +15,16 @@ from pyx.engine.errors cimport fail, last_error
 from pyx.engine.handshake cimport handshake_conclude
 from pyx.engine.listener cimport listener_attach, listener_has_room, listener_hold
 from pyx.engine.model cimport Endpoint, Listener
-from pyx.engine.plugins cimport transport_name_at, transport_probe
+from pyx.engine.plugins cimport transport_name_of, transport_probe
 from pyx.engine.settings cimport setting_number
+from pyx.engine.text cimport text_join
 from pyx.engine.tls cimport random_fill, tls_free, tls_read, tls_write
 from pyx.engine.wire cimport (
-    CONTROL_ACCEPT, CONTROL_REFUSE, MIN_MESSAGE_BUFFER, PARLEY_ADMIT, PARLEY_DECLINE, PARLEY_LINKED,
-    PARLEY_OFFER, PARLEY_PROPOSE, PROTOCOL_VERSION, TRANSPORT_NAME, Parley,
+    CONTROL_ACCEPT, CONTROL_REFUSE, MAX_CHOICES, MAX_REFUSALS, MIN_MESSAGE_BUFFER, PARLEY_ADMIT,
+    PARLEY_DECLINE, PARLEY_JOIN, PARLEY_LINKED, PARLEY_OFFER, PARLEY_PROPOSE, PROTOCOL_VERSION,
+    TRANSPORT_NAME, Parley,
 )
-from pyx.linux cimport pollfd, sockaddr
+from pyx.linux cimport PATH_MAX, getsockname, pollfd, sockaddr, socklen_t
 from transports.contract cimport SKIFF_TOKEN_LENGTH, skiff_link_setup
 
 
@@ -29,30 +32,23 @@ cdef Terms* terms_of(Connection* connection) noexcept nogil:
     return &(connection.parent if connection.parent != NULL else connection).handshake.terms
 
 
-cdef bint choice_at(const Terms* terms, size_t index, char* name, size_t capacity) noexcept nogil:
-    """The transport setting's entries, in order."""
-    cdef const char* entry = skiff_settings_get(terms.settings, "transport")
-    if strcmp(entry, "auto") == 0:
-        entry, index = transport_name_at(index), 0
-    for _ in range(index):
-        entry += strcspn(entry, ",")
-        entry += entry[0] != 0
-    if entry == NULL or entry[0] == 0:
-        return False
-    snprintf(name, capacity, "%.*s", <int>strcspn(entry, ","), entry)
-    return True
+cdef const char* our_choices(Connection* connection) noexcept nogil:
+    return skiff_settings_get(terms_of(connection).settings, "transport")
 
 
-cdef int probe_choice(Connection* connection) noexcept nogil:
-    cdef char detail[SKIFF_MAX_TEXT]
-    return transport_probe(connection.handshake.transport_name, terms_of(connection).settings,
-                           &connection.handshake.transport, detail, sizeof(detail))
+cdef int probe_entry(Connection* connection, const char* entry) noexcept nogil:
+    cdef char no_detail[1]
+    return transport_probe(entry, terms_of(connection).settings, &connection.handshake.transport,
+                           no_detail, 0)
 
 
 cdef skiff_link_setup setup_of(Connection* connection) noexcept nogil:
     cdef Handshake* handshake = connection.handshake
-    return skiff_link_setup(terms_of(connection).settings, <sockaddr*>&handshake.peer,
-                            handshake.peer_length, &handshake.token[0])
+    cdef socklen_t local_length = sizeof(handshake.local)
+    getsockname(connection.socket, <sockaddr*>&handshake.local, &local_length)
+    return skiff_link_setup(terms_of(connection).settings, <sockaddr*>&handshake.local,
+                            <sockaddr*>&handshake.peer, local_length, handshake.peer_length,
+                            &handshake.token[0])
 
 
 cdef void stop_linking(Handshake* handshake) noexcept nogil:
@@ -78,6 +74,7 @@ cdef void begin(Connection* connection, Parley* parley, unsigned kind) noexcept 
     parley.body_length = terms.greeting.length
     memcpy(parley.body, terms.greeting.data, terms.greeting.length)
     strcpy(parley.transport, connection.handshake.transport_name)
+    entry_names(our_choices(connection), parley.choices, sizeof(parley.choices))
 
 
 cdef int say(Connection* connection, unsigned kind, const char* text) noexcept nogil:
@@ -118,10 +115,12 @@ cdef void note_refusal(Handshake* handshake, const char* reason) noexcept nogil:
 
 cdef int propose_next(Connection* connection) noexcept nogil:
     cdef Handshake* handshake = connection.handshake
-    while choice_at(&handshake.terms, handshake.next_transport, handshake.transport_name,
-                    sizeof(handshake.transport_name)):
-        handshake.next_transport += 1
-        if probe_choice(connection) == 0:
+    cdef char entry[PATH_MAX]
+    while choice_next(handshake, entry):
+        transport_name_of(entry, handshake.transport_name)
+        if not text_join(handshake.tried, sizeof(handshake.tried), ",", handshake.transport_name):
+            break
+        if choice_check_automatic(handshake) == 0 and probe_entry(connection, entry) == 0:
             return say(connection, PARLEY_PROPOSE, handshake.refused)
         note_refusal(handshake, last_error())
     return fail(ENODEV, "no transport can be used\n%s", handshake.refused)
@@ -132,21 +131,47 @@ cdef int pass_over(Connection* connection, const char* reason) noexcept nogil:
     return propose_next(connection)
 
 
-cdef int hear_listener(Connection* connection, const Parley* parley) noexcept nogil:
+cdef int give_up_if_late(Connection* connection, double elapsed) noexcept nogil:
+    """A device can look well and carry nothing. Later choices get their share of peer_timeout."""
+    cdef Handshake* handshake = connection.handshake
+    cdef char entry[PATH_MAX]
+    if connection.parent != NULL or not handshake.linking:
+        return 0
+    handshake.linking_time += elapsed
+    cdef double limit = connection.peer_timeout * (0.25 if choice_next(handshake, entry) else 0.75)
+    if handshake.linking_time < limit:
+        return 0
+    fail(ETIMEDOUT, "nothing came back over it in %.3g s; check the route and the firewall", limit)
+    return pass_over(connection, last_error())
+
+
+cdef int take_offer(Connection* connection, const Parley* offer) noexcept nogil:
     cdef Handshake* handshake = connection.handshake
     cdef skiff_link_setup setup = setup_of(connection)
+    cdef Parley answer
+    begin(connection, &answer, PARLEY_JOIN)
+    memcpy(handshake.token, offer.token, SKIFF_TOKEN_LENGTH)
+    cdef int length = handshake.transport.connect(&setup, offer.body, offer.body_length,
+                                                  answer.body, &handshake.link)
+    if length < 0:
+        return pass_over(connection, last_error())
+    answer.body_length = length
+    handshake.linking, handshake.linking_time = True, 0
+    return tls_write(handshake.tls, &answer, sizeof(answer))
+
+
+cdef int hear_listener(Connection* connection, const Parley* parley) noexcept nogil:
+    cdef Handshake* handshake = connection.handshake
     if parley.version != PROTOCOL_VERSION:
         return fail(EPROTO, "it speaks version %u of the protocol and we speak %d; upgrade Skiff",
                     parley.version, PROTOCOL_VERSION)
+    if strcmp(parley.transport, handshake.transport_name) != 0:
+        return 0  # both sides gave up on an earlier one at once
+    strcpy(handshake.listener_choices, parley.choices)
     if parley.kind == PARLEY_DECLINE:
         return pass_over(connection, parley.text)
     if parley.kind == PARLEY_OFFER and handshake.link == NULL:
-        memcpy(handshake.token, parley.token, SKIFF_TOKEN_LENGTH)
-        if handshake.transport.connect(&setup, parley.body, parley.body_length,
-                                       &handshake.link) < 0:
-            return pass_over(connection, last_error())
-        handshake.linking = True
-        return 0
+        return take_offer(connection, parley)
     if parley.kind != PARLEY_ADMIT or handshake.link == NULL or handshake.linking:
         return protocol_error("a handshake out of order")
     tls_free(handshake.tls)
@@ -164,24 +189,14 @@ cdef int decline(Connection* connection) noexcept nogil:
     return say(connection, PARLEY_DECLINE, last_error())
 
 
-cdef int check_allowed(Connection* connection) noexcept nogil:
-    cdef const Terms* terms = terms_of(connection)
-    cdef char name[TRANSPORT_NAME]
-    cdef size_t index = 0
-    while choice_at(terms, index, name, sizeof(name)):
-        if strcmp(name, connection.handshake.transport_name) == 0:
-            return 0
-        index += 1
-    return fail(ENODEV, "the transport setting is '%s'",
-                skiff_settings_get(terms.settings, "transport"))
-
-
 cdef int make_offer(Connection* connection) noexcept nogil:
     cdef Handshake* handshake = connection.handshake
     cdef skiff_link_setup setup = setup_of(connection)
     cdef Parley offer
+    cdef char entry[PATH_MAX]
     begin(connection, &offer, PARLEY_OFFER)
-    cdef int length = (check_allowed(connection) or probe_choice(connection)
+    cdef int length = (choice_find(our_choices(connection), handshake.transport_name, entry)
+                       or probe_entry(connection, entry)
                        or random_fill(handshake.token, SKIFF_TOKEN_LENGTH))
     handshake.token[0] = ord("S")  # never the first byte of TLS
     length = length or handshake.transport.offer(&setup, offer.body, &handshake.link)
@@ -193,11 +208,21 @@ cdef int make_offer(Connection* connection) noexcept nogil:
     return tls_write(handshake.tls, &offer, sizeof(offer))
 
 
+cdef int take_progress(Connection* connection, const Parley* parley) noexcept nogil:
+    cdef Handshake* handshake = connection.handshake
+    if handshake.linking != (parley.kind == PARLEY_LINKED):
+        return protocol_error("a handshake out of order")
+    handshake.linking, handshake.client_linked = True, parley.kind == PARLEY_LINKED
+    if (parley.kind == PARLEY_JOIN and handshake.transport.join != NULL
+            and handshake.transport.join(handshake.link, parley.body, parley.body_length) < 0):
+        return decline(connection)
+    return 0
+
+
 cdef int hear_client(Connection* connection, const Parley* parley) noexcept nogil:
     cdef Handshake* handshake = connection.handshake
-    if parley.kind == PARLEY_LINKED and handshake.link != NULL:
-        handshake.linking = True
-        return 0
+    if parley.kind == PARLEY_JOIN or parley.kind == PARLEY_LINKED:
+        return take_progress(connection, parley) if handshake.link != NULL else 0
     if parley.kind != PARLEY_PROPOSE or parley.version < PROTOCOL_VERSION:
         return protocol_error("a handshake out of order")
     drop_link(handshake)
@@ -235,12 +260,22 @@ cdef int establish(Connection* connection) noexcept nogil:
     cdef pollfd wait = pollfd(-1, 0, 0)
     stop_linking(handshake)
     cdef int result = handshake.transport.establish(handshake.link, &wait)
-    if result == 0:
-        return admit(connection) if listening else say(connection, PARLEY_LINKED, "")
-    if result != -EAGAIN:
+    if result == 0 and not listening:
+        return say(connection, PARLEY_LINKED, "")
+    if result == 0 and handshake.client_linked:
+        return admit(connection)
+    if result < 0 and result != -EAGAIN:
         return decline(connection) if listening else pass_over(connection, last_error())
     handshake.linking, handshake.link_descriptor = True, wait.fd
     return (connection_watch(connection, wait.fd, wait.events) if wait.fd >= 0 else 0) or -EAGAIN
+
+
+cdef bint is_well_formed(const Parley* parley) noexcept nogil:
+    # With a slash, a name would be a file for us to load.
+    return (parley.body_length <= sizeof(parley.body) and parley.text[MAX_REFUSALS - 1] == 0
+            and parley.transport[TRANSPORT_NAME - 1] == 0 and parley.choices[MAX_CHOICES - 1] == 0
+            and strchr(parley.transport, ord("/")) == NULL
+            and strchr(parley.choices, ord("/")) == NULL)
 
 
 cdef int negotiate(Connection* connection) noexcept nogil:
@@ -254,9 +289,9 @@ cdef int negotiate(Connection* connection) noexcept nogil:
     handshake.received = (handshake.received + count) % sizeof(Parley)
     if handshake.received > 0:
         return 0
-    if (parley.body_length > sizeof(parley.body) or parley.text[sizeof(parley.text) - 1]
-            or parley.transport[sizeof(parley.transport) - 1]):
+    if not is_well_formed(parley):
         return protocol_error("a malformed handshake")
+    connection.silence = 0
     if connection.parent != NULL:
         return hear_client(connection, parley)
     return hear_listener(connection, parley)

@@ -2,6 +2,7 @@ from pyx.engine.model cimport Endpoint, Op, Queue
 
 cdef extern Op* op_clone(const Op* draft) noexcept nogil
 cdef extern Op* op_enqueue(Endpoint* ep, unsigned kind) noexcept nogil
+cdef extern Op* op_round_trip(Endpoint* ep) noexcept nogil
 cdef extern void op_discard(Op* op) noexcept nogil
 cdef extern void op_release(Op* op) noexcept nogil
 cdef extern void op_report(Op* op, int result) noexcept nogil

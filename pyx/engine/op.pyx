@@ -2,6 +2,7 @@
 from libc.errno cimport ENOMEM
 from libc.stdlib cimport calloc, free, malloc
 
+from pyx.api cimport SKIFF_FENCE, SKIFF_ROUND_TRIP
 from pyx.atomic cimport atomic_add, atomic_publish
 from pyx.engine.endpoint cimport endpoint_fail
 from pyx.engine.errors cimport fail_memory
@@ -23,8 +24,8 @@ cdef Op* op_clone(const Op* draft) noexcept nogil:
     return op
 
 
-cdef Op* op_enqueue(Endpoint* ep, unsigned kind) noexcept nogil:
-    """Queues a frame of the engine's own. Without memory for it the endpoint cannot go on."""
+cdef Op* op_new(Endpoint* ep, unsigned kind) noexcept nogil:
+    """A frame of the engine's own. Without memory for it the endpoint cannot go on."""
     cdef Op* op = <Op*>calloc(1, sizeof(Op))
     if op == NULL:
         fail_memory()
@@ -34,7 +35,21 @@ cdef Op* op_enqueue(Endpoint* ep, unsigned kind) noexcept nogil:
     op.kind = kind
     op.references = 1
     atomic_add(&live().requests, 1)
-    queue_push(&ep.queue, op)
+    return op
+
+
+cdef Op* op_enqueue(Endpoint* ep, unsigned kind) noexcept nogil:
+    cdef Op* op = op_new(ep, kind)
+    if op != NULL:
+        queue_push(&ep.queue, op)
+    return op
+
+
+cdef Op* op_round_trip(Endpoint* ep) noexcept nogil:
+    """A fence that nobody hears of, and that is in no queue yet."""
+    cdef Op* op = op_new(ep, SKIFF_FENCE)
+    if op != NULL:
+        op.flags, op.done = SKIFF_ROUND_TRIP, True
     return op
 
 

@@ -1,9 +1,12 @@
 from pyx.api cimport skiff_settings
 from transports.contract cimport skiff_transport
 
-# The transports this build knows, in the order that `auto` tries them; NULL past the end.
+# Skiff's own transports; NULL past the end.
 cdef extern const char* transport_name_at(size_t index) noexcept nogil
-# Loads a transport and asks whether it can work here, under these settings.
-cdef extern int transport_probe(const char* name, const skiff_settings* settings,
+# An entry of the transport setting is a name, or the path of a file called libskiff_NAME.so.
+# `name` has room for TRANSPORT_NAME bytes. False if the file is called something else.
+cdef extern bint transport_name_of(const char* entry, char* name) noexcept nogil
+# Loads a transport and asks whether it can work here. Needs the control lock.
+cdef extern int transport_probe(const char* entry, const skiff_settings* settings,
                                 const skiff_transport** out, char* detail,
                                 size_t capacity) noexcept nogil

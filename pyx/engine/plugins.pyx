@@ -1,109 +1,214 @@
-"""Finds and loads transports, which lie beside this library."""
-from libc.errno cimport ENODEV, ENOENT
+"""Finds and loads transports: Skiff's own, beside this library, and files that a setting names."""
+from libc.errno cimport ENODEV, ENOENT, ENOMEM
 from libc.stdio cimport snprintf
-from libc.string cimport memset, strcmp, strrchr
+from libc.stdlib cimport calloc
+from libc.string cimport memcpy, memset, strchr, strcmp, strcpy, strlen, strncmp, strrchr, strspn
 from posix.dlfcn cimport RTLD_LOCAL, RTLD_NOW, dlerror, dlopen, dlsym
+from posix.signal cimport sigfillset, sigset_t
+from posix.unistd cimport F_OK, access
 
 from pyx.api cimport skiff_settings_free, skiff_settings_get, skiff_transport_info
-from pyx.atomic cimport atomic_get_pointer, atomic_set_pointer
-from pyx.engine.errors cimport fail, last_error, struct_export
-from pyx.engine.fork cimport descriptor_drop, descriptor_keep
+from pyx.engine.choice cimport entry_at
+from pyx.engine.control cimport control_lock, control_unlock
+from pyx.engine.errors cimport fail, fail_memory, last_error, struct_export
+from pyx.engine.fork cimport descriptor_drop, descriptor_keep, fork_guard
 from pyx.engine.settings cimport setting_number, settings_resolve
+from pyx.engine.wire cimport TRANSPORT_NAME
+from pyx.linux cimport PATH_MAX, SIG_SETMASK, Dl_info, dladdr, pthread_sigmask, realpath
 from transports.contract cimport SKIFF_LINK_PRIVATE, SKIFF_TRANSPORT_VERSION, skiff_host
 
-
-cdef extern from "<stdlib.h>" nogil:
-    enum:
-        PATH_MAX
-    char* realpath(const char* path, char* resolved)
-
-cdef extern from "<dlfcn.h>" nogil:
-    ctypedef struct Dl_info:
-        const char* dli_fname
-    int dladdr(const void* address, Dl_info* info)
 
 cdef extern from *:
     ctypedef void at_load "__attribute__((constructor)) void"
 
-ctypedef const skiff_transport* (*Opener)(const skiff_host* host) noexcept nogil
+ctypedef const skiff_transport* (*Opener)(const skiff_host* host, const char* name) noexcept nogil
 
 cdef enum:
-    KNOWN_TRANSPORTS = 2
+    BUILT_IN = 6
+
+cdef struct BuiltIn:
+    const char* name
+    const char* file  # the NAME of its libskiff_NAME.so
+    const char* packages  # what building it needs, on Debian
+
+# A transport that has been asked for. It lasts as long as the process. The entry follows it.
+cdef struct Plugin:
+    Plugin* next
+    char name[TRANSPORT_NAME]
+    skiff_transport table  # our copy, of our size; version 0 until it has loaded
 
 cdef char folder[PATH_MAX]
 cdef skiff_host host
-cdef const skiff_transport* loaded[KNOWN_TRANSPORTS]
+cdef BuiltIn built_in[BUILT_IN]
+cdef Plugin* plugins
 
 
 cdef at_load locate_plugins() noexcept nogil:
     # At load, since a relative library path is right only until the program changes directory.
     cdef Dl_info library
-    host.fail, host.setting = fail, skiff_settings_get
+    host.size, host.fail, host.setting = sizeof(host), fail, skiff_settings_get
     host.keep, host.drop = descriptor_keep, descriptor_drop
     if dladdr(folder, &library) and realpath(library.dli_fname, folder) != NULL:
         strrchr(folder, ord("/"))[0] = 0
+    built_in[0] = BuiltIn("shm", "shm", "libc6-dev")
+    built_in[1] = BuiltIn("rdma", "rdma", "libibverbs-dev and librdmacm-dev")
+    built_in[2] = BuiltIn("ucx", "ucx", "libucx-dev")
+    built_in[3] = BuiltIn("tcp", "tcp", "libc6-dev")
+    built_in[4] = BuiltIn("udp", "fabric", "libfabric-dev")
+    built_in[5] = BuiltIn("fabric", "fabric", "libfabric-dev")
 
 
 cdef const char* transport_name_at(size_t index) noexcept nogil:
-    if index == 0:
-        return "shm"
-    if index == 1:
-        return "tcp"
+    return built_in[index].name if index < BUILT_IN else NULL
+
+
+cdef bint transport_name_of(const char* entry, char* name) noexcept nogil:
+    cdef const char* slash = strrchr(entry, ord("/"))
+    cdef size_t length = 0
+    if slash == NULL:
+        return snprintf(name, TRANSPORT_NAME, "%s", entry) < TRANSPORT_NAME
+    if strncmp(slash, "/libskiff_", strlen("/libskiff_")) == 0:
+        slash += strlen("/libskiff_")
+        length = strspn(slash, "abcdefghijklmnopqrstuvwxyz0123456789_-")
+    snprintf(name, TRANSPORT_NAME, "%.*s", <int>length, slash)
+    return 0 < length < TRANSPORT_NAME and strcmp(slash + length, ".so") == 0
+
+
+cdef const char* missing_from(const skiff_transport* table) noexcept nogil:
+    if table.probe == NULL or table.offer == NULL or table.connect == NULL:
+        return "probe, offer or connect"
+    if table.establish == NULL or table.arm == NULL or table.close == NULL:
+        return "establish, arm or close"
+    if table.send == NULL or (table.recv == NULL if table.view == NULL else table.consume == NULL):
+        return "send, or a way to receive"
+    if (table.expose == NULL) != (table.attach == NULL) or (table.attach != NULL
+                                                            and table.detach == NULL):
+        return "one of expose, attach and detach"
+    if table.start != NULL and (table.submit == NULL or table.landed == NULL
+                                or table.abort == NULL):
+        return "submit, landed or abort"
+    if table.frames_name == NULL or (table.native_name == NULL
+                                     and (table.put != NULL or table.start != NULL)):
+        return "frames_name or native_name"
     return NULL
 
 
-cdef const skiff_transport* open_plugin(const char* name) noexcept nogil:
-    cdef char path[PATH_MAX + 64]
-    snprintf(path, sizeof(path), "%s/libskiff_%s.so", folder, name)
+cdef int open_file(Plugin* plugin, const char* path) noexcept nogil:
+    cdef skiff_transport table
     cdef void* library = dlopen(path, RTLD_NOW | RTLD_LOCAL)
     cdef Opener opener = <Opener>dlsym(library, "skiff_transport_open") if library != NULL else NULL
     if opener == NULL:
-        fail(ENODEV, "its plug-in did not load (%s); reinstall Skiff", dlerror())
-        return NULL
-    cdef const skiff_transport* transport = opener(&host)
-    if transport.version != SKIFF_TRANSPORT_VERSION:
-        fail(ENODEV, "%s was built for another version of Skiff; rebuild it", path)
-        return NULL
-    return transport
+        return fail(ENODEV, "its plug-in did not load (%s)", dlerror())
+    cdef const skiff_transport* theirs = opener(&host, plugin.name)
+    if theirs == NULL:
+        return fail(ENODEV, "%s has no transport called %s", path, plugin.name)
+    if theirs.version != SKIFF_TRANSPORT_VERSION:
+        return fail(ENODEV, "%s was built for version %u of the transport contract, and this Skiff "
+                    "has version %d; rebuild it", path, theirs.version, SKIFF_TRANSPORT_VERSION)
+    memset(&table, 0, sizeof(table))
+    memcpy(&table, theirs, min(<size_t>theirs.size, sizeof(table)))
+    if missing_from(&table) != NULL:
+        return fail(ENODEV, "the table of %s lacks %s (is its size set?)", path,
+                    missing_from(&table))
+    plugin.table = table
+    return 0
 
 
-cdef int transport_load(const char* name, const skiff_transport** out) noexcept nogil:
-    cdef int index
-    for index in range(KNOWN_TRANSPORTS):
-        if strcmp(transport_name_at(index), name) == 0:
-            out[0] = <const skiff_transport*>atomic_get_pointer(&loaded[index])
-            if out[0] == NULL:
-                out[0] = open_plugin(name)
-                atomic_set_pointer(&loaded[index], <void*>out[0])
-            return 0 if out[0] != NULL else -ENODEV
-    return fail(ENODEV, "this build of Skiff does not have it")
+cdef int open_built_in(Plugin* plugin) noexcept nogil:
+    cdef char path[PATH_MAX + 64]
+    cdef const BuiltIn* known = built_in
+    while strcmp(known.name, plugin.name) != 0:
+        known += 1
+        if known == built_in + BUILT_IN:
+            return fail(ENODEV, "it is not one of Skiff's own; name its file in the transport "
+                        "setting")
+    snprintf(path, sizeof(path), "%s/libskiff_%s.so", folder, known.file)
+    if access(path, F_OK) < 0:
+        return fail(ENODEV, "Skiff was built without it; install %s, then reinstall Skiff",
+                    known.packages)
+    if open_file(plugin, path) < 0:
+        return fail(ENODEV, "%s; install %s", last_error(), known.packages)
+    return 0
 
 
-cdef int transport_probe(const char* name, const skiff_settings* settings,
+cdef Plugin* plugin_for(const char* entry) noexcept nogil:
+    global plugins
+    cdef Plugin* plugin = plugins
+    while plugin != NULL and strcmp(<char*>(plugin + 1), entry) != 0:
+        plugin = plugin.next
+    if plugin == NULL:
+        plugin = <Plugin*>calloc(1, sizeof(Plugin) + strlen(entry) + 1)
+        if plugin == NULL:
+            fail_memory()
+            return NULL
+        strcpy(<char*>(plugin + 1), entry)
+        transport_name_of(entry, plugin.name)
+        plugin.next, plugins = plugins, plugin
+    return plugin
+
+
+cdef int transport_probe(const char* entry, const skiff_settings* settings,
                          const skiff_transport** out, char* detail, size_t capacity) noexcept nogil:
-    cdef int result = transport_load(name, out)
-    if result < 0:
-        return result
-    if setting_number(settings, "encrypt") and not out[0].traits & SKIFF_LINK_PRIVATE:
+    cdef Plugin* plugin = plugin_for(entry)
+    if plugin == NULL:
+        return -ENOMEM
+    if plugin.table.version == 0 and (open_file(plugin, entry) if strchr(entry, ord("/")) != NULL
+                                      else open_built_in(plugin)) < 0:
+        return -ENODEV
+    out[0] = &plugin.table
+    if setting_number(settings, "encrypt") and not plugin.table.traits & SKIFF_LINK_PRIVATE:
         return fail(ENODEV, "it cannot encrypt, and the encrypt setting is on")
-    return out[0].probe(settings, detail, capacity)
+    return plugin.table.probe(settings, detail, capacity)
+
+
+cdef bint listed_at(const skiff_settings* settings, size_t index, char* entry) noexcept nogil:
+    """Skiff's own transports, and then the files in the transport setting."""
+    cdef size_t position = 0
+    if index < BUILT_IN:
+        strcpy(entry, built_in[index].name)
+        return True
+    while entry_at(skiff_settings_get(settings, "transport"), position, entry):
+        index -= strchr(entry, ord("/")) != NULL
+        if index < BUILT_IN:
+            return True
+        position += 1
+    return False
+
+
+cdef int examine(const char* entry, const skiff_settings* settings,
+                 skiff_transport_info* info) noexcept nogil:
+    cdef const skiff_transport* transport
+    cdef Plugin* plugin = plugin_for(entry)
+    if plugin == NULL:
+        return -ENOMEM
+    info.name = plugin.name
+    info.usable = transport_probe(entry, settings, &transport, info.detail,
+                                  sizeof(info.detail)) == 0
+    if not info.usable:
+        snprintf(info.detail, sizeof(info.detail), "%s", last_error())
+    return 0
 
 
 cdef public int skiff_transport_at(const skiff_settings* given, size_t index,
                                    skiff_transport_info* out) noexcept nogil:
     cdef skiff_settings* settings
-    cdef const skiff_transport* transport
     cdef skiff_transport_info info
-    memset(&info, 0, sizeof(info))
-    info.name = transport_name_at(index)
-    if info.name == NULL:
-        return fail(ENOENT, "there are %d transports", KNOWN_TRANSPORTS)
+    cdef char entry[PATH_MAX]
+    cdef sigset_t everything, previous
     cdef int result = settings_resolve(given, &settings)
     if result < 0:
         return result
-    info.usable = transport_probe(info.name, settings, &transport, info.detail,
-                                  sizeof(info.detail)) == 0
-    if not info.usable:
-        snprintf(info.detail, sizeof(info.detail), "%s", last_error())
+    memset(&info, 0, sizeof(info))
+    if listed_at(settings, index, entry):
+        # Threads that a library starts inherit this mask, as they do from our own threads.
+        sigfillset(&everything)
+        pthread_sigmask(SIG_SETMASK, &everything, &previous)
+        fork_guard()
+        control_lock()
+        result = examine(entry, settings, &info)
+        control_unlock()
+        pthread_sigmask(SIG_SETMASK, &previous, NULL)
+    else:
+        result = fail(ENOENT, "there is no transport at index %zu", index)
     skiff_settings_free(settings)
-    return struct_export(out, &info, sizeof(info))
+    return result or struct_export(out, &info, sizeof(info))

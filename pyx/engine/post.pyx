@@ -1,5 +1,5 @@
 """Checks a caller's transfer and starts it."""
-from libc.errno cimport EAGAIN, ECONNRESET, EINVAL
+from libc.errno cimport EAGAIN, ECONNRESET, EINVAL, ENXIO
 from libc.stdint cimport uint64_t
 from libc.string cimport memset
 
@@ -17,7 +17,7 @@ from pyx.engine.errors cimport fail, fail_memory, struct_import
 from pyx.engine.issue cimport issue_ops, request_frame
 from pyx.engine.mailbox cimport deliver_messages, release_sends
 from pyx.engine.model cimport (
-    INLINE_BUDGET, REPORT_TO_FENCE, REPORT_TO_POLL, Extent, queue_push,
+    INLINE_BUDGET, OP_BACKGROUND, REPORT_TO_FENCE, REPORT_TO_POLL, Extent, queue_push,
 )
 from pyx.engine.op cimport op_clone, op_discard, op_release, queue_finish
 from pyx.engine.outflow cimport outflow_is_ready
@@ -32,6 +32,7 @@ cdef enum:
                    | SKIFF_AWAITED)
     # A write and its signal leave at once. A longer run is sent in batches, as answers come.
     EAGER_FLUSHES = 2
+    NATIVE_BATCH = 8192
 
 
 cdef int check_form(const skiff_transfer* transfer) noexcept nogil:
@@ -83,6 +84,12 @@ cdef int aim(Op* op, const skiff_transfer* transfer) noexcept nogil:
     if result < 0:
         return result
     result = check_request(<const Extent*>op.target, &request, op.remote.pattern)
+    if result == -ENXIO and op.endpoint.ordered:
+        # The caller may know of the window from a write that landed behind its announcement.
+        take_in(op.endpoint)
+        result = (endpoint_error(op.endpoint)
+                  or remote_for(op.endpoint, transfer.window, op.offset, &op.target)
+                  or check_request(<const Extent*>op.target, &request, op.remote.pattern))
     if result == 0:
         direct_choose_path(op)
     return result
@@ -123,7 +130,7 @@ cdef int admit(Endpoint* ep, const Op* draft) noexcept nogil:
 cdef bint finish_at_once(Endpoint* ep, Op* draft) noexcept nogil:
     """A small direct transfer with nothing ahead of it needs no queue and no memory."""
     if (draft.path == SKIFF_PATH_FRAMES or draft.remote.length > INLINE_BUDGET
-            or ep.queue.head != NULL or ep.in_flight.head != NULL):
+            or ep.queue.head != NULL or ep.in_flight.head != NULL or draft.flags & OP_BACKGROUND):
         return False
     if direct_step(draft, INLINE_BUDGET) < 0 or draft.path == SKIFF_PATH_FRAMES:
         return False
@@ -146,11 +153,14 @@ cdef void start(Endpoint* ep, Op* op) noexcept nogil:
     else:
         queue_push(&ep.queue, op)
     if batched and ep.outflow.unanswered_flushes >= EAGER_FLUSHES:
-        if issue_ops(ep, INLINE_BUDGET) > 0 and outflow_is_ready(ep):
+        if (issue_ops(ep, INLINE_BUDGET) > 0 and outflow_is_ready(ep)
+                and ep.native.started - ep.native.submitted < NATIVE_BATCH):
             return
     cdef uint64_t requests = ep.requests_sent
+    cdef uint64_t started = ep.native.started
     transmit(ep, INLINE_BUDGET)
-    ep.outflow.unanswered_flushes += batched and ep.requests_sent != requests
+    ep.outflow.unanswered_flushes += batched and (
+        ep.requests_sent != requests or ep.native.started > max(started, ep.native.landed))
 
 
 cdef int submit(Endpoint* ep, Op* draft, const skiff_transfer* transfer,

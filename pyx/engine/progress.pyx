@@ -12,6 +12,7 @@ from pyx.engine.errors cimport fail, fail_wait, last_error
 from pyx.engine.issue cimport complete_ops, issue_ops
 from pyx.engine.mailbox cimport send_credit
 from pyx.engine.model cimport INLINE_BUDGET, PUMP_BUDGET
+from pyx.engine.native cimport native_submit
 from pyx.engine.outflow cimport outflow_flush, outflow_is_ready
 from pyx.engine.receive cimport receive_frames
 from pyx.engine.serve cimport send_answers
@@ -64,7 +65,8 @@ cdef int64_t transmit_once(Endpoint* ep, int64_t budget) noexcept nogil:
     cdef int64_t added = add_frames(ep, budget)
     if added < 0:
         return added
-    cdef int64_t sent = outflow_flush(ep, budget)
+    # Native writes go first: frames that follow them may be waiting in the buffer.
+    cdef int64_t sent = native_submit(ep) or outflow_flush(ep, budget)
     if sent < 0:
         return sent
     cdef const void* oldest = ep.in_flight.head
@@ -95,7 +97,7 @@ cdef bint drain(Endpoint* ep) noexcept nogil:
         return True
     if ep.drain_until == 0:
         ep.drain_until = now() + DRAIN_TIME
-    if ep.instant or receive_frames(ep, PUMP_BUDGET) < 0 or now() > ep.drain_until:
+    if ep.instant or ep.driven or receive_frames(ep, PUMP_BUDGET) < 0 or now() > ep.drain_until:
         break_off(ep, -ECONNRESET)
     ep.more = True
     return True
@@ -139,7 +141,7 @@ cdef void catch_up(Endpoint* ep) noexcept nogil:
 
 cdef bint arm(Endpoint* ep, unsigned wake) noexcept nogil:
     cdef pollfd wait
-    if wake == ep.armed:
+    if wake == ep.armed and not (wake and ep.driven):
         return False
     ep.armed = wake
     cdef bint already = ep.transport.arm(ep.link, wake, &wait) != 0

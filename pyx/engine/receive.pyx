@@ -10,6 +10,7 @@ from pyx.engine.inflow cimport inflow_into, inflow_peek, inflow_return, inflow_s
 from pyx.engine.issue cimport answer_begin, answer_step, take_peer_fenced
 from pyx.engine.mailbox cimport fragment_begin, fragment_step, take_credit, take_retract
 from pyx.engine.model cimport AT_BODY, AT_EXTRA, AT_HEADER, Arrival, Span
+from pyx.engine.native cimport native_count_landed, native_is_moving
 from pyx.engine.remote cimport take_announce, take_withdraw
 from pyx.engine.serve cimport serve_begin, serve_end, serve_errand, serve_step, take_fence_peer
 from pyx.engine.span cimport contiguous
@@ -131,6 +132,8 @@ cdef int64_t receive_frames(Endpoint* ep, int64_t budget) noexcept nogil:
     cdef uint64_t last_frame = ep.counters.frames_received + budget // FRAME_COST
     if ep.transport.progress != NULL:
         work = ep.transport.progress(ep.link, serve_errand, ep)
+    if native_is_moving(ep):
+        native_count_landed(ep)
     ep.inflow.dry = False
     while step > 0 and not ep.error:
         if work >= budget or ep.counters.frames_received > last_frame:

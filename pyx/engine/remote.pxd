@@ -5,6 +5,6 @@ from pyx.engine.model cimport Endpoint, Remote
 cdef extern int take_announce(Endpoint* ep) noexcept nogil
 cdef extern int take_withdraw(Endpoint* ep) noexcept nogil
 cdef extern int remote_for(Endpoint* ep, uint64_t id, uint64_t offset, Remote** out) noexcept nogil
-cdef extern void remote_refuse_native(const Endpoint* ep, Remote* remote) noexcept nogil
+cdef extern void remote_refuse_native(Remote* remote) noexcept nogil
 cdef extern void remote_free(Endpoint* ep, Remote* remote) noexcept nogil
 cdef extern void remotes_clear(Endpoint* ep) noexcept nogil

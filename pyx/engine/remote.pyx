@@ -25,7 +25,7 @@ from pyx.engine.model cimport Extent, Op
 from pyx.engine.op cimport op_enqueue
 from pyx.engine.progress cimport catch_up, unread_bytes, wait_until
 from pyx.engine.system cimport deadline_after, live
-from pyx.engine.wire cimport FRAME_RELEASE, Announcement, Frame
+from pyx.engine.wire cimport ANNOUNCE_NO_KEY, FRAME_RELEASE, Announcement, Frame
 from transports.contract cimport skiff_reach
 
 
@@ -90,8 +90,11 @@ cdef int take_announce(Endpoint* ep) noexcept nogil:
     remote.extent = Extent(frame.offset, frame.length, announcement.access,
                            type_named(dtype_of(announcement)), name_of(announcement))
     cdef int result = 0
-    if ep.transport.attach != NULL:
-        result = attach(ep, remote, <char*>announcement + frame.extra - key_of(announcement))
+    cdef size_t key_length = <char*>announcement + frame.extra - key_of(announcement)
+    if frame.flags & ANNOUNCE_NO_KEY:
+        remote.reason = strndup(key_of(announcement), min(key_length, <size_t>SKIFF_MAX_TEXT - 1))
+    elif ep.transport.attach != NULL:
+        result = attach(ep, remote, key_length)
     result = result or catalog_add(&ep.remotes, &remote.extent)
     if result < 0:
         remote_free(ep, remote)
@@ -124,8 +127,8 @@ cdef int remote_for(Endpoint* ep, uint64_t id, uint64_t offset, Remote** out) no
     return fail(ESTALE, "the peer has closed this window")
 
 
-cdef void remote_refuse_native(const Endpoint* ep, Remote* remote) noexcept nogil:
-    fail(EPERM, "%s: the system has begun to refuse it", ep.transport.native_name)
+cdef void remote_refuse_native(Remote* remote) noexcept nogil:
+    """For the reason in this thread's last error."""
     if remote.reason != NULL:
         fail(EPERM, "%s; %s", remote.reason, last_error())
     free(remote.reason)
@@ -232,17 +235,22 @@ cdef public int skiff_remote_at(skiff_endpoint* endpoint, size_t index,
     return result
 
 
+cdef const Extent* window_around(const Endpoint* ep, uint64_t offset) noexcept nogil:
+    cdef const Extent* window = catalog_below(&ep.remotes, offset)
+    return window if window != NULL and offset - window.offset < window.length else NULL
+
+
 cdef public int skiff_remote_span(skiff_endpoint* endpoint, uint64_t offset, uint64_t* length,
                                   uint32_t* access) noexcept nogil:
     cdef Endpoint* ep = <Endpoint*>endpoint
     cdef int result = endpoint_enter(ep)
     if result < 0:
         return result
-    if unread_bytes(ep) > 0:
+    if unread_bytes(ep) > 0 or (ep.ordered and window_around(ep, offset) == NULL):
         catch_up(ep)
-    cdef const Extent* window = catalog_below(&ep.remotes, offset)
+    cdef const Extent* window = window_around(ep, offset)
     result = endpoint_error(ep)
-    if result == 0 and (window == NULL or offset - window.offset >= window.length):
+    if result == 0 and window == NULL:
         result = fail(ENXIO, "the peer has no window at offset %#lx", offset)
     elif result == 0:
         length[0], access[0] = window.length - (offset - window.offset), window.access

@@ -51,11 +51,15 @@ cdef int result_of(const Op* op) noexcept nogil:
     return fail(code, "the peer refused the transfer: %s", strerror(code))
 
 
-cdef bint reclaim_source(Endpoint* ep, const Op* write) noexcept nogil:
-    """Lets a started write go on without its caller's buffer, if it can."""
-    if outflow_lends(ep, &write.local):
+cdef bint reclaim_buffer(Endpoint* ep, const Op* op) noexcept nogil:
+    """Lets a started transfer go on without its caller's buffer, if it can."""
+    if op.native_mark > ep.native.landed:
+        return op.copy != NULL
+    if op.kind != SKIFF_WRITE or not op.flags & OP_STARTED:
+        return True
+    if outflow_lends(ep, &op.local):
         return False
-    return write.mark != ep.outflow.accepted or outflow_absorb(ep)
+    return op.mark != ep.outflow.accepted or outflow_absorb(ep)
 
 
 cdef void cancel(Op* op) noexcept nogil:
@@ -67,16 +71,17 @@ cdef void cancel(Op* op) noexcept nogil:
         result = cancel_send(op)
     elif op.kind == SKIFF_RECV:
         result = cancel_recv(op)
-    elif op.kind == SKIFF_WRITE and op.flags & OP_STARTED and not reclaim_source(ep, op):
+    elif not reclaim_buffer(ep, op):
         op_report(op, result)
-        fail(ECONNABORTED, "the endpoint was closed to interrupt a large write that had started")
+        fail(ECONNABORTED, "the endpoint was closed to interrupt a large transfer that had started")
         endpoint_fail(ep, ECONNABORTED)
     if result == -ENOMEM:
         endpoint_fail(ep, ENOMEM)
     op_report(op, result)
     # One that has left stays in flight, to take the peer's answer.
-    if queue_remove(&ep.mailbox.sends if op.kind == SKIFF_SEND else
-                    &ep.mailbox.receives if op.kind == SKIFF_RECV else &ep.queue, op):
+    if op.native_mark <= ep.native.landed and queue_remove(
+            &ep.mailbox.sends if op.kind == SKIFF_SEND else
+            &ep.mailbox.receives if op.kind == SKIFF_RECV else &ep.queue, op):
         op_release(op)
     release_sends(ep)
     deliver_messages(ep)

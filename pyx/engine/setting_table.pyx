@@ -10,7 +10,7 @@ cdef pthread_once_t rows_filled
 cdef void fill_rows() noexcept nogil:
     rows[0] = Setting(
         "transport", SETTING_TRANSPORTS, "auto", 0, 0,
-        "The transport to use: auto, one name, or a list in order of preference")
+        "The transport to use: auto, one name or plug-in file, or a list in order of preference")
     rows[1] = Setting(
         "nodes", SETTING_HOSTS, "127.0.0.1,127.0.0.2", 0, 0,
         "SCIF: the host of each node, by node id from 0")
@@ -44,6 +44,18 @@ cdef void fill_rows() noexcept nogil:
     rows[11] = Setting(
         "tcp_zero_copy", SETTING_BOOLEAN, "true", 0, 0,
         "tcp: send large transfers without copying them into the kernel")
+    rows[12] = Setting(
+        "rdma_device", SETTING_TEXT, "auto", 0, 0,
+        "rdma: the device to use, such as mlx5_0")
+    rows[13] = Setting(
+        "rdma_address", SETTING_TEXT, "auto", 0, 0,
+        "rdma: this side's IP address on the device")
+    rows[14] = Setting(
+        "ucx_library", SETTING_PATH, "auto", 0, 0,
+        "ucx: the libucp.so.0 to load, fixed at a process's first use of UCX")
+    rows[15] = Setting(
+        "fabric_provider", SETTING_TEXT, "udp;ofi_rxd", 0, 0,
+        "fabric: the libfabric provider, such as tcp;ofi_rxm")
 
 
 cdef const Setting* setting_row(size_t index) noexcept nogil:
@@ -68,6 +80,8 @@ cdef const char* setting_type_name(SettingType type) noexcept nogil:
         return "seconds"
     if type == SETTING_SIZE:
         return "size"
+    if type == SETTING_TEXT:
+        return "text"
     if type == SETTING_PATH:
         return "path"
     return "hosts" if type == SETTING_HOSTS else "transports"

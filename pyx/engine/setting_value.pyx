@@ -1,19 +1,22 @@
 """Turns what a user wrote for a setting into its canonical text and its number."""
-from libc.errno cimport EINVAL
+from libc.errno cimport EINVAL, errno
 from libc.math cimport floor
 from libc.stdio cimport snprintf
 from libc.stdlib cimport getenv, strtod
-from libc.string cimport strchr, strcpy, strlen, strrchr, strspn
+from libc.string cimport strchr, strcpy, strerror, strlen, strrchr, strspn
 from posix.strings cimport strcasecmp
 from posix.types cimport uid_t
-from posix.unistd cimport getuid
+from posix.unistd cimport R_OK, access, getuid
 
 from pyx.engine.errors cimport fail, fail_memory
-from pyx.engine.plugins cimport transport_name_at
+from pyx.engine.plugins cimport transport_name_at, transport_name_of
 from pyx.engine.setting_table cimport (
-    SETTING_BOOLEAN, SETTING_HOSTS, SETTING_PATH, SETTING_SECONDS, SETTING_SIZE, SETTING_TRANSPORTS,
+    SETTING_BOOLEAN, SETTING_HOSTS, SETTING_PATH, SETTING_SECONDS, SETTING_SIZE, SETTING_TEXT,
+    SETTING_TRANSPORTS,
 )
 from pyx.engine.text cimport text_join, text_trim
+from pyx.engine.wire cimport TRANSPORT_NAME
+from pyx.linux cimport PATH_MAX, realpath
 
 
 cdef extern from "<locale.h>" nogil:
@@ -104,25 +107,56 @@ cdef int path_expand(const char* path, char* text) noexcept nogil:
     return too_long() if snprintf(text, VALUE_CAPACITY, "%s%s", home, path) >= VALUE_CAPACITY else 0
 
 
-cdef int parse_path(const char* given, char* text) noexcept nogil:
+cdef int parse_path(const char* given, const char* file, char* text) noexcept nogil:
+    cdef const char* slash = strrchr(file, c'/') if file != NULL else NULL
     if given[0] == c'~' and given[1] != c'/':
         return fail(EINVAL, "only a leading ~/ is expanded; write the path in full")
-    return path_expand(given, text)
+    if slash == NULL or given[0] in b"/~":
+        return path_expand(given, text)
+    # From the file's folder, so that it holds wherever the program runs.
+    if snprintf(text, VALUE_CAPACITY, "%.*s/%s", <int>(slash - file), file, given) < VALUE_CAPACITY:
+        return 0
+    return too_long()
 
 
-cdef const char* known_transport(const char* given) noexcept nogil:
-    cdef char names[256]
+cdef const char* plugin_file(const char* given, const char* file, char* resolved) noexcept nogil:
+    cdef char path[VALUE_CAPACITY]
+    cdef char folder[PATH_MAX]
+    cdef char name[TRANSPORT_NAME]
+    if not transport_name_of(given, name):
+        fail(EINVAL, "a plug-in's file is called libskiff_NAME.so, with a NAME of at most %d small "
+             "letters, digits, - and _", TRANSPORT_NAME - 1)
+        return NULL
+    if parse_path(given, file, path) < 0:
+        return NULL
+    cdef char* slash = strrchr(path, c'/')
+    cdef bint found = access(path, R_OK) == 0
+    slash[1] = 0
+    if not found or realpath(path, folder) == NULL:
+        fail(EINVAL, "cannot read the plug-in %slibskiff_%s.so: %s", path, name, strerror(errno))
+    elif strchr(folder, c',') != NULL:
+        fail(EINVAL, "a list cannot hold the folder %s, which has a comma; move the plug-in", folder)
+    else:
+        snprintf(resolved, VALUE_CAPACITY, "%s/libskiff_%s.so", folder, name)
+        return resolved
+    return NULL
+
+
+cdef const char* known_transport(const char* given, const char* file, char* room) noexcept nogil:
     cdef size_t index = 0
-    names[0] = 0
+    if strchr(given, c'/') != NULL:
+        return plugin_file(given, file, room)
+    room[0] = 0
     while transport_name_at(index) != NULL:
         if same(given, transport_name_at(index)):
             return transport_name_at(index)
-        text_join(names, sizeof(names), ", ", transport_name_at(index))
+        text_join(room, VALUE_CAPACITY, ", ", transport_name_at(index))
         index += 1
     if same(given, "auto"):
-        fail(EINVAL, "auto cannot be part of a list; write it alone, or choose from %s", names)
+        fail(EINVAL, "auto cannot be part of a list; write it alone, or choose from %s", room)
     else:
-        fail(EINVAL, "unknown transport '%.100s'; write auto, or choose from %s", given, names)
+        fail(EINVAL, "unknown transport '%.100s'; write auto or a plug-in's path, or choose from %s",
+             given, room)
     return NULL
 
 
@@ -141,15 +175,16 @@ cdef const char* plausible_host(const char* given) noexcept nogil:
     return NULL
 
 
-cdef int parse_list(char* given, const char* (*check)(const char*) noexcept nogil,
-                    char* text) noexcept nogil:
+cdef int parse_list(const Setting* row, char* given, const char* file, char* text) noexcept nogil:
+    cdef char room[VALUE_CAPACITY]
     cdef const char* item
     text[0] = 0
     while given != NULL and given[0] != 0:
         item = text_trim(strsep(&given, ","))
         if item[0] == 0:
             return fail(EINVAL, "the list has an empty item; remove the extra comma")
-        item = check(item)
+        item = (plausible_host(item) if row.type == SETTING_HOSTS
+                else known_transport(item, file, room))
         if item == NULL:
             return -EINVAL
         if not text_join(text, VALUE_CAPACITY, ",", item):
@@ -157,24 +192,26 @@ cdef int parse_list(char* given, const char* (*check)(const char*) noexcept nogi
     return 0
 
 
-cdef int parse_typed(const Setting* row, char* given, char* text, double* number) noexcept nogil:
+cdef int parse_typed(const Setting* row, char* given, const char* file, char* text,
+                     double* number) noexcept nogil:
     if given[0] == 0:
         return fail(EINVAL, "the value is missing; the default is %s", row.default_value)
     if row.type == SETTING_BOOLEAN:
         return parse_boolean(given, text, number)
-    if row.type == SETTING_PATH:
-        return parse_path(given, text)
-    if row.type == SETTING_HOSTS:
-        return parse_list(given, plausible_host, text)
-    if row.type != SETTING_TRANSPORTS:
-        return parse_number(row, given, text, number)
-    if same(given, "auto"):
+    if same(given, "auto") and same(row.default_value, "auto"):
         strcpy(text, "auto")
         return 0
-    return parse_list(given, known_transport, text)
+    if row.type == SETTING_TEXT:
+        strcpy(text, given)
+        return 0
+    if row.type == SETTING_PATH:
+        return parse_path(given, file, text)
+    if row.type == SETTING_HOSTS or row.type == SETTING_TRANSPORTS:
+        return parse_list(row, given, file, text)
+    return parse_number(row, given, text, number)
 
 
-cdef int value_parse(const Setting* row, const char* given, char* text,
+cdef int value_parse(const Setting* row, const char* given, const char* file, char* text,
                      double* number) noexcept nogil:
     cdef char copy[VALUE_CAPACITY]
     if strlen(given) >= VALUE_CAPACITY:
@@ -185,7 +222,7 @@ cdef int value_parse(const Setting* row, const char* given, char* text,
         return fail_memory()
     cdef locale_t previous = uselocale(plain)
     number[0] = 0
-    cdef int result = parse_typed(row, text_trim(strcpy(copy, given)), text, number)
+    cdef int result = parse_typed(row, text_trim(strcpy(copy, given)), file, text, number)
     uselocale(previous)
     freelocale(plain)
     return result

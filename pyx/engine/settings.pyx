@@ -2,14 +2,14 @@
 from libc.errno cimport EINVAL, ENOENT
 from libc.stdio cimport snprintf
 from libc.stdlib cimport calloc, free, getenv
-from libc.string cimport strchr, strcmp, strdup, strncmp, strrchr
+from libc.string cimport strchr, strcmp, strdup, strncmp
 from posix.unistd cimport F_OK, access
 
 from pyx.api cimport skiff_setting_info
 from pyx.engine.errors cimport fail, fail_memory, last_error, struct_export
 from pyx.engine.setting_file cimport setting_file_read
 from pyx.engine.setting_table cimport (
-    SETTING_COUNT, SETTING_PATH, Setting, setting_find, setting_row, setting_type_name,
+    SETTING_COUNT, Setting, setting_find, setting_row, setting_type_name,
 )
 from pyx.engine.setting_value cimport VALUE_CAPACITY, path_expand, value_parse
 from pyx.engine.text cimport text_join
@@ -68,7 +68,8 @@ cdef int assign(Value* values, const char* name, const char* given, const char* 
                     values[index].source)
     cdef char text[VALUE_CAPACITY]
     cdef double number
-    cdef int result = value_parse(row, given, text, &number)
+    cdef const char* file = source if origin == FROM_FILE else NULL
+    cdef int result = value_parse(row, given, file, text, &number)
     if result < 0:
         return fail(-result, "%s: bad value '%.200s' for %s: %s", source, given, row.name,
                     last_error())
@@ -77,14 +78,6 @@ cdef int assign(Value* values, const char* name, const char* given, const char* 
 
 cdef int assign_from_file(void* values, const char* name, const char* given,
                           const char* source) noexcept nogil:
-    # A relative path starts at the file's folder, so that it holds wherever the program runs.
-    cdef char path[VALUE_CAPACITY + 1]
-    cdef int index = setting_find(name)
-    cdef const char* slash = strrchr(source, c'/')
-    if (index >= 0 and setting_row(index).type == SETTING_PATH and slash != NULL
-            and given[0] not in (0, c'/', c'~')):
-        snprintf(path, sizeof(path), "%.*s/%s", <int>(slash - source), source, given)
-        given = path
     return assign(<Value*>values, name, given, source, FROM_FILE)
 
 

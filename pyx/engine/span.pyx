@@ -1,7 +1,7 @@
 """Walks contiguous, strided and scattered memory by byte position."""
 from libc.errno cimport EINVAL, ENXIO
 from libc.stdint cimport INT64_MAX
-from libc.stdlib cimport malloc
+from libc.stdlib cimport free, llabs, malloc, qsort
 from libc.string cimport memcpy
 
 from pyx.api cimport SKIFF_MAX_DIMS, SKIFF_MAX_STARTS
@@ -90,6 +90,41 @@ cdef int span_measure(const Span* span, Reach* reach) noexcept nogil:
                 highest = max(highest, starts_of(pattern)[at])
             fits &= widen(reach, lowest, highest)
     return 0 if fits else fail(ENXIO, "the transfer's range wraps around the address space")
+
+
+cdef int compare_starts(const void* left, const void* right) noexcept nogil:
+    cdef int64_t one = (<const int64_t*>left)[0]
+    cdef int64_t other = (<const int64_t*>right)[0]
+    return (one > other) - (one < other)
+
+
+cdef bint starts_are_apart(const Pattern* pattern, int64_t distance) noexcept nogil:
+    cdef size_t count = pattern.start_count
+    cdef size_t at = 1
+    cdef int64_t* starts = <int64_t*>malloc(count * sizeof(int64_t))
+    if starts == NULL:
+        return False
+    memcpy(starts, starts_of(pattern), count * sizeof(int64_t))
+    qsort(starts, count, sizeof(int64_t), compare_starts)
+    while at < count and starts[at] - starts[at - 1] >= distance:
+        at += 1
+    free(starts)
+    return at == count
+
+
+cdef bint span_is_disjoint(const Span* span) noexcept nogil:
+    """True only if no byte of a measured span comes twice. Interleaved blocks give False too."""
+    cdef const Pattern* pattern = span.pattern
+    if pattern == NULL:
+        return True
+    cdef const Axis* axis = axes_of(pattern) + pattern.ndim
+    cdef int64_t extent = pattern.block
+    while axis != axes_of(pattern):
+        axis -= 1
+        if axis.count > 1 and llabs(axis.stride) < extent:
+            return False
+        extent += (axis.count - 1) * llabs(axis.stride)
+    return pattern.start_count < 2 or starts_are_apart(pattern, extent)
 
 
 cdef Row span_row(const Span* span, uint64_t position, uint64_t limit) noexcept nogil:

@@ -1,7 +1,8 @@
 """Our own windows as peers see them: granted, announced, withdrawn and released."""
-from libc.errno cimport EBADF, EINTR, EINVAL, ENOMEM, ETIMEDOUT
+from libc.errno cimport EBADF, EINTR, EINVAL, ENOMEM, EPERM, ETIMEDOUT
+from libc.stdio cimport snprintf
 from libc.stdlib cimport free
-from libc.string cimport memcpy
+from libc.string cimport memcpy, strlen
 
 from pyx.api cimport SKIFF_FOREVER, skiff_window
 from pyx.atomic cimport atomic_add, atomic_get, atomic_set, atomic_set_pointer, atomic_swap
@@ -10,7 +11,7 @@ from pyx.engine.catalog cimport catalog_add, catalog_at, catalog_clear, catalog_
 from pyx.engine.endpoint cimport (
     CLOSE_GRACE, endpoint_drop, endpoint_hold, endpoint_lock, endpoint_unlock, protocol_error,
 )
-from pyx.engine.errors cimport fail
+from pyx.engine.errors cimport fail, last_error
 from pyx.engine.fork cimport check_generation, current_generation
 from pyx.engine.listener cimport listener_drop
 from pyx.engine.model cimport INLINE_BUDGET, Listener, Op
@@ -18,9 +19,10 @@ from pyx.engine.op cimport op_enqueue
 from pyx.engine.outflow cimport outflow_frame
 from pyx.engine.progress cimport settle, transmit, wait_until
 from pyx.engine.system cimport deadline_after, futex_wait, futex_wake, live, now
-from pyx.engine.wire cimport FRAME_ANNOUNCE, FRAME_WITHDRAW, MAX_ANNOUNCEMENT, Frame
+from pyx.engine.wire cimport ANNOUNCE_NO_KEY, FRAME_ANNOUNCE, FRAME_WITHDRAW, MAX_ANNOUNCEMENT, Frame
 from pyx.linux cimport pthread_mutex_lock, pthread_mutex_unlock
 from pyx.memory.host cimport allocation_drop
+from transports.contract cimport SKIFF_MAX_KEY
 
 
 cdef Window* window_hold(Window* window) noexcept nogil:
@@ -74,15 +76,20 @@ cdef int window_grant(Endpoint* ep, Window* window) noexcept nogil:
 
 cdef int window_announce(Endpoint* ep, const Window* window) noexcept nogil:
     cdef char extra[MAX_ANNOUNCEMENT]
+    cdef char* key = extra + window.announcement_size
     cdef int key_length = 0
+    cdef Frame frame = Frame(FRAME_ANNOUNCE, 0, 0, 0, 0, window.extent.offset,
+                             window.extent.length, 0)
     memcpy(extra, window.announcement, window.announcement_size)
     if ep.transport.expose != NULL:
-        key_length = ep.transport.expose(ep.link, &window.region, extra + window.announcement_size)
-        if key_length < 0:
-            return key_length
-        ep.exposed = True
-    cdef Frame frame = Frame(FRAME_ANNOUNCE, 0, 0, 0, window.announcement_size + key_length,
-                             window.extent.offset, window.extent.length, 0)
+        key_length = ep.transport.expose(ep.link, &window.region, key)
+        ep.exposed |= key_length >= 0
+    if key_length == -EPERM:
+        snprintf(key, SKIFF_MAX_KEY, "%s: at the owner, %s", ep.transport.native_name, last_error())
+        frame.flags, key_length = ANNOUNCE_NO_KEY, strlen(key)
+    if key_length < 0:
+        return key_length
+    frame.extra = window.announcement_size + key_length
     return outflow_frame(ep, &frame, extra, NULL, 0)
 
 
@@ -107,6 +114,8 @@ cdef int take_release(Endpoint* ep) noexcept nogil:
     cdef Window* window = <Window*>catalog_at(&ep.windows, ep.arrival.frame.offset)
     if window == NULL or not atomic_get(&window.withdrawn):
         return protocol_error("the release of a window that is open")
+    if ep.transport.conceal != NULL:
+        ep.transport.conceal(ep.link, &window.region)
     catalog_remove(&ep.windows, &window.extent)
     window_drop(window)
     ep.changed = True

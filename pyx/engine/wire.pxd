@@ -11,11 +11,13 @@ cdef enum:
     MIN_MESSAGE_BUFFER = 8192
     MAX_REFUSALS = 1024
     TRANSPORT_NAME = 32
+    MAX_CHOICES = 512
 
 cdef enum:
     PARLEY_PROPOSE = 1
     PARLEY_OFFER
     PARLEY_DECLINE
+    PARLEY_JOIN
     PARLEY_LINKED
     PARLEY_ADMIT
 
@@ -25,6 +27,7 @@ cdef struct Parley:
     uint64_t message_buffer
     uint64_t body_length
     char transport[TRANSPORT_NAME]
+    char choices[MAX_CHOICES]  # the names in the sender's transport setting
     unsigned char token[SKIFF_TOKEN_LENGTH]
     char text[MAX_REFUSALS]
     char body[SKIFF_MAX_OFFER]
@@ -51,6 +54,7 @@ cdef enum:
 
 cdef enum:
     ANSWER_FAILED = 1
+    ANNOUNCE_NO_KEY = 1  # in the key's place is the reason why there is none
 
 cdef struct Frame:
     uint8_t kind

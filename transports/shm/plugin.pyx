@@ -140,7 +140,7 @@ cdef int knock(Link* link, const sockaddr_un* address) noexcept nogil:
     return result
 
 
-cdef int shm_connect(const skiff_link_setup* setup, const void* offer, size_t length,
+cdef int shm_connect(const skiff_link_setup* setup, const void* offer, size_t length, void* answer,
                      void** out) noexcept nogil:
     cdef const sockaddr_un* address = <const sockaddr_un*>offer
     if length != sizeof(sockaddr_un) or address.sun_path[0] != 0:
@@ -181,10 +181,11 @@ cdef int shm_establish(void* handle, pollfd* wait) noexcept nogil:
     return result
 
 
-cdef public const skiff_transport* skiff_transport_open(const skiff_host* given) noexcept nogil:
+cdef public const skiff_transport* skiff_transport_open(const skiff_host* given,
+                                                        const char* name) noexcept nogil:
     global host
     host = given
-    table.version = SKIFF_TRANSPORT_VERSION
+    table.version, table.size = SKIFF_TRANSPORT_VERSION, sizeof(table)
     table.traits = SKIFF_LINK_INSTANT | SKIFF_LINK_PRIVATE
     table.frames_name = "ring"
     table.native_name = "cross-memory"

@@ -56,7 +56,7 @@ cdef int cannot_join(int error) noexcept nogil:
     return host.fail(error, "cannot open a second connection: %s", strerror(error))
 
 
-cdef int tcp_connect(const skiff_link_setup* setup, const void* offer, size_t length,
+cdef int tcp_connect(const skiff_link_setup* setup, const void* offer, size_t length, void* answer,
                      void** out) noexcept nogil:
     cdef int descriptor = host.keep(
         socket(setup.peer.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0))
@@ -79,9 +79,9 @@ cdef int tcp_establish(void* handle, pollfd* wait) noexcept nogil:
     cdef Link* link = <Link*>handle
     cdef int error = 0
     cdef socklen_t length = sizeof(error)
-    wait[0] = pollfd(link.socket, POLLOUT, 0)
     if not link.joining:
         return 0 if link.socket >= 0 else -EAGAIN
+    wait[0] = pollfd(link.socket, POLLOUT, 0)
     if poll(wait, 1, 0) <= 0:
         return -EAGAIN
     getsockopt(link.socket, SOL_SOCKET, SO_ERROR, &error, &length)
@@ -150,10 +150,11 @@ cdef void tcp_close(void* handle) noexcept nogil:
     free(link)
 
 
-cdef public const skiff_transport* skiff_transport_open(const skiff_host* engine) noexcept nogil:
+cdef public const skiff_transport* skiff_transport_open(const skiff_host* engine,
+                                                        const char* name) noexcept nogil:
     global host
     host = engine
-    table.version = SKIFF_TRANSPORT_VERSION
+    table.version, table.size = SKIFF_TRANSPORT_VERSION, sizeof(table)
     table.traits = SKIFF_LINK_BORROWS
     table.frames_name = "stream"
     table.probe, table.offer, table.connect = tcp_probe, tcp_offer, tcp_connect

@@ -1,0 +1,87 @@
+"""Which transports a client tries, and which a listener allows."""
+from libc.errno cimport ENODEV
+from libc.stdio cimport snprintf
+from libc.string cimport strcmp, strcpy, strcspn
+
+from pyx.api cimport skiff_settings_get
+from pyx.engine.errors cimport fail
+from pyx.engine.plugins cimport transport_name_of
+from pyx.engine.text cimport text_join
+from pyx.engine.wire cimport TRANSPORT_NAME
+from pyx.linux cimport PATH_MAX
+from pyx.rdma_devices cimport has_rdma_device
+
+
+cdef bint entry_at(const char* entries, size_t index, char* entry) noexcept nogil:
+    for _ in range(index):
+        entries += strcspn(entries, ",")
+        entries += entries[0] != 0
+    snprintf(entry, PATH_MAX, "%.*s", <int>strcspn(entries, ","), entries)
+    return entries[0] != 0
+
+
+cdef void entry_names(const char* entries, char* names, size_t capacity) noexcept nogil:
+    """The same list with each plug-in's name in place of its file."""
+    cdef char entry[PATH_MAX]
+    cdef char name[TRANSPORT_NAME]
+    cdef size_t index = 0
+    names[0] = 0
+    while entry_at(entries, index, entry):
+        transport_name_of(entry, name)
+        text_join(names, capacity, ",", name)
+        index += 1
+
+
+cdef bint find_named(const char* entries, const char* sought, char* entry) noexcept nogil:
+    cdef char name[TRANSPORT_NAME]
+    cdef size_t index = 0
+    while entry_at(entries, index, entry):
+        transport_name_of(entry, name)
+        if strcmp(name, sought) == 0:
+            return True
+        index += 1
+    return False
+
+
+cdef const char* named_choices(const Handshake* handshake) noexcept nogil:
+    """Our setting; for auto, the listener's once we have heard it; NULL if neither names any."""
+    cdef const char* entries = skiff_settings_get(handshake.terms.settings, "transport")
+    if strcmp(entries, "auto") == 0:
+        entries = <const char*>&handshake.listener_choices[0]
+    return entries if entries[0] != 0 and strcmp(entries, "auto") != 0 else NULL
+
+
+cdef bint choice_next(const Handshake* handshake, char* entry) noexcept nogil:
+    """The first choice that the client has not tried."""
+    cdef char name[TRANSPORT_NAME]
+    cdef char unused[PATH_MAX]
+    cdef const char* entries = named_choices(handshake)
+    cdef size_t index = 0
+    if entries == NULL:
+        entries = "shm,rdma,ucx,tcp"
+    while entry_at(entries, index, entry):
+        transport_name_of(entry, name)
+        if not find_named(handshake.tried, name, unused):
+            return True
+        index += 1
+    return False
+
+
+cdef int choice_check_automatic(const Handshake* handshake) noexcept nogil:
+    """Spares an ordinary machine the loading of libraries that would gain it nothing."""
+    cdef bint rdma = strcmp(handshake.transport_name, "rdma") == 0
+    if (not (rdma or strcmp(handshake.transport_name, "ucx") == 0)
+            or named_choices(handshake) != NULL or has_rdma_device()):
+        return 0
+    if rdma:
+        return fail(ENODEV, "this machine has no RDMA device")
+    return fail(ENODEV, "with no RDMA device UCX would only add its own layer to TCP")
+
+
+cdef int choice_find(const char* entries, const char* name, char* entry) noexcept nogil:
+    """The listener's entry for the transport that a client has proposed."""
+    if strcmp(entries, "auto") == 0:
+        strcpy(entry, name)
+    elif not find_named(entries, name, entry):
+        return fail(ENODEV, "the transport setting is '%s'", entries)
+    return 0
