@@ -18,9 +18,8 @@ function(skiff_compile_options target)
   target_compile_options(${target} PRIVATE -Wall -Wextra $<$<BOOL:${SKIFF_WERROR}>:-Werror>)
 endfunction()
 
-# A library made of every .pyx file under the given folders, with no interpreter in it. The linker
-# drops each module's initialisation, and any other use of Python is an undefined symbol.
-function(skiff_bare_library target kind exports)
+# Compiles every .pyx file under the given folders, for use with no interpreter.
+function(skiff_bare_objects target kind)
   set(generated "")
   foreach(folder ${ARGN})
     file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_SOURCE_DIR}" "${folder}/*.pyx")
@@ -43,12 +42,18 @@ function(skiff_bare_library target kind exports)
                          -fno-semantic-interposition -fno-strict-aliasing -fwrapv -ffp-contract=off)
   # Functions in a table share a signature, and Cython cannot mark a parameter as unused.
   target_compile_options(${target} PRIVATE -Wno-unused-parameter)
+  set_target_properties(${target} PROPERTIES INTERPROCEDURAL_OPTIMIZATION_RELEASE ${SKIFF_CAN_LTO})
+endfunction()
+
+# A library of such files. The linker drops each module's initialisation, and any other use of
+# Python is an undefined symbol.
+function(skiff_bare_library target kind exports)
+  skiff_bare_objects(${target} ${kind} ${ARGN})
   # nodelete: background threads and fork handlers outlive a dlclose.
   target_link_options(${target} PRIVATE LINKER:--gc-sections LINKER:-z,defs LINKER:-z,nodelete
                       "LINKER:--version-script=${CMAKE_SOURCE_DIR}/${exports}")
   target_link_libraries(${target} PRIVATE Threads::Threads)
   set_target_properties(${target} PROPERTIES INSTALL_RPATH "$ORIGIN"
-                        INTERPROCEDURAL_OPTIMIZATION_RELEASE ${SKIFF_CAN_LTO}
                         LINK_DEPENDS "${CMAKE_SOURCE_DIR}/${exports}")
   install(TARGETS ${target} LIBRARY DESTINATION skiff/lib NAMELINK_SKIP)
 endfunction()

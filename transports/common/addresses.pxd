@@ -1,0 +1,35 @@
+from libc.stdint cimport uint16_t
+
+from pyx.linux cimport sockaddr, sockaddr_storage, socklen_t
+
+
+cdef extern from "<ifaddrs.h>" nogil:
+    struct ifaddrs:
+        ifaddrs* ifa_next
+        char* ifa_name
+        unsigned ifa_flags
+        sockaddr* ifa_addr
+    int getifaddrs(ifaddrs** found)
+    void freeifaddrs(ifaddrs* found)
+
+cdef extern from "<netinet/in.h>" nogil:
+    enum:
+        INET6_ADDRSTRLEN
+    struct in_addr:
+        unsigned s_addr
+    struct in6_addr:
+        unsigned char s6_addr[16]
+    struct sockaddr_in:
+        uint16_t sin_family
+        in_addr sin_addr
+    struct sockaddr_in6:
+        uint16_t sin6_port
+        in6_addr sin6_addr
+    bint IN6_IS_ADDR_V4MAPPED(const in6_addr* address)
+    bint IN6_IS_ADDR_LINKLOCAL(const in6_addr* address)
+
+# The address without its port, and as IPv4 if that is what it stands for. 0 for another family.
+cdef extern socklen_t address_host(const sockaddr* address, sockaddr_storage* host) noexcept nogil
+# `text` has room for INET6_ADDRSTRLEN bytes.
+cdef extern const char* address_text(const sockaddr* address, char* text) noexcept nogil
+cdef extern bint interface_of(const sockaddr* address, char* name, size_t capacity) noexcept nogil

@@ -1,0 +1,61 @@
+"""This host's own IP addresses and interfaces."""
+from libc.stdio cimport snprintf
+from libc.string cimport memcpy, memset, strcmp, strcspn, strncmp
+
+from pyx.linux cimport AF_INET, AF_INET6
+
+
+cdef extern from "<arpa/inet.h>" nogil:
+    const char* inet_ntop(int family, const void* address, char* text, socklen_t capacity)
+
+cdef extern from "<net/if.h>" nogil:
+    enum:
+        IFF_LOOPBACK
+
+
+cdef socklen_t address_host(const sockaddr* address, sockaddr_storage* host) noexcept nogil:
+    cdef const sockaddr_in6* six = <const sockaddr_in6*>address
+    cdef sockaddr_in* four = <sockaddr_in*>host
+    memset(host, 0, sizeof(sockaddr_storage))
+    if address == NULL or address.sa_family not in (AF_INET, AF_INET6):
+        return 0
+    if address.sa_family == AF_INET:
+        four.sin_addr = (<const sockaddr_in*>address).sin_addr
+    elif IN6_IS_ADDR_V4MAPPED(&six.sin6_addr):
+        memcpy(&four.sin_addr, &six.sin6_addr.s6_addr[12], sizeof(in_addr))
+    else:
+        memcpy(host, six, sizeof(sockaddr_in6))
+        (<sockaddr_in6*>host).sin6_port = 0
+        return sizeof(sockaddr_in6)
+    four.sin_family = AF_INET
+    return sizeof(sockaddr_in)
+
+
+cdef const char* address_text(const sockaddr* address, char* text) noexcept nogil:
+    cdef sockaddr_storage host
+    text[0] = 0
+    address_host(address, &host)
+    if host.ss_family == AF_INET:
+        inet_ntop(AF_INET, &(<sockaddr_in*>&host).sin_addr, text, INET6_ADDRSTRLEN)
+    elif host.ss_family == AF_INET6:
+        inet_ntop(AF_INET6, &(<sockaddr_in6*>&host).sin6_addr, text, INET6_ADDRSTRLEN)
+    return text
+
+
+cdef bint interface_of(const sockaddr* address, char* name, size_t capacity) noexcept nogil:
+    cdef char sought[INET6_ADDRSTRLEN]
+    cdef char text[INET6_ADDRSTRLEN]
+    cdef ifaddrs* interfaces
+    if getifaddrs(&interfaces) < 0:
+        return False
+    # Loopback has every address of its network, and lists one.
+    cdef bint loopback = strncmp(address_text(address, sought), "127.", 4) == 0
+    cdef ifaddrs* each = interfaces
+    while each != NULL and not (each.ifa_flags & IFF_LOOPBACK != 0 if loopback
+                                else strcmp(address_text(each.ifa_addr, text), sought) == 0):
+        each = each.ifa_next
+    cdef bint found = each != NULL
+    if found:
+        snprintf(name, capacity, "%.*s", <int>strcspn(each.ifa_name, ":"), each.ifa_name)
+    freeifaddrs(interfaces)
+    return found

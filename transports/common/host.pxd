@@ -1,0 +1,7 @@
+from transports.contract cimport skiff_host
+
+cdef extern void engine_set(const skiff_host* host) noexcept nogil
+cdef extern const skiff_host* engine() noexcept nogil
+# The setting's text, or NULL if that is "auto".
+cdef extern const char* setting_unless_auto(const void* settings, const char* name) noexcept nogil
+cdef extern int fail_memory() noexcept nogil

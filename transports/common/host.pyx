@@ -1,0 +1,25 @@
+"""What the engine does for a plug-in, within reach of all its modules."""
+from libc.errno cimport ENOMEM
+from libc.string cimport strcmp
+
+from pyx.api cimport skiff_settings
+
+cdef const skiff_host* services
+
+
+cdef void engine_set(const skiff_host* host) noexcept nogil:
+    global services
+    services = host
+
+
+cdef const skiff_host* engine() noexcept nogil:
+    return services
+
+
+cdef const char* setting_unless_auto(const void* settings, const char* name) noexcept nogil:
+    cdef const char* value = services.setting(<const skiff_settings*>settings, name)
+    return value if strcmp(value, "auto") != 0 else NULL
+
+
+cdef int fail_memory() noexcept nogil:
+    return services.fail(ENOMEM, "out of memory")

@@ -1,0 +1,205 @@
+"""One reliable-datagram endpoint, with a domain of its own, that talks to one peer."""
+from libc.errno cimport EAGAIN, ECONNRESET, ENODEV, EPROTO
+from libc.stdlib cimport calloc, free
+from libc.string cimport memset
+
+from transports.common.channel cimport (
+    channel_break, channel_close, channel_greet, channel_has_news, channel_open, channel_take,
+)
+from transports.common.host cimport engine, fail_memory
+from transports.common.waker cimport (
+    waker_close, waker_describe, waker_hurry, waker_open, waker_tick, waker_watch,
+)
+from transports.contract cimport SKIFF_MAX_OFFER, SKIFF_WAKE_INPUT
+from transports.fabric.libfabric cimport (
+    FI_ADDR_UNSPEC, FI_CQ_FORMAT_MSG, FI_EAGAIN, FI_EAVAIL, FI_GETWAIT, FI_MR_LOCAL, FI_RECV,
+    FI_SEND, FI_TRANSMIT, FI_WAIT_FD, FI_WAIT_NONE, fi_av_attr, fi_av_insert, fi_av_open, fi_close,
+    fi_control, fi_cq_attr, fi_cq_err_entry, fi_cq_msg_entry, fi_cq_open, fi_cq_read, fi_cq_readerr,
+    fi_domain, fi_enable, fi_endpoint, fi_ep_bind, fi_getname, fi_mr_desc, fi_mr_reg, fi_recv,
+    fi_send, fi_trywait, fid,
+)
+from transports.fabric.library cimport library
+
+cdef enum:
+    SLOT_SIZE = 32 << 10
+    COMPLETIONS = 16
+
+
+cdef int broken(Link* link, const char* what, ssize_t result) noexcept nogil:
+    return channel_break(&link.channel, ECONNRESET, what, library().strerror(<int>-result))
+
+
+cdef int transmit(Channel* channel, char* message, size_t length) noexcept nogil:
+    cdef Link* link = <Link*>channel
+    cdef Operation* send = link.free_sends
+    if send == NULL:
+        return -EAGAIN
+    cdef ssize_t result = fi_send(link.ep, message, length, link.descriptor, link.peer, send)
+    if result < 0:
+        return -EAGAIN if result == -FI_EAGAIN else broken(link, "libfabric cannot send", result)
+    link.free_sends = send.next
+    link.sends_under_way += 1
+    waker_hurry(&link.waker)
+    return 0
+
+
+cdef void post_receives(Link* link) noexcept nogil:
+    cdef Operation* receive
+    cdef ssize_t result = 0
+    while link.unposted_receives != NULL and result == 0:
+        receive = link.unposted_receives
+        result = fi_recv(link.ep, receive.buffer, SLOT_SIZE, link.descriptor, FI_ADDR_UNSPEC,
+                         receive)
+        if result == 0:
+            link.unposted_receives = receive.next
+        elif result != -FI_EAGAIN:
+            broken(link, "libfabric cannot receive", result)
+
+
+cdef void release(Channel* channel, void* ticket) noexcept nogil:
+    cdef Link* link = <Link*>channel
+    (<Operation*>ticket).next, link.unposted_receives = link.unposted_receives, <Operation*>ticket
+    post_receives(link)
+
+
+cdef void complete(Link* link, Operation* operation, size_t length) noexcept nogil:
+    if operation.buffer == NULL:
+        operation.next, link.free_sends = link.free_sends, operation
+        link.sends_under_way -= 1
+    elif not channel_take(&link.channel, operation.buffer, length, operation):
+        release(&link.channel, operation)
+
+
+cdef int link_progress(void* handle, ErrandRunner run, void* context) noexcept nogil:
+    cdef Link* link = <Link*>handle
+    cdef fi_cq_msg_entry entries[COMPLETIONS]
+    cdef fi_cq_err_entry failure
+    cdef ssize_t at
+    if link.channel.error:
+        return False
+    post_receives(link)
+    cdef ssize_t count = fi_cq_read(link.cq, entries, COMPLETIONS)
+    if count == -FI_EAGAIN:
+        return False
+    if count == -FI_EAVAIL:
+        memset(&failure, 0, sizeof(failure))
+        count = -failure.err if fi_cq_readerr(link.cq, &failure, 0) > 0 else count
+    if count < 0:
+        broken(link, "libfabric has lost the peer", count)
+    for at in range(count):
+        complete(link, <Operation*>entries[at].op_context, entries[at].len)
+    waker_hurry(&link.waker)
+    return True
+
+
+cdef int link_arm(void* handle, unsigned wake, pollfd* wait) noexcept nogil:
+    cdef Link* link = <Link*>handle
+    cdef fid* queue = &link.cq.fid
+    waker_describe(&link.waker, wake, wait)
+    if wake == 0:
+        return False
+    if channel_has_news(&link.channel) or (link.can_sleep and fi_trywait(link.fabric, &queue, 1)):
+        return True
+    waker_tick(&link.waker, link.sends_under_way > 0 or link.channel.stalled or not link.can_sleep
+               or link.unposted_receives != NULL)
+    return False
+
+
+cdef int link_establish(void* handle, pollfd* wait) noexcept nogil:
+    cdef Link* link = <Link*>handle
+    link_progress(link, NULL, NULL)
+    cdef int result = channel_greet(&link.channel)
+    link_arm(link, SKIFF_WAKE_INPUT, wait)
+    waker_tick(&link.waker, True)
+    return result
+
+
+cdef int open_queue(Link* link) noexcept nogil:
+    cdef fi_cq_attr attributes
+    cdef int descriptor = -1
+    memset(&attributes, 0, sizeof(attributes))
+    attributes.size, attributes.format = 4 * SENDS, FI_CQ_FORMAT_MSG
+    attributes.wait_obj = FI_WAIT_FD
+    if fi_cq_open(link.domain, &attributes, &link.cq, NULL) == 0:
+        link.can_sleep = (fi_control(&link.cq.fid, FI_GETWAIT, &descriptor) == 0
+                          and waker_watch(&link.waker, descriptor) == 0)
+        return 0
+    attributes.wait_obj = FI_WAIT_NONE
+    return fi_cq_open(link.domain, &attributes, &link.cq, NULL)
+
+
+cdef int register_slots(Link* link, const fi_info* info) noexcept nogil:
+    if not info.domain_attr.mr_mode & FI_MR_LOCAL:
+        return 0
+    cdef int result = fi_mr_reg(link.domain, link.channel.memory, link.channel.memory_size,
+                                FI_SEND | FI_RECV, 0, 0, 0, &link.mr, NULL)
+    if result == 0:
+        link.descriptor = fi_mr_desc(link.mr)
+    return result
+
+
+cdef int open_endpoint(Link* link, fi_info* info, void* address) noexcept nogil:
+    cdef fi_av_attr table
+    memset(&table, 0, sizeof(table))
+    table.count = 1
+    link.address_length = SKIFF_MAX_OFFER
+    cdef int result = (library().fabric(info.fabric_attr, &link.fabric, NULL)
+                       or fi_domain(link.fabric, info, &link.domain, NULL)
+                       or fi_av_open(link.domain, &table, &link.av, NULL)
+                       or open_queue(link)
+                       or register_slots(link, info)
+                       or fi_endpoint(link.domain, info, &link.ep, NULL)
+                       or fi_ep_bind(link.ep, &link.av.fid, 0)
+                       or fi_ep_bind(link.ep, &link.cq.fid, FI_TRANSMIT | FI_RECV)
+                       or fi_enable(link.ep)
+                       or fi_getname(&link.ep.fid, address, &link.address_length))
+    if result == 0:
+        return 0
+    return engine().fail(ENODEV, "libfabric cannot open an endpoint on %s: %s",
+                         info.fabric_attr.prov_name, library().strerror(-result))
+
+
+cdef int link_open(Link** out, const skiff_link_setup* setup, fi_info* info,
+                   void* address) noexcept nogil:
+    cdef Link* link = <Link*>calloc(1, sizeof(Link))
+    cdef int at
+    if link == NULL:
+        return fail_memory()
+    out[0] = link
+    link.channel.transmit, link.channel.release = transmit, release
+    cdef int result = (waker_open(&link.waker)
+                       or channel_open(&link.channel, setup, SLOT_SIZE, RECEIVES * SLOT_SIZE)
+                       or open_endpoint(link, info, address))
+    if result < 0:
+        return result
+    for at in range(SENDS):
+        link.sends[at].next, link.free_sends = link.free_sends, &link.sends[at]
+    for at in range(RECEIVES):
+        link.receives[at].buffer = link.channel.extra + at * SLOT_SIZE
+        release(&link.channel, &link.receives[at])
+    return <int>link.address_length
+
+
+cdef int link_join(void* handle, const void* address, size_t length) noexcept nogil:
+    cdef Link* link = <Link*>handle
+    if fi_av_insert(link.av, address, 1, &link.peer, 0, NULL) != 1:
+        return engine().fail(EPROTO, "libfabric does not accept the peer's address")
+    return 0
+
+
+cdef void close_object(void* object) noexcept nogil:
+    if object != NULL:
+        fi_close(<fid*>object)
+
+
+cdef void link_close(void* handle) noexcept nogil:
+    cdef Link* link = <Link*>handle
+    waker_close(&link.waker)
+    close_object(link.ep)
+    close_object(link.mr)
+    close_object(link.cq)
+    close_object(link.av)
+    close_object(link.domain)
+    close_object(link.fabric)
+    channel_close(&link.channel)
+    free(link)

@@ -1,0 +1,186 @@
+"""Connects two queue pairs through librdmacm. The listening side offers a port of its own, and lets
+in the one client that shows the handshake's token."""
+from libc.errno cimport EAGAIN, ENODEV, EPROTO
+from libc.stdlib cimport abs, calloc, free
+from libc.string cimport memcmp, memcpy, memset
+
+from pyx.linux cimport POLLIN, sockaddr, sockaddr_storage
+from transports.common.addresses cimport INET6_ADDRSTRLEN, address_text
+from transports.common.channel cimport (
+    RECEIVES, channel_close, channel_greet, channel_has_news, channel_open,
+)
+from transports.common.host cimport engine, fail_memory, setting_unless_auto
+from transports.contract cimport SKIFF_TOKEN_LENGTH, SKIFF_WAKE_INPUT
+from transports.rdma.device cimport device_bind, events_open, fail_verbs
+from transports.rdma.link cimport BOUNCE_SIZE, SILENT, SLOT_SIZE, Link
+from transports.rdma.queues cimport queues_arm, queues_close, queues_open, queues_post_receives
+from transports.rdma.verbs cimport (
+    IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS, RDMA_CM_EVENT_ADDR_RESOLVED,
+    RDMA_CM_EVENT_CONNECT_REQUEST, RDMA_CM_EVENT_CONNECT_RESPONSE, RDMA_CM_EVENT_ESTABLISHED,
+    RDMA_CM_EVENT_ROUTE_RESOLVED, RDMA_PS_TCP, ibv_modify_qp, ibv_qp_attr, rdma_accept,
+    rdma_ack_cm_event, rdma_cm_event, rdma_cm_id, rdma_conn_param, rdma_connect, rdma_create_id,
+    rdma_destroy_event_channel, rdma_destroy_id, rdma_establish, rdma_event_str, rdma_get_cm_event,
+    rdma_get_local_addr, rdma_init_qp_attr, rdma_listen, rdma_resolve_addr, rdma_resolve_route,
+)
+
+cdef enum:
+    RESOLVE_MILLISECONDS = 2000
+    BACKLOG = 4
+    MOST_RETRIES = 7
+
+
+cdef int link_open(const skiff_link_setup* setup, void** out) noexcept nogil:
+    cdef Link* link = <Link*>calloc(1, sizeof(Link))
+    if link == NULL:
+        return fail_memory()
+    out[0] = link
+    memcpy(link.token, setup.token, SKIFF_TOKEN_LENGTH)
+    return (channel_open(&link.channel, setup, SLOT_SIZE, RECEIVES * SLOT_SIZE + BOUNCE_SIZE)
+            or events_open(&link.events))
+
+
+cdef int meeting_offer(const skiff_link_setup* setup, void* offer, void** out) noexcept nogil:
+    cdef int result = link_open(setup, out)
+    cdef Link* link = <Link*>out[0]
+    result = result or device_bind(setup.settings, setup.local, link.events, &link.door)
+    if result < 0:
+        return result
+    link.channel.listening = True
+    if rdma_listen(link.door, BACKLOG) < 0:
+        return fail_verbs(ENODEV, "listen on the device")
+    memcpy(offer, rdma_get_local_addr(link.door), sizeof(sockaddr_storage))
+    return sizeof(sockaddr_storage)
+
+
+cdef int meeting_connect(const skiff_link_setup* setup, const void* offer, size_t length,
+                         void* answer, void** out) noexcept nogil:
+    cdef sockaddr_storage peer
+    cdef char what[INET6_ADDRSTRLEN]
+    if length != sizeof(peer):
+        return engine().fail(EPROTO, "the listener's offer is malformed")
+    memcpy(&peer, offer, sizeof(peer))
+    cdef int result = link_open(setup, out)
+    cdef Link* link = <Link*>out[0]
+    if result < 0:
+        return result
+    # Unless a setting says otherwise, the route to the peer picks the device.
+    if (setting_unless_auto(setup.settings, "rdma_device") != NULL
+            or setting_unless_auto(setup.settings, "rdma_address") != NULL):
+        result = device_bind(setup.settings, setup.local, link.events, &link.id)
+    elif rdma_create_id(link.events, &link.id, NULL, RDMA_PS_TCP) < 0:
+        result = fail_verbs(ENODEV, "use librdmacm")
+    if result == 0 and rdma_resolve_addr(link.id, NULL, <sockaddr*>&peer, RESOLVE_MILLISECONDS) < 0:
+        return engine().fail(ENODEV, "no device here has a route to %s",
+                             address_text(<sockaddr*>&peer, what))
+    return result
+
+
+cdef int enter_state(Link* link, int state) noexcept nogil:
+    cdef ibv_qp_attr attributes
+    cdef int mask = 0
+    memset(&attributes, 0, sizeof(attributes))
+    attributes.qp_state = state
+    if rdma_init_qp_attr(link.id, &attributes, &mask) == 0:
+        attributes.max_rd_atomic = min(attributes.max_rd_atomic, link.reads_out)
+        attributes.max_dest_rd_atomic = min(attributes.max_dest_rd_atomic, link.reads_in)
+        if ibv_modify_qp(link.qp, &attributes, mask) == 0:
+            return 0
+    return fail_verbs(ENODEV, "connect the queue pair")
+
+
+cdef int make_ready(Link* link) noexcept nogil:
+    cdef int result = enter_state(link, IBV_QPS_INIT)
+    if result == 0:
+        queues_post_receives(link)
+    return result or enter_state(link, IBV_QPS_RTR) or enter_state(link, IBV_QPS_RTS)
+
+
+cdef rdma_conn_param terms_of(Link* link) noexcept nogil:
+    cdef rdma_conn_param terms
+    memset(&terms, 0, sizeof(terms))
+    terms.private_data, terms.private_data_len = <const void*>link.token, SKIFF_TOKEN_LENGTH
+    terms.responder_resources, terms.initiator_depth = link.reads_in, link.reads_out
+    terms.retry_count = terms.rnr_retry_count = MOST_RETRIES
+    terms.qp_num = link.qp.qp_num
+    return terms
+
+
+cdef int knock(Link* link) noexcept nogil:
+    if queues_open(link) < 0:
+        return -ENODEV
+    cdef rdma_conn_param terms = terms_of(link)
+    return 0 if rdma_connect(link.id, &terms) == 0 else fail_verbs(ENODEV, "ask to connect")
+
+
+cdef int let_in(Link* link, const rdma_cm_event* request) noexcept nogil:
+    link.id = request.id
+    if queues_open(link) < 0:
+        return -ENODEV
+    link.reads_in = min(link.reads_in, request.conn.responder_resources)
+    link.reads_out = min(link.reads_out, request.conn.initiator_depth)
+    cdef rdma_conn_param terms = terms_of(link)
+    return make_ready(link) or (rdma_accept(link.id, &terms) and fail_verbs(ENODEV, "accept"))
+
+
+cdef bint is_our_client(const Link* link, const rdma_cm_event* request) noexcept nogil:
+    return (link.id == NULL and request.conn.private_data_len >= SKIFF_TOKEN_LENGTH
+            and memcmp(request.conn.private_data, link.token, SKIFF_TOKEN_LENGTH) == 0)
+
+
+cdef int handle_event(Link* link, const rdma_cm_event* event) noexcept nogil:
+    if event.event == RDMA_CM_EVENT_ADDR_RESOLVED:
+        return (rdma_resolve_route(link.id, RESOLVE_MILLISECONDS)
+                and fail_verbs(ENODEV, "find a route"))
+    if event.event == RDMA_CM_EVENT_ROUTE_RESOLVED:
+        return knock(link)
+    if event.event == RDMA_CM_EVENT_CONNECT_REQUEST:
+        return let_in(link, event) if is_our_client(link, event) else 0
+    link.connected = True
+    if event.event == RDMA_CM_EVENT_CONNECT_RESPONSE:
+        return make_ready(link) or (rdma_establish(link.id) and fail_verbs(ENODEV, "connect"))
+    if event.event == RDMA_CM_EVENT_ESTABLISHED:
+        return 0
+    return engine().fail(ENODEV, "the two devices cannot reach each other (%s, status %d); see "
+                         "rdma_device and rdma_address", rdma_event_str(event.event),
+                         abs(event.status))
+
+
+cdef int take_events(Link* link) noexcept nogil:
+    cdef rdma_cm_event* event
+    cdef rdma_cm_id* sender
+    cdef int result = 0
+    while result == 0 and not link.connected and rdma_get_cm_event(link.events, &event) == 0:
+        sender = event.id
+        result = handle_event(link, event)
+        rdma_ack_cm_event(event)
+        if sender != link.id and sender != link.door:
+            rdma_destroy_id(sender)  # which rejects it
+    return result
+
+
+cdef int meeting_establish(void* handle, pollfd* wait) noexcept nogil:
+    cdef Link* link = <Link*>handle
+    cdef int result = take_events(link)
+    wait[0] = pollfd(link.events.fd, POLLIN, 0)
+    if result < 0 or not link.connected:
+        return result or -EAGAIN
+    if link.door != NULL:
+        rdma_destroy_id(link.door)
+        link.door = NULL
+    link.alarm = SILENT  # so that arming empties the bell, which is watched by level here
+    while queues_arm(link, SKIFF_WAKE_INPUT, wait) and not channel_has_news(&link.channel):
+        pass
+    return channel_greet(&link.channel)
+
+
+cdef void meeting_close(void* handle) noexcept nogil:
+    cdef Link* link = <Link*>handle
+    queues_close(link)
+    if link.id != NULL:
+        rdma_destroy_id(link.id)
+    if link.door != NULL:
+        rdma_destroy_id(link.door)
+    if link.events != NULL:
+        rdma_destroy_event_channel(link.events)
+    channel_close(&link.channel)
+    free(link)

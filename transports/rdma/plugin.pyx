@@ -1,0 +1,54 @@
+"""The rdma transport: a reliable queue pair, with frames as sends and plain transfers as RDMA."""
+from libc.errno cimport ENODEV
+
+from pyx.api cimport skiff_settings
+from pyx.rdma_devices cimport has_rdma_device
+from transports.common.channel cimport channel_recv, channel_send
+from transports.common.host cimport engine, engine_set
+from transports.contract cimport (
+    SKIFF_LINK_DRIVEN, SKIFF_LINK_ORDERED, SKIFF_TRANSPORT_VERSION, skiff_host, skiff_transport,
+)
+from transports.rdma.device cimport device_bind, device_describe, events_open
+from transports.rdma.meeting cimport (
+    meeting_close, meeting_connect, meeting_establish, meeting_offer,
+)
+from transports.rdma.memory cimport (
+    access_landed, access_start, region_attach, region_conceal, region_detach, region_expose,
+)
+from transports.rdma.queues cimport queues_abort, queues_arm, queues_progress, queues_submit
+from transports.rdma.verbs cimport (
+    rdma_cm_id, rdma_destroy_event_channel, rdma_destroy_id, rdma_event_channel,
+)
+
+cdef skiff_transport table
+
+
+cdef int rdma_probe(const skiff_settings* settings, char* detail, size_t capacity) noexcept nogil:
+    cdef rdma_event_channel* events = NULL
+    cdef rdma_cm_id* id = NULL
+    if not has_rdma_device():
+        return engine().fail(ENODEV, "this machine has no RDMA device")
+    cdef int result = events_open(&events) or device_bind(settings, NULL, events, &id)
+    if id != NULL:
+        device_describe(id, detail, capacity)
+        rdma_destroy_id(id)
+    if events != NULL:
+        rdma_destroy_event_channel(events)
+    return result
+
+
+cdef public const skiff_transport* skiff_transport_open(const skiff_host* host,
+                                                        const char* name) noexcept nogil:
+    engine_set(host)
+    table.version, table.size = SKIFF_TRANSPORT_VERSION, sizeof(table)
+    table.traits = SKIFF_LINK_DRIVEN | SKIFF_LINK_ORDERED
+    table.frames_name = "send"
+    table.native_name = "rdma"
+    table.probe, table.offer, table.connect = rdma_probe, meeting_offer, meeting_connect
+    table.establish, table.close = meeting_establish, meeting_close
+    table.send, table.recv, table.progress = channel_send, channel_recv, queues_progress
+    table.expose, table.conceal = region_expose, region_conceal
+    table.attach, table.detach = region_attach, region_detach
+    table.start, table.submit, table.landed = access_start, queues_submit, access_landed
+    table.arm, table.abort = queues_arm, queues_abort
+    return &table

@@ -1,0 +1,205 @@
+"""A worker and its one endpoint, with frames in active messages.
+
+Each link has a worker and a context of its own. Destroying a worker is the only sure way to stop
+its transfers, and a context's remote keys are good for any peer of that context.
+"""
+from libc.errno cimport ECONNRESET, ENODEV
+from libc.stdlib cimport calloc, free
+from libc.string cimport memcpy
+
+from transports.common.channel cimport (
+    channel_break, channel_close, channel_forget_unread, channel_greet, channel_has_news,
+    channel_open, channel_take,
+)
+from transports.common.host cimport engine, fail_memory
+from transports.common.waker cimport (
+    waker_close, waker_describe, waker_hurry, waker_open, waker_tick, waker_watch,
+)
+from transports.contract cimport SKIFF_MAX_OFFER, SKIFF_WAKE_INPUT
+from transports.ucx.context cimport context_close, context_open
+from transports.ucx.library cimport library_cause, library_fail
+from transports.ucx.regions cimport regions_drop_keys, regions_unmap
+from transports.ucx.ucp cimport (
+    UCP_AM_FLAG_PERSISTENT_DATA, UCP_AM_FLAG_WHOLE_MSG, UCP_AM_HANDLER_PARAM_FIELD_ARG,
+    UCP_AM_HANDLER_PARAM_FIELD_CB, UCP_AM_HANDLER_PARAM_FIELD_FLAGS, UCP_AM_HANDLER_PARAM_FIELD_ID,
+    UCP_AM_RECV_ATTR_FLAG_DATA, UCP_AM_SEND_FLAG_EAGER, UCP_EP_CLOSE_FLAG_FORCE,
+    UCP_EP_PARAM_FIELD_ERR_HANDLER, UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE,
+    UCP_EP_PARAM_FIELD_REMOTE_ADDRESS, UCP_ERR_HANDLING_MODE_PEER, UCP_OP_ATTR_FIELD_FLAGS,
+    UCP_OP_ATTR_FIELD_MEMORY_TYPE, UCP_WORKER_PARAM_FIELD_THREAD_MODE, UCS_ERR_BUSY, UCS_INPROGRESS,
+    UCS_MEMORY_TYPE_HOST, UCS_OK, UCS_PTR_IS_ERR, UCS_PTR_STATUS, UCS_THREAD_MODE_SERIALIZED,
+    ucp_address_t, ucp_am_data_release, ucp_am_handler_param_t, ucp_am_recv_param_t,
+    ucp_am_send_nbx, ucp_ep_close_nbx, ucp_ep_create, ucp_ep_params_t, ucp_request_check_status,
+    ucp_request_free, ucp_request_param_t, ucp_worker_arm, ucp_worker_create, ucp_worker_destroy,
+    ucp_worker_get_address, ucp_worker_get_efd, ucp_worker_params_t, ucp_worker_progress,
+    ucp_worker_release_address, ucp_worker_set_am_recv_handler, ucx_complaint,
+)
+
+cdef enum:
+    SLOT_SIZE = 60 << 10  # with UCX's headers, one segment of its tcp transport
+    FRAMES_ID = 0
+    PATIENT_REFUSALS = 3
+    CLOSING_POLLS = 1000
+
+
+cdef int link_break(Link* link, const char* what, ucs_status_t status) noexcept nogil:
+    cdef int result = channel_break(&link.channel, ECONNRESET, what, library_cause(status))
+    ucx_complaint[0] = 0
+    return result
+
+
+cdef int transmit(Channel* channel, char* message, size_t length) noexcept nogil:
+    cdef Link* link = <Link*>channel
+    cdef ucp_request_param_t params
+    params.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FIELD_MEMORY_TYPE
+    params.flags, params.memory_type = UCP_AM_SEND_FLAG_EAGER, UCS_MEMORY_TYPE_HOST
+    cdef void* request = ucp_am_send_nbx(link.ep, FRAMES_ID, NULL, 0, message, length, &params)
+    if UCS_PTR_IS_ERR(request):
+        return link_break(link, "UCX cannot send", UCS_PTR_STATUS(request))
+    if request != NULL:
+        ucp_request_free(request)
+    return 0
+
+
+cdef void release(Channel* channel, void* data) noexcept nogil:
+    ucp_am_data_release((<Link*>channel).worker, data)
+
+
+cdef ucs_status_t on_message(void* link, const void* header, size_t header_length, void* data,
+                             size_t length, const ucp_am_recv_param_t* how) noexcept nogil:
+    if how.recv_attr & UCP_AM_RECV_ATTR_FLAG_DATA and channel_take(<Channel*>link, <char*>data,
+                                                                   length, data):
+        return UCS_INPROGRESS
+    return UCS_OK
+
+
+cdef void on_failure(void* link, ucp_ep* ep, ucs_status_t status) noexcept nogil:
+    link_break(<Link*>link, "UCX has lost the peer", status)
+
+
+cdef int link_progress(void* handle, ErrandRunner run, void* context) noexcept nogil:
+    cdef Link* link = <Link*>handle
+    if link.channel.error or ucp_worker_progress(link.worker) == 0:
+        return False
+    link.refusals = 0
+    waker_hurry(&link.waker)
+    return True
+
+
+cdef int link_arm(void* handle, unsigned wake, pollfd* wait) noexcept nogil:
+    cdef Link* link = <Link*>handle
+    waker_describe(&link.waker, wake, wait)
+    if wake == 0 or channel_has_news(&link.channel):
+        return wake != 0
+    cdef ucs_status_t status = ucp_worker_arm(link.worker)
+    if status != UCS_OK and status != UCS_ERR_BUSY:
+        link_break(link, "UCX cannot wait", status)
+        return True
+    # UCX stays busy for as long as it has no room at the peer, which may be frozen.
+    link.refusals = link.refusals + 1 if status == UCS_ERR_BUSY else 0
+    if 0 < link.refusals <= PATIENT_REFUSALS:
+        return True
+    waker_tick(&link.waker, link.refusals > 0)
+    return False
+
+
+cdef int link_establish(void* handle, pollfd* wait) noexcept nogil:
+    cdef Link* link = <Link*>handle
+    while link_progress(link, NULL, NULL):
+        pass
+    cdef int result = channel_greet(&link.channel)
+    link_arm(link, SKIFF_WAKE_INPUT, wait)
+    waker_tick(&link.waker, True)
+    return result
+
+
+cdef int open_worker(Link* link) noexcept nogil:
+    cdef ucp_worker_params_t params
+    cdef ucp_am_handler_param_t handler
+    cdef int descriptor = -1
+    params.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE
+    params.thread_mode = UCS_THREAD_MODE_SERIALIZED
+    handler = ucp_am_handler_param_t(
+        UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS
+        | UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG, FRAMES_ID,
+        UCP_AM_FLAG_WHOLE_MSG | UCP_AM_FLAG_PERSISTENT_DATA, NULL, link)
+    handler.cb = on_message
+    cdef ucs_status_t status = (ucp_worker_create(link.context, &params, &link.worker)
+                                or ucp_worker_set_am_recv_handler(link.worker, &handler)
+                                or ucp_worker_get_efd(link.worker, &descriptor))
+    if status != UCS_OK:
+        return library_fail(ENODEV, "make a worker", status)
+    return waker_watch(&link.waker, descriptor)
+
+
+cdef int write_address(Link* link, void* out) noexcept nogil:
+    cdef ucp_address_t* address
+    cdef size_t length = 0
+    cdef ucs_status_t status = ucp_worker_get_address(link.worker, &address, &length)
+    if status != UCS_OK:
+        return library_fail(ENODEV, "give its address", status)
+    memcpy(out, address, min(length, <size_t>SKIFF_MAX_OFFER))
+    ucp_worker_release_address(link.worker, address)
+    if length <= SKIFF_MAX_OFFER:
+        return <int>length
+    return engine().fail(ENODEV, "UCX's address has %zu bytes, and %d fit; name fewer devices in "
+                         "UCX_NET_DEVICES", length, SKIFF_MAX_OFFER)
+
+
+cdef int link_open(Link** out, const skiff_link_setup* setup, void* address) noexcept nogil:
+    cdef Link* link = <Link*>calloc(1, sizeof(Link))
+    if link == NULL:
+        return fail_memory()
+    link.channel.transmit, link.channel.release = transmit, release
+    out[0] = link
+    return (waker_open(&link.waker) or channel_open(&link.channel, setup, SLOT_SIZE, 0)
+            or context_open(setup.local, &link.context) or open_worker(link)
+            or write_address(link, address))
+
+
+cdef int link_join(void* handle, const void* address, size_t length) noexcept nogil:
+    cdef Link* link = <Link*>handle
+    cdef ucp_ep_params_t params
+    # In UCX's other mode a peer's death can abort this process.
+    params.field_mask = (UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE
+                         | UCP_EP_PARAM_FIELD_ERR_HANDLER)
+    params.address, params.err_mode = <const ucp_address_t*>address, UCP_ERR_HANDLING_MODE_PEER
+    params.err_handler.cb, params.err_handler.arg = on_failure, link
+    cdef ucs_status_t status = ucp_ep_create(link.worker, &params, &link.ep)
+    return 0 if status == UCS_OK else library_fail(ENODEV, "reach the peer", status)
+
+
+cdef void close_endpoint(Link* link) noexcept nogil:
+    cdef ucp_request_param_t params
+    params.op_attr_mask, params.flags = UCP_OP_ATTR_FIELD_FLAGS, UCP_EP_CLOSE_FLAG_FORCE
+    cdef void* request = ucp_ep_close_nbx(link.ep, &params)
+    if request == NULL or UCS_PTR_IS_ERR(request):
+        return
+    for _ in range(CLOSING_POLLS):
+        if ucp_request_check_status(request) != UCS_INPROGRESS:
+            break
+        ucp_worker_progress(link.worker)
+    ucp_request_free(request)
+
+
+cdef void link_abort(void* handle) noexcept nogil:
+    cdef Link* link = <Link*>handle
+    if link.worker == NULL:
+        return
+    link.channel.error = link.channel.error or ECONNRESET
+    channel_forget_unread(&link.channel)
+    regions_drop_keys(link)
+    if link.ep != NULL:
+        close_endpoint(link)
+    ucp_worker_destroy(link.worker)
+    link.worker, link.ep = NULL, NULL
+
+
+cdef void link_close(void* handle) noexcept nogil:
+    cdef Link* link = <Link*>handle
+    waker_close(&link.waker)
+    link_abort(link)
+    if link.context != NULL:
+        regions_unmap(link)
+        context_close(link.context)
+    channel_close(&link.channel)
+    free(link)

@@ -1,0 +1,144 @@
+# The part of UCX that the plug-in uses. calls.h routes each call to the loaded library.
+from libc.stdint cimport uint32_t, uint64_t
+
+
+cdef extern from "transports/ucx/calls.h" nogil:
+    const char* ucx_names[]
+    struct ucx_functions:
+        pass
+    ucx_functions ucx_table
+    int ucx_depth
+    char ucx_complaint[256]
+
+    ctypedef enum ucs_status_t:
+        UCS_OK, UCS_INPROGRESS, UCS_ERR_BUSY, UCS_ERR_NO_MEMORY
+    ctypedef enum ucs_log_level_t:
+        UCS_LOG_LEVEL_FATAL, UCS_LOG_LEVEL_ERROR
+    ctypedef enum ucs_log_func_rc_t:
+        UCS_LOG_FUNC_RC_STOP, UCS_LOG_FUNC_RC_CONTINUE
+    ctypedef struct ucs_log_component_config_t:
+        pass
+    ctypedef struct va_list:
+        pass
+    enum:
+        UCP_API_MAJOR, UCP_API_MINOR, UCS_THREAD_MODE_SERIALIZED, UCP_ERR_HANDLING_MODE_PEER
+        UCP_PARAM_FIELD_FEATURES, UCP_FEATURE_RMA, UCP_FEATURE_AM, UCP_FEATURE_WAKEUP
+        UCP_WORKER_PARAM_FIELD_THREAD_MODE
+        UCP_EP_PARAM_FIELD_REMOTE_ADDRESS, UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE
+        UCP_EP_PARAM_FIELD_ERR_HANDLER, UCP_EP_CLOSE_FLAG_FORCE
+        UCP_AM_HANDLER_PARAM_FIELD_ID, UCP_AM_HANDLER_PARAM_FIELD_FLAGS
+        UCP_AM_HANDLER_PARAM_FIELD_CB, UCP_AM_HANDLER_PARAM_FIELD_ARG
+        UCP_AM_FLAG_WHOLE_MSG, UCP_AM_FLAG_PERSISTENT_DATA, UCP_AM_SEND_FLAG_EAGER
+        UCP_AM_RECV_ATTR_FLAG_DATA
+        UCP_OP_ATTR_FIELD_CALLBACK, UCP_OP_ATTR_FIELD_USER_DATA, UCP_OP_ATTR_FIELD_FLAGS
+        UCP_OP_ATTR_FIELD_MEMORY_TYPE, UCS_MEMORY_TYPE_HOST
+        UCP_MEM_MAP_PARAM_FIELD_ADDRESS, UCP_MEM_MAP_PARAM_FIELD_LENGTH
+        UCP_MEM_MAP_PARAM_FIELD_PROT, UCP_MEM_MAP_PROT_LOCAL_READ, UCP_MEM_MAP_PROT_LOCAL_WRITE
+        UCP_MEM_MAP_PROT_REMOTE_READ, UCP_MEM_MAP_PROT_REMOTE_WRITE
+    bint UCS_PTR_IS_ERR(void* request)
+    ucs_status_t UCS_PTR_STATUS(void* request)
+
+    struct ucp_context:
+        pass
+    struct ucp_worker:
+        pass
+    struct ucp_ep:
+        pass
+    struct ucp_mem:
+        pass
+    struct ucp_rkey:
+        pass
+    ctypedef struct ucp_config_t:
+        pass
+    ctypedef struct ucp_address_t:
+        pass
+    ctypedef struct ucp_params_t:
+        uint64_t field_mask
+        uint64_t features
+    ctypedef struct ucp_worker_params_t:
+        uint64_t field_mask
+        int thread_mode
+    ctypedef struct ucp_err_handler_t:
+        void (*cb)(void* argument, ucp_ep* ep, ucs_status_t status) noexcept nogil
+        void* arg
+    ctypedef struct ucp_ep_params_t:
+        uint64_t field_mask
+        const ucp_address_t* address
+        int err_mode
+        ucp_err_handler_t err_handler
+    ctypedef struct ucp_am_recv_param_t:
+        uint64_t recv_attr
+    ctypedef struct ucp_am_handler_param_t:
+        uint64_t field_mask
+        unsigned id
+        uint32_t flags
+        ucs_status_t (*cb)(void* argument, const void* header, size_t header_length, void* data,
+                           size_t length, const ucp_am_recv_param_t* how) noexcept nogil
+        void* arg
+    ctypedef struct ucp_request_param_t:
+        uint32_t op_attr_mask
+        uint32_t flags
+        void (*on_end "cb.send")(void* request, ucs_status_t status, void* argument) noexcept nogil
+        void* user_data
+        int memory_type
+    ctypedef struct ucp_mem_map_params_t:
+        uint64_t field_mask
+        void* address
+        size_t length
+        unsigned prot
+
+    const char* ucp_get_version_string "UCX(ucp_get_version_string)"()
+    const char* ucs_status_string "UCX(ucs_status_string)"(ucs_status_t status)
+    void ucs_log_push_handler "UCX(ucs_log_push_handler)"(
+        ucs_log_func_rc_t (*handler)(const char*, unsigned, const char*, ucs_log_level_t,
+                                     const ucs_log_component_config_t*, const char*,
+                                     va_list) noexcept nogil)
+    ucs_status_t ucp_config_read "UCX(ucp_config_read)"(
+        const char* prefix, const char* file, ucp_config_t** config)
+    ucs_status_t ucp_config_modify "UCX(ucp_config_modify)"(
+        ucp_config_t* config, const char* name, const char* value)
+    void ucp_config_release "UCX(ucp_config_release)"(ucp_config_t* config)
+    ucs_status_t ucp_init_version "UCX(ucp_init_version)"(
+        unsigned major, unsigned minor, const ucp_params_t* params, const ucp_config_t* config,
+        ucp_context** context)
+    void ucp_cleanup "UCX(ucp_cleanup)"(ucp_context* context)
+
+    ucs_status_t ucp_worker_create "UCX(ucp_worker_create)"(
+        ucp_context* context, const ucp_worker_params_t* params, ucp_worker** worker)
+    void ucp_worker_destroy "UCX(ucp_worker_destroy)"(ucp_worker* worker)
+    unsigned ucp_worker_progress "UCX(ucp_worker_progress)"(ucp_worker* worker)
+    ucs_status_t ucp_worker_arm "UCX(ucp_worker_arm)"(ucp_worker* worker)
+    ucs_status_t ucp_worker_get_efd "UCX(ucp_worker_get_efd)"(ucp_worker* worker, int* descriptor)
+    ucs_status_t ucp_worker_get_address "UCX(ucp_worker_get_address)"(
+        ucp_worker* worker, ucp_address_t** address, size_t* length)
+    void ucp_worker_release_address "UCX(ucp_worker_release_address)"(
+        ucp_worker* worker, ucp_address_t* address)
+    ucs_status_t ucp_worker_set_am_recv_handler "UCX(ucp_worker_set_am_recv_handler)"(
+        ucp_worker* worker, const ucp_am_handler_param_t* params)
+
+    ucs_status_t ucp_ep_create "UCX(ucp_ep_create)"(
+        ucp_worker* worker, const ucp_ep_params_t* params, ucp_ep** ep)
+    void* ucp_ep_close_nbx "UCX(ucp_ep_close_nbx)"(ucp_ep* ep, const ucp_request_param_t* params)
+    void* ucp_ep_flush_nbx "UCX(ucp_ep_flush_nbx)"(ucp_ep* ep, const ucp_request_param_t* params)
+    void* ucp_am_send_nbx "UCX(ucp_am_send_nbx)"(
+        ucp_ep* ep, unsigned id, const void* header, size_t header_length, const void* data,
+        size_t length, const ucp_request_param_t* params)
+    void ucp_am_data_release "UCX(ucp_am_data_release)"(ucp_worker* worker, void* data)
+    void* ucp_put_nbx "UCX(ucp_put_nbx)"(
+        ucp_ep* ep, const void* data, size_t length, uint64_t address, ucp_rkey* key,
+        const ucp_request_param_t* params)
+    void* ucp_get_nbx "UCX(ucp_get_nbx)"(
+        ucp_ep* ep, void* data, size_t length, uint64_t address, ucp_rkey* key,
+        const ucp_request_param_t* params)
+    ucs_status_t ucp_request_check_status "UCX(ucp_request_check_status)"(void* request)
+    void ucp_request_free "UCX(ucp_request_free)"(void* request)
+
+    ucs_status_t ucp_mem_map "UCX(ucp_mem_map)"(
+        ucp_context* context, const ucp_mem_map_params_t* params, ucp_mem** memory)
+    ucs_status_t ucp_mem_unmap "UCX(ucp_mem_unmap)"(ucp_context* context, ucp_mem* memory)
+    ucs_status_t ucp_rkey_pack "UCX(ucp_rkey_pack)"(
+        ucp_context* context, ucp_mem* memory, void** packed, size_t* length)
+    void ucp_rkey_buffer_release "UCX(ucp_rkey_buffer_release)"(void* packed)
+    ucs_status_t ucp_ep_rkey_unpack "UCX(ucp_ep_rkey_unpack)"(
+        ucp_ep* ep, const void* packed, ucp_rkey** key)
+    void ucp_rkey_destroy "UCX(ucp_rkey_destroy)"(ucp_rkey* key)
