@@ -12,7 +12,7 @@ demo:
 	@$(BIN)/skiff demo $${FILE:+-- "$$FILE"}
 
 test: lint
-	$(WITH_VENV) $(BIN)/pytest $(ARGS)
+	@$(WITH_VENV) $(MAKE) --no-print-directory --keep-going --jobs -f tools/lanes.mk
 
 lint:
 	@tools/setup test -Ccmake.define.SKIFF_WERROR=ON

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import A_SECOND, PATIENCE, kernel, leaks, network
+from support import A_SECOND, PATIENCE, eventually, kernel, leaks, network
 from support.arrays import BULK
 from support.roles import Client, Target
 from support.waiting import assert_all_raise, blocked, in_thread
@@ -97,7 +97,8 @@ def test_nothing_is_left_in_dev_shm_or_the_temporary_folder(
     spawn(Client, address=target.address, window="grid").kill()
     assert "/dev/shm" not in Path(f"/proc/{target.pid}/maps").read_text()
     target.kill()
-    assert set(Path("/dev/shm").iterdir()) <= before
+    # Another program on this machine may have a file there for a moment.
+    assert eventually(lambda: set(Path("/dev/shm").iterdir()) <= before)
     assert not list(tmp_path.iterdir())
 
 

@@ -78,8 +78,13 @@ def test_on_one_host(program, tmp_path, transport, size):
 
 
 @pytest.mark.parametrize("size", [0, LARGE])
-def test_between_network_namespaces(program, tmp_path, two_hosts, size):
+@pytest.mark.parametrize("transport", ["tcp", "ucx", "udp"], indirect=True)
+def test_between_network_namespaces(program, tmp_path, transport, two_hosts, size):
     check_copy(program, tmp_path, size, *two_hosts)
+
+
+def test_auto_finds_a_way_between_network_namespaces(program, tmp_path, two_hosts):
+    check_copy(program, tmp_path, 4096, *two_hosts)
 
 
 def test_a_missing_input_is_named(program, tmp_path):

@@ -4,7 +4,7 @@ import os
 import time
 
 # Those that work on any machine.
-TRANSPORTS = ["shm", "tcp"]
+TRANSPORTS = ["shm", "ucx", "tcp", "udp", "fabric"]
 
 # Whether this is the emulated machine of tools/softroce-vm.
 IN_GUEST = "SOFTROCE_DEVICE" in os.environ

@@ -9,7 +9,7 @@ from support.variants import VARIANTS
 
 # Stands in --transports for the tests that take no `transport` fixture.
 GENERAL = "general"
-DEFAULT = [GENERAL, "shm", "tcp"]
+DEFAULT = [GENERAL, "shm", "tcp", "ucx", "ucx-tcp", "udp", "fabric"]
 
 
 def pytest_addoption(parser):
