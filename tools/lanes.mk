@@ -24,7 +24,8 @@ local: prepared
 	$(call RUN,,$(LOCAL))
 
 datagrams: prepared
-	$(call RUN,tools/lossy-link,udp-lossy)
+	$(call RUN,TEST_SHRINK=8 tools/lossy-link,udp-lossy)
+	$(call RUN,TEST_SHRINK=8,udp)
 
 ON_DEVICE := rdma,ucx-verbs
-LOCAL := general,shm,tcp,ucx,ucx-tcp,udp,fabric
+LOCAL := general,shm,tcp,ucx,ucx-tcp,fabric

@@ -2,7 +2,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import PATIENCE, SLOWNESS, TRANSPORTS
+from support import PATIENCE, SHRINK, SLOWNESS, TRANSPORTS
 from support.compiler import built
 from support.roles import Target
 
@@ -34,7 +34,7 @@ def test_deferred_accept_and_exact_backlog(transport):
 
 
 def test_exit_during_a_background_handshake(transport):
-    for microseconds in range(0, 10_000, 500)[::SLOWNESS]:
+    for microseconds in range(0, 10_000, 500)[::SHRINK]:
         assert run(program("exit_in_handshake"), str(microseconds * SLOWNESS)) == ""
 
 

@@ -34,7 +34,7 @@ def folded_array():
     return array
 
 
-@pytest.mark.not_in_guest
+@pytest.mark.full_size
 @pytest.mark.parametrize("memory", ["user", "unattachable"], indirect=True)
 def test_more_than_4_gib_in_one_call(memory, target, peer):
     def register(here):
@@ -55,7 +55,7 @@ def test_more_than_4_gib_in_one_call(memory, target, peer):
     assert local[MARKS].tolist() == marks
 
 
-@pytest.mark.not_in_guest
+@pytest.mark.full_size
 def test_more_than_4_gib_summed_into_skiff_memory_and_read_back(target, peer):
     # Skiff's memory cannot be folded, so the transfer visits a small window again and again.
     target.keep("array", lambda here: skiff.zeros((2, FOLD), "uint8"))
@@ -95,7 +95,7 @@ def test_memory_is_bounded_whatever_the_size(memory, target, spawn):
     assert after[1] - before[1] < limit + mapped
 
 
-@pytest.mark.not_in_guest
+@pytest.mark.full_size
 def test_offsets_beyond_4_gib_in_skiff_memory(target, peer):
     target.keep("array", lambda here: skiff.zeros(BEYOND_4_GIB, "uint8"))  # few pages are touched
     target.keep("window", lambda here: here.listener.register(here.array, "grid", "rw"))

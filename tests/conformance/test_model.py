@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import basic_indices
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
-from support import SLOWNESS
+from support import SHRINK
 from support.arrays import INTEGER_TYPES, UFUNCS, assert_same, noise
 
 import skiff
@@ -148,7 +148,7 @@ def test_operation_sequences_match_numpy(serve, target, peer):
             derandomize=True,
             database=None,
             deadline=None,
-            max_examples=30 // SLOWNESS,
+            max_examples=30 // SHRINK,
             stateful_step_count=40,
             suppress_health_check=list(HealthCheck),
         ),

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import PATIENCE, SLOWNESS
+from support import PATIENCE, SHRINK
 from support.arrays import BULK, MIB, assert_same, noise, zeros_in
 
 SIZES = [1, 5000, BULK]
@@ -123,7 +123,7 @@ def test_both_sides_post_large_transfers_at_each_other(memory, target, peer):
 @pytest.mark.parametrize("count", [1, 254, 255])
 def test_a_burst_of_small_operations(serve, target, count):
     """Long enough to wake the owner's thread, which then makes some of the copies."""
-    grid, out, turns = serve(np.zeros(count, "int64")), np.empty(count, "int64"), 3000 // SLOWNESS
+    grid, out, turns = serve(np.zeros(count, "int64")), np.empty(count, "int64"), 3000 // SHRINK
     values = np.arange(turns)[:, None] + np.arange(count)
     for turn in range(turns):
         grid.write(values[turn], notify=True)

@@ -9,12 +9,12 @@ import sysconfig
 from pathlib import Path
 
 import pytest
-from support import PATIENCE, SLOWNESS
+from support import PATIENCE, SHRINK
 from support.compiler import built
 
 SKIFF = Path(sysconfig.get_path("scripts")) / "skiff"
 IP = shutil.which("ip", path=f"{os.environ['PATH']}:/usr/sbin:/sbin")
-LARGE = 20_000_003 // SLOWNESS
+LARGE = 20_000_003 // SHRINK
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
 
 

@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import PATIENCE, SLOWNESS
+from support import PATIENCE
 from support.compiler import built
 
 UNSUPPORTED = 77
@@ -17,8 +17,7 @@ CASES = [
 
 
 @pytest.mark.parametrize(("source", "name"), CASES)
-def test_case(source, name, transport, monkeypatch):
-    monkeypatch.setenv("TEST_SLOWNESS", str(SLOWNESS))
+def test_case(source, name, transport):
     run = subprocess.run(
         [built(source), name], capture_output=True, text=True, timeout=5 * PATIENCE
     )

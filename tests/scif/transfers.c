@@ -237,7 +237,7 @@ static scif_epd_t shared;
 
 static void *use_own_window(void *index) {
     off_t place = (intptr_t)index * MIB;
-    for (int round = 0; round < 100 / SLOWNESS; round++) {
+    for (int round = 0; round < 100 / SHRINK; round++) {
         char *memory = fill(pages(16 * PAGE), 16 * PAGE, place + round);
         off_t offset = scif_register(shared, memory, 16 * PAGE, 0, READ_WRITE, 0);
         CHECK(scif_writeto(shared, offset, 16 * PAGE, place, 0) == 0);

@@ -206,7 +206,7 @@ CASE(ten_thousand_cycles_leak_nothing) {
     cycle(100);
     int descriptors = descriptor_count(), mappings = mapping_count("");
     size_t heap = mallinfo2().uordblks;
-    cycle(10000 / SLOWNESS);
+    cycle(10000 / SHRINK);
     EVENTUALLY(descriptor_count() <= descriptors && mapping_count("scif-window") == 0);
     CHECK(mapping_count("") < mappings + 100 && mallinfo2().uordblks < heap + 100000);
 }
@@ -236,7 +236,7 @@ CASE(another_threads_writes_survive_the_move) {
     pthread_t writer;
     void *count;
     CHECK(pthread_create(&writer, NULL, count_up, memory) == 0);
-    for (int round = 0; round < 100 / SLOWNESS; round++)
+    for (int round = 0; round < 100 / SHRINK; round++)
         CHECK(scif_unregister(owner, anywhere(memory, MIB), MIB) == 0);
     __atomic_store_n(&stop, true, __ATOMIC_RELAXED);
     CHECK(pthread_join(writer, &count) == 0 && *(void **)memory == count);

@@ -8,8 +8,10 @@ TRANSPORTS = ["shm", "ucx", "tcp", "udp", "fabric"]
 
 # Whether this is the emulated machine of tools/softroce-vm.
 IN_GUEST = "SOFTROCE_DEVICE" in os.environ
-# Bounds on time are multiplied by this, and the sizes of bulk work divided by it.
+# Bounds on time are multiplied by this.
 SLOWNESS = 8 if IN_GUEST else 1
+# The sizes of bulk transfers and the lengths of long loops are divided by this.
+SHRINK = int(os.environ.setdefault("TEST_SHRINK", str(SLOWNESS)))
 
 # Seconds allowed for something that should be prompt, on a machine that may be very busy.
 PATIENCE = 20.0

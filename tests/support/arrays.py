@@ -3,11 +3,11 @@
 import numpy as np
 
 import skiff
-from support import SLOWNESS
+from support import SHRINK
 
 MIB = 1 << 20
 # How many elements make a transfer large.
-BULK = MIB // SLOWNESS
+BULK = MIB // SHRINK
 INTEGER_TYPES = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 NUMBER_TYPES = [*INTEGER_TYPES, "float32", "float64"]
 UFUNCS = {"sum": np.add, "prod": np.multiply, "min": np.minimum, "max": np.maximum}

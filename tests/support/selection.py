@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from support import IN_GUEST
+from support import IN_GUEST, SHRINK
 from support.variants import VARIANTS
 
 # Stands in --transports for the tests that take no `transport` fixture.
@@ -47,7 +47,7 @@ def pytest_generate_tests(metafunc):
 def _is_wanted(item, chosen):
     parameters = item.callspec.params if hasattr(item, "callspec") else {}
     marks = {mark.name for mark in item.iter_markers()}
-    if IN_GUEST and "not_in_guest" in marks:
+    if (IN_GUEST and "not_in_guest" in marks) or (SHRINK > 1 and "full_size" in marks):
         return False
     variant = parameters.get("transport")
     if variant not in VARIANTS:
