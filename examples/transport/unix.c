@@ -1,0 +1,158 @@
+/* A transport from outside Skiff: one Unix stream socket between two processes of a host.
+ * It only moves bytes. The engine builds reads, writes, sums and messages on them. */
+#define _GNU_SOURCE
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/un.h>
+
+#include <skiff_transport.h>
+
+/* The listening side has a door until its peer has come in. */
+struct link {
+    int door, stream;
+    unsigned char token[SKIFF_TOKEN_LENGTH];
+};
+
+static const skiff_host *host;
+
+static int unix_probe(const skiff_settings *settings, char *detail, size_t capacity)
+{
+    (void)settings;
+    snprintf(detail, capacity, "Unix stream sockets, between processes of this host");
+    return 0;
+}
+
+static void unix_close(void *handle)
+{
+    struct link *link = handle;
+    host->drop(link->door);
+    host->drop(link->stream);
+    free(link);
+}
+
+static struct link *new_link(const skiff_link_setup *setup)
+{
+    struct link *link = malloc(sizeof *link);
+    if (link) {
+        link->door = link->stream = -1;
+        memcpy(link->token, setup->token, sizeof link->token);
+    }
+    return link;
+}
+
+static int new_socket(void)
+{
+    return host->keep(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+}
+
+/* The engine closes only the links that it was given. */
+static int give_up(struct link *link, const char *step)
+{
+    int result = host->fail(errno, "cannot %s: %s", step, strerror(errno));
+    if (link)
+        unix_close(link);
+    return result;
+}
+
+/* The offer is the door's address. Binding to none makes Linux pick an unused abstract one. */
+static int unix_offer(const skiff_link_setup *setup, void *offer, void **out)
+{
+    struct sockaddr none = {.sa_family = AF_UNIX};
+    socklen_t length = sizeof(struct sockaddr_un);
+    struct link *link = new_link(setup);
+    if (!link || (link->door = new_socket()) < 0 || bind(link->door, &none, sizeof(sa_family_t)) ||
+        listen(link->door, 8) || getsockname(link->door, (struct sockaddr *)offer, &length))
+        return give_up(link, "open a Unix socket");
+    *out = link;
+    return length;
+}
+
+/* Any process can knock, so the token shows that we are the one from the handshake. */
+static int unix_connect(const skiff_link_setup *setup, const void *offer, size_t length,
+                        void *answer, void **out)
+{
+    (void)answer;
+    struct link *link = new_link(setup);
+    if (!link || (link->stream = new_socket()) < 0 ||
+        connect(link->stream, (const struct sockaddr *)offer, length) ||
+        send(link->stream, link->token, sizeof link->token, MSG_NOSIGNAL) < 0)
+        return give_up(link, "reach the listener's Unix socket");
+    *out = link;
+    return 0;
+}
+
+/* Called once the peer has connected and sent its token, so there is nothing to wait for. */
+static int unix_join(void *handle, const void *answer, size_t length)
+{
+    (void)answer, (void)length;
+    struct link *link = handle;
+    unsigned char token[SKIFF_TOKEN_LENGTH];
+    do {
+        host->drop(link->stream);
+        link->stream = host->keep(accept4(link->door, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
+        if (link->stream < 0)
+            return host->fail(ENODEV, "cannot accept on the Unix socket: %s", strerror(errno));
+    } while (recv(link->stream, token, sizeof token, 0) != sizeof token ||
+             memcmp(token, link->token, sizeof token));
+    host->drop(link->door);
+    link->door = -1;
+    return 0;
+}
+
+static int unix_establish(void *handle, struct pollfd *wait)
+{
+    (void)wait;
+    return ((struct link *)handle)->stream < 0 ? -EAGAIN : 0;
+}
+
+static ssize_t outcome(ssize_t moved)
+{
+    if (moved >= 0)
+        return moved;
+    return errno == EAGAIN ? 0 : host->fail(ECONNRESET, "%s", strerror(errno));
+}
+
+static ssize_t unix_send(void *handle, const struct iovec *pieces, int count, unsigned flags)
+{
+    (void)flags;
+    struct msghdr message = {.msg_iov = (struct iovec *)pieces, .msg_iovlen = count};
+    return outcome(sendmsg(((struct link *)handle)->stream, &message, MSG_NOSIGNAL));
+}
+
+static ssize_t unix_recv(void *handle, const struct iovec *pieces, int count)
+{
+    ssize_t received = readv(((struct link *)handle)->stream, pieces, count);
+    return received ? outcome(received) : host->fail(ECONNRESET, "the stream has ended");
+}
+
+/* The kernel does the waking, so the engine may always sleep. */
+static int unix_arm(void *handle, unsigned wake, struct pollfd *wait)
+{
+    wait->fd = ((struct link *)handle)->stream;
+    wait->events = (wake & SKIFF_WAKE_INPUT ? POLLIN : 0) | (wake & SKIFF_WAKE_ROOM ? POLLOUT : 0);
+    return 0;
+}
+
+const skiff_transport *skiff_transport_open(const skiff_host *engine, const char *name)
+{
+    static const skiff_transport table = {
+        .version = SKIFF_TRANSPORT_VERSION,
+        .size = sizeof table,
+        .traits = SKIFF_LINK_PRIVATE,
+        .frames_name = "socket",
+        .probe = unix_probe,
+        .offer = unix_offer,
+        .connect = unix_connect,
+        .join = unix_join,
+        .establish = unix_establish,
+        .send = unix_send,
+        .recv = unix_recv,
+        .arm = unix_arm,
+        .close = unix_close,
+    };
+    (void)name;
+    host = engine;
+    return &table;
+}
