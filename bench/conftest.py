@@ -9,6 +9,7 @@ import pytest
 from pytest_benchmark.fixture import BenchmarkFixture
 from rich.console import Console
 
+import on_device
 from measure import Arena, Entry, Match, Samples
 from replay import replay
 from report import Report
@@ -18,14 +19,29 @@ REPORT = pytest.StashKey[Report]()
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--rounds", type=int, default=11, help="interleaved rounds in each match")
+    parser.addoption("--plan", action="store_true", help="tell on_device.py what is selected")
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    if "BENCH_BUILD" not in os.environ or [name for _, name in socket.if_nameindex()] != ["lo"]:
+    isolated = [name for _, name in socket.if_nameindex()] == ["lo"]
+    if "BENCH_BUILD" not in os.environ or not (isolated or config.getoption("collectonly")):
         raise pytest.UsageError("the benchmarks need their set-up: use 'make bench' or bench/run")
     if config.getoption("rounds") < 1:
         raise pytest.UsageError("--rounds must be at least 1")
     config.stash[REPORT] = Report()
+
+
+def _selected(session: pytest.Session) -> list[Entry]:
+    return [
+        item.callspec.params["entry"]  # type: ignore[attr-defined]
+        for item in session.items
+        if "entry" in item.fixturenames  # type: ignore[attr-defined]
+    ]
+
+
+def pytest_collection_finish(session: pytest.Session) -> None:
+    if session.config.getoption("plan"):
+        on_device.write_plan(_selected(session), session.config.getoption("rounds"))
 
 
 @pytest.fixture(scope="session")
@@ -34,20 +50,24 @@ def report(pytestconfig: pytest.Config) -> Report:
 
 
 @pytest.fixture(scope="session")
-def samples_of(request: pytest.FixtureRequest) -> Iterator[Callable[[Entry], Samples]]:
-    selected: list[Entry] = [
-        item.callspec.params["entry"]  # type: ignore[attr-defined]
-        for item in request.session.items
-        if "entry" in item.fixturenames  # type: ignore[attr-defined]
-    ]
+def samples_of(
+    request: pytest.FixtureRequest, report: Report
+) -> Iterator[Callable[[Entry], Samples]]:
+    selected = _selected(request.session)
     arena = Arena(request.config.getoption("rounds"))
     played: dict[Match, dict[Entry, Samples]] = {}
+
+    def play(match: Match) -> dict[Entry, Samples]:
+        if match.transport == "rdma":
+            report.device = on_device.device()
+            return on_device.recorded(match)
+        return arena.play(match, [each for each in selected if each.match == match])
 
     def samples_of(entry: Entry) -> Samples:
         match = entry.match
         if match not in played:
             played[match] = {}  # A match that fails is not played again.
-            played[match] = arena.play(match, [each for each in selected if each.match == match])
+            played[match] = play(match)
         if entry not in played[match]:
             pytest.fail(f"{match} failed: see its first test", pytrace=False)
         return played[match][entry]
@@ -66,6 +86,8 @@ def measure(
         samples = samples_of(entry)
         benchmark.params = {"match": str(entry.match), "contender": entry.name}
         benchmark.extra_info.update(bytes=entry.match.size, batch=samples.batch, path=samples.path)
+        if samples.requests is not None:
+            benchmark.extra_info["requests"] = report.requests[entry.match] = samples.requests
         replay(benchmark, str(entry.match), samples.seconds)
         report.medians[entry.match][entry.name] = statistics.median(samples.seconds)
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from contenders.base import DEPTH
 from pair import ContenderError, Pair
 from roster import ROSTER, Contender
 
@@ -12,6 +13,8 @@ KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 BATCH_SECONDS = 0.015
 LARGEST_BATCH = 50_000  # Sums of the pattern stay exact in float32.
 IDLE_SECONDS, IDLE_SAMPLES = 0.01, 5
+ROUND_TRIPS = ("pingpong", "message")
+OVER_LOOPBACK = ("tcp", "tcp_ucx", "udp")
 
 _seeds = itertools.count()
 
@@ -62,6 +65,7 @@ class Entry:
 class Samples:
     batch: int
     path: str
+    requests: float | None = None  # for one operation, in the round that made the most
     seconds: list[float] = field(default_factory=list)  # for one operation, in each round
 
 
@@ -76,7 +80,7 @@ def turn(pair: Pair, match: Match, work: str, count: int) -> float:
     pair.call("fill", work, seed)
     before = _loopback_bytes()
     seconds: float = pair.call("run", work, count, IDLE_SECONDS if match.after_idle else 0)[0]
-    if match.transport == "tcp" and _loopback_bytes() - before < count * match.size:
+    if match.transport in OVER_LOOPBACK and _loopback_bytes() - before < count * match.size:
         raise ContenderError(f"{pair.contender.name} went around the network in {match}")
     pair.call("check", work, seed, count)
     return seconds
@@ -86,7 +90,7 @@ def _batch(pair: Pair, entry: Entry) -> int:
     """How many operations fill a turn. Finding out also warms the contender up."""
     if entry.match.after_idle:
         return IDLE_SAMPLES
-    count = 1
+    count = 2 * DEPTH if entry.work.startswith("posted") else 1
     while True:
         seconds = turn(pair, entry.match, entry.work, count)
         wanted = min(max(round(BATCH_SECONDS / seconds), 1), LARGEST_BATCH)
@@ -119,7 +123,7 @@ class Arena:
         for contender in contenders:
             if contender not in pairs:
                 pairs[contender] = Pair(contender)
-            pairs[contender].call("prepare", match.size, match.work == "pingpong")
+            pairs[contender].prepare(match.size, match.work in ROUND_TRIPS)
         results = {}
         for entry in entries:
             pair = pairs[entry.contender]
@@ -130,6 +134,8 @@ class Arena:
                 samples = results[entry]
                 pair = pairs[entry.contender]
                 samples.seconds.append(turn(pair, match, entry.work, samples.batch))
+                if (requests := pair.call("requests")[0]) is not None:
+                    samples.requests = max(requests, samples.requests or 0)
         for contender in contenders:
             pairs[contender].call("release")
         return results

@@ -29,24 +29,18 @@ class Pair:
         self._sides: list[Connection] = []
         try:
             self._start()
-            self.call("connect", self.call("listen")[-1])
+            addresses = self.call("listen")
+            self._call_each("connect", [(address,) for address in reversed(addresses)])
         except BaseException:
             self.close()
             raise
 
     def call(self, method: str, *arguments: object) -> list[Any]:
         """Calls a method of Side in every process at once. The initiator's result comes first."""
-        results = {}
-        try:
-            # The target first, so that it is ready by the time the initiator starts.
-            for side in reversed(self._sides):
-                side.send((method, arguments))
-            while waiting := [side for side in self._sides if side not in results]:
-                side = self._first_ready(waiting, method)
-                results[side] = side.recv()
-        except (EOFError, ConnectionError):
-            raise self._error(f"failed in {method}{arguments}") from None
-        return [results[side] for side in self._sides]
+        return self._call_each(method, [arguments] * len(self._sides))
+
+    def prepare(self, size: int, both_ways: bool = False) -> None:
+        self.call("attach", self.call("prepare", size, both_ways)[-1])
 
     def close(self) -> None:
         for side in self._sides:
@@ -69,6 +63,19 @@ class Pair:
         traceback: TracebackType | None,
     ) -> None:
         self.close()
+
+    def _call_each(self, method: str, arguments: Sequence[tuple[object, ...]]) -> list[Any]:
+        results = {}
+        try:
+            # The target first, so that it is ready by the time the initiator starts.
+            for side, its_own in reversed(list(zip(self._sides, arguments, strict=True))):
+                side.send((method, its_own))
+            while waiting := [side for side in self._sides if side not in results]:
+                side = self._first_ready(waiting, method)
+                results[side] = side.recv()
+        except (EOFError, ConnectionError):
+            raise self._error(f"failed in {method}{arguments[0]}") from None
+        return [results[side] for side in self._sides]
 
     def _start(self) -> None:
         folder = Path(self._folder.name)

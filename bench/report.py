@@ -3,13 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from fnmatch import fnmatch
+from itertools import starmap
 
 from rich import box
+from rich.markup import escape
 from rich.table import Table
 
+from contenders.base import DEPTH
 from measure import MIB, Match, size_label
 from roster import ROSTER
-from rows import COST_ROWS, SPEED_ROWS, CostRow, SpeedRow
+from rows import COST_ROWS, REQUEST_ROWS, SPEED_ROWS, CostRow, SpeedRow
 
 
 def _figure(match: Match, seconds: float) -> str:
@@ -31,6 +34,8 @@ class Report:
         self.medians: dict[Match, dict[str, float]] = defaultdict(dict)
         # For each cost and transport, the figure in each case.
         self.costs: dict[tuple[str, str], dict[str, float]] = defaultdict(dict)
+        self.requests: dict[Match, float] = {}
+        self.device = ""  # what the rdma matches ran on
 
     def tables(self) -> Iterator[Table]:
         sweeps = (self._sweep(transport) for transport in ROSTER)
@@ -38,6 +43,8 @@ class Report:
 
     def _sweep(self, transport: str) -> Table:
         table = _table(f"{transport}: median of the rounds")
+        if transport == "rdma":
+            table.caption = escape(f"On {self.device}. Posted work has a queue depth of {DEPTH}.")
         matches = sorted(
             (match for match in self.medians if match.transport == transport),
             key=lambda match: (match.after_idle, match.work, match.size),
@@ -59,12 +66,18 @@ class Report:
         table.add_column("Work")
         for heading in ("Skiff", "Reference", "Which", "Time ratio", "Target", "Result"):
             table.add_column(heading, justify="right")
-        for cells in (*map(self._speed_cells, SPEED_ROWS), *map(self._cost_cells, COST_ROWS)):
-            if cells:
-                table.add_row(*cells)
+        rows = (
+            *map(self._speed_cells, SPEED_ROWS),
+            *starmap(self._request_cells, REQUEST_ROWS.items()),
+            *map(self._cost_cells, COST_ROWS),
+        )
+        for cells in filter(None, rows):
+            table.add_row(*cells)
         table.caption = "Time ratio: Skiff's time over the reference's, so lower is better."
-        if absent := len(SPEED_ROWS) + len(COST_ROWS) - table.row_count:
+        if absent := len(rows) - table.row_count:
             table.caption += f" {absent} rows were not selected, or failed."
+        if self.device:
+            table.caption += escape(f" rdma ran on {self.device}.")
         return table
 
     def _speed_cells(self, row: SpeedRow) -> tuple[str, ...]:
@@ -72,7 +85,7 @@ class Report:
         if row.ours not in medians:
             return ()
         ours = row.title, _figure(row.match, medians[row.ours])
-        target = f"{row.target} (<= {row.most_time:.2f})"
+        target = f"{row.target} (<= {row.most_time:.2f})" if row.target else "-"
         references = [
             entry.name
             for entry in row.match.entries()
@@ -83,7 +96,13 @@ class Report:
         best = min(references, key=medians.__getitem__)
         ratio = medians[row.ours] / medians[best]
         reference = _figure(row.match, medians[best])
-        return *ours, reference, best, f"{ratio:.2f}", target, _verdict(ratio <= row.most_time)
+        verdict = _verdict(ratio <= row.most_time) if row.target else "-"
+        return *ours, reference, best, f"{ratio:.2f}", target, verdict
+
+    def _request_cells(self, title: str, match: Match) -> tuple[str, ...]:
+        if (requests := self.requests.get(match)) is None:
+            return ()
+        return title, f"{requests:g}", "-", "-", "-", "exactly 1", _verdict(requests == 1)
 
     def _cost_cells(self, row: CostRow) -> tuple[str, ...]:
         cases = self.costs.get((row.cost, row.transport))

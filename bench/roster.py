@@ -1,13 +1,17 @@
 """Who takes part on each transport, and how each is started."""
 
-import os
 import sys
+import sysconfig
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-WORKER = str(Path(__file__).with_name("worker.py"))
+ROOT = Path(__file__).resolve().parents[1]
+BUILD = ROOT / "build/bench"
+WORKER = str(ROOT / "bench/worker.py")
 COPIES = ("write", "read")
+POSTED = ("posted_write", "posted_read")
+MESSAGES = ("message",)
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,7 +22,8 @@ class Contender:
     works: tuple[str, ...] = (*COPIES, "sum", "pingpong")
     environment: Mapping[str, str] = field(default_factory=dict)
     processes: int = 2
-    mpi: str = ""  # the environment, made by bench/run, whose mpiexec starts it
+    venv: str = ""  # its own environment, which bench/run makes
+    mpi: bool = False  # started by that environment's mpiexec
     smallest_write: int = 0  # below this size a write returns before it has landed
 
     def can(self, work: str, size: int) -> bool:
@@ -26,11 +31,11 @@ class Contender:
 
     def commands(self, driver: str) -> list[list[str]]:
         worker = [WORKER, driver, self.implementation, self.variant]
+        tools = BUILD / self.venv / "bin"
+        python = str(tools / "python") if self.venv else sys.executable
         if self.mpi:
-            tools = Path(os.environ["BENCH_BUILD"], self.mpi, "bin")
-            launcher = [str(tools / "mpiexec"), "-n", str(self.processes)]
-            return [[*launcher, str(tools / "python"), *worker, "0"]]
-        return [[sys.executable, *worker, str(rank)] for rank in range(self.processes)]
+            return [[str(tools / "mpiexec"), "-n", str(self.processes), python, *worker, "0"]]
+        return [[python, *worker, str(rank)] for rank in range(self.processes)]
 
 
 def _suffix(memory: str) -> str:
@@ -39,7 +44,8 @@ def _suffix(memory: str) -> str:
 
 def skiff(transport: str, memory: str, **settings: str) -> Contender:
     environment = {"SKIFF_TRANSPORT": transport, **settings}
-    return Contender(f"skiff{_suffix(memory)}", "library:Skiff", memory, environment=environment)
+    works = (*COPIES, *POSTED, *MESSAGES, "sum", "pingpong")
+    return Contender(f"skiff{_suffix(memory)}", "library:Skiff", memory, works, environment)
 
 
 def scif(transport: str) -> Contender:
@@ -60,13 +66,28 @@ def openmpi(memory: str, **parameters: str) -> Contender:
         **{f"OMPI_MCA_{name}": value for name, value in parameters.items()},
     }
     name = f"openmpi{_suffix(memory)}"
-    return Contender(name, "mpi:Mpi", memory, environment=environment, mpi="openmpi")
+    return Contender(name, "mpi:Mpi", memory, environment=environment, venv="openmpi", mpi=True)
 
 
 def mpich(memory: str, **variables: str) -> Contender:
     environment = {"MPI4PY_RC_THREAD_LEVEL": "single", **variables}
     name = f"mpich{_suffix(memory)}"
-    return Contender(name, "mpi:Mpi", memory, environment=environment, mpi="mpich")
+    return Contender(name, "mpi:Mpi", memory, environment=environment, venv="mpich", mpi=True)
+
+
+def on_ucx(**variables: str) -> tuple[Contender, ...]:
+    """Everyone gets the same UCX transport. UCXX needs a newer library than Debian's."""
+    packages = sysconfig.get_path("purelib", "venv", {"base": BUILD / "ucxx"})
+    newer = skiff(
+        "ucx", "array", **variables, SKIFF_UCX_LIBRARY=f"{packages}/libucx/lib/libucp.so.0"
+    )
+    return (
+        skiff("ucx", "array", **variables),
+        replace(newer, name="skiff_wheel", works=MESSAGES),
+        Contender("ucp", "native:Ucp", "", COPIES, variables),
+        Contender("ucxx", "ucx_python:Direct", "", MESSAGES, variables, venv="ucxx"),
+        Contender("ucxx_asyncio", "ucx_python:Awaited", "", MESSAGES, variables, venv="ucxx"),
+    )
 
 
 MPICH_TCP = {"MPIR_CVAR_NOLOCAL": "1", "MPIR_CVAR_CH4_NETMOD": "ofi", "FI_PROVIDER": "tcp"}
@@ -93,5 +114,13 @@ ROSTER = {
         replace(mpich("array", **MPICH_TCP, MPIR_CVAR_CH4_OFI_ENABLE_RMA="0"), name="mpich_am"),
         Contender("polling", "native:Sockets", "polling", COPIES),
         Contender("blocking", "native:Sockets", "blocking", COPIES),
+    ),
+    "shm_ucx": on_ucx(UCX_TLS="sm"),
+    "tcp_ucx": on_ucx(UCX_TLS="tcp", UCX_NET_DEVICES="lo"),
+    "udp": (skiff("udp", "array"), replace(skiff("tcp", "array"), name="skiff_tcp")),
+    "rdma": (
+        skiff("rdma", "array"),
+        Contender("pyverbs", "verbs:Pyverbs", "", (*COPIES, *POSTED), venv="pyverbs"),
+        Contender("perftest", "perftest:Perftest", "", (*COPIES, *POSTED, "pingpong"), processes=1),
     ),
 }

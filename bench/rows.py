@@ -1,8 +1,10 @@
 """The speed targets. Contenders are named as in roster.py, with shell wildcards."""
 
+import math
 from dataclasses import dataclass
 
 from measure import MIB, Match
+from roster import COPIES, POSTED
 
 AS_FAST = 1.05
 
@@ -13,8 +15,8 @@ class SpeedRow:
     match: Match
     ours: str
     references: tuple[str, ...]  # the fastest counts
-    target: str
-    most_time: float  # Skiff's time over the reference's may be this at most
+    target: str = ""  # none, for a row that is only reported
+    most_time: float = math.inf  # Skiff's time over the reference's may be this at most
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class CostRow:
 
 
 ANY_MPI = ("*mpi*",)
+SMALL_AND_LARGE = {8: "8 B", MIB: "1 MiB"}
+UCX = {"shm_ucx": "ucx over shared memory", "tcp_ucx": "ucx over tcp"}
 
 # fmt: off
 SPEED_ROWS = (
@@ -54,6 +58,19 @@ SPEED_ROWS = (
              "skiff_array", ("skiff_array_write",), "within 1.25x", 1.25),
     SpeedRow("tcp, 64 MiB scif_writeto", Match("tcp", "write", 64 * MIB),
              "scif", ("polling", "blocking"), "within 10%", 1.1),
+    *(SpeedRow(f"{title}, {size // MIB} MiB {work}", Match(transport, work, size),
+               "skiff_array", ("ucp",), "within 10%", 1.1)
+      for transport, title in UCX.items() for size in (MIB, 64 * MIB) for work in COPIES),
+    SpeedRow("ucx over tcp, 8 B write", Match("tcp_ucx", "write", 8),
+             "skiff_array", ("ucp",), "within 1.25x", 1.25),
+    *(SpeedRow(f"{title}, 8 B message round trip", Match(transport, "message", 8),
+               "skiff_array", ("ucxx*",), "2x faster", 1 / 2)
+      for transport, title in UCX.items()),
+    *(SpeedRow(f"udp, {label} {work}", Match("udp", work, size), "skiff_array", ("skiff_tcp",))
+      for size, label in SMALL_AND_LARGE.items() for work in COPIES),
+    *(SpeedRow(f"rdma, {label} {work.replace('_', ' ')}", Match("rdma", work, size),
+               "skiff_array", ("perftest", "pyverbs"))
+      for size, label in SMALL_AND_LARGE.items() for work in (*COPIES, *POSTED)),
 )
 # fmt: on
 
@@ -62,4 +79,12 @@ COST_ROWS = (
     CostRow("tcp, extra memory moving 1 GiB", "memory", "tcp", " MiB", 32),
     CostRow("shm, CPU idle or blocked", "cpu", "shm", "%", 1),
     CostRow("tcp, CPU idle or blocked", "cpu", "tcp", "%", 1),
+    CostRow("ucx, CPU idle or blocked", "cpu", "ucx", "%", 1),
+    CostRow("udp, CPU idle or blocked", "cpu", "udp", "%", 1),
 )
+
+# Each write of these matches must be exactly one work request.
+REQUEST_ROWS = {
+    f"rdma, work requests for a write of {label}": Match("rdma", "write", size)
+    for size, label in SMALL_AND_LARGE.items()
+}

@@ -7,7 +7,7 @@ from measure import GIB, MIB, Match, turn
 from pair import Pair
 from replay import REPLAYED, replay
 from report import Report
-from roster import ROSTER, skiff
+from roster import skiff
 
 pytestmark = REPLAYED
 
@@ -33,7 +33,7 @@ def test_footprint(
 ) -> None:
     """The benchmark's rounds are a write, a read and a sum of 1 GiB, in fresh processes."""
     with Pair(skiff(transport, memory, **settings)) as pair:
-        pair.call("prepare", GIB, False)
+        pair.prepare(GIB)
         matches = [Match(transport, work, GIB) for work in ("write", "read", "sum")]
         replay(benchmark, "footprint", [turn(pair, match, match.work, 1) for match in matches])
         path = pair.call("path")[0]
@@ -43,11 +43,11 @@ def test_footprint(
 
 
 @pytest.mark.parametrize("state", ["idle", "wait", "recv"])
-@pytest.mark.parametrize("transport", ROSTER)
+@pytest.mark.parametrize("transport", ["shm", "tcp", "ucx", "udp"])
 def test_cpu(transport: str, state: str, benchmark: BenchmarkFixture, report: Report) -> None:
     """The benchmark's rounds are each side's CPU seconds in a second that follows some traffic."""
     with Pair(skiff(transport, "array")) as pair:
-        pair.call("prepare", MIB, False)
+        pair.prepare(MIB)
         turn(pair, Match(transport, "sum", MIB), "sum", 10)
         shares = pair.call("cpu_share", state, STATE_SECONDS)
     replay(benchmark, "cpu", shares)

@@ -6,17 +6,22 @@ import pytest
 
 from measure import KIB, MIB, Entry, Match
 from replay import REPLAYED
-from roster import COPIES, ROSTER
+from roster import COPIES, MESSAGES, POSTED
 
 pytestmark = REPLAYED
 
+ON_UCX = ("shm_ucx", "tcp_ucx")
+
 
 def each_entry(
-    works: Iterable[str], sizes: Iterable[int], after_idle: bool = False
+    works: Iterable[str],
+    sizes: Iterable[int],
+    transports: Iterable[str] = ("shm", "tcp"),
+    after_idle: bool = False,
 ) -> pytest.MarkDecorator:
     entries = [
         entry
-        for transport in ROSTER
+        for transport in transports
         for work in works
         for size in sizes
         for entry in Match(transport, work, size, after_idle).entries()
@@ -46,4 +51,29 @@ def test_bandwidth(entry: Entry, measure: Callable[[Entry], None]) -> None:
 
 @each_entry(("sum",), (16 * MIB,))
 def test_fused_bandwidth(entry: Entry, measure: Callable[[Entry], None]) -> None:
+    measure(entry)
+
+
+@each_entry(COPIES, (8, MIB, 64 * MIB), ON_UCX)
+def test_puts_and_gets(entry: Entry, measure: Callable[[Entry], None]) -> None:
+    measure(entry)
+
+
+@each_entry(MESSAGES, (8,), ON_UCX)
+def test_messages(entry: Entry, measure: Callable[[Entry], None]) -> None:
+    measure(entry)
+
+
+@each_entry(COPIES, (8, MIB), ("udp",))
+def test_datagrams(entry: Entry, measure: Callable[[Entry], None]) -> None:
+    measure(entry)
+
+
+@each_entry((*COPIES, *POSTED), (8, MIB), ("rdma",))
+def test_verbs(entry: Entry, measure: Callable[[Entry], None]) -> None:
+    measure(entry)
+
+
+@each_entry(("pingpong",), (8,), ("rdma",))
+def test_verbs_round_trip(entry: Entry, measure: Callable[[Entry], None]) -> None:
     measure(entry)

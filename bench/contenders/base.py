@@ -3,18 +3,21 @@
 import os
 import statistics
 import time
+from typing import Any
 
 from . import buffers
 from .buffers import Buffer
 
 NOTHING = buffers.ordinary_array(0)
+DEPTH = 16
 
 
 class Side:
     """One process of a contender. Rank 0 is the initiator and rank 1 the target.
 
     The driver calls each method on both sides at once, and waits for both: `listen` and `connect`,
-    then for each size `prepare`, any number of turns (`fill`, `run`, `check`) and `release`.
+    then for each size `prepare` and `attach`, any number of turns (`fill`, `run`, `check`) and
+    `release`.
 
     A kind of work is a method that takes a count and performs that many operations, each complete
     at the target before the next starts:
@@ -23,6 +26,10 @@ class Side:
     sum       the same, added to what is there
     read      the reverse of write
     pingpong  a write, which the target awaits and sends back to the initiator's `exposed`
+    message   the same round trip, by send and receive
+
+    `posted_write` and `posted_read` differ: they keep DEPTH operations under way, and end when all
+    have completed.
     """
 
     local: Buffer = NOTHING
@@ -34,7 +41,7 @@ class Side:
         self.is_target = rank == 1
 
     def listen(self) -> str:
-        """Returns the address to dial. Only the target's answer is used."""
+        """Returns an address, which the other side's `connect` is given."""
         return ""
 
     def connect(self, address: str) -> None:
@@ -43,6 +50,9 @@ class Side:
     def expose(self, size: int) -> Buffer:
         """Returns memory that the other side can reach. The size may be 0."""
         return buffers.ordinary_array(size)
+
+    def attach(self, key: Any) -> None:
+        """Takes what the target's `prepare` returned, for a library that passes no keys itself."""
 
     def withdraw(self) -> None:
         """Undoes `expose`."""
@@ -57,6 +67,10 @@ class Side:
         """How the data travels, if the library says."""
         return ""
 
+    def requests(self) -> float | None:
+        """Work requests, or puts and gets, for each operation of the last turn, if it says."""
+        return None
+
     def close(self) -> None:
         pass
 
@@ -65,9 +79,10 @@ class Side:
         cores = sorted(os.sched_getaffinity(0))
         os.sched_setaffinity(0, {cores[self.is_target % len(cores)]})
 
-    def prepare(self, size: int, both_ways: bool) -> None:
+    def prepare(self, size: int, both_ways: bool) -> object:
         self.local = buffers.ordinary_array(size if self.is_initiator else 0)
         self.exposed = self.expose(size if self.is_target or both_ways else 0)
+        return None
 
     def release(self) -> None:
         self.withdraw()
@@ -106,4 +121,4 @@ class Side:
         return self.timed(work, 1)
 
     def source_and_destination(self, work: str) -> tuple[Buffer, Buffer]:
-        return (self.exposed, self.local) if work == "read" else (self.local, self.exposed)
+        return (self.exposed, self.local) if work.endswith("read") else (self.local, self.exposed)

@@ -3,13 +3,17 @@
 import contextlib
 import re
 import time
+from collections import deque
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 import skiff
 
-from .base import Side
+from .base import DEPTH, Side
 from .buffers import Buffer, ordinary_array
 
 PATIENCE = 60.0
@@ -18,6 +22,15 @@ PATIENCE = 60.0
 def _status_bytes(field: str) -> int:
     (kibibytes,) = re.findall(rf"{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())
     return int(kibibytes) * 1024
+
+
+def _keep_posting(post: "Callable[[], skiff.Request[Any]]", count: int) -> None:
+    under_way = deque(post() for _ in range(min(count, DEPTH)))
+    for _ in range(count - DEPTH):
+        under_way.popleft().wait()
+        under_way.append(post())
+    for request in under_way:
+        request.wait()
 
 
 class Skiff(Side):
@@ -54,6 +67,15 @@ class Skiff(Side):
     def path(self) -> str:
         return self.remote.path
 
+    def requests(self) -> float:
+        return self.requests_in_turn
+
+    def run(self, work: str, count: int, pause: float) -> float | None:
+        before = self.peer.stats()["native_requests"]
+        seconds = super().run(work, count, pause)
+        self.requests_in_turn = (self.peer.stats()["native_requests"] - before) / (count + 1)
+        return seconds
+
     def close(self) -> None:
         self.peer.close()
 
@@ -67,6 +89,12 @@ class Skiff(Side):
         for _ in range(count):
             read(out=local)
 
+    def posted_write(self, count: int) -> None:
+        _keep_posting(partial(self.remote.post_write, self.local), count)
+
+    def posted_read(self, count: int) -> None:
+        _keep_posting(partial(self.remote.post_read, out=self.local), count)
+
     def sum(self, count: int) -> None:
         write, local = self.remote.write, self.local
         for _ in range(count):
@@ -78,7 +106,19 @@ class Skiff(Side):
             write(local, notify=True)
             wait()
 
+    def message(self, count: int) -> None:
+        send, recv, data = self.peer.send, self.peer.recv, self.local.tobytes()
+        for _ in range(count):
+            send(data)
+            reply = recv()
+        self.exposed.data.cast("B")[:] = reply
+
     def serve(self, work: str, count: int) -> None:
+        if work == "message":
+            send, recv = self.peer.send, self.peer.recv
+            for _ in range(count):
+                send(data := recv())
+            self.exposed.data.cast("B")[:] = data
         if work == "pingpong":
             write, wait, exposed = self.remote.write, self.window.wait, self.exposed
             for _ in range(count):

@@ -1,4 +1,4 @@
-"""The contenders whose loops are in C: the floors, and a program on libscif."""
+"""The contenders whose loops are in C: the floors, bare UCP, and a program on libscif."""
 
 import ctypes
 import os
@@ -29,8 +29,11 @@ class Native(Side):
         function.restype = ctypes.c_long
         result: int = function(*map(ctypes.c_long, arguments))
         if result < 0:
-            raise OSError(ctypes.get_errno(), f"{name}: {os.strerror(ctypes.get_errno())}")
+            raise OSError(f"{name}: {self.explain(result)}")
         return result
+
+    def explain(self, result: int) -> str:
+        return os.strerror(ctypes.get_errno())
 
     def timed(self, work: str, count: int) -> float:
         return self.loop(work, count) / 1e9
@@ -109,3 +112,58 @@ class Scif(Native):
 
     def loop(self, work: str, count: int) -> int:
         return self.call(f"{work}_loop", self.size, count)
+
+
+class Ucp(Native):
+    """A put or a get and then a flush, on the UCX library that Skiff loads. The target polls."""
+
+    library_name = "ucp_loops"
+
+    def __init__(self, rank: int, variant: str) -> None:
+        self.ucx = ctypes.CDLL(os.environ["BENCH_UCX"])  # First, so that the loops bind to it.
+        super().__init__(rank, variant)
+        self.pin()
+
+    def explain(self, result: int) -> str:
+        self.ucx.ucs_status_string.restype = ctypes.c_char_p
+        return str(self.ucx.ucs_status_string(result), "ascii")
+
+    def path(self) -> str:
+        self.ucx.ucp_get_version_string.restype = ctypes.c_char_p
+        return f"UCX {self.ucx.ucp_get_version_string().decode()}"
+
+    def listen(self) -> str:
+        return self._packed("open_worker").hex()
+
+    def connect(self, address: str) -> None:
+        if self.is_initiator:
+            packed = ctypes.create_string_buffer(bytes.fromhex(address))
+            self.call("connect_to", ctypes.addressof(packed))
+
+    def prepare(self, size: int, both_ways: bool) -> tuple[int, bytes] | None:
+        super().prepare(size, both_ways)
+        if self.is_initiator:
+            return None
+        return self.exposed.ctypes.data, self._packed("open_window", *_span(self.exposed))
+
+    def attach(self, key: tuple[int, bytes]) -> None:
+        if self.is_initiator:
+            packed = ctypes.create_string_buffer(key[1])
+            self.call("attach", key[0], ctypes.addressof(packed))
+
+    def withdraw(self) -> None:
+        self.call("detach" if self.is_initiator else "close_window")
+
+    def loop(self, work: str, count: int) -> int:
+        return self.call(f"{work}_loop", *_span(self.local), count)
+
+    def serve(self, work: str, count: int) -> None:
+        self.call("serve")
+
+    def finish(self, work: str) -> None:
+        self.call("finish")
+
+    def _packed(self, name: str, *arguments: int) -> bytes:
+        room = ctypes.create_string_buffer(1 << 16)
+        length = self.call(name, *arguments, ctypes.addressof(room), len(room))
+        return room.raw[:length]
