@@ -172,8 +172,14 @@ def test_table_of_another_size_loads(spawn, tmp_path, resize):
     assert_carries_data(spawn(Target, transport=library), transport=library)
 
 
-def test_missing_file(assert_refused, tmp_path):
-    assert_refused(str(tmp_path / "libskiff_unix.so"), "No such file")
+def test_missing_file_is_a_bad_setting(tmp_path):
+    library = str(tmp_path / "libskiff_unix.so")
+    with pytest.raises(ValueError, match=f"transport.*{re.escape(library)}: No such file"):
+        skiff.listen(transport=library)
+
+
+def test_file_that_is_no_library(assert_refused, tmp_path):
+    assert_refused(str(shutil.copy(SOURCE, tmp_path / "libskiff_unix.so")), "invalid ELF header")
 
 
 def test_library_without_the_entry_point(assert_refused, tmp_path):
@@ -189,7 +195,8 @@ def test_wrong_version(assert_refused, tmp_path):
     "function", ["probe", "offer", "connect", "establish", "send", "recv", "arm", "close"]
 )
 def test_table_without_a_required_function(assert_refused, tmp_path, function):
-    assert_refused(build_altered(tmp_path, f"table->{function} = NULL"), rf"\b{function}\b")
+    lacking = "a way to receive" if function == "recv" else function  # view would do as well
+    assert_refused(build_altered(tmp_path, f"table->{function} = NULL"), f"lacks .*{lacking}")
 
 
 def test_listener_must_name_it_too(plugin, spawn):

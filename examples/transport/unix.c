@@ -32,9 +32,10 @@ static void unix_close(void *handle)
     free(link);
 }
 
-static struct link *new_link(const skiff_link_setup *setup)
+/* Once `out` is set, the engine closes the link after any failure. */
+static struct link *new_link(const skiff_link_setup *setup, void **out)
 {
-    struct link *link = malloc(sizeof *link);
+    struct link *link = *out = malloc(sizeof *link);
     if (link) {
         link->door = link->stream = -1;
         memcpy(link->token, setup->token, sizeof link->token);
@@ -47,13 +48,9 @@ static int new_socket(void)
     return host->keep(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 }
 
-/* The engine closes only the links that it was given. */
-static int give_up(struct link *link, const char *step)
+static int cannot(const char *step)
 {
-    int result = host->fail(errno, "cannot %s: %s", step, strerror(errno));
-    if (link)
-        unix_close(link);
-    return result;
+    return host->fail(ENODEV, "cannot %s: %s", step, strerror(errno));
 }
 
 /* The offer is the door's address. Binding to none makes Linux pick an unused abstract one. */
@@ -61,11 +58,10 @@ static int unix_offer(const skiff_link_setup *setup, void *offer, void **out)
 {
     struct sockaddr none = {.sa_family = AF_UNIX};
     socklen_t length = sizeof(struct sockaddr_un);
-    struct link *link = new_link(setup);
+    struct link *link = new_link(setup, out);
     if (!link || (link->door = new_socket()) < 0 || bind(link->door, &none, sizeof(sa_family_t)) ||
         listen(link->door, 8) || getsockname(link->door, (struct sockaddr *)offer, &length))
-        return give_up(link, "open a Unix socket");
-    *out = link;
+        return cannot("open a Unix socket");
     return length;
 }
 
@@ -74,12 +70,11 @@ static int unix_connect(const skiff_link_setup *setup, const void *offer, size_t
                         void *answer, void **out)
 {
     (void)answer;
-    struct link *link = new_link(setup);
+    struct link *link = new_link(setup, out);
     if (!link || (link->stream = new_socket()) < 0 ||
         connect(link->stream, (const struct sockaddr *)offer, length) ||
         send(link->stream, link->token, sizeof link->token, MSG_NOSIGNAL) < 0)
-        return give_up(link, "reach the listener's Unix socket");
-    *out = link;
+        return cannot("reach the listener's Unix socket");
     return 0;
 }
 
@@ -93,7 +88,7 @@ static int unix_join(void *handle, const void *answer, size_t length)
         host->drop(link->stream);
         link->stream = host->keep(accept4(link->door, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
         if (link->stream < 0)
-            return host->fail(ENODEV, "cannot accept on the Unix socket: %s", strerror(errno));
+            return cannot("accept on the Unix socket");
     } while (recv(link->stream, token, sizeof token, 0) != sizeof token ||
              memcmp(token, link->token, sizeof token));
     host->drop(link->door);
@@ -103,8 +98,8 @@ static int unix_join(void *handle, const void *answer, size_t length)
 
 static int unix_establish(void *handle, struct pollfd *wait)
 {
-    (void)wait;
-    return ((struct link *)handle)->stream < 0 ? -EAGAIN : 0;
+    (void)handle, (void)wait;
+    return 0;
 }
 
 static ssize_t outcome(ssize_t moved)
