@@ -27,7 +27,8 @@ class Direct(Side):
         return f"UCX {ucxx.__ucx_version__}"
 
     def message(self, count: int) -> None:
-        send, recv, progress = self.endpoint.tag_send, self.endpoint.tag_recv, self.worker.progress
+        send, recv = self.endpoint.tag_send, self.endpoint.tag_recv
+        progress = self.worker.progress_once
         local, exposed, tag = Array(self.local), Array(self.exposed), libucxx.UCXXTag(TAG)
         for _ in range(count):
             sent, reply = send(local, tag), recv(exposed, tag)
@@ -35,7 +36,8 @@ class Direct(Side):
                 progress()
 
     def serve(self, work: str, count: int) -> None:
-        send, recv, progress = self.endpoint.tag_send, self.endpoint.tag_recv, self.worker.progress
+        send, recv = self.endpoint.tag_send, self.endpoint.tag_recv
+        progress = self.worker.progress_once
         exposed, tag = Array(self.exposed), libucxx.UCXXTag(TAG)
         for _ in range(count):
             request = recv(exposed, tag)
