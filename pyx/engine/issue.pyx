@@ -46,7 +46,7 @@ cdef int send_request(Endpoint* ep, Op* op) noexcept nogil:
         frame.extra = pattern_size(op.remote.pattern)
     ep.requests_sent += 1
     ep.reads_in_flight += op.kind == SKIFF_READ
-    ep.unconfirmed = False
+    ep.unconfirmed = ep.native.could_overtake = False
     if frame.length > 0:
         ep.native.after_request = ep.requests_sent
     return outflow_frame(ep, &frame, extra, payload, SKIFF_SEND_STABLE)
@@ -66,10 +66,10 @@ cdef int send_op(Endpoint* ep, Op* op) noexcept nogil:
     if op.kind < SKIFF_FENCE:
         return send_request(ep, op)
     if op.kind == FRAME_ANNOUNCE:
-        ep.unconfirmed |= ep.transport.start != NULL and not ep.ordered
+        ep.native.could_overtake = True
         return window_announce(ep, op.window)
     if op.kind == FRAME_FRAGMENT:
-        ep.unconfirmed = not ep.instant
+        ep.unconfirmed, ep.native.could_overtake = not ep.instant, True
         return outflow_frame(ep, &frame, NULL, &op.local, SKIFF_SEND_PASSIVE)
     if op.kind == SKIFF_FENCE_PEER:
         frame.kind = FRAME_FENCE_PEER

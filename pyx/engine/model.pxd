@@ -179,6 +179,7 @@ cdef struct Native:
     uint64_t landed
     int reads
     int copied_reads
+    bint could_overtake  # a message or an announcement has left since the last request
     uint64_t after_byte  # on an ordered link, the next may start once this byte has left...
     uint64_t after_request  # ...and this request has been answered
 

@@ -28,7 +28,7 @@ cdef bint native_suits(const Op* op) noexcept nogil:
     cdef const Endpoint* ep = op.endpoint
     if op.remote.length == 0 or ep.ordered:
         return op.remote.length > 0
-    if op.remote.length <= FRAMES_WIN and (op.flags & SKIFF_NOTIFY or ep.unconfirmed
+    if op.remote.length <= FRAMES_WIN and (op.flags & SKIFF_NOTIFY or ep.native.could_overtake
                                            or ep.queue.head != NULL or ep.in_flight.head != NULL):
         return False
     # Where blocks coincide the last must win, and the link may land them in any order.
@@ -108,7 +108,7 @@ cdef int64_t native_advance(Endpoint* ep, Op* op, int64_t budget) noexcept nogil
     cdef int64_t work = 0
     cdef ssize_t taken
     if op.moved == 0:
-        if ep.unconfirmed and not ep.ordered:
+        if ep.native.could_overtake and not ep.ordered:
             return confirm_first(ep)
         if not may_start(ep, op):
             return 0
