@@ -109,7 +109,7 @@ def test_a_server(transport, spawn):
 
     clients = [spawn() for _ in range(3)]
     run(main(clients))
-    assert [client.result() for client in clients] == [5 * BULK + 1] * 3
+    assert [client.result() for client in clients] == [5 * MIB + 1] * 3
     assert local.tolist() == [3, 3, 3]
 
 

@@ -95,13 +95,18 @@ def test_nothing_is_left_in_dev_shm_or_the_temporary_folder(
     target = spawn(Target, memory="skiff")
     target.register_full(BULK, 0)
     spawn(Client, address=target.address, window="grid").kill()
-    assert "/dev/shm" not in Path(f"/proc/{target.pid}/maps").read_text()
+    maps = Path(f"/proc/{target.pid}/maps").read_text().splitlines()
+    # UCX maps files that it has already unlinked.
+    mapped = [line for line in maps if "/dev/shm" in line]
+    assert all(transport == "ucx" and line.endswith("(deleted)") for line in mapped), mapped
     target.kill()
     # Another program on this machine may have a file there for a moment.
     assert eventually(lambda: set(Path("/dev/shm").iterdir()) <= before)
     assert not list(tmp_path.iterdir())
 
 
+# UCX and libfabric open descriptors of their own, which Skiff cannot tell from the program's.
+@pytest.mark.parametrize("transport", ["shm", "tcp", "rdma"], indirect=True)
 def test_no_descriptor_survives_exec(target, spawn):
     def inheritable(here):
         listing = subprocess.run(["ls", "/proc/self/fd"], close_fds=False, capture_output=True)
@@ -247,17 +252,24 @@ def test_forking_while_transfers_are_under_way(memory, target, spawn):
     assert target.holds_only(5) and target.holds_only(5, "other")
 
 
-def test_a_forked_child_does_not_hide_its_parents_death(target, peer):
-    def fork_a_sleeper(here):
-        child = os.fork()
-        if child == 0:
-            time.sleep(PATIENCE)
-            os._exit(0)
-        return child
+def fork_a_sleeper(here):
+    child = os.fork()
+    if child == 0:
+        time.sleep(PATIENCE)
+        os._exit(0)
+    return child
 
+
+def exec_a_sleeper(here):
+    """This runs no fork handlers, and closes only what is marked close-on-exec."""
+    return os.posix_spawnp("sleep", ["sleep", str(PATIENCE)], os.environ)
+
+
+@pytest.mark.parametrize("start_a_sleeper", [fork_a_sleeper, exec_a_sleeper])
+def test_a_child_does_not_hide_its_parents_death(target, peer, start_a_sleeper):
     address = target.address
     target.accept()
-    sleeper = target.call(fork_a_sleeper)
+    sleeper = target.call(start_a_sleeper)
     try:
         waits = blocked(peer.recv)
         target.kill()

@@ -230,4 +230,4 @@ def test_a_window_being_read_is_held_until_the_reader_lets_go(target, peer):
     time.sleep(0.1)
     assert alive() is not None
     target.thaw()
-    eventually(lambda: skiff.live_resources()["windows"] == 0)
+    assert eventually(lambda: skiff.live_resources()["windows"] == 0)

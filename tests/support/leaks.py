@@ -13,6 +13,9 @@ from support import eventually
 # Each of the engine's threads keeps a few of these for good, from whichever test first needs it.
 PERMANENT_KINDS = ("anon_inode:[eventpoll]", "anon_inode:[eventfd]", "anon_inode:[timerfd]")
 PERMANENT_LIMIT = 3 * (os.cpu_count() + 1)
+# librdmacm and the rdma transport each open a device once, and keep it.
+PER_DEVICE_KINDS = ("/dev/infiniband/uverbs", "anon_inode:[infinibandevent]")
+PER_DEVICE_LIMIT = 2 * len(PER_DEVICE_KINDS) * len(list(Path("/dev/infiniband").glob("uverbs*")))
 _permanent = Counter()
 
 
@@ -40,8 +43,15 @@ class Snapshot:
 
 
 def _may_be_permanent(growth):
-    within_limit = (growth + _permanent).total() <= PERMANENT_LIMIT
-    return within_limit and all(kind in PERMANENT_KINDS for kind in growth)
+    def within(kinds, limit):
+        kept = (growth + _permanent).elements()
+        return sum(kind.startswith(kinds) for kind in kept) <= limit
+
+    return (
+        all(kind.startswith(PERMANENT_KINDS + PER_DEVICE_KINDS) for kind in growth)
+        and within(PERMANENT_KINDS, PERMANENT_LIMIT)
+        and within(PER_DEVICE_KINDS, PER_DEVICE_LIMIT)
+    )
 
 
 def expect_none_since(before):
