@@ -41,7 +41,7 @@ cdef extern from "<rdma/fi_errno.h>" nogil:
 
 cdef extern from "<rdma/fi_domain.h>" nogil:
     enum:
-        FI_CQ_FORMAT_MSG, FI_WAIT_FD, FI_WAIT_NONE
+        FI_CQ_FORMAT_MSG, FI_WAIT_FD, FI_WAIT_NONE, FI_WAIT_SET
     struct fid_domain:
         fid fid
     struct fid_av:
@@ -50,12 +50,18 @@ cdef extern from "<rdma/fi_domain.h>" nogil:
         fid fid
     struct fid_mr:
         fid fid
+    struct fid_wait:
+        fid fid
+    struct fi_wait_attr:
+        int wait_obj
+        uint64_t flags
     struct fi_av_attr:
         size_t count
     struct fi_cq_attr:
         size_t size
         int format
         int wait_obj
+        fid_wait* wait_set
     struct fi_cq_msg_entry:
         void* op_context
         size_t len
@@ -65,6 +71,7 @@ cdef extern from "<rdma/fi_domain.h>" nogil:
     int fi_av_open(fid_domain* domain, fi_av_attr* attributes, fid_av** av, void* context)
     int fi_av_insert(fid_av* av, const void* addresses, size_t count, fi_addr_t* inserted,
                      uint64_t flags, void* context)
+    int fi_wait_open(fid_fabric* fabric, fi_wait_attr* attributes, fid_wait** wait_set)
     int fi_cq_open(fid_domain* domain, fi_cq_attr* attributes, fid_cq** cq, void* context)
     ssize_t fi_cq_read(fid_cq* cq, void* entries, size_t count)
     ssize_t fi_cq_readerr(fid_cq* cq, fi_cq_err_entry* entry, uint64_t flags)

@@ -4,6 +4,7 @@ from transports.common.waker cimport Waker
 from transports.contract cimport ErrandRunner, skiff_link_setup
 from transports.fabric.libfabric cimport (
     fi_addr_t, fi_context2, fi_info, fid_av, fid_cq, fid_domain, fid_ep, fid_fabric, fid_mr,
+    fid_wait,
 )
 
 cdef enum:
@@ -21,6 +22,7 @@ cdef struct Link:
     fid_fabric* fabric
     fid_domain* domain
     fid_av* av
+    fid_wait* wait_set
     fid_cq* cq
     fid_mr* mr
     fid_ep* ep

@@ -13,10 +13,10 @@ from transports.common.waker cimport (
 from transports.contract cimport SKIFF_MAX_OFFER, SKIFF_WAKE_INPUT
 from transports.fabric.libfabric cimport (
     FI_ADDR_UNSPEC, FI_CQ_FORMAT_MSG, FI_EAGAIN, FI_EAVAIL, FI_GETWAIT, FI_MR_LOCAL, FI_RECV,
-    FI_SEND, FI_TRANSMIT, FI_WAIT_FD, FI_WAIT_NONE, fi_av_attr, fi_av_insert, fi_av_open, fi_close,
-    fi_control, fi_cq_attr, fi_cq_err_entry, fi_cq_msg_entry, fi_cq_open, fi_cq_read, fi_cq_readerr,
-    fi_domain, fi_enable, fi_endpoint, fi_ep_bind, fi_getname, fi_mr_desc, fi_mr_reg, fi_recv,
-    fi_send, fi_trywait, fid,
+    FI_SEND, FI_TRANSMIT, FI_WAIT_FD, FI_WAIT_NONE, FI_WAIT_SET, fi_av_attr, fi_av_insert,
+    fi_av_open, fi_close, fi_control, fi_cq_attr, fi_cq_err_entry, fi_cq_msg_entry, fi_cq_open,
+    fi_cq_read, fi_cq_readerr, fi_domain, fi_enable, fi_endpoint, fi_ep_bind, fi_getname,
+    fi_mr_desc, fi_mr_reg, fi_recv, fi_send, fi_trywait, fi_wait_attr, fi_wait_open, fid,
 )
 from transports.fabric.library cimport library
 
@@ -114,18 +114,32 @@ cdef int link_establish(void* handle, pollfd* wait) noexcept nogil:
     return result
 
 
-cdef int open_queue(Link* link) noexcept nogil:
+cdef int open_queue_with(Link* link, int way_to_wait) noexcept nogil:
     cdef fi_cq_attr attributes
-    cdef int descriptor = -1
     memset(&attributes, 0, sizeof(attributes))
     attributes.size, attributes.format = 4 * SENDS, FI_CQ_FORMAT_MSG
-    attributes.wait_obj = FI_WAIT_FD
-    if fi_cq_open(link.domain, &attributes, &link.cq, NULL) == 0:
-        link.can_sleep = (fi_control(&link.cq.fid, FI_GETWAIT, &descriptor) == 0
-                          and waker_watch(&link.waker, descriptor) == 0)
-        return 0
-    attributes.wait_obj = FI_WAIT_NONE
+    attributes.wait_obj, attributes.wait_set = way_to_wait, link.wait_set
+    close_object(link.cq)
+    link.cq = NULL
     return fi_cq_open(link.domain, &attributes, &link.cq, NULL)
+
+
+cdef bint sleep_on(Link* link, fid* source) noexcept nogil:
+    cdef int descriptor = -1
+    link.can_sleep = (fi_control(source, FI_GETWAIT, &descriptor) == 0
+                      and waker_watch(&link.waker, descriptor) == 0)
+    return link.can_sleep
+
+
+cdef int open_queue(Link* link) noexcept nogil:
+    # ofi_rxd gives out a descriptor only through a wait set, which newer providers lack.
+    cdef fi_wait_attr attributes = fi_wait_attr(FI_WAIT_FD, 0)
+    if open_queue_with(link, FI_WAIT_FD) == 0 and sleep_on(link, &link.cq.fid):
+        return 0
+    if (fi_wait_open(link.fabric, &attributes, &link.wait_set) == 0
+            and open_queue_with(link, FI_WAIT_SET) == 0 and sleep_on(link, &link.wait_set.fid)):
+        return 0
+    return open_queue_with(link, FI_WAIT_NONE)
 
 
 cdef int register_slots(Link* link, const fi_info* info) noexcept nogil:
@@ -198,6 +212,7 @@ cdef void link_close(void* handle) noexcept nogil:
     close_object(link.ep)
     close_object(link.mr)
     close_object(link.cq)
+    close_object(link.wait_set)
     close_object(link.av)
     close_object(link.domain)
     close_object(link.fabric)
