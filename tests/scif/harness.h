@@ -22,7 +22,7 @@
 #define FIRST_OFFSET 0x4000000000000000L
 #define READ_WRITE (SCIF_PROT_READ | SCIF_PROT_WRITE)
 #define PATIENCE_MS 20000
-#define SHRINK atoi(getenv("TEST_SHRINK") ?: "1") /* divides the length of long loops */
+#define SHRINK atoi(getenv("TEST_SHRINK") ?: "1") /* divides bulk sizes and long loops */
 #define UNSUPPORTED 77 /* the exit status of a case that this kernel cannot run */
 
 #define CHECK(condition) \

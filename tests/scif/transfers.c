@@ -1,5 +1,7 @@
 #include "harness.h"
 
+#define LARGE (32 * MIB / SHRINK)
+
 #define SELF SCIF_FENCE_INIT_SELF
 #define PEER SCIF_FENCE_INIT_PEER
 #define BOTH_SIDES (SCIF_SIGNAL_LOCAL | SCIF_SIGNAL_REMOTE)
@@ -13,7 +15,7 @@ static uint64_t word_at(const char *place) {
 }
 
 PAIR(every_flag_size_and_alignment) {
-    const size_t sizes[] = {1, 7, 64, 65, PAGE + 1, 3 * MIB + 5};
+    const size_t sizes[] = {1, 7, 64, 65, PAGE + 1, 3 * MIB / SHRINK + 5};
     char *memory = fresh_window(epd, 8 * MIB, 0), *plain = pages(4 * MIB);
     meet();
     for (int flags = 0, seed = 1; host && flags < 16; flags++)
@@ -90,7 +92,7 @@ CASE(a_refused_transfer_moves_nothing) {
 }
 
 PAIR(an_ordered_write_lands_its_last_line_last) {
-    const size_t size = 16 * MIB;
+    const size_t size = LARGE / 2;
     char *memory = fresh_window(epd, size, 0);
     for (int round = 1; round < 5; round++) {
         meet();
@@ -121,18 +123,18 @@ PAIR(a_message_follows_the_writes_before_it) {
 
 /* The card starts a large write, and the host learns of that by other means. */
 static char *start_large_write(scif_epd_t epd, bool host) {
-    char *memory = fresh_window(epd, 32 * MIB, 0);
+    char *memory = fresh_window(epd, LARGE, 0);
     meet();
     if (!host) {
-        fill(memory, 32 * MIB, 1);
-        CHECK(scif_writeto(epd, 0, 32 * MIB, 0, 0) == 0);
+        fill(memory, LARGE, 1);
+        CHECK(scif_writeto(epd, 0, LARGE, 0, 0) == 0);
     }
     meet();
     return memory;
 }
 
 static bool has_landed(const char *memory) {
-    return memory[32 * MIB - 1] == pattern(32 * MIB - 1, 1) && holds(memory, 32 * MIB, 1);
+    return memory[LARGE - 1] == pattern(LARGE - 1, 1) && holds(memory, LARGE, 1);
 }
 
 PAIR(a_peer_mark_covers_the_peers_writes) {
@@ -144,13 +146,13 @@ PAIR(a_peer_mark_covers_the_peers_writes) {
 
 PAIR(unregister_lets_the_peers_writes_finish) {
     char *memory = start_large_write(epd, host);
-    CHECK((!host || scif_unregister(epd, 0, 32 * MIB) == 0) && has_landed(memory));
+    CHECK((!host || scif_unregister(epd, 0, LARGE) == 0) && has_landed(memory));
     meet();
 }
 
 PAIR(unregister_lets_our_writes_finish) {
     char *memory = start_large_write(epd, host);
-    if (!host) CHECK(scif_unregister(epd, 0, 32 * MIB) == 0 && munmap(memory, 32 * MIB) == 0);
+    if (!host) CHECK(scif_unregister(epd, 0, LARGE) == 0 && munmap(memory, LARGE) == 0);
     meet();
     CHECK(!host || has_landed(memory));
 }
