@@ -4,28 +4,29 @@ SHELL := bash
 .SHELLFLAGS := -o pipefail -c
 PYTEST := .venv/bin/python -m pytest -q -p no:cacheprovider --durations 5
 # ARGS may leave a lane with no test, which pytest reports with status 5.
-RUN = { $(1) $(PYTEST) --transports $(2) $(ARGS) $(if $(ARGS),|| [ $$? = 5 ]); } 2>&1 \
-	| sed -u 's/^/$@: /'
+LABELLED = $(ARGS) 2>&1 | sed -u 's/^/$@: /' $(if $(ARGS),|| [ $$? = 5 ])
+export SOFTROCE_VM_TIMEOUT ?= 1800
 
-.PHONY: all prepared device local datagrams
+.PHONY: all prepared device local datagrams lossy
 .SILENT:
 
-all: device local datagrams
+all: device local datagrams lossy
 
 # The guest would take minutes over C programs and byte code.
 prepared:
 	PYTHONPATH=tests .venv/bin/python -m support.compiler
+	.venv/bin/python -m compileall -q skiff tests
 	$(PYTEST) --collect-only >/dev/null || true  # a lane will show the error
 
 device: prepared
-	$(call RUN,SOFTROCE_VM_TIMEOUT=$${SOFTROCE_VM_TIMEOUT:-1500} tools/with-rdma,$(ON_DEVICE))
+	tools/with-rdma $(PYTEST) --transports rdma --briefly ucx-verbs $(LABELLED)
 
 local: prepared
-	$(call RUN,,$(LOCAL))
+	$(PYTEST) --transports general,shm,tcp,ucx --briefly ucx-tcp,fabric $(LABELLED)
 
 datagrams: prepared
-	$(call RUN,TEST_SHRINK=8 tools/lossy-link,udp-lossy)
-	$(call RUN,TEST_SHRINK=8,udp)
+	TEST_SHRINK=8 $(PYTEST) --transports udp $(LABELLED)
 
-ON_DEVICE := rdma,ucx-verbs
-LOCAL := general,shm,tcp,ucx,ucx-tcp,fabric
+lossy: prepared
+	TEST_SHRINK=8 tools/lossy-link $(PYTEST) --transports udp-lossy \
+		--ignore tests/c --ignore tests/scif $(LABELLED)

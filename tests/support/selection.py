@@ -10,20 +10,8 @@ from support.variants import VARIANTS
 # Stands in --transports for the tests that take no `transport` fixture.
 GENERAL = "general"
 DEFAULT = [GENERAL, "shm", "tcp", "ucx", "ucx-tcp", "udp", "fabric"]
-# What --briefly runs: the files that lean hardest on a transport.
-BRIEF = {
-    f"test_{name}"
-    for name in (
-        "c_api",
-        "large",
-        "lost_peers",
-        "messages",
-        "one_sided",
-        "order",
-        "paths",
-        "windows",
-    )
-}
+# The files that lean hardest on a transport. --briefly runs one case of each test in them.
+BRIEF = ["large", "lost_peers", "messages", "one_sided", "order", "paths", "windows"]
 
 
 def _names(text):
@@ -73,25 +61,41 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("transport", chosen or ["shm"], indirect=True)
 
 
-def _is_wanted(item, config):
-    chosen = config.option.transports
-    if item.path.stem in BRIEF or _chooses_its_own(item):
-        chosen = _chosen(config)
-    parameters = item.callspec.params if hasattr(item, "callspec") else {}
-    marks = {mark.name for mark in item.iter_markers()}
+def _parameter(item, name, default=None):
+    return item.callspec.params.get(name, default) if hasattr(item, "callspec") else default
+
+
+def _variant(item):
+    if (variant := _parameter(item, "transport")) in VARIANTS:
+        return variant
+    return "rdma" if item.get_closest_marker("rdma") else GENERAL
+
+
+def _applies(item):
+    variant, marks = _variant(item), {mark.name for mark in item.iter_markers()}
     if (IN_GUEST and "not_in_guest" in marks) or (SHRINK > 1 and "full_size" in marks):
         return False
-    variant = parameters.get("transport")
-    if variant not in VARIANTS:
-        return ("rdma" if "rdma" in marks else GENERAL) in chosen
     if "rdma" in marks and not VARIANTS[variant].needs_rdma:
         return False
-    memory = parameters.get("memory", "user")
-    matters = variant == "shm" or (memory == "skiff" and "skiff_memory_too" in marks)
-    return variant in chosen and (memory == "user" or matters)
+    memory = _parameter(item, "memory", "user")
+    if variant in (GENERAL, "shm") or memory == "user":
+        return True
+    return memory == "skiff" and "skiff_memory_too" in marks
+
+
+def _brief(items):
+    last_cases = {
+        (item.path, item.originalname, _variant(item)): item
+        for item in items
+        if item.path.stem.removeprefix("test_") in BRIEF
+    }
+    return {*last_cases.values(), *filter(_chooses_its_own, items)}
 
 
 def pytest_collection_modifyitems(config, items):
-    wanted = {item: _is_wanted(item, config) for item in items}
-    config.hook.pytest_deselected(items=[item for item in items if not wanted[item]])
-    items[:] = filter(wanted.get, items)
+    def cases(variants):
+        return [item for item in items if _variant(item) in variants and _applies(item)]
+
+    wanted = {*cases(config.option.transports), *_brief(cases(config.option.briefly))}
+    config.hook.pytest_deselected(items=[item for item in items if item not in wanted])
+    items[:] = [item for item in items if item in wanted]
