@@ -11,6 +11,7 @@ from roster import ROSTER, Contender
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 BATCH_SECONDS = 0.015
+RDMA_BATCH_SECONDS = 0.1  # Emulated, 15 ms would hold a single large transfer.
 LARGEST_BATCH = 50_000  # Sums of the pattern stay exact in float32.
 IDLE_SECONDS, IDLE_SAMPLES = 0.01, 5
 ROUND_TRIPS = ("pingpong", "message")
@@ -91,9 +92,10 @@ def _batch(pair: Pair, entry: Entry) -> int:
     if entry.match.after_idle:
         return IDLE_SAMPLES
     count = 2 * DEPTH if entry.work.startswith("posted") else 1
+    length = RDMA_BATCH_SECONDS if entry.match.transport == "rdma" else BATCH_SECONDS
     while True:
         seconds = turn(pair, entry.match, entry.work, count)
-        wanted = min(max(round(BATCH_SECONDS / seconds), 1), LARGEST_BATCH)
+        wanted = min(max(round(length / seconds), 1), LARGEST_BATCH)
         if wanted < 2 * count:
             return max(wanted, count)
         count = wanted

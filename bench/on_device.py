@@ -1,4 +1,4 @@
-"""Plays the selected rdma matches: on this machine's card, or else in one boot of Soft-RoCE.
+"""Plays the selected rdma matches, all in one go under tools/with-rdma.
 
 A card's interface is outside the namespace that the other matches run in, so bench/run calls this
 first. The tests write PLAN as they are collected, and later report what is in RESULTS.
@@ -6,7 +6,6 @@ first. The tests write PLAN as they are collected, and later report what is in R
 
 import json
 import os
-import subprocess
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict, astuple
@@ -14,17 +13,17 @@ from dataclasses import asdict, astuple
 import skiff
 from measure import Arena, Entry, Match, Samples
 from pair import ContenderError
-from roster import BUILD, ROOT
+from roster import BUILD
 
 PLAN, RESULTS = BUILD / "rdma-plan.json", BUILD / "rdma-results.json"
-GUEST_SECONDS_A_TURN = 30  # a limit, far above the usual
 
 
 def write_plan(entries: Sequence[Entry], rounds: int) -> None:
     chosen = [
         (astuple(each.match), each.name) for each in entries if each.match.transport == "rdma"
     ]
-    PLAN.write_text(json.dumps({"rounds": rounds, "entries": chosen}))
+    if chosen:
+        PLAN.write_text(json.dumps({"rounds": rounds, "entries": chosen}))
 
 
 def device() -> str:
@@ -53,25 +52,16 @@ def _play(chosen: list[tuple[Match, str]], rounds: int) -> dict[str, object]:
     return results
 
 
-def main() -> int:
+def main() -> None:
     plan = json.loads(PLAN.read_text())
-    chosen = [(Match(*fields), name) for fields, name in plan["entries"]]
-    if not chosen:
-        return 0
     (rdma,) = (each for each in skiff.transports() if each.name == "rdma")
-    in_guest = "SOFTROCE_DEVICE" in os.environ
-    if rdma.usable:
-        os.environ["BENCH_RDMA_ADDRESS"] = rdma.detail.split(", ")[2]
-        label = f"Soft-RoCE in an emulated guest: {rdma.detail}" if in_guest else rdma.detail
-        RESULTS.write_text(json.dumps({"device": label, "matches": _play(chosen, plan["rounds"])}))
-        return 0
-    if in_guest:
-        sys.exit(f"bench: rdma is unusable even on Soft-RoCE: {rdma.detail}")
-    print(f"Booting the Soft-RoCE guest, since rdma is unusable here: {rdma.detail}", flush=True)
-    limit = 600 + GUEST_SECONDS_A_TURN * len(chosen) * plan["rounds"]
-    command = [str(ROOT / "tools/softroce-vm"), sys.executable, __file__]
-    return subprocess.call(command, cwd=ROOT, env={"SOFTROCE_VM_TIMEOUT": str(limit), **os.environ})
+    if not rdma.usable:
+        sys.exit(f"rdma is unusable: {rdma.detail}")
+    os.environ["BENCH_RDMA_ADDRESS"] = rdma.detail.split(", ")[2]
+    guest = "Soft-RoCE in an emulated guest: " if "SOFTROCE_DEVICE" in os.environ else ""
+    matches = _play([(Match(*fields), name) for fields, name in plan["entries"]], plan["rounds"])
+    RESULTS.write_text(json.dumps({"device": guest + rdma.detail, "matches": matches}))
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()
