@@ -10,7 +10,7 @@ from pytest_benchmark.fixture import BenchmarkFixture
 from rich.console import Console
 
 import on_device
-from measure import Arena, Entry, Match, Samples
+from measure import ROUNDS, Arena, Entry, Match, Samples
 from replay import replay
 from report import Report
 
@@ -18,7 +18,7 @@ REPORT = pytest.StashKey[Report]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.addoption("--rounds", type=int, default=11, help="interleaved rounds in each match")
+    parser.addoption("--rounds", type=int, help="interleaved rounds in each match")
     parser.addoption("--plan", action="store_true", help="tell on_device.py what is selected")
 
 
@@ -26,7 +26,7 @@ def pytest_configure(config: pytest.Config) -> None:
     isolated = [name for _, name in socket.if_nameindex()] == ["lo"]
     if "BENCH_BUILD" not in os.environ or not (isolated or config.getoption("collectonly")):
         raise pytest.UsageError("the benchmarks need their set-up: use 'make bench' or bench/run")
-    if config.getoption("rounds") < 1:
+    if (rounds := config.getoption("rounds")) is not None and rounds < 1:
         raise pytest.UsageError("--rounds must be at least 1")
     config.stash[REPORT] = Report()
 
@@ -54,7 +54,7 @@ def samples_of(
     request: pytest.FixtureRequest, report: Report
 ) -> Iterator[Callable[[Entry], Samples]]:
     selected = _selected(request.session)
-    arena = Arena(request.config.getoption("rounds"))
+    arena = Arena(request.config.getoption("rounds") or ROUNDS)
     played: dict[Match, dict[Entry, Samples]] = {}
 
     def play(match: Match) -> dict[Entry, Samples]:

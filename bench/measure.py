@@ -10,6 +10,7 @@ from pair import ContenderError, Pair
 from roster import ROSTER, Contender
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
+ROUNDS = 11
 BATCH_SECONDS = 0.015
 RDMA_BATCH_SECONDS = 0.1  # Emulated, 15 ms would hold a single large transfer.
 LARGEST_BATCH = 50_000  # Sums of the pattern stay exact in float32.

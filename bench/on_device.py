@@ -11,14 +11,15 @@ from collections.abc import Sequence
 from dataclasses import asdict, astuple
 
 import skiff
-from measure import Arena, Entry, Match, Samples
+from measure import ROUNDS, Arena, Entry, Match, Samples
 from pair import ContenderError
 from roster import BUILD
 
 PLAN, RESULTS = BUILD / "rdma-plan.json", BUILD / "rdma-results.json"
+GUEST_ROUNDS = 3  # Each takes the guest some 20 seconds, and its times have no target.
 
 
-def write_plan(entries: Sequence[Entry], rounds: int) -> None:
+def write_plan(entries: Sequence[Entry], rounds: int | None) -> None:
     chosen = [
         (astuple(each.match), each.name) for each in entries if each.match.transport == "rdma"
     ]
@@ -59,8 +60,10 @@ def main() -> None:
         sys.exit(f"rdma is unusable: {rdma.detail}")
     os.environ["BENCH_RDMA_ADDRESS"] = rdma.detail.split(", ")[2]
     guest = "Soft-RoCE in an emulated guest: " if "SOFTROCE_DEVICE" in os.environ else ""
-    matches = _play([(Match(*fields), name) for fields, name in plan["entries"]], plan["rounds"])
-    RESULTS.write_text(json.dumps({"device": guest + rdma.detail, "matches": matches}))
+    rounds = plan["rounds"] or (GUEST_ROUNDS if guest else ROUNDS)
+    matches = _play([(Match(*fields), name) for fields, name in plan["entries"]], rounds)
+    label = f"{guest}{rdma.detail} (rounds: {rounds})"
+    RESULTS.write_text(json.dumps({"device": label, "matches": matches}))
 
 
 if __name__ == "__main__":
