@@ -8,6 +8,7 @@ cdef struct Waker:
 
 cdef extern int waker_open(Waker* waker) noexcept nogil
 cdef extern int waker_watch(Waker* waker, int descriptor) noexcept nogil
+cdef extern void waker_forget(Waker* waker, int descriptor) noexcept nogil
 cdef extern void waker_describe(const Waker* waker, unsigned wake, pollfd* wait) noexcept nogil
 cdef extern void waker_tick(Waker* waker, bint wanted) noexcept nogil
 cdef extern void waker_close(Waker* waker) noexcept nogil

@@ -7,7 +7,8 @@ from libc.string cimport memset, strerror
 from posix.time cimport CLOCK_MONOTONIC, itimerspec
 
 from pyx.linux cimport (
-    EPOLL_CLOEXEC, EPOLL_CTL_ADD, EPOLLIN, POLLIN, epoll_create1, epoll_ctl, epoll_event,
+    EPOLL_CLOEXEC, EPOLL_CTL_ADD, EPOLL_CTL_DEL, EPOLLIN, POLLIN, epoll_create1, epoll_ctl,
+    epoll_event,
 )
 from transports.common.host cimport engine
 
@@ -38,6 +39,10 @@ cdef int waker_watch(Waker* waker, int descriptor) noexcept nogil:
     cdef epoll_event event
     event.events, event.data.u64 = EPOLLIN, 0
     return no_descriptor() if epoll_ctl(waker.epoll, EPOLL_CTL_ADD, descriptor, &event) < 0 else 0
+
+
+cdef void waker_forget(Waker* waker, int descriptor) noexcept nogil:
+    epoll_ctl(waker.epoll, EPOLL_CTL_DEL, descriptor, NULL)
 
 
 cdef void waker_describe(const Waker* waker, unsigned wake, pollfd* wait) noexcept nogil:

@@ -28,8 +28,9 @@ cdef struct Link:
     fid_ep* ep
     void* descriptor
     fi_addr_t peer
-    size_t address_length
+    int wait_descriptor
     bint can_sleep
+    int false_alarms  # in a row; -1 just after a completion
     int sends_under_way
     Operation* free_sends
     Operation* unposted_receives

@@ -3,12 +3,13 @@ from libc.errno cimport EAGAIN, ECONNRESET, ENODEV, EPROTO
 from libc.stdlib cimport calloc, free
 from libc.string cimport memset
 
+from pyx.linux cimport POLLIN, poll
 from transports.common.channel cimport (
     channel_break, channel_close, channel_greet, channel_has_news, channel_open, channel_take,
 )
 from transports.common.host cimport engine, fail_memory
 from transports.common.waker cimport (
-    waker_close, waker_describe, waker_hurry, waker_open, waker_tick, waker_watch,
+    waker_close, waker_describe, waker_forget, waker_hurry, waker_open, waker_tick, waker_watch,
 )
 from transports.contract cimport SKIFF_MAX_OFFER, SKIFF_WAKE_INPUT
 from transports.fabric.libfabric cimport (
@@ -23,6 +24,7 @@ from transports.fabric.library cimport library
 cdef enum:
     SLOT_SIZE = 32 << 10
     COMPLETIONS = 16
+    MOST_FALSE_ALARMS = 1000
 
 
 cdef int broken(Link* link, const char* what, ssize_t result) noexcept nogil:
@@ -89,16 +91,29 @@ cdef int link_progress(void* handle, ErrandRunner run, void* context) noexcept n
     for at in range(count):
         complete(link, <Operation*>entries[at].op_context, entries[at].len)
     waker_hurry(&link.waker)
+    link.false_alarms = -1
     return True
+
+
+cdef bint is_too_busy_to_sleep(Link* link) noexcept nogil:
+    cdef fid* queue = &link.cq.fid
+    cdef pollfd provider = pollfd(link.wait_descriptor, POLLIN, 0)
+    cdef bint busy = (fi_trywait(link.fabric, &queue, 1) != 0
+                      or (link.false_alarms >= 0 and poll(&provider, 1, 0) > 0))
+    link.false_alarms = max(link.false_alarms, 0) + 1 if busy else 0
+    # The net provider's descriptor is always ready. The timer must do for such a one.
+    if link.false_alarms > MOST_FALSE_ALARMS:
+        waker_forget(&link.waker, link.wait_descriptor)
+        link.can_sleep = False
+    return busy
 
 
 cdef int link_arm(void* handle, unsigned wake, pollfd* wait) noexcept nogil:
     cdef Link* link = <Link*>handle
-    cdef fid* queue = &link.cq.fid
     waker_describe(&link.waker, wake, wait)
     if wake == 0:
         return False
-    if channel_has_news(&link.channel) or (link.can_sleep and fi_trywait(link.fabric, &queue, 1)):
+    if channel_has_news(&link.channel) or (link.can_sleep and is_too_busy_to_sleep(link)):
         return True
     waker_tick(&link.waker, link.sends_under_way > 0 or link.channel.stalled or not link.can_sleep
                or link.unposted_receives != NULL)
@@ -125,9 +140,8 @@ cdef int open_queue_with(Link* link, int way_to_wait) noexcept nogil:
 
 
 cdef bint sleep_on(Link* link, fid* source) noexcept nogil:
-    cdef int descriptor = -1
-    link.can_sleep = (fi_control(source, FI_GETWAIT, &descriptor) == 0
-                      and waker_watch(&link.waker, descriptor) == 0)
+    link.can_sleep = (fi_control(source, FI_GETWAIT, &link.wait_descriptor) == 0
+                      and waker_watch(&link.waker, link.wait_descriptor) == 0)
     return link.can_sleep
 
 
@@ -154,9 +168,9 @@ cdef int register_slots(Link* link, const fi_info* info) noexcept nogil:
 
 cdef int open_endpoint(Link* link, fi_info* info, void* address) noexcept nogil:
     cdef fi_av_attr table
+    cdef size_t length = SKIFF_MAX_OFFER
     memset(&table, 0, sizeof(table))
     table.count = 1
-    link.address_length = SKIFF_MAX_OFFER
     cdef int result = (library().fabric(info.fabric_attr, &link.fabric, NULL)
                        or fi_domain(link.fabric, info, &link.domain, NULL)
                        or fi_av_open(link.domain, &table, &link.av, NULL)
@@ -166,9 +180,9 @@ cdef int open_endpoint(Link* link, fi_info* info, void* address) noexcept nogil:
                        or fi_ep_bind(link.ep, &link.av.fid, 0)
                        or fi_ep_bind(link.ep, &link.cq.fid, FI_TRANSMIT | FI_RECV)
                        or fi_enable(link.ep)
-                       or fi_getname(&link.ep.fid, address, &link.address_length))
+                       or fi_getname(&link.ep.fid, address, &length))
     if result == 0:
-        return 0
+        return <int>length
     return engine().fail(ENODEV, "libfabric cannot open an endpoint on %s: %s",
                          info.fabric_attr.prov_name, library().strerror(-result))
 
@@ -191,7 +205,7 @@ cdef int link_open(Link** out, const skiff_link_setup* setup, fi_info* info,
     for at in range(RECEIVES):
         link.receives[at].buffer = link.channel.extra + at * SLOT_SIZE
         release(&link.channel, &link.receives[at])
-    return <int>link.address_length
+    return result
 
 
 cdef int link_join(void* handle, const void* address, size_t length) noexcept nogil:

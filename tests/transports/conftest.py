@@ -1,0 +1,3 @@
+from conformance.conftest import connect, peer, target
+
+__all__ = ["connect", "peer", "target"]

@@ -1,0 +1,44 @@
+"""Puts processes that have one thread so far on a network of their own."""
+
+import os
+import subprocess
+from pathlib import Path
+
+from support import kernel
+
+CLONE_NEWUSER, CLONE_NEWNET = 0x10000000, 0x40000000
+
+
+def run(command):
+    environment = {**os.environ, "PATH": f"{os.environ['PATH']}:/usr/sbin:/sbin"}
+    subprocess.run(["sh", "-ec", command], check=True, env=environment)
+
+
+def isolate(here):
+    user, group = os.getuid(), os.getgid()
+    assert kernel.LIBC.unshare(CLONE_NEWNET | (CLONE_NEWUSER if user else 0)) == 0
+    if user:
+        maps = {"setgroups": "deny", "uid_map": f"0 {user} 1", "gid_map": f"0 {group} 1"}
+        for name, text in maps.items():
+            Path("/proc/self", name).write_text(text)
+    run("ip link set lo up")
+
+
+def wire(near, far):
+    """Joins the two by veth, with nothing else in reach. Returns the far one's address."""
+
+    def enter_beside(here, pid):
+        if os.getuid():
+            with Path(f"/proc/{pid}/ns/user").open() as file:
+                kernel.enter_namespace(file.fileno())
+        isolate(here)
+
+    def bring_up(here, host):
+        run(f"ip address add {host}/24 dev wire; ip link set wire up")
+
+    near.call(isolate)
+    far.call(enter_beside, near.pid)
+    near.call(lambda here, pid: run(f"ip link add wire type veth peer wire netns {pid}"), far.pid)
+    near.call(bring_up, "10.9.2.1")
+    far.call(bring_up, "10.9.2.2")
+    return "10.9.2.2"

@@ -1,0 +1,82 @@
+"""A client moves on from a transport that does not work, and says why."""
+
+import os
+
+import numpy as np
+import pytest
+from support import PATIENCE, SLOWNESS
+from support.roles import Target
+
+import skiff
+from transports import namespaces
+
+
+def listen(here, host):
+    here.listener = skiff.listen(f"{host}:0")
+    here.window = here.listener.register(np.arange(4), "grid")
+    return here.listener.address
+
+
+def visit(here, address, settings):
+    with skiff.connect(address, timeout=PATIENCE * SLOWNESS, **settings) as peer:
+        assert peer.window("grid").reduce("sum") == 6
+        return peer.transport, peer.refused
+
+
+def across_a_wire(spawn, **settings):
+    client, server = spawn(), spawn()
+    address = server.call(listen, namespaces.wire(client, server))
+    return client.call(visit, address, settings)
+
+
+def test_auto_between_hosts_ends_at_tcp_unless_there_is_rdma(spawn, monkeypatch):
+    monkeypatch.setenv("UCX_TLS", "none")  # for a machine that has a device
+    transport, refused = across_a_wire(spawn)
+    assert (transport, list(refused)) == ("tcp", ["shm", "rdma", "ucx"])
+    assert all(refused.values())
+
+
+@pytest.mark.rdma
+def test_auto_moves_on_from_a_device_that_is_listed_but_unusable(spawn, monkeypatch):
+    monkeypatch.setenv("UCX_TLS", "none")
+    transport, refused = across_a_wire(spawn)
+    assert transport == "tcp"
+    assert "a device is listed, but" in refused["rdma"]
+    assert "UCX cannot start" in refused["ucx"]
+
+
+@pytest.mark.parametrize("name", ["ucx", "udp"])
+def test_a_named_transport_crosses_a_wire(spawn, name):
+    assert across_a_wire(spawn, transport=name) == (name, {})
+
+
+def test_auto_follows_the_listeners_list(spawn, connect):
+    peer = connect(spawn(Target, transport="udp,tcp"))
+    assert (peer.transport, list(peer.refused)) == ("udp", ["shm"])
+
+
+def test_a_link_that_carries_nothing_is_given_up(spawn):
+    def behind_a_firewall(here):
+        namespaces.isolate(here)
+        namespaces.run("""
+            nft add table inet wall
+            nft add chain inet wall input '{ type filter hook input priority 0; }'
+            nft add rule inet wall input meta l4proto udp drop
+        """)
+        address = listen(here, "127.0.0.1")
+        with pytest.raises(ConnectionError, match=r"udp: nothing came back.*firewall"):
+            visit(here, address, {"transport": "udp", "peer_timeout": 3})
+        return visit(here, address, {"transport": "udp,tcp", "peer_timeout": 3})
+
+    transport, refused = spawn().call(behind_a_firewall)
+    assert transport == "tcp" and "nothing came back" in refused["udp"]
+
+
+def test_the_config_file_alone_moves_a_program(spawn, home):
+    config = home / "skiff.conf"
+    address = spawn().call(listen, "127.0.0.1")
+    client = spawn()
+    client.call(lambda here: os.environ.update(SKIFF_CONFIG=str(config)))
+    for name in ("udp", "ucx", "tcp"):
+        config.write_text(f'transport = "{name}"\n')
+        assert client.call(visit, address, {})[0] == name
