@@ -63,7 +63,7 @@ typedef struct skiff_region {
     uint64_t file_offset;
 } skiff_region;
 
-/* How this side reaches one of the peer's regions. With neither field set, frames carry the data. */
+/* How this side reaches one of the peer's regions. With neither field set, frames carry it. */
 typedef struct skiff_reach {
     void *mapped;
     uint64_t native;             /* not 0: the handle for put and get, or for start */
@@ -181,7 +181,7 @@ typedef struct skiff_transport {
      * After UNSURE the peer has either refused it, or will finish it before receiving more. */
     int (*express)(void *link, const skiff_errand *errand);
     /* Optional, and called whenever the engine polls. Returns whether anything happened; a failure
-     * is for recv to report. The peer's errands go to `run`, which fails if a window forbids one. */
+     * is for recv to report. The peer's errands go to `run`, which a window may make fail. */
     int (*progress)(void *link, int (*run)(void *context, const skiff_errand *errand),
                     void *context);
 } skiff_transport;

@@ -104,7 +104,8 @@ cdef int64_t issue_ops(Endpoint* ep, int64_t budget) noexcept nogil:
             if work >= budget:
                 ep.more = True
                 break
-            result = (native_advance if op.flags & OP_BACKGROUND else advance_direct)(ep, op, budget)
+            result = (native_advance(ep, op, budget) if op.flags & OP_BACKGROUND
+                      else advance_direct(ep, op, budget))
             if result <= 0:
                 return result or work
             work += result

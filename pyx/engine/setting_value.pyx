@@ -135,7 +135,7 @@ cdef const char* plugin_file(const char* given, const char* file, char* resolved
     if not found or realpath(path, folder) == NULL:
         fail(EINVAL, "cannot read the plug-in %slibskiff_%s.so: %s", path, name, strerror(errno))
     elif strchr(folder, c',') != NULL:
-        fail(EINVAL, "a list cannot hold the folder %s, which has a comma; move the plug-in", folder)
+        fail(EINVAL, "the folder %s has a comma, which a list cannot; move the plug-in", folder)
     else:
         snprintf(resolved, VALUE_CAPACITY, "%s/libskiff_%s.so", folder, name)
         return resolved
@@ -155,8 +155,8 @@ cdef const char* known_transport(const char* given, const char* file, char* room
     if same(given, "auto"):
         fail(EINVAL, "auto cannot be part of a list; write it alone, or choose from %s", room)
     else:
-        fail(EINVAL, "unknown transport '%.100s'; write auto or a plug-in's path, or choose from %s",
-             given, room)
+        fail(EINVAL, "unknown transport '%.100s'; write auto or a plug-in's path, or choose from "
+             "%s", given, room)
     return NULL
 
 

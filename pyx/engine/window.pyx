@@ -19,7 +19,9 @@ from pyx.engine.op cimport op_enqueue
 from pyx.engine.outflow cimport outflow_frame
 from pyx.engine.progress cimport settle, transmit, wait_until
 from pyx.engine.system cimport deadline_after, futex_wait, futex_wake, live, now
-from pyx.engine.wire cimport ANNOUNCE_NO_KEY, FRAME_ANNOUNCE, FRAME_WITHDRAW, MAX_ANNOUNCEMENT, Frame
+from pyx.engine.wire cimport (
+    ANNOUNCE_NO_KEY, FRAME_ANNOUNCE, FRAME_WITHDRAW, MAX_ANNOUNCEMENT, Frame,
+)
 from pyx.linux cimport pthread_mutex_lock, pthread_mutex_unlock
 from pyx.memory.host cimport allocation_drop
 from transports.contract cimport SKIFF_MAX_KEY

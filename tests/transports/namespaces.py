@@ -4,9 +4,9 @@ import os
 import subprocess
 from pathlib import Path
 
-from support import kernel
+from support import eventually, kernel
 
-CLONE_NEWUSER, CLONE_NEWNET = 0x10000000, 0x40000000
+CLONE_NEWNS, CLONE_NEWUSER, CLONE_NEWNET = 0x20000, 0x10000000, 0x40000000
 
 
 def run(command):
@@ -16,12 +16,13 @@ def run(command):
 
 def isolate(here):
     user, group = os.getuid(), os.getgid()
-    assert kernel.LIBC.unshare(CLONE_NEWNET | (CLONE_NEWUSER if user else 0)) == 0
+    assert kernel.LIBC.unshare(CLONE_NEWNS | CLONE_NEWNET | (CLONE_NEWUSER if user else 0)) == 0
     if user:
         maps = {"setgroups": "deny", "uid_map": f"0 {user} 1", "gid_map": f"0 {group} 1"}
         for name, text in maps.items():
             Path("/proc/self", name).write_text(text)
-    run("ip link set lo up")
+    # UCX finds the interfaces in /sys.
+    run("mount --make-rprivate /; mount -t sysfs sysfs /sys; ip link set lo up")
 
 
 def wire(near, far):
@@ -33,6 +34,9 @@ def wire(near, far):
                 kernel.enter_namespace(file.fileno())
         isolate(here)
 
+    def is_running():
+        return Path("/sys/class/net/wire/operstate").read_text() == "up\n"
+
     def bring_up(here, host):
         run(f"ip address add {host}/24 dev wire; ip link set wire up")
 
@@ -41,4 +45,6 @@ def wire(near, far):
     near.call(lambda here, pid: run(f"ip link add wire type veth peer wire netns {pid}"), far.pid)
     near.call(bring_up, "10.9.2.1")
     far.call(bring_up, "10.9.2.2")
+    for side in (near, far):
+        side.call(lambda here: eventually(is_running))
     return "10.9.2.2"

@@ -1,6 +1,6 @@
 """Which UCX is loaded, what it is told, and how it shares a process."""
 
-import importlib.metadata
+import ctypes
 import os
 import subprocess
 import sys
@@ -9,13 +9,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import PATIENCE
+from support import PATIENCE, kernel
 from support.arrays import assert_same, noise
 from support.roles import Client, Target
+from support.waiting import in_thread
 
 import skiff
 
-NEWER = str(importlib.metadata.distribution("libucx-cu12").locate_file("libucx/lib/libucp.so.0"))
+NEWER = str(Path(__file__).parents[2] / "build/ucx-1.22/libucx/lib/libucp.so.0")
 
 
 def describe(here=None):
@@ -27,20 +28,23 @@ def exercise(here):
     here.grid.write(data)
     here.grid.post_write(data, op="sum", notify=True)
     assert_same(here.grid.read(), data + data)
-    return here.grid.path, here.peer.stats()["native"]
+    return here.grid.path
 
 
 @pytest.mark.parametrize("transport", ["ucx", "ucx-tcp"], indirect=True)
-@pytest.mark.parametrize("newer", ["target", "client", "both"])
-def test_an_old_and_a_new_ucx(transport, spawn, monkeypatch, newer):
-    monkeypatch.setenv("SKIFF_UCX_LIBRARY", NEWER if newer != "client" else "auto")
-    target = spawn(Target)
+def test_ucx_1_22(transport, spawn):
+    target = spawn(Target, ucx_library=NEWER)
     target.register_full(300_000, 0)
-    monkeypatch.setenv("SKIFF_UCX_LIBRARY", NEWER if newer != "target" else "auto")
-    client = spawn(Client, address=target.address, window="grid")
-    assert client.call(exercise) == ("put-get", 2)
-    for name, side in {"target": target, "client": client}.items():
-        assert ("libucx/lib" in side.call(describe).detail) == (newer in (name, "both"))
+    client = spawn(Client, address=target.address, window="grid", ucx_library=NEWER)
+    assert client.call(exercise) == "put-get"
+    assert all("UCX 1.22" in side.call(describe).detail for side in (target, client))
+
+
+def test_two_releases_do_not_mix(spawn, connect):
+    target = spawn(Target, ucx_library=NEWER)
+    peer = connect(target, transport="ucx,tcp")
+    assert peer.transport == "tcp"
+    assert "UCX is 1.22" in peer.refused["ucx"] and "ucx_library" in peer.refused["ucx"]
 
 
 @pytest.mark.parametrize(
@@ -51,26 +55,50 @@ def test_an_old_and_a_new_ucx(transport, spawn, monkeypatch, newer):
     ],
     ids=["ucxx", "mpi4py"],
 )
-def test_a_ucx_that_the_process_has_loaded_is_shared(spawn, first, still_works, library):
-    target = spawn(Target, transport="ucx")
-    target.register_full(300_000, 0)
+def test_a_process_that_has_loaded_its_own_ucx(spawn, first, still_works, library):
+    """It uses that one with its like, and the system's with a process that has no other."""
+    plain = spawn(Target, transport="ucx")
+    plain.register_full(300_000, 0)
+    plain.start(lambda here: here.listener.accept(3 * PATIENCE).recv(PATIENCE))
     script = f"""
         {first}
         import pathlib, sys, numpy as np, skiff
-        with skiff.connect(sys.argv[1], transport="ucx") as peer:
-            peer.window("grid")[...] = 5
-            {still_works}
-            peer.window("grid").write(np.ones(300_000, "int64"), op="sum")
-        maps = pathlib.Path("/proc/self/maps").read_text().split()
-        assert len({{name for name in maps if "/libucp." in name}}) == 1
+
+        def copies():
+            maps = pathlib.Path("/proc/self/maps").read_text().split()
+            return len({{name for name in maps if "/libucp." in name}})
+
+        def add_ones(peer):
+            grid = peer.window("grid")
+            grid.write(grid.read() + 1)
+            assert grid.path == "put-get"
+
+        ours = np.zeros(300_000, "int64")
+        with skiff.listen(transport="ucx") as listener:
+            window = listener.register(ours, "grid", "rw")
+            with skiff.connect(listener.address) as peer:
+                add_ones(peer)
+            assert copies() == 1
+            with skiff.connect(sys.argv[1]) as peer:
+                add_ones(peer)
+                {still_works}
+                peer.send(listener.address.encode())
+                window.wait({PATIENCE})
+        assert (ours == 7).all()
         print(next(each.detail for each in skiff.transports() if each.name == "ucx"))
     """
+
+    def call_back(here, address):
+        with skiff.connect(address.decode()) as peer:
+            peer.window("grid").write(np.full(300_000, 7), notify=True)
+
     # MPICH would otherwise listen on every interface.
     environment = {**os.environ, "UCX_NET_DEVICES": "lo", "FI_PROVIDER": "shm"}
-    command = [sys.executable, "-P", "-c", textwrap.dedent(script), target.address]
-    output = subprocess.check_output(command, text=True, timeout=3 * PATIENCE, env=environment)
-    assert library in output
-    assert target.holds_only(6)
+    command = [sys.executable, "-P", "-c", textwrap.dedent(script), plain.address]
+    output = in_thread(subprocess.check_output, command, text=True, timeout=60, env=environment)
+    plain.call(call_back, plain.result(4 * PATIENCE))
+    assert library in output.result()
+    assert plain.holds_only(1)
 
 
 def test_info_names_the_file_that_was_loaded(spawn):
@@ -83,11 +111,6 @@ def test_info_names_the_file_that_was_loaded(spawn):
 @pytest.mark.parametrize("library", ["auto", NEWER], ids=["system", "newer"])
 def test_loading_changes_no_handler_variable_or_function(spawn, monkeypatch, library):
     def before_and_after(here):
-        import ctypes
-
-        from support import kernel
-        from support.waiting import in_thread
-
         def state():
             variables = subprocess.check_output(["env"])
             mmap = ctypes.string_at(ctypes.cast(kernel.LIBC.mmap, ctypes.c_void_p), 16)
@@ -108,7 +131,8 @@ def test_ucx_settings_are_respected(spawn, monkeypatch):
         for name, value in variables.items():
             monkeypatch.setenv(name, value)
         target = spawn(Target, transport="ucx")
-        spawn(Client, address=target.address)
+        client = spawn()
+        client.keep("peer", lambda here, address=target.address: skiff.connect(address))
         maps = Path(f"/proc/{target.pid}/maps").read_text()
         return "ucx_shm" in maps or "SYSV" in maps
 

@@ -32,7 +32,9 @@ cdef int waker_open(Waker* waker) noexcept nogil:
     """waker_close follows, even after a failure."""
     waker.epoll = engine().keep(epoll_create1(EPOLL_CLOEXEC))
     waker.timer = engine().keep(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK))
-    return waker_watch(waker, waker.timer) if min(waker.epoll, waker.timer) >= 0 else no_descriptor()
+    if waker.epoll < 0 or waker.timer < 0:
+        return no_descriptor()
+    return waker_watch(waker, waker.timer)
 
 
 cdef int waker_watch(Waker* waker, int descriptor) noexcept nogil:

@@ -56,17 +56,17 @@ cdef int fail_locking(int code, const char* what) noexcept nogil:
     if cause not in (ENOMEM, EPERM) or limit.rlim_cur == RLIM_INFINITY:
         return fail_verbs(code, what)
     return engine().fail(code, "cannot %s: the limit on locked memory (RLIMIT_MEMLOCK) is %lu KiB; "
-                         "raise it with `ulimit -l unlimited`, memlock in /etc/security/limits.conf, "
-                         "systemd's LimitMEMLOCK or Docker's --ulimit memlock=-1", what,
-                         <unsigned long>limit.rlim_cur >> 10)
+                         "raise it with `ulimit -l unlimited`, memlock in "
+                         "/etc/security/limits.conf, systemd's LimitMEMLOCK or Docker's --ulimit "
+                         "memlock=-1", what, <unsigned long>limit.rlim_cur >> 10)
 
 
 cdef int events_open(rdma_event_channel** out) noexcept nogil:
     out[0] = rdma_create_event_channel()
     if out[0] == NULL:
         return engine().fail(ENODEV, "a device is listed, but librdmacm cannot use it (%s); that "
-                             "takes the rdma_ucm module, access to /dev/infiniband, and the package "
-                             "ibverbs-providers", strerror(errno))
+                             "takes the rdma_ucm module, access to /dev/infiniband, and the "
+                             "package ibverbs-providers", strerror(errno))
     fcntl(out[0].fd, F_SETFL, O_NONBLOCK)
     return 0
 

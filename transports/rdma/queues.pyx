@@ -42,7 +42,8 @@ cdef Work* queues_add(Link* link, int opcode, void* local, uint32_t length,
     cdef Work* work = &link.work[link.queued % DEPTH]
     link.queued += 1
     work.piece = ibv_sge(<uint64_t>local, length, key)
-    work.request.wr_id, work.request.next = link.queued << 1, &link.work[link.queued % DEPTH].request
+    work.request.wr_id = link.queued << 1
+    work.request.next = &link.work[link.queued % DEPTH].request
     work.request.sg_list, work.request.num_sge = &work.piece, 1
     work.request.opcode, work.request.send_flags = opcode, 0
     if opcode != IBV_WR_RDMA_READ and length <= link.inline_limit:

@@ -1,4 +1,5 @@
-/* Calls into whichever UCX was loaded at run time, with the types of the headers built against. */
+/* Calls into a UCX that was loaded at run time, with the types of the headers built against. */
+#include <stddef.h>
 #include <ucp/api/ucp.h>
 #include <ucs/debug/log_def.h>
 
@@ -18,14 +19,16 @@
 struct ucx_functions { UCX_FUNCTIONS(UCX_FIELD) };
 __attribute__((unused)) static const char *const ucx_names[] = {UCX_FUNCTIONS(UCX_NAME) NULL};
 
-__attribute__((weak)) struct ucx_functions ucx_table;
 /* Tells the log handler that a message comes from our call, and not from another user of UCX. */
 __attribute__((weak)) __thread int ucx_depth;
 __attribute__((weak)) __thread char ucx_complaint[256];
 
 static inline void ucx_leave(int *depth) { ucx_depth = *depth; }
 
-/* UCX(name)(arguments) is one expression: the first macro opens it and the second closes it. */
+/* UCX(name)(table, arguments) is one expression: one macro opens it and the other ends it. */
 #define UCX(name) \
-    ({ int depth __attribute__((cleanup(ucx_leave))) = ucx_depth++; ucx_table.name UCX_ARGUMENTS
-#define UCX_ARGUMENTS(...) (__VA_ARGS__); })
+    ({ enum { at = offsetof(struct ucx_functions, name) }; __typeof__(name) *call; UCX_ARGUMENTS
+#define UCX_ARGUMENTS(table, ...)                                    \
+    int depth __attribute__((cleanup(ucx_leave))) = ucx_depth++;     \
+    call = *(__typeof__(call) *)((const char *)(table) + at);        \
+    call(__VA_ARGS__); })

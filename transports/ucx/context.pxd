@@ -1,6 +1,7 @@
 from pyx.linux cimport sockaddr
-from transports.ucx.ucp cimport ucp_context
+from transports.ucx.ucp cimport Library, ucp_context
 
 # `local` is the address of the handshake's socket, or NULL.
-cdef extern int context_open(const sockaddr* local, ucp_context** out) noexcept nogil
-cdef extern void context_close(ucp_context* context) noexcept nogil
+cdef extern int context_open(Library* ucx, const sockaddr* local, bint share_memory,
+                             ucp_context** out) noexcept nogil
+cdef extern void context_close(Library* ucx, ucp_context* context) noexcept nogil

@@ -4,9 +4,10 @@ from libc.stdio cimport snprintf
 from libc.stdlib cimport getenv
 from libc.string cimport strchr, strlen, strrchr
 
+from pyx.atomic cimport atomic_add
 from pyx.rdma_devices cimport glob, glob_t, globfree
 from transports.common.addresses cimport interface_of
-from transports.ucx.library cimport library_fail, library_use
+from transports.ucx.library cimport library_fail
 from transports.ucx.ucp cimport (
     UCP_API_MAJOR, UCP_API_MINOR, UCP_FEATURE_AM, UCP_FEATURE_RMA, UCP_FEATURE_WAKEUP,
     UCP_PARAM_FIELD_FEATURES, UCS_OK, ucp_cleanup, ucp_config_modify, ucp_config_read,
@@ -14,9 +15,10 @@ from transports.ucx.ucp cimport (
 )
 
 
-cdef void prefer(ucp_config_t* config, const char* variable, const char* value) noexcept nogil:
+cdef void prefer(Library* ucx, ucp_config_t* config, const char* variable,
+                 const char* value) noexcept nogil:
     if getenv(variable) == NULL:
-        ucp_config_modify(config, variable + strlen("UCX_"), value)
+        ucp_config_modify(ucx, config, variable + strlen("UCX_"), value)
         ucx_complaint[0] = 0
 
 
@@ -28,38 +30,42 @@ cdef void add_rdma_ports(char* devices, size_t capacity) noexcept nogil:
         for at in range(ports.gl_pathc):
             device, used = ports.gl_pathv[at] + strlen("/sys/class/infiniband/"), strlen(devices)
             snprintf(devices + used, capacity - used, ",%.*s:%s",
-                     <int>(strchr(device, ord("/")) - device), device, strrchr(device, ord("/")) + 1)
+                     <int>(strchr(device, ord("/")) - device), device,
+                     strrchr(device, ord("/")) + 1)
     globfree(&ports)
 
 
-cdef void adjust(ucp_config_t* config, const sockaddr* local) noexcept nogil:
+cdef void adjust(Library* ucx, ucp_config_t* config, const sockaddr* local) noexcept nogil:
     cdef char devices[2048]
     # UCX listens for TCP on each interface that it may use, and trusts whoever connects.
     if local != NULL and interface_of(local, devices, sizeof(devices)):
         add_rdma_ports(devices, sizeof(devices))
-        prefer(config, "UCX_NET_DEVICES", devices)
+        prefer(ucx, config, "UCX_NET_DEVICES", devices)
     # Handling a peer's failure would otherwise rule out shared memory.
-    prefer(config, "UCX_MM_ERROR_HANDLING", "y")
-    prefer(config, "UCX_KEEPALIVE_INTERVAL", "inf")  # the engine watches the peer
+    prefer(ucx, config, "UCX_MM_ERROR_HANDLING", "y")
+    prefer(ucx, config, "UCX_KEEPALIVE_INTERVAL", "inf")  # the engine watches the peer
 
 
-cdef int context_open(const sockaddr* local, ucp_context** out) noexcept nogil:
+cdef int context_open(Library* ucx, const sockaddr* local, bint share_memory,
+                      ucp_context** out) noexcept nogil:
     cdef ucp_config_t* config
     cdef ucp_params_t params
-    cdef ucs_status_t status = ucp_config_read(NULL, NULL, &config)
+    cdef ucs_status_t status = ucp_config_read(ucx, NULL, NULL, &config)
     if status != UCS_OK:
-        return library_fail(ENODEV, "read its settings", status)
-    adjust(config, local)
+        return library_fail(ucx, ENODEV, "read its settings", status)
+    adjust(ucx, config, local)
+    if not share_memory:
+        ucp_config_modify(ucx, config, "SHM_DEVICES", "")
     params.field_mask = UCP_PARAM_FIELD_FEATURES
     params.features = UCP_FEATURE_RMA | UCP_FEATURE_AM | UCP_FEATURE_WAKEUP
-    status = ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &params, config, out)
-    ucp_config_release(config)
+    status = ucp_init_version(ucx, UCP_API_MAJOR, UCP_API_MINOR, &params, config, out)
+    ucp_config_release(ucx, config)
     if status != UCS_OK:
-        return library_fail(ENODEV, "start", status)
-    library_use(1)
+        return library_fail(ucx, ENODEV, "start", status)
+    atomic_add(&ucx.contexts, 1)
     return 0
 
 
-cdef void context_close(ucp_context* context) noexcept nogil:
-    ucp_cleanup(context)
-    library_use(-1)
+cdef void context_close(Library* ucx, ucp_context* context) noexcept nogil:
+    ucp_cleanup(ucx, context)
+    atomic_add(&ucx.contexts, -1)

@@ -1,20 +1,19 @@
 """Chooses and loads UCX, and keeps it from taking over the process."""
 from libc.errno cimport ENODEV
 from libc.stdio cimport snprintf
-from libc.stdlib cimport getenv
-from libc.string cimport strcpy, strncmp, strrchr
+from libc.stdlib cimport getenv, malloc
+from libc.string cimport memcpy, strncmp, strrchr
 from posix.dlfcn cimport dlerror, dlsym
-from posix.types cimport pid_t
-from posix.unistd cimport getpid
+from posix.unistd cimport F_OK, access, getpid
 
-from pyx.atomic cimport atomic_add, atomic_get
+from pyx.atomic cimport atomic_get
 from pyx.linux cimport PATH_MAX, Dl_info, dladdr, realpath
-from transports.common.host cimport engine, setting_unless_auto
+from transports.common.host cimport engine, fail_memory, setting_unless_auto
 from transports.common.loader cimport load_with
 from transports.ucx.ucp cimport (
     UCS_LOG_FUNC_RC_CONTINUE, UCS_LOG_FUNC_RC_STOP, UCS_LOG_LEVEL_ERROR, UCS_LOG_LEVEL_FATAL,
-    ucs_log_component_config_t, ucs_log_func_rc_t, ucs_log_level_t, ucs_log_push_handler,
-    ucs_status_string, ucx_complaint, ucx_depth, ucx_names, ucx_table, va_list,
+    ucp_get_version_string, ucs_log_component_config_t, ucs_log_func_rc_t, ucs_log_level_t,
+    ucs_log_push_handler, ucs_status_string, ucx_complaint, ucx_depth, ucx_names, va_list,
 )
 
 
@@ -31,10 +30,9 @@ cdef extern from "<link.h>" nogil:
 
 ctypedef void* (*LocaleSetter)(void* locale) noexcept nogil
 
-cdef char path[PATH_MAX]  # empty until UCX has loaded
-cdef pid_t loaded_by
-cdef int contexts
-cdef LocaleSetter set_own_locale
+cdef Library* chosen
+cdef bint is_adopted  # the process had loaded it already, for UCXX or an MPI
+cdef Library* system_copy
 
 
 cdef ucs_log_func_rc_t keep_quiet(const char* file, unsigned line, const char* function,
@@ -47,39 +45,46 @@ cdef ucs_log_func_rc_t keep_quiet(const char* file, unsigned line, const char* f
     return UCS_LOG_FUNC_RC_STOP
 
 
-cdef const char* library_cause(ucs_status_t status) noexcept nogil:
-    return <const char*>ucx_complaint if ucx_complaint[0] else ucs_status_string(status)
+cdef const char* library_cause(const Library* ucx, ucs_status_t status) noexcept nogil:
+    return <const char*>ucx_complaint if ucx_complaint[0] else ucs_status_string(ucx, status)
 
 
-cdef int library_fail(int code, const char* what, ucs_status_t status) noexcept nogil:
-    cdef int result = engine().fail(code, "UCX cannot %s: %s", what, library_cause(status))
+cdef int library_fail(const Library* ucx, int code, const char* what,
+                      ucs_status_t status) noexcept nogil:
+    cdef int result = engine().fail(code, "UCX cannot %s: %s", what, library_cause(ucx, status))
     ucx_complaint[0] = 0
     return result
 
 
-cdef int open_file(const char* file, bint own_copy) noexcept nogil:
-    global set_own_locale
+cdef int open_file(const char* file, bint own_copy, Library** out) noexcept nogil:
     cdef const char* defaults[4]
-    cdef void** functions = <void**>&ucx_table
+    cdef Library ucx
+    cdef void** functions = <void**>&ucx.functions
     cdef Dl_info found
     cdef size_t at = 0
     # Without memory events UCX patches nothing, and keeps no cache of registrations.
     defaults[0], defaults[1] = "UCX_HANDLE_ERRORS=none", "UCX_DEBUG_SIGNO=0"
     defaults[2], defaults[3] = "UCX_MEM_EVENTS=n", NULL
     cdef void* handle = load_with(file, defaults, own_copy)
-    while handle != NULL and ucx_names[at] != NULL:
+    if handle == NULL:
+        return engine().fail(ENODEV, "UCX did not load (%s); install libucx0, or name a "
+                             "libucp.so.0 in ucx_library", dlerror())
+    while ucx_names[at] != NULL:
         functions[at] = dlsym(handle, ucx_names[at])
         if functions[at] == NULL:
             return engine().fail(ENODEV, "%s is not UCX 1.13 or later (%s)", file, dlerror())
         at += 1
-    if handle == NULL:
-        return engine().fail(ENODEV, "UCX did not load (%s); install libucx0, or name a "
-                             "libucp.so.0 in ucx_library", dlerror())
     dladdr(functions[0], &found)
-    if realpath(found.dli_fname, path) == NULL:
-        snprintf(path, sizeof(path), "%s", found.dli_fname)
-    set_own_locale = <LocaleSetter>dlsym(handle, "uselocale") if own_copy else NULL
-    ucs_log_push_handler(keep_quiet)
+    if realpath(found.dli_fname, ucx.path) == NULL:
+        snprintf(ucx.path, sizeof(ucx.path), "%s", found.dli_fname)
+    snprintf(ucx.version, sizeof(ucx.version), "%s", ucp_get_version_string(&ucx))
+    ucx.process, ucx.contexts = getpid(), 0
+    ucx.use_locale = <LocaleSetter>dlsym(handle, "uselocale") if own_copy else NULL
+    cdef void* lasting = malloc(sizeof(ucx))
+    if lasting == NULL:
+        return fail_memory()
+    ucs_log_push_handler(&ucx, keep_quiet)
+    out[0] = <Library*>memcpy(lasting, &ucx, sizeof(ucx))
     return 0
 
 
@@ -92,46 +97,56 @@ cdef int note_if_ucp(dl_phdr_info* library, size_t size, void* file) noexcept no
     return True
 
 
-cdef int open_best(const skiff_settings* settings) noexcept nogil:
-    cdef const char* named = setting_unless_auto(settings, "ucx_library")
+cdef int open_system(bint own_copy, Library** out) noexcept nogil:
     cdef char file[PATH_MAX]
     cdef Dl_info ours
-    if named != NULL:
-        return open_file(named, False)
-    if dl_iterate_phdr(note_if_ucp, file):
-        return open_file(file, False)
-    if open_file("libucp.so.0", False) == 0:
-        return 0
+    cdef int result = open_file("libucp.so.0", own_copy, out)
     # PyPI's libucx comes last, since it has no InfiniBand modules. It lies beside our package.
-    dladdr(path, &ours)
+    dladdr(&chosen, &ours)
     snprintf(file, sizeof(file), "%.*s/../../libucx/lib/libucp.so.0",
              <int>(strrchr(ours.dli_fname, ord("/")) - ours.dli_fname), ours.dli_fname)
-    return open_file(file, False) and open_file("libucp.so.0", False)
+    return open_file(file, own_copy, out) if result < 0 and access(file, F_OK) == 0 else result
 
 
-cdef int library_load(const skiff_settings* settings) noexcept nogil:
-    """Called before each link is made."""
-    global loaded_by, contexts
-    cdef char file[PATH_MAX]
-    cdef int result = 0
-    if path[0] == 0:
-        result = open_best(settings)
-    elif loaded_by != getpid() and atomic_get(&contexts) > 0:
-        # The UCX that a forked child inherits still counts on a thread of the parent's.
-        result = open_file(strcpy(file, path), True)
-        contexts = 0 if result == 0 else contexts
-    if result < 0:
-        return result
-    loaded_by = getpid()
+cdef int choose(const skiff_settings* settings) noexcept nogil:
+    global is_adopted
+    cdef const char* named = setting_unless_auto(settings, "ucx_library")
+    cdef char present[PATH_MAX]
+    cdef bint any_present = dl_iterate_phdr(note_if_ucp, present)
+    if named != NULL:
+        # Loaded plainly, it would use the other copy's libucs and libuct.
+        return open_file(named, any_present, &chosen)
+    is_adopted = any_present
+    return open_file(present, False, &chosen) if any_present else open_system(False, &chosen)
+
+
+cdef int make_usable(Library** place) noexcept nogil:
+    # The UCX that a forked child inherits may still count on a thread of the parent's.
+    if (place[0].process != getpid() and atomic_get(&place[0].contexts) > 0
+            and open_file(place[0].path, True, place) < 0):
+        return -ENODEV
+    place[0].process = getpid()
     ucx_complaint[0] = 0
-    if set_own_locale != NULL:
-        set_own_locale(LC_GLOBAL_LOCALE)  # that copy's C library has not seen this thread start
+    if place[0].use_locale != NULL:
+        place[0].use_locale(LC_GLOBAL_LOCALE)  # that C library has not seen this thread start
     return 0
 
 
-cdef const char* library_path() noexcept nogil:
-    return path
+cdef int library_load(const skiff_settings* settings, Library** out) noexcept nogil:
+    cdef int result = (choose(settings) if chosen == NULL else 0) or make_usable(&chosen)
+    out[0] = chosen
+    return result
 
 
-cdef void library_use(int change) noexcept nogil:
-    atomic_add(&contexts, change)
+cdef bint library_is_release(const Library* ucx, const char* version) noexcept nogil:
+    cdef const char* ours = &ucx.version[0]
+    return strncmp(ours, version, strrchr(ours, ord(".")) + 1 - ours) == 0
+
+
+cdef Library* library_for_peer(const char* version) noexcept nogil:
+    """A peer that has not loaded the same package as this process has the system's UCX."""
+    if not is_adopted or library_is_release(chosen, version):
+        return chosen
+    if (system_copy == NULL and open_system(True, &system_copy) < 0) or make_usable(&system_copy):
+        return chosen
+    return system_copy

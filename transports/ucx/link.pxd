@@ -1,10 +1,10 @@
 from libc.stdint cimport uint64_t
 
-from pyx.linux cimport pollfd
+from pyx.linux cimport pollfd, sockaddr_storage
 from transports.common.channel cimport Channel
 from transports.common.waker cimport Waker
 from transports.contract cimport ErrandRunner, skiff_link_setup
-from transports.ucx.ucp cimport ucp_context, ucp_ep, ucp_rkey, ucp_worker, ucs_status_t
+from transports.ucx.ucp cimport Library, ucp_context, ucp_ep, ucp_rkey, ucp_worker, ucs_status_t
 
 # One of the peer's regions.
 cdef struct Remote:
@@ -16,6 +16,8 @@ cdef struct Remote:
 cdef struct Link:
     Channel channel
     Waker waker
+    sockaddr_storage local
+    Library* ucx
     ucp_context* context
     ucp_worker* worker
     ucp_ep* ep
@@ -28,10 +30,11 @@ cdef struct Link:
     int requests
     bint unflushed
 
-# Writes our worker's address, and returns its length.
-cdef extern int link_open(Link** out, const skiff_link_setup* setup, void* address) noexcept nogil
-cdef extern int link_join(void* link, const void* address, size_t length) noexcept nogil
-cdef extern int link_establish(void* link, pollfd* wait) noexcept nogil
+cdef extern int link_new(const skiff_link_setup* setup, Link** out) noexcept nogil
+cdef extern int link_start(Link* link, Library* ucx, bint share_memory) noexcept nogil
+# Returns the address's length.
+cdef extern int link_write_address(Link* link, void* out, size_t capacity) noexcept nogil
+cdef extern int link_reach(Link* link, const void* address) noexcept nogil
 cdef extern int link_progress(void* link, ErrandRunner run, void* context) noexcept nogil
 cdef extern int link_arm(void* link, unsigned wake, pollfd* wait) noexcept nogil
 cdef extern int link_break(Link* link, const char* what, ucs_status_t status) noexcept nogil

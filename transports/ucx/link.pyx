@@ -7,15 +7,15 @@ from libc.errno cimport ECONNRESET, ENODEV
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy
 
+from pyx.linux cimport sockaddr
 from transports.common.channel cimport (
-    channel_break, channel_close, channel_forget_unread, channel_greet, channel_has_news,
-    channel_open, channel_take,
+    channel_break, channel_close, channel_forget_unread, channel_has_news, channel_open,
+    channel_take,
 )
 from transports.common.host cimport engine, fail_memory
 from transports.common.waker cimport (
     waker_close, waker_describe, waker_hurry, waker_open, waker_tick, waker_watch,
 )
-from transports.contract cimport SKIFF_MAX_OFFER, SKIFF_WAKE_INPUT
 from transports.ucx.context cimport context_close, context_open
 from transports.ucx.library cimport library_cause, library_fail
 from transports.ucx.regions cimport regions_drop_keys, regions_unmap
@@ -37,12 +37,14 @@ from transports.ucx.ucp cimport (
 cdef enum:
     SLOT_SIZE = 60 << 10  # with UCX's headers, one segment of its tcp transport
     FRAMES_ID = 0
+    LONG_MESSAGE = 1024
     PATIENT_REFUSALS = 3
     CLOSING_POLLS = 1000
 
 
 cdef int link_break(Link* link, const char* what, ucs_status_t status) noexcept nogil:
-    cdef int result = channel_break(&link.channel, ECONNRESET, what, library_cause(status))
+    cdef const char* cause = library_cause(link.ucx, status)
+    cdef int result = channel_break(&link.channel, ECONNRESET, what, cause)
     ucx_complaint[0] = 0
     return result
 
@@ -52,16 +54,18 @@ cdef int transmit(Channel* channel, char* message, size_t length) noexcept nogil
     cdef ucp_request_param_t params
     params.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FIELD_MEMORY_TYPE
     params.flags, params.memory_type = UCP_AM_SEND_FLAG_EAGER, UCS_MEMORY_TYPE_HOST
-    cdef void* request = ucp_am_send_nbx(link.ep, FRAMES_ID, NULL, 0, message, length, &params)
+    cdef void* request = ucp_am_send_nbx(link.ucx, link.ep, FRAMES_ID, NULL, 0, message, length,
+                                         &params)
     if UCS_PTR_IS_ERR(request):
         return link_break(link, "UCX cannot send", UCS_PTR_STATUS(request))
     if request != NULL:
-        ucp_request_free(request)
+        ucp_request_free(link.ucx, request)
     return 0
 
 
 cdef void release(Channel* channel, void* data) noexcept nogil:
-    ucp_am_data_release((<Link*>channel).worker, data)
+    cdef Link* link = <Link*>channel
+    ucp_am_data_release(link.ucx, link.worker, data)
 
 
 cdef ucs_status_t on_message(void* link, const void* header, size_t header_length, void* data,
@@ -78,7 +82,7 @@ cdef void on_failure(void* link, ucp_ep* ep, ucs_status_t status) noexcept nogil
 
 cdef int link_progress(void* handle, ErrandRunner run, void* context) noexcept nogil:
     cdef Link* link = <Link*>handle
-    if link.channel.error or ucp_worker_progress(link.worker) == 0:
+    if link.channel.error or ucp_worker_progress(link.ucx, link.worker) == 0:
         return False
     link.refusals = 0
     waker_hurry(&link.waker)
@@ -90,7 +94,7 @@ cdef int link_arm(void* handle, unsigned wake, pollfd* wait) noexcept nogil:
     waker_describe(&link.waker, wake, wait)
     if wake == 0 or channel_has_news(&link.channel):
         return wake != 0
-    cdef ucs_status_t status = ucp_worker_arm(link.worker)
+    cdef ucs_status_t status = ucp_worker_arm(link.ucx, link.worker)
     if status != UCS_OK and status != UCS_ERR_BUSY:
         link_break(link, "UCX cannot wait", status)
         return True
@@ -100,16 +104,6 @@ cdef int link_arm(void* handle, unsigned wake, pollfd* wait) noexcept nogil:
         return True
     waker_tick(&link.waker, link.refusals > 0)
     return False
-
-
-cdef int link_establish(void* handle, pollfd* wait) noexcept nogil:
-    cdef Link* link = <Link*>handle
-    while link_progress(link, NULL, NULL):
-        pass
-    cdef int result = channel_greet(&link.channel)
-    link_arm(link, SKIFF_WAKE_INPUT, wait)
-    waker_tick(&link.waker, True)
-    return result
 
 
 cdef int open_worker(Link* link) noexcept nogil:
@@ -123,62 +117,70 @@ cdef int open_worker(Link* link) noexcept nogil:
         | UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG, FRAMES_ID,
         UCP_AM_FLAG_WHOLE_MSG | UCP_AM_FLAG_PERSISTENT_DATA, NULL, link)
     handler.cb = on_message
-    cdef ucs_status_t status = (ucp_worker_create(link.context, &params, &link.worker)
-                                or ucp_worker_set_am_recv_handler(link.worker, &handler)
-                                or ucp_worker_get_efd(link.worker, &descriptor))
+    cdef ucs_status_t status = (ucp_worker_create(link.ucx, link.context, &params, &link.worker)
+                                or ucp_worker_set_am_recv_handler(link.ucx, link.worker, &handler)
+                                or ucp_worker_get_efd(link.ucx, link.worker, &descriptor))
     if status != UCS_OK:
-        return library_fail(ENODEV, "make a worker", status)
+        return library_fail(link.ucx, ENODEV, "make a worker", status)
     return waker_watch(&link.waker, descriptor)
 
 
-cdef int write_address(Link* link, void* out) noexcept nogil:
+cdef int link_write_address(Link* link, void* out, size_t capacity) noexcept nogil:
     cdef ucp_address_t* address
     cdef size_t length = 0
-    cdef ucs_status_t status = ucp_worker_get_address(link.worker, &address, &length)
+    cdef ucs_status_t status = ucp_worker_get_address(link.ucx, link.worker, &address, &length)
     if status != UCS_OK:
-        return library_fail(ENODEV, "give its address", status)
-    memcpy(out, address, min(length, <size_t>SKIFF_MAX_OFFER))
-    ucp_worker_release_address(link.worker, address)
-    if length <= SKIFF_MAX_OFFER:
+        return library_fail(link.ucx, ENODEV, "give its address", status)
+    memcpy(out, address, min(length, capacity))
+    ucp_worker_release_address(link.ucx, link.worker, address)
+    if length <= capacity:
         return <int>length
-    return engine().fail(ENODEV, "UCX's address has %zu bytes, and %d fit; name fewer devices in "
-                         "UCX_NET_DEVICES", length, SKIFF_MAX_OFFER)
+    return engine().fail(ENODEV, "UCX's address has %zu bytes, and %zu fit; name fewer devices in "
+                         "UCX_NET_DEVICES", length, capacity)
 
 
-cdef int link_open(Link** out, const skiff_link_setup* setup, void* address) noexcept nogil:
+cdef int link_new(const skiff_link_setup* setup, Link** out) noexcept nogil:
     cdef Link* link = <Link*>calloc(1, sizeof(Link))
     if link == NULL:
         return fail_memory()
-    link.channel.transmit, link.channel.release = transmit, release
     out[0] = link
-    return (waker_open(&link.waker) or channel_open(&link.channel, setup, SLOT_SIZE, 0)
-            or context_open(setup.local, &link.context) or open_worker(link)
-            or write_address(link, address))
+    link.channel.transmit, link.channel.release = transmit, release
+    memcpy(&link.local, setup.local, setup.local_length)
+    return waker_open(&link.waker) or channel_open(&link.channel, setup, SLOT_SIZE, 0)
 
 
-cdef int link_join(void* handle, const void* address, size_t length) noexcept nogil:
-    cdef Link* link = <Link*>handle
+cdef int link_start(Link* link, Library* ucx, bint share_memory) noexcept nogil:
+    link.ucx = ucx
+    return (context_open(ucx, <sockaddr*>&link.local, share_memory, &link.context)
+            or open_worker(link))
+
+
+cdef int link_reach(Link* link, const void* address) noexcept nogil:
     cdef ucp_ep_params_t params
     # In UCX's other mode a peer's death can abort this process.
     params.field_mask = (UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE
                          | UCP_EP_PARAM_FIELD_ERR_HANDLER)
     params.address, params.err_mode = <const ucp_address_t*>address, UCP_ERR_HANDLING_MODE_PEER
     params.err_handler.cb, params.err_handler.arg = on_failure, link
-    cdef ucs_status_t status = ucp_ep_create(link.worker, &params, &link.ep)
-    return 0 if status == UCS_OK else library_fail(ENODEV, "reach the peer", status)
+    cdef ucs_status_t status = ucp_ep_create(link.ucx, link.worker, &params, &link.ep)
+    if status != UCS_OK:
+        return library_fail(link.ucx, ENODEV, "reach the peer", status)
+    # UCX 1.13 maps the peer's shared buffers for the first long message, and aborts if the peer has
+    # died by then. These zeros, which the peer ignores, have it do so now.
+    return transmit(&link.channel, link.channel.memory + SLOT_SIZE, LONG_MESSAGE)
 
 
 cdef void close_endpoint(Link* link) noexcept nogil:
     cdef ucp_request_param_t params
     params.op_attr_mask, params.flags = UCP_OP_ATTR_FIELD_FLAGS, UCP_EP_CLOSE_FLAG_FORCE
-    cdef void* request = ucp_ep_close_nbx(link.ep, &params)
+    cdef void* request = ucp_ep_close_nbx(link.ucx, link.ep, &params)
     if request == NULL or UCS_PTR_IS_ERR(request):
         return
     for _ in range(CLOSING_POLLS):
-        if ucp_request_check_status(request) != UCS_INPROGRESS:
+        if ucp_request_check_status(link.ucx, request) != UCS_INPROGRESS:
             break
-        ucp_worker_progress(link.worker)
-    ucp_request_free(request)
+        ucp_worker_progress(link.ucx, link.worker)
+    ucp_request_free(link.ucx, request)
 
 
 cdef void link_abort(void* handle) noexcept nogil:
@@ -190,7 +192,7 @@ cdef void link_abort(void* handle) noexcept nogil:
     regions_drop_keys(link)
     if link.ep != NULL:
         close_endpoint(link)
-    ucp_worker_destroy(link.worker)
+    ucp_worker_destroy(link.ucx, link.worker)
     link.worker, link.ep = NULL, NULL
 
 
@@ -200,6 +202,6 @@ cdef void link_close(void* handle) noexcept nogil:
     link_abort(link)
     if link.context != NULL:
         regions_unmap(link)
-        context_close(link.context)
+        context_close(link.ucx, link.context)
     channel_close(&link.channel)
     free(link)

@@ -16,9 +16,9 @@ from transports.ucx.ucp cimport (
     UCP_MEM_MAP_PROT_LOCAL_READ, UCP_MEM_MAP_PROT_LOCAL_WRITE, UCP_MEM_MAP_PROT_REMOTE_READ,
     UCP_MEM_MAP_PROT_REMOTE_WRITE, UCP_OP_ATTR_FIELD_CALLBACK, UCP_OP_ATTR_FIELD_MEMORY_TYPE,
     UCP_OP_ATTR_FIELD_USER_DATA, UCS_MEMORY_TYPE_HOST, UCS_OK, UCS_PTR_IS_ERR, UCS_PTR_STATUS,
-    ucp_ep_flush_nbx, ucp_ep_rkey_unpack, ucp_get_nbx, ucp_mem, ucp_mem_map, ucp_mem_map_params_t,
-    ucp_mem_unmap, ucp_put_nbx, ucp_request_free, ucp_request_param_t, ucp_rkey_buffer_release,
-    ucp_rkey_destroy, ucp_rkey_pack, ucs_status_t,
+    ucp_ep_flush_nbx, ucp_ep_rkey_unpack, ucp_get_nbx, ucp_mem, ucp_mem_map,
+    ucp_mem_map_params_t, ucp_mem_unmap, ucp_put_nbx, ucp_request_free, ucp_request_param_t,
+    ucp_rkey_buffer_release, ucp_rkey_destroy, ucp_rkey_pack, ucs_status_t,
 )
 
 cdef enum:
@@ -26,22 +26,23 @@ cdef enum:
     MAX_REQUESTS = 1024
 
 
-cdef void unmap(void* link, void* memory) noexcept nogil:
+cdef void unmap(void* handle, void* memory) noexcept nogil:
+    cdef Link* link = <Link*>handle
     if memory != NULL:
-        ucp_mem_unmap((<Link*>link).context, <ucp_mem*>memory)
+        ucp_mem_unmap(link.ucx, link.context, <ucp_mem*>memory)
 
 
 cdef int write_key(Link* link, ucp_mem* memory, uint64_t address, char* key) noexcept nogil:
     cdef void* packed
     cdef size_t length = 0
-    cdef ucs_status_t status = ucp_rkey_pack(link.context, memory, &packed, &length)
+    cdef ucs_status_t status = ucp_rkey_pack(link.ucx, link.context, memory, &packed, &length)
     if status != UCS_OK:
-        return library_fail(EPERM, "make a remote key", status)
+        return library_fail(link.ucx, EPERM, "make a remote key", status)
     cdef bint fits = sizeof(address) + length <= SKIFF_MAX_KEY
     if fits:
         memcpy(key, &address, sizeof(address))
         memcpy(key + sizeof(address), packed, length)
-    ucp_rkey_buffer_release(packed)
+    ucp_rkey_buffer_release(link.ucx, packed)
     if fits:
         return sizeof(address) + length
     return engine().fail(EPERM, "its remote key is too long; name fewer devices in UCX_NET_DEVICES")
@@ -61,9 +62,9 @@ cdef int region_expose(void* handle, const skiff_region* region, void* key) noex
         params.prot |= UCP_MEM_MAP_PROT_REMOTE_READ
     if region.access & SKIFF_WRITABLE:
         params.prot |= UCP_MEM_MAP_PROT_LOCAL_WRITE | UCP_MEM_MAP_PROT_REMOTE_WRITE
-    cdef ucs_status_t status = ucp_mem_map(link.context, &params, &memory)
+    cdef ucs_status_t status = ucp_mem_map(link.ucx, link.context, &params, &memory)
     if status != UCS_OK:
-        return library_fail(EPERM, "register the window", status)
+        return library_fail(link.ucx, EPERM, "register the window", status)
     cdef int length = write_key(link, memory, <uint64_t>region.memory, <char*>key)
     if length >= 0 and registry_add(&link.registry, region, memory) < 0:
         length = -ENOMEM
@@ -91,11 +92,11 @@ cdef int region_attach(void* handle, const void* key, size_t key_length, uint64_
     if remote == NULL:
         return fail_memory()
     memcpy(&remote.address, key, sizeof(uint64_t))
-    cdef ucs_status_t status = ucp_ep_rkey_unpack(link.ep, <const char*>key + sizeof(uint64_t),
-                                                  &remote.key)
+    cdef ucs_status_t status = ucp_ep_rkey_unpack(link.ucx, link.ep,
+                                                  <const char*>key + sizeof(uint64_t), &remote.key)
     if status != UCS_OK:
         snprintf(reach.reason, sizeof(reach.reason), "put-get: UCX cannot use the remote key: %s",
-                 library_cause(status))
+                 library_cause(link.ucx, status))
         free(remote)
         return 0
     remote.next, remote.place = link.remotes, &link.remotes
@@ -105,31 +106,32 @@ cdef int region_attach(void* handle, const void* key, size_t key_length, uint64_
     return 0
 
 
-cdef void drop_key(Remote* remote) noexcept nogil:
+cdef void drop_key(Link* link, Remote* remote) noexcept nogil:
     if remote.key == NULL:
         return
-    ucp_rkey_destroy(remote.key)
+    ucp_rkey_destroy(link.ucx, remote.key)
     remote.key, remote.place[0] = NULL, remote.next
     if remote.next != NULL:
         remote.next.place = remote.place
 
 
 cdef void region_detach(void* link, void* mapped, uint64_t native, uint64_t length) noexcept nogil:
-    drop_key(<Remote*>native)
+    drop_key(<Link*>link, <Remote*>native)
     free(<Remote*>native)
 
 
 cdef void regions_drop_keys(Link* link) noexcept nogil:
     """Keys must go before their worker, and the engine may detach later than that."""
     while link.remotes != NULL:
-        drop_key(link.remotes)
+        drop_key(link, link.remotes)
 
 
-cdef void on_end(void* request, ucs_status_t status, void* link) noexcept nogil:
-    (<Link*>link).requests -= 1
+cdef void on_end(void* request, ucs_status_t status, void* handle) noexcept nogil:
+    cdef Link* link = <Link*>handle
+    link.requests -= 1
     if status != UCS_OK:
-        link_break(<Link*>link, "a transfer failed in UCX", status)
-    ucp_request_free(request)
+        link_break(link, "a transfer failed in UCX", status)
+    ucp_request_free(link.ucx, request)
 
 
 cdef void describe_request(Link* link, ucp_request_param_t* params) noexcept nogil:
@@ -149,12 +151,12 @@ cdef ssize_t access_start(void* handle, const skiff_access* access) noexcept nog
         return channel_error(&link.channel)
     describe_request(link, &params)
     if access.kind == SKIFF_WRITE:
-        request = ucp_put_nbx(link.ep, access.local, length, address, remote.key, &params)
+        request = ucp_put_nbx(link.ucx, link.ep, access.local, length, address, remote.key, &params)
     else:
-        request = ucp_get_nbx(link.ep, access.local, length, address, remote.key, &params)
+        request = ucp_get_nbx(link.ucx, link.ep, access.local, length, address, remote.key, &params)
     if UCS_PTR_IS_ERR(request):
         # Most often the buffer cannot be registered. If the link is at fault, frames will say so.
-        return library_fail(EFAULT, "start a transfer", UCS_PTR_STATUS(request))
+        return library_fail(link.ucx, EFAULT, "start a transfer", UCS_PTR_STATUS(request))
     link.requests += request != NULL
     link.unflushed |= access.kind == SKIFF_WRITE
     link.started += length
@@ -168,7 +170,7 @@ cdef int access_submit(void* handle) noexcept nogil:
     if link.channel.error or not link.unflushed:
         return channel_error(&link.channel)
     describe_request(link, &params)
-    cdef void* request = ucp_ep_flush_nbx(link.ep, &params)
+    cdef void* request = ucp_ep_flush_nbx(link.ucx, link.ep, &params)
     if UCS_PTR_IS_ERR(request):
         return link_break(link, "UCX cannot flush", UCS_PTR_STATUS(request))
     link.requests += request != NULL

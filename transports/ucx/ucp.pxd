@@ -1,12 +1,14 @@
-# The part of UCX that the plug-in uses. calls.h routes each call to the loaded library.
+# The part of UCX that the plug-in uses. Each call names the loaded library that it goes to.
 from libc.stdint cimport uint32_t, uint64_t
+from posix.types cimport pid_t
+
+from pyx.linux cimport PATH_MAX
 
 
 cdef extern from "transports/ucx/calls.h" nogil:
     const char* ucx_names[]
     struct ucx_functions:
         pass
-    ucx_functions ucx_table
     int ucx_depth
     char ucx_complaint[256]
 
@@ -87,58 +89,78 @@ cdef extern from "transports/ucx/calls.h" nogil:
         size_t length
         unsigned prot
 
-    const char* ucp_get_version_string "UCX(ucp_get_version_string)"()
-    const char* ucs_status_string "UCX(ucs_status_string)"(ucs_status_t status)
+cdef enum:
+    VERSION_TEXT = 24
+
+# One loaded copy of UCX. It is never unloaded.
+cdef struct Library:
+    ucx_functions functions
+    char version[VERSION_TEXT]
+    char path[PATH_MAX]
+    pid_t process
+    int contexts  # ours, which keep UCX's own thread running
+    void* (*use_locale)(void* locale) noexcept nogil  # of its C library, if it has its own
+
+cdef extern from * nogil:
+    const char* ucp_get_version_string "UCX(ucp_get_version_string)"(const Library* ucx)
+    const char* ucs_status_string "UCX(ucs_status_string)"(const Library* ucx, ucs_status_t status)
     void ucs_log_push_handler "UCX(ucs_log_push_handler)"(
-        ucs_log_func_rc_t (*handler)(const char*, unsigned, const char*, ucs_log_level_t,
-                                     const ucs_log_component_config_t*, const char*,
-                                     va_list) noexcept nogil)
+        const Library* ucx, ucs_log_func_rc_t (*handler)(const char*, unsigned, const char*,
+        ucs_log_level_t, const ucs_log_component_config_t*, const char*, va_list) noexcept nogil)
     ucs_status_t ucp_config_read "UCX(ucp_config_read)"(
-        const char* prefix, const char* file, ucp_config_t** config)
+        const Library* ucx, const char* prefix, const char* file, ucp_config_t** config)
     ucs_status_t ucp_config_modify "UCX(ucp_config_modify)"(
-        ucp_config_t* config, const char* name, const char* value)
-    void ucp_config_release "UCX(ucp_config_release)"(ucp_config_t* config)
+        const Library* ucx, ucp_config_t* config, const char* name, const char* value)
+    void ucp_config_release "UCX(ucp_config_release)"(const Library* ucx, ucp_config_t* config)
     ucs_status_t ucp_init_version "UCX(ucp_init_version)"(
-        unsigned major, unsigned minor, const ucp_params_t* params, const ucp_config_t* config,
-        ucp_context** context)
-    void ucp_cleanup "UCX(ucp_cleanup)"(ucp_context* context)
+        const Library* ucx, unsigned major, unsigned minor, const ucp_params_t* params, const
+        ucp_config_t* config, ucp_context** context)
+    void ucp_cleanup "UCX(ucp_cleanup)"(const Library* ucx, ucp_context* context)
 
     ucs_status_t ucp_worker_create "UCX(ucp_worker_create)"(
-        ucp_context* context, const ucp_worker_params_t* params, ucp_worker** worker)
-    void ucp_worker_destroy "UCX(ucp_worker_destroy)"(ucp_worker* worker)
-    unsigned ucp_worker_progress "UCX(ucp_worker_progress)"(ucp_worker* worker)
-    ucs_status_t ucp_worker_arm "UCX(ucp_worker_arm)"(ucp_worker* worker)
-    ucs_status_t ucp_worker_get_efd "UCX(ucp_worker_get_efd)"(ucp_worker* worker, int* descriptor)
+        const Library* ucx, ucp_context* context, const ucp_worker_params_t* params,
+        ucp_worker** worker)
+    void ucp_worker_destroy "UCX(ucp_worker_destroy)"(const Library* ucx, ucp_worker* worker)
+    unsigned ucp_worker_progress "UCX(ucp_worker_progress)"(const Library* ucx, ucp_worker* worker)
+    ucs_status_t ucp_worker_arm "UCX(ucp_worker_arm)"(const Library* ucx, ucp_worker* worker)
+    ucs_status_t ucp_worker_get_efd "UCX(ucp_worker_get_efd)"(
+        const Library* ucx, ucp_worker* worker, int* descriptor)
     ucs_status_t ucp_worker_get_address "UCX(ucp_worker_get_address)"(
-        ucp_worker* worker, ucp_address_t** address, size_t* length)
+        const Library* ucx, ucp_worker* worker, ucp_address_t** address, size_t* length)
     void ucp_worker_release_address "UCX(ucp_worker_release_address)"(
-        ucp_worker* worker, ucp_address_t* address)
+        const Library* ucx, ucp_worker* worker, ucp_address_t* address)
     ucs_status_t ucp_worker_set_am_recv_handler "UCX(ucp_worker_set_am_recv_handler)"(
-        ucp_worker* worker, const ucp_am_handler_param_t* params)
+        const Library* ucx, ucp_worker* worker, const ucp_am_handler_param_t* params)
 
     ucs_status_t ucp_ep_create "UCX(ucp_ep_create)"(
-        ucp_worker* worker, const ucp_ep_params_t* params, ucp_ep** ep)
-    void* ucp_ep_close_nbx "UCX(ucp_ep_close_nbx)"(ucp_ep* ep, const ucp_request_param_t* params)
-    void* ucp_ep_flush_nbx "UCX(ucp_ep_flush_nbx)"(ucp_ep* ep, const ucp_request_param_t* params)
+        const Library* ucx, ucp_worker* worker, const ucp_ep_params_t* params, ucp_ep** ep)
+    void* ucp_ep_close_nbx "UCX(ucp_ep_close_nbx)"(
+        const Library* ucx, ucp_ep* ep, const ucp_request_param_t* params)
+    void* ucp_ep_flush_nbx "UCX(ucp_ep_flush_nbx)"(
+        const Library* ucx, ucp_ep* ep, const ucp_request_param_t* params)
     void* ucp_am_send_nbx "UCX(ucp_am_send_nbx)"(
-        ucp_ep* ep, unsigned id, const void* header, size_t header_length, const void* data,
-        size_t length, const ucp_request_param_t* params)
-    void ucp_am_data_release "UCX(ucp_am_data_release)"(ucp_worker* worker, void* data)
+        const Library* ucx, ucp_ep* ep, unsigned id, const void* header, size_t header_length, const
+        void* data, size_t length, const ucp_request_param_t* params)
+    void ucp_am_data_release "UCX(ucp_am_data_release)"(
+        const Library* ucx, ucp_worker* worker, void* data)
     void* ucp_put_nbx "UCX(ucp_put_nbx)"(
-        ucp_ep* ep, const void* data, size_t length, uint64_t address, ucp_rkey* key,
-        const ucp_request_param_t* params)
+        const Library* ucx, ucp_ep* ep, const void* data, size_t length, uint64_t address,
+        ucp_rkey* key, const ucp_request_param_t* params)
     void* ucp_get_nbx "UCX(ucp_get_nbx)"(
-        ucp_ep* ep, void* data, size_t length, uint64_t address, ucp_rkey* key,
+        const Library* ucx, ucp_ep* ep, void* data, size_t length, uint64_t address, ucp_rkey* key,
         const ucp_request_param_t* params)
-    ucs_status_t ucp_request_check_status "UCX(ucp_request_check_status)"(void* request)
-    void ucp_request_free "UCX(ucp_request_free)"(void* request)
+    ucs_status_t ucp_request_check_status "UCX(ucp_request_check_status)"(
+        const Library* ucx, void* request)
+    void ucp_request_free "UCX(ucp_request_free)"(const Library* ucx, void* request)
 
     ucs_status_t ucp_mem_map "UCX(ucp_mem_map)"(
-        ucp_context* context, const ucp_mem_map_params_t* params, ucp_mem** memory)
-    ucs_status_t ucp_mem_unmap "UCX(ucp_mem_unmap)"(ucp_context* context, ucp_mem* memory)
+        const Library* ucx, ucp_context* context, const ucp_mem_map_params_t* params,
+        ucp_mem** memory)
+    ucs_status_t ucp_mem_unmap "UCX(ucp_mem_unmap)"(
+        const Library* ucx, ucp_context* context, ucp_mem* memory)
     ucs_status_t ucp_rkey_pack "UCX(ucp_rkey_pack)"(
-        ucp_context* context, ucp_mem* memory, void** packed, size_t* length)
-    void ucp_rkey_buffer_release "UCX(ucp_rkey_buffer_release)"(void* packed)
+        const Library* ucx, ucp_context* context, ucp_mem* memory, void** packed, size_t* length)
+    void ucp_rkey_buffer_release "UCX(ucp_rkey_buffer_release)"(const Library* ucx, void* packed)
     ucs_status_t ucp_ep_rkey_unpack "UCX(ucp_ep_rkey_unpack)"(
-        ucp_ep* ep, const void* packed, ucp_rkey** key)
-    void ucp_rkey_destroy "UCX(ucp_rkey_destroy)"(ucp_rkey* key)
+        const Library* ucx, ucp_ep* ep, const void* packed, ucp_rkey** key)
+    void ucp_rkey_destroy "UCX(ucp_rkey_destroy)"(const Library* ucx, ucp_rkey* key)

@@ -1,0 +1,99 @@
+"""Agrees on a release of UCX, and swaps the workers' addresses.
+
+A release can abort on what another sends it, so the listening side starts its worker only when it
+knows the client's. Its address is then the first message on the link.
+"""
+from libc.errno cimport EAGAIN, ENODEV, EPROTO
+from libc.stdint cimport uint64_t
+from libc.string cimport memset, strcpy
+from posix.stat cimport stat, struct_stat
+from posix.uio cimport iovec
+
+from transports.common.channel cimport channel_greet, channel_recv, channel_send
+from transports.common.host cimport engine
+from transports.common.waker cimport waker_tick
+from transports.contract cimport SKIFF_MAX_OFFER, SKIFF_WAKE_INPUT
+from transports.ucx.library cimport library_for_peer, library_is_release, library_load
+from transports.ucx.link cimport (
+    Link, link_arm, link_new, link_progress, link_reach, link_start, link_write_address,
+)
+from transports.ucx.ucp cimport VERSION_TEXT, Library
+
+cdef enum:
+    HEADING = VERSION_TEXT + 8
+    ADDRESS_ROOM = SKIFF_MAX_OFFER - HEADING
+
+cdef struct Introduction:
+    char version[VERSION_TEXT]
+    uint64_t network_namespace
+    char address[ADDRESS_ROOM]
+
+
+cdef uint64_t our_network_namespace() noexcept nogil:
+    cdef struct_stat status
+    return status.st_ino if stat("/proc/thread-self/ns/net", &status) == 0 else 0
+
+
+cdef int introduce(Link* link, Introduction* ours) noexcept nogil:
+    """Returns its length. Until the worker has started, the address is left out."""
+    memset(ours, 0, HEADING)
+    strcpy(ours.version, link.ucx.version)
+    ours.network_namespace = our_network_namespace()
+    cdef int length = link_write_address(link, ours.address, ADDRESS_ROOM) if link.worker else 0
+    return length if length < 0 else HEADING + length
+
+
+cdef int reach(Link* link, const Introduction* theirs, size_t length) noexcept nogil:
+    if length <= HEADING:
+        return engine().fail(EPROTO, "the peer's address is malformed")
+    return link_reach(link, theirs.address)
+
+
+cdef int meeting_offer(const skiff_link_setup* setup, void* offer, void** out) noexcept nogil:
+    cdef int result = link_new(setup, <Link**>out)
+    cdef Link* link = <Link*>out[0]
+    if result < 0:
+        return result
+    link.channel.listening = True
+    return library_load(setup.settings, &link.ucx) or introduce(link, <Introduction*>offer)
+
+
+cdef int meeting_connect(const skiff_link_setup* setup, const void* offer, size_t length,
+                         void* answer, void** out) noexcept nogil:
+    cdef Library* ucx = library_for_peer((<const Introduction*>offer).version)
+    return (link_new(setup, <Link**>out) or link_start(<Link*>out[0], ucx, True)
+            or introduce(<Link*>out[0], <Introduction*>answer))
+
+
+cdef int meeting_join(void* handle, const void* answer, size_t length) noexcept nogil:
+    cdef Link* link = <Link*>handle
+    cdef const Introduction* theirs = <const Introduction*>answer
+    cdef Library* ucx = library_for_peer(theirs.version)
+    cdef Introduction ours
+    if not library_is_release(ucx, theirs.version):
+        return engine().fail(ENODEV, "UCX is %s, and the client's is %.*s; give both the same "
+                             "release with ucx_library", ucx.version, VERSION_TEXT, theirs.version)
+    # UCX would share memory across network namespaces, where its wake-ups do not arrive.
+    cdef bint share_memory = theirs.network_namespace == our_network_namespace()
+    cdef int result = (link_start(link, ucx, share_memory) or reach(link, theirs, length)
+                       or introduce(link, &ours))
+    cdef iovec message = iovec(&ours, result)
+    return result if result < 0 else min(channel_send(link, &message, 1, 0), 0)
+
+
+cdef int hear_listener(Link* link) noexcept nogil:
+    cdef Introduction theirs
+    cdef iovec room = iovec(&theirs, sizeof(theirs))
+    cdef ssize_t length = channel_recv(link, &room, 1)
+    return reach(link, &theirs, length) if length > 0 else <int>length or -EAGAIN
+
+
+cdef int meeting_establish(void* handle, pollfd* wait) noexcept nogil:
+    cdef Link* link = <Link*>handle
+    while link_progress(link, NULL, NULL):
+        pass
+    cdef int result = hear_listener(link) if link.ep == NULL else 0
+    result = result or channel_greet(&link.channel)
+    link_arm(link, SKIFF_WAKE_INPUT, wait)
+    waker_tick(&link.waker, True)
+    return result
