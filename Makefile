@@ -12,7 +12,7 @@ demo:
 	@$(BIN)/skiff demo $${FILE:+-- "$$FILE"}
 
 test: lint
-	@$(WITH_VENV) $(MAKE) --no-print-directory --keep-going --jobs -f tools/lanes.mk
+	@$(WITH_VENV) $(MAKE) --no-print-directory --keep-going --jobs 3 -f tools/lanes.mk
 
 lint:
 	@tools/setup test -Ccmake.define.SKIFF_WERROR=ON

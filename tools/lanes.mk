@@ -1,16 +1,19 @@
-# The runs of pytest that make up `make test`, which starts them side by side: most tests spend
+# The runs of pytest that make up `make test`, which starts three at a time: most tests spend
 # their time waiting. Each line of output is labelled with its lane. See docs/testing.md.
 SHELL := bash
 .SHELLFLAGS := -o pipefail -c
 PYTEST := .venv/bin/python -m pytest -q -p no:cacheprovider --durations 5
 # ARGS may leave a lane with no test, which pytest reports with status 5.
 LABELLED = $(ARGS) 2>&1 | sed -u 's/^/$@: /' $(if $(ARGS),|| [ $$? = 5 ])
+# The guest takes longest, so the other lanes give way to it.
+BESIDE := nice -n 5
+unexport PYTHONDONTWRITEBYTECODE
 export SOFTROCE_VM_TIMEOUT ?= 1800
 
-.PHONY: all prepared device local datagrams lossy
+.PHONY: all prepared device local datagrams lossy newer-ucx
 .SILENT:
 
-all: device local datagrams lossy
+all: device local datagrams lossy newer-ucx
 
 # The guest would take minutes over C programs and byte code.
 prepared:
@@ -22,11 +25,14 @@ device: prepared
 	tools/with-rdma $(PYTEST) --transports rdma --briefly ucx-verbs $(LABELLED)
 
 local: prepared
-	$(PYTEST) --transports general,shm,tcp,ucx --briefly ucx-tcp,fabric $(LABELLED)
+	$(BESIDE) $(PYTEST) --transports general,shm,tcp,ucx --briefly ucx-tcp,fabric $(LABELLED)
 
 datagrams: prepared
-	TEST_SHRINK=8 $(PYTEST) --transports udp $(LABELLED)
+	TEST_SHRINK=8 $(BESIDE) $(PYTEST) --transports udp $(LABELLED)
 
 lossy: prepared
-	TEST_SHRINK=8 tools/lossy-link $(PYTEST) --transports udp-lossy \
+	TEST_SHRINK=8 $(BESIDE) tools/lossy-link $(PYTEST) --transports udp-lossy \
 		--ignore tests/c --ignore tests/scif $(LABELLED)
+
+newer-ucx: prepared
+	$(BESIDE) $(PYTEST) --briefly ucx-1.22 $(LABELLED)

@@ -56,6 +56,8 @@ def test_more_than_4_gib_in_one_call(memory, target, peer):
 
 
 @pytest.mark.full_size
+# The engine cuts this one into pieces, so the slower variants would add only time.
+@pytest.mark.parametrize("transport", ["shm", "tcp", "ucx", "rdma"], indirect=True)
 def test_more_than_4_gib_summed_into_skiff_memory_and_read_back(target, peer):
     # Skiff's memory cannot be folded, so the transfer visits a small window again and again.
     target.keep("array", lambda here: skiff.zeros((2, FOLD), "uint8"))

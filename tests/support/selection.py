@@ -1,6 +1,7 @@
 """The pytest plug-in that decides which tests run on which variant. See docs/testing.md."""
 
 import os
+import re
 
 import pytest
 
@@ -18,25 +19,28 @@ def _names(text):
     return text.split(",")
 
 
+def _in_full(config):
+    return config.option.transports or ([] if config.option.briefly else DEFAULT)
+
+
 def _chosen(config):
-    return [*config.option.transports, *config.option.briefly]
+    return [*_in_full(config), *config.option.briefly]
 
 
 def pytest_addoption(parser):
     parser.addoption(
         "--transports",
         type=_names,
-        default=DEFAULT,
         metavar="A,B",
         help=f"run the tests of these only: {GENERAL} (those that take no transport), "
-        f"{', '.join(VARIANTS)}; by default, all that need no rig",
+        f"{', '.join(VARIANTS)}; by default, those that can share a plain run",
     )
     parser.addoption(
         "--briefly",
         type=_names,
         default=[],
         metavar="A,B",
-        help="also run a selection of the tests on these variants",
+        help="run a selection of the tests on these variants",
     )
 
 
@@ -47,11 +51,13 @@ def pytest_configure(config):
             raise pytest.UsageError(f"--transports: {name!r} is not one of {', '.join(known)}")
     if "udp-lossy" in _chosen(config) and "LOSSY_FAR_HOST" not in os.environ:
         raise pytest.UsageError("udp-lossy needs its rig: run `tools/lossy-link pytest ...`")
+    if "ucx-1.22" in _chosen(config) and len(_chosen(config)) > 1:
+        raise pytest.UsageError("ucx-1.22 needs a run of its own: a process keeps its first UCX")
 
 
 def _chooses_its_own(test):
     marks = test.iter_markers("parametrize")
-    return any("transport" in mark.args[0] for mark in marks)
+    return any(re.search(r"\btransport\b", str(mark.args[0])) for mark in marks)
 
 
 def pytest_generate_tests(metafunc):
@@ -96,6 +102,6 @@ def pytest_collection_modifyitems(config, items):
     def cases(variants):
         return [item for item in items if _variant(item) in variants and _applies(item)]
 
-    wanted = {*cases(config.option.transports), *_brief(cases(config.option.briefly))}
+    wanted = {*cases(_in_full(config)), *_brief(cases(config.option.briefly))}
     config.hook.pytest_deselected(items=[item for item in items if item not in wanted])
     items[:] = [item for item in items if item in wanted]

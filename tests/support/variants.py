@@ -1,6 +1,7 @@
 """The ways in which the tests run a transport. One that joins this table joins the whole suite."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from support import IN_GUEST
 
@@ -12,6 +13,9 @@ class Variant:
     needs_rdma: bool = False
 
 
+# tools/setup puts it there.
+NEWER_UCX = str(Path(__file__).parents[2] / "build/ucx-1.22/libucx/lib/libucp.so.0")
+
 # On Soft-RoCE, UCX hangs while connecting unless it is told which GID to use.
 _GID = {"UCX_IB_GID_INDEX": "0"} if IN_GUEST else {}
 
@@ -20,6 +24,7 @@ VARIANTS = {
     "tcp": Variant("tcp"),
     "ucx": Variant("ucx"),
     "ucx-tcp": Variant("ucx", {"UCX_TLS": "tcp"}),
+    "ucx-1.22": Variant("ucx", {"SKIFF_UCX_LIBRARY": NEWER_UCX}),
     "udp": Variant("udp"),
     "udp-lossy": Variant("udp"),
     "fabric": Variant("fabric", {"SKIFF_FABRIC_PROVIDER": "tcp;ofi_rxm"}),
