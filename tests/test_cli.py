@@ -155,7 +155,7 @@ ARRAYS = {
 def test_demo_takes_any_array(name):
     array, summable = ARRAYS[name]
     np.save("[red] mine.npy", array)
-    result = command("demo", "[red] mine.npy")
+    result = command("demo", "[red] mine.npy", SKIFF_TRANSPORT="shm,tcp")
     assert (result.returncode, result.stderr) == (0, "")
     assert "[red] mine.npy" in result.stdout
     assert ("cannot be summed" not in result.stdout) == summable
