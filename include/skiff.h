@@ -320,8 +320,9 @@ int skiff_request_wait(skiff_request *request, double timeout);
 int skiff_request_done(const skiff_request *request);
 uint64_t skiff_request_length(const skiff_request *request);
 /* Ends the request, so that nothing writes its buffer, and returns its result: ECANCELED unless it
- * finished first. Cancelling a started write leaves its destination undefined, and may close the
- * endpoint if it has 128 KiB or more. A cancelled message is never delivered in part, nor lost. */
+ * finished first. Cancelling a started transfer leaves its destination undefined. It may close the
+ * endpoint: a write of 128 KiB or more, or on rdma and ucx a plain transfer of more than 1 KiB that
+ * does not end within 10 ms. A cancelled message is never delivered in part, nor lost. */
 int skiff_request_cancel(skiff_request *request);
 /* Cancels it if need be. A request may outlive its endpoint. */
 void skiff_request_free(skiff_request *request);

@@ -24,6 +24,9 @@ from pyx.engine.progress cimport settle, transmit, wait_until
 from pyx.engine.system cimport deadline_after
 from pyx.linux cimport ECANCELED
 
+# Most transfers end in less, which spares the endpoint.
+cdef const double NATIVE_GRACE = 0.01
+
 
 cdef bint is_done(Endpoint* ep, void* op) noexcept nogil:
     return (<Op*>op).done or ep.error
@@ -62,9 +65,15 @@ cdef bint reclaim_buffer(Endpoint* ep, const Op* op) noexcept nogil:
     return op.mark != ep.outflow.accepted or outflow_absorb(ep)
 
 
+cdef bint link_has_let_go(Endpoint* ep, void* op) noexcept nogil:
+    return (<Op*>op).native_mark <= ep.native.landed or (<Op*>op).copy != NULL or is_done(ep, op)
+
+
 cdef void cancel(Op* op) noexcept nogil:
     cdef Endpoint* ep = op.endpoint
     cdef int result = -ECANCELED
+    if not link_has_let_go(ep, op):
+        wait_until(ep, link_has_let_go, op, deadline_after(NATIVE_GRACE))
     if op.done:
         return
     if op.kind == SKIFF_SEND:
