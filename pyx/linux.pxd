@@ -189,3 +189,6 @@ cdef extern from "<dlfcn.h>" nogil:
     ctypedef struct Dl_info:
         const char* dli_fname
     int dladdr(const void* address, Dl_info* info)
+
+cdef extern from "<string.h>" nogil:
+    char* strsep(char** rest, const char* separators)

@@ -16,7 +16,7 @@ from pyx.engine.setting_table cimport (
 )
 from pyx.engine.text cimport text_join, text_trim
 from pyx.engine.wire cimport TRANSPORT_NAME
-from pyx.linux cimport PATH_MAX, realpath
+from pyx.linux cimport PATH_MAX, realpath, strsep
 
 
 cdef extern from "<locale.h>" nogil:
@@ -31,9 +31,6 @@ cdef extern from "<pwd.h>" nogil:
     struct passwd:
         char* pw_dir
     int getpwuid_r(uid_t user, passwd* entry, char* buffer, size_t capacity, passwd** found)
-
-cdef extern from "<string.h>" nogil:
-    char* strsep(char** rest, const char* separators)
 
 
 cdef bint same(const char* one, const char* other) noexcept nogil:

@@ -47,7 +47,7 @@ def test_info_agrees_with_pyverbs(device):
         port = pyverbs.device.Context(name=sys.argv[1]).query_port(int(sys.argv[2]))
         print(pyverbs.device.port_state_to_str(port.state).split()[0],
               pyverbs.device.translate_link_layer(port.link_layer),
-              pyverbs.device.translate_mtu(port.active_mtu), port.max_msg_sz)
+              pyverbs.device.translate_mtu(port.active_mtu).split()[0], port.max_msg_sz)
     """
     command = ["/usr/bin/python3", "-c", script, device["name"], device["port"]]
     said = subprocess.check_output(command, text=True).lower().split()

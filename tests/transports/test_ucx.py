@@ -36,7 +36,7 @@ def test_ucx_1_22(transport, spawn):
     target = spawn(Target, ucx_library=NEWER)
     target.register_full(300_000, 0)
     client = spawn(Client, address=target.address, window="grid", ucx_library=NEWER)
-    assert client.call(exercise) == "put-get"
+    assert client.call(exercise) == ("active-messages" if "UCX_TLS" in os.environ else "put-get")
     assert all("UCX 1.22" in side.call(describe).detail for side in (target, client))
 
 
@@ -153,6 +153,24 @@ def test_a_wrong_library_is_named(spawn, monkeypatch, library, complaint):
 
 
 @pytest.mark.parametrize("transport", ["ucx", "ucx-tcp"], indirect=True)
+@pytest.mark.parametrize("library", ["auto", NEWER], ids=["system", "newer"])
+def test_the_owner_outlives_clients_killed_in_mid_transfer(transport, spawn, library):
+    def transfer_for_ever(here, reading):
+        local = np.zeros(20_000, "int64")
+        while True:
+            here.grid.read(out=local) if reading else here.grid.write(local)
+
+    target = spawn(Target, ucx_library=library)
+    target.register_full(20_000, 0)
+    for turn in range(10):
+        client = spawn(Client, address=target.address, window="grid", ucx_library=library)
+        client.start(transfer_for_ever, turn % 2)
+        assert not client.finished(0.02)
+        client.kill()
+    assert target.holds_only(0)
+
+
+@pytest.mark.parametrize("transport", ["ucx"], indirect=True)
 def test_a_small_transfer_survives_its_timeout_and_a_large_one_closes(target, peer):
     target.register(np.arange(100_000))
     grid, out = peer.window("grid"), np.full(100_000, -1)

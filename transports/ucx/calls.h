@@ -6,7 +6,7 @@
 #define UCX_FUNCTIONS(each)                                                                       \
     each(ucp_am_data_release) each(ucp_am_send_nbx) each(ucp_cleanup) each(ucp_config_modify)     \
     each(ucp_config_read) each(ucp_config_release) each(ucp_ep_close_nbx) each(ucp_ep_create)     \
-    each(ucp_ep_flush_nbx) each(ucp_ep_rkey_unpack) each(ucp_get_nbx)                             \
+    each(ucp_ep_flush_nbx) each(ucp_ep_print_info) each(ucp_ep_rkey_unpack) each(ucp_get_nbx)     \
     each(ucp_get_version_string) each(ucp_init_version) each(ucp_mem_map) each(ucp_mem_unmap)     \
     each(ucp_put_nbx) each(ucp_request_check_status) each(ucp_request_free)                       \
     each(ucp_rkey_buffer_release) each(ucp_rkey_destroy) each(ucp_rkey_pack) each(ucp_worker_arm) \

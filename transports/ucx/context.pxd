@@ -1,7 +1,12 @@
 from pyx.linux cimport sockaddr
 from transports.ucx.ucp cimport Library, ucp_context
 
+cdef enum:
+    # What the two sides have in common.
+    SHARED_MEMORY = 1
+    RDMA_DEVICES = 2
+
 # `local` is the address of the handshake's socket, or NULL.
-cdef extern int context_open(Library* ucx, const sockaddr* local, bint share_memory,
+cdef extern int context_open(Library* ucx, const sockaddr* local, unsigned means,
                              ucp_context** out) noexcept nogil
 cdef extern void context_close(Library* ucx, ucp_context* context) noexcept nogil

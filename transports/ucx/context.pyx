@@ -37,7 +37,7 @@ cdef void add_rdma_ports(char* devices, size_t capacity) noexcept nogil:
 
 cdef void adjust(Library* ucx, ucp_config_t* config, const sockaddr* local) noexcept nogil:
     cdef char devices[2048]
-    # UCX listens for TCP on each interface that it may use, and trusts whoever connects.
+    # UCX listens for TCP on each interface that it may use.
     if local != NULL and interface_of(local, devices, sizeof(devices)):
         add_rdma_ports(devices, sizeof(devices))
         prefer(ucx, config, "UCX_NET_DEVICES", devices)
@@ -46,7 +46,7 @@ cdef void adjust(Library* ucx, ucp_config_t* config, const sockaddr* local) noex
     prefer(ucx, config, "UCX_KEEPALIVE_INTERVAL", "inf")  # the engine watches the peer
 
 
-cdef int context_open(Library* ucx, const sockaddr* local, bint share_memory,
+cdef int context_open(Library* ucx, const sockaddr* local, unsigned means,
                       ucp_context** out) noexcept nogil:
     cdef ucp_config_t* config
     cdef ucp_params_t params
@@ -54,10 +54,11 @@ cdef int context_open(Library* ucx, const sockaddr* local, bint share_memory,
     if status != UCS_OK:
         return library_fail(ucx, ENODEV, "read its settings", status)
     adjust(ucx, config, local)
-    if not share_memory:
+    if not means & SHARED_MEMORY:
         ucp_config_modify(ucx, config, "SHM_DEVICES", "")
     params.field_mask = UCP_PARAM_FIELD_FEATURES
-    params.features = UCP_FEATURE_RMA | UCP_FEATURE_AM | UCP_FEATURE_WAKEUP
+    # Over TCP, RMA would serve only to let a stranger write our memory.
+    params.features = UCP_FEATURE_AM | UCP_FEATURE_WAKEUP | (UCP_FEATURE_RMA if means else 0)
     status = ucp_init_version(ucx, UCP_API_MAJOR, UCP_API_MINOR, &params, config, out)
     ucp_config_release(ucx, config)
     if status != UCS_OK:

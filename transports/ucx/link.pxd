@@ -23,6 +23,7 @@ cdef struct Link:
     ucp_ep* ep
     int refusals  # how often in a row UCX would not sleep, and then did nothing
 
+    bint has_rma
     void* registry
     Remote* remotes
     uint64_t started
@@ -31,7 +32,7 @@ cdef struct Link:
     bint unflushed
 
 cdef extern int link_new(const skiff_link_setup* setup, Link** out) noexcept nogil
-cdef extern int link_start(Link* link, Library* ucx, bint share_memory) noexcept nogil
+cdef extern int link_start(Link* link, Library* ucx, unsigned means) noexcept nogil
 # Returns the address's length.
 cdef extern int link_write_address(Link* link, void* out, size_t capacity) noexcept nogil
 cdef extern int link_reach(Link* link, const void* address) noexcept nogil

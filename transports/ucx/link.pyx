@@ -4,10 +4,12 @@ Each link has a worker and a context of its own. Destroying a worker is the only
 its transfers, and a context's remote keys are good for any peer of that context.
 """
 from libc.errno cimport ECONNRESET, ENODEV
+from libc.stdio cimport FILE, fclose
 from libc.stdlib cimport calloc, free
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset, strcmp, strstr
+from posix.stdio cimport fmemopen
 
-from pyx.linux cimport sockaddr
+from pyx.linux cimport sockaddr, strsep
 from transports.common.channel cimport (
     channel_break, channel_close, channel_forget_unread, channel_has_news, channel_open,
     channel_take,
@@ -28,15 +30,17 @@ from transports.ucx.ucp cimport (
     UCP_OP_ATTR_FIELD_MEMORY_TYPE, UCP_WORKER_PARAM_FIELD_THREAD_MODE, UCS_ERR_BUSY, UCS_INPROGRESS,
     UCS_MEMORY_TYPE_HOST, UCS_OK, UCS_PTR_IS_ERR, UCS_PTR_STATUS, UCS_THREAD_MODE_SERIALIZED,
     ucp_address_t, ucp_am_data_release, ucp_am_handler_param_t, ucp_am_recv_param_t,
-    ucp_am_send_nbx, ucp_ep_close_nbx, ucp_ep_create, ucp_ep_params_t, ucp_request_check_status,
-    ucp_request_free, ucp_request_param_t, ucp_worker_arm, ucp_worker_create, ucp_worker_destroy,
-    ucp_worker_get_address, ucp_worker_get_efd, ucp_worker_params_t, ucp_worker_progress,
-    ucp_worker_release_address, ucp_worker_set_am_recv_handler, ucx_complaint,
+    ucp_am_send_nbx, ucp_ep_close_nbx, ucp_ep_create, ucp_ep_params_t, ucp_ep_print_info,
+    ucp_request_check_status, ucp_request_free, ucp_request_param_t, ucp_worker_arm,
+    ucp_worker_create, ucp_worker_destroy, ucp_worker_get_address, ucp_worker_get_efd,
+    ucp_worker_params_t, ucp_worker_progress, ucp_worker_release_address,
+    ucp_worker_set_am_recv_handler, ucx_complaint,
 )
 
 cdef enum:
     SLOT_SIZE = 60 << 10  # with UCX's headers, one segment of its tcp transport
     FRAMES_ID = 0
+    REPORT_SIZE = 8192
     LONG_MESSAGE = 1024
     PATIENT_REFUSALS = 3
     CLOSING_POLLS = 1000
@@ -149,10 +153,29 @@ cdef int link_new(const skiff_link_setup* setup, Link** out) noexcept nogil:
     return waker_open(&link.waker) or channel_open(&link.channel, setup, SLOT_SIZE, 0)
 
 
-cdef int link_start(Link* link, Library* ucx, bint share_memory) noexcept nogil:
-    link.ucx = ucx
-    return (context_open(ucx, <sockaddr*>&link.local, share_memory, &link.context)
-            or open_worker(link))
+cdef int link_start(Link* link, Library* ucx, unsigned means) noexcept nogil:
+    link.ucx, link.has_rma = ucx, means != 0
+    return context_open(ucx, <sockaddr*>&link.local, means, &link.context) or open_worker(link)
+
+
+cdef bint may_use_tcp(Link* link) noexcept nogil:
+    """For active messages. UCX 1.13 tells that only in a report, where `am` marks their lane."""
+    cdef char report[REPORT_SIZE]
+    cdef char* rest = <char*>memset(report, 0, sizeof(report))
+    cdef const char* word
+    cdef bint lane_is_tcp = True
+    cdef FILE* stream = fmemopen(report, sizeof(report) - 1, "w")
+    if stream != NULL:
+        ucp_ep_print_info(link.ucx, link.ep, stream)
+        fclose(stream)
+    while rest != NULL:
+        word = strsep(&rest, " \n")
+        if strcmp(word, "am") == 0:
+            return lane_is_tcp
+        if strstr(word, "lane[") != NULL:
+            lane_is_tcp = False
+        lane_is_tcp |= strstr(word, ":tcp/") != NULL
+    return True
 
 
 cdef int link_reach(Link* link, const void* address) noexcept nogil:
@@ -165,6 +188,7 @@ cdef int link_reach(Link* link, const void* address) noexcept nogil:
     cdef ucs_status_t status = ucp_ep_create(link.ucx, link.worker, &params, &link.ep)
     if status != UCS_OK:
         return library_fail(link.ucx, ENODEV, "reach the peer", status)
+    link.has_rma = link.has_rma and not may_use_tcp(link)
     # UCX 1.13 maps the peer's shared buffers for the first long message, and aborts if the peer has
     # died by then. These zeros, which the peer ignores, have it do so now.
     return transmit(&link.channel, link.channel.memory + SLOT_SIZE, LONG_MESSAGE)

@@ -5,14 +5,17 @@ knows the client's. Its address is then the first message on the link.
 """
 from libc.errno cimport EAGAIN, ENODEV, EPROTO
 from libc.stdint cimport uint64_t
-from libc.string cimport memset, strcpy
+from libc.stdio cimport FILE, fclose, fopen, fread
+from libc.string cimport memcmp, memset, strcpy
 from posix.stat cimport stat, struct_stat
 from posix.uio cimport iovec
 
+from pyx.rdma_devices cimport has_rdma_device
 from transports.common.channel cimport channel_greet, channel_recv, channel_send
 from transports.common.host cimport engine
 from transports.common.waker cimport waker_tick
 from transports.contract cimport SKIFF_MAX_OFFER, SKIFF_WAKE_INPUT
+from transports.ucx.context cimport RDMA_DEVICES, SHARED_MEMORY
 from transports.ucx.library cimport library_for_peer, library_is_release, library_load
 from transports.ucx.link cimport (
     Link, link_arm, link_new, link_progress, link_reach, link_start, link_write_address,
@@ -20,25 +23,46 @@ from transports.ucx.link cimport (
 from transports.ucx.ucp cimport VERSION_TEXT, Library
 
 cdef enum:
-    HEADING = VERSION_TEXT + 8
+    BOOT_ID = 40
+    HEADING = VERSION_TEXT + BOOT_ID + 16
     ADDRESS_ROOM = SKIFF_MAX_OFFER - HEADING
+
+cdef struct Whereabouts:
+    char boot_id[BOOT_ID]
+    uint64_t network_namespace
 
 cdef struct Introduction:
     char version[VERSION_TEXT]
-    uint64_t network_namespace
+    Whereabouts where
+    uint64_t has_rdma_device
     char address[ADDRESS_ROOM]
 
 
-cdef uint64_t our_network_namespace() noexcept nogil:
+cdef void locate_ourselves(Whereabouts* where) noexcept nogil:
     cdef struct_stat status
-    return status.st_ino if stat("/proc/thread-self/ns/net", &status) == 0 else 0
+    cdef FILE* boot = fopen("/proc/sys/kernel/random/boot_id", "re")
+    memset(where, 0, sizeof(Whereabouts))
+    if boot != NULL:
+        where.boot_id[fread(where.boot_id, 1, BOOT_ID - 1, boot)] = 0
+        fclose(boot)
+    if stat("/proc/thread-self/ns/net", &status) == 0:
+        where.network_namespace = status.st_ino
+
+
+cdef unsigned means_shared_with(const Introduction* theirs) noexcept nogil:
+    # UCX would share memory across network namespaces too, where its wake-ups do not arrive.
+    cdef Whereabouts here
+    locate_ourselves(&here)
+    return ((SHARED_MEMORY if memcmp(&here, &theirs.where, sizeof(here)) == 0 else 0)
+            | (RDMA_DEVICES if theirs.has_rdma_device and has_rdma_device() else 0))
 
 
 cdef int introduce(Link* link, Introduction* ours) noexcept nogil:
     """Returns its length. Until the worker has started, the address is left out."""
     memset(ours, 0, HEADING)
     strcpy(ours.version, link.ucx.version)
-    ours.network_namespace = our_network_namespace()
+    locate_ourselves(&ours.where)
+    ours.has_rdma_device = has_rdma_device()
     cdef int length = link_write_address(link, ours.address, ADDRESS_ROOM) if link.worker else 0
     return length if length < 0 else HEADING + length
 
@@ -60,8 +84,10 @@ cdef int meeting_offer(const skiff_link_setup* setup, void* offer, void** out) n
 
 cdef int meeting_connect(const skiff_link_setup* setup, const void* offer, size_t length,
                          void* answer, void** out) noexcept nogil:
-    cdef Library* ucx = library_for_peer((<const Introduction*>offer).version)
-    return (link_new(setup, <Link**>out) or link_start(<Link*>out[0], ucx, True)
+    cdef const Introduction* theirs = <const Introduction*>offer
+    cdef Library* ucx = library_for_peer(theirs.version)
+    return (link_new(setup, <Link**>out)
+            or link_start(<Link*>out[0], ucx, means_shared_with(theirs))
             or introduce(<Link*>out[0], <Introduction*>answer))
 
 
@@ -73,10 +99,8 @@ cdef int meeting_join(void* handle, const void* answer, size_t length) noexcept 
     if not library_is_release(ucx, theirs.version):
         return engine().fail(ENODEV, "UCX is %s, and the client's is %.*s; give both the same "
                              "release with ucx_library", ucx.version, VERSION_TEXT, theirs.version)
-    # UCX would share memory across network namespaces, where its wake-ups do not arrive.
-    cdef bint share_memory = theirs.network_namespace == our_network_namespace()
-    cdef int result = (link_start(link, ucx, share_memory) or reach(link, theirs, length)
-                       or introduce(link, &ours))
+    cdef int result = (link_start(link, ucx, means_shared_with(theirs))
+                       or reach(link, theirs, length) or introduce(link, &ours))
     cdef iovec message = iovec(&ours, result)
     return result if result < 0 else min(channel_send(link, &message, 1, 0), 0)
 

@@ -7,7 +7,7 @@ from transports.common.host cimport engine_set
 from transports.contract cimport (
     SKIFF_LINK_DRIVEN, SKIFF_TRANSPORT_VERSION, skiff_host, skiff_transport,
 )
-from transports.ucx.context cimport context_close, context_open
+from transports.ucx.context cimport SHARED_MEMORY, context_close, context_open
 from transports.ucx.library cimport library_load
 from transports.ucx.link cimport link_abort, link_arm, link_close, link_progress
 from transports.ucx.meeting cimport meeting_connect, meeting_establish, meeting_join, meeting_offer
@@ -24,7 +24,7 @@ cdef int ucx_probe(const skiff_settings* settings, char* detail, size_t capacity
     cdef Library* ucx = NULL
     cdef ucp_context* context = NULL
     cdef int result = (library_load(settings, &ucx)
-                       or (capacity and context_open(ucx, NULL, True, &context)))
+                       or (capacity and context_open(ucx, NULL, SHARED_MEMORY, &context)))
     if context != NULL:
         context_close(ucx, context)
         snprintf(detail, capacity, "UCX %s from %s", ucx.version, ucx.path)

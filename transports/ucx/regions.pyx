@@ -54,6 +54,9 @@ cdef int region_expose(void* handle, const skiff_region* region, void* key) noex
     cdef ucp_mem* memory
     if region.length == 0:
         return engine().fail(EPERM, "the window is empty")
+    if not link.has_rma:
+        return engine().fail(EPERM, "UCX runs over TCP, where its puts and gets abort the owner if "
+                             "their sender dies")
     params.field_mask = (UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH
                          | UCP_MEM_MAP_PARAM_FIELD_PROT)
     params.address, params.length = region.memory, region.length
@@ -86,7 +89,8 @@ cdef int region_attach(void* handle, const void* key, size_t key_length, uint64_
     cdef Link* link = <Link*>handle
     if key_length <= sizeof(uint64_t):
         return engine().fail(EPROTO, "the peer sent a malformed key")
-    if link.channel.error:
+    if link.channel.error or not link.has_rma:
+        snprintf(reach.reason, sizeof(reach.reason), "put-get: UCX runs over TCP here")
         return 0
     cdef Remote* remote = <Remote*>calloc(1, sizeof(Remote))
     if remote == NULL:

@@ -1,5 +1,6 @@
 # The part of UCX that the plug-in uses. Each call names the loaded library that it goes to.
 from libc.stdint cimport uint32_t, uint64_t
+from libc.stdio cimport FILE
 from posix.types cimport pid_t
 
 from pyx.linux cimport PATH_MAX
@@ -134,6 +135,7 @@ cdef extern from * nogil:
 
     ucs_status_t ucp_ep_create "UCX(ucp_ep_create)"(
         const Library* ucx, ucp_worker* worker, const ucp_ep_params_t* params, ucp_ep** ep)
+    void ucp_ep_print_info "UCX(ucp_ep_print_info)"(const Library* ucx, ucp_ep* ep, FILE* out)
     void* ucp_ep_close_nbx "UCX(ucp_ep_close_nbx)"(
         const Library* ucx, ucp_ep* ep, const ucp_request_param_t* params)
     void* ucp_ep_flush_nbx "UCX(ucp_ep_flush_nbx)"(
