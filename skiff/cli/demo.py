@@ -30,14 +30,15 @@ def _load(file: Path) -> NDArray[Any]:
 def _transports(chosen: str) -> list[str]:
     if chosen != "auto":
         return chosen.split(",")
-    transports = skiff.transports()
-    for transport in transports:
-        if not transport.usable:
+    usable: dict[str, str] = {}
+    for transport in skiff.transports():
+        if transport.usable:
+            usable.setdefault(transport.detail, transport.name)  # fabric may be udp again
+        else:
             say(f"Skipping {transport.name}: {transport.detail}")
-    usable = [transport.name for transport in transports if transport.usable]
     if not usable:
         fail("no transport is usable; see `skiff info`", FAILED)
-    return usable
+    return list(usable.values())
 
 
 def _run_trials(array: NDArray[Any], transports: list[str]) -> dict[tuple[str, str], Trial]:
@@ -46,7 +47,7 @@ def _run_trials(array: NDArray[Any], transports: list[str]) -> dict[tuple[str, s
         for transport in transports:
             with skiff.connect(target.address, transport=transport) as peer:
                 for memory in MEMORIES:
-                    trials[transport, memory] = run_trial(target, peer, memory, array)
+                    trials[peer.transport, memory] = run_trial(target, peer, memory, array)
     return trials
 
 

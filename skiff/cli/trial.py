@@ -14,6 +14,7 @@ from skiff.cli.target import Target, digest, word_window
 
 ROUNDS = 9
 ROUND_SECONDS = 0.005
+PATIENCE = 0.2  # seconds for all the rounds of one operation
 
 
 class Trial(NamedTuple):
@@ -68,8 +69,13 @@ def _mismatches(
 def _seconds(operation: Callable[[], object]) -> float:
     """The median time of one call."""
     timer = timeit.Timer(operation)
-    calls = max(1, int(ROUND_SECONDS / min(timer.repeat(2, 1))))
-    return statistics.median(timer.repeat(ROUNDS, calls)) / calls
+    once = timer.timeit(1)
+    if once > PATIENCE:
+        return once
+    once = min(once, timer.timeit(1))
+    calls = max(1, int(ROUND_SECONDS / once))
+    rounds = min(ROUNDS, int(PATIENCE / once))
+    return statistics.median(timer.repeat(rounds, calls)) / calls
 
 
 def run_trial(target: Target, peer: skiff.Endpoint, memory: str, array: NDArray[Any]) -> Trial:

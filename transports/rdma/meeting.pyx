@@ -12,7 +12,7 @@ from transports.common.channel cimport (
 from transports.common.host cimport engine, fail_memory, setting_unless_auto
 from transports.contract cimport SKIFF_TOKEN_LENGTH, SKIFF_WAKE_INPUT
 from transports.rdma.device cimport device_bind, events_open, fail_verbs
-from transports.rdma.link cimport BOUNCE_SIZE, SILENT, SLOT_SIZE, Link
+from transports.rdma.link cimport BOUNCE_SIZE, SLOT_SIZE, Link
 from transports.rdma.queues cimport queues_arm, queues_close, queues_open, queues_post_receives
 from transports.rdma.verbs cimport (
     IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS, RDMA_CM_EVENT_ADDR_RESOLVED,
@@ -167,7 +167,6 @@ cdef int meeting_establish(void* handle, pollfd* wait) noexcept nogil:
     if link.door != NULL:
         rdma_destroy_id(link.door)
         link.door = NULL
-    link.alarm = SILENT  # so that arming empties the bell, which is watched by level here
     while queues_arm(link, SKIFF_WAKE_INPUT, wait) and not channel_has_news(&link.channel):
         pass
     return channel_greet(&link.channel)

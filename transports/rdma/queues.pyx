@@ -110,8 +110,6 @@ cdef void retire(Link* link, uint64_t count) noexcept nogil:
 
 cdef void complete(Link* link, const ibv_wc* completion) noexcept nogil:
     cdef char* slot = <char*>(completion.wr_id - RECEIVED)
-    if completion.wr_id & RECEIVED or link.alarm == FOR_EVERYTHING:
-        link.alarm = SILENT  # it rings once
     if completion.status != IBV_WC_SUCCESS:
         channel_break(&link.channel, ECONNRESET, "the device reports",
                       ibv_wc_status_str(completion.status))
@@ -134,7 +132,7 @@ cdef int queues_progress(void* handle, ErrandRunner run, void* context) noexcept
 
 
 cdef int queues_arm(void* handle, unsigned wake, pollfd* wait) noexcept nogil:
-    """The bell stays set for messages alone, so a run of RDMA costs no system call or interrupt."""
+    """The bell stays set for messages alone, so a run of RDMA raises no interrupt."""
     cdef Link* link = <Link*>handle
     cdef Alarm wanted = FOR_EVERYTHING if link.retired < link.signalled else FOR_MESSAGES
     cdef ibv_cq* cq
@@ -142,9 +140,10 @@ cdef int queues_arm(void* handle, unsigned wake, pollfd* wait) noexcept nogil:
     wait[0] = pollfd(link.bell.fd, POLLIN, 0)
     if wake == 0 or channel_has_news(&link.channel):
         return wake != 0
+    while ibv_get_cq_event(link.bell, &cq, &owner) == 0:
+        ibv_ack_cq_events(cq, 1)
+        link.alarm = SILENT  # it rings once
     if link.alarm < wanted:
-        while link.alarm == SILENT and ibv_get_cq_event(link.bell, &cq, &owner) == 0:
-            ibv_ack_cq_events(cq, 1)
         link.alarm = wanted
         ibv_req_notify_cq(link.cq, wanted == FOR_MESSAGES)
     return queues_progress(link, NULL, NULL)

@@ -102,6 +102,9 @@ cdef int link_arm(void* handle, unsigned wake, pollfd* wait) noexcept nogil:
     if status != UCS_OK and status != UCS_ERR_BUSY:
         link_break(link, "UCX cannot wait", status)
         return True
+    # Some devices do not ring for a completion that came just before they were armed.
+    if link_progress(link, NULL, NULL):
+        return True
     # UCX stays busy for as long as it has no room at the peer, which may be frozen.
     link.refusals = link.refusals + 1 if status == UCS_ERR_BUSY else 0
     if 0 < link.refusals <= PATIENT_REFUSALS:

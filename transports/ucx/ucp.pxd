@@ -90,6 +90,10 @@ cdef extern from "transports/ucx/calls.h" nogil:
         size_t length
         unsigned prot
 
+ctypedef ucs_log_func_rc_t (*LogHandler)(
+    const char* file, unsigned line, const char* function, ucs_log_level_t level,
+    const ucs_log_component_config_t* part, const char* format, va_list arguments) noexcept nogil
+
 cdef enum:
     VERSION_TEXT = 24
 
@@ -105,9 +109,7 @@ cdef struct Library:
 cdef extern from * nogil:
     const char* ucp_get_version_string "UCX(ucp_get_version_string)"(const Library* ucx)
     const char* ucs_status_string "UCX(ucs_status_string)"(const Library* ucx, ucs_status_t status)
-    void ucs_log_push_handler "UCX(ucs_log_push_handler)"(
-        const Library* ucx, ucs_log_func_rc_t (*handler)(const char*, unsigned, const char*,
-        ucs_log_level_t, const ucs_log_component_config_t*, const char*, va_list) noexcept nogil)
+    void ucs_log_push_handler "UCX(ucs_log_push_handler)"(const Library* ucx, LogHandler handler)
     ucs_status_t ucp_config_read "UCX(ucp_config_read)"(
         const Library* ucx, const char* prefix, const char* file, ucp_config_t** config)
     ucs_status_t ucp_config_modify "UCX(ucp_config_modify)"(
