@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import A_SECOND, PATIENCE, eventually, kernel, leaks, network
+from support import A_SECOND, PATIENCE, PEER_TIMEOUT, eventually, kernel, leaks, network
 from support.arrays import BULK
 from support.roles import Client, Target
 from support.waiting import assert_all_raise, blocked, in_thread
@@ -150,7 +150,7 @@ def test_exit_with_work_in_flight(memory, target, peer_state):
         import os, signal, threading
         listener = skiff.listen()
         window = listener.register(np.zeros(5), "mine")
-        peer = skiff.connect(sys.argv[1], peer_timeout=2 if sys.argv[3] == "frozen" else 30)
+        peer = skiff.connect(sys.argv[1], peer_timeout=sys.argv[4])
         grid = peer.window("grid")
         if sys.argv[3] == "frozen":
             os.kill(int(sys.argv[2]), signal.SIGSTOP)
@@ -165,7 +165,8 @@ def test_exit_with_work_in_flight(memory, target, peer_state):
             grid.post_write(np.ones(grid.shape, "int64"), op="sum")
             request = grid.post_read()
     """
-    run_script(source, target.address, str(target.pid), peer_state)
+    peer_timeout = PEER_TIMEOUT + 2 if peer_state == "frozen" else 30
+    run_script(source, target.address, str(target.pid), peer_state, str(peer_timeout))
     target.thaw()
     assert write_ones(None, target.address) >= 1
 

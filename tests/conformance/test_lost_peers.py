@@ -6,14 +6,24 @@ import weakref
 
 import numpy as np
 import pytest
-from support import A_SECOND, PATIENCE, eventually
+from support import A_SECOND, PATIENCE, PEER_TIMEOUT, eventually
 from support.arrays import BULK, MIB
 from support.roles import Client, Target
 from support.waiting import assert_all_raise, blocked, in_thread
 
 import skiff
 
-PEER_TIMEOUT = 1.0
+
+def warm_up(target):
+    """Loads the transport's libraries on both sides, which could outlast PEER_TIMEOUT."""
+
+    def connect_to_self(here):
+        with skiff.listen() as listener:
+            skiff.connect(listener.address).close()
+
+    target.start(connect_to_self)
+    connect_to_self(None)
+    target.result()
 
 
 def every_wait(peer, grid):
@@ -138,6 +148,7 @@ def test_a_target_frees_what_a_killed_client_held(target, spawn):
 
 def test_every_wait_on_a_frozen_peer_fails(target, connect):
     target.register_full(BULK, 0)
+    warm_up(target)
     peer = connect(target, peer_timeout=PEER_TIMEOUT)
     grid = peer.window("grid")
     target.freeze()
@@ -147,6 +158,7 @@ def test_every_wait_on_a_frozen_peer_fails(target, connect):
 
 def test_each_wait_alone_notices_a_frozen_peer(target, connect):
     target.register_full(1, 0)
+    warm_up(target)
     peers = [connect(target, peer_timeout=PEER_TIMEOUT) for _ in range(5)]
     grid, inbox = peers[0].window("grid"), peers[1].register(np.zeros(1), "inbox")
     peers[4].window("grid")
@@ -166,6 +178,7 @@ def test_each_wait_alone_notices_a_frozen_peer(target, connect):
 
 def test_a_quiet_peer_is_not_frozen(transport, spawn, connect):
     target = spawn(Target, peer_timeout=PEER_TIMEOUT)
+    warm_up(target)
     waiting, idle = (connect(target, peer_timeout=PEER_TIMEOUT) for _ in range(2))
     target.register_full(1, 5)
     target.accept()

@@ -132,7 +132,7 @@ CASE(a_frozen_peer_is_a_lost_node) {
     struct scif_portID address;
     char byte;
     int status;
-    setenv("SKIFF_PEER_TIMEOUT", "2", 1);
+    setenv("SKIFF_PEER_TIMEOUT", "4", 1);
     scif_epd_t listener = listening(1, &address);
     pid_t child = fork();
     if (child == 0) {

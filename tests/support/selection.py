@@ -12,7 +12,7 @@ from support.variants import VARIANTS
 GENERAL = "general"
 DEFAULT = [GENERAL, "shm", "tcp", "ucx", "ucx-tcp", "udp", "fabric"]
 # The files that lean hardest on a transport. --briefly runs one case of each test in them.
-BRIEF = ["large", "lost_peers", "messages", "one_sided", "order", "paths", "windows"]
+BRIEF = ["lost_peers", "messages", "one_sided", "order", "paths", "windows"]
 
 
 def _names(text):
