@@ -231,17 +231,18 @@ def test_connecting_to_a_frozen_listener_ends(target):
         skiff.connect(target.address, peer_timeout=0.2)
 
 
-def test_a_window_being_read_is_held_until_the_reader_lets_go(transport, target, peer):
+def test_a_window_being_read_is_held_until_the_reader_lets_go(target, peer):
     array = np.ones(BULK, "int64")
     alive = weakref.ref(array)
     peer.register(array, "ours")
     del array
     target.accept()
     assert target.call(lambda here: here.peer.window("ours").read().all())
+    path = target.call(lambda here: here.peer.window("ours").path)
     target.freeze()
     peer.close(timeout=0)
     time.sleep(0.1)
-    # libfabric is given only copies, so nothing there can reach the array after the close.
-    assert alive() is not None or transport in ("udp", "fabric")
+    # These paths carry only copies, so nothing there can reach the array after the close.
+    assert alive() is not None or path in ("datagrams", "active-messages")
     target.thaw()
     assert eventually(lambda: skiff.live_resources()["windows"] == 0)

@@ -1,6 +1,7 @@
 """An endpoint says which path it uses, and why each faster one was refused."""
 
 import errno
+import os
 
 import numpy as np
 import pytest
@@ -29,6 +30,8 @@ def test_the_path_named_is_the_path_taken(transport, memory, serve, peer):
     grid.write(np.ones(BULK // 8))
     grid.read()
     path, counter = PATHS[transport][memory]
+    if transport == "ucx" and os.environ.get("UCX_TLS") == "tcp":
+        path, counter = "active-messages", "framed"
     assert grid.path == path
     assert peer.stats()[counter] == 2
 
