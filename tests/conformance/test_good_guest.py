@@ -165,7 +165,7 @@ def test_exit_with_work_in_flight(memory, target, peer_state):
             grid.post_write(np.ones(grid.shape, "int64"), op="sum")
             request = grid.post_read()
     """
-    peer_timeout = PEER_TIMEOUT + 2 if peer_state == "frozen" else 30
+    peer_timeout = PEER_TIMEOUT + 1 if peer_state == "frozen" else 30
     run_script(source, target.address, str(target.pid), peer_state, str(peer_timeout))
     target.thaw()
     assert write_ones(None, target.address) >= 1

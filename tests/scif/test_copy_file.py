@@ -24,13 +24,14 @@ def program():
 
 
 def entering(pid):
-    return ["nsenter", f"--target={pid}", "--user", "--net", "--preserve-credentials"]
+    return ["nsenter", f"--target={pid}", "--user", "--net", "--mount", "--preserve-credentials"]
 
 
 @contextlib.contextmanager
 def namespace(*unshare):
     """Yields the id of a process that keeps a network namespace alive."""
-    command = [*unshare, "--net", "sh", "-c", "echo ready; cat"]
+    script = "mount -t sysfs sysfs /sys && echo ready && cat"  # UCX finds interfaces there
+    command = [*unshare, "--net", "--mount", "sh", "-c", script]
     with subprocess.Popen(command, stdin=subprocess.PIPE, **PIPES) as keeper:
         assert keeper.stdout.readline(), f"no network namespace: {keeper.stderr.read()}"
         yield keeper.pid

@@ -11,7 +11,7 @@ IN_GUEST = "SOFTROCE_DEVICE" in os.environ
 # Bounds on time are multiplied by this.
 SLOWNESS = 8 if IN_GUEST else 1
 # A peer_timeout that is quick to wait out. It bounds the handshake too.
-PEER_TIMEOUT = 3.0 if IN_GUEST else 1.0
+PEER_TIMEOUT = 4.0 if IN_GUEST else 2.0
 # The sizes of bulk transfers and the lengths of long loops are divided by this.
 SHRINK = int(os.environ.setdefault("TEST_SHRINK", str(SLOWNESS)))
 
