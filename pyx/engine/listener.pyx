@@ -9,7 +9,7 @@ from pyx.api cimport (
     SKIFF_CAN_RECV, SKIFF_DEFER_ACCEPT, SKIFF_ENDED, SKIFF_LISTENER_OFFSETS, SKIFF_USE_SOCKET,
     skiff_endpoint, skiff_listener, skiff_options,
 )
-from pyx.atomic cimport atomic_add, atomic_get_pointer, atomic_set
+from pyx.atomic cimport atomic_add, atomic_get, atomic_get_pointer, atomic_set
 from pyx.engine.address cimport address_of_socket, socket_adopt, socket_listen
 from pyx.engine.bell cimport bell_prepare, bell_ring, bell_sleep
 from pyx.engine.catalog cimport catalog_clear
@@ -112,7 +112,7 @@ cdef void listener_catch_up(Listener* listener) noexcept nogil:
     pthread_mutex_lock(&listener.lock)
     cdef Endpoint* ep = listener.first
     while ep != NULL:
-        if ep.instant or ep.ordered:
+        if ep.instant or ep.ordered or atomic_get(&ep.lapse.watched):
             endpoint_lock(ep)
             catch_up(ep)
             endpoint_unlock(ep)

@@ -219,6 +219,16 @@ cdef struct Mailbox:
     uint64_t charged  # credit that the peer has spent and not got back
     uint64_t owed
 
+# See lapse.pyx.
+cdef struct Lapse:
+    double left_at
+    int streak
+    int doubts
+    int polled  # by a caller, since the worker last looked
+    int watched  # on its worker's list of lapsed endpoints
+    int ended  # the worker has taken over, and has yet to judge
+    Endpoint* next
+
 cdef struct Greeting:
     size_t length
     char data[SKIFF_MAX_GREETING]
@@ -285,6 +295,7 @@ cdef struct Endpoint:
     double drain_until
     void* worker
     Endpoint* next_listed
+    Lapse lapse
     bint retired
     Bell bell
     int waiting_watchers

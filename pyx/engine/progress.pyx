@@ -1,6 +1,7 @@
 """Moves an endpoint forward, and passes that duty between waiting callers and its worker.
 
-At any time a caller polls the link, or the worker does, or the link is armed to wake the worker.
+At any time a caller polls the link, or the worker does, or the link is armed to wake the worker,
+or it has lapsed and the worker looks at it by the clock.
 """
 from libc.errno cimport ECONNRESET, EHOSTDOWN, ETIMEDOUT
 
@@ -10,15 +11,16 @@ from pyx.engine.control cimport control_expect
 from pyx.engine.endpoint cimport endpoint_fail, endpoint_lock, endpoint_try_lock, endpoint_unlock
 from pyx.engine.errors cimport fail, fail_wait, last_error
 from pyx.engine.issue cimport complete_ops, issue_ops
+from pyx.engine.lapse cimport lapse_suits
 from pyx.engine.mailbox cimport send_credit
 from pyx.engine.model cimport INLINE_BUDGET, PUMP_BUDGET
 from pyx.engine.native cimport native_submit
-from pyx.engine.outflow cimport outflow_flush, outflow_is_ready
+from pyx.engine.outflow cimport outflow_flush, outflow_is_empty, outflow_is_ready
 from pyx.engine.receive cimport receive_frames
 from pyx.engine.serve cimport send_answers
 from pyx.engine.spinner cimport Spinner, spinner_pause, spinner_reset
 from pyx.engine.system cimport now
-from pyx.engine.worker cimport worker_kick, worker_poll_for
+from pyx.engine.worker cimport worker_kick, worker_poll_for, worker_watch_lapse
 from pyx.linux cimport pollfd
 from transports.contract cimport SKIFF_WAKE_INPUT, SKIFF_WAKE_PASSIVE, SKIFF_WAKE_ROOM
 
@@ -181,12 +183,21 @@ cdef bint rearm(Endpoint* ep) noexcept nogil:
         | (SKIFF_WAKE_ROOM if ep.outflow.blocked else 0))
 
 
+cdef bint is_at_rest(Endpoint* ep) noexcept nogil:
+    note_expectation(ep)
+    return not (ep.expecting or ep.more or is_observed(ep)) and outflow_is_empty(ep)
+
+
 cdef void settle(Endpoint* ep) noexcept nogil:
     """A caller is leaving: makes sure that someone else looks after the endpoint."""
     if ep.error or ep.drivers:
         return
     if ep.link == NULL or atomic_get(&ep.listed):
         note_expectation(ep)
+        return
+    if not ep.instant and is_at_rest(ep) and lapse_suits(ep):
+        disarm(ep)
+        worker_watch_lapse(ep)
         return
     if rearm(ep):
         return
@@ -210,6 +221,7 @@ cdef bint drive(Endpoint* ep, Condition ready, void* subject, double deadline) n
         take_in(ep)
         return ready(ep, subject)
     atomic_publish(&ep.drivers, 1)
+    atomic_publish(&ep.lapse.polled, True)
     disarm(ep)
     spinner_reset(&spinner, ep.spin_time, time)
     while True:

@@ -8,3 +8,4 @@ cdef extern void worker_poll_for(Endpoint* ep, uint32_t events) noexcept nogil
 cdef extern void worker_forget(Endpoint* ep) noexcept nogil
 cdef extern void worker_kick(Endpoint* ep) noexcept nogil
 cdef extern void workers_after_fork() noexcept nogil
+cdef extern void worker_watch_lapse(Endpoint* ep) noexcept nogil

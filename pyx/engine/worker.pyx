@@ -12,6 +12,7 @@ from pyx.engine.endpoint cimport (
     endpoint_drop, endpoint_hold, endpoint_lock, endpoint_retire, endpoint_try_lock,
     endpoint_unlock,
 )
+from pyx.engine.lapse cimport LAPSE_MILLISECONDS, lapse_goes_on, lapse_judge
 from pyx.engine.model cimport AT_HEADER, PUMP_BUDGET
 from pyx.engine.poller cimport Poller, poller_add, poller_change, poller_remove, poller_start
 from pyx.engine.progress cimport disarm, pump, rearm
@@ -40,6 +41,8 @@ cdef struct Worker:
     bint sleeping
     bint may_spin
     Endpoint* listed
+    Endpoint* lapsed  # under the lock
+    double looked_at
 
 cdef struct Pool:
     int size
@@ -56,15 +59,39 @@ cdef void enlist(Worker* worker, Endpoint* ep, double time) noexcept nogil:
     worker.listed = ep
 
 
+cdef void look_at_lapsed(Worker* worker, double time) noexcept nogil:
+    cdef Endpoint** link = &worker.lapsed
+    cdef Endpoint* ep
+    worker.looked_at = time
+    pthread_mutex_lock(&worker.lock)
+    while link[0] != NULL:
+        ep = link[0]
+        if lapse_goes_on(ep, time):
+            link = &ep.lapse.next
+            continue
+        link[0] = ep.lapse.next
+        # In this order, since a caller disarms first and then asks to be watched.
+        atomic_set(&ep.lapse.watched, False)
+        if not atomic_get(&ep.armed) and not atomic_swap(&ep.listed, True):
+            atomic_set(&ep.lapse.ended, True)
+            enlist(worker, ep, time)
+        else:
+            pthread_mutex_unlock(&worker.lock)
+            endpoint_drop(ep)
+            pthread_mutex_lock(&worker.lock)
+    pthread_mutex_unlock(&worker.lock)
+
+
 cdef void take_events(Worker* worker) noexcept nogil:
     cdef epoll_event events[MAX_EVENTS]
     cdef Endpoint* ep
     cdef Endpoint* following
     pthread_mutex_lock(&worker.lock)
     cdef bint sleeping = worker.listed == NULL and worker.kicked == NULL
+    cdef int timeout = LAPSE_MILLISECONDS if worker.lapsed != NULL else -1
     worker.sleeping = sleeping
     pthread_mutex_unlock(&worker.lock)
-    cdef int count = epoll_wait(worker.poller.epoll, events, MAX_EVENTS, -1 if sleeping else 0)
+    cdef int count = epoll_wait(worker.poller.epoll, events, MAX_EVENTS, timeout if sleeping else 0)
     cdef double time = now()
     cdef int at
     for at in range(count):
@@ -80,6 +107,8 @@ cdef void take_events(Worker* worker) noexcept nogil:
         following = ep.next_listed
         enlist(worker, ep, time)
         ep = following
+    if timeout > 0 and time - worker.looked_at >= LAPSE_MILLISECONDS * 1e-3:
+        look_at_lapsed(worker, time)
 
 
 cdef enum Visit:
@@ -92,7 +121,11 @@ cdef Visit tend(Endpoint* ep, double time) noexcept nogil:
     if ep.drivers or ep.link == NULL:
         return LEAVES
     disarm(ep)
-    if pump(ep, PUMP_BUDGET):
+    cdef bint worked = pump(ep, PUMP_BUDGET)
+    if ep.lapse.ended:
+        ep.lapse.ended = False
+        lapse_judge(ep, worked)
+    if worked:
         ep.active_at = now()
         return WORKED
     if ((<Worker*>ep.worker).may_spin and time - ep.active_at < ep.spin_time) or not rearm(ep):
@@ -206,6 +239,14 @@ cdef void worker_forget(Endpoint* ep) noexcept nogil:
     poller_remove(&(<Worker*>ep.worker).poller, ep.link_descriptor)
 
 
+cdef void unlock_and_wake(Worker* worker) noexcept nogil:
+    cdef bint sleeping = worker.sleeping
+    worker.sleeping = False
+    pthread_mutex_unlock(&worker.lock)
+    if sleeping:
+        eventfd_write(worker.poller.alarm, 1)
+
+
 cdef void worker_kick(Endpoint* ep) noexcept nogil:
     cdef Worker* worker = <Worker*>ep.worker
     if atomic_swap(&ep.listed, True):
@@ -213,11 +254,16 @@ cdef void worker_kick(Endpoint* ep) noexcept nogil:
     pthread_mutex_lock(&worker.lock)
     ep.next_listed = worker.kicked
     atomic_set_pointer(&worker.kicked, endpoint_hold(ep))
-    cdef bint sleeping = worker.sleeping
-    worker.sleeping = False
-    pthread_mutex_unlock(&worker.lock)
-    if sleeping:
-        eventfd_write(worker.poller.alarm, 1)
+    unlock_and_wake(worker)
+
+
+cdef void worker_watch_lapse(Endpoint* ep) noexcept nogil:
+    cdef Worker* worker = <Worker*>ep.worker
+    if atomic_swap(&ep.lapse.watched, True):
+        return
+    pthread_mutex_lock(&worker.lock)
+    ep.lapse.next, worker.lapsed = worker.lapsed, endpoint_hold(ep)
+    unlock_and_wake(worker)
 
 
 cdef void workers_after_fork() noexcept nogil:

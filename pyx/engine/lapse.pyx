@@ -1,0 +1,36 @@
+"""Decides when a link may lapse: be left unarmed, because its caller keeps coming straight back.
+
+Arming and disarming take system calls, which cost as much as a small transfer. If the caller stays
+away after all, the peer waits for the worker's next look, so each such wait makes lapses rarer.
+"""
+from pyx.atomic cimport atomic_get, atomic_swap
+from pyx.engine.system cimport now
+
+cdef enum:
+    LEAST_STREAK = 16
+    MOST_DOUBLINGS = 8
+
+cdef const double STRAIGHT_BACK = 60e-6  # from the end of one call to the end of the next
+
+
+cdef bint lapse_suits(Endpoint* ep) noexcept nogil:
+    """Asked each time that a caller leaves nothing under way."""
+    cdef int needed = LEAST_STREAK << ep.lapse.doubts
+    cdef double time = now()
+    if time - ep.lapse.left_at < STRAIGHT_BACK:
+        ep.lapse.streak = min(ep.lapse.streak + 1, 2 * needed)
+    else:
+        ep.lapse.streak //= 2
+    ep.lapse.left_at = time
+    return ep.lapse.streak >= needed
+
+
+cdef bint lapse_goes_on(Endpoint* ep, double time) noexcept nogil:
+    """Whether callers still poll the link. Asked without the endpoint's lock."""
+    return ((atomic_swap(&ep.lapse.polled, False) and time - ep.lapse.left_at < STRAIGHT_BACK)
+            or atomic_get(&ep.drivers))
+
+
+cdef void lapse_judge(Endpoint* ep, bint peer_was_waiting) noexcept nogil:
+    ep.lapse.doubts = min(max(ep.lapse.doubts + (1 if peer_was_waiting else -1), 0), MOST_DOUBLINGS)
+    ep.lapse.streak = 0

@@ -1,0 +1,20 @@
+"""A caller in a tight loop leaves its link unarmed. The peer is served all the same once it stops."""
+
+import numpy as np
+from support import PATIENCE, SHRINK
+
+
+def test_the_peer_is_served_after_a_tight_loop(target, peer):
+    ours = np.zeros(1, "int64")
+    inbox = peer.register(ours, "inbox", access="rw")
+    target.register_full(1, 0)
+    target.accept()
+    target.keep("inbox", lambda here: here.peer.window("inbox", timeout=PATIENCE))
+    grid = peer.window("grid")
+    for turn in range(1, 6):
+        for _ in range(400 // SHRINK):
+            grid.fetch_add(1, at=0)
+        # This thread now waits on a pipe, outside Skiff.
+        target.call(lambda here: here.inbox.write(np.ones(1, "int64"), op="sum", notify=True))
+        assert ours[0] == turn
+        inbox.wait(timeout=0)
