@@ -14,6 +14,7 @@ cdef enum:
 cdef struct Operation:
     fi_context2 context
     char* buffer  # NULL for a send
+    size_t length  # of a send
     Operation* next
 
 cdef struct Link:
@@ -31,7 +32,8 @@ cdef struct Link:
     int wait_descriptor
     bint can_sleep
     int false_alarms  # in a row; -1 just after a completion
-    int sends_under_way
+    size_t bytes_under_way
+    size_t window
     Operation* free_sends
     Operation* unposted_receives
     Operation sends[SENDS]

@@ -1,7 +1,8 @@
 """One reliable-datagram endpoint, with a domain of its own, that talks to one peer."""
 from libc.errno cimport EAGAIN, ECONNRESET, ENODEV, EPROTO
+from libc.stdint cimport SIZE_MAX
 from libc.stdlib cimport calloc, free
-from libc.string cimport memset
+from libc.string cimport memset, strncmp
 
 from pyx.linux cimport POLLIN, poll
 from transports.common.channel cimport (
@@ -23,6 +24,8 @@ from transports.fabric.library cimport library
 
 cdef enum:
     SLOT_SIZE = 32 << 10
+    # ofi_rxd would send more than a socket's default buffer holds, and then send it all again.
+    UDP_WINDOW = 96 << 10
     COMPLETIONS = 16
     MOST_FALSE_ALARMS = 1000
 
@@ -34,13 +37,14 @@ cdef int broken(Link* link, const char* what, ssize_t result) noexcept nogil:
 cdef int transmit(Channel* channel, char* message, size_t length) noexcept nogil:
     cdef Link* link = <Link*>channel
     cdef Operation* send = link.free_sends
-    if send == NULL:
+    if send == NULL or link.bytes_under_way >= link.window:
         return -EAGAIN
     cdef ssize_t result = fi_send(link.ep, message, length, link.descriptor, link.peer, send)
     if result < 0:
         return -EAGAIN if result == -FI_EAGAIN else broken(link, "libfabric cannot send", result)
     link.free_sends = send.next
-    link.sends_under_way += 1
+    send.length = length
+    link.bytes_under_way += length
     waker_hurry(&link.waker)
     return 0
 
@@ -67,7 +71,7 @@ cdef void release(Channel* channel, void* ticket) noexcept nogil:
 cdef void complete(Link* link, Operation* operation, size_t length) noexcept nogil:
     if operation.buffer == NULL:
         operation.next, link.free_sends = link.free_sends, operation
-        link.sends_under_way -= 1
+        link.bytes_under_way -= operation.length
     elif not channel_take(&link.channel, operation.buffer, length, operation):
         release(&link.channel, operation)
 
@@ -115,7 +119,7 @@ cdef int link_arm(void* handle, unsigned wake, pollfd* wait) noexcept nogil:
         return False
     if channel_has_news(&link.channel) or (link.can_sleep and is_too_busy_to_sleep(link)):
         return True
-    waker_tick(&link.waker, link.sends_under_way > 0 or link.channel.stalled or not link.can_sleep
+    waker_tick(&link.waker, link.bytes_under_way > 0 or link.channel.stalled or not link.can_sleep
                or link.unposted_receives != NULL)
     return False
 
@@ -195,6 +199,7 @@ cdef int link_open(Link** out, const skiff_link_setup* setup, fi_info* info,
         return fail_memory()
     out[0] = link
     link.channel.transmit, link.channel.release = transmit, release
+    link.window = UDP_WINDOW if strncmp(info.fabric_attr.prov_name, "udp", 3) == 0 else SIZE_MAX
     cdef int result = (waker_open(&link.waker)
                        or channel_open(&link.channel, setup, SLOT_SIZE, RECEIVES * SLOT_SIZE)
                        or open_endpoint(link, info, address))
