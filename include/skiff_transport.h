@@ -53,6 +53,7 @@ typedef struct skiff_link_setup {
     /* A one-time secret that both sides hold. A TCP connection to the listener that starts with
      * these bytes is given to the listening side's adopt. */
     const unsigned char *token;
+    int automatic; /* neither side named the transport, so it should refuse a slow way */
 } skiff_link_setup;
 
 typedef struct skiff_region {

@@ -29,6 +29,7 @@ cdef extern from "skiff_transport.h" nogil:
         socklen_t local_length
         socklen_t peer_length
         const unsigned char* token
+        bint automatic
 
     ctypedef struct skiff_region:
         void* memory

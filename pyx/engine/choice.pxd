@@ -4,5 +4,6 @@ from pyx.engine.connection cimport Handshake
 cdef extern bint entry_at(const char* entries, size_t index, char* entry) noexcept nogil
 cdef extern void entry_names(const char* entries, char* names, size_t capacity) noexcept nogil
 cdef extern bint choice_next(const Handshake* handshake, char* entry) noexcept nogil
-cdef extern int choice_check_automatic(const Handshake* handshake) noexcept nogil
+cdef extern bint choice_is_automatic(const char* entries, const Handshake* handshake) noexcept nogil
+cdef extern int choice_check_worth(const char* entries, const Handshake* handshake) noexcept nogil
 cdef extern int choice_find(const char* entries, const char* name, char* entry) noexcept nogil

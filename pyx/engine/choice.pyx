@@ -43,11 +43,10 @@ cdef bint find_named(const char* entries, const char* sought, char* entry) noexc
     return False
 
 
-cdef const char* named_choices(const Handshake* handshake) noexcept nogil:
-    """Our setting; for auto, the listener's once we have heard it; NULL if neither names any."""
-    cdef const char* entries = skiff_settings_get(handshake.terms.settings, "transport")
+cdef const char* named_choices(const char* entries, const Handshake* handshake) noexcept nogil:
+    """Our entries; for auto, the peer's once we have heard them; NULL if neither names any."""
     if strcmp(entries, "auto") == 0:
-        entries = <const char*>&handshake.listener_choices[0]
+        entries = <const char*>&handshake.peer_choices[0]
     return entries if entries[0] != 0 and strcmp(entries, "auto") != 0 else NULL
 
 
@@ -55,7 +54,8 @@ cdef bint choice_next(const Handshake* handshake, char* entry) noexcept nogil:
     """The first choice that the client has not tried."""
     cdef char name[TRANSPORT_NAME]
     cdef char unused[PATH_MAX]
-    cdef const char* entries = named_choices(handshake)
+    cdef const char* entries = named_choices(
+        skiff_settings_get(handshake.terms.settings, "transport"), handshake)
     cdef size_t index = 0
     if entries == NULL:
         entries = "shm,rdma,ucx,tcp"
@@ -67,11 +67,15 @@ cdef bint choice_next(const Handshake* handshake, char* entry) noexcept nogil:
     return False
 
 
-cdef int choice_check_automatic(const Handshake* handshake) noexcept nogil:
+cdef bint choice_is_automatic(const char* entries, const Handshake* handshake) noexcept nogil:
+    return named_choices(entries, handshake) == NULL
+
+
+cdef int choice_check_worth(const char* entries, const Handshake* handshake) noexcept nogil:
     """Spares an ordinary machine the loading of libraries that would gain it nothing."""
     cdef bint rdma = strcmp(handshake.transport_name, "rdma") == 0
     if (not (rdma or strcmp(handshake.transport_name, "ucx") == 0)
-            or named_choices(handshake) != NULL or has_rdma_device()):
+            or not choice_is_automatic(entries, handshake) or has_rdma_device()):
         return 0
     if rdma:
         return fail(ENODEV, "this machine has no RDMA device")

@@ -32,7 +32,7 @@ cdef struct Handshake:
     Parley inbox
     size_t received
     char tried[MAX_CHOICES]
-    char listener_choices[MAX_CHOICES]
+    char peer_choices[MAX_CHOICES]
     char transport_name[TRANSPORT_NAME]
     const skiff_transport* transport
     void* link

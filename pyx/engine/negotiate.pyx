@@ -7,7 +7,9 @@ from libc.stdio cimport snprintf
 from libc.string cimport memcpy, memset, strchr, strcmp, strcpy, strlen
 
 from pyx.api cimport SKIFF_MAX_GREETING, skiff_settings_get
-from pyx.engine.choice cimport choice_check_automatic, choice_find, choice_next, entry_names
+from pyx.engine.choice cimport (
+    choice_check_worth, choice_find, choice_is_automatic, choice_next, entry_names,
+)
 from pyx.engine.connection cimport AWAITING_VERDICT
 from pyx.engine.control cimport connection_say, connection_unwatch, connection_watch
 from pyx.engine.endpoint cimport endpoint_hold, endpoint_link, endpoint_new, protocol_error
@@ -38,8 +40,9 @@ cdef const char* our_choices(Connection* connection) noexcept nogil:
 
 cdef int probe_entry(Connection* connection, const char* entry) noexcept nogil:
     cdef char no_detail[1]
-    return transport_probe(entry, terms_of(connection).settings, &connection.handshake.transport,
-                           no_detail, 0)
+    return (choice_check_worth(our_choices(connection), connection.handshake)
+            or transport_probe(entry, terms_of(connection).settings,
+                               &connection.handshake.transport, no_detail, 0))
 
 
 cdef skiff_link_setup setup_of(Connection* connection) noexcept nogil:
@@ -48,7 +51,8 @@ cdef skiff_link_setup setup_of(Connection* connection) noexcept nogil:
     getsockname(connection.socket, <sockaddr*>&handshake.local, &local_length)
     return skiff_link_setup(terms_of(connection).settings, <sockaddr*>&handshake.local,
                             <sockaddr*>&handshake.peer, local_length, handshake.peer_length,
-                            &handshake.token[0])
+                            &handshake.token[0],
+                            choice_is_automatic(our_choices(connection), handshake))
 
 
 cdef void stop_linking(Handshake* handshake) noexcept nogil:
@@ -120,7 +124,7 @@ cdef int propose_next(Connection* connection) noexcept nogil:
         transport_name_of(entry, handshake.transport_name)
         if not text_join(handshake.tried, sizeof(handshake.tried), ",", handshake.transport_name):
             break
-        if choice_check_automatic(handshake) == 0 and probe_entry(connection, entry) == 0:
+        if probe_entry(connection, entry) == 0:
             return say(connection, PARLEY_PROPOSE, handshake.refused)
         note_refusal(handshake, last_error())
     return fail(ENODEV, "no transport can be used\n%s", handshake.refused)
@@ -167,7 +171,6 @@ cdef int hear_listener(Connection* connection, const Parley* parley) noexcept no
                     parley.version, PROTOCOL_VERSION)
     if strcmp(parley.transport, handshake.transport_name) != 0:
         return 0  # both sides gave up on an earlier one at once
-    strcpy(handshake.listener_choices, parley.choices)
     if parley.kind == PARLEY_DECLINE:
         return pass_over(connection, parley.text)
     if parley.kind == PARLEY_OFFER and handshake.link == NULL:
@@ -292,6 +295,7 @@ cdef int negotiate(Connection* connection) noexcept nogil:
     if not is_well_formed(parley):
         return protocol_error("a malformed handshake")
     connection.silence = 0
+    strcpy(handshake.peer_choices, parley.choices)
     if connection.parent != NULL:
         return hear_client(connection, parley)
     return hear_listener(connection, parley)

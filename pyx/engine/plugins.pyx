@@ -84,6 +84,8 @@ cdef const char* missing_from(const skiff_transport* table) noexcept nogil:
     if (table.expose == NULL) != (table.attach == NULL) or (table.attach != NULL
                                                             and table.detach == NULL):
         return "one of expose, attach and detach"
+    if (table.put == NULL) != (table.get == NULL):
+        return "put or get"
     if table.start != NULL and (table.submit == NULL or table.landed == NULL
                                 or table.abort == NULL):
         return "submit, landed or abort"

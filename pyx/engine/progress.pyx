@@ -35,6 +35,7 @@ cdef bint break_off(Endpoint* ep, int64_t result) noexcept nogil:
     if result == -ECONNRESET:
         while not ep.error and receive_frames(ep, PUMP_BUDGET) > 0:
             pass
+        complete_ops(ep)
         fail(ECONNRESET, "the peer at %s has closed the connection or died", ep.peer_address)
     else:
         fail(-result, "the connection to %s failed: %s", ep.peer_address, last_error())

@@ -69,6 +69,7 @@ cdef int attach(Endpoint* ep, Remote* remote, size_t key_length) noexcept nogil:
     cdef int result = ep.transport.attach(ep.link, key_of(remote.announcement), key_length,
                                           remote.extent.length, remote.extent.access, &reach)
     remote.mapped, remote.native = <char*>reach.mapped, reach.native
+    remote.native_refused = ep.transport.put == NULL and ep.transport.start == NULL
     remote.reason = strdup(reach.reason) if reach.reason[0] else NULL
     return result
 

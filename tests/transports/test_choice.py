@@ -29,20 +29,18 @@ def across_a_wire(spawn, **settings):
     return client.call(visit, address, settings)
 
 
-def test_auto_between_hosts_ends_at_tcp_unless_there_is_rdma(spawn, monkeypatch):
-    monkeypatch.setenv("UCX_TLS", "none")  # for a machine that has a device
+def test_auto_between_hosts_with_no_rdma_path_ends_at_tcp(spawn):
     transport, refused = across_a_wire(spawn)
     assert (transport, list(refused)) == ("tcp", ["shm", "rdma", "ucx"])
     assert all(refused.values())
 
 
 @pytest.mark.rdma
-def test_auto_moves_on_from_a_device_that_is_listed_but_unusable(spawn, monkeypatch):
-    monkeypatch.setenv("UCX_TLS", "none")
+def test_auto_moves_on_from_a_device_that_is_listed_but_unusable(spawn):
     transport, refused = across_a_wire(spawn)
     assert transport == "tcp"
     assert "a device is listed, but" in refused["rdma"]
-    assert "UCX cannot start" in refused["ucx"]
+    assert "UCX" in refused["ucx"]
 
 
 @pytest.mark.parametrize("name", ["ucx", "udp"])

@@ -145,6 +145,19 @@ def test_a_run_of_posts_keeps_its_order_through_every_kind_of_buffer(target, pee
     assert peer.stats()["framed"] == 0
 
 
+def test_messages_are_there_before_a_later_write(target, peer):
+    target.register_full(1, 0)
+    target.accept()
+    flag = peer.window("grid")
+    target.freeze()
+    for turn in range(25):
+        peer.send(bytes([turn]), timeout=PATIENCE)
+    flag[0] = 1
+    target.thaw()
+    received = target.call(lambda here: [here.peer.recv(timeout=0) for _ in range(25)])
+    assert b"".join(received) == bytes(range(25))
+
+
 def test_a_small_read_does_not_undo_a_later_one_into_the_same_buffer(target, peer):
     target.register(np.array([np.full(5000, row) for row in range(3)]))
     grid, out = peer.window("grid"), np.zeros(5000, "int64")
@@ -195,20 +208,21 @@ def test_a_window_that_cannot_be_locked_goes_by_frames(transport, spawn):
     assert owner.call(lambda here: here.array.sum()) == 3000
 
 
-@pytest.mark.parametrize(("limit", "path"), [(2 * MIB, "rdma"), (MIB + (64 << 10), "send")])
-def test_a_local_buffer_larger_than_the_limit(target, spawn, limit, path):
+@pytest.mark.parametrize(("room", "path"), [(MIB, "rdma"), (64 << 10, "send")])
+def test_a_local_buffer_larger_than_the_limit(target, spawn, room, path):
     def round_trip(here, address):
         with skiff.connect(address) as peer:
+            limit = (int(kernel.status()["VmPin"].removesuffix("kB")) << 10) + room
+            resource.setrlimit(resource.RLIMIT_MEMLOCK, (limit, limit))
             grid, data = peer.window("grid"), noise(3 * MIB, "uint8")
             grid.write(data)
             assert_same(grid.read(), data)
-            return grid.path, grid.path_reason
+            return grid.path, names_the_limit(grid.path_reason, limit)
 
     target.register_full(3 * MIB, 0, "uint8")
     client = spawn()
-    client.call(limit_locked_memory, limit)
-    taken, reason = client.call(round_trip, target.address)
-    assert taken == path and names_the_limit(reason, limit) == (path == "send")
+    client.call(limit_locked_memory, 4 * MIB)
+    assert client.call(round_trip, target.address) == (path, path == "send")
 
 
 def test_the_settings_pick_the_device_and_the_address(device, spawn):

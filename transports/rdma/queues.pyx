@@ -105,7 +105,8 @@ cdef void retire(Link* link, uint64_t count) noexcept nogil:
             link.bounced_reads -= 1
         link.landed, link.bounce_freed = work.started, work.bounced
         link.retired += 1
-    memory_unpin(link, link.retired)
+    # A send at the end of the queue may never complete for us, and uses no pin.
+    memory_unpin(link, link.queued if link.landed == link.started else link.retired)
 
 
 cdef void complete(Link* link, const ibv_wc* completion) noexcept nogil:
@@ -122,13 +123,18 @@ cdef void complete(Link* link, const ibv_wc* completion) noexcept nogil:
 cdef int queues_progress(void* handle, ErrandRunner run, void* context) noexcept nogil:
     cdef Link* link = <Link*>handle
     cdef ibv_wc completions[COMPLETIONS]
-    cdef int count = 0 if link.channel.error else ibv_poll_cq(link.cq, COMPLETIONS, completions)
+    cdef int count = COMPLETIONS
+    cdef bint worked = False
     cdef int at
+    # To the end, so that whoever has seen a write finds the messages that came before it.
+    while count == COMPLETIONS and not link.channel.error:
+        count = ibv_poll_cq(link.cq, COMPLETIONS, completions)
+        for at in range(count):
+            complete(link, &completions[at])
+        worked |= count != 0
     if count < 0:
         channel_break(&link.channel, ECONNRESET, "the device reports", "a broken completion queue")
-    for at in range(count):
-        complete(link, &completions[at])
-    return count != 0
+    return worked
 
 
 cdef int queues_arm(void* handle, unsigned wake, pollfd* wait) noexcept nogil:

@@ -2,9 +2,10 @@ from pyx.linux cimport sockaddr
 from transports.ucx.ucp cimport Library, ucp_context
 
 cdef enum:
-    # What the two sides have in common.
+    # How the two sides may reach each other.
     SHARED_MEMORY = 1
     RDMA_DEVICES = 2
+    NO_TCP = 4
 
 # `local` is the address of the handshake's socket, or NULL.
 cdef extern int context_open(Library* ucx, const sockaddr* local, unsigned means,

@@ -29,18 +29,22 @@ cdef void add_rdma_ports(char* devices, size_t capacity) noexcept nogil:
     if glob("/sys/class/infiniband/*/ports/*", 0, NULL, &ports) == 0:
         for at in range(ports.gl_pathc):
             device, used = ports.gl_pathv[at] + strlen("/sys/class/infiniband/"), strlen(devices)
-            snprintf(devices + used, capacity - used, ",%.*s:%s",
+            snprintf(devices + used, capacity - used, "%.*s%.*s:%s", used > 0, ",",
                      <int>(strchr(device, ord("/")) - device), device,
                      strrchr(device, ord("/")) + 1)
     globfree(&ports)
 
 
-cdef void adjust(Library* ucx, ucp_config_t* config, const sockaddr* local) noexcept nogil:
+cdef void adjust(Library* ucx, ucp_config_t* config, const sockaddr* local,
+                 unsigned means) noexcept nogil:
     cdef char devices[2048]
     # UCX listens for TCP on each interface that it may use.
-    if local != NULL and interface_of(local, devices, sizeof(devices)):
+    devices[0] = 0
+    if means & NO_TCP or (local != NULL and interface_of(local, devices, sizeof(devices))):
         add_rdma_ports(devices, sizeof(devices))
         prefer(ucx, config, "UCX_NET_DEVICES", devices)
+    if not means & SHARED_MEMORY:
+        ucp_config_modify(ucx, config, "SHM_DEVICES", "")
     # Handling a peer's failure would otherwise rule out shared memory.
     prefer(ucx, config, "UCX_MM_ERROR_HANDLING", "y")
     prefer(ucx, config, "UCX_KEEPALIVE_INTERVAL", "inf")  # the engine watches the peer
@@ -53,9 +57,7 @@ cdef int context_open(Library* ucx, const sockaddr* local, unsigned means,
     cdef ucs_status_t status = ucp_config_read(ucx, NULL, NULL, &config)
     if status != UCS_OK:
         return library_fail(ucx, ENODEV, "read its settings", status)
-    adjust(ucx, config, local)
-    if not means & SHARED_MEMORY:
-        ucp_config_modify(ucx, config, "SHM_DEVICES", "")
+    adjust(ucx, config, local, means)
     params.field_mask = UCP_PARAM_FIELD_FEATURES
     # Over TCP, RMA would serve only to let a stranger write our memory.
     params.features = UCP_FEATURE_AM | UCP_FEATURE_WAKEUP | (UCP_FEATURE_RMA if means else 0)

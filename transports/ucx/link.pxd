@@ -17,6 +17,7 @@ cdef struct Link:
     Channel channel
     Waker waker
     sockaddr_storage local
+    bint automatic
     Library* ucx
     ucp_context* context
     ucp_worker* worker

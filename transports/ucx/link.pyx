@@ -18,7 +18,7 @@ from transports.common.host cimport engine, fail_memory
 from transports.common.waker cimport (
     waker_close, waker_describe, waker_hurry, waker_open, waker_tick, waker_watch,
 )
-from transports.ucx.context cimport context_close, context_open
+from transports.ucx.context cimport NO_TCP, context_close, context_open
 from transports.ucx.library cimport library_cause, library_fail
 from transports.ucx.regions cimport regions_drop_keys, regions_unmap
 from transports.ucx.ucp cimport (
@@ -152,12 +152,15 @@ cdef int link_new(const skiff_link_setup* setup, Link** out) noexcept nogil:
         return fail_memory()
     out[0] = link
     link.channel.transmit, link.channel.release = transmit, release
+    link.automatic = setup.automatic
     memcpy(&link.local, setup.local, setup.local_length)
     return waker_open(&link.waker) or channel_open(&link.channel, setup, SLOT_SIZE, 0)
 
 
 cdef int link_start(Link* link, Library* ucx, unsigned means) noexcept nogil:
     link.ucx, link.has_rma = ucx, means != 0
+    if link.automatic:
+        means |= NO_TCP
     return context_open(ucx, <sockaddr*>&link.local, means, &link.context) or open_worker(link)
 
 
@@ -192,6 +195,8 @@ cdef int link_reach(Link* link, const void* address) noexcept nogil:
     if status != UCS_OK:
         return library_fail(link.ucx, ENODEV, "reach the peer", status)
     link.has_rma = link.has_rma and not may_use_tcp(link)
+    if link.automatic and not link.has_rma:
+        return engine().fail(ENODEV, "UCX would only add its own layer to TCP")
     # UCX 1.13 maps the peer's shared buffers for the first long message, and aborts if the peer has
     # died by then. These zeros, which the peer ignores, have it do so now.
     return transmit(&link.channel, link.channel.memory + SLOT_SIZE, LONG_MESSAGE)
