@@ -3,6 +3,7 @@ from pyx.engine.model cimport Endpoint
 cdef enum:
     LAPSE_MILLISECONDS = 1  # how often a worker looks at lapsed endpoints
 
+cdef extern void lapse_note_return(Endpoint* ep) noexcept nogil
 cdef extern bint lapse_suits(Endpoint* ep) noexcept nogil
 cdef extern bint lapse_goes_on(Endpoint* ep, double time) noexcept nogil
 cdef extern void lapse_judge(Endpoint* ep, bint peer_was_waiting) noexcept nogil

@@ -10,14 +10,20 @@ cdef enum:
     LEAST_STREAK = 16
     MOST_DOUBLINGS = 8
 
-cdef const double STRAIGHT_BACK = 60e-6  # from the end of one call to the end of the next
+cdef const double STRAIGHT_BACK = 30e-6
+cdef const double STILL_BUSY = 200e-6  # a call may work this long before it polls
+
+
+cdef void lapse_note_return(Endpoint* ep) noexcept nogil:
+    ep.lapse.returned_at = now()
 
 
 cdef bint lapse_suits(Endpoint* ep) noexcept nogil:
     """Asked each time that a caller leaves nothing under way."""
     cdef int needed = LEAST_STREAK << ep.lapse.doubts
     cdef double time = now()
-    if time - ep.lapse.left_at < STRAIGHT_BACK:
+    cdef double back = ep.lapse.returned_at if ep.lapse.returned_at > ep.lapse.left_at else time
+    if back - ep.lapse.left_at < STRAIGHT_BACK:
         ep.lapse.streak = min(ep.lapse.streak + 1, 2 * needed)
     else:
         ep.lapse.streak //= 2
@@ -27,8 +33,8 @@ cdef bint lapse_suits(Endpoint* ep) noexcept nogil:
 
 cdef bint lapse_goes_on(Endpoint* ep, double time) noexcept nogil:
     """Whether callers still poll the link. Asked without the endpoint's lock."""
-    return ((atomic_swap(&ep.lapse.polled, False) and time - ep.lapse.left_at < STRAIGHT_BACK)
-            or atomic_get(&ep.drivers))
+    cdef bint recent = time - max(ep.lapse.left_at, ep.lapse.returned_at) < STILL_BUSY
+    return (atomic_swap(&ep.lapse.polled, False) and recent) or atomic_get(&ep.drivers)
 
 
 cdef void lapse_judge(Endpoint* ep, bint peer_was_waiting) noexcept nogil:

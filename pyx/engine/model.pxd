@@ -222,6 +222,7 @@ cdef struct Mailbox:
 # See lapse.pyx.
 cdef struct Lapse:
     double left_at
+    double returned_at
     int streak
     int doubts
     int polled  # by a caller, since the worker last looked

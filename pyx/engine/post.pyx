@@ -15,6 +15,7 @@ from pyx.engine.direct cimport direct_choose_path, direct_step
 from pyx.engine.endpoint cimport endpoint_error, endpoint_hold
 from pyx.engine.errors cimport fail, fail_memory, struct_import
 from pyx.engine.issue cimport issue_ops, request_frame
+from pyx.engine.lapse cimport lapse_note_return
 from pyx.engine.mailbox cimport deliver_messages, release_sends
 from pyx.engine.model cimport (
     INLINE_BUDGET, OP_BACKGROUND, REPORT_TO_FENCE, REPORT_TO_POLL, Extent, queue_push,
@@ -208,6 +209,8 @@ cdef int post(Endpoint* ep, const skiff_transfer* given, unsigned flags, Report 
     draft.kind, draft.flags = transfer.kind, transfer.flags | flags
     draft.op, draft.type, draft.offset = transfer.op, transfer.type, transfer.offset
     draft.operand, draft.expected = transfer.operand, transfer.expected
+    if not ep.instant:
+        lapse_note_return(ep)
     cdef int result = submit(ep, &draft, transfer, request)
     # A caller that goes on to wait will drive the link, and then settle.
     if request == NULL or request[0] == NULL or request[0].done or not draft.flags & SKIFF_AWAITED:

@@ -42,6 +42,7 @@ cdef enum:
     FRAMES_ID = 0
     REPORT_SIZE = 8192
     LONG_MESSAGE = 1024
+    POLLS_IN_A_ROW = 32
     PATIENT_REFUSALS = 3
     CLOSING_POLLS = 1000
 
@@ -88,6 +89,11 @@ cdef int link_progress(void* handle, ErrandRunner run, void* context) noexcept n
     cdef Link* link = <Link*>handle
     if link.channel.error or ucp_worker_progress(link.ucx, link.worker) == 0:
         return False
+    # Puts and gets come a piece at a time, and the engine has no part in them.
+    for _ in range(POLLS_IN_A_ROW):
+        if (channel_has_news(&link.channel) or (link.started > link.landed and link.requests == 0)
+                or ucp_worker_progress(link.ucx, link.worker) == 0):
+            break
     link.refusals = 0
     waker_hurry(&link.waker)
     return True

@@ -22,7 +22,11 @@ from transports.ucx.ucp cimport (
 )
 
 cdef enum:
-    LARGEST_PIECE = 1 << 30
+    LARGEST_PUT = 1 << 30
+    # Where the owner sends a get's bytes, UCX does not count that as progress, so its thread would
+    # doze off. New requests keep it awake.
+    LARGEST_GET = 512 << 10
+    MAX_LARGE_GETS = 4
     MAX_REQUESTS = 1024
 
 
@@ -147,14 +151,16 @@ cdef void describe_request(Link* link, ucp_request_param_t* params) noexcept nog
 cdef ssize_t access_start(void* handle, const skiff_access* access) noexcept nogil:
     cdef Link* link = <Link*>handle
     cdef const Remote* remote = <const Remote*>access.native
-    cdef size_t length = min(access.length, <uint64_t>LARGEST_PIECE)
+    cdef bint writing = access.kind == SKIFF_WRITE
+    cdef size_t length = min(access.length, <uint64_t>(LARGEST_PUT if writing else LARGEST_GET))
     cdef uint64_t address = remote.address + access.offset
     cdef ucp_request_param_t params
     cdef void* request
-    if link.channel.error or link.requests >= MAX_REQUESTS:
+    if link.channel.error or link.requests >= (MAX_REQUESTS if writing or length < LARGEST_GET // 4
+                                               else MAX_LARGE_GETS):
         return channel_error(&link.channel)
     describe_request(link, &params)
-    if access.kind == SKIFF_WRITE:
+    if writing:
         request = ucp_put_nbx(link.ucx, link.ep, access.local, length, address, remote.key, &params)
     else:
         request = ucp_get_nbx(link.ucx, link.ep, access.local, length, address, remote.key, &params)
@@ -162,7 +168,7 @@ cdef ssize_t access_start(void* handle, const skiff_access* access) noexcept nog
         # Most often the buffer cannot be registered. If the link is at fault, frames will say so.
         return library_fail(link.ucx, EFAULT, "start a transfer", UCS_PTR_STATUS(request))
     link.requests += request != NULL
-    link.unflushed |= access.kind == SKIFF_WRITE
+    link.unflushed |= writing
     link.started += length
     return length
 
