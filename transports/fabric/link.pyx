@@ -25,7 +25,7 @@ from transports.fabric.library cimport library
 cdef enum:
     SLOT_SIZE = 32 << 10
     # ofi_rxd would send more than a socket's default buffer holds, and then send it all again.
-    UDP_WINDOW = 96 << 10
+    UDP_WINDOW = 64 << 10
     COMPLETIONS = 16
     MOST_FALSE_ALARMS = 1000
 

@@ -48,6 +48,8 @@ cdef void adjust(Library* ucx, ucp_config_t* config, const sockaddr* local,
     # Handling a peer's failure would otherwise rule out shared memory.
     prefer(ucx, config, "UCX_MM_ERROR_HANDLING", "y")
     prefer(ucx, config, "UCX_KEEPALIVE_INTERVAL", "inf")  # the engine watches the peer
+    # Without keepalive, UCX would follow a late message's pointer to an endpoint that has gone.
+    prefer(ucx, config, "UCX_PROTO_INDIRECT_ID", "on")
 
 
 cdef int context_open(Library* ucx, const sockaddr* local, unsigned means,
