@@ -1,4 +1,4 @@
-"""A caller in a tight loop leaves its link unarmed. The peer is served all the same once it stops."""
+"""A caller in a tight loop leaves its link unarmed. The peer is served once the loop stops."""
 
 import numpy as np
 from support import PATIENCE, SHRINK
