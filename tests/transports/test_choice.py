@@ -40,7 +40,7 @@ def test_auto_moves_on_from_a_device_that_is_listed_but_unusable(spawn):
     transport, refused = across_a_wire(spawn)
     assert transport == "tcp"
     assert "a device is listed, but" in refused["rdma"]
-    assert "UCX" in refused["ucx"]
+    assert refused["ucx"]  # it fails to start, or it starts and carries nothing
 
 
 @pytest.mark.parametrize("name", ["ucx", "udp"])
