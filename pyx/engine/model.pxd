@@ -225,6 +225,7 @@ cdef struct Lapse:
     double returned_at
     int streak
     int doubts
+    bint wanted  # as soon as the worker lets go
     int polled  # by a caller, since the worker last looked
     int watched  # on its worker's list of lapsed endpoints
     int ended  # the worker has taken over, and has yet to judge

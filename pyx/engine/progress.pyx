@@ -193,10 +193,12 @@ cdef void settle(Endpoint* ep) noexcept nogil:
     """A caller is leaving: makes sure that someone else looks after the endpoint."""
     if ep.error or ep.drivers:
         return
+    ep.lapse.wanted = ep.link != NULL and not ep.instant and is_at_rest(ep) and lapse_suits(ep)
     if ep.link == NULL or atomic_get(&ep.listed):
         note_expectation(ep)
         return
-    if not ep.instant and is_at_rest(ep) and lapse_suits(ep):
+    if ep.lapse.wanted:
+        ep.lapse.wanted = False
         disarm(ep)
         worker_watch_lapse(ep)
         return

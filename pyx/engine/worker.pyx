@@ -121,6 +121,11 @@ cdef Visit tend(Endpoint* ep, double time) noexcept nogil:
     if ep.drivers or ep.link == NULL:
         return LEAVES
     disarm(ep)
+    if ep.lapse.wanted:
+        # Or this thread would keep taking the messages that its busy caller is about to ask for.
+        ep.lapse.wanted = False
+        worker_watch_lapse(ep)
+        return LEAVES
     cdef bint worked = pump(ep, PUMP_BUDGET)
     if ep.lapse.ended:
         ep.lapse.ended = False
