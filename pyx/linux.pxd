@@ -185,6 +185,7 @@ cdef extern from "<sys/mman.h>" nogil:
 
 cdef extern from "<unistd.h>" nogil:
     int getpagesize()
+    int gethostname(char* name, size_t capacity)
 
 cdef extern from "<stdlib.h>" nogil:
     enum:

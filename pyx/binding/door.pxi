@@ -75,6 +75,14 @@ def open_room(uint32_t number, dict settings not None):
     return room
 
 
+def adopt_endpoint(size_t pointer):
+    """Takes over a skiff_endpoint that a library has accepted from a room."""
+    cdef Endpoint endpoint = Endpoint.__new__(Endpoint)
+    endpoint.handle = <skiff_endpoint*>pointer
+    mark_open(endpoint)
+    return endpoint
+
+
 def dismiss(int descriptor, reason):
     cdef bytes text = to_engine(reason, "the reason")
     skiff_door_dismiss(descriptor, text)

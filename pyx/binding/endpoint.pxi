@@ -7,6 +7,12 @@ cdef int wait_for_connection(void* endpoint, double timeout) noexcept nogil:
     return skiff_connect_wait(<skiff_endpoint*>endpoint, timeout)
 
 
+cdef dict counts_of(skiff_counters counters):
+    cdef dict counts = counters
+    del counts["size"]
+    return counts
+
+
 @cython.final
 @cython.no_gc_clear
 cdef class Endpoint(Owner):
@@ -17,13 +23,14 @@ cdef class Endpoint(Owner):
     cdef list kept_messages
     cdef set left_chains  # kept here, since collecting one would recall it
     cdef object accepted_by  # a weak reference to its Listener, or None
+    cdef object lender  # the group that owns the handle, or None
 
     def __cinit__(self):
         self.kept_messages = []
         self.left_chains = set()
 
     def __dealloc__(self):
-        if self.handle != NULL:
+        if self.handle != NULL and self.lender is None:
             with nogil:
                 skiff_close(self.handle)
 
@@ -180,9 +187,7 @@ cdef class Endpoint(Owner):
         cdef skiff_counters counters
         counters.size = sizeof(counters)
         check(skiff_stats(self.handle, &counters))
-        cdef dict counts = counters
-        del counts["size"]
-        return counts
+        return counts_of(counters)
 
     def fileno(self):
         """A descriptor that is readable while a message waits or the connection has ended."""
@@ -239,12 +244,14 @@ cdef class Endpoint(Owner):
         return mark_closed(self)
 
 
-def _start_connecting(address, dict settings):
+def _start_connecting(address, dict settings, bytes greeting=b""):
     cdef bytes text = to_engine(address, "the address")
     cdef const char* where = text
     cdef Settings chosen = Settings(settings)
     cdef Endpoint endpoint = Endpoint.__new__(Endpoint)
     cdef int code
+    chosen.options.greeting = PyBytes_AS_STRING(greeting)
+    chosen.options.greeting_length = len(greeting)
     with nogil:
         code = skiff_connect_start(where, &chosen.options, &endpoint.handle)
     check(code)
@@ -260,8 +267,12 @@ cdef bint names_a_host(object address) except -1:
 
 def connect(address, timeout=None, **settings):
     """Connects to the listener at "host:port". Any setting may be given as a keyword."""
+    return connect_with(b"", address, timeout, settings)
+
+
+def connect_with(bytes greeting not None, address, timeout, dict settings not None):
     cdef double deadline = deadline_after(parse_timeout(timeout))
-    cdef Endpoint endpoint = _start_connecting(address, settings)
+    cdef Endpoint endpoint = _start_connecting(address, settings, greeting)
     try:
         if not wait_until(wait_for_connection, endpoint.handle, time_left(deadline)):
             raise timed_out(f"a connection to {address}")

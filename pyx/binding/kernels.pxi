@@ -53,6 +53,15 @@ cdef class Kernel:
         """The function that the peer has given to `skiff.install`."""
         return _kernel(SKIFF_INSTALLED, b"", name, parameters, None)
 
+    @property
+    def pointers(self):
+        """The dtype and access ("r" or "rw") of each parameter that points to numbers, by name."""
+        return {
+            name: (type_name(self.types[at]), "r" if self.flags[at] & SKIFF_CONST else "rw")
+            for at, name in enumerate(self.parameters)
+            if self.flags[at] & SKIFF_POINTER and self.types[at] != SKIFF_BYTES
+        }
+
     def __reduce__(self):
         return _kernel, self.definition
 

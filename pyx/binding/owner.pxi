@@ -105,6 +105,7 @@ def _close_at_exit():
         # Endpoints first: their last transfers may be bound for a listener in this process.
         for owner in sorted(open_owners, key=lambda owner: isinstance(owner, Listener)):
             close_implicitly(owner, time_left(deadline))
+        leave_all_groups()
         uninstall_all()
     finally:
         stop_scheduling_drops()

@@ -1,5 +1,5 @@
 cdef enum:
-    SETTING_COUNT = 29
+    SETTING_COUNT = 31
 
 cdef enum SettingType:
     SETTING_BOOLEAN

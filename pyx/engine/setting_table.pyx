@@ -91,10 +91,16 @@ cdef void fill_rows() noexcept nogil:
         "SCIF: the shortest pause between timed exchanges of windows with the gateway")
     rows[27] = Setting(
         "servers", SETTING_ADDRESSES, "none", 0, 64,
-        "OpenCL: the HOST:PORT of each daemon whose devices a program sees, or none")
+        "The HOST:PORT of each daemon whose devices an OpenCL program or a Cluster sees, or none")
     rows[28] = Setting(
         "server_timeout", SETTING_SECONDS, "10", 0.001, 3600,
-        "OpenCL: how long to try to reach a daemon before going on without it")
+        "How long to try to reach one of the servers")
+    rows[29] = Setting(
+        "group_address", SETTING_ADDRESSES, "none", 0, 1,
+        "The HOST:PORT where a launched job's rank 0 listens; none leaves it to Skiff")
+    rows[30] = Setting(
+        "group_folder", SETTING_PATH, "~/.cache/skiff/groups", 0, 0,
+        "The folder in which rank 0 leaves its address for the other ranks")
 
 
 cdef const Setting* setting_row(size_t index) noexcept nogil:

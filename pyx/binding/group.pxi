@@ -1,0 +1,230 @@
+# The ranks of a job, and their collectives.
+from pyx.group_api cimport *
+
+cdef double JOINING_TIME = 300
+cdef object memberships = weakref.WeakSet()
+
+
+cdef extern from "Python.h":
+    int check_signals "PyErr_CheckSignals"()  # leaves a handler's exception for our caller
+
+
+cdef int is_interrupted(void* membership) noexcept with gil:
+    return (<Membership>membership).is_cancelled or check_signals() < 0
+
+
+cdef inline double engine_timeout(double seconds) noexcept:
+    return SKIFF_FOREVER if isinf(seconds) else seconds
+
+
+cdef inline int check_group(int code) except -1:
+    if code == -EINTR and PyErr_Occurred() != NULL:
+        return -1
+    return check(code)
+
+
+@cython.final
+@cython.internal
+cdef class Membership(Handle):
+    """The engine's group, which the endpoints from `Group.peer` keep alive too."""
+    cdef skiff_group* handle
+    cdef bint is_cancelled
+
+    def __dealloc__(self):
+        with nogil:
+            skiff_group_close(self.handle)
+
+    cdef void leave(self) noexcept:
+        with nogil:
+            skiff_group_shutdown(self.handle)
+
+
+cdef int leave_all_groups() except -1:
+    for membership in list(memberships):
+        (<Membership>membership).leave()
+    return 0
+
+
+@cython.final
+cdef class Group:
+    """One rank of `size`. Rank 0 listens at `address`, and the call returns when all have joined.
+
+    Any setting may be given as a keyword.
+    """
+    cdef Membership membership
+    cdef dict peers
+    cdef readonly uint32_t rank, size
+    cdef readonly bint closed
+    cdef object __weakref__
+
+    def __init__(self, rank, size, address, timeout=JOINING_TIME, **settings):
+        size = bounded(size, "size", 1, SKIFF_MAX_RANKS)
+        self.join(bounded(rank, "rank", 0, size - 1), size, to_engine(address, "the address"),
+                  timeout, settings)
+
+    @staticmethod
+    def from_env(timeout=JOINING_TIME, **settings):
+        """The group of all the processes that mpirun, srun or torchrun has started."""
+        cdef Group group = Group.__new__(Group)
+        group.join(0, 0, None, timeout, settings)
+        return group
+
+    cdef int join(self, uint32_t rank, uint32_t size, bytes address, object timeout,
+                  dict settings) except -1:
+        cdef double seconds = engine_timeout(parse_timeout(timeout))
+        cdef Settings chosen = Settings(settings)
+        cdef Membership membership = Membership.__new__(Membership)
+        cdef skiff_group_spec spec
+        cdef int code
+        if self.membership is not None:
+            raise TypeError("a Group joins once; make another")
+        spec.size, spec.rank, spec.ranks, spec.settings = sizeof(spec), rank, size, chosen.handle
+        spec.address = NULL if address is None else PyBytes_AS_STRING(address)
+        spec.interrupted, spec.context = is_interrupted, <void*>membership
+        with nogil:
+            code = skiff_group_join(&spec, seconds, &membership.handle)
+        check_group(code)
+        self.membership, self.peers = membership, {}
+        self.rank = skiff_group_rank(membership.handle)
+        self.size = skiff_group_size(membership.handle)
+        memberships.add(membership)
+        return 0
+
+    cdef inline skiff_group* handle(self) noexcept:
+        return NULL if self.membership is None else self.membership.handle
+
+    def __repr__(self):
+        return f"<skiff.Group rank {self.rank} of {self.size}{' closed' if self.closed else ''}>"
+
+    cdef int run(self, skiff_collective* call, object timeout) except -1:
+        cdef double seconds = engine_timeout(parse_timeout(timeout))
+        cdef skiff_group* handle = self.handle()
+        cdef int code
+        with nogil:
+            code = skiff_group_run(handle, call, seconds)
+        return check_group(code)
+
+    cdef object run_on(self, skiff_collective* call, object data, object stream, object timeout):
+        cdef Local local
+        _kept = local_array(data, stream, &local)
+        require_contiguous(&local, "a collective's array")
+        if not local.is_writable:
+            raise ValueError("a collective works in place, and the array is read-only; pass a copy")
+        call.data, call.length, call.place = local.data, bytes_of(&local), local.place
+        call.ndim, call.shape = local.axes.ndim, <const uint64_t*>local.axes.shape
+        call.type = element_type_of(<cnp.dtype>local.dtype)
+        if call.type == SKIFF_BYTES:
+            label = _dtypes.label(<cnp.dtype>local.dtype)
+            if call.kind == SKIFF_ALLREDUCE:
+                raise TypeError(
+                    f"allreduce takes integers and floats in native byte order, not {label}; "
+                    "convert the array, or view it as one of those"
+                )
+            text = to_engine(label, "a dtype")
+            call.dtype = text
+        if call.kind == SKIFF_ALLGATHER and (call.ndim == 0 or call.shape[0] % self.size):
+            raise ValueError(
+                f"allgather needs a first axis with an equal part for each of {self.size} ranks, "
+                f"and the array's shape is {shape_tuple(local.axes.ndim, local.axes.shape)}"
+            )
+        self.run(call, timeout)
+        return data
+
+    def barrier(self, timeout=None):
+        """Returns once every rank has called it."""
+        cdef skiff_collective call = collective(SKIFF_BARRIER)
+        self.run(&call, timeout)
+
+    def broadcast(self, array, root=0, *, stream=None, timeout=None):
+        """Copies the root's array into every other rank's, and returns it."""
+        cdef skiff_collective call = collective(SKIFF_BROADCAST)
+        call.root = bounded(root, "root", 0, self.size - 1)
+        return self.run_on(&call, array, stream, timeout)
+
+    def allgather(self, array, *, stream=None, timeout=None):
+        """The first axis has an equal part for each rank. Fills in the others', and returns it."""
+        cdef skiff_collective call = collective(SKIFF_ALLGATHER)
+        return self.run_on(&call, array, stream, timeout)
+
+    def allreduce(self, array, op="sum", *, stream=None, timeout=None):
+        """Combines all ranks' arrays into each, with the same bits everywhere, and returns it."""
+        cdef skiff_collective call = collective(SKIFF_ALLREDUCE)
+        call.op = parse_operation(op)
+        return self.run_on(&call, array, stream, timeout)
+
+    async def barrier_async(self, timeout=None):
+        await _on_a_thread(self, lambda: self.barrier(timeout))
+
+    async def broadcast_async(self, array, root=0, *, stream=None, timeout=None):
+        return await _on_a_thread(
+            self, lambda: self.broadcast(array, root, stream=stream, timeout=timeout))
+
+    async def allgather_async(self, array, *, stream=None, timeout=None):
+        return await _on_a_thread(
+            self, lambda: self.allgather(array, stream=stream, timeout=timeout))
+
+    async def allreduce_async(self, array, op="sum", *, stream=None, timeout=None):
+        return await _on_a_thread(
+            self, lambda: self.allreduce(array, op, stream=stream, timeout=timeout))
+
+    def peer(self, rank, timeout=None):
+        """The `Endpoint` whose other end is that rank's `peer(self.rank)`."""
+        cdef double seconds = engine_timeout(parse_timeout(timeout))
+        cdef uint32_t other = bounded(rank, "rank", 0, self.size - 1)
+        cdef skiff_group* handle = self.handle()
+        cdef skiff_endpoint* link = NULL
+        cdef Endpoint endpoint
+        cdef int code
+        with nogil:
+            code = skiff_group_peer(handle, other, seconds, &link)
+        check_group(code)
+        if other not in self.peers:
+            endpoint = Endpoint.__new__(Endpoint)
+            endpoint.lender, endpoint.handle = self.membership, link
+            if self.peers.setdefault(other, endpoint) is endpoint:
+                mark_open(endpoint)
+        return self.peers[other]
+
+    def stats(self):
+        """`Endpoint.stats`, summed over the `connections` that collectives have opened."""
+        cdef skiff_counters counters
+        counters.size = sizeof(counters)
+        connections = check(skiff_group_stats(self.handle(), &counters))
+        return counts_of(counters) | {"connections": connections}
+
+    def close(self):
+        """Closes the peers, and leaves. Other ranks still finish the calls that we have."""
+        self.closed = True
+        try:
+            for endpoint in list(self.peers.values()):
+                endpoint.close(LAST_FENCE_TIME)
+        finally:
+            self.membership.leave()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, kind, error, traceback, /):
+        try:
+            self.close()
+        except Exception as failure:
+            if error is None:
+                raise
+            note_failed_close(error, failure)
+
+
+cdef inline skiff_collective collective(uint32_t kind) noexcept:
+    return skiff_collective(sizeof(skiff_collective), kind, 0, 0, 0, NULL, 0, NULL, 0, NULL, NULL)
+
+
+async def _on_a_thread(Group group, call):
+    asyncio = load_asyncio()
+    running = asyncio.get_running_loop().run_in_executor(None, call)
+    try:
+        return await asyncio.shield(running)
+    except asyncio.CancelledError:
+        # The array is the caller's again only when the thread has given up.
+        group.membership.is_cancelled = True
+        await asyncio.gather(running, return_exceptions=True)
+        group.membership.is_cancelled = False
+        raise

@@ -1,0 +1,143 @@
+"""Reads a process's place in its job from what mpirun, srun or torchrun has left it."""
+from libc.errno cimport EINVAL
+from libc.stdio cimport snprintf
+from libc.stdlib cimport getenv, strtol
+from libc.string cimport memcpy, memset, strchr, strcmp, strcspn, strlen, strspn, strstr
+
+from pyx.api cimport skiff_settings_get
+from pyx.atomic cimport atomic_add
+from pyx.engine.errors cimport fail
+from pyx.fused.disk_cache cimport Digest, digest_add
+from pyx.linux cimport MSG_NOSIGNAL, POLLIN, gethostname, poll, pollfd, recv, send
+
+cdef enum:
+    LONGEST_HOST = 256
+    # Below the ports that Linux hands out, and torchrun's own.
+    FIRST_PORT = 20000
+    PORT_COUNT = 9000
+    PMI_MILLISECONDS = 10000
+
+cdef struct Job:
+    long rank, size
+    bint on_one_host
+    char first_host[LONGEST_HOST]  # empty if the launcher does not say
+    Digest name
+
+cdef int groups_formed
+
+
+cdef const char* variable(const char* name) noexcept nogil:
+    return getenv(name) or <char*>""
+
+
+cdef long number(const char* name) noexcept nogil:
+    """-1 if it is not one."""
+    cdef char* end = NULL
+    cdef long value = strtol(variable(name), &end, 10)
+    return value if variable(name)[0] and not end[0] else -1
+
+
+cdef int name_by(Job* job, const char* text) noexcept nogil:
+    return digest_add(&job.name, text, strlen(text))
+
+
+cdef int read_numbers(Job* job, const char* rank, const char* size) noexcept nogil:
+    job.rank, job.size = number(rank), number(size)
+    if not 0 <= job.rank < job.size <= 0x7fffffff:
+        return fail(EINVAL, "the launcher's %s='%s' and %s='%s' are no rank and size", rank,
+                    variable(rank), size, variable(size))
+    return 0
+
+
+cdef int read_torchrun(Job* job) noexcept nogil:
+    job.on_one_host = number("LOCAL_WORLD_SIZE") == number("WORLD_SIZE")
+    snprintf(job.first_host, LONGEST_HOST, "%s", variable("MASTER_ADDR"))
+    return (read_numbers(job, "RANK", "WORLD_SIZE") or name_by(job, variable("MASTER_PORT"))
+            or name_by(job, variable("TORCHELASTIC_RESTART_COUNT")))
+
+
+cdef int read_open_mpi(Job* job) noexcept nogil:
+    job.on_one_host = number("OMPI_COMM_WORLD_LOCAL_SIZE") == number("OMPI_COMM_WORLD_SIZE")
+    return (read_numbers(job, "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE")
+            or name_by(job, variable("PMIX_NAMESPACE")))
+
+
+cdef int read_hydra(Job* job) noexcept nogil:
+    """It names the job only over PMI. This question leaves the socket as MPI_Init expects it."""
+    cdef const char* question = "cmd=get_my_kvsname\n"
+    cdef pollfd entry = pollfd(number("PMI_FD"), POLLIN, 0)
+    cdef char answer[512]
+    memset(answer, 0, sizeof(answer))
+    if (send(entry.fd, question, strlen(question), MSG_NOSIGNAL) > 0
+            and poll(&entry, 1, PMI_MILLISECONDS) > 0):
+        recv(entry.fd, answer, sizeof(answer) - 1, 0)
+    job.on_one_host = number("MPI_LOCALNRANKS") == number("PMI_SIZE")
+    if strstr(answer, "kvsname=") == NULL:
+        return fail(EINVAL, "mpirun does not name the job on PMI_FD='%s'; set group_address",
+                    variable("PMI_FD"))
+    return name_by(job, answer)
+
+
+cdef void first_of(const char* nodes, char* host) noexcept nogil:
+    """Of a list such as "rack[2-3]n[07,09],gpu1"."""
+    cdef size_t length = 0, part
+    while nodes != NULL and nodes[0] not in (0, c','):
+        bracketed = nodes[0] == c'['
+        part = strspn(nodes + 1, "0123456789") if bracketed else strcspn(nodes, ",[")
+        if length + part >= LONGEST_HOST:
+            return
+        memcpy(host + length, nodes + bracketed, part)
+        length += part
+        nodes = strchr(nodes, c']') if bracketed else nodes + part
+        nodes += bracketed and nodes != NULL
+
+
+cdef int read_slurm(Job* job) noexcept nogil:
+    job.on_one_host = number("SLURM_STEP_NUM_NODES") == 1
+    first_of(variable("SLURM_STEP_NODELIST"), job.first_host)
+    return (read_numbers(job, "SLURM_PROCID", "SLURM_STEP_NUM_TASKS")
+            or name_by(job, variable("SLURM_JOB_ID")) or name_by(job, variable("SLURM_STEP_ID")))
+
+
+cdef int read_job(Job* job, bint needs_name) noexcept nogil:
+    """The innermost launcher first: torchrun and mpirun are often started by Slurm."""
+    if getenv("RANK") and getenv("WORLD_SIZE") and getenv("MASTER_ADDR"):
+        return read_torchrun(job)
+    if getenv("OMPI_COMM_WORLD_RANK"):
+        return read_open_mpi(job)
+    if getenv("PMI_RANK") and getenv("MPI_LOCALNRANKS"):
+        return read_numbers(job, "PMI_RANK", "PMI_SIZE") or (read_hydra(job) if needs_name else 0)
+    if getenv("SLURM_STEP_NUM_TASKS"):
+        return read_slurm(job)
+    return fail(EINVAL, "this process was not started by mpirun, srun or torchrun; use one of "
+                "them, or give a rank, a size and an address")
+
+
+cdef int seat_from_launcher(const skiff_settings* settings, const char* address,
+                            Seat* seat) noexcept nogil:
+    cdef Job job
+    cdef char here[LONGEST_HOST]
+    memset(&job, 0, sizeof(job))
+    memset(here, 0, sizeof(here))
+    gethostname(here, sizeof(here) - 1)
+    if address == NULL and strcmp(skiff_settings_get(settings, "group_address"), "none") != 0:
+        address = skiff_settings_get(settings, "group_address")
+    cdef int result = read_job(&job, address == NULL)
+    cdef int serial = atomic_add(&groups_formed, 1)
+    if result == 0 and job.on_one_host:  # machines may share the folder
+        result = name_by(&job, here)
+    result = result or digest_add(&job.name, &serial, sizeof(serial))
+    seat.rank, seat.size = job.rank, job.size
+    if result < 0 or address != NULL:
+        snprintf(seat.address, ADDRESS_TEXT, "%s", address or <const char*>"")
+        return result
+    memcpy(&seat.job, job.name.bytes, sizeof(seat.job))
+    if job.first_host[0] and not job.on_one_host:
+        snprintf(seat.address, ADDRESS_TEXT,
+                 "[%s]:%d" if strchr(job.first_host, c':') != NULL else "%s:%d", job.first_host,
+                 <int>(FIRST_PORT + seat.job % PORT_COUNT))
+        return 0
+    snprintf(seat.address, ADDRESS_TEXT, "%s:0", <char*>"127.0.0.1" if job.on_one_host else here)
+    snprintf(seat.file, PATH_MAX, "%s/%016lx", skiff_settings_get(settings, "group_folder"),
+             seat.job)
+    return 0

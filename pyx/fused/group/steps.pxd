@@ -1,0 +1,26 @@
+# What collectives are made of. Places count bytes of the call's data.
+from libc.stdint cimport uint32_t, uint64_t
+
+from pyx.api cimport skiff_request
+from pyx.fused.group.model cimport Run
+
+cdef struct Stretch:
+    uint64_t start, length
+
+# A message's buffer is in use until its request has been finished.
+cdef extern skiff_request* post_message(Run* run, uint32_t rank, unsigned kind, void* data,
+                                        uint64_t length) noexcept nogil
+# Waits for it and frees it. Returns the length of a message that was received.
+cdef extern uint64_t finish(Run* run, skiff_request* request) noexcept nogil
+
+# Opens our data to that rank. It acts on them no sooner.
+cdef extern void meet(Run* run, uint32_t rank) noexcept nogil
+# Combines ours into theirs, and tells them.
+cdef extern void add_to(Run* run, uint32_t rank, Stretch stretch) noexcept nogil
+cdef extern void fetch(Run* run, uint32_t rank, Stretch stretch) noexcept nogil
+cdef extern void tell(Run* run, uint32_t rank) noexcept nogil
+cdef extern void hear(Run* run, uint32_t rank) noexcept nogil
+# That rank will tell us when it has fetched, and we need not hear it until the end.
+cdef extern void expect_receipt(Run* run, uint32_t rank) noexcept nogil
+cdef extern void await_receipts(Run* run) noexcept nogil
+cdef extern void let_go(Run* run) noexcept nogil

@@ -1,0 +1,83 @@
+"""The greetings and the short messages by which ranks find each other and share bad news."""
+from libc.errno cimport EPROTO, ETIMEDOUT
+from libc.stdio cimport snprintf
+from libc.string cimport memcmp, memcpy, memset
+
+from pyx.api cimport (
+    skiff_close, skiff_connect_start, skiff_describe, skiff_endpoint_info, skiff_listen,
+    skiff_options, skiff_recv, skiff_send, skiff_shutdown,
+)
+from pyx.engine.errors cimport fail, last_error
+from pyx.fused.group.model cimport REFUSAL, WORD_TEXT
+from pyx.fused.group.patience cimport goes_on, slice_of
+
+
+cdef extern from *:
+    const char* MARK '"skiff group 1\\0\\0"'
+
+cdef const double GRACE = 1
+
+
+cdef skiff_options options_of(const Group* group) noexcept nogil:
+    return skiff_options(sizeof(skiff_options), 0, group.settings, 0, -1, NULL, 0)
+
+
+cdef int group_listen(const Group* group, const char* address,
+                      skiff_listener** listener) noexcept nogil:
+    cdef skiff_options options = options_of(group)
+    return skiff_listen(address, &options, listener)
+
+
+cdef int group_dial(const Group* group, const char* address, Purpose purpose,
+                    skiff_endpoint** link) noexcept nogil:
+    cdef skiff_options options = options_of(group)
+    cdef Hello hello
+    memcpy(hello.mark, MARK, sizeof(hello.mark))
+    hello.job, hello.rank, hello.size = group.job, group.rank, group.size
+    hello.purpose, hello.unused = purpose, 0
+    options.greeting, options.greeting_length = &hello, sizeof(hello)
+    return skiff_connect_start(address, &options, link)
+
+
+cdef bint hello_of(const Group* group, skiff_endpoint* link, Hello* hello) noexcept nogil:
+    cdef skiff_endpoint_info info
+    info.size = sizeof(info)
+    if skiff_describe(link, &info) < 0 or info.greeting_length != sizeof(Hello):
+        return False
+    memcpy(hello, info.greeting, sizeof(Hello))
+    return memcmp(hello.mark, MARK, sizeof(hello.mark)) == 0 and hello.job == group.job
+
+
+cdef int word_send(skiff_endpoint* link, WordKind kind, int code, uint64_t calls,
+                   const char* text) noexcept nogil:
+    cdef Word word
+    memset(&word, 0, sizeof(word))
+    word.kind, word.code, word.calls = kind, code, calls
+    snprintf(word.text, WORD_TEXT, "%.*s", WORD_TEXT - 1, text)
+    return skiff_send(link, &word, sizeof(word), GRACE)
+
+
+cdef int word_take(skiff_endpoint* link, Word* word, double timeout) noexcept nogil:
+    cdef uint64_t length = 0
+    cdef int result = skiff_recv(link, word, sizeof(Word), timeout, &length)
+    word.text[WORD_TEXT - 1] = 0
+    return result or (0 if length == sizeof(Word) else fail(EPROTO, "a rank broke the protocol"))
+
+
+cdef int word_await(const Patience* patience, skiff_endpoint* link, WordKind kind,
+                    Word* word) noexcept nogil:
+    cdef int result = word_take(link, word, slice_of(patience))
+    while goes_on(patience, &result):
+        result = word_take(link, word, slice_of(patience))
+    if result == 0 and word.kind == <unsigned>REFUSAL:
+        return fail(word.code if word.code > 0 else EPROTO, "%s", word.text)
+    return result or (0 if word.kind == <unsigned>kind
+                      else fail(EPROTO, "a rank broke the protocol"))
+
+
+cdef void link_drop(skiff_endpoint* link) noexcept nogil:
+    cdef char kept[WORD_TEXT]
+    snprintf(kept, sizeof(kept), "%.*s", WORD_TEXT - 1, last_error())
+    skiff_shutdown(link, GRACE)
+    skiff_close(link)
+    fail(ETIMEDOUT, "%s", kept)
