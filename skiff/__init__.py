@@ -31,6 +31,9 @@ from skiff._errors import (
     ClosedError,
     CompileError,
     MissingWindowError,
+    ServiceError,
+    ShardLostError,
+    SupersededError,
     WindowTimeoutError,
 )
 from skiff._installation import (
@@ -44,30 +47,44 @@ from skiff._installation import (
     transports,
 )
 from skiff._memory import empty, zeros
+from skiff.cluster import Cluster, ClusterArray, ClusterDevice
+from skiff.service.calls import Call
+from skiff.service.client import Function, Service, connect_service, connect_service_async
 
 __version__: str = _version()
 
 __all__ = [
     "AuthenticationError",
+    "Call",
     "Chain",
     "ClosedError",
+    "Cluster",
+    "ClusterArray",
+    "ClusterDevice",
     "CompileError",
     "Device",
     "DeviceArray",
     "Endpoint",
+    "Function",
     "Group",
     "Kernel",
     "Listener",
     "MissingWindowError",
     "RemoteWindow",
     "Request",
+    "Service",
+    "ServiceError",
     "Setting",
+    "ShardLostError",
+    "SupersededError",
     "Transport",
     "Window",
     "WindowTimeoutError",
     "__version__",
     "connect",
     "connect_async",
+    "connect_service",
+    "connect_service_async",
     "devices",
     "empty",
     "get_include",

@@ -31,6 +31,21 @@ class CompileError(ValueError):
     """A kernel did not compile at the peer. The message holds the compiler's log."""
 
 
+class ServiceError(RuntimeError):
+    """A service's function raised. A note holds the daemon's traceback."""
+
+
+class SupersededError(RuntimeError):
+    """A service call was cancelled, or a newer one took its place."""
+
+
+class ShardLostError(ConnectionError):
+    """Every daemon that held a shard is lost. `shard` is its index, and `rows` its range."""
+
+    shard: int
+    rows: range
+
+
 _EXCEPTIONS: dict[int, type[Exception]] = {
     errno.EBADF: ClosedError,
     errno.ESTALE: ClosedError,

@@ -156,6 +156,10 @@ cdef class Endpoint(Owner):
         cdef double seconds = parse_timeout(timeout)
         await _finish(self, start_send(self, data, 0), seconds, "the peer to take a message")
 
+    def post_send(self, data):
+        """Starts a `send`. Leave `data` unchanged until the request is done."""
+        return new_request(self, start_send(self, data, 0), None)
+
     def recv(self, timeout=None):
         """The next whole message."""
         return receive_now(self, parse_timeout(timeout))

@@ -228,6 +228,12 @@ cdef class Request(Handle):
     def __await__(self):
         return self.wait_async().__await__()
 
+    def cancel(self):
+        """Ends it as a timeout ends a blocking call. On return its buffer is yours."""
+        if self.pending is not None:
+            self.pending.cancel()
+            self.is_reported = True
+
     cdef object outcome(self, bint has_succeeded):
         if not has_succeeded:
             raise timed_out("a posted transfer, which goes on")

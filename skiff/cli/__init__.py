@@ -2,7 +2,7 @@
 
 import typer
 
-from skiff.cli import demo, info, prefix, run, serve
+from skiff.cli import bench, demo, info, prefix, run, serve
 
 app = typer.Typer(
     help="Read, write and compute on memory in another process or machine.",
@@ -16,3 +16,4 @@ app.command()(prefix.prefix)
 app.command(context_settings={"allow_interspersed_args": False})(run.run)
 app.command()(demo.demo)
 app.command()(serve.serve)
+app.command()(bench.bench)

@@ -7,7 +7,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -18,19 +18,37 @@ from skiff.cli.directions import directions
 from skiff.cli.output import FAILED, checked_settings, fail, say, show_devices
 from skiff.daemon import gateway
 from skiff.daemon.server import Daemon, Limits
+from skiff.daemon.workspace import IMPORT_TIMEOUT
 
 DEFAULTS = Limits()
 LISTING_TIMEOUT = 30
 
 
-def _show_devices() -> None:
-    # In a child, so that the daemon itself never loads a driver. Drivers may print, too.
-    program = "import json, skiff; print('\\n' + json.dumps(skiff.devices()), flush=True)"
+def _ask_child(module: str, function: str, timeout: float, *arguments: str) -> Any:
+    """So that the daemon itself loads no driver and no user's code. Either may print, too."""
+    program = (
+        f"import json, os, sys, {module}; answer = {module}.{function}(*sys.argv[1:]);"
+        "print('\\n' + json.dumps(answer), flush=True); os._exit(0)"
+    )
+    output = subprocess.check_output(
+        [sys.executable, "-P", "-c", program, *arguments], timeout=timeout, process_group=0
+    )
+    return json.loads(output.splitlines()[-1])
+
+
+def _signatures(modules: list[str]) -> list[str]:
     try:
-        output = subprocess.check_output(
-            [sys.executable, "-P", "-c", program], timeout=LISTING_TIMEOUT, process_group=0
-        )
-        rows = json.loads(output.splitlines()[-1])
+        problem, found = _ask_child("skiff.service.published", "survey", IMPORT_TIMEOUT, *modules)
+    except (OSError, ValueError, IndexError, subprocess.SubprocessError):
+        problem = f"importing {', '.join(modules)} crashed, or took over {IMPORT_TIMEOUT:g} s"
+    if problem:
+        fail(f"--service {problem}")
+    return list(found)
+
+
+def _show_devices() -> None:
+    try:
+        rows = _ask_child("skiff", "devices", LISTING_TIMEOUT)
     except (OSError, ValueError, subprocess.SubprocessError):
         say("The devices could not be listed; try `skiff info`.")
     else:
@@ -74,6 +92,10 @@ def serve(
         str | None,
         typer.Option(metavar="PATH", help="Carry out clients' SCIF calls with this libscif."),
     ] = None,
+    service: Annotated[
+        list[str] | None,
+        typer.Option(metavar="MODULE", help="Publish the functions of this module or .py file."),
+    ] = None,
     config: Annotated[str | None, typer.Option(metavar="FILE", help="The settings file.")] = None,
 ) -> None:
     """Let clients allocate memory and run kernels on this machine's devices."""
@@ -87,8 +109,10 @@ def serve(
     if memory_quota is not None:
         _set_memory_quota(memory_quota)
     library = "" if scif_library is None else _checked_scif_library(scif_library)
+    signatures = _signatures(service) if service else []
+    limits = Limits(max_clients, kernel_timeout or math.inf)
     try:
-        daemon = Daemon(address, Limits(max_clients, kernel_timeout or math.inf), library)
+        daemon = Daemon(address, limits, library, service or ())
     except ValueError as error:
         fail(str(error))
     except OSError as error:
@@ -98,6 +122,8 @@ def serve(
         say(f"Skiff {skiff.__version__} is serving on {daemon.address}")
         if library:
             say(f"It is a SCIF gateway to {library}; clients name it in their scif_gateway setting")
+        for signature in signatures:
+            say(f"It publishes {signature}")
         _show_devices()
         say("\n" + directions(daemon.address, settings["key_file"]))
         daemon.loop.run()

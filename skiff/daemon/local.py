@@ -8,9 +8,9 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def local_daemon() -> Iterator[str]:
+def local_daemon(*services: str | os.PathLike[str]) -> Iterator[str]:
     """Gives the address of a new daemon, which has this process's settings and logs only faults."""
-    command = [sys.executable, "-P", "-c", f"from {__name__} import _serve; _serve()"]
+    command = [sys.executable, "-P", "-c", f"from {__name__} import _serve; _serve()", *services]
     # In a process group of its own, it is spared the terminal's Ctrl-C.
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, process_group=0
@@ -27,8 +27,12 @@ def local_daemon() -> Iterator[str]:
 def _serve() -> None:
     from skiff.daemon.server import Daemon, Limits
 
-    with Daemon("127.0.0.1:0", Limits()) as daemon:
-        os.write(sys.stdout.fileno(), f"{daemon.address}\n".encode())
+    # What services and kernels print must not go to the pipe.
+    with open(os.dup(1), "wb", buffering=0) as pipe:  # noqa: PTH123
+        os.dup2(2, 1)
+        daemon = Daemon("127.0.0.1:0", Limits(), services=sys.argv[1:])
+        pipe.write(f"{daemon.address}\n".encode())
+    with daemon:
         # Its input ends with the process that started it, even a killed one.
         daemon.loop.watch(sys.stdin, daemon.loop.stop)
         daemon.loop.run()

@@ -7,6 +7,7 @@ import resource
 import secrets
 import signal
 import socket
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple, Self
 
@@ -55,8 +56,10 @@ def _allow_every_descriptor() -> None:
 class Daemon:
     """Takes over the process's signals. Serve with `loop.run()`."""
 
-    def __init__(self, address: str, limits: Limits, scif_library: str = "") -> None:
-        self._limits, self._scif_library = limits, scif_library
+    def __init__(
+        self, address: str, limits: Limits, scif_library: str = "", services: Sequence[str] = ()
+    ) -> None:
+        self._limits, self._scif_library, self._services = limits, scif_library, services
         settings = {each.name: each.value for each in skiff.settings()}
         self._peer_timeout = float(settings["peer_timeout"])
         self._rooms: dict[int, Workspace] = {}
@@ -105,6 +108,7 @@ class Daemon:
                     room,
                     self._limits.kernel_timeout,
                     self._scif_library,
+                    self._services,
                     self._place_waiting,
                 )
             except OSError as error:

@@ -1,11 +1,24 @@
-"""The native libraries that serve a worker's SCIF and OpenCL clients."""
+"""Offers a worker's porter what serves SCIF, OpenCL and service clients."""
 
 import ctypes
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import skiff
 from skiff import _core
+from skiff.service import wire
+
+_Start = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
+
+
+class _Service(ctypes.Structure):
+    """As in forwarder/porter/service.pxd."""
+
+    _fields_ = (("greeting", ctypes.c_char_p), ("start", _Start))
+
+
+_offered: list[_Service] = []  # the porter calls them for good
 
 
 def library(name: str) -> Path:
@@ -23,11 +36,16 @@ def opencl(permitted: bool) -> list[ctypes.CDLL]:
     return [server]
 
 
-def start(room: _core.Room, services: list[ctypes.CDLL]) -> None:
-    if not services:
-        return
+def start(
+    room: _core.Room, libraries: list[ctypes.CDLL], admit: Callable[[_core.Endpoint], None]
+) -> None:
+    """`admit` gets the clients of Python's functions."""
     porter = ctypes.CDLL(str(library("porter")))
-    for service in services:
-        porter.skiff_porter_offer(service.skiff_service)
+    for each in libraries:
+        porter.skiff_porter_offer(each.skiff_service)
+    ours = _Service(wire.GREETING, _Start(lambda _, link: admit(_core.adopt_endpoint(link))))
+    _offered.append(ours)
+    describe = ctypes.CFUNCTYPE(None, ctypes.POINTER(_Service))
+    porter.skiff_porter_offer(describe(lambda place: place.__setitem__(0, ours)))
     if result := porter.skiff_porter_start(ctypes.c_void_p(room.pointer)):
         raise OSError(-result, f"cannot start a thread: {os.strerror(-result)}")

@@ -13,6 +13,8 @@ from contextlib import suppress
 import skiff
 from skiff import _core, _opencl
 from skiff.daemon import gateway, services
+from skiff.service.host import Host
+from skiff.service.published import publish
 
 # From the daemon, with a socket. A further socket comes with its token instead.
 CLIENT = b"client"
@@ -35,19 +37,19 @@ def _permissions() -> dict[str, bool]:
     }
 
 
-def _open_room(number: int, scif_library: str) -> _core.Room:
+def _open_room(number: int, scif_library: str, host: Host) -> _core.Room:
     permissions = _permissions()
     room = _core.open_room(number, {**permissions})
     scif = [gateway.load(scif_library)] if scif_library else []
-    services.start(room, scif + services.opencl(all(permissions.values())))
+    services.start(room, scif + services.opencl(all(permissions.values())), host.admit)
     return room
 
 
-def _serve(channel: socket.socket, room: _core.Room, kernel_timeout: float) -> None:
+def _serve(channel: socket.socket, room: _core.Room, host: Host, kernel_timeout: float) -> None:
     poller = select.poll()
     poller.register(channel, select.POLLIN)
     while True:
-        left = kernel_timeout - _core.longest_kernel()
+        left = kernel_timeout - max(_core.longest_kernel(), host.longest_call())
         if left <= 0:
             channel.send(OVERDUE)
         if not poller.poll(1000 * min(max(left, SHORTEST_NAP), LONGEST_NAP)):
@@ -62,18 +64,19 @@ def _serve(channel: socket.socket, room: _core.Room, kernel_timeout: float) -> N
 
 
 def main() -> None:
-    descriptor, number, kernel_timeout, scif_library = sys.argv[1:]
+    descriptor, number, kernel_timeout, scif_library, *modules = sys.argv[1:]
     channel = socket.socket(fileno=int(descriptor))
     channel.set_inheritable(False)
     _opencl.hide_driver()
     with suppress(ConnectionError):
         try:
-            room = _open_room(int(number), scif_library)
+            host = Host(publish(modules))
+            room = _open_room(int(number), scif_library, host)
         except (OSError, MemoryError, ValueError) as error:
             channel.send(os.fsencode(str(error))[:LONGEST_MESSAGE])
             sys.exit(1)
         channel.send(READY)
-        _serve(channel, room, float(kernel_timeout))
+        _serve(channel, room, host, float(kernel_timeout))
     # The daemon is gone. An orderly exit would wait for the kernels, and leave a compiler running.
     os.killpg(os.getpid(), signal.SIGKILL)
 

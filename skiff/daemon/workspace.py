@@ -7,7 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -19,6 +19,7 @@ from skiff.daemon.loop import Loop
 log = logging.getLogger("skiff.daemon")
 
 START_TIMEOUT = 20.0
+IMPORT_TIMEOUT = 120.0  # for a worker with services
 
 
 @dataclass(eq=False)
@@ -46,6 +47,7 @@ class Workspace:
         room: int,
         kernel_timeout: float,
         scif_library: str,
+        services: Sequence[str],
         on_ready: Callable[[], None],
     ) -> None:
         self.ready = False
@@ -55,11 +57,11 @@ class Workspace:
         self._loop, self._kernel_timeout, self._on_ready = loop, kernel_timeout, on_ready
         self._channel, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._channel.setblocking(False)
-        arguments = map(str, (theirs.fileno(), room, kernel_timeout, scif_library))
+        arguments = map(str, (theirs.fileno(), room, kernel_timeout, scif_library, *services))
         try:
             # Its own session holds its compilers too, and hears nothing from the terminal.
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", worker.__name__, *arguments],
+                [sys.executable, "-P", "-u", "-m", worker.__name__, *arguments],
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
@@ -71,7 +73,8 @@ class Workspace:
             theirs.close()
         self.label = f"worker {self._process.pid}"
         loop.watch(self._channel, self._hear)
-        loop.set_alarm(START_TIMEOUT, self._give_up)
+        self._patience = IMPORT_TIMEOUT if services else START_TIMEOUT
+        loop.set_alarm(self._patience, self._give_up)
 
     def seat(self, client: Client) -> None:
         # First, so that the log names the worker of every client whose connect has returned.
@@ -135,7 +138,7 @@ class Workspace:
             self.end(os.fsdecode(message), logging.ERROR)
 
     def _give_up(self) -> None:
-        self.end(f"the worker was not ready after {START_TIMEOUT:g} s", logging.ERROR)
+        self.end(f"the worker was not ready after {self._patience:g} s", logging.ERROR)
 
     def _unseat(self, client: Client) -> None:
         self._loop.unwatch(client.socket)

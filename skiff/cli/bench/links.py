@@ -1,0 +1,85 @@
+"""Latency and bandwidth to a daemon, on each transport."""
+
+import statistics
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import skiff
+
+PERCENTILES = (50, 90, 99)
+FEWEST_RUNS = 3
+FEWEST_FOR_PERCENTILES = 100
+SMALLEST_SIZE = 8
+
+
+class Plan(NamedTuple):
+    address: str
+    device: str
+    largest: int
+    seconds: float
+    timeout: float
+
+    def sizes(self, factor: int) -> list[int]:
+        sizes = [self.largest]
+        while sizes[0] // factor >= SMALLEST_SIZE:
+            sizes.insert(0, sizes[0] // factor)
+        return sizes
+
+
+def timings(work: Callable[[], object], seconds: float, fewest: int = FEWEST_RUNS) -> list[float]:
+    work()  # compiles, and touches the pages
+    times: list[float] = []
+    end = time.perf_counter() + seconds
+    while (began := time.perf_counter()) < end or len(times) < fewest:
+        work()
+        times.append(time.perf_counter() - began)
+    return times
+
+
+def _measure(peer: skiff.Endpoint, plan: Plan) -> dict[str, Any]:
+    window = peer.zeros(plan.largest, "uint8", device=plan.device)
+    sent = np.random.default_rng().integers(256, size=plan.largest, dtype=np.uint8)
+    back = np.zeros_like(sent)
+
+    def operations(size: int) -> dict[str, Callable[[], object]]:
+        return {
+            "write": partial(window.write, sent[:size], np.s_[:size]),
+            "read": partial(window.read, np.s_[:size], out=back[:size]),
+        }
+
+    figures: dict[str, Any] = {"path": window.path, "latency_seconds": {}}
+    for name, work in operations(SMALLEST_SIZE).items():
+        found = np.percentile(timings(work, plan.seconds, FEWEST_FOR_PERCENTILES), PERCENTILES)
+        figures["latency_seconds"][name] = {
+            f"p{each}": float(value) for each, value in zip(PERCENTILES, found, strict=True)
+        }
+    figures["bytes_per_second"] = [
+        {"size": size}
+        | {
+            name: size / statistics.median(timings(work, plan.seconds))
+            for name, work in operations(size).items()
+        }
+        for size in plan.sizes(16)
+    ]
+    if not np.array_equal(sent, back):
+        raise RuntimeError(f"what was read back over {peer.transport} is not what was written")
+    return figures
+
+
+def measure_all(plan: Plan, wanted: str) -> list[dict[str, Any]]:
+    """`wanted` is the transport setting. One that cannot reach the daemon gets the reason."""
+    skiff.connect(plan.address, plan.timeout).close()  # a fault of the daemon's is said once
+    # fabric is udp again, unless a setting names another provider.
+    every = [each.name for each in skiff.transports() if each.name != "fabric"]
+    rows = []
+    for name in every if wanted == "auto" else wanted.split(","):
+        try:
+            with skiff.connect(plan.address, plan.timeout, transport=name) as peer:
+                rows.append({"name": name} | _measure(peer, plan))
+        except (ConnectionError, TimeoutError) as error:
+            rows.append({"name": name, "unusable": error.strerror or str(error)})
+    return rows

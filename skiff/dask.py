@@ -1,0 +1,261 @@
+"""Dask's `skiff://` addresses. Small frames go in a message; the reader fetches large ones."""
+
+import asyncio
+import itertools
+import logging
+import struct
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from distributed.comm import addressing, core, tcp, utils
+from distributed.utils import ensure_memoryview
+
+import skiff
+
+PREFIX = "skiff://"
+LONGEST_INLINE = 64 << 10
+# Seconds for which closing waits for the other side to fetch what was written.
+PARTING_TIME = 30
+
+log = logging.getLogger("distributed.comm.skiff")
+_tasks: set[asyncio.Task[Any]] = set()
+
+
+def _in_background(work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+    task = asyncio.create_task(work)
+    _tasks.add(task)
+    task.add_done_callback(_tasks.discard)
+    return task
+
+
+def _refuse_plain_text(connection_args: dict[str, Any]) -> None:
+    if connection_args.get("require_encryption"):
+        raise RuntimeError("Dask's configuration requires encryption, which skiff:// lacks")
+
+
+class Comm(core.Comm):
+    """A message is its count of frames, their lengths, and the short ones."""
+
+    def __init__(self, endpoint: skiff.Endpoint, local: str, peer: str, deserialize: bool) -> None:
+        super().__init__(deserialize=deserialize)
+        self._endpoint, self._local_addr, self._peer_addr = endpoint, local, peer
+        self._closed = False
+        self._written, self._read = itertools.count(), itertools.count()  # name the windows
+        self._loans: set[asyncio.Task[None]] = set()
+        self._last_send: skiff.Request[None] | None = None
+
+    @property
+    def local_address(self) -> str:
+        return self._local_addr
+
+    @property
+    def peer_address(self) -> str:
+        return self._peer_addr
+
+    @property
+    def extra_info(self) -> dict[str, str]:
+        return {"transport": self._endpoint.transport}
+
+    def closed(self) -> bool:
+        return self._closed
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise core.CommClosedError(f"{self!r} is closed")
+
+    def _fail(self, error: BaseException) -> None:
+        self.abort()
+        if isinstance(error, OSError):
+            raise core.CommClosedError(f"in {self!r}: {error}") from error
+
+    async def write(self, msg: Any, serializers: Any = None, on_error: str = "message") -> int:
+        self._check_open()
+        context = {"sender": self.local_info, "recipient": self.remote_info}
+        made = await utils.to_frames(
+            msg,
+            allow_offload=self.allow_offload,
+            serializers=serializers,
+            on_error=on_error,
+            context=context | self.handshake_options,
+            frame_split_size=tcp.TCP.max_shard_size,
+        )
+        frames = [ensure_memoryview(frame) for frame in made]
+        lengths = [len(frame) for frame in frames]
+        header = struct.pack(f"<{1 + len(frames)}Q", len(frames), *lengths)
+        try:
+            if large := [frame for frame in frames if len(frame) > LONGEST_INLINE]:
+                self._lend(large)
+            small = (frame for frame in frames if len(frame) <= LONGEST_INLINE)
+            self._last_send = self._endpoint.post_send(b"".join([header, *small]))
+        except BaseException as error:
+            self._fail(error)
+            raise
+        return len(header) + sum(lengths)
+
+    def _lend(self, frames: list[memoryview]) -> None:
+        windows = [self._endpoint.register(each, str(next(self._written))) for each in frames]
+        # Its notification says that they have been fetched.
+        windows.append(self._endpoint.register(bytearray(1), str(next(self._written)), "w"))
+        loan = _in_background(self._take_back(windows))
+        self._loans.add(loan)
+        loan.add_done_callback(self._loans.discard)
+
+    async def _take_back(self, windows: list[skiff.Window]) -> None:
+        with suppress(OSError):
+            await windows[-1].wait_async()
+            for window in windows:
+                window.close(0)
+
+    async def _read_frames(self) -> list[memoryview]:
+        message = memoryview(await self._endpoint.recv_async())
+        (count,) = struct.unpack_from("<Q", message)
+        lengths, start = struct.unpack_from(f"<{count}Q", message, 8), 8 + 8 * count
+        frames, reads = [], []
+        for run in _runs(lengths):
+            space, taken = np.empty(sum(run), np.uint8).data, 0
+            for length in run:
+                frames.append(frame := space[taken : taken + length])
+                taken += length
+                if length > LONGEST_INLINE:
+                    reads.append(self._next_window().post_read(out=frame))
+                else:
+                    frame[:] = message[start : start + length]
+                    start += length
+        for read in reads:
+            await read
+        if reads:
+            with suppress(ConnectionError):  # the writer may leave as soon as it has heard
+                await self._next_window().notify_async()
+        return frames
+
+    def _next_window(self) -> skiff.RemoteWindow:
+        return self._endpoint.window(str(next(self._read)))
+
+    async def read(self, deserializers: Any = None) -> Any:
+        self._check_open()
+        try:
+            frames = await self._read_frames()
+        except BaseException as error:
+            self._fail(error)
+            raise
+        try:
+            return await utils.from_frames(
+                frames, self.deserialize, deserializers, allow_offload=self.allow_offload
+            )
+        except EOFError as error:
+            self.abort()
+            raise core.CommClosedError("aborted the connection on truncated data") from error
+
+    async def close(self) -> None:
+        if self._closed:
+            return
+        self._closed = True
+        try:
+            with suppress(OSError):
+                async with asyncio.timeout(PARTING_TIME):
+                    await asyncio.gather(*self._loans, *filter(None, [self._last_send]))
+        finally:
+            self.abort()
+
+    def abort(self) -> None:
+        self._closed = True
+        with suppress(OSError):
+            self._endpoint.close(0)
+
+
+def _runs(lengths: tuple[int, ...]) -> list[list[int]]:
+    """Dask joins the shards of a buffer without a copy if they lie in one. Others lie apart."""
+    runs: list[list[int]] = []
+    for length in lengths:
+        if not runs or runs[-1][-1] != tcp.TCP.max_shard_size:
+            runs.append([])
+        runs[-1].append(length)
+    return runs
+
+
+class Connector(core.Connector):
+    async def connect(self, address: str, deserialize: bool = True, **connection_args: Any) -> Comm:
+        _refuse_plain_text(connection_args)
+        try:
+            endpoint = await skiff.connect_async(address)
+        except skiff.AuthenticationError as error:
+            raise core.FatalCommClosedError(str(error)) from error
+        comm = Comm(endpoint, "", PREFIX + address, deserialize)
+        try:
+            comm._local_addr = await _swap_addresses(endpoint, comm.peer_address)
+        except BaseException as error:
+            comm._fail(error)
+            raise
+        return comm
+
+
+async def _swap_addresses(endpoint: skiff.Endpoint, theirs: str) -> str:
+    """Each side learns by what address the other knows it."""
+    await endpoint.send_async(theirs.encode())
+    return (await endpoint.recv_async()).decode()
+
+
+class Listener(core.BaseListener):
+    prefix = PREFIX
+
+    def __init__(
+        self,
+        address: str,
+        handler: Callable[[Comm], Coroutine[Any, Any, None]],
+        deserialize: bool = True,
+        allow_offload: bool = True,
+        default_host: str | None = None,
+        default_port: int = 0,
+        **connection_args: Any,
+    ) -> None:
+        super().__init__()
+        _refuse_plain_text(connection_args)
+        self.ip, self.port = addressing.parse_host_port(address, default_port)
+        self._handler, self._default_host = handler, default_host
+        self.deserialize, self.allow_offload = deserialize, allow_offload
+        self._listener: skiff.Listener | None = None
+
+    async def start(self) -> None:
+        self._listener = skiff.listen(addressing.unparse_host_port(self.ip or "0.0.0.0", self.port))
+        self.ip, self.port = addressing.parse_host_port(self._listener.address)
+        _in_background(self._accept(self._listener))
+
+    def stop(self) -> None:
+        if self._listener:
+            self._listener.close()
+
+    async def _accept(self, listener: skiff.Listener) -> None:
+        with suppress(skiff.ClosedError):
+            while True:
+                _in_background(self._serve(await listener.accept_async()))
+
+    async def _serve(self, endpoint: skiff.Endpoint) -> None:
+        comm = Comm(endpoint, self.listen_address, PREFIX + endpoint.address, self.deserialize)
+        comm.allow_offload = self.allow_offload
+        try:
+            comm._local_addr = await _swap_addresses(endpoint, comm.peer_address)
+            await self.on_connection(comm)
+        except OSError:
+            log.info("Connection from %s closed before handshake completed", comm.peer_address)
+            comm.abort()
+            return
+        await self._handler(comm)
+
+    def get_host_port(self) -> tuple[str, int]:
+        return self.ip, self.port
+
+    @property
+    def listen_address(self) -> str:
+        return PREFIX + str(addressing.unparse_host_port(self.ip, self.port))
+
+    @property
+    def contact_address(self) -> str:
+        host = utils.ensure_concrete_host(self.ip, default_host=self._default_host)
+        return PREFIX + str(addressing.unparse_host_port(host, self.port))
+
+
+class Backend(tcp.BaseTCPBackend):
+    _connector_class = Connector
+    _listener_class = Listener

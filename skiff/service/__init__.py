@@ -1,0 +1,1 @@
+"""Python functions that a daemon publishes, and the client that calls them."""

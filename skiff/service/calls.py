@@ -1,0 +1,255 @@
+"""Calls under way, and the connection that carries them.
+
+No thread stands by for replies: whoever waits takes them, for the other callers too.
+"""
+
+import errno
+import itertools
+import math
+import threading
+from collections.abc import Callable, Generator, Sequence
+from contextlib import suppress
+from time import monotonic
+from typing import Any, NamedTuple
+
+from skiff._core import Endpoint, Window
+from skiff._errors import ServiceError, SupersededError
+from skiff.service import wire
+
+# A task may take the reply that a thread is about to wait for.
+LOOK_AGAIN_TIME = 0.1
+# For the daemon to finish reading the arguments of a call that is given up.
+PARTING_TIME = 0.1
+
+_ERRORS: dict[int, type[Exception]] = {
+    errno.EINVAL: TypeError,
+    errno.ENOENT: AttributeError,
+    errno.ENOMEM: MemoryError,
+    errno.ETIMEDOUT: TimeoutError,
+    errno.ECANCELED: SupersededError,
+}
+
+
+class Times(NamedTuple):
+    """In seconds."""
+
+    transfer: float
+    queue: float
+    compute: float
+
+
+def deadline_after(timeout: float | None) -> float:
+    if timeout is None:
+        return math.inf
+    if not timeout >= 0:
+        raise ValueError(f"timeout must be 0 or more seconds, or None to wait on; got {timeout}")
+    return monotonic() + timeout
+
+
+def time_left(deadline: float) -> float:
+    return max(deadline - monotonic(), 0)
+
+
+class Call:
+    """A posted call. Wait for it, or await it."""
+
+    def __init__(self, line: "Line", call_id: int, name: str, deadline: float) -> None:
+        self._line, self._id, self._name, self._deadline = line, call_id, name, deadline
+        self._posted = monotonic()
+        self._windows: list[Window] = []
+        self._wakers: list[Callable[[], object]] = []
+        self._answered = False
+        self._arrival: wire.Arrival | None = None
+        self._is_tuple = False
+        self._error: Exception | None = None
+        self._their_times: Times | None = None
+        self.times: Times | None = None  # once it is done, if the daemon has answered
+
+    def __repr__(self) -> str:
+        return f"<skiff.Call of {self._name}>"
+
+    def done(self) -> bool:
+        """Whether it has ended, well or badly. From then on its arguments are yours again."""
+        return self._settle(0)
+
+    def wait(self, timeout: float | None = None) -> Any:
+        """Returns the result, or raises the failure. After this timeout the call goes on."""
+        return self._outcome(self._settle(deadline_after(timeout)))
+
+    async def wait_async(self, timeout: float | None = None) -> Any:
+        limit, began = min(deadline_after(timeout), self._deadline), monotonic()
+        await self._line.await_reply_async(self, limit)
+        for read in self._arrival.reads if self._arrival else ():
+            with suppress(OSError):
+                await read.wait_async(time_left(limit))
+        return self._outcome(self._settle(0, began))
+
+    def __await__(self) -> Generator[Any, None, Any]:
+        return self.wait_async().__await__()
+
+    def cancel(self) -> None:
+        """Gives it up, unless it has been answered. One that has started still runs to its end."""
+        self._give_up(SupersededError(f"the call of {self._name} was cancelled"))
+
+    def _give_up(self, error: Exception) -> None:
+        if self._line.open.pop(self._id, None):
+            self._line.forget(self._id)
+            self._end(error, PARTING_TIME)
+
+    def _end(self, error: Exception | None, parting_time: float = 0) -> None:
+        if self._windows:
+            wire.take_back(self._windows, parting_time)
+        self._error, self._answered = error, True
+        for wake in self._wakers.copy():
+            wake()
+
+    def _settle(self, limit: float, began: float | None = None) -> bool:
+        began, limit = began or monotonic(), min(limit, self._deadline)
+        self._line.await_reply(self, limit)
+        if not (self._answered and self._await_results(limit)):
+            if monotonic() < self._deadline:
+                return False
+            error = TimeoutError(f"{self._name} missed its deadline")
+            self._give_up(error)
+            self._error = self._error or error
+        elif self.times is None and (theirs := self._their_times):
+            # A reply that lies here before anyone asks for it is no longer in transfer.
+            on_its_way = max(monotonic() - max(self._posted + sum(theirs), began), 0)
+            self.times = Times(theirs.transfer + on_its_way, theirs.queue, theirs.compute)
+        return True
+
+    def _await_results(self, limit: float) -> bool:
+        try:
+            for read in self._arrival.reads if self._arrival and not self._error else ():
+                read.wait(time_left(limit))
+        except TimeoutError:
+            return False
+        except OSError as error:
+            self._error = error
+        return True
+
+    def _outcome(self, is_done: bool) -> Any:
+        if not is_done:
+            raise TimeoutError(f"timed out waiting for {self._name}, which goes on")
+        if self._error or not self._arrival:
+            raise self._error or AssertionError
+        values = self._arrival.values()
+        return tuple(values) if self._is_tuple else values[0]
+
+
+class Line:
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.endpoint = endpoint
+        self.open: dict[int, Call] = {}
+        self._ids = itertools.count(1)
+        self._reader = threading.Lock()
+        self._changed = threading.Condition(threading.Lock())
+        self._listeners: dict[object, tuple[Any, set[Any]]] = {}  # each loop's task and futures
+
+    def post(self, name: str, values: Sequence[object], flags: int, timeout: float | None) -> Call:
+        call = Call(self, next(self._ids), name, deadline_after(timeout))
+        body, lent = wire.pack(values, copies=bool(flags & wire.NEWEST))
+        if lent:
+            call._windows = wire.lend(self.endpoint, call._id, lent)
+        text = name.encode()
+        header = wire.HEADER.pack(
+            *(wire.CALL, flags, len(values), len(text), call._id),
+            *(now := monotonic(), call._deadline - now, 0),
+        )
+        self.open[call._id] = call
+        try:
+            self.endpoint.post_send(header + wire.padded(text) + body)
+        except BaseException as error:
+            call._give_up(OSError(error))
+            raise
+        return call
+
+    def forget(self, call_id: int) -> None:
+        with suppress(OSError):
+            self.endpoint.post_send(wire.HEADER.pack(wire.FORGET, 0, 0, 0, call_id, 0, 0, 0))
+
+    def _take(self, message: bytes) -> None:
+        _, flags, count, code, call_id, *times = wire.HEADER.unpack_from(message)
+        if call := self.open.pop(call_id, None):
+            call._their_times, call._is_tuple = Times(*times), bool(flags & wire.TUPLE)
+            error: Exception | None = ConnectionAbortedError("taking its reply was interrupted")
+            try:
+                call._arrival = wire.Arrival(
+                    self.endpoint, call_id, message, wire.HEADER.size, count
+                )
+                error = _error_for(code, *call._arrival.values()) if code else None
+            except Exception as failure:
+                error = failure
+            finally:
+                call._end(error)
+        if flags & wire.HAS_WINDOWS:
+            self.forget(call_id)  # which takes effect after the reads
+
+    def lose(self, error: OSError) -> None:
+        with suppress(KeyError):
+            while True:
+                self.open.popitem()[1]._end(type(error)(*error.args))
+
+    def _receive(self, timeout: float) -> bool:
+        try:
+            self._take(self.endpoint.recv(timeout))
+        except TimeoutError:
+            return False
+        except OSError as error:
+            self.lose(error)
+        return True
+
+    def await_reply(self, call: Call, limit: float) -> None:
+        while not call._answered:
+            left, has_news = min(time_left(limit), LOOK_AGAIN_TIME), False
+            if self._reader.acquire(blocking=False):
+                try:
+                    has_news = call._answered or self._receive(left)
+                finally:
+                    self._reader.release()
+                    with self._changed:
+                        self._changed.notify_all()
+            else:
+                with self._changed:
+                    if self._reader.locked() and not call._answered:
+                        self._changed.wait(left)
+            if not (left or has_news):
+                return
+
+    async def _listen(self) -> None:
+        try:
+            while True:
+                self._take(await self.endpoint.recv_async())
+        except OSError as error:
+            self.lose(error)
+
+    async def await_reply_async(self, call: Call, limit: float) -> None:
+        import asyncio  # here, to keep `import skiff` cheap
+
+        if call._answered:
+            return
+        loop = asyncio.get_running_loop()
+        answered = asyncio.Event()
+        if loop not in self._listeners:
+            self._listeners[loop] = loop.create_task(self._listen()), set()
+        task, waiters = self._listeners[loop]
+        waiters.add(answered)
+        call._wakers.append(wake := lambda: loop.call_soon_threadsafe(answered.set))
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(None if limit == math.inf else time_left(limit)):
+                    if not call._answered:
+                        await answered.wait()
+        finally:
+            call._wakers.remove(wake)
+            waiters.remove(answered)
+            if not waiters:
+                del self._listeners[loop]
+                task.cancel()
+
+
+def _error_for(code: int, text: str, trace: str = "") -> Exception:
+    error = _ERRORS.get(code, ServiceError)(text)
+    if trace:
+        error.add_note(f"At the daemon:\n{trace.rstrip()}")
+    return error

@@ -1,0 +1,164 @@
+"""A daemon's functions, as its clients see them."""
+
+import json
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, Self
+
+from skiff import _core
+from skiff._errors import ClosedError, SupersededError
+from skiff.service import wire
+from skiff.service.calls import Call, Line, deadline_after, time_left
+
+
+class Function:
+    """Every form takes the function's own arguments, and `timeout`, the call's deadline."""
+
+    def __init__(
+        self,
+        line: Line,
+        name: str,
+        parameters: Sequence[str] = (),
+        signature: str = "",
+        doc: str | None = None,
+    ) -> None:
+        self._line, self._parameters = line, parameters
+        self.name, self.signature, self.__doc__ = name, signature, doc
+        self._offered: list[Call] = []
+        self._offering = threading.Lock()
+
+    def __repr__(self) -> str:
+        return f"<skiff.Function {self.signature}>"
+
+    def _in_order(self, args: Sequence[Any], named: dict[str, Any]) -> Sequence[Any]:
+        if not named:
+            return args
+        values = [*args, *(named.pop(each, wire.Absent) for each in self._parameters[len(args) :])]
+        for name in named:
+            problem = "is given twice" if name in self._parameters else "is no parameter"
+            raise TypeError(f"{name} {problem}: {self.signature}")
+        return values
+
+    def __call__(self, /, *args: Any, timeout: float | None = None, **named: Any) -> Any:
+        flags = 0 if self._line.open else wire.ALONE
+        call = self._line.post(self.name, self._in_order(args, named), flags, timeout)
+        try:
+            return call.wait()
+        except BaseException:
+            call.cancel()
+            raise
+
+    async def call_async(self, /, *args: Any, timeout: float | None = None, **named: Any) -> Any:
+        call = self.post(*args, timeout=timeout, **named)
+        try:
+            return await call
+        except BaseException:
+            call.cancel()
+            raise
+
+    def post(self, /, *args: Any, timeout: float | None = None, **named: Any) -> Call:
+        """Starts a call. Leave its arrays unchanged until it is done."""
+        return self._line.post(self.name, self._in_order(args, named), 0, timeout)
+
+    def offer(self, /, *args: Any, timeout: float | None = None, **named: Any) -> None:
+        """Starts a call, on copies, in place of any offered earlier that has not started."""
+        with self._offering:
+            self._drop_stale()
+            values = self._in_order(args, named)
+            self._offered.append(self._line.post(self.name, values, wire.NEWEST, timeout))
+
+    def newest(self) -> Call | None:
+        """The latest offered call to have ended since this was last asked. It never waits."""
+        with self._offering:
+            return self._offered.pop(0) if self._drop_stale() else None
+
+    def _drop_stale(self) -> bool:
+        """Whether the first that is left has ended."""
+        ended = {call for call in self._offered if call.done()}
+        kept = [call for call in self._offered if not isinstance(call._error, SupersededError)]
+        last = max((at for at, call in enumerate(kept) if call in ended), default=None)
+        for call in kept[: last or 0]:
+            call.cancel()
+        self._offered = kept[last or 0 :]
+        return last is not None
+
+
+class Service:
+    """The functions of a daemon, as `service.name` or `service["name"]`."""
+
+    def __init__(self, endpoint: _core.Endpoint, timeout: float | None) -> None:
+        self.endpoint, self._line = endpoint, Line(endpoint)
+        self.functions: dict[str, Function] = {}
+        if endpoint.workspace is None:
+            raise ConnectionError(
+                f"{endpoint.address} is a program's listener, and no daemon; run `skiff serve` there"
+            )
+        for row in self.describe("functions", timeout):
+            self.functions[row[0]] = Function(self._line, *row)
+
+    def describe(self, what: str, timeout: float | None) -> Any:
+        """What every daemon tells of itself."""
+        return json.loads(Function(self._line, f"skiff.{what}")(timeout=timeout))
+
+    def __repr__(self) -> str:
+        return f"<skiff.Service at {self.endpoint.address}: {', '.join(self.functions)}>"
+
+    def _missing(self, name: str) -> str:
+        known = ", ".join(self.functions) or "none, as it has no --service"
+        return f"the daemon has no function {name!r}; it publishes {known}"
+
+    def __getitem__(self, name: str) -> Function:
+        if name not in self.functions:
+            raise KeyError(self._missing(name))
+        return self.functions[name]
+
+    def __getattr__(self, name: str) -> Function:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if name not in self.functions:
+            raise AttributeError(self._missing(name))
+        return self.functions[name]
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self.functions]
+
+    def close(self) -> None:
+        """Gives up the calls that have not been answered."""
+        self._line.lose(ClosedError("the service was closed"))
+        with suppress(OSError):
+            self.endpoint.close(0)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        import asyncio
+
+        await asyncio.to_thread(self.close)
+
+
+def connect_service(address: str, timeout: float | None = None, **settings: Any) -> Service:
+    """Connects to the daemon at "host:port". Any setting may be given as a keyword."""
+    deadline = deadline_after(timeout)
+    endpoint = _core.connect_with(wire.GREETING, address, timeout, settings)
+    try:
+        return Service(endpoint, time_left(deadline))
+    except BaseException:
+        with suppress(OSError):
+            endpoint.close(0)
+        raise
+
+
+async def connect_service_async(
+    address: str, timeout: float | None = None, **settings: Any
+) -> Service:
+    import asyncio
+
+    return await asyncio.to_thread(connect_service, address, timeout, **settings)

@@ -1,0 +1,226 @@
+"""A worker's side: a thread for each client, and one call at a time for them all."""
+
+import errno
+import inspect
+import json
+import math
+import select
+import struct
+import threading
+import traceback
+from collections import deque
+from contextlib import suppress
+from dataclasses import dataclass
+from time import monotonic
+
+import skiff
+from skiff._core import Endpoint, Window
+from skiff.service import wire
+from skiff.service.published import Published
+
+MOST_WAITING = 1024  # further calls stay in the connection
+LONGEST_ERROR = 8000
+# After this the wait is not the engine's, which would give up a client that is in a debugger.
+LISTENING_TIME = 0.1
+# A call that was waited for this long was taken as it came, and so shows the clocks' difference.
+IDLE_TIME = 0.001
+
+
+class Host:
+    def __init__(self, published: dict[str, Published]) -> None:
+        self.names = sorted(published)
+        self.published = published | {
+            name: Published(name, function)
+            for name, function in [("skiff.functions", self._list), ("skiff.devices", _devices)]
+        }
+        self.turn = threading.Lock()
+        self.started = math.inf
+
+    def _list(self) -> str:
+        return json.dumps(
+            [
+                (name, [p.name for p in each.parameters], str(each), inspect.getdoc(each.function))
+                for name in self.names
+                for each in [self.published[name]]
+            ]
+        )
+
+    def longest_call(self) -> float:
+        return max(monotonic() - self.started, 0)
+
+    def admit(self, endpoint: Endpoint) -> None:
+        threading.Thread(target=Session(self, endpoint).serve, daemon=True).start()
+
+
+def _devices() -> str:
+    return json.dumps(skiff.devices())
+
+
+class RefusalError(Exception):
+    """Its arguments are an errno value and the texts for the caller."""
+
+
+@dataclass(slots=True, eq=False)
+class Job:
+    id: int
+    name: str
+    flags: int
+    count: int
+    message: bytes
+    start: int
+    arrived: float
+    deadline: float
+    arguments: wire.Arrival | RefusalError | None = None
+    transfer: float = 0.0
+    compute: float = 0.0
+
+
+class Session:
+    def __init__(self, host: Host, endpoint: Endpoint) -> None:
+        self._host, self._endpoint = host, endpoint
+        self._waiting: deque[Job] = deque()
+        self._lent: dict[int, list[Window]] = {}
+        self._clock_offset = math.inf  # from the client's clock to ours, with the way here
+
+    def serve(self) -> None:
+        with suppress(OSError, struct.error), self._endpoint:
+            while True:
+                if not self._waiting:
+                    self._await_message()
+                if self._waiting and not self._waiting[-1].flags & wire.ALONE:
+                    self._take_what_has_come()
+                if self._waiting:
+                    self._answer(self._waiting.popleft())
+
+    def _await_message(self) -> None:
+        began = monotonic()
+        try:
+            message = self._endpoint.recv(LISTENING_TIME)
+        except TimeoutError:
+            poller = select.poll()
+            poller.register(self._endpoint.fileno(), select.POLLIN)
+            poller.poll()
+            message = self._endpoint.recv()
+        if monotonic() - began > IDLE_TIME:
+            self._clock_offset = math.inf
+        self._take(message)
+
+    def _take_what_has_come(self) -> None:
+        with suppress(TimeoutError):
+            while len(self._waiting) < MOST_WAITING:
+                self._take(self._endpoint.recv(0))
+
+    def _take(self, message: bytes) -> None:
+        kind, flags, count, length, call_id, sent, timeout, _ = wire.HEADER.unpack_from(message)
+        if kind == wire.FORGET:
+            wire.take_back(self._lent.pop(call_id, []), 1)
+            self._waiting = deque(job for job in self._waiting if job.id != call_id)
+            return
+        start = wire.HEADER.size
+        name = message[start : start + length].decode(errors="backslashreplace")
+        start += length + 8 - length % 8
+        self._clock_offset = min(self._clock_offset, monotonic() - sent)
+        arrived = sent + self._clock_offset
+        if flags & wire.NEWEST:
+            for job in [j for j in self._waiting if j.name == name and j.flags & wire.NEWEST]:
+                self._waiting.remove(job)
+                self._refuse(job, errno.ECANCELED, f"a newer call of {name} took its place")
+        self._waiting.append(
+            Job(call_id, name, flags, count, message, start, arrived, arrived + timeout)
+        )
+
+    def _start_fetching(self, job: Job) -> None:
+        if job.arguments is None:
+            try:
+                job.arguments = wire.Arrival(
+                    self._endpoint, job.id, job.message, job.start, job.count
+                )
+            except Exception as error:
+                job.arguments = _unfetched(error)
+
+    def _fetch(self, job: Job) -> list[object]:
+        began = monotonic()
+        self._start_fetching(job)
+        if not isinstance(job.arguments, wire.Arrival):
+            raise job.arguments or AssertionError
+        try:
+            for read in job.arguments.reads:
+                read.wait()
+        except OSError as error:
+            raise _unfetched(error) from error
+        if self._waiting and not self._waiting[0].flags & wire.NEWEST:
+            self._start_fetching(self._waiting[0])  # while this one computes
+        job.transfer = monotonic() - began
+        return job.arguments.values()
+
+    def _run(self, job: Job) -> tuple[int, int, wire.Packed]:
+        """Gives the reply's flags, its count of values, and those."""
+        host = self._host
+        if not (published := host.published.get(job.name)):
+            known = ", ".join(host.names) or "none, as it has no --service"
+            raise RefusalError(
+                errno.ENOENT, f"the daemon has no function {job.name!r}; it publishes {known}"
+            )
+        _check_deadline(job)
+        try:
+            positional, named = published.bind(self._fetch(job))
+        except TypeError as error:
+            raise RefusalError(errno.EINVAL, str(error)) from error
+        with host.turn:
+            _check_deadline(job)
+            host.started = began = monotonic()
+            try:
+                results = published.checked_results(published.function(*positional, **named))
+                job.compute = monotonic() - began
+                # Copies, since it may be the function's state, which the next call changes.
+                packed = wire.pack(results, copies=True)
+            except BaseException as error:
+                job.compute = monotonic() - began
+                raise _raised(job.name, error) from error
+            finally:
+                host.started = math.inf
+        job.transfer += monotonic() - began - job.compute
+        return wire.TUPLE if published.gives_tuple else 0, len(results), packed
+
+    def _answer(self, job: Job) -> None:
+        try:
+            flags, count, packed = self._run(job)
+        except RefusalError as refusal:
+            self._refuse(job, *refusal.args)
+            return
+        if packed.lent:
+            self._lent[job.id] = wire.lend(self._endpoint, job.id, packed.lent)
+            flags |= wire.HAS_WINDOWS
+        self._reply(job, flags, count, 0, packed.body)
+
+    def _refuse(self, job: Job, code: int, *texts: str) -> None:
+        if isinstance(job.arguments, wire.Arrival):  # the reply says that they are no longer read
+            for read in job.arguments.reads:
+                with suppress(OSError):
+                    read.wait()
+        short = [each[:LONGEST_ERROR].encode(errors="replace").decode() for each in texts]
+        self._reply(job, 0, len(short), code, wire.pack(short, copies=True).body)
+
+    def _reply(self, job: Job, flags: int, count: int, code: int, body: bytes) -> None:
+        queue = max(monotonic() - job.arrived - job.transfer - job.compute, 0)
+        self._endpoint.send(
+            wire.HEADER.pack(wire.REPLY, flags, count, code, job.id, job.transfer, queue, job.compute)
+            + body
+        )
+
+
+def _check_deadline(job: Job) -> None:
+    if monotonic() > job.deadline:
+        raise RefusalError(errno.ETIMEDOUT, f"the deadline of {job.name} passed before its turn")
+
+
+def _unfetched(error: Exception) -> RefusalError:
+    code = errno.ENOMEM if isinstance(error, MemoryError) else errno.EINVAL
+    return RefusalError(code, f"the arguments could not be fetched: {error}")
+
+
+def _raised(name: str, error: BaseException) -> RefusalError:
+    below_us = error.__traceback__ and error.__traceback__.tb_next
+    lines = traceback.format_exception(type(error), error, below_us)
+    summary = traceback.format_exception_only(error)[0].strip()
+    return RefusalError(errno.EREMOTEIO, f"{name} raised {summary}", "".join(lines)[-LONGEST_ERROR:])

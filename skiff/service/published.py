@@ -1,0 +1,175 @@
+"""Finds a module's public functions, and holds their arguments and results to their annotations."""
+
+import importlib.util
+import inspect
+import sys
+import types
+import typing
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skiff.service.wire import MOST_VALUES, Absent
+
+_PLAIN = (bool, int, float, str, bytes, types.NoneType)
+
+
+class Kind(NamedTuple):
+    """One thing that an annotation allows."""
+
+    type: type
+    element: Any = np.generic
+
+    def __str__(self) -> str:
+        if self.type is not np.ndarray:
+            return "None" if self.type is types.NoneType else self.type.__name__
+        return "array" if self.element is np.generic else f"{self.element.__name__} array"
+
+    def allows(self, value: object) -> bool:
+        if isinstance(value, np.ndarray):
+            return self.type is np.ndarray and np.issubdtype(value.dtype, self.element)
+        return type(value) is self.type
+
+
+class Type(tuple[Kind, ...]):
+    def __str__(self) -> str:
+        return " | ".join(map(str, self))
+
+    def checked(self, value: Any, what: str) -> Any:
+        if isinstance(value, np.generic):
+            value = value.item()
+        for kind in self:
+            if kind.allows(value):
+                return value
+        if type(value) is int and Kind(float) in self:
+            return float(value)
+        given = f"{value.dtype} array" if isinstance(value, np.ndarray) else type(value).__name__
+        raise TypeError(f"{what} must be {self}, not {given}")
+
+
+def _kind_of(annotation: Any) -> Kind:
+    origin, arguments = typing.get_origin(annotation) or annotation, typing.get_args(annotation)
+    if annotation in _PLAIN:
+        return Kind(annotation)
+    if origin is np.ndarray:
+        arguments = typing.get_args(arguments[-1]) if arguments else ()
+    elif origin is not NDArray:
+        raise TypeError(
+            f"{inspect.formatannotation(annotation)} cannot travel; use NumPy arrays, int, float, "
+            "bool, str, bytes or None"
+        )
+    element = (typing.get_origin(arguments[0]) or arguments[0]) if arguments else None
+    is_dtype = isinstance(element, type) and issubclass(element, np.generic)
+    return Kind(np.ndarray, element if is_dtype else np.generic)
+
+
+def _type_of(annotation: Any) -> Type:
+    is_union = typing.get_origin(annotation) in (typing.Union, types.UnionType)
+    return Type(map(_kind_of, typing.get_args(annotation) if is_union else [annotation]))
+
+
+class Published:
+    def __init__(self, name: str, function: Callable[..., Any]) -> None:
+        self.name, self.function = name, function
+        self.parameters = list(inspect.signature(function).parameters.values())
+        hints = typing.get_type_hints(function)
+        for each in self.parameters:
+            if each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
+                raise TypeError(f"{each} takes any number of arguments; name each one")
+            if each.name == "timeout":
+                raise TypeError("callers give their deadline as `timeout`; rename that parameter")
+        if missing := [n for n in [*(p.name for p in self.parameters), "return"] if n not in hints]:
+            raise TypeError(f"annotate {', '.join(missing)}, or start its name with an underscore")
+        if inspect.iscoroutinefunction(function) or len(self.parameters) > MOST_VALUES:
+            raise TypeError(f"it must be a plain function, of at most {MOST_VALUES} parameters")
+        self.types = [_type_of(hints[each.name]) for each in self.parameters]
+        returned = hints["return"]
+        self.gives_tuple = typing.get_origin(returned) is tuple
+        self.results = [*map(_type_of, typing.get_args(returned) if self.gives_tuple else [returned])]
+
+    def __str__(self) -> str:
+        parameters = (
+            f"{each.name}: {kind}" + ("" if each.default is each.empty else f" = {each.default!r}")
+            for each, kind in zip(self.parameters, self.types, strict=True)
+        )
+        results = ", ".join(map(str, self.results))
+        results = f"({results})" if self.gives_tuple else results
+        return f"{self.name}({', '.join(parameters)}) -> {results}"
+
+    def bind(self, values: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
+        if len(values) > len(self.parameters):
+            raise TypeError(f"{len(values)} arguments are too many for {self}")
+        positional, named = [], {}
+        for at, each in enumerate(self.parameters):
+            if at < len(values) and values[at] is not Absent:
+                value = self.types[at].checked(values[at], f"{self.name}'s {each.name}")
+            elif (value := each.default) is each.empty:
+                raise TypeError(f"{self} needs {each.name}")
+            if each.kind == each.KEYWORD_ONLY:
+                named[each.name] = value
+            else:
+                positional.append(value)
+        return positional, named
+
+    def checked_results(self, returned: Any) -> list[Any]:
+        if not self.gives_tuple:
+            return [self.results[0].checked(returned, "its result")]
+        if not isinstance(returned, tuple) or len(returned) != len(self.results):
+            raise TypeError(f"its result must be a tuple of {len(self.results)}")
+        pairs = enumerate(zip(self.results, returned, strict=True))
+        return [kind.checked(value, f"its result {at}") for at, (kind, value) in pairs]
+
+
+def import_module(given: str) -> types.ModuleType:
+    """A file that ends in .py, or a dotted name, which may be in the working folder."""
+    if not given.endswith(".py"):
+        sys.path.append(str(Path.cwd()))
+        return importlib.import_module(given)
+    path = Path(given).resolve(strict=True)
+    sys.path.append(str(path.parent))
+    spec = importlib.util.spec_from_file_location(f"skiff_service_{path.stem}", path)
+    assert spec and spec.loader
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _public_functions(module: types.ModuleType) -> dict[str, Any]:
+    if hasattr(module, "__all__"):
+        return {name: getattr(module, name) for name in module.__all__}
+    return {
+        name: each
+        for name, each in vars(module).items()
+        if not name.startswith("_")
+        and inspect.isfunction(inspect.unwrap(each) if callable(each) else each)
+        and each.__module__ == module.__name__
+    }
+
+
+def publish(modules: Sequence[str]) -> dict[str, Published]:
+    """Any fault of a module's is a ValueError that names it."""
+    published: dict[str, Published] = {}
+    for given in modules:
+        subject = given
+        try:
+            if not (functions := _public_functions(import_module(given))):
+                raise ValueError("it has no public function")
+            for name, function in functions.items():
+                subject = f"{given}: {name}"
+                if name in published:
+                    raise ValueError("an earlier module has a function of that name")
+                published[name] = Published(name, function)
+        except (Exception, SystemExit) as error:
+            raise ValueError(f"{subject}: {type(error).__name__}: {error}") from error
+    return published
+
+
+def survey(*modules: str) -> tuple[str, list[str]]:
+    """What is wrong, or else the functions' signatures."""
+    try:
+        return "", [*map(str, publish(modules).values())]
+    except ValueError as error:
+        return str(error), []

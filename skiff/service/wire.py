@@ -1,0 +1,178 @@
+"""Calls and replies as messages, with large values in windows. See docs/protocol.md."""
+
+import math
+import struct
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skiff._core import Endpoint, Request, Window
+
+GREETING = b"skiff service client 1"
+CALL, REPLY, FORGET = 1, 2, 3
+# Of a call.
+NEWEST = 1  # it replaces the waiting calls of its function that have this flag
+ALONE = 2  # no other is close behind it
+# Of a reply.
+TUPLE = 1
+HAS_WINDOWS = 2
+
+# Kind, flags, count of values, a call's name's length or a reply's errno, id, and three times.
+HEADER = struct.Struct("<BBHIQddd")
+MOST_VALUES = 64
+MOST_DIMENSIONS = 8
+MOST_INLINE = 64 << 10
+
+NONE, BOOLEAN, INTEGER, REAL, TEXT, BLOB, ARRAY, ABSENT, FOREIGN = range(9)
+# Kind, element type, dimensions, whether it is in a window, and a number or a length.
+_VALUE = struct.Struct("<BBB?4xq")
+_REAL = struct.Struct("<B7xd")
+_NAMES = "int8 int16 int32 int64 uint8 uint16 uint32 uint64 float32 float64 float16"
+DTYPES: dict[int, np.dtype[Any]] = {
+    code: np.dtype(name)
+    for code, name in [*enumerate(_NAMES.split(), 1), (32, "?"), (33, "c8"), (34, "c16")]
+}
+_CODES = {dtype: code for code, dtype in DTYPES.items()}
+
+
+class Absent:
+    """Stands for an argument that takes its default."""
+
+
+def padded(data: bytes) -> bytes:
+    """With one NUL at least, for C."""
+    return data + bytes(8 - len(data) % 8)
+
+
+def _is_foreign_array(value: object) -> bool:
+    return hasattr(value, "__dlpack__") or hasattr(value, "__cuda_array_interface__")
+
+
+def _bytes_of(array: NDArray[Any]) -> NDArray[np.uint8]:
+    return array.reshape(-1).view(np.uint8)
+
+
+def _plain(array: NDArray[Any]) -> NDArray[Any]:
+    array = np.asarray(array, array.dtype.newbyteorder("="), order="C")
+    if array.dtype not in _CODES:
+        raise TypeError(f"a service takes and gives arrays of numbers, not of {array.dtype}")
+    if array.ndim > MOST_DIMENSIONS:
+        raise ValueError(f"a service's arrays have at most {MOST_DIMENSIONS} dimensions")
+    return array
+
+
+def _pack_number(value: object) -> bytes | None:
+    if value is None or value is Absent:
+        return _VALUE.pack(NONE if value is None else ABSENT, 0, 0, False, 0)
+    if isinstance(value, bool | np.bool_):
+        return _VALUE.pack(BOOLEAN, 0, 0, False, bool(value))
+    if isinstance(value, float | np.floating):
+        return _REAL.pack(REAL, value)
+    if not isinstance(value, int | np.integer):
+        return None
+    if not -(1 << 63) <= int(value) < 1 << 63:
+        raise ValueError(f"{value} does not fit the 64 signed bits of a service's integers")
+    return _VALUE.pack(INTEGER, 0, 0, False, value)
+
+
+class Packed(NamedTuple):
+    body: bytes
+    lent: dict[int, Any]  # the arrays that need windows, by position
+
+
+def pack(values: Sequence[object], copies: bool) -> Packed:
+    """With `copies`, the caller may change its arrays at once."""
+    if len(values) > MOST_VALUES:
+        raise ValueError(f"a service takes and gives at most {MOST_VALUES} values")
+    parts, lent, room = [], {}, MOST_INLINE
+    for position, value in enumerate(values):
+        if number := _pack_number(value):
+            parts.append(number)
+            continue
+        code, shape = 0, ()
+        if isinstance(value, np.ndarray):
+            array = _plain(value)
+            kind, code, shape, data = ARRAY, _CODES[array.dtype], array.shape, _bytes_of(array)
+        elif isinstance(value, str):
+            kind, data = TEXT, np.frombuffer(value.encode(errors="surrogateescape"), np.uint8)
+        elif isinstance(value, bytes | bytearray):
+            kind, data = BLOB, np.frombuffer(value, np.uint8)
+        elif _is_foreign_array(value) and not copies:
+            parts.append(_VALUE.pack(FOREIGN, 0, 0, True, 0))
+            lent[position] = value
+            continue
+        else:
+            arrays = "NumPy arrays" if copies else "arrays"
+            raise TypeError(
+                f"only {arrays}, numbers, str, bytes and None can go here, "
+                f"not {type(value).__name__}"
+            )
+        parts.append(_VALUE.pack(kind, code, len(shape), data.size > room, data.size))
+        parts.append(struct.pack(f"<{len(shape)}Q", *shape))
+        if data.size > room:
+            lent[position] = data.copy() if copies else data
+        else:
+            parts.append(padded(data.tobytes()))
+            room -= data.size
+    return Packed(b"".join(parts), lent)
+
+
+def lend(endpoint: Endpoint, call_id: int, lent: dict[int, Any]) -> list[Window]:
+    windows: list[Window] = []
+    try:
+        windows.extend(endpoint.register(each, f"{call_id}.{at}") for at, each in lent.items())
+    except BaseException:
+        take_back(windows, 0)
+        raise
+    return windows
+
+
+def take_back(windows: list[Window], timeout: float) -> None:
+    while windows:
+        windows.pop().close(timeout)
+
+
+class Arrival:
+    """A message's values. The large ones are there once all of `reads` are done."""
+
+    def __init__(
+        self, endpoint: Endpoint, call_id: int, message: bytes, start: int, count: int
+    ) -> None:
+        self.reads: list[Request[Any]] = []
+        self._values: list[tuple[int, Any]] = []
+        for position in range(count):
+            kind, code, ndim, in_window, number = _VALUE.unpack_from(message, start)
+            value = _REAL.unpack_from(message, start)[1] if kind == REAL else number
+            shape = struct.unpack_from(f"<{ndim}Q", message, start + _VALUE.size)
+            start += _VALUE.size + 8 * ndim
+            if kind in (TEXT, BLOB, ARRAY, FOREIGN):
+                remote = endpoint.window(f"{call_id}.{position}") if in_window else None
+                if remote is not None and kind == FOREIGN:
+                    shape, dtype, number = remote.shape, np.dtype(remote.dtype), remote.nbytes
+                else:
+                    shape, dtype = (shape, DTYPES[code]) if kind == ARRAY else ((number,), DTYPES[5])
+                if math.prod(shape) * dtype.itemsize != number:
+                    raise ValueError(f"value {position} has {number} bytes for the shape {shape}")
+                value = np.empty(shape, dtype)
+                if remote is None:
+                    _bytes_of(value)[:] = np.frombuffer(message, np.uint8, number, start)
+                    start += number + 8 - number % 8
+                else:
+                    out = value if kind == FOREIGN else _bytes_of(value)
+                    self.reads.append(remote.post_read(out=out))
+            self._values.append((kind, value))
+
+    def values(self) -> list[Any]:
+        return [_finished(kind, value) for kind, value in self._values]
+
+
+def _finished(kind: int, value: Any) -> Any:
+    if kind == TEXT:
+        return str(value, errors="surrogateescape")
+    if kind == BLOB:
+        return bytes(value)
+    if kind == BOOLEAN:
+        return bool(value)
+    return None if kind == NONE else Absent if kind == ABSENT else value
