@@ -81,6 +81,7 @@ cdef int collect_addresses(const Patience* patience) noexcept nogil:
     cdef Group* group = patience.group
     cdef Word word
     cdef uint32_t rank
+    cdef int result
     record(group, 0, skiff_listener_address(group.listener))
     for rank in range(1, group.size):
         result = word_await(patience, control_of(group, rank)[0], LISTENING, &word)
@@ -100,7 +101,8 @@ cdef int lead(const Patience* patience, Seat* seat) noexcept nogil:
         with_any_port(skiff_listener_address(door), reason)
         result = (group_listen(group, reason, &group.listener) or gather(patience, door)
                   or collect_addresses(patience))
-    snprintf(reason, sizeof(reason), "%.*s", WORD_TEXT - 1 if result < 0 else 0, last_error())
+    cdef int told = WORD_TEXT - 1 if result < 0 else 0
+    snprintf(reason, sizeof(reason), "%.*s", told, last_error())
     door_close(seat, door)  # before anyone goes on, so that the next group may use its address
     for rank in range(1, group.size):
         link = control_of(group, rank)[0]
@@ -133,6 +135,6 @@ cdef int follow(const Patience* patience, Seat* seat) noexcept nogil:
 
 cdef int group_form(const Patience* patience, Seat* seat) noexcept nogil:
     cdef int result = (lead if seat.rank == 0 else follow)(patience, seat)
-    snprintf(patience.group.first_host, ADDRESS_TEXT, "%.*s",
-             <int>host_length(seat.address) if seat.rank else 0, seat.address)
+    cdef int known = host_length(seat.address) if seat.rank else 0
+    snprintf(patience.group.first_host, ADDRESS_TEXT, "%.*s", known, seat.address)
     return result

@@ -81,6 +81,7 @@ cdef int read_hydra(Job* job) noexcept nogil:
 cdef void first_of(const char* nodes, char* host) noexcept nogil:
     """Of a list such as "rack[2-3]n[07,09],gpu1"."""
     cdef size_t length = 0, part
+    cdef bint bracketed
     while nodes != NULL and nodes[0] not in (0, c','):
         bracketed = nodes[0] == c'['
         part = strspn(nodes + 1, "0123456789") if bracketed else strcspn(nodes, ",[")
@@ -88,7 +89,7 @@ cdef void first_of(const char* nodes, char* host) noexcept nogil:
             return
         memcpy(host + length, nodes + bracketed, part)
         length += part
-        nodes = strchr(nodes, c']') if bracketed else nodes + part
+        nodes = <const char*>strchr(nodes, c']') if bracketed else nodes + part
         nodes += bracketed and nodes != NULL
 
 

@@ -3,7 +3,7 @@ from libc.errno cimport EBADF, EINVAL, ETIMEDOUT
 from libc.stdint cimport INT64_MAX, uint64_t
 from libc.stdio cimport snprintf
 from libc.stdlib cimport calloc, free, malloc
-from libc.string cimport memset, strlen
+from libc.string cimport memset, strcmp, strlen
 
 from pyx.api cimport (
     skiff_close, skiff_counters, skiff_listener_close, skiff_listener_shutdown, skiff_settings_free,
@@ -22,6 +22,7 @@ from pyx.fused.group.model cimport (
     FOR_COLLECTIVES, FOR_CONTROL, FOR_PROGRAM, GOODBYE, NUMERIC_ADDRESS, WORD_TEXT, Member,
 )
 from pyx.fused.group.patience cimport goes_on, slice_of
+from pyx.fused.group.rendezvous cimport host_length
 from pyx.fused.group.steward cimport steward_dial, steward_start, steward_stop
 from pyx.fused.group.verdicts cimport announce_change, verdict_adopt, verdict_check
 from pyx.fused.group.words cimport word_send
@@ -70,6 +71,8 @@ cdef int find_seat(Group* group, const skiff_group_spec* spec, Seat* seat) noexc
         return fail(EINVAL, "a group of %u has no rank %u", spec.ranks, spec.rank)
     if spec.address == NULL:
         return fail(EINVAL, "a group with a rank and a size needs the address of rank 0")
+    if spec.ranks > 1 and strcmp(spec.address + host_length(spec.address), ":0") == 0:
+        return fail(EINVAL, "the other ranks could not find rank 0 at port 0; choose a port")
     seat.rank, seat.size = spec.rank, spec.ranks
     snprintf(seat.address, ADDRESS_TEXT, "%s", spec.address)
     return 0

@@ -1,5 +1,5 @@
 """skiff_service.h's calls."""
-from libc.errno cimport EBADF, ECANCELED, EINPROGRESS, EINVAL, ENOENT, ENOTSUP
+from libc.errno cimport EBADF, EINPROGRESS, EINVAL, ENOENT, EOPNOTSUPP
 from libc.stdint cimport uint32_t, uint64_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport strcmp, strdup, strlen
@@ -16,7 +16,7 @@ from pyx.fused.service.replies cimport (
     fail_open_calls, free_parcels, reply_destroy, reply_open, reply_settle, send_message,
 )
 from pyx.fused.service.values cimport pack_call
-from pyx.linux cimport pthread_mutex_lock, pthread_mutex_unlock
+from pyx.linux cimport ECANCELED, pthread_mutex_lock, pthread_mutex_unlock
 from pyx.service_api cimport skiff_reply, skiff_service, skiff_times, skiff_value
 from pyx.threads cimport now
 
@@ -58,7 +58,8 @@ cdef public int skiff_service_connect(const char* address, const skiff_settings*
     cdef int result = skiff_connect(address, &options, timeout, &service.link)
     if result == 0 and (skiff_describe(service.link, &info) < 0 or not info.workspace[0]):
         skiff_close(service.link)
-        result = fail(ENOTSUP, "%s is a program's listener, and no daemon; run `skiff serve` there",
+        result = fail(EOPNOTSUPP,
+                      "%s is a program's listener, and no daemon; run `skiff serve` there",
                       address)
     if result < 0:
         free(service)

@@ -169,7 +169,8 @@ cdef bint await_results(Reply* reply, double limit) noexcept nogil:
     cdef unsigned at
     cdef int result
     for at in range(0 if reply.status else reply.result_count):
-        read, result = reply.results[at].read, -EINTR
+        read = reply.results[at].read
+        result = -EINTR
         if read == NULL:
             continue
         pthread_mutex_unlock(&reply.service.lock)

@@ -105,6 +105,7 @@ cdef int pack_call(Reply* reply, const skiff_value* arguments, unsigned count, c
     cdef uint64_t size = sizeof(Header) + padded(strlen(reply.function)), room = MOST_INLINE
     cdef uint64_t outside = 0  # a bit for each argument
     cdef unsigned at
+    cdef int result
     if count > SKIFF_MAX_VALUES:
         return fail(EINVAL, "a call has at most %d arguments", SKIFF_MAX_VALUES)
     for at in range(count):
@@ -163,7 +164,7 @@ cdef const char* unpack_value(skiff_value* value, const char* place, const char*
     if not has_bytes(item.kind):
         memcpy(<void*>&value.real if item.kind == SKIFF_REAL else <void*>&value.integer,
                &item.number, sizeof(item.number))
-        return NULL if item.in_window else place
+        return <const char*>NULL if item.in_window else place
     value.data, value.length = place, item.number
     if value.length >= LONGEST_VALUE or length_of(value) != value.length:
         return NULL
@@ -179,6 +180,7 @@ cdef int unpack_results(Reply* reply, uint64_t length) noexcept nogil:
     cdef const char* place = reply.message + sizeof(Header)
     cdef const Item* item
     cdef unsigned at
+    cdef int result
     reply.results = <Result*>calloc(header.count + 1, sizeof(Result))
     if reply.results == NULL:
         return fail_memory()

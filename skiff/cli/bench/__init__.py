@@ -28,7 +28,7 @@ def _bytes_in(size: str) -> int:
         found = {each.name: each.value for each in skiff.settings(memory_quota=size)}
     except ValueError:
         fail(f"--largest must be a size such as 64MiB, not {size!r}")
-    return report.parse_size(found["memory_quota"])
+    return int(found["memory_quota"])
 
 
 def _check_outputs(json_file: Path | None, plot: Path | None) -> None:

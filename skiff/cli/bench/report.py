@@ -9,11 +9,6 @@ from skiff.cli.output import say, show_table
 _UNITS = ["B", "KiB", "MiB", "GiB", "TiB"]
 
 
-def parse_size(canonical: str) -> int:
-    digits = canonical.rstrip("BKMGTi")
-    return int(digits) << 10 * _UNITS.index(canonical[len(digits) :] or "B")
-
-
 def _size(count: int) -> str:
     power = (count.bit_length() - 1) // 10
     return f"{count / (1 << 10 * power):.4g} {_UNITS[power]}"

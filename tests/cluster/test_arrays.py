@@ -1,0 +1,158 @@
+"""Arrays on three daemons."""
+
+import contextlib
+import os
+import signal
+import socket
+import threading
+
+import numpy as np
+import pytest
+from daemon.served import Served
+from support import PATIENCE
+
+import skiff
+
+VALUES = np.arange(11 * 6 * 2, dtype="float64").reshape(11, 6, 2)
+INDEXES = [
+    *(..., 0, -1, 7, np.s_[2:9], np.s_[::3], np.s_[::-2], np.s_[9:1:-3], np.s_[5:5], np.s_[4:99]),
+    *(np.s_[:, 3], np.s_[..., 1], np.s_[3, 2, 1], np.s_[None, 2:8, ::2], np.s_[1:9, None, -1]),
+    *([10, 0, 5, 4], np.s_[[3, -2], 1:], np.arange(11) % 3 == 0, []),
+]
+
+
+@pytest.fixture(scope="module")
+def daemons(tmp_path_factory):
+    home = tmp_path_factory.mktemp("cluster")
+    plain = {name: value for name, value in os.environ.items() if not name.startswith("SKIFF_")}
+    with contextlib.ExitStack() as stack:
+        folders = (tmp_path_factory.mktemp("daemon") for _ in range(3))
+        served = (Served(folder, environment=plain | {"HOME": home}) for folder in folders)
+        yield home, [*map(stack.enter_context, served)]
+
+
+@pytest.fixture
+def cluster(request, daemons, home, leak_check, monkeypatch):
+    monkeypatch.setenv("HOME", str(daemons[0]))
+    monkeypatch.setenv("SKIFF_SERVERS", ", ".join(each.address for each in daemons[1]))
+    transport = getattr(request, "param", "tcp")
+    with skiff.Cluster(transport=transport, server_timeout=PATIENCE) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def kill(daemons):
+    return lambda index: os.kill(daemons[1][index].newest_worker(), signal.SIGKILL)
+
+
+def hosts(cluster):
+    return [device for device in cluster.devices if device.name == "cpu"]
+
+
+def placements(cluster):
+    return [
+        {"devices": hosts(cluster)[1]},
+        {},
+        {"replicas": "all"},
+        {"replicas": 2},
+        {"devices": [each for each in cluster.devices if each.name in ("cpu", "opencl:0")][:3]},
+    ]
+
+
+@pytest.mark.parametrize("cluster", ["shm", "tcp"], indirect=True)
+def test_indexes_and_reductions_are_numpys(cluster):
+    for placement in placements(cluster):
+        array, model = cluster.array(VALUES, **placement), VALUES.copy()
+        for at in INDEXES:
+            np.testing.assert_array_equal(array[at], model[at], strict=True)
+            model[at] = array[at] = -2 * model[at]
+            array.write(np.ones(model[at].shape), at, op="sum", scale=3)
+            model[at] += 3
+            assert array.reduce("sum", at) == model[at].sum()
+        array[1:9, 2] = model[1:9, 2] = 5
+        assert (array.reduce("min"), array.reduce("max")) == (model.min(), model.max())
+        for index, shard in enumerate(array.shards):
+            for window in array.windows(index).values():
+                np.testing.assert_array_equal(window.read(), model[shard.rows])
+        array.free()
+
+
+def test_kernels_run_on_every_copy_where_it_is(cluster):
+    kernel = skiff.Kernel(
+        "double* x, const double* y, const double* table, long first",
+        "x[i] = y[i] + table[first + i];",
+    )
+    x, y = cluster.zeros(100, replicas=2), cluster.array(np.full(100, 0.5), replicas=2)
+    table = cluster.array(np.arange(100.0), replicas="all")
+    before = [each.endpoint.stats()["bytes_read"] for each in cluster.services.values()]
+    cluster.run(kernel, x, y, table, cluster.FIRST_ROW)
+    assert [each.endpoint.stats()["bytes_read"] for each in cluster.services.values()] == before
+    for index, shard in enumerate(x.shards):
+        assert len({device.server for device in shard.devices}) == 2
+        for window in x.windows(index).values():
+            np.testing.assert_array_equal(window.read(), np.array(shard.rows) + 0.5)
+    with pytest.raises(ValueError, match="y is not where the first array is"):
+        cluster.run(kernel, x, cluster.zeros(100), table, 0)
+    with pytest.raises(ValueError, match="copies of y would come to differ"):
+        cluster.run(skiff.Kernel("double* x, double* y", "y[i] = x[i];"), x, table)
+
+
+def test_a_replica_stands_in_and_a_lost_shard_is_named(cluster, kill):
+    single, double = cluster.array(VALUES), cluster.array(VALUES, replicas=2)
+    kill(1)
+    with pytest.raises(skiff.ShardLostError, match="shard 1, rows 3 to 6, is lost") as caught:
+        single.read()
+    assert (caught.value.shard, caught.value.rows) == (1, range(3, 7))
+    assert [*cluster.lost] == [hosts(cluster)[1].server]
+    np.testing.assert_array_equal(single[7:], VALUES[7:])
+    with pytest.raises(skiff.ShardLostError):
+        single[:] = 0
+    np.testing.assert_array_equal(single[:3], VALUES[:3])
+    double[4] = 0
+    assert len(cluster.zeros(10).shards) == 2
+    kill(0)
+    assert double.reduce("sum", np.s_[3:]) == VALUES[3:].sum() - VALUES[4].sum()
+    np.testing.assert_array_equal(double[5:], VALUES[5:])
+    with pytest.raises(skiff.ShardLostError, match="shard 0"):
+        double[0]
+
+
+def test_a_death_during_reads_gives_no_wrong_data(cluster, kill):
+    values = np.random.default_rng(0).random(3_000_000)
+    array = cluster.array(values, replicas=2)
+    killer = threading.Timer(0.05, kill, [0])
+    killer.start()
+    while not cluster.lost:
+        assert np.array_equal(array.read(), values)
+    killer.join()
+
+
+def test_bad_input_is_named(cluster):
+    array = cluster.array(VALUES)
+    for call, kind, text in [
+        (lambda: array[11], IndexError, "index 11 is out of bounds"),
+        (lambda: array[0, 0, 0, 0], IndexError, "too many"),
+        (lambda: array[:, [1]], IndexError, "first item"),
+        (lambda: array[1.5], IndexError, "integer"),
+        (lambda: array.write(np.ones(3)), ValueError, "shape"),
+        (lambda: array.write(VALUES.astype("f4")), TypeError, "float32"),
+        (lambda: array.reduce("mean"), ValueError, "mean"),
+        (lambda: array[0].fill(1), ValueError, "read-only"),
+        (lambda: cluster.zeros(()), ValueError, "needs an axis"),
+        (lambda: cluster.zeros(9, replicas=4), ValueError, "from 1 to 3"),
+        (lambda: cluster.zeros(9, devices="cpu"), ValueError, "cluster.devices"),
+        (lambda: cluster.zeros(1 << 50), MemoryError, "/cpu"),
+    ]:
+        with pytest.raises(kind, match=text):
+            call()
+    np.testing.assert_array_equal(array, VALUES)
+
+
+def test_a_missing_daemon_is_named():
+    with pytest.raises(ValueError, match="SKIFF_SERVERS"):
+        skiff.Cluster()
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{closed.getsockname()[1]}"
+        with pytest.raises(ConnectionError, match=f"the daemon at {address}"):
+            skiff.Cluster([address])

@@ -1,0 +1,118 @@
+"""The skiff:// back end, under Dask's own checks and in real clusters."""
+
+import ast
+import asyncio
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import PATIENCE
+
+# tools/setup takes them from Debian's package, since Dask's wheel has no tests.
+CHECKS = Path(__file__).parents[2] / "build/dask-checks"
+ADDRESS = "skiff://127.0.0.1"
+
+
+@pytest.fixture(scope="module")
+def checks():
+    """The file's helpers, without its tests and what only they need."""
+    found = next(CHECKS.rglob("comm/tests/test_comms.py"), None)
+    if found is None:
+        pytest.skip("Dask's checks come from a Debian package")
+    namespace = {}
+    exec(
+        "import asyncio, os, sys, threading, dask, pytest\nfrom functools import partial\n"
+        "from distributed.comm import *\nfrom distributed.comm.registry import backends\n"
+        "from distributed.metrics import time\nfrom distributed.protocol import *",
+        namespace,
+    )
+    tree = ast.parse(found.read_text())
+    tree.body = [
+        node
+        for node in tree.body
+        if getattr(node, "name", "").startswith(("check_", "get_comm_pair", "_raise_eoferror"))
+    ]
+    exec(compile(tree, found, "exec"), namespace)
+    return namespace
+
+
+def run(work):
+    return asyncio.run(asyncio.wait_for(work, 3 * PATIENCE))
+
+
+@pytest.mark.parametrize("link", ["shm", "tcp"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("client_server", "comm_closed_implicit", "comm_closed_explicit", "many_listeners"),
+        *("deserialize", "deserialize_roundtrip", "deserialize_eoferror"),
+    ],
+)
+def test_dasks_check(checks, monkeypatch, link, name):
+    monkeypatch.setenv("SKIFF_TRANSPORT", link)
+    run(checks[f"check_{name}"](ADDRESS))
+
+
+@pytest.mark.parametrize("name", ["repr", "addresses"])
+def test_dasks_check_of_a_pair(checks, name):
+    async def check():
+        await checks[f"check_{name}"](*await checks["get_comm_pair"](ADDRESS))
+
+    run(check())
+
+
+def test_dasks_check_of_a_timeout(checks):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        run(checks["check_connect_timeout"](f"{ADDRESS}:{closed.getsockname()[1]}"))
+
+
+@pytest.mark.parametrize("link", ["shm", "tcp", "ucx", "udp"])
+def test_large_arrays_outlive_the_writers_close(checks, monkeypatch, link):
+    monkeypatch.setenv("SKIFF_TRANSPORT", link)
+    arrays = [np.random.default_rng(n).random(size) for n, size in enumerate([5, 9000, 300_000])]
+
+    async def move():
+        one, other = await checks["get_comm_pair"](ADDRESS)
+        for array in arrays:
+            await one.write({"x": checks["to_serialize"](array)})
+        closing = asyncio.create_task(one.close())
+        received = [(await other.read())["x"] for _ in arrays]
+        await asyncio.gather(closing, other.close())
+        return other.extra_info["transport"], received
+
+    transport, received = run(move())
+    assert transport == link
+    assert all(map(np.array_equal, received, arrays))
+    assert all(array.flags.writeable for array in received)
+
+
+CLUSTER = """
+import subprocess, sys, numpy
+from distributed import Client, LocalCluster
+
+with LocalCluster(
+    protocol="skiff", host="127.0.0.1", n_workers=1, dashboard_address="127.0.0.1:0"
+) as cluster, Client(cluster) as client:
+    command = "-m", "dask", "worker", cluster.scheduler_address, "--no-nanny", "--no-dashboard"
+    with subprocess.Popen([sys.executable, *command, "--host=127.0.0.1"]) as extra:
+        try:
+            client.wait_for_workers(2, timeout=60)
+            one, other = client.scheduler_info()["workers"]
+            made = client.submit(numpy.arange, 10_000_000, workers=[one])
+            total = client.submit(numpy.sum, made, workers=[other]).result()
+            print(total, one.partition(":")[0], other.partition(":")[0])
+        finally:
+            extra.terminate()
+"""
+
+
+def test_a_local_cluster_and_a_worker_from_the_command_line(tmp_path):
+    result = subprocess.run(
+        [sys.executable, "-Pc", CLUSTER], cwd=tmp_path, capture_output=True, text=True, timeout=100
+    )
+    assert (result.returncode, result.stdout) == (0, "49999995000000 skiff skiff\n"), result.stderr
+    assert "Traceback" not in result.stderr

@@ -1,0 +1,120 @@
+"""Groups under the real mpirun, torchrun and Slurm."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import PATIENCE
+
+import skiff
+from groups.ranks import Ranks, free_address
+
+ROOT = Path(__file__).parents[2]
+TOOLS = Path(sys.executable).parent
+SOLVER = ROOT / "examples/conjugate_gradients.py"
+# Launchers listen on every interface, whatever they are told.
+ISOLATED = [
+    *("unshare", "-rn" if os.getuid() else "-n"),
+    *("sh", "-ec", 'ip link set lo up; ip address add 127.0.0.2/8 dev lo; exec "$@"', "sh"),
+]
+TWO_GROUPS = """
+import numpy, os, skiff
+with skiff.Group.from_env() as one, skiff.Group.from_env() as other:
+    total = other.allreduce(one.allreduce(numpy.array([one.rank])))
+    os.write(1, b"%d of %d: %d\\n" % (one.rank, one.size, total[0]))
+"""
+EACH_OF_THREE = [f"{rank} of 3: 9" for rank in range(3)]
+
+
+def output_of(*command, folder=None, **variables):
+    path = f"{TOOLS}:{os.environ['PATH']}:/usr/sbin:/sbin"
+    result = subprocess.run(
+        command,
+        env=os.environ | {"PATH": path, "OPENBLAS_NUM_THREADS": "1", **variables},
+        cwd=folder,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=5 * PATIENCE,
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout.splitlines()
+
+
+@pytest.mark.parametrize(("link", "size"), [("shm", 2), ("tcp", 3)])
+def test_conjugate_gradients_under_mpichs_mpirun(link, size):
+    command = *ISOLATED, "mpirun", "-n", str(size), sys.executable, SOLVER
+    assert output_of(*command, SKIFF_TRANSPORT=link) == [
+        f"{size} ranks solved for 10000 unknowns, and SciPy agrees"
+    ]
+
+
+def test_mpi_still_starts_after_a_group_has_formed(home):
+    program = f"{TWO_GROUPS}from mpi4py import MPI\nassert MPI.COMM_WORLD.allreduce(1) == 3"
+    command = *ISOLATED, "mpirun", "-n", "3", sys.executable, "-Pc", program
+    assert sorted(output_of(*command)) == EACH_OF_THREE
+    assert not list((home / ".cache/skiff/groups").iterdir())
+
+
+def test_under_open_mpis_mpirun():
+    mpirun = ROOT / "build/openmpi/bin/mpirun", "--allow-run-as-root", "--oversubscribe"
+    lines = output_of(*ISOLATED, *mpirun, "-n", "3", sys.executable, "-Pc", TWO_GROUPS)
+    assert sorted(lines) == EACH_OF_THREE
+
+
+def test_under_torchrun():
+    torchrun = "torchrun", "--nproc-per-node=3", "--no-python"
+    lines = output_of(*ISOLATED, *torchrun, sys.executable, "-Pc", TWO_GROUPS)
+    assert sorted(lines) == EACH_OF_THREE
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="slurmd needs root")
+def test_under_srun_and_the_bench_under_sbatch(tmp_path):
+    for name in ("bench.sbatch", "offloading.py"):
+        shutil.copy(ROOT / "examples" / name, tmp_path)
+    script = """
+        srun --ntasks=3 python -Pc "$0"
+        sbatch --nodes=1 bench.sbatch --largest=4KiB --seconds=0.01 >&2
+        while [ "$(squeue --noheader)" ]; do sleep 0.2; done
+    """
+    command = Path(__file__).with_name("with-slurm"), "sh", "-ec", script, TWO_GROUPS
+    assert sorted(output_of(*command, folder=tmp_path, SKIFF_TRANSPORT="tcp")) == EACH_OF_THREE
+    assert "Offloading spectrum over tcp" in (tmp_path / "skiff-bench-2.txt").read_text()
+    assert json.loads((tmp_path / "skiff-bench-2.json").read_text())["offload"]["sizes"]
+    assert (tmp_path / "skiff-bench-2.png").read_bytes().startswith(b"\x89PNG")
+
+
+def join_as(_here, variables, settings):
+    os.environ.update(variables)
+    with skiff.Group.from_env(PATIENCE, **settings) as group:
+        group.barrier()
+        return group.rank
+
+
+def test_group_address_needs_no_shared_folder(spawn, home):
+    group, settings = Ranks(spawn() for _ in range(2)), {"group_address": free_address()}
+    for rank, process in enumerate(group):
+        variables = {"OMPI_COMM_WORLD_RANK": str(rank), "OMPI_COMM_WORLD_SIZE": "2"}
+        process.start(join_as, variables, settings)
+    assert group.results() == [0, 1]
+    assert not (home / ".cache").exists()
+
+
+@pytest.mark.parametrize("nodes", ["127.0.0.[1-2]", "127.0.[0,3].[1,9],other", "127.0.0.1,other"])
+def test_ranks_on_several_nodes_meet_at_the_first(spawn, home, nodes):
+    group = Ranks(spawn() for _ in range(2))
+    step = {"SLURM_STEP_NUM_TASKS": "2", "SLURM_STEP_NUM_NODES": "2", "SLURM_STEP_NODELIST": nodes}
+    for rank, process in enumerate(group):
+        ours = {"SLURM_PROCID": str(rank), "SLURM_JOB_ID": str(group[0].pid)}
+        process.start(join_as, step | ours, {})
+    assert group.results() == [0, 1]
+    assert not (home / ".cache").exists()
+
+
+def test_a_launchers_bad_variable_is_named(spawn):
+    with pytest.raises(ValueError, match="RANK='first' and WORLD_SIZE='2'"):
+        spawn().call(join_as, {"RANK": "first", "WORLD_SIZE": "2", "MASTER_ADDR": "localhost"}, {})

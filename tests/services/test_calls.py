@@ -1,0 +1,174 @@
+"""Calling a daemon's functions from Python and C."""
+
+import asyncio
+import re
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import PATIENCE, eventually
+from support.compiler import built
+from support.devices import put
+from support.waiting import ended_by_ctrl_c
+
+import skiff
+
+ROOT = Path(__file__).parents[2]
+LARGE = 300_000
+
+
+@pytest.mark.parametrize("service", ["shm", "tcp", "ucx", "udp"], indirect=True)
+def test_every_kind_of_value_comes_back(service):
+    for value in [None, True, -(1 << 63), 1.5, "", "größe\0\udcff", b"\0", "x" * LARGE, bytes(LARGE)]:
+        answer = service.echo(value)
+        assert (type(answer), answer) == (type(value), value)
+    grid = np.arange(LARGE).reshape(-1, 3)
+    for array in [
+        *(grid, grid.T, grid[::-2], grid[:0], grid[:3].astype(">f4"), np.array(7, "u2")),
+        *(grid.astype(dtype) for dtype in ("bool", "float16", "complex128")),
+    ]:
+        answer = service.echo(array)
+        assert (answer.shape, answer.dtype) == (array.shape, array.dtype.newbyteorder("="))
+        np.testing.assert_array_equal(answer, array)
+    assert service.endpoint.stats()["bytes_read"] > 10 * LARGE  # from windows, not in messages
+
+
+def test_signatures_defaults_keywords_and_tuples(service, daemon):
+    ones = np.ones(LARGE, "float32")
+    assert (service.scale(ones) == 2).all()
+    assert (service["scale"](ones, plus=1) == 3).all()
+    assert (service.scale(by=3, x=put(ones, "opencl:0")) == 3).all()
+    product, text, total = service.summary(np.ones(LARGE), np.full(LARGE, 2.0))
+    assert (product, text, total.min()) == (2 * LARGE, "größe", 3)
+    signature = "scale(x: float32 array, by: float = 2.0, plus: int = 0) -> float32 array"
+    assert service.scale.signature == signature
+    assert f"It publishes {signature}" in daemon.output
+    assert service.nothing.__doc__ == "Does nothing."
+
+
+def test_errors_name_the_cause_and_the_service_goes_on(service):
+    for call, kind, text in [
+        (lambda: service.scale(np.ones(LARGE)), TypeError, "x must be float32 array, not float64"),
+        (lambda: service.nap("long"), TypeError, "seconds must be float, not str"),
+        (service.nap, TypeError, "needs seconds"),
+        (lambda: service.nothing(1), TypeError, "too many"),
+        (lambda: service.nap(1, seconds=1), TypeError, "seconds is given twice"),
+        (lambda: service.nap(1, colour=1), TypeError, "colour is no parameter"),
+        (lambda: service.echo([1]), TypeError, "not list"),
+        (lambda: service.echo(np.array([{}])), TypeError, "not of object"),
+        (lambda: service.echo(1 << 63), ValueError, "64 signed bits"),
+        (lambda: service.nothing(timeout=-1), ValueError, "timeout"),
+        (lambda: service.missing, AttributeError, "it publishes advance, complain"),
+        (service.misreport, skiff.ServiceError, "its result must be int, not str"),
+    ]:
+        with pytest.raises(kind, match=text):
+            call()
+    with pytest.raises(skiff.ServiceError, match="complain raised KeyError: '%s é'") as caught:
+        service.complain("%s é")
+    assert "functions.py" in caught.value.__notes__[0]
+    assert service.echo(1) == 1
+
+
+def test_a_deadline_ends_the_call_and_one_that_has_not_started_never_does(service):
+    first = service.nap.post(1.0, 1)
+    with pytest.raises(TimeoutError, match="deadline"):
+        service.nap(0, 2, timeout=0.1)
+    with pytest.raises(TimeoutError, match="goes on"):
+        first.wait(0)
+    cancelled = service.nap.post(0, 3)
+    cancelled.cancel()
+    with pytest.raises(skiff.SupersededError):
+        cancelled.wait()
+    assert first.wait() == 1
+    with pytest.raises(TimeoutError, match="deadline"):
+        service.nap(0.5, 4, timeout=0.25)
+    assert service.started().tolist() == [1, 4]
+
+
+def test_times_are_told_apart(service):
+    calls = [service.nap.post(0.3), service.echo.post(np.ones(LARGE))]
+    for call in calls:
+        call.wait()
+    assert calls[0].times.compute >= 0.3 > calls[1].times.compute
+    assert calls[1].times.queue > 0.1
+    assert calls[1].times.transfer > 0
+
+
+def test_overlapped_calls_keep_their_order_and_their_results(service):
+    calls = [service.count_up.post() for _ in range(40)]
+    assert [np.unique(call.wait()).tolist() for call in calls[::-1]] == [[40 - n] for n in range(40)]
+    assert [call.wait() for call in [service.echo.post(n) for n in range(3000)]] == [*range(3000)]
+
+
+def test_threads_and_tasks_share_a_service(service):
+    async def from_tasks():
+        return await asyncio.gather(*(service.echo.call_async(np.full(9000, n)) for n in range(30)))
+
+    with ThreadPoolExecutor(4) as pool:
+        numbers = pool.map(service.echo, range(300))
+        assert [array[-1] for array in asyncio.run(from_tasks())] == [*range(30)]
+        assert [*numbers] == [*range(300)]
+
+
+def test_the_event_loop_runs_during_a_call(daemon):
+    async def main():
+        async with await skiff.connect_service_async(daemon.address) as service:
+            call = asyncio.ensure_future(service.nap.post(0.5, 7))
+            await asyncio.sleep(0.01)
+            assert not call.done()
+            with pytest.raises(TimeoutError):
+                await service.nothing.call_async(timeout=0.05)
+            return await call
+
+    assert asyncio.run(main()) == 7
+
+
+def test_only_the_newest_offer_runs(service):
+    assert service.nap.newest() is None
+    busy = service.nap.post(0.5, 0)
+    for tag in range(1, 50):
+        service.nap.offer(0, tag)
+    busy.wait()
+    seen = []
+    assert eventually(lambda: seen.append(service.nap.newest()) or seen[-1])
+    assert (seen[-1].wait(), service.nap.newest()) == (49, None)
+    assert service.started().tolist() == [0, 49]
+
+
+def test_ctrl_c_ends_a_call_and_a_crash_ends_them_all(service):
+    with ended_by_ctrl_c():
+        service.nap(0.5)
+    assert service.echo(2) == 2
+    for call in [service.crash.post(), service.echo.post(np.ones(LARGE))]:
+        with pytest.raises(ConnectionError):
+            call.wait(PATIENCE)
+
+
+def test_a_plain_listener_is_no_service():
+    with skiff.listen() as listener, pytest.raises(ConnectionError, match="skiff serve"):
+        skiff.connect_service(listener.address, PATIENCE)
+
+
+def output_of(source, *arguments):
+    command = [built(ROOT / source), *arguments]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=3 * PATIENCE)
+    assert (result.returncode, result.stderr) == (0, "")
+    return result.stdout
+
+
+@pytest.mark.parametrize("link", ["shm", "tcp"])
+def test_from_c(daemon, monkeypatch, link):
+    monkeypatch.setenv("SKIFF_TRANSPORT", link)
+    assert output_of("tests/c/service.c", daemon.address) == ""
+
+
+def test_the_particle_viewer_draws_in_order_and_keeps_its_pace(daemon):
+    began = time.monotonic()
+    output = output_of("examples/particle_viewer.c", daemon.address, "20")
+    times = [float(each) for each in re.findall(r"(?m)^([\d.]+) s: 10000 particles", output)]
+    assert len(times) == 20
+    assert times == sorted(set(times))
+    assert time.monotonic() - began > 20 / 60
