@@ -3,7 +3,7 @@
 import math
 import sys
 import sysconfig
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -134,6 +134,22 @@ def opencl(name: str, implementation: str, variant: str = "") -> Contender:
     return Contender(name, f"opencl:{implementation}", variant, works, environment, processes=1)
 
 
+def as_ranks(contender: Contender, implementation: str, *works: str) -> Contender:
+    name = contender.name.removesuffix("_array")
+    return replace(contender, name=name, implementation=implementation, works=works)
+
+
+def group(skiff_rank: Contender, *mpis: Contender, works: tuple[str, ...]) -> list[Contender]:
+    return [
+        as_ranks(skiff_rank, "group:SkiffRank", *works),
+        *(as_ranks(each, "mpi:MpiRank", *works) for each in mpis),
+    ]
+
+
+def dask(name: str, protocol: str, **settings: str) -> Contender:
+    return Contender(name, "dask_workers:Workers", protocol, ("move",), settings, processes=1)
+
+
 POCL_REMOTE = opencl("pocl_remote", "ThroughPoclRemote", str(BUILD / "pocl-remote"))
 MEMCPY = Contender("memcpy", "native:Memcpy", works=COPIES, processes=1)
 CUPY = Contender(
@@ -165,7 +181,7 @@ DEVICE_ROSTER = {
 
 MPICH_TCP = {"MPIR_CVAR_NOLOCAL": "1", "MPIR_CVAR_CH4_NETMOD": "ofi", "FI_PROVIDER": "tcp"}
 
-ROSTER = {
+ROSTER: dict[str, Sequence[Contender]] = {
     "shm": (
         skiff("shm", "library"),
         skiff("shm", "array"),
@@ -217,6 +233,30 @@ ROSTER = {
         *([POCL_REMOTE] if Path(POCL_REMOTE.variant, "bin/pocld").exists() else []),
         replace(skiff("tcp", "array"), name="window"),
         replace(sockets("blocking"), works=("launch",)),  # an 8-byte round trip
+    ),
+    "shm_group": group(
+        skiff("shm", "array"),
+        openmpi("array", btl="self,sm"),
+        mpich("array"),
+        works=("allreduce", "iterate"),
+    ),
+    "tcp_group": (
+        *group(
+            skiff("tcp", "array"),
+            openmpi("array", btl="self,tcp", btl_tcp_if_include="lo"),
+            mpich("array", **MPICH_TCP),
+            works=("allreduce",),
+        ),
+        Contender("gloo", "gloo:GlooRank", "", ("allreduce",), {"GLOO_SOCKET_IFNAME": "lo"}),
+    ),
+    "tcp_service": (
+        Contender("service", "service:Caller", "", ("call",), {"SKIFF_TRANSPORT": "tcp"}, 1),
+        replace(sockets("blocking"), works=("call",)),
+    ),
+    "dask": (
+        dask("skiff", "skiff"),
+        dask("skiff_tcp", "skiff", SKIFF_TRANSPORT="tcp"),
+        dask("dask_tcp", "tcp"),
     ),
     **DEVICE_ROSTER,
 }

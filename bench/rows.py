@@ -14,6 +14,7 @@ PLACES = ("device", "host")
 SCIF_CALLS = {"write": "scif_writeto", "read": "scif_readfrom", "send": "scif_send"}
 FORWARDED_SIZES = (4 * KIB, 64 * KIB, MIB, 8 * MIB, 64 * MIB)
 MATRIX = 4 * 1024 * 1024  # of float32
+UNKNOWNS = 8 * 10_000  # of float64
 
 
 @dataclass(frozen=True)
@@ -133,6 +134,21 @@ SPEED_ROWS = (
       for rival in ((("window",), "within 20%", 1.2), (("pocl_remote",), "3x faster", 1 / 3))),
     SpeedRow("OpenCL, matrix product with transfers", Match("tcp_opencl", "product", MATRIX),
              "driver", ("native",), "within 10%", 1.1),
+    SpeedRow("Allreduce, same host, 8 B", Match("shm_group", "allreduce", 8),
+             "skiff", ANY_MPI, "2x faster", 1 / 2),
+    SpeedRow("Allreduce, same host, 16 MiB", Match("shm_group", "allreduce", 16 * MIB),
+             "skiff", ANY_MPI, "1.5x faster", 1 / 1.5),
+    SpeedRow("Allreduce, tcp, 16 MiB", Match("tcp_group", "allreduce", 16 * MIB),
+             "skiff", ANY_MPI, "1.2x faster", 1 / 1.2),
+    SpeedRow("The same", Match("tcp_group", "allreduce", 16 * MIB),
+             "skiff", ("gloo",), "1.7x faster", 1 / 1.7),
+    SpeedRow("Conjugate gradients, an iteration", Match("shm_group", "iterate", UNKNOWNS),
+             "skiff", ANY_MPI, "faster", 1),
+    SpeedRow("tcp, an empty service call", Match("tcp_service", "call", 8),
+             "service", ("blocking",), "within 3x", 3),
+    SpeedRow("Dask, 256 MiB between workers", Match("dask", "move", LARGE),
+             "skiff", ("dask_tcp",), "1.5x faster", 1 / 1.5),
+    SpeedRow("The same on Skiff's tcp", Match("dask", "move", LARGE), "skiff_tcp", ("dask_tcp",)),
 )
 # fmt: on
 

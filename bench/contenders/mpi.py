@@ -3,11 +3,16 @@
 The variant says whose memory the window is: "library" (Win.Allocate) or "array" (Win.Create).
 """
 
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
 import numpy as np
 from mpi4py import MPI
 
 from .base import Side
 from .buffers import Buffer, ordinary_array
+from .ranks import Rank
 
 WORLD = MPI.COMM_WORLD
 INITIATOR, TARGET = 0, 1
@@ -73,3 +78,19 @@ class Mpi(Side):
         # with loads and stores, and there a spinning target could only get in the way.
         if self.variant != "library":
             WORLD.Barrier()
+
+
+class MpiRank(Rank):
+    def __init__(self, rank: int, variant: str) -> None:
+        super().__init__(WORLD.rank, variant)
+        self.pin()
+        self.add_up = partial(WORLD.Allreduce, MPI.IN_PLACE)
+
+    def allreduce(self, count: int) -> None:
+        allreduce, in_place, local = WORLD.Allreduce, MPI.IN_PLACE, (self.local, MPI.FLOAT)
+        for _ in range(count):
+            allreduce(in_place, local)
+
+    def edge_swapper(self, strip: Any) -> Callable[[], None]:
+        ((other, (edge, halo)),) = strip.edges.items()
+        return partial(WORLD.Sendrecv, (edge, MPI.DOUBLE), other, 0, (halo, MPI.DOUBLE), other)

@@ -2,9 +2,11 @@
 
 import ast
 import asyncio
+import logging
 import socket
 import subprocess
 import sys
+import types
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +24,8 @@ def checks():
     found = next(CHECKS.rglob("comm/tests/test_comms.py"), None)
     if found is None:
         pytest.skip("Dask's checks come from a Debian package")
-    namespace = {}
+    module = sys.modules["dask_checks"] = types.ModuleType("dask_checks")  # for pickle to find
+    namespace = vars(module)
     exec(
         "import asyncio, os, sys, threading, dask, pytest\nfrom functools import partial\n"
         "from distributed.comm import *\nfrom distributed.comm.registry import backends\n"
@@ -33,14 +36,18 @@ def checks():
     tree.body = [
         node
         for node in tree.body
-        if getattr(node, "name", "").startswith(("check_", "get_comm_pair", "_raise_eoferror"))
+        if getattr(node, "name", "").startswith(("check_", "get_comm_pair", "_raise_eof", "_EOF"))
     ]
     exec(compile(tree, found, "exec"), namespace)
     return namespace
 
 
 def run(work):
-    return asyncio.run(asyncio.wait_for(work, 3 * PATIENCE))
+    logging.disable()  # a captured traceback would keep its comm from the leak check
+    try:
+        return asyncio.run(asyncio.wait_for(work, 2 * PATIENCE))
+    finally:
+        logging.disable(logging.NOTSET)
 
 
 @pytest.mark.parametrize("link", ["shm", "tcp"])

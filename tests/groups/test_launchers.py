@@ -18,8 +18,9 @@ TOOLS = Path(sys.executable).parent
 SOLVER = ROOT / "examples/conjugate_gradients.py"
 # Launchers listen on every interface, whatever they are told.
 ISOLATED = [
-    *("unshare", "-rn" if os.getuid() else "-n"),
-    *("sh", "-ec", 'ip link set lo up; ip address add 127.0.0.2/8 dev lo; exec "$@"', "sh"),
+    *("unshare", "-rnu" if os.getuid() else "-nu", "sh", "-ec"),
+    'ip link set lo up; ip address add 127.0.0.2/8 dev lo; hostname localhost; exec "$@"',
+    "sh",
 ]
 TWO_GROUPS = """
 import numpy, os, skiff
@@ -53,9 +54,10 @@ def test_conjugate_gradients_under_mpichs_mpirun(link, size):
     ]
 
 
-def test_mpi_still_starts_after_a_group_has_formed(home):
+def test_ranks_under_two_proxies_meet_and_mpi_still_starts(home):
     program = f"{TWO_GROUPS}from mpi4py import MPI\nassert MPI.COMM_WORLD.allreduce(1) == 3"
-    command = *ISOLATED, "mpirun", "-n", "3", sys.executable, "-Pc", program
+    mpirun = "mpirun", "-launcher", "fork", "-hosts", "localhost,127.0.0.1"
+    command = *ISOLATED, *mpirun, "-n", "3", sys.executable, "-Pc", program
     assert sorted(output_of(*command)) == EACH_OF_THREE
     assert not list((home / ".cache/skiff/groups").iterdir())
 

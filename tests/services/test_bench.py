@@ -70,7 +70,7 @@ def test_offloading_pays_from_where_it_always_wins(remote, size):
         (["--json=/absent/out.json"], 2, "does not exist"),
         (["--arg=1"], 2, "--arg needs"),
         (["--kernel=relax"], 2, "MODULE:NAME"),
-        ([f"--kernel={RELAX}"], 2, "one --arg for each of: rounds"),
+        ([f"--kernel={FUNCTIONS}:nap"], 2, "is no skiff.Kernel"),
         ([f"--service={FUNCTIONS}:nap"], 2, "takes no array"),
         ([f"--service={FUNCTIONS}:absent"], 2, "absent"),
     ],

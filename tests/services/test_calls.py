@@ -28,7 +28,7 @@ def test_every_kind_of_value_comes_back(service):
     grid = np.arange(LARGE).reshape(-1, 3)
     for array in [
         *(grid, grid.T, grid[::-2], grid[:0], grid[:3].astype(">f4"), np.array(7, "u2")),
-        *(grid.astype(dtype) for dtype in ("bool", "float16", "complex128")),
+        *((grid % 999).astype(dtype) for dtype in ("bool", "float16", "complex128")),
     ]:
         answer = service.echo(array)
         assert (answer.shape, answer.dtype) == (array.shape, array.dtype.newbyteorder("="))

@@ -2,20 +2,22 @@
 from libc.errno cimport EINVAL
 from libc.stdio cimport snprintf
 from libc.stdlib cimport getenv, strtol
-from libc.string cimport memcpy, memset, strchr, strcmp, strcspn, strlen, strspn, strstr
+from libc.string cimport memcpy, memset, strchr, strcmp, strcspn, strlen, strspn
+from posix.fcntl cimport O_CLOEXEC, O_RDONLY
+from posix.unistd cimport close, read
 
 from pyx.api cimport skiff_settings_get
 from pyx.atomic cimport atomic_add
 from pyx.engine.errors cimport fail
 from pyx.fused.disk_cache cimport Digest, digest_add
-from pyx.linux cimport MSG_NOSIGNAL, POLLIN, gethostname, poll, pollfd, recv, send
+from pyx.fused.files cimport AT_FDCWD, openat
+from pyx.linux cimport SO_PEERCRED, SOL_SOCKET, gethostname, getsockopt, socklen_t, ucred
 
 cdef enum:
     LONGEST_HOST = 256
     # Below the ports that Linux hands out, and torchrun's own.
     FIRST_PORT = 20000
     PORT_COUNT = 9000
-    PMI_MILLISECONDS = 10000
 
 cdef struct Job:
     long rank, size
@@ -63,19 +65,28 @@ cdef int read_open_mpi(Job* job) noexcept nogil:
 
 
 cdef int read_hydra(Job* job) noexcept nogil:
-    """It names the job only over PMI. This question leaves the socket as MPI_Init expects it."""
-    cdef const char* question = "cmd=get_my_kvsname\n"
-    cdef pollfd entry = pollfd(number("PMI_FD"), POLLIN, 0)
-    cdef char answer[512]
-    memset(answer, 0, sizeof(answer))
-    if (send(entry.fd, question, strlen(question), MSG_NOSIGNAL) > 0
-            and poll(&entry, 1, PMI_MILLISECONDS) > 0):
-        recv(entry.fd, answer, sizeof(answer) - 1, 0)
+    """Only its proxy knows the job, and it ends them all if one that has asked over PMI exits."""
+    cdef ucred proxy
+    cdef socklen_t size = sizeof(proxy)
+    cdef char path[32]
+    cdef char command[PATH_MAX]
     job.on_one_host = number("MPI_LOCALNRANKS") == number("PMI_SIZE")
-    if strstr(answer, "kvsname=") == NULL:
-        return fail(EINVAL, "mpirun does not name the job on PMI_FD='%s'; set group_address",
+    if getsockopt(number("PMI_FD"), SOL_SOCKET, SO_PEERCRED, &proxy, &size) < 0:
+        return fail(EINVAL, "mpirun's PMI_FD='%s' is not open here; set group_address",
                     variable("PMI_FD"))
-    return name_by(job, answer)
+    if job.on_one_host:
+        return digest_add(&job.name, &proxy.pid, sizeof(proxy.pid))
+    snprintf(path, sizeof(path), "/proc/%d/cmdline", proxy.pid)
+    cdef int file = openat(AT_FDCWD, path, O_RDONLY | O_CLOEXEC)
+    cdef ssize_t at = 0, length = read(file, command, sizeof(command) - 1)
+    close(file)
+    command[length if length > 0 else 0] = 0
+    while at < length and strcmp(command + at, "--control-port") != 0:
+        at += strlen(command + at) + 1
+    at += strlen("--control-port") + 1
+    if at >= length:
+        return fail(EINVAL, "this mpirun does not say which job this is; set group_address")
+    return name_by(job, command + at)
 
 
 cdef void first_of(const char* nodes, char* host) noexcept nogil:
