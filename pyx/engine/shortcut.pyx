@@ -1,12 +1,12 @@
 """A copy to or from a mapped window that skips the drafting of a transfer."""
-from libc.errno cimport EAGAIN
-from libc.stdint cimport uint64_t
+from libc.errno cimport EAGAIN, ENOMEM, ESTALE
 from libc.string cimport memmove
 
-from pyx.api cimport SKIFF_READ, SKIFF_READABLE, SKIFF_WRITABLE, SKIFF_WRITE, skiff_endpoint
+from pyx.api cimport SKIFF_READ, SKIFF_READABLE, SKIFF_WRITABLE, SKIFF_WRITE
 from pyx.atomic cimport atomic_get, memory_fence
 from pyx.engine.catalog cimport catalog_below
-from pyx.engine.endpoint cimport endpoint_try_lock, endpoint_unlock
+from pyx.engine.endpoint cimport endpoint_error, endpoint_lock, endpoint_try_lock, endpoint_unlock
+from pyx.engine.errors cimport fail
 from pyx.engine.fork cimport current_generation
 from pyx.engine.model cimport INLINE_BUDGET, Endpoint, Remote
 from pyx.engine.progress cimport unread_bytes
@@ -25,6 +25,16 @@ cdef char* place_of(Endpoint* ep, unsigned access, uint64_t offset, uint64_t len
     return window.mapped + offset
 
 
+cdef inline void count_mapped(Endpoint* ep, unsigned kind, uint64_t length) noexcept nogil:
+    ep.counters.mapped += 1
+    if kind == SKIFF_WRITE:
+        ep.counters.writes += 1
+        ep.counters.bytes_written += length
+    else:
+        ep.counters.reads += 1
+        ep.counters.bytes_read += length
+
+
 cdef public int skiff_try_copy(skiff_endpoint* endpoint, unsigned kind, uint64_t offset,
                                void* local, uint64_t length) noexcept nogil:
     cdef Endpoint* ep = <Endpoint*>endpoint
@@ -34,15 +44,35 @@ cdef public int skiff_try_copy(skiff_endpoint* endpoint, unsigned kind, uint64_t
         return -EAGAIN
     cdef char* place = place_of(ep, SKIFF_READABLE if kind == SKIFF_READ else SKIFF_WRITABLE,
                                 offset, length)
-    if place != NULL and kind == SKIFF_WRITE:
-        memmove(place, local, length)
-        ep.counters.writes += 1
-        ep.counters.bytes_written += length
-    elif place != NULL:
-        memmove(local, place, length)
-        ep.counters.reads += 1
-        ep.counters.bytes_read += length
-    ep.counters.mapped += place != NULL
+    if place != NULL:
+        if kind == SKIFF_WRITE:
+            memmove(place, local, length)
+        else:
+            memmove(local, place, length)
+        count_mapped(ep, kind, length)
     memory_fence()
     endpoint_unlock(ep)
     return 0 if place != NULL else -EAGAIN
+
+
+cdef int mapped_borrow(skiff_endpoint* endpoint, uint64_t offset, char** place) noexcept nogil:
+    cdef Endpoint* ep = <Endpoint*>endpoint
+    cdef int result = 0
+    endpoint_lock(ep)
+    cdef const Remote* window = <Remote*>catalog_below(&ep.remotes, offset)
+    if ep.error:
+        result = endpoint_error(ep)
+    elif window == NULL or window.extent.offset != offset:
+        result = fail(ESTALE, "it has closed its window")
+    elif window.mapped == NULL:
+        result = fail(ENOMEM, "a peer's window cannot be mapped; are descriptors or memory short?")
+    else:
+        place[0] = window.mapped
+        return 0
+    endpoint_unlock(ep)
+    return result
+
+
+cdef void mapped_return(skiff_endpoint* endpoint, unsigned kind, uint64_t length) noexcept nogil:
+    count_mapped(<Endpoint*>endpoint, kind, length)
+    endpoint_unlock(<Endpoint*>endpoint)

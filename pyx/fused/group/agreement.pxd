@@ -1,6 +1,5 @@
 from pyx.fused.group.model cimport Run
 
-cdef extern size_t note_size() noexcept nogil
 cdef extern const char* collective_name(unsigned kind) noexcept nogil
 # Returns True if that was all of the call: it was small, or it has failed.
 cdef extern bint agree(Run* run) noexcept nogil

@@ -4,15 +4,16 @@ Ranks that disagree so meet all the same, and all learn of it. Small data goes a
 the whole collective. Two notes are always merged lower ranks first, so all get the same bits.
 """
 from libc.errno cimport EINVAL, EPROTO
-from libc.stdint cimport uint8_t, uint32_t, uint64_t
+from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdio cimport snprintf
 from libc.string cimport memcmp, memcpy, memset, strlen
 
 from pyx.api cimport SKIFF_RECV, SKIFF_SEND, skiff_device_copy
 from pyx.engine.errors cimport fail
 from pyx.fused.builtin cimport fused_apply, type_name, type_size
-from pyx.fused.group.folding cimport Fold, fold_of, is_paired, opponent, rounds_of
-from pyx.fused.group.model cimport MOST_CARRIED, WORD_TEXT, Group
+from pyx.fused.group.folding cimport Fold, fold_of, is_paired, opponent, partners_of, rounds_of
+from pyx.fused.group.letters cimport letter_await, letter_post, letters_open
+from pyx.fused.group.model cimport LONGEST_NOTE, MOST_CARRIED, MOST_PARTNERS, WORD_TEXT, Group
 from pyx.fused.group.steps cimport finish, post_message
 from pyx.group_api cimport (
     SKIFF_ALLGATHER, SKIFF_ALLREDUCE, SKIFF_BARRIER, SKIFF_BROADCAST, skiff_collective,
@@ -32,12 +33,9 @@ cdef struct Signature:
 cdef struct Note:  # its payload follows
     Signature signature
     uint32_t rank  # one that made that call
-    uint32_t is_quarrel  # and then the payload says who disagree
+    uint16_t is_quarrel  # and then the payload says who disagree
+    uint16_t needs_windows
     uint64_t length
-
-
-cdef size_t note_size() noexcept nogil:
-    return sizeof(Note) + MOST_CARRIED
 
 
 cdef inline char* payload_of(Note* note) noexcept nogil:
@@ -98,6 +96,7 @@ cdef void start_quarrel(Note* lower, const Note* higher) noexcept nogil:
 cdef int merge(Note* lower, Note* higher) noexcept nogil:
     cdef const Signature* call = &lower.signature
     cdef bint adds = call.kind == SKIFF_ALLREDUCE
+    lower.needs_windows |= higher.needs_windows
     if lower.is_quarrel:
         pass
     elif higher.is_quarrel:
@@ -124,12 +123,20 @@ cdef void exchange(Run* run, uint32_t rank, bint sends, bint receives) noexcept 
     cdef Note* ours = <Note*>run.patience.group.notes[0]
     cdef Note* theirs = <Note*>run.patience.group.notes[1]
     cdef uint64_t length = sizeof(Note) + ours.length
-    sending = post_message(run, rank, SKIFF_SEND, ours, length) if sends else NULL
-    if receives:
-        length = finish(run, post_message(run, rank, SKIFF_RECV, theirs, note_size()))
-        if run.result == 0 and (length < sizeof(Note) or length - sizeof(Note) != theirs.length):
-            run.result = fail(EPROTO, "it broke the protocol")
-    finish(run, sending)
+    if run.patience.group.members[rank].letters.box == NULL:
+        sending = post_message(run, rank, SKIFF_SEND, ours, length) if sends else NULL
+        if receives:
+            length = finish(run, post_message(run, rank, SKIFF_RECV, theirs, LONGEST_NOTE))
+        finish(run, sending)
+    else:
+        if sends:
+            letter_post(run, rank, ours, length)
+        letter = letter_await(run, rank, &length) if receives else NULL
+        if letter != NULL:
+            memcpy(theirs, letter, length)
+    if receives and run.result == 0 and (length < sizeof(Note)
+                                         or length - sizeof(Note) != theirs.length):
+        run.result = fail(EPROTO, "it broke the protocol")
 
 
 cdef void take_in(Run* run, uint32_t rank, bint sends) noexcept nogil:
@@ -176,6 +183,15 @@ cdef int copy_out(const skiff_collective* call, Note* note) noexcept nogil:
     return 0
 
 
+cdef void meet_partners(Run* run, Fold fold) noexcept nogil:
+    cdef Group* group = run.patience.group
+    cdef uint32_t partners[MOST_PARTNERS]
+    cdef unsigned at
+    for at in range(partners_of(fold, group.rank, partners)):
+        group.has_far_partner |= not letters_open(run, partners[at])
+    group.has_met_partners = True
+
+
 cdef bint agree(Run* run) noexcept nogil:
     cdef Group* group = run.patience.group
     cdef const skiff_collective* call = &run.call
@@ -187,8 +203,12 @@ cdef bint agree(Run* run) noexcept nogil:
     sign(&note.signature, call)
     note.rank, note.is_quarrel, note.length = group.rank, False, 0
     run.result = copy_in(call, group, note) if carried else 0
+    if not group.has_met_partners:
+        meet_partners(run, fold)
+    note.needs_windows = group.has_far_partner or call.place != NULL
     go_round(run, fold)
     note = <Note*>group.notes[0]
+    run.needs_windows = run.result == 0 and note.needs_windows
     if run.result == 0 and note.is_quarrel:
         run.quarrelled = True
         run.result = fail(EINVAL, "the ranks disagree: %.*s", <int>note.length, payload_of(note))

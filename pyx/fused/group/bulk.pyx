@@ -6,6 +6,7 @@ from libc.stdint cimport uint32_t, uint64_t
 
 from pyx.fused.builtin cimport type_size
 from pyx.fused.group.folding cimport Fold, fold_of, is_paired, opponent
+from pyx.fused.group.slices cimport reduce_in_slices
 from pyx.fused.group.steps cimport (
     Stretch, add_to, await_receipts, expect_receipt, fetch, hear, meet, tell,
 )
@@ -136,6 +137,8 @@ cdef void move_in_bulk(Run* run) noexcept nogil:
         spread_by_chain(run, whole, behind(run, run.call.root))
     elif run.call.kind == SKIFF_BROADCAST:
         spread_by_tree(run, whole, behind(run, run.call.root))
+    elif not run.needs_windows:
+        reduce_in_slices(run)
     elif fold_of(size).pairs and whole.length // size >= LEAST_RING_BLOCK:
         reduce_in_a_ring(run, whole)
     else:

@@ -28,3 +28,14 @@ cdef inline bint is_paired(Fold fold, uint32_t rank) noexcept nogil:
 cdef inline uint32_t opponent(Fold fold, uint32_t rank, uint32_t distance) noexcept nogil:
     cdef uint32_t player = (rank // 2 if is_paired(fold, rank) else rank - fold.pairs) ^ distance
     return 2 * player if player < fold.pairs else player + fold.pairs
+
+
+cdef inline unsigned partners_of(Fold fold, uint32_t rank, uint32_t* partners) noexcept nogil:
+    """Lists all with whom that rank exchanges, and returns how many they are."""
+    cdef unsigned count = is_paired(fold, rank)
+    cdef uint32_t distance = fold.players if count and rank % 2 else 1
+    partners[0] = rank ^ 1
+    while distance < fold.players:
+        partners[count] = opponent(fold, rank, distance)
+        count, distance = count + 1, 2 * distance
+    return count

@@ -7,7 +7,7 @@ from libc.string cimport memset, strcmp, strlen
 
 from pyx.api cimport (
     skiff_close, skiff_counters, skiff_listener_close, skiff_listener_shutdown, skiff_settings_free,
-    skiff_shutdown, skiff_stats, skiff_unwatch,
+    skiff_settings_number, skiff_shutdown, skiff_stats, skiff_unwatch,
 )
 from pyx.atomic cimport atomic_get, atomic_get_pointer, atomic_swap
 from pyx.engine.errors cimport fail, fail_memory, last_error, struct_export, struct_import
@@ -15,11 +15,12 @@ from pyx.engine.fork cimport check_generation, current_generation, fork_guard
 from pyx.engine.settings cimport settings_resolve
 from pyx.engine.system cimport deadline_after
 from pyx.engine.wire cimport ADDRESS_TEXT
-from pyx.fused.group.agreement cimport note_size
 from pyx.fused.group.forming cimport group_form
 from pyx.fused.group.launchers cimport Seat, seat_from_launcher
+from pyx.fused.group.letters cimport letters_close
 from pyx.fused.group.model cimport (
-    FOR_COLLECTIVES, FOR_CONTROL, FOR_PROGRAM, GOODBYE, NUMERIC_ADDRESS, WORD_TEXT, Member,
+    FOR_COLLECTIVES, FOR_CONTROL, FOR_PROGRAM, GOODBYE, LONGEST_NOTE, NUMERIC_ADDRESS, WORD_TEXT,
+    Member,
 )
 from pyx.fused.group.patience cimport goes_on, slice_of
 from pyx.fused.group.rendezvous cimport host_length
@@ -84,10 +85,11 @@ cdef int furnish(Group* group, const Seat* seat) noexcept nogil:
         return fail(EINVAL, "a group has at most %d ranks, not %u", SKIFF_MAX_RANKS, seat.size)
     group.members = <Member*>calloc(seat.size, sizeof(Member))
     group.addresses = <char*>calloc(seat.size, NUMERIC_ADDRESS)
-    group.notes[0], group.notes[1] = <char*>malloc(note_size()), <char*>malloc(note_size())
+    group.notes[0], group.notes[1] = <char*>malloc(LONGEST_NOTE), <char*>malloc(LONGEST_NOTE)
     if not (group.members and group.addresses and group.notes[0] and group.notes[1]):
         return fail_memory()
     group.rank, group.size, group.job = seat.rank, seat.size, seat.job
+    group.spin_time = skiff_settings_number(group.settings, "spin_time")
     for rank in range(group.size):
         group.members[rank].group = group
     return 0
@@ -191,6 +193,7 @@ cdef public void skiff_group_close(skiff_group* handle) noexcept nogil:
     if group == NULL or group.generation != current_generation():
         return
     for rank in range(group.size):
+        letters_close(&group.members[rank])
         for purpose in range(<int>FOR_CONTROL + 1):
             link = &group.members[rank].links[purpose]
             skiff_unwatch(link.watcher)

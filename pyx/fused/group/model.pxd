@@ -12,6 +12,8 @@ cdef enum:
     NUMERIC_ADDRESS = 80
     WORD_TEXT = 496
     MOST_CARRIED = 256 << 10  # by the messages in which the ranks agree on a call
+    LONGEST_NOTE = MOST_CARRIED + 128  # such a message
+    MOST_PARTNERS = 17
 
 cdef enum Purpose:
     FOR_COLLECTIVES, FOR_PROGRAM, FOR_CONTROL
@@ -40,8 +42,15 @@ cdef struct Link:
     skiff_endpoint* dialled  # until the other side has answered
     skiff_watcher* watcher
 
+cdef struct Letters:
+    void* box  # NULL if the link carries messages instead
+    skiff_window* window
+    uint64_t their_offset  # 0 until it is known
+    uint32_t posted, awaited
+
 cdef struct Member:
     Group* group
+    Letters letters
     Link links[3]  # by purpose. Control links join rank 0 to each of the others
     int stirred
     bint has_left
@@ -72,6 +81,8 @@ cdef struct Group:
     uint64_t last_call  # that can succeed
     char verdict[WORD_TEXT]
     char* notes[2]
+    double spin_time
+    bint has_met_partners, has_far_partner
 
 # How long a caller will wait.
 cdef struct Patience:
@@ -84,6 +95,7 @@ cdef struct Run:
     skiff_collective call
     int result
     bint quarrelled  # which leaves the group as it was
+    bint needs_windows  # some rank is on another host, or has its data on a device
     uint32_t partner  # of the latest step
     Member* met
     # Cancelling these may end a link, which must not happen before the verdict says why.

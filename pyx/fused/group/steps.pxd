@@ -1,11 +1,18 @@
 # What collectives are made of. Places count bytes of the call's data.
 from libc.stdint cimport uint32_t, uint64_t
 
-from pyx.api cimport skiff_request
+from pyx.api cimport skiff_endpoint, skiff_request
 from pyx.fused.group.model cimport Run
 
 cdef struct Stretch:
     uint64_t start, length
+
+# The link to that rank, or NULL once the run has failed.
+cdef extern skiff_endpoint* reach(Run* run, uint32_t rank) noexcept nogil
+# After a wait of one slice: whether it only ran out, and the run goes on.
+cdef extern bint tries_again(Run* run) noexcept nogil
+# Waits for that rank's window of that name, and returns its offset.
+cdef extern uint64_t find_window(Run* run, uint32_t rank, const char* name) noexcept nogil
 
 # A message's buffer is in use until its request has been finished.
 cdef extern skiff_request* post_message(Run* run, uint32_t rank, unsigned kind, void* data,

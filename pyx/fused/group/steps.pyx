@@ -8,7 +8,7 @@ from libc.string cimport memset
 
 from pyx.api cimport (
     SKIFF_AWAITED, SKIFF_NOTIFY, SKIFF_READ, SKIFF_READABLE, SKIFF_RECV, SKIFF_SILENT,
-    SKIFF_UNBOUNDED, SKIFF_WRITABLE, SKIFF_WRITE, skiff_completion, skiff_endpoint, skiff_poll,
+    SKIFF_UNBOUNDED, SKIFF_WRITABLE, SKIFF_WRITE, skiff_completion, skiff_poll,
     skiff_post, skiff_register, skiff_remote_find, skiff_remote_info, skiff_request_done,
     skiff_request_free, skiff_request_length, skiff_request_wait, skiff_shutdown, skiff_transfer,
     skiff_window_close, skiff_window_shutdown, skiff_window_spec, skiff_window_wait,
@@ -31,7 +31,6 @@ cdef inline Member* member_of(Run* run, uint32_t rank) noexcept nogil:
 
 
 cdef skiff_endpoint* reach(Run* run, uint32_t rank) noexcept nogil:
-    """NULL once the run has failed."""
     cdef skiff_endpoint* link = NULL
     if run.result == 0:
         run.partner, run.result = rank, link_to(&run.patience, rank, FOR_COLLECTIVES, &link)
@@ -95,21 +94,28 @@ cdef void meet(Run* run, uint32_t rank) noexcept nogil:
         member.next_met, run.met = run.met, member
 
 
+cdef uint64_t find_window(Run* run, uint32_t rank, const char* name) noexcept nogil:
+    cdef skiff_remote_info info
+    link = reach(run, rank)
+    cdef bint waits = link != NULL
+    while waits:
+        info.size = sizeof(info)
+        # With no time at all it would ask the peer, and give up for good.
+        run.result = skiff_remote_find(link, name, max(slice_of(&run.patience), 1e-6), &info)
+        waits = tries_again(run)
+    return info.offset if run.result == 0 else 0
+
+
 cdef skiff_endpoint* aim(Run* run, uint32_t rank, Stretch stretch,
                          skiff_transfer* transfer) noexcept nogil:
     """Waits until that rank has met us."""
     cdef Member* member = member_of(run, rank)
-    cdef skiff_remote_info info
     cdef char name[NAME_SIZE]
     meet(run, rank)
     link = reach(run, rank)
-    while run.result == 0 and member.their_offset == 0:
+    if member.their_offset == 0:
         name_window(run, name)
-        info.size = sizeof(info)
-        # With no time at all it would ask the peer, and give up for good.
-        run.result = skiff_remote_find(link, name, max(slice_of(&run.patience), 1e-6), &info)
-        member.their_offset = info.offset if run.result == 0 else 0
-        tries_again(run)
+        member.their_offset = find_window(run, rank, name)
     transfer[0] = plain_transfer(SKIFF_WRITE, member.their_offset + stretch.start,
                                  <char*>run.call.data + stretch.start, stretch.length)
     transfer.place = run.call.place if stretch.length else NULL
