@@ -77,14 +77,14 @@ def solve(
 
 def edge_swapper(group: Any, strip: Strip) -> Callable[[], None]:
     """The sums between two swaps keep a rank from overwriting a row that is still in use."""
-    ours = [group.peer(r).register(halo, "halo", "w") for r, (_, halo) in strip.edges.items()]
+    for rank, (_, halo) in strip.edges.items():
+        group.peer(rank).register(halo, "halo", "w")
     theirs = [(group.peer(r).window("halo", 60), edge) for r, (edge, _) in strip.edges.items()]
 
     def swap_edges() -> None:
         for window, edge in theirs:
-            window.write(edge, notify=True)
-        for window in ours:
-            window.wait()
+            window.write(edge)
+        group.barrier()
 
     return swap_edges
 

@@ -13,7 +13,9 @@ class GlooRank(Rank):
     def connect(self, address: str) -> None:
         torch.set_num_threads(1)
         store = Path(os.environ["SKIFF_CONFIG"]).with_name("store")  # in the pair's own folder
-        distributed.init_process_group("gloo", store.as_uri(), world_size=2, rank=int(self.is_target))
+        distributed.init_process_group(
+            "gloo", store.as_uri(), world_size=2, rank=int(self.is_target)
+        )
 
     def close(self) -> None:
         distributed.destroy_process_group()

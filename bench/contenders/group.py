@@ -18,7 +18,9 @@ class SkiffRank(Rank):
         return self.address
 
     def connect(self, address: str) -> None:
-        self.group = skiff.Group(int(self.is_target), 2, address if self.is_target else self.address)
+        self.group = skiff.Group(
+            int(self.is_target), 2, address if self.is_target else self.address
+        )
         self.add_up = self.group.allreduce
 
     def close(self) -> None:

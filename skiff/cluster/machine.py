@@ -37,7 +37,9 @@ class Cluster:
             addresses,
             undo=lambda each: each[0].close(),
         )
-        self.services = {each: service for each, (service, _) in zip(addresses, joined, strict=True)}
+        self.services = {
+            each: service for each, (service, _) in zip(addresses, joined, strict=True)
+        }
         self.devices = [device for _, devices in joined for device in devices]
         self._losses = Losses()
 
@@ -68,7 +70,9 @@ class Cluster:
         """Partitions the first axis among `devices`; with `replicas="all"` each has it whole."""
         shape, _ = _dtypes.for_allocation(shape, dtype)
         if not shape or 0 in shape:
-            raise ValueError(f"a cluster's array needs an axis and an element; its shape is {shape}")
+            raise ValueError(
+                f"a cluster's array needs an axis and an element; its shape is {shape}"
+            )
         shards = place(shape[0], self._chosen(devices), replicas)
 
         def allocate(copy: tuple[range, ClusterDevice]) -> RemoteWindow:
@@ -117,7 +121,9 @@ class Cluster:
         self._losses.carry_out(starts, deadline)
         first._check_shards(range(len(first.shards)))
 
-    def _check_beside(self, first: ClusterArray, array: ClusterArray, name: str, access: str) -> None:
+    def _check_beside(
+        self, first: ClusterArray, array: ClusterArray, name: str, access: str
+    ) -> None:
         if array._losses is not self._losses:
             raise ValueError(f"{name} is an array of another cluster")
         if array.shards == first.shards:
@@ -155,7 +161,9 @@ def _join(
             service.close()
         raise type(error)(f"the daemon at {address}: {error.strerror or error}") from None
     return service, [
-        ClusterDevice(address, name, memory, detail) for name, usable, memory, detail in rows if usable
+        ClusterDevice(address, name, memory, detail)
+        for name, usable, memory, detail in rows
+        if usable
     ]
 
 

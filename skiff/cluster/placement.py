@@ -22,7 +22,9 @@ class Shard(NamedTuple):
     devices: tuple[ClusterDevice, ...]  # each has a copy
 
 
-def _holders(first: int, devices: Sequence[ClusterDevice], count: int, load: Counter[int]) -> list[int]:
+def _holders(
+    first: int, devices: Sequence[ClusterDevice], count: int, load: Counter[int]
+) -> list[int]:
     """Each copy is at another daemon, on the following device that has the fewest copies."""
     following = [*range(first + 1, len(devices)), *range(first)]
     chosen = [first]

@@ -204,7 +204,9 @@ class Session:
     def _reply(self, job: Job, flags: int, count: int, code: int, body: bytes) -> None:
         queue = max(monotonic() - job.arrived - job.transfer - job.compute, 0)
         self._endpoint.send(
-            wire.HEADER.pack(wire.REPLY, flags, count, code, job.id, job.transfer, queue, job.compute)
+            wire.HEADER.pack(
+                wire.REPLY, flags, count, code, job.id, job.transfer, queue, job.compute
+            )
             + body
         )
 
@@ -223,4 +225,6 @@ def _raised(name: str, error: BaseException) -> RefusalError:
     below_us = error.__traceback__ and error.__traceback__.tb_next
     lines = traceback.format_exception(type(error), error, below_us)
     summary = traceback.format_exception_only(error)[0].strip()
-    return RefusalError(errno.EREMOTEIO, f"{name} raised {summary}", "".join(lines)[-LONGEST_ERROR:])
+    return RefusalError(
+        errno.EREMOTEIO, f"{name} raised {summary}", "".join(lines)[-LONGEST_ERROR:]
+    )

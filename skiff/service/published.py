@@ -88,7 +88,9 @@ class Published:
         self.types = [_type_of(hints[each.name]) for each in self.parameters]
         returned = hints["return"]
         self.gives_tuple = typing.get_origin(returned) is tuple
-        self.results = [*map(_type_of, typing.get_args(returned) if self.gives_tuple else [returned])]
+        self.results = [
+            *map(_type_of, typing.get_args(returned) if self.gives_tuple else [returned])
+        ]
 
     def __str__(self) -> str:
         parameters = (

@@ -152,7 +152,9 @@ class Arrival:
                 if remote is not None and kind == FOREIGN:
                     shape, dtype, number = remote.shape, np.dtype(remote.dtype), remote.nbytes
                 else:
-                    shape, dtype = (shape, DTYPES[code]) if kind == ARRAY else ((number,), DTYPES[5])
+                    shape, dtype = (
+                        (shape, DTYPES[code]) if kind == ARRAY else ((number,), DTYPES[5])
+                    )
                 if math.prod(shape) * dtype.itemsize != number:
                     raise ValueError(f"value {position} has {number} bytes for the shape {shape}")
                 value = np.empty(shape, dtype)

@@ -49,7 +49,9 @@ def test_every_op_and_type(ranks):
 def test_a_long_broadcast_from_each_root(ranks):
     def work(group):
         return [
-            np.array_equal(group.broadcast(sample(group.rank, 400_001), root), sample(root, 400_001))
+            np.array_equal(
+                group.broadcast(sample(group.rank, 400_001), root), sample(root, 400_001)
+            )
             for root in range(3)
         ]
 

@@ -23,7 +23,8 @@ def assert_all_name(errors, text, kind=ConnectionError):
 
 
 @pytest.mark.parametrize(
-    ("link", "victim", "count"), [("shm", 0, 1), ("shm", 3, 500_000), ("tcp", 1, 1), ("tcp", 4, 500_000)]
+    ("link", "victim", "count"),
+    [("shm", 0, 1), ("shm", 3, 500_000), ("tcp", 1, 1), ("tcp", 4, 500_000)],
 )
 def test_every_survivor_names_the_rank_that_died(ranks, link, victim, count):
     group = ranks(5, transport=link)

@@ -14,9 +14,9 @@ def nothing() -> None:
     """Does nothing."""
 
 
-def echo(value: np.ndarray | bool | int | float | str | bytes | None) -> (
-    np.ndarray | bool | int | float | str | bytes | None
-):
+def echo(
+    value: np.ndarray | bool | int | float | str | bytes | None,
+) -> np.ndarray | bool | int | float | str | bytes | None:
     return value
 
 

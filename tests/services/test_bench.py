@@ -20,7 +20,16 @@ QUICKLY = "--largest=64KiB", "--seconds=0.01"
 
 
 def bench(*arguments, folder):
-    command = [sys.executable, "-P", "-m", "skiff", "bench", *arguments, *QUICKLY, "--json=out.json"]
+    command = [
+        sys.executable,
+        "-P",
+        "-m",
+        "skiff",
+        "bench",
+        *arguments,
+        *QUICKLY,
+        "--json=out.json",
+    ]
     result = subprocess.run(
         command,
         cwd=folder,
@@ -52,10 +61,13 @@ def test_a_service_with_arguments(daemon, tmp_path, monkeypatch):
     assert figures["offload"]["pays_from"] == break_even(figures["offload"]["sizes"])
 
 
-@pytest.mark.parametrize(("remote", "size"), [("2222", None), ("0000", 0), ("0200", 2), ("0002", None)])
+@pytest.mark.parametrize(
+    ("remote", "size"), [("2222", None), ("0000", 0), ("0200", 2), ("0002", None)]
+)
 def test_offloading_pays_from_where_it_always_wins(remote, size):
     rows = [
-        {"size": at, "local_seconds": 1, "remote_seconds": int(each)} for at, each in enumerate(remote)
+        {"size": at, "local_seconds": 1, "remote_seconds": int(each)}
+        for at, each in enumerate(remote)
     ]
     assert break_even(rows) == size
 
@@ -79,5 +91,7 @@ def test_bad_input_is_named(monkeypatch, options, status, cause):
     monkeypatch.setattr(sys, "path", sys.path.copy())
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        result = CliRunner().invoke(app, ["bench", f"127.0.0.1:{closed.getsockname()[1]}", *options])
+        result = CliRunner().invoke(
+            app, ["bench", f"127.0.0.1:{closed.getsockname()[1]}", *options]
+        )
     assert (result.exit_code, cause in result.output) == (status, True), result.output

@@ -22,7 +22,17 @@ LARGE = 300_000
 
 @pytest.mark.parametrize("service", ["shm", "tcp", "ucx", "udp"], indirect=True)
 def test_every_kind_of_value_comes_back(service):
-    for value in [None, True, -(1 << 63), 1.5, "", "größe\0\udcff", b"\0", "x" * LARGE, bytes(LARGE)]:
+    for value in [
+        None,
+        True,
+        -(1 << 63),
+        1.5,
+        "",
+        "größe\0\udcff",
+        b"\0",
+        "x" * LARGE,
+        bytes(LARGE),
+    ]:
         answer = service.echo(value)
         assert (type(answer), answer) == (type(value), value)
     grid = np.arange(LARGE).reshape(-1, 3)
@@ -99,7 +109,9 @@ def test_times_are_told_apart(service):
 
 def test_overlapped_calls_keep_their_order_and_their_results(service):
     calls = [service.count_up.post() for _ in range(40)]
-    assert [np.unique(call.wait()).tolist() for call in calls[::-1]] == [[40 - n] for n in range(40)]
+    assert [np.unique(call.wait()).tolist() for call in calls[::-1]] == [
+        [40 - n] for n in range(40)
+    ]
     assert [call.wait() for call in [service.echo.post(n) for n in range(3000)]] == [*range(3000)]
 
 

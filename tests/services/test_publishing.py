@@ -50,7 +50,10 @@ def test_imports_are_not_published_and_windows_line_ends_are_read(module):
 
 def test_the_daemon_does_not_start_with_a_missing_module():
     result = subprocess.run(
-        [*SERVE, "127.0.0.1:0", "--service=absent"], capture_output=True, text=True, timeout=PATIENCE
+        [*SERVE, "127.0.0.1:0", "--service=absent"],
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE,
     )
     assert result.returncode == 2
     assert result.stderr.startswith("skiff: --service absent: ModuleNotFoundError")

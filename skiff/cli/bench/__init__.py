@@ -65,7 +65,9 @@ def bench(
     ] = None,
     arg: Annotated[
         list[str] | None,
-        typer.Option(metavar="VALUE", help="For each of its parameters that is no array, in order."),
+        typer.Option(
+            metavar="VALUE", help="For each of its parameters that is no array, in order."
+        ),
     ] = None,
     device: Annotated[
         str, typer.Option(metavar="NAME", help="The daemon's device, for windows and the kernel.")

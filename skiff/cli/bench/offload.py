@@ -53,7 +53,9 @@ class KernelWork:
             raise TypeError(f"{given} is no skiff.Kernel with a pointer to numbers")
         wanted = [each for each in self._kernel.parameters if each not in self._kernel.pointers]
         if len(wanted) != len(numbers):
-            raise TypeError(f"{given} needs one --arg for each of: {', '.join(wanted) or 'nothing'}")
+            raise TypeError(
+                f"{given} needs one --arg for each of: {', '.join(wanted) or 'nothing'}"
+            )
         self._numbers = dict(zip(wanted, numbers, strict=True))
 
     def _arguments(self, windows: dict[str, skiff.RemoteWindow]) -> list[Any]:
