@@ -53,17 +53,22 @@ def time_left(deadline: float) -> float:
 class Call:
     """A posted call. Wait for it, or await it."""
 
-    def __init__(self, line: "Line", call_id: int, name: str, deadline: float) -> None:
-        self._line, self._id, self._name, self._deadline = line, call_id, name, deadline
-        self._posted = monotonic()
-        self._windows: list[Window] = []
-        self._wakers: list[Callable[[], object]] = []
-        self._answered = False
-        self._arrival: wire.Arrival | None = None
-        self._is_tuple = False
-        self._error: Exception | None = None
-        self._their_times: Times | None = None
-        self.times: Times | None = None  # once it is done, if the daemon has answered
+    # Set only when they differ, since a short call's time is mostly Python's.
+    _windows: list[Window] | None = None
+    _wakers: tuple[Callable[[], object], ...] = ()
+    _answered = False
+    _error: Exception | None = None
+    _values: list[Any]
+    _fetches: list[wire.Fetch] | None = None
+    _is_tuple = False
+    _their_times: list[float] | None = None
+    times: Times | None = None  # once it is done, if the daemon has answered
+
+    def __init__(
+        self, line: "Line", call_id: int, name: str, posted: float, deadline: float
+    ) -> None:
+        self._line, self._id, self._name = line, call_id, name
+        self._posted, self._deadline = posted, deadline
 
     def __repr__(self) -> str:
         return f"<skiff.Call of {self._name}>"
@@ -79,9 +84,9 @@ class Call:
     async def wait_async(self, timeout: float | None = None) -> Any:
         limit, began = min(deadline_after(timeout), self._deadline), monotonic()
         await self._line.await_reply_async(self, limit)
-        for read in self._arrival.reads if self._arrival else ():
+        for fetch in tuple(self._fetches or ()):
             with suppress(OSError):
-                await read.wait_async(time_left(limit))
+                await fetch.read.wait_async(time_left(limit))
         return self._outcome(self._settle(0, began))
 
     def __await__(self) -> Generator[Any, None, Any]:
@@ -100,7 +105,7 @@ class Call:
         if self._windows:
             wire.take_back(self._windows, parting_time)
         self._error, self._answered = error, True
-        for wake in self._wakers.copy():
+        for wake in self._wakers:
             wake()
 
     def _settle(self, limit: float, began: float | None = None) -> bool:
@@ -115,13 +120,13 @@ class Call:
         elif self.times is None and (theirs := self._their_times):
             # A reply that lies here before anyone asks for it is no longer in transfer.
             on_its_way = max(monotonic() - max(self._posted + sum(theirs), began), 0)
-            self.times = Times(theirs.transfer + on_its_way, theirs.queue, theirs.compute)
+            self.times = Times(theirs[0] + on_its_way, *theirs[1:])
         return True
 
     def _await_results(self, limit: float) -> bool:
         try:
-            for read in self._arrival.reads if self._arrival and not self._error else ():
-                read.wait(time_left(limit))
+            if self._fetches and not self._error:
+                wire.complete(self._values, self._fetches, limit)
         except TimeoutError:
             return False
         except OSError as error:
@@ -131,10 +136,9 @@ class Call:
     def _outcome(self, is_done: bool) -> Any:
         if not is_done:
             raise TimeoutError(f"timed out waiting for {self._name}, which goes on")
-        if self._error or not self._arrival:
-            raise self._error or AssertionError
-        values = self._arrival.values()
-        return tuple(values) if self._is_tuple else values[0]
+        if self._error:
+            raise self._error
+        return tuple(self._values) if self._is_tuple else self._values[0]
 
 
 class Line:
@@ -144,17 +148,19 @@ class Line:
         self._ids = itertools.count(1)
         self._reader = threading.Lock()
         self._changed = threading.Condition(threading.Lock())
+        self._followers = 0  # threads that wait for the reader
         self._listeners: dict[object, tuple[Any, set[Any]]] = {}  # each loop's task and futures
 
     def post(self, name: str, values: Sequence[object], flags: int, timeout: float | None) -> Call:
-        call = Call(self, next(self._ids), name, deadline_after(timeout))
-        body, lent = wire.pack(values, copies=bool(flags & wire.NEWEST))
+        now = monotonic()
+        deadline = math.inf if timeout is None else deadline_after(timeout)
+        call = Call(self, next(self._ids), name, now, deadline)
+        body, lent = wire.pack(values, flags == wire.NEWEST) if values else (b"", None)
         if lent:
             call._windows = wire.lend(self.endpoint, call._id, lent)
         text = name.encode()
         header = wire.HEADER.pack(
-            *(wire.CALL, flags, len(values), len(text), call._id),
-            *(now := monotonic(), call._deadline - now, 0),
+            wire.CALL, flags, len(values), len(text), call._id, now, deadline - now, 0
         )
         self.open[call._id] = call
         try:
@@ -164,6 +170,15 @@ class Line:
             raise
         return call
 
+    def call(self, name: str, values: Sequence[object], timeout: float | None) -> Any:
+        call = self.post(name, values, 0 if self.open else wire.ALONE, timeout)
+        try:
+            self.await_reply(call, call._deadline)
+            return call._outcome(True) if call._answered and not call._fetches else call.wait()
+        except BaseException:
+            call.cancel()
+            raise
+
     def forget(self, call_id: int) -> None:
         with suppress(OSError):
             self.endpoint.post_send(wire.HEADER.pack(wire.FORGET, 0, 0, 0, call_id, 0, 0, 0))
@@ -171,17 +186,17 @@ class Line:
     def _take(self, message: bytes) -> None:
         _, flags, count, code, call_id, *times = wire.HEADER.unpack_from(message)
         if call := self.open.pop(call_id, None):
-            call._their_times, call._is_tuple = Times(*times), bool(flags & wire.TUPLE)
-            error: Exception | None = ConnectionAbortedError("taking its reply was interrupted")
+            call._their_times, call._is_tuple = times, flags & wire.TUPLE
             try:
-                call._arrival = wire.Arrival(
+                call._values, call._fetches = wire.unpack(
                     self.endpoint, call_id, message, wire.HEADER.size, count
                 )
-                error = _error_for(code, *call._arrival.values()) if code else None
+                call._end(_error_for(code, *call._values) if code else None)
             except Exception as failure:
-                error = failure
-            finally:
-                call._end(error)
+                call._end(failure)
+            except BaseException:
+                call._end(ConnectionAbortedError("taking its reply was interrupted"))
+                raise
         if flags & wire.HAS_WINDOWS:
             self.forget(call_id)  # which takes effect after the reads
 
@@ -190,31 +205,36 @@ class Line:
             while True:
                 self.open.popitem()[1]._end(type(error)(*error.args))
 
-    def _receive(self, timeout: float) -> bool:
-        try:
-            self._take(self.endpoint.recv(timeout))
-        except TimeoutError:
-            return False
-        except OSError as error:
-            self.lose(error)
-        return True
-
     def await_reply(self, call: Call, limit: float) -> None:
         while not call._answered:
-            left, has_news = min(time_left(limit), LOOK_AGAIN_TIME), False
-            if self._reader.acquire(blocking=False):
-                try:
-                    has_news = call._answered or self._receive(left)
-                finally:
-                    self._reader.release()
+            left = LOOK_AGAIN_TIME if limit == math.inf else min(time_left(limit), LOOK_AGAIN_TIME)
+            if not self._reader.acquire(False):
+                self._follow(call, left)
+                if not left:
+                    return
+                continue
+            try:
+                if not call._answered:
+                    self._take(self.endpoint.recv(left))
+            except TimeoutError:
+                if not left:
+                    return
+            except OSError as error:
+                self.lose(error)
+            finally:
+                self._reader.release()
+                if self._followers:
                     with self._changed:
                         self._changed.notify_all()
-            else:
-                with self._changed:
-                    if self._reader.locked() and not call._answered:
-                        self._changed.wait(left)
-            if not (left or has_news):
-                return
+
+    def _follow(self, call: Call, timeout: float) -> None:
+        with self._changed:
+            self._followers += 1
+            try:
+                if self._reader.locked() and not call._answered:
+                    self._changed.wait(timeout)
+            finally:
+                self._followers -= 1
 
     async def _listen(self) -> None:
         try:
@@ -234,14 +254,14 @@ class Line:
             self._listeners[loop] = loop.create_task(self._listen()), set()
         task, waiters = self._listeners[loop]
         waiters.add(answered)
-        call._wakers.append(wake := lambda: loop.call_soon_threadsafe(answered.set))
+        call._wakers += (wake := lambda: loop.call_soon_threadsafe(answered.set),)
         try:
             with suppress(TimeoutError):
                 async with asyncio.timeout(None if limit == math.inf else time_left(limit)):
                     if not call._answered:
                         await answered.wait()
         finally:
-            call._wakers.remove(wake)
+            call._wakers = tuple(each for each in call._wakers if each is not wake)
             waiters.remove(answered)
             if not waiters:
                 del self._listeners[loop]

@@ -41,13 +41,7 @@ class Function:
         return values
 
     def __call__(self, /, *args: Any, timeout: float | None = None, **named: Any) -> Any:
-        flags = 0 if self._line.open else wire.ALONE
-        call = self._line.post(self.name, self._in_order(args, named), flags, timeout)
-        try:
-            return call.wait()
-        except BaseException:
-            call.cancel()
-            raise
+        return self._line.call(self.name, self._in_order(args, named) if named else args, timeout)
 
     async def call_async(self, /, *args: Any, timeout: float | None = None, **named: Any) -> Any:
         call = self.post(*args, timeout=timeout, **named)

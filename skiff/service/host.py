@@ -4,7 +4,6 @@ import errno
 import inspect
 import json
 import math
-import select
 import struct
 import threading
 import traceback
@@ -12,8 +11,10 @@ from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass
 from time import monotonic
+from typing import Any
 
 import skiff
+from skiff import _core
 from skiff._core import Endpoint, Window
 from skiff.service import wire
 from skiff.service.published import Published
@@ -70,7 +71,7 @@ class Job:
     start: int
     arrived: float
     deadline: float
-    arguments: wire.Arrival | RefusalError | None = None
+    arguments: tuple[list[Any], list[wire.Fetch]] | RefusalError | None = None
     transfer: float = 0.0
     compute: float = 0.0
 
@@ -83,23 +84,22 @@ class Session:
         self._clock_offset = math.inf  # from the client's clock to ours, with the way here
 
     def serve(self) -> None:
+        waiting = self._waiting
         with suppress(OSError, struct.error), self._endpoint:
             while True:
-                if not self._waiting:
+                if not waiting:
                     self._await_message()
-                if self._waiting and not self._waiting[-1].flags & wire.ALONE:
+                if waiting and not waiting[-1].flags & wire.ALONE:
                     self._take_what_has_come()
-                if self._waiting:
-                    self._answer(self._waiting.popleft())
+                if waiting:
+                    self._answer(waiting.popleft())
 
     def _await_message(self) -> None:
         began = monotonic()
         try:
             message = self._endpoint.recv(LISTENING_TIME)
         except TimeoutError:
-            poller = select.poll()
-            poller.register(self._endpoint.fileno(), select.POLLIN)
-            poller.poll()
+            _core.idle_until_message(self._endpoint)
             message = self._endpoint.recv()
         if monotonic() - began > IDLE_TIME:
             self._clock_offset = math.inf
@@ -114,7 +114,8 @@ class Session:
         kind, flags, count, length, call_id, sent, timeout, _ = wire.HEADER.unpack_from(message)
         if kind == wire.FORGET:
             wire.take_back(self._lent.pop(call_id, []), 1)
-            self._waiting = deque(job for job in self._waiting if job.id != call_id)
+            for job in [each for each in self._waiting if each.id == call_id]:
+                self._waiting.remove(job)
             return
         start = wire.HEADER.size
         name = message[start : start + length].decode(errors="backslashreplace")
@@ -129,77 +130,80 @@ class Session:
             Job(call_id, name, flags, count, message, start, arrived, arrived + timeout)
         )
 
-    def _start_fetching(self, job: Job) -> None:
+    def _start_fetching(self, job: Job) -> tuple[list[Any], list[wire.Fetch]] | RefusalError:
         if job.arguments is None:
             try:
-                job.arguments = wire.Arrival(
+                job.arguments = wire.unpack(
                     self._endpoint, job.id, job.message, job.start, job.count
                 )
             except Exception as error:
                 job.arguments = _unfetched(error)
+        return job.arguments
 
-    def _fetch(self, job: Job) -> list[object]:
+    def _fetch(self, job: Job) -> list[Any]:
         began = monotonic()
-        self._start_fetching(job)
-        if not isinstance(job.arguments, wire.Arrival):
-            raise job.arguments or AssertionError
-        try:
-            for read in job.arguments.reads:
-                read.wait()
-        except OSError as error:
-            raise _unfetched(error) from error
+        if began > job.deadline:
+            raise _too_late(job)
+        if isinstance(arguments := self._start_fetching(job), RefusalError):
+            raise arguments
+        values, fetches = arguments
+        if fetches:
+            try:
+                wire.complete(values, fetches)
+            except OSError as error:
+                raise _unfetched(error) from error
         if self._waiting and not self._waiting[0].flags & wire.NEWEST:
             self._start_fetching(self._waiting[0])  # while this one computes
         job.transfer = monotonic() - began
-        return job.arguments.values()
+        return values
 
-    def _run(self, job: Job) -> tuple[int, int, wire.Packed]:
-        """Gives the reply's flags, its count of values, and those."""
+    def _run(self, job: Job) -> tuple[int, int, bytes, dict[int, Any]]:
+        """Gives the reply's flags, its count of values, and those, packed."""
         host = self._host
         if not (published := host.published.get(job.name)):
             known = ", ".join(host.names) or "none, as it has no --service"
             raise RefusalError(
                 errno.ENOENT, f"the daemon has no function {job.name!r}; it publishes {known}"
             )
-        _check_deadline(job)
         try:
-            positional, named = published.bind(self._fetch(job))
+            positional, named = published.bind(self._fetch(job) if job.count else ())
         except TypeError as error:
             raise RefusalError(errno.EINVAL, str(error)) from error
         with host.turn:
-            _check_deadline(job)
-            host.started = began = monotonic()
+            if (began := monotonic()) > job.deadline:
+                raise _too_late(job)
+            host.started = began
             try:
                 results = published.checked_results(published.function(*positional, **named))
                 job.compute = monotonic() - began
                 # Copies, since it may be the function's state, which the next call changes.
-                packed = wire.pack(results, copies=True)
+                body, lent = wire.pack(results, copies=True)
             except BaseException as error:
                 job.compute = monotonic() - began
                 raise _raised(job.name, error) from error
             finally:
                 host.started = math.inf
         job.transfer += monotonic() - began - job.compute
-        return wire.TUPLE if published.gives_tuple else 0, len(results), packed
+        return wire.TUPLE if published.gives_tuple else 0, len(results), body, lent
 
     def _answer(self, job: Job) -> None:
         try:
-            flags, count, packed = self._run(job)
+            flags, count, body, lent = self._run(job)
         except RefusalError as refusal:
             self._refuse(job, *refusal.args)
             return
-        if packed.lent:
-            self._lent[job.id] = wire.lend(self._endpoint, job.id, packed.lent)
+        if lent:
+            self._lent[job.id] = wire.lend(self._endpoint, job.id, lent)
             flags |= wire.HAS_WINDOWS
-        self._reply(job, flags, count, 0, packed.body)
+        self._reply(job, flags, count, 0, body)
 
     def _refuse(self, job: Job, code: int, *texts: str) -> None:
-        if isinstance(job.arguments, wire.Arrival):  # the reply says that they are no longer read
-            for read in job.arguments.reads:
+        if isinstance(job.arguments, tuple):  # the reply says that they are no longer read
+            for fetch in job.arguments[1]:
                 with suppress(OSError):
-                    read.wait()
+                    fetch.read.wait()
         short = [each[:LONGEST_ERROR].encode(errors="replace").decode() for each in texts]
-        self._reply(job, 0, len(short), code, wire.pack(short, copies=True).body)
+        self._reply(job, 0, len(short), code, wire.pack(short, copies=True)[0])
 
     def _reply(self, job: Job, flags: int, count: int, code: int, body: bytes) -> None:
         queue = max(monotonic() - job.arrived - job.transfer - job.compute, 0)
@@ -211,9 +215,8 @@ class Session:
         )
 
 
-def _check_deadline(job: Job) -> None:
-    if monotonic() > job.deadline:
-        raise RefusalError(errno.ETIMEDOUT, f"the deadline of {job.name} passed before its turn")
+def _too_late(job: Job) -> RefusalError:
+    return RefusalError(errno.ETIMEDOUT, f"the deadline of {job.name} passed before its turn")
 
 
 def _unfetched(error: Exception) -> RefusalError:

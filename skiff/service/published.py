@@ -5,7 +5,7 @@ import inspect
 import sys
 import types
 import typing
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -35,10 +35,15 @@ class Kind(NamedTuple):
 
 
 class Type(tuple[Kind, ...]):
+    def __init__(self, _kinds: Iterable[Kind]) -> None:
+        self._plain = {kind.type for kind in self} - {np.ndarray}
+
     def __str__(self) -> str:
         return " | ".join(map(str, self))
 
     def checked(self, value: Any, what: str) -> Any:
+        if type(value) in self._plain:
+            return value
         if isinstance(value, np.generic):
             value = value.item()
         for kind in self:

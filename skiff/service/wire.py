@@ -2,7 +2,10 @@
 
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from time import monotonic
+from types import NoneType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,33 +66,41 @@ def _plain(array: NDArray[Any]) -> NDArray[Any]:
     return array
 
 
-def _pack_number(value: object) -> bytes | None:
-    if value is None or value is Absent:
-        return _VALUE.pack(NONE if value is None else ABSENT, 0, 0, False, 0)
-    if isinstance(value, bool | np.bool_):
-        return _VALUE.pack(BOOLEAN, 0, 0, False, bool(value))
-    if isinstance(value, float | np.floating):
-        return _REAL.pack(REAL, value)
-    if not isinstance(value, int | np.integer):
-        return None
-    if not -(1 << 63) <= int(value) < 1 << 63:
+def _pack_integer(value: int) -> bytes:
+    if not -(1 << 63) <= value < 1 << 63:
         raise ValueError(f"{value} does not fit the 64 signed bits of a service's integers")
     return _VALUE.pack(INTEGER, 0, 0, False, value)
 
 
-class Packed(NamedTuple):
-    body: bytes
-    lent: dict[int, Any]  # the arrays that need windows, by position
+_PACK_SCALAR: dict[type, Callable[[Any], bytes]] = {
+    NoneType: {None: _VALUE.pack(NONE, 0, 0, False, 0)}.__getitem__,
+    bool: partial(_VALUE.pack, BOOLEAN, 0, 0, False),
+    int: _pack_integer,
+    float: partial(_REAL.pack, REAL),
+}
 
 
-def pack(values: Sequence[object], copies: bool) -> Packed:
-    """With `copies`, the caller may change its arrays at once."""
+def _pack_other_scalar(value: object) -> bytes | None:
+    """NumPy's, and subclasses such as an IntEnum."""
+    if value is Absent:
+        return _VALUE.pack(ABSENT, 0, 0, False, 0)
+    for kind, kin in ((bool, np.bool_), (int, np.integer), (float, np.floating)):
+        if isinstance(value, (kind, kin)):
+            return _PACK_SCALAR[kind](kind(value))
+    return None
+
+
+def pack(values: Sequence[object], copies: bool) -> tuple[bytes, dict[int, Any]]:
+    """Also gives the arrays that need windows, by position.
+
+    With `copies`, the caller may change its arrays at once.
+    """
     if len(values) > MOST_VALUES:
         raise ValueError(f"a service takes and gives at most {MOST_VALUES} values")
     parts, lent, room = [], {}, MOST_INLINE
     for position, value in enumerate(values):
-        if number := _pack_number(value):
-            parts.append(number)
+        if pack_scalar := _PACK_SCALAR.get(type(value)):
+            parts.append(pack_scalar(value))
             continue
         code, shape = 0, ()
         if isinstance(value, np.ndarray):
@@ -99,6 +110,9 @@ def pack(values: Sequence[object], copies: bool) -> Packed:
             kind, data = TEXT, np.frombuffer(value.encode(errors="surrogateescape"), np.uint8)
         elif isinstance(value, bytes | bytearray):
             kind, data = BLOB, np.frombuffer(value, np.uint8)
+        elif scalar := _pack_other_scalar(value):
+            parts.append(scalar)
+            continue
         elif _is_foreign_array(value) and not copies:
             parts.append(_VALUE.pack(FOREIGN, 0, 0, True, 0))
             lent[position] = value
@@ -116,7 +130,7 @@ def pack(values: Sequence[object], copies: bool) -> Packed:
         else:
             parts.append(padded(data.tobytes()))
             room -= data.size
-    return Packed(b"".join(parts), lent)
+    return b"".join(parts), lent
 
 
 def lend(endpoint: Endpoint, call_id: int, lent: dict[int, Any]) -> list[Window]:
@@ -134,47 +148,58 @@ def take_back(windows: list[Window], timeout: float) -> None:
         windows.pop().close(timeout)
 
 
-class Arrival:
-    """A message's values. The large ones are there once all of `reads` are done."""
+class Fetch(NamedTuple):
+    """A value that is being read from a window."""
 
-    def __init__(
-        self, endpoint: Endpoint, call_id: int, message: bytes, start: int, count: int
-    ) -> None:
-        self.reads: list[Request[Any]] = []
-        self._values: list[tuple[int, Any]] = []
-        for position in range(count):
-            kind, code, ndim, in_window, number = _VALUE.unpack_from(message, start)
-            value = _REAL.unpack_from(message, start)[1] if kind == REAL else number
-            shape = struct.unpack_from(f"<{ndim}Q", message, start + _VALUE.size)
-            start += _VALUE.size + 8 * ndim
-            if kind in (TEXT, BLOB, ARRAY, FOREIGN):
-                remote = endpoint.window(f"{call_id}.{position}") if in_window else None
-                if remote is not None and kind == FOREIGN:
-                    shape, dtype, number = remote.shape, np.dtype(remote.dtype), remote.nbytes
-                else:
-                    shape, dtype = (
-                        (shape, DTYPES[code]) if kind == ARRAY else ((number,), DTYPES[5])
-                    )
-                if math.prod(shape) * dtype.itemsize != number:
-                    raise ValueError(f"value {position} has {number} bytes for the shape {shape}")
-                value = np.empty(shape, dtype)
-                if remote is None:
-                    _bytes_of(value)[:] = np.frombuffer(message, np.uint8, number, start)
-                    start += number + 8 - number % 8
-                else:
-                    out = value if kind == FOREIGN else _bytes_of(value)
-                    self.reads.append(remote.post_read(out=out))
-            self._values.append((kind, value))
-
-    def values(self) -> list[Any]:
-        return [_finished(kind, value) for kind, value in self._values]
+    position: int
+    kind: int
+    read: Request[Any]
 
 
-def _finished(kind: int, value: Any) -> Any:
+def _finished(kind: int, array: NDArray[Any]) -> Any:
     if kind == TEXT:
-        return str(value, errors="surrogateescape")
-    if kind == BLOB:
-        return bytes(value)
-    if kind == BOOLEAN:
-        return bool(value)
-    return None if kind == NONE else Absent if kind == ABSENT else value
+        return str(array.data, errors="surrogateescape")
+    return array.tobytes() if kind == BLOB else array
+
+
+def unpack(
+    endpoint: Endpoint, call_id: int, message: bytes, start: int, count: int
+) -> tuple[list[Any], list[Fetch]]:
+    """A message's values. The large ones are there only after `complete`."""
+    values: list[Any] = []
+    fetches = []
+    for position in range(count):
+        kind, code, ndim, in_window, number = _VALUE.unpack_from(message, start)
+        start += _VALUE.size
+        if kind == REAL:
+            values.append(_REAL.unpack_from(message, start - _VALUE.size)[1])
+            continue
+        if kind <= INTEGER or kind == ABSENT:
+            values.append(Absent if kind == ABSENT else (None, number != 0, number)[kind])
+            continue
+        shape = struct.unpack_from(f"<{ndim}Q", message, start) if kind == ARRAY else (number,)
+        start += 8 * ndim
+        dtype = DTYPES[code] if kind == ARRAY else np.dtype(np.uint8)
+        remote = endpoint.window(f"{call_id}.{position}") if in_window else None
+        if remote is not None and kind == FOREIGN:
+            shape, dtype, number = remote.shape, np.dtype(remote.dtype), remote.nbytes
+        if math.prod(shape) * dtype.itemsize != number:
+            raise ValueError(f"value {position} has {number} bytes for the shape {shape}")
+        if remote is None:
+            array = np.ndarray(shape, dtype, message, start).copy()
+            values.append(_finished(kind, array))
+            start += number + 8 - number % 8
+        else:
+            values.append(array := np.empty(shape, dtype))
+            read = remote.post_read(out=array if kind == FOREIGN else _bytes_of(array))
+            fetches.append(Fetch(position, kind, read))
+    return values, fetches
+
+
+def complete(values: list[Any], fetches: list[Fetch], deadline: float = math.inf) -> None:
+    """Waits for the fetches, and clears their list. After a timeout it may be called again."""
+    for fetch in fetches.copy():
+        fetch.read.wait(max(deadline - monotonic(), 0))
+        if isinstance(array := values[fetch.position], np.ndarray):
+            values[fetch.position] = _finished(fetch.kind, array)
+    fetches.clear()
