@@ -1,5 +1,6 @@
 """A thread that takes a share of each large transfer: one core cannot fill the memory bus."""
 from libc.math cimport INFINITY
+from libc.stdint cimport int64_t
 from libc.string cimport memset
 
 from pyx.atomic cimport (
@@ -34,8 +35,8 @@ cdef struct Copier:
 cdef struct SharedCopy:
     CopyPart copy
     void* context
-    uint64_t next
-    uint64_t end
+    uint64_t start, end
+    int64_t parts, claimed
     int result
 
 cdef Copier copier
@@ -92,26 +93,33 @@ cdef void run_both(Task ours, Task theirs, void* context) noexcept nogil:
         atomic_set(&copier.taken, False)
 
 
-cdef void copy_parts(void* context) noexcept nogil:
-    cdef SharedCopy* job = <SharedCopy*>context
+cdef void copy_parts(SharedCopy* job, int64_t part, int direction) noexcept nogil:
     cdef uint64_t position
     cdef int result
-    while not atomic_get(&job.result):
-        position = atomic_add(&job.next, PART) - PART
-        if position >= job.end:
-            return
+    while not atomic_get(&job.result) and atomic_add(&job.claimed, 1) <= job.parts:
+        position, part = job.start + part * PART, part + direction
         result = job.copy(job.context, position, min(job.end - position, <uint64_t>PART))
         if result < 0:
             atomic_set(&job.result, result)
 
 
+cdef void copy_upwards(void* job) noexcept nogil:
+    copy_parts(<SharedCopy*>job, 0, 1)
+
+
+cdef void copy_downwards(void* job) noexcept nogil:
+    """Side by side, both threads would clear each fresh huge page, and one of them in vain."""
+    copy_parts(<SharedCopy*>job, (<SharedCopy*>job).parts - 1, -1)
+
+
 cdef int copy_shared(CopyPart copy, void* context, uint64_t position,
                      uint64_t length) noexcept nogil:
     """Calls `copy` on parts of the range, in any order. Each has finished on return."""
-    cdef SharedCopy job = SharedCopy(copy, context, position, position + length, 0)
+    cdef SharedCopy job = SharedCopy(copy, context, position, position + length,
+                                     (length + PART - 1) // PART, 0, 0)
     if length < WORTH_SHARING:
         return copy(context, position, length)
-    run_both(copy_parts, copy_parts, &job)
+    run_both(copy_upwards, copy_downwards, &job)
     return job.result
 
 
