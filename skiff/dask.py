@@ -13,6 +13,7 @@ from distributed.comm import addressing, core, tcp, utils
 from distributed.utils import ensure_memoryview
 
 import skiff
+from skiff import _core
 
 PREFIX = "skiff://"
 LONGEST_INLINE = 64 << 10
@@ -59,6 +60,8 @@ class Comm(core.Comm):
         return {"transport": self._endpoint.transport}
 
     def closed(self) -> bool:
+        if not self._closed and _core.is_spent(self._endpoint):  # or a pool would use it again
+            self.abort()
         return self._closed
 
     def _check_open(self) -> None:

@@ -83,31 +83,6 @@ def adopt_endpoint(size_t pointer):
     return endpoint
 
 
-cdef extern from "<semaphore.h>" nogil:
-    ctypedef struct sem_t:
-        pass
-    int sem_init(sem_t* semaphore, int is_shared, unsigned value)
-    int sem_post(sem_t* semaphore)
-    int sem_wait(sem_t* semaphore)
-
-
-cdef void wake_for_message(void* semaphore, unsigned state) noexcept nogil:
-    if state & (SKIFF_CAN_RECV | SKIFF_ENDED):
-        sem_post(<sem_t*>semaphore)
-
-
-def idle_until_message(Endpoint endpoint not None):
-    """Unlike `recv` it never gives a frozen peer up, and unlike `fileno` it slows no later call."""
-    cdef skiff_watcher* watcher
-    cdef sem_t woken
-    sem_init(&woken, False, 0)
-    check(skiff_watch(endpoint.handle, 0, wake_for_message, &woken, &watcher))
-    with nogil:
-        while sem_wait(&woken) < 0:
-            pass
-        skiff_unwatch(watcher)
-
-
 def dismiss(int descriptor, reason):
     cdef bytes text = to_engine(reason, "the reason")
     skiff_door_dismiss(descriptor, text)

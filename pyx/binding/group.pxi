@@ -10,7 +10,7 @@ cdef extern from "Python.h":
 
 
 cdef int is_interrupted(void* membership) noexcept with gil:
-    return (<Membership>membership).is_cancelled or check_signals() < 0
+    return (<Membership>membership).cancellations > 0 or check_signals() < 0
 
 
 cdef inline double engine_timeout(double seconds) noexcept:
@@ -28,7 +28,7 @@ cdef inline int check_group(int code) except -1:
 cdef class Membership(Handle):
     """The engine's group, which the endpoints from `Group.peer` keep alive too."""
     cdef skiff_group* handle
-    cdef bint is_cancelled
+    cdef int cancellations
 
     def __dealloc__(self):
         with nogil:
@@ -53,6 +53,7 @@ cdef class Group:
     """
     cdef Membership membership
     cdef dict peers
+    cdef object caller
     cdef readonly uint32_t rank, size
     cdef readonly bint closed
     cdef object __weakref__
@@ -108,6 +109,9 @@ cdef class Group:
         cdef Local local
         _kept = local_array(data, stream, &local)
         require_contiguous(&local, "a collective's array")
+        if not local.is_writable and local.place == NULL and (
+                call.kind == SKIFF_BROADCAST and call.root == self.rank):
+            _kept = local_array(np.array(_kept), None, &local)
         if not local.is_writable:
             raise ValueError("a collective works in place, and the array is read-only; pass a copy")
         call.data, call.length, call.place = local.data, bytes_of(&local), local.place
@@ -218,13 +222,22 @@ cdef inline skiff_collective collective(uint32_t kind) noexcept:
 
 
 async def _on_a_thread(Group group, call):
+    """One thread makes a group's calls, so that overlapping ones keep their order on every rank."""
     asyncio = load_asyncio()
-    running = asyncio.get_running_loop().run_in_executor(None, call)
+    if group.caller is None:
+        from concurrent.futures import ThreadPoolExecutor
+        group.caller = ThreadPoolExecutor(1, "skiff-group")
+    running = asyncio.get_running_loop().run_in_executor(group.caller, call)
     try:
         return await asyncio.shield(running)
     except asyncio.CancelledError:
         # The array is the caller's again only when the thread has given up.
-        group.membership.is_cancelled = True
-        await asyncio.gather(running, return_exceptions=True)
-        group.membership.is_cancelled = False
+        group.membership.cancellations += 1
+        while not running.done():
+            try:
+                await asyncio.wait([running])
+            except asyncio.CancelledError:
+                pass
+        group.membership.cancellations -= 1
+        running.exception()
         raise

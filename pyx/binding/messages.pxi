@@ -95,3 +95,39 @@ async def _receive(Endpoint endpoint, double timeout):
             return message
         capacity = skiff_request_length(receive.handle)
     return endpoint.kept_messages.pop(0)
+
+
+cdef extern from "<semaphore.h>" nogil:
+    ctypedef struct sem_t:
+        pass
+    int sem_init(sem_t* semaphore, int is_shared, unsigned value)
+    int sem_post(sem_t* semaphore)
+    int sem_wait(sem_t* semaphore)
+
+
+cdef void wake_for_message(void* semaphore, unsigned state) noexcept nogil:
+    if state & (SKIFF_CAN_RECV | SKIFF_ENDED):
+        sem_post(<sem_t*>semaphore)
+
+
+def idle_until_message(Endpoint endpoint not None):
+    """Unlike `recv` it never gives a frozen peer up, and unlike `fileno` it slows no later call."""
+    cdef skiff_watcher* watcher
+    cdef sem_t woken
+    sem_init(&woken, False, 0)
+    check(skiff_watch(endpoint.handle, 0, wake_for_message, &woken, &watcher))
+    with nogil:
+        while sem_wait(&woken) < 0:
+            pass
+        skiff_unwatch(watcher)
+
+
+def hear_from(Endpoint endpoint not None):
+    """Returns when all that the peer has sent by now is here."""
+    endpoint.hear_from_peer()
+
+
+def is_spent(Endpoint endpoint not None):
+    """Whether the connection has ended, and no message is left."""
+    return not endpoint.kept_messages and (
+        skiff_state(endpoint.handle) & (SKIFF_CAN_RECV | SKIFF_ENDED) == SKIFF_ENDED)

@@ -4,6 +4,7 @@ from pyx.api cimport skiff_endpoint
 
 # For the engine's own protocols, which order their accesses themselves. On success the peer's
 # mapped window at `offset` is at `place`, and the endpoint is locked, until mapped_return.
-cdef extern int mapped_borrow(skiff_endpoint* endpoint, uint64_t offset, char** place) noexcept nogil
+cdef extern int mapped_borrow(skiff_endpoint* endpoint, uint64_t offset,
+                              char** place) noexcept nogil
 cdef extern void mapped_return(skiff_endpoint* endpoint, unsigned kind,
                                uint64_t length) noexcept nogil

@@ -20,7 +20,7 @@ _UFUNCS = {"sum": np.add, "prod": np.multiply, "min": np.minimum, "max": np.maxi
 
 
 class ClusterArray:
-    """Indexes and operations are a `RemoteWindow`'s. `Cluster.zeros` and `Cluster.array` make one."""
+    """Used as a `RemoteWindow` is. `Cluster.zeros` and `Cluster.array` make one."""
 
     __array_ufunc__ = None
 
@@ -77,7 +77,7 @@ class ClusterArray:
                 for piece in pieces
                 for server, window in [self._any_copy(piece.shard)]
             ]
-            landed = self._losses.carry_out(starts, deadline)
+            landed = self._losses.carry_out(starts, deadline, are_reads=True)
             pieces = [piece for piece, done in zip(pieces, landed, strict=True) if not done]
         return out
 

@@ -86,7 +86,13 @@ class Cluster:
             raise ConnectionError(f"{device} is lost: {self._losses[device.server]}")
 
         copies = [(shard.rows, device) for shard in shards for device in shard.devices]
-        made = iter(at_once(allocate, copies, undo=_free))
+        known_losses = len(self._losses)
+        try:
+            made = iter(at_once(allocate, copies, undo=_free))
+        except ConnectionError:
+            if devices is not None or len(self._losses) == known_losses:
+                raise
+            return self.zeros(shape, dtype, replicas=replicas)
         windows = [{device: next(made) for device in shard.devices} for shard in shards]
         return ClusterArray(self._losses, shape, shards, windows)
 
@@ -155,7 +161,7 @@ def _join(
     service = None
     try:
         service = connect_service(address, timeout, **settings)
-        rows = service.describe("devices", None)
+        rows = service._describe("devices", None)
     except OSError as error:
         if service:
             service.close()

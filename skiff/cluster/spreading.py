@@ -30,9 +30,16 @@ class Losses(dict[str, str]):
             self.setdefault(server, error.strerror or str(error))
 
     def carry_out(
-        self, starts: Iterable[tuple[str, Callable[[], Request[Any]]]], deadline: float
+        self,
+        starts: Iterable[tuple[str, Callable[[], Request[Any]]]],
+        deadline: float,
+        are_reads: bool = False,
     ) -> list[bool]:
-        """Posts each at its daemon, and says which have succeeded. None goes on after an error."""
+        """Posts each at its daemon, and says which have succeeded.
+
+        Only reads are cancelled after an error. Cancelling a write may end the connection, and
+        with it every array at that daemon.
+        """
         posted: list[tuple[str, list[Request[Any]]]] = []
         succeeded = []
         try:
@@ -48,7 +55,7 @@ class Losses(dict[str, str]):
                         request.wait(time_left(deadline))
                         succeeded[-1] = True
         except BaseException as error:
-            for _, requests in posted:
+            for _, requests in posted if are_reads else ():
                 for request in requests:
                     request.cancel()
             if isinstance(error, TimeoutError):

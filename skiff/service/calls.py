@@ -18,8 +18,6 @@ from skiff.service import wire
 
 # A task may take the reply that a thread is about to wait for.
 LOOK_AGAIN_TIME = 0.1
-# For the daemon to finish reading the arguments of a call that is given up.
-PARTING_TIME = 0.1
 
 _ERRORS: dict[int, type[Exception]] = {
     errno.EINVAL: TypeError,
@@ -82,11 +80,11 @@ class Call:
         return self._outcome(self._settle(deadline_after(timeout)))
 
     async def wait_async(self, timeout: float | None = None) -> Any:
-        limit, began = min(deadline_after(timeout), self._deadline), monotonic()
-        await self._line.await_reply_async(self, limit)
+        limit, began = deadline_after(timeout), monotonic()
+        await self._line.await_reply_async(self, min(limit, self._deadline))
         for fetch in tuple(self._fetches or ()):
             with suppress(OSError):
-                await fetch.read.wait_async(time_left(limit))
+                await fetch.read.wait_async(time_left(min(limit, self._deadline)))
         return self._outcome(self._settle(0, began))
 
     def __await__(self) -> Generator[Any, None, Any]:
@@ -96,25 +94,34 @@ class Call:
         """Gives it up, unless it has been answered. One that has started still runs to its end."""
         self._give_up(SupersededError(f"the call of {self._name} was cancelled"))
 
+    def _judge_reply(self, spent: float) -> None:
+        """The time for which it has lain here unasked for does not count."""
+        if (left := self._deadline - self._posted - spent) < 0:
+            raise self._missed()
+        self._deadline = monotonic() + left
+
+    def _missed(self) -> TimeoutError:
+        return TimeoutError(f"{self._name} missed its deadline")
+
     def _give_up(self, error: Exception) -> None:
         if self._line.open.pop(self._id, None):
             self._line.forget(self._id)
-            self._end(error, PARTING_TIME)
+            self._end(error)
 
-    def _end(self, error: Exception | None, parting_time: float = 0) -> None:
+    def _end(self, error: Exception | None) -> None:
         if self._windows:
-            wire.take_back(self._windows, parting_time)
+            wire.take_back(self._windows, 0)
         self._error, self._answered = error, True
         for wake in self._wakers:
             wake()
 
     def _settle(self, limit: float, began: float | None = None) -> bool:
-        began, limit = began or monotonic(), min(limit, self._deadline)
-        self._line.await_reply(self, limit)
-        if not (self._answered and self._await_results(limit)):
+        began = began or monotonic()
+        self._line.await_reply(self, min(limit, self._deadline))
+        if not (self._answered and self._await_results(min(limit, self._deadline))):
             if monotonic() < self._deadline:
                 return False
-            error = TimeoutError(f"{self._name} missed its deadline")
+            error = self._missed()
             self._give_up(error)
             self._error = self._error or error
         elif self.times is None and (theirs := self._their_times):
@@ -188,6 +195,8 @@ class Line:
         if call := self.open.pop(call_id, None):
             call._their_times, call._is_tuple = times, flags & wire.TUPLE
             try:
+                if call._deadline < math.inf and not code:
+                    call._judge_reply(sum(times))
                 call._values, call._fetches = wire.unpack(
                     self.endpoint, call_id, message, wire.HEADER.size, count
                 )

@@ -4,12 +4,16 @@ import json
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
+from time import monotonic
 from typing import Any, Self
 
 from skiff import _core
 from skiff._errors import ClosedError, SupersededError
 from skiff.service import wire
 from skiff.service.calls import Call, Line, deadline_after, time_left
+
+# Older offers give up their copies, but for the oldest, which the daemon may be fetching.
+MOST_OFFERS_HELD = 8
 
 
 class Function:
@@ -61,6 +65,9 @@ class Function:
             self._drop_stale()
             values = self._in_order(args, named)
             self._offered.append(self._line.post(self.name, values, wire.NEWEST, timeout))
+            waiting = [call for call in self._offered if call._windows]
+            for call in waiting[1:-MOST_OFFERS_HELD]:
+                wire.take_back(call._windows or [], 0)
 
     def newest(self) -> Call | None:
         """The latest offered call to have ended since this was last asked. It never waits."""
@@ -69,7 +76,10 @@ class Function:
 
     def _drop_stale(self) -> bool:
         """Whether the first that is left has ended."""
-        ended = {call for call in self._offered if call.done()}
+        if self._offered:
+            self._offered[-1].done()  # takes the replies that have come
+        now = monotonic()
+        ended = {c for c in self._offered if (c._answered or c._deadline < now) and c.done()}
         kept = [call for call in self._offered if not isinstance(call._error, SupersededError)]
         last = max((at for at, call in enumerate(kept) if call in ended), default=None)
         for call in kept[: last or 0]:
@@ -86,12 +96,12 @@ class Service:
         self.functions: dict[str, Function] = {}
         if endpoint.workspace is None:
             raise ConnectionError(
-                f"{endpoint.address} is a program's listener, and no daemon; run `skiff serve` there"
+                f"{endpoint.address} is a program's listener, not a daemon; run `skiff serve` there"
             )
-        for row in self.describe("functions", timeout):
+        for row in self._describe("functions", timeout):
             self.functions[row[0]] = Function(self._line, *row)
 
-    def describe(self, what: str, timeout: float | None) -> Any:
+    def _describe(self, what: str, timeout: float | None) -> Any:
         """What every daemon tells of itself."""
         return json.loads(Function(self._line, f"skiff.{what}")(timeout=timeout))
 

@@ -15,16 +15,18 @@ from typing import Any
 
 import skiff
 from skiff import _core
-from skiff._core import Endpoint, Window
+from skiff._core import Endpoint, Request, Window
 from skiff.service import wire
 from skiff.service.published import Published
 
 MOST_WAITING = 1024  # further calls stay in the connection
+MOST_UNSENT = 1024  # replies, after which calls wait for the client to take some
 LONGEST_ERROR = 8000
 # After this the wait is not the engine's, which would give up a client that is in a debugger.
 LISTENING_TIME = 0.1
 # A call that was waited for this long was taken as it came, and so shows the clocks' difference.
 IDLE_TIME = 0.001
+MOST_DRIFT = 0.001  # of one clock from another
 
 
 class Host:
@@ -36,6 +38,7 @@ class Host:
         }
         self.turn = threading.Lock()
         self.started = math.inf
+        self.ended = 0.0
 
     def _list(self) -> str:
         return json.dumps(
@@ -72,6 +75,7 @@ class Job:
     arrived: float
     deadline: float
     arguments: tuple[list[Any], list[wire.Fetch]] | RefusalError | None = None
+    has_fetched: bool = False
     transfer: float = 0.0
     compute: float = 0.0
 
@@ -82,6 +86,9 @@ class Session:
         self._waiting: deque[Job] = deque()
         self._lent: dict[int, list[Window]] = {}
         self._clock_offset = math.inf  # from the client's clock to ours, with the way here
+        self._last_arrival = 0.0
+        self._unsent: deque[Request[None]] = deque()
+        self._next: Job | None = None  # taken up, and not yet started or withdrawn
 
     def serve(self) -> None:
         waiting = self._waiting
@@ -101,7 +108,9 @@ class Session:
         except TimeoutError:
             _core.idle_until_message(self._endpoint)
             message = self._endpoint.recv()
-        if monotonic() - began > IDLE_TIME:
+        # Another client's function may have kept us from seeing it come.
+        is_alone = self._host.started == math.inf and self._host.ended < began
+        if is_alone and monotonic() - began > IDLE_TIME:
             self._clock_offset = math.inf
         self._take(message)
 
@@ -116,11 +125,15 @@ class Session:
             wire.take_back(self._lent.pop(call_id, []), 1)
             for job in [each for each in self._waiting if each.id == call_id]:
                 self._waiting.remove(job)
+            if self._next and self._next.id == call_id:
+                self._next = None
             return
         start = wire.HEADER.size
         name = message[start : start + length].decode(errors="backslashreplace")
         start += length + 8 - length % 8
-        self._clock_offset = min(self._clock_offset, monotonic() - sent)
+        now = monotonic()
+        drift, self._last_arrival = MOST_DRIFT * (now - self._last_arrival), now
+        self._clock_offset = min(self._clock_offset + drift, now - sent)
         arrived = sent + self._clock_offset
         if flags & wire.NEWEST:
             for job in [j for j in self._waiting if j.name == name and j.flags & wire.NEWEST]:
@@ -137,7 +150,7 @@ class Session:
                     self._endpoint, job.id, job.message, job.start, job.count
                 )
             except Exception as error:
-                job.arguments = _unfetched(error)
+                job.arguments = _unfetched(job, error)
         return job.arguments
 
     def _fetch(self, job: Job) -> list[Any]:
@@ -148,10 +161,12 @@ class Session:
             raise arguments
         values, fetches = arguments
         if fetches:
+            job.has_fetched = True
             try:
                 wire.complete(values, fetches)
+                _core.hear_from(self._endpoint)  # which may have withdrawn and changed them
             except OSError as error:
-                raise _unfetched(error) from error
+                raise _unfetched(job, error) from error
         if self._waiting and not self._waiting[0].flags & wire.NEWEST:
             self._start_fetching(self._waiting[0])  # while this one computes
         job.transfer = monotonic() - began
@@ -170,6 +185,10 @@ class Session:
         except TypeError as error:
             raise RefusalError(errno.EINVAL, str(error)) from error
         with host.turn:
+            if job.has_fetched or monotonic() - job.arrived > IDLE_TIME:
+                self._take_what_has_come()
+            if self._next is not job:
+                raise RefusalError(errno.ECANCELED, f"the call of {job.name} was cancelled")
             if (began := monotonic()) > job.deadline:
                 raise _too_late(job)
             host.started = began
@@ -182,11 +201,12 @@ class Session:
                 job.compute = monotonic() - began
                 raise _raised(job.name, error) from error
             finally:
-                host.started = math.inf
+                host.ended, host.started = monotonic(), math.inf
         job.transfer += monotonic() - began - job.compute
         return wire.TUPLE if published.gives_tuple else 0, len(results), body, lent
 
     def _answer(self, job: Job) -> None:
+        self._next = job
         try:
             flags, count, body, lent = self._run(job)
         except RefusalError as refusal:
@@ -207,19 +227,22 @@ class Session:
 
     def _reply(self, job: Job, flags: int, count: int, code: int, body: bytes) -> None:
         queue = max(monotonic() - job.arrived - job.transfer - job.compute, 0)
-        self._endpoint.send(
-            wire.HEADER.pack(
-                wire.REPLY, flags, count, code, job.id, job.transfer, queue, job.compute
-            )
-            + body
+        header = wire.HEADER.pack(
+            wire.REPLY, flags, count, code, job.id, job.transfer, queue, job.compute
         )
+        unsent = self._unsent
+        unsent.append(self._endpoint.post_send(header + body))
+        while unsent and (unsent[0].done() or len(unsent) > MOST_UNSENT):
+            unsent.popleft().wait()
 
 
 def _too_late(job: Job) -> RefusalError:
     return RefusalError(errno.ETIMEDOUT, f"the deadline of {job.name} passed before its turn")
 
 
-def _unfetched(error: Exception) -> RefusalError:
+def _unfetched(job: Job, error: Exception) -> RefusalError:
+    if job.flags & wire.NEWEST and isinstance(error, OSError | skiff.MissingWindowError):
+        return RefusalError(errno.ECANCELED, f"a newer call of {job.name} took its place")
     code = errno.ENOMEM if isinstance(error, MemoryError) else errno.EINVAL
     return RefusalError(code, f"the arguments could not be fetched: {error}")
 

@@ -55,10 +55,21 @@ class Type(tuple[Kind, ...]):
         raise TypeError(f"{what} must be {self}, not {given}")
 
 
-def _kind_of(annotation: Any) -> Kind:
+def _choices(annotation: Any) -> tuple[Any, ...]:
+    is_union = typing.get_origin(annotation) in (typing.Union, types.UnionType)
+    return typing.get_args(annotation) if is_union else (annotation,)
+
+
+def _array_of(element: Any) -> Kind:
+    element = typing.get_origin(element) or element
+    is_dtype = isinstance(element, type) and issubclass(element, np.generic)
+    return Kind(np.ndarray, element if is_dtype else np.generic)
+
+
+def _kinds_of(annotation: Any) -> list[Kind]:
     origin, arguments = typing.get_origin(annotation) or annotation, typing.get_args(annotation)
     if annotation in _PLAIN:
-        return Kind(annotation)
+        return [Kind(annotation)]
     if origin is np.ndarray:
         arguments = typing.get_args(arguments[-1]) if arguments else ()
     elif origin is not NDArray:
@@ -66,14 +77,11 @@ def _kind_of(annotation: Any) -> Kind:
             f"{inspect.formatannotation(annotation)} cannot travel; use NumPy arrays, int, float, "
             "bool, str, bytes or None"
         )
-    element = (typing.get_origin(arguments[0]) or arguments[0]) if arguments else None
-    is_dtype = isinstance(element, type) and issubclass(element, np.generic)
-    return Kind(np.ndarray, element if is_dtype else np.generic)
+    return [*map(_array_of, _choices(arguments[0] if arguments else None))]
 
 
 def _type_of(annotation: Any) -> Type:
-    is_union = typing.get_origin(annotation) in (typing.Union, types.UnionType)
-    return Type(map(_kind_of, typing.get_args(annotation) if is_union else [annotation]))
+    return Type([kind for choice in _choices(annotation) for kind in _kinds_of(choice)])
 
 
 class Published:

@@ -3,6 +3,7 @@
 import math
 import struct
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from time import monotonic
 from types import NoneType
@@ -27,6 +28,7 @@ HEADER = struct.Struct("<BBHIQddd")
 MOST_VALUES = 64
 MOST_DIMENSIONS = 8
 MOST_INLINE = 64 << 10
+DLPACK_HOST = 1
 
 NONE, BOOLEAN, INTEGER, REAL, TEXT, BLOB, ARRAY, ABSENT, FOREIGN = range(9)
 # Kind, element type, dimensions, whether it is in a window, and a number or a length.
@@ -51,6 +53,10 @@ def padded(data: bytes) -> bytes:
 
 def _is_foreign_array(value: object) -> bool:
     return hasattr(value, "__dlpack__") or hasattr(value, "__cuda_array_interface__")
+
+
+def _is_host_tensor(value: Any) -> bool:
+    return hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] == DLPACK_HOST
 
 
 def _bytes_of(array: NDArray[Any]) -> NDArray[np.uint8]:
@@ -90,7 +96,7 @@ def _pack_other_scalar(value: object) -> bytes | None:
     return None
 
 
-def pack(values: Sequence[object], copies: bool) -> tuple[bytes, dict[int, Any]]:
+def pack(values: Sequence[Any], copies: bool) -> tuple[bytes, dict[int, Any]]:
     """Also gives the arrays that need windows, by position.
 
     With `copies`, the caller may change its arrays at once.
@@ -103,8 +109,8 @@ def pack(values: Sequence[object], copies: bool) -> tuple[bytes, dict[int, Any]]
             parts.append(pack_scalar(value))
             continue
         code, shape = 0, ()
-        if isinstance(value, np.ndarray):
-            array = _plain(value)
+        if isinstance(value, np.ndarray) or _is_host_tensor(value):
+            array = _plain(value if isinstance(value, np.ndarray) else np.from_dlpack(value))
             kind, code, shape, data = ARRAY, _CODES[array.dtype], array.shape, _bytes_of(array)
         elif isinstance(value, str):
             kind, data = TEXT, np.frombuffer(value.encode(errors="surrogateescape"), np.uint8)
@@ -118,7 +124,7 @@ def pack(values: Sequence[object], copies: bool) -> tuple[bytes, dict[int, Any]]
             lent[position] = value
             continue
         else:
-            arrays = "NumPy arrays" if copies else "arrays"
+            arrays = "host arrays" if copies else "arrays"
             raise TypeError(
                 f"only {arrays}, numbers, str, bytes and None can go here, "
                 f"not {type(value).__name__}"
@@ -144,8 +150,9 @@ def lend(endpoint: Endpoint, call_id: int, lent: dict[int, Any]) -> list[Window]
 
 
 def take_back(windows: list[Window], timeout: float) -> None:
-    while windows:
-        windows.pop().close(timeout)
+    with suppress(IndexError):  # another thread may take the last
+        while True:
+            windows.pop().close(timeout)
 
 
 class Fetch(NamedTuple):

@@ -65,7 +65,7 @@ static void errors(void) {
 static void deadlines_and_offers(void) {
     skiff_reply *slow, *reply;
     skiff_times times;
-    OK(skiff_service_post(service, "nap", (skiff_value[]){REAL(0.7)}, 1, PATIENCE, &slow));
+    OK(skiff_service_post(service, "nap", (skiff_value[]){REAL(1.2)}, 1, PATIENCE, &slow));
     EXPECT(skiff_service_call(service, "nap", (skiff_value[]){REAL(0), INTEGER(-1)}, 2, 0.05, &reply),
            -ETIMEDOUT);
     for (int tag = 1; tag <= 20; tag++)
@@ -78,7 +78,7 @@ static void deadlines_and_offers(void) {
     skiff_reply_free(reply);
     EXPECT(skiff_reply_wait(slow, SKIFF_FOREVER), 1);
     skiff_reply_times(slow, &times);
-    CHECK(times.compute >= 0.7);
+    CHECK(times.compute >= 1.2);
     skiff_reply_free(slow);
     EXPECT(skiff_service_call(service, "started", NULL, 0, PATIENCE, &reply), 1);
     EXPECT(result(reply, 0, SKIFF_ARRAY).shape[0], 2);

@@ -127,6 +127,19 @@ def test_a_death_during_reads_gives_no_wrong_data(cluster, kill):
     killer.join()
 
 
+def test_a_write_that_times_out_loses_nothing(cluster):
+    kept, large = cluster.array(VALUES), cluster.zeros(6_000_000)
+    with pytest.raises(TimeoutError):
+        large.write(np.ones(6_000_000), timeout=0)
+    np.testing.assert_array_equal(kept, VALUES)
+    assert (large.reduce("min"), cluster.lost) == (1, {})
+
+
+def test_a_new_array_avoids_a_daemon_that_has_just_died(cluster, kill):
+    kill(2)
+    assert len(cluster.zeros(10).shards) == 2
+
+
 def test_bad_input_is_named(cluster):
     array = cluster.array(VALUES)
     for call, kind, text in [

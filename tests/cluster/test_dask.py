@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import PATIENCE
+from support import PATIENCE, eventually
 
 # tools/setup takes them from Debian's package, since Dask's wheel has no tests.
 CHECKS = Path(__file__).parents[2] / "build/dask-checks"
@@ -95,6 +95,19 @@ def test_large_arrays_outlive_the_writers_close(checks, monkeypatch, link):
     assert transport == link
     assert all(map(np.array_equal, received, arrays))
     assert all(array.flags.writeable for array in received)
+
+
+def test_a_comm_is_closed_once_its_peer_is_and_all_is_read(checks):
+    async def check():
+        one, other = await checks["get_comm_pair"](ADDRESS)
+        await one.write("last")
+        await one.close()
+        await asyncio.sleep(0.1)
+        assert not other.closed()
+        assert await other.read() == "last"
+        assert eventually(other.closed)
+
+    run(check())
 
 
 CLUSTER = """

@@ -41,6 +41,7 @@ def test_every_op_and_type(ranks):
                     assert group.allreduce(ours, op) is ours
                     assert ours.tobytes() == ufunc(one, other).tobytes(), (dtype, count, op)
         text = np.array(["left", "right"][group.rank], "U8")
+        text.flags.writeable = group.rank == 0
         return str(group.broadcast(text, root=1))
 
     assert ranks(2).each(work) == ["right", "right"]
@@ -112,16 +113,17 @@ def test_peers_are_the_programs_own(ranks):
     assert ranks(3).each(work) == [(rank, b"unread during a collective") for rank in (2, 0, 1)]
 
 
-def test_the_event_loop_runs_during_a_collective(spawn):
+def test_awaited_collectives_keep_their_order():
     async def both(address):
         one, other = await asyncio.gather(
             *(asyncio.to_thread(skiff.Group, rank, 2, address) for rank in range(2))
         )
         with one, other:
             await asyncio.gather(one.barrier_async(), other.barrier_async())
-            return await asyncio.gather(*(g.allreduce_async(np.ones(2)) for g in (one, other)))
+            sums = (g.allreduce_async(np.array(n)) for g in (one, other) for n in range(20))
+            return await asyncio.gather(*sums)
 
-    np.testing.assert_array_equal(asyncio.run(both(free_address())), np.full((2, 2), 2))
+    assert asyncio.run(both(free_address())) == 2 * [*range(0, 40, 2)]
 
 
 def test_a_closed_group_holds_nothing(ranks):

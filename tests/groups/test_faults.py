@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import resource
 import time
 
 import numpy as np
@@ -125,8 +126,16 @@ def test_ctrl_c_ends_a_collective(with_one_other):
 
 def test_a_cancelled_task_ends_its_collective(with_one_other):
     group, _ = with_one_other
-    with pytest.raises(TimeoutError):
-        asyncio.run(asyncio.wait_for(group.barrier_async(), 0.1))
+
+    async def cancel_twice():
+        task = asyncio.create_task(group.barrier_async())
+        for _ in range(2):
+            await asyncio.sleep(0.02)
+            task.cancel()
+        await task
+
+    with pytest.raises(asyncio.CancelledError):
+        asyncio.run(cancel_twice())
     with pytest.raises(ConnectionError, match="rank 0 was interrupted"):
         group.barrier()
 
@@ -171,6 +180,15 @@ def test_a_group_that_cannot_form_says_why(spawn, seats, kind, text):
         limit = 2 if kind is TimeoutError and seats[0][0] == rank else PATIENCE
         process.start(lambda _, *seat: skiff.Group(*seat).rank, rank, size, address, limit)
     assert_all_name(group.errors(), text, kind)
+
+
+def test_too_few_descriptors_are_named(spawn):
+    def lead(_here):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
+        skiff.Group(0, 1024, free_address())
+
+    with pytest.raises(OSError, match="needs 4160 descriptors, and may have 1024"):
+        spawn().call(lead)
 
 
 @pytest.mark.parametrize(

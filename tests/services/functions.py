@@ -34,6 +34,12 @@ def nap(seconds: float, tag: int = 0) -> int:
     return tag
 
 
+def weigh(x: NDArray[np.float32 | np.float64], seconds: float = 0) -> float:
+    _started.append(x.max())
+    time.sleep(seconds)
+    return float(x.max())
+
+
 def started() -> np.ndarray:
     return np.array(_started, int)
 

@@ -62,6 +62,7 @@ def test_signatures_defaults_keywords_and_tuples(service, daemon):
 def test_errors_name_the_cause_and_the_service_goes_on(service):
     for call, kind, text in [
         (lambda: service.scale(np.ones(LARGE)), TypeError, "x must be float32 array, not float64"),
+        (lambda: service.weigh(np.ones(1, "i1")), TypeError, "float32 array . float64 array"),
         (lambda: service.nap("long"), TypeError, "seconds must be float, not str"),
         (service.nap, TypeError, "needs seconds"),
         (lambda: service.nothing(1), TypeError, "too many"),
@@ -83,7 +84,7 @@ def test_errors_name_the_cause_and_the_service_goes_on(service):
 
 
 def test_a_deadline_ends_the_call_and_one_that_has_not_started_never_does(service):
-    first = service.nap.post(1.0, 1)
+    first = service.nap.post(1.5, 1)
     with pytest.raises(TimeoutError, match="deadline"):
         service.nap(0, 2, timeout=0.1)
     with pytest.raises(TimeoutError, match="goes on"):
@@ -94,15 +95,15 @@ def test_a_deadline_ends_the_call_and_one_that_has_not_started_never_does(servic
         cancelled.wait()
     assert first.wait() == 1
     with pytest.raises(TimeoutError, match="deadline"):
-        service.nap(0.5, 4, timeout=0.25)
+        service.nap(1.0, 4, timeout=0.7)
     assert service.started().tolist() == [1, 4]
 
 
 def test_times_are_told_apart(service):
-    calls = [service.nap.post(0.3), service.echo.post(np.ones(LARGE))]
+    calls = [service.nap.post(0.7), service.echo.post(np.ones(LARGE))]
     for call in calls:
         call.wait()
-    assert calls[0].times.compute >= 0.3 > calls[1].times.compute
+    assert calls[0].times.compute >= 0.7 > calls[1].times.compute
     assert calls[1].times.queue > 0.1
     assert calls[1].times.transfer > 0
 
@@ -128,7 +129,7 @@ def test_threads_and_tasks_share_a_service(service):
 def test_the_event_loop_runs_during_a_call(daemon):
     async def main():
         async with await skiff.connect_service_async(daemon.address) as service:
-            call = asyncio.ensure_future(service.nap.post(0.5, 7))
+            call = asyncio.ensure_future(service.nap.post(1.0, 7))
             await asyncio.sleep(0.01)
             assert not call.done()
             with pytest.raises(TimeoutError):
@@ -140,7 +141,7 @@ def test_the_event_loop_runs_during_a_call(daemon):
 
 def test_only_the_newest_offer_runs(service):
     assert service.nap.newest() is None
-    busy = service.nap.post(0.5, 0)
+    busy = service.nap.post(1.0, 0)
     for tag in range(1, 50):
         service.nap.offer(0, tag)
     busy.wait()
@@ -150,9 +151,35 @@ def test_only_the_newest_offer_runs(service):
     assert service.started().tolist() == [0, 49]
 
 
+def test_offers_behind_a_long_call_hold_few_copies(service):
+    for value in range(40):
+        service.weigh.offer(np.full(LARGE, float(value)), 0.5 * (value == 0))
+        time.sleep(0.1 * (value == 0))
+    assert eventually(lambda: skiff.live_resources()["windows"] <= 9)
+    assert eventually(lambda: (call := service.weigh.newest()) and call.wait() == 39)
+
+
+@pytest.mark.parametrize("service", ["shm", "tcp"], indirect=True)
+def test_a_cancelled_call_never_sees_changed_arguments(service):
+    zeros = np.zeros(20_000_000)
+    call = service.weigh.post(zeros)
+    time.sleep(0.003)
+    call.cancel()
+    zeros[::-1] = 1
+    assert 1 not in service.started()
+
+
+def test_a_deadline_is_judged_by_when_the_daemon_answered(service):
+    timely, late = service.count_up.post(timeout=1), service.nap.post(1.1, timeout=1)
+    time.sleep(1.3)
+    assert timely.wait().min() == 1
+    with pytest.raises(TimeoutError, match="deadline"):
+        late.wait()
+
+
 def test_ctrl_c_ends_a_call_and_a_crash_ends_them_all(service):
     with ended_by_ctrl_c():
-        service.nap(0.5)
+        service.nap(1.0)
     assert service.echo(2) == 2
     for call in [service.crash.post(), service.echo.post(np.ones(LARGE))]:
         with pytest.raises(ConnectionError):

@@ -1,7 +1,8 @@
 """Rank 0 gathers the others, tells each where to listen, and then tells all where everyone does."""
-from libc.errno cimport EINVAL, EPROTO, ETIMEDOUT
+from libc.errno cimport EINVAL, EMFILE, EPROTO, ETIMEDOUT
 from libc.stdint cimport uint32_t, uint64_t
 from libc.stdio cimport snprintf
+from posix.resource cimport RLIMIT_NOFILE, getrlimit, rlimit
 
 from pyx.api cimport (
     SKIFF_FOREVER, skiff_accept, skiff_describe, skiff_endpoint, skiff_endpoint_info,
@@ -18,6 +19,10 @@ from pyx.fused.group.rendezvous cimport (
     door_close, door_open, door_reach, host_length, is_loopback, is_wildcard,
 )
 from pyx.fused.group.words cimport group_listen, hello_of, link_drop, word_await, word_send
+
+cdef enum:
+    DESCRIPTORS_PER_RANK = 4
+    SPARE_DESCRIPTORS = 64
 
 
 cdef inline skiff_endpoint** control_of(Group* group, uint32_t rank) noexcept nogil:
@@ -91,12 +96,22 @@ cdef int collect_addresses(const Patience* patience) noexcept nogil:
     return 0
 
 
+cdef int check_descriptors(const Group* group) noexcept nogil:
+    """Short of them, ranks would just seem to be missing."""
+    cdef rlimit limit
+    cdef uint64_t needed = DESCRIPTORS_PER_RANK * group.size + SPARE_DESCRIPTORS
+    if getrlimit(RLIMIT_NOFILE, &limit) < 0 or limit.rlim_cur >= needed:
+        return 0
+    return fail(EMFILE, "rank 0 of %u needs %lu descriptors, and may have %lu; raise `ulimit -n`",
+                group.size, needed, <uint64_t>limit.rlim_cur)
+
+
 cdef int lead(const Patience* patience, Seat* seat) noexcept nogil:
     cdef Group* group = patience.group
     cdef skiff_listener* door = NULL
     cdef char reason[WORD_TEXT]
     cdef uint32_t rank
-    cdef int result = door_open(group, seat, &door)
+    cdef int result = check_descriptors(group) or door_open(group, seat, &door)
     if result == 0:
         with_any_port(skiff_listener_address(door), reason)
         result = (group_listen(group, reason, &group.listener) or gather(patience, door)

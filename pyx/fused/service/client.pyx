@@ -14,11 +14,16 @@ from pyx.engine.system cimport deadline_after
 from pyx.fused.service.model cimport CALL, NEWEST, Header, Reply, Service
 from pyx.fused.service.replies cimport (
     fail_open_calls, free_parcels, reply_destroy, reply_open, reply_settle, send_message,
+    take_back_windows,
 )
 from pyx.fused.service.values cimport pack_call
 from pyx.linux cimport ECANCELED, pthread_mutex_lock, pthread_mutex_unlock
 from pyx.service_api cimport skiff_reply, skiff_service, skiff_times, skiff_value
 from pyx.threads cimport now
+
+
+cdef enum:
+    MOST_OFFERS_HELD = 8
 
 
 cdef extern from *:
@@ -123,10 +128,20 @@ cdef Reply** drop_stale(Service* service, const char* function) noexcept nogil:
     """Returns the link to the latest offered call that has ended, or NULL."""
     cdef Reply** link = &service.offered
     cdef Reply** latest = NULL
+    cdef Reply* newer = NULL
+    cdef unsigned waiting = 0
     while link[0] != NULL:
         reply = link[0]
         if strcmp(reply.function, function) == 0:
-            if latest != NULL or (reply_settle(reply, 0) and reply.status == -ECANCELED):
+            if latest == NULL and (waiting == 0 or not reply.is_open or reply.deadline < now()):
+                reply_settle(reply, 0)
+            if reply.is_open and latest == NULL:
+                # Older offers give up their copies. Not the oldest: the daemon may be fetching it.
+                if waiting > MOST_OFFERS_HELD:
+                    take_back_windows(newer)
+                waiting += 1
+                newer = reply
+            if latest != NULL or (reply.is_settled and reply.status == -ECANCELED):
                 link[0] = reply.next_offered
                 reply_destroy(reply)
                 continue

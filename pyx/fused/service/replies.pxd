@@ -12,3 +12,4 @@ cdef extern bint reply_settle(Reply* reply, double limit) noexcept nogil
 cdef extern void reply_destroy(Reply* reply) noexcept nogil
 # Every open call gets this result, with the last error's text.
 cdef extern void fail_open_calls(Service* service, int result) noexcept nogil
+cdef extern void take_back_windows(Reply* reply) noexcept nogil

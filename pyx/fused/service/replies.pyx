@@ -107,6 +107,18 @@ cdef void give_up(Reply* reply) noexcept nogil:
     take_back_windows(reply)
 
 
+cdef int miss_deadline(const Reply* reply) noexcept nogil:
+    return fail(ETIMEDOUT, "%s missed its deadline", reply.function)
+
+
+cdef int judge_reply(Reply* reply, const Header* header) noexcept nogil:
+    """The time for which it has lain here unasked for does not count."""
+    cdef double left = (reply.deadline - reply.posted - header.times[0] - header.times[1]
+                        - header.times[2])
+    reply.deadline = now() + left
+    return miss_deadline(reply) if left < 0 and not header.detail else 0
+
+
 cdef void take_reply(Service* service, char* message, uint64_t length) noexcept nogil:
     cdef Header header = (<Header*>message)[0]
     cdef Reply* reply = take_open(service, header.id)
@@ -115,7 +127,7 @@ cdef void take_reply(Service* service, char* message, uint64_t length) noexcept 
     else:
         reply.message = message
         reply.times = skiff_times(header.times[0], header.times[1], header.times[2])
-        note_result(reply, unpack_results(reply, length))
+        note_result(reply, judge_reply(reply, &header) or unpack_results(reply, length))
         if header.detail and reply.status == 0:
             text = &reply.results[0].value
             note_result(reply, fail(header.detail % 4096 or EPROTO, "%s", <const char*>text.data
@@ -188,13 +200,12 @@ cdef bint reply_settle(Reply* reply, double limit) noexcept nogil:
     cdef skiff_times* times = &reply.times
     if reply.is_settled:
         return True
-    limit = min(limit, reply.deadline)
-    while reply.is_open and look_for_reply(reply.service, limit):
+    while reply.is_open and look_for_reply(reply.service, min(limit, reply.deadline)):
         pass
-    if reply.is_open or not await_results(reply, limit):
+    if reply.is_open or not await_results(reply, min(limit, reply.deadline)):
         if now() < reply.deadline:
             return False
-        note_result(reply, fail(ETIMEDOUT, "%s missed its deadline", reply.function))
+        note_result(reply, miss_deadline(reply))
     elif reply.message != NULL:
         # A reply that lies here before anyone asks for it is no longer in transfer.
         began = max(began, reply.posted + times.transfer + times.queue + times.compute)

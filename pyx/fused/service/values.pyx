@@ -151,7 +151,8 @@ cdef int fetch(Reply* reply, Result* result, unsigned position) noexcept nogil:
     return skiff_post(reply.service.link, &read, &result.read)
 
 
-cdef const char* unpack_value(skiff_value* value, const char* place, const char* end) noexcept nogil:
+cdef const char* unpack_value(skiff_value* value, const char* place,
+                              const char* end) noexcept nogil:
     """Returns where the next one starts, or NULL if it is malformed."""
     cdef const Item* item = <const Item*>place
     if (<size_t>(end - place) < sizeof(Item) or item.kind > SKIFF_ARRAY

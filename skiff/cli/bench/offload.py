@@ -16,6 +16,7 @@ from skiff.service.wire import Absent
 
 # No larger size is tried after a run that took this long on both sides, or ten times on either.
 LONG_RUN = 1.0
+WIDEST = (np.float64, np.int64, np.uint64, np.complex128)
 
 Run = Callable[[], object]
 Sides = Callable[[int], AbstractContextManager[tuple[Run, Run]]]
@@ -106,10 +107,13 @@ class ServiceWork:
         numbers, values = list(self._numbers), []
         for kinds in self._published.types:
             if kinds[0].type is np.ndarray:
-                fitting = (t for t in (np.float64, np.int64) if issubclass(t, kinds[0].element))
+                fitting = (t for t in WIDEST if issubclass(t, kinds[0].element))
                 values.append(_sample(size, next(fitting, kinds[0].element)))
+            elif numbers:
+                given = numbers.pop(0)
+                values.append(str(given) if kinds[0].type is str else given)
             else:
-                values.append(numbers.pop(0) if numbers else Absent)
+                values.append(Absent)
         return values + numbers
 
     @contextmanager
