@@ -21,7 +21,8 @@ from pyx.service_api cimport (
 cdef enum:
     NAME_SIZE = 40
 
-cdef const uint64_t LONGEST_VALUE = 1ULL << 56
+cdef extern from *:
+    const uint64_t LONGEST_VALUE "(1ULL << 56)"
 
 
 cdef inline bint has_bytes(unsigned kind) noexcept nogil:
