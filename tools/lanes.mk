@@ -9,7 +9,8 @@ LABELLED = $(ARGS) 2>&1 | sed -u 's/^/$@: /' $(if $(ARGS),|| [ $$? = 5 ])
 BESIDE := nice -n 5
 # The guest is slow to start the examples and the gateway, and even to collect the others.
 NOT_ON_VERBS := $(addprefix --ignore tests/,test_examples.py scif/test_copy_file.py scif/gateway \
-	daemon devices opencl)
+	daemon devices opencl services cluster groups/test_faults.py groups/test_launchers.py \
+	groups/test_scale.py)
 unexport PYTHONDONTWRITEBYTECODE
 export SOFTROCE_VM_TIMEOUT ?= 1800
 

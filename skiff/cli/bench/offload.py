@@ -104,7 +104,8 @@ class ServiceWork:
         self._published.bind(self._arguments(0))
 
     def _arguments(self, size: int) -> list[Any]:
-        numbers, values = list(self._numbers), []
+        numbers = list(self._numbers)
+        values: list[Any] = []
         for kinds in self._published.types:
             if kinds[0].type is np.ndarray:
                 fitting = (t for t in WIDEST if issubclass(t, kinds[0].element))
