@@ -45,8 +45,12 @@ cdef struct Search:
 cdef Opened* opened
 
 
+cdef int fail_because(int code, const char* what, int cause) noexcept nogil:
+    return engine().fail(code, "cannot %s: %s", what, strerror(cause))
+
+
 cdef int fail_verbs(int code, const char* what) noexcept nogil:
-    return engine().fail(code, "cannot %s: %s", what, strerror(errno))
+    return fail_because(code, what, errno)
 
 
 cdef int fail_locking(int code, const char* what) noexcept nogil:

@@ -11,7 +11,7 @@ from transports.common.channel cimport (
 )
 from transports.common.host cimport engine, fail_memory, setting_unless_auto
 from transports.contract cimport SKIFF_TOKEN_LENGTH, SKIFF_WAKE_INPUT
-from transports.rdma.device cimport device_bind, events_open, fail_verbs
+from transports.rdma.device cimport device_bind, events_open, fail_because, fail_verbs
 from transports.rdma.link cimport BOUNCE_SIZE, SLOT_SIZE, Link
 from transports.rdma.queues cimport queues_arm, queues_close, queues_open, queues_post_receives
 from transports.rdma.verbs cimport (
@@ -80,12 +80,12 @@ cdef int enter_state(Link* link, int state) noexcept nogil:
     cdef int mask = 0
     memset(&attributes, 0, sizeof(attributes))
     attributes.qp_state = state
-    if rdma_init_qp_attr(link.id, &attributes, &mask) == 0:
-        attributes.max_rd_atomic = min(attributes.max_rd_atomic, link.reads_out)
-        attributes.max_dest_rd_atomic = min(attributes.max_dest_rd_atomic, link.reads_in)
-        if ibv_modify_qp(link.qp, &attributes, mask) == 0:
-            return 0
-    return fail_verbs(ENODEV, "connect the queue pair")
+    if rdma_init_qp_attr(link.id, &attributes, &mask) != 0:
+        return fail_verbs(ENODEV, "connect the queue pair")
+    attributes.max_rd_atomic = min(attributes.max_rd_atomic, link.reads_out)
+    attributes.max_dest_rd_atomic = min(attributes.max_dest_rd_atomic, link.reads_in)
+    cdef int cause = ibv_modify_qp(link.qp, &attributes, mask)
+    return fail_because(ENODEV, "connect the queue pair", cause) if cause else 0
 
 
 cdef int make_ready(Link* link) noexcept nogil:

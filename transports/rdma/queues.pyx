@@ -11,7 +11,7 @@ from pyx.linux cimport POLLIN
 from transports.common.channel cimport (
     RECEIVES, Channel, channel_break, channel_error, channel_has_news, channel_take,
 )
-from transports.rdma.device cimport device_context, fail_locking, fail_verbs
+from transports.rdma.device cimport device_context, fail_because, fail_locking, fail_verbs
 from transports.rdma.link cimport FOR_EVERYTHING, FOR_MESSAGES, SILENT, SLOT_SIZE, Alarm
 from transports.rdma.memory cimport memory_close, memory_unpin
 from transports.rdma.verbs cimport (
@@ -143,6 +143,7 @@ cdef int queues_arm(void* handle, unsigned wake, pollfd* wait) noexcept nogil:
     cdef Alarm wanted = FOR_EVERYTHING if link.retired < link.signalled else FOR_MESSAGES
     cdef ibv_cq* cq
     cdef void* owner
+    cdef int code
     wait[0] = pollfd(link.bell.fd, POLLIN, 0)
     if wake == 0 or channel_has_news(&link.channel):
         return wake != 0
@@ -151,7 +152,10 @@ cdef int queues_arm(void* handle, unsigned wake, pollfd* wait) noexcept nogil:
         link.alarm = SILENT  # it rings once
     if link.alarm < wanted:
         link.alarm = wanted
-        ibv_req_notify_cq(link.cq, wanted == FOR_MESSAGES)
+        code = ibv_req_notify_cq(link.cq, wanted == FOR_MESSAGES)
+        if code:
+            broken(link, "the device refused to signal completions", code)
+            return True
     return queues_progress(link, NULL, NULL)
 
 
@@ -173,9 +177,12 @@ cdef int queues_open(Link* link) noexcept nogil:
     cdef ibv_context* context = device_context(link.id)
     cdef ibv_device_attr device
     cdef ibv_port_attr port
-    if (context == NULL or ibv_query_device(context, &device)
-            or ibv_query_port(context, link.id.port_num, &port)):
+    if context == NULL:
         return fail_verbs(ENODEV, "open the device")
+    cdef int cause = (ibv_query_device(context, &device)
+                      or ibv_query_port(context, link.id.port_num, &port))
+    if cause:
+        return fail_because(ENODEV, "query the device", cause)
     link.largest_message = port.max_msg_sz
     link.reads_out = min(device.max_qp_init_rd_atom, MOST_READS)
     link.reads_in = min(device.max_qp_rd_atom, MOST_READS)
