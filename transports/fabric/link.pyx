@@ -2,7 +2,7 @@
 from libc.errno cimport EAGAIN, ECONNRESET, ENODEV, EPROTO
 from libc.stdint cimport SIZE_MAX
 from libc.stdlib cimport calloc, free
-from libc.string cimport memset, strncmp
+from libc.string cimport memcpy, memset, strncmp
 
 from pyx.linux cimport POLLIN, poll
 from transports.common.channel cimport (
@@ -215,7 +215,11 @@ cdef int link_open(Link** out, const skiff_link_setup* setup, fi_info* info,
 
 cdef int link_join(void* handle, const void* address, size_t length) noexcept nogil:
     cdef Link* link = <Link*>handle
-    if fi_av_insert(link.av, address, 1, &link.peer, 0, NULL) != 1:
+    # libfabric takes no length: it reads as much as its format has, or up to a NUL.
+    cdef char padded[SKIFF_MAX_OFFER]
+    memset(padded, 0, sizeof(padded))
+    memcpy(padded, address, length)
+    if fi_av_insert(link.av, padded, 1, &link.peer, 0, NULL) != 1:
         return engine().fail(EPROTO, "libfabric does not accept the peer's address")
     return 0
 

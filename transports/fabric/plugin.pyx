@@ -1,5 +1,5 @@
 """The udp and fabric transports, which differ only in where the provider's name comes from."""
-from libc.errno cimport ENODEV
+from libc.errno cimport ENODEV, EPROTO
 from libc.stdio cimport snprintf
 from libc.string cimport memcpy, strcmp, strncmp
 
@@ -62,7 +62,13 @@ cdef int open_side(const skiff_link_setup* setup, void* introduction, void** out
     return PROVIDER_NAME + length
 
 
+cdef int malformed() noexcept nogil:
+    return engine().fail(EPROTO, "the peer's introduction is malformed")
+
+
 cdef int join(void* link, const void* introduction, size_t length) noexcept nogil:
+    if length <= PROVIDER_NAME:
+        return malformed()
     return link_join(link, <const char*>introduction + PROVIDER_NAME, length - PROVIDER_NAME)
 
 
@@ -75,6 +81,8 @@ cdef int offer(const skiff_link_setup* setup, void* ours, void** out) noexcept n
 
 cdef int connect(const skiff_link_setup* setup, const void* theirs, size_t their_length, void* ours,
                  void** out) noexcept nogil:
+    if their_length <= PROVIDER_NAME:
+        return malformed()
     cdef int length = open_side(setup, ours, out)
     if length < 0:
         return length

@@ -65,10 +65,8 @@ cdef int introduce(Link* link, Introduction* ours) noexcept nogil:
     return length if length < 0 else HEADING + length
 
 
-cdef int reach(Link* link, const Introduction* theirs, size_t length) noexcept nogil:
-    if length <= HEADING:
-        return engine().fail(EPROTO, "the peer's address is malformed")
-    return link_reach(link, theirs.address)
+cdef int malformed() noexcept nogil:
+    return engine().fail(EPROTO, "the peer's introduction is malformed")
 
 
 cdef int meeting_offer(const skiff_link_setup* setup, void* offer, void** out) noexcept nogil:
@@ -83,6 +81,8 @@ cdef int meeting_offer(const skiff_link_setup* setup, void* offer, void** out) n
 cdef int meeting_connect(const skiff_link_setup* setup, const void* offer, size_t length,
                          void* answer, void** out) noexcept nogil:
     cdef const Introduction* theirs = <const Introduction*>offer
+    if length < HEADING:
+        return malformed()
     cdef Library* ucx = library_for_peer(theirs.version)
     return (open_link(setup, out)
             or link_start(<Link*>out[0], ucx, means_shared_with(<Link*>out[0], theirs))
@@ -92,13 +92,15 @@ cdef int meeting_connect(const skiff_link_setup* setup, const void* offer, size_
 cdef int meeting_join(void* handle, const void* answer, size_t length) noexcept nogil:
     cdef Link* link = <Link*>handle
     cdef const Introduction* theirs = <const Introduction*>answer
+    if length <= HEADING:
+        return malformed()
     cdef Library* ucx = library_for_peer(theirs.version)
     cdef Introduction ours
     if not library_is_release(ucx, theirs.version):
         return engine().fail(ENODEV, "UCX is %s, and the client's is %.*s; give both the same "
                              "release with ucx_library", ucx.version, VERSION_TEXT, theirs.version)
     cdef int result = (link_start(link, ucx, means_shared_with(link, theirs))
-                       or reach(link, theirs, length) or introduce(link, &ours))
+                       or link_reach(link, theirs.address) or introduce(link, &ours))
     cdef iovec message = iovec(&ours, result)
     return result if result < 0 else min(channel_send(link, &message, 1, 0), 0)
 
@@ -109,7 +111,9 @@ cdef int hear_listener(Link* link) noexcept nogil:
     cdef ssize_t length = channel_recv(link, &room, 1)
     # This is no reply to our greeting, which UCX may hold until we have polled some more.
     link.channel.heard = False
-    return reach(link, &theirs, length) if length > 0 else <int>length or -EAGAIN
+    if length <= 0:
+        return <int>length or -EAGAIN
+    return link_reach(link, theirs.address) if length > HEADING else malformed()
 
 
 cdef int meeting_establish(void* handle, pollfd* wait) noexcept nogil:
