@@ -15,8 +15,8 @@ from pyx.memory.opencl.api cimport (
     CL_INVALID_WORK_ITEM_SIZE, CL_KERNEL_ARG_ADDRESS_PRIVATE, CL_KERNEL_ARG_ADDRESS_QUALIFIER,
     CL_KERNEL_COMPILE_WORK_GROUP_SIZE, CL_KERNEL_NUM_ARGS, CL_KERNEL_WORK_GROUP_SIZE,
     CL_PROGRAM_BINARIES, CL_PROGRAM_BINARY_SIZES, CL_PROGRAM_BUILD_LOG, CL_PROGRAM_DEVICES,
-    CL_PROGRAM_KERNEL_NAMES, CL_PROGRAM_NUM_DEVICES, CL_PROGRAM_NUM_KERNELS, MAX_OPENCL_DEVICES, cl,
-    opencl_check, opencl_fact, opencl_text,
+    CL_PROGRAM_KERNEL_NAMES, CL_PROGRAM_NUM_KERNELS, MAX_OPENCL_DEVICES, cl, opencl_check,
+    opencl_fact, opencl_text,
 )
 from pyx.memory.opencl.context cimport Accelerator, opencl_open, opencl_start
 
@@ -54,17 +54,17 @@ cdef int build(Accelerator* accelerator, void* program, const char* options) noe
 
 
 cdef int fetch_binary(Accelerator* accelerator, void* program, Bytes* binary) noexcept nogil:
-    """A program has a slot for each device of its context."""
+    """A program has a slot for each device of its context; with PoCL, for each built one."""
     cdef void* ids[MAX_OPENCL_DEVICES]
     cdef size_t sizes[MAX_OPENCL_DEVICES]
     cdef char* slots[MAX_OPENCL_DEVICES]
-    cdef size_t count = opencl_fact(cl().GetProgramInfo, program, CL_PROGRAM_NUM_DEVICES)
-    cdef size_t ours = 0
+    cdef size_t filled = 0, ours = 0
     cdef int status = (
         cl().GetProgramInfo(program, CL_PROGRAM_DEVICES, sizeof(ids), ids, NULL)
-        or cl().GetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof(sizes), sizes, NULL))
+        or cl().GetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof(sizes), sizes, &filled))
     if status != 0:
         return opencl_check(status, "give a kernel's binary")
+    cdef size_t count = filled // sizeof(size_t)
     while ours + 1 < count and ids[ours] != accelerator.id:
         ours += 1
     memset(slots, 0, sizeof(slots))
