@@ -144,7 +144,10 @@ cdef void settle_first(Session* session, size_t count) noexcept nogil:
     cdef Entry* entries = entries_of(session)
     cdef size_t at, kept = 0
     for at in range(count):  # backwards, so that none is seen to end before one that it follows
-        has_ended(session, &entries[count - 1 - at])
+        entry = &entries[count - 1 - at]
+        if has_ended(session, entry) and entry.status == CL_COMPLETE and entry.event != NULL:
+            # It returns at once. Unlike a query, it makes the results visible to other queues.
+            entry.status = session.cl.clWaitForEvents(1, &entry.event)
     output_forward(session)
     for at in range(count_of(session)):
         if at < count and entries[at].status <= 0:

@@ -61,9 +61,10 @@ cdef int allocate_pinned(Device* device, size_t length, char** out) noexcept nog
 
 
 cdef int status_of(void* event) noexcept nogil:
+    """Only a wait, which here returns at once, makes the work's results visible to other queues."""
     cdef int state = CL_COMPLETE
-    return cl().GetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof(state), &state,
-                             NULL) or state
+    return (cl().GetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof(state), &state, NULL)
+            or state or cl().WaitForEvents(1, &event))
 
 
 cdef int allocate_zeros(Accelerator* accelerator, size_t length, void** buffer) noexcept nogil:
