@@ -1,4 +1,7 @@
 """Receives descriptors, which a forked child must not keep."""
+from posix.stat cimport S_ISREG, fstat, struct_stat
+
+from pyx.linux cimport getpagesize
 from pyx.passing cimport take_descriptors
 from transports.common.host cimport engine
 
@@ -10,3 +13,13 @@ cdef ssize_t receive_descriptors(int socket, void* data, size_t length, int* des
     for at in range(count):
         descriptors[at] = engine().keep(descriptors[at])
     return received
+
+
+cdef bint file_is_short(int file, uint64_t offset, uint64_t length) noexcept nogil:
+    """mmap accepts pages beyond a file's end, and touching them raises SIGBUS."""
+    cdef struct_stat status
+    if fstat(file, &status) < 0 or not S_ISREG(status.st_mode):
+        return False
+    cdef uint64_t page = getpagesize()
+    cdef uint64_t end = (<uint64_t>status.st_size + page - 1) // page * page
+    return offset > end or length > end - offset

@@ -1,5 +1,5 @@
 """Reaches the peer's windows: by mapping their file, or else by cross-memory attach."""
-from libc.errno cimport EAGAIN, EFAULT, EMFILE, EPERM, EPROTO, ESRCH, errno
+from libc.errno cimport EAGAIN, EFAULT, EMFILE, ENXIO, EPERM, EPROTO, ESRCH, errno
 from libc.stdio cimport snprintf
 from libc.string cimport memcmp, memcpy, strerror, strlen
 from posix.mman cimport (
@@ -13,7 +13,7 @@ from pyx.passing cimport send_descriptors
 from transports.common.host cimport engine
 from transports.contract cimport SKIFF_TOKEN_LENGTH
 from transports.shm.link cimport Link
-from transports.shm.passing cimport receive_descriptors
+from transports.shm.passing cimport file_is_short, receive_descriptors
 
 cdef struct Key:
     uint64_t address  # 0 if the owner forbids cross-memory attach
@@ -45,6 +45,9 @@ cdef int map_file(Link* link, const Key* key, uint64_t length, uint32_t access,
         return errno
     if file < 0:
         return EMFILE
+    if file_is_short(file, key.file_offset, length):
+        engine().drop(file)
+        return ENXIO
     cdef size_t lead = key.file_offset % getpagesize()
     cdef void* pages = mmap(NULL, lead + length,
                             PROT_READ | (PROT_WRITE if access & SKIFF_WRITABLE else 0), MAP_SHARED,
@@ -55,6 +58,14 @@ cdef int map_file(Link* link, const Key* key, uint64_t length, uint32_t access,
         madvise(pages, lead + length, MADV_DONTFORK)
         reach.mapped = <char*>pages + lead
     return error
+
+
+cdef const char* why_not_mapped(int error) noexcept nogil:
+    if error == 0:
+        return "the memory is not Skiff's (allocate it with skiff.zeros or skiff_alloc)"
+    if error == ENXIO:
+        return "the window goes beyond the end of its file"
+    return strerror(error)
 
 
 cdef const char* why_not_cross_memory(Link* link, const Key* key) noexcept nogil:
@@ -86,8 +97,7 @@ cdef int region_attach(void* handle, const void* given, size_t key_length, uint6
     cdef int error = map_file(link, &key, length, access, reach) if key.has_file else key.file_error
     if reach.mapped != NULL:
         return 0
-    snprintf(reach.reason, sizeof(reach.reason), "mapped: %s", strerror(error) if error else
-             <char*>"the memory is not Skiff's (allocate it with skiff.zeros or skiff_alloc)")
+    snprintf(reach.reason, sizeof(reach.reason), "mapped: %s", why_not_mapped(error))
     cdef const char* obstacle = why_not_cross_memory(link, &key)
     cdef size_t used = strlen(reach.reason)
     if obstacle == NULL:

@@ -18,6 +18,7 @@ from transports.contract cimport (
     SKIFF_SEND_PASSIVE, SKIFF_WAKE_INPUT, SKIFF_WAKE_PASSIVE, SKIFF_WAKE_ROOM,
 )
 from transports.shm.link cimport HEADER_SIZE, RING_SIZE, Side
+from transports.shm.passing cimport file_is_short
 
 cdef enum:
     MAPPING_SIZE = HEADER_SIZE + 4 * RING_SIZE
@@ -30,6 +31,8 @@ cdef bint map_part(Link* link, size_t at, size_t length, int file, size_t offset
 
 
 cdef int rings_map(Link* link, int file, int side) noexcept nogil:
+    if file_is_short(file, 0, HEADER_SIZE + 2 * RING_SIZE):
+        return engine().fail(EPROTO, "the peer's file is too short for the rings")
     cdef void* mapping = mmap(NULL, MAPPING_SIZE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
     cdef bint mapped = mapping != MAP_FAILED
     cdef size_t part
