@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.21)
 project(skiff VERSION ${SKBUILD_PROJECT_VERSION} LANGUAGES C)
 
 option(SKIFF_WERROR "Treat compiler warnings as errors" OFF)
+option(SKIFF_FUZZ "Add the rig that tools/fuzz needs" OFF)
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 find_package(OpenSSL 3.0 REQUIRED)
@@ -16,7 +17,11 @@ add_compile_options($<$<BOOL:${SKIFF_CAN_AVOID_REP}>:-mstringop-strategy=libcall
 include(cmake/Cython.cmake)
 include(cmake/Embed.cmake)
 
-skiff_bare_library(skiff SHARED pyx/engine/exports.map pyx/engine pyx/fused pyx/memory)
+set(folders pyx/engine pyx/fused pyx/memory)
+if(SKIFF_FUZZ)
+  list(APPEND folders tests/fuzz/rig)
+endif()
+skiff_bare_library(skiff SHARED pyx/engine/exports.map ${folders})
 skiff_embed(skiff "${CMAKE_SOURCE_DIR}/pyx/fused/text")
 target_compile_definitions(skiff PRIVATE SKIFF_VERSION="${PROJECT_VERSION}")
 target_link_libraries(skiff PRIVATE OpenSSL::SSL OpenSSL::Crypto ${CMAKE_DL_LIBS} m)

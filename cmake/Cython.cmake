@@ -58,8 +58,9 @@ function(skiff_bare_objects target kind)
   add_library(${target} ${kind} ${generated})
   skiff_compile_options(${target})
   target_include_directories(${target} SYSTEM PRIVATE ${Python_INCLUDE_DIRS})
-  target_compile_options(${target} PRIVATE -ffunction-sections -fdata-sections
-                         -fno-semantic-interposition -fno-strict-aliasing -fwrapv -ffp-contract=off)
+  # A span's base may be an offset, so pointers must wrap as integers do.
+  target_compile_options(${target} PRIVATE -ffunction-sections -fdata-sections -fno-strict-overflow
+                         -fno-semantic-interposition -fno-strict-aliasing -ffp-contract=off)
   # Functions in a table share a signature, and Cython cannot mark a parameter as unused.
   target_compile_options(${target} PRIVATE -Wno-unused-parameter)
   set_target_properties(${target} PROPERTIES INTERPROCEDURAL_OPTIMIZATION_RELEASE ${SKIFF_CAN_LTO})
@@ -70,7 +71,8 @@ endfunction()
 function(skiff_bare_library target kind exports)
   skiff_bare_objects(${target} ${kind} ${ARGN})
   # nodelete: background threads and fork handlers outlive a dlclose.
-  target_link_options(${target} PRIVATE LINKER:--gc-sections LINKER:-z,defs LINKER:-z,nodelete
+  target_link_options(${target} PRIVATE LINKER:--gc-sections LINKER:-z,nodelete
+                      $<$<NOT:$<BOOL:${SKIFF_FUZZ}>>:LINKER:-z,defs>  # clang's runtime comes later
                       "LINKER:--version-script=${CMAKE_SOURCE_DIR}/${exports}")
   target_link_libraries(${target} PRIVATE Threads::Threads)
   set_target_properties(${target} PROPERTIES INSTALL_RPATH "$ORIGIN"

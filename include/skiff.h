@@ -149,6 +149,7 @@ typedef struct skiff_endpoint_info {
     const void *greeting;
     size_t greeting_length;
     const char *workspace; /* where a daemon has put us; empty with any other peer */
+    int encrypted;         /* either side has set encrypt */
 } skiff_endpoint_info;
 
 /* An address is "host:port" or "[ipv6]:port". No host means loopback; port 0 picks a free one.
@@ -569,6 +570,9 @@ typedef struct skiff_counters {
     uint64_t native_requests; /* RDMA work requests, or UCX puts and gets */
     uint64_t launches, chains;
     uint64_t striped; /* payloads sent or received over several streams */
+    uint64_t failed;  /* transfers issued here that ended with an error, or were cancelled */
+    uint64_t refused; /* the peer's requests that were answered with an error */
+    uint64_t kept;    /* the bytes that count against peer_memory now */
 } skiff_counters;
 
 /* What this process holds now, for finding leaks. */

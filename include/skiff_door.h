@@ -20,6 +20,8 @@ extern "C" {
 #define SKIFF_FORWARDER "skiff forwarder"
 /* That of a SCIF program that comes to use the daemon as its gateway. */
 #define SKIFF_SCIF_CLIENT "skiff scif client 1"
+/* That of a client that only asks how the daemon is. */
+#define SKIFF_INQUIRER "skiff inquirer 1"
 
 enum { SKIFF_MAX_WORKSPACE = 96 }; /* with the final NUL */
 
@@ -31,7 +33,8 @@ typedef struct skiff_knock {
     char workspace[SKIFF_MAX_WORKSPACE]; /* the client's setting */
     char peer_address[SKIFF_MAX_TEXT];
     unsigned char token[SKIFF_TOKEN_LENGTH]; /* what a further socket has shown */
-    int scif_client;
+    int scif_client, inquirer;
+    int encrypted; /* so skiff_door_dismiss, which speaks in the clear, is not for this client */
 } skiff_knock;
 
 /* Each knock adds to `bell`, an eventfd that must outlast the door. */
@@ -51,6 +54,8 @@ void skiff_door_dismiss(int socket, const char *reason);
 
 /* `room` is not 0. Nobody accepts here: peers are served until they leave. */
 int skiff_room_open(uint32_t room, const skiff_options *options, skiff_listener **listener);
+/* The bytes that count against its memory_quota. */
+uint64_t skiff_room_allocated(skiff_listener *listener);
 /* Takes over the socket. `token` is NULL for a client's, which the room shuts down when it has
  * finished with it, so the daemon can watch a duplicate. */
 int skiff_room_enter(skiff_listener *listener, int socket, const unsigned char *token);

@@ -87,7 +87,10 @@ enum {
     /* Accesses take effect in the order started, and in order with the bytes sent. A write may
      * still overtake a read. */
     SKIFF_LINK_ORDERED = 16,
-    SKIFF_LINK_GPU_DIRECT = 32 /* expose takes CUDA memory, when the gpu_direct setting is on */
+    SKIFF_LINK_GPU_DIRECT = 32, /* expose takes CUDA memory, when the gpu_direct setting is on */
+    /* The engine may encrypt by carrying TLS in the link's streams. Once establish has given 0 it
+     * then calls only send, recv, arm, stripe and close, and send must take 1 KiB at once. */
+    SKIFF_LINK_SEALABLE = 64
 };
 
 enum {
@@ -143,7 +146,8 @@ typedef struct skiff_transport {
 
     /* Both return the bytes moved, 0 if they would have to wait, and -ECONNRESET after the end of
      * the stream. Bytes that send did not take are the next ones offered to it. There are at
-     * most 256 pieces, and never only empty ones. */
+     * most 256 pieces, and never only empty ones. After a recv that does not fill its pieces the
+     * engine may sleep, so bytes that it left behind need a new event on the descriptor. */
     ssize_t (*send)(void *link, const struct iovec *pieces, int count, unsigned flags);
     ssize_t (*recv)(void *link, const struct iovec *pieces, int count);
     /* In place of recv, for a link that holds arrived bytes in one run: shows them all, and frees
@@ -198,6 +202,9 @@ typedef struct skiff_transport {
      * link. Two threads, one sending and one receiving, may use each while the link is in use. */
     void *(*stripe)(void *link, int index);
     void (*adopt_stripe)(void *link, int index, int kept_socket); /* optional */
+    /* Optional: the link has been quiet for a while, and should give back what memory it can.
+     * Returns whether one more call, a little later, could give back more. */
+    int (*trim)(void *link);
 } skiff_transport;
 
 /* Called once for each name that the plug-in is loaded by. Unused entries are NULL. A NULL

@@ -84,6 +84,7 @@ cdef extern from "skiff.h" nogil:
         const void* greeting
         size_t greeting_length
         const char* workspace
+        bint encrypted
 
     ctypedef struct skiff_window_spec:
         uint32_t size
@@ -223,6 +224,7 @@ cdef extern from "skiff.h" nogil:
         uint64_t native_requests
         uint64_t launches, chains
         uint64_t striped
+        uint64_t failed, refused, kept
 
     ctypedef struct skiff_resources:
         uint32_t size

@@ -8,6 +8,7 @@ from transports.contract cimport SKIFF_TOKEN_LENGTH
 cdef extern from "skiff_door.h" nogil:
     const char* SKIFF_FORWARDER
     const char* SKIFF_SCIF_CLIENT
+    const char* SKIFF_INQUIRER
     enum:
         SKIFF_MAX_WORKSPACE
 
@@ -20,6 +21,8 @@ cdef extern from "skiff_door.h" nogil:
         char peer_address[SKIFF_MAX_TEXT]
         unsigned char token[SKIFF_TOKEN_LENGTH]
         bint scif_client
+        bint inquirer
+        bint encrypted
 
     int skiff_door_open(const char* address, const skiff_options* options, int bell,
                         skiff_listener** door)
@@ -28,4 +31,5 @@ cdef extern from "skiff_door.h" nogil:
     int skiff_door_refuse(skiff_listener* door, uint64_t id, const char* reason)
     void skiff_door_dismiss(int socket, const char* reason)
     int skiff_room_open(uint32_t room, const skiff_options* options, skiff_listener** listener)
+    uint64_t skiff_room_allocated(skiff_listener* listener)
     int skiff_room_enter(skiff_listener* listener, int socket, const unsigned char* token)

@@ -8,5 +8,8 @@ cdef extern from "<stdarg.h>" nogil:
 cdef extern from "<stdio.h>" nogil:
     int vsnprintf(char* text, size_t capacity, const char* format, va_list arguments)
 
+cdef extern from "<string.h>" nogil:
+    void explicit_bzero(void* memory, size_t length)
+
 cdef extern from "<unistd.h>" nogil:
     char** environ

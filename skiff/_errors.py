@@ -56,6 +56,8 @@ _EXCEPTIONS: dict[int, type[Exception]] = {
     errno.ENODEV: ConnectionError,
     errno.ENOTCONN: ConnectionError,
     errno.EPROTO: ConnectionError,
+    errno.EBADMSG: ConnectionError,
+    errno.ENOBUFS: ConnectionError,
     errno.EEXIST: ValueError,
     errno.EINVAL: ValueError,
     errno.EMSGSIZE: ValueError,

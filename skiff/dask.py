@@ -31,9 +31,8 @@ def _in_background(work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
     return task
 
 
-def _refuse_plain_text(connection_args: dict[str, Any]) -> None:
-    if connection_args.get("require_encryption"):
-        raise RuntimeError("Dask's configuration requires encryption, which skiff:// lacks")
+def _settings(connection_args: dict[str, Any]) -> dict[str, Any]:
+    return {"encrypt": True} if connection_args.get("require_encryption") else {}
 
 
 class Comm(core.Comm):
@@ -56,8 +55,8 @@ class Comm(core.Comm):
         return self._peer_addr
 
     @property
-    def extra_info(self) -> dict[str, str]:
-        return {"transport": self._endpoint.transport}
+    def extra_info(self) -> dict[str, str | bool]:
+        return {"transport": self._endpoint.transport, "encrypted": self._endpoint.encrypted}
 
     def closed(self) -> bool:
         if not self._closed and _core.is_spent(self._endpoint):  # or a pool would use it again
@@ -180,9 +179,8 @@ def _runs(lengths: tuple[int, ...]) -> list[list[int]]:
 
 class Connector(core.Connector):
     async def connect(self, address: str, deserialize: bool = True, **connection_args: Any) -> Comm:
-        _refuse_plain_text(connection_args)
         try:
-            endpoint = await skiff.connect_async(address)
+            endpoint = await skiff.connect_async(address, **_settings(connection_args))
         except skiff.AuthenticationError as error:
             raise core.FatalCommClosedError(str(error)) from error
         comm = Comm(endpoint, "", PREFIX + address, deserialize)
@@ -214,14 +212,15 @@ class Listener(core.BaseListener):
         **connection_args: Any,
     ) -> None:
         super().__init__()
-        _refuse_plain_text(connection_args)
+        self._settings = _settings(connection_args)
         self.ip, self.port = addressing.parse_host_port(address, default_port)
         self._handler, self._default_host = handler, default_host
         self.deserialize, self.allow_offload = deserialize, allow_offload
         self._listener: skiff.Listener | None = None
 
     async def start(self) -> None:
-        self._listener = skiff.listen(addressing.unparse_host_port(self.ip or "0.0.0.0", self.port))
+        address = addressing.unparse_host_port(self.ip or "0.0.0.0", self.port)
+        self._listener = skiff.listen(address, **self._settings)
         self.ip, self.port = addressing.parse_host_port(self._listener.address)
         _in_background(self._accept(self._listener))
 

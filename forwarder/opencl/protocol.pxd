@@ -59,7 +59,8 @@ cdef enum:
     BY_VALUE, BY_SLOT, BY_SIZE  # a kernel's arguments
 
 cdef enum:
-    MAX_SLOTS = 1 << 24
+    MAX_SLOTS = 1 << 22
+    MAX_UNREPORTED = 1 << 22  # commands
     LONGEST_INLINE = 256 << 10
     UNDELIVERED = -2  # CL_DEVICE_NOT_AVAILABLE: a FETCH could not write to its destination
 

@@ -13,13 +13,13 @@ cdef class Door(Handle):
         skiff_listener_close(self.handle)
 
     def next_knock(self):
-        """(id, peer address, workspace, forwarder, SCIF client, room, token), or None."""
+        """The fields of skiff.daemon.server.Knock, or None."""
         cdef skiff_knock knock
         knock.size = sizeof(knock)
         if not found(skiff_door_next(self.handle, &knock)):
             return None
         return (knock.id, from_engine(knock.peer_address), from_engine(knock.workspace),
-                knock.forwarder, knock.scif_client, knock.room,
+                knock.forwarder, knock.scif_client, knock.inquirer, knock.encrypted, knock.room,
                 (<char*>knock.token)[:SKIFF_TOKEN_LENGTH])
 
     def admit(self, uint64_t knock, workspace):
@@ -49,6 +49,18 @@ cdef class Room(Handle):
     def pointer(self):
         """The address of its skiff_listener, for a library that accepts from it."""
         return <size_t>self.handle
+
+    @property
+    def allocated(self):
+        return skiff_room_allocated(self.handle)
+
+    def accept(self, double timeout):
+        """None if nobody has come."""
+        cdef skiff_endpoint* handle
+        cdef int code
+        with nogil:
+            code = skiff_accept(self.handle, timeout, &handle)
+        return adopt_endpoint(<size_t>handle) if succeeded(code) else None
 
     def enter(self, int descriptor, bytes token):
         """Takes over the descriptor. The token is None for a client's first socket."""

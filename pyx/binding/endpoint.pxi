@@ -21,6 +21,7 @@ cdef class Endpoint(Owner):
     cdef object orphans  # a deque of the unfinished transfers whose Request was dropped, or None
     cdef object orphan_error
     cdef list kept_messages
+    cdef uint64_t longest_message  # or 0
     cdef set left_chains  # kept here, since collecting one would recall it
     cdef object accepted_by  # a weak reference to its Listener, or None
     cdef object lender  # the group that owns the handle, or None
@@ -58,6 +59,11 @@ cdef class Endpoint(Owner):
         """Each transport that was passed over, and why."""
         lines = from_engine(self.describe().refused).splitlines()
         return dict([line.partition(": ")[::2] for line in lines])
+
+    @property
+    def encrypted(self):
+        """Whether either side has set `encrypt`, so that no data crosses a network in the clear."""
+        return self.describe().encrypted
 
     @property
     def address(self):

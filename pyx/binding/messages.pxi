@@ -26,6 +26,9 @@ cdef Pending start_send(Endpoint endpoint, object data, uint32_t flags):
 
 cdef Pending start_receive(Endpoint endpoint, Py_ssize_t capacity, uint32_t flags):
     cdef skiff_transfer transfer
+    if 0 < endpoint.longest_message < <uint64_t>capacity:
+        endpoint.disconnect()
+        raise ConnectionError(f"the peer broke the protocol with a message of {capacity} bytes")
     buffer = PyBytes_FromStringAndSize(NULL, capacity)
     begin_transfer(&transfer, SKIFF_RECV, flags)
     transfer.local = PyBytes_AS_STRING(buffer)
@@ -120,6 +123,11 @@ def idle_until_message(Endpoint endpoint not None):
         while sem_wait(&woken) < 0:
             pass
         skiff_unwatch(watcher)
+
+
+def limit_messages(Endpoint endpoint not None, uint64_t longest):
+    """A longer one then ends the connection, before any memory is taken for it."""
+    endpoint.longest_message = longest
 
 
 def hear_from(Endpoint endpoint not None):

@@ -4,6 +4,7 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport strdup, strlen
 
 from pyx.api cimport SKIFF_READ
+from pyx.atomic cimport atomic_add
 from pyx.engine.endpoint cimport protocol_error
 from pyx.engine.errors cimport fail_memory, last_error
 from pyx.engine.model cimport Answer, Arrival, Task
@@ -42,6 +43,9 @@ cdef void take_source(Endpoint* ep, Answer* answer) noexcept nogil:
         answer.window = window_hold(arrival.window)
         answer.source = arrival.target
         answer.copy, arrival.extra = arrival.extra, NULL  # it holds the pattern
+    if arrival.frame.extra and not arrival.frame.flags & FRAME_SNAPSHOT:
+        answer.burden = arrival.frame.extra
+        atomic_add(&ep.burden, answer.burden)
     answer.striped = arrival.frame.flags & FRAME_STRIPED and suits_stripes(ep, answer.source.length)
 
 
@@ -71,6 +75,8 @@ cdef void pop_answer(Endpoint* ep) noexcept nogil:
     cdef Answer* answer = ep.first_answer
     ep.first_answer = answer.next
     ep.answer_count -= 1
+    if answer.burden:
+        atomic_add(&ep.burden, -answer.burden)
     lane_return(answer.lane)
     if answer.window != NULL:
         window_drop(answer.window)

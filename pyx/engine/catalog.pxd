@@ -11,3 +11,4 @@ cdef extern Extent* catalog_overlap(const Catalog* catalog, uint64_t offset,
                                     uint64_t length) noexcept nogil
 cdef extern Extent* catalog_named(const Catalog* catalog, const char* name,
                                   uint64_t from_offset) noexcept nogil
+cdef extern size_t catalog_count_below(const Catalog* catalog, uint64_t offset) noexcept nogil

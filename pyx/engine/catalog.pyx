@@ -64,9 +64,13 @@ cdef void catalog_clear(Catalog* catalog) noexcept nogil:
     catalog[0] = Catalog(NULL, NULL, 0, 0)
 
 
+cdef size_t catalog_count_below(const Catalog* catalog, uint64_t offset) noexcept nogil:
+    return count_before(catalog.by_offset, catalog.count, NULL, offset)
+
+
 cdef Extent* catalog_below(const Catalog* catalog, uint64_t offset) noexcept nogil:
     """The last window that starts at or before `offset`."""
-    cdef size_t at = count_before(catalog.by_offset, catalog.count, NULL, offset + 1)
+    cdef size_t at = catalog_count_below(catalog, offset + 1)
     return catalog.by_offset[at - 1] if at > 0 else NULL
 
 

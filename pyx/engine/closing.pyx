@@ -4,7 +4,7 @@ from libc.stdio cimport snprintf
 from libc.string cimport strcpy
 
 from pyx.api cimport SKIFF_FENCE, SKIFF_FOREVER, skiff_endpoint, skiff_run, skiff_transfer
-from pyx.atomic cimport atomic_get
+from pyx.atomic cimport atomic_get, atomic_publish
 from pyx.engine.endpoint cimport (
     CLOSE_GRACE, endpoint_drop, endpoint_fail, endpoint_lock, endpoint_unlock,
 )
@@ -45,7 +45,7 @@ cdef void farewell_await(Endpoint* ep, double deadline) noexcept nogil:
 cdef void endpoint_disconnect(Endpoint* ep) noexcept nogil:
     endpoint_lock(ep)
     endpoint_fail(ep, EBADF)
-    ep.error = EBADF  # requests that failed earlier keep their reason
+    atomic_publish(&ep.error, EBADF)  # requests that failed earlier keep their reason
     mailbox_empty(ep)
     ep.changed = True
     endpoint_unlock(ep)

@@ -57,6 +57,7 @@ cdef struct Handshake:
     char refused[MAX_REFUSALS]
     char workspace[SKIFF_MAX_WORKSPACE]  # the one asked for, and then the one given
     bint redirected
+    bint peer_encrypts
     uint64_t knock  # its id, while it waits at a door
     bint reported
 
@@ -65,6 +66,7 @@ cdef struct Connection:
     Phase phase
     int socket
     Handshake* handshake
+    Tls* tls  # after admit, if it is encrypted
     Connection* parent  # the listening socket, until the handshake ends
     Listener* listener
     Endpoint* endpoint

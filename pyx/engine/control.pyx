@@ -3,7 +3,7 @@
 It moves no data, so it answers probes however busy the workers are.
 """
 from libc.errno cimport (
-    EAGAIN, ECONNREFUSED, ECONNRESET, EHOSTDOWN, EMFILE, ENFILE, ENOBUFS, ENOMEM, ESHUTDOWN, errno,
+    ECONNREFUSED, ECONNRESET, EHOSTDOWN, EMFILE, ENFILE, ENOBUFS, ENOMEM, ESHUTDOWN, errno,
 )
 from libc.stdlib cimport calloc, free
 from libc.string cimport memset
@@ -21,20 +21,25 @@ from pyx.engine.handshake cimport (
     handshake_advance, handshake_conclude, handshake_free, handshake_tick,
 )
 from pyx.engine.listener cimport listener_drop, listener_hold
+from pyx.engine.log cimport LOG_INFO, LOG_WARNING, log_say
+from pyx.engine.negotiate cimport terms_of
 from pyx.engine.parley cimport (
     CONTROL_ACCEPT, CONTROL_PARTING, CONTROL_PING, CONTROL_PONG, CONTROL_REFUSE,
 )
 from pyx.engine.parting cimport parting_hear
 from pyx.engine.poller cimport Poller, poller_add, poller_remove, poller_start
+from pyx.engine.rest cimport rest_tick
 from pyx.engine.settings cimport setting_number
 from pyx.engine.system cimport live
 from pyx.engine.terms cimport terms_move
-from pyx.engine.tls cimport tls_prepare
+from pyx.engine.tls cimport (
+    Medium, medium_of_socket, tls_free, tls_pause, tls_prepare, tls_receive, tls_send,
+)
 from pyx.engine.worker cimport worker_kick
 from pyx.linux cimport (
     EPOLLIN, MSG_NOSIGNAL, SHUT_RDWR, SHUT_WR, SOCK_CLOEXEC, SOCK_NONBLOCK, accept4, epoll_event,
     epoll_wait, eventfd_write, getpeername, pthread_mutex_lock, pthread_mutex_t,
-    pthread_mutex_unlock, recv, send, shutdown, sockaddr,
+    pthread_mutex_unlock, send, shutdown, sockaddr,
 )
 from pyx.threads cimport futex_wake, now
 
@@ -81,6 +86,7 @@ cdef void leave_openssl() noexcept nogil:
             connection_close(connection, -fail(ESHUTDOWN, "the process is exiting"))
         connection = connection.next
     exiting = True
+    tls_pause(True)
     control_unlock()
 
 
@@ -99,7 +105,10 @@ cdef void connection_unwatch(int descriptor) noexcept nogil:
 
 cdef void connection_say(Connection* connection, char word) noexcept nogil:
     # If this fails the socket has ended, and reading it will say so.
-    send(connection.socket, &word, 1, MSG_NOSIGNAL)
+    if connection.tls != NULL:
+        tls_send(connection.tls, &word, 1)
+    else:
+        send(connection.socket, &word, 1, MSG_NOSIGNAL)
 
 
 cdef void connection_close(Connection* connection, int error) noexcept nogil:
@@ -107,6 +116,9 @@ cdef void connection_close(Connection* connection, int error) noexcept nogil:
     cdef Endpoint* ep = connection.endpoint
     if connection.phase == CLOSED:
         return
+    if error and connection.parent != NULL:
+        log_say(terms_of(connection).settings, LOG_WARNING, "%s was turned away: %s",
+                connection.handshake.peer_address, last_error())
     if ep != NULL:
         if connection.phase < OPEN:
             fail(error, "cannot connect to %s: %s", ep.peer_address, last_error())
@@ -120,6 +132,7 @@ cdef void connection_close(Connection* connection, int error) noexcept nogil:
         connection.listener.connection = NULL
         listener_drop(connection.listener)
     handshake_free(connection)
+    tls_free(connection.tls)
     connection_unwatch(connection.socket)
     if connection.shared:
         shutdown(connection.socket, SHUT_RDWR)
@@ -160,7 +173,7 @@ cdef bint evict_stranger(size_t allowed) noexcept nogil:
                 oldest = connection
         connection = connection.next
     if count > allowed:
-        connection_close(oldest, 0)
+        connection_close(oldest, -fail(EMFILE, "too many sockets have yet to show the key"))
     return count > allowed
 
 
@@ -214,6 +227,8 @@ cdef int control_listen(Listener* listener, int socket, Role role, Terms* terms)
     result = 0 if role.room else connection_watch(connection, socket, EPOLLIN)
     if result < 0:
         connection_close(connection, 0)
+    elif not role.room:
+        log_say(terms_of(connection).settings, LOG_INFO, "listening on %s", listener.address)
     return result
 
 
@@ -269,9 +284,12 @@ cdef void lose_peer(Connection* connection, int error) noexcept nogil:
 
 cdef void hear(Connection* connection) noexcept nogil:
     cdef char words[64]
-    cdef ssize_t count = recv(connection.socket, words, sizeof(words), 0)
+    cdef Medium socket = medium_of_socket(connection.socket)
+    cdef ssize_t count = (tls_receive(connection.tls, words, sizeof(words))
+                          if connection.tls != NULL
+                          else socket.read(socket.context, words, sizeof(words)))
     cdef ssize_t at
-    if count == 0 or (count < 0 and errno != EAGAIN):
+    if count < 0:
         connection.peer_left = True
         connection_unwatch(connection.socket)
         lose_peer(connection, ECONNRESET)
@@ -331,6 +349,8 @@ cdef void tick(double elapsed) noexcept nogil:
             atomic_set(&control.ticking, True)
         elif needs_probing(connection):
             probe(connection, elapsed)
+            atomic_set(&control.ticking, True)
+        if connection.phase == OPEN and rest_tick(connection.endpoint, elapsed):
             atomic_set(&control.ticking, True)
         connection = connection.next
 

@@ -78,7 +78,7 @@ cdef int copy_mapped(void* context, uint64_t position, uint64_t length) noexcept
     cdef Op* op = <Op*>context
     cdef const Span* target = &op.remote if op.kind == SKIFF_WRITE else &op.local
     cdef const Span* source = &op.local if op.kind == SKIFF_WRITE else &op.remote
-    if target.pattern == NULL and source.pattern == NULL:
+    if target.pattern == NULL and source.pattern == NULL and length > 0:
         memmove(target.base + position, source.base + position, length)
     else:
         span_copy(target, source, position, length)

@@ -6,7 +6,8 @@ from libc.string cimport memcmp, memcpy, memset, strcpy, strlen
 from posix.fcntl cimport fcntl
 
 from pyx.api cimport skiff_listener, skiff_options
-from pyx.door_api cimport SKIFF_FORWARDER, SKIFF_SCIF_CLIENT, skiff_knock
+from pyx.atomic cimport atomic_get
+from pyx.door_api cimport SKIFF_FORWARDER, SKIFF_INQUIRER, SKIFF_SCIF_CLIENT, skiff_knock
 from pyx.engine.connection cimport JOINING, Handshake, Role
 from pyx.engine.control cimport (
     connection_arrive, connection_close, control_lock, control_unlock, first_connection,
@@ -16,7 +17,7 @@ from pyx.engine.fork cimport descriptor_drop, descriptor_keep
 from pyx.engine.handshake cimport handshake_advance
 from pyx.engine.listener cimport listener_check, listener_open
 from pyx.engine.model cimport Listener
-from pyx.engine.negotiate cimport parley_say
+from pyx.engine.negotiate cimport is_encrypted, parley_say
 from pyx.engine.parley cimport PARLEY_REDIRECT, PARLEY_REFUSE
 from pyx.engine.tokens cimport token_room
 from pyx.linux cimport F_DUPFD_CLOEXEC, eventfd_write
@@ -95,6 +96,8 @@ cdef public int skiff_door_next(skiff_listener* door, skiff_knock* out) noexcept
         strcpy(knock.workspace, handshake.workspace)
         knock.forwarder = greets_with(handshake, SKIFF_FORWARDER)
         knock.scif_client = greets_with(handshake, SKIFF_SCIF_CLIENT)
+        knock.inquirer = greets_with(handshake, SKIFF_INQUIRER)
+        knock.encrypted = is_encrypted(connection)
     control_unlock()
     return struct_export(out, &knock, sizeof(knock))
 
@@ -138,6 +141,10 @@ cdef public int skiff_room_open(uint32_t room, const skiff_options* options,
     if room == 0:
         return fail(EINVAL, "a room's number must not be 0")
     return listener_open(NULL, options, Role(False, -1, room), out)
+
+
+cdef public uint64_t skiff_room_allocated(skiff_listener* listener) noexcept nogil:
+    return atomic_get(&(<Listener*>listener).allotted)
 
 
 cdef public int skiff_room_enter(skiff_listener* listener, int socket,

@@ -1,5 +1,5 @@
 """Turns a caller's transfer into an op, and checks it against our copy of the peer's windows."""
-from libc.errno cimport EINVAL, ENXIO
+from libc.errno cimport EINVAL, EMSGSIZE, ENXIO
 from libc.stdint cimport uint64_t
 from libc.stdlib cimport calloc
 from libc.string cimport memset
@@ -7,8 +7,8 @@ from libc.string cimport memset
 from pyx.api cimport (
     SKIFF_ALLOCATE, SKIFF_AWAITED, SKIFF_CHAIN, SKIFF_COMPARE_SWAP, SKIFF_DEALLOCATE, SKIFF_FENCE,
     SKIFF_FENCE_PEER, SKIFF_FETCH_ADD, SKIFF_LAUNCH, SKIFF_LEAVE, SKIFF_MAX, SKIFF_MAX_PARAMETERS,
-    SKIFF_NO_STREAM, SKIFF_NOTIFY, SKIFF_POINTER, SKIFF_READ, SKIFF_REDUCE, SKIFF_ROUND_TRIP,
-    SKIFF_SCALED, SKIFF_SIGNAL, SKIFF_SILENT, SKIFF_UNBOUNDED, SKIFF_WRITE, skiff_call,
+    SKIFF_NOTIFY, SKIFF_NO_STREAM, SKIFF_POINTER, SKIFF_READ, SKIFF_REDUCE, SKIFF_ROUND_TRIP,
+    SKIFF_SCALED, SKIFF_SEND, SKIFF_SIGNAL, SKIFF_SILENT, SKIFF_UNBOUNDED, SKIFF_WRITE, skiff_call,
 )
 from pyx.engine.access cimport check_request
 from pyx.engine.allotment cimport order_write
@@ -20,7 +20,7 @@ from pyx.engine.extras cimport local_length, request_frame
 from pyx.engine.model cimport OP_RUNS_CODE, OP_STEP, Extent, Invocation, Remote
 from pyx.engine.progress cimport take_in
 from pyx.engine.remote cimport remote_for
-from pyx.engine.wire cimport Frame
+from pyx.engine.wire cimport MAX_MESSAGE_BITS, Frame
 from pyx.fused.builtin cimport type_size
 from pyx.fused.kernel cimport Kernel, kernel_hold
 from pyx.memory.devices cimport place_read
@@ -45,6 +45,8 @@ cdef int check_form(const skiff_transfer* transfer) noexcept nogil:
         return fail(EINVAL, "only a write can notify or scale")
     if is_copy:
         return 0
+    if kind == SKIFF_SEND and transfer.length >> MAX_MESSAGE_BITS:
+        return fail(EMSGSIZE, "a message must be under 1 TiB; split it")
     if transfer.local_layout != NULL or (transfer.remote_layout != NULL and kind != SKIFF_REDUCE):
         return fail(EINVAL, "this kind of transfer takes no layout")
     if transfer.place != NULL or transfer.local_type:

@@ -1,5 +1,6 @@
 """An endpoint's life: made, linked, ended by an error or a shutdown, retired, freed."""
-from libc.errno cimport EBADF, EINVAL, ENOTCONN, EPROTO
+from libc.errno cimport EBADF, ECONNRESET, EINVAL, ENOTCONN, EPROTO
+from libc.stdint cimport int64_t
 from libc.stdio cimport snprintf
 from libc.stdlib cimport calloc, free
 from posix.time cimport CLOCK_REALTIME, clock_gettime, timespec
@@ -18,6 +19,7 @@ from pyx.engine.errors cimport fail, fail_memory, last_error, struct_export
 from pyx.engine.fork cimport check_generation, current_generation, descriptor_drop
 from pyx.engine.haul cimport haul_clear
 from pyx.engine.listener cimport listener_detach, listener_drop
+from pyx.engine.log cimport LOG_DEBUG, LOG_ERROR, LOG_INFO, LOG_WARNING, Level, log_say
 from pyx.engine.mailbox cimport mailbox_can_recv, mailbox_can_send, mailbox_empty, mailbox_open
 from pyx.engine.model cimport queue_pop
 from pyx.engine.native cimport native_is_moving
@@ -65,8 +67,26 @@ cdef Endpoint* endpoint_new(const skiff_settings* settings) noexcept nogil:
     ep.spin_time = setting_number(settings, "spin_time")
     ep.queue_depth = <int>setting_number(settings, "queue_depth")
     ep.mailbox.capacity = <uint64_t>setting_number(settings, "message_buffer")
+    ep.most_burden = <int64_t>setting_number(settings, "peer_memory")
     atomic_add(&live().endpoints, 1)
     return ep
+
+
+cdef void log_link(const Endpoint* ep) noexcept nogil:
+    log_say(ep.settings, LOG_INFO, "%s is connected over %s%s", ep.peer_address, ep.transport_name,
+            <const char*>", encrypted" if ep.encrypted else <const char*>"")
+    if ep.refused[0]:
+        log_say(ep.settings, LOG_DEBUG, "%s passed over %s", ep.peer_address, ep.refused)
+
+
+cdef void log_end(const Endpoint* ep) noexcept nogil:
+    """A peer's close and its death look the same, so the level goes by whether work was lost."""
+    cdef Level level = LOG_ERROR
+    if ep.error == EBADF or ep.error == ECONNRESET:
+        level = LOG_WARNING if ep.posted > 0 and ep.error != EBADF else LOG_INFO
+    log_say(ep.settings, level, "%s has ended, with %lu bytes sent and %lu received: %s",
+            ep.peer_address, ep.outflow.flushed, ep.counters.link_bytes_received,
+            <const char*>"we closed it" if ep.error == EBADF else ep.reason)
 
 
 cdef int endpoint_link(Endpoint* ep, const skiff_transport* transport, void* link,
@@ -89,6 +109,7 @@ cdef int endpoint_link(Endpoint* ep, const skiff_transport* transport, void* lin
             endpoint_fail(ep, ENOTCONN)
         else:
             ep.connected = ep.changed = True
+            log_link(ep)
             settle(ep)
     cdef int result = endpoint_error(ep)
     endpoint_unlock(ep)
@@ -189,8 +210,9 @@ cdef void endpoint_fail(Endpoint* ep, int code) noexcept nogil:
     """Ends the endpoint, for the reason in this thread's last error. No buffer is touched again."""
     if ep.error:
         return
-    ep.error = code
+    atomic_publish(&ep.error, code)
     snprintf(ep.reason, sizeof(ep.reason), "%s", last_error())
+    log_end(ep)
     if native_is_moving(ep):
         ep.transport.abort(ep.link)
     stripes_stop(&ep.outflow.striping)
@@ -251,7 +273,7 @@ cdef public int skiff_describe(skiff_endpoint* endpoint, skiff_endpoint_info* ou
     if ep.connected:
         info = skiff_endpoint_info(sizeof(info), &ep.transport_name[0], &ep.peer_address[0],
                                    &ep.refused[0], &ep.greeting.data[0], ep.greeting.length,
-                                   &ep.workspace[0])
+                                   &ep.workspace[0], ep.encrypted)
         result = struct_export(out, &info, sizeof(info))
     else:
         result = endpoint_error(ep)
@@ -263,7 +285,7 @@ cdef public int skiff_stats(skiff_endpoint* endpoint, skiff_counters* out) noexc
     cdef Endpoint* ep = <Endpoint*>endpoint
     cdef int result = endpoint_enter(ep)
     if result == 0:
-        ep.counters.link_bytes_sent = ep.outflow.flushed
+        ep.counters.link_bytes_sent, ep.counters.kept = ep.outflow.flushed, atomic_get(&ep.burden)
         result = struct_export(out, &ep.counters, sizeof(ep.counters))
         endpoint_unlock(ep)
     return result

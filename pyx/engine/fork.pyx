@@ -16,6 +16,7 @@ from pyx.engine.crew cimport crew_after_fork
 from pyx.engine.errors cimport fail
 from pyx.engine.runner cimport runner_after_fork
 from pyx.engine.system cimport live
+from pyx.engine.tls cimport tls_pause, tls_resume
 from pyx.engine.worker cimport workers_after_fork
 from pyx.linux cimport (
     pthread_atfork, pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock, pthread_once,
@@ -31,11 +32,13 @@ cdef int kept_capacity
 
 cdef void before_fork() noexcept nogil:
     control_lock()
+    tls_pause(False)
     pthread_mutex_lock(&kept_lock)
 
 
 cdef void after_fork() noexcept nogil:
     pthread_mutex_unlock(&kept_lock)
+    tls_resume(False)
     control_unlock()
 
 
@@ -54,6 +57,7 @@ cdef void after_fork_in_child() noexcept nogil:
     crew_after_fork()
     apply_after_fork()
     runner_after_fork()
+    tls_resume(True)
     after_fork()
 
 

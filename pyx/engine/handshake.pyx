@@ -9,7 +9,7 @@ from pyx.api cimport skiff_settings_get
 from pyx.engine.connection cimport (
     DIALLING, JOINING, OPEN, PARLEYING, SECURING, SNIFFING, Handshake,
 )
-from pyx.engine.address cimport socket_dial
+from pyx.engine.address cimport socket_dial, socket_keep_alive
 from pyx.engine.control cimport connection_close, connection_unwatch, connection_watch
 from pyx.engine.door cimport door_knock
 from pyx.engine.errors cimport fail
@@ -18,13 +18,13 @@ from pyx.engine.negotiate cimport (
     drop_link, give_up_if_late, hand_over_link, negotiate, propose_next, terms_of,
 )
 from pyx.engine.terms cimport terms_free
-from pyx.engine.tls cimport tls_free, tls_handshake, tls_new
+from pyx.engine.tls cimport medium_of_socket, tls_free, tls_handshake, tls_new
 from pyx.engine.tokens cimport TOKEN_MARK, token_redeem, token_room
 from pyx.linux cimport (
     EKEYREJECTED, EPOLLIN, EPOLLOUT, MSG_PEEK, SO_ERROR, SOL_SOCKET, freeaddrinfo, getsockopt, recv,
     socklen_t,
 )
-from transports.contract cimport SKIFF_TOKEN_LENGTH
+from transports.contract cimport SKIFF_LINK_INSTANT, SKIFF_TOKEN_LENGTH
 
 cdef enum:
     TLS_HANDSHAKE_RECORD = 0x16
@@ -49,8 +49,8 @@ cdef int handshake_dial(Connection* connection, int error) noexcept nogil:
 
 
 cdef int handshake_start_tls(Connection* connection) noexcept nogil:
-    connection.handshake.tls = tls_new(connection.socket, terms_of(connection).key,
-                                       connection.parent != NULL)
+    connection.handshake.tls = tls_new(medium_of_socket(connection.socket),
+                                       terms_of(connection).key, connection.parent != NULL)
     connection.phase = SECURING
     return 0 if connection.handshake.tls != NULL else -ENOMEM
 
@@ -72,7 +72,7 @@ cdef int receive(Connection* connection, void* data, size_t length, int flags) n
     cdef ssize_t count = recv(connection.socket, data, length, flags)
     if count > 0:
         return count
-    return -EAGAIN if count < 0 and errno == EAGAIN else -ECONNRESET
+    return -EAGAIN if count < 0 and errno == EAGAIN else fail(ECONNRESET, "it has hung up")
 
 
 cdef int sniff(Connection* connection) noexcept nogil:
@@ -83,7 +83,7 @@ cdef int sniff(Connection* connection) noexcept nogil:
     if first == TLS_HANDSHAKE_RECORD:
         return handshake_start_tls(connection)
     connection.phase = JOINING
-    return 0 if first == TOKEN_MARK else -EPROTO
+    return 0 if first == TOKEN_MARK else fail(EPROTO, "it is not a Skiff client")
 
 
 cdef int join(Connection* connection) noexcept nogil:
@@ -101,7 +101,7 @@ cdef int join(Connection* connection) noexcept nogil:
         return -EAGAIN
     cdef Connection* owner = token_redeem(connection)
     if owner == NULL:
-        return -EKEYREJECTED
+        return fail(EKEYREJECTED, "its token is unknown, or has been used")
     connection_close(connection, 0)
     handshake_advance(owner)
     return -EAGAIN
@@ -110,7 +110,7 @@ cdef int join(Connection* connection) noexcept nogil:
 cdef int secure(Connection* connection) noexcept nogil:
     cdef const char* key_file
     cdef int result = tls_handshake(connection.handshake.tls)
-    if result == -EKEYREJECTED:
+    if result == -EKEYREJECTED and connection.parent == NULL:
         key_file = skiff_settings_get(terms_of(connection).settings, "key_file")
         return fail(EKEYREJECTED, "its key is not the one in %s; copy the listener's key file "
                     "(its key_file setting, by default ~/.config/skiff/key) to %s here",
@@ -118,6 +118,7 @@ cdef int secure(Connection* connection) noexcept nogil:
     if result < 0:
         return result
     connection.phase = PARLEYING
+    socket_keep_alive(connection.socket, connection.peer_timeout)
     return propose_next(connection) if connection.parent == NULL else 0
 
 
@@ -151,6 +152,9 @@ cdef bint handshake_tick(Connection* connection, double elapsed) noexcept nogil:
 
 
 cdef void handshake_conclude(Connection* connection) noexcept nogil:
+    if connection.handshake.transport.traits & SKIFF_LINK_INSTANT:
+        # Such a peer can reach our memory until it dies, whatever becomes of the network.
+        socket_keep_alive(connection.socket, 0)
     hand_over_link(connection)
     handshake_free(connection)
     connection.parent = NULL
@@ -163,8 +167,7 @@ cdef void handshake_free(Connection* connection) noexcept nogil:
     if handshake == NULL:
         return
     drop_link(handshake)
-    if handshake.tls != NULL:
-        tls_free(handshake.tls)
+    tls_free(handshake.tls)
     if handshake.addresses != NULL:
         freeaddrinfo(handshake.addresses)
     terms_free(&handshake.terms)

@@ -25,7 +25,7 @@ from pyx.engine.stripes cimport suits_stripes
 from pyx.engine.window cimport window_announce
 from pyx.engine.wire cimport (
     FRAME_AFTER_STREAM, FRAME_ANNOUNCE, FRAME_CALL, FRAME_CHAINED, FRAME_DEFINE, FRAME_FENCE_PEER,
-    FRAME_FRAGMENT, FRAME_NOTIFY, FRAME_RAN, FRAME_SNAPSHOT, FRAME_STRIPED, MAX_SNAPSHOT,
+    FRAME_FRAGMENT, FRAME_NOTIFY, FRAME_RAN, FRAME_SNAPSHOT, FRAME_STRIPED, MAX_EXTRA, MAX_SNAPSHOT,
     MAX_SNAPSHOTS, MAX_UNANSWERED, Frame,
 )
 from pyx.memory.kind cimport Device, Share
@@ -98,6 +98,9 @@ cdef int send_request(Endpoint* ep, Op* op) noexcept nogil:
     cdef int result = 0
     if op.kind == SKIFF_READ:
         frame.flags |= way_to_read(ep, op)
+        if not ep.reads_in_flight:
+            ep.layouts_asked = 0
+        ep.layouts_asked += pattern_size(op.remote.pattern) if op.remote.pattern != NULL else 0
         ep.reads_in_flight += not op.flags & OP_SNAPSHOT
     elif op.kind == SKIFF_WRITE and not op.flags & OP_ENTRUSTED:
         result = way_to_write(ep, op, &frame, &loan)
@@ -229,7 +232,7 @@ cdef int64_t issue_ops(Endpoint* ep, int64_t budget) noexcept nogil:
         op = ep.queue.head
         # The target streams a read from its window while it goes on taking frames, so whatever
         # could change those bytes waits here. Stalling there instead could deadlock both sides.
-        if ep.reads_in_flight and op.kind != SKIFF_READ:
+        if ep.reads_in_flight and (op.kind != SKIFF_READ or ep.layouts_asked > MAX_EXTRA):
             break
         if ep.snapshots_asked and awaits_snapshot(ep, op):
             break

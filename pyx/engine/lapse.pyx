@@ -6,6 +6,15 @@ away after all, the peer waits for the worker's next look, so each such wait mak
 from pyx.atomic cimport atomic_get, atomic_swap
 from pyx.threads cimport now
 
+
+cdef extern from * nogil:
+    """
+    #define load_time(p) ({ double time; __atomic_load(p, &time, __ATOMIC_RELAXED); time; })
+    #define store_time(p, time) __atomic_store(p, &(double){time}, __ATOMIC_RELAXED)
+    """
+    double load_time(const double* place)
+    void store_time(double* place, double time)
+
 cdef enum:
     LEAST_STREAK = 16
     MOST_DOUBLINGS = 8
@@ -15,7 +24,7 @@ cdef const double STILL_BUSY = 200e-6  # a call may work this long before it pol
 
 
 cdef void lapse_note_return(Endpoint* ep) noexcept nogil:
-    ep.lapse.returned_at = now()
+    store_time(&ep.lapse.returned_at, now())
 
 
 cdef bint lapse_suits(Endpoint* ep) noexcept nogil:
@@ -27,13 +36,14 @@ cdef bint lapse_suits(Endpoint* ep) noexcept nogil:
         ep.lapse.streak = min(ep.lapse.streak + 1, 2 * needed)
     else:
         ep.lapse.streak //= 2
-    ep.lapse.left_at = time
+    store_time(&ep.lapse.left_at, time)
     return ep.lapse.streak >= needed
 
 
 cdef bint lapse_goes_on(Endpoint* ep, double time) noexcept nogil:
     """Whether callers still poll the link. Asked without the endpoint's lock."""
-    cdef bint recent = time - max(ep.lapse.left_at, ep.lapse.returned_at) < STILL_BUSY
+    cdef double latest = max(load_time(&ep.lapse.left_at), load_time(&ep.lapse.returned_at))
+    cdef bint recent = time - latest < STILL_BUSY
     return (atomic_swap(&ep.lapse.polled, False) and recent) or atomic_get(&ep.drivers)
 
 

@@ -9,7 +9,7 @@ from pyx.api cimport (
     SKIFF_CAN_RECV, SKIFF_DEFER_ACCEPT, SKIFF_ENDED, SKIFF_LISTENER_OFFSETS, SKIFF_USE_SOCKET,
     skiff_endpoint,
 )
-from pyx.atomic cimport atomic_add, atomic_get, atomic_get_pointer, atomic_set
+from pyx.atomic cimport atomic_add, atomic_get, atomic_get_pointer, atomic_set, atomic_set_pointer
 from pyx.engine.address cimport address_of_socket, socket_adopt, socket_listen
 from pyx.engine.bell cimport bell_prepare, bell_ring, bell_sleep
 from pyx.engine.catalog cimport catalog_clear
@@ -89,7 +89,7 @@ cdef void unlist(Listener* listener, Endpoint* ep) noexcept nogil:
     if listener.first_waiting == ep:
         listener.first_waiting = ep.next
     if atomic_get_pointer(&listener.last_notifier) == ep:
-        listener.last_notifier = NULL
+        atomic_set_pointer(&listener.last_notifier, NULL)
     (&ep.previous.next if ep.previous != NULL else &listener.first)[0] = ep.next
     (&ep.next.previous if ep.next != NULL else &listener.last)[0] = ep.previous
     endpoint_drop(ep)
@@ -245,7 +245,7 @@ cdef public void skiff_listener_shutdown(skiff_listener* handle) noexcept nogil:
     control_stop_listening(listener)
     # Tell every peer before waiting for any, so that a frozen one delays no other.
     pthread_mutex_lock(&listener.lock)
-    listener.closed = True
+    atomic_set(&listener.closed, True)
     cdef Endpoint* endpoints = turn_away_waiting(listener)
     cdef Window* windows = withdraw_windows(listener)
     announce_state(listener)

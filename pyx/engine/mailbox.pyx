@@ -14,7 +14,9 @@ from pyx.engine.model cimport (
 from pyx.engine.op cimport op_enqueue, op_finish, op_release
 from pyx.engine.outflow cimport outflow_absorb, outflow_frame, outflow_is_ready
 from pyx.memory.span cimport Span, contiguous
-from pyx.engine.wire cimport FRAGMENT_CHARGE, FRAME_CREDIT, FRAME_FRAGMENT, FRAME_RETRACT, Frame
+from pyx.engine.wire cimport (
+    FRAGMENT_CHARGE, FRAME_CREDIT, FRAME_FRAGMENT, FRAME_RETRACT, MAX_MESSAGE_BITS, Frame,
+)
 from pyx.linux cimport ECANCELED
 
 cdef enum:
@@ -189,6 +191,8 @@ cdef int fragment_begin(Endpoint* ep) noexcept nogil:
     mailbox.charged += frame.length + FRAGMENT_CHARGE
     if frame.length > min(frame.offset, mailbox.capacity) or mailbox.charged > mailbox.capacity:
         return protocol_error("a message beyond its credit")
+    if frame.offset >> MAX_MESSAGE_BITS:
+        return protocol_error("a message of 1 TiB or more")
     return 0
 
 

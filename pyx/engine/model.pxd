@@ -92,6 +92,7 @@ cdef struct Remote:
     uint64_t id
     char* mapped
     uint64_t native
+    size_t burden
     bint native_refused
     bint has_stream
     const Share* share  # NULL once it has failed to open
@@ -121,6 +122,7 @@ cdef enum:
     OP_STEP = 1 << 27  # of the chain that is its parent
     OP_RUNS_CODE = 1 << 28
     OP_PART = 1 << 29  # of its parent, from element `moved` on
+    OP_OWED = 1 << 30  # to the peer, so it counts in the endpoint's `burden`
 
 # An op's call of a kernel.
 cdef struct Invocation:
@@ -216,6 +218,7 @@ cdef struct Answer:
     bint striped
     char* copy  # a snapshot, or else the source's pattern
     uint64_t snapshot  # how much it counts against MAX_SNAPSHOTS
+    size_t burden
     Task* task  # from `position` on it has parts still to make, each in the lane's room
     Lane* lane
     uint64_t position
@@ -343,6 +346,16 @@ cdef struct Lapse:
     int ended  # the worker has taken over, and has yet to judge
     Endpoint* next
 
+# See rest.pyx. The counts are of bytes that have passed either way.
+cdef struct Rest:
+    uint64_t trimmed_at
+    bint retrying
+    uint64_t traffic  # these three are atomic
+    int watched
+    int due
+    uint64_t seen  # these two are the control thread's
+    double quiet
+
 cdef struct Greeting:
     size_t length
     char data[SKIFF_MAX_GREETING]
@@ -355,6 +368,8 @@ cdef struct Endpoint:
     int error  # an errno value once it has ended
     int hangup  # the control thread's verdict, which the next pump turns into `error`
     bint connected
+    bint encrypted
+    bint broken  # its link has, and the last frames are being taken in
     bint changed  # ring the bell on unlocking
     bint more  # a pump stopped with work left
     bint instant  # these three are the transport's traits
@@ -374,6 +389,7 @@ cdef struct Endpoint:
     uint64_t requests_sent
     uint64_t requests_answered
     int reads_in_flight
+    uint64_t layouts_asked  # bytes that the peer may still be keeping for those reads
     bint unconfirmed  # a message has left since the last request
     int posted
     int queue_depth
@@ -399,6 +415,8 @@ cdef struct Endpoint:
     int answer_count
     uint64_t peer_fences_due
     uint64_t snapshots_held
+    int64_t burden  # bytes that the peer's frames have made us keep; atomic
+    int64_t most_burden
     Kernel** kernels  # by slot
     void* residents  # the chains that the peer has left here
     bint exposed  # the peer, or the link, can reach our windows without us
@@ -426,6 +444,7 @@ cdef struct Endpoint:
     void* worker
     Endpoint* next_listed
     Lapse lapse
+    Rest rest
     bint retired
     Bell bell
     int waiting_watchers, strict_watchers

@@ -2,6 +2,7 @@ from pyx.engine.connection cimport Connection, Handshake
 from pyx.engine.model cimport Terms
 
 cdef extern Terms* terms_of(Connection* connection) noexcept nogil
+cdef extern bint is_encrypted(Connection* connection) noexcept nogil
 cdef extern int parley_say(Connection* connection, unsigned kind, const char* text) noexcept nogil
 cdef extern int propose_next(Connection* connection) noexcept nogil
 cdef extern int negotiate(Connection* connection) noexcept nogil

@@ -25,13 +25,14 @@ from pyx.engine.parley cimport (
     PROTOCOL_VERSION, TRANSPORT_NAME, Parley,
 )
 from pyx.engine.plugins cimport transport_name_of, transport_probe
+from pyx.engine.sealed cimport seal_link
 from pyx.engine.settings cimport setting_number
 from pyx.engine.text cimport text_join
 from pyx.engine.tls cimport tls_free, tls_read, tls_write
 from pyx.engine.tokens cimport tokens_mint, tokens_validate
 from pyx.engine.wire cimport MIN_MESSAGE_BUFFER
 from pyx.linux cimport PATH_MAX, getsockname, pollfd, sockaddr, socklen_t
-from transports.contract cimport SKIFF_TOKEN_LENGTH, skiff_link_setup
+from transports.contract cimport SKIFF_LINK_PRIVATE, SKIFF_TOKEN_LENGTH, skiff_link_setup
 
 
 cdef Terms* terms_of(Connection* connection) noexcept nogil:
@@ -42,10 +43,28 @@ cdef const char* our_choices(Connection* connection) noexcept nogil:
     return skiff_settings_get(terms_of(connection).settings, "transport")
 
 
+cdef bint is_encrypted(Connection* connection) noexcept nogil:
+    return (setting_number(terms_of(connection).settings, "encrypt") != 0
+            or connection.handshake.peer_encrypts)
+
+
+cdef bint needs_sealing(Connection* connection) noexcept nogil:
+    return (is_encrypted(connection)
+            and not connection.handshake.transport.traits & SKIFF_LINK_PRIVATE)
+
+
+cdef void end_parley(Connection* connection) noexcept nogil:
+    if is_encrypted(connection):
+        connection.tls = connection.handshake.tls
+    else:
+        tls_free(connection.handshake.tls)
+    connection.handshake.tls = NULL
+
+
 cdef int probe_entry(Connection* connection, const char* entry) noexcept nogil:
     cdef char no_detail[1]
     return (choice_check_worth(our_choices(connection), connection.handshake)
-            or transport_probe(entry, terms_of(connection).settings,
+            or transport_probe(entry, terms_of(connection).settings, is_encrypted(connection),
                                &connection.handshake.transport, no_detail, 0))
 
 
@@ -80,7 +99,7 @@ cdef void begin(Connection* connection, Parley* parley, unsigned kind) noexcept 
     memset(parley, 0, sizeof(Parley))
     parley.version, parley.kind = PROTOCOL_VERSION, kind
     parley.message_buffer = <size_t>setting_number(terms.settings, "message_buffer")
-    parley.body_length = terms.greeting.length
+    parley.body_length, parley.encrypt = terms.greeting.length, is_encrypted(connection)
     memcpy(parley.body, terms.greeting.data, terms.greeting.length)
     strcpy(parley.transport, connection.handshake.transport_name)
     strcpy(parley.workspace, connection.handshake.workspace)
@@ -107,7 +126,7 @@ cdef int note_introduction(Handshake* handshake) noexcept nogil:
 cdef void hand_over_link(Connection* connection) noexcept nogil:
     cdef Handshake* handshake = connection.handshake
     cdef Endpoint* ep = connection.endpoint
-    ep.greeting = handshake.greeting
+    ep.greeting, ep.encrypted = handshake.greeting, connection.tls != NULL
     strcpy(ep.transport_name, handshake.transport_name)
     strcpy(ep.refused, handshake.refused)
     if handshake.redirected:
@@ -201,8 +220,9 @@ cdef int hear_listener(Connection* connection, const Parley* parley) noexcept no
         return take_offer(connection, parley)
     if parley.kind != PARLEY_ADMIT or handshake.link == NULL or handshake.linking:
         return protocol_error("a handshake out of order")
-    tls_free(handshake.tls)
-    handshake.tls = NULL
+    if needs_sealing(connection):
+        return protocol_error("a link in the clear")
+    end_parley(connection)
     connection.probing, connection.silence = False, 0
     connection.phase = AWAITING_VERDICT
     return note_introduction(handshake)
@@ -266,9 +286,10 @@ cdef int admit(Connection* connection) noexcept nogil:
     cdef int result = parley_say(connection, PARLEY_ADMIT, "")
     if result < 0:
         return result
+    end_parley(connection)
     if not listener_has_room(listener):
         connection_say(connection, CONTROL_REFUSE)
-        return -ECONNREFUSED
+        return fail(ECONNREFUSED, "the listener's backlog is full")
     cdef Endpoint* ep = endpoint_new(terms_of(connection).settings)
     if ep == NULL:
         return -ENOMEM
@@ -290,6 +311,9 @@ cdef int establish(Connection* connection) noexcept nogil:
     cdef pollfd wait = pollfd(-1, 0, 0)
     stop_linking(handshake)
     cdef int result = handshake.transport.establish(handshake.link, &wait)
+    if result == 0 and needs_sealing(connection):
+        result = (seal_link(handshake, listening)
+                  or handshake.transport.establish(handshake.link, &wait))
     if result == 0 and not listening:
         return parley_say(connection, PARLEY_LINKED, "")
     if result == 0 and handshake.client_linked:
@@ -323,6 +347,7 @@ cdef int negotiate(Connection* connection) noexcept nogil:
     if not is_well_formed(parley):
         return protocol_error("a malformed handshake")
     connection.silence = 0
+    handshake.peer_encrypts |= parley.encrypt != 0
     strcpy(handshake.peer_choices, parley.choices)
     if connection.parent != NULL:
         return hear_client(connection, parley)

@@ -2,6 +2,7 @@ from pyx.engine.model cimport Endpoint, Op, Queue
 
 cdef extern Op* op_clone(const Op* draft) noexcept nogil
 cdef extern Op* op_enqueue(Endpoint* ep, unsigned kind) noexcept nogil
+cdef extern Op* op_owe(Endpoint* ep, unsigned kind) noexcept nogil
 cdef extern int op_copy_draft(Op* copy, const Op* draft) noexcept nogil
 cdef extern void op_fail(Op* op, int result) noexcept nogil
 cdef extern int op_put_first(Endpoint* ep, Op* op) noexcept nogil

@@ -3,13 +3,13 @@ from libc.errno cimport ENOMEM
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy, strdup
 
-from pyx.api cimport SKIFF_FENCE, SKIFF_ROUND_TRIP
+from pyx.api cimport SKIFF_FENCE, SKIFF_RECV, SKIFF_ROUND_TRIP
 from pyx.atomic cimport atomic_add, atomic_publish
 from pyx.engine.endpoint cimport endpoint_fail
 from pyx.engine.errors cimport fail_memory, last_error
 from pyx.engine.model cimport (
-    OP_LAST_FRAGMENT, REPORT_NOTHING, REPORT_TO_FENCE, REPORT_TO_POLL, Invocation, queue_pop,
-    queue_push,
+    OP_LAST_FRAGMENT, OP_OWED, REPORT_NOTHING, REPORT_TO_FENCE, REPORT_TO_POLL, Invocation,
+    queue_pop, queue_push,
 )
 from pyx.engine.remote cimport remote_free
 from pyx.engine.system cimport live
@@ -71,6 +71,15 @@ cdef Op* op_enqueue(Endpoint* ep, unsigned kind) noexcept nogil:
     return op
 
 
+cdef Op* op_owe(Endpoint* ep, unsigned kind) noexcept nogil:
+    """Queues one that the peer's frame has asked for."""
+    cdef Op* op = op_enqueue(ep, kind)
+    if op != NULL:
+        op.flags = OP_OWED
+        atomic_add(&ep.burden, sizeof(Op))
+    return op
+
+
 cdef Op* op_round_trip(Endpoint* ep) noexcept nogil:
     """A fence that nobody hears of, and that is in no queue yet."""
     cdef Op* op = op_new(ep, SKIFF_FENCE)
@@ -125,10 +134,11 @@ cdef void op_report(Op* op, int result) noexcept nogil:
         free(op.reason)
         op.reason = NULL
     op.result = result
+    ep.counters.failed += result < 0 and op.kind != SKIFF_RECV
     atomic_publish(&op.done, True)
     ep.changed = True
     if op.report == REPORT_TO_POLL:
-        op.references += 1
+        atomic_add(&op.references, 1)
         queue_push(&ep.completions, op)
         return
     ep.posted -= 1
@@ -144,6 +154,8 @@ cdef void op_finish(Op* op, int result) noexcept nogil:
         op_release(op.parent)
     if op.window != NULL:
         window_drop(op.window)
+    if op.flags & OP_OWED:
+        atomic_add(&op.endpoint.burden, -sizeof(Op))
     if op.kind == FRAME_RELEASE:
         remote_free(op.endpoint, op.target)
     op_report(op, result)

@@ -24,7 +24,8 @@ cdef struct Parley:
     uint32_t version
     uint32_t kind
     uint64_t message_buffer
-    uint64_t body_length
+    uint32_t body_length
+    uint32_t encrypt  # the sender has that setting, or has heard that we do
     char transport[TRANSPORT_NAME]
     char choices[MAX_CHOICES]  # the names in the sender's transport setting
     char workspace[SKIFF_MAX_WORKSPACE]
@@ -32,7 +33,7 @@ cdef struct Parley:
     char text[MAX_REFUSALS]
     char body[SKIFF_MAX_OFFER]
 
-# Single bytes on the handshake's socket, once TLS is over.
+# Single bytes on the handshake's socket, after admit.
 cdef enum:
     CONTROL_ACCEPT = 65
     CONTROL_REFUSE = 82

@@ -36,4 +36,7 @@ cdef int fail_peer_gone(Endpoint* ep) noexcept nogil:
     if atomic_get(&ep.hangup) and ep.parting[0] != 0:
         return fail(ECONNRESET, "the daemon at %s has closed the connection: %s", ep.peer_address,
                     ep.parting)
+    if ep.workspace[0] != 0 and ep.encrypted:
+        return fail(ECONNRESET, "the daemon at %s has closed the connection or died; its log says "
+                    "why", ep.peer_address)
     return fail(ECONNRESET, "the peer at %s has closed the connection or died", ep.peer_address)

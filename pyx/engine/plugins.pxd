@@ -7,6 +7,6 @@ cdef extern const char* transport_name_at(size_t index) noexcept nogil
 # `name` has room for TRANSPORT_NAME bytes. False if the file is called something else.
 cdef extern bint transport_name_of(const char* entry, char* name) noexcept nogil
 # Loads a transport and asks whether it can work here. Needs the control lock.
-cdef extern int transport_probe(const char* entry, const skiff_settings* settings,
+cdef extern int transport_probe(const char* entry, const skiff_settings* settings, bint encrypted,
                                 const skiff_transport** out, char* detail,
                                 size_t capacity) noexcept nogil

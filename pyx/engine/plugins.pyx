@@ -17,7 +17,9 @@ from pyx.engine.settings cimport setting_number, settings_resolve
 from pyx.linux cimport PATH_MAX, Dl_info, dladdr, realpath
 from pyx.startup cimport at_load
 from pyx.threads cimport signals_block, signals_restore
-from transports.contract cimport SKIFF_LINK_PRIVATE, SKIFF_TRANSPORT_VERSION, skiff_host
+from transports.contract cimport (
+    SKIFF_LINK_PRIVATE, SKIFF_LINK_SEALABLE, SKIFF_TRANSPORT_VERSION, skiff_host,
+)
 
 ctypedef const skiff_transport* (*Opener)(const skiff_host* host, const char* name) noexcept nogil
 
@@ -86,6 +88,8 @@ cdef const char* missing_from(const skiff_transport* table) noexcept nogil:
         return "one of expose, attach and detach"
     if (table.put == NULL) != (table.get == NULL):
         return "put or get"
+    if table.traits & SKIFF_LINK_SEALABLE and table.recv == NULL:
+        return "the recv that encryption needs"
     if table.start != NULL and (table.submit == NULL or table.landed == NULL
                                 or table.abort == NULL):
         return "submit, landed or abort"
@@ -149,7 +153,7 @@ cdef Plugin* plugin_for(const char* entry) noexcept nogil:
     return plugin
 
 
-cdef int transport_probe(const char* entry, const skiff_settings* settings,
+cdef int transport_probe(const char* entry, const skiff_settings* settings, bint encrypted,
                          const skiff_transport** out, char* detail, size_t capacity) noexcept nogil:
     cdef Plugin* plugin = plugin_for(entry)
     if plugin == NULL:
@@ -158,7 +162,7 @@ cdef int transport_probe(const char* entry, const skiff_settings* settings,
                                       else open_built_in(plugin)) < 0:
         return -ENODEV
     out[0] = &plugin.table
-    if setting_number(settings, "encrypt") and not plugin.table.traits & SKIFF_LINK_PRIVATE:
+    if encrypted and not plugin.table.traits & (SKIFF_LINK_PRIVATE | SKIFF_LINK_SEALABLE):
         return fail(ENODEV, "it cannot encrypt, and the encrypt setting is on")
     return plugin.table.probe(settings, detail, capacity, plugin.name)
 
@@ -184,8 +188,8 @@ cdef int examine(const char* entry, const skiff_settings* settings,
     if plugin == NULL:
         return -ENOMEM
     info.name = plugin.name
-    info.usable = transport_probe(entry, settings, &transport, info.detail,
-                                  sizeof(info.detail)) == 0
+    info.usable = transport_probe(entry, settings, setting_number(settings, "encrypt") != 0,
+                                  &transport, info.detail, sizeof(info.detail)) == 0
     if not info.usable:
         snprintf(info.detail, sizeof(info.detail), "%s", last_error())
     return 0

@@ -61,7 +61,7 @@ cdef int admit(Endpoint* ep, const Op* draft) noexcept nogil:
         return fail(EAGAIN, "queue_depth transfers are under way; poll or fence first")
     if draft.kind == SKIFF_RECV and ep.connected:
         return 0
-    if not ep.error and ep.hangup:
+    if not ep.error and atomic_get(&ep.hangup):
         return fail_peer_gone(ep)
     return endpoint_error(ep) if ep.error or not ep.connected else 0
 

@@ -22,6 +22,7 @@ from pyx.engine.outflow cimport outflow_flush, outflow_is_empty, outflow_is_read
 from pyx.engine.parting cimport fail_peer_gone
 from pyx.engine.receive cimport receive_frames
 from pyx.engine.replies cimport complete_ops
+from pyx.engine.rest cimport rest_note
 from pyx.engine.runner cimport runner_summon
 from pyx.engine.spinner cimport Spinner, spinner_pause, spinner_reset
 from pyx.engine.worker cimport worker_kick, worker_poll_for, worker_watch_lapse
@@ -39,6 +40,7 @@ cdef enum:
 cdef bint break_off(Endpoint* ep, int64_t result) noexcept nogil:
     if result == -ECONNRESET:
         pumper, ep.pumper = ep.pumper, max(ep.pumper, PATIENT)  # there is no later chance
+        ep.broken = True
         while not ep.error and receive_frames(ep, PUMP_BUDGET) > 0:
             pass
         ep.pumper = pumper
@@ -100,15 +102,17 @@ cdef bint transmit(Endpoint* ep, int64_t budget) noexcept nogil:
 
 
 cdef bint drain(Endpoint* ep) noexcept nogil:
-    if ep.hangup == EHOSTDOWN:
+    if atomic_get(&ep.hangup) == EHOSTDOWN:
         fail(EHOSTDOWN, "the peer at %s has not answered within peer_timeout: it is frozen or cut "
              "off", ep.peer_address)
         endpoint_fail(ep, EHOSTDOWN)
         return True
     if ep.drain_until == 0:
         ep.drain_until = now() + DRAIN_TIME
-    if ep.instant or ep.driven or receive_frames(ep, PUMP_BUDGET) < 0 or now() > ep.drain_until:
-        break_off(ep, -ECONNRESET)
+    cdef bint has_all = ep.instant or ep.driven
+    cdef int64_t result = -ECONNRESET if has_all else receive_frames(ep, PUMP_BUDGET)
+    if result < 0 or now() > ep.drain_until:
+        break_off(ep, result if result < 0 else -ECONNRESET)
     ep.more = True
     return True
 
@@ -154,7 +158,7 @@ cdef bint arm(Endpoint* ep, unsigned wake) noexcept nogil:
     cdef pollfd wait
     if wake == ep.armed and not (wake and ep.driven):
         return False
-    ep.armed = wake
+    atomic_publish(&ep.armed, wake)
     cdef bint already = ep.transport.arm(ep.link, wake, &wait) != 0
     worker_poll_for(ep, wait.events)
     return already
@@ -190,6 +194,7 @@ cdef void note_expectation(Endpoint* ep) noexcept nogil:
 cdef bint rearm(Endpoint* ep) noexcept nogil:
     """Arms the link. False means that there is work, and nothing will announce it."""
     note_expectation(ep)
+    rest_note(ep)
     # While the stripes are at work, what follows them must stay unread.
     return not ep.more and not arm(
         ep, (SKIFF_WAKE_INPUT if ep.arrival.stage != AT_STRIPES else 0)

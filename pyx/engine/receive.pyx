@@ -1,10 +1,12 @@
 """Splits the incoming stream into frames, and hands each to the part that it concerns."""
+from libc.errno cimport ENOBUFS
 from libc.stdint cimport uint64_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy
 
+from pyx.atomic cimport atomic_get
 from pyx.engine.endpoint cimport protocol_error
-from pyx.engine.errors cimport fail_memory
+from pyx.engine.errors cimport fail, fail_memory
 from pyx.engine.inflow cimport inflow_into, inflow_peek, inflow_return, inflow_skip
 from pyx.engine.leaving cimport take_ran
 from pyx.engine.mailbox cimport fragment_begin, fragment_step, take_credit, take_retract
@@ -148,10 +150,13 @@ cdef int64_t step_header(Endpoint* ep) noexcept nogil:
     memcpy(&arrival.frame, ep.inflow.bytes, sizeof(Frame))
     inflow_skip(ep, sizeof(Frame))
     ep.counters.frames_received += 1
+    if arrival.frame.extra > 0 and arrival.frame.extra > extra_limit(arrival.frame.kind):
+        return protocol_error("an oversized frame")
+    if atomic_get(&ep.burden) + arrival.frame.extra > ep.most_burden:
+        return fail(ENOBUFS, "the peer's windows, kernels, chains and layouts need more than "
+                    "peer_memory, %ld bytes", ep.most_burden)
     if arrival.frame.extra == 0:
         return begin_body(ep) or length
-    if arrival.frame.extra > extra_limit(arrival.frame.kind):
-        return protocol_error("an oversized frame")
     arrival.extra = <char*>malloc(arrival.frame.extra)
     arrival.position = 0
     arrival.stage = AT_EXTRA

@@ -1,5 +1,5 @@
 """Makes a window of a caller's memory, and finds it a place in the window space."""
-from libc.errno cimport EADDRINUSE, EBADF, EEXIST, EINVAL, ENOMEM
+from libc.errno cimport EADDRINUSE, EBADF, EDQUOT, EEXIST, EINVAL, ENOMEM
 from libc.stdint cimport INT64_MAX, uint64_t
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy, strdup, strlen
@@ -11,7 +11,7 @@ from pyx.api cimport (
 )
 from pyx.atomic cimport atomic_add, atomic_get
 from pyx.engine.access cimport shape_fits, type_named
-from pyx.engine.catalog cimport catalog_add, catalog_named, catalog_overlap
+from pyx.engine.catalog cimport catalog_add, catalog_count_below, catalog_named, catalog_overlap
 from pyx.engine.endpoint cimport (
     endpoint_enter, endpoint_error, endpoint_fail, endpoint_hold, endpoint_lock, endpoint_unlock,
 )
@@ -21,7 +21,7 @@ from pyx.engine.listener cimport listener_check, listener_hold
 from pyx.engine.model cimport Catalog, Endpoint, Extent, Listener, Window
 from pyx.engine.system cimport live
 from pyx.engine.window cimport window_drop, window_grant, window_hold, window_unreference
-from pyx.engine.wire cimport Announcement
+from pyx.engine.wire cimport MAX_WINDOWS, Announcement
 from pyx.linux cimport pthread_mutex_lock, pthread_mutex_unlock
 from pyx.memory.devices cimport place_read, share_make
 from pyx.memory.host cimport allocation_hold
@@ -148,6 +148,12 @@ cdef int check_name(const Catalog* windows, const char* name) noexcept nogil:
     return 0
 
 
+cdef int check_room(size_t count) noexcept nogil:
+    if count < MAX_WINDOWS:
+        return 0
+    return fail(EDQUOT, "a listener or an endpoint may have %d windows; close some", MAX_WINDOWS)
+
+
 cdef inline uint64_t offset_after(const Extent* extent) noexcept nogil:
     # With a gap, so that a range that overruns one window is in no other.
     return (extent.offset + extent.length) // OFFSET_STEP * OFFSET_STEP + 2 * OFFSET_STEP
@@ -189,7 +195,9 @@ cdef public int skiff_register(skiff_endpoint* endpoint, const skiff_window_spec
     result = endpoint_enter(ep)
     if result == 0:
         window.endpoint = endpoint_hold(ep)
-        result = (endpoint_error(ep) or check_name(&ep.windows, spec.name)
+        result = (endpoint_error(ep)
+                  or check_room(catalog_count_below(&ep.windows, SKIFF_LISTENER_OFFSETS))
+                  or check_name(&ep.windows, spec.name)
                   or (place_fixed(&window.extent, &ep.windows) if spec.flags & SKIFF_FIXED_OFFSET
                       else place(&window.extent, &ep.windows, &ep.next_offset,
                                  SKIFF_LISTENER_OFFSETS))
@@ -201,7 +209,8 @@ cdef public int skiff_register(skiff_endpoint* endpoint, const skiff_window_spec
 cdef int publish(Listener* listener, Window* window) noexcept nogil:
     if listener.closed:
         return fail(EBADF, "the listener is closed")
-    cdef int result = (check_name(&listener.windows, window.extent.name)
+    cdef int result = (check_room(listener.windows.count)
+                       or check_name(&listener.windows, window.extent.name)
                        or place(&window.extent, &listener.windows, &listener.next_offset,
                                 INT64_MAX)
                        or catalog_add(&listener.windows, &window.extent))

@@ -23,12 +23,13 @@ from pyx.engine.endpoint cimport (
 from pyx.engine.errors cimport fail, fail_memory, last_error, struct_export
 from pyx.engine.haul cimport haul_close
 from pyx.engine.model cimport Extent, Op
-from pyx.engine.op cimport op_enqueue
+from pyx.engine.op cimport op_owe
 from pyx.engine.progress cimport catch_up, unread_bytes, wait_until
 from pyx.engine.request cimport plain_transfer
 from pyx.engine.system cimport deadline_after, live
 from pyx.engine.wire cimport (
-    ANNOUNCE_NO_KEY, ANNOUNCE_SHARED, ANNOUNCE_STREAM, FRAME_RELEASE, Announcement, Frame,
+    ANNOUNCE_NO_KEY, ANNOUNCE_SHARED, ANNOUNCE_STREAM, FRAME_RELEASE, MAX_WINDOWS, Announcement,
+    Frame,
 )
 from pyx.memory.kind cimport Share
 from transports.contract cimport skiff_reach
@@ -86,10 +87,14 @@ cdef int take_announce(Endpoint* ep) noexcept nogil:
     if (not is_well_formed(frame, announcement)
             or catalog_overlap(&ep.remotes, frame.offset, frame.length) != NULL):
         return protocol_error("a malformed window")
+    if ep.remotes.count >= 2 * MAX_WINDOWS:
+        return protocol_error("too many windows")
     cdef Remote* remote = <Remote*>calloc(1, sizeof(Remote))
     if remote == NULL:
         return fail_memory()
     atomic_add(&live().remote_windows, 1)
+    remote.burden = sizeof(Remote) + frame.extra + SKIFF_MAX_TEXT
+    atomic_add(&ep.burden, remote.burden)
     ep.arrival.extra = NULL
     ep.remote_ids += 1
     ep.changed = True
@@ -119,7 +124,7 @@ cdef int take_withdraw(Endpoint* ep) noexcept nogil:
     cdef Remote* remote = <Remote*>catalog_at(&ep.remotes, ep.arrival.frame.offset)
     if remote == NULL:
         return protocol_error("the withdrawal of no window")
-    cdef Op* release = op_enqueue(ep, FRAME_RELEASE)
+    cdef Op* release = op_owe(ep, FRAME_RELEASE)
     if release == NULL:
         return -ENOMEM
     catalog_remove(&ep.remotes, &remote.extent)
@@ -153,6 +158,7 @@ cdef void remote_free(Endpoint* ep, Remote* remote) noexcept nogil:
     if remote.mapped != NULL or remote.native:
         ep.transport.detach(ep.link, remote.mapped, remote.native, remote.extent.length)
     haul_close(remote)
+    atomic_add(&ep.burden, -remote.burden)
     free(remote.announcement)
     free(remote.reason)
     free(remote)

@@ -22,7 +22,7 @@ from pyx.engine.endpoint cimport (
 from pyx.engine.errors cimport fail, fail_memory, last_error
 from pyx.engine.extras cimport extras_read, pattern_read
 from pyx.engine.model cimport INLINE_BUDGET, Op
-from pyx.engine.op cimport op_enqueue
+from pyx.engine.op cimport op_enqueue, op_owe
 from pyx.engine.progress cimport settle, transmit
 from pyx.engine.request cimport plain_transfer
 from pyx.engine.settings cimport setting_number, settings_resolve
@@ -44,6 +44,7 @@ cdef struct Resident:
     uint64_t runs
     int stop
     char* bytes
+    size_t size
     int count
     Duty duties[SKIFF_MAX_STEPS]
 
@@ -84,6 +85,7 @@ cdef void resident_free(Resident* resident) noexcept nogil:
         if duty.onward not in (NULL, resident.endpoint) and link_of_earlier(resident, duty) == NULL:
             skiff_shutdown(<skiff_endpoint*>duty.onward, CLOSE_GRACE)
             skiff_close(<skiff_endpoint*>duty.onward)
+    atomic_add(&resident.endpoint.burden, -resident.size)
     endpoint_drop(resident.endpoint)
     free(resident.bytes)
     free(resident)
@@ -134,12 +136,12 @@ cdef bint is_well_formed(const Step* step, size_t room, int position) noexcept n
         SKIFF_READ if step.role == STEP_FORWARD else SKIFF_LAUNCH)
 
 
-cdef int read_duties(Resident* resident, size_t size) noexcept nogil:
+cdef int read_duties(Resident* resident) noexcept nogil:
     """With the lock."""
     cdef char* at = resident.bytes
-    cdef char* end = at + size
+    cdef char* end = at + resident.size
     cdef Duty* duty
-    cdef int result = 0 if size > 0 else protocol_error("an empty chain")
+    cdef int result = 0 if resident.size > 0 else protocol_error("an empty chain")
     while at < end and result == 0:
         if not is_well_formed(<Step*>at, end - at, resident.count):
             return protocol_error("a malformed chain")
@@ -170,6 +172,8 @@ cdef int dial(const Endpoint* ep, const Step* step, Endpoint** onward) noexcept 
     options.greeting, options.greeting_length = SKIFF_FORWARDER, strlen(SKIFF_FORWARDER)
     if step.workspace[0]:
         result = skiff_settings_set(settings, "workspace", step.workspace)
+    if ep.encrypted:
+        result = result or skiff_settings_set(settings, "encrypt", "true")
     result = result or skiff_connect(step.address, &options, SKIFF_FOREVER,
                                      <skiff_endpoint**>onward)
     skiff_settings_free(settings)
@@ -208,7 +212,7 @@ cdef int check_welcome(const Endpoint* ep) noexcept nogil:
 cdef int settle_in(Resident* resident) noexcept nogil:
     cdef Endpoint* ep = resident.endpoint
     endpoint_lock(ep)
-    cdef int result = check_welcome(ep) or read_duties(resident, ep.arrival.frame.extra)
+    cdef int result = check_welcome(ep) or read_duties(resident)
     endpoint_unlock(ep)
     result = result or connect_onward(resident) or min(do_duties(resident, NULL), 0)
     endpoint_lock(ep)
@@ -229,7 +233,8 @@ cdef int resident_admit(Endpoint* ep) noexcept nogil:
     atomic_add(&live().chains, 1)
     resident.endpoint = endpoint_hold(ep)
     resident.id, resident.times = ep.arrival.frame.offset, ep.arrival.frame.value
-    resident.bytes, ep.arrival.extra = ep.arrival.extra, NULL
+    resident.bytes, resident.size, ep.arrival.extra = ep.arrival.extra, ep.arrival.frame.extra, NULL
+    atomic_add(&ep.burden, resident.size)
     cdef int result = settle_in(resident)
     if result == 0:
         return 0
@@ -254,7 +259,7 @@ cdef int take_recall(Endpoint* ep) noexcept nogil:
         stop(resident)
         return 0
     # It has ended, and the peer will ignore this; or it never came.
-    op = op_enqueue(ep, FRAME_RAN)
+    op = op_owe(ep, FRAME_RAN)
     if op == NULL:
         return -ENOMEM
     op.offset, op.op = ep.arrival.frame.offset, True

@@ -1,8 +1,8 @@
 """The target's side: applies the peer's requests to our windows."""
-from libc.errno cimport EINVAL, ENOMEM, EPROTO, ESTALE
+from libc.errno cimport ECONNRESET, EINVAL, ENOMEM, EPROTO, ESTALE
 from libc.stdint cimport uint64_t
 from libc.stdlib cimport free, malloc
-from libc.string cimport memcpy, strdup
+from libc.string cimport memcpy, strdup, strerror
 
 from pyx.api cimport (
     SKIFF_ALLOCATE, SKIFF_COMPARE_SWAP, SKIFF_COPY, SKIFF_FENCE, SKIFF_LAUNCH, SKIFF_NOTIFY,
@@ -18,8 +18,9 @@ from pyx.engine.endpoint cimport protocol_error
 from pyx.engine.errors cimport fail, fail_memory, last_error
 from pyx.engine.extras cimport Extras, extras_read, local_length
 from pyx.engine.inflow cimport inflow_into
+from pyx.engine.log cimport LOG_WARNING, log_say
 from pyx.engine.model cimport AT_STRIPES, AT_TASK, OP_FOR_PEER, Extent, Op
-from pyx.engine.op cimport op_enqueue
+from pyx.engine.op cimport op_owe
 from pyx.engine.slots cimport slot_kernel
 from pyx.engine.task cimport task_free, task_new
 from pyx.engine.window cimport window_hold, window_notify
@@ -153,6 +154,8 @@ cdef int64_t serve_step(Endpoint* ep) noexcept nogil:
         return 0
     if not arrival.error and atomic_get(&arrival.window.revoked):
         arrival.error = ESTALE
+    if frame.kind == SKIFF_REDUCE and ep.broken:  # it may be endless, and nobody will hear of it
+        arrival.error = ECONNRESET
     if frame.kind != SKIFF_WRITE and arrival.error:
         return left
     if frame.kind != SKIFF_WRITE:
@@ -187,6 +190,10 @@ cdef int serve_end(Endpoint* ep) noexcept nogil:
     ep.counters.served += 1
     if not arrival.error and arrival.task == NULL:
         finish_on_host(arrival)
+    if arrival.error:
+        ep.counters.refused += 1
+        log_say(ep.settings, LOG_WARNING, "a request from %s failed: %s", ep.peer_address,
+                arrival.reason if arrival.reason != NULL else strerror(arrival.error))
     if arrival.error or SKIFF_READ <= kind <= SKIFF_COMPARE_SWAP or kind == SKIFF_ALLOCATE:
         result = queue_answer(ep)
     elif kind == SKIFF_WRITE and arrival.frame.flags & SKIFF_NOTIFY:
@@ -205,10 +212,10 @@ cdef int take_fence_peer(Endpoint* ep) noexcept nogil:
     cdef Frame signal = ep.arrival.frame
     cdef Window* window = NULL
     cdef Span target = contiguous(NULL, 0)
-    cdef Op* fence = op_enqueue(ep, SKIFF_FENCE)
+    cdef Op* fence = op_owe(ep, SKIFF_FENCE)
     if fence == NULL:
         return -ENOMEM
-    fence.flags = OP_FOR_PEER
+    fence.flags |= OP_FOR_PEER
     signal.kind = SKIFF_SIGNAL
     if (signal.length > 0 and find_target(ep, &signal, NULL, &window, &target) == 0
             and target.device == NULL):

@@ -1,5 +1,5 @@
 cdef enum:
-    SETTING_COUNT = 31
+    SETTING_COUNT = 34
 
 cdef enum SettingType:
     SETTING_BOOLEAN
@@ -11,6 +11,7 @@ cdef enum SettingType:
     SETTING_HOSTS
     SETTING_ADDRESSES
     SETTING_TRANSPORTS
+    SETTING_LEVEL
 
 cdef struct Setting:
     const char* name

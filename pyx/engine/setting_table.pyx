@@ -22,7 +22,7 @@ cdef void fill_rows() noexcept nogil:
         "How long a peer may leave probes unanswered before a wait on it fails")
     rows[4] = Setting(
         "encrypt", SETTING_BOOLEAN, "false", 0, 0,
-        "Refuse any transport that would send data over a network in the clear")
+        "Carry tcp in TLS, and refuse any transport that would send data in the clear")
     rows[5] = Setting(
         "key_file", SETTING_PATH, "~/.config/skiff/key", 0, 0,
         "The key that both sides must hold; created on first use")
@@ -101,6 +101,15 @@ cdef void fill_rows() noexcept nogil:
     rows[30] = Setting(
         "group_folder", SETTING_PATH, "~/.cache/skiff/groups", 0, 0,
         "The folder in which rank 0 leaves its address for the other ranks")
+    rows[31] = Setting(
+        "peer_memory", SETTING_SIZE, "1GiB", 1 << 20, 1e14,
+        "How much one peer may have us keep of its window table, kernels, chains and layouts")
+    rows[32] = Setting(
+        "log_level", SETTING_LEVEL, "off", 0, 0,
+        "What to log: off, error, warning, info or debug")
+    rows[33] = Setting(
+        "log_file", SETTING_PATH, "stderr", 0, 0,
+        "The file that the log is added to, or stderr")
 
 
 cdef const Setting* setting_row(size_t index) noexcept nogil:
@@ -131,4 +140,6 @@ cdef const char* setting_type_name(SettingType type) noexcept nogil:
         return "path"
     if type == SETTING_ADDRESSES:
         return "addresses"
+    if type == SETTING_LEVEL:
+        return "level"
     return "hosts" if type == SETTING_HOSTS else "transports"

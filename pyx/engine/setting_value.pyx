@@ -10,11 +10,12 @@ from posix.unistd cimport R_OK, access, getuid
 
 from pyx.engine.address cimport address_check
 from pyx.engine.errors cimport fail, fail_memory
+from pyx.engine.log cimport level_name
 from pyx.engine.parley cimport TRANSPORT_NAME
 from pyx.engine.plugins cimport transport_name_at, transport_name_of
 from pyx.engine.setting_table cimport (
-    SETTING_ADDRESSES, SETTING_BOOLEAN, SETTING_HOSTS, SETTING_PATH, SETTING_SECONDS, SETTING_SIZE,
-    SETTING_TEXT, SETTING_TRANSPORTS,
+    SETTING_ADDRESSES, SETTING_BOOLEAN, SETTING_HOSTS, SETTING_LEVEL, SETTING_PATH, SETTING_SECONDS,
+    SETTING_SIZE, SETTING_TEXT, SETTING_TRANSPORTS,
 )
 from pyx.engine.text cimport text_join, text_trim
 from pyx.linux cimport PATH_MAX, realpath, strsep
@@ -51,6 +52,17 @@ cdef int parse_boolean(const char* given, char* text, double* number) noexcept n
     else:
         return fail(EINVAL, "write true or false")
     return 0
+
+
+cdef int parse_level(const char* given, char* text, double* number) noexcept nogil:
+    cdef int level = 0
+    while level_name(level) != NULL:
+        if same(given, level_name(level)):
+            number[0] = level
+            strcpy(text, level_name(level))
+            return 0
+        level += 1
+    return fail(EINVAL, "write off, error, warning, info or debug")
 
 
 cdef double unit_factor(const Setting* row, const char* unit) noexcept nogil:
@@ -212,7 +224,10 @@ cdef int parse_typed(const Setting* row, char* given, const char* file, char* te
         return fail(EINVAL, "the value is missing; the default is %s", row.default_value)
     if row.type == SETTING_BOOLEAN:
         return parse_boolean(given, text, number)
-    if same(given, row.default_value) and (same(given, "auto") or same(given, "none")):
+    if row.type == SETTING_LEVEL:
+        return parse_level(given, text, number)
+    if same(given, row.default_value) and (same(given, "auto") or same(given, "none")
+                                           or same(given, "stderr")):
         strcpy(text, row.default_value)
         return 0
     if row.type == SETTING_TEXT:

@@ -3,6 +3,7 @@ from libc.errno cimport EINVAL, ENOMEM, EPERM
 from libc.stdlib cimport calloc, free
 
 from pyx.api cimport SKIFF_INSTALLED
+from pyx.atomic cimport atomic_add
 from pyx.engine.endpoint cimport protocol_error
 from pyx.engine.errors cimport fail, fail_memory
 from pyx.engine.model cimport Slots
@@ -62,8 +63,10 @@ cdef int take_define(Endpoint* ep) noexcept nogil:
         kernel = NULL
     cdef Kernel** slot = &ep.kernels[ep.arrival.frame.offset - 1]
     if slot[0] != NULL:
+        atomic_add(&ep.burden, -slot[0].definition_size)
         kernel_drop(slot[0])
     slot[0] = kernel
+    atomic_add(&ep.burden, kernel.definition_size if kernel != NULL else 0)
     return 0
 
 

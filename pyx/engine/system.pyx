@@ -3,6 +3,7 @@ from libc.math cimport INFINITY
 from libc.string cimport strerror
 from posix.time cimport nanosleep, timespec
 
+from pyx.atomic cimport atomic_get
 from pyx.engine.errors cimport fail, struct_export
 from pyx.fused.kernel cimport kernel_count
 from pyx.linux cimport CPU_COUNT, cpu_set_t, sched_getaffinity, sched_yield
@@ -53,7 +54,14 @@ cdef skiff_resources* live() noexcept nogil:
 
 
 cdef public int skiff_live_resources(skiff_resources* out) noexcept nogil:
-    cdef skiff_resources snapshot = resources
+    cdef skiff_resources snapshot
+    snapshot.listeners = atomic_get(&resources.listeners)
+    snapshot.endpoints = atomic_get(&resources.endpoints)
+    snapshot.connections = atomic_get(&resources.connections)
+    snapshot.windows = atomic_get(&resources.windows)
+    snapshot.remote_windows = atomic_get(&resources.remote_windows)
+    snapshot.requests = atomic_get(&resources.requests)
+    snapshot.chains = atomic_get(&resources.chains)
     snapshot.allocations = allocation_count()
     snapshot.device_allocations = device_allocation_count()
     snapshot.kernels = kernel_count()

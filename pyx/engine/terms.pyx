@@ -9,11 +9,9 @@ from pyx.api cimport (
 from pyx.engine.errors cimport fail, struct_import
 from pyx.engine.fork cimport fork_guard
 from pyx.engine.keyfile cimport key_load
+from pyx.engine.log cimport log_check
 from pyx.engine.settings cimport settings_resolve
-
-
-cdef extern from "<string.h>" nogil:
-    void explicit_bzero(void* memory, size_t length)
+from pyx.stdc cimport explicit_bzero
 
 
 cdef int terms_read(const skiff_options* given, skiff_options* options,
@@ -31,6 +29,7 @@ cdef int terms_read(const skiff_options* given, skiff_options* options,
         terms.greeting.length = options.greeting_length
         memcpy(terms.greeting.data, options.greeting, options.greeting_length)
     cdef int result = (settings_resolve(options.settings, &terms.settings)
+                       or log_check(terms.settings)
                        or key_load(skiff_settings_get(terms.settings, "key_file"), terms.key))
     if result < 0:
         terms_free(terms)

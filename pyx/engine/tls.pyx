@@ -1,36 +1,79 @@
-"""Proves that both sides hold the key, and keeps the handshake's messages private."""
+"""Proves that both sides hold a key, and keeps what they say private and whole."""
 cimport pyx.engine.openssl as openssl
-from libc.errno cimport EAGAIN, ECONNRESET, EIO, EPROTO, errno
-from libc.stdlib cimport atexit
+from libc.errno cimport EAGAIN, EBADMSG, ECONNRESET, EIO, EPROTO, ESHUTDOWN, errno
+from libc.stdint cimport uint64_t
+from libc.stdlib cimport atexit, calloc, free
 from libc.string cimport memcmp, strlen
 
+from pyx.atomic cimport atomic_add, atomic_get, atomic_replace, atomic_set
 from pyx.engine.errors cimport fail, fail_memory
 from pyx.engine.keyfile cimport KEY_LENGTH
 from pyx.engine.openssl cimport BIO, BIO_METHOD, EVP_MD, SSL, SSL_CTX, SSL_SESSION
-from pyx.linux cimport EKEYREJECTED, MSG_NOSIGNAL, recv, send
+from pyx.linux cimport EKEYREJECTED, MSG_NOSIGNAL, recv, sched_yield, send
+
+cdef enum:
+    # AES-GCM is safe for about 2^24 records on one key, and OpenSSL does not count them.
+    RECORDS_PER_KEY = 1 << 16
+
+cdef enum:
+    OPEN
+    PAUSED
+    STOPPED
+
+cdef struct State:
+    SSL* ssl
+    Medium medium
+    int failure  # the medium's
+    bint would_wait
+    uint64_t records
 
 cdef SSL_CTX* context
-cdef BIO_METHOD* socket_method
+cdef BIO_METHOD* medium_method
+cdef int users
+cdef int gate
 
 
 cdef inline const char* identity() noexcept nogil:
     return "skiff"
 
 
-# OpenSSL's own socket BIO raises SIGPIPE. A handshake never fills a socket, so writes do not retry.
-cdef int socket_write(BIO* bio, const char* data, int length) noexcept nogil:
-    return send(<int><size_t>openssl.BIO_get_data(bio), data, length, MSG_NOSIGNAL)
+# OpenSSL's own socket BIO raises SIGPIPE.
+cdef ssize_t socket_write(void* socket, const char* data, size_t length) noexcept nogil:
+    cdef ssize_t count = send(<int><size_t>socket, data, length, MSG_NOSIGNAL)
+    return count if count >= 0 else -ECONNRESET
 
 
-cdef int socket_read(BIO* bio, char* data, int length) noexcept nogil:
-    cdef int count = recv(<int><size_t>openssl.BIO_get_data(bio), data, length, 0)
+cdef ssize_t socket_read(void* socket, char* data, size_t length) noexcept nogil:
+    cdef ssize_t count = recv(<int><size_t>socket, data, length, 0)
+    return count if count > 0 else 0 if count < 0 and errno == EAGAIN else -ECONNRESET
+
+
+cdef Medium medium_of_socket(int socket) noexcept nogil:
+    return Medium(socket_read, socket_write, <void*><size_t>socket)
+
+
+cdef int medium_write(BIO* bio, const char* data, int length) noexcept nogil:
+    """Only a peer that breaks the protocol lets a medium fill up, so this never asks to retry."""
+    cdef State* state = <State*>openssl.BIO_get_data(bio)
+    cdef ssize_t count = state.medium.write(state.medium.context, data, length)
+    if count <= 0:
+        state.failure = state.failure or count or -ECONNRESET
+    return count if count > 0 else -1
+
+
+cdef int medium_read(BIO* bio, char* data, int length) noexcept nogil:
+    cdef State* state = <State*>openssl.BIO_get_data(bio)
+    cdef ssize_t count = state.medium.read(state.medium.context, data, length)
     openssl.BIO_clear_retry_flags(bio)
-    if count < 0 and errno == EAGAIN:
+    if count == 0:
+        state.would_wait = True
         openssl.BIO_set_retry_read(bio)
-    return count
+    elif count < 0:
+        state.failure = count
+    return count if count > 0 else -1
 
 
-cdef long socket_control(BIO* bio, int command, long number, void* pointer) noexcept nogil:
+cdef long medium_control(BIO* bio, int command, long number, void* pointer) noexcept nogil:
     return command == openssl.BIO_CTRL_FLUSH
 
 
@@ -69,39 +112,43 @@ cdef const char* openssl_reason() noexcept nogil:
 
 cdef int tls_prepare(void (*before_cleanup)() noexcept nogil) noexcept nogil:
     """`before_cleanup` runs at exit, ahead of OpenSSL's own handler."""
-    global context, socket_method
+    global context, medium_method
     if context != NULL:
         return 0
     cdef SSL_CTX* fresh = openssl.SSL_CTX_new(openssl.TLS_method())
-    if socket_method == NULL:
-        socket_method = openssl.BIO_meth_new(openssl.BIO_TYPE_SOURCE_SINK, "skiff socket")
+    if medium_method == NULL:
+        medium_method = openssl.BIO_meth_new(openssl.BIO_TYPE_SOURCE_SINK, "skiff")
     # Left to itself, OpenSSL may pick a suite that the key cannot use, or need a second round.
-    if (fresh == NULL or socket_method == NULL
+    if (fresh == NULL or medium_method == NULL
             or not openssl.SSL_CTX_set_min_proto_version(fresh, openssl.TLS1_3_VERSION)
             or not openssl.SSL_CTX_set_ciphersuites(fresh, "TLS_AES_128_GCM_SHA256")
             or not openssl.SSL_CTX_set1_groups_list(fresh, "X25519")):
         openssl.SSL_CTX_free(fresh)
         return fail(EIO, "OpenSSL cannot provide TLS 1.3 with X25519: %s", openssl_reason())
+    openssl.SSL_CTX_set_mode(fresh, openssl.SSL_MODE_RELEASE_BUFFERS)
     openssl.SSL_CTX_set_num_tickets(fresh, 0)
     openssl.SSL_CTX_set_session_cache_mode(fresh, openssl.SSL_SESS_CACHE_OFF)
     openssl.SSL_CTX_set_psk_use_session_callback(fresh, offer_key)
     openssl.SSL_CTX_set_psk_find_session_callback(fresh, find_key)
-    openssl.BIO_meth_set_write(socket_method, socket_write)
-    openssl.BIO_meth_set_read(socket_method, socket_read)
-    openssl.BIO_meth_set_ctrl(socket_method, socket_control)
+    openssl.BIO_meth_set_write(medium_method, medium_write)
+    openssl.BIO_meth_set_read(medium_method, medium_read)
+    openssl.BIO_meth_set_ctrl(medium_method, medium_control)
     context = fresh
     atexit(before_cleanup)
     return 0
 
 
-cdef Tls* tls_new(int socket, const unsigned char* key, bint listening) noexcept nogil:
-    cdef SSL* ssl = openssl.SSL_new(context)
-    cdef BIO* bio = openssl.BIO_new(socket_method) if ssl != NULL else NULL
+cdef Tls* tls_new(Medium medium, const unsigned char* key, bint listening) noexcept nogil:
+    cdef State* state = <State*>calloc(1, sizeof(State))
+    cdef SSL* ssl = openssl.SSL_new(context) if state != NULL else NULL
+    cdef BIO* bio = openssl.BIO_new(medium_method) if ssl != NULL else NULL
     if bio == NULL:
         openssl.SSL_free(ssl)
+        free(state)
         fail_memory()
         return NULL
-    openssl.BIO_set_data(bio, <void*><size_t>socket)
+    state.ssl, state.medium = ssl, medium
+    openssl.BIO_set_data(bio, state)
     openssl.BIO_set_init(bio, True)
     openssl.SSL_set_bio(ssl, bio, bio)
     openssl.SSL_set_app_data(ssl, key)
@@ -111,42 +158,118 @@ cdef Tls* tls_new(int socket, const unsigned char* key, bint listening) noexcept
         # With no authority to trust, a server that shows a certificate in place of the key fails.
         openssl.SSL_set_verify(ssl, openssl.SSL_VERIFY_PEER, NULL)
         openssl.SSL_set_connect_state(ssl)
-    return <Tls*>ssl
+    return <Tls*>state
 
 
-cdef int failure(SSL* ssl, int result) noexcept nogil:
-    cdef int kind = openssl.SSL_get_error(ssl, result)
-    if kind == openssl.SSL_ERROR_WANT_READ:
+cdef inline SSL* ssl_of(void* tls) noexcept nogil:
+    return (<State*>tls).ssl
+
+
+cdef bint has_to_wait(State* state) noexcept nogil:
+    """SSL_get_error would be misled by what the program has left in this thread's error queue."""
+    waits, state.would_wait = state.would_wait, False
+    return waits and not state.failure
+
+
+cdef int handshake_failure(void* tls) noexcept nogil:
+    if has_to_wait(<State*>tls):
         return -EAGAIN
     cdef int reason = openssl.ERR_GET_REASON(openssl.ERR_peek_last_error())
     cdef const char* text = openssl_reason()
-    if kind != openssl.SSL_ERROR_SSL or reason == openssl.SSL_R_UNEXPECTED_EOF_WHILE_READING:
-        return fail(ECONNRESET, "it closed the connection during the handshake")
-    if (reason == openssl.SSL_R_TLSV1_ALERT_DECRYPT_ERROR
-            or reason == openssl.SSL_R_SSLV3_ALERT_ILLEGAL_PARAMETER):
+    if reason in (openssl.SSL_R_TLSV1_ALERT_DECRYPT_ERROR, openssl.SSL_R_BINDER_DOES_NOT_VERIFY,
+                  openssl.SSL_R_SSLV3_ALERT_ILLEGAL_PARAMETER):
         return fail(EKEYREJECTED, "it has another key")
-    return fail(EPROTO, "it is not a Skiff listener (TLS: %s)", text)
+    if reason == 0 or (<State*>tls).failure:
+        return fail(ECONNRESET, "it closed the connection during the handshake")
+    return fail(EPROTO, "it is not a Skiff %s (TLS: %s)", <const char*>"client"
+                if openssl.SSL_is_server(ssl_of(tls)) else <const char*>"listener", text)
 
 
 cdef int tls_handshake(Tls* tls) noexcept nogil:
-    cdef int result = openssl.SSL_do_handshake(<SSL*>tls)
-    if result <= 0:
-        return failure(<SSL*>tls, result)
-    return 0 if openssl.SSL_session_reused(<SSL*>tls) else fail(EPROTO, "it did not use the key")
+    if openssl.SSL_do_handshake(ssl_of(tls)) <= 0:
+        return handshake_failure(tls)
+    return 0 if openssl.SSL_session_reused(ssl_of(tls)) else fail(EPROTO, "it did not use the key")
 
 
 cdef int tls_read(Tls* tls, void* data, size_t length) noexcept nogil:
-    cdef int count = openssl.SSL_read(<SSL*>tls, data, length)
-    return count if count > 0 else failure(<SSL*>tls, count)
+    cdef int count = openssl.SSL_read(ssl_of(tls), data, length)
+    return count if count > 0 else handshake_failure(tls)
 
 
 cdef int tls_write(Tls* tls, const void* data, size_t length) noexcept nogil:
-    cdef int count = openssl.SSL_write(<SSL*>tls, data, length)
-    return 0 if count > 0 else failure(<SSL*>tls, count)
+    return 0 if openssl.SSL_write(ssl_of(tls), data, length) > 0 else handshake_failure(tls)
+
+
+cdef int tls_derive_key(Tls* tls, const void* purpose, size_t length,
+                        unsigned char* key) noexcept nogil:
+    cdef const char* label = "EXPERIMENTAL skiff stream"  # RFC 5705 keeps this prefix for our use
+    if openssl.SSL_export_keying_material(ssl_of(tls), key, KEY_LENGTH, label, strlen(label),
+                                          <const unsigned char*>purpose, length, True) != 1:
+        return fail(EIO, "OpenSSL cannot derive a key: %s", openssl_reason())
+    return 0
+
+
+cdef void tls_read_ahead(Tls* tls, size_t length) noexcept nogil:
+    openssl.SSL_set_default_read_buffer_len(ssl_of(tls), length)
+    openssl.SSL_set_read_ahead(ssl_of(tls), True)
+
+
+cdef bint enter() noexcept nogil:
+    while atomic_get(&gate) != STOPPED:
+        atomic_add(&users, 1)
+        if atomic_get(&gate) == OPEN:
+            return True
+        atomic_add(&users, -1)
+        sched_yield()
+    return False
+
+
+cdef ssize_t leave(State* state, int count) noexcept nogil:
+    cdef ssize_t result = count
+    if has_to_wait(state) and count <= 0:
+        result = 0
+    elif count <= 0:
+        reason = openssl_reason()
+        state.failure = state.failure or -EBADMSG
+        result = fail(-state.failure, "TLS: %s", reason if state.failure == -EBADMSG
+                      else <const char*>"the stream has ended")
+    atomic_add(&users, -1)
+    return result
+
+
+cdef ssize_t tls_receive(Tls* tls, void* data, size_t length) noexcept nogil:
+    if not enter():
+        return fail(ESHUTDOWN, "the process is exiting")
+    return leave(<State*>tls, openssl.SSL_read(ssl_of(tls), data, min(length, <size_t>TLS_RECORD)))
+
+
+cdef ssize_t tls_send(Tls* tls, const void* record, size_t length) noexcept nogil:
+    cdef State* state = <State*>tls
+    if not enter():
+        return fail(ESHUTDOWN, "the process is exiting")
+    state.records += 1
+    if state.records % RECORDS_PER_KEY == 0:
+        openssl.SSL_key_update(state.ssl, openssl.SSL_KEY_UPDATE_NOT_REQUESTED)
+    return leave(state, openssl.SSL_write(state.ssl, record, length))
 
 
 cdef void tls_free(Tls* tls) noexcept nogil:
-    openssl.SSL_free(<SSL*>tls)
+    if tls != NULL and enter():
+        openssl.SSL_free(ssl_of(tls))
+        atomic_add(&users, -1)
+    free(tls)
+
+
+cdef void tls_pause(bint for_good) noexcept nogil:
+    atomic_set(&gate, max(atomic_get(&gate), STOPPED if for_good else PAUSED))
+    while atomic_get(&users):
+        sched_yield()
+
+
+cdef void tls_resume(bint in_child) noexcept nogil:
+    if in_child:
+        atomic_set(&users, 0)
+    atomic_replace(&gate, PAUSED, OPEN)
 
 
 cdef int random_fill(unsigned char* data, size_t length) noexcept nogil:

@@ -15,6 +15,7 @@ from pyx.engine.endpoint cimport (
 from pyx.engine.errors cimport fail, last_error
 from pyx.engine.fork cimport check_generation, current_generation
 from pyx.engine.listener cimport listener_drop
+from pyx.engine.log cimport LOG_DEBUG, log_say
 from pyx.engine.model cimport INLINE_BUDGET, Listener, Op
 from pyx.engine.op cimport op_enqueue
 from pyx.engine.outflow cimport outflow_frame
@@ -124,6 +125,8 @@ cdef int window_announce(Endpoint* ep, const Window* window) noexcept nogil:
         frame.flags, key_length = ANNOUNCE_NO_KEY, strlen(key)
     if key_length < 0:
         return key_length
+    log_say(ep.settings, LOG_DEBUG, "%s is told of the window '%s', of %lu bytes", ep.peer_address,
+            window.extent.name, window.extent.length)
     frame.flags |= ANNOUNCE_STREAM if window.stream != SKIFF_NO_STREAM else 0
     frame.extra = window.announcement_size + key_length
     return outflow_frame(ep, &frame, extra, NULL, 0)

@@ -10,6 +10,8 @@ cdef enum:
     FRAGMENT_CHARGE = 64  # credit that a fragment costs beyond its bytes
     MIN_MESSAGE_BUFFER = 8192
     MAX_EXTRA = 257 << 20  # room for two of the largest patterns, or for the largest kernel
+    MAX_WINDOWS = 1 << 17  # of an endpoint, and as many again of its listener
+    MAX_MESSAGE_BITS = 40
     MAX_REASON = 8192
     MAX_ERRNO = 4095
     MAX_SNAPSHOT = 1 << 20

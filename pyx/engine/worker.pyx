@@ -7,15 +7,15 @@ from libc.math cimport INFINITY
 from libc.string cimport memset
 
 from pyx.atomic cimport atomic_get, atomic_get_pointer, atomic_set, atomic_set_pointer, atomic_swap
-from pyx.engine.buffer cimport buffer_trim
 from pyx.engine.endpoint cimport (
     endpoint_drop, endpoint_hold, endpoint_lock_soon, endpoint_retire, endpoint_try_lock,
     endpoint_unlock,
 )
 from pyx.engine.lapse cimport LAPSE_MILLISECONDS, lapse_goes_on, lapse_judge
-from pyx.engine.model cimport AT_HEADER, PUMP_BUDGET
+from pyx.engine.model cimport PUMP_BUDGET
 from pyx.engine.poller cimport Poller, poller_add, poller_change, poller_remove, poller_start
 from pyx.engine.progress cimport disarm, pump, rearm
+from pyx.engine.rest cimport rest_if_due, trim_buffers
 from pyx.engine.runner cimport runner_summon
 from pyx.engine.spinner cimport (
     Spinner, spinner_avoid, spinner_may_move, spinner_pause, spinner_reset,
@@ -138,12 +138,10 @@ cdef Visit tend(Endpoint* ep, double time) noexcept nogil:
     if worked:
         ep.active_at = now()
         return WORKED
+    rest_if_due(ep)
     if ((<Worker*>ep.worker).may_spin and time - ep.active_at < ep.spin_time) or not rearm(ep):
         return IDLES
-    if ep.arrival.stage == AT_HEADER:
-        buffer_trim(&ep.inflow.buffer)
-        buffer_trim(&ep.inflow.spare)
-        buffer_trim(&ep.outflow.buffer)
+    trim_buffers(ep)
     return LEAVES
 
 

@@ -40,7 +40,7 @@ def _install(host: str) -> list[str]:
     return [f"scp -r {_remote(host, path)} .", f"{PIP} {shlex.quote(f'./{path.name}')}"]
 
 
-def directions(address: str, key_file: str) -> str:
+def directions(address: str, key_file: str, encrypts: bool) -> str:
     host, _, port = address.rpartition(":")
     bound = ipaddress.ip_address(host.strip("[]"))
     heading = "On another machine (Debian or Ubuntu, with Python 3.11 or later):"
@@ -60,5 +60,9 @@ def directions(address: str, key_file: str) -> str:
         f"scp -p {_remote(host, Path(key_file).absolute())} ~/.config/skiff/key",
         f"skiff-env/bin/python -c {shlex.quote(program)}",
     ]
-    warning = "Whoever holds that key can run any code as this user. Data travels in the clear."
+    warning = "Whoever holds that key can run any code as this user. " + (
+        "No data travels in the clear."
+        if encrypts
+        else "Data travels in the clear unless either side sets encrypt."
+    )
     return "\n".join([heading, "", *(f"    {command}" for command in commands), "", warning])

@@ -1,7 +1,12 @@
 """`skiff info`."""
 
+from typing import Annotated
+
+import typer
+
 import skiff
 from skiff import _opencl
+from skiff.cli.daemon_info import show_daemon
 from skiff.cli.output import checked_settings, node_problem, say, servers, show_devices, show_table
 
 
@@ -15,9 +20,24 @@ def _show_servers() -> None:
     )
 
 
-def info() -> None:
+def info(
+    address: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[HOST:PORT]", help="Show that daemon's devices, clients and memory."
+        ),
+    ] = None,
+) -> None:
     """Show the version, the transports, the devices here and at `servers`, and each setting."""
     settings = checked_settings()
+    if address is None:
+        _show_this_machine(settings)
+    else:
+        timeout = next(float(each.value) for each in settings if each.name == "server_timeout")
+        show_daemon(address, timeout)
+
+
+def _show_this_machine(settings: list[skiff.Setting]) -> None:
     say(f"Skiff {skiff.__version__}")
     say(f"Libraries: {skiff.get_library_dir()}")
     say(f"Headers:   {skiff.get_include()}")

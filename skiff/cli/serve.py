@@ -1,13 +1,11 @@
 """`skiff serve`."""
 
-import json
 import logging
 import math
 import os
 import subprocess
-import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -17,28 +15,16 @@ from skiff.cli.config import pin_config
 from skiff.cli.directions import directions
 from skiff.cli.output import FAILED, checked_settings, fail, say, show_devices
 from skiff.daemon import gateway
+from skiff.daemon.child import ask_child, list_devices
 from skiff.daemon.server import Daemon, Limits
 from skiff.daemon.workspace import IMPORT_TIMEOUT
 
 DEFAULTS = Limits()
-LISTING_TIMEOUT = 30
-
-
-def _ask_child(module: str, function: str, timeout: float, *arguments: str) -> Any:
-    """So that the daemon itself loads no driver and no user's code. Either may print, too."""
-    program = (
-        f"import json, os, sys, {module}; answer = {module}.{function}(*sys.argv[1:]);"
-        "print('\\n' + json.dumps(answer), flush=True); os._exit(0)"
-    )
-    output = subprocess.check_output(
-        [sys.executable, "-P", "-c", program, *arguments], timeout=timeout, process_group=0
-    )
-    return json.loads(output.splitlines()[-1])
 
 
 def _signatures(modules: list[str]) -> list[str]:
     try:
-        problem, found = _ask_child("skiff.service.published", "survey", IMPORT_TIMEOUT, *modules)
+        problem, found = ask_child("skiff.service.published", "survey", IMPORT_TIMEOUT, *modules)
     except (OSError, ValueError, IndexError, subprocess.SubprocessError):
         problem = f"importing {', '.join(modules)} crashed, or took over {IMPORT_TIMEOUT:g} s"
     if problem:
@@ -46,13 +32,11 @@ def _signatures(modules: list[str]) -> list[str]:
     return list(found)
 
 
-def _show_devices() -> None:
-    try:
-        rows = _ask_child("skiff", "devices", LISTING_TIMEOUT)
-    except (OSError, ValueError, subprocess.SubprocessError):
+def _show_devices(devices: list[skiff.Device] | None) -> None:
+    if devices is None:
         say("The devices could not be listed; try `skiff info`.")
     else:
-        show_devices([skiff.Device(*row) for row in rows])
+        show_devices(devices)
 
 
 def _set_memory_quota(size: str) -> None:
@@ -124,6 +108,7 @@ def serve(
             say(f"It is a SCIF gateway to {library}; clients name it in their scif_gateway setting")
         for signature in signatures:
             say(f"It publishes {signature}")
-        _show_devices()
-        say("\n" + directions(daemon.address, settings["key_file"]))
+        daemon.inquiries.devices = list_devices()
+        _show_devices(daemon.inquiries.devices)
+        say("\n" + directions(daemon.address, settings["key_file"], settings["encrypt"] == "true"))
         daemon.loop.run()

@@ -1,26 +1,24 @@
 """Decides which worker each client gets. It runs none of their code, and opens no device."""
 
 import itertools
-import math
 import os
 import resource
 import secrets
 import signal
 import socket
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from contextlib import suppress
 from typing import NamedTuple, Self
 
 import skiff
 from skiff import _core
+from skiff.daemon.inquiries import Inquiries
 from skiff.daemon.loop import Loop
 from skiff.daemon.workspace import Client, Workspace, log
 
 PRIVATE = "private"
 PRIVATE_PREFIX = "private-"
 SHUTTING_DOWN = "the daemon is shutting down"
-KEEPALIVE_PROBES = 3
-LONGEST_KEEPALIVE = 32767  # seconds; Linux takes no more
 
 
 class Limits(NamedTuple):
@@ -34,6 +32,8 @@ class Knock(NamedTuple):
     workspace: str
     forwarder: bool
     scif_client: bool
+    inquirer: bool
+    encrypted: bool
     room: int  # not 0 for a further socket of a client that has a worker
     token: bytes
 
@@ -53,6 +53,12 @@ def _allow_every_descriptor() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
+def _draw_room(taken: Container[int]) -> int:
+    # Random, so that a stranger's socket is not passed on to a worker.
+    drawn = (secrets.randbits(32) for _ in itertools.count())
+    return next(each for each in drawn if each and each not in taken)
+
+
 class Daemon:
     """Takes over the process's signals. Serve with `loop.run()`."""
 
@@ -61,12 +67,19 @@ class Daemon:
     ) -> None:
         self._limits, self._scif_library, self._services = limits, scif_library, services
         settings = {each.name: each.value for each in skiff.settings()}
-        self._peer_timeout = float(settings["peer_timeout"])
+        # The file may change, and the door must know which clients a worker encrypts for.
+        os.environ["SKIFF_ENCRYPT"] = settings["encrypt"]
         self._rooms: dict[int, Workspace] = {}
         self._waiting: list[Knock] = []  # for a worker to start
         self._bell = os.fdopen(os.eventfd(0), "rb", buffering=0)
         self._door = _core.open_door(address, self._bell.fileno())
         self.address = self._door.address
+        facts = {
+            "version": skiff.__version__,
+            "max_clients": limits.max_clients,
+            "memory_quota": int(settings["memory_quota"]),
+        }
+        self.inquiries = Inquiries(_draw_room(()), facts, float(settings["peer_timeout"]))
         _allow_every_descriptor()
         self.loop = Loop()
         self.loop.watch(self._bell, self._answer_bell)
@@ -99,9 +112,7 @@ class Daemon:
 
     def _start_workers(self, wanted: int) -> None:
         while len(self._spares()) < wanted:
-            # Random, so that a stranger's socket is not passed on to a worker.
-            drawn = (secrets.randbits(32) for _ in itertools.count())
-            room = next(each for each in drawn if each and each not in self._rooms)
+            room = _draw_room({*self._rooms, self.inquiries.number})
             try:
                 self._rooms[room] = Workspace(
                     self.loop,
@@ -137,6 +148,8 @@ class Daemon:
         for knock in itertools.starmap(Knock, iter(self._door.next_knock, None)):
             if knock.room:
                 self._pass_on(knock)
+            elif knock.inquirer:
+                self._hear_inquiry(knock)
             else:
                 self._waiting.append(knock)
 
@@ -147,6 +160,19 @@ class Daemon:
                 with socket.socket(fileno=descriptor) as further:
                     if workspace := self._rooms.get(knock.room):
                         workspace.pass_socket(knock.token, further)
+                    elif knock.room == self.inquiries.number:
+                        self.inquiries.room.enter(further.detach(), knock.token)
+
+    def _hear_inquiry(self, knock: Knock) -> None:
+        if not self.inquiries.seats.acquire(blocking=False):
+            self._refuse(knock, "it is answering too many inquiries; try again")
+            return
+        with suppress(OSError, RuntimeError):  # out of descriptors or threads
+            if (descriptor := self._door.admit(knock.id, "inquiry")) is not None:
+                self.inquiries.room.enter(descriptor, None)
+                self.inquiries.answer_next(each for each in self._living() if each.name)
+                return
+        self.inquiries.seats.release()
 
     def _place_waiting(self) -> None:
         # Only a client's coming starts workers, so that one that cannot start is not tried forever.
@@ -200,16 +226,8 @@ class Daemon:
         if descriptor is None:
             return
         if workspace.name is None:
-            workspace.name = name
+            workspace.name, workspace.public_name = name, PRIVATE if private else name
             workspace.label += " (private)" if private else f" (workspace {name!r})"
         connection = socket.socket(fileno=descriptor)
-        self._keep_alive(connection)
-        workspace.seat(Client(connection, knock.who, knock.forwarder, not knock.is_guest))
-
-    def _keep_alive(self, connection: socket.socket) -> None:
-        """A client whose machine has vanished sends no end, and would hold its worker for good."""
-        pause = min(math.ceil(self._peer_timeout / KEEPALIVE_PROBES), LONGEST_KEEPALIVE)
-        connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, pause)
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, pause)
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPCNT, KEEPALIVE_PROBES)
+        counted = not knock.is_guest
+        workspace.seat(Client(connection, knock.who, knock.forwarder, counted, knock.encrypted))

@@ -9,6 +9,7 @@ import skiff
 from skiff import _core
 from skiff.service import wire
 
+Meter = Callable[[], int]
 _Start = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
 
 
@@ -34,6 +35,11 @@ def opencl(permitted: bool) -> list[ctypes.CDLL]:
     if permitted:
         server.skiff_opencl_permit()
     return [server]
+
+
+def meter(service: ctypes.CDLL) -> Meter:
+    """Of the bytes that it counts against memory_quota."""
+    return ctypes.CFUNCTYPE(ctypes.c_uint64)(("skiff_service_allocated", service))
 
 
 def start(

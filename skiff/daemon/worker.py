@@ -13,11 +13,13 @@ from contextlib import suppress
 import skiff
 from skiff import _core, _opencl
 from skiff.daemon import gateway, services
+from skiff.daemon.services import Meter
 from skiff.service.host import Host
 from skiff.service.published import publish
 
 # From the daemon, with a socket. A further socket comes with its token instead.
 CLIENT = b"client"
+REPORT = b"report"  # the socket is for the number of bytes that clients have allocated
 # To the daemon. Anything else says why the worker cannot start.
 READY = b"ready"
 OVERDUE = b"overdue"
@@ -37,15 +39,23 @@ def _permissions() -> dict[str, bool]:
     }
 
 
-def _open_room(number: int, scif_library: str, host: Host) -> _core.Room:
+def _open_room(number: int, scif_library: str, host: Host) -> tuple[_core.Room, list[Meter]]:
     permissions = _permissions()
     room = _core.open_room(number, {**permissions})
     scif = [gateway.load(scif_library)] if scif_library else []
-    services.start(room, scif + services.opencl(all(permissions.values())), host.admit)
-    return room
+    libraries = scif + services.opencl(all(permissions.values()))
+    services.start(room, libraries, host.admit)
+    return room, [*map(services.meter, libraries)]
 
 
-def _serve(channel: socket.socket, room: _core.Room, host: Host, kernel_timeout: float) -> None:
+def _report(descriptor: int, allocated: int) -> None:
+    with socket.socket(fileno=descriptor) as asker:
+        asker.send(b"%d" % allocated)
+
+
+def _serve(
+    channel: socket.socket, room: _core.Room, meters: list[Meter], host: Host, kernel_timeout: float
+) -> None:
     poller = select.poll()
     poller.register(channel, select.POLLIN)
     while True:
@@ -60,7 +70,10 @@ def _serve(channel: socket.socket, room: _core.Room, host: Host, kernel_timeout:
         for descriptor in descriptors:
             os.set_inheritable(descriptor, False)
             with suppress(OSError, MemoryError):  # that client finds its socket closed
-                room.enter(descriptor, None if message == CLIENT else message)
+                if message == REPORT:
+                    _report(descriptor, room.allocated + sum(meter() for meter in meters))
+                else:
+                    room.enter(descriptor, None if message == CLIENT else message)
 
 
 def main() -> None:
@@ -71,12 +84,12 @@ def main() -> None:
     with suppress(ConnectionError):
         try:
             host = Host(publish(modules))
-            room = _open_room(int(number), scif_library, host)
+            room, meters = _open_room(int(number), scif_library, host)
         except (OSError, MemoryError, ValueError) as error:
             channel.send(os.fsencode(str(error))[:LONGEST_MESSAGE])
             sys.exit(1)
         channel.send(READY)
-        _serve(channel, room, host, float(kernel_timeout))
+        _serve(channel, room, meters, host, float(kernel_timeout))
     # The daemon is gone. An orderly exit would wait for the kernels, and leave a compiler running.
     os.killpg(os.getpid(), signal.SIGKILL)
 

@@ -7,9 +7,10 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from skiff import _core
@@ -29,6 +30,12 @@ class Client:
     address: str
     forwarder: bool
     counted: bool  # against the client quota
+    encrypted: bool
+    since: float = field(default_factory=time.monotonic)
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self.since
 
 
 def _describe_status(status: int) -> str:
@@ -52,6 +59,7 @@ class Workspace:
     ) -> None:
         self.ready = False
         self.name: str | None = None
+        self.public_name = ""  # a private workspace's name is all that it takes to enter
         self.fate: str | None = None  # why it has ended
         self.clients: list[Client] = []
         self._loop, self._kernel_timeout, self._on_ready = loop, kernel_timeout, on_ready
@@ -71,7 +79,8 @@ class Workspace:
             raise
         finally:
             theirs.close()
-        self.label = f"worker {self._process.pid}"
+        self.pid = self._process.pid
+        self.label = f"worker {self.pid}"
         loop.watch(self._channel, self._hear)
         self._patience = IMPORT_TIMEOUT if services else START_TIMEOUT
         loop.set_alarm(self._patience, self._give_up)
@@ -102,14 +111,15 @@ class Workspace:
         self._loop.unwatch(self._channel)
         for client in self.clients:
             self._loop.unwatch(client.socket)
-            _core.dismiss(client.socket.fileno(), fate)
+            if not client.encrypted:
+                _core.dismiss(client.socket.fileno(), fate)
         # Until it is reaped, its id cannot have passed to another process.
-        os.killpg(self._process.pid, signal.SIGKILL)
+        os.killpg(self.pid, signal.SIGKILL)
 
     def reap(self, wait: bool = False) -> bool:
         """Whether the process has gone. If so, nothing of it is left."""
         flags = os.WEXITED | os.WNOWAIT | (0 if wait else os.WNOHANG)
-        if not (found := os.waitid(os.P_PID, self._process.pid, flags)):
+        if not (found := os.waitid(os.P_PID, self.pid, flags)):
             return False
         if not self.ready and self.fate is None:
             self._hear()

@@ -152,6 +152,7 @@ def connect_service(address: str, timeout: float | None = None, **settings: Any)
     """Connects to the daemon at "host:port". Any setting may be given as a keyword."""
     deadline = deadline_after(timeout)
     endpoint = _core.connect_with(wire.GREETING, address, timeout, settings)
+    _core.limit_messages(endpoint, wire.LONGEST_MESSAGE)
     try:
         return Service(endpoint, time_left(deadline))
     except BaseException:

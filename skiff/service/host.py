@@ -21,6 +21,7 @@ from skiff.service.published import Published
 
 MOST_WAITING = 1024  # further calls stay in the connection
 MOST_UNSENT = 1024  # replies, after which calls wait for the client to take some
+MOST_UNTAKEN = 4096  # replies with windows, after which calls are refused
 LONGEST_ERROR = 8000
 # After this the wait is not the engine's, which would give up a client that is in a debugger.
 LISTENING_TIME = 0.1
@@ -36,6 +37,8 @@ class Host:
             name: Published(name, function)
             for name, function in [("skiff.functions", self._list), ("skiff.devices", _devices)]
         }
+        quota = next(int(each.value) for each in skiff.settings() if each.name == "memory_quota")
+        self.quota = quota or math.inf
         self.turn = threading.Lock()
         self.started = math.inf
         self.ended = 0.0
@@ -83,6 +86,7 @@ class Job:
 class Session:
     def __init__(self, host: Host, endpoint: Endpoint) -> None:
         self._host, self._endpoint = host, endpoint
+        _core.limit_messages(endpoint, wire.LONGEST_MESSAGE)
         self._waiting: deque[Job] = deque()
         self._lent: dict[int, list[Window]] = {}
         self._clock_offset = math.inf  # from the client's clock to ours, with the way here
@@ -147,7 +151,7 @@ class Session:
         if job.arguments is None:
             try:
                 job.arguments = wire.unpack(
-                    self._endpoint, job.id, job.message, job.start, job.count
+                    self._endpoint, job.id, job.message, job.start, job.count, self._host.quota
                 )
             except Exception as error:
                 job.arguments = _unfetched(job, error)
@@ -179,6 +183,12 @@ class Session:
             known = ", ".join(host.names) or "none, as it has no --service"
             raise RefusalError(
                 errno.ENOENT, f"the daemon has no function {job.name!r}; it publishes {known}"
+            )
+        if job.id in self._lent:
+            raise RefusalError(errno.EPROTO, "the call has the id of an earlier one")
+        if len(self._lent) >= MOST_UNTAKEN:
+            raise RefusalError(
+                errno.ENOMEM, f"{MOST_UNTAKEN} large results are waiting; take or cancel some"
             )
         try:
             positional, named = published.bind(self._fetch(job) if job.count else ())

@@ -28,6 +28,7 @@ HEADER = struct.Struct("<BBHIQddd")
 MOST_VALUES = 64
 MOST_DIMENSIONS = 8
 MOST_INLINE = 64 << 10
+LONGEST_MESSAGE = 2 * MOST_INLINE
 DLPACK_HOST = 1
 
 NONE, BOOLEAN, INTEGER, REAL, TEXT, BLOB, ARRAY, ABSENT, FOREIGN = range(9)
@@ -170,9 +171,11 @@ def _finished(kind: int, array: NDArray[Any]) -> Any:
 
 
 def unpack(
-    endpoint: Endpoint, call_id: int, message: bytes, start: int, count: int
+    endpoint: Endpoint, call_id: int, message: bytes, start: int, count: int, room: float = math.inf
 ) -> tuple[list[Any], list[Fetch]]:
-    """A message's values. The large ones are there only after `complete`."""
+    """A message's values. The large ones are there only after `complete`, and must fit `room`."""
+    if count > MOST_VALUES:
+        raise ValueError(f"a service takes and gives at most {MOST_VALUES} values")
     values: list[Any] = []
     fetches = []
     for position in range(count):
@@ -184,6 +187,8 @@ def unpack(
         if kind <= INTEGER or kind == ABSENT:
             values.append(Absent if kind == ABSENT else (None, number != 0, number)[kind])
             continue
+        if ndim > MOST_DIMENSIONS:
+            raise ValueError(f"value {position} has {ndim} dimensions")
         shape = struct.unpack_from(f"<{ndim}Q", message, start) if kind == ARRAY else (number,)
         start += 8 * ndim
         dtype = DTYPES[code] if kind == ARRAY else np.dtype(np.uint8)
@@ -196,6 +201,8 @@ def unpack(
             array = np.ndarray(shape, dtype, message, start).copy()
             values.append(_finished(kind, array))
             start += number + 8 - number % 8
+        elif (room := room - number) < 0:
+            raise MemoryError("they are larger than the daemon's memory quota")
         else:
             values.append(array := np.empty(shape, dtype))
             read = remote.post_read(out=array if kind == FOREIGN else _bytes_of(array))

@@ -73,7 +73,7 @@ cdef int express_ask(void* handle, const skiff_errand* errand) noexcept nogil:
     # A peer that ran the last one may be between two polls. Otherwise it must be polling now.
     if not link.errand_ran and atomic_get(&link.theirs.wake):
         return miss(link)
-    if errand.kind == SKIFF_WRITE:
+    if errand.kind == SKIFF_WRITE and errand.length > 0:
         memcpy(slot.data, errand.local, errand.length)
     slot.kind, slot.flags = errand.kind, errand.flags
     slot.offset, slot.length = errand.offset, <uint16_t>errand.length
@@ -81,7 +81,7 @@ cdef int express_ask(void* handle, const skiff_errand* errand) noexcept nogil:
     cdef int outcome = await_outcome(slot)
     if outcome == SKIFF_EXPRESS_DECLINED:
         return miss(link)
-    if outcome == SKIFF_EXPRESS_DONE and errand.kind == SKIFF_READ:
+    if outcome == SKIFF_EXPRESS_DONE and errand.kind == SKIFF_READ and errand.length > 0:
         memcpy(errand.local, slot.data, errand.length)
     link.errand_ran = True
     return outcome

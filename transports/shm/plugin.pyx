@@ -27,7 +27,8 @@ from transports.shm.regions cimport (
     region_attach, region_detach, region_expose, region_get, region_put,
 )
 from transports.shm.ring cimport (
-    ring_arm, ring_consume, ring_send, ring_view, ring_waker_core, rings_close, rings_map,
+    ring_arm, ring_consume, ring_send, ring_trim, ring_view, ring_waker_core, rings_close,
+    rings_map,
 )
 
 
@@ -193,6 +194,6 @@ cdef public const skiff_transport* skiff_transport_open(const skiff_host* host,
     table.send, table.view, table.consume = ring_send, ring_view, ring_consume
     table.expose, table.attach, table.detach = region_expose, region_attach, region_detach
     table.put, table.get = region_put, region_get
-    table.waker_core = ring_waker_core
+    table.waker_core, table.trim = ring_waker_core, ring_trim
     table.express, table.progress = express_ask, express_serve
     return &table

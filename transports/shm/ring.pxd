@@ -12,3 +12,4 @@ cdef extern ssize_t ring_send(void* link, const iovec* pieces, int count,
 cdef extern ssize_t ring_view(void* link, const void** data) noexcept nogil
 cdef extern void ring_consume(void* link, size_t length) noexcept nogil
 cdef extern int ring_arm(void* link, unsigned wake, pollfd* wait) noexcept nogil
+cdef extern int ring_trim(void* link) noexcept nogil

@@ -7,12 +7,12 @@ from libc.errno cimport ECONNRESET, EPROTO, errno
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, strerror
 from posix.mman cimport (
-    MADV_DONTFORK, MAP_ANONYMOUS, MAP_FAILED, MAP_FIXED, MAP_PRIVATE, MAP_SHARED, PROT_NONE,
-    PROT_READ, PROT_WRITE, madvise, mmap, munmap,
+    MADV_DONTFORK, MADV_REMOVE, MAP_ANONYMOUS, MAP_FAILED, MAP_FIXED, MAP_PRIVATE, MAP_SHARED,
+    PROT_NONE, PROT_READ, PROT_WRITE, madvise, mmap, munmap,
 )
 
 from pyx.atomic cimport atomic_get, atomic_publish, atomic_set, atomic_swap
-from pyx.linux cimport POLLIN, eventfd_write, sched_getcpu
+from pyx.linux cimport POLLIN, eventfd_write, getpagesize, sched_getcpu
 from transports.common.host cimport engine
 from transports.contract cimport (
     SKIFF_SEND_PASSIVE, SKIFF_WAKE_INPUT, SKIFF_WAKE_PASSIVE, SKIFF_WAKE_ROOM,
@@ -112,6 +112,20 @@ cdef void ring_consume(void* handle, size_t length) noexcept nogil:
     link.consumed += length
     atomic_set(&link.ours.consumed, link.consumed)
     wake_peer(link, SKIFF_WAKE_ROOM)
+
+
+cdef int ring_trim(void* handle) noexcept nogil:
+    """Drops the pages of our ring that hold nothing unread, in both processes."""
+    cdef Link* link = <Link*>handle
+    cdef uint64_t page = getpagesize()
+    cdef uint64_t start = (link.written + page - 1) // page * page
+    cdef uint64_t consumed = atomic_get(&link.theirs.consumed)
+    cdef uint64_t end = (consumed + RING_SIZE) // page * page
+    if 0 < end - start <= RING_SIZE:
+        madvise(link.outgoing + start % RING_SIZE, end - start, MADV_REMOVE)
+    if consumed != link.written:  # messages, for which the peer was not woken
+        wake_peer(link, SKIFF_WAKE_INPUT)
+    return consumed != link.written
 
 
 cdef int ring_arm(void* handle, unsigned wake, pollfd* wait) noexcept nogil:

@@ -13,8 +13,8 @@ from pyx.api cimport skiff_settings
 from pyx.linux cimport pollfd
 from transports.common.host cimport engine, engine_set, fail_memory
 from transports.contract cimport (
-    SKIFF_LINK_BORROWS, SKIFF_MAX_STRIPES, SKIFF_TOKEN_LENGTH, SKIFF_TRANSPORT_VERSION, skiff_host,
-    skiff_link_setup, skiff_transport,
+    SKIFF_LINK_BORROWS, SKIFF_LINK_SEALABLE, SKIFF_MAX_STRIPES, SKIFF_TOKEN_LENGTH,
+    SKIFF_TRANSPORT_VERSION, skiff_host, skiff_link_setup, skiff_transport,
 )
 from transports.tcp.stream cimport (
     Stream, stream_adopt, stream_arm, stream_close, stream_dial, stream_establish, stream_recv,
@@ -117,7 +117,7 @@ cdef public const skiff_transport* skiff_transport_open(const skiff_host* host,
                                                         const char* name) noexcept nogil:
     engine_set(host)
     table.version, table.size = SKIFF_TRANSPORT_VERSION, sizeof(table)
-    table.traits = SKIFF_LINK_BORROWS
+    table.traits = SKIFF_LINK_BORROWS | SKIFF_LINK_SEALABLE
     table.frames_name = "stream"
     table.probe, table.offer, table.connect = tcp_probe, tcp_offer, tcp_connect
     table.join, table.establish, table.adopt = tcp_join, tcp_establish, stream_adopt

@@ -1,18 +1,24 @@
 """A UCP context, with Skiff's choice for each setting that the user has left alone."""
-from libc.errno cimport ENODEV
+from libc.errno cimport EMFILE, ENODEV
 from libc.stdio cimport snprintf
 from libc.stdlib cimport getenv
 from libc.string cimport strchr, strlen, strrchr
+from posix.unistd cimport close
 
 from pyx.atomic cimport atomic_add
+from pyx.linux cimport EFD_CLOEXEC, eventfd
 from pyx.rdma_devices cimport glob, glob_t, globfree
 from transports.common.addresses cimport interface_of
+from transports.common.host cimport engine
 from transports.ucx.library cimport library_fail
 from transports.ucx.ucp cimport (
     UCP_API_MAJOR, UCP_API_MINOR, UCP_FEATURE_AM, UCP_FEATURE_RMA, UCP_FEATURE_WAKEUP,
     UCP_PARAM_FIELD_FEATURES, UCS_OK, ucp_cleanup, ucp_config_modify, ucp_config_read,
     ucp_config_release, ucp_config_t, ucp_init_version, ucp_params_t, ucs_status_t, ucx_complaint,
 )
+
+cdef enum:
+    DESCRIPTORS_NEEDED = 32
 
 
 cdef void prefer(Library* ucx, ucp_config_t* config, const char* variable,
@@ -52,10 +58,29 @@ cdef void adjust(Library* ucx, ucp_config_t* config, const sockaddr* local,
     prefer(ucx, config, "UCX_PROTO_INDIRECT_ID", "on")
 
 
+cdef int check_descriptors() noexcept nogil:
+    """UCX aborts the process if it runs out of them while it starts."""
+    cdef int held[DESCRIPTORS_NEEDED]
+    cdef int count = 0, at
+    while count < DESCRIPTORS_NEEDED:
+        held[count] = eventfd(0, EFD_CLOEXEC)
+        if held[count] < 0:
+            break
+        count += 1
+    for at in range(count):
+        close(held[at])
+    if count == DESCRIPTORS_NEEDED:
+        return 0
+    return engine().fail(EMFILE, "UCX needs %d free descriptors; raise `ulimit -n`",
+                         DESCRIPTORS_NEEDED)
+
+
 cdef int context_open(Library* ucx, const sockaddr* local, unsigned means,
                       ucp_context** out) noexcept nogil:
     cdef ucp_config_t* config
     cdef ucp_params_t params
+    if check_descriptors() < 0:
+        return -EMFILE
     cdef ucs_status_t status = ucp_config_read(ucx, NULL, NULL, &config)
     if status != UCS_OK:
         return library_fail(ucx, ENODEV, "read its settings", status)

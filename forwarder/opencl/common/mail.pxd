@@ -8,12 +8,14 @@ cdef struct Parcel:
     Parcel* next
     skiff_request* request
     char* data
+    size_t length
 
 cdef struct Outbox:
     skiff_endpoint* link
     Bytes batch
     Parcel* oldest  # batches that the engine has yet to take
     Parcel* newest
+    uint64_t unsent  # their bytes; atomic
 
 # It never blocks, so both sides may send at once. If it fails, the link ends.
 cdef extern void outbox_flush(Outbox* outbox) noexcept nogil

@@ -11,6 +11,7 @@ from pyx.api cimport (
     skiff_remote_await, skiff_remote_info, skiff_request_done, skiff_request_free, skiff_run,
     skiff_shutdown, skiff_transfer,
 )
+from pyx.atomic cimport atomic_add
 from pyx.threads cimport now
 
 cdef enum:
@@ -31,6 +32,7 @@ cdef void free_sent(Outbox* outbox) noexcept nogil:
     while outbox.oldest != NULL and skiff_request_done(outbox.oldest.request):
         parcel, outbox.oldest = outbox.oldest, outbox.oldest.next
         skiff_request_free(parcel.request)
+        atomic_add(&outbox.unsent, -parcel.length)
         free(parcel.data)
         free(parcel)
 
@@ -40,7 +42,8 @@ cdef bint keep_until_sent(Outbox* outbox, skiff_request* request) noexcept nogil
     if parcel == NULL:
         skiff_request_free(request)
         return False
-    parcel[0] = Parcel(NULL, request, outbox.batch.data)
+    parcel[0] = Parcel(NULL, request, outbox.batch.data, outbox.batch.length)
+    atomic_add(&outbox.unsent, parcel.length)
     if outbox.oldest == NULL:
         outbox.oldest = parcel
     else:

@@ -18,6 +18,10 @@ from forwarder.opencl.server.ledger cimport ledger_add, ledger_waits
 from forwarder.opencl.server.model cimport Enqueue, Entry, Slot
 from forwarder.opencl.server.programs cimport set_arguments
 from forwarder.opencl.server.slots cimport objects_at, slot_at
+from pyx.atomic cimport atomic_add, atomic_get
+
+cdef enum:
+    MAX_STAGED_BITS = 32
 
 
 cdef void flush_queue(Session* session) noexcept nogil:
@@ -56,7 +60,8 @@ cdef int move_inline(Session* session, Enqueue how, const Request* request,
         return status
     if part.length > LONGEST_INLINE or not (part.reading or part.length == request.tail.length):
         return CL_INVALID_VALUE
-    cdef char* staging = <char*>malloc(part.length)
+    cdef char* staging = (<char*>malloc(part.length)
+                          if atomic_get(&session.staged) >> MAX_STAGED_BITS == 0 else NULL)
     if staging == NULL:
         return CL_OUT_OF_HOST_MEMORY
     if not part.reading:
@@ -65,7 +70,8 @@ cdef int move_inline(Session* session, Enqueue how, const Request* request,
     if status:
         free(staging)
     else:
-        entry.staging, entry.brings = staging, part.length if part.reading else 0
+        entry.staging, entry.staged, entry.brings = staging, part.length, part.reading
+        atomic_add(&session.staged, part.length)
     return status
 
 

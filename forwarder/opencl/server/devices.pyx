@@ -103,12 +103,18 @@ cdef int find_device(Session* session, const Request* request, Bytes* reply) noe
     return 0
 
 
+cdef bint ends_with_zero(const Fact* list) noexcept nogil:
+    """With the padding that makes two, which end any list of properties."""
+    return (list != NULL and list.size > 0 and list.size % sizeof(size_t) == 0
+            and (<const size_t*>(fact_bytes(list) + list.size))[-1] == 0)
+
+
 cdef int partition(Session* session, const Request* request, Notice* notice,
                    Bytes* reply) noexcept nogil:
     cdef const Fact* properties = facts_find(&request.tail, PROPERTIES, 0)
     cdef const Fact* slots = facts_find(&request.tail, SLOTS, 0)
     cdef Bytes made = bytes_at(NULL, 0), facts = bytes_at(NULL, 0)
-    cdef int status = 0 if properties != NULL and slots != NULL else CL_INVALID_VALUE
+    cdef int status = 0 if ends_with_zero(properties) and slots != NULL else CL_INVALID_VALUE
     cdef void* device = object_at(session, request.order.source.slot, A_DEVICE, &status)
     cdef unsigned count = 0, at
     if status:

@@ -15,12 +15,16 @@ from forwarder.opencl.server.copies cimport Part, enqueue_part, part_of
 from forwarder.opencl.server.ledger cimport notice_send
 from forwarder.opencl.server.neighbours cimport neighbour_at
 from pyx.api cimport (
-    SKIFF_FOREVER, skiff_endpoint, skiff_listener_register, skiff_window, skiff_window_close,
-    skiff_window_offset, skiff_window_shutdown, skiff_window_spec, skiff_window_wait,
+    SKIFF_FOREVER, skiff_endpoint, skiff_listener_register, skiff_settings_number, skiff_window,
+    skiff_window_close, skiff_window_offset, skiff_window_shutdown, skiff_window_spec,
+    skiff_window_wait,
 )
-from pyx.atomic cimport atomic_get, atomic_set
+from pyx.atomic cimport atomic_add, atomic_get, atomic_set
 from pyx.linux cimport pthread_mutex_lock, pthread_mutex_unlock
 from pyx.threads cimport thread_spawn
+
+cdef enum:
+    MAX_HAULS = 4096
 
 cdef const double ABORT_CHECK_TIME = 0.1
 
@@ -44,6 +48,7 @@ cdef void discard(Haul* haul) noexcept nogil:
         free(haul.host)
     haul.session.cl.clReleaseMemObject(haul.part.memory)
     haul.session.cl.clReleaseCommandQueue(haul.queue)
+    atomic_add(&haul.session.haul_count, -1)
     bytes_free(&haul.destination)
     free(haul)
 
@@ -59,7 +64,8 @@ cdef int open_bytes(Haul* haul, Enqueue how) noexcept nogil:
             CL_MAP_READ if part.reading else CL_MAP_WRITE_INVALIDATE_REGION,
             part.order.source.origin[0], part.length, how.count, how.waits, how.event, &status)
         return status
-    haul.host = <char*>malloc(part.length)
+    cdef double quota = skiff_settings_number(haul.session.settings, "memory_quota")
+    haul.host = <char*>malloc(part.length) if quota == 0 or part.length <= quota else NULL
     if haul.host == NULL:
         return CL_OUT_OF_HOST_MEMORY
     if part.reading:
@@ -87,9 +93,12 @@ cdef int haul_prepare(Session* session, Enqueue how, const Request* request,
                       void** made) noexcept nogil:
     cdef Part part
     cdef int status = part_of(session, request.order, request.order.verb == FETCH, &part)
+    if status == 0 and atomic_get(&session.haul_count) >= MAX_HAULS:
+        status = CL_OUT_OF_RESOURCES
     cdef Haul* haul = NULL if status else <Haul*>calloc(1, sizeof(Haul))
     if haul == NULL:
         return status or CL_OUT_OF_HOST_MEMORY
+    atomic_add(&session.haul_count, 1)
     haul.session, haul.queue, haul.part = session, how.queue, part
     session.cl.clRetainMemObject(part.memory)
     session.cl.clRetainCommandQueue(how.queue)
@@ -106,7 +115,7 @@ cdef bint send_bytes(Haul* haul) noexcept nogil:
     cdef const char* address = facts_text(&haul.destination, ADDRESS, 0)
     cdef skiff_endpoint* link = haul.session.outbox.link
     if address[0]:
-        link = neighbour_at(address, facts_text(&haul.destination, WORKSPACE, 0))
+        link = neighbour_at(address, facts_text(&haul.destination, WORKSPACE, 0), link)
     return link != NULL and deliver(link, haul.part.order.values[0], haul.host,
                                     haul.part.length) == 0
 

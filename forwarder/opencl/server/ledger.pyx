@@ -10,12 +10,16 @@ from libc.stdlib cimport bsearch, free
 from forwarder.opencl.cl cimport *
 from forwarder.opencl.common.mail cimport outbox_flush
 from forwarder.opencl.common.records cimport bytes_add, bytes_pad
-from forwarder.opencl.protocol cimport DONE, notice_of
+from forwarder.opencl.protocol cimport DONE, MAX_UNREPORTED, notice_of
 from forwarder.opencl.server.hauls cimport haul_start
 from forwarder.opencl.server.output cimport output_forward
 from pyx.atomic cimport atomic_add, atomic_get
 from pyx.linux cimport pthread_mutex_lock, pthread_mutex_unlock
 from pyx.threads cimport futex_wait, futex_wake, now
+
+cdef enum:
+    FULL_BATCH = 4 << 20
+    MAX_FAILURES = 1 << 24
 
 # Some drivers never call back for a command that has failed.
 cdef const double LOOK_AGAIN_TIME = 0.1
@@ -74,7 +78,8 @@ cdef int ledger_waits(Session* session, const Request* request, Bytes* events) n
 cdef void note_failure(Session* session, uint64_t id) noexcept nogil:
     """For good, since a command that waits for it may be on its way."""
     cdef uint64_t* place = <uint64_t*>bytes_add(&session.failures, &id, sizeof(id))
-    session.outbox.batch.failed |= place == NULL
+    session.outbox.batch.failed |= (place == NULL
+                                    or session.failures.length > MAX_FAILURES * sizeof(id))
     while place != NULL and place != <uint64_t*>session.failures.data and place[-1] > id:
         place[0], place[-1] = place[-1], id
         place -= 1
@@ -87,7 +92,7 @@ cdef void ledger_add(Session* session, const Entry* entry) noexcept nogil:
     if bytes_add(&session.entries, entry, sizeof(Entry)):
         session.urgent_count += entry.urgent
         session.unarmed_count += entry.urgent
-    session.outbox.batch.failed |= session.entries.failed
+    session.outbox.batch.failed |= session.entries.failed or count_of(session) > MAX_UNREPORTED
     pthread_mutex_unlock(&session.lock)
 
 
@@ -136,8 +141,12 @@ cdef void settle(Session* session, Entry* entry) noexcept nogil:
     session.urgent_count -= entry.urgent
     session.unarmed_count -= entry.urgent and not entry.armed
     if entry.haul == NULL or not haul_start(entry.haul, &notice):
-        notice_add(session, &notice, entry.staging, 0 if notice.status else entry.brings)
+        notice_add(session, &notice, entry.staging,
+                   entry.staged if entry.brings and not notice.status else 0)
+    atomic_add(&session.staged, -entry.staged)
     free(entry.staging)
+    if session.outbox.batch.length > FULL_BATCH:
+        outbox_flush(&session.outbox)
 
 
 cdef void settle_first(Session* session, size_t count) noexcept nogil:

@@ -28,7 +28,8 @@ cdef struct Entry:
     int status
     bint urgent, armed, profiled
     char* staging
-    size_t brings  # so many bytes of the staging go with the notice
+    size_t staged
+    bint brings  # the staging goes with the notice
     void* haul
 
 # One client, on one of this machine's platforms.
@@ -39,15 +40,18 @@ cdef struct Session:
     const cl_icd_dispatch* cl
     Slot* slots
     uint32_t slot_count
+    int nesting  # of slots that are being made again
     cl_command_queue unflushed
 
     pthread_mutex_t lock  # for the rest
     Outbox outbox
     Bytes entries, failures  # both by rising id
     int urgent_count, unarmed_count
+    uint64_t staged  # bytes of small reads and writes; atomic
     int stirs
     bint ended
     void* hauls
+    int haul_count  # with those that have not started; atomic
 
 # An order as it came.
 cdef struct Request:

@@ -5,8 +5,9 @@ from libc.string cimport strcmp
 
 from forwarder.opencl.common.mail cimport mail_await_link, mail_dial
 from pyx.api cimport (
-    SKIFF_ENDED, skiff_close, skiff_settings, skiff_settings_free, skiff_settings_load,
-    skiff_settings_number, skiff_settings_set, skiff_state,
+    SKIFF_ENDED, skiff_close, skiff_describe, skiff_endpoint_info, skiff_settings,
+    skiff_settings_free, skiff_settings_load, skiff_settings_number, skiff_settings_set,
+    skiff_state,
 )
 from pyx.door_api cimport SKIFF_FORWARDER, SKIFF_MAX_WORKSPACE
 from pyx.linux cimport pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock
@@ -22,12 +23,16 @@ cdef pthread_mutex_t lock
 cdef Neighbour* neighbours
 
 
-cdef skiff_endpoint* dial(const char* address, const char* workspace) noexcept nogil:
+cdef skiff_endpoint* dial(const char* address, const char* workspace,
+                          skiff_endpoint* client) noexcept nogil:
     cdef skiff_settings* settings
     cdef skiff_endpoint* link = NULL
-    if skiff_settings_load(&settings) < 0:
+    cdef skiff_endpoint_info info
+    info.size = sizeof(info)
+    if skiff_describe(client, &info) < 0 or skiff_settings_load(&settings) < 0:
         return NULL
     if (skiff_settings_set(settings, "workspace", workspace)
+            or (info.encrypted and skiff_settings_set(settings, "encrypt", "true"))
             or mail_dial(address, settings, SKIFF_FORWARDER, &link)):
         link = NULL
     elif mail_await_link(link, now() + skiff_settings_number(settings, "server_timeout")) < 0:
@@ -48,12 +53,13 @@ cdef skiff_endpoint* known(const char* workspace) noexcept nogil:
     return neighbour.link
 
 
-cdef skiff_endpoint* neighbour_at(const char* address, const char* workspace) noexcept nogil:
+cdef skiff_endpoint* neighbour_at(const char* address, const char* workspace,
+                                  skiff_endpoint* client) noexcept nogil:
     global neighbours
     cdef skiff_endpoint* link = known(workspace)
     if link != NULL:
         return link
-    link = dial(address, workspace)
+    link = dial(address, workspace, client)
     cdef Neighbour* neighbour = <Neighbour*>calloc(1, sizeof(Neighbour)) if link != NULL else NULL
     if neighbour != NULL:
         neighbour.link = link

@@ -17,6 +17,14 @@ from forwarder.opencl.server.slots cimport object_at, objects_at, slot_fill
 from pyx.linux cimport PATH_MAX
 
 
+cdef extern from "<CL/cl.h>":
+    enum:
+        CL_DEVICE_VENDOR_ID
+
+cdef enum:
+    NVIDIA = 0x10de
+
+
 cdef void* load(Session* session, int form, void* context, cl_device_id device, const Fact* code,
                 int* status) noexcept nogil:
     cdef const char* text = fact_bytes(code)
@@ -29,12 +37,12 @@ cdef void* load(Session* session, int form, void* context, cl_device_id device, 
     return session.cl.clCreateProgramWithSource(context, 1, &text, NULL, status)
 
 
-cdef int translate(Session* session, const Request* request, void* program,
-                   cl_device_id device) noexcept nogil:
+cdef int translate(Session* session, const Request* request, void* program, cl_device_id device,
+                   bint with_arguments) noexcept nogil:
     cdef char folder[PATH_MAX]
     cdef Bytes options = bytes_at(NULL, 0)
     cdef int status = 0 if headers_write(&request.tail, folder) else CL_OUT_OF_RESOURCES
-    if request.order.values[1] == FROM_SOURCE:  # the client checks arguments by it
+    if with_arguments:
         bytes_add_text(&options, "-cl-kernel-arg-info ")
     if folder[0]:
         bytes_add_text(&options, "-I ")
@@ -51,6 +59,25 @@ cdef int translate(Session* session, const Request* request, void* program,
                                              NULL)
     headers_remove(folder)
     bytes_free(&options)
+    return status
+
+
+cdef bint is_nvidias(Session* session, cl_device_id device) noexcept nogil:
+    cdef unsigned vendor = 0
+    session.cl.clGetDeviceInfo(device, CL_DEVICE_VENDOR_ID, sizeof(vendor), &vendor, NULL)
+    return vendor == NVIDIA
+
+
+cdef int translate_telling_arguments(Session* session, const Request* request, void* program,
+                                     cl_device_id device) noexcept nogil:
+    """The client checks arguments by what that tells. With it, NVIDIA's driver cannot assemble a
+    kernel that has none, which after a compile would show only at the link."""
+    cdef bint doubtful = is_nvidias(session, device)
+    cdef bint wanted = request.order.values[1] == FROM_SOURCE and not (
+        doubtful and request.order.values[0] == COMPILING)
+    cdef int status = translate(session, request, program, device, wanted)
+    if status and wanted and doubtful:
+        return translate(session, request, program, device, False)
     return status
 
 
@@ -80,7 +107,7 @@ cdef int build(Session* session, const Request* request, Bytes* reply) noexcept 
     else:
         program = load(session, request.order.values[1], context, device, code, &status)
     if status == 0 and stage in (BUILDING, COMPILING):
-        status = translate(session, request, program, device)
+        status = translate_telling_arguments(session, request, program, device)
     if program != NULL:
         describe_build(session, program, device, reply)
     if slot_fill(session, request.order.subject, A_PROGRAM, program, status) == NULL:

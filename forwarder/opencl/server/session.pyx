@@ -24,9 +24,12 @@ from pyx.api cimport (
     skiff_close, skiff_descriptor, skiff_endpoint, skiff_listener, skiff_settings_load,
     skiff_shutdown,
 )
-from pyx.atomic cimport atomic_set
+from pyx.atomic cimport atomic_get, atomic_set
 from pyx.linux cimport POLLIN, poll, pollfd, sched_yield
 from pyx.threads cimport now, thread_spawn
+
+cdef enum:
+    MAX_UNSENT_BITS = 33
 
 # A command that ends this soon is reported without a callback and a change of threads.
 cdef const double LOOKING_TIME = 200e-6
@@ -86,7 +89,7 @@ cdef void obey(Session* session, const Request* request) noexcept nogil:
 
 
 cdef bint obey_batch(Session* session, const Bytes* batch) noexcept nogil:
-    """False if it is malformed."""
+    """False if it is malformed, or the client takes no notices."""
     cdef size_t at = 0, size
     cdef const Order* order
     cdef Request request
@@ -94,7 +97,8 @@ cdef bint obey_batch(Session* session, const Bytes* batch) noexcept nogil:
         order = <const Order*>(batch.data + at)
         size = sizeof(Order) + order.wait_count * sizeof(uint64_t)
         if (order.tail_length > batch.length or size + padded(order.tail_length) > batch.length - at
-                or (session.cl == NULL) != (order.verb == HELLO)):
+                or (session.cl == NULL) != (order.verb == HELLO)
+                or atomic_get(&session.outbox.unsent) >> MAX_UNSENT_BITS):
             return False
         request.order, request.waits = order, <const uint64_t*>(order + 1)
         request.tail = bytes_at(batch.data + at + size, order.tail_length)

@@ -1,23 +1,32 @@
 """The client's objects, by the numbers that it gave them."""
 from libc.stdint cimport uint32_t, uint64_t
-from libc.stdlib cimport free, malloc, realloc
-from libc.string cimport memset
+from libc.stdlib cimport calloc, free, malloc
+from libc.string cimport memcpy, memset
 
 from forwarder.opencl.cl cimport *
 from forwarder.opencl.common.records cimport bytes_add, bytes_at, bytes_free
 from forwarder.opencl.protocol cimport BUFFER, IMAGE, MAX_SLOTS, QUEUE, SAMPLER, SUB_BUFFER
 from pyx.api cimport skiff_settings_number
-from pyx.atomic cimport atomic_add
+from pyx.atomic cimport atomic_add, atomic_get
+
+cdef enum:
+    MAX_NESTING = 3  # an image on a sub-buffer of a buffer
 
 cdef uint64_t charged  # by all the worker's sessions
+
+
+cdef public uint64_t skiff_service_allocated() noexcept nogil:
+    return atomic_get(&charged)
 
 
 cdef Slot* slot_at(Session* session, uint64_t number, int kind, int* status) noexcept nogil:
     cdef Slot* slot = &session.slots[number] if number < session.slot_count else NULL
     cdef Order* order = slot.unmade if slot != NULL else NULL
-    if order != NULL:
+    if order != NULL and session.nesting < MAX_NESTING:
         slot.unmade = NULL
+        session.nesting += 1
         make_quietly(session, order)
+        session.nesting -= 1
         free(order)
     if slot != NULL and slot.kind == kind and slot.object != NULL:
         return slot
@@ -76,12 +85,14 @@ cdef void slot_clear(Session* session, uint64_t number) noexcept nogil:
 
 cdef Slot* slot_fill(Session* session, uint64_t number, int kind, void* object,
                      int status) noexcept nogil:
-    cdef size_t count = 2 * number + 64
+    cdef size_t count = min(2 * number + 64, <uint64_t>MAX_SLOTS)
     cdef Slot* grown
     if session.slot_count <= number < MAX_SLOTS:
-        grown = <Slot*>realloc(session.slots, count * sizeof(Slot))
+        grown = <Slot*>calloc(count, sizeof(Slot))  # whose pages cost nothing until they are used
         if grown != NULL:
-            memset(grown + session.slot_count, 0, (count - session.slot_count) * sizeof(Slot))
+            if session.slots != NULL:
+                memcpy(grown, session.slots, session.slot_count * sizeof(Slot))
+            free(session.slots)
             session.slots, session.slot_count = grown, count
     if number >= session.slot_count:
         release(session, kind, object)

@@ -15,7 +15,7 @@ from forwarder.scif.gateway.calls cimport outcome
 from forwarder.scif.gateway.vendor cimport vendor
 from forwarder.scif.order cimport PLAIN, WRITE
 from pyx.api cimport skiff_settings, skiff_settings_free, skiff_settings_load, skiff_settings_number
-from pyx.atomic cimport atomic_add
+from pyx.atomic cimport atomic_add, atomic_get
 from pyx.linux cimport getpagesize
 
 cdef const uint64_t LONGEST_WINDOW = 0x400000000000  # 64 TiB
@@ -29,6 +29,10 @@ cdef void limit_shadows() noexcept nogil:
     if skiff_settings_load(&settings) == 0:
         limit = <uint64_t>skiff_settings_number(settings, "memory_quota")
         skiff_settings_free(settings)
+
+
+cdef public uint64_t skiff_service_allocated() noexcept nogil:
+    return atomic_get(&used)
 
 
 cdef Shadow* allocate(uint64_t length, int protection) noexcept nogil:

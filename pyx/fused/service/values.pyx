@@ -140,13 +140,13 @@ cdef int fetch(Reply* reply, Result* result, unsigned position) noexcept nogil:
     cdef uint64_t length = result.value.length
     name_window(reply, position, name)
     info.size = sizeof(info)
+    cdef int found = skiff_remote_find(reply.service.link, name, 0, &info)
+    if found < 0 or info.length != length:
+        return found or fail(EPROTO, "the daemon's reply is malformed")
     result.value.data = result.fetched = malloc(length + 1)
     if result.fetched == NULL:
         return fail_memory()
     (<char*>result.fetched)[length] = 0
-    cdef int found = skiff_remote_find(reply.service.link, name, 0, &info)
-    if found < 0:
-        return found
     cdef skiff_transfer read = plain_transfer(SKIFF_READ, info.offset, result.fetched, length)
     read.flags = SKIFF_UNBOUNDED
     return skiff_post(reply.service.link, &read, &result.read)
@@ -183,6 +183,8 @@ cdef int unpack_results(Reply* reply, uint64_t length) noexcept nogil:
     cdef const Item* item
     cdef unsigned at
     cdef int result
+    if header.count > SKIFF_MAX_VALUES:
+        return fail(EPROTO, "the daemon's reply is malformed")
     reply.results = <Result*>calloc(header.count + 1, sizeof(Result))
     if reply.results == NULL:
         return fail_memory()

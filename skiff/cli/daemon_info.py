@@ -1,0 +1,55 @@
+"""`skiff info HOST:PORT`."""
+
+from datetime import timedelta
+
+import skiff
+from skiff.cli.output import FAILED, fail, say, show_devices, show_table
+from skiff.daemon.inquiries import Report, inquire
+
+
+def _size(count: int | None) -> str:
+    return "no answer" if count is None else f"{count / 2**20:,.1f} MiB"
+
+
+def _show_workspaces(workspaces: list[Report]) -> None:
+    show_table(
+        ["Worker", "Workspace", "Allocated", "Resident"],
+        [
+            [str(each["worker"]), each["name"], _size(each["allocated"]), _size(each["resident"])]
+            for each in workspaces
+        ],
+    )
+    show_table(
+        ["Client", "Worker", "Encrypted", "Connected for"],
+        [
+            [
+                client["address"],
+                str(each["worker"]),
+                "yes" if client["encrypted"] else "no",
+                str(timedelta(seconds=round(client["seconds"]))),
+            ]
+            for each in workspaces
+            for client in each["clients"]
+        ],
+    )
+
+
+def show_daemon(address: str, timeout: float) -> None:
+    try:
+        report = inquire(address, timeout)
+    except TimeoutError:
+        fail(f"{address} has not answered within server_timeout, {timeout:g} s", FAILED)
+    except OSError as error:
+        fail(error.strerror or str(error), FAILED)
+    except ValueError as error:
+        fail(str(error))
+    workspaces, quota = report["workspaces"], report["memory_quota"]
+    say(f"Skiff {report['version']} is serving on {address}")
+    say(f"Clients: {sum(len(each['clients']) for each in workspaces)} of {report['max_clients']}")
+    say(f"Memory quota: {f'{_size(quota)} a workspace' if quota else 'none'}")
+    if report["devices"] is None:
+        say("Its devices could not be listed; try `skiff info` on its machine.")
+    else:
+        show_devices([skiff.Device(*row) for row in report["devices"]])
+    if workspaces:
+        _show_workspaces(workspaces)
