@@ -1,13 +1,13 @@
 # Each target sets up what it needs; see tools/setup. PYTHON=... chooses the interpreter for .venv.
-# FILE=x.npy goes to the demo, and ARGS=... to pytest.
+# FILE=x.npy goes to the demo, ARGS=... to pytest, and LANES=... to the soak.
 BIN := .venv/bin
 WITH_VENV := PATH="$$PWD/$(BIN):$$PATH:/usr/sbin:/sbin"
-BARE_CYTHON := $(filter-out pyx/binding,$(wildcard pyx/*)) transports $(wildcard forwarder)
+BARE_CYTHON := $(filter-out pyx/binding,$(wildcard pyx/*)) transports forwarder tests/fuzz/rig
 ALL_CYTHON := $$(find $(BARE_CYTHON) pyx/binding -name '*.pyx' -o -name '*.px[di]')
 # cython-lint's own list. Left to itself, it starts pycodestyle once for each file.
 NOT_FOR_CYTHON := E121,E123,E126,E133,E203,E211,E225,E226,E227,E241,E242,E251,E271,E272,E275,E4,E704,E9,W5
 
-.PHONY: demo test lint strict-build linters bench clean
+.PHONY: demo test soak lint strict-build linters bench clean
 .NOTPARALLEL:
 
 demo:
@@ -16,6 +16,10 @@ demo:
 
 test: strict-build
 	@$(WITH_VENV) $(MAKE) --no-print-directory --keep-going --jobs 3 -f tools/lanes.mk
+
+soak: strict-build
+	@tools/setup soak
+	@$(WITH_VENV) $(MAKE) --no-print-directory --keep-going --jobs 2 -f tools/soak.mk $(or $(LANES),soak)
 
 lint: strict-build linters
 

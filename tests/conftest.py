@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from support import FAILED, PATIENCE, kernel, leaks, processes
-from support.variants import VARIANTS
+from support.variants import VARIANTS, flaky_transport
 
 import skiff
 
@@ -59,7 +59,8 @@ def leak_check(request, home):
 def transport(request, home, monkeypatch):
     """Names the transport in the environment, so that one that is missing fails the test."""
     variant = VARIANTS[request.param]
-    for name, value in {"SKIFF_TRANSPORT": variant.transport, **variant.environment}.items():
+    entry = flaky_transport() if variant.transport == "flaky" else variant.transport
+    for name, value in {"SKIFF_TRANSPORT": entry, **variant.environment}.items():
         monkeypatch.setenv(name, value)
     return variant.transport
 

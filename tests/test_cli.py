@@ -61,7 +61,8 @@ def test_info_shows_folders_transports_devices_and_sources(with_devices):
         assert text in result.stdout
     for row in (
         r"shm +yes",
-        r"tcp +no .*encrypt",
+        r"tcp +yes",
+        r"udp +no .*encrypt",
         r"cpu +yes +[\d.]+ GiB",
         r"opencl:0 +yes",
         r"queue_depth +7 +\[red\]:smile:\.conf:2",
@@ -123,8 +124,8 @@ def test_node_beyond_nodes_is_explained():
 
 
 def test_error_of_several_lines_stays_readable():
-    result = command("demo", SKIFF_TRANSPORT="tcp", SKIFF_ENCRYPT="yes")
-    assert_refused(result, 1, "no transport can be used; tcp: it cannot encrypt")
+    result = command("demo", SKIFF_TRANSPORT="udp", SKIFF_ENCRYPT="yes")
+    assert_refused(result, 1, "no transport can be used; udp: it cannot encrypt")
 
 
 def test_demo_covers_every_transport(with_devices):
@@ -146,13 +147,9 @@ def test_demo_says_why_it_skips_the_kernel():
 
 def test_demo_obeys_the_settings():
     np.save("small.npy", np.arange(10))
-    result = command("demo", "small.npy", SKIFF_TRANSPORT="tcp")
-    assert {row[0] for row in paths_taken(result.stdout)} == {"tcp"}
-    result = command("demo", "small.npy", SKIFF_ENCRYPT="true")
-    assert re.search("Skipping tcp: .*encrypt", result.stdout)
-    assert {row[0] for row in paths_taken(result.stdout)} == {"shm"}
-    result = command("demo", "small.npy", SKIFF_ENCRYPT="true", SKIFF_TRANSPORT="tcp")
-    assert_refused(result, 1, "encrypt")
+    result = command("demo", "small.npy", SKIFF_ENCRYPT="true", SKIFF_TRANSPORT="udp,tcp")
+    assert re.search("Skipping udp: .*encrypt", result.stdout)
+    assert {(row[0], row[2]) for row in paths_taken(result.stdout)} == {("tcp", "tls")}
 
 
 PADDED = np.dtype([("flag", "u1"), ("value", ">f8")], align=True)
@@ -170,7 +167,13 @@ ARRAYS = {
 }
 
 
-@pytest.mark.parametrize("name", ARRAYS)
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[] if name in ("fortran", "records") else pytest.mark.soak)
+        for name in ARRAYS
+    ],
+)
 def test_demo_takes_any_array(name):
     array, summable = ARRAYS[name]
     np.save("[red] mine.npy", array)

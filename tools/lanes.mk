@@ -7,18 +7,21 @@ PYTEST := .venv/bin/python -m pytest -q -p no:cacheprovider --durations 5
 LABELLED = $(ARGS) 2>&1 | sed -u 's/^/$@: /' $(if $(ARGS),|| [ $$? = 5 ])
 # The guest takes longest, so the other lanes give way to it.
 BESIDE := nice -n 5
+PYTEST_BESIDE := $(BESIDE) $(PYTEST) --ignore tests/faults
 # The guest is slow to start the examples and the gateway, and even to collect the others.
 NOT_ON_VERBS := $(addprefix --ignore tests/,test_examples.py scif/test_copy_file.py scif/gateway \
 	daemon devices opencl services cluster groups/test_faults.py groups/test_launchers.py \
-	groups/test_scale.py)
+	groups/test_scale.py faults load security test_cli.py test_logging.py test_settings.py \
+	test_outside_plugin.py test_packages.py)
 unexport PYTHONDONTWRITEBYTECODE
 export SOFTROCE_VM_TIMEOUT ?= 1800
 
-.PHONY: all programs byte-code prepared lint device local general sockets datagrams lossy newer-ucx
+.PHONY: all programs byte-code prepared lint device local general sockets datagrams lossy newer-ucx \
+	faulty
 .SILENT:
 
 # The longest come first, so that all end at about the same time.
-all: device local lint lossy general sockets datagrams newer-ucx
+all: device general local lint lossy sockets faulty datagrams newer-ucx
 
 # The guest would take minutes over C programs and byte code.
 prepared: programs byte-code
@@ -37,13 +40,16 @@ device: prepared
 	tools/with-rdma $(PYTEST) --transports rdma --briefly ucx-verbs $(NOT_ON_VERBS) $(LABELLED)
 
 local: prepared
-	$(BESIDE) $(PYTEST) --transports shm,ucx $(LABELLED)
+	$(PYTEST_BESIDE) --transports shm,ucx $(LABELLED)
 
 general: prepared
-	$(BESIDE) $(PYTEST) --transports general $(LABELLED)
+	$(PYTEST_BESIDE) --transports general $(LABELLED)
 
 sockets: prepared
-	$(BESIDE) $(PYTEST) --transports tcp --briefly ucx-tcp,fabric $(LABELLED)
+	$(PYTEST_BESIDE) --transports tcp --briefly tls,flaky,ucx-tcp,fabric $(LABELLED)
+
+faulty: prepared
+	$(BESIDE) tools/own-network $(PYTEST) --transports general,shm,tcp tests/faults $(LABELLED)
 
 # What the lossy lane leaves out.
 datagrams: prepared
@@ -51,7 +57,7 @@ datagrams: prepared
 
 lossy: prepared
 	TEST_SHRINK=8 $(BESIDE) tools/lossy-link $(PYTEST) --transports udp-lossy \
-		--ignore tests/c --ignore tests/scif $(LABELLED)
+		--ignore tests/c --ignore tests/scif --ignore tests/faults $(LABELLED)
 
 newer-ucx: prepared
-	$(BESIDE) $(PYTEST) --briefly ucx-1.22 $(LABELLED)
+	$(PYTEST_BESIDE) --briefly ucx-1.22 $(LABELLED)

@@ -22,6 +22,7 @@ def run(*command, status=0):
     return result.stdout.strip()
 
 
+@pytest.mark.soak("rdma")
 @pytest.mark.parametrize("name", PAIRS)
 def test_between_two_processes(transport, memory, monkeypatch, name):
     monkeypatch.setenv("SKIFF_QUEUE_DEPTH", "8")

@@ -136,3 +136,21 @@ def test_a_local_cluster_and_a_worker_from_the_command_line(tmp_path):
     )
     assert (result.returncode, result.stdout) == (0, "49999995000000 skiff skiff\n"), result.stderr
     assert "Traceback" not in result.stderr
+
+
+def test_require_encryption_turns_encrypt_on():
+    from distributed.comm import connect, listen
+
+    async def meet():
+        async def answer(comm):
+            await comm.write(comm.extra_info["encrypted"])
+            await comm.close()
+
+        async with listen(ADDRESS, answer, require_encryption=True) as listener:
+            comm = await connect(listener.contact_address)
+            try:
+                return await comm.read()
+            finally:
+                await comm.close()
+
+    assert asyncio.run(meet()) is True

@@ -57,6 +57,7 @@ def test_more_than_4_gib_in_one_call(memory, target, peer):
 
 
 @pytest.mark.full_size
+@pytest.mark.soak("ucx")
 # The engine cuts this one into pieces, so the slower variants would add only time.
 @pytest.mark.parametrize("transport", ["shm", "tcp", "ucx", "rdma"], indirect=True)
 def test_more_than_4_gib_summed_into_skiff_memory_and_read_back(target, peer):
@@ -75,6 +76,7 @@ def test_more_than_4_gib_summed_into_skiff_memory_and_read_back(target, peer):
     assert np.flatnonzero(local[-1]).tolist() == [0, 1, FOLD - 1]
 
 
+@pytest.mark.not_sanitized
 def test_memory_is_bounded_whatever_the_size(memory, target, spawn):
     # The array has four times the limit, so a copy of even a quarter of it shows.
     shape, limit = (1024, 16 * BULK // 1024), 32 * BULK

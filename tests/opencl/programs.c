@@ -69,7 +69,8 @@ CASE(headers_come_from_this_side) {
     cl_program broken = source("#include \"broken.h\"\n");
     GIVES(clBuildProgram(broken, 1, devices, "-I.", NULL, NULL), CL_BUILD_PROGRAM_FAILURE);
     const char *log = TEXT(clGetProgramBuildInfo, broken, devices[0], CL_PROGRAM_BUILD_LOG);
-    CHECK(strstr(log, "broken.h:3") || strstr(log, "broken.h(3)"));
+    bool heeds_line = INFO(cl_uint, clGetDeviceInfo, devices[0], CL_DEVICE_VENDOR_ID) != 0x10de;
+    CHECK(strstr(log, heeds_line ? "broken.h:3" : "nonsense")); /* NVIDIA's does not */
 }
 
 CASE(compiled_parts_are_linked) {

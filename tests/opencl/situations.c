@@ -97,3 +97,24 @@ CASE(forked) {
     OK(clSetUserEventStatus(gate, CL_COMPLETE));
     HOLDS(queues[0], buffer, 2 * i);
 }
+
+/* A call may fail once a daemon is lost, but one that succeeds gives the right bytes. */
+CASE(until_lost) {
+    cl_kernel kernel = common("scale");
+    int *values = ramp(MANY), turn = 0;
+    cl_mem buffers[] = {ramp_buffer(0, FEW), ramp_buffer(0, MANY)};
+    SET(kernel, 1, 1), SET(kernel, 2, 1);
+    for (bool works = true; works; turn++) {
+        EACH(i, 2) {
+            cl_event event = NULL;
+            size_t count = i ? MANY : FEW;
+            SET(kernel, 0, buffers[i]);
+            works = works && launch(queues[turn % 2], kernel, count, 0, NULL, &event) == 0 &&
+                    clEnqueueReadBuffer(queues[!(turn % 2)], buffers[i], CL_TRUE, 0, 4 * count,
+                                        values, 1, &event, NULL) == 0;
+            if (works) EACH(at, count) CHECK(values[at] == (int)at + turn + 1);
+            if (event) clReleaseEvent(event);
+        }
+        if (works && turn == 1) puts("ready"), fflush(stdout);
+    }
+}

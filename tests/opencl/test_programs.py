@@ -7,19 +7,25 @@ import pytest
 from opencl.running import cases_in, check, started
 
 pytestmark = pytest.mark.not_in_guest
+slow = pytest.mark.soak("shm", "ucx")
 
 
-@pytest.mark.parametrize("topic", ["buffers", "images", "events", "daemons"])
+@pytest.mark.parametrize(
+    "topic",
+    [*(pytest.param(each, marks=slow) for each in ("buffers", "images", "events")), "daemons"],
+)
 def test_commands(daemons, topic):
     check(daemons, f"{topic}.c")
 
 
+@slow
 @pytest.mark.parametrize("topic", ["devices", "programs"])
 def test_objects(daemons, topic, tmp_path):
     # The daemons run in another folder, where the headers' relative paths mean nothing.
     check(daemons, f"{topic}.c", folder=tmp_path)
 
 
+@slow
 @pytest.mark.parametrize("case", cases_in("failures.c"))
 def test_failure(daemons, case):
     check(daemons, "failures.c", case)

@@ -9,11 +9,17 @@ from support import PATIENCE
 from support.compiler import built
 
 UNSUPPORTED = 77
+SLOW = pytest.mark.soak("ucx", "udp", "rdma")
 
 
 def cases(macros):
     return [
-        pytest.param(source, name, id=f"{source.stem}-{name}")
+        pytest.param(
+            source,
+            name,
+            id=f"{source.stem}-{name}",
+            marks=[] if "transfers" in source.stem else SLOW,
+        )
         for source in sorted(Path(__file__).parent.glob("*.c"))
         for name in re.findall(rf"^(?:{macros})\((\w+)\)", source.read_text(), re.MULTILINE)
     ]

@@ -13,10 +13,14 @@ TRANSPORTS = ["shm", "ucx", "tcp", "udp", "fabric"]
 
 # Whether this is the emulated machine of tools/softroce-vm.
 IN_GUEST = "SOFTROCE_DEVICE" in os.environ
+# Whether this is `make soak`, a run of tools/instrumented, or one of tools/own-network.
+SOAK = "TEST_SOAK" in os.environ
+SANITIZED = "TEST_SANITIZER" in os.environ
+OWN_NETWORK = "TEST_OWN_NETWORK" in os.environ
 # Bounds on time are multiplied by this.
 SLOWNESS = 8 if IN_GUEST else 1
 # A peer_timeout that is quick to wait out. It bounds the handshake too.
-PEER_TIMEOUT = 4.0 if IN_GUEST else 2.0
+PEER_TIMEOUT = 6.0 if IN_GUEST else 2.0
 # The sizes of bulk transfers and the lengths of long loops are divided by this.
 SHRINK = int(os.environ.setdefault("TEST_SHRINK", str(SLOWNESS)))
 

@@ -17,15 +17,21 @@ ROOT = Path(__file__).parents[2]
 LIBRARIES = {
     "examples": "skiff",
     "tests/c": "skiff",
+    "tests/faults": "skiff",
+    "tests/faults/libraries": "skiff",
     "tests/opencl": "OpenCL",
     "tests/scif": "scif",
     "tests/scif/gateway": "scif",
 }
 
 
+def name_for(source):
+    return f"{source.stem}.so" if source.stem.startswith("libskiff_") else source.stem
+
+
 def compile_c(source, folder, *, library="skiff", flags=()):
     """Returns the path of the program, which finds the library with no help."""
-    program = folder / source.stem
+    program = folder / name_for(source)
     libraries = skiff.get_library_dir()
     command = [
         *shlex.split(os.environ.get("CC", "cc")),
@@ -45,14 +51,15 @@ def built(source):
     headers = sorted(header for folder in folders for header in folder.glob("*.h"))
     inputs = [file.read_bytes() for file in (source, *headers, Path(__file__))]
     digest = hashlib.sha256(repr([inputs, skiff.get_library_dir(), os.getenv("CC")]).encode())
-    program = ROOT / "build" / "programs" / digest.hexdigest()[:16] / source.stem
+    program = ROOT / "build" / "programs" / digest.hexdigest()[:16] / name_for(source)
     if not program.exists():
         program.parent.mkdir(parents=True, exist_ok=True)
         home = str(source.parent.relative_to(ROOT))
         library = "scif" if source.name.startswith("scif_") else LIBRARIES[home]
         # Another run of the tests may be building it too.
         with tempfile.TemporaryDirectory(dir=program.parent) as folder:
-            compile_c(source, Path(folder), library=library, flags=["-O2"]).replace(program)
+            flags = ["-O2", *(["-shared", "-fPIC"] if program.suffix else [])]
+            compile_c(source, Path(folder), library=library, flags=flags).replace(program)
     return program
 
 

@@ -5,14 +5,14 @@ import re
 
 import pytest
 
-from support import IN_GUEST, SHRINK
+from support import IN_GUEST, SANITIZED, SHRINK, SOAK
 from support.variants import VARIANTS
 
 # Stands in --transports for the tests that take no `transport` fixture.
 GENERAL = "general"
 DEFAULT = [GENERAL, "shm", "tcp", "ucx", "ucx-tcp", "udp", "fabric"]
-# The files that lean hardest on a transport. --briefly runs one case of each test in them.
-BRIEF = ["lost_peers", "messages", "one_sided", "order", "paths", "windows"]
+# The tests that lean hardest on a transport. --briefly runs one case of each.
+BRIEF = re.compile(r"conformance/test_(order|paths|lost_peers.*killed|one_sided.*(busy|landed))")
 
 
 def _names(text):
@@ -87,9 +87,15 @@ def _suits_a_bare_gpu(item):
     return re.search("cuda|opencl", name) and not re.search("pyopencl|-ucx|-udp", name)
 
 
+def _is_for_soak(item, variant):
+    return any(not mark.args or variant in mark.args for mark in item.iter_markers("soak"))
+
+
 def _applies(item):
     variant, marks = _variant(item), {mark.name for mark in item.iter_markers()}
     if (IN_GUEST and "not_in_guest" in marks) or (SHRINK > 1 and "full_size" in marks):
+        return False
+    if (SANITIZED and "not_sanitized" in marks) or (not SOAK and _is_for_soak(item, variant)):
         return False
     if item.config.option.on_gpu and not _suits_a_bare_gpu(item):
         return False
@@ -105,7 +111,7 @@ def _brief(items):
     last_cases = {
         (item.path, item.originalname, _variant(item)): item
         for item in items
-        if item.path.stem.removeprefix("test_") in BRIEF
+        if BRIEF.search(item.nodeid)
     }
     return {*last_cases.values(), *filter(_chooses_its_own, items)}
 

@@ -1,0 +1,58 @@
+"""`skiff info HOST:PORT`."""
+
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+
+from support import PATIENCE
+
+import skiff
+from daemon.served import Served
+
+
+def info(address, **variables):
+    command = [sys.executable, "-P", "-m", "skiff", "info", address]
+    return subprocess.run(
+        command, env=os.environ | variables, capture_output=True, text=True, timeout=2 * PATIENCE
+    )
+
+
+def test_a_full_daemon_with_a_stuck_worker_shows_devices_clients_and_memory(tmp_path, connect):
+    with Served(tmp_path, "--max-clients=3", "--memory-quota=1GiB") as daemon:
+        private = connect(daemon, encrypt=True)
+        private.zeros(3 << 20, "uint8")
+        connect(daemon, workspace="[red]lab")
+        connect(daemon, workspace="[red]lab")
+        os.kill(daemon.newest_worker(), signal.SIGSTOP)
+        shown = info(daemon.address)
+        assert daemon.log.count("joined") == 3
+    for line in [
+        "Clients: 3 of 3",
+        "Memory quota: 1,024.0 MiB a workspace",
+        "cpu +yes .*",
+        r"\d+ +private +3.0 MiB +[\d.]+ MiB *",
+        r"\d+ +\[red]lab +no answer +[\d.]+ MiB *",
+        r"127.0.0.1:\d+ +\d+ +yes +0:00:\d\d *",
+    ]:
+        assert re.search(f"^{line}$", shown.stdout, re.MULTILINE), shown.stdout + shown.stderr
+    assert private.workspace not in shown.stdout
+
+
+def test_what_is_no_daemon_of_ours_is_explained(tmp_path):
+    with (
+        Served(tmp_path, environment=os.environ | {"HOME": str(tmp_path)}) as stranger,
+        socket.create_server(("127.0.0.1", 0)) as silent,
+        skiff.listen() as listener,
+    ):
+        for address, status, cause in [
+            (stranger.address, 1, "its key is not"),
+            (f"127.0.0.1:{silent.getsockname()[1]}", 1, "server_timeout"),
+            (listener.address, 1, "not `skiff serve`"),
+            ("nowhere", 2, "host:port"),
+        ]:
+            refusal = info(address, SKIFF_SERVER_TIMEOUT="2")
+            assert (refusal.returncode, refusal.stdout) == (status, "")
+            assert cause in refusal.stderr and refusal.stderr.count("\n") == 1

@@ -1,0 +1,167 @@
+/* Both sides of the handshake, over real sockets: bytes before TLS, messages inside it, and the
+ * letters after it. */
+#include "input.h"
+
+#include <arpa/inet.h>
+#include <netinet/tcp.h>
+#include <openssl/ssl.h>
+#include <poll.h>
+#include <signal.h>
+#include <unistd.h>
+
+enum { PROPOSE = 1, OFFER, DECLINE, JOIN, LINKED, ADMIT, REDIRECT, REFUSE };
+
+struct parley {
+    uint32_t version, kind;
+    uint64_t credit;
+    uint32_t body_length, encrypt;
+    char transport[32], choices[416], workspace[96], token[24], text[1024], body[4096];
+};
+
+static skiff_listener *listener;
+static SSL_CTX *context;
+static struct sockaddr_in theirs = {AF_INET}, ours = {AF_INET};
+static int our_listener;
+static unsigned char key[32];
+
+static unsigned give_key(SSL *ssl, const char *name, unsigned char *out, unsigned capacity) {
+    (void)ssl, (void)name, (void)capacity;
+    memcpy(out, key, sizeof key);
+    return sizeof key;
+}
+
+static unsigned offer_key(SSL *ssl, const char *hint, char *name, unsigned name_capacity,
+                          unsigned char *out, unsigned capacity) {
+    snprintf(name, name_capacity, "skiff");
+    return give_key(ssl, hint, out, capacity);
+}
+
+static void set_up(void) {
+    skiff_settings *settings;
+    socklen_t size = sizeof ours;
+    signal(SIGPIPE, SIG_IGN);
+    setenv("SKIFF_TRANSPORT", "shm,tcp", true);
+    MUST(skiff_listen("127.0.0.1:0", NULL, &listener) == 0 && skiff_settings_load(&settings) == 0);
+    FILE *file = fopen(skiff_settings_get(settings, "key_file"), "r");
+    for (size_t at = 0; at < sizeof key; at++) MUST(fscanf(file, "%2hhx", &key[at]) == 1);
+    fclose(file), skiff_settings_free(settings);
+    theirs.sin_addr.s_addr = ours.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+    theirs.sin_port = htons(atoi(strrchr(skiff_listener_address(listener), ':') + 1));
+    our_listener = socket(AF_INET, SOCK_STREAM, 0);
+    MUST(bind(our_listener, (struct sockaddr *)&ours, size) == 0 && listen(our_listener, 64) == 0);
+    getsockname(our_listener, (struct sockaddr *)&ours, &size);
+    context = SSL_CTX_new(TLS_method());
+    SSL_CTX_set_ciphersuites(context, "TLS_AES_128_GCM_SHA256");
+    SSL_CTX_set_num_tickets(context, 0);
+    SSL_CTX_set_psk_client_callback(context, offer_key);
+    SSL_CTX_set_psk_server_callback(context, give_key);
+}
+
+static int tuned(int socket) {
+    setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    setsockopt(socket, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
+    setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_usec = 4000},
+               sizeof(struct timeval));
+    return socket;
+}
+
+static int dial(void) {
+    int dialled = tuned(socket(AF_INET, SOCK_STREAM, 0));
+    MUST(connect(dialled, (struct sockaddr *)&theirs, sizeof theirs) == 0);
+    return dialled;
+}
+
+static void send_input(int socket) {
+    static struct bytes raw;
+    raw.size = 0;
+    put_input(&raw, byte());
+    send(socket, raw.data, raw.size, 0);
+}
+
+static void fill(char *field, size_t capacity, const char *usual) {
+    static struct bytes text;
+    text.size = 0;
+    if (!rarely()) put(&text, usual, strlen(usual));
+    else if (byte() & 1) put_input(&text, byte());
+    else memset(text.data, byte(), text.size = capacity - byte() % 2);
+    memcpy(field, text.data, text.size < capacity ? text.size : capacity);
+}
+
+static void say(SSL *ssl, unsigned kind, const char *transport) {
+    static struct bytes body;
+    struct parley parley = {about(1), about(kind), about(1 << 20), .encrypt = rarely()};
+    body.size = 0;
+    put_payload(&body, byte() & 1 ? PICK(0, 4, 780) : number() % sizeof parley.body);
+    put_input(&body, rarely() ? byte() : 0);
+    parley.body_length = about(body.size);
+    memcpy(parley.body, body.data, body.size % sizeof parley.body);
+    fill(parley.transport, sizeof parley.transport, transport);
+    fill(parley.choices, sizeof parley.choices, byte() & 1 ? "auto" : "tcp,shm");
+    fill(parley.workspace, sizeof parley.workspace, "private");
+    fill(parley.text, sizeof parley.text, "");
+    SSL_write(ssl, &parley, rarely() ? 1 + number() % sizeof parley : sizeof parley);
+}
+
+static SSL *secured(int socket, bool listening) {
+    SSL *ssl = SSL_new(context);
+    SSL_set_fd(ssl, socket);
+    while (SSL_get_error(ssl, listening ? SSL_accept(ssl) : SSL_connect(ssl)) == SSL_ERROR_WANT_READ)
+        continue;
+    return ssl;
+}
+
+/* Until Skiff has read everything, and has hung up too. */
+static void hang_up(int socket) {
+    char ignored[16384];
+    shutdown(socket, SHUT_WR);
+    while (recv(socket, ignored, sizeof ignored, 0) > 0) continue;
+    close(socket);
+}
+
+static void be_a_client(void) {
+    struct parley heard = {0};
+    const char *transport = "tcp";
+    int socket = dial(), link = -1;
+    SSL *ssl = rarely() ? NULL : secured(socket, false);
+    for (int turn = 0; turn < 8 && has_input(); turn++) {
+        unsigned deed = ssl ? byte() % 5 : 0;
+        if (deed == 0) send_input(socket);
+        else if (deed == 1) {
+            say(ssl, PROPOSE, transport = byte() & 1 ? "tcp" : "shm");
+            SSL_read(ssl, &heard, sizeof heard);
+        } else if (deed == 2 && link < 0) {
+            heard.token[byte() % sizeof heard.token] ^= rarely();
+            send(link = dial(), heard.token, sizeof heard.token, 0);
+        } else say(ssl, deed == 3 ? JOIN : LINKED, transport);
+    }
+    if (link >= 0) send_input(link);
+    hang_up(socket), close(link), SSL_free(ssl);
+}
+
+static void be_a_listener(void) {
+    char address[32];
+    struct parley heard = {0};
+    skiff_endpoint *endpoint;
+    snprintf(address, sizeof address, "127.0.0.1:%d", ntohs(ours.sin_port));
+    MUST(skiff_connect_start(address, NULL, &endpoint) == 0);
+    int socket = tuned(accept(our_listener, NULL, NULL));
+    SSL *ssl = rarely() ? NULL : secured(socket, true);
+    for (int turn = 0; turn < 8 && has_input(); turn++) {
+        unsigned deed = ssl ? byte() % 4 : 0;
+        if (deed == 0) send_input(socket);
+        else if (deed == 1) SSL_read(ssl, &heard, sizeof heard);
+        else say(ssl, PICK(OFFER, DECLINE, ADMIT, REDIRECT, REFUSE), heard.transport);
+    }
+    hang_up(socket), SSL_free(ssl);
+    skiff_shutdown(endpoint, 0), skiff_close(endpoint);
+    expect_nothing_held();
+    struct pollfd link = {our_listener, POLLIN};
+    while (poll(&link, 1, 0) > 0) close(tuned(accept(our_listener, NULL, NULL)));
+}
+
+static void try_input(void) {
+    skiff_endpoint *admitted;
+    byte() & 1 ? be_a_client() : be_a_listener();
+    while (skiff_accept(listener, 0, &admitted) == 0) skiff_shutdown(admitted, 0), skiff_close(admitted);
+    expect_nothing_held();
+}

@@ -1,0 +1,138 @@
+"""An endpoint whose peer is a fuzzer's bytes. Only a build with SKIFF_FUZZ has this."""
+from libc.errno cimport ECONNRESET
+from libc.stdlib cimport abort
+from libc.string cimport memcpy
+from posix.uio cimport iovec
+
+from pyx.api cimport skiff_accept, skiff_endpoint, skiff_listener
+from pyx.atomic cimport atomic_get, atomic_set
+from pyx.engine.connection cimport Connection
+from pyx.engine.control cimport control_lock, control_unlock
+from pyx.engine.endpoint cimport (
+    endpoint_drop, endpoint_hold, endpoint_link, endpoint_lock, endpoint_new, endpoint_unlock,
+)
+from pyx.engine.errors cimport fail
+from pyx.engine.listener cimport listener_attach, listener_hold
+from pyx.engine.model cimport Endpoint, Listener
+from pyx.engine.negotiate cimport terms_of
+from pyx.engine.progress cimport break_off, catch_up
+from pyx.linux cimport eventfd, pollfd, sched_yield
+from pyx.threads cimport now
+from transports.contract cimport skiff_transport
+
+cdef enum:
+    CREDIT = 1 << 20
+    MOST_SENT = 256 << 10  # then the peer stops reading
+
+# Seconds. Input that is not taken in the first is given up, and the second is a hang.
+cdef const double PATIENCE = 0.02
+cdef const double HANG = 20
+
+cdef struct Script:
+    const char* bytes
+    size_t left, step, sent
+    bint ended
+    int descriptor
+
+cdef Script script
+cdef skiff_transport table
+cdef char sink[MOST_SENT]
+
+
+cdef ssize_t take(void* link, const iovec* pieces, int count) noexcept nogil:
+    cdef size_t length = min(script.left, script.step, pieces.iov_len)
+    if length == 0:
+        return fail(ECONNRESET, "the script has ended") if script.ended else 0
+    memcpy(pieces.iov_base, script.bytes, length)
+    script.bytes, script.left = script.bytes + length, script.left - length
+    return length
+
+
+cdef ssize_t swallow(void* link, const iovec* pieces, int count, unsigned flags) noexcept nogil:
+    """Copies every byte, for the sanitizer to see."""
+    cdef size_t before = script.sent, length
+    cdef int at
+    for at in range(count):
+        length = min(pieces[at].iov_len, MOST_SENT - script.sent)
+        if length > 0:
+            memcpy(&sink[script.sent], pieces[at].iov_base, length)
+        script.sent += length
+    return script.sent - before
+
+
+cdef int arm(void* link, unsigned wake, pollfd* wait) noexcept nogil:
+    wait.fd, wait.events = script.descriptor, 0
+    return 0
+
+
+cdef void close(void* link) noexcept nogil:
+    pass
+
+
+cdef public skiff_endpoint* skiff_fuzz_open(skiff_listener* handle) noexcept nogil:
+    """One at a time. The caller closes it, and calls skiff_fuzz_end."""
+    global script
+    cdef Listener* listener = <Listener*>handle
+    cdef skiff_endpoint* accepted = NULL
+    script = Script(NULL, 0, 0, 0, False, script.descriptor or eventfd(0, 0))
+    table.frames_name, table.send, table.recv = "script", swallow, take
+    table.arm, table.close = arm, close
+    control_lock()
+    cdef Endpoint* ep = endpoint_new(terms_of(<Connection*>listener.connection).settings)
+    control_unlock()
+    ep.listener = listener_hold(listener)
+    endpoint_link(endpoint_hold(ep), &table, &script, CREDIT)
+    listener_attach(listener, ep)
+    skiff_accept(handle, 0, &accepted)
+    return accepted
+
+
+cdef bint is_busy(const Endpoint* ep, bint for_reader) noexcept nogil:
+    return not ep.error and (script.left > 0 or ep.runner_is_away
+                             or (for_reader and ep.mailbox.head != NULL))
+
+
+cdef public void skiff_fuzz_feed(skiff_endpoint* endpoint, const char* bytes, size_t length,
+                                 size_t step, bint for_reader) noexcept nogil:
+    """`step` bytes at a time. With `for_reader`, until another thread has taken each message."""
+    cdef Endpoint* ep = <Endpoint*>endpoint
+    cdef double deadline = now() + PATIENCE
+    endpoint_lock(ep)
+    script.bytes, script.left, script.step = bytes, length, step
+    catch_up(ep)
+    while is_busy(ep, for_reader) and now() < deadline:
+        endpoint_unlock(ep)
+        if ep.has_runner or script.left == 0:
+            sched_yield()
+        endpoint_lock(ep)
+        catch_up(ep)
+    script.ended |= script.left > 0
+    script.left = 0
+    endpoint_unlock(ep)
+
+
+cdef public void skiff_fuzz_hang_up(skiff_endpoint* endpoint) noexcept nogil:
+    """The handshake's socket ends ahead of the last bytes."""
+    atomic_set(&(<Endpoint*>endpoint).hangup, ECONNRESET)
+
+
+cdef public void skiff_fuzz_end(skiff_endpoint* endpoint) noexcept nogil:
+    """The peer goes, and the endpoint must let go of everything."""
+    cdef Endpoint* ep = <Endpoint*>endpoint
+    cdef double deadline = now() + HANG
+    while not atomic_get(&ep.released):
+        endpoint_lock(ep)
+        script.ended = True
+        if not ep.error:
+            fail(ECONNRESET, "the script has ended")
+            break_off(ep, -ECONNRESET)
+        endpoint_unlock(ep)
+        if now() > deadline:
+            abort()
+        sched_yield()
+    endpoint_drop(ep)
+
+
+cdef public const char* skiff_fuzz_sent(size_t* length) noexcept nogil:
+    length[0] = script.sent
+    return sink

@@ -1,0 +1,152 @@
+"""A peer that has the key and breaks a limit is cut off, in bounded memory, and harms no other."""
+
+import contextlib
+import itertools
+import socket
+import struct
+
+import numpy as np
+import pytest
+from support import PATIENCE, eventually, kernel
+from support.arrays import MIB
+from support.roles import Target
+
+import skiff
+
+WRITE, READ, REDUCE = 1, 2, 3
+ANSWER, FRAGMENT, CREDIT, ANNOUNCE, WITHDRAW, FENCE_PEER, DEFINE, RECALL = (
+    32,
+    34,
+    36,
+    37,
+    38,
+    40,
+    42,
+    43,
+)
+GRID = 0x6000_0000_0000_0000  # a listener's first window
+SUM, INT64 = 1, 4
+
+
+def frame(kind, offset=0, length=0, extra=b"", op=0, element=0, claimed=None):
+    size = len(extra) if claimed is None else claimed
+    return struct.pack("<BBBBIQQQ", kind, 0, op, element, size, offset, length, 0) + extra
+
+
+def announcement(offset, padding=0):
+    return frame(ANNOUNCE, offset, 0, struct.pack("<6IQ", 3, 1, 1, 1, 1, 0, 0) + bytes(2 + padding))
+
+
+def repeating(times):
+    """A pattern that visits one element again and again."""
+    return struct.pack("<QIIQq", 8, 1, 0, times, 0)
+
+
+def scattered(blocks):
+    return struct.pack("<QII", 8, 0, blocks) + bytes(8 * blocks)
+
+
+def kernel_definition(size):
+    parts = [b"int* x\0", b"big\0", b"", b" " * size + b"\0"]
+    return struct.pack("<5I", 4, *map(len, parts)) + b"".join(parts)
+
+
+# Each gives the nth piece of an endless stream, and the reason for which it must be cut off.
+ABUSES = {
+    "extra": (lambda n: frame(WRITE, claimed=258 * MIB), "an oversized frame"),
+    "reason": (lambda n: frame(ANSWER, claimed=8193), "an oversized frame"),
+    "dimensions": (
+        lambda n: frame(READ, GRID, 8, struct.pack("<QII", 8, 33, 0) + bytes(16 * 33)),
+        "a malformed layout",
+    ),
+    "message": (lambda n: frame(FRAGMENT, 1 << 40), "1 TiB"),
+    "credit": (lambda n: frame(FRAGMENT, 1024, 1024) + bytes(1024), "beyond its credit"),
+    "unanswered": (lambda n: frame(READ, GRID, MIB), "too many requests"),
+    "slot": (lambda n: frame(DEFINE, 257, extra=b"x"), "a malformed kernel"),
+    "windows": (lambda n: announcement(n, 4000), "peer_memory"),
+    "releases": (lambda n: announcement(n) + frame(WITHDRAW, n), "peer_memory"),
+    "fences": (lambda n: frame(FENCE_PEER), "peer_memory"),
+    "recalls": (lambda n: frame(RECALL, n), "peer_memory"),
+    "layouts": (lambda n: frame(READ, GRID, 8 << 14, scattered(1 << 14)), "peer_memory"),
+    "kernels": (lambda n: frame(DEFINE, 1 + n, extra=kernel_definition(MIB)), "peer_memory"),
+}
+
+
+@pytest.fixture
+def log(tmp_path):
+    return tmp_path / "log"
+
+
+@pytest.fixture
+def target(tap, spawn, log, request):
+    peer_memory = getattr(request, "param", "8MiB")
+    target = spawn(Target, peer_memory=peer_memory, log_level="error", log_file=log)
+    target.register_full(MIB // 8, 1)
+    return target
+
+
+@pytest.fixture
+def wire(tap, target, connect):
+    """Whose client has been let in, and whose link is now ours to write."""
+    wire = tap(target.address)
+    connect(wire).window("grid")
+    return wire
+
+
+def flood(wire, piece):
+    with contextlib.suppress(ConnectionError):
+        for first in range(0, 300_000, 50):
+            wire.up[1].sink.sendall(b"".join(map(piece, range(first, first + 50))))
+
+
+@pytest.mark.parametrize("abuse", ABUSES)
+def test_past_a_limit(target, wire, log, connect, abuse):
+    piece, reason = ABUSES[abuse]
+    before = target.call(lambda here: kernel.peak_memory())
+    wire.down[1].flowing.clear()
+    wire.up[1].sink.sendall(frame(READ, GRID, 1 << 40, repeating(1 << 37)))  # so answers pile up
+    flood(wire, piece)
+    assert eventually(lambda: reason in log.read_text()), log.read_text()
+    assert target.call(lambda here: kernel.peak_memory()) - before < 32 * MIB
+    assert connect(target).window("grid").reduce("sum") == MIB // 8
+
+
+@pytest.mark.parametrize("target", ["1GiB"], indirect=True)
+def test_too_many_windows_from_the_peer(wire, log):
+    wire.up[1].sink.sendall(b"".join(map(announcement, range((1 << 18) + 1))))
+    assert eventually(lambda: "too many windows" in log.read_text())
+
+
+@pytest.mark.soak
+def test_too_many_windows_of_our_own():
+    with skiff.listen() as listener, pytest.raises(MemoryError, match="131072 windows"):
+        for count in itertools.count():
+            listener.register(b"x", f"{count:06}")
+    assert count == 1 << 17
+
+
+def test_an_endless_reduction_starves_nobody_and_ends_with_its_peer(target, wire, connect):
+    wire.up[1].sink.sendall(frame(REDUCE, GRID, 1 << 60, repeating(1 << 57), SUM, INT64))
+    with connect(target) as other:
+        assert other.window("grid").reduce("sum", timeout=PATIENCE) == MIB // 8
+    wire.close()
+    assert eventually(lambda: not target.call(lambda here: skiff.live_resources()["endpoints"]))
+
+
+def test_what_a_faithful_peer_makes_us_keep_is_counted_and_given_back(target, connect):
+    peer = connect(target)
+    target.accept()
+    windows = [peer.register(np.zeros(1), str(at)) for at in range(10)]
+    peer.window("grid").read(np.arange(100_000)[::-1])
+    assert 0 < target.call(lambda here: here.peer.stats()["kept"]) < MIB
+    for window in windows:
+        window.close()
+    assert eventually(lambda: target.call(lambda here: here.peer.stats()["kept"]) == 0)
+
+
+def test_a_bad_frame_after_the_peer_has_hung_up_is_still_the_last(target, wire):
+    target.freeze()
+    wire.up[0].sink.shutdown(socket.SHUT_WR)
+    wire.up[1].sink.sendall(20_000 * frame(CREDIT) + frame(ANSWER, 1, 8) + bytes(8))
+    target.thaw()
+    assert eventually(lambda: not target.call(lambda here: skiff.live_resources()["endpoints"]))

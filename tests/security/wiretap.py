@@ -1,0 +1,69 @@
+"""A relay on loopback that records, alters and adds to what passes through it."""
+
+import contextlib
+import socket
+import threading
+from dataclasses import dataclass, field
+
+
+def dial(address):
+    host, _, port = address.rpartition(":")
+    return socket.create_connection((host, int(port)))
+
+
+@dataclass
+class Way:
+    """One direction of one connection."""
+
+    source: socket.socket
+    sink: socket.socket
+    seen: bytearray = field(default_factory=bytearray)
+    flip_at: int = -1
+    flowing: threading.Event = field(default_factory=threading.Event)
+
+    def carry(self):
+        with contextlib.suppress(OSError):
+            while (data := bytearray(self.source.recv(1 << 16))) and self.flowing.wait():
+                at = self.flip_at - len(self.seen)
+                self.seen += data
+                if 0 <= at < len(data):
+                    data[at] ^= 1
+                self.sink.sendall(data)
+        with contextlib.suppress(OSError):
+            self.sink.shutdown(socket.SHUT_WR)
+
+
+class Wiretap:
+    """`up[0]` is the handshake's way to the listener, and `up[1]` the link's."""
+
+    def __init__(self, address):
+        self._server, self._behind = socket.create_server(("127.0.0.1", 0)), address
+        self.address = f"127.0.0.1:{self._server.getsockname()[1]}"
+        self.up, self.down, self._threads = [], [], []
+        self._start(self._admit)
+
+    def _start(self, function):
+        self._threads.append(threading.Thread(target=function, daemon=True))
+        self._threads[-1].start()
+
+    def _admit(self):
+        with contextlib.suppress(OSError):
+            while True:
+                near, far = self._server.accept()[0], dial(self._behind)
+                for ways, way in ((self.up, Way(near, far)), (self.down, Way(far, near))):
+                    way.sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+                    ways.append(way)
+                    way.flowing.set()
+                    self._start(way.carry)
+
+    def close(self):
+        sockets = [self._server, *(way.source for way in self.up + self.down)]
+        for each in sockets:
+            with contextlib.suppress(OSError):
+                each.shutdown(socket.SHUT_RDWR)
+        for way in self.up + self.down:
+            way.flowing.set()
+        for thread in self._threads:
+            thread.join()
+        for each in sockets:
+            each.close()
