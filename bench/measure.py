@@ -17,7 +17,10 @@ LARGEST_BATCH = 50_000  # Sums of the pattern stay exact in float32.
 IDLE_SECONDS, IDLE_SAMPLES = 0.01, 5
 ROUND_TRIPS = ("pingpong", "message", "chain")
 YARDSTICKS = {"sum": "write", "kernel": "write", "chain": "calls"}  # Skiff also plays these.
-OVER_A_NETWORK = ("tcp", "tcp_ucx", "udp", "tcp_scif", "tcp_gateway", "shaped_gateway", "tcp_group")
+OVER_A_NETWORK = (
+    *("tcp", "tcp_ucx", "udp", "tcp_scif", "tcp_gateway", "shaped_gateway"),
+    *("tcp_group", "tcp_guarded"),
+)
 
 _seeds = itertools.count()
 

@@ -58,6 +58,15 @@ def skiff(transport: str, memory: str, **settings: str) -> Contender:
     return Contender(f"skiff{_suffix(memory)}", "library:Skiff", memory, works, environment)
 
 
+def guarded(transport: str) -> tuple[Contender, ...]:
+    plain = replace(skiff(transport, "array"), name="plain")
+    return (
+        plain,
+        replace(skiff(transport, "array", SKIFF_ENCRYPT="true"), name="encrypted"),
+        replace(plain, name="beside_stalled", implementation="crowds:BesideStalled"),
+    )
+
+
 def scif(transport: str, *more: str) -> Contender:
     return Contender("scif", "scif:Scif", "", (*COPIES, *more), {"SKIFF_TRANSPORT": transport})
 
@@ -204,6 +213,7 @@ ROSTER: dict[str, Sequence[Contender]] = {
         sockets("polling"),
         sockets("blocking"),
     ),
+    **{f"{transport}_guarded": guarded(transport) for transport in ("shm", "tcp")},
     "shm_ucx": on_ucx(UCX_TLS="sm"),
     "tcp_ucx": on_ucx(UCX_TLS="tcp", UCX_NET_DEVICES="lo"),
     "udp": (skiff("udp", "array"), replace(skiff("tcp", "array"), name="skiff_tcp")),

@@ -33,7 +33,7 @@ class SpeedRow:
 @dataclass(frozen=True)
 class CostRow:
     title: str
-    cost: str  # "memory", in MiB, or "cpu", in percent of a core; the worst case counts
+    cost: str  # as test_cost.py names it; the worst case counts
     transport: str
     unit: str
     limit: float
@@ -149,6 +149,12 @@ SPEED_ROWS = (
     SpeedRow("Dask, 256 MiB between workers", Match("dask", "move", LARGE),
              "skiff", ("dask_tcp",), "1.5x faster", 1 / 1.5),
     SpeedRow("The same on Skiff's tcp", Match("dask", "move", LARGE), "skiff_tcp", ("dask_tcp",)),
+    *(SpeedRow(f"tcp, encrypted write of {size_label(size, ' ')}",
+               Match("tcp_guarded", "write", size), "encrypted", ("plain",))
+      for size in (8, 16 * MIB)),
+    *(SpeedRow(f"{transport}, sum of {size_label(size, ' ')} beside a stalled client",
+               Match(f"{transport}_guarded", "sum", size), "beside_stalled", ("plain",))
+      for transport in ("shm", "tcp") for size in (8, 16 * MIB)),
 )
 # fmt: on
 
@@ -159,6 +165,15 @@ COST_ROWS = (
     CostRow("tcp, CPU idle or blocked", "cpu", "tcp", "%", 1),
     CostRow("ucx, CPU idle or blocked", "cpu", "ucx", "%", 1),
     CostRow("udp, CPU idle or blocked", "cpu", "udp", "%", 1),
+    *(
+        CostRow(f"{transport}, {title}", cost, transport, unit, limit)
+        for transport in ("shm", "tcp")
+        for title, cost, unit, limit in [
+            ("time for each, at ten times as many", "time growth", "x", 1.25),
+            ("memory for each, at ten times as many", "memory growth", "x", 1.25),
+            ("memory of an idle endpoint", "endpoint", " KiB", 256),
+        ]
+    ),
 )
 
 # Each write of these matches must be exactly one work request.

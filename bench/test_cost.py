@@ -1,9 +1,12 @@
-"""What Skiff takes from the application: memory during a transfer, and CPU between transfers."""
+"""What Skiff takes from the application: memory and CPU, and how they grow with scale."""
 
+from dataclasses import replace
+
+import numpy as np
 import pytest
 from pytest_benchmark.fixture import BenchmarkFixture
 
-from measure import GIB, MIB, Match, turn
+from measure import GIB, KIB, MIB, Match, turn
 from pair import Pair
 from replay import REPLAYED, replay
 from report import Report
@@ -13,6 +16,7 @@ pytestmark = REPLAYED
 
 SIDES = ("initiator", "target")
 STATE_SECONDS = 1.0
+GROWTH_ROUNDS = 9
 
 
 @pytest.mark.parametrize(
@@ -53,3 +57,29 @@ def test_cpu(transport: str, state: str, benchmark: BenchmarkFixture, report: Re
     replay(benchmark, "cpu", shares)
     for side, share in zip(SIDES, shares, strict=True):
         report.costs["cpu", transport][f"{state}, {side}"] = 100 * share
+
+
+def _cost_of_each(transport: str, things: str, count: int) -> tuple[float, float]:
+    """Seconds, and the bytes of the side that needs more."""
+    with Pair(replace(skiff(transport, "array"), implementation="crowds:Growing")) as pair:
+        before = pair.call("resident")
+        seconds = pair.call("grow", things, count)[0]
+        return seconds / count, max(np.subtract(pair.call("resident"), before)) / count
+
+
+@pytest.mark.parametrize(("things", "usual"), [("endpoints", 100), ("windows", 1000)])
+@pytest.mark.parametrize("transport", ["shm", "tcp"])
+def test_growth(
+    transport: str, things: str, usual: int, benchmark: BenchmarkFixture, report: Report
+) -> None:
+    """The benchmark's rounds are the seconds for one, among ten times the usual number."""
+    rounds = [
+        [_cost_of_each(transport, things, count) for count in (usual, 10 * usual)]
+        for _ in range(GROWTH_ROUNDS)
+    ]
+    replay(benchmark, "growth", [many[0] for _, many in rounds])
+    few, many = np.median(rounds, axis=0)
+    for cost, ratio in zip(("time growth", "memory growth"), many / few, strict=True):
+        report.costs[cost, transport][things] = ratio
+    if things == "endpoints":
+        report.costs["endpoint", transport][things] = many[1] / KIB

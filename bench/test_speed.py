@@ -37,6 +37,13 @@ def test_fused_bandwidth(entry: Entry, measure: Callable[[Entry], None]) -> None
     measure(entry)
 
 
+@each_entry(("write", "sum"), (8, 16 * MIB), ("shm_guarded", "tcp_guarded"))
+def test_encrypted_or_beside_a_stalled_client(
+    entry: Entry, measure: Callable[[Entry], None]
+) -> None:
+    measure(entry)
+
+
 @each_entry(COPIES, (8, MIB, 64 * MIB), ON_UCX)
 def test_puts_and_gets(entry: Entry, measure: Callable[[Entry], None]) -> None:
     measure(entry)

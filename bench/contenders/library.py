@@ -19,7 +19,7 @@ from .buffers import Buffer, ordinary_array
 PATIENCE = 60.0
 
 
-def _status_bytes(field: str) -> int:
+def status_bytes(field: str) -> int:
     (kibibytes,) = re.findall(rf"{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())
     return int(kibibytes) * 1024
 
@@ -36,7 +36,7 @@ def _keep_posting(post: "Callable[[], skiff.Request[Any]]", count: int) -> None:
 class Skiff(Side):
     def __init__(self, rank: int, variant: str) -> None:
         super().__init__(rank, variant)
-        self.resident_at_start = _status_bytes("VmRSS")
+        self.resident_at_start = status_bytes("VmRSS")
         self.generation = 0
 
     def listen(self) -> str:
@@ -129,7 +129,7 @@ class Skiff(Side):
         """The peak of resident bytes since before connecting, less buffers and mapped windows."""
         mapped = self.remote.nbytes if self.remote.path == "mapped" else 0
         expected = self.resident_at_start + self.local.nbytes + self.exposed.nbytes + mapped
-        return _status_bytes("VmHWM") - expected
+        return status_bytes("VmHWM") - expected
 
     def cpu_share(self, state: str, seconds: float) -> float:
         """The share of one core that all threads use while this one stays in `state`."""
