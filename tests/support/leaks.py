@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import skiff
-from support import eventually
+from support import SANITIZED, eventually
 
 # Each of the engine's threads keeps a few of these for good, from whichever test first needs it.
 PERMANENT_KINDS = ("anon_inode:[eventpoll]", "anon_inode:[eventfd]", "anon_inode:[timerfd]")
@@ -26,7 +26,9 @@ def descriptors():
     found = Counter()
     for link in Path("/proc/self/fd").iterdir():
         with contextlib.suppress(FileNotFoundError):
-            found[str(link.readlink())] += 1
+            # A sanitizer keeps open the libraries whose symbols it has read.
+            if not (SANITIZED and ".so" in link.readlink().name):
+                found[str(link.readlink())] += 1
     return found
 
 

@@ -53,6 +53,10 @@ class Client(Process):
 
     def __init__(self, address, window=None, **settings):
         super().__init__(network.across_from(address))
-        self.keep("peer", lambda here: skiff.connect(address, timeout=PATIENCE, **settings))
-        if window is not None:
-            self.keep("grid", lambda here: here.peer.window(window, timeout=PATIENCE))
+        try:
+            self.keep("peer", lambda here: skiff.connect(address, timeout=PATIENCE, **settings))
+            if window is not None:
+                self.keep("grid", lambda here: here.peer.window(window, timeout=PATIENCE))
+        except BaseException:
+            self.close()  # or pytest would wait for it at exit
+            raise

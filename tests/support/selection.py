@@ -13,6 +13,8 @@ GENERAL = "general"
 DEFAULT = [GENERAL, "shm", "tcp", "ucx", "ucx-tcp", "udp", "fabric"]
 # The tests that lean hardest on a transport. --briefly runs one case of each.
 BRIEF = re.compile(r"conformance/test_(order|paths|lost_peers.*killed|one_sided.*(busy|landed))")
+# Its setting is a file and not its name, and its delays use a timer.
+NOT_FLAKY = re.compile(r"^tests/(?!conformance|faults)|test_paths.*named?_|use_no_cpu")
 
 
 def _names(text):
@@ -98,6 +100,8 @@ def _applies(item):
     if (SANITIZED and "not_sanitized" in marks) or (not SOAK and _is_for_soak(item, variant)):
         return False
     if item.config.option.on_gpu and not _suits_a_bare_gpu(item):
+        return False
+    if variant == "flaky" and NOT_FLAKY.search(item.nodeid):
         return False
     if "rdma" in marks and not VARIANTS[variant].needs_rdma:
         return False
