@@ -16,8 +16,8 @@ NOT_ON_VERBS := $(addprefix --ignore tests/,test_examples.py scif/test_copy_file
 unexport PYTHONDONTWRITEBYTECODE
 export SOFTROCE_VM_TIMEOUT ?= 1800
 
-.PHONY: all programs byte-code prepared lint device local general sockets datagrams lossy newer-ucx \
-	faulty
+.PHONY: all programs byte-code prepared lint device local general sockets datagrams lossy \
+	newer-ucx faulty
 .SILENT:
 
 # The longest come first, so that all end at about the same time.

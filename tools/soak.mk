@@ -29,7 +29,8 @@ matrix: prepared
 	TEST_SHRINK=8 $(PYTEST) --transports udp,fabric $(NOT_FAULTS) $(LABELLED)
 
 matrix-rdma: prepared
-	SOFTROCE_VM_TIMEOUT=7200 tools/with-rdma $(PYTEST) --transports rdma,ucx-verbs $(NOT_ON_VERBS) $(LABELLED)
+	SOFTROCE_VM_TIMEOUT=7200 tools/with-rdma $(PYTEST) --transports rdma,ucx-verbs \
+		$(NOT_ON_VERBS) $(LABELLED)
 
 address: prepared
 	TEST_SHRINK=8 tools/instrumented address python -m pytest -q -p no:cacheprovider --capture sys \

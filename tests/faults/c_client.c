@@ -1,4 +1,5 @@
-/* Posts writes and reads to the window "grid" until its peer is lost. Any wrong byte is a failure. */
+/* Posts writes and reads to the window "grid" until its peer is lost. Any wrong byte is a failure.
+ */
 #include <skiff.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -31,6 +32,7 @@ int main(int argc, char **argv) {
     puts("ready"), fflush(stdout);
     for (int turn = 0; work(peer, &grid, turn) == 0; turn++) continue;
     skiff_close(peer);
-    do skiff_live_resources(&held); while (held.remote_windows || held.requests);
+    do skiff_live_resources(&held);
+    while (held.remote_windows || held.requests);
     return 0;
 }

@@ -28,7 +28,9 @@ static int must_fail(void *caller) {
 void *malloc(size_t size) { return UNLESS_FAILED(__libc_malloc(size)); }
 void *calloc(size_t count, size_t size) { return UNLESS_FAILED(__libc_calloc(count, size)); }
 void *realloc(void *old, size_t size) { return UNLESS_FAILED(__libc_realloc(old, size)); }
-char *strdup(const char *text) { return UNLESS_FAILED(strcpy(__libc_malloc(strlen(text) + 1), text)); }
+char *strdup(const char *text) {
+    return UNLESS_FAILED(strcpy(__libc_malloc(strlen(text) + 1), text));
+}
 
 static int run(skiff_endpoint *peer, skiff_transfer transfer) {
     transfer.size = sizeof transfer;
@@ -42,10 +44,17 @@ static int use(skiff_endpoint *client, skiff_endpoint *server, int64_t *grid) {
                                     .counts = &(uint64_t){COUNT / 2}, .strides = &(int64_t){16});
     for (int at = 0; at < COUNT; at++) ones[at] = 1, grid[at] = at;
     int result = skiff_remote_find(client, "grid", 20, &info);
-    skiff_transfer sum = {.kind = SKIFF_WRITE, .op = SKIFF_SUM, .type = SKIFF_INT64, .local = ones,
-                          .offset = info.offset, .length = sizeof ones};
-    skiff_transfer read = {.kind = SKIFF_READ, .local = seen, .remote_layout = &evens,
-                           .offset = info.offset, .length = sizeof seen};
+    skiff_transfer sum = {.kind = SKIFF_WRITE,
+                          .op = SKIFF_SUM,
+                          .type = SKIFF_INT64,
+                          .local = ones,
+                          .offset = info.offset,
+                          .length = sizeof ones};
+    skiff_transfer read = {.kind = SKIFF_READ,
+                           .local = seen,
+                           .remote_layout = &evens,
+                           .offset = info.offset,
+                           .length = sizeof seen};
     result = result ?: run(client, sum) ?: run(client, read);
     for (int at = 0; result == 0 && at < COUNT / 2; at++)
         if (seen[at] != 2 * at + 1) exit(fprintf(stderr, "wrong data was reported complete\n"));
@@ -66,7 +75,8 @@ static int exchange(const skiff_settings *settings) {
                      ?: skiff_listener_register(listener, &spec, &window)
                      ?: skiff_connect(skiff_listener_address(listener), &options, 20, &client);
     /* An endpoint that has failed already is not there to accept. */
-    if (result == 0) result = skiff_accept(listener, 0, &server) ? -ECONNRESET : use(client, server, grid);
+    if (result == 0)
+        result = skiff_accept(listener, 0, &server) ? -ECONNRESET : use(client, server, grid);
     skiff_close(client), skiff_close(server), skiff_window_close(window);
     skiff_listener_close(listener);
     return result;
@@ -82,8 +92,10 @@ int main(void) {
     do {
         countdown = ++turn;
         int result = exchange(settings);
-        for (int waited = 0; skiff_live_resources(&held), memcmp(&held, &none, sizeof held); usleep(200))
-            if (++waited > 100000) return fprintf(stderr, "allocation %d: something is held\n", turn);
+        for (int waited = 0; skiff_live_resources(&held), memcmp(&held, &none, sizeof held);
+             usleep(200))
+            if (++waited > 100000)
+                return fprintf(stderr, "allocation %d: something is held\n", turn);
         if (result == -ETIMEDOUT || (result < 0 && countdown > 0))
             return fprintf(stderr, "allocation %d: %s\n", turn, skiff_last_error());
         failures += result < 0;

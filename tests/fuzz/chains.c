@@ -1,12 +1,24 @@
 /* Kernels' definitions, calls, allocations, and chains that are left with us. */
 #include "peer.h"
 
-struct call { uint16_t slot; uint8_t local_type, lent; uint32_t arguments; uint64_t items[3];
-              uint32_t group[3], shared; };
-struct step { uint32_t role, own_pattern_size; uint64_t own_offset; struct frame frame;
-              char address[288], workspace[96]; };
-struct allocation { uint32_t itemsize, ndim; uint64_t shape[32];
-                    char device[32], name[256], dtype[2048]; };
+struct call {
+    uint16_t slot;
+    uint8_t local_type, lent;
+    uint32_t arguments;
+    uint64_t items[3];
+    uint32_t group[3], shared;
+};
+struct step {
+    uint32_t role, own_pattern_size;
+    uint64_t own_offset;
+    struct frame frame;
+    char address[288], workspace[96];
+};
+struct allocation {
+    uint32_t itemsize, ndim;
+    uint64_t shape[32];
+    char device[32], name[256], dtype[2048];
+};
 
 static int64_t idle(void *context, void *const *arguments, uint64_t first, uint64_t count) {
     (void)context, (void)arguments, (void)first;

@@ -5,8 +5,11 @@
 
 enum { SEND = 8, RECV, REGISTER, UNREGISTER, READ, WRITE, VERBS = 25, PUSHES = 32, PAGE = 4096 };
 
-struct order { uint16_t verb, traits; int32_t flags, op, type;
-               uint64_t local, remote, length, values[3]; };
+struct order {
+    uint16_t verb, traits;
+    int32_t flags, op, type;
+    uint64_t local, remote, length, values[3];
+};
 
 static struct service gateway;
 

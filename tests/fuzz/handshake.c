@@ -105,7 +105,8 @@ static void say(SSL *ssl, unsigned kind, const char *transport) {
 static SSL *secured(int socket, bool listening) {
     SSL *ssl = SSL_new(context);
     SSL_set_fd(ssl, socket);
-    while (SSL_get_error(ssl, listening ? SSL_accept(ssl) : SSL_connect(ssl)) == SSL_ERROR_WANT_READ)
+    while (SSL_get_error(ssl, listening ? SSL_accept(ssl) : SSL_connect(ssl)) ==
+           SSL_ERROR_WANT_READ)
         continue;
     return ssl;
 }
@@ -162,6 +163,7 @@ static void be_a_listener(void) {
 static void try_input(void) {
     skiff_endpoint *admitted;
     byte() & 1 ? be_a_client() : be_a_listener();
-    while (skiff_accept(listener, 0, &admitted) == 0) skiff_shutdown(admitted, 0), skiff_close(admitted);
+    while (skiff_accept(listener, 0, &admitted) == 0)
+        skiff_shutdown(admitted, 0), skiff_close(admitted);
     expect_nothing_held();
 }

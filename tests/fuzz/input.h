@@ -10,13 +10,19 @@
 #include <time.h>
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
-#define PICK(...) ({ const __auto_type choices_ = (uint64_t[]){__VA_ARGS__}; \
-                     choices_[byte() % COUNT(((uint64_t[]){__VA_ARGS__}))]; })
+#define PICK(...)                                               \
+    ({                                                          \
+        const __auto_type choices_ = (uint64_t[]){__VA_ARGS__}; \
+        choices_[byte() % COUNT(((uint64_t[]){__VA_ARGS__}))];  \
+    })
 #define PUT(bytes, type, ...) put(bytes, &(type){__VA_ARGS__}, sizeof(type))
 #define MUST(condition) \
     ((condition) ? (void)0 : (fprintf(stderr, "%s: %s\n", #condition, skiff_last_error()), abort()))
 
-struct bytes { size_t size; _Alignas(8) char data[1 << 18]; };
+struct bytes {
+    size_t size;
+    _Alignas(8) char data[1 << 18];
+};
 
 static const uint8_t *input, *input_end;
 
@@ -42,7 +48,8 @@ static inline uint64_t about(uint64_t right) {
 
 static inline void put(struct bytes *bytes, const void *data, size_t size) {
     if (size > sizeof bytes->data - bytes->size) size = sizeof bytes->data - bytes->size;
-    data ? memcpy(bytes->data + bytes->size, data, size) : memset(bytes->data + bytes->size, 0, size);
+    data ? memcpy(bytes->data + bytes->size, data, size)
+         : memset(bytes->data + bytes->size, 0, size);
     bytes->size += size;
 }
 

@@ -4,16 +4,44 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
-enum { HELLO = 1, DEVICE, PARTITION, CONTEXT, FORMATS, BUILD, BINARY, KERNEL, TRY_ARGUMENTS, QUEUE,
-       BUFFER, SUB_BUFFER, IMAGE, MARKER = 18, LAUNCH = 21, MIGRATE, WRITE = 26, VERBS = 29 };
+enum {
+    HELLO = 1,
+    DEVICE,
+    PARTITION,
+    CONTEXT,
+    FORMATS,
+    BUILD,
+    BINARY,
+    KERNEL,
+    TRY_ARGUMENTS,
+    QUEUE,
+    BUFFER,
+    SUB_BUFFER,
+    IMAGE,
+    MARKER = 18,
+    LAUNCH = 21,
+    MIGRATE,
+    WRITE = 26,
+    VERBS = 29
+};
 enum { OPTIONS = 4, CODE, BY_SLOT = 11, FACT_NAMES = 13 };
 enum { OUR_DEVICE = 1, OUR_CONTEXT, OUR_QUEUE, OUR_BUFFER, SLOTS = 10 };
 
-struct place { uint64_t slot, origin[3], row_pitch, slice_pitch; };
-struct order { uint16_t verb, traits; uint32_t wait_count; uint64_t tail_length, id;
-               uint32_t subject, parent; uint64_t values[3]; struct place source, target;
-               uint64_t region[3]; };
-struct fact { uint32_t name, index, status, size; };
+struct place {
+    uint64_t slot, origin[3], row_pitch, slice_pitch;
+};
+struct order {
+    uint16_t verb, traits;
+    uint32_t wait_count;
+    uint64_t tail_length, id;
+    uint32_t subject, parent;
+    uint64_t values[3];
+    struct place source, target;
+    uint64_t region[3];
+};
+struct fact {
+    uint32_t name, index, status, size;
+};
 
 static struct service server;
 static struct bytes batch, tail;
@@ -36,7 +64,8 @@ static void put_fact(void) {
     uint32_t name = byte() % FACT_NAMES;
     value.size = 0;
     if (name == BY_SLOT) PUT(&value, uint32_t, slot()), PUT(&value, uint32_t, PICK(-38, -41, 0));
-    else if (byte() & 1) for (int count = byte() % 3; count > 0; count--) PUT(&value, uint64_t, slot());
+    else if (byte() & 1)
+        for (int count = byte() % 3; count > 0; count--) PUT(&value, uint64_t, slot());
     else put_input(&value, byte() % 32);
     PUT(&tail, struct fact, name, about(0), about(0), about(value.size));
     put(&tail, value.data, value.size);
@@ -53,7 +82,8 @@ static void put_order(uint64_t id) {
     tail.size = 0;
     if (order.verb == WRITE) put_payload(&tail, order.region[0] % 4096);
     else if (order.verb == CONTEXT || order.verb == MIGRATE) PUT(&tail, uint32_t, slot());
-    else for (int facts = byte() % 4; facts > 0; facts--) put_fact();
+    else
+        for (int facts = byte() % 4; facts > 0; facts--) put_fact();
     order.wait_count = about(waits), order.tail_length = about(tail.size);
     put(&batch, &order, sizeof order);
     while (waits--) PUT(&batch, uint64_t, id - byte() % 4);

@@ -8,12 +8,31 @@ void skiff_fuzz_hang_up(skiff_endpoint *endpoint);
 void skiff_fuzz_end(skiff_endpoint *endpoint);
 const char *skiff_fuzz_sent(size_t *size);
 
-enum { ANSWER = 32, NOTIFY, FRAGMENT, RETRACT, CREDIT, ANNOUNCE, WITHDRAW, RELEASE, FENCE_PEER,
-       PEER_FENCED, DEFINE, RECALL, RAN };
+enum {
+    ANSWER = 32,
+    NOTIFY,
+    FRAGMENT,
+    RETRACT,
+    CREDIT,
+    ANNOUNCE,
+    WITHDRAW,
+    RELEASE,
+    FENCE_PEER,
+    PEER_FENCED,
+    DEFINE,
+    RECALL,
+    RAN
+};
 enum { CALL = 4 };
 
-struct frame { uint8_t kind, flags, op, type; uint32_t extra; uint64_t offset, length, value; };
-struct announcement { uint32_t access, itemsize, ndim, name_size, dtype_size, device; };
+struct frame {
+    uint8_t kind, flags, op, type;
+    uint32_t extra;
+    uint64_t offset, length, value;
+};
+struct announcement {
+    uint32_t access, itemsize, ndim, name_size, dtype_size, device;
+};
 
 static skiff_listener *listener;
 static skiff_endpoint *endpoint;
@@ -70,7 +89,10 @@ static inline uint64_t put_pattern(struct bytes *bytes) {
 }
 
 /* For a service of the daemon's, which takes the endpoint over. */
-struct service { const char *greeting; void (*start)(skiff_listener *, skiff_endpoint *); };
+struct service {
+    const char *greeting;
+    void (*start)(skiff_listener *, skiff_endpoint *);
+};
 
 static inline void put_message(const struct bytes *message) {
     PUT(&stream, struct frame, FRAGMENT, .offset = message->size, .length = message->size);
@@ -90,9 +112,9 @@ static inline uint64_t somewhere(void) { return byte() % WINDOWS * WINDOW_SPACIN
 static inline void open_windows(void) {
     for (int at = 0; at < WINDOWS; at++) {
         memories[at] = calloc(1, WINDOW_SIZE);
-        skiff_window_spec spec = SKIFF_INIT(
-            skiff_window_spec, .flags = SKIFF_FIXED_OFFSET, .offset = at * WINDOW_SPACING,
-            .memory = memories[at], .length = WINDOW_SIZE, .access = at ? at : 3);
+        skiff_window_spec spec = SKIFF_INIT(skiff_window_spec, .flags = SKIFF_FIXED_OFFSET,
+                                            .offset = at * WINDOW_SPACING, .memory = memories[at],
+                                            .length = WINDOW_SIZE, .access = at ? at : 3);
         MUST(skiff_register(endpoint, &spec, &windows[at]) == 0);
     }
     secret = secret * 6364136223846793005 + 1442695040888963407;

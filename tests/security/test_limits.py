@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import random
 import socket
 import struct
 
@@ -150,3 +151,23 @@ def test_a_bad_frame_after_the_peer_has_hung_up_is_still_the_last(target, wire):
     wire.up[1].sink.sendall(20_000 * frame(CREDIT) + frame(ANSWER, 1, 8) + bytes(8))
     target.thaw()
     assert eventually(lambda: not target.call(lambda here: skiff.live_resources()["endpoints"]))
+
+
+def test_random_frames_harm_nobody(tap, spawn, connect):
+    """tools/fuzz does this at length."""
+    target = spawn(Target)
+    target.register(np.arange(64), access="r")
+    for seed in range(40):
+        draw, wire = random.Random(seed), tap(target.address)
+        connect(wire).window("grid")
+        wire.down[1].flowing.clear()
+        with contextlib.suppress(ConnectionError):
+            for _ in range(50):
+                kind = draw.choice([*range(1, 8), *range(1, 8), *range(11, 16), *range(32, 45)])
+                extra = draw.choice([b"", b"", repeating(draw.randrange(9)), draw.randbytes(48)])
+                length, op = draw.choice([0, 8, 64, 1 << 63]), draw.randrange(3)
+                header = frame(kind, GRID + draw.randrange(-8, 600), length, extra, op, INT64)
+                wire.up[1].sink.sendall(header + bytes(length % 100 * (kind == WRITE)))
+        wire.close()
+    assert eventually(lambda: not target.call(lambda here: skiff.live_resources()["endpoints"]))
+    assert connect(target).window("grid").read().tolist() == [*range(64)]

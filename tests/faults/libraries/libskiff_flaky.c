@@ -55,9 +55,13 @@ static int join(void *link, const void *answer, size_t length) {
     return tcp->join(inner_of(link), answer, length);
 }
 
-static int establish(void *link, struct pollfd *wait) { return tcp->establish(inner_of(link), wait); }
+static int establish(void *link, struct pollfd *wait) {
+    return tcp->establish(inner_of(link), wait);
+}
 static void adopt(void *link, int socket) { tcp->adopt(inner_of(link), socket); }
-static void adopt_stripe(void *link, int at, int socket) { tcp->adopt_stripe(inner_of(link), at, socket); }
+static void adopt_stripe(void *link, int at, int socket) {
+    tcp->adopt_stripe(inner_of(link), at, socket);
+}
 
 static void *stripe(void *link, int index) {
     struct stream *further = (struct stream *)link + 1 + index;
@@ -74,8 +78,8 @@ static ssize_t move(struct stream *stream, const struct iovec *pieces, int count
         first.iov_len = draw % 16 ? 1 + draw / 16 % first.iov_len : 0;
         pieces = &first, count = 1;
         /* What is held back needs an event of its own. */
-        timerfd_settime(stream->timer, 0, &(struct itimerspec){.it_value.tv_nsec = 1 + draw % 200000},
-                        NULL);
+        timerfd_settime(stream->timer, 0,
+                        &(struct itimerspec){.it_value.tv_nsec = 1 + draw % 200000}, NULL);
         if (first.iov_len == 0) return 0;
     }
     ssize_t moved = sending ? tcp->send(stream->inner, pieces, count, 0)
@@ -115,10 +119,20 @@ static void end(void *link) {
 const skiff_transport *skiff_transport_open(const skiff_host *given, const char *name) {
     typeof(&skiff_transport_open) open = dlsym(dlopen("libskiff_tcp.so", RTLD_NOW), __func__);
     host = given, tcp = open(host, name);
-    table = (skiff_transport){SKIFF_TRANSPORT_VERSION, sizeof table, .frames_name = "stream",
-                              .probe = tcp->probe, .offer = offer, .connect = dial, .join = join,
-                              .establish = establish, .adopt = adopt, .send = give, .recv = take,
-                              .arm = arm, .close = end, .stripe = stripe,
+    table = (skiff_transport){SKIFF_TRANSPORT_VERSION,
+                              sizeof table,
+                              .frames_name = "stream",
+                              .probe = tcp->probe,
+                              .offer = offer,
+                              .connect = dial,
+                              .join = join,
+                              .establish = establish,
+                              .adopt = adopt,
+                              .send = give,
+                              .recv = take,
+                              .arm = arm,
+                              .close = end,
+                              .stripe = stripe,
                               .adopt_stripe = adopt_stripe};
     return &table;
 }

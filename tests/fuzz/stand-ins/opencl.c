@@ -9,7 +9,12 @@
 
 enum { LARGEST = 1 << 20, PIXEL = 4 };
 
-typedef struct { const cl_icd_dispatch *calls; atomic_int references; size_t size; char data[]; } Object;
+typedef struct {
+    const cl_icd_dispatch *calls;
+    atomic_int references;
+    size_t size;
+    char data[];
+} Object;
 #define TAIL unsigned count, Object **waits, Object **event
 #define DONE finish(count, waits, event)
 
@@ -39,8 +44,10 @@ static int finish(TAIL) {
 
 static int tell(Object *object, unsigned name, size_t capacity, void *value, size_t *size) {
     const char *text = name == CL_PLATFORM_VERSION ? "OpenCL 1.2" : NULL;
-    size_t number = name == CL_MEM_SIZE ? object->size : name == CL_IMAGE_ELEMENT_SIZE ? PIXEL
-                    : name == CL_PROGRAM_NUM_DEVICES || name == CL_PROGRAM_BINARY_SIZES;
+    size_t number = name == CL_MEM_SIZE ? object->size
+                    : name == CL_IMAGE_ELEMENT_SIZE
+                        ? PIXEL
+                        : name == CL_PROGRAM_NUM_DEVICES || name == CL_PROGRAM_BINARY_SIZES;
     size_t length = text ? strlen(text) + 1 : capacity && capacity < 8 ? capacity : 8;
     if (size) *size = length;
     if (name == CL_PROGRAM_BINARIES) **(char **)value = 0;
@@ -140,7 +147,8 @@ static int migrate(Object *queue, unsigned moved, Object **objects, cl_ulong fla
     return finish(moved, objects, NULL), DONE;
 }
 
-static int move(Object *queue, Object *memory, int blocks, size_t at, size_t size, char *host, TAIL) {
+static int move(Object *queue, Object *memory, int blocks, size_t at, size_t size, char *host,
+                TAIL) {
     if (at > memory->size || size > memory->size - at) return CL_INVALID_VALUE;
     return read_all(host, size), DONE;
 }
@@ -164,7 +172,8 @@ static int copy_box(Object *queue, Object *from, Object *to, void *a, void *b, v
     return agree(from), agree(to), DONE;
 }
 
-static int fill(Object *queue, Object *memory, char *pattern, size_t size, size_t a, size_t b, TAIL) {
+static int fill(Object *queue, Object *memory, char *pattern, size_t size, size_t a, size_t b,
+                TAIL) {
     return read_all(pattern, size), agree(memory), DONE;
 }
 
@@ -186,9 +195,10 @@ static int call_back(Object *event, int when, void (*call)(Object *, int, void *
     return call(event, 0, data), 0;
 }
 
-#define AS(function, ...) \
-    for (void **each[] = {__VA_ARGS__}, ***at = each; at < each + sizeof each / sizeof *each; at++) \
-        **at = function
+#define AS(function, ...)                                                                     \
+    for (void **each[] = {__VA_ARGS__}, ***at = each; at < each + sizeof each / sizeof *each; \
+         at++)                                                                                \
+    **at = function
 #define CL(name) (void **)&calls.cl##name
 
 int clGetPlatformIDs(cl_uint capacity, cl_platform_id *platforms, cl_uint *count) {
