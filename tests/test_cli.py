@@ -147,9 +147,11 @@ def test_demo_says_why_it_skips_the_kernel():
 
 def test_demo_obeys_the_settings():
     np.save("small.npy", np.arange(10))
-    result = command("demo", "small.npy", SKIFF_ENCRYPT="true", SKIFF_TRANSPORT="udp,tcp")
-    assert re.search("Skipping udp: .*encrypt", result.stdout)
+    result = command("demo", "small.npy", SKIFF_ENCRYPT="true", SKIFF_TRANSPORT="tcp")
     assert {(row[0], row[2]) for row in paths_taken(result.stdout)} == {("tcp", "tls")}
+    result = command("demo", "small.npy", SKIFF_ENCRYPT="true")
+    assert re.search("Skipping udp: .*encrypt", result.stdout)
+    assert {row[0] for row in paths_taken(result.stdout)} == {"shm", "tcp"}
 
 
 PADDED = np.dtype([("flag", "u1"), ("value", ">f8")], align=True)

@@ -1,6 +1,6 @@
 """Deadlines, naps, threads, and the count of what is alive."""
 from libc.math cimport INFINITY
-from libc.string cimport strerror
+from libc.string cimport memset, strerror
 from posix.time cimport nanosleep, timespec
 
 from pyx.atomic cimport atomic_get
@@ -55,6 +55,7 @@ cdef skiff_resources* live() noexcept nogil:
 
 cdef public int skiff_live_resources(skiff_resources* out) noexcept nogil:
     cdef skiff_resources snapshot
+    memset(&snapshot, 0, sizeof(snapshot))
     snapshot.listeners = atomic_get(&resources.listeners)
     snapshot.endpoints = atomic_get(&resources.endpoints)
     snapshot.connections = atomic_get(&resources.connections)

@@ -34,7 +34,7 @@ def test_it_prints_its_devices_and_commands_that_work(daemon, shared_home):
     ids=["any", "ipv6"],
 )
 def test_directions_name_the_host_and_quote_the_key(address, dialled):
-    text = directions(address, "/keys/it's $mine")
+    text = directions(address, "/keys/it's $mine", False)
     assert "loopback" not in text
     assert f'connect("{dialled}")' in text
     source = shlex.split(re.search("scp -p (.*)", text)[1])[0]
