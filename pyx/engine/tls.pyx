@@ -5,11 +5,19 @@ from libc.stdint cimport uint64_t
 from libc.stdlib cimport atexit, calloc, free
 from libc.string cimport memcmp, strlen
 
-from pyx.atomic cimport atomic_add, atomic_get, atomic_replace, atomic_set
+from pyx.atomic cimport atomic_add, atomic_get, atomic_publish, atomic_replace, atomic_set
 from pyx.engine.errors cimport fail, fail_memory
 from pyx.engine.keyfile cimport KEY_LENGTH
 from pyx.engine.openssl cimport BIO, BIO_METHOD, EVP_MD, SSL, SSL_CTX, SSL_SESSION
 from pyx.linux cimport EKEYREJECTED, MSG_NOSIGNAL, recv, sched_yield, send
+
+
+# A signal's handler may exit, or fork, while its own thread is one of the users.
+cdef extern from * nogil:
+    """
+    static __thread int is_user;
+    """
+    int is_user
 
 cdef enum:
     # AES-GCM is safe for about 2^24 records on one key, and OpenSSL does not count them.
@@ -214,12 +222,20 @@ cdef void tls_read_ahead(Tls* tls, size_t length) noexcept nogil:
     openssl.SSL_set_read_ahead(ssl_of(tls), True)
 
 
+cdef inline void count_user(int change) noexcept nogil:
+    """If a handler comes in between, it had better wait too little than for ever."""
+    if change > 0:
+        atomic_publish(&is_user, True)
+    atomic_add(&users, change)
+    atomic_publish(&is_user, change > 0)
+
+
 cdef bint enter() noexcept nogil:
     while atomic_get(&gate) != STOPPED:
-        atomic_add(&users, 1)
+        count_user(1)
         if atomic_get(&gate) == OPEN:
             return True
-        atomic_add(&users, -1)
+        count_user(-1)
         sched_yield()
     return False
 
@@ -233,7 +249,7 @@ cdef ssize_t leave(State* state, int count) noexcept nogil:
         state.failure = state.failure or -EBADMSG
         result = fail(-state.failure, "TLS: %s", reason if state.failure == -EBADMSG
                       else <const char*>"the stream has ended")
-    atomic_add(&users, -1)
+    count_user(-1)
     return result
 
 
@@ -256,19 +272,19 @@ cdef ssize_t tls_send(Tls* tls, const void* record, size_t length) noexcept nogi
 cdef void tls_free(Tls* tls) noexcept nogil:
     if tls != NULL and enter():
         openssl.SSL_free(ssl_of(tls))
-        atomic_add(&users, -1)
+        count_user(-1)
     free(tls)
 
 
 cdef void tls_pause(bint for_good) noexcept nogil:
     atomic_set(&gate, max(atomic_get(&gate), STOPPED if for_good else PAUSED))
-    while atomic_get(&users):
+    while atomic_get(&users) > is_user:
         sched_yield()
 
 
 cdef void tls_resume(bint in_child) noexcept nogil:
     if in_child:
-        atomic_set(&users, 0)
+        atomic_set(&users, is_user)
     atomic_replace(&gate, PAUSED, OPEN)
 
 
