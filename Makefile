@@ -15,7 +15,7 @@ demo:
 	@$(BIN)/skiff demo $${FILE:+-- "$$FILE"}
 
 test: strict-build
-	@$(WITH_VENV) $(MAKE) --no-print-directory --keep-going --jobs 3 -f tools/lanes.mk
+	@$(WITH_VENV) $(MAKE) --no-print-directory --keep-going --jobs 4 -f tools/lanes.mk
 
 soak: strict-build
 	@tools/setup soak

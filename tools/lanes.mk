@@ -1,4 +1,4 @@
-# The runs of pytest that make up `make test`, which starts three at a time: most tests spend
+# The runs of pytest that make up `make test`, which starts four at a time: most tests spend
 # their time waiting. Each line of output is labelled with its lane. See docs/testing.md.
 SHELL := bash
 .SHELLFLAGS := -o pipefail -c
