@@ -1,7 +1,6 @@
 """Many endpoints, windows, threads, processes and cycles. bench/test_growth.py has the times."""
 
 import gc
-import os
 import resource
 import time
 from pathlib import Path
@@ -55,8 +54,7 @@ def test_a_thousand_endpoints_each_under_256_kib_when_idle(transport, spawn):
 @pytest.mark.not_sanitized
 def test_an_endpoint_that_has_been_busy_is_under_256_kib_when_idle(transport, spawn):
     def kept(here):
-        if "SKIFF_ENCRYPT" in os.environ:
-            kernel.LIBC.malloc_trim(0)  # OpenSSL's objects lie between the freed buffers
+        kernel.LIBC.malloc_trim(0)  # glibc keeps freed buffers that lie between live objects
         return resident(here)
 
     def work(here, address, count):

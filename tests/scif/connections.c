@@ -43,6 +43,7 @@ CASE_ONCE(a_port_has_one_owner) {
     }
     reap(child);
     setenv("SKIFF_NODE", "1", 1);
+    setenv("SKIFF_NODES", "127.0.0.1,127.0.0.99", 1); /* other tests take ports of 127.0.0.2 */
     CHECK(scif_bind(scif_open(), port) == port);
     CHECK(scif_close(first) == 0 && scif_bind(second, port) == port);
 }
