@@ -1,5 +1,8 @@
 """Read, write and compute on memory in another process or machine."""
 
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING
+
 try:
     from skiff._core import (
         Chain,
@@ -47,9 +50,33 @@ from skiff._installation import (
     transports,
 )
 from skiff._memory import empty, zeros
-from skiff.cluster import Cluster, ClusterArray, ClusterDevice
-from skiff.service.calls import Call
-from skiff.service.client import Function, Service, connect_service, connect_service_async
+
+if TYPE_CHECKING:
+    from skiff.cluster import Cluster, ClusterArray, ClusterDevice
+    from skiff.service.calls import Call
+    from skiff.service.client import Function, Service, connect_service, connect_service_async
+else:
+    # Loaded on first use: they would take over a third of the time of `import skiff`.
+    _LAZY = {
+        "Call": "skiff.service.calls",
+        "Cluster": "skiff.cluster",
+        "ClusterArray": "skiff.cluster",
+        "ClusterDevice": "skiff.cluster",
+        "Function": "skiff.service.client",
+        "Service": "skiff.service.client",
+        "connect_service": "skiff.service.client",
+        "connect_service_async": "skiff.service.client",
+    }
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY:
+            raise AttributeError(f"module 'skiff' has no attribute '{name}'")
+        value = globals()[name] = getattr(_import_module(_LAZY[name]), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_LAZY})
+
 
 __version__: str = _version()
 

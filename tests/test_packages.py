@@ -1,8 +1,10 @@
-"""Linking by pkg-config and by the CMake package, as installed and after a move."""
+"""What `import skiff` loads; linking by pkg-config and CMake, as installed and after a move."""
 
 import os
+import shlex
 import shutil
 import subprocess
+import sys
 import sysconfig
 from pathlib import Path
 
@@ -41,6 +43,35 @@ def prefix(request, tmp_path, monkeypatch):
             shutil.copytree(installed / part, folder / part)
     monkeypatch.setenv("PREFIX", str(folder))
     return folder
+
+
+def after_import(expression):
+    """The words of an expression, in a new process; `before` is what NumPy had loaded."""
+    script = f"import sys, numpy; before = set(sys.modules); import skiff; print(*{expression})"
+    return set(shell(shlex.join([sys.executable, "-P", "-c", script])).split())
+
+
+def test_import_loads_no_heavy_module():
+    added = after_import("set(sys.modules) - before")
+    packages = {name.partition(".")[0] for name in added}
+    others = packages - sys.stdlib_module_names - {"numpy", "skiff"}
+    assert not [name for name in others if "cython" not in name]
+    heavy = {"asyncio", "concurrent", "json", "logging", "socket", "ssl", "subprocess"}
+    assert not packages & heavy
+    assert not added & {"skiff.cli", "skiff.cluster", "skiff.daemon", "skiff.service"}
+
+
+def test_import_loads_no_optional_library():
+    files = {Path(word).name for word in after_import("open('/proc/self/maps')")}
+    assert "libskiff.so" in files
+    optional = ("skiff_", "ucp", "ucs", "ibverbs", "rdmacm", "fabric", "cuda", "nvrtc", "OpenCL")
+    assert not [name for name in files if name.removeprefix("lib").startswith(optional)]
+
+
+def test_names_that_load_on_first_use_are_like_the_others():
+    assert after_import("dir(skiff)") >= set(skiff.__all__)
+    assert all(hasattr(skiff, name) for name in skiff.__all__)
+    assert not hasattr(skiff, "Clutter")
 
 
 def folder_loaded_from(program, library):
