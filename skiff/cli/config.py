@@ -1,8 +1,9 @@
-"""The `--config` option."""
+"""The settings as the commands read them, and the `--config` option."""
 
 import os
 from pathlib import Path
 
+import skiff
 from skiff.cli.output import fail
 
 
@@ -18,3 +19,40 @@ def pin_config(name: str | None) -> None:
     if is_pipe:
         fail(f"the settings file {name} is a pipe, which can be read only once; use a real file")
     os.environ["SKIFF_CONFIG"] = str(path)
+
+
+def checked_settings() -> list[skiff.Setting]:
+    try:
+        return skiff.settings()
+    except ValueError as error:
+        fail(str(error))
+
+
+def setting_values() -> dict[str, str]:
+    return {each.name: each.value for each in checked_settings()}
+
+
+def _unless_none(settings: list[skiff.Setting], name: str) -> skiff.Setting | None:
+    setting = next(each for each in settings if each.name == name)
+    return None if setting.value == "none" else setting
+
+
+def scif_gateway(settings: list[skiff.Setting]) -> skiff.Setting | None:
+    return _unless_none(settings, "scif_gateway")
+
+
+def servers(settings: list[skiff.Setting]) -> skiff.Setting | None:
+    return _unless_none(settings, "servers")
+
+
+def node_problem(settings: list[skiff.Setting]) -> str | None:
+    """Why `scif_open` would refuse these settings, since libscif can say only EINVAL."""
+    by_name = {setting.name: setting for setting in settings}
+    node, nodes = by_name["node"], by_name["nodes"]
+    last = nodes.value.count(",")
+    if int(node.value) <= last or scif_gateway(settings):
+        return None
+    return (
+        f"{node.source}: node is {node.value}, but the last id in nodes ({nodes.value}) is {last};"
+        " lower node, or add its host to nodes"
+    )

@@ -8,8 +8,9 @@ import typer
 from numpy.typing import NDArray
 
 import skiff
+from skiff.cli.config import setting_values
 from skiff.cli.kernel_trial import run_kernel_trial
-from skiff.cli.output import FAILED, checked_settings, fail, say, show_table
+from skiff.cli.output import FAILED, fail, say, show_table
 from skiff.cli.target import MEMORIES, Target, start_target
 from skiff.cli.trial import Trial, can_sum, run_trial
 
@@ -91,7 +92,7 @@ def demo(
     ] = None,
 ) -> None:
     """Write, read and sum an array in a second process, over each transport; then run a kernel."""
-    settings = {setting.name: setting.value for setting in checked_settings()}
+    settings = setting_values()
     array = _load(file) if file else np.random.default_rng(0).random((2048, 2048), np.float32)
     say(f"{file or 'Random array'}: {array.dtype}, shape {array.shape}, {array.nbytes:,} bytes")
     if not can_sum(array):

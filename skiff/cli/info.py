@@ -6,8 +6,9 @@ import typer
 
 import skiff
 from skiff import _opencl
+from skiff.cli.config import checked_settings, node_problem, servers
 from skiff.cli.daemon_info import show_daemon
-from skiff.cli.output import checked_settings, node_problem, say, servers, show_devices, show_table
+from skiff.cli.output import say, show_devices, show_table
 
 
 def _show_servers() -> None:

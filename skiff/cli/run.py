@@ -10,8 +10,8 @@ import typer
 
 import skiff
 from skiff import _opencl
-from skiff.cli.config import pin_config
-from skiff.cli.output import FAILED, checked_settings, fail, node_problem, scif_gateway, servers
+from skiff.cli.config import checked_settings, node_problem, pin_config, scif_gateway, servers
+from skiff.cli.output import FAILED, fail
 
 # As in a shell.
 NOT_EXECUTABLE = 126

@@ -11,9 +11,9 @@ import typer
 
 import skiff
 from skiff import _opencl
-from skiff.cli.config import pin_config
+from skiff.cli.config import pin_config, setting_values
 from skiff.cli.directions import directions
-from skiff.cli.output import FAILED, checked_settings, fail, say, show_devices
+from skiff.cli.output import FAILED, fail, say, show_devices
 from skiff.daemon import gateway
 from skiff.daemon.child import ask_child, list_devices
 from skiff.daemon.server import Daemon, Limits
@@ -88,7 +88,7 @@ def serve(
     if not kernel_timeout >= 0:
         fail(f"--kernel-timeout must be a number of seconds, or 0 for none, not {kernel_timeout}")
     pin_config(config)
-    settings = {each.name: each.value for each in checked_settings()}
+    settings = setting_values()
     _opencl.hide_driver()
     if memory_quota is not None:
         _set_memory_quota(memory_quota)

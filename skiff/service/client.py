@@ -108,20 +108,16 @@ class Service:
     def __repr__(self) -> str:
         return f"<skiff.Service at {self.endpoint.address}: {', '.join(self.functions)}>"
 
-    def _missing(self, name: str) -> str:
-        known = ", ".join(self.functions) or "none, as it has no --service"
-        return f"the daemon has no function {name!r}; it publishes {known}"
-
     def __getitem__(self, name: str) -> Function:
         if name not in self.functions:
-            raise KeyError(self._missing(name))
+            raise KeyError(wire.no_such_function(name, self.functions))
         return self.functions[name]
 
     def __getattr__(self, name: str) -> Function:
         if name.startswith("_"):
             raise AttributeError(name)
         if name not in self.functions:
-            raise AttributeError(self._missing(name))
+            raise AttributeError(wire.no_such_function(name, self.functions))
         return self.functions[name]
 
     def __dir__(self) -> list[str]:

@@ -142,7 +142,7 @@ class Session:
         if flags & wire.NEWEST:
             for job in [j for j in self._waiting if j.name == name and j.flags & wire.NEWEST]:
                 self._waiting.remove(job)
-                self._refuse(job, errno.ECANCELED, f"a newer call of {name} took its place")
+                self._refuse(job, *_superseded(job).args)
         self._waiting.append(
             Job(call_id, name, flags, count, message, start, arrived, arrived + timeout)
         )
@@ -180,10 +180,7 @@ class Session:
         """Gives the reply's flags, its count of values, and those, packed."""
         host = self._host
         if not (published := host.published.get(job.name)):
-            known = ", ".join(host.names) or "none, as it has no --service"
-            raise RefusalError(
-                errno.ENOENT, f"the daemon has no function {job.name!r}; it publishes {known}"
-            )
+            raise RefusalError(errno.ENOENT, wire.no_such_function(job.name, host.names))
         if job.id in self._lent:
             raise RefusalError(errno.EPROTO, "the call has the id of an earlier one")
         if len(self._lent) >= MOST_UNTAKEN:
@@ -250,9 +247,13 @@ def _too_late(job: Job) -> RefusalError:
     return RefusalError(errno.ETIMEDOUT, f"the deadline of {job.name} passed before its turn")
 
 
+def _superseded(job: Job) -> RefusalError:
+    return RefusalError(errno.ECANCELED, f"a newer call of {job.name} took its place")
+
+
 def _unfetched(job: Job, error: Exception) -> RefusalError:
     if job.flags & wire.NEWEST and isinstance(error, OSError | skiff.MissingWindowError):
-        return RefusalError(errno.ECANCELED, f"a newer call of {job.name} took its place")
+        return _superseded(job)
     code = errno.ENOMEM if isinstance(error, MemoryError) else errno.EINVAL
     return RefusalError(code, f"the arguments could not be fetched: {error}")
 

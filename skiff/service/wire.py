@@ -2,7 +2,7 @@
 
 import math
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from time import monotonic
@@ -217,3 +217,9 @@ def complete(values: list[Any], fetches: list[Fetch], deadline: float = math.inf
         if isinstance(array := values[fetch.position], np.ndarray):
             values[fetch.position] = _finished(fetch.kind, array)
     fetches.clear()
+
+
+def no_such_function(name: str, published: Iterable[str]) -> str:
+    """In the same words whichever side finds it missing."""
+    known = ", ".join(published) or "none, as it has no --service"
+    return f"the daemon has no function {name!r}; it publishes {known}"

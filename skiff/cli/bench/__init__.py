@@ -10,8 +10,8 @@ import typer
 
 import skiff
 from skiff.cli.bench import links, offload, report
-from skiff.cli.config import pin_config
-from skiff.cli.output import FAILED, checked_settings, fail
+from skiff.cli.config import pin_config, setting_values
+from skiff.cli.output import FAILED, fail
 
 LARGEST_SIZE = 1 << 40
 
@@ -86,7 +86,7 @@ def bench(
 ) -> None:
     """Measure the way to a daemon, and find the size from which offloading pays."""
     pin_config(config)
-    settings = {each.name: each.value for each in checked_settings()}
+    settings = setting_values()
     if not 0 < seconds <= 3600:
         fail(f"--seconds must be above 0 and at most 3600, not {seconds}")
     if not 8 <= (most := _bytes_in(largest)) <= LARGEST_SIZE:
