@@ -2,16 +2,15 @@
 
 import contextlib
 import os
-from pathlib import Path
 
 import pytest
-from support import FAILED, PATIENCE, kernel, leaks, processes
+from support import FAILED, PATIENCE, ROOT, kernel, leaks, processes
 from support.variants import VARIANTS, flaky_transport
 
 import skiff
 
 # Each test has a new home, where these compilers would start from nothing.
-CACHES = Path(__file__).parents[1] / "build" / "caches"
+CACHES = ROOT / "build" / "caches"
 
 
 def pytest_configure():

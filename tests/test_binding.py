@@ -4,13 +4,12 @@ import asyncio
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import PATIENCE
+from support import PATIENCE, ROOT
 from support.roles import Client
 from support.waiting import ended_by_ctrl_c, in_thread
 
@@ -93,7 +92,7 @@ def test_handles_cannot_be_made_directly(kind):
 
 
 def test_the_manuals_first_example_runs_without_asyncio():
-    manual = (Path(__file__).parents[1] / "docs" / "python.md").read_text()
+    manual = (ROOT / "docs" / "python.md").read_text()
     example = re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1]
     script = example + "import sys; assert 'asyncio' not in sys.modules"
     subprocess.run([sys.executable, "-P", "-c", script], check=True, timeout=3 * PATIENCE)

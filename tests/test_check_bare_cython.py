@@ -3,9 +3,10 @@
 import re
 import subprocess
 import sys
-from pathlib import Path
 
-TOOL = Path(__file__).parents[1] / "tools" / "check_bare_cython.py"
+from support import ROOT
+
+TOOL = ROOT / "tools" / "check_bare_cython.py"
 
 SOURCE = '''\
 """A docstring."""

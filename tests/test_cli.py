@@ -5,19 +5,18 @@ import re
 import signal
 import subprocess
 import sys
-import sysconfig
 from pathlib import Path
 
 import numpy as np
 import pytest
-from daemon.served import is_running
 from support import PATIENCE, TRANSPORTS, eventually
+from support.commands import SKIFF_SCRIPT, outcome
+from support.kernel import is_running
 from typer.testing import CliRunner
 
 import skiff
 from skiff.cli import app, trial
 
-SKIFF = Path(sysconfig.get_path("scripts")) / "skiff"
 MATCHED = "Every result matches NumPy."
 
 
@@ -35,13 +34,7 @@ def with_devices(monkeypatch):
 
 
 def command(*arguments, **variables):
-    return subprocess.run(
-        [SKIFF, *arguments],
-        env=os.environ | variables,
-        capture_output=True,
-        text=True,
-        timeout=6 * PATIENCE,
-    )
+    return outcome(SKIFF_SCRIPT, *arguments, env=os.environ | variables, timeout=6 * PATIENCE)
 
 
 def assert_refused(result, status, message):
@@ -226,7 +219,7 @@ def test_demo_allows_a_total_only_its_rounding():
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_second_process_never_outlives_the_demo(number, home):
     # A shell's background job inherits an ignored SIGINT.
-    command = ["env", "--default-signal=INT", SKIFF, "demo"]
+    command = ["env", "--default-signal=INT", SKIFF_SCRIPT, "demo"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as demo:
         assert eventually((home / ".config" / "skiff" / "key").exists)  # it is listening
         child = int(Path(f"/proc/{demo.pid}/task/{demo.pid}/children").read_text())

@@ -2,22 +2,16 @@
 
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
-from support import PATIENCE
+from support import PATIENCE, ROOT
+from support.commands import output_of
 from support.compiler import built
 from support.devices import has_cuda
 
 from skiff.daemon import local_daemon
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
-
-
-def output_of(*command):
-    result = subprocess.run(command, capture_output=True, text=True, timeout=3 * PATIENCE)
-    assert (result.returncode, result.stderr) == (0, "")
-    return result.stdout
+EXAMPLES = ROOT / "examples"
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ import re
 
 import numpy as np
 import pytest
-from security.wiretap import dial
 from support import PATIENCE, eventually
+from support.network import dial
 from support.roles import Target
 
 import skiff
@@ -38,7 +38,7 @@ def test_each_level_adds_its_own_lines(spawn, connect, tmp_path, level, expected
     target.register(np.zeros(1), NAME)
     with connect(target) as peer:
         misbehave(peer)
-    assert eventually(lambda: not target.call(lambda here: skiff.live_resources()["endpoints"]))
+    assert eventually(lambda: not target.holds("endpoints"))
     lines = [LINE.fullmatch(each).groups() for each in log.read_text().splitlines()]
     assert {level for level, _ in lines} == expected
     if "debug" in expected:

@@ -6,17 +6,16 @@ import shlex
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
-from support import PATIENCE
+from support import PATIENCE, ROOT
 from support.roles import Target
 from support.waiting import assert_all_raise, blocked
 
 import skiff
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
+EXAMPLES = ROOT / "examples"
 SOURCE = EXAMPLES / "transport/unix.c"
 
 # The example's table, with room behind it, as a plug-in from another release might have left it.
@@ -56,7 +55,7 @@ def build_altered(folder, statement):
     return build(folder, source, f"-I{SOURCE.parent}")
 
 
-def output_of(*arguments, **variables):
+def run_python(*arguments, **variables):
     return subprocess.check_output(
         [sys.executable, *arguments], env=os.environ | variables, text=True, timeout=3 * PATIENCE
     )
@@ -139,12 +138,12 @@ def test_killed_peer_ends_waits(target, peer):
 
 
 def test_info_lists_it(plugin):
-    output = output_of("-m", "skiff", "info", SKIFF_TRANSPORT=plugin)
+    output = run_python("-m", "skiff", "info", SKIFF_TRANSPORT=plugin)
     assert re.search(r"(?m)^unix +yes +Unix stream sockets", output)
 
 
 def test_unchanged_program_runs_on_it(plugin):
-    assert "worker 1 used unix" in output_of(EXAMPLES / "fused_sum.py", SKIFF_TRANSPORT=plugin)
+    assert "worker 1 used unix" in run_python(EXAMPLES / "fused_sum.py", SKIFF_TRANSPORT=plugin)
 
 
 def test_path_in_a_file_starts_at_the_file(plugin, spawn, tmp_path, monkeypatch):

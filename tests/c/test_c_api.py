@@ -1,8 +1,8 @@
-import subprocess
 from pathlib import Path
 
 import pytest
-from support import PATIENCE, SHRINK, SLOWNESS, TRANSPORTS
+from support import SHRINK, SLOWNESS, TRANSPORTS
+from support.commands import assert_quiet, output_of
 from support.compiler import built
 from support.roles import Target
 
@@ -16,26 +16,20 @@ def program(name):
     return built(HERE / f"{name}.c")
 
 
-def run(*command, status=0):
-    result = subprocess.run(command, capture_output=True, text=True, timeout=3 * PATIENCE)
-    assert (result.returncode, result.stderr) == (status, "")
-    return result.stdout.strip()
-
-
 @pytest.mark.soak("rdma")
 @pytest.mark.parametrize("name", PAIRS)
 def test_between_two_processes(transport, memory, monkeypatch, name):
     monkeypatch.setenv("SKIFF_QUEUE_DEPTH", "8")
-    assert run(program(name), memory) == ""
+    assert_quiet(program(name), memory)
 
 
 def test_deferred_accept_and_exact_backlog(transport):
-    assert run(program("deferred_accept")) == ""
+    assert_quiet(program("deferred_accept"))
 
 
 def test_exit_during_a_background_handshake(transport):
     for microseconds in range(0, 10_000, 500)[::SHRINK]:
-        assert run(program("exit_in_handshake"), str(microseconds * SLOWNESS)) == ""
+        assert_quiet(program("exit_in_handshake"), str(microseconds * SLOWNESS))
 
 
 @pytest.mark.parametrize("source", ["file", "named file", "environment", "argument"])
@@ -55,7 +49,7 @@ def test_the_strongest_setting_picks_the_transport(spawn, home, monkeypatch, sou
         monkeypatch.setenv("SKIFF_TRANSPORT", name_in("environment"))
     if source == "argument":
         command.append(chosen)
-    assert run(*command) == chosen
+    assert output_of(*command).strip() == chosen
 
 
 @pytest.mark.parametrize(
@@ -65,13 +59,13 @@ def test_the_strongest_setting_picks_the_transport(spawn, home, monkeypatch, sou
 def test_a_bad_setting_is_named(spawn, monkeypatch, name, value, named):
     address = spawn(Target).address
     monkeypatch.setenv(name, value)
-    assert named in run(program("print_transport"), address, status=2)
+    assert named in output_of(program("print_transport"), address, status=2)
 
 
 def test_nothing_needs_python():
     libraries = list(Path(skiff.get_library_dir()).glob("*.so*"))
     assert len(libraries) > len(TRANSPORTS)
     for binary in (program("print_transport"), *libraries):
-        assert "libpython" not in run("ldd", binary)
-        symbols = run("nm", "--dynamic", "--format=just-symbols", binary).split()
+        assert "libpython" not in output_of("ldd", binary)
+        symbols = output_of("nm", "--dynamic", "--format=just-symbols", binary).split()
         assert not [symbol for symbol in symbols if symbol.startswith(("Py", "_Py", "__pyx"))]

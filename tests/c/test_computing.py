@@ -4,11 +4,16 @@ import os
 import shutil
 
 import pytest
-from support.devices import has_cuda
-
-from c.test_c_api import program, run
+from support import ROOT
+from support.commands import output_of
+from support.compiler import built
+from support.devices import skip_without
 
 GOOD_BODY = "x[i] = i;"
+
+
+def program(name):
+    return built(ROOT / f"tests/c/computing_{name}.c")
 
 
 @pytest.fixture(scope="module")
@@ -22,13 +27,12 @@ def pair(home, shared_cache, monkeypatch):
     monkeypatch.setenv("SKIFF_MEMORY_QUOTA", "64MiB")
 
     def pair(name, link="tcp", device="cpu", allowed=True):
-        if device.startswith("cuda") and not has_cuda():
-            pytest.skip("no CUDA device")
+        skip_without(device)
         monkeypatch.setenv("SKIFF_TRANSPORT", link)
         monkeypatch.setenv("SKIFF_ALLOW_KERNELS", str(allowed))
         monkeypatch.setenv("SKIFF_ALLOW_ALLOCATION", str(allowed))
         monkeypatch.setenv("TEST_DEVICE", device)
-        return run(program(f"computing_{name}"), "user")
+        return output_of(program(name), "user").strip()
 
     return pair
 
@@ -64,7 +68,7 @@ def once(pair, cache, tmp_path, monkeypatch):
     compiler.write_text(f'#!/bin/sh\necho >> "{runs}"\nexec "{shutil.which("cc")}" "$@"\n')
     compiler.chmod(0o700)
     temporary.mkdir()
-    program("computing_once")
+    program("once")
     monkeypatch.setenv("SKIFF_C_COMPILER", str(compiler))
     monkeypatch.setenv("SKIFF_KERNEL_CACHE", str(cache))
     monkeypatch.setenv("TMPDIR", str(temporary))

@@ -3,13 +3,13 @@
 import contextlib
 import os
 import signal
-import socket
 import threading
 
 import numpy as np
 import pytest
-from daemon.served import Served
-from support import PATIENCE
+from support import PATIENCE, network
+from support.daemons import Served, environment_at
+from support.errors import assert_each_raises
 
 import skiff
 
@@ -24,10 +24,9 @@ INDEXES = [
 @pytest.fixture(scope="module")
 def daemons(tmp_path_factory):
     home = tmp_path_factory.mktemp("cluster")
-    plain = {name: value for name, value in os.environ.items() if not name.startswith("SKIFF_")}
     with contextlib.ExitStack() as stack:
         folders = (tmp_path_factory.mktemp("daemon") for _ in range(3))
-        served = (Served(folder, environment=plain | {"HOME": home}) for folder in folders)
+        served = (Served(folder, environment=environment_at(home)) for folder in folders)
         yield home, [*map(stack.enter_context, served)]
 
 
@@ -142,30 +141,28 @@ def test_a_new_array_avoids_a_daemon_that_has_just_died(cluster, kill):
 
 def test_bad_input_is_named(cluster):
     array = cluster.array(VALUES)
-    for call, kind, text in [
-        (lambda: array[11], IndexError, "index 11 is out of bounds"),
-        (lambda: array[0, 0, 0, 0], IndexError, "too many"),
-        (lambda: array[:, [1]], IndexError, "first item"),
-        (lambda: array[1.5], IndexError, "integer"),
-        (lambda: array.write(np.ones(3)), ValueError, "shape"),
-        (lambda: array.write(VALUES.astype("f4")), TypeError, "float32"),
-        (lambda: array.reduce("mean"), ValueError, "mean"),
-        (lambda: array[0].fill(1), ValueError, "read-only"),
-        (lambda: cluster.zeros(()), ValueError, "needs an axis"),
-        (lambda: cluster.zeros(9, replicas=4), ValueError, "from 1 to 3"),
-        (lambda: cluster.zeros(9, devices="cpu"), ValueError, "cluster.devices"),
-        (lambda: cluster.zeros(1 << 50), MemoryError, "/cpu"),
-    ]:
-        with pytest.raises(kind, match=text):
-            call()
+    assert_each_raises(
+        (IndexError, "index 11 is out of bounds", lambda: array[11]),
+        (IndexError, "too many", lambda: array[0, 0, 0, 0]),
+        (IndexError, "first item", lambda: array[:, [1]]),
+        (IndexError, "integer", lambda: array[1.5]),
+        (ValueError, "shape", lambda: array.write(np.ones(3))),
+        (TypeError, "float32", lambda: array.write(VALUES.astype("f4"))),
+        (ValueError, "mean", lambda: array.reduce("mean")),
+        (ValueError, "read-only", lambda: array[0].fill(1)),
+        (ValueError, "needs an axis", lambda: cluster.zeros(())),
+        (ValueError, "from 1 to 3", lambda: cluster.zeros(9, replicas=4)),
+        (ValueError, "cluster.devices", lambda: cluster.zeros(9, devices="cpu")),
+        (MemoryError, "/cpu", lambda: cluster.zeros(1 << 50)),
+    )
     np.testing.assert_array_equal(array, VALUES)
 
 
 def test_a_missing_daemon_is_named():
     with pytest.raises(ValueError, match="SKIFF_SERVERS"):
         skiff.Cluster()
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{closed.getsockname()[1]}"
-        with pytest.raises(ConnectionError, match=f"the daemon at {address}"):
-            skiff.Cluster([address])
+    with (
+        network.nobody_listening() as address,
+        pytest.raises(ConnectionError, match=f"the daemon at {address}"),
+    ):
+        skiff.Cluster([address])

@@ -3,18 +3,16 @@
 import ast
 import asyncio
 import logging
-import socket
 import subprocess
 import sys
 import types
-from pathlib import Path
 
 import numpy as np
 import pytest
-from support import PATIENCE, eventually
+from support import PATIENCE, ROOT, eventually, network
 
 # tools/setup takes them from Debian's package, since Dask's wheel has no tests.
-CHECKS = Path(__file__).parents[2] / "build/dask-checks"
+CHECKS = ROOT / "build/dask-checks"
 ADDRESS = "skiff://127.0.0.1"
 
 
@@ -72,9 +70,8 @@ def test_dasks_check_of_a_pair(checks, name):
 
 
 def test_dasks_check_of_a_timeout(checks):
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
-        run(checks["check_connect_timeout"](f"{ADDRESS}:{closed.getsockname()[1]}"))
+    with network.nobody_listening() as address:
+        run(checks["check_connect_timeout"](f"skiff://{address}"))
 
 
 @pytest.mark.parametrize("link", ["shm", "tcp", "ucx", "udp"])

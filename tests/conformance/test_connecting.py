@@ -11,15 +11,11 @@ import numpy as np
 import pytest
 from support import PATIENCE, network
 from support.arrays import noise
+from support.network import dial
 from support.roles import Target
 from support.waiting import in_thread
 
 import skiff
-
-
-def dial(address):
-    host, _, port = address.rpartition(":")
-    return socket.create_connection((host, int(port)), timeout=PATIENCE)
 
 
 def assert_serves(target, connect):
@@ -63,16 +59,16 @@ def test_a_port_in_use_and_free_again(listener, connect):
 
 
 def test_nobody_listening(transport):
-    with socket.socket() as reserved:
-        reserved.bind(("127.0.0.1", 0))
-        address = "{}:{}".format(*reserved.getsockname())
-        with pytest.raises(ConnectionRefusedError, match=address):
-            skiff.connect(address)
+    with (
+        network.nobody_listening() as address,
+        pytest.raises(ConnectionRefusedError, match=address),
+    ):
+        skiff.connect(address)
 
 
 def test_a_server_that_is_not_skiff(transport):
     with socket.create_server(("127.0.0.1", 0)) as server:
-        attempt = in_thread(skiff.connect, "{}:{}".format(*server.getsockname()))
+        attempt = in_thread(skiff.connect, network.address_of(server))
         with server.accept()[0] as connection:
             connection.sendall(b"HTTP/1.1 400 Bad Request\r\n\r\n")
             with pytest.raises(ConnectionError):

@@ -16,6 +16,7 @@ import numpy as np
 import pytest
 from support import A_SECOND, PATIENCE, PEER_TIMEOUT, eventually, kernel, leaks, network
 from support.arrays import BULK
+from support.commands import assert_quiet
 from support.roles import Client, Target
 from support.waiting import assert_all_raise, blocked, in_thread
 
@@ -25,9 +26,7 @@ import skiff
 def run_script(source, *arguments):
     """Runs it in a fresh interpreter, which must exit quietly."""
     script = "import sys, numpy as np, skiff\n" + textwrap.dedent(source)
-    command = [sys.executable, "-P", "-c", script, *arguments]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=2 * PATIENCE)
-    assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
+    assert_quiet(sys.executable, "-P", "-c", script, *arguments, timeout=2 * PATIENCE)
 
 
 def write_ones(here, address):

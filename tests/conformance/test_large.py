@@ -13,7 +13,6 @@ from support.roles import Client
 
 import skiff
 
-MAP_FIXED = 0x10
 FOLD = 4 * MIB
 BEYOND_4_GIB = (1 << 32) + FOLD
 # Either side of each place where a 31-bit or 32-bit count would wrap.
@@ -28,7 +27,7 @@ def folded_array():
     marked = {mark // FOLD for mark in MARKS}
     for fold in set(range(BEYOND_4_GIB // FOLD)) - marked:
         address = ctypes.c_void_p(array.ctypes.data + fold * FOLD)
-        flags = mmap.MAP_SHARED | MAP_FIXED | mmap.MAP_POPULATE
+        flags = mmap.MAP_SHARED | kernel.MAP_FIXED | mmap.MAP_POPULATE
         result = kernel.LIBC.mmap(address, FOLD, mmap.PROT_READ | mmap.PROT_WRITE, flags, file, 0)
         assert result != -1
     os.close(file)

@@ -1,8 +1,5 @@
-import os
-
 import pytest
-
-from daemon.served import Served
+from support.daemons import Served, environment_at
 
 
 @pytest.fixture(scope="package")
@@ -12,13 +9,8 @@ def shared_home(tmp_path_factory):
 
 @pytest.fixture(scope="package")
 def shared_daemon(shared_home):
-    environment = {
-        name: value
-        for name, value in os.environ.items()
-        if not name.startswith("SKIFF_") and name != "XDG_CONFIG_HOME"
-    }
     options = "--max-clients=3", "--memory-quota=16MiB"
-    with Served(shared_home, *options, environment=environment | {"HOME": shared_home}) as served:
+    with Served(shared_home, *options, environment=environment_at(shared_home)) as served:
         yield served
 
 

@@ -8,10 +8,10 @@ import sys
 
 import pytest
 from support import PATIENCE
+from support.daemons import Served
 from typer.testing import CliRunner
 
 import skiff
-from daemon.served import Served
 from skiff.cli import app
 from skiff.cli.directions import directions
 

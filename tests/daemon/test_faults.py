@@ -6,11 +6,12 @@ from pathlib import Path
 
 import pytest
 from support import PATIENCE, eventually
+from support.daemons import Served
 from support.devices import has_cuda
+from support.kernel import is_running
 from support.waiting import blocked
 
 import skiff
-from daemon.served import Served, is_running
 
 
 def crashing():

@@ -4,20 +4,16 @@ import os
 import re
 import signal
 import socket
-import subprocess
-import sys
 
-from support import PATIENCE
+from support import PATIENCE, network
+from support.commands import SKIFF, outcome
+from support.daemons import Served
 
 import skiff
-from daemon.served import Served
 
 
 def info(address, **variables):
-    command = [sys.executable, "-P", "-m", "skiff", "info", address]
-    return subprocess.run(
-        command, env=os.environ | variables, capture_output=True, text=True, timeout=2 * PATIENCE
-    )
+    return outcome(*SKIFF, "info", address, env=os.environ | variables, timeout=2 * PATIENCE)
 
 
 def test_a_full_daemon_with_a_stuck_worker_shows_devices_clients_and_memory(tmp_path, connect):
@@ -49,7 +45,7 @@ def test_what_is_no_daemon_of_ours_is_explained(tmp_path):
     ):
         for address, status, cause in [
             (stranger.address, 1, "its key is not"),
-            (f"127.0.0.1:{silent.getsockname()[1]}", 1, "server_timeout"),
+            (network.address_of(silent), 1, "server_timeout"),
             (listener.address, 1, "not `skiff serve`"),
             ("nowhere", 2, "host:port"),
         ]:

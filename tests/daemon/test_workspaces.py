@@ -3,15 +3,14 @@
 import contextlib
 import os
 import signal
-import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support import PATIENCE, eventually, kernel
+from support import PATIENCE, eventually, kernel, network
+from support.kernel import is_running
 
 import skiff
-from daemon.served import is_running
 
 
 @pytest.mark.parametrize("transport", ["shm", "tcp", "ucx"], indirect=True)
@@ -121,8 +120,7 @@ def test_without_the_key_no_process_is_used_or_started(daemon, tmp_path):
     before = daemon.workers(), daemon.log
     with pytest.raises(skiff.AuthenticationError):
         skiff.connect(daemon.address, key_file=tmp_path / "other")
-    host, port = daemon.address.split(":")
-    with socket.create_connection((host, int(port)), PATIENCE) as stranger:
+    with network.dial(daemon.address) as stranger:
         stranger.sendall(b"S" * 24)
         assert stranger.recv(1) == b""
     assert (daemon.workers(), daemon.log) == before

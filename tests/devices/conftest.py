@@ -2,7 +2,7 @@ import os
 
 import pytest
 from support import FAILED
-from support.devices import LINKS, OPEN_HOUSE, Node, has_cuda
+from support.devices import LINKS, OPEN_HOUSE, Node, skip_without
 
 import skiff
 
@@ -46,8 +46,7 @@ def link(request, home, monkeypatch):
 @pytest.fixture
 def device(request):
     name = getattr(request, "param", "cpu")
-    if name.startswith("cuda") and not has_cuda():
-        pytest.skip("no CUDA device")
+    skip_without(name)
     yield name
     if name.startswith("cuda") and request.node.stash[FAILED]:
         leave_if_cuda_is_broken(name)

@@ -7,6 +7,7 @@ import pytest
 from support import eventually
 from support.arrays import MIB, assert_same, noise
 from support.devices import BFLOAT16, on
+from support.errors import assert_each_raises
 
 import skiff
 
@@ -91,7 +92,7 @@ def test_a_quota_counts_every_peer(device, node, connect):
 
 def test_refusals(serve, peer, target):
     registered = serve(np.ones(3))
-    for error, words, call in [
+    assert_each_raises(
         (ValueError, "cpu", lambda: peer.zeros(1, device="abacus:0")),
         (ValueError, "grid", lambda: peer.zeros(1, name="grid")),
         (ValueError, "negative", lambda: peer.zeros((2, -1))),
@@ -100,9 +101,7 @@ def test_refusals(serve, peer, target):
         (TypeError, "pointers", lambda: peer.zeros(1, object)),
         (TypeError, "device", lambda: peer.zeros(1, device=0)),
         (PermissionError, None, registered.free),
-    ]:
-        with pytest.raises(error, match=words):
-            call()
+    )
     assert registered.read().all()
 
 

@@ -8,6 +8,7 @@ import pytest
 from support import PATIENCE
 from support.arrays import MIB, assert_same, noise
 from support.devices import fetch, on, put
+from support.errors import assert_each_raises
 from support.waiting import ended_by_ctrl_c
 
 import skiff
@@ -153,16 +154,14 @@ def test_a_refused_step_leaves_the_chain_as_it_was(serve, target, peer, connect)
     grid, fixed = serve(np.zeros(4)), serve(np.zeros(4), "fixed", access="r")
     chain, elsewhere = peer.chain(), connect(target).window("grid")
     chain.write(grid, np.ones(4), op="sum")
-    for error, words, call in [
+    assert_each_raises(
         (ValueError, "another endpoint", lambda: chain.read(elsewhere)),
         (ValueError, "shape", lambda: chain.write(grid, np.ones(3))),
         (PermissionError, "fixed", lambda: chain.write(fixed, np.ones(4))),
         (TypeError, "ndarray", lambda: chain.write(np.ones(4), grid)),
         (TypeError, "Kernel", lambda: chain.launch("sum", grid)),
         (ValueError, "leave", chain.join),
-    ]:
-        with pytest.raises(error, match=words):
-            call()
+    )
     assert chain.read(grid).run()[0].tolist() == [1] * 4
 
     longest = peer.chain()

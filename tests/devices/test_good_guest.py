@@ -1,9 +1,8 @@
 """Devices, kernels and chains load nothing unasked, and survive a fork and an exit."""
 
-import subprocess
 import sys
 
-from support import PATIENCE
+from support.commands import output_of
 from support.compiler import compile_c
 from support.devices import on
 
@@ -18,10 +17,7 @@ peer = skiff.connect(listener.address)
 
 
 def run(script, *arguments):
-    command = [sys.executable, "-P", "-W", "ignore", "-c", PRELUDE + script, *arguments]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=3 * PATIENCE)
-    assert (done.returncode, done.stderr) == (0, "")
-    return done.stdout
+    return output_of(sys.executable, "-P", "-W", "ignore", "-c", PRELUDE + script, *arguments)
 
 
 def test_host_work_loads_no_driver_and_no_framework(link):

@@ -1,17 +1,11 @@
 """Arguments that do not suit a kernel are refused here, by the parameter's name."""
 
 import numpy as np
-import pytest
+from support.errors import assert_each_raises
 
 import skiff
 
 from .kernels import ABOVE, AXPY, CLIP, kernel
-
-
-def expect(cases):
-    for error, words, call in cases:
-        with pytest.raises(error, match=words):
-            call()
 
 
 def test_a_launch(serve, target, connect):
@@ -20,7 +14,7 @@ def test_a_launch(serve, target, connect):
     doubles, fixed = serve(np.ones(8), "doubles"), serve(ones, "fixed", access="r")
     elsewhere, axpy = connect(target).window("grid"), kernel(AXPY)
     narrow = skiff.Kernel("float* y, unsigned char n", "y[i] = n;")
-    expect([
+    assert_each_raises(
         (TypeError, r"3 arguments \(y, x, a\), not 2", lambda: axpy(y, y)),
         (TypeError, "'x' is a pointer.*ndarray", lambda: axpy(y, ones, 1)),
         (TypeError, "'x' points to float32.*'doubles' holds float64", lambda: axpy(y, doubles, 1)),
@@ -36,7 +30,7 @@ def test_a_launch(serve, target, connect):
         (TypeError, "count", lambda: axpy(y, y, 1, count=2.0)),
         (ValueError, "count", lambda: axpy(y, y, 1, count=(1, 1, 1, 1))),
         (ValueError, "group", lambda: axpy(y, y, 1, group=0)),
-    ])  # fmt: skip
+    )
     assert target.contents().tolist() == [1] * 8
 
     axpy(y, short, 1, count=7)
@@ -49,7 +43,7 @@ def test_a_write_and_a_read(serve, target):
     grid, short, doubles = serve(ones), serve(ones[:7], "short"), serve(np.ones(8), "doubles")
     clip, above = kernel(CLIP), kernel(ABOVE)
     weigh = skiff.Kernel("float* dst, const float* src, const float* w", "dst[i] = src[i] * w[i];")
-    expect([
+    assert_each_raises(
         (TypeError, r"1 in args \(limit\), not 0", lambda: grid.write(ones, op=clip)),
         (TypeError, "tuple", lambda: grid.write(ones, op=clip, args=1.0)),
         (TypeError, "'src'.*local array", lambda: grid.write(np.ones(8), op=clip, args=(1,))),
@@ -62,15 +56,15 @@ def test_a_write_and_a_read(serve, target):
         (ValueError, r"w\[i\]", lambda: grid.write(ones, op=weigh, args=(short,))),
         (ValueError, "all 8", lambda: grid.read(out=ones[:7], op=above, args=(1,))),
         (TypeError, "Kernel", lambda: grid.read(op="sum")),
-    ])  # fmt: skip
+    )
     assert target.contents().tolist() == [1] * 8
 
 
 def test_a_definition():
-    expect([
+    assert_each_raises(
         (ValueError, "quaternion", lambda: skiff.Kernel("float* x, quaternion q", ";")),
         (TypeError, "body", lambda: skiff.Kernel("float* x", None)),
         (TypeError, "parameters", lambda: skiff.Kernel(["float* x"], ";")),
         (ValueError, "absent", lambda: skiff.Kernel.opencl("__kernel void f(int n) {}", "absent")),
         (TypeError, "bytes", lambda: skiff.Kernel.opencl_binary("a.aocx", "f", "int* x")),
-    ])  # fmt: skip
+    )

@@ -5,6 +5,7 @@ import pytest
 from support import eventually
 from support.arrays import MIB, assert_same, noise
 from support.devices import fetch, on, put
+from support.errors import assert_each_raises
 
 import skiff
 
@@ -40,7 +41,7 @@ def test_a_device_array_and_its_parts(device, link):
 @accelerators
 def test_misuse_of_a_device_array(device, serve, peer):
     array, grid = skiff.zeros((4, 4), "float32", device=device), serve(np.zeros((4, 4)))
-    for error, words, call in [
+    assert_each_raises(
         (TypeError, "float64", lambda: array.copy_from(np.zeros((4, 4)))),
         (ValueError, "shape", lambda: array.copy_from(np.zeros(16, "float32"))),
         (ValueError, "contiguous", lambda: array[:, 0].copy_from(np.zeros(4, "float32"))),
@@ -55,10 +56,8 @@ def test_misuse_of_a_device_array(device, serve, peer):
         (ValueError, "stream=False", lambda: grid.write(array, stream=-1)),
         (ValueError, "host memory", lambda: grid.write(np.zeros((4, 4)), stream=0)),
         (ValueError, device, lambda: skiff.zeros(1, device="abacus:0")),
-        (MemoryError, "", lambda: skiff.zeros(1 << 50, "uint8", device=device)),
-    ]:
-        with pytest.raises(error, match=words or None):
-            call()
+        (MemoryError, None, lambda: skiff.zeros(1 << 50, "uint8", device=device)),
+    )
     assert not grid.read().any()
 
 

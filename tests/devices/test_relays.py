@@ -8,6 +8,7 @@ import pytest
 from support import PATIENCE, eventually
 from support.arrays import MIB, assert_same, noise
 from support.devices import OPEN_HOUSE, fetch, on, put
+from support.errors import assert_each_raises
 from support.waiting import ended_by_ctrl_c
 
 import skiff
@@ -197,7 +198,7 @@ def test_what_cannot_be_left(serve, peer, third, connect):
     ours = peer.register(np.zeros(3), "ours", access="rw")
     with skiff.listen() as listener:
         unseen = listener.register(np.zeros(4), "unseen", access="rw")
-        for error, words, call in [
+        assert_each_raises(
             (ValueError, "wait", lambda: peer.chain().notify(grid).leave()),
             (ValueError, "left", lambda: peer.chain().wait(grid).read(grid).leave()),
             (ValueError, "times", lambda: peer.chain().wait(grid).leave(times=0)),
@@ -205,6 +206,4 @@ def test_what_cannot_be_left(serve, peer, third, connect):
             (ValueError, "unseen", lambda: peer.chain().forward(grid, unseen)),
             (ValueError, "listener", lambda: peer.chain().wait(grid).forward(grid, private)),
             (TypeError, "ndarray", lambda: peer.chain().forward(grid, np.zeros(4))),
-        ]:
-            with pytest.raises(error, match=words):
-                call()
+        )

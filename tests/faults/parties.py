@@ -6,8 +6,8 @@ import os
 import signal
 import subprocess
 
-from daemon.served import is_running
 from support import PATIENCE, eventually
+from support.kernel import is_running
 
 import skiff
 
@@ -95,3 +95,13 @@ class Program(Party):
 
     def notices(self, timeout):
         assert self.process.wait(min(timeout, PATIENCE)) == 0
+
+
+@contextlib.contextmanager
+def network_cut():
+    """For a run under tools/own-network."""
+    subprocess.check_call(["ip", "link", "set", "lo", "down"])
+    try:
+        yield
+    finally:
+        subprocess.check_call(["ip", "link", "set", "lo", "up"])

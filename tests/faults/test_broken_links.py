@@ -1,14 +1,12 @@
 """Links that fail while both processes live."""
 
-import subprocess
-
 import pytest
 from support import OWN_NETWORK, SOAK
 from support.roles import Client, Target
 from support.variants import flaky_transport
 
 from faults import workloads
-from faults.parties import Server
+from faults.parties import Server, network_cut
 
 STEPS = [workloads.transfer, workloads.fused, workloads.posted, workloads.chained]
 
@@ -38,8 +36,5 @@ def test_a_sleeping_listener_lets_go_of_a_client_whose_machine_has_vanished(spaw
     target.register_full(1, 0)
     server = Server(target)
     spawn(Client, address=target.address, window="grid")
-    subprocess.check_call(["ip", "link", "set", "lo", "down"])
-    try:
+    with network_cut():
         server.is_left_clean()
-    finally:
-        subprocess.check_call(["ip", "link", "set", "lo", "up"])

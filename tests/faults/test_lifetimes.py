@@ -1,7 +1,6 @@
 """Handles and programs end at random moments, while both sides are busy with each other."""
 
 import contextlib
-import subprocess
 import sys
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import numpy as np
 import pytest
 from support import PATIENCE, SOAK
 from support.arrays import BULK
+from support.commands import assert_quiet
 from support.roles import Target
 
 from faults.parties import Server
@@ -33,9 +33,6 @@ def test_ending_with_work_under_way(transport, spawn, draw, ending, repeat):
     server = Server(target)
     target.start(write_until_it_closes)
     command = [sys.executable, Path(__file__).with_name("hasty.py"), target.address, ending]
-    run = subprocess.run(
-        [*command, str(draw.random())], capture_output=True, text=True, timeout=2 * PATIENCE
-    )
-    assert (run.returncode, run.stdout, run.stderr) == (0, "", ""), run.stderr
+    assert_quiet(*command, str(draw.random()), timeout=2 * PATIENCE)
     target.result()
     server.is_left_clean()

@@ -3,25 +3,24 @@
 import contextlib
 import os
 import signal
-import subprocess
 import time
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from daemon.served import Served
 from groups.ranks import Ranks
-from opencl.running import SKIFF, addresses
 from scif.gateway.running import OUR_LIBRARY
 from services.conftest import FUNCTIONS
 from support import A_SECOND, OWN_NETWORK, PATIENCE, PEER_TIMEOUT, SOAK
+from support.commands import SKIFF
 from support.compiler import built
+from support.daemons import Served, addresses
 from support.roles import Client, Target
 
 import skiff
 from faults import workloads
-from faults.parties import Looper, Program, Server, Worker
+from faults.parties import Looper, Program, Server, Worker, network_cut
 
 HERE = Path(__file__).parent
 REPEATS = 5 if SOAK else 1
@@ -165,15 +164,12 @@ WITH_DAEMONS = {
 
 @contextlib.contextmanager
 def harmed(victim, fault):
-    if fault == "cut":
-        subprocess.check_call(["ip", "link", "set", "lo", "down"])
-    else:
+    if fault != "cut":
         victim.signal(signal.SIGKILL if fault == "kill" else signal.SIGSTOP)
     try:
-        yield
+        with network_cut() if fault == "cut" else contextlib.nullcontext():
+            yield
     finally:
-        if fault == "cut":
-            subprocess.check_call(["ip", "link", "set", "lo", "up"])
         victim.signal(signal.SIGCONT)
 
 

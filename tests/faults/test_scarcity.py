@@ -2,13 +2,13 @@
 
 import os
 import resource
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 from support import PATIENCE, kernel
 from support.arrays import MIB
+from support.commands import output_of
 from support.compiler import built
 from support.roles import Target
 
@@ -25,7 +25,7 @@ def limit(here, kind, spare):
     else:
         here.limits = resource.getrlimit(kind)
         if kind == resource.RLIMIT_AS:
-            soft = (int(kernel.status()["VmSize"].removesuffix("kB")) << 10) + spare * MIB
+            soft = kernel.status_bytes("VmSize") + spare * MIB
         else:
             lowest_free = [os.dup(0) for _ in range(spare + 1)]
             soft = lowest_free[-1]
@@ -81,6 +81,4 @@ def test_running_out(transport, spawn, side, kind, spares):
 @pytest.mark.parametrize("transport", ["shm", "tcp", "tls"], indirect=True)
 def test_each_allocation_may_fail(transport):
     program = built(Path(__file__).with_name("no_memory.c"))
-    run = subprocess.run([program], capture_output=True, text=True, timeout=5 * PATIENCE)
-    assert (run.returncode, run.stderr) == (0, "")
-    assert int(run.stdout) > 100
+    assert int(output_of(program, timeout=5 * PATIENCE)) > 100

@@ -3,14 +3,14 @@
 import socket
 
 import numpy as np
-from support import PATIENCE
+from support import PATIENCE, network
 
 import skiff
 
 
 def free_address():
     with socket.create_server(("127.0.0.1", 0)) as holder:
-        return f"127.0.0.1:{holder.getsockname()[1]}"
+        return network.address_of(holder)
 
 
 def sample(rank, shape, dtype="float64"):

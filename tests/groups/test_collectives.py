@@ -1,21 +1,21 @@
 """Results, on every algorithm and kind of memory."""
 
 import asyncio
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 from support import PATIENCE, eventually
+from support.arrays import UFUNCS
+from support.commands import output_of
 from support.compiler import built
-from support.devices import BFLOAT16, fetch, has_cuda, put
+from support.devices import BFLOAT16, fetch, put, skip_without
 
 import skiff
 from groups.ranks import Ranks, free_address, sample, try_every_collective
 
 # In a message, by halves, and where the ranks are no power of two, in a ring.
 COUNTS = [0, 1, 1000, 40_001, 100_003]
-UFUNCS = {"sum": np.add, "prod": np.multiply, "min": np.minimum, "max": np.maximum}
 
 
 def test_every_rank_gets_the_same_bits(transport, ranks):
@@ -63,8 +63,7 @@ def test_a_long_broadcast_from_each_root(ranks):
     ("device", "link"), [("opencl:0", "tcp"), ("cuda:0", "shm"), ("cuda:0", "tcp")]
 )
 def test_device_arrays_beside_a_host_one(ranks, device, link):
-    if device.startswith("cuda") and not has_cuda():
-        pytest.skip("no CUDA device")
+    skip_without(device)
 
     def work(group, count):
         place = device if group.rank else "cpu"
@@ -142,5 +141,4 @@ def test_a_closed_group_holds_nothing(ranks):
 def test_from_c(monkeypatch, link):
     monkeypatch.setenv("SKIFF_TRANSPORT", link)
     program = built(Path(__file__).parents[1] / "c/group.c")
-    result = subprocess.run([program, free_address()], capture_output=True, timeout=2 * PATIENCE)
-    assert (result.returncode, result.stderr) == (0, b"")
+    output_of(program, free_address(), timeout=2 * PATIENCE)

@@ -8,12 +8,11 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import PATIENCE
+from support import PATIENCE, ROOT
 
 import skiff
 from groups.ranks import Ranks, free_address
 
-ROOT = Path(__file__).parents[2]
 TOOLS = Path(sys.executable).parent
 SOLVER = ROOT / "examples/conjugate_gradients.py"
 # Launchers listen on every interface, whatever they are told.
@@ -31,7 +30,7 @@ with skiff.Group.from_env() as one, skiff.Group.from_env() as other:
 EACH_OF_THREE = [f"{rank} of 3: 9" for rank in range(3)]
 
 
-def output_of(*command, folder=None, **variables):
+def lines_from(*command, folder=None, **variables):
     path = f"{TOOLS}:{os.environ['PATH']}:/usr/sbin:/sbin"
     result = subprocess.run(
         command,
@@ -49,7 +48,7 @@ def output_of(*command, folder=None, **variables):
 @pytest.mark.parametrize(("link", "size"), [("shm", 2), ("tcp", 3)])
 def test_conjugate_gradients_under_mpichs_mpirun(link, size):
     command = *ISOLATED, "mpirun", "-n", str(size), sys.executable, SOLVER
-    assert output_of(*command, SKIFF_TRANSPORT=link) == [
+    assert lines_from(*command, SKIFF_TRANSPORT=link) == [
         f"{size} ranks solved for 10000 unknowns, and SciPy agrees"
     ]
 
@@ -58,19 +57,19 @@ def test_ranks_under_two_proxies_meet_and_mpi_still_starts(home):
     program = f"{TWO_GROUPS}from mpi4py import MPI\nassert MPI.COMM_WORLD.allreduce(1) == 3"
     mpirun = "mpirun", "-launcher", "fork", "-hosts", "localhost,127.0.0.1"
     command = *ISOLATED, *mpirun, "-n", "3", sys.executable, "-Pc", program
-    assert sorted(output_of(*command)) == EACH_OF_THREE
+    assert sorted(lines_from(*command)) == EACH_OF_THREE
     assert not list((home / ".cache/skiff/groups").iterdir())
 
 
 def test_under_open_mpis_mpirun():
     mpirun = ROOT / "build/openmpi/bin/mpirun", "--allow-run-as-root", "--oversubscribe"
-    lines = output_of(*ISOLATED, *mpirun, "-n", "3", sys.executable, "-Pc", TWO_GROUPS)
+    lines = lines_from(*ISOLATED, *mpirun, "-n", "3", sys.executable, "-Pc", TWO_GROUPS)
     assert sorted(lines) == EACH_OF_THREE
 
 
 def test_under_torchrun():
     torchrun = "torchrun", "--nproc-per-node=3", "--no-python"
-    lines = output_of(*ISOLATED, *torchrun, sys.executable, "-Pc", TWO_GROUPS)
+    lines = lines_from(*ISOLATED, *torchrun, sys.executable, "-Pc", TWO_GROUPS)
     assert sorted(lines) == EACH_OF_THREE
 
 
@@ -84,7 +83,7 @@ def test_under_srun_and_the_bench_under_sbatch(tmp_path):
         while [ "$(squeue --noheader)" ]; do sleep 0.2; done
     """
     command = Path(__file__).with_name("with-slurm"), "sh", "-ec", script, TWO_GROUPS
-    assert sorted(output_of(*command, folder=tmp_path, SKIFF_TRANSPORT="tcp")) == EACH_OF_THREE
+    assert sorted(lines_from(*command, folder=tmp_path, SKIFF_TRANSPORT="tcp")) == EACH_OF_THREE
     assert "Offloading spectrum over tcp" in (tmp_path / "skiff-bench-2.txt").read_text()
     assert json.loads((tmp_path / "skiff-bench-2.json").read_text())["offload"]["sizes"]
     assert (tmp_path / "skiff-bench-2.png").read_bytes().startswith(b"\x89PNG")

@@ -1,18 +1,15 @@
 """Up to 16 ranks: what they send, and on a network."""
 
 import importlib.util
-import os
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 import pytest
-from support import kernel
-from transports.namespaces import isolate, run
+from support import ROOT
+from support.namespaces import isolate, isolate_beside, run
 
 from groups.ranks import Ranks, try_every_collective
 
-ROOT = Path(__file__).parents[2]
 _spec = importlib.util.spec_from_file_location("costs", ROOT / "tools/collective_costs.py")
 model = importlib.util.module_from_spec(_spec)
 _spec.loader.exec_module(model)
@@ -66,10 +63,7 @@ def test_the_docs_give_the_models_figures():
 
 def test_sixteen_ranks_in_network_namespaces(spawn):
     def plug_in(here, hub, rank):
-        if os.getuid():
-            with Path(f"/proc/{hub}/ns/user").open() as file:
-                kernel.enter_namespace(file.fileno())
-        isolate(here)
+        isolate_beside(here, hub)
         run(
             f"ip link add wire type veth peer port{rank} netns {hub};"
             f"ip address add 10.9.3.{rank + 1}/24 dev wire; ip link set wire up"

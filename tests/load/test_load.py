@@ -29,7 +29,7 @@ def allow_descriptors(here):
 
 
 def resident(here):
-    return int(kernel.status()["VmRSS"].removesuffix("kB")) << 10
+    return kernel.status_bytes("VmRSS")
 
 
 @pytest.mark.not_sanitized
@@ -48,7 +48,7 @@ def test_a_thousand_endpoints_each_under_256_kib_when_idle(transport, spawn):
     for process, empty in zip((target, client), before, strict=True):
         assert (process.call(resident) - empty) / ENDPOINTS < 256 << 10
     client.kill()
-    assert eventually(lambda: not target.call(lambda here: skiff.live_resources()["endpoints"]))
+    assert eventually(lambda: not target.holds("endpoints"))
 
 
 @pytest.mark.not_sanitized
@@ -183,4 +183,4 @@ def test_messages_that_wait_to_be_read_do_not_keep_a_ring_resident(transport, sp
     target = spawn(Target)
     client = spawn(Client, address=target.address)
     client.call(lambda here: [here.peer.send(bytes(1000)) for _ in range(450)])
-    assert eventually(lambda: int(kernel.status(client.pid)["RssShmem"].removesuffix("kB")) < 64)
+    assert eventually(lambda: kernel.status_bytes("RssShmem", client.pid) < 64 << 10)

@@ -5,15 +5,14 @@ import os
 import re
 import signal
 import subprocess
-import sys
 from pathlib import Path
 
-from daemon.served import Served
 from support import PATIENCE
+from support.commands import SKIFF
 from support.compiler import built
+from support.daemons import Served, addresses
 
 HERE = Path(__file__).parent
-SKIFF = [sys.executable, "-P", "-m", "skiff"]
 SIGNALS = {"kill": signal.SIGKILL, "freeze": signal.SIGSTOP, "thaw": signal.SIGCONT}
 
 
@@ -27,10 +26,6 @@ def two_daemons(home, *options):
             served = Served(home / name, *options, environment=os.environ | {"HOME": str(home)})
             daemons.append(stack.enter_context(served))
         yield daemons
-
-
-def addresses(daemons):
-    return ",".join(daemon.address for daemon in daemons)
 
 
 def cases_in(source):

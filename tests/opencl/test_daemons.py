@@ -6,11 +6,12 @@ import socket
 import subprocess
 
 import pytest
-from daemon.served import Served
-from support import PATIENCE
+from support import PATIENCE, network
+from support.commands import SKIFF
+from support.daemons import Served, addresses
 
 import skiff
-from opencl.running import SKIFF, addresses, check, two_daemons
+from opencl.running import check, two_daemons
 
 
 def servers_in_info(servers, **variables):
@@ -24,14 +25,13 @@ def test_info_explains_each_daemon_that_gives_no_device(tcp_daemons, tmp_path):
     with (
         Served(tmp_path, environment=os.environ | {"HOME": str(tmp_path)}) as stranger,
         socket.create_server(("127.0.0.1", 0)) as silent,
-        socket.socket() as closed,
+        network.nobody_listening() as closed,
         skiff.listen("127.0.0.1:0") as listener,
     ):
-        closed.bind(("127.0.0.1", 0))
         reasons = {
             stranger.address: "key",
-            f"127.0.0.1:{silent.getsockname()[1]}": "server_timeout",
-            f"127.0.0.1:{closed.getsockname()[1]}": "nothing is listening",
+            network.address_of(silent): "server_timeout",
+            closed: "nothing is listening",
             listener.address: "skiff serve",
         }
         servers = ", ".join([*reasons, addresses(tcp_daemons)])

@@ -5,14 +5,12 @@ import os
 import random
 import shutil
 import subprocess
-import sysconfig
-from pathlib import Path
 
 import pytest
-from support import PATIENCE, SHRINK, eventually
+from support import PATIENCE, ROOT, SHRINK, eventually
+from support.commands import SKIFF_SCRIPT
 from support.compiler import built
 
-SKIFF = Path(sysconfig.get_path("scripts")) / "skiff"
 IP = shutil.which("ip", path=f"{os.environ['PATH']}:/usr/sbin:/sbin")
 LARGE = 20_000_003 // SHRINK
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
@@ -20,7 +18,7 @@ PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
 
 @pytest.fixture(scope="module")
 def program():
-    return built(Path(__file__).parents[2] / "examples" / "scif_copy_file.c")
+    return built(ROOT / "examples" / "scif_copy_file.c")
 
 
 def entering(pid):
@@ -56,7 +54,7 @@ def two_hosts(tmp_path):
             subprocess.run([*entering(pid), IP, "-batch", "-"], input=steps, text=True, check=True)
             config = tmp_path / f"node{node}.conf"
             config.write_text(f"nodes = 10.9.0.1, 10.9.0.2\nnode = {node}\n")
-            prefixes.append([*entering(pid), SKIFF, "run", "--config", config, "--"])
+            prefixes.append([*entering(pid), SKIFF_SCRIPT, "run", "--config", config, "--"])
         # The kernel reports a carrier up to a second late, and UCX takes no interface without one.
         assert eventually(lambda: has_carrier(first) and has_carrier(second))
         yield prefixes

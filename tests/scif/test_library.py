@@ -4,12 +4,11 @@ import ctypes
 import os
 import re
 import shlex
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from support import PATIENCE
+from support.commands import output_of
 
 import skiff
 
@@ -22,12 +21,6 @@ MPSS_3 = [
     *("fence_mark", "fence_wait", "fence_signal", "get_nodeIDs", "poll"),
 ]
 EXTENSIONS = ["writeto", "vwriteto", "reduce", "fetch_add", "compare_swap", "endpoint"]
-
-
-def output_of(*command):
-    result = subprocess.run(command, capture_output=True, text=True, timeout=3 * PATIENCE)
-    assert (result.returncode, result.stderr) == (0, "")
-    return result.stdout
 
 
 def cc(*arguments):

@@ -1,11 +1,11 @@
 """Runs each case of the C programs in this folder. harness.h says how a case is declared."""
 
 import re
-import subprocess
 from pathlib import Path
 
 import pytest
 from support import PATIENCE
+from support.commands import outcome
 from support.compiler import built
 
 UNSUPPORTED = 77
@@ -26,9 +26,7 @@ def cases(macros):
 
 
 def check(source, name):
-    run = subprocess.run(
-        [built(source), name], capture_output=True, text=True, timeout=5 * PATIENCE
-    )
+    run = outcome(built(source), name, timeout=5 * PATIENCE)
     if run.returncode == UNSUPPORTED:
         pytest.skip("the kernel or its seccomp filter refuses userfaultfd")
     assert (run.returncode, run.stdout, run.stderr) == (0, "", ""), run.stderr

@@ -6,10 +6,10 @@ import struct
 
 import numpy as np
 import pytest
-from daemon.served import Served
 from opencl.running import check
 from support import PATIENCE
 from support.arrays import MIB, assert_same
+from support.daemons import Served
 from support.roles import Target
 
 MARK = b"attack at dawn!!"

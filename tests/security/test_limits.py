@@ -15,16 +15,8 @@ from support.roles import Target
 import skiff
 
 WRITE, READ, REDUCE = 1, 2, 3
-ANSWER, FRAGMENT, CREDIT, ANNOUNCE, WITHDRAW, FENCE_PEER, DEFINE, RECALL = (
-    32,
-    34,
-    36,
-    37,
-    38,
-    40,
-    42,
-    43,
-)
+ANSWER, FRAGMENT, CREDIT, ANNOUNCE, WITHDRAW = 32, 34, 36, 37, 38
+FENCE_PEER, DEFINE, RECALL = 40, 42, 43
 GRID = 0x6000_0000_0000_0000  # a listener's first window
 SUM, INT64 = 1, 4
 
@@ -131,7 +123,7 @@ def test_an_endless_reduction_starves_nobody_and_ends_with_its_peer(target, wire
     with connect(target) as other:
         assert other.window("grid").reduce("sum", timeout=PATIENCE) == MIB // 8
     wire.close()
-    assert eventually(lambda: not target.call(lambda here: skiff.live_resources()["endpoints"]))
+    assert eventually(lambda: not target.holds("endpoints"))
 
 
 def test_what_a_faithful_peer_makes_us_keep_is_counted_and_given_back(target, connect):
@@ -150,7 +142,7 @@ def test_a_bad_frame_after_the_peer_has_hung_up_is_still_the_last(target, wire):
     wire.up[0].sink.shutdown(socket.SHUT_WR)
     wire.up[1].sink.sendall(20_000 * frame(CREDIT) + frame(ANSWER, 1, 8) + bytes(8))
     target.thaw()
-    assert eventually(lambda: not target.call(lambda here: skiff.live_resources()["endpoints"]))
+    assert eventually(lambda: not target.holds("endpoints"))
 
 
 def test_random_frames_harm_nobody(tap, spawn, connect):
@@ -169,5 +161,5 @@ def test_random_frames_harm_nobody(tap, spawn, connect):
                 header = frame(kind, GRID + draw.randrange(-8, 600), length, extra, op, INT64)
                 wire.up[1].sink.sendall(header + bytes(length % 100 * (kind == WRITE)))
         wire.close()
-    assert eventually(lambda: not target.call(lambda here: skiff.live_resources()["endpoints"]))
+    assert eventually(lambda: not target.holds("endpoints"))
     assert connect(target).window("grid").read().tolist() == [*range(64)]

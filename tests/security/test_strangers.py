@@ -8,18 +8,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from daemon.served import Served
-from opencl.running import SKIFF
-from support import PATIENCE, eventually
+from support import eventually
+from support.commands import SKIFF
+from support.daemons import Served
+from support.network import dial
 from support.roles import Target
 
 import skiff
-from security.wiretap import dial
 
 
 def is_hung_up_on(address, data):
     with dial(address) as stranger, contextlib.suppress(ConnectionError):
-        stranger.settimeout(PATIENCE)
         stranger.sendall(data)
         while stranger.recv(1 << 16):
             pass
@@ -38,7 +37,7 @@ def test_a_replayed_handshake_or_token_does_nothing(tap, spawn, connect, tmp_pat
         assert is_hung_up_on(target.address, bytes(way.seen))
     reasons = re.findall("was turned away: (.*)", log.read_text())
     assert len(reasons) == 2 and "TLS: " in reasons[0] and "token" in reasons[1]
-    assert target.call(lambda here: skiff.live_resources()["endpoints"]) == 1
+    assert target.holds("endpoints") == 1
     assert grid[0] == 1
 
 

@@ -5,10 +5,7 @@ import socket
 import threading
 from dataclasses import dataclass, field
 
-
-def dial(address):
-    host, _, port = address.rpartition(":")
-    return socket.create_connection((host, int(port)))
+from support.network import address_of, dial
 
 
 @dataclass
@@ -38,7 +35,7 @@ class Wiretap:
 
     def __init__(self, address):
         self._server, self._behind = socket.create_server(("127.0.0.1", 0)), address
-        self.address = f"127.0.0.1:{self._server.getsockname()[1]}"
+        self.address = address_of(self._server)
         self.up, self.down, self._threads = [], [], []
         self._start(self._admit)
 
@@ -49,7 +46,7 @@ class Wiretap:
     def _admit(self):
         with contextlib.suppress(OSError):
             while True:
-                near, far = self._server.accept()[0], dial(self._behind)
+                near, far = self._server.accept()[0], dial(self._behind, timeout=None)
                 for ways, way in ((self.up, Way(near, far)), (self.down, Way(far, near))):
                     way.sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
                     ways.append(way)

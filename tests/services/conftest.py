@@ -1,9 +1,8 @@
-import os
 from pathlib import Path
 
 import pytest
-from daemon.served import Served
-from support import PATIENCE
+from support import PATIENCE, ROOT
+from support.daemons import Served, environment_at
 
 import skiff
 
@@ -13,10 +12,9 @@ FUNCTIONS = Path(__file__).with_name("functions.py")
 @pytest.fixture(scope="package")
 def daemon_and_home(tmp_path_factory):
     home = tmp_path_factory.mktemp("services")
-    plain = {name: value for name, value in os.environ.items() if not name.startswith("SKIFF_")}
-    modules = FUNCTIONS, FUNCTIONS.parents[2] / "examples/particles.py"
+    modules = FUNCTIONS, ROOT / "examples/particles.py"
     options = (f"--service={each}" for each in modules)
-    with Served(home, *options, environment=plain | {"HOME": home}) as served:
+    with Served(home, *options, environment=environment_at(home)) as served:
         yield served, home
 
 

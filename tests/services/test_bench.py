@@ -2,44 +2,26 @@
 
 import json
 import re
-import socket
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
-from support import PATIENCE
+from support import PATIENCE, ROOT, network
+from support.commands import SKIFF, output_of
 from typer.testing import CliRunner
 
 from services.conftest import FUNCTIONS
 from skiff.cli import app
 from skiff.cli.bench.offload import break_even
 
-RELAX = f"{Path(__file__).parents[2]}/examples/offloading.py:relax"
+RELAX = f"{ROOT}/examples/offloading.py:relax"
 QUICKLY = "--largest=64KiB", "--seconds=0.01"
 
 
 def bench(*arguments, folder):
-    command = [
-        sys.executable,
-        "-P",
-        "-m",
-        "skiff",
-        "bench",
-        *arguments,
-        *QUICKLY,
-        "--json=out.json",
-    ]
-    result = subprocess.run(
-        command,
-        cwd=folder,
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        timeout=5 * PATIENCE,
-    )
-    assert (result.returncode, result.stderr) == (0, "")
-    return result.stdout, json.loads((folder / "out.json").read_text())
+    command = *SKIFF, "bench", *arguments, *QUICKLY, "--json=out.json"
+    output = output_of(*command, cwd=folder, stdin=subprocess.DEVNULL, timeout=5 * PATIENCE)
+    return output, json.loads((folder / "out.json").read_text())
 
 
 def test_each_transport_and_a_kernel(daemon, tmp_path):
@@ -89,9 +71,6 @@ def test_offloading_pays_from_where_it_always_wins(remote, size):
 )
 def test_bad_input_is_named(monkeypatch, options, status, cause):
     monkeypatch.setattr(sys, "path", sys.path.copy())
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
-        result = CliRunner().invoke(
-            app, ["bench", f"127.0.0.1:{closed.getsockname()[1]}", *options]
-        )
+    with network.nobody_listening() as address:
+        result = CliRunner().invoke(app, ["bench", address, *options])
     assert (result.exit_code, cause in result.output) == (status, True), result.output

@@ -2,21 +2,20 @@
 
 import asyncio
 import re
-import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
-from support import PATIENCE, eventually
+from support import PATIENCE, ROOT, eventually
+from support.commands import output_of
 from support.compiler import built
 from support.devices import put
+from support.errors import assert_each_raises
 from support.waiting import ended_by_ctrl_c
 
 import skiff
 
-ROOT = Path(__file__).parents[2]
 LARGE = 300_000
 
 
@@ -60,23 +59,21 @@ def test_signatures_defaults_keywords_and_tuples(service, daemon):
 
 
 def test_errors_name_the_cause_and_the_service_goes_on(service):
-    for call, kind, text in [
-        (lambda: service.scale(np.ones(LARGE)), TypeError, "x must be float32 array, not float64"),
-        (lambda: service.weigh(np.ones(1, "i1")), TypeError, "float32 array . float64 array"),
-        (lambda: service.nap("long"), TypeError, "seconds must be float, not str"),
-        (service.nap, TypeError, "needs seconds"),
-        (lambda: service.nothing(1), TypeError, "too many"),
-        (lambda: service.nap(1, seconds=1), TypeError, "seconds is given twice"),
-        (lambda: service.nap(1, colour=1), TypeError, "colour is no parameter"),
-        (lambda: service.echo([1]), TypeError, "not list"),
-        (lambda: service.echo(np.array([{}])), TypeError, "not of object"),
-        (lambda: service.echo(1 << 63), ValueError, "64 signed bits"),
-        (lambda: service.nothing(timeout=-1), ValueError, "timeout"),
-        (lambda: service.missing, AttributeError, "it publishes advance, complain"),
-        (service.misreport, skiff.ServiceError, "its result must be int, not str"),
-    ]:
-        with pytest.raises(kind, match=text):
-            call()
+    assert_each_raises(
+        (TypeError, "x must be float32 array, not float64", lambda: service.scale(np.ones(LARGE))),
+        (TypeError, "float32 array . float64 array", lambda: service.weigh(np.ones(1, "i1"))),
+        (TypeError, "seconds must be float, not str", lambda: service.nap("long")),
+        (TypeError, "needs seconds", service.nap),
+        (TypeError, "too many", lambda: service.nothing(1)),
+        (TypeError, "seconds is given twice", lambda: service.nap(1, seconds=1)),
+        (TypeError, "colour is no parameter", lambda: service.nap(1, colour=1)),
+        (TypeError, "not list", lambda: service.echo([1])),
+        (TypeError, "not of object", lambda: service.echo(np.array([{}]))),
+        (ValueError, "64 signed bits", lambda: service.echo(1 << 63)),
+        (ValueError, "timeout", lambda: service.nothing(timeout=-1)),
+        (AttributeError, "it publishes advance, complain", lambda: service.missing),
+        (skiff.ServiceError, "its result must be int, not str", service.misreport),
+    )
     with pytest.raises(skiff.ServiceError, match="complain raised KeyError: '%s é'") as caught:
         service.complain("%s é")
     assert "functions.py" in caught.value.__notes__[0]
@@ -191,22 +188,15 @@ def test_a_plain_listener_is_no_service():
         skiff.connect_service(listener.address, PATIENCE)
 
 
-def output_of(source, *arguments):
-    command = [built(ROOT / source), *arguments]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=3 * PATIENCE)
-    assert (result.returncode, result.stderr) == (0, "")
-    return result.stdout
-
-
 @pytest.mark.parametrize("link", ["shm", "tcp"])
 def test_from_c(daemon, monkeypatch, link):
     monkeypatch.setenv("SKIFF_TRANSPORT", link)
-    assert output_of("tests/c/service.c", daemon.address) == ""
+    assert output_of(built(ROOT / "tests/c/service.c"), daemon.address) == ""
 
 
 def test_the_particle_viewer_draws_in_order_and_keeps_its_pace(daemon):
     began = time.monotonic()
-    output = output_of("examples/particle_viewer.c", daemon.address, "20")
+    output = output_of(built(ROOT / "examples/particle_viewer.c"), daemon.address, "20")
     times = [float(each) for each in re.findall(r"(?m)^([\d.]+) s: 10000 particles", output)]
     assert len(times) == 20
     assert times == sorted(set(times))

@@ -1,11 +1,11 @@
 """Which modules `skiff serve --service` takes."""
 
-import subprocess
 import sys
 
 import pytest
-from daemon.served import SERVE, Served
 from support import PATIENCE
+from support.commands import outcome
+from support.daemons import SERVE, Served
 
 import skiff
 from skiff.service.published import survey
@@ -49,12 +49,7 @@ def test_imports_are_not_published_and_windows_line_ends_are_read(module):
 
 
 def test_the_daemon_does_not_start_with_a_missing_module():
-    result = subprocess.run(
-        [*SERVE, "127.0.0.1:0", "--service=absent"],
-        capture_output=True,
-        text=True,
-        timeout=PATIENCE,
-    )
+    result = outcome(*SERVE, "127.0.0.1:0", "--service=absent", timeout=PATIENCE)
     assert result.returncode == 2
     assert result.stderr.startswith("skiff: --service absent: ModuleNotFoundError")
 

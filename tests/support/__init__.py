@@ -2,8 +2,11 @@
 
 import os
 import time
+from pathlib import Path
 
 import pytest
+
+ROOT = Path(__file__).parents[2]
 
 # Whether a test has failed so far, in its stash.
 FAILED = pytest.StashKey[bool]()

@@ -11,8 +11,8 @@ import tempfile
 from pathlib import Path
 
 import skiff
+from support import ROOT
 
-ROOT = Path(__file__).parents[2]
 # The folders of programs, and the library that each links to.
 LIBRARIES = {
     "examples": "skiff",

@@ -34,6 +34,12 @@ def has_cuda():
         return False
 
 
+def skip_without(device):
+    """Only CUDA may be missing."""
+    if device.startswith("cuda") and not has_cuda():
+        pytest.skip("no CUDA device")
+
+
 def on(cpu="", opencl="", cuda=""):
     """Runs a test for each device over the links named for it, as in on(cuda="shm tcp")."""
     chosen = {"cpu": cpu, "opencl:0": opencl, "cuda:0": cuda}
@@ -125,9 +131,6 @@ class Node(Process):
 
     def take_notification(self, name="grid", timeout=PATIENCE):
         self.call(lambda here: here.windows[name].wait(timeout))
-
-    def holds(self, kind):
-        return self.call(lambda here: skiff.live_resources()[kind])
 
     def tidy(self):
         return self.call(_tidy)

@@ -1,5 +1,6 @@
 """What the kernel says of a process, and what it lets one do to another."""
 
+import contextlib
 import ctypes
 import errno
 import os
@@ -9,6 +10,7 @@ from pathlib import Path
 
 LIBC = ctypes.CDLL(None, use_errno=True)
 
+MAP_FIXED = 0x10
 PR_SET_DUMPABLE = 4
 PR_CAPBSET_DROP = 24
 PR_SET_NO_NEW_PRIVS = 38
@@ -78,6 +80,10 @@ def status(pid="self"):
     return {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
 
 
+def status_bytes(field, pid="self"):
+    return int(status(pid)[field].removesuffix("kB")) << 10
+
+
 def is_stopped(pid):
     threads = Path(f"/proc/{pid}/task").iterdir()
     return all(status(f"{pid}/task/{thread.name}")["State"][0] == "T" for thread in threads)
@@ -85,4 +91,10 @@ def is_stopped(pid):
 
 def peak_memory():
     """The most bytes this process has had resident."""
-    return int(status()["VmHWM"].removesuffix("kB")) << 10
+    return status_bytes("VmHWM")
+
+
+def is_running(pid):
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    return False

@@ -1,9 +1,11 @@
-"""Which side of tools/lossy-link a process is on. Without it, both sides are loopback."""
+"""Addresses, and which side of tools/lossy-link a process is on. Without it both are loopback."""
 
+import contextlib
 import os
+import socket
 from pathlib import Path
 
-from support import kernel
+from support import PATIENCE, kernel
 
 NEAR, FAR = "NEAR", "FAR"
 _side = NEAR
@@ -29,3 +31,20 @@ def move_to(side):
     if namespace := os.environ.get(f"LOSSY_{side}_NAMESPACE"):
         with Path(namespace).open("rb") as file:
             kernel.enter_namespace(file.fileno())
+
+
+def address_of(bound):
+    return "{}:{}".format(*bound.getsockname())
+
+
+@contextlib.contextmanager
+def nobody_listening():
+    """Gives an address that refuses connections. It is held, so that no other test takes it."""
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        yield address_of(reserved)
+
+
+def dial(address, timeout=PATIENCE):
+    host, _, port = address.rpartition(":")
+    return socket.create_connection((host, int(port)), timeout)

@@ -12,6 +12,7 @@ from types import SimpleNamespace
 
 import cloudpickle
 
+import skiff
 from support import PATIENCE, eventually, hangs, kernel, network
 
 # Forking a server that has done the imports takes milliseconds, and shares no state with the test.
@@ -77,6 +78,9 @@ class Process:
     def keep(self, name, function, *arguments):
         """Leaves the function's result in the process, as `here.<name>`."""
         self.call(lambda here: setattr(here, name, function(here, *arguments)))
+
+    def holds(self, kind):
+        return self.call(lambda here: skiff.live_resources()[kind])
 
     def is_alive(self):
         return self._process.is_alive()

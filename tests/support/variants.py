@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from support import IN_GUEST
-from support.compiler import ROOT, built
+from support import IN_GUEST, ROOT
+from support.compiler import built
 
 
 @dataclass(frozen=True)

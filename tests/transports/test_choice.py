@@ -4,11 +4,10 @@ import os
 
 import numpy as np
 import pytest
-from support import PATIENCE, SLOWNESS
+from support import PATIENCE, SLOWNESS, namespaces
 from support.roles import Target
 
 import skiff
-from transports import namespaces
 
 
 def listen(here, host):

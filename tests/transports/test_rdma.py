@@ -19,7 +19,6 @@ import skiff
 pytestmark = [pytest.mark.rdma, pytest.mark.parametrize("transport", ["rdma"], indirect=True)]
 
 CAP_IPC_LOCK = 14
-MAP_FIXED = 0x10
 DETAIL = (
     r"(?P<name>\S+) port (?P<port>\d+), (?P<layer>\w+), (?P<address>\S+), MTU (?P<mtu>\d+), "
     r"largest message (?P<largest>\d+)"
@@ -112,7 +111,7 @@ def test_new_pages_at_an_old_address_are_the_ones_used(target, peer):
     grid, local = peer.window("grid"), np.frombuffer(mmap.mmap(-1, MIB), "uint8")
 
     def replace_pages():
-        flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | MAP_FIXED
+        flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | kernel.MAP_FIXED
         address = ctypes.c_void_p(local.ctypes.data)
         assert kernel.LIBC.mmap(address, MIB, mmap.PROT_READ | mmap.PROT_WRITE, flags, -1, 0) != -1
 
@@ -212,7 +211,7 @@ def test_a_window_that_cannot_be_locked_goes_by_frames(transport, spawn):
 def test_a_local_buffer_larger_than_the_limit(target, spawn, room, path):
     def round_trip(here, address):
         with skiff.connect(address) as peer:
-            limit = (int(kernel.status()["VmPin"].removesuffix("kB")) << 10) + room
+            limit = kernel.status_bytes("VmPin") + room
             resource.setrlimit(resource.RLIMIT_MEMLOCK, (limit, limit))
             grid, data = peer.window("grid"), noise(3 * MIB, "uint8")
             grid.write(data)

@@ -12,11 +12,10 @@ import pytest
 from support import PATIENCE, kernel
 from support.arrays import assert_same, noise
 from support.roles import Client, Target
+from support.variants import NEWER_UCX
 from support.waiting import in_thread
 
 import skiff
-
-NEWER = str(Path(__file__).parents[2] / "build/ucx-1.22/libucx/lib/libucp.so.0")
 
 
 def describe(here=None):
@@ -33,15 +32,15 @@ def exercise(here):
 
 @pytest.mark.parametrize("transport", ["ucx", "ucx-tcp"], indirect=True)
 def test_ucx_1_22(transport, spawn):
-    target = spawn(Target, ucx_library=NEWER)
+    target = spawn(Target, ucx_library=NEWER_UCX)
     target.register_full(300_000, 0)
-    client = spawn(Client, address=target.address, window="grid", ucx_library=NEWER)
+    client = spawn(Client, address=target.address, window="grid", ucx_library=NEWER_UCX)
     assert client.call(exercise) == ("active-messages" if "UCX_TLS" in os.environ else "put-get")
     assert all("UCX 1.22" in side.call(describe).detail for side in (target, client))
 
 
 def test_two_releases_do_not_mix(spawn, connect):
-    target = spawn(Target, ucx_library=NEWER)
+    target = spawn(Target, ucx_library=NEWER_UCX)
     peer = connect(target, transport="ucx,tcp")
     assert peer.transport == "tcp"
     assert "UCX is 1.22" in peer.refused["ucx"] and "ucx_library" in peer.refused["ucx"]
@@ -108,7 +107,7 @@ def test_info_names_the_file_that_was_loaded(spawn):
     assert "libucx/lib" not in path, "the system's comes before PyPI's"
 
 
-@pytest.mark.parametrize("library", ["auto", NEWER], ids=["system", "newer"])
+@pytest.mark.parametrize("library", ["auto", NEWER_UCX], ids=["system", "newer"])
 def test_loading_changes_no_handler_variable_or_function(spawn, monkeypatch, library):
     def before_and_after(here):
         def state():
@@ -153,7 +152,7 @@ def test_a_wrong_library_is_named(spawn, monkeypatch, library, complaint):
 
 
 @pytest.mark.parametrize("transport", ["ucx", "ucx-tcp"], indirect=True)
-@pytest.mark.parametrize("library", ["auto", NEWER], ids=["system", "newer"])
+@pytest.mark.parametrize("library", ["auto", NEWER_UCX], ids=["system", "newer"])
 def test_the_owner_outlives_clients_killed_in_mid_transfer(transport, spawn, library):
     def transfer_for_ever(here, reading):
         local = np.zeros(20_000, "int64")

@@ -2,12 +2,12 @@
 
 import os
 import re
-import subprocess
 from pathlib import Path
 
-from daemon.served import Served
 from support import PATIENCE
+from support.commands import assert_quiet
 from support.compiler import built, compile_c
+from support.daemons import Served, environment_at
 
 import skiff
 
@@ -17,12 +17,7 @@ OUR_LIBRARY = Path(skiff.get_library_dir()) / "libscif.so.0"
 
 def gateway(home, library=OUR_LIBRARY, address="127.0.0.1:0", **settings):
     """It shares a key with the programs whose home that is."""
-    environment = {
-        name: value
-        for name, value in os.environ.items()
-        if not name.startswith("SKIFF_") and name != "XDG_CONFIG_HOME"
-    }
-    environment |= {"HOME": str(home), **settings}
+    environment = environment_at(home, **settings)
     return Served(home, f"--scif-library={library}", address=address, environment=environment)
 
 
@@ -37,11 +32,5 @@ def cases_in(source):
 
 def check_case(source, name, **variables):
     """first_child.h says which variables place the second side."""
-    run = subprocess.run(
-        [built((HERE / source).resolve()), name],
-        env=os.environ | {key: str(value) for key, value in variables.items()},
-        capture_output=True,
-        text=True,
-        timeout=5 * PATIENCE,
-    )
-    assert (run.returncode, run.stdout, run.stderr) == (0, "", ""), run.stderr
+    environment = os.environ | {key: str(value) for key, value in variables.items()}
+    assert_quiet(built((HERE / source).resolve()), name, env=environment, timeout=5 * PATIENCE)

@@ -1,20 +1,14 @@
 """A gateway that is missing, set up wrongly or killed, a killed client, and refused calls."""
 
 import errno
-import socket
-import subprocess
-import sys
 
 import pytest
-from daemon.served import SERVE, Served
-from support import PATIENCE
+from support import PATIENCE, network
+from support.commands import SKIFF, outcome
+from support.daemons import SERVE, Served
 
 import skiff
 from gateway.running import check_case, gateway, shared_library
-
-
-def outcome(command):
-    return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
 
 
 @pytest.fixture
@@ -22,7 +16,7 @@ def check_refusal(monkeypatch):
     def check(address, code, explanation):
         monkeypatch.setenv("SKIFF_SCIF_GATEWAY", address)
         check_case("failures.c", "open_fails", TEST_ERRNO=code)
-        run = outcome([sys.executable, "-P", "-m", "skiff", "run", "--", "echo", "started"])
+        run = outcome(*SKIFF, "run", "--", "echo", "started", timeout=PATIENCE)
         assert run.returncode != 0
         assert run.stdout == ""
         assert address in run.stderr
@@ -32,11 +26,8 @@ def check_refusal(monkeypatch):
 
 
 def test_no_daemon(check_refusal):
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
-        check_refusal(
-            f"127.0.0.1:{deaf.getsockname()[1]}", errno.ECONNREFUSED, "nothing is listening"
-        )
+    with network.nobody_listening() as address:
+        check_refusal(address, errno.ECONNREFUSED, "nothing is listening")
 
 
 def test_another_key(check_refusal, shared_gateway):
@@ -52,7 +43,8 @@ def test_a_daemon_without_a_library(check_refusal, home):
     ("name", "explanation"), [("libabsent.so", "No such file"), ("libskiff.so", "scif_open")]
 )
 def test_serve_refuses_an_unfit_library(name, explanation):
-    run = outcome([*SERVE, "127.0.0.1:0", f"--scif-library={skiff.get_library_dir()}/{name}"])
+    option = f"--scif-library={skiff.get_library_dir()}/{name}"
+    run = outcome(*SERVE, "127.0.0.1:0", option, timeout=PATIENCE)
     assert run.returncode != 0
     assert run.stdout == ""
     assert name in run.stderr

@@ -6,22 +6,14 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from support import eventually, kernel
+from support import eventually, namespaces
 from support.processes import Process
 
 from gateway.running import check_case, gateway
-from transports import namespaces
 
 GATEWAY_HOST, CARD_HOST = "10.9.4.1", "10.9.4.2"  # on the bus between those two
 NODES = f"{GATEWAY_HOST},{CARD_HOST}"
 TRANSPORTS = ["tcp", "udp", "ucx"]
-
-
-def isolate_beside(here, pid):
-    if os.getuid():
-        with Path(f"/proc/{pid}/ns/user").open() as file:
-            kernel.enter_namespace(file.fileno())
-    namespaces.isolate(here)
 
 
 def join_bus(here, host):
@@ -35,7 +27,7 @@ def await_bus(here):
 
 
 def lay_bus(middle, card):
-    card.call(isolate_beside, middle.pid)
+    card.call(namespaces.isolate_beside, middle.pid)
     cable = f"ip link add bus type veth peer name bus netns {card.pid}"
     middle.call(lambda here: namespaces.run(cable))
     middle.call(join_bus, GATEWAY_HOST)

@@ -25,14 +25,16 @@ def isolate(here):
     run("mount --make-rprivate /; mount -t sysfs sysfs /sys; ip link set lo up")
 
 
+def isolate_beside(here, pid):
+    """In the user namespace of that process, so that a cable can join the two."""
+    if os.getuid():
+        with Path(f"/proc/{pid}/ns/user").open() as file:
+            kernel.enter_namespace(file.fileno())
+    isolate(here)
+
+
 def wire(near, far):
     """Joins the two by veth, with nothing else in reach. Returns the far one's address."""
-
-    def enter_beside(here, pid):
-        if os.getuid():
-            with Path(f"/proc/{pid}/ns/user").open() as file:
-                kernel.enter_namespace(file.fileno())
-        isolate(here)
 
     def is_running():
         return Path("/sys/class/net/wire/operstate").read_text() == "up\n"
@@ -41,7 +43,7 @@ def wire(near, far):
         run(f"ip address add {host}/24 dev wire; ip link set wire up")
 
     near.call(isolate)
-    far.call(enter_beside, near.pid)
+    far.call(isolate_beside, near.pid)
     near.call(lambda here, pid: run(f"ip link add wire type veth peer wire netns {pid}"), far.pid)
     near.call(bring_up, "10.9.2.1")
     far.call(bring_up, "10.9.2.2")

@@ -4,18 +4,26 @@ import contextlib
 import os
 import re
 import subprocess
-import sys
 from pathlib import Path
 
 from support import PATIENCE, SLOWNESS, eventually
+from support.commands import SKIFF
 
-SERVE = [sys.executable, "-P", "-m", "skiff", "serve"]
+SERVE = [*SKIFF, "serve"]
 
 
-def is_running(pid):
-    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-    return False
+def environment_at(home, **variables):
+    """What the `home` fixture would leave, for a daemon that starts before it runs."""
+    plain = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith("SKIFF_") and name != "XDG_CONFIG_HOME"
+    }
+    return plain | {"HOME": str(home), **variables}
+
+
+def addresses(daemons):
+    return ",".join(daemon.address for daemon in daemons)
 
 
 class Served:
