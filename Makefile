@@ -7,7 +7,7 @@ ALL_CYTHON := $$(find $(BARE_CYTHON) pyx/binding -name '*.pyx' -o -name '*.px[di
 # cython-lint's own list. Left to itself, it starts pycodestyle once for each file.
 NOT_FOR_CYTHON := E121,E123,E126,E133,E203,E211,E225,E226,E227,E241,E242,E251,E271,E272,E275,E4,E704,E9,W5
 
-.PHONY: demo test soak lint strict-build linters bench clean
+.PHONY: demo test soak lint strict-build linters bench dist clean
 .NOTPARALLEL:
 
 demo:
@@ -38,6 +38,12 @@ linters:
 bench:
 	@tools/setup bench
 	$(WITH_VENV) bench/run $(ARGS)
+
+# The wheel is built from the sdist, which shows that the sdist is complete.
+dist:
+	@tools/setup
+	@$(BIN)/python -m pip install -q --disable-pip-version-check build
+	$(BIN)/python -m build --outdir dist
 
 clean:
 	rm -rf .venv build dist .benchmarks .hypothesis .*_cache

@@ -9,9 +9,9 @@ NOT_FAULTS := --ignore tests/faults --ignore tests/load
 THREADED := $(addprefix tests/conformance/test_,asyncio.py connecting.py fused.py interruption.py \
 	lost_peers.py messages.py requests.py windows.py) tests/load
 
-.PHONY: soak faults $(FAULTED) faults-rdma load matrix matrix-rdma address thread fuzz
+.PHONY: soak faults $(FAULTED) faults-rdma load matrix matrix-rdma address thread fuzz install
 
-soak: fuzz faults load matrix matrix-rdma address thread
+soak: fuzz faults load matrix matrix-rdma address thread install
 
 faults: $(FAULTED) faults-rdma
 
@@ -42,3 +42,6 @@ thread: prepared
 
 fuzz:
 	tools/fuzz $(FUZZ_SECONDS)
+
+install:
+	tools/check-install $(PYTHONS) 2>&1 | sed -u 's/^/$@: /'
