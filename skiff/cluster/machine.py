@@ -68,7 +68,7 @@ class Cluster:
         self, shape: Any, dtype: Any = "float64", *, devices: Devices = None, replicas: Replicas = 1
     ) -> ClusterArray:
         """Partitions the first axis among `devices`; with `replicas="all"` each has it whole."""
-        shape, _ = _dtypes.for_allocation(shape, dtype)
+        shape, dtype = _dtypes.for_allocation(shape, dtype)
         if not shape or 0 in shape:
             raise ValueError(
                 f"a cluster's array needs an axis and an element; its shape is {shape}"

@@ -76,6 +76,11 @@ def test_indexes_and_reductions_are_numpys(cluster):
         array.free()
 
 
+def test_a_dtype_with_a_shape_adds_its_axes_once(cluster):
+    array = cluster.zeros(4, "3i4")
+    np.testing.assert_array_equal(array.read(), np.zeros(4, "3i4"), strict=True)
+
+
 def test_kernels_run_on_every_copy_where_it_is(cluster):
     kernel = skiff.Kernel(
         "double* x, const double* y, const double* table, long first",
