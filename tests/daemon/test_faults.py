@@ -1,5 +1,6 @@
 """A bad kernel costs its own workspace, and nothing else."""
 
+import contextlib
 import signal
 import time
 from pathlib import Path
@@ -110,9 +111,12 @@ def test_an_idle_daemon_and_its_workers_sleep(daemon):
         return [(thread / "status").read_text().partition("voluntary")[2] for thread in threads]
 
     def is_quiet():
-        before = wake_ups()
-        time.sleep(0.6)
-        return wake_ups() == before
+        # A thread, or an earlier test's worker, may end while it is being looked at.
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            before = wake_ups()
+            time.sleep(0.6)
+            return wake_ups() == before
+        return False
 
     with skiff.connect(daemon.address) as peer:
         peer.zeros(1)[0] = 1

@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import mmap
 import time
+import timeit
 
 import numpy as np
 import pytest
@@ -106,9 +107,9 @@ def test_a_long_kernel_holds_up_no_other_endpoint(device, target, connect):
     grid, other = (connect(target).zeros(1, "uint32", device=device) for _ in range(2))
     other[0] = 1
     spin(grid, 1)
-    started = time.monotonic()
-    spin(grid, 10**7)
-    request = spin.post(grid, int(10**7 / (time.monotonic() - started)))  # for about a second
+    # The fastest of several, since a busy machine can only make one look slower.
+    seconds = min(timeit.repeat(lambda: spin(grid, 10**7), number=1, repeat=5))
+    request = spin.post(grid, int(10**7 / seconds))  # for about a second
     other[0] = 5
     assert other[0] == 5
     assert not request.done()

@@ -1,6 +1,7 @@
 """Chains that are left at a node, and pass their results on with no Python in the loop."""
 
 import asyncio
+import contextlib
 import gc
 
 import numpy as np
@@ -157,10 +158,14 @@ def test_the_third_party_dies(serve, peer, third, connect):
     grid.notify()
     assert relay.join(1, PATIENCE) == 1
     third.kill()
+
+    def fire():
+        grid.notify()
+        with contextlib.suppress(TimeoutError):
+            relay.join(timeout=0.01)
+
     with pytest.raises(ConnectionError):
-        for _ in range(100):  # a mapped store may be made before the death is noticed
-            grid.notify()
-        relay.join(timeout=PATIENCE)
+        eventually(fire)  # mapped stores succeed until the death is noticed
     assert not grid.read().any()
 
 

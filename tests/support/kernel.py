@@ -85,8 +85,10 @@ def status_bytes(field, pid="self"):
 
 
 def is_stopped(pid):
-    threads = Path(f"/proc/{pid}/task").iterdir()
-    return all(status(f"{pid}/task/{thread.name}")["State"][0] == "T" for thread in threads)
+    threads = [*Path(f"/proc/{pid}/task").iterdir()]
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # a thread has just ended
+        return all(status(f"{pid}/task/{thread.name}")["State"][0] == "T" for thread in threads)
+    return False
 
 
 def peak_memory():
