@@ -84,7 +84,7 @@ cdef bint is_cancelled(const Command* command) noexcept nogil:
 cdef void send(Command* command, Node* node) noexcept nogil:
     cdef Order* order = &command.order
     cdef unsigned at
-    wait_ids.length = 0
+    wait_ids.length, wait_ids.failed = 0, False
     for at in range(command.wait_count):
         if is_ahead_on(command.waits[at], node):
             bytes_add(&wait_ids, &command.waits[at].command.transfer.errand.id, sizeof(uint64_t))
