@@ -15,9 +15,9 @@ cdef enum Verb:
     CONTEXT       # the tail has its devices' slots
     FORMATS       # the values are the flags and the image type
     BUILD         # for the device `source`; the values are a Stage and a Form; gives facts
-    BINARY        # of the program `parent`, for the device `source`
+    BINARY        # of the program `parent`
     KERNEL        # of the program `parent`, for the device `source`; the tail names it; gives facts
-    TRY_ARGUMENTS
+    TRY_ARGUMENTS  # sets those in the tail on the kernel `source`, to see if they are refused
     # These are not. What could not be made fails the commands that use it.
     QUEUE         # on the device `source`; values[0] is its properties
     BUFFER        # the values are the flags and the size
@@ -62,6 +62,7 @@ cdef enum:
     MAX_SLOTS = 1 << 22
     MAX_UNREPORTED = 1 << 22  # commands
     LONGEST_INLINE = 256 << 10
+    COLOUR_SIZE = 16  # the tail of an image's FILL
     UNDELIVERED = -2  # CL_DEVICE_NOT_AVAILABLE: a FETCH could not write to its destination
 
 cdef struct Place:

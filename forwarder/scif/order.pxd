@@ -70,6 +70,12 @@ cdef inline uint64_t pack_address(uint16_t node, uint16_t port) noexcept nogil:
     return <uint64_t>node << 16 | port
 
 
+cdef inline bint ranges_overlap(uint64_t offset, uint64_t length, uint64_t other,
+                                uint64_t other_length) noexcept nogil:
+    """No end is computed, so a length may be the largest number."""
+    return other - offset < length or offset - other < other_length
+
+
 cdef inline bint brings_bytes(const Order* order) noexcept nogil:
     return order.verb == SEND or order.verb == WRITE
 

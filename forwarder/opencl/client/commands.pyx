@@ -35,8 +35,7 @@ cdef int draft_use(Command* command, Memory* memory, int access, size_t start,
     if memory.offset and memory.offset % command.queue.device.alignment:
         return CL_MISALIGNED_SUB_BUFFER_OFFSET
     if command.use_count < 2:
-        (&command.order.target if command.use_count else &command.order.source).slot = (
-            memory.head.slot)
+        next_place(command).slot = memory.head.slot
     start += memory.offset
     command.uses[command.use_count] = Use(&memory.head, access, start, start + length)
     command.use_count += 1

@@ -8,11 +8,10 @@ from forwarder.opencl.client.model cimport READS, WRITES, Command, Event, Memory
 from forwarder.opencl.client.objects cimport check, take_turn
 from forwarder.opencl.client.regions cimport Box, boxes_overlap, use_box, use_pixels, use_range
 from forwarder.opencl.common.records cimport bytes_add, bytes_at, bytes_free
-from forwarder.opencl.protocol cimport COPY, FILL, MIGRATE
+from forwarder.opencl.protocol cimport COLOUR_SIZE, COPY, FILL, MIGRATE
 
 cdef enum:
     LONGEST_PATTERN = 128
-    COLOUR = 16
 
 
 cdef int check_apart(const Use* uses) noexcept nogil:
@@ -136,7 +135,7 @@ cdef public int icd_EnqueueFillImage(
                        or use_pixels(&command, image, WRITES, origin, region))
     if status or colour == NULL:
         return status or CL_INVALID_VALUE
-    command.tail = bytes_at(colour, COLOUR)
+    command.tail = bytes_at(colour, COLOUR_SIZE)
     return submit(&command, event, False)
 
 

@@ -1,20 +1,17 @@
 """The one platform, its devices, and what they are said to be able to do."""
-from libc.stdint cimport intptr_t, uint32_t, uint64_t
+from libc.stdint cimport uint64_t
 from libc.stdio cimport snprintf, sscanf
-from libc.string cimport memcpy, memset, strcspn, strspn, strstr
+from libc.string cimport memcpy, strcspn, strspn, strstr
 
 from forwarder.opencl.cl cimport *
-from forwarder.opencl.client.exchange cimport Question, ask_finish, ask_start
 from forwarder.opencl.client.nodes cimport has_servers, root_devices
 from forwarder.opencl.client.objects cimport check, drop, hold, object_new, take_turn
 from forwarder.opencl.client.queries cimport (
     Query, give, give_fact, give_int, give_long, give_pointer, give_text,
 )
 from forwarder.opencl.common.records cimport (
-    Fact, bytes_add, bytes_at, bytes_free, fact_bytes, facts_add, facts_find, facts_number,
-    facts_text,
+    Fact, bytes_add, bytes_at, bytes_free, fact_bytes, facts_find, facts_number, facts_text,
 )
-from forwarder.opencl.protocol cimport FACTS, PARTITION, PROPERTIES, SLOTS, Order, order_of
 from pyx.api cimport skiff_version
 
 
@@ -193,65 +190,3 @@ cdef public int icd_GetDeviceInfo(Device* device, unsigned name, size_t capacity
     if name == CL_DEVICE_PARTITION_TYPE and device.parent == NULL:
         return give(query, NULL, 0)
     return give_fact(query, &device.facts, name, 0)
-
-
-cdef int ask_to_partition(Device* device, const intptr_t* properties, Device** parts,
-                          unsigned count, Question* question) noexcept nogil:
-    cdef Order order = order_of(PARTITION, 0)
-    cdef Bytes tail = bytes_at(NULL, 0)
-    cdef size_t length = 2, at  # less the last zero
-    if properties[0] == CL_DEVICE_PARTITION_BY_COUNTS:
-        while properties[length - 1] != 0:
-            length += 1
-    elif properties[0] not in (CL_DEVICE_PARTITION_EQUALLY, CL_DEVICE_PARTITION_BY_AFFINITY_DOMAIN):
-        length = 1
-    # The zeros after them cover a program that ends a list of counts with just one.
-    cdef Fact* fact = facts_add(&tail, PROPERTIES, 0, NULL, (length + 2) * sizeof(intptr_t))
-    if fact != NULL:
-        memset(fact_bytes(fact), 0, fact.size)
-        memcpy(fact_bytes(fact), properties, length * sizeof(intptr_t))
-    fact = facts_add(&tail, SLOTS, 0, NULL, count * sizeof(uint32_t))
-    for at in range(<size_t>count if fact != NULL else 0):
-        (<uint32_t*>fact_bytes(fact))[at] = parts[at].head.slot
-    order.source.slot = device.head.slot
-    ask_start(device.node, order, &tail, question)
-    bytes_free(&tail)
-    return ask_finish(question)
-
-
-cdef int make_parts(Device* device, const intptr_t* properties, Device** parts,
-                    unsigned count) noexcept nogil:
-    cdef Question question
-    cdef const Fact* facts
-    cdef int status = 0
-    cdef unsigned at
-    question.reply = bytes_at(NULL, 0)
-    for at in range(count):
-        parts[at] = device_new(device.node, device)
-        status = status if parts[at] != NULL else CL_OUT_OF_HOST_MEMORY
-    status = status or ask_to_partition(device, properties, parts, count, &question)
-    for at in range(count):
-        facts = facts_find(&question.reply, FACTS, at)
-        if status:
-            drop(parts[at])
-        elif facts != NULL:
-            bytes_add(&parts[at].facts, fact_bytes(facts), facts.size)
-            device_describe(parts[at])
-    bytes_free(&question.reply)
-    return status
-
-
-cdef public int icd_CreateSubDevices(Device* device, const intptr_t* properties, unsigned capacity,
-                                     Device** parts, unsigned* given) noexcept nogil:
-    take_turn()
-    cdef Question question
-    if check(device, A_DEVICE) or properties == NULL:
-        return check(device, A_DEVICE) or CL_INVALID_VALUE
-    cdef int status = ask_to_partition(device, properties, NULL, 0, &question)
-    bytes_free(&question.reply)
-    if status == 0 and parts != NULL:
-        status = (make_parts(device, properties, parts, question.values[0])
-                  if capacity >= question.values[0] else CL_INVALID_VALUE)
-    if status == 0 and given != NULL:
-        given[0] = question.values[0]
-    return status

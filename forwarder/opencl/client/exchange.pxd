@@ -17,6 +17,8 @@ cdef struct Question:
 cdef extern void post(Node* node, Order* order, const uint64_t* waits, const Bytes* tail,
                       Errand* errand) noexcept nogil
 cdef extern void watch(Node* node, Errand* errand) noexcept nogil
+# The bytes for that RECEIVE will not come.
+cdef extern void abort_receive(Node* node, uint64_t id) noexcept nogil
 cdef extern void flush_all() noexcept nogil
 
 # The rest let go of the lock while they wait. This one waits until something may have changed.
@@ -29,4 +31,3 @@ cdef extern int ask(Node* node, Order order, const Bytes* tail, Bytes* reply) no
 
 # Starts the thread that reads and sends while no caller does.
 cdef extern int attend(Node* node) noexcept nogil
-cdef extern void node_lose(Node* node, const char* reason) noexcept nogil

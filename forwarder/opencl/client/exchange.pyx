@@ -14,7 +14,7 @@ from forwarder.opencl.client.schedule cimport advance
 from forwarder.opencl.common.mail cimport mail_receive, outbox_flush
 from forwarder.opencl.common.records cimport bytes_add, bytes_free, bytes_pad, padded
 from forwarder.opencl.protocol cimport (
-    DONE, OUTPUT, REPORTED, URGENT, WATCH, Notice, notice_of, order_of,
+    ABORT, DONE, OUTPUT, REPORTED, URGENT, WATCH, Notice, notice_of, order_of,
 )
 from pyx.api cimport (
     SKIFF_FOREVER, SKIFF_WATCH_WAITING, skiff_descriptor, skiff_last_error, skiff_shutdown,
@@ -63,6 +63,12 @@ cdef void watch(Node* node, Errand* errand) noexcept nogil:
     if not errand.urgent:
         errand.urgent, order.values[0] = True, errand.id
         post(node, &order, NULL, NULL, NULL)
+
+
+cdef void abort_receive(Node* node, uint64_t id) noexcept nogil:
+    cdef Order order = order_of(ABORT, 0)
+    order.values[0] = id
+    post(node, &order, NULL, NULL, NULL)
 
 
 cdef void flush_all() noexcept nogil:

@@ -1,4 +1,4 @@
-"""Images and samplers."""
+"""Images: their shapes, their first bytes, and what may be asked about them."""
 from libc.stdint cimport uint64_t
 from libc.stdlib cimport malloc
 from libc.string cimport memcpy, memset
@@ -6,10 +6,11 @@ from libc.string cimport memcpy, memset
 from forwarder.opencl.cl cimport *
 from forwarder.opencl.client.formats cimport check_supported, element_size
 from forwarder.opencl.client.memory cimport (
-    check_buffer, check_flags, check_host_pointer, inherit_flags, largest_fact, memory_new,
+    check_buffer, check_flags, check_host_pointer, check_image, inherit_flags, largest_fact,
+    memory_new,
 )
-from forwarder.opencl.client.model cimport Context, Memory, Sampler
-from forwarder.opencl.client.objects cimport check, drop, hold, object_new, outcome, take_turn
+from forwarder.opencl.client.model cimport Context, Memory
+from forwarder.opencl.client.objects cimport check, outcome, take_turn
 from forwarder.opencl.client.queries cimport Query, give, give_int, give_long, give_pointer
 from forwarder.opencl.client.regions cimport layer_pitch
 
@@ -65,8 +66,9 @@ cdef int find_pitches(const cl_image_desc* image, size_t element, const void* po
     return 0
 
 
-cdef int check_image(Context* context, uint64_t* flags, const cl_image_format* format,
-                     const cl_image_desc* image, const void* pointer, Shape* shape) noexcept nogil:
+cdef int check_request(Context* context, uint64_t* flags, const cl_image_format* format,
+                       const cl_image_desc* image, const void* pointer,
+                       Shape* shape) noexcept nogil:
     cdef int status = check(context, A_CONTEXT) or check_flags(flags[0])
     if status or not largest_fact(context, CL_DEVICE_IMAGE_SUPPORT):
         return status or CL_INVALID_OPERATION
@@ -106,7 +108,7 @@ cdef public void* icd_CreateImage(Context* context, uint64_t flags, const cl_ima
                                   int* error) noexcept nogil:
     take_turn()
     cdef Shape shape
-    cdef int status = check_image(context, &flags, format, description, pointer, &shape)
+    cdef int status = check_request(context, &flags, format, description, pointer, &shape)
     if status:
         return outcome(NULL, status, error)
     cdef size_t width = shape.sides[0] * element_size(format)
@@ -160,7 +162,7 @@ cdef public int icd_GetImageInfo(Memory* image, unsigned name, size_t capacity, 
                                  size_t* size) noexcept nogil:
     take_turn()
     cdef Query query = Query(capacity, value, size)
-    if check(image, A_MEMORY) or not image.element:
+    if check_image(image):
         return A_MEMORY
     cdef cl_image_format format = cl_image_format(image.channel_order, image.channel_type)
     cdef bint of_rows = image.type == CL_MEM_OBJECT_IMAGE1D_ARRAY
@@ -187,49 +189,4 @@ cdef public int icd_GetImageInfo(Memory* image, unsigned name, size_t capacity, 
         return give_pointer(query, image.parent)
     if name == CL_IMAGE_NUM_MIP_LEVELS or name == CL_IMAGE_NUM_SAMPLES:
         return give_int(query, 0)
-    return CL_INVALID_VALUE
-
-
-cdef void destroy_sampler(void* object) noexcept nogil:
-    drop((<Sampler*>object).context)
-
-
-cdef public void* icd_CreateSampler(Context* context, unsigned normalized, unsigned addressing,
-                                    unsigned filter, int* error) noexcept nogil:
-    take_turn()
-    if check(context, A_CONTEXT) or not largest_fact(context, CL_DEVICE_IMAGE_SUPPORT):
-        return outcome(NULL, check(context, A_CONTEXT) or CL_INVALID_OPERATION, error)
-    if (normalized > 1 or not CL_ADDRESS_NONE <= addressing <= CL_ADDRESS_MIRRORED_REPEAT
-            or filter not in (CL_FILTER_NEAREST, CL_FILTER_LINEAR)
-            or (addressing >= CL_ADDRESS_REPEAT and not normalized)):
-        return outcome(NULL, CL_INVALID_VALUE, error)
-    cdef Sampler* sampler = <Sampler*>object_new(sizeof(Sampler), A_SAMPLER, destroy_sampler)
-    if sampler != NULL:
-        sampler.context, sampler.modes = <Context*>hold(context), [normalized, addressing, filter]
-    return outcome(sampler, 0, error)
-
-
-cdef public void* icd_CreateSamplerWithProperties(Context* context, const uint64_t* list,
-                                                  int* error) noexcept nogil:
-    cdef unsigned[3] modes = [True, CL_ADDRESS_CLAMP, CL_FILTER_NEAREST]
-    while list != NULL and list[0] != 0:
-        if not CL_SAMPLER_NORMALIZED_COORDS <= list[0] <= CL_SAMPLER_FILTER_MODE:
-            return outcome(NULL, CL_INVALID_VALUE, error)
-        modes[list[0] - CL_SAMPLER_NORMALIZED_COORDS] = list[1]
-        list += 2
-    return icd_CreateSampler(context, modes[0], modes[1], modes[2], error)
-
-
-cdef public int icd_GetSamplerInfo(Sampler* sampler, unsigned name, size_t capacity, void* value,
-                                   size_t* size) noexcept nogil:
-    take_turn()
-    cdef Query query = Query(capacity, value, size)
-    if check(sampler, A_SAMPLER):
-        return A_SAMPLER
-    if name == CL_SAMPLER_REFERENCE_COUNT:
-        return give_int(query, sampler.head.references)
-    if name == CL_SAMPLER_CONTEXT:
-        return give_pointer(query, sampler.context)
-    if CL_SAMPLER_NORMALIZED_COORDS <= name <= CL_SAMPLER_FILTER_MODE:
-        return give_int(query, sampler.modes[name - CL_SAMPLER_NORMALIZED_COORDS])
     return CL_INVALID_VALUE

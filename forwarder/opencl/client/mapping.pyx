@@ -5,6 +5,7 @@ from posix.mman cimport MAP_ANONYMOUS, MAP_FAILED, MAP_PRIVATE, PROT_READ, PROT_
 
 from forwarder.opencl.cl cimport *
 from forwarder.opencl.client.commands cimport draft, submit
+from forwarder.opencl.client.memory cimport check_buffer, check_image
 from forwarder.opencl.client.model cimport (
     READS, WRITES, Command, Event, Mapping, Memory, Queue, Use,
 )
@@ -96,7 +97,7 @@ cdef public void* icd_EnqueueMapBuffer(
     cdef Mapping mapping
     mapping.pointer, mapping.origin, mapping.region = NULL, [offset, 0, 0], [size, 1, 1]
     cdef int status = (draft(&command, queue, CL_COMMAND_MAP_BUFFER, MARKER, count, waits, &use)
-                       or check(buffer, A_MEMORY) or (A_MEMORY if buffer.element else 0)
+                       or check_buffer(buffer)
                        or map(&command, buffer, flags, &mapping, event, blocking))
     return pointer_or_error(&mapping, status, error)
 
@@ -110,7 +111,7 @@ cdef public void* icd_EnqueueMapImage(
     cdef Use use
     cdef Mapping mapping
     cdef int status = (draft(&command, queue, CL_COMMAND_MAP_IMAGE, MARKER, count, waits, &use)
-                       or check(image, A_MEMORY) or (0 if image.element else A_MEMORY))
+                       or check_image(image))
     if status:
         return pointer_or_error(NULL, status, error)
     cdef size_t layer = layer_pitch(image)

@@ -14,4 +14,6 @@ cdef extern uint64_t largest_fact(const Context* context, unsigned name) noexcep
 # NULL when out of memory. `parent` may be NULL.
 cdef extern Memory* memory_new(Context* context, Memory* parent, size_t origin, size_t size,
                                uint64_t flags) noexcept nogil
+cdef extern void drop_first_bytes(Memory* memory) noexcept nogil
 cdef extern int check_buffer(const Memory* memory) noexcept nogil
+cdef extern int check_image(const Memory* memory) noexcept nogil

@@ -87,10 +87,15 @@ cdef uint64_t largest_fact(const Context* context, unsigned name) noexcept nogil
     return largest
 
 
+cdef void drop_first_bytes(Memory* memory) noexcept nogil:
+    if memory.first_bytes != memory.host_pointer:  # or else they are the program's
+        free(memory.first_bytes)
+    memory.first_bytes = NULL
+
+
 cdef void destroy(void* object) noexcept nogil:
     cdef Memory* memory = <Memory*>object
-    if memory.first_bytes != memory.host_pointer:
-        free(memory.first_bytes)
+    drop_first_bytes(memory)
     if memory.mirror != NULL:
         munmap(memory.mirror, memory.size)
     bytes_free(&memory.extents)
@@ -119,6 +124,10 @@ cdef Memory* memory_new(Context* context, Memory* parent, size_t origin, size_t 
 
 cdef int check_buffer(const Memory* memory) noexcept nogil:
     return check(memory, A_MEMORY) or (A_MEMORY if memory.element else 0)
+
+
+cdef int check_image(const Memory* memory) noexcept nogil:
+    return check(memory, A_MEMORY) or (0 if memory.element else A_MEMORY)
 
 
 cdef public void* icd_CreateBuffer(Context* context, uint64_t flags, size_t size, void* pointer,

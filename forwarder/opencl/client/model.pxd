@@ -3,7 +3,7 @@ from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 from forwarder.opencl.common.mail cimport Outbox
 from forwarder.opencl.common.records cimport Bytes
-from forwarder.opencl.protocol cimport Notice, Order
+from forwarder.opencl.protocol cimport Form, Notice, Order
 from pyx.api cimport SKIFF_MAX_TEXT, skiff_window
 
 
@@ -143,7 +143,7 @@ cdef struct Build:
 cdef struct Program:
     Object head
     Context* context
-    int form
+    Form form
     Bytes code
     Build* builds
     unsigned build_count, kernel_count

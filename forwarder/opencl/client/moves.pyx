@@ -6,7 +6,7 @@ from libc.string cimport memcpy
 
 from forwarder.opencl.cl cimport CL_OUT_OF_HOST_MEMORY, NODE_LOST
 from forwarder.opencl.client.contexts cimport contexts_tell
-from forwarder.opencl.client.exchange cimport flush_all, post
+from forwarder.opencl.client.exchange cimport abort_receive, flush_all, post
 from forwarder.opencl.client.memory cimport make_present
 from forwarder.opencl.client.model cimport Errand, Memory, Transfer, Use
 from forwarder.opencl.client.nodes cimport living_nodes, node_in
@@ -14,7 +14,7 @@ from forwarder.opencl.client.residency cimport Gap, find_gap, note_copy
 from forwarder.opencl.client.transfers cimport transfer_aim, transfer_prepare, transfer_start
 from forwarder.opencl.common.records cimport Bytes, bytes_at, bytes_free, facts_add_text
 from forwarder.opencl.protocol cimport (
-    ABORT, ADDRESS, FETCH, READY, RECEIVE, UNDELIVERED, WORKSPACE, Notice, Order, Verb, order_of,
+    ADDRESS, FETCH, READY, RECEIVE, UNDELIVERED, WORKSPACE, Notice, Order, Verb, order_of,
 )
 from pyx.api cimport SKIFF_MAX_TEXT
 
@@ -98,19 +98,13 @@ cdef void side_ended(Move* move) noexcept nogil:
     take_detour(move)
 
 
-cdef void abort_receiving(Move* move) noexcept nogil:
-    cdef Order abort = order_of(ABORT, 0)
-    abort.values[0] = move.receiving.id
-    post(move.sink, &abort, NULL, NULL, NULL)
-
-
 cdef void hear_source(void* owner, const Notice* notice, const char* tail) noexcept nogil:
     cdef Move* move = <Move*>owner
     if notice.kind == READY:
         return
     move.fetch_status = notice.status
     if notice.status:
-        abort_receiving(move)
+        abort_receive(move.sink, move.receiving.id)
     side_ended(move)
 
 
@@ -122,7 +116,7 @@ cdef void hear_sink(void* owner, const Notice* notice, const char* tail) noexcep
         move.receive_status = notice.status
         side_ended(move)
     elif move.source.lost:
-        abort_receiving(move)
+        abort_receive(move.sink, move.receiving.id)
     elif move.fetching.heard == NULL:
         facts_add_text(&destination, ADDRESS, 0, move.sink.address)
         facts_add_text(&destination, WORKSPACE, 0, move.sink.workspace)

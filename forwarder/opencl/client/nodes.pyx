@@ -5,6 +5,7 @@ from libc.stdio cimport snprintf
 from libc.stdlib cimport atexit
 from libc.string cimport strcmp, strdup, strerror
 
+from forwarder.engine cimport dial_service
 from forwarder.opencl.cl cimport CL_DEVICE_NAME
 from forwarder.opencl.client.callbacks cimport callbacks_stop
 from forwarder.opencl.client.devices cimport device_describe, device_new
@@ -13,7 +14,7 @@ from forwarder.opencl.client.model cimport MAX_NODES, Device
 from forwarder.opencl.client.objects cimport (
     announce_change, await_change, driver_lock, driver_unlock, take_turn,
 )
-from forwarder.opencl.common.mail cimport mail_await_link, mail_dial
+from forwarder.opencl.common.mail cimport mail_await_link
 from forwarder.opencl.common.records cimport bytes_add, bytes_free, facts_text
 from forwarder.opencl.protocol cimport DEVICE, HELLO, OPENCL_CLIENT, Order, order_of
 from pyx.api cimport (
@@ -77,7 +78,7 @@ cdef Node* dial(const char* address, const char* workspace,
     node.bit, node.address, node.lost = 1ULL << node_count, address, True
     node_count += 1
     if (skiff_settings_set(settings, "workspace", workspace)
-            or mail_dial(address, settings, OPENCL_CLIENT, &node.outbox.link)):
+            or dial_service(address, settings, OPENCL_CLIENT, &node.outbox.link)):
         node.outbox.link = NULL
         give_up(node, skiff_last_error())
     return node

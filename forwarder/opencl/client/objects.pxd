@@ -1,6 +1,5 @@
 from libc.stdint cimport uint32_t, uint64_t
 
-from forwarder.opencl.client.model cimport Callback, Object
 from pyx.linux cimport pthread_cond_t
 
 

@@ -5,6 +5,7 @@ from libc.stdlib cimport calloc, free
 from forwarder.opencl.cl cimport *
 from forwarder.opencl.client.callbacks cimport callback_defer, callback_new, callback_run
 from forwarder.opencl.client.exchange cimport post
+from forwarder.opencl.client.model cimport Callback, Object
 from forwarder.opencl.client.nodes cimport node_in
 from forwarder.opencl.common.records cimport Bytes, bytes_add
 from forwarder.opencl.protocol cimport MAX_SLOTS, RELEASE, Order, order_of

@@ -1,8 +1,9 @@
 from forwarder.opencl.client.model cimport Build, Context, Device, Program
+from forwarder.opencl.protocol cimport Form
 
 
 # For those of the context's devices, or with none for all. NULL when out of memory.
-cdef extern Program* program_new(Context* context, int form, unsigned count,
+cdef extern Program* program_new(Context* context, Form form, unsigned count,
                                  Device** devices) noexcept nogil
 # NULL if the program is not for that device.
 cdef extern Build* build_for(const Program* program, const Device* device) noexcept nogil

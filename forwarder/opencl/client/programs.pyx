@@ -41,7 +41,7 @@ cdef void destroy(void* object) noexcept nogil:
     drop(program.context)
 
 
-cdef Program* program_new(Context* context, int form, unsigned count,
+cdef Program* program_new(Context* context, Form form, unsigned count,
                           Device** devices) noexcept nogil:
     cdef Program* program = <Program*>object_new(sizeof(Program), A_PROGRAM, destroy)
     cdef unsigned at

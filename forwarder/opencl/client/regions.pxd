@@ -1,7 +1,7 @@
 from forwarder.opencl.client.model cimport Command, Memory
 
 
-# A box of bytes: its origin and pitches, and where that puts its first byte and its end.
+# A box of bytes: its pitches, and the offsets of its first byte and its end.
 cdef struct Box:
     size_t row_pitch, slice_pitch, start, end
 

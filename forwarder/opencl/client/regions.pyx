@@ -2,16 +2,11 @@
 from libc.string cimport memcmp, memcpy
 
 from forwarder.opencl.cl cimport *
-from forwarder.opencl.client.commands cimport draft_use
+from forwarder.opencl.client.commands cimport draft_use, next_place
 from forwarder.opencl.client.devices cimport device_fact
-from forwarder.opencl.client.memory cimport check_buffer
+from forwarder.opencl.client.memory cimport check_buffer, check_image
 from forwarder.opencl.client.model cimport READS, WRITES
-from forwarder.opencl.client.objects cimport check
 from forwarder.opencl.protocol cimport RECTANGLE, Place
-
-
-cdef inline Place* next_place(Command* command) noexcept nogil:
-    return &command.order.target if command.use_count else &command.order.source
 
 
 cdef int use_range(Command* command, Memory* buffer, int access, size_t offset,
@@ -78,7 +73,7 @@ cdef int use_pixels(Command* command, Memory* image, int access, const size_t* o
                     const size_t* region) noexcept nogil:
     cdef int axis
     cdef size_t side
-    if check(image, A_MEMORY) or not image.element:
+    if check_image(image):
         return A_MEMORY
     if image.context != command.queue.context:
         return A_CONTEXT

@@ -1,9 +1,9 @@
 """Which nodes hold the present bytes of each stretch of a memory object."""
 from libc.stdint cimport uint64_t
-from libc.stdlib cimport free
 from libc.string cimport memmove
 
 from forwarder.opencl.cl cimport CL_OUT_OF_HOST_MEMORY
+from forwarder.opencl.client.memory cimport drop_first_bytes
 from forwarder.opencl.client.model cimport READS, WRITES, Extent
 from forwarder.opencl.common.records cimport bytes_reserve
 
@@ -72,9 +72,7 @@ cdef void tidy(Memory* root) noexcept nogil:
         untouched |= extents[last].holders == 0
     root.extents.length = (last + 1) * sizeof(Extent)
     if not untouched:
-        if root.first_bytes != root.host_pointer:
-            free(root.first_bytes)
-        root.first_bytes = NULL
+        drop_first_bytes(root)
 
 
 cdef int assign(Memory* root, size_t start, size_t end, uint64_t kept,

@@ -100,19 +100,11 @@ cdef int fill(Program* program, Routine* routine) noexcept nogil:
     return 0
 
 
-cdef int routine_named(Program* program, const char* name, Routine** found) noexcept nogil:
-    cdef Routine* routine = program.routines
+cdef int routine_add(Program* program, const char* name, Routine** added) noexcept nogil:
+    cdef Routine* routine = <Routine*>calloc(1, sizeof(Routine))
     cdef int status = CL_OUT_OF_HOST_MEMORY
-    if program.building or first_executable(program) == NULL:
-        return CL_INVALID_PROGRAM_EXECUTABLE
-    if name == NULL:
-        return CL_INVALID_VALUE
-    while routine != NULL and strcmp(routine.name, name) != 0:
-        routine = routine.next
-    found[0] = routine or <Routine*>calloc(1, sizeof(Routine))
-    if routine != NULL or found[0] == NULL:
-        return 0 if routine != NULL else status
-    routine = found[0]
+    if routine == NULL:
+        return status
     routine.name = strdup(name)
     routine.variants = <Variant*>calloc(program.build_count, sizeof(Variant))
     if routine.name != NULL and routine.variants != NULL:
@@ -121,6 +113,21 @@ cdef int routine_named(Program* program, const char* name, Routine** found) noex
         program.kernel_count -= 1
     if status:
         routine_free(program, routine)
-    else:
-        routine.next, program.routines = program.routines, routine
-    return status
+        return status
+    routine.next, program.routines = program.routines, routine
+    added[0] = routine
+    return 0
+
+
+cdef int routine_named(Program* program, const char* name, Routine** found) noexcept nogil:
+    cdef Routine* routine = program.routines
+    if program.building or first_executable(program) == NULL:
+        return CL_INVALID_PROGRAM_EXECUTABLE
+    if name == NULL:
+        return CL_INVALID_VALUE
+    while routine != NULL and strcmp(routine.name, name) != 0:
+        routine = routine.next
+    if routine == NULL:
+        return routine_add(program, name, found)
+    found[0] = routine
+    return 0

@@ -3,12 +3,13 @@ from libc.stdint cimport uint64_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy
 
+from forwarder.engine cimport landing_for
 from forwarder.opencl.cl cimport CL_OUT_OF_HOST_MEMORY, CL_OUT_OF_RESOURCES
-from forwarder.opencl.client.exchange cimport post, watch
+from forwarder.opencl.client.exchange cimport abort_receive, post, watch
 from forwarder.opencl.client.objects cimport driver_lock, driver_unlock
-from forwarder.opencl.common.mail cimport deliver, landing_for, outbox_flush
+from forwarder.opencl.common.mail cimport deliver, outbox_flush
 from forwarder.opencl.common.records cimport bytes_at
-from forwarder.opencl.protocol cimport ABORT, FETCH, READ, READY, RECEIVE, WRITE, Notice, order_of
+from forwarder.opencl.protocol cimport FETCH, READ, READY, RECEIVE, WRITE, Notice
 from pyx.api cimport (
     SKIFF_FOREVER, skiff_register, skiff_window_close, skiff_window_offset, skiff_window_shutdown,
     skiff_window_spec,
@@ -73,7 +74,6 @@ cdef int transfer_prepare(Transfer* transfer, Node* node) noexcept nogil:
 
 
 cdef void send_bytes(Transfer* transfer, const Notice* ready) noexcept nogil:
-    cdef Order abort = order_of(ABORT, 0)
     driver_unlock()
     if transfer.packed != NULL:
         copy_rows(transfer, transfer.packed)
@@ -81,8 +81,7 @@ cdef void send_bytes(Transfer* transfer, const Notice* ready) noexcept nogil:
                               transfer.packed or transfer.host, length_of(transfer))
     driver_lock()
     if result < 0:
-        abort.values[0] = ready.id
-        post(transfer.node, &abort, NULL, NULL, NULL)
+        abort_receive(transfer.node, ready.id)
         outbox_flush(&transfer.node.outbox)
 
 

@@ -1,7 +1,7 @@
 from libc.stdint cimport uint64_t
 
 from forwarder.opencl.common.records cimport Bytes
-from pyx.api cimport skiff_endpoint, skiff_request, skiff_settings, skiff_window_spec
+from pyx.api cimport skiff_endpoint, skiff_request
 
 
 cdef struct Parcel:
@@ -21,11 +21,8 @@ cdef struct Outbox:
 cdef extern void outbox_flush(Outbox* outbox) noexcept nogil
 # One batch, through signals. The errors are the engine's.
 cdef extern int mail_receive(skiff_endpoint* link, Bytes* inbox, double timeout) noexcept nogil
-cdef extern int mail_dial(const char* address, const skiff_settings* settings, const char* greeting,
-                          skiff_endpoint** link) noexcept nogil
 cdef extern int mail_await_link(skiff_endpoint* link, double deadline) noexcept nogil
 
-cdef extern skiff_window_spec landing_for(void* memory, size_t length) noexcept nogil
 # Writes into the peer's window at that offset, and notifies it.
 cdef extern int deliver(skiff_endpoint* link, uint64_t window, const void* data,
                         size_t length) noexcept nogil

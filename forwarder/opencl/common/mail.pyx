@@ -2,14 +2,14 @@
 from libc.errno cimport EINTR, EMSGSIZE, ENOMEM
 from libc.stdint cimport uint64_t
 from libc.stdlib cimport free, malloc
-from libc.string cimport memset, strlen
+from libc.string cimport memset
 
+from forwarder.engine cimport transfer_init
 from forwarder.opencl.common.records cimport bytes_reserve
 from pyx.api cimport (
-    SKIFF_FOREVER, SKIFF_NOTIFY, SKIFF_SEND, SKIFF_UNBOUNDED, SKIFF_WRITABLE, SKIFF_WRITE,
-    skiff_connect_start, skiff_connect_wait, skiff_options, skiff_post, skiff_recv,
-    skiff_remote_await, skiff_remote_info, skiff_request_done, skiff_request_free, skiff_run,
-    skiff_shutdown, skiff_transfer,
+    SKIFF_FOREVER, SKIFF_NOTIFY, SKIFF_SEND, SKIFF_UNBOUNDED, SKIFF_WRITE, skiff_connect_wait,
+    skiff_post, skiff_recv, skiff_remote_await, skiff_remote_info, skiff_request_done,
+    skiff_request_free, skiff_run, skiff_shutdown, skiff_transfer,
 )
 from pyx.atomic cimport atomic_add
 from pyx.threads cimport now
@@ -22,9 +22,8 @@ cdef enum:
 cdef skiff_transfer transfer_of(int kind, int flags, const void* data,
                                 size_t length) noexcept nogil:
     cdef skiff_transfer transfer
-    memset(&transfer, 0, sizeof(transfer))
-    transfer.size, transfer.kind, transfer.flags = sizeof(transfer), kind, flags
-    transfer.local, transfer.length = <void*>data, length
+    transfer_init(&transfer, kind)
+    transfer.flags, transfer.local, transfer.length = flags, <void*>data, length
     return transfer
 
 
@@ -79,27 +78,11 @@ cdef int mail_receive(skiff_endpoint* link, Bytes* inbox, double timeout) noexce
     return result
 
 
-cdef int mail_dial(const char* address, const skiff_settings* settings, const char* greeting,
-                   skiff_endpoint** link) noexcept nogil:
-    cdef skiff_options options
-    memset(&options, 0, sizeof(options))
-    options.size, options.settings = sizeof(options), settings
-    options.greeting, options.greeting_length = greeting, strlen(greeting)
-    return skiff_connect_start(address, &options, link)
-
-
 cdef int mail_await_link(skiff_endpoint* link, double deadline) noexcept nogil:
     cdef int result = -EINTR
     while result == -EINTR:
         result = skiff_connect_wait(link, max(deadline - now(), 0))
     return result
-
-
-cdef skiff_window_spec landing_for(void* memory, size_t length) noexcept nogil:
-    cdef skiff_window_spec spec
-    memset(&spec, 0, sizeof(spec))
-    spec.size, spec.access, spec.memory, spec.length = sizeof(spec), SKIFF_WRITABLE, memory, length
-    return spec
 
 
 cdef int deliver(skiff_endpoint* link, uint64_t window, const void* data,

@@ -1,11 +1,8 @@
 """Picks OpenCL's call for a read, a write, a copy or a fill, by what its ends are."""
 from forwarder.opencl.cl cimport *
-from forwarder.opencl.protocol cimport RECTANGLE, Place
+from forwarder.opencl.protocol cimport COLOUR_SIZE, RECTANGLE, Place
 from forwarder.opencl.server.model cimport Slot
 from forwarder.opencl.server.slots cimport slot_at
-
-cdef enum:
-    COLOUR = 16
 
 
 cdef int part_of(Session* session, const Order* order, bint reading, Part* part) noexcept nogil:
@@ -79,7 +76,7 @@ cdef int enqueue_fill(Session* session, Enqueue how, const Order* order, const c
                       size_t size) noexcept nogil:
     cdef int status = 0
     cdef Slot* target = slot_at(session, order.source.slot, A_MEMORY, &status)
-    if status or (target.element and size != COLOUR):
+    if status or (target.element and size != COLOUR_SIZE):
         return status or CL_INVALID_VALUE
     if target.element:
         return session.cl.clEnqueueFillImage(how.queue, target.object, pattern, order.source.origin,

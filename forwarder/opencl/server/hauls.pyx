@@ -7,8 +7,9 @@ from libc.errno cimport ETIMEDOUT
 from libc.stdint cimport uint64_t
 from libc.stdlib cimport calloc, free, malloc
 
+from forwarder.engine cimport landing_for
 from forwarder.opencl.cl cimport *
-from forwarder.opencl.common.mail cimport deliver, landing_for
+from forwarder.opencl.common.mail cimport deliver
 from forwarder.opencl.common.records cimport Bytes, bytes_add, bytes_free, facts_text
 from forwarder.opencl.protocol cimport ADDRESS, FETCH, READY, UNDELIVERED, WORKSPACE, notice_of
 from forwarder.opencl.server.copies cimport Part, enqueue_part, part_of

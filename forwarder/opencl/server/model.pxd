@@ -8,9 +8,9 @@ from pyx.api cimport skiff_listener, skiff_settings
 from pyx.linux cimport pthread_mutex_t
 
 
-# Each is the error for an object that is not of that kind, so 0 is an empty slot.
+# One of the client's objects.
 cdef struct Slot:
-    int kind
+    int kind       # A_MEMORY, A_QUEUE and so on; 0 in an empty slot
     int fault      # why it could not be made; for a queue, why its commands now fail
     void* object
     cl_command_queue spare  # a context's

@@ -3,7 +3,8 @@ from libc.stdio cimport snprintf
 from libc.stdlib cimport calloc
 from libc.string cimport strcmp
 
-from forwarder.opencl.common.mail cimport mail_await_link, mail_dial
+from forwarder.engine cimport dial_service
+from forwarder.opencl.common.mail cimport mail_await_link
 from pyx.api cimport (
     SKIFF_ENDED, skiff_close, skiff_describe, skiff_endpoint_info, skiff_settings,
     skiff_settings_free, skiff_settings_load, skiff_settings_number, skiff_settings_set,
@@ -33,7 +34,7 @@ cdef skiff_endpoint* dial(const char* address, const char* workspace,
         return NULL
     if (skiff_settings_set(settings, "workspace", workspace)
             or (info.encrypted and skiff_settings_set(settings, "encrypt", "true"))
-            or mail_dial(address, settings, SKIFF_FORWARDER, &link)):
+            or dial_service(address, settings, SKIFF_FORWARDER, &link)):
         link = NULL
     elif mail_await_link(link, now() + skiff_settings_number(settings, "server_timeout")) < 0:
         skiff_close(link)

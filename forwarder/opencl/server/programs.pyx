@@ -16,11 +16,6 @@ from forwarder.opencl.server.headers cimport headers_remove, headers_write
 from forwarder.opencl.server.slots cimport object_at, objects_at, slot_fill
 from pyx.linux cimport PATH_MAX
 
-
-cdef extern from "<CL/cl.h>":
-    enum:
-        CL_DEVICE_VENDOR_ID
-
 cdef enum:
     NVIDIA = 0x10de
 

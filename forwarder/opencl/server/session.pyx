@@ -16,13 +16,14 @@ from forwarder.opencl.server.hauls cimport haul_abort
 from forwarder.opencl.server.ledger cimport (
     ledger_arm, ledger_keep, ledger_report, ledger_watch, notice_send,
 )
+from forwarder.opencl.server.making cimport make_context, make_quietly
 from forwarder.opencl.server.model cimport Request, Session
 from forwarder.opencl.server.programs cimport build, fetch_binary, make_kernel, set_arguments
-from forwarder.opencl.server.slots cimport make_context, make_quietly, slot_clear
+from forwarder.opencl.server.slots cimport slot_clear
 from forwarder.porter.service cimport Service
 from pyx.api cimport (
-    skiff_close, skiff_descriptor, skiff_endpoint, skiff_listener, skiff_settings_load,
-    skiff_shutdown,
+    skiff_close, skiff_descriptor, skiff_endpoint, skiff_listener, skiff_settings_free,
+    skiff_settings_load, skiff_shutdown,
 )
 from pyx.atomic cimport atomic_get, atomic_set
 from pyx.linux cimport POLLIN, poll, pollfd, sched_yield
@@ -147,6 +148,7 @@ cdef void session_start(skiff_listener* room, skiff_endpoint* link) noexcept nog
         session.room, session.outbox.link = room, link
         if thread_spawn("opencl-session", serve, session) == 0:
             return
+        skiff_settings_free(session.settings)
     free(session)
     skiff_close(link)
 

@@ -1,8 +1,7 @@
 from libc.stdint cimport uint64_t
 
 from forwarder.opencl.common.records cimport Bytes
-from forwarder.opencl.protocol cimport Order
-from forwarder.opencl.server.model cimport Request, Session, Slot
+from forwarder.opencl.server.model cimport Session, Slot
 
 
 # NULL unless it holds an object of that kind. `status` gets the cause, if it is still 0.
@@ -15,6 +14,5 @@ cdef extern Bytes objects_at(Session* session, const void* numbers, size_t size,
 cdef extern Slot* slot_fill(Session* session, uint64_t number, int kind, void* object,
                             int status) noexcept nogil
 cdef extern void slot_clear(Session* session, uint64_t number) noexcept nogil
-
-cdef extern int make_context(Session* session, const Request* request) noexcept nogil
-cdef extern void make_quietly(Session* session, const Order* order) noexcept nogil
+# Counts its memory object against memory_quota, and releases it if that is exceeded.
+cdef extern void slot_charge(Session* session, Slot* slot, uint64_t number) noexcept nogil

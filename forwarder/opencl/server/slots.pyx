@@ -1,11 +1,12 @@
 """The client's objects, by the numbers that it gave them."""
 from libc.stdint cimport uint32_t, uint64_t
-from libc.stdlib cimport calloc, free, malloc
+from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memset
 
 from forwarder.opencl.cl cimport *
-from forwarder.opencl.common.records cimport bytes_add, bytes_at, bytes_free
-from forwarder.opencl.protocol cimport BUFFER, IMAGE, MAX_SLOTS, QUEUE, SAMPLER, SUB_BUFFER
+from forwarder.opencl.common.records cimport bytes_add, bytes_at
+from forwarder.opencl.protocol cimport MAX_SLOTS, Order
+from forwarder.opencl.server.making cimport make_quietly
 from pyx.api cimport skiff_settings_number
 from pyx.atomic cimport atomic_add, atomic_get
 
@@ -103,86 +104,9 @@ cdef Slot* slot_fill(Session* session, uint64_t number, int kind, void* object,
     return slot
 
 
-cdef int make_context(Session* session, const Request* request) noexcept nogil:
-    cdef int status = 0
-    cdef Bytes devices = objects_at(session, request.tail.data, request.tail.length, A_DEVICE,
-                                    &status)
-    cdef cl_context_properties[3] properties = [
-        CL_CONTEXT_PLATFORM, <cl_context_properties>session.platform, 0]
-    cdef void* context = NULL
-    if status == 0:
-        context = session.cl.clCreateContext(properties, devices.length // sizeof(void*),
-                                             <void*>devices.data, NULL, NULL, &status)
-    cdef Slot* slot = slot_fill(session, request.order.subject, A_CONTEXT, context, status)
-    if slot != NULL and status == 0:
-        slot.spare = session.cl.clCreateCommandQueue(context, (<void**>devices.data)[0], 0, &status)
-    bytes_free(&devices)
-    return status if slot != NULL else CL_OUT_OF_HOST_MEMORY
-
-
-cdef void* make_image(Session* session, const Order* order, void* context,
-                      int* status) noexcept nogil:
-    cdef cl_image_format format = cl_image_format(order.values[2] >> 32, <uint32_t>order.values[2])
-    cdef cl_image_desc shape
-    memset(&shape, 0, sizeof(shape))
-    shape.image_type, shape.image_width = order.values[1], order.region[0]
-    shape.image_height, shape.image_depth = order.region[1], order.region[2]
-    if shape.image_type == CL_MEM_OBJECT_IMAGE1D_ARRAY:
-        shape.image_array_size, shape.image_height = shape.image_height, 1
-    elif shape.image_type == CL_MEM_OBJECT_IMAGE2D_ARRAY:
-        shape.image_array_size, shape.image_depth = shape.image_depth, 1
-    elif shape.image_type == CL_MEM_OBJECT_IMAGE1D_BUFFER:
-        shape.buffer = object_at(session, order.source.slot, A_MEMORY, status)
-    if status[0]:
-        return NULL
-    return session.cl.clCreateImage(context, order.values[0] & DEVICE_ACCESS, &format, &shape, NULL,
-                                    status)
-
-
-cdef void* make(Session* session, const Order* order, int* status) noexcept nogil:
-    cdef cl_buffer_region region = cl_buffer_region(order.values[2], order.values[1])
-    cdef void* parent = object_at(session, order.parent,
-                                  A_MEMORY if order.verb == SUB_BUFFER else A_CONTEXT, status)
-    cdef void* device = (object_at(session, order.source.slot, A_DEVICE, status)
-                         if order.verb == QUEUE else NULL)
-    if status[0]:
-        return NULL
-    if order.verb == QUEUE:
-        return session.cl.clCreateCommandQueue(parent, device, order.values[0], status)
-    if order.verb == BUFFER:
-        return session.cl.clCreateBuffer(parent, order.values[0] & DEVICE_ACCESS, order.values[1],
-                                         NULL, status)
-    if order.verb == SUB_BUFFER:
-        return session.cl.clCreateSubBuffer(parent, order.values[0] & DEVICE_ACCESS,
-                                            CL_BUFFER_CREATE_TYPE_REGION, &region, status)
-    if order.verb == IMAGE:
-        return make_image(session, order, parent, status)
-    return session.cl.clCreateSampler(parent, order.values[0], order.values[1], order.values[2],
-                                      status)
-
-
-cdef void charge(Session* session, Slot* slot, uint64_t number) noexcept nogil:
+cdef void slot_charge(Session* session, Slot* slot, uint64_t number) noexcept nogil:
     # Drivers allocate at first use, so this is early enough.
     cdef uint64_t quota = <uint64_t>skiff_settings_number(session.settings, "memory_quota")
     session.cl.clGetMemObjectInfo(slot.object, CL_MEM_SIZE, sizeof(size_t), &slot.charge, NULL)
     if <uint64_t>atomic_add(&charged, slot.charge) > quota and quota != 0:
         slot_fill(session, number, A_MEMORY, NULL, CL_MEM_OBJECT_ALLOCATION_FAILURE)
-
-
-cdef void make_quietly(Session* session, const Order* order) noexcept nogil:
-    cdef int kind = (A_QUEUE if order.verb == QUEUE else A_SAMPLER if order.verb == SAMPLER
-                     else A_MEMORY)
-    cdef int status = 0
-    cdef void* made = make(session, order, &status)
-    cdef Slot* slot = slot_fill(session, order.subject, kind, made, status)
-    if slot == NULL:
-        return
-    slot.properties = order.values[0]
-    if made != NULL and order.verb == IMAGE:
-        session.cl.clGetImageInfo(made, CL_IMAGE_ELEMENT_SIZE, sizeof(size_t), &slot.element, NULL)
-    if made != NULL and (order.verb == BUFFER or (order.verb == IMAGE and not order.source.slot)):
-        charge(session, slot, order.subject)
-    if slot.object == NULL and kind == A_MEMORY:
-        slot.unmade = <Order*>malloc(sizeof(Order))
-        if slot.unmade != NULL:
-            slot.unmade[0] = order[0]

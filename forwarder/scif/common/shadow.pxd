@@ -14,6 +14,8 @@ cdef struct Shadow:
     uint8_t* changed  # for each line, a bit for each word that is yet to be sent
     uint64_t first_changed, end_changed
 
+# Zeroed pages that a forked child does not get, or NULL.
+cdef extern char* map_unforked(size_t length) noexcept nogil
 # NULL when out of memory. The twin starts as zeros.
 cdef extern Shadow* shadow_new(char* memory, uint64_t length, int protection) noexcept nogil
 cdef extern void shadow_free(Shadow* shadow) noexcept nogil

@@ -12,6 +12,7 @@ from posix.mman cimport (
 )
 
 from forwarder.scif.common.wire cimport wire_get, wire_put
+from forwarder.scif.order cimport ranges_overlap
 from pyx.atomic cimport atomic_add, atomic_get, atomic_publish, atomic_replace
 
 cdef enum:
@@ -44,18 +45,22 @@ cdef inline size_t with_marks(uint64_t length) noexcept nogil:
     return length + length // LINE
 
 
+cdef char* map_unforked(size_t length) noexcept nogil:
+    cdef void* made = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
+    if made == MAP_FAILED:
+        return NULL
+    madvise(made, length, MADV_DONTFORK)
+    return <char*>made
+
+
 cdef Shadow* shadow_new(char* memory, uint64_t length, int protection) noexcept nogil:
     cdef Shadow* shadow = <Shadow*>calloc(1, sizeof(Shadow))
-    cdef void* twin = MAP_FAILED
-    if shadow != NULL:
-        twin = mmap(NULL, with_marks(length), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
-                    -1, 0)
-    if twin == MAP_FAILED:
+    cdef char* twin = map_unforked(with_marks(length)) if shadow != NULL else NULL
+    if twin == NULL:
         free(shadow)
         return NULL
-    madvise(twin, with_marks(length), MADV_DONTFORK)
     shadow.memory, shadow.length, shadow.protection = memory, length, protection
-    shadow.twin, shadow.changed = <char*>twin, <uint8_t*>twin + length
+    shadow.twin, shadow.changed = twin, <uint8_t*>twin + length
     return shadow
 
 
@@ -74,8 +79,7 @@ cdef Shadow* shadow_around(Shadow* shadows, uint64_t offset, uint64_t length) no
 
 cdef Shadow* shadow_unlist(Shadow** shadows, uint64_t offset, uint64_t length) noexcept nogil:
     cdef Shadow* shadow = shadows[0]
-    while shadow != NULL and not (shadow.offset - offset < length
-                                  or offset - shadow.offset < shadow.length):
+    while shadow != NULL and not ranges_overlap(offset, length, shadow.offset, shadow.length):
         shadows = &shadow.next
         shadow = shadow.next
     if shadow != NULL:

@@ -1,6 +1,6 @@
 from libc.stdint cimport int64_t, uint64_t
 
-from forwarder.scif.core.nodes cimport Port
+from forwarder.scif.core.ports cimport Port
 from forwarder.scif.core.readiness cimport Readiness
 from forwarder.scif.memory.pages cimport Pages
 from forwarder.scif.order cimport SEND, Order
@@ -96,5 +96,3 @@ cdef extern int64_t endpoint_carry_out(Endpoint* endpoint, int epd, Order* order
 cdef extern void endpoint_end(Endpoint* endpoint) noexcept nogil
 # SCIF's state check: ECONNRESET, ENOTCONN or ENODEV.
 cdef extern int check_connected(Endpoint* endpoint) noexcept nogil
-# What the driver's poll would say, given the events asked for.
-cdef extern int endpoint_events(Endpoint* endpoint, int asked) noexcept nogil

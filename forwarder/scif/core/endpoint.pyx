@@ -56,6 +56,7 @@ cdef int check_connected(Endpoint* endpoint) noexcept nogil:
 
 
 cdef int endpoint_events(Endpoint* endpoint, int asked) noexcept nogil:
+    """What the driver's poll would say."""
     cdef int phase = atomic_get(&endpoint.phase)
     cdef int events = atomic_get(&endpoint.readiness.events) & (asked | POLLHUP)
     if phase == UNBOUND or phase == BOUND or (phase == LISTENING and not asked & POLLIN):

@@ -9,7 +9,8 @@ from forwarder.scif.core.calls cimport Caller, accessible, calls_under_way, comm
 from forwarder.scif.core.endpoint cimport (
     DIRECT, RELAYED, Endpoint, endpoint_carry_out, endpoint_release,
 )
-from forwarder.scif.core.nodes cimport has_gateway, list_nodes, load_settings, port_permitted
+from forwarder.scif.core.nodes cimport has_gateway, list_nodes, load_settings
+from forwarder.scif.core.ports cimport port_permitted
 from forwarder.scif.core.readiness cimport readiness_settle
 from forwarder.scif.core.table cimport (
     table_await_fork, table_close, table_find, table_lock, table_open, table_peek, table_unlock,

@@ -11,7 +11,7 @@ from forwarder.scif.core.endpoint cimport (
     RELAYED, endpoint_carry_out, endpoint_end, endpoint_new, endpoint_release,
 )
 from forwarder.scif.core.keeper cimport keeper_after_fork, keeper_of, keeper_watch
-from forwarder.scif.core.nodes cimport port_release
+from forwarder.scif.core.ports cimport port_release
 from forwarder.scif.core.readiness cimport readiness_is_abandoned, readiness_open, socket_inode
 from forwarder.scif.memory.forks cimport guard_pages_across_fork
 from forwarder.scif.order cimport DRAIN, Order, order_of

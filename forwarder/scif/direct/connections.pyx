@@ -12,9 +12,8 @@ from forwarder.scif.core.endpoint cimport (
     BOUND, CLOSED, CONNECTED, CONNECTING, DIRECT, LISTENING, STARTED, UNBOUND, endpoint_release,
 )
 from forwarder.scif.core.keeper cimport fill_randomly, keeper_id
-from forwarder.scif.core.nodes cimport (
-    ADDRESS_CAPACITY, load_settings, node_address, own_node, port_permitted, port_reserve,
-)
+from forwarder.scif.core.nodes cimport ADDRESS_CAPACITY, load_settings, node_address, own_node
+from forwarder.scif.core.ports cimport port_permitted, port_reserve
 from forwarder.scif.core.readiness cimport readiness_show
 from forwarder.scif.core.table cimport flush_at_exit, table_close, table_open
 from forwarder.scif.order cimport BIND, HASTY, LISTEN, pack_address

@@ -3,7 +3,7 @@ from libc.errno cimport EINVAL
 from libc.stdint cimport int64_t
 
 from forwarder.scif.core.endpoint cimport check_connected
-from forwarder.scif.core.nodes cimport port_release
+from forwarder.scif.core.ports cimport port_release
 from forwarder.scif.direct.connections cimport accept_next, change_phase, keeper_of_peer
 from forwarder.scif.direct.fences cimport await_mark, drain, place_mark, place_signal
 from forwarder.scif.direct.fused cimport compute_remotely

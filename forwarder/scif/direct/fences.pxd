@@ -1,14 +1,6 @@
-from libc.string cimport memset
-
 from forwarder.scif.core.endpoint cimport Endpoint
 from forwarder.scif.order cimport Order
 from pyx.api cimport skiff_transfer
-
-
-cdef inline void transfer_init(skiff_transfer* transfer, int kind) noexcept nogil:
-    memset(transfer, 0, sizeof(skiff_transfer))
-    transfer.size = sizeof(skiff_transfer)
-    transfer.kind = kind
 
 
 # These two return the engine's errors.

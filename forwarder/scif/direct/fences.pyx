@@ -3,6 +3,7 @@ from libc.errno cimport EAGAIN, EINTR, EINVAL, ENXIO, EPERM
 from libc.stdint cimport uint64_t
 from posix.types cimport off_t
 
+from forwarder.engine cimport transfer_init
 from forwarder.scif.abi cimport (
     SCIF_FENCE_INIT_PEER, SCIF_FENCE_INIT_SELF, SCIF_PROT_WRITE, SCIF_SIGNAL_LOCAL,
     SCIF_SIGNAL_REMOTE,

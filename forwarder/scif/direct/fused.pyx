@@ -1,10 +1,10 @@
 """Reductions and atomic operations on the peer's windows."""
 from libc.stdint cimport uint32_t, uint64_t
 
+from forwarder.engine cimport transfer_init
 from forwarder.scif.core.calls cimport translate
 from forwarder.scif.core.checks cimport check_transfer
 from forwarder.scif.core.endpoint cimport check_connected
-from forwarder.scif.direct.fences cimport transfer_init
 from forwarder.scif.order cimport FETCH_ADD, REDUCE
 from pyx.api cimport (
     SKIFF_COMPARE_SWAP, SKIFF_FETCH_ADD, SKIFF_FLOAT32, SKIFF_FOREVER, SKIFF_MIN, SKIFF_PROD,

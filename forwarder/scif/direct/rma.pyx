@@ -2,11 +2,12 @@
 from libc.errno cimport ENXIO, EPERM
 from libc.stdint cimport uint32_t, uint64_t, uintptr_t
 
+from forwarder.engine cimport transfer_init
 from forwarder.scif.abi cimport SCIF_PROT_READ, SCIF_PROT_WRITE, SCIF_RMA_SYNC, SCIF_RMA_USECPU
 from forwarder.scif.core.calls cimport translate
 from forwarder.scif.core.checks cimport before_last_line, check_transfer
 from forwarder.scif.core.endpoint cimport Window, check_connected
-from forwarder.scif.direct.fences cimport post_silently, run_fence, transfer_init
+from forwarder.scif.direct.fences cimport post_silently, run_fence
 from forwarder.scif.direct.windows cimport window_at
 from forwarder.scif.order cimport PLAIN, SCALED, WRITE
 from pyx.api cimport (

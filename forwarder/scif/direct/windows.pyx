@@ -11,7 +11,7 @@ from forwarder.scif.core.checks cimport check_register, check_unregister
 from forwarder.scif.core.endpoint cimport Claim, check_connected
 from forwarder.scif.direct.fences cimport run_fence
 from forwarder.scif.memory.loans cimport is_on_loan
-from forwarder.scif.memory.pages cimport Piece, pages_of, pages_release, pages_unpin
+from forwarder.scif.memory.pages cimport Piece, file_of, pages_of, pages_release, pages_unpin
 from pyx.api cimport (
     SKIFF_AUTO_OFFSETS, SKIFF_FENCE, SKIFF_FENCE_PEER, SKIFF_FILE_BACKED, SKIFF_FIXED_OFFSET,
     SKIFF_FOREVER, SKIFF_LISTENER_OFFSETS, SKIFF_READABLE, SKIFF_ROUND_TRIP, SKIFF_WRITABLE,
@@ -141,7 +141,7 @@ cdef int announce(Endpoint* endpoint, Window* window) noexcept nogil:
         spec.memory = piece.memory
         spec.length = piece.length
         spec.offset = window.offset + (piece.memory - window.pages.memory)
-        spec.file = piece.backing.file if piece.backing != NULL else -1
+        spec.file = file_of(piece)
         spec.file_offset = piece.file_offset
         spec.flags = SKIFF_FIXED_OFFSET | (SKIFF_FILE_BACKED if spec.file >= 0 else 0)
         atomic_add(&window.pages.references, 1)

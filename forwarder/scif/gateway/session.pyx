@@ -5,6 +5,7 @@ from libc.stdlib cimport free
 from libc.string cimport memset
 from posix.stdlib cimport posix_memalign
 
+from forwarder.engine cimport transfer_init
 from forwarder.porter.service cimport Service
 from forwarder.scif.abi cimport SCIF_PROT_WRITE, scif_pollepd
 from forwarder.scif.common.shadow cimport changes_give, changes_take
@@ -42,8 +43,7 @@ cdef void report_events(Session* session) noexcept nogil:
     session.unconnected = entry.revents & POLLERR
     if entry.revents & (POLLIN | POLLOUT | POLLHUP) != session.events:
         session.events = entry.revents & (POLLIN | POLLOUT | POLLHUP)
-        memset(&write, 0, sizeof(write))
-        write.size, write.kind = sizeof(write), SKIFF_WRITE
+        transfer_init(&write, SKIFF_WRITE)
         write.flags = SKIFF_NOTIFY | SKIFF_SILENT | SKIFF_UNBOUNDED
         write.local, write.length = &session.events, 1
         skiff_post(session.wire.link, &write, NULL)

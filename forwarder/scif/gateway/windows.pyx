@@ -2,14 +2,12 @@
 from libc.errno cimport EINVAL, ENOMEM, ENXIO
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
-from posix.mman cimport (
-    MADV_DONTFORK, MAP_ANONYMOUS, MAP_FAILED, MAP_PRIVATE, PROT_READ, PROT_WRITE, madvise, mmap,
-    munmap,
-)
+from posix.mman cimport munmap
 
 from forwarder.scif.abi cimport SCIF_RMA_SYNC, SCIF_RMA_USECACHE
 from forwarder.scif.common.shadow cimport (
-    Shadow, changes_take, shadow_around, shadow_free, shadow_merge, shadow_new, shadow_unlist,
+    Shadow, changes_take, map_unforked, shadow_around, shadow_free, shadow_merge, shadow_new,
+    shadow_unlist,
 )
 from forwarder.scif.gateway.calls cimport outcome
 from forwarder.scif.gateway.vendor cimport vendor
@@ -36,13 +34,12 @@ cdef public uint64_t skiff_service_allocated() noexcept nogil:
 
 
 cdef Shadow* allocate(uint64_t length, int protection) noexcept nogil:
-    cdef void* memory = MAP_FAILED
+    cdef char* memory = NULL
     cdef Shadow* shadow = NULL
     if <uint64_t>atomic_add(&used, 2 * length) <= limit or limit == 0:
-        memory = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
-    if memory != MAP_FAILED:
-        madvise(memory, length, MADV_DONTFORK)
-        shadow = shadow_new(<char*>memory, length, protection)
+        memory = map_unforked(length)
+    if memory != NULL:
+        shadow = shadow_new(memory, length, protection)
         if shadow == NULL:
             munmap(memory, length)
     if shadow == NULL:

@@ -14,7 +14,7 @@ from forwarder.scif.common.wire cimport wire_get_file, wire_put_file
 from forwarder.scif.memory.files cimport file_behind, file_reopen
 from forwarder.scif.memory.maps cimport Mapping, MapReader, maps_close, maps_next, maps_open
 from forwarder.scif.memory.pages cimport (
-    Piece, pages_new, pages_seal, pages_unpin, piece_add, piece_keep_file,
+    Piece, file_of, pages_new, pages_seal, pages_unpin, piece_add, piece_keep_file,
 )
 from forwarder.scif.memory.swap cimport map_again
 
@@ -27,10 +27,6 @@ cdef extern from "<fcntl.h>" nogil:
 cdef struct Parcel:
     uint64_t position, length, file_offset
     uint64_t origin, device, inode
-
-
-cdef inline int file_of(const Piece* piece) noexcept nogil:
-    return piece.backing.file if piece.backing != NULL else -1
 
 
 cdef short use_lock(const Pages* pages, int file, int command, short kind) noexcept nogil:

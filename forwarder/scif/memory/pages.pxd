@@ -34,6 +34,11 @@ cdef struct Pages:
     bint lent
     Pages* next  # among those that wait for a loan to end
 
+
+cdef inline int file_of(const Piece* piece) noexcept nogil:
+    return piece.backing.file if piece.backing != NULL else -1
+
+
 # The pages that a REGISTER names.
 cdef extern int pages_of(Order* order, Pages** pages) noexcept nogil
 # Gives the program private pages again wherever no other window or loan needs them, and releases.

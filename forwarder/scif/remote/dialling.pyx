@@ -5,17 +5,17 @@ Each endpoint has its own. One more lasts as long as the process, and holds the 
 from libc.errno cimport ECONNRESET, EINTR, ENODEV, ENOMEM, ETIMEDOUT
 from libc.stdint cimport uint16_t
 from libc.stdlib cimport free
-from libc.string cimport memset, strcmp, strdup, strlen
+from libc.string cimport memset, strcmp, strdup
 
+from forwarder.engine cimport dial_service
 from forwarder.scif.common.wire cimport Wire, wire_get, wire_init
 from forwarder.scif.core.calls cimport translate
 from forwarder.scif.core.table cimport flush_at_exit
 from forwarder.scif.order cimport NODES, Order, order_of
 from forwarder.scif.remote.errands cimport errand_ask
 from pyx.api cimport (
-    SKIFF_ENDED, SKIFF_FOREVER, skiff_close, skiff_connect_start, skiff_connect_wait,
-    skiff_describe, skiff_endpoint_info, skiff_options, skiff_settings_get, skiff_settings_set,
-    skiff_state,
+    SKIFF_ENDED, SKIFF_FOREVER, skiff_close, skiff_connect_wait, skiff_describe,
+    skiff_endpoint_info, skiff_settings_get, skiff_settings_set, skiff_state,
 )
 from pyx.door_api cimport SKIFF_SCIF_CLIENT
 from pyx.linux cimport pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock
@@ -37,12 +37,8 @@ cdef const char* workspace_of(skiff_endpoint* link) noexcept nogil:
 
 cdef int gateway_dial(const skiff_settings* settings, skiff_endpoint** out) noexcept nogil:
     cdef skiff_endpoint* link
-    cdef skiff_options options
-    memset(&options, 0, sizeof(options))
-    options.size, options.settings = sizeof(options), settings
-    options.greeting, options.greeting_length = SKIFF_SCIF_CLIENT, strlen(SKIFF_SCIF_CLIENT)
-    cdef int result = skiff_connect_start(skiff_settings_get(settings, "scif_gateway"), &options,
-                                          &link)
+    cdef int result = dial_service(skiff_settings_get(settings, "scif_gateway"), settings,
+                                   SKIFF_SCIF_CLIENT, &link)
     if result < 0:
         return translate(result)
     flush_at_exit()

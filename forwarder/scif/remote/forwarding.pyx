@@ -2,9 +2,9 @@
 from libc.errno cimport EINPROGRESS, EINTR, ENODEV, ENOMEM, EOPNOTSUPP
 from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport calloc, free
-from libc.string cimport memset
 from posix.fcntl cimport F_SETFD, fcntl
 
+from forwarder.engine cimport landing_for
 from forwarder.scif.abi cimport SCIF_RMA_ORDERED
 from forwarder.scif.common.wire cimport wire_init
 from forwarder.scif.core.calls cimport translate
@@ -27,9 +27,8 @@ from forwarder.scif.remote.shadowing cimport (
 from forwarder.scif.remote.siblings cimport siblings_add, siblings_exchange, siblings_remove
 from forwarder.scif.remote.waits cimport Call, by_attempts
 from pyx.api cimport (
-    SKIFF_ENDED, SKIFF_FIXED_OFFSET, SKIFF_FOREVER, SKIFF_WRITABLE, skiff_register,
-    skiff_settings_free, skiff_settings_number, skiff_shutdown, skiff_watch, skiff_window_close,
-    skiff_window_spec,
+    SKIFF_ENDED, SKIFF_FIXED_OFFSET, SKIFF_FOREVER, skiff_register, skiff_settings_free,
+    skiff_settings_number, skiff_shutdown, skiff_watch, skiff_window_close, skiff_window_spec,
 )
 from pyx.atomic cimport atomic_add, atomic_get, atomic_set
 from pyx.linux cimport POLLHUP, POLLIN, POLLOUT, pthread_mutex_lock, pthread_mutex_unlock
@@ -62,10 +61,8 @@ cdef void release_board(void* board) noexcept nogil:
 
 
 cdef int put_up_board(Endpoint* endpoint, Forwarding* forwarding) noexcept nogil:
-    cdef skiff_window_spec spec
-    memset(&spec, 0, sizeof(spec))
-    spec.size, spec.flags, spec.access = sizeof(spec), SKIFF_FIXED_OFFSET, SKIFF_WRITABLE
-    spec.memory, spec.length = &forwarding.board.events, 1
+    cdef skiff_window_spec spec = landing_for(&forwarding.board.events, 1)
+    spec.flags = SKIFF_FIXED_OFFSET
     spec.release, spec.context = release_board, forwarding.board
     forwarding.board.references += 1
     cdef int result = skiff_register(endpoint.link, &spec, &forwarding.board_window)

@@ -20,7 +20,7 @@ from forwarder.scif.core.table cimport table_close
 from forwarder.scif.memory.loans cimport pages_send
 from forwarder.scif.memory.pages cimport Pages, pages_of, pages_unpin
 from forwarder.scif.order cimport (
-    ACCEPT, LOCATE, OPEN, PLAIN, POLL, READ, REGISTER, UNREGISTER, WRITE, order_of,
+    ACCEPT, LOCATE, OPEN, PLAIN, POLL, READ, REGISTER, UNREGISTER, WRITE, order_of, ranges_overlap,
 )
 from forwarder.scif.remote.errands cimport errand_ask, errand_transfer
 from forwarder.scif.remote.waits cimport Call, by_attempts
@@ -50,7 +50,7 @@ cdef void unpin_range(Endpoint* endpoint, uint64_t offset, uint64_t length) noex
     pthread_mutex_lock(&endpoint.registering)
     while link[0] != NULL:
         claim = link[0]
-        if claim.offset - offset < length or offset - claim.offset < claim.length:
+        if ranges_overlap(offset, length, claim.offset, claim.length):
             link[0] = claim.next
             pages_unpin(claim.pages)
             free(claim)

@@ -1,6 +1,6 @@
-"""Serves other processes of this host: calls on our endpoints, and mappings of our windows."""
-from libc.errno cimport ECONNRESET, ENOMEM, ENXIO, EPERM
-from libc.stdint cimport int64_t, uint64_t, uintptr_t
+"""Serves other processes of this host: lets them in, and carries out their calls on our epds."""
+from libc.errno cimport ECONNRESET, ENOMEM
+from libc.stdint cimport int64_t, uintptr_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 from posix.mman cimport PROT_READ, PROT_WRITE
@@ -11,21 +11,19 @@ from forwarder.scif.abi cimport SCIF_PROT_WRITE, SCIF_RMA_SYNC
 from forwarder.scif.common.wire cimport (
     Wire, wire_flush, wire_get, wire_init, wire_put, wire_put_file, wire_put_reply,
 )
-from forwarder.scif.core.endpoint cimport RELAYED, Endpoint, Window, endpoint_release, turn_for
+from forwarder.scif.core.endpoint cimport RELAYED, Endpoint, endpoint_release, turn_for
 from forwarder.scif.core.interface cimport carry_out
-from forwarder.scif.core.table cimport (
-    table_close, table_find, table_find_key, table_lock, table_unlock,
-)
-from forwarder.scif.direct.windows cimport window_at
-from forwarder.scif.memory.loans cimport pages_receive, pages_send
+from forwarder.scif.core.table cimport table_close, table_find, table_lock, table_unlock
+from forwarder.scif.memory.loans cimport pages_receive
 from forwarder.scif.memory.pages cimport Pages, pages_unpin
 from forwarder.scif.order cimport (
     ACCEPT, BORROW, CHAINED, HASTY, IN_TURN, OPEN, PIECE, PINNED, PLAIN, READ, RECV, REGISTER,
     SCALED, SEND, WRITE, Order, Reply, brings_bytes, bytes_in_reply,
 )
+from forwarder.scif.remote.lending cimport lend_windows
 from pyx.linux cimport (
     MSG_NOSIGNAL, POLLIN, SHUT_RDWR, poll, pollfd, pthread_mutex_t, pthread_mutex_timedlock,
-    pthread_mutex_unlock, pthread_rwlock_rdlock, pthread_rwlock_unlock, send, shutdown,
+    pthread_mutex_unlock, send, shutdown,
 )
 from pyx.passing cimport take_descriptors
 from pyx.threads cimport thread_spawn
@@ -46,42 +44,6 @@ cdef struct Visit:
 
 cdef Visit* visits
 
-
-# Mappings
-
-cdef int send_windows(Endpoint* endpoint, const Order* order, Wire* wire) noexcept nogil:
-    """With `wire` NULL it only checks the range."""
-    cdef uint64_t done = 0, start, length
-    cdef Window* window
-    while done < order.length:
-        window = window_at(endpoint, order.remote + done)
-        if window == NULL:
-            return -ENXIO
-        if order.op & (PROT_READ | PROT_WRITE) & ~window.protection:
-            return -EPERM
-        start = order.remote + done - window.offset
-        length = min(window.length - start, order.length - done)
-        if wire != NULL:
-            pages_send(wire, window.pages, start, length, done, window.protection & SCIF_PROT_WRITE)
-        done += length
-    return 0
-
-
-cdef void lend_windows(Wire* wire, const Order* order) noexcept nogil:
-    cdef Endpoint* endpoint = table_find_key(order.values)
-    if endpoint == NULL:
-        wire_put_reply(wire, order, -ECONNRESET)
-        return
-    pthread_rwlock_rdlock(&endpoint.window_lock)
-    cdef int result = send_windows(endpoint, order, NULL)
-    wire_put_reply(wire, order, result)
-    if result == 0:
-        send_windows(endpoint, order, wire)
-    pthread_rwlock_unlock(&endpoint.window_lock)
-    endpoint_release(endpoint)
-
-
-# Calls
 
 cdef int64_t register_theirs(Visit* visit, Order* order) noexcept nogil:
     cdef Pages* pages = NULL

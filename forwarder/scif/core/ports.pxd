@@ -1,0 +1,15 @@
+from libc.stdint cimport uint16_t
+
+from pyx.api cimport skiff_settings
+
+
+cdef struct Port:
+    uint16_t number  # 0 while unbound
+    int socket       # the TCP socket of that number; -1 if the port is a listener's
+    int claim        # what keeps other endpoints off it
+
+cdef extern bint port_permitted(uint16_t number) noexcept nogil
+# Returns the number, which 0 leaves to us. EINVAL: taken. ENOSPC: all are.
+cdef extern int port_reserve(Port* port, const skiff_settings* settings,
+                             uint16_t number) noexcept nogil
+cdef extern void port_release(Port* port) noexcept nogil
