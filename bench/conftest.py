@@ -2,7 +2,6 @@
 
 import os
 import socket
-import statistics
 from collections.abc import Callable, Generator, Iterator
 from importlib.util import find_spec
 
@@ -11,10 +10,12 @@ from pytest_benchmark.fixture import BenchmarkFixture
 from rich.console import Console
 
 import on_device
+import plots
 import skiff
 from measure import ROUNDS, Arena, Entry, Match, Samples
 from replay import replay
 from report import Report
+from roster import BUILD
 
 REPORT = pytest.StashKey[Report]()
 
@@ -121,8 +122,7 @@ def measure(
         if samples.requests is not None:
             benchmark.extra_info["requests"] = report.requests[entry.match] = samples.requests
         replay(benchmark, str(entry.match), samples.seconds)
-        report.medians[entry.match][entry.name] = statistics.median(samples.seconds)
-        report.paths[entry.match, entry.name] = samples.path
+        report.samples[entry.match][entry.name] = samples
 
     return measure
 
@@ -132,9 +132,12 @@ def pytest_terminal_summary(
     terminalreporter: pytest.TerminalReporter, config: pytest.Config
 ) -> Generator[None]:
     yield
-    console = Console(width=160, force_terminal=terminalreporter.hasmarkup)
+    console = Console(width=180, force_terminal=terminalreporter.hasmarkup)
     with console.capture() as capture:
-        console.print("", *config.stash[REPORT].tables())
+        report = config.stash[REPORT]
+        console.print("", *report.tables())
+        for picture in plots.draw(report.samples, BUILD):
+            console.print(f"Drew {picture}", markup=False)
         if changed := [f"{k}={v}" for k, v in os.environ.items() if k.startswith("SKIFF_")]:
             console.print("Settings from the environment:", *changed, markup=False)
     for line in capture.get().splitlines():

@@ -1,9 +1,12 @@
 """Interleaved rounds: the entries of one match take turns, and every turn's data is checked."""
 
 import itertools
+import math
+import statistics
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from typing import Any
 
 from contenders.base import DEPTH
 from pair import ContenderError, Pair
@@ -14,6 +17,7 @@ ROUNDS = 11
 BATCH_SECONDS = 0.015
 RDMA_BATCH_SECONDS = 0.1  # Emulated, 15 ms would hold a single large transfer.
 LARGEST_BATCH = 50_000  # Sums of the pattern stay exact in float32.
+TAIL_EVERY = 4  # rounds, one of which has a second turn that times each operation
 IDLE_SECONDS, IDLE_SAMPLES = 0.01, 5
 ROUND_TRIPS = ("pingpong", "message", "chain")
 YARDSTICKS = {"sum": "write", "kernel": "write", "chain": "calls"}  # Skiff also plays these.
@@ -42,6 +46,10 @@ class Match:
     def __str__(self) -> str:
         work = f"idle_{self.work}" if self.after_idle else self.work
         return f"{self.transport}-{work}-{size_label(self.size)}"
+
+    @property
+    def has_tail(self) -> bool:
+        return self.transport in ("shm", "tcp") and not self.after_idle
 
     def entries(self) -> list["Entry"]:
         able = [each for each in ROSTER[self.transport] if each.can(self.work, self.size)]
@@ -73,18 +81,44 @@ class Samples:
     path: str
     requests: float | None = None  # for one operation, in the round that made the most
     seconds: list[float] = field(default_factory=list)  # for one operation, in each round
+    singles: list[float] = field(default_factory=list)  # for operations that were timed alone
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.seconds)
+
+    @property
+    def tail(self) -> float:
+        """The 99th percentile, which among fewer than a hundred is the slowest."""
+        return sorted(self.singles)[math.ceil(0.99 * len(self.singles)) - 1]
 
 
-def turn(pair: Pair, match: Match, work: str, count: int) -> float:
-    """Runs `count` operations on fresh data, checks them, and returns the seconds for one."""
+def _checked(pair: Pair, match: Match, method: str, work: str, count: int, *more: float) -> Any:
+    """Runs `count` operations on fresh data, and checks them."""
     seed = next(_seeds)
     pair.call("fill", work, seed)
     before = pair.network_bytes()
-    seconds: float = pair.call("run", work, count, IDLE_SECONDS if match.after_idle else 0)[0]
+    result = pair.call(method, work, count, *more)[0]
     if match.transport in OVER_A_NETWORK and pair.network_bytes() - before < count * match.size:
         raise ContenderError(f"{pair.contender.name} went around the network in {match}")
     pair.call("check", work, seed, count)
-    return seconds
+    return result
+
+
+def turn(pair: Pair, match: Match, work: str, count: int) -> float:
+    """The seconds for one of `count` operations."""
+    return float(_checked(pair, match, "run", work, count, IDLE_SECONDS if match.after_idle else 0))
+
+
+def _take_round(pair: Pair, entry: Entry, samples: Samples, number: int) -> None:
+    match = entry.match
+    samples.seconds.append(turn(pair, match, entry.work, samples.batch))
+    if (requests := pair.call("requests")[0]) is not None:
+        samples.requests = max(requests, samples.requests or 0)
+    if samples.batch == 1:
+        samples.singles.append(samples.seconds[-1])
+    elif match.has_tail and number % TAIL_EVERY == 0:
+        samples.singles += _checked(pair, match, "run_singly", entry.work, samples.batch)
 
 
 def _batch(pair: Pair, entry: Entry) -> int:
@@ -128,7 +162,7 @@ class Arena:
         with ThreadPoolExecutor() as starters:  # PyTorch takes seconds to start.
             list(starters.map(self._start, contenders.keys() - pairs.keys()))
         for contender in contenders:
-            pairs[contender].prepare(match.size, match.work in ROUND_TRIPS)
+            pairs[contender].prepare(match.size, match.work in ROUND_TRIPS, match.work)
         results = {}
         for entry in entries:
             pair = pairs[entry.contender]
@@ -136,11 +170,7 @@ class Arena:
         for number in range(self._rounds):
             first = number % len(entries)  # Nobody always goes first.
             for entry in (*entries[first:], *entries[:first]):
-                samples = results[entry]
-                pair = pairs[entry.contender]
-                samples.seconds.append(turn(pair, match, entry.work, samples.batch))
-                if (requests := pair.call("requests")[0]) is not None:
-                    samples.requests = max(requests, samples.requests or 0)
+                _take_round(pairs[entry.contender], entry, results[entry], number)
         for contender in contenders:
             pairs[contender].call("release")
         return results

@@ -40,7 +40,8 @@ class Pair:
         """Calls a method of Side in every process at once. The initiator's result comes first."""
         return self._call_each(method, [arguments] * len(self._sides))
 
-    def prepare(self, size: int, both_ways: bool = False) -> None:
+    def prepare(self, size: int, both_ways: bool = False, work: str = "") -> None:
+        self.call("expect", work)
         self.call("attach", self.call("prepare", size, both_ways)[-1])
 
     def network_bytes(self) -> int:

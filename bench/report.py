@@ -5,64 +5,51 @@ from collections.abc import Iterator
 from fnmatch import fnmatch
 from itertools import starmap
 
-from rich import box
 from rich.markup import escape
 from rich.table import Table
 
+from cells import figure, new_table, verdict
 from contenders.base import DEPTH
-from measure import MIB, Match, size_label
+from measure import MIB, Match, Samples, size_label
 from roster import DEVICE_ROSTER, ROSTER
 from rows import COST_ROWS, REQUEST_ROWS, SPEED_ROWS, CostRow, SpeedRow
-
-
-def _figure(match: Match, seconds: float) -> str:
-    if match.work in ("product", "launches"):
-        return f"{seconds * 1e3:.1f} ms"
-    if match.size >= MIB:
-        rate = match.size / seconds / 1e9
-        return f"{rate:.{2 if rate >= 1 else 3}f} GB/s"
-    return f"{seconds * 1e6:.2f} us" if seconds >= 1e-6 else f"{seconds * 1e9:.0f} ns"
-
-
-def _verdict(met: bool) -> str:
-    return "[green]met" if met else "[bold red]missed"
-
-
-def _table(title: str) -> Table:
-    return Table(title=title, box=box.SIMPLE_HEAD, title_justify="left", caption_justify="left")
+from standings import standings
 
 
 class Report:
     def __init__(self) -> None:
-        self.medians: dict[Match, dict[str, float]] = defaultdict(dict)
+        self.samples: dict[Match, dict[str, Samples]] = defaultdict(dict)
         # For each cost and transport, the figure in each case.
         self.costs: dict[tuple[str, str], dict[str, float]] = defaultdict(dict)
         self.requests: dict[Match, float] = {}
         self.device = ""  # what the rdma matches ran on
         self.accelerator = ""  # and the device matches
-        self.paths: dict[tuple[Match, str], str] = {}
 
     def tables(self) -> Iterator[Table]:
         sweeps = (self._sweep(transport) for transport in ROSTER if transport not in DEVICE_ROSTER)
-        return (table for table in (*sweeps, self._devices(), self._targets()) if table.row_count)
+        tables = (*sweeps, self._devices(), self._targets(), standings(self.samples))
+        return (table for table in tables if table.row_count)
+
+    def _medians(self, match: Match) -> dict[str, float]:
+        return {name: each.median for name, each in self.samples.get(match, {}).items()}
 
     def _devices(self) -> Table:
-        table = _table(escape(f"Devices: median of the rounds; {self.accelerator}"))
+        table = new_table(escape(f"Devices: median of the rounds; {self.accelerator}"))
         for heading in ("Match", "Contender", "us", "GB/s", "Path"):
             table.add_column(heading, justify="right" if heading in ("us", "GB/s") else "left")
-        for (match, name), path in self.paths.items():
-            if match.transport in DEVICE_ROSTER:
-                seconds = self.medians[match][name]
+        for match in (each for each in self.samples if each.transport in DEVICE_ROSTER):
+            for name, samples in self.samples[match].items():
+                seconds, path = samples.median, samples.path
                 rate = f"{match.size / seconds / 1e9:.1f}" if match.size >= MIB else ""
                 table.add_row(str(match), name, f"{seconds * 1e6:.1f}", rate, escape(path))
         return table
 
     def _sweep(self, transport: str) -> Table:
-        table = _table(f"{transport}: median of the rounds")
+        table = new_table(f"{transport}: median of the rounds")
         if transport == "rdma":
             table.caption = escape(f"On {self.device}. Posted work has a queue depth of {DEPTH}.")
         matches = sorted(
-            (match for match in self.medians if match.transport == transport),
+            (match for match in self.samples if match.transport == transport),
             key=lambda match: (match.after_idle, match.work, match.size),
         )
         names = [contender.name for contender in ROSTER[transport]]
@@ -70,15 +57,15 @@ class Report:
         for name in names:
             table.add_column(name, justify="right")
         for match in matches:
-            medians = self.medians[match]
+            medians = self._medians(match)
             table.add_row(
                 f"{match.work} {size_label(match.size)}{' after idle' if match.after_idle else ''}",
-                *(_figure(match, medians[name]) if name in medians else "-" for name in names),
+                *(figure(match, medians[name]) if name in medians else "-" for name in names),
             )
         return table
 
     def _targets(self) -> Table:
-        table = _table("Targets")
+        table = new_table("Targets")
         table.add_column("Work")
         for heading in ("Skiff", "Reference", "Which", "Time ratio", "Target", "Result"):
             table.add_column(heading, justify="right")
@@ -97,10 +84,10 @@ class Report:
         return table
 
     def _speed_cells(self, row: SpeedRow) -> tuple[str, ...]:
-        medians = self.medians.get(row.match, {})
+        medians = self._medians(row.match)
         if row.ours not in medians:
             return ()
-        ours = row.title, _figure(row.match, medians[row.ours])
+        ours = row.title, figure(row.match, medians[row.ours])
         target = f"{row.target} (<= {row.most_time:.2f})" if row.target else "-"
         references = [
             entry.name
@@ -118,15 +105,14 @@ class Report:
             times["the link"] = row.match.size / row.link_rate
         best = min(times, key=times.__getitem__)
         ratio = medians[row.ours] / times[best]
-        reference = _figure(row.match, times[best])
+        reference = figure(row.match, times[best])
         met = ratio <= row.most_time and row.match.size / medians[row.ours] >= row.least_rate
-        verdict = _verdict(met) if row.target else "-"
-        return *ours, reference, best, f"{ratio:.2f}", target, verdict
+        return *ours, reference, best, f"{ratio:.2f}", target, verdict(met) if row.target else "-"
 
     def _request_cells(self, title: str, match: Match) -> tuple[str, ...]:
         if (requests := self.requests.get(match)) is None:
             return ()
-        return title, f"{requests:g}", "-", "-", "-", "exactly 1", _verdict(requests == 1)
+        return title, f"{requests:g}", "-", "-", "-", "exactly 1", verdict(requests == 1)
 
     def _cost_cells(self, row: CostRow) -> tuple[str, ...]:
         cases = self.costs.get((row.cost, row.transport))
@@ -134,4 +120,4 @@ class Report:
             return ()
         case = max(cases, key=cases.__getitem__)
         figure, target = f"{cases[case]:.2f}{row.unit}", f"under {row.limit}{row.unit}"
-        return row.title, figure, "-", case, "-", target, _verdict(cases[case] < row.limit)
+        return row.title, figure, "-", case, "-", target, verdict(cases[case] < row.limit)

@@ -14,6 +14,9 @@ WORKER = str(ROOT / "bench/worker.py")
 COPIES = ("write", "read")
 POSTED = ("posted_write", "posted_read")
 MESSAGES = ("message",)
+COLUMNS = ("column_write", "column_read")
+SCATTERS = ("scattered_write", "scattered_read")
+STREAMS = ("streamed_write",)
 EXAMPLES = ("triad", "matrix_product", "sparse_product", "jacobi")
 LINK_RATE = 4e9 / 8
 SHADOWS = {"1MiB": 1 << 20, "64MiB": 64 << 20}
@@ -24,18 +27,19 @@ class Contender:
     name: str
     implementation: str  # a subclass of Side, as "module:Class" under contenders/
     variant: str = ""
-    works: tuple[str, ...] = (*COPIES, "sum", "pingpong")
+    works: tuple[str, ...] = (*COPIES, *COLUMNS, *STREAMS, "sum", "pingpong")
     environment: Mapping[str, str] = field(default_factory=dict)
     processes: int = 2
     venv: str = ""  # its own environment, which bench/run makes
     mpi: bool = False  # started by that environment's mpiexec
     smallest_write: int = 0  # below this size a write returns before it has landed
+    smallest: int = 0
     largest: float = math.inf
     cuda_module: str = ""  # it takes part only on a CUDA device, and if this is installed
     link_rate: float = 0  # if given, a veth of this many bytes a second takes loopback's place
 
     def can(self, work: str, size: int) -> bool:
-        smallest = self.smallest_write if work == "write" else 0
+        smallest = max(self.smallest, self.smallest_write if work == "write" else 0)
         return work in self.works and smallest <= size <= self.largest
 
     def commands(self, driver: str) -> list[list[str]]:
@@ -54,7 +58,7 @@ def _suffix(memory: str) -> str:
 
 def skiff(transport: str, memory: str, **settings: str) -> Contender:
     environment = {"SKIFF_TRANSPORT": transport, **settings}
-    works = (*COPIES, *POSTED, *MESSAGES, "sum", "pingpong")
+    works = (*COPIES, *POSTED, *MESSAGES, *COLUMNS, *SCATTERS, *STREAMS, "sum", "pingpong")
     return Contender(f"skiff{_suffix(memory)}", "library:Skiff", memory, works, environment)
 
 
@@ -76,7 +80,7 @@ def gateway(name: str, *works: str, shadow: int = 0) -> Contender:
 
 
 def sockets(waiting: str) -> Contender:
-    return Contender(waiting, "native:Sockets", waiting, (*COPIES, "send"))
+    return Contender(waiting, "native:Sockets", waiting, (*COPIES, *STREAMS, "send"))
 
 
 def openmpi(memory: str, **parameters: str) -> Contender:
@@ -100,6 +104,13 @@ def mpich(memory: str, **variables: str) -> Contender:
     environment = {"MPI4PY_RC_THREAD_LEVEL": "single", **variables}
     name = f"mpich{_suffix(memory)}"
     return Contender(name, "mpi:Mpi", memory, environment=environment, venv="mpich", mpi=True)
+
+
+def over_ucx(**variables: str) -> tuple[Contender, ...]:
+    return (
+        Contender("nixl", "nixl:Nixl", "", (*COPIES, *SCATTERS), variables, venv="nixl"),
+        Contender("ucxx", "ucx_python:Direct", "", (*COPIES, "sum"), variables, venv="ucxx"),
+    )
 
 
 def on_ucx(**variables: str) -> tuple[Contender, ...]:
@@ -188,30 +199,45 @@ DEVICE_ROSTER = {
     "daemon_host": examples(BENCH_DEVICE="cpu"),
 }
 
+MOONCAKE = {
+    "MC_FORCE_TCP": "1",
+    "MC_TCP_ENABLE_CONNECTION_POOL": "1",
+    "MC_DISABLE_METACACHE": "1",
+    "MC_LOG_LEVEL": "ERROR",
+}
+GLOO = {"GLOO_SOCKET_IFNAME": "lo"}
 MPICH_TCP = {"MPIR_CVAR_NOLOCAL": "1", "MPIR_CVAR_CH4_NETMOD": "ofi", "FI_PROVIDER": "tcp"}
 
 ROSTER: dict[str, Sequence[Contender]] = {
     "shm": (
         skiff("shm", "library"),
         skiff("shm", "array"),
-        scif("shm"),
         openmpi("library", btl="self,sm"),
         openmpi("array", btl="self,sm"),
         mpich("library"),
         mpich("array"),
+        *over_ucx(UCX_TLS="sm"),
         MEMCPY,
+        replace(MEMCPY, name="memcpy2", variant="2", smallest=64 << 10),
     ),
     # No allocated windows here: on one host MPI may map them, whatever transport it is told to use.
     "tcp": (
         skiff("tcp", "array"),
-        scif("tcp"),
         openmpi("array", btl="self,tcp", btl_tcp_if_include="lo"),
         # libfabric completes a put of up to 128 bytes without hearing from the target.
         replace(mpich("array", **MPICH_TCP), smallest_write=129),
         # With its own active messages instead, MPICH waits for the target at every size.
         replace(mpich("array", **MPICH_TCP, MPIR_CVAR_CH4_OFI_ENABLE_RMA="0"), name="mpich_am"),
+        *over_ucx(UCX_TLS="tcp", UCX_NET_DEVICES="lo"),
+        Contender(
+            "mooncake", "mooncake_engine:Mooncake", "", COPIES + SCATTERS, MOONCAKE, venv="mooncake"
+        ),
+        Contender("gloo", "gloo:Gloo", "", (*COPIES, "sum"), GLOO),
         sockets("polling"),
         sockets("blocking"),
+        Contender(
+            "iperf3", "iperf:Iperf", "", COPIES, processes=1, smallest=64 << 20, largest=64 << 20
+        ),
     ),
     **{f"{transport}_guarded": guarded(transport) for transport in ("shm", "tcp")},
     "shm_ucx": on_ucx(UCX_TLS="sm"),
@@ -257,7 +283,7 @@ ROSTER: dict[str, Sequence[Contender]] = {
             mpich("array", **MPICH_TCP),
             works=("allreduce",),
         ),
-        Contender("gloo", "gloo:GlooRank", "", ("allreduce",), {"GLOO_SOCKET_IFNAME": "lo"}),
+        Contender("gloo", "gloo:GlooRank", "", ("allreduce",), GLOO),
     ),
     "tcp_service": (
         Contender("service", "service:Caller", "", ("call",), {"SKIFF_TRANSPORT": "tcp"}, 1),

@@ -3,12 +3,12 @@
 import math
 from dataclasses import dataclass
 
-from contenders.buffers import BLOCK
+from contenders.layouts import DEVICE_BLOCK
 from measure import KIB, MIB, Match, size_label
 from roster import COPIES, EXAMPLES, LINK_RATE, POSTED, SHADOWS
 
 AS_FAST = 1.05
-LARGE, SCATTERED = 256 * MIB, 3000 * BLOCK
+LARGE, SCATTERED = 256 * MIB, 3000 * DEVICE_BLOCK
 EXAMPLE_SIZES = dict(zip(EXAMPLES, (16 * MIB, 64 * KIB, 16 * KIB, 64 * KIB), strict=True))
 PLACES = ("device", "host")
 SCIF_CALLS = {"write": "scif_writeto", "read": "scif_readfrom", "send": "scif_send"}

@@ -1,7 +1,9 @@
 /* What the machine does with no library in the way.
  * Each loop returns the nanoseconds it took, or -1 with errno set. */
+#define _GNU_SOURCE
 #include <errno.h>
 #include <pthread.h>
+#include <sched.h>
 #include <string.h>
 #include <sys/socket.h>
 
@@ -16,6 +18,52 @@ long copy_loop(void *to, const void *from, long size, long count)
         __asm__ volatile("" ::: "memory"); /* or the compiler may keep only the last copy */
     }
     return nanoseconds() - start;
+}
+
+struct half {
+    char *to;
+    const char *from;
+    long size, count;
+    uint64_t begun, ended;
+};
+
+static void *copy_half(void *argument)
+{
+    struct half *half = argument;
+    __atomic_store_n(&half->ended, 1, __ATOMIC_RELEASE);
+    for (uint64_t turn = 2; half->count--; turn++) {
+        await_value(&half->begun, turn);
+        memcpy(half->to, half->from, half->size);
+        __atomic_store_n(&half->ended, turn, __ATOMIC_RELEASE);
+    }
+    return NULL;
+}
+
+/* A second thread, which spins on another core, takes half of each copy. */
+long split_copy_loop(char *to, const char *from, long size, long count)
+{
+    struct half half = {to + size / 2, from + size / 2, size - size / 2, count, 0, 0};
+    pthread_attr_t elsewhere;
+    pthread_t thread;
+    cpu_set_t cores;
+    sched_getaffinity(0, sizeof(cores), &cores);
+    CPU_CLR(sched_getcpu(), &cores);
+    pthread_attr_init(&elsewhere);
+    pthread_attr_setaffinity_np(&elsewhere, sizeof(cores), &cores);
+    errno = pthread_create(&thread, &elsewhere, copy_half, &half);
+    pthread_attr_destroy(&elsewhere);
+    if (errno)
+        return -1;
+    await_value(&half.ended, 1);
+    long start = nanoseconds();
+    for (uint64_t turn = 2; count--; turn++) {
+        __atomic_store_n(&half.begun, turn, __ATOMIC_RELEASE);
+        memcpy(to, from, size / 2);
+        await_value(&half.ended, turn);
+    }
+    long took = nanoseconds() - start;
+    pthread_join(thread, NULL);
+    return took;
 }
 
 long ping_loop(uint64_t *outbox, uint64_t *ball, const uint64_t *inbox, long count)

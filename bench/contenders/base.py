@@ -5,7 +5,7 @@ import statistics
 import time
 from typing import Any
 
-from . import buffers
+from . import buffers, layouts
 from .buffers import Buffer
 
 NOTHING = buffers.ordinary_array(0)
@@ -17,8 +17,8 @@ class Side:
     """One process of a contender. Rank 0 is the initiator and rank 1 the target.
 
     The driver calls each method on both sides at once, and waits for both: `listen` and `connect`,
-    then for each size `prepare` and `attach`, any number of turns (`fill`, `run`, `check`) and
-    `release`.
+    then for each match `expect`, `prepare` and `attach`, any number of turns (`fill`, `run` or
+    `run_singly`, `check`) and `release`.
 
     A kind of work is a method that takes a count and performs that many operations, each complete
     at the target before the next starts:
@@ -32,16 +32,18 @@ class Side:
     message   the same round trip, by send and receive
 
     `posted_write` and `posted_read` differ: they keep DEPTH operations under way, and end when all
-    have completed.
+    have completed. layouts.py describes more kinds.
     """
 
     local: Buffer = NOTHING
     exposed: Buffer = NOTHING
+    work = ""
 
     def __init__(self, rank: int, variant: str) -> None:
         self.variant = variant
         self.is_initiator = rank == 0
         self.is_target = rank == 1
+        self.token = buffers.ordinary_array(8)
 
     def listen(self) -> str:
         """Returns an address, which the other side's `connect` is given."""
@@ -82,10 +84,36 @@ class Side:
         cores = sorted(os.sched_getaffinity(0))
         os.sched_setaffinity(0, {cores[self.is_target % len(cores)]})
 
+    def expect(self, work: str) -> None:
+        self.work = work
+
     def prepare(self, size: int, both_ways: bool) -> object:
+        layout = layouts.layout_of(self.work)
         self.local = buffers.ordinary_array(size if self.is_initiator else 0)
-        self.exposed = self.expose(size if self.is_target or both_ways else 0)
+        if layout == "column":
+            square = self.expose(size * layouts.SIDE if self.is_target else 0)
+            square.fill(0)
+            self.exposed = square[layouts.COLUMN :: layouts.SIDE]
+        else:
+            self.exposed = self.expose(size if self.is_target or both_ways else 0)
+        if layout == "scattered":
+            self.our_blocks, self.their_blocks = layouts.block_orders(size // layouts.BLOCK)
         return None
+
+    def pieces(self, window: int) -> tuple[list[int], list[int], int]:
+        """For a library that takes addresses: ours, the target's, and the length of each piece."""
+        start = self.local.ctypes.data
+        if layouts.layout_of(self.work) != "scattered":
+            return [start], [window], self.local.nbytes
+        ours = layouts.block_addresses(start, self.our_blocks)
+        return ours, layouts.block_addresses(window, self.their_blocks), layouts.BLOCK
+
+    def question_and_answer(self, work: str) -> tuple[Buffer, Buffer]:
+        """For one that only sends: eight bytes acknowledge a write, or ask to read."""
+        data = self.exposed if self.is_target else self.local
+        if work == "sum" and self.is_target:
+            data = buffers.ordinary_array(data.nbytes)  # received here, and then added
+        return (self.token, data) if work == "read" else (data, self.token)
 
     def release(self) -> None:
         self.withdraw()
@@ -98,6 +126,9 @@ class Side:
 
     def check(self, work: str, seed: int, count: int) -> None:
         _, destination = self.source_and_destination(work)
+        if layouts.layout_of(work) == "scattered" and destination.size:
+            orders = (self.our_blocks, self.their_blocks)[:: 1 if self.is_target else -1]
+            destination = layouts.in_source_order(layouts.in_rows(destination, work), *orders)
         buffers.check(destination, seed, count + 1 if work in ("sum", "kernel") else 1)
 
     def run(self, work: str, count: int, pause: float) -> float | None:
@@ -110,6 +141,15 @@ class Side:
             seconds = statistics.median(self._after_pause(work, pause) for _ in range(count))
         else:
             seconds = self.timed(work, count) / count
+        self.finish(work)
+        return seconds
+
+    def run_singly(self, work: str, count: int) -> list[float] | None:
+        """As `run`, but reads the clock around each operation."""
+        if not self.is_initiator:
+            self.serve(work, count + 1)
+            return None
+        _, *seconds = (self.timed(work, 1) for _ in range(count + 1))
         self.finish(work)
         return seconds
 

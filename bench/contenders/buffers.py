@@ -11,7 +11,6 @@ Buffer = NDArray[np.float32]
 # A prime, so that a piece which lands a power of two away is noticed. The values are small enough
 # for float32 to hold their sums exactly.
 PERIOD = 251
-BLOCK = 64 << 10  # bytes, in a scattered write
 
 
 def whole_pages(size: int) -> int:

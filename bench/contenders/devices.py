@@ -7,9 +7,10 @@ import numpy as np
 
 import skiff
 
-from . import buffers
+from . import buffers, layouts
 from .base import NOTHING
-from .buffers import BLOCK, Buffer, ordinary_array
+from .buffers import Buffer, ordinary_array
+from .layouts import DEVICE_BLOCK
 from .library import PATIENCE, Skiff
 
 CLIP = skiff.Kernel(
@@ -31,7 +32,7 @@ class SkiffWithDevice(Skiff):
 
     def prepare(self, size: int, both_ways: bool) -> None:
         device = os.environ["BENCH_DEVICE"]
-        shape = (size // 4,) if size % BLOCK else (size // BLOCK, BLOCK // 4)
+        shape = (size // 4,) if size % DEVICE_BLOCK else (size // DEVICE_BLOCK, DEVICE_BLOCK // 4)
         self.generation += 1
         self.local = ordinary_array(size if self.is_initiator else 0)
         self.exposed = ordinary_array(size if self.is_target or both_ways else 0)
@@ -43,8 +44,7 @@ class SkiffWithDevice(Skiff):
             if self.on_device
             else self._image().reshape(shape)
         )
-        random = np.random.default_rng(0)
-        self.taken, self.put = (random.permutation(shape[0]) for _ in range(2))
+        self.taken, self.put = layouts.block_orders(shape[0])
         if self.is_target:
             self.window = self.peer.register(self.array, str(self.generation), access="rw")
         else:
@@ -71,7 +71,7 @@ class SkiffWithDevice(Skiff):
             self.exposed = self.array.numpy().reshape(-1)
         if self.is_target and work == "scatter":
             blocks = self.exposed.reshape(self.array.shape)
-            buffers.check(blocks[self.put[np.argsort(self.taken)]].reshape(-1), seed, 1)
+            buffers.check(layouts.in_source_order(blocks, self.taken, self.put), seed, 1)
         elif work in ("chain", "calls"):
             buffers.check(self.exposed, seed, FACTOR)
         else:

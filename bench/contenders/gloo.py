@@ -1,4 +1,4 @@
-"""A rank of Gloo, through PyTorch."""
+"""Gloo, through PyTorch: as a rank, and with transfers by send and receive."""
 
 import os
 from pathlib import Path
@@ -6,10 +6,13 @@ from pathlib import Path
 import torch
 from torch import distributed
 
+from .base import Side
 from .ranks import Rank
 
+INITIATOR, TARGET = 0, 1
 
-class GlooRank(Rank):
+
+class Member(Side):
     def connect(self, address: str) -> None:
         torch.set_num_threads(1)
         store = Path(os.environ["SKIFF_CONFIG"]).with_name("store")  # in the pair's own folder
@@ -20,7 +23,39 @@ class GlooRank(Rank):
     def close(self) -> None:
         distributed.destroy_process_group()
 
+
+class GlooRank(Member, Rank):
     def allreduce(self, count: int) -> None:
         tensor = torch.from_numpy(self.local)
         for _ in range(count):
             distributed.all_reduce(tensor)
+
+
+class Gloo(Member):
+    """Calls the group itself, since distributed.send only adds checks in Python."""
+
+    def attach(self, key: None) -> None:
+        self.arrays = self.question_and_answer(self.work)
+        self.question, self.answer = ([torch.from_numpy(each)] for each in self.arrays)
+
+    def write(self, count: int) -> None:
+        group, question, answer = distributed.group.WORLD, self.question, self.answer
+        send, recv = group.send, group.recv
+        for _ in range(count):
+            reply = recv(answer, TARGET, 0)
+            send(question, TARGET, 0).wait()
+            reply.wait()
+
+    read = sum = write
+
+    def serve(self, work: str, count: int) -> None:
+        group, question, answer = distributed.group.WORLD, self.question, self.answer
+        send, recv, adds = group.send, group.recv, work == "sum"
+        request = recv(question, INITIATOR, 0)
+        for left in reversed(range(count)):
+            request.wait()
+            if adds:
+                self.exposed += self.arrays[0]
+            if left:  # A sender waits to hear of the receive, so that goes ahead of the answer.
+                request = recv(question, INITIATOR, 0)
+            send(answer, INITIATOR, 0).wait()

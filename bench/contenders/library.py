@@ -13,6 +13,7 @@ import numpy as np
 
 import skiff
 
+from . import layouts
 from .base import DEPTH, Side
 from .buffers import Buffer, ordinary_array
 
@@ -57,7 +58,7 @@ class Skiff(Side):
         # A new name each time, or the lookup could find the window that is being withdrawn.
         self.generation += 1
         name = str(self.generation)
-        self.window = self.peer.register(array, name, access="rw")
+        self.window = self.peer.register(layouts.in_rows(array, self.work), name, access="rw")
         self.remote = self.peer.window(name, timeout=PATIENCE)
         return array
 
@@ -94,6 +95,37 @@ class Skiff(Side):
 
     def posted_read(self, count: int) -> None:
         _keep_posting(partial(self.remote.post_read, out=self.local), count)
+
+    def column_write(self, count: int) -> None:
+        write, local, column = self.remote.write, self.local, np.s_[:, layouts.COLUMN]
+        for _ in range(count):
+            write(local, column)
+
+    def column_read(self, count: int) -> None:
+        read, local, column = self.remote.read, self.local, np.s_[:, layouts.COLUMN]
+        for _ in range(count):
+            read(column, out=local)
+
+    def scattered_write(self, count: int) -> None:
+        blocks = layouts.in_rows(self.local, self.work)
+        for _ in range(count):
+            self.remote.write(blocks, self.their_blocks, local_at=self.our_blocks)
+
+    def scattered_read(self, count: int) -> None:
+        blocks = layouts.in_rows(self.local, self.work)
+        for _ in range(count):
+            self.remote.read(self.their_blocks, out=blocks, local_at=self.our_blocks)
+
+    def attach(self, key: None) -> None:
+        if self.work == "streamed_write":
+            self.stream = list(enumerate(layouts.in_rows(self.local, self.work)))
+
+    def streamed_write(self, count: int) -> None:
+        post, fence, stream = self.remote.post_write, self.peer.fence, self.stream
+        for _ in range(count):
+            for at, piece in stream:
+                post(piece, at)
+            fence()
 
     def sum(self, count: int) -> None:
         write, local = self.remote.write, self.local

@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 from mpi4py import MPI
 
+from . import layouts
 from .base import Side
 from .buffers import Buffer, ordinary_array
 from .ranks import Rank
 
 WORLD = MPI.COMM_WORLD
 INITIATOR, TARGET = 0, 1
+COLUMN = (4 * layouts.COLUMN, 1, MPI.FLOAT.Create_vector(layouts.SIDE, 1, layouts.SIDE).Commit())
 
 
 class Mpi(Side):
@@ -50,6 +52,30 @@ class Mpi(Side):
         get, flush, local = self.window.Get, self.window.Flush, (self.local, MPI.FLOAT)
         for _ in range(count):
             get(local, TARGET)
+            flush(TARGET)
+
+    def column_write(self, count: int) -> None:
+        put, flush, local = self.window.Put, self.window.Flush, (self.local, MPI.FLOAT)
+        for _ in range(count):
+            put(local, TARGET, COLUMN)
+            flush(TARGET)
+
+    def column_read(self, count: int) -> None:
+        get, flush, local = self.window.Get, self.window.Flush, (self.local, MPI.FLOAT)
+        for _ in range(count):
+            get(local, TARGET, COLUMN)
+            flush(TARGET)
+
+    def attach(self, key: None) -> None:
+        if self.work == "streamed_write":
+            pieces = enumerate(layouts.in_rows(self.local, self.work))
+            self.stream = [(layouts.STREAMED * at, (piece, MPI.FLOAT)) for at, piece in pieces]
+
+    def streamed_write(self, count: int) -> None:
+        put, flush, stream = self.window.Put, self.window.Flush, self.stream
+        for _ in range(count):
+            for at, piece in stream:
+                put(piece, TARGET, at)
             flush(TARGET)
 
     def sum(self, count: int) -> None:

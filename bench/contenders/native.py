@@ -9,8 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
+from . import buffers, layouts
 from .base import TARGET_HOST, Side
-from .buffers import Buffer, ordinary_array
+from .buffers import Buffer
 
 MOST_STREAMS = 8
 
@@ -56,7 +57,7 @@ class Native(Side):
 
 
 class Memcpy(Native):
-    """One thread of one process, which plays both sides."""
+    """One process, which plays both sides. The variant is its number of threads."""
 
     library_name = "floors"
 
@@ -65,7 +66,8 @@ class Memcpy(Native):
 
     def loop(self, work: str, count: int) -> int:
         source, destination = self.source_and_destination(work)
-        return self.call("copy_loop", destination.ctypes.data, *span(source), count)
+        name = "split_copy_loop" if self.variant == "2" else "copy_loop"
+        return self.call(name, destination.ctypes.data, *span(source), count)
 
 
 class CacheLine(Native):
@@ -112,7 +114,6 @@ class Sockets(Native):
 
     def connect(self, address: str) -> None:
         self.pin()
-        self.token = ordinary_array(8)
         self.stream = self.open_stream(address)
 
     def open_stream(self, address: str) -> socket.socket:
@@ -126,14 +127,21 @@ class Sockets(Native):
         return stream
 
     def loop(self, work: str, count: int) -> int:
-        data = self.exposed if self.is_target else self.local
-        question, answer = (self.token, data) if work == "read" else (data, self.token)
+        question, answer = self.question_and_answer(work)
+        if work == "streamed_write":  # a round trip in place of each posted write
+            question, count = question[:2], count * question.nbytes // layouts.STREAMED
         flags = socket.MSG_DONTWAIT if self.variant == "polling" else socket.MSG_WAITALL
         name = "answer_loop" if self.is_target else "ask_loop"
         return self.call(name, self.stream.fileno(), flags, *span(question), *span(answer), count)
 
     def serve(self, work: str, count: int) -> None:
         self.loop(work, count)
+
+    def check(self, work: str, seed: int, count: int) -> None:
+        if work == "streamed_write":
+            buffers.check(self.exposed[:2], seed, 1)
+        else:
+            super().check(work, seed, count)
 
 
 class Streams(Sockets):

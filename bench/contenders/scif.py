@@ -26,7 +26,6 @@ class Scif(Native):
         return str(self.call("listen_anywhere")) if self.is_target else ""
 
     def connect(self, address: str) -> None:
-        self.token = ordinary_array(8)
         self.windows: dict[int, Buffer] = {}
         if self.is_target:
             self.call("accept_peer")

@@ -26,24 +26,34 @@ class Direct(Side):
     def path(self) -> str:
         return f"UCX {ucxx.__ucx_version__}"
 
+    def attach(self, key: None) -> None:
+        echo = (self.exposed if self.is_target else self.local, self.exposed)
+        self.arrays = echo if self.work == "message" else self.question_and_answer(self.work)
+        self.question, self.answer = map(Array, self.arrays)
+
     def message(self, count: int) -> None:
         send, recv = self.endpoint.tag_send, self.endpoint.tag_recv
         progress = self.worker.progress_once
-        local, exposed, tag = Array(self.local), Array(self.exposed), libucxx.UCXXTag(TAG)
+        question, answer, tag = self.question, self.answer, libucxx.UCXXTag(TAG)
         for _ in range(count):
-            sent, reply = send(local, tag), recv(exposed, tag)
+            sent, reply = send(question, tag), recv(answer, tag)
             while not (reply.completed and sent.completed):
                 progress()
+
+    write = read = sum = message
 
     def serve(self, work: str, count: int) -> None:
         send, recv = self.endpoint.tag_send, self.endpoint.tag_recv
         progress = self.worker.progress_once
-        exposed, tag = Array(self.exposed), libucxx.UCXXTag(TAG)
+        question, answer, tag = self.question, self.answer, libucxx.UCXXTag(TAG)
+        adds = work == "sum"
         for _ in range(count):
-            request = recv(exposed, tag)
+            request = recv(question, tag)
             while not request.completed:
                 progress()
-            request = send(exposed, tag)
+            if adds:
+                self.exposed += self.arrays[0]
+            request = send(answer, tag)
             while not request.completed:
                 progress()
 
