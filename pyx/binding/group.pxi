@@ -199,6 +199,8 @@ cdef class Group:
     def close(self):
         """Closes the peers, and leaves. Other ranks still finish the calls that we have."""
         self.closed = True
+        if self.membership is None:  # it never joined
+            return
         try:
             for endpoint in list(self.peers.values()):
                 endpoint.close(LAST_FENCE_TIME)
