@@ -17,12 +17,12 @@ from libc.stdint cimport UINT32_MAX, UINT64_MAX
 from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memset, strcpy
-from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 from posix.unistd cimport close as close_descriptor, usleep
 
 from pyx.api cimport *
 from pyx.atomic cimport atomic_add, atomic_get, atomic_replace, atomic_set, atomic_swap
 from pyx.linux cimport ECANCELED, EFD_CLOEXEC, EFD_NONBLOCK, eventfd, eventfd_read, eventfd_write
+from pyx.threads cimport now
 
 import atexit
 import collections

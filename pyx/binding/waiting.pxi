@@ -19,12 +19,6 @@ cdef inline double parse_timeout(object timeout) except -1:
     return seconds
 
 
-cdef inline double now() noexcept nogil:
-    cdef timespec time
-    clock_gettime(CLOCK_MONOTONIC, &time)
-    return time.tv_sec + time.tv_nsec * 1e-9
-
-
 cdef inline double deadline_after(double timeout) noexcept nogil:
     return timeout if isinf(timeout) else now() + timeout
 

@@ -6,6 +6,10 @@ from posix.stat cimport S_ISREG, fstat, struct_stat
 from posix.unistd cimport F_OK, access, close, fsync, link, read, unlink
 
 from pyx.engine.errors cimport fail, fail_system
+from pyx.engine.openssl cimport (
+    ERR_pop_to_mark, ERR_set_mark, OPENSSL_buf2hexstr_ex, OPENSSL_cleanse, OPENSSL_hexstr2buf_ex,
+    RAND_bytes,
+)
 from pyx.engine.text cimport text_trim
 from pyx.fused.files cimport folders_make_above
 
@@ -15,20 +19,6 @@ cdef extern from "<stdio.h>" nogil:
 
 cdef extern from "<stdlib.h>" nogil:
     int mkostemp(char* pattern, int flags)
-
-cdef extern from "<openssl/crypto.h>" nogil:
-    int OPENSSL_buf2hexstr_ex(char* text, size_t capacity, size_t* length,
-                              const unsigned char* data, size_t data_length, char separator)
-    int OPENSSL_hexstr2buf_ex(unsigned char* data, size_t capacity, size_t* length,
-                              const char* text, char separator)
-    void OPENSSL_cleanse(void* memory, size_t length)
-
-cdef extern from "<openssl/err.h>" nogil:
-    int ERR_set_mark()
-    int ERR_pop_to_mark()
-
-cdef extern from "<openssl/rand.h>" nogil:
-    int RAND_bytes(unsigned char* data, int length)
 
 cdef enum:
     KEY_DIGITS = 2 * KEY_LENGTH

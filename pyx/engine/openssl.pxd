@@ -69,6 +69,12 @@ cdef extern from "<openssl/ssl.h>" nogil:
     void BIO_clear_retry_flags(BIO* bio)
     void BIO_set_retry_read(BIO* bio)
 
+cdef extern from "<openssl/crypto.h>" nogil:
+    int OPENSSL_buf2hexstr_ex(char* text, size_t capacity, size_t* length,
+                              const unsigned char* data, size_t data_length, char separator)
+    int OPENSSL_hexstr2buf_ex(unsigned char* data, size_t capacity, size_t* length,
+                              const char* text, char separator)
+    void OPENSSL_cleanse(void* memory, size_t length)
     int CRYPTO_memcmp(const void* left, const void* right, size_t length)
 
 cdef extern from "<openssl/err.h>" nogil:
@@ -76,6 +82,8 @@ cdef extern from "<openssl/err.h>" nogil:
     int ERR_GET_REASON(unsigned long error)
     const char* ERR_reason_error_string(unsigned long error)
     void ERR_clear_error()
+    int ERR_set_mark()
+    int ERR_pop_to_mark()
 
 cdef extern from "<openssl/rand.h>" nogil:
     int RAND_bytes(unsigned char* data, int length)

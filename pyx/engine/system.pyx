@@ -7,7 +7,7 @@ from pyx.atomic cimport atomic_get
 from pyx.engine.errors cimport fail, struct_export
 from pyx.fused.kernel cimport kernel_count
 from pyx.linux cimport CPU_COUNT, cpu_set_t, sched_getaffinity, sched_yield
-from pyx.memory.devices cimport device_allocation_count
+from pyx.memory.device_memory cimport device_memory_count
 from pyx.memory.host cimport allocation_count
 from pyx.threads cimport now, thread_spawn
 
@@ -64,7 +64,7 @@ cdef public int skiff_live_resources(skiff_resources* out) noexcept nogil:
     snapshot.requests = atomic_get(&resources.requests)
     snapshot.chains = atomic_get(&resources.chains)
     snapshot.allocations = allocation_count()
-    snapshot.device_allocations = device_allocation_count()
+    snapshot.device_allocations = device_memory_count()
     snapshot.kernels = kernel_count()
     return struct_export(out, &snapshot, sizeof(snapshot))
 

@@ -12,9 +12,8 @@ from pyx.linux cimport pthread_atfork, pthread_mutex_lock, pthread_mutex_t, pthr
 from pyx.memory.devices cimport device_named, kind_of, place_read
 from pyx.memory.kind cimport Address, Device, MemoryKind
 from pyx.memory.lane cimport LANE_PIECE, Lane, lane_copy, lane_finish, lane_return, lane_take
-from pyx.memory.tree cimport tdelete, tfind, tsearch
 from pyx.startup cimport at_load
-
+from pyx.tree cimport tdelete, tfind, tsearch
 
 cdef enum:
     LONGEST_NAP = 500  # microseconds

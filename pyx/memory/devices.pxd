@@ -11,7 +11,6 @@ cdef extern int place_read(const skiff_place* place, const void* memory, int64_t
 # `device` becomes NULL for "cpu". "cuda" means "cuda:0". ENOENT lists the names. It may be slow.
 cdef extern int device_named(const char* name, Device** device) noexcept nogil
 cdef extern const MemoryKind* kind_of(unsigned code) noexcept nogil  # NULL unless an accelerator's
-cdef extern int64_t device_allocation_count() noexcept nogil
 
 # EPERM says why this memory cannot be shared. It is quick.
 cdef extern int share_make(const Address* memory, Share* share) noexcept nogil

@@ -12,7 +12,6 @@ from pyx.engine.text cimport text_join
 from pyx.memory.cuda.memory cimport cuda_kind
 from pyx.memory.cuda.pinning cimport cuda_expose, cuda_is_pinned, cuda_pin
 from pyx.memory.cuda.sharing cimport cuda_share_close, cuda_share_make, cuda_share_open
-from pyx.memory.device_memory cimport device_memory_count
 from pyx.memory.host cimport Allocation, allocation_drop, allocation_hold, host_memory_size
 from pyx.memory.opencl.memory cimport opencl_kind
 
@@ -129,10 +128,6 @@ cdef public int skiff_device_of(const skiff_place* place, const void* memory,
     if result == 0:
         strcpy(name, <const char*>"cpu" if address.device == NULL else &address.device.name[0])
     return result
-
-
-cdef int64_t device_allocation_count() noexcept nogil:
-    return device_memory_count()
 
 
 cdef bint is_cuda(const Device* device) noexcept nogil:

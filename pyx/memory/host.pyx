@@ -12,8 +12,8 @@ from pyx.linux cimport (
     memfd_create, pthread_atfork, pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock,
 )
 from pyx.memory.cuda.pinning cimport cuda_unpin
-from pyx.memory.tree cimport tdelete, tfind, tsearch
 from pyx.startup cimport at_load
+from pyx.tree cimport tdelete, tfind, tsearch
 
 
 cdef extern from "<sys/sysinfo.h>" nogil:

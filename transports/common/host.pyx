@@ -1,6 +1,6 @@
 """What the engine does for a plug-in, within reach of all its modules."""
-from libc.errno cimport ENOMEM
-from libc.string cimport strcmp
+from libc.errno cimport ENOMEM, EPROTO
+from libc.string cimport strcmp, strerror
 
 from pyx.api cimport skiff_settings
 
@@ -23,3 +23,11 @@ cdef const char* setting_unless_auto(const void* settings, const char* name) noe
 
 cdef int fail_memory() noexcept nogil:
     return services.fail(ENOMEM, "out of memory")
+
+
+cdef int fail_because(int code, const char* what, int cause) noexcept nogil:
+    return services.fail(code, "cannot %s: %s", what, strerror(cause))
+
+
+cdef int fail_malformed(const char* what) noexcept nogil:
+    return services.fail(EPROTO, "%s is malformed", what)

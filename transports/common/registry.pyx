@@ -1,14 +1,8 @@
 """The regions that a link has registered with its library, by address."""
 from libc.stdlib cimport free, malloc
 
+from pyx.tree cimport tdelete, tfind, tsearch
 from transports.common.host cimport fail_memory
-
-ctypedef int (*Comparison)(const void* left, const void* right) noexcept nogil
-
-cdef extern from "<search.h>" nogil:
-    void* tsearch(const void* key, void** root, Comparison compare)
-    void* tfind(const void* key, void** root, Comparison compare)
-    void* tdelete(const void* key, void** root, Comparison compare)
 
 
 cdef int in_order(const void* left, const void* right) noexcept nogil:

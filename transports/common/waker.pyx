@@ -3,14 +3,14 @@
 The timer covers the work that a library does only when polled, such as sending a packet again.
 """
 from libc.errno cimport ENODEV, errno
-from libc.string cimport memset, strerror
+from libc.string cimport memset
 from posix.time cimport CLOCK_MONOTONIC, itimerspec
 
 from pyx.linux cimport (
     EPOLL_CLOEXEC, EPOLL_CTL_ADD, EPOLL_CTL_DEL, EPOLLIN, POLLIN, epoll_create1, epoll_ctl,
     epoll_event,
 )
-from transports.common.host cimport engine
+from transports.common.host cimport engine, fail_because
 
 
 cdef extern from "<sys/timerfd.h>" nogil:
@@ -25,7 +25,7 @@ cdef enum:
 
 
 cdef int no_descriptor() noexcept nogil:
-    return engine().fail(ENODEV, "cannot make a descriptor to sleep on: %s", strerror(errno))
+    return fail_because(ENODEV, "make a descriptor to sleep on", errno)
 
 
 cdef int waker_open(Waker* waker) noexcept nogil:

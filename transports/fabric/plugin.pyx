@@ -1,12 +1,12 @@
 """The udp and fabric transports, which differ only in where the provider's name comes from."""
-from libc.errno cimport ENODEV, EPROTO
+from libc.errno cimport ENODEV
 from libc.stdio cimport snprintf
 from libc.string cimport memcpy, strcmp, strncmp
 
 from pyx.api cimport skiff_settings
 from transports.common.addresses cimport INET6_ADDRSTRLEN, address_text
 from transports.common.channel cimport channel_recv, channel_send
-from transports.common.host cimport engine, engine_set
+from transports.common.host cimport engine, engine_set, fail_malformed
 from transports.contract cimport (
     SKIFF_LINK_DRIVEN, SKIFF_MAX_OFFER, SKIFF_TRANSPORT_VERSION, skiff_host, skiff_link_setup,
     skiff_transport,
@@ -62,13 +62,9 @@ cdef int open_side(const skiff_link_setup* setup, void* introduction, void** out
     return PROVIDER_NAME + length
 
 
-cdef int malformed() noexcept nogil:
-    return engine().fail(EPROTO, "the peer's introduction is malformed")
-
-
 cdef int join(void* link, const void* introduction, size_t length) noexcept nogil:
     if length <= PROVIDER_NAME:
-        return malformed()
+        return fail_malformed("the peer's introduction")
     return link_join(link, <const char*>introduction + PROVIDER_NAME, length - PROVIDER_NAME)
 
 
@@ -82,7 +78,7 @@ cdef int offer(const skiff_link_setup* setup, void* ours, void** out) noexcept n
 cdef int connect(const skiff_link_setup* setup, const void* theirs, size_t their_length, void* ours,
                  void** out) noexcept nogil:
     if their_length <= PROVIDER_NAME:
-        return malformed()
+        return fail_malformed("the peer's introduction")
     cdef int length = open_side(setup, ours, out)
     if length < 0:
         return length

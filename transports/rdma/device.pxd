@@ -9,8 +9,6 @@ cdef extern int device_bind(const skiff_settings* settings, const sockaddr* pref
 cdef extern void device_describe(rdma_cm_id* id, char* text, size_t capacity) noexcept nogil
 # This process's own context on the id's device. It stays open.
 cdef extern ibv_context* device_context(const rdma_cm_id* id) noexcept nogil
-# For a call that returns its cause, and need not set errno.
-cdef extern int fail_because(int code, const char* what, int cause) noexcept nogil
 # Both word errno. The second names the limit on locked memory, if that may be the cause.
 cdef extern int fail_verbs(int code, const char* what) noexcept nogil
 cdef extern int fail_locking(int code, const char* what) noexcept nogil

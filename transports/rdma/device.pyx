@@ -14,7 +14,7 @@ from transports.common.addresses cimport (
     IN6_IS_ADDR_LINKLOCAL, INET6_ADDRSTRLEN, address_host, address_text, freeifaddrs, getifaddrs,
     ifaddrs, sockaddr_in6,
 )
-from transports.common.host cimport engine, setting_unless_auto
+from transports.common.host cimport engine, fail_because, setting_unless_auto
 from transports.rdma.verbs cimport (
     IBV_LINK_LAYER_ETHERNET, IBV_PORT_ACTIVE, IBV_TRANSPORT_IB, RDMA_PS_TCP, ibv_device,
     ibv_open_device, ibv_port_attr, ibv_port_state_str, ibv_query_port, rdma_bind_addr,
@@ -43,10 +43,6 @@ cdef struct Search:
     char obstacle[SKIFF_MAX_TEXT]  # of the last address that did belong to a device
 
 cdef Opened* opened
-
-
-cdef int fail_because(int code, const char* what, int cause) noexcept nogil:
-    return engine().fail(code, "cannot %s: %s", what, strerror(cause))
 
 
 cdef int fail_verbs(int code, const char* what) noexcept nogil:

@@ -1,6 +1,6 @@
 """Connects two queue pairs through librdmacm. The listening side offers a port of its own, and lets
 in the one client that shows the handshake's token."""
-from libc.errno cimport EAGAIN, ENODEV, EPROTO
+from libc.errno cimport EAGAIN, ENODEV
 from libc.stdlib cimport abs, calloc, free
 from libc.string cimport memcmp, memcpy, memset
 
@@ -9,9 +9,11 @@ from transports.common.addresses cimport INET6_ADDRSTRLEN, address_text
 from transports.common.channel cimport (
     RECEIVES, channel_close, channel_greet, channel_has_news, channel_open,
 )
-from transports.common.host cimport engine, fail_memory, setting_unless_auto
+from transports.common.host cimport (
+    engine, fail_because, fail_malformed, fail_memory, setting_unless_auto,
+)
 from transports.contract cimport SKIFF_TOKEN_LENGTH, SKIFF_WAKE_INPUT
-from transports.rdma.device cimport device_bind, events_open, fail_because, fail_verbs
+from transports.rdma.device cimport device_bind, events_open, fail_verbs
 from transports.rdma.link cimport BOUNCE_SIZE, SLOT_SIZE, Link
 from transports.rdma.queues cimport queues_arm, queues_close, queues_open, queues_post_receives
 from transports.rdma.verbs cimport (
@@ -57,7 +59,7 @@ cdef int meeting_connect(const skiff_link_setup* setup, const void* offer, size_
     cdef sockaddr_storage peer
     cdef char what[INET6_ADDRSTRLEN]
     if length != sizeof(peer):
-        return engine().fail(EPROTO, "the listener's offer is malformed")
+        return fail_malformed("the listener's offer")
     memcpy(&peer, offer, sizeof(peer))
     cdef int result = link_open(setup, out)
     cdef Link* link = <Link*>out[0]

@@ -11,7 +11,8 @@ from pyx.linux cimport POLLIN
 from transports.common.channel cimport (
     RECEIVES, Channel, channel_break, channel_error, channel_has_news, channel_take,
 )
-from transports.rdma.device cimport device_context, fail_because, fail_locking, fail_verbs
+from transports.common.host cimport fail_because
+from transports.rdma.device cimport device_context, fail_locking, fail_verbs
 from transports.rdma.link cimport FOR_EVERYTHING, FOR_MESSAGES, SILENT, SLOT_SIZE, Alarm
 from transports.rdma.memory cimport memory_close, memory_unpin
 from transports.rdma.verbs cimport (

@@ -4,10 +4,10 @@ Unlike a frame, an errand can be taken back, so a peer that sleeps or is frozen 
 """
 from libc.stdint cimport uint16_t
 from libc.string cimport memcpy
-from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 from pyx.api cimport SKIFF_READ, SKIFF_WRITE
 from pyx.atomic cimport atomic_get, atomic_publish, atomic_replace, cpu_relax
+from pyx.threads cimport now
 from transports.contract cimport (
     SKIFF_EXPRESS_DECLINED, SKIFF_EXPRESS_DONE, SKIFF_EXPRESS_UNSURE, SKIFF_WAKE_INPUT,
 )
@@ -26,12 +26,6 @@ cdef enum:
 cdef const double CLOSE_TOGETHER = 20e-6
 cdef const double PATIENCE = 2e-6  # about what the system call costs
 cdef const double PATIENCE_ONCE_RUNNING = 50e-6
-
-
-cdef double now() noexcept nogil:
-    cdef timespec time
-    clock_gettime(CLOCK_MONOTONIC, &time)
-    return time.tv_sec + time.tv_nsec * 1e-9
 
 
 cdef int miss(Link* link) noexcept nogil:

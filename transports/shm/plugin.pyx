@@ -1,9 +1,9 @@
 """The shm transport. The listener offers an abstract Unix socket, which only a process in the same
 network namespace can reach. The client sends the token, the rings' memfd and two bells over it."""
-from libc.errno cimport EAGAIN, ENODEV, EPROTO, errno
+from libc.errno cimport EAGAIN, ENODEV, errno
 from libc.stdio cimport snprintf
 from libc.stdlib cimport calloc, free
-from libc.string cimport memcmp, memcpy, memset, strcmp, strerror
+from libc.string cimport memcmp, memcpy, memset, strcmp
 from posix.fcntl cimport fcntl
 from posix.unistd cimport close, ftruncate
 
@@ -15,7 +15,7 @@ from pyx.linux cimport (
     ucred,
 )
 from pyx.passing cimport MAX_PASSED, send_descriptors
-from transports.common.host cimport engine, engine_set, fail_memory
+from transports.common.host cimport engine, engine_set, fail_because, fail_malformed, fail_memory
 from transports.contract cimport (
     SKIFF_LINK_INSTANT, SKIFF_LINK_PRIVATE, SKIFF_TOKEN_LENGTH, SKIFF_TRANSPORT_VERSION, skiff_host,
     skiff_link_setup, skiff_transport,
@@ -42,7 +42,7 @@ cdef skiff_transport table
 
 
 cdef int failed(const char* step) noexcept nogil:
-    return engine().fail(ENODEV, "cannot %s: %s", step, strerror(errno))
+    return fail_because(ENODEV, step, errno)
 
 
 cdef int shm_probe(const skiff_settings* settings, char* detail, size_t capacity,
@@ -145,7 +145,7 @@ cdef int shm_connect(const skiff_link_setup* setup, const void* offer, size_t le
                      void** out) noexcept nogil:
     cdef const sockaddr_un* address = <const sockaddr_un*>offer
     if length != sizeof(sockaddr_un) or address.sun_path[0] != 0:
-        return engine().fail(EPROTO, "the listener's offer is malformed")
+        return fail_malformed("the listener's offer")
     cdef Link* link = link_new(setup)
     if link == NULL:
         return fail_memory()

@@ -5,7 +5,7 @@ and then reads the position. So at least one of them sees the other.
 """
 from libc.errno cimport ECONNRESET, EPROTO, errno
 from libc.stdint cimport uint64_t
-from libc.string cimport memcpy, strerror
+from libc.string cimport memcpy
 from posix.mman cimport (
     MADV_DONTFORK, MADV_REMOVE, MAP_ANONYMOUS, MAP_FAILED, MAP_FIXED, MAP_PRIVATE, MAP_SHARED,
     PROT_NONE, PROT_READ, PROT_WRITE, madvise, mmap, munmap,
@@ -13,7 +13,7 @@ from posix.mman cimport (
 
 from pyx.atomic cimport atomic_get, atomic_publish, atomic_set, atomic_swap
 from pyx.linux cimport POLLIN, eventfd_write, getpagesize, sched_getcpu
-from transports.common.host cimport engine
+from transports.common.host cimport engine, fail_because
 from transports.contract cimport (
     SKIFF_SEND_PASSIVE, SKIFF_WAKE_INPUT, SKIFF_WAKE_PASSIVE, SKIFF_WAKE_ROOM,
 )
@@ -43,7 +43,7 @@ cdef int rings_map(Link* link, int file, int side) noexcept nogil:
         mapped = mapped and map_part(link, HEADER_SIZE + part * RING_SIZE, RING_SIZE, file,
                                      HEADER_SIZE + part // 2 * RING_SIZE)
     if not mapped:
-        return engine().fail(errno, "cannot map the rings: %s", strerror(errno))
+        return fail_because(errno, "map the rings", errno)
     madvise(mapping, MAPPING_SIZE, MADV_DONTFORK)
     link.ours, link.theirs = <Side*>mapping + side, <Side*>mapping + 1 - side
     link.outgoing = link.mapping + HEADER_SIZE + side * 2 * RING_SIZE

@@ -3,7 +3,7 @@
 The listening side offers its means and a token for each possible stripe. The client answers with
 the number of stripes that it has dialled.
 """
-from libc.errno cimport EAGAIN, EPROTO
+from libc.errno cimport EAGAIN
 from libc.stdint cimport uint32_t
 from libc.stdio cimport snprintf
 from libc.stdlib cimport calloc, free
@@ -11,7 +11,7 @@ from libc.string cimport memcpy, strcmp
 
 from pyx.api cimport skiff_settings
 from pyx.linux cimport pollfd
-from transports.common.host cimport engine, engine_set, fail_memory
+from transports.common.host cimport engine, engine_set, fail_malformed, fail_memory
 from transports.contract cimport (
     SKIFF_LINK_BORROWS, SKIFF_LINK_SEALABLE, SKIFF_MAX_STRIPES, SKIFF_TOKEN_LENGTH,
     SKIFF_TRANSPORT_VERSION, skiff_host, skiff_link_setup, skiff_transport,
@@ -63,7 +63,7 @@ cdef int tcp_connect(const skiff_link_setup* setup, const void* body, size_t len
     cdef const Offer* offer = <const Offer*>body
     cdef uint32_t at
     if length != sizeof(Offer):
-        return engine().fail(EPROTO, "the listener's offer is malformed")
+        return fail_malformed("the listener's offer")
     cdef int result = link_new(setup, out)
     if result < 0:
         return result
@@ -79,7 +79,7 @@ cdef int tcp_connect(const skiff_link_setup* setup, const void* body, size_t len
 cdef int tcp_join(void* handle, const void* answer, size_t length) noexcept nogil:
     cdef const uint32_t* stripes = <const uint32_t*>answer
     if length != sizeof(uint32_t) or stripes[0] > SKIFF_MAX_STRIPES:
-        return engine().fail(EPROTO, "the client's answer is malformed")
+        return fail_malformed("the client's answer")
     (<Link*>handle).stripes = stripes[0]
     return 0
 

@@ -6,14 +6,14 @@ from pyx.linux cimport (
     MSG_MORE, MSG_NOSIGNAL, POLLIN, POLLOUT, SO_ERROR, SOCK_CLOEXEC, SOCK_NONBLOCK, SOCK_STREAM,
     SOL_SOCKET, connect, getsockopt, msghdr, poll, recv, recvmsg, send, sendmsg, socket, socklen_t,
 )
-from transports.common.host cimport engine
+from transports.common.host cimport engine, fail_because
 from transports.contract cimport SKIFF_SEND_STABLE, SKIFF_WAKE_INPUT, SKIFF_WAKE_ROOM
 from transports.tcp.lender cimport lender_close, lender_open, lender_send
 from transports.tcp.tuning cimport tune
 
 
 cdef int cannot_join(int error) noexcept nogil:
-    return engine().fail(error, "cannot open a further connection: %s", strerror(error))
+    return fail_because(error, "open a further connection", error)
 
 
 cdef int stream_dial(Stream* stream, const skiff_link_setup* setup,

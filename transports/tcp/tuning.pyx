@@ -5,15 +5,12 @@ from pyx.linux cimport (
     AF_INET, IPPROTO_TCP, TCP_CONGESTION, TCP_NODELAY, getpeername, getsockname, setsockopt,
     sockaddr, sockaddr_storage, socklen_t,
 )
+from transports.common.addresses cimport in6_addr, sockaddr_in, sockaddr_in6
 
 
 cdef extern from "<netinet/in.h>" nogil:
     enum:
         IN_LOOPBACKNET
-    struct sockaddr_in:
-        unsigned sin_addr "sin_addr.s_addr"
-    struct sockaddr_in6:
-        unsigned char sin6_addr "sin6_addr.s6_addr"[16]
     unsigned ntohl(unsigned number)
 
 
@@ -24,9 +21,11 @@ cdef bint stays_on_this_host(int connected) noexcept nogil:
             or getpeername(connected, <sockaddr*>&theirs, &length) < 0):
         return False
     if theirs.ss_family != AF_INET:
-        return memcmp((<sockaddr_in6*>&ours).sin6_addr, (<sockaddr_in6*>&theirs).sin6_addr, 16) == 0
-    cdef unsigned address = (<sockaddr_in*>&theirs).sin_addr
-    return address == (<sockaddr_in*>&ours).sin_addr or ntohl(address) >> 24 == IN_LOOPBACKNET
+        return memcmp(&(<sockaddr_in6*>&ours).sin6_addr, &(<sockaddr_in6*>&theirs).sin6_addr,
+                      sizeof(in6_addr)) == 0
+    cdef unsigned address = (<sockaddr_in*>&theirs).sin_addr.s_addr
+    return (address == (<sockaddr_in*>&ours).sin_addr.s_addr
+            or ntohl(address) >> 24 == IN_LOOPBACKNET)
 
 
 cdef void tune(int connected) noexcept nogil:

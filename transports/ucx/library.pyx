@@ -8,6 +8,7 @@ from posix.unistd cimport F_OK, access, getpid
 
 from pyx.atomic cimport atomic_get
 from pyx.linux cimport PATH_MAX, Dl_info, dladdr, realpath
+from pyx.loaded cimport dl_iterate_phdr, dl_phdr_info
 from pyx.stdc cimport va_list, vsnprintf
 from transports.common.host cimport engine, fail_memory, setting_unless_auto
 from transports.common.loader cimport load_with
@@ -20,11 +21,6 @@ from transports.ucx.ucp cimport (
 
 cdef extern from "<locale.h>" nogil:
     void* LC_GLOBAL_LOCALE
-
-cdef extern from "<link.h>" nogil:
-    struct dl_phdr_info:
-        const char* dlpi_name
-    int dl_iterate_phdr(int (*visit)(dl_phdr_info*, size_t, void*) noexcept nogil, void* context)
 
 ctypedef void* (*LocaleSetter)(void* locale) noexcept nogil
 

@@ -3,7 +3,7 @@
 A release can abort on what another sends it, so the listening side starts its worker only when it
 knows the client's. Its address is then the first message on the link.
 """
-from libc.errno cimport EAGAIN, ENODEV, EPROTO
+from libc.errno cimport EAGAIN, ENODEV
 from libc.stdint cimport uint64_t
 from libc.stdio cimport FILE, fclose, fopen, fread
 from libc.string cimport memcmp, memset, strcpy
@@ -12,7 +12,7 @@ from posix.uio cimport iovec
 
 from pyx.rdma_devices cimport has_rdma_device
 from transports.common.channel cimport channel_greet, channel_recv, channel_send
-from transports.common.host cimport engine
+from transports.common.host cimport engine, fail_malformed
 from transports.common.waker cimport waker_tick
 from transports.contract cimport SKIFF_MAX_OFFER, SKIFF_WAKE_INPUT
 from transports.ucx.context cimport RDMA_DEVICES, SHARED_MEMORY
@@ -65,10 +65,6 @@ cdef int introduce(Link* link, Introduction* ours) noexcept nogil:
     return length if length < 0 else HEADING + length
 
 
-cdef int malformed() noexcept nogil:
-    return engine().fail(EPROTO, "the peer's introduction is malformed")
-
-
 cdef int meeting_offer(const skiff_link_setup* setup, void* offer, void** out) noexcept nogil:
     cdef int result = open_link(setup, out)
     cdef Link* link = <Link*>out[0]
@@ -82,7 +78,7 @@ cdef int meeting_connect(const skiff_link_setup* setup, const void* offer, size_
                          void* answer, void** out) noexcept nogil:
     cdef const Introduction* theirs = <const Introduction*>offer
     if length < HEADING:
-        return malformed()
+        return fail_malformed("the peer's introduction")
     cdef Library* ucx = library_for_peer(theirs.version)
     return (open_link(setup, out)
             or link_start(<Link*>out[0], ucx, means_shared_with(<Link*>out[0], theirs))
@@ -93,7 +89,7 @@ cdef int meeting_join(void* handle, const void* answer, size_t length) noexcept 
     cdef Link* link = <Link*>handle
     cdef const Introduction* theirs = <const Introduction*>answer
     if length <= HEADING:
-        return malformed()
+        return fail_malformed("the peer's introduction")
     cdef Library* ucx = library_for_peer(theirs.version)
     cdef Introduction ours
     if not library_is_release(ucx, theirs.version):
@@ -113,7 +109,9 @@ cdef int hear_listener(Link* link) noexcept nogil:
     link.channel.heard = False
     if length <= 0:
         return <int>length or -EAGAIN
-    return link_reach(link, theirs.address) if length > HEADING else malformed()
+    if length <= HEADING:
+        return fail_malformed("the peer's introduction")
+    return link_reach(link, theirs.address)
 
 
 cdef int meeting_establish(void* handle, pollfd* wait) noexcept nogil:

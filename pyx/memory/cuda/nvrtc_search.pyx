@@ -9,14 +9,12 @@ from posix.unistd cimport R_OK, access
 from pyx.api cimport skiff_settings_get
 from pyx.engine.errors cimport fail
 from pyx.linux cimport PATH_MAX
+from pyx.loaded cimport dl_iterate_phdr, dl_phdr_info
 
 
-cdef extern from "<link.h>" nogil:
+cdef extern from "<dlfcn.h>" nogil:
     enum:
         RTLD_NOLOAD
-    struct dl_phdr_info:
-        const char* dlpi_name
-    int dl_iterate_phdr(int (*visit)(dl_phdr_info*, size_t, void*) noexcept nogil, void* context)
 
 cdef enum:
     OLDEST_MAJOR = 12

@@ -1,3 +1,4 @@
+# glibc's balanced tree.
 ctypedef int (*Comparison)(const void*, const void*) noexcept nogil
 
 cdef extern from "<search.h>" nogil:
