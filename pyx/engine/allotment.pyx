@@ -19,8 +19,9 @@ from pyx.engine.errors cimport fail, fail_memory, struct_import
 from pyx.engine.listener cimport listener_drop, listener_hold
 from pyx.engine.model cimport Listener, Window
 from pyx.engine.settings cimport setting_number
-from pyx.engine.window cimport window_unreference, window_withdraw
+from pyx.engine.window cimport window_unreference
 from pyx.engine.wire cimport Order
+from pyx.engine.withdrawal cimport window_withdraw
 from pyx.linux cimport pthread_mutex_lock, pthread_mutex_unlock
 from pyx.memory.devices cimport device_named
 from pyx.memory.kind cimport Device

@@ -10,10 +10,8 @@ from pyx.engine.errors cimport fail_memory, last_error
 from pyx.engine.model cimport Answer, Arrival, Task
 from pyx.engine.outflow cimport outflow_frame, outflow_has_payload, outflow_is_ready, outflow_lends
 from pyx.engine.pieces cimport piece_elements, piece_fetch, piece_produce, room_of
-from pyx.engine.runner cimport (
-    Stopwatch, is_runner_or_stall, runner_come_back, runner_go_away, stopwatch_start,
-    stopwatch_stop,
-)
+from pyx.engine.runner cimport is_runner_or_stall, runner_come_back, runner_go_away
+from pyx.engine.stopwatch cimport Stopwatch, stopwatch_start, stopwatch_stop
 from pyx.engine.stripes cimport suits_stripes
 from pyx.engine.task cimport task_free
 from pyx.engine.window cimport window_drop, window_hold

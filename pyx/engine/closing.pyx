@@ -13,9 +13,10 @@ from pyx.engine.fork cimport current_generation
 from pyx.engine.mailbox cimport mailbox_empty
 from pyx.engine.model cimport INLINE_BUDGET, OP_FAREWELL, REASON_TEXT, Op, queue_push
 from pyx.engine.op cimport op_round_trip
-from pyx.engine.progress cimport settle, transmit, wait_until
+from pyx.engine.progress cimport settle, transmit
 from pyx.engine.request cimport plain_transfer
 from pyx.engine.system cimport deadline_after
+from pyx.engine.waiting cimport wait_until
 from pyx.threads cimport futex_wait, now
 
 

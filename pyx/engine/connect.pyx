@@ -14,9 +14,9 @@ from pyx.engine.endpoint cimport (
 from pyx.engine.errors cimport fail, last_error
 from pyx.engine.handshake cimport handshake_dial
 from pyx.engine.model cimport REASON_TEXT, Endpoint, Terms
-from pyx.engine.progress cimport wait_until
 from pyx.engine.system cimport deadline_after
 from pyx.engine.terms cimport terms_free, terms_read
+from pyx.engine.waiting cimport wait_until
 from pyx.linux cimport addrinfo, freeaddrinfo
 
 

@@ -1,20 +1,14 @@
 from libc.stdint cimport uint32_t
 
-from pyx.engine.connection cimport Connection, Phase, Role
-from pyx.engine.model cimport Endpoint, Listener, Terms
+from pyx.engine.connection cimport Connection, Phase
+from pyx.engine.model cimport Terms
 
 cdef extern void control_lock() noexcept nogil
 cdef extern void control_unlock() noexcept nogil
 cdef extern void control_after_fork() noexcept nogil
 cdef extern void control_expect() noexcept nogil
-cdef extern void control_accept(Endpoint* ep) noexcept nogil
-cdef extern bint control_hang_up(Endpoint* ep) noexcept nogil
-cdef extern void control_stop_listening(Listener* listener) noexcept nogil
 
 # With the control lock.
-cdef extern int control_listen(Listener* listener, int socket, Role role,
-                               Terms* terms) noexcept nogil
-cdef extern int connection_arrive(Connection* parent, int socket, Connection** out) noexcept nogil
 cdef extern int connection_new(Phase phase, Terms* terms, Connection** out) noexcept nogil
 cdef extern Connection* first_connection() noexcept nogil
 cdef extern int connection_watch(Connection* connection, int descriptor,

@@ -1,51 +1,39 @@
-"""The control thread: accepts sockets, runs handshakes, and finds out when a peer has gone.
+"""The control thread: keeps the connections, and hands each socket's events to its phase.
 
-It moves no data, so it answers probes however busy the workers are.
+That is accepting.pyx, handshake.pyx or liveness.pyx. The thread moves no data, so it answers probes
+however busy the workers are.
 """
-from libc.errno cimport (
-    ECONNREFUSED, ECONNRESET, EHOSTDOWN, EMFILE, ENFILE, ENOBUFS, ENOMEM, ESHUTDOWN, errno,
-)
+from libc.errno cimport ESHUTDOWN
 from libc.stdlib cimport calloc, free
 from libc.string cimport memset
-from posix.resource cimport RLIMIT_NOFILE, getrlimit, rlimit
 
 from pyx.atomic cimport atomic_add, atomic_get, atomic_set, atomic_swap
-from pyx.engine.address cimport address_text, socket_hasten
-from pyx.engine.connection cimport (
-    AWAITING_VERDICT, CLOSED, DRAINING, LISTENING, OPEN, PARLEYING, SECURING, SNIFFING, Handshake,
-)
+from pyx.engine.accepting cimport take_client
+from pyx.engine.connection cimport AWAITING_VERDICT, CLOSED, LISTENING, OPEN, Handshake
 from pyx.engine.endpoint cimport endpoint_drop, endpoint_fail, endpoint_lock, endpoint_unlock
-from pyx.engine.errors cimport fail, fail_memory, fail_system, last_error
-from pyx.engine.fork cimport descriptor_drop, descriptor_keep
-from pyx.engine.handshake cimport (
-    handshake_advance, handshake_conclude, handshake_free, handshake_tick,
-)
-from pyx.engine.listener cimport listener_drop, listener_hold
-from pyx.engine.log cimport LOG_INFO, LOG_WARNING, log_say
+from pyx.engine.errors cimport fail, fail_memory, last_error
+from pyx.engine.fork cimport descriptor_drop
+from pyx.engine.handshake cimport handshake_advance, handshake_free
+from pyx.engine.listener cimport listener_drop
+from pyx.engine.liveness cimport liveness_hear, liveness_needs_probing, liveness_probe
+from pyx.engine.log cimport LOG_WARNING, log_say
+from pyx.engine.model cimport Endpoint
 from pyx.engine.negotiate cimport terms_of
-from pyx.engine.parley cimport (
-    CONTROL_ACCEPT, CONTROL_PARTING, CONTROL_PING, CONTROL_PONG, CONTROL_REFUSE,
-)
-from pyx.engine.parting cimport parting_hear
 from pyx.engine.poller cimport Poller, poller_add, poller_remove, poller_start
 from pyx.engine.rest cimport rest_tick
 from pyx.engine.settings cimport setting_number
 from pyx.engine.system cimport live
 from pyx.engine.terms cimport terms_move
-from pyx.engine.tls cimport (
-    Medium, medium_of_socket, tls_free, tls_pause, tls_prepare, tls_receive, tls_send,
-)
+from pyx.engine.tls cimport tls_free, tls_pause, tls_prepare, tls_send
 from pyx.engine.worker cimport worker_kick
 from pyx.linux cimport (
-    EPOLLIN, MSG_NOSIGNAL, SHUT_RDWR, SHUT_WR, SOCK_CLOEXEC, SOCK_NONBLOCK, accept4, epoll_event,
-    epoll_wait, eventfd_write, getpeername, pthread_mutex_lock, pthread_mutex_t,
-    pthread_mutex_unlock, send, shutdown, sockaddr,
+    EPOLLIN, MSG_NOSIGNAL, SHUT_RDWR, epoll_event, epoll_wait, eventfd_write, pthread_mutex_lock,
+    pthread_mutex_t, pthread_mutex_unlock, send, shutdown,
 )
-from pyx.threads cimport futex_wake, now
+from pyx.threads cimport now
 
 cdef enum:
     MAX_EVENTS = 16
-    MAX_STRANGERS = 1024
     TICKS_PER_TIMEOUT = 10
 
 cdef const double LONGEST_TICK = 0.5
@@ -159,179 +147,6 @@ cdef void sweep() noexcept nogil:
             link = &connection.next
 
 
-# Listening sockets
-
-cdef bint evict_stranger(size_t allowed) noexcept nogil:
-    """Closes the oldest socket that has not shown the key, if there are more than `allowed`."""
-    cdef Connection* connection = control.connections
-    cdef Connection* oldest = NULL
-    cdef size_t count = 0
-    while connection != NULL:
-        if SNIFFING <= connection.phase <= SECURING and connection.parent != NULL:
-            count += 1
-            if oldest == NULL or connection.phase == SNIFFING or oldest.phase != SNIFFING:
-                oldest = connection
-        connection = connection.next
-    if count > allowed:
-        connection_close(oldest, -fail(EMFILE, "too many sockets have yet to show the key"))
-    return count > allowed
-
-
-cdef int connection_arrive(Connection* parent, int socket, Connection** out) noexcept nogil:
-    """Takes over the socket."""
-    cdef rlimit descriptors
-    getrlimit(RLIMIT_NOFILE, &descriptors)
-    evict_stranger(min(<size_t>descriptors.rlim_cur // 4, <size_t>MAX_STRANGERS) - 1)
-    cdef int result = connection_new(SNIFFING, NULL, out)
-    if result < 0:
-        descriptor_drop(socket)
-        return result
-    cdef Connection* connection = out[0]
-    cdef Handshake* handshake = connection.handshake
-    socket_hasten(socket)
-    connection.socket, connection.parent = socket, parent
-    connection.peer_timeout = parent.peer_timeout
-    handshake.peer_length = sizeof(handshake.peer)
-    if getpeername(socket, <sockaddr*>&handshake.peer, &handshake.peer_length) < 0:
-        result = fail_system("the client has gone")
-    result = result or connection_watch(connection, socket, EPOLLIN)
-    if result < 0:
-        connection_close(connection, 0)
-        return result
-    address_text(<sockaddr*>&handshake.peer, handshake.peer_length, handshake.peer_address)
-    return 0
-
-
-cdef void take_client(Connection* parent) noexcept nogil:
-    cdef Connection* connection
-    cdef int socket = descriptor_keep(
-        accept4(parent.socket, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK))
-    if socket >= 0:
-        connection_arrive(parent, socket, &connection)
-    elif errno in (EMFILE, ENFILE, ENOBUFS, ENOMEM) and not evict_stranger(0):
-        # The socket stays readable, and would keep this thread spinning.
-        connection_unwatch(parent.socket)
-        parent.paused = True
-        control_expect()
-
-
-cdef int control_listen(Listener* listener, int socket, Role role, Terms* terms) noexcept nogil:
-    """Takes over the socket, which a room lacks, and the terms."""
-    cdef Connection* connection = NULL
-    cdef int result = connection_new(LISTENING, terms, &connection)
-    if result < 0:
-        descriptor_drop(socket)
-        return result
-    connection.socket, connection.role = socket, role
-    connection.listener, listener.connection = listener_hold(listener), connection
-    result = 0 if role.room else connection_watch(connection, socket, EPOLLIN)
-    if result < 0:
-        connection_close(connection, 0)
-    elif not role.room:
-        log_say(terms_of(connection).settings, LOG_INFO, "listening on %s", listener.address)
-    return result
-
-
-cdef void control_stop_listening(Listener* listener) noexcept nogil:
-    control_lock()
-    cdef Connection* parent = <Connection*>listener.connection
-    cdef Connection* connection = control.connections
-    if parent != NULL:
-        while connection != NULL:
-            if connection.parent == parent:
-                connection_close(connection, 0)
-            connection = connection.next
-        shutdown(parent.socket, SHUT_RDWR)  # the caller may still hold a duplicate
-        connection_close(parent, 0)
-    control_unlock()
-
-
-# Open connections
-
-cdef void control_accept(Endpoint* ep) noexcept nogil:
-    control_lock()
-    if ep.connection != NULL:
-        connection_say(<Connection*>ep.connection, CONTROL_ACCEPT)
-    control_unlock()
-
-
-cdef bint control_hang_up(Endpoint* ep) noexcept nogil:
-    """Tells the peer that we no longer touch its memory. True once it cannot touch ours."""
-    control_lock()
-    cdef Connection* connection = <Connection*>ep.connection
-    if connection != NULL and connection.phase == OPEN and ep.exposed and not connection.peer_left:
-        shutdown(connection.socket, SHUT_WR)
-        connection.phase = DRAINING
-    elif connection != NULL and connection.phase != DRAINING:
-        connection_close(connection, ECONNRESET)
-    cdef bint let_go = ep.connection == NULL
-    control_unlock()
-    return let_go
-
-
-cdef void lose_peer(Connection* connection, int error) noexcept nogil:
-    cdef Endpoint* ep = connection.endpoint
-    if connection.phase == OPEN:
-        if not atomic_get(&ep.hangup):
-            atomic_set(&ep.hangup, error)
-            futex_wake(&ep.hangup)
-        worker_kick(ep)
-    elif error == EHOSTDOWN:
-        connection_close(connection, -fail(error, "it has not answered within peer_timeout"))
-    else:
-        connection_close(connection, -fail(ECONNREFUSED, "the listener closed before accepting"))
-
-
-cdef void hear(Connection* connection) noexcept nogil:
-    cdef char words[64]
-    cdef Medium socket = medium_of_socket(connection.socket)
-    cdef ssize_t count = (tls_receive(connection.tls, words, sizeof(words))
-                          if connection.tls != NULL
-                          else socket.read(socket.context, words, sizeof(words)))
-    cdef ssize_t at
-    if count < 0:
-        connection.peer_left = True
-        connection_unwatch(connection.socket)
-        lose_peer(connection, ECONNRESET)
-    for at in range(count):
-        connection.probing, connection.silence = False, 0
-        if connection.phase == CLOSED:
-            return
-        if connection.parting:
-            if parting_hear(connection, words[at]) and connection.phase == OPEN:
-                lose_peer(connection, ECONNRESET)
-        elif words[at] == CONTROL_PARTING:
-            connection.parting = True
-        elif words[at] == CONTROL_PING and connection.phase < DRAINING:
-            connection_say(connection, CONTROL_PONG)
-        elif words[at] == CONTROL_ACCEPT and connection.phase == AWAITING_VERDICT:
-            handshake_conclude(connection)
-        elif words[at] == CONTROL_REFUSE and connection.phase == AWAITING_VERDICT:
-            connection_close(connection, -fail(ECONNREFUSED, "the listener's backlog is full"))
-
-
-cdef bint needs_probing(Connection* connection) noexcept nogil:
-    cdef Endpoint* ep = connection.endpoint
-    if connection.phase == OPEN:
-        return (not atomic_get(&ep.hangup)
-                and atomic_swap(&ep.waited, False) | atomic_get(&ep.expecting))
-    return LISTENING < connection.phase <= AWAITING_VERDICT
-
-
-cdef void probe(Connection* connection, double elapsed) noexcept nogil:
-    if connection.phase == PARLEYING and handshake_tick(connection, elapsed):
-        return
-    if connection.phase == OPEN and atomic_swap(&connection.endpoint.served_unasked, False):
-        connection.silence = 0
-    if connection.probing:
-        connection.silence += elapsed
-    elif connection.phase >= AWAITING_VERDICT:
-        connection_say(connection, CONTROL_PING)
-    connection.probing = True
-    if connection.silence >= connection.peer_timeout:
-        lose_peer(connection, EHOSTDOWN)
-
-
 cdef double tick_for(const Connection* connection) noexcept nogil:
     return max(min(connection.peer_timeout / TICKS_PER_TIMEOUT, LONGEST_TICK), SHORTEST_TICK)
 
@@ -347,8 +162,8 @@ cdef void tick(double elapsed) noexcept nogil:
         if connection.paused and connection.phase == LISTENING:
             connection.paused = connection_watch(connection, connection.socket, EPOLLIN) < 0
             atomic_set(&control.ticking, True)
-        elif needs_probing(connection):
-            probe(connection, elapsed)
+        elif liveness_needs_probing(connection):
+            liveness_probe(connection, elapsed)
             atomic_set(&control.ticking, True)
         if connection.phase == OPEN and rest_tick(connection.endpoint, elapsed):
             atomic_set(&control.ticking, True)
@@ -369,7 +184,7 @@ cdef void handle(Connection* connection) noexcept nogil:
     elif connection.phase < AWAITING_VERDICT:
         handshake_advance(connection)
     else:
-        hear(connection)
+        liveness_hear(connection)
 
 
 cdef void* control_forever(void* argument) noexcept nogil:

@@ -8,10 +8,9 @@ from posix.fcntl cimport fcntl
 from pyx.api cimport skiff_listener, skiff_options
 from pyx.atomic cimport atomic_get
 from pyx.door_api cimport SKIFF_FORWARDER, SKIFF_INQUIRER, SKIFF_SCIF_CLIENT, skiff_knock
+from pyx.engine.accepting cimport connection_arrive
 from pyx.engine.connection cimport JOINING, Handshake, Role
-from pyx.engine.control cimport (
-    connection_arrive, connection_close, control_lock, control_unlock, first_connection,
-)
+from pyx.engine.control cimport connection_close, control_lock, control_unlock, first_connection
 from pyx.engine.errors cimport fail, fail_system, last_error, struct_export
 from pyx.engine.fork cimport descriptor_drop, descriptor_keep
 from pyx.engine.handshake cimport handshake_advance

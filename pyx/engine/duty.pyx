@@ -19,8 +19,8 @@ from pyx.engine.model cimport REPORT_TO_OWNER, Invocation, Op, Task, Window
 from pyx.engine.notifications cimport notification_take
 from pyx.engine.op cimport op_copy_draft, op_discard
 from pyx.engine.post cimport post_draft
-from pyx.engine.runner cimport Stopwatch, stopwatch_start, stopwatch_stop
 from pyx.engine.serve cimport find_target
+from pyx.engine.stopwatch cimport Stopwatch, stopwatch_start, stopwatch_stop
 from pyx.engine.task cimport task_await_streams, task_free, task_launch, task_new
 from pyx.engine.window cimport window_drop, window_hold, window_notify, window_unreference
 from pyx.engine.wire cimport STEP_FORWARD, STEP_WAIT, Frame

@@ -14,11 +14,11 @@ from pyx.engine.allotment cimport allotments_end
 from pyx.engine.answers cimport drop_answers
 from pyx.engine.bell cimport bell_ring
 from pyx.engine.buffer cimport buffer_free
-from pyx.engine.control cimport control_hang_up
 from pyx.engine.errors cimport fail, fail_memory, last_error, struct_export
 from pyx.engine.fork cimport check_generation, current_generation, descriptor_drop
 from pyx.engine.haul cimport haul_clear
 from pyx.engine.listener cimport listener_detach, listener_drop
+from pyx.engine.liveness cimport control_hang_up
 from pyx.engine.log cimport LOG_DEBUG, LOG_ERROR, LOG_INFO, LOG_WARNING, Level, log_say
 from pyx.engine.mailbox cimport mailbox_can_recv, mailbox_can_send, mailbox_empty, mailbox_open
 from pyx.engine.model cimport queue_pop

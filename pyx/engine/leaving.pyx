@@ -12,10 +12,11 @@ from pyx.engine.errors cimport fail, fail_memory, last_error
 from pyx.engine.extras cimport extras_write, pattern_write, request_frame
 from pyx.engine.model cimport INLINE_BUDGET
 from pyx.engine.op cimport op_enqueue
-from pyx.engine.progress cimport catch_up, settle, transmit, wait_until
+from pyx.engine.progress cimport catch_up, settle, transmit
 from pyx.engine.replies cimport fail_as_peer_says
 from pyx.engine.slots cimport slot_assign
 from pyx.engine.system cimport deadline_after
+from pyx.engine.waiting cimport wait_until
 from pyx.engine.wire cimport (
     FRAME_CALL, FRAME_RECALL, MAX_ERRNO, MAX_EXTRA, STEP_PLAIN, STEP_WAIT, Step,
 )

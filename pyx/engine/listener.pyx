@@ -10,27 +10,26 @@ from pyx.api cimport (
     skiff_endpoint,
 )
 from pyx.atomic cimport atomic_add, atomic_get, atomic_get_pointer, atomic_set, atomic_set_pointer
+from pyx.engine.accepting cimport control_listen, control_stop_listening
 from pyx.engine.address cimport address_of_socket, socket_adopt, socket_listen
 from pyx.engine.bell cimport bell_prepare, bell_ring, bell_sleep
 from pyx.engine.catalog cimport catalog_clear
 from pyx.engine.closing cimport (
     endpoint_await_release, endpoint_disconnect, farewell_await, farewell_begin,
 )
-from pyx.engine.control cimport (
-    control_accept, control_listen, control_lock, control_stop_listening, control_unlock,
-)
+from pyx.engine.control cimport control_lock, control_unlock
 from pyx.engine.endpoint cimport (
     CLOSE_GRACE, endpoint_drop, endpoint_fail, endpoint_hold, endpoint_lock, endpoint_unlock,
 )
 from pyx.engine.errors cimport fail, fail_memory, fail_wait
 from pyx.engine.fork cimport check_generation, current_generation
+from pyx.engine.liveness cimport control_accept
 from pyx.engine.model cimport Terms, Window
 from pyx.engine.progress cimport catch_up
 from pyx.engine.system cimport deadline_after, live
 from pyx.engine.terms cimport terms_free, terms_read
-from pyx.engine.window cimport (
-    window_await_release, window_grant, window_unreference, window_withdraw,
-)
+from pyx.engine.window cimport window_grant, window_unreference
+from pyx.engine.withdrawal cimport window_await_release, window_withdraw
 from pyx.linux cimport pthread_mutex_lock, pthread_mutex_unlock
 from pyx.threads cimport now
 

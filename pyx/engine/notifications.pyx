@@ -11,8 +11,9 @@ from pyx.engine.endpoint cimport (
 from pyx.engine.errors cimport fail, fail_wait
 from pyx.engine.listener cimport listener_catch_up
 from pyx.engine.model cimport Endpoint, Listener
-from pyx.engine.progress cimport drive, settle, wait_until
+from pyx.engine.progress cimport settle
 from pyx.engine.system cimport deadline_after
+from pyx.engine.waiting cimport drive, wait_until
 from pyx.engine.window cimport window_check, window_unreference
 from pyx.linux cimport pthread_mutex_lock, pthread_mutex_unlock
 from pyx.threads cimport now

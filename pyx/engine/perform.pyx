@@ -20,11 +20,9 @@ from pyx.engine.pieces cimport (
 )
 from pyx.engine.receive cimport is_request
 from pyx.engine.resident cimport resident_admit
-from pyx.engine.runner cimport (
-    Stopwatch, is_runner_or_stall, runner_come_back, runner_go_away, stopwatch_start,
-    stopwatch_stop,
-)
+from pyx.engine.runner cimport is_runner_or_stall, runner_come_back, runner_go_away
 from pyx.engine.serve cimport arrival_fail
+from pyx.engine.stopwatch cimport Stopwatch, stopwatch_start, stopwatch_stop
 from pyx.engine.task cimport task_await_streams, task_check_open, task_launch
 from pyx.engine.wire cimport FRAME_CHAINED, FRAME_SNAPSHOT, FRAME_STRIPED, Frame
 from pyx.fused.builtin cimport reduce_start, type_size

@@ -3,8 +3,6 @@ from libc.stdint cimport int64_t, uint64_t
 
 from pyx.engine.model cimport Endpoint
 
-ctypedef bint (*Condition)(Endpoint* ep, void* subject) noexcept nogil
-
 cdef extern bint break_off(Endpoint* ep, int64_t result) noexcept nogil
 cdef extern bint transmit(Endpoint* ep, int64_t budget) noexcept nogil
 cdef extern bint pump(Endpoint* ep, int64_t budget) noexcept nogil
@@ -14,6 +12,3 @@ cdef extern void catch_up(Endpoint* ep) noexcept nogil
 cdef extern void disarm(Endpoint* ep) noexcept nogil
 cdef extern bint rearm(Endpoint* ep) noexcept nogil
 cdef extern void settle(Endpoint* ep) noexcept nogil
-cdef extern bint drive(Endpoint* ep, Condition ready, void* subject, double deadline) noexcept nogil
-cdef extern int wait_until(Endpoint* ep, Condition ready, void* subject,
-                           double deadline) noexcept nogil

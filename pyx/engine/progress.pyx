@@ -3,20 +3,17 @@
 At any time a caller polls the link, or the worker does, or the link is armed to wake the worker,
 or it has lapsed and the worker looks at it by the clock, or the endpoint has a runner.
 """
-from libc.errno cimport ECONNRESET, EHOSTDOWN, ETIMEDOUT
+from libc.errno cimport ECONNRESET, EHOSTDOWN
 
 from pyx.atomic cimport atomic_get, atomic_get_pointer, atomic_publish, atomic_set
 from pyx.engine.answers cimport send_answers
-from pyx.engine.bell cimport bell_prepare, bell_sleep
 from pyx.engine.control cimport control_expect
-from pyx.engine.endpoint cimport endpoint_fail, endpoint_lock, endpoint_try_lock, endpoint_unlock
-from pyx.engine.errors cimport fail, fail_wait, last_error
+from pyx.engine.endpoint cimport endpoint_fail
+from pyx.engine.errors cimport fail, last_error
 from pyx.engine.issue cimport issue_ops
 from pyx.engine.lapse cimport lapse_suits
 from pyx.engine.mailbox cimport send_credit
-from pyx.engine.model cimport (
-    AT_STRIPES, HURRIED, INLINE_BUDGET, NEEDS_PATIENCE, PATIENT, PUMP_BUDGET,
-)
+from pyx.engine.model cimport AT_STRIPES, INLINE_BUDGET, PATIENT, PUMP_BUDGET
 from pyx.engine.native cimport native_submit
 from pyx.engine.outflow cimport outflow_flush, outflow_is_empty, outflow_is_ready
 from pyx.engine.parting cimport fail_peer_gone
@@ -24,7 +21,6 @@ from pyx.engine.receive cimport receive_frames
 from pyx.engine.replies cimport complete_ops
 from pyx.engine.rest cimport rest_note
 from pyx.engine.runner cimport runner_summon
-from pyx.engine.spinner cimport Spinner, spinner_pause, spinner_reset
 from pyx.engine.worker cimport worker_kick, worker_poll_for, worker_watch_lapse
 from pyx.linux cimport pollfd
 from pyx.threads cimport now
@@ -233,70 +229,3 @@ cdef void settle(Endpoint* ep) noexcept nogil:
         if ep.error or (not ep.stalls and rearm(ep)):
             return
     worker_kick(ep)
-
-
-cdef bint drive(Endpoint* ep, Condition ready, void* subject, double deadline) noexcept nogil:
-    """Polls until the condition holds, the deadline comes, or the link stays idle. The caller
-    settles afterwards."""
-    cdef Spinner spinner
-    cdef double time = now()
-    cdef bint worked
-    cdef bint satisfied
-    if time >= deadline or ep.drivers or ep.link == NULL:
-        take_in(ep)
-        return ready(ep, subject)
-    atomic_publish(&ep.drivers, 1)
-    atomic_publish(&ep.lapse.polled, True)
-    disarm(ep)
-    spinner_reset(&spinner, ep.spin_time, time)
-    while True:
-        ep.pumper = PATIENT
-        worked = pump(ep, PUMP_BUDGET)
-        ep.pumper = HURRIED
-        if ep.stalls & NEEDS_PATIENCE:
-            runner_summon(ep)
-        satisfied = ready(ep, subject)
-        if satisfied:
-            break
-        time = now()
-        if time >= deadline:
-            break
-        if worked:
-            spinner_reset(&spinner, ep.spin_time, time)
-        endpoint_unlock(ep)
-        worked = worked or spinner_pause(&spinner, time)
-        while worked and not endpoint_try_lock(ep):
-            worked = spinner_pause(&spinner, now())
-        if not worked:
-            endpoint_lock(ep)
-            satisfied = ready(ep, subject)
-            break
-    atomic_publish(&ep.drivers, 0)
-    return satisfied
-
-
-cdef int sleep_once(Endpoint* ep, Condition ready, void* subject, double deadline) noexcept nogil:
-    cdef int rings = bell_prepare(&ep.bell)
-    settle(ep)
-    if ready(ep, subject):
-        return bell_sleep(&ep.bell, rings, 0)
-    endpoint_unlock(ep)
-    cdef int result = bell_sleep(&ep.bell, rings, deadline)
-    endpoint_lock(ep)
-    return result
-
-
-cdef int wait_until(Endpoint* ep, Condition ready, void* subject, double deadline) noexcept nogil:
-    """The condition must come to hold when the endpoint ends, and may be asked again once true."""
-    cdef int result = 0
-    cdef bint satisfied = ready(ep, subject) or drive(ep, ready, subject, deadline)
-    while not satisfied and result == 0:
-        result = sleep_once(ep, ready, subject, deadline) if now() < deadline else -ETIMEDOUT
-        satisfied = ready(ep, subject)
-    settle(ep)
-    if satisfied or ready(ep, subject):
-        return 0
-    # A program that polls in a loop is waiting too, though never at the moment of a probe.
-    atomic_set(&ep.waited, True)
-    control_expect()
-    return fail_wait(result)

@@ -2,7 +2,7 @@
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, strerror
 
-from pyx.api cimport SKIFF_ALLOCATE, SKIFF_COMPARE_SWAP, SKIFF_FENCE, SKIFF_READ
+from pyx.api cimport SKIFF_FENCE, SKIFF_READ
 from pyx.engine.direct cimport store_signal
 from pyx.engine.endpoint cimport protocol_error
 from pyx.engine.errors cimport fail
@@ -15,6 +15,7 @@ from pyx.engine.native cimport native_end_read
 from pyx.engine.op cimport op_fail, op_finish
 from pyx.engine.perform cimport room_fill
 from pyx.engine.pieces cimport piece_store
+from pyx.engine.receive cimport wants_reply
 from pyx.engine.runner cimport is_patient_or_stall
 from pyx.engine.wire cimport ANSWER_FAILED, ANSWER_PARTIAL, FRAME_STRIPED, MAX_ERRNO, Frame
 from pyx.fused.builtin cimport type_size
@@ -53,10 +54,6 @@ cdef void complete_ops(Endpoint* ep) noexcept nogil:
         op = ep.in_flight.head
 
 
-cdef inline bint wants_reply(const Op* op) noexcept nogil:
-    return SKIFF_READ <= op.kind <= SKIFF_COMPARE_SWAP or op.kind == SKIFF_ALLOCATE
-
-
 cdef bint fits(const Endpoint* ep, const Frame* frame, const Op* op) noexcept nogil:
     # The stripes' threads may have sent it all, and not yet have said so.
     if op.mark > ep.outflow.flushed and not ep.outflow.striping.active:
@@ -86,7 +83,7 @@ cdef int answer_begin(Endpoint* ep) noexcept nogil:
     if not ep.requests_answered < frame.offset <= ep.requests_sent:
         return protocol_error("an answer to no request")
     while op.sequence < frame.offset:
-        if wants_reply(op) and op.sequence > ep.requests_answered:
+        if wants_reply(op.kind) and op.sequence > ep.requests_answered:
             return protocol_error("a request that got no reply")
         op = op.next
     if not fits(ep, frame, op):
@@ -102,7 +99,7 @@ cdef int answer_begin(Endpoint* ep) noexcept nogil:
         return 0
     if frame.flags & ANSWER_FAILED:
         op_fail(op, fail_as_peer_says(ep, <int>frame.value))
-    elif wants_reply(op) and op.kind != SKIFF_READ:
+    elif wants_reply(op.kind) and op.kind != SKIFF_READ:
         memcpy(op.local.base, &frame.value, op.local.length)
     return 0
 

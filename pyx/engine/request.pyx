@@ -1,35 +1,27 @@
 """skiff.h's ways to run, post, await and cancel a transfer."""
-from libc.errno cimport (
-    EBADF, ECONNABORTED, ECONNRESET, EINTR, EINVAL, EMSGSIZE, ENOMEM, ESTALE, ETIMEDOUT,
-)
+from libc.errno cimport EBADF, ECONNRESET, EINTR, EINVAL, EMSGSIZE, ESTALE, ETIMEDOUT
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memset, strerror
 
 from pyx.api cimport (
-    SKIFF_AWAITED, SKIFF_CHAIN, SKIFF_FENCE, SKIFF_FOREVER, SKIFF_READ, SKIFF_RECV, SKIFF_SEND,
-    SKIFF_SIGNAL, SKIFF_UNBOUNDED, SKIFF_WRITE, skiff_completion, skiff_endpoint, skiff_request,
+    SKIFF_AWAITED, SKIFF_FENCE, SKIFF_FOREVER, SKIFF_READ, SKIFF_RECV, SKIFF_SEND, SKIFF_SIGNAL,
+    SKIFF_UNBOUNDED, SKIFF_WRITE, skiff_completion, skiff_endpoint, skiff_request,
 )
 from pyx.atomic cimport atomic_get
+from pyx.engine.cancel cimport op_cancel
 from pyx.engine.endpoint cimport (
-    endpoint_drop, endpoint_enter, endpoint_error, endpoint_fail, endpoint_hold, endpoint_unlock,
+    endpoint_drop, endpoint_enter, endpoint_error, endpoint_hold, endpoint_unlock,
 )
 from pyx.engine.errors cimport fail, fail_wait
 from pyx.engine.fork cimport current_generation
-from pyx.engine.mailbox cimport cancel_recv, cancel_send, deliver_messages, release_sends
 from pyx.engine.model cimport (
-    AT_STRIPES, INLINE_BUDGET, OP_ENTRUSTED, OP_LENT, OP_RUNS_CODE, OP_STARTED, OP_STREAM,
-    REPORT_TO_OWNER, REPORT_TO_POLL, Endpoint, Op, queue_pop,
+    OP_RUNS_CODE, OP_STREAM, REPORT_TO_OWNER, REPORT_TO_POLL, Endpoint, Op, queue_pop,
 )
-from pyx.engine.op cimport op_finish, op_release, op_report, queue_remove
-from pyx.engine.outflow cimport outflow_absorb, outflow_lends
+from pyx.engine.op cimport op_release
 from pyx.engine.post cimport post
-from pyx.engine.progress cimport settle, transmit, wait_until
-from pyx.engine.stripes cimport stripes_let_go
 from pyx.engine.system cimport deadline_after
+from pyx.engine.waiting cimport wait_until
 from pyx.linux cimport ECANCELED
-
-# Most transfers end in less, which spares the endpoint.
-cdef const double NATIVE_GRACE = 0.01
 
 
 cdef bint is_done(Endpoint* ep, void* op) noexcept nogil:
@@ -62,70 +54,6 @@ cdef int result_of(const Op* op) noexcept nogil:
     return fail(code, "the peer refused the transfer: %s", strerror(code))
 
 
-cdef bint reclaim_buffer(Endpoint* ep, const Op* op) noexcept nogil:
-    """Lets a started transfer go on without its caller's buffer, if it can."""
-    if op.native_mark > ep.native.landed:
-        return op.copy != NULL
-    if ep.arrival.stage == AT_STRIPES and ep.arrival.answered == op:
-        stripes_let_go(&ep.arrival.striping)
-    if op.kind != SKIFF_WRITE or not op.flags & OP_STARTED or op.flags & OP_ENTRUSTED:
-        return True
-    if op.flags & OP_LENT or outflow_lends(ep, &op.local):
-        return False
-    return op.mark != ep.outflow.accepted or outflow_absorb(ep)
-
-
-cdef bint abandon_steps(Endpoint* ep, const Op* chain) noexcept nogil:
-    """As reclaim_buffer, for each step. Those that have not started are dropped."""
-    cdef bint reclaimed = True
-    cdef Op* op = ep.in_flight.head
-    while op != NULL:
-        if op.parent == chain:
-            reclaimed &= reclaim_buffer(ep, op)
-            op.done = True
-        op = op.next
-    op = ep.queue.head
-    while op != NULL:
-        step, op = op, op.next
-        if step.parent == chain:
-            queue_remove(&ep.queue, step)
-            op_finish(step, -ECANCELED)
-    return reclaimed
-
-
-cdef bint link_has_let_go(Endpoint* ep, void* op) noexcept nogil:
-    return (<Op*>op).native_mark <= ep.native.landed or (<Op*>op).copy != NULL or is_done(ep, op)
-
-
-cdef void cancel(Op* op) noexcept nogil:
-    cdef Endpoint* ep = op.endpoint
-    cdef int result = -ECANCELED
-    if not link_has_let_go(ep, op):
-        wait_until(ep, link_has_let_go, op, deadline_after(NATIVE_GRACE))
-    if op.done:
-        return
-    if op.kind == SKIFF_SEND:
-        result = cancel_send(op)
-    elif op.kind == SKIFF_RECV:
-        result = cancel_recv(op)
-    elif not (abandon_steps(ep, op) if op.kind == SKIFF_CHAIN else reclaim_buffer(ep, op)):
-        op_report(op, result)
-        fail(ECONNABORTED, "the endpoint was closed to interrupt a large transfer that had started")
-        endpoint_fail(ep, ECONNABORTED)
-    if result == -ENOMEM:
-        endpoint_fail(ep, ENOMEM)
-    op_report(op, result)
-    # One that has left stays in flight, to take the peer's answer.
-    if op.native_mark <= ep.native.landed and queue_remove(
-            &ep.mailbox.sends if op.kind == SKIFF_SEND else
-            &ep.mailbox.receives if op.kind == SKIFF_RECV else &ep.queue, op):
-        op_release(op)
-    release_sends(ep)
-    deliver_messages(ep)
-    transmit(ep, INLINE_BUDGET)
-    settle(ep)
-
-
 cdef int run(skiff_endpoint* endpoint, const skiff_transfer* transfer, unsigned flags,
              double timeout, uint64_t* length) noexcept nogil:
     """Sets `length` only if the transfer did not succeed at once."""
@@ -142,7 +70,7 @@ cdef int run(skiff_endpoint* endpoint, const skiff_transfer* transfer, unsigned 
     result = wait_until(ep, is_done, op, deadline)
     while result == -EINTR and op.kind != SKIFF_RECV and not flags & OP_STREAM:
         result = wait_until(ep, is_done, op, deadline)
-    cancel(op)
+    op_cancel(op)
     if op.result != -ECANCELED:
         result = result_of(op)
     else:
@@ -229,7 +157,7 @@ cdef public int skiff_request_cancel(skiff_request* request) noexcept nogil:
         return 0
     cdef int result = endpoint_enter(op.endpoint)
     if result == 0:
-        cancel(op)
+        op_cancel(op)
         result = result_of(op)
         endpoint_unlock(op.endpoint)
     return result

@@ -1,21 +1,12 @@
-# Each of these is called with the endpoint locked, except the last two groups.
+# Each of these is called with the endpoint locked, except runner_come_back.
 from pyx.engine.crew cimport Work
 from pyx.engine.model cimport HURRIED, NEEDS_PATIENCE, RUNNER, Endpoint
-
-cdef struct Stopwatch:
-    Stopwatch* next
-    double started_at
 
 cdef extern int helper_send(Endpoint* ep, Work work, void* context, int index) noexcept nogil
 cdef extern void helper_leave(Endpoint* ep) noexcept nogil  # unlocks
 cdef extern void runner_summon(Endpoint* ep) noexcept nogil
 cdef extern void runner_go_away(Endpoint* ep) noexcept nogil  # unlocks
-
 cdef extern int runner_come_back(Endpoint* ep) noexcept nogil  # locks; gives the endpoint's error
-
-cdef extern void stopwatch_start(Stopwatch* stopwatch) noexcept nogil
-cdef extern void stopwatch_stop(Stopwatch* stopwatch) noexcept nogil
-cdef extern void runner_after_fork() noexcept nogil
 
 
 cdef inline bint is_patient_or_stall(Endpoint* ep) noexcept nogil:

@@ -5,8 +5,6 @@ a device or a kernel. A waiting caller is *patient*, and waits for a device's co
 does what has no bound, and it lets go of the lock for that. It then polls the link itself until it
 falls idle, so a run of such requests changes thread only once.
 """
-from libc.string cimport memset
-
 from pyx.engine.crew cimport crew_send
 from pyx.engine.endpoint cimport (
     endpoint_drop, endpoint_error, endpoint_fail, endpoint_hold, endpoint_lock, endpoint_try_lock,
@@ -18,11 +16,7 @@ from pyx.engine.progress cimport disarm, pump, settle
 from pyx.engine.spinner cimport Spinner, spinner_pause, spinner_reset
 from pyx.engine.system cimport nap
 from pyx.engine.worker cimport worker_kick
-from pyx.linux cimport pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock
 from pyx.threads cimport now
-
-cdef pthread_mutex_t stopwatches_lock
-cdef Stopwatch* stopwatches  # the oldest is last
 
 
 cdef int helper_send(Endpoint* ep, Work work, void* context, int index) noexcept nogil:
@@ -98,36 +92,3 @@ cdef int runner_come_back(Endpoint* ep) noexcept nogil:
     endpoint_lock(ep)
     ep.pumper, ep.runner_is_away = RUNNER, False
     return endpoint_error(ep)
-
-
-cdef void stopwatch_start(Stopwatch* stopwatch) noexcept nogil:
-    global stopwatches
-    stopwatch.started_at = now()
-    pthread_mutex_lock(&stopwatches_lock)
-    stopwatch.next, stopwatches = stopwatches, stopwatch
-    pthread_mutex_unlock(&stopwatches_lock)
-
-
-cdef void stopwatch_stop(Stopwatch* stopwatch) noexcept nogil:
-    cdef Stopwatch** link = &stopwatches
-    pthread_mutex_lock(&stopwatches_lock)
-    while link[0] != stopwatch:
-        link = &link[0].next
-    link[0] = stopwatch.next
-    pthread_mutex_unlock(&stopwatches_lock)
-
-
-cdef public double skiff_longest_kernel() noexcept nogil:
-    pthread_mutex_lock(&stopwatches_lock)
-    cdef Stopwatch* oldest = stopwatches
-    while oldest != NULL and oldest.next != NULL:
-        oldest = oldest.next
-    cdef double seconds = now() - oldest.started_at if oldest != NULL else 0
-    pthread_mutex_unlock(&stopwatches_lock)
-    return seconds
-
-
-cdef void runner_after_fork() noexcept nogil:
-    global stopwatches
-    memset(&stopwatches_lock, 0, sizeof(stopwatches_lock))
-    stopwatches = NULL

@@ -5,8 +5,8 @@ from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, strdup, strerror
 
 from pyx.api cimport (
-    SKIFF_ALLOCATE, SKIFF_COMPARE_SWAP, SKIFF_COPY, SKIFF_FENCE, SKIFF_LAUNCH, SKIFF_NOTIFY,
-    SKIFF_READ, SKIFF_REDUCE, SKIFF_SIGNAL, SKIFF_WRITE,
+    SKIFF_COMPARE_SWAP, SKIFF_COPY, SKIFF_FENCE, SKIFF_LAUNCH, SKIFF_NOTIFY, SKIFF_READ,
+    SKIFF_REDUCE, SKIFF_SIGNAL, SKIFF_WRITE,
 )
 from pyx.atomic cimport atomic_get
 from pyx.engine.access cimport check_request
@@ -21,6 +21,7 @@ from pyx.engine.inflow cimport inflow_into
 from pyx.engine.log cimport LOG_WARNING, log_say
 from pyx.engine.model cimport AT_STRIPES, AT_TASK, OP_FOR_PEER, Extent, Op
 from pyx.engine.op cimport op_owe
+from pyx.engine.receive cimport wants_reply
 from pyx.engine.slots cimport slot_kernel
 from pyx.engine.task cimport task_free, task_new
 from pyx.engine.window cimport window_hold, window_notify
@@ -194,7 +195,7 @@ cdef int serve_end(Endpoint* ep) noexcept nogil:
         ep.counters.refused += 1
         log_say(ep.settings, LOG_WARNING, "a request from %s failed: %s", ep.peer_address,
                 arrival.reason if arrival.reason != NULL else strerror(arrival.error))
-    if arrival.error or SKIFF_READ <= kind <= SKIFF_COMPARE_SWAP or kind == SKIFF_ALLOCATE:
+    if arrival.error or wants_reply(kind):
         result = queue_answer(ep)
     elif kind == SKIFF_WRITE and arrival.frame.flags & SKIFF_NOTIFY:
         window_notify(ep, arrival.window)

@@ -13,7 +13,8 @@ from pyx.engine.errors cimport fail, last_error
 from pyx.engine.model cimport INLINE_BUDGET, PIECE
 from pyx.engine.pieces cimport piece_fetch, piece_land, piece_store, room_of
 from pyx.engine.progress cimport break_off, pump, settle
-from pyx.engine.runner cimport Stopwatch, helper_leave, helper_send, stopwatch_start, stopwatch_stop
+from pyx.engine.runner cimport helper_leave, helper_send
+from pyx.engine.stopwatch cimport Stopwatch, stopwatch_start, stopwatch_stop
 from pyx.engine.task cimport task_check_open
 from pyx.engine.wire cimport STRIPE_PIECE
 from pyx.fused.kernel cimport Kernel, kernel_prepare

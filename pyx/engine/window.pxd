@@ -4,6 +4,7 @@ cdef extern Window* window_hold(Window* window) noexcept nogil
 cdef extern void window_drop(Window* window) noexcept nogil
 cdef extern void window_unreference(Window* window) noexcept nogil
 cdef extern void windows_clear(Catalog* windows) noexcept nogil
+cdef extern int window_check(const Window* window) noexcept nogil
 
 # With the endpoint locked.
 cdef extern int window_grant(Endpoint* ep, Window* window) noexcept nogil
@@ -11,7 +12,3 @@ cdef extern int window_announce(Endpoint* ep, const Window* window) noexcept nog
 cdef extern void window_notify(Endpoint* ep, Window* window) noexcept nogil
 cdef extern int take_notify(Endpoint* ep) noexcept nogil
 cdef extern int take_release(Endpoint* ep) noexcept nogil
-
-cdef extern int window_check(const Window* window) noexcept nogil
-cdef extern void window_withdraw(Window* window) noexcept nogil
-cdef extern int window_await_release(Window* window, double deadline) noexcept nogil

@@ -1,0 +1,10 @@
+from pyx.engine.connection cimport Connection, Role
+from pyx.engine.model cimport Listener, Terms
+
+cdef extern void control_stop_listening(Listener* listener) noexcept nogil
+
+# With the control lock.
+cdef extern int control_listen(Listener* listener, int socket, Role role,
+                               Terms* terms) noexcept nogil
+cdef extern int connection_arrive(Connection* parent, int socket, Connection** out) noexcept nogil
+cdef extern void take_client(Connection* parent) noexcept nogil

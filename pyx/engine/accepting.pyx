@@ -1,0 +1,106 @@
+"""Listening sockets, and the clients that arrive on them."""
+from libc.errno cimport EMFILE, ENFILE, ENOBUFS, ENOMEM, errno
+from posix.resource cimport RLIMIT_NOFILE, getrlimit, rlimit
+
+from pyx.engine.address cimport address_text, socket_hasten
+from pyx.engine.connection cimport LISTENING, SECURING, SNIFFING, Handshake
+from pyx.engine.control cimport (
+    connection_close, connection_new, connection_unwatch, connection_watch, control_expect,
+    control_lock, control_unlock, first_connection,
+)
+from pyx.engine.errors cimport fail, fail_system
+from pyx.engine.fork cimport descriptor_drop, descriptor_keep
+from pyx.engine.listener cimport listener_hold
+from pyx.engine.log cimport LOG_INFO, log_say
+from pyx.engine.negotiate cimport terms_of
+from pyx.linux cimport (
+    EPOLLIN, SHUT_RDWR, SOCK_CLOEXEC, SOCK_NONBLOCK, accept4, getpeername, shutdown, sockaddr,
+)
+
+cdef enum:
+    MAX_STRANGERS = 1024
+
+
+cdef bint evict_stranger(size_t allowed) noexcept nogil:
+    """Closes the oldest socket that has not shown the key, if there are more than `allowed`."""
+    cdef Connection* connection = first_connection()
+    cdef Connection* oldest = NULL
+    cdef size_t count = 0
+    while connection != NULL:
+        if SNIFFING <= connection.phase <= SECURING and connection.parent != NULL:
+            count += 1
+            if oldest == NULL or connection.phase == SNIFFING or oldest.phase != SNIFFING:
+                oldest = connection
+        connection = connection.next
+    if count > allowed:
+        connection_close(oldest, -fail(EMFILE, "too many sockets have yet to show the key"))
+    return count > allowed
+
+
+cdef int connection_arrive(Connection* parent, int socket, Connection** out) noexcept nogil:
+    """Takes over the socket."""
+    cdef rlimit descriptors
+    getrlimit(RLIMIT_NOFILE, &descriptors)
+    evict_stranger(min(<size_t>descriptors.rlim_cur // 4, <size_t>MAX_STRANGERS) - 1)
+    cdef int result = connection_new(SNIFFING, NULL, out)
+    if result < 0:
+        descriptor_drop(socket)
+        return result
+    cdef Connection* connection = out[0]
+    cdef Handshake* handshake = connection.handshake
+    socket_hasten(socket)
+    connection.socket, connection.parent = socket, parent
+    connection.peer_timeout = parent.peer_timeout
+    handshake.peer_length = sizeof(handshake.peer)
+    if getpeername(socket, <sockaddr*>&handshake.peer, &handshake.peer_length) < 0:
+        result = fail_system("the client has gone")
+    result = result or connection_watch(connection, socket, EPOLLIN)
+    if result < 0:
+        connection_close(connection, 0)
+        return result
+    address_text(<sockaddr*>&handshake.peer, handshake.peer_length, handshake.peer_address)
+    return 0
+
+
+cdef void take_client(Connection* parent) noexcept nogil:
+    cdef Connection* connection
+    cdef int socket = descriptor_keep(
+        accept4(parent.socket, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK))
+    if socket >= 0:
+        connection_arrive(parent, socket, &connection)
+    elif errno in (EMFILE, ENFILE, ENOBUFS, ENOMEM) and not evict_stranger(0):
+        # The socket stays readable, and would keep this thread spinning.
+        connection_unwatch(parent.socket)
+        parent.paused = True
+        control_expect()
+
+
+cdef int control_listen(Listener* listener, int socket, Role role, Terms* terms) noexcept nogil:
+    """Takes over the socket, which a room lacks, and the terms."""
+    cdef Connection* connection = NULL
+    cdef int result = connection_new(LISTENING, terms, &connection)
+    if result < 0:
+        descriptor_drop(socket)
+        return result
+    connection.socket, connection.role = socket, role
+    connection.listener, listener.connection = listener_hold(listener), connection
+    result = 0 if role.room else connection_watch(connection, socket, EPOLLIN)
+    if result < 0:
+        connection_close(connection, 0)
+    elif not role.room:
+        log_say(terms_of(connection).settings, LOG_INFO, "listening on %s", listener.address)
+    return result
+
+
+cdef void control_stop_listening(Listener* listener) noexcept nogil:
+    control_lock()
+    cdef Connection* parent = <Connection*>listener.connection
+    cdef Connection* connection = first_connection()
+    if parent != NULL:
+        while connection != NULL:
+            if connection.parent == parent:
+                connection_close(connection, 0)
+            connection = connection.next
+        shutdown(parent.socket, SHUT_RDWR)  # the caller may still hold a duplicate
+        connection_close(parent, 0)
+    control_unlock()

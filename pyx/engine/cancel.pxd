@@ -1,0 +1,4 @@
+from pyx.engine.model cimport Op
+
+# With the endpoint locked. The op is done on return, even if that takes ending the endpoint.
+cdef extern void op_cancel(Op* op) noexcept nogil

@@ -1,0 +1,83 @@
+"""Ends a transfer early, and gets its caller's buffer back."""
+from libc.errno cimport ECONNABORTED, ENOMEM
+
+from pyx.api cimport SKIFF_CHAIN, SKIFF_RECV, SKIFF_SEND, SKIFF_WRITE
+from pyx.engine.endpoint cimport endpoint_fail
+from pyx.engine.errors cimport fail
+from pyx.engine.mailbox cimport cancel_recv, cancel_send, deliver_messages, release_sends
+from pyx.engine.model cimport AT_STRIPES, INLINE_BUDGET, OP_ENTRUSTED, OP_LENT, OP_STARTED, Endpoint
+from pyx.engine.op cimport op_finish, op_release, op_report, queue_remove
+from pyx.engine.outflow cimport outflow_absorb, outflow_lends
+from pyx.engine.progress cimport settle, transmit
+from pyx.engine.stripes cimport stripes_let_go
+from pyx.engine.system cimport deadline_after
+from pyx.engine.waiting cimport wait_until
+from pyx.linux cimport ECANCELED
+
+# Most transfers end in less, which spares the endpoint.
+cdef const double NATIVE_GRACE = 0.01
+
+
+cdef bint reclaim_buffer(Endpoint* ep, const Op* op) noexcept nogil:
+    """Lets a started transfer go on without its caller's buffer, if it can."""
+    if op.native_mark > ep.native.landed:
+        return op.copy != NULL
+    if ep.arrival.stage == AT_STRIPES and ep.arrival.answered == op:
+        stripes_let_go(&ep.arrival.striping)
+    if op.kind != SKIFF_WRITE or not op.flags & OP_STARTED or op.flags & OP_ENTRUSTED:
+        return True
+    if op.flags & OP_LENT or outflow_lends(ep, &op.local):
+        return False
+    return op.mark != ep.outflow.accepted or outflow_absorb(ep)
+
+
+cdef bint abandon_steps(Endpoint* ep, const Op* chain) noexcept nogil:
+    """As reclaim_buffer, for each step. Those that have not started are dropped."""
+    cdef bint reclaimed = True
+    cdef Op* op = ep.in_flight.head
+    while op != NULL:
+        if op.parent == chain:
+            reclaimed &= reclaim_buffer(ep, op)
+            op.done = True
+        op = op.next
+    op = ep.queue.head
+    while op != NULL:
+        step, op = op, op.next
+        if step.parent == chain:
+            queue_remove(&ep.queue, step)
+            op_finish(step, -ECANCELED)
+    return reclaimed
+
+
+cdef bint link_has_let_go(Endpoint* ep, void* subject) noexcept nogil:
+    cdef const Op* op = <Op*>subject
+    return op.native_mark <= ep.native.landed or op.copy != NULL or op.done or ep.error
+
+
+cdef void op_cancel(Op* op) noexcept nogil:
+    cdef Endpoint* ep = op.endpoint
+    cdef int result = -ECANCELED
+    if not link_has_let_go(ep, op):
+        wait_until(ep, link_has_let_go, op, deadline_after(NATIVE_GRACE))
+    if op.done:
+        return
+    if op.kind == SKIFF_SEND:
+        result = cancel_send(op)
+    elif op.kind == SKIFF_RECV:
+        result = cancel_recv(op)
+    elif not (abandon_steps(ep, op) if op.kind == SKIFF_CHAIN else reclaim_buffer(ep, op)):
+        op_report(op, result)
+        fail(ECONNABORTED, "the endpoint was closed to interrupt a large transfer that had started")
+        endpoint_fail(ep, ECONNABORTED)
+    if result == -ENOMEM:
+        endpoint_fail(ep, ENOMEM)
+    op_report(op, result)
+    # One that has left stays in flight, to take the peer's answer.
+    if op.native_mark <= ep.native.landed and queue_remove(
+            &ep.mailbox.sends if op.kind == SKIFF_SEND else
+            &ep.mailbox.receives if op.kind == SKIFF_RECV else &ep.queue, op):
+        op_release(op)
+    release_sends(ep)
+    deliver_messages(ep)
+    transmit(ep, INLINE_BUDGET)
+    settle(ep)

@@ -1,0 +1,10 @@
+from pyx.engine.connection cimport Connection
+from pyx.engine.model cimport Endpoint
+
+cdef extern void control_accept(Endpoint* ep) noexcept nogil
+cdef extern bint control_hang_up(Endpoint* ep) noexcept nogil
+
+# For the control thread.
+cdef extern void liveness_hear(Connection* connection) noexcept nogil
+cdef extern bint liveness_needs_probing(Connection* connection) noexcept nogil
+cdef extern void liveness_probe(Connection* connection, double elapsed) noexcept nogil

@@ -1,0 +1,102 @@
+"""The handshake's socket once the link is up: the listener's verdict, probes, and hanging up."""
+from libc.errno cimport ECONNREFUSED, ECONNRESET, EHOSTDOWN
+
+from pyx.atomic cimport atomic_get, atomic_set, atomic_swap
+from pyx.engine.connection cimport AWAITING_VERDICT, CLOSED, DRAINING, LISTENING, OPEN, PARLEYING
+from pyx.engine.control cimport (
+    connection_close, connection_say, connection_unwatch, control_lock, control_unlock,
+)
+from pyx.engine.errors cimport fail
+from pyx.engine.handshake cimport handshake_conclude, handshake_tick
+from pyx.engine.parley cimport (
+    CONTROL_ACCEPT, CONTROL_PARTING, CONTROL_PING, CONTROL_PONG, CONTROL_REFUSE,
+)
+from pyx.engine.parting cimport parting_hear
+from pyx.engine.tls cimport Medium, medium_of_socket, tls_receive
+from pyx.engine.worker cimport worker_kick
+from pyx.linux cimport SHUT_WR, shutdown
+from pyx.threads cimport futex_wake
+
+
+cdef void control_accept(Endpoint* ep) noexcept nogil:
+    control_lock()
+    if ep.connection != NULL:
+        connection_say(<Connection*>ep.connection, CONTROL_ACCEPT)
+    control_unlock()
+
+
+cdef bint control_hang_up(Endpoint* ep) noexcept nogil:
+    """Tells the peer that we no longer touch its memory. True once it cannot touch ours."""
+    control_lock()
+    cdef Connection* connection = <Connection*>ep.connection
+    if connection != NULL and connection.phase == OPEN and ep.exposed and not connection.peer_left:
+        shutdown(connection.socket, SHUT_WR)
+        connection.phase = DRAINING
+    elif connection != NULL and connection.phase != DRAINING:
+        connection_close(connection, ECONNRESET)
+    cdef bint let_go = ep.connection == NULL
+    control_unlock()
+    return let_go
+
+
+cdef void lose_peer(Connection* connection, int error) noexcept nogil:
+    cdef Endpoint* ep = connection.endpoint
+    if connection.phase == OPEN:
+        if not atomic_get(&ep.hangup):
+            atomic_set(&ep.hangup, error)
+            futex_wake(&ep.hangup)
+        worker_kick(ep)
+    elif error == EHOSTDOWN:
+        connection_close(connection, -fail(error, "it has not answered within peer_timeout"))
+    else:
+        connection_close(connection, -fail(ECONNREFUSED, "the listener closed before accepting"))
+
+
+cdef void liveness_hear(Connection* connection) noexcept nogil:
+    cdef char words[64]
+    cdef Medium socket = medium_of_socket(connection.socket)
+    cdef ssize_t count = (tls_receive(connection.tls, words, sizeof(words))
+                          if connection.tls != NULL
+                          else socket.read(socket.context, words, sizeof(words)))
+    cdef ssize_t at
+    if count < 0:
+        connection.peer_left = True
+        connection_unwatch(connection.socket)
+        lose_peer(connection, ECONNRESET)
+    for at in range(count):
+        connection.probing, connection.silence = False, 0
+        if connection.phase == CLOSED:
+            return
+        if connection.parting:
+            if parting_hear(connection, words[at]) and connection.phase == OPEN:
+                lose_peer(connection, ECONNRESET)
+        elif words[at] == CONTROL_PARTING:
+            connection.parting = True
+        elif words[at] == CONTROL_PING and connection.phase < DRAINING:
+            connection_say(connection, CONTROL_PONG)
+        elif words[at] == CONTROL_ACCEPT and connection.phase == AWAITING_VERDICT:
+            handshake_conclude(connection)
+        elif words[at] == CONTROL_REFUSE and connection.phase == AWAITING_VERDICT:
+            connection_close(connection, -fail(ECONNREFUSED, "the listener's backlog is full"))
+
+
+cdef bint liveness_needs_probing(Connection* connection) noexcept nogil:
+    cdef Endpoint* ep = connection.endpoint
+    if connection.phase == OPEN:
+        return (not atomic_get(&ep.hangup)
+                and atomic_swap(&ep.waited, False) | atomic_get(&ep.expecting))
+    return LISTENING < connection.phase <= AWAITING_VERDICT
+
+
+cdef void liveness_probe(Connection* connection, double elapsed) noexcept nogil:
+    if connection.phase == PARLEYING and handshake_tick(connection, elapsed):
+        return
+    if connection.phase == OPEN and atomic_swap(&connection.endpoint.served_unasked, False):
+        connection.silence = 0
+    if connection.probing:
+        connection.silence += elapsed
+    elif connection.phase >= AWAITING_VERDICT:
+        connection_say(connection, CONTROL_PING)
+    connection.probing = True
+    if connection.silence >= connection.peer_timeout:
+        lose_peer(connection, EHOSTDOWN)
