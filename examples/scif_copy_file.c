@@ -58,7 +58,7 @@ static void serve(uint16_t port) {
     scif_epd_t listener = open_endpoint(), epd;
     struct scif_portID peer;
     off_t window;
-    port = must(scif_bind(listener, port), "scif_bind (is the port taken?)");
+    port = must(scif_bind(listener, port), "scif_bind");
     must(scif_listen(listener, 1), "scif_listen");
     printf("listening on port %d\n", port);
     fflush(stdout);

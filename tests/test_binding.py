@@ -96,3 +96,8 @@ def test_the_manuals_first_example_runs_without_asyncio():
     example = re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1]
     script = example + "import sys; assert 'asyncio' not in sys.modules"
     subprocess.run([sys.executable, "-P", "-c", script], check=True, timeout=3 * PATIENCE)
+
+
+def test_a_group_that_never_joined_can_be_closed():
+    script = "import skiff; skiff.Group.__new__(skiff.Group).close()"
+    assert subprocess.run([sys.executable, "-P", "-c", script]).returncode == 0

@@ -25,7 +25,6 @@ from pyx.linux cimport ECANCELED, EFD_CLOEXEC, EFD_NONBLOCK, eventfd, eventfd_re
 from pyx.threads cimport now
 
 import atexit
-import collections
 import math
 import operator
 import os
@@ -57,6 +56,7 @@ include "regions.pxi"
 include "indexing.pxi"
 include "device_array.pxi"
 include "requests.pxi"
+include "orphans.pxi"
 include "owner.pxi"
 include "window.pxi"
 include "kernels.pxi"

@@ -18,7 +18,8 @@ cdef dict counts_of(skiff_counters counters):
 cdef class Endpoint(Owner):
     """A connection to one peer, from `skiff.connect` or `Listener.accept`."""
     cdef skiff_endpoint* handle
-    cdef object orphans  # a deque of the unfinished transfers whose Request was dropped, or None
+    cdef Pending first_orphan
+    cdef Pending last_orphan
     cdef object orphan_error
     cdef list kept_messages
     cdef uint64_t longest_message  # or 0
@@ -131,9 +132,10 @@ cdef class Endpoint(Owner):
         problem = f"the peer has no window named {name!r}"
         if timeout > 0:
             return _errors.WindowTimeoutError(f"{problem} after {timeout:g} s; it has {names}")
-        return _errors.MissingWindowError(
-            f"{problem}; it has {names}. Pass a timeout to wait for it"
-        )
+        remedy = "Pass a timeout to wait for it"
+        if self.workspace is not None:
+            remedy += ", and at a daemon connect with the workspace of the client that made it"
+        return _errors.MissingWindowError(f"{problem}; it has {names}. {remedy}")
 
     def zeros(self, shape, dtype="float64", *, device="cpu", name=None, timeout=None):
         """A new zeroed window in the peer's memory. Without a name it ends with this endpoint."""
@@ -248,7 +250,8 @@ cdef class Endpoint(Owner):
     cdef int disconnect(self, double grace=0) except -1:
         with nogil:
             skiff_shutdown(self.handle, min(grace, RELEASE_TIME))
-        self.orphans = self.orphan_error = None
+        self.orphan_error = None
+        take_orphans(self)
         self.kept_messages.clear()
         self.left_chains.clear()
         return mark_closed(self)

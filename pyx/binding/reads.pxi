@@ -106,6 +106,10 @@ cdef object plan_filter(Plan* plan, RemoteWindow window, object at, const Local*
 cdef Pending start_read(RemoteWindow window, object at, object out, object local_at, object op,
                         object args, object stream, uint32_t flags):
     cdef Plan plan
+    if op is None and stream is None and local_at is Ellipsis and args is NO_ARGS:
+        begin_transfer(&plan.transfer, SKIFF_READ, flags)
+        if aim_simply(&plan.transfer, window, at, out) and cnp.PyArray_ISWRITEABLE(out):
+            return post_to(window, &plan.transfer, out)
     parts = plan_read(&plan, window, at, out, local_at, op, args, stream, flags)
     return post_to(window, &plan.transfer, parts)
 

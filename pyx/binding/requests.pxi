@@ -13,8 +13,13 @@ cdef class Pending:
     """One of the engine's requests, and the buffer that it uses."""
     cdef skiff_request* handle
     cdef object buffer
+    cdef Pending next_orphan
 
     def __dealloc__(self):
+        cdef Pending following
+        while self.next_orphan is not None:  # recursion would overflow the stack
+            following = self.next_orphan
+            self.next_orphan, following.next_orphan = following.next_orphan, None
         if self.handle == NULL:
             return
         if not self.has_ended():
@@ -100,7 +105,7 @@ cdef inline Pending post(Endpoint endpoint, const skiff_transfer* transfer, obje
     cdef int code
     cdef skiff_request* handle = NULL
     cdef Pending pending
-    if endpoint.orphans:
+    if endpoint.first_orphan is not None and endpoint.first_orphan.has_ended():
         reap_oldest_orphans(endpoint)
     if may_be_slow:
         with nogil:
@@ -124,45 +129,6 @@ cdef Pending post_fence(Endpoint endpoint, uint32_t kind, uint32_t flags):
     cdef skiff_transfer transfer
     begin_transfer(&transfer, kind, flags)
     return post(endpoint, &transfer, None)
-
-
-cdef int note_outcome(Endpoint endpoint, Pending orphan) except -1:
-    cdef int code = skiff_request_wait(orphan.handle, 0)
-    if code < 0 and endpoint.orphan_error is None:
-        endpoint.orphan_error = engine_error(code)
-        endpoint.orphan_error.add_note("It came from a posted transfer whose request was dropped.")
-    return 0
-
-
-cdef int reap_oldest_orphans(Endpoint endpoint) except -1:
-    while endpoint.orphans and (<Pending>endpoint.orphans[0]).has_ended():
-        note_outcome(endpoint, endpoint.orphans.popleft())
-    if not endpoint.orphans:
-        endpoint.orphans = None  # the cheapest thing for the next post to test
-    return 0
-
-
-cdef int adopt_orphan(Endpoint endpoint, Pending orphan) except -1:
-    if endpoint.orphans is None:
-        fresh = collections.deque()  # may collect garbage, and so adopt another
-        endpoint.orphans = endpoint.orphans or fresh
-    endpoint.orphans.append(orphan)
-    return 0
-
-
-cdef int raise_orphan_error(Endpoint endpoint) except -1:
-    """Raises, once, the first failure among the dropped requests that have ended."""
-    cdef Pending orphan
-    orphans, endpoint.orphans = endpoint.orphans, None
-    for orphan in orphans or ():
-        if orphan.has_ended():
-            note_outcome(endpoint, orphan)
-        else:
-            adopt_orphan(endpoint, orphan)
-    error, endpoint.orphan_error = endpoint.orphan_error, None
-    if error is not None:
-        raise error
-    return 0
 
 
 @cython.final

@@ -1,6 +1,11 @@
 # Writes, reductions and atomics, from their Python arguments to a posted skiff_transfer.
 # The blocking, awaitable and posted forms of a method all start here.
 
+cdef extern from "Python.h":
+    long long_or_minus_one "PyLong_AsLongAndOverflow"(object integer, int* overflow)
+
+cdef tuple NO_ARGS = ()
+
 # A write or a read, ready to be posted or added to a chain. The transfer points at the regions.
 cdef struct Plan:
     skiff_transfer transfer
@@ -38,6 +43,34 @@ cdef inline bint mirrors_window(RemoteWindow window, const Local* array) noexcep
     for axis in range(window.axes.ndim):
         same = same and array.axes.shape[axis] == window.lengths[axis]
     return same
+
+
+cdef inline bint aim_simply(skiff_transfer* transfer, RemoteWindow window, object at,
+                            object data) noexcept:
+    """The commonest copy, between a contiguous ndarray and the whole window or one of its rows.
+
+    False leaves all else, mistakes included, to the general way, which takes twice as long.
+    """
+    cdef int skipped = at is not Ellipsis
+    cdef Py_ssize_t row = 0
+    cdef int axis, overflow
+    if not (cnp.PyArray_CheckExact(data) and (not skipped or type(at) is int)
+            and <void*>cnp.PyArray_DESCR(<cnp.ndarray>data) == <void*>window.element
+            and cnp.PyArray_IS_C_CONTIGUOUS(<cnp.ndarray>data)
+            and cnp.PyArray_NDIM(<cnp.ndarray>data) == window.axes.ndim - skipped
+            and window.nbytes > 0 and not PyDataType_REFCHK(window.element)):
+        return False
+    for axis in range(skipped, window.axes.ndim):
+        if cnp.PyArray_DIM(<cnp.ndarray>data, axis - skipped) != window.lengths[axis]:
+            return False
+    if skipped:
+        row = long_or_minus_one(at, &overflow)
+        if not 0 <= row < window.lengths[0]:
+            return False
+    transfer.window, transfer.local = window.id, cnp.PyArray_DATA(<cnp.ndarray>data)
+    transfer.length = <uint64_t>window.strides[0] if skipped else window.nbytes
+    transfer.offset = window.offset + row * transfer.length
+    return True
 
 
 cdef inline object plan_copy(Plan* plan, RemoteWindow window, object at, const Local* array,
@@ -124,8 +157,20 @@ cdef inline object plan_write(Plan* plan, RemoteWindow window, const Local* arra
     return plan_copy(plan, window, at, array, local_at)
 
 
-cdef Pending start_write(RemoteWindow window, object data, object at, object local_at, object op,
-                         object scale, object args, bint notify, object stream, uint32_t flags):
+cdef inline Pending start_write(RemoteWindow window, object data, object at, object local_at,
+                                object op, object scale, object args, bint notify, object stream,
+                                uint32_t flags):
+    cdef skiff_transfer transfer
+    if op is None and scale is None and stream is None and local_at is Ellipsis and args is NO_ARGS:
+        begin_transfer(&transfer, SKIFF_WRITE, flags | SKIFF_NOTIFY if notify else flags)
+        if aim_simply(&transfer, window, at, data):
+            return post_to(window, &transfer, data)
+    return start_any_write(window, data, at, local_at, op, scale, args, notify, stream, flags)
+
+
+cdef Pending start_any_write(RemoteWindow window, object data, object at, object local_at,
+                             object op, object scale, object args, bint notify, object stream,
+                             uint32_t flags):
     cdef Plan plan
     cdef Local local
     array = local_array(data, stream, &local)

@@ -3,7 +3,7 @@
 Arming and disarming take system calls, which cost as much as a small transfer. If the caller stays
 away after all, the peer waits for the worker's next look, so each such wait makes lapses rarer.
 """
-from pyx.atomic cimport atomic_get, atomic_swap
+from pyx.atomic cimport atomic_get, atomic_publish, atomic_swap
 from pyx.threads cimport now
 
 
@@ -27,10 +27,17 @@ cdef void lapse_note_return(Endpoint* ep) noexcept nogil:
     store_time(&ep.lapse.returned_at, now())
 
 
-cdef bint lapse_suits(Endpoint* ep) noexcept nogil:
-    """Asked each time that a caller leaves nothing under way."""
+cdef void lapse_note_poll(Endpoint* ep) noexcept nogil:
+    atomic_publish(&ep.lapse.polled, True)
+
+
+cdef bint is_lapsed(const Endpoint* ep) noexcept nogil:
+    return atomic_get(&ep.lapse.watched) and not (ep.armed or ep.drivers or ep.has_runner)
+
+
+cdef bint lapse_suits(Endpoint* ep, double time) noexcept nogil:
+    """Asked each time that a caller leaves nothing that is urgent."""
     cdef int needed = LEAST_STREAK << ep.lapse.doubts
-    cdef double time = now()
     cdef double back = ep.lapse.returned_at if ep.lapse.returned_at > ep.lapse.left_at else time
     if back - ep.lapse.left_at < STRAIGHT_BACK:
         ep.lapse.streak = min(ep.lapse.streak + 1, 2 * needed)

@@ -15,15 +15,17 @@ from pyx.engine.draft cimport draft_aim, draft_from
 from pyx.engine.endpoint cimport endpoint_error, endpoint_hold
 from pyx.engine.errors cimport fail, fail_memory, struct_import
 from pyx.engine.issue cimport issue_ops
-from pyx.engine.lapse cimport lapse_note_return
+from pyx.engine.lapse cimport is_lapsed, lapse_note_poll, lapse_note_return
 from pyx.engine.mailbox cimport deliver_messages, release_sends
 from pyx.engine.model cimport (
-    INLINE_BUDGET, OP_BACKGROUND, OP_HAULED, REPORT_TO_FENCE, REPORT_TO_POLL, queue_push,
+    INLINE_BUDGET, OP_BACKGROUND, OP_HAULED, REPORT_TO_FENCE, REPORT_TO_OWNER, REPORT_TO_POLL,
+    queue_push,
 )
 from pyx.engine.op cimport op_clone, op_discard, op_release, queue_finish
 from pyx.engine.outflow cimport outflow_is_ready
 from pyx.engine.parting cimport fail_peer_gone
-from pyx.engine.progress cimport settle, take_in, transmit, unread_bytes
+from pyx.engine.progress cimport pump, settle, settle_in_run, take_in, transmit, unread_bytes
+from pyx.engine.shortcut cimport shortcut_takes
 from pyx.engine.slots cimport slot_assign
 
 cdef enum:
@@ -80,8 +82,19 @@ cdef bint finish_at_once(Endpoint* ep, Op* draft) noexcept nogil:
     return True
 
 
-cdef void start(Endpoint* ep, Op* op) noexcept nogil:
+cdef void send_batch(Endpoint* ep) noexcept nogil:
+    """On a lapsed link the poster takes the answers too, and its run goes on."""
+    lapse_note_poll(ep)
+    pump(ep, INLINE_BUDGET)
+    if ep.requests_answered < ep.requests_sent:
+        ep.outflow.unanswered_flushes = EAGER_FLUSHES
+
+
+cdef bint start(Endpoint* ep, Op* op) noexcept nogil:
+    """True if it has joined a run of writes, and nobody at the peer waits to hear of it."""
     cdef bint batched = not ep.instant and op.kind < SKIFF_FENCE and not op.flags & SKIFF_AWAITED
+    cdef bint quiet = (op.kind == SKIFF_WRITE and not op.flags & SKIFF_NOTIFY and not ep.driven
+                       and ep.transport.start == NULL)
     if op.kind == SKIFF_RECV:
         queue_push(&ep.mailbox.receives, op)
         deliver_messages(ep)
@@ -95,12 +108,16 @@ cdef void start(Endpoint* ep, Op* op) noexcept nogil:
     if batched and ep.outflow.unanswered_flushes >= EAGER_FLUSHES:
         if (issue_ops(ep, INLINE_BUDGET) > 0 and outflow_is_ready(ep)
                 and ep.native.started - ep.native.submitted < NATIVE_BATCH):
-            return
+            return quiet
+        if quiet and is_lapsed(ep):
+            send_batch(ep)
+            return True
     cdef uint64_t requests = ep.requests_sent
     cdef uint64_t started = ep.native.started
     transmit(ep, INLINE_BUDGET)
     ep.outflow.unanswered_flushes += batched and (
         ep.requests_sent != requests or ep.native.started > max(started, ep.native.landed))
+    return False
 
 
 cdef void enqueue_step(Op* step) noexcept nogil:
@@ -108,7 +125,8 @@ cdef void enqueue_step(Op* step) noexcept nogil:
     queue_push(&step.endpoint.queue, step)
 
 
-cdef int submit(Endpoint* ep, Op* draft, skiff_chain* chain, Op** request) noexcept nogil:
+cdef int submit(Endpoint* ep, Op* draft, skiff_chain* chain, Op** request,
+                bint* in_run) noexcept nogil:
     cdef int result = admit(ep, draft) or draft_aim(draft) or slot_assign(ep, draft)
     if result == 0:
         count(&ep.counters, draft)
@@ -125,7 +143,7 @@ cdef int submit(Endpoint* ep, Op* draft, skiff_chain* chain, Op** request) noexc
         return result
     ep.posted += 1
     op.references += request != NULL
-    start(ep, op)
+    in_run[0] = start(ep, op)
     if request == NULL:
         return 0
     if op.done and op.result == 0 and op.kind != SKIFF_RECV:
@@ -140,9 +158,13 @@ cdef int submit_and_settle(Op* draft, skiff_chain* chain, Op** request) noexcept
     cdef Endpoint* ep = draft.endpoint
     if not ep.instant:
         lapse_note_return(ep)
-    cdef int result = submit(ep, draft, chain, request)
+    cdef bint in_run = False
+    cdef int result = submit(ep, draft, chain, request, &in_run)
+    if in_run:
+        settle_in_run(ep)
     # A caller that goes on to wait will drive the link, and then settle.
-    if request == NULL or request[0] == NULL or request[0].done or not draft.flags & SKIFF_AWAITED:
+    elif (request == NULL or request[0] == NULL or request[0].done
+          or not draft.flags & SKIFF_AWAITED):
         settle(ep)
     return result
 
@@ -163,6 +185,8 @@ cdef int post(Endpoint* ep, const skiff_transfer* given, unsigned flags, Report 
         if struct_import(&imported, sizeof(imported), given) < 0:
             return -EINVAL
         transfer = &imported
+    if report == REPORT_TO_OWNER and shortcut_takes(ep, transfer):
+        return 0
     cdef int result = draft_from(&draft, ep, transfer)
     if result < 0:
         op_discard(&draft)

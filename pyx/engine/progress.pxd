@@ -12,3 +12,4 @@ cdef extern void catch_up(Endpoint* ep) noexcept nogil
 cdef extern void disarm(Endpoint* ep) noexcept nogil
 cdef extern bint rearm(Endpoint* ep) noexcept nogil
 cdef extern void settle(Endpoint* ep) noexcept nogil
+cdef extern void settle_in_run(Endpoint* ep) noexcept nogil

@@ -203,15 +203,21 @@ cdef bint is_at_rest(Endpoint* ep) noexcept nogil:
     return not (ep.expecting or ep.more or is_awaited(ep)) and outflow_is_empty(ep)
 
 
-cdef void settle(Endpoint* ep) noexcept nogil:
-    """A caller is leaving: makes sure that someone else looks after the endpoint."""
+cdef bint can_wait_for_poster(Endpoint* ep) noexcept nogil:
+    note_expectation(ep)
+    return not (ep.more or ep.outflow.blocked or ep.queue.head != NULL or is_observed(ep))
+
+
+cdef inline void hand_over(Endpoint* ep, bint in_run) noexcept nogil:
     if ep.error or ep.drivers:
         return
     if ep.stalls or ep.has_runner:
         runner_summon(ep)
         note_expectation(ep)
         return
-    ep.lapse.wanted = ep.link != NULL and not ep.instant and is_at_rest(ep) and lapse_suits(ep)
+    ep.lapse.wanted = (ep.link != NULL and not ep.instant
+                       and (can_wait_for_poster(ep) if in_run else is_at_rest(ep))
+                       and lapse_suits(ep, ep.lapse.returned_at if in_run else now()))
     if ep.link == NULL or atomic_get(&ep.listed):
         note_expectation(ep)
         return
@@ -229,3 +235,14 @@ cdef void settle(Endpoint* ep) noexcept nogil:
         if ep.error or (not ep.stalls and rearm(ep)):
             return
     worker_kick(ep)
+
+
+cdef void settle(Endpoint* ep) noexcept nogil:
+    """A caller is leaving: makes sure that someone else looks after the endpoint."""
+    hand_over(ep, False)
+
+
+cdef void settle_in_run(Endpoint* ep) noexcept nogil:
+    """The same amid posted writes. The link may lapse with those under way, since a worker that
+    took their answers would keep the lock from the poster."""
+    hand_over(ep, True)

@@ -1,6 +1,9 @@
 from libc.stdint cimport uint64_t
 
-from pyx.api cimport skiff_endpoint
+from pyx.api cimport skiff_endpoint, skiff_transfer
+from pyx.engine.model cimport Endpoint
+
+cdef extern bint shortcut_takes(Endpoint* ep, const skiff_transfer* transfer) noexcept nogil
 
 # For the engine's own protocols, which order their accesses themselves. On success the peer's
 # mapped window at `offset` is at `place`, and the endpoint is locked, until mapped_return.

@@ -6,6 +6,7 @@ from pyx.engine.bell cimport bell_prepare, bell_sleep
 from pyx.engine.control cimport control_expect
 from pyx.engine.endpoint cimport endpoint_lock, endpoint_try_lock, endpoint_unlock
 from pyx.engine.errors cimport fail_wait
+from pyx.engine.lapse cimport lapse_note_poll
 from pyx.engine.model cimport HURRIED, NEEDS_PATIENCE, PATIENT, PUMP_BUDGET
 from pyx.engine.progress cimport disarm, pump, settle, take_in
 from pyx.engine.runner cimport runner_summon
@@ -24,7 +25,7 @@ cdef bint drive(Endpoint* ep, Condition ready, void* subject, double deadline) n
         take_in(ep)
         return ready(ep, subject)
     atomic_publish(&ep.drivers, 1)
-    atomic_publish(&ep.lapse.polled, True)
+    lapse_note_poll(ep)
     disarm(ep)
     spinner_reset(&spinner, ep.spin_time, time)
     while True:

@@ -149,3 +149,16 @@ def test_a_list_of_integers_must_fit_the_window(serve, target):
         grid[:] = [4, 5, 300]
     assert target.contents().tolist() == [1, 2, 255]
     assert (grid.ndim, grid.size) == (1, 3)
+
+
+def test_a_row_by_number_is_checked_however_large_the_number(serve):
+    grid = serve(np.zeros((3, 2)))
+    row = np.ones(2)
+    for at in (3, -4, 2**63, -(2**63), 2**64 + 1):
+        with pytest.raises(IndexError, match="out of bounds"):
+            grid.write(row, at)
+        with pytest.raises(IndexError, match="out of bounds"):
+            grid.read(at, out=row)
+    grid.write(row, -1)
+    grid.write(2 * row, 1)
+    assert grid.read().tolist() == [[0, 0], [2, 2], [1, 1]]

@@ -124,3 +124,17 @@ def test_stats_count_what_was_done(serve, peer):
     assert [stats[name] for name in counted] == [1] * 5
     assert stats["mapped"] + stats["native"] + stats["framed"] == 4
     assert 800 <= stats["bytes_written"] <= 808 and 80 <= stats["bytes_read"] <= 96
+
+
+@pytest.mark.full_size
+@pytest.mark.not_in_guest
+def test_very_many_dropped_requests_are_let_go_when_a_close_gives_up(serve, target, peer):
+    grid, one = serve(np.zeros(1)), np.ones(1)
+    held = weakref.ref(one)
+    target.freeze()
+    for _ in range(200_000):
+        grid.post_write(one, op="sum")
+    del one
+    with pytest.raises(TimeoutError):
+        peer.close(timeout=0)
+    assert held() is None

@@ -1,7 +1,9 @@
 """A caller in a tight loop leaves its link unarmed. The peer is served once the loop stops."""
 
+from functools import partial
+
 import numpy as np
-from support import PATIENCE, SHRINK
+from support import PATIENCE, SHRINK, eventually
 
 
 def test_the_peer_is_served_after_a_tight_loop(target, peer):
@@ -18,3 +20,15 @@ def test_the_peer_is_served_after_a_tight_loop(target, peer):
         target.call(lambda here: here.inbox.write(np.ones(1, "int64"), op="sum", notify=True))
         assert ours[0] == turn
         inbox.wait(timeout=0)
+
+
+def test_a_run_of_posts_lands_though_the_poster_never_comes_back(target, peer):
+    count = 2000 // SHRINK
+    target.register_full(count, 0)
+    grid = peer.window("grid")
+    for turn in range(1, 6):
+        value = np.array(turn, "int64")
+        requests = [grid.post_write(value, at) for at in range(count)]
+        eventually(partial(target.holds_only, turn))
+        eventually(requests[-1].done)
+        assert all(request.done() for request in requests)
