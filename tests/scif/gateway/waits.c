@@ -11,21 +11,29 @@ static void interrupt_every(long microseconds) {
     CHECK(sigaction(SIGALRM, &action, NULL) == 0 && setitimer(ITIMER_REAL, &often, NULL) == 0);
 }
 
-/* The card dawdles, so that the client's calls are cut short with and without bytes moved. */
+/* The card starts once a call of the client's was cut short, however slow the machine. It then
+   dawdles, so that calls are cut short with and without bytes moved. */
 static void stream(scif_epd_t epd, bool client, bool sends, int total) {
     char *data = sends ? fill(pages(total), total, 1) : pages(total);
-    int interruptions = 0;
+    bool interrupted = false;
     if (client) interrupt_every(3000);
+    else meet();
     for (int at = 0; at < total;) {
         int length = client ? total - at : total / 8;
-        if (!client) usleep(at ? 10000 : 200000);
+        if (!client) usleep(10000);
         int count = (sends ? scif_send : scif_recv)(epd, data + at, length, SCIF_SEND_BLOCK);
         CHECK(count > 0 || (count == -1 && errno == EINTR));
-        interruptions += count < length;
         at += count > 0 ? count : 0;
+        if (count == length || interrupted) continue;
+        CHECK(client);
+        interrupted = true;
+        interrupt_every(0);
+        meet();
+        interrupt_every(3000);
     }
     interrupt_every(0);
-    CHECK(holds(data, total, 1) && (interruptions > 0) == client);
+    CHECK(holds(data, total, 1));
+    CHECK(interrupted == client);
     meet();
 }
 
