@@ -430,6 +430,12 @@ int skiff_fence(skiff_endpoint *endpoint);
 int skiff_try_copy(skiff_endpoint *endpoint, unsigned kind, uint64_t offset, void *local,
                    uint64_t length);
 
+/* The quickest way to post many small writes over a socket. If `request` is a plain write of at most
+ * 1 KiB that still waits to be sent, and `transfer` is another to the same window, the bytes are
+ * copied behind it. `request` then stands for both: they end, fail or are cancelled together. For any
+ * other reason at all it does nothing and gives EAGAIN with no text; then use skiff_post. */
+int skiff_try_join(skiff_request *request, const skiff_transfer *transfer);
+
 /* Whole messages. Those that arrived before the peer went away can still be received. */
 int skiff_send(skiff_endpoint *endpoint, const void *data, uint64_t length, double timeout);
 int skiff_recv(skiff_endpoint *endpoint, void *data, uint64_t capacity, double timeout,

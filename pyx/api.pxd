@@ -301,6 +301,7 @@ cdef extern from "skiff.h" nogil:
     int skiff_read(skiff_endpoint* endpoint, uint64_t offset, void* data, uint64_t length)
     int skiff_signal(skiff_endpoint* endpoint, uint64_t offset, uint64_t value)
     int skiff_fence(skiff_endpoint* endpoint)
+    int skiff_try_join(skiff_request* request, const skiff_transfer* transfer)
     int skiff_try_copy(skiff_endpoint* endpoint, unsigned kind, uint64_t offset, void* local,
                        uint64_t length)
     int skiff_send(skiff_endpoint* endpoint, const void* data, uint64_t length, double timeout)

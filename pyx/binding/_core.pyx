@@ -21,6 +21,7 @@ from posix.unistd cimport close as close_descriptor, usleep
 
 from pyx.api cimport *
 from pyx.atomic cimport atomic_add, atomic_get, atomic_replace, atomic_set, atomic_swap
+from pyx.likelihood cimport likely, unlikely
 from pyx.linux cimport ECANCELED, EFD_CLOEXEC, EFD_NONBLOCK, eventfd, eventfd_read, eventfd_write
 from pyx.threads cimport now
 

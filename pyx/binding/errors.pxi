@@ -26,9 +26,16 @@ cdef object engine_error(int code):
 
 
 cdef inline int check(int code) except -1:
-    if code < 0:
+    if unlikely(code < 0):
         raise engine_error(code)
     return code
+
+
+cdef object made_directly(object handle):
+    return TypeError(
+        f"{type(handle).__name__} cannot be created directly; "
+        "start from skiff.listen(), skiff.connect() or skiff.zeros()"
+    )
 
 
 @cython.internal
@@ -37,7 +44,4 @@ cdef class Handle:
     cdef object __weakref__
 
     def __init__(self, *args, **kwargs):
-        raise TypeError(
-            f"{type(self).__name__} cannot be created directly; "
-            "start from skiff.listen(), skiff.connect() or skiff.zeros()"
-        )
+        raise made_directly(self)

@@ -103,20 +103,27 @@ cdef object plan_filter(Plan* plan, RemoteWindow window, object at, const Local*
     return starts
 
 
-cdef Pending start_read(RemoteWindow window, object at, object out, object local_at, object op,
-                        object args, object stream, uint32_t flags):
+cdef inline Pending start_read(RemoteWindow window, object at, object out, object local_at,
+                               object op, object args, object stream, uint32_t flags):
+    cdef skiff_transfer transfer
+    if has_no_options(local_at, op, None, args, stream):
+        begin_transfer(&transfer, SKIFF_READ, flags)
+        if aim_simply(&transfer, window, at, out) and cnp.PyArray_ISWRITEABLE(out):
+            return post_to(window, &transfer, out)
+    return start_any_read(window, at, out, local_at, op, args, stream, flags)
+
+
+cdef Pending start_any_read(RemoteWindow window, object at, object out, object local_at, object op,
+                            object args, object stream, uint32_t flags):
     cdef Plan plan
-    if op is None and stream is None and local_at is Ellipsis and args is NO_ARGS:
-        begin_transfer(&plan.transfer, SKIFF_READ, flags)
-        if aim_simply(&plan.transfer, window, at, out) and cnp.PyArray_ISWRITEABLE(out):
-            return post_to(window, &plan.transfer, out)
     parts = plan_read(&plan, window, at, out, local_at, op, args, stream, flags)
     return post_to(window, &plan.transfer, parts)
 
 
 cdef object read_now(RemoteWindow window, object at, object out, object local_at, object op,
                      object args, object stream, double timeout):
-    out = destination(window, at, out, local_at, op)
+    if unlikely(out is None or op is not None):
+        out = destination(window, at, out, local_at, op)
     pending = start_read(window, at, out, local_at, op, args, stream, SKIFF_AWAITED)
     finish(pending, timeout, "a read")
     return result_of(out)

@@ -147,6 +147,10 @@ cdef class RemoteWindow(Handle):
     def post_write(self, data, at=..., *, local_at=..., op=None, scale=None, args=(),
                    bint notify=False, stream=None):
         """Starts a `write`. Leave `data` unchanged until the request is done."""
+        if not notify and has_no_options(local_at, op, scale, args, stream):
+            joined = join_write(self, data, at)
+            if joined is not None:
+                return joined
         pending = start_write(self, data, at, local_at, op, scale, args, notify, stream, 0)
         return new_request(self.endpoint, pending, None)
 

@@ -17,12 +17,12 @@ cdef class Pending:
 
     def __dealloc__(self):
         cdef Pending following
-        while self.next_orphan is not None:  # recursion would overflow the stack
+        while unlikely(self.next_orphan is not None):  # recursion would overflow the stack
             following = self.next_orphan
             self.next_orphan, following.next_orphan = following.next_orphan, None
         if self.handle == NULL:
             return
-        if not self.has_ended():
+        if unlikely(not self.has_ended()):
             self.cancel()  # before the buffer goes; a device may take a while to stop
         skiff_request_free(self.handle)
 
@@ -52,7 +52,7 @@ cdef inline int finish(Pending pending, double timeout, str what) except -1:
     if pending is None:
         return 0
     try:
-        if pending.wait(timeout):
+        if likely(pending.wait(timeout)):
             return 0
     except BaseException:
         pending.cancel()
@@ -107,7 +107,7 @@ cdef inline Pending post(Endpoint endpoint, const skiff_transfer* transfer, obje
     cdef Pending pending
     if endpoint.first_orphan is not None and endpoint.first_orphan.has_ended():
         reap_oldest_orphans(endpoint)
-    if may_be_slow:
+    if unlikely(may_be_slow):
         with nogil:
             code = skiff_post(endpoint.handle, transfer, &handle)
     else:
@@ -133,15 +133,22 @@ cdef Pending post_fence(Endpoint endpoint, uint32_t kind, uint32_t flags):
 
 @cython.final
 @cython.no_gc_clear
-cdef class Request(Handle):
+@cython.freelist(16)  # which a subclass of Handle cannot have
+cdef class Request:
     """A posted transfer. Wait for it, await it, or drop it and call `fence`."""
+    cdef object __weakref__
     cdef Endpoint endpoint
     cdef Pending pending  # None once it is known to have succeeded
     cdef object result
     cdef bint is_reported
+    cdef bint is_joined  # `pending` is an orphan's, and stands for other writes too
+    cdef bint is_cancelled  # only when joined
+
+    def __init__(self, *args, **kwargs):
+        raise made_directly(self)
 
     def __dealloc__(self):
-        if self.pending is None or self.is_reported:
+        if self.pending is None or self.is_reported or self.is_joined:
             return
         if self.pending.has_ended():
             note_outcome(self.endpoint, self.pending)
@@ -196,13 +203,19 @@ cdef class Request(Handle):
 
     def cancel(self):
         """Ends it as a timeout ends a blocking call. On return its buffer is yours."""
-        if self.pending is not None:
+        if self.pending is None:
+            return
+        if not self.is_joined:
             self.pending.cancel()
             self.is_reported = True
+        elif not self.pending.has_ended():
+            self.pending, self.is_cancelled = None, True
 
     cdef object outcome(self, bint has_succeeded):
         if not has_succeeded:
             raise timed_out("a posted transfer, which goes on")
+        if self.is_cancelled:
+            raise _errors.exception_for(ECANCELED, "the transfer was cancelled")
         self.pending = None
         return result_of(self.result)
 

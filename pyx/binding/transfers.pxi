@@ -54,14 +54,14 @@ cdef inline bint aim_simply(skiff_transfer* transfer, RemoteWindow window, objec
     cdef int skipped = at is not Ellipsis
     cdef Py_ssize_t row = 0
     cdef int axis, overflow
-    if not (cnp.PyArray_CheckExact(data) and (not skipped or type(at) is int)
-            and <void*>cnp.PyArray_DESCR(<cnp.ndarray>data) == <void*>window.element
-            and cnp.PyArray_IS_C_CONTIGUOUS(<cnp.ndarray>data)
-            and cnp.PyArray_NDIM(<cnp.ndarray>data) == window.axes.ndim - skipped
-            and window.nbytes > 0 and not PyDataType_REFCHK(window.element)):
+    if not likely(cnp.PyArray_CheckExact(data) and (not skipped or type(at) is int)
+                  and <void*>cnp.PyArray_DESCR(<cnp.ndarray>data) == <void*>window.element
+                  and cnp.PyArray_IS_C_CONTIGUOUS(<cnp.ndarray>data)
+                  and cnp.PyArray_NDIM(<cnp.ndarray>data) == window.axes.ndim - skipped
+                  and window.nbytes > 0 and not PyDataType_REFCHK(window.element)):
         return False
     for axis in range(skipped, window.axes.ndim):
-        if cnp.PyArray_DIM(<cnp.ndarray>data, axis - skipped) != window.lengths[axis]:
+        if unlikely(cnp.PyArray_DIM(<cnp.ndarray>data, axis - skipped) != window.lengths[axis]):
             return False
     if skipped:
         row = long_or_minus_one(at, &overflow)
@@ -157,11 +157,31 @@ cdef inline object plan_write(Plan* plan, RemoteWindow window, const Local* arra
     return plan_copy(plan, window, at, array, local_at)
 
 
+cdef inline bint has_no_options(object local_at, object op, object scale, object args,
+                                object stream) noexcept:
+    return likely(op is None and scale is None and stream is None and local_at is Ellipsis
+                  and args is NO_ARGS)
+
+
+cdef inline Request join_write(RemoteWindow window, object data, object at):
+    """Adds a small write to the last one whose request was dropped. None if that cannot be."""
+    cdef skiff_transfer transfer
+    cdef Request request
+    cdef Pending orphan = window.endpoint.last_orphan
+    begin_transfer(&transfer, SKIFF_WRITE, 0)
+    if (orphan is None or not aim_simply(&transfer, window, at, data)
+            or skiff_try_join(orphan.handle, &transfer) < 0):
+        return None
+    request = new_request(window.endpoint, orphan, None)
+    request.is_joined = True
+    return request
+
+
 cdef inline Pending start_write(RemoteWindow window, object data, object at, object local_at,
                                 object op, object scale, object args, bint notify, object stream,
                                 uint32_t flags):
     cdef skiff_transfer transfer
-    if op is None and scale is None and stream is None and local_at is Ellipsis and args is NO_ARGS:
+    if has_no_options(local_at, op, scale, args, stream):
         begin_transfer(&transfer, SKIFF_WRITE, flags | SKIFF_NOTIFY if notify else flags)
         if aim_simply(&transfer, window, at, data):
             return post_to(window, &transfer, data)

@@ -7,7 +7,7 @@ ctypedef int (*Attempt)(void* subject, double timeout) noexcept nogil
 
 
 cdef inline double parse_timeout(object timeout) except -1:
-    if timeout is None:
+    if likely(timeout is None):
         return INFINITY
     cdef double seconds
     try:
@@ -43,7 +43,7 @@ cdef bint wait_until(Attempt attempt, void* subject, double timeout) except -1:
     while True:
         with nogil:
             code = attempt(subject, min(timeout, SLICE))
-        if succeeded(code):
+        if likely(code == 0) or succeeded(code):
             return True
         PyErr_CheckSignals()
         drop_released()

@@ -1,5 +1,6 @@
 from libc.stdint cimport uint64_t
 
+from pyx.api cimport SKIFF_READ, SKIFF_READABLE, SKIFF_WRITABLE, SKIFF_WRITE
 from pyx.engine.model cimport Extent
 from pyx.engine.wire cimport Frame, Pattern
 
@@ -9,3 +10,12 @@ cdef extern int check_request(const Extent* window, const Frame* request,
                               Pattern* pattern) noexcept nogil
 cdef extern bint shape_fits(const uint64_t* shape, unsigned ndim, uint64_t itemsize,
                             uint64_t length) noexcept nogil
+
+
+cdef inline bint allows_copy(const Extent* window, unsigned kind, uint64_t offset,
+                             uint64_t length) noexcept nogil:
+    """check_request for a plain, contiguous read or write, and False for any other kind."""
+    cdef unsigned needed = (SKIFF_READABLE if kind == SKIFF_READ else
+                            SKIFF_WRITABLE if kind == SKIFF_WRITE else 0)
+    return (window != NULL and window.access & needed and offset - window.offset <= window.length
+            and length <= window.length - (offset - window.offset))

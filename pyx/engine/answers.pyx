@@ -8,7 +8,10 @@ from pyx.atomic cimport atomic_add
 from pyx.engine.endpoint cimport protocol_error
 from pyx.engine.errors cimport fail_memory, last_error
 from pyx.engine.model cimport Answer, Arrival, Task
-from pyx.engine.outflow cimport outflow_frame, outflow_has_payload, outflow_is_ready, outflow_lends
+from pyx.engine.outflow cimport (
+    outflow_frame, outflow_has_payload, outflow_is_ready, outflow_lends, outflow_put,
+    outflow_reserve,
+)
 from pyx.engine.pieces cimport piece_elements, piece_fetch, piece_produce, room_of
 from pyx.engine.runner cimport is_runner_or_stall, runner_come_back, runner_go_away
 from pyx.engine.stopwatch cimport Stopwatch, stopwatch_start, stopwatch_stop
@@ -137,9 +140,20 @@ cdef int send_answer(Endpoint* ep, Answer* answer) noexcept nogil:
                          SKIFF_SEND_STABLE if stable else 0)
 
 
-cdef int send_bare(Endpoint* ep, unsigned kind, uint64_t offset) noexcept nogil:
+cdef inline int send_bare(Endpoint* ep, unsigned kind, uint64_t offset) noexcept nogil:
     cdef Frame frame = Frame(kind, 0, 0, 0, 0, offset, 0, 0)
-    return outflow_frame(ep, &frame, NULL, NULL, 0)
+    if not outflow_reserve(ep, 0):
+        return fail_memory()
+    outflow_put(ep, &frame, NULL, 0)
+    return 0
+
+
+cdef int acknowledge(Endpoint* ep) noexcept nogil:
+    """Answers all that has been applied, when no answer is queued. 0 if that needs no frame."""
+    if ep.requests_acknowledged == ep.requests_applied or ep.arrival.unfinished:
+        return 0
+    ep.requests_acknowledged = ep.requests_applied
+    return send_bare(ep, FRAME_ANSWER, ep.requests_applied) or 1
 
 
 cdef int send_answers(Endpoint* ep) noexcept nogil:
@@ -158,10 +172,9 @@ cdef int send_answers(Endpoint* ep) noexcept nogil:
             ep.peer_fences_due -= 1
             result = send_bare(ep, FRAME_PEER_FENCED, 0)
         elif answer == NULL:
-            if ep.requests_acknowledged == ep.requests_applied or ep.arrival.unfinished:
+            result = acknowledge(ep)
+            if result == 0:
                 break
-            ep.requests_acknowledged = ep.requests_applied
-            result = send_bare(ep, FRAME_ANSWER, ep.requests_applied)
         elif has_parts_to_make(answer) and not answer.has_part:
             if is_runner_or_stall(ep):
                 return make_part(ep, answer) or count + <int>LANE_PIECE

@@ -1,5 +1,6 @@
 """Tells sleeping threads and watchers that an endpoint or a listener has changed."""
 from pyx.atomic cimport atomic_add, atomic_get, atomic_get_pointer, atomic_set_pointer, memory_fence
+from pyx.likelihood cimport unlikely
 from pyx.linux cimport pthread_mutex_lock, pthread_mutex_unlock
 from pyx.threads cimport futex_wait, futex_wake
 
@@ -7,9 +8,9 @@ from pyx.threads cimport futex_wait, futex_wake
 cdef void bell_ring(Bell* bell) noexcept nogil:
     cdef Watcher* watcher
     atomic_add(&bell.rings, 1)
-    if atomic_get(&bell.sleepers):
+    if unlikely(atomic_get(&bell.sleepers)):
         futex_wake(&bell.rings)
-    if atomic_get_pointer(&bell.watchers) != NULL:
+    if unlikely(atomic_get_pointer(&bell.watchers) != NULL):
         pthread_mutex_lock(&bell.lock)
         watcher = bell.watchers
         while watcher != NULL:

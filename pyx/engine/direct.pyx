@@ -17,6 +17,7 @@ from pyx.engine.model cimport (
 from pyx.engine.native cimport native_suits
 from pyx.engine.remote cimport remote_refuse_native
 from pyx.memory.span cimport Span, span_copy, span_is_fine, span_pieces
+from pyx.memory.uncached cimport OUTGROWS_CACHE, copy_uncached
 from transports.contract cimport SKIFF_EXPRESS_DECLINED, SKIFF_EXPRESS_DONE, skiff_errand
 
 cdef enum:
@@ -78,10 +79,12 @@ cdef int copy_mapped(void* context, uint64_t position, uint64_t length) noexcept
     cdef Op* op = <Op*>context
     cdef const Span* target = &op.remote if op.kind == SKIFF_WRITE else &op.local
     cdef const Span* source = &op.local if op.kind == SKIFF_WRITE else &op.remote
-    if target.pattern == NULL and source.pattern == NULL and length > 0:
-        memmove(target.base + position, source.base + position, length)
-    else:
+    if target.pattern != NULL or source.pattern != NULL:
         span_copy(target, source, position, length)
+    elif target.length >= OUTGROWS_CACHE:
+        copy_uncached(target.base + position, source.base + position, length)
+    elif length > 0:
+        memmove(target.base + position, source.base + position, length)
     memory_fence()
     return 0
 

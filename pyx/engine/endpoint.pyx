@@ -35,6 +35,7 @@ from pyx.engine.stripes cimport stripes_stop
 from pyx.engine.system cimport live
 from pyx.engine.window cimport windows_clear
 from pyx.engine.worker cimport worker_adopt, worker_assign, worker_forget, worker_kick
+from pyx.likelihood cimport likely, unlikely
 from pyx.linux cimport (
     pthread_mutex_lock, pthread_mutex_timedlock, pthread_mutex_trylock, pthread_mutex_unlock,
 )
@@ -122,7 +123,7 @@ cdef Endpoint* endpoint_hold(Endpoint* ep) noexcept nogil:
 
 
 cdef void endpoint_drop(Endpoint* ep) noexcept nogil:
-    if atomic_add(&ep.references, -1) > 0:
+    if likely(atomic_add(&ep.references, -1) > 0):
         return
     while ep.completions.head != NULL:
         op_release(queue_pop(&ep.completions))
@@ -145,7 +146,7 @@ cdef bint endpoint_lock_soon(Endpoint* ep) noexcept nogil:
 
 
 cdef void endpoint_lock(Endpoint* ep) noexcept nogil:
-    if pthread_mutex_trylock(&ep.lock) != 0:
+    if unlikely(pthread_mutex_trylock(&ep.lock) != 0):
         lock_by(ep, NULL)
 
 

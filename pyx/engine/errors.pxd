@@ -1,3 +1,10 @@
+# The compiler then keeps every path to a failure out of the code that usually runs.
+cdef extern from *:
+    """
+    __attribute__((cold)) int fail(int code, const char *format, ...);
+    __attribute__((cold)) int fail_system(const char *format, ...);
+    """
+
 # Both record this thread's last error and return -code. fail_system appends errno's text, and
 # takes errno as the code.
 cdef extern int fail(int code, const char* format, ...) noexcept nogil

@@ -5,6 +5,7 @@ from posix.uio cimport iovec
 from pyx.engine.buffer cimport RESTING_BUFFER, buffer_reserve, buffered
 from pyx.engine.errors cimport fail_memory
 from pyx.engine.model cimport PIECE, PUMP_BUDGET, Buffer, Inflow
+from pyx.likelihood cimport likely, unlikely
 from pyx.memory.span cimport span_is_fine, span_pieces, span_scatter
 
 cdef enum:
@@ -28,12 +29,14 @@ cdef ssize_t refill(Endpoint* ep, uint64_t wanted) noexcept nogil:
     if ep.inflow.dry:
         return buffered(buffer)
     room.iov_len = min(max(wanted, <uint64_t>(RESTING_BUFFER // 2)), <uint64_t>BATCH)
-    if not buffer_reserve(buffer, room.iov_len):
+    if likely(buffered(buffer) == 0 and buffer.capacity >= room.iov_len):
+        buffer.start = buffer.end = 0
+    elif not buffer_reserve(buffer, room.iov_len):
         return fail_memory()
     room.iov_base = buffer.data + buffer.end
     cdef ssize_t received = receive(ep, &room, 1, room.iov_len)
     ep.inflow.bytes = buffer.data + buffer.start
-    if received < 0:
+    if unlikely(received < 0):
         return received
     buffer.end += received
     return buffered(buffer)
@@ -49,7 +52,7 @@ cdef int64_t inflow_peek(Endpoint* ep, size_t needed, uint64_t wanted) noexcept 
             available = ep.transport.view(ep.link, <const void**>&inflow.bytes)
         else:
             available = refill(ep, wanted)
-        if available < 0:
+        if unlikely(available < 0):
             return available
         inflow.available = available
         if inflow.available < needed:

@@ -145,6 +145,7 @@ cdef struct Op:
     unsigned type
     unsigned local_type  # 0 unless it is widened, or a kernel's
     unsigned path
+    unsigned joined  # so many later writes, of which `sequence` and `mark` are the last one's
     uint64_t window_id
     uint64_t offset
     Span local
@@ -437,6 +438,7 @@ cdef struct Endpoint:
     int listed  # on its worker's list
     unsigned armed
     uint32_t polled_events
+    int unpolled_pumps  # that took something in since those became none
     int link_descriptor
     double spin_time
     double active_at

@@ -16,15 +16,21 @@ from pyx.engine.system cimport live
 from pyx.engine.window cimport window_drop
 from pyx.engine.wire cimport FRAME_RELEASE, Pattern
 from pyx.fused.kernel cimport kernel_drop, kernel_hold
+from pyx.likelihood cimport unlikely
 from pyx.memory.span cimport pattern_size
+
+
+cdef void op_adopt(Op* op) noexcept nogil:
+    """One from malloc starts its life."""
+    op.references = 1
+    atomic_add(&live().requests, 1)
 
 
 cdef Op* op_clone(const Op* draft) noexcept nogil:
     cdef Op* op = <Op*>malloc(sizeof(Op))
     if op != NULL:
         op[0] = draft[0]
-        op.references = 1
-        atomic_add(&live().requests, 1)
+        op_adopt(op)
     return op
 
 
@@ -59,8 +65,7 @@ cdef Op* op_new(Endpoint* ep, unsigned kind) noexcept nogil:
         return NULL
     op.endpoint = ep
     op.kind = kind
-    op.references = 1
-    atomic_add(&live().requests, 1)
+    op_adopt(op)
     return op
 
 
@@ -97,23 +102,24 @@ cdef int op_put_first(Endpoint* ep, Op* op) noexcept nogil:
 
 
 cdef void op_discard(Op* op) noexcept nogil:
-    if op.local.pattern != NULL or op.remote.pattern != NULL or op.invocation != NULL:
+    if unlikely(op.local.pattern != NULL or op.remote.pattern != NULL or op.invocation != NULL):
         free(op.local.pattern)
         free(op.remote.pattern)
         free(op.invocation)
-    if op.kernel != NULL:
+    if unlikely(op.kernel != NULL):
         kernel_drop(op.kernel)
-    if op.gate != NULL:
+    if unlikely(op.gate != NULL):
         op.local.device.kind.forget(op.local.device, op.gate)
-    if op.extra != NULL:
+    if unlikely(op.extra != NULL):
         free(op.extra)
 
 
 cdef void op_release(Op* op) noexcept nogil:
     if atomic_add(&op.references, -1) == 0:
         op_discard(op)
-        free(op.copy)
-        free(op.reason)
+        if unlikely(op.copy != NULL or op.reason != NULL):
+            free(op.copy)
+            free(op.reason)
         free(op)
         atomic_add(&live().requests, -1)
 
@@ -128,9 +134,9 @@ cdef void op_fail(Op* op, int result) noexcept nogil:
 
 cdef void op_report(Op* op, int result) noexcept nogil:
     cdef Endpoint* ep = op.endpoint
-    if op.done or op.report == REPORT_NOTHING:
+    if unlikely(op.done or op.report == REPORT_NOTHING):
         return
-    if result != op.result and op.reason != NULL:
+    if unlikely(result != op.result and op.reason != NULL):
         free(op.reason)
         op.reason = NULL
     op.result = result
@@ -148,15 +154,15 @@ cdef void op_report(Op* op, int result) noexcept nogil:
 
 cdef void op_finish(Op* op, int result) noexcept nogil:
     """Ends an op that has just left its queue."""
-    if op.parent != NULL:
+    if unlikely(op.parent != NULL):
         if op.flags & OP_LAST_FRAGMENT:
             op_report(op.parent, result)
         op_release(op.parent)
-    if op.window != NULL:
+    if unlikely(op.window != NULL):
         window_drop(op.window)
-    if op.flags & OP_OWED:
+    if unlikely(op.flags & OP_OWED):
         atomic_add(&op.endpoint.burden, -sizeof(Op))
-    if op.kind == FRAME_RELEASE:
+    if unlikely(op.kind == FRAME_RELEASE):
         remote_free(op.endpoint, op.target)
     op_report(op, result)
     op_release(op)

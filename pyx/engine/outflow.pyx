@@ -11,12 +11,12 @@ from pyx.engine.pieces cimport piece_fetch, room_of
 from pyx.engine.runner cimport is_patient_or_stall
 from pyx.engine.stripes cimport stripes_collect, stripes_send
 from pyx.engine.wire cimport FRAME_ANSWER, FRAME_STRIPED
+from pyx.likelihood cimport unlikely
 from pyx.memory.lane cimport LANE_PIECE, lane_return, lane_take
 from pyx.memory.span cimport span_gather, span_is_fine, span_pieces
 from transports.contract cimport SKIFF_LINK_BORROWS, SKIFF_SEND_PASSIVE, SKIFF_SEND_STABLE
 
 cdef enum:
-    COALESCED_PAYLOAD = 1024
     ABSORBED_PAYLOAD = 4 << 20
     WORTH_LENDING = 128 << 10
     MAX_PIECES = 256
@@ -79,16 +79,12 @@ cdef int outflow_frame(Endpoint* ep, const Frame* frame, const void* extra, cons
                        unsigned flags) noexcept nogil:
     """The payload's memory and pattern are in use until `flushed` reaches `accepted`."""
     cdef Outflow* outflow = &ep.outflow
-    cdef Buffer* buffer = &outflow.buffer
-    if not buffer_reserve(buffer, sizeof(Frame) + frame.extra + COALESCED_PAYLOAD):
+    cdef bint was_urgent = outflow.urgent
+    if not outflow_reserve(ep, frame.extra):
         return fail_memory()
-    memcpy(buffer.data + buffer.end, frame, sizeof(Frame))
-    if frame.extra:
-        memcpy(buffer.data + buffer.end + sizeof(Frame), extra, frame.extra)
-    buffer.end += sizeof(Frame) + frame.extra
-    outflow.accepted += sizeof(Frame) + frame.extra
-    outflow.urgent |= not flags & SKIFF_SEND_PASSIVE
-    ep.counters.frames_sent += 1
+    outflow_put(ep, frame, extra, frame.extra)
+    if flags & SKIFF_SEND_PASSIVE:
+        outflow.urgent = was_urgent
     if payload != NULL:
         outflow.payload = payload[0]
         outflow.position = 0
@@ -175,6 +171,22 @@ cdef int64_t outflow_flush(Endpoint* ep, int64_t budget) noexcept nogil:
         total += sent
     ep.outflow.urgent = False
     return total
+
+
+cdef int64_t outflow_flush_buffer(Endpoint* ep) noexcept nogil:
+    """The same, and quicker, when the buffer is not empty and no payload follows it."""
+    cdef Outflow* outflow = &ep.outflow
+    cdef iovec piece = iovec(outflow.buffer.data + outflow.buffer.start, buffered(&outflow.buffer))
+    cdef ssize_t sent = ep.transport.send(ep.link, &piece, 1,
+                                          0 if outflow.urgent else SKIFF_SEND_PASSIVE)
+    outflow.flushed += max(sent, 0)
+    outflow.blocked = False
+    if unlikely(sent != <ssize_t>piece.iov_len):
+        outflow.buffer.start += max(sent, 0)
+        return sent if sent < 0 else outflow_flush(ep, PIECE)
+    outflow.buffer.start = outflow.buffer.end = 0
+    outflow.urgent = False
+    return sent
 
 
 cdef bint outflow_absorb(Endpoint* ep) noexcept nogil:

@@ -27,6 +27,8 @@ from pyx.engine.parting cimport fail_peer_gone
 from pyx.engine.progress cimport pump, settle, settle_in_run, take_in, transmit, unread_bytes
 from pyx.engine.shortcut cimport shortcut_takes
 from pyx.engine.slots cimport slot_assign
+from pyx.engine.small_frames cimport small_frame_send
+from pyx.likelihood cimport likely, unlikely
 
 cdef enum:
     # A write and its signal leave at once. A longer run is sent in batches, as answers come.
@@ -181,12 +183,18 @@ cdef int post(Endpoint* ep, const skiff_transfer* given, unsigned flags, Report 
     cdef skiff_transfer imported
     cdef const skiff_transfer* transfer = given
     cdef Op draft
-    if given == NULL or given.size != sizeof(skiff_transfer):
+    if unlikely(given == NULL or given.size != sizeof(skiff_transfer)):
         if struct_import(&imported, sizeof(imported), given) < 0:
             return -EINVAL
         transfer = &imported
     if report == REPORT_TO_OWNER and shortcut_takes(ep, transfer):
         return 0
+    if report == REPORT_TO_OWNER and (flags | transfer.flags) & SKIFF_AWAITED:
+        request[0] = small_frame_send(ep, transfer)
+        if likely(request[0] != NULL):
+            lapse_note_return(ep)
+            endpoint_hold(ep)
+            return 0
     cdef int result = draft_from(&draft, ep, transfer)
     if result < 0:
         op_discard(&draft)

@@ -5,6 +5,7 @@ from pyx.engine.model cimport Endpoint
 
 cdef extern bint break_off(Endpoint* ep, int64_t result) noexcept nogil
 cdef extern bint transmit(Endpoint* ep, int64_t budget) noexcept nogil
+cdef extern bint break_off(Endpoint* ep, int64_t result) noexcept nogil
 cdef extern bint pump(Endpoint* ep, int64_t budget) noexcept nogil
 cdef extern uint64_t unread_bytes(Endpoint* ep) noexcept nogil
 cdef extern void take_in(Endpoint* ep) noexcept nogil

@@ -6,22 +6,25 @@ or it has lapsed and the worker looks at it by the clock, or the endpoint has a 
 from libc.errno cimport ECONNRESET, EHOSTDOWN
 
 from pyx.atomic cimport atomic_get, atomic_get_pointer, atomic_publish, atomic_set
-from pyx.engine.answers cimport send_answers
+from pyx.engine.answers cimport acknowledge, send_answers
 from pyx.engine.control cimport control_expect
 from pyx.engine.endpoint cimport endpoint_fail
 from pyx.engine.errors cimport fail, last_error
 from pyx.engine.issue cimport issue_ops
 from pyx.engine.lapse cimport lapse_suits
 from pyx.engine.mailbox cimport send_credit
-from pyx.engine.model cimport AT_STRIPES, INLINE_BUDGET, PATIENT, PUMP_BUDGET
+from pyx.engine.model cimport AT_STRIPES, INLINE_BUDGET, PATIENT, PUMP_BUDGET, Op
 from pyx.engine.native cimport native_submit
-from pyx.engine.outflow cimport outflow_flush, outflow_is_empty, outflow_is_ready
+from pyx.engine.outflow cimport (
+    outflow_flush, outflow_flush_buffer, outflow_is_empty, outflow_is_ready,
+)
 from pyx.engine.parting cimport fail_peer_gone
 from pyx.engine.receive cimport receive_frames
 from pyx.engine.replies cimport complete_ops
 from pyx.engine.rest cimport rest_note
 from pyx.engine.runner cimport runner_summon
-from pyx.engine.worker cimport worker_kick, worker_poll_for, worker_watch_lapse
+from pyx.engine.worker cimport worker_kick, worker_note_traffic, worker_poll_for, worker_watch_lapse
+from pyx.likelihood cimport likely, unlikely
 from pyx.linux cimport pollfd
 from pyx.threads cimport now
 from transports.contract cimport SKIFF_WAKE_INPUT, SKIFF_WAKE_PASSIVE, SKIFF_WAKE_ROOM
@@ -113,18 +116,37 @@ cdef bint drain(Endpoint* ep) noexcept nogil:
     return True
 
 
+cdef inline bint has_little_to_transmit(const Endpoint* ep) noexcept nogil:
+    """Nothing but the buffer and an acknowledgement, so that most parts need not be asked."""
+    cdef const Op* oldest = ep.in_flight.head
+    return likely(ep.queue.head == NULL and ep.first_answer == NULL and not ep.peer_fences_due
+                  and not ep.mailbox.owed and not ep.outflow.blocked and outflow_is_ready(ep)
+                  and ep.native.submitted == ep.native.started and not ep.error
+                  and (oldest == NULL or oldest.sequence > ep.requests_answered))
+
+
+cdef inline bint transmit_little(Endpoint* ep) noexcept nogil:
+    cdef int64_t result = 0 if ep.runner_is_away else acknowledge(ep)
+    if likely(result >= 0) and not outflow_is_empty(ep):
+        result = outflow_flush_buffer(ep)
+    return break_off(ep, result) if unlikely(result < 0) else result > 0
+
+
 cdef bint pump(Endpoint* ep, int64_t budget) noexcept nogil:
     """Does a bounded amount of work each way, and says whether there was any."""
-    if not ep.runner_is_away:
+    if likely(not ep.runner_is_away):
         ep.more, ep.stalls = False, 0
-    if ep.error or ep.link == NULL:
+    if unlikely(ep.error or ep.link == NULL):
         return False
-    if atomic_get(&ep.hangup):
+    if unlikely(atomic_get(&ep.hangup)):
         return drain(ep)
     cdef int64_t received = receive_frames(ep, budget)
-    if received < 0:
+    if unlikely(received < 0):
         return break_off(ep, received)
-    return transmit(ep, budget) | (received > 0)
+    cdef bint sent = transmit_little(ep) if has_little_to_transmit(ep) else transmit(ep, budget)
+    if received > 0 and not ep.error:
+        worker_note_traffic(ep)
+    return sent or received > 0
 
 
 cdef uint64_t unread_bytes(Endpoint* ep) noexcept nogil:
@@ -152,12 +174,14 @@ cdef void catch_up(Endpoint* ep) noexcept nogil:
 
 cdef bint arm(Endpoint* ep, unsigned wake) noexcept nogil:
     cdef pollfd wait
-    if wake == ep.armed and not (wake and ep.driven):
+    if likely(wake == ep.armed and not (wake and ep.driven)):
         return False
     atomic_publish(&ep.armed, wake)
     cdef bint already = ep.transport.arm(ep.link, wake, &wait) != 0
-    worker_poll_for(ep, wait.events)
-    return already
+    if worker_poll_for(ep, wait.events):
+        return already
+    atomic_publish(&ep.armed, 0)
+    return True  # so that the worker polls it, and tries again
 
 
 cdef void disarm(Endpoint* ep) noexcept nogil:
@@ -181,7 +205,7 @@ cdef void note_expectation(Endpoint* ep) noexcept nogil:
         ep.in_flight.head != NULL or ep.queue.head != NULL or ep.peer_fences.head != NULL
         or ep.mailbox.sends.head != NULL or ep.mailbox.receives.head != NULL
         or ep.waiting_watchers or atomic_get(&ep.bell.sleepers))
-    if expecting != ep.expecting:
+    if unlikely(expecting != ep.expecting):
         atomic_set(&ep.expecting, expecting)
         if expecting:
             control_expect()
@@ -209,19 +233,19 @@ cdef bint can_wait_for_poster(Endpoint* ep) noexcept nogil:
 
 
 cdef inline void hand_over(Endpoint* ep, bint in_run) noexcept nogil:
-    if ep.error or ep.drivers:
+    if unlikely(ep.error or ep.drivers):
         return
-    if ep.stalls or ep.has_runner:
+    if unlikely(ep.stalls or ep.has_runner):
         runner_summon(ep)
         note_expectation(ep)
         return
     ep.lapse.wanted = (ep.link != NULL and not ep.instant
                        and (can_wait_for_poster(ep) if in_run else is_at_rest(ep))
                        and lapse_suits(ep, ep.lapse.returned_at if in_run else now()))
-    if ep.link == NULL or atomic_get(&ep.listed):
+    if unlikely(ep.link == NULL or atomic_get(&ep.listed)):
         note_expectation(ep)
         return
-    if ep.lapse.wanted:
+    if likely(ep.lapse.wanted):
         ep.lapse.wanted = False
         disarm(ep)
         worker_watch_lapse(ep)

@@ -21,6 +21,7 @@ from pyx.engine.serve cimport (
     arrival_fail, serve_begin, serve_end, serve_errand, serve_step, take_fence_peer,
 )
 from pyx.engine.slots cimport take_define
+from pyx.engine.small_arrivals cimport small_arrival_take
 from pyx.engine.stripes cimport stripes_collect, stripes_receive
 from pyx.engine.task cimport task_free
 from pyx.engine.window cimport take_notify, take_release
@@ -29,6 +30,7 @@ from pyx.engine.wire cimport (
     FRAME_NOTIFY, FRAME_PEER_FENCED, FRAME_RAN, FRAME_RECALL, FRAME_RELEASE, FRAME_RETRACT,
     FRAME_WITHDRAW, MAX_ANNOUNCEMENT, MAX_EXTRA, MAX_REASON, Frame,
 )
+from pyx.likelihood cimport likely, unlikely
 from pyx.memory.lane cimport lane_return
 from pyx.memory.span cimport Span, contiguous
 
@@ -142,11 +144,9 @@ cdef int64_t step_extra(Endpoint* ep) noexcept nogil:
     return moved if arrival.position < extra.length else begin_body(ep) or moved
 
 
-cdef int64_t step_header(Endpoint* ep) noexcept nogil:
+cdef int64_t take_header(Endpoint* ep) noexcept nogil:
     cdef Arrival* arrival = &ep.arrival
-    cdef int64_t length = inflow_peek(ep, sizeof(Frame), sizeof(Frame))
-    if length <= 0:
-        return length
+    cdef int64_t length = sizeof(Frame)
     memcpy(&arrival.frame, ep.inflow.bytes, sizeof(Frame))
     inflow_skip(ep, sizeof(Frame))
     ep.counters.frames_received += 1
@@ -163,9 +163,17 @@ cdef int64_t step_header(Endpoint* ep) noexcept nogil:
     return length if arrival.extra != NULL else fail_memory()
 
 
+cdef inline int64_t step_header(Endpoint* ep) noexcept nogil:
+    cdef int64_t length = inflow_peek(ep, sizeof(Frame), sizeof(Frame))
+    if length <= 0:
+        return length
+    length = small_arrival_take(ep)
+    return length if likely(length > 0) else take_header(ep)
+
+
 cdef int64_t step_frame(Endpoint* ep) noexcept nogil:
     cdef int stage = ep.arrival.stage
-    if stage == AT_HEADER:
+    if likely(stage == AT_HEADER):
         return step_header(ep)
     if stage == AT_BODY:
         return step_body(ep)
@@ -183,19 +191,19 @@ cdef int64_t receive_frames(Endpoint* ep, int64_t budget) noexcept nogil:
     cdef int64_t work = 0
     cdef int64_t step = 1
     cdef uint64_t last_frame = ep.counters.frames_received + budget // FRAME_COST
-    if ep.runner_is_away:
+    if unlikely(ep.runner_is_away):
         return 0
     if ep.transport.progress != NULL:
         work = ep.transport.progress(ep.link, serve_errand, ep)
-    if native_is_moving(ep):
+    if unlikely(native_is_moving(ep)):
         native_count_landed(ep)
     ep.inflow.dry = False
     while step > 0 and not ep.error:
-        if work >= budget or ep.counters.frames_received > last_frame:
+        if unlikely(work >= budget or ep.counters.frames_received > last_frame):
             ep.more = True
             break
         step = step_frame(ep)
-        if step < 0:
+        if unlikely(step < 0):
             return step
         work += step
     inflow_return(ep)

@@ -1,5 +1,4 @@
 """The initiator's side: takes the peer's answers, and ends ops in the order they were issued."""
-from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, strerror
 
 from pyx.api cimport SKIFF_FENCE, SKIFF_READ
@@ -19,6 +18,7 @@ from pyx.engine.receive cimport wants_reply
 from pyx.engine.runner cimport is_patient_or_stall
 from pyx.engine.wire cimport ANSWER_FAILED, ANSWER_PARTIAL, FRAME_STRIPED, MAX_ERRNO, Frame
 from pyx.fused.builtin cimport type_size
+from pyx.likelihood cimport unlikely
 from pyx.memory.lane cimport LANE_PIECE, lane_finish, lane_return, lane_take
 
 
@@ -41,22 +41,29 @@ cdef void complete_ops(Endpoint* ep) noexcept nogil:
     while (op != NULL and op.sequence <= ep.requests_answered and op.mark <= ep.outflow.flushed
            and op.native_mark <= ep.native.landed):
         queue_pop(&ep.in_flight)
-        if op.flags & OP_SNAPSHOT:
+        if unlikely(op.flags & OP_SNAPSHOT):
             ep.snapshots_asked -= op.local.length
         else:
             ep.reads_in_flight -= op.kind == SKIFF_READ
-        if op.kind == SKIFF_READ and op.flags & OP_BACKGROUND:
+        if unlikely(op.flags & OP_BACKGROUND) and op.kind == SKIFF_READ:
             native_end_read(ep, op)
-        if op.kind == SKIFF_FENCE:
+        if unlikely(op.kind == SKIFF_FENCE):
             finish_fence(ep, op)
         else:
             op_finish(op, op.result)
         op = ep.in_flight.head
 
 
+cdef void note_answered(Endpoint* ep, uint64_t sequence) noexcept nogil:
+    ep.requests_answered = sequence
+    ep.outflow.unanswered_flushes = 0
+    complete_ops(ep)
+
+
 cdef bint fits(const Endpoint* ep, const Frame* frame, const Op* op) noexcept nogil:
     # The stripes' threads may have sent it all, and not yet have said so.
-    if op.mark > ep.outflow.flushed and not ep.outflow.striping.active:
+    if (frame.offset == op.sequence and op.mark > ep.outflow.flushed
+            and not ep.outflow.striping.active):
         return False
     if frame.flags & ANSWER_FAILED:
         return frame.flags == ANSWER_FAILED and 0 < frame.value <= MAX_ERRNO and frame.length == 0
@@ -148,9 +155,7 @@ cdef int64_t answer_step(Endpoint* ep) noexcept nogil:
         if not op.done:
             op.invocation.produced[0] = op.moved // type_size(op.local_type)
     if not arrival.frame.flags & ANSWER_PARTIAL:
-        ep.requests_answered = arrival.frame.offset
-        ep.outflow.unanswered_flushes = 0
-        complete_ops(ep)
+        note_answered(ep, arrival.frame.offset)
     return moved
 
 

@@ -21,6 +21,7 @@ from pyx.engine.op cimport op_release
 from pyx.engine.post cimport post
 from pyx.engine.system cimport deadline_after
 from pyx.engine.waiting cimport wait_until
+from pyx.likelihood cimport likely, unlikely
 from pyx.linux cimport ECANCELED
 
 
@@ -34,7 +35,7 @@ cdef uint64_t length_of(const Op* op) noexcept nogil:
 
 cdef int result_of(const Op* op) noexcept nogil:
     cdef int code = -op.result
-    if code == 0:
+    if likely(code == 0):
         return 0
     if code == ECANCELED:
         return fail(code, "the transfer was cancelled")
@@ -165,10 +166,10 @@ cdef public int skiff_request_cancel(skiff_request* request) noexcept nogil:
 
 cdef public void skiff_request_free(skiff_request* request) noexcept nogil:
     cdef Op* op = <Op*>request
-    if op == NULL or op.endpoint.generation != current_generation():
+    if unlikely(op == NULL or op.endpoint.generation != current_generation()):
         return
     cdef Endpoint* ep = op.endpoint
-    if not atomic_get(&op.done):
+    if unlikely(not atomic_get(&op.done)):
         skiff_request_cancel(request)
     op_release(op)
     endpoint_drop(ep)

@@ -1,8 +1,11 @@
 from libc.stdint cimport uint64_t
 
 from pyx.api cimport skiff_endpoint, skiff_transfer
-from pyx.engine.model cimport Endpoint
+from pyx.engine.model cimport Endpoint, Remote
 
+cdef extern bint is_bare_copy(const skiff_transfer* transfer) noexcept nogil
+cdef extern Remote* window_for_copy(Endpoint* ep, uint64_t id, unsigned kind, uint64_t offset,
+                                    uint64_t length) noexcept nogil
 cdef extern bint shortcut_takes(Endpoint* ep, const skiff_transfer* transfer) noexcept nogil
 
 # For the engine's own protocols, which order their accesses themselves. On success the peer's

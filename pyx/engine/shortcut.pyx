@@ -2,32 +2,37 @@
 from libc.errno cimport EAGAIN, ENOMEM, ESTALE
 from libc.string cimport memmove
 
-from pyx.api cimport (
-    SKIFF_AWAITED, SKIFF_READ, SKIFF_READABLE, SKIFF_SILENT, SKIFF_UNBOUNDED, SKIFF_WRITABLE,
-    SKIFF_WRITE,
-)
+from pyx.api cimport SKIFF_AWAITED, SKIFF_NOTIFY, SKIFF_SILENT, SKIFF_UNBOUNDED, SKIFF_WRITE
 from pyx.atomic cimport atomic_get, memory_fence
+from pyx.engine.access cimport allows_copy
 from pyx.engine.catalog cimport catalog_below
 from pyx.engine.endpoint cimport endpoint_error, endpoint_lock, endpoint_try_lock, endpoint_unlock
 from pyx.engine.errors cimport fail
 from pyx.engine.fork cimport current_generation
-from pyx.engine.model cimport INLINE_BUDGET, Remote
+from pyx.engine.model cimport INLINE_BUDGET, Extent
 from pyx.engine.progress cimport unread_bytes
+from pyx.likelihood cimport likely, unlikely
 
 
-cdef inline char* place_of(Endpoint* ep, uint64_t id, unsigned access, uint64_t offset,
-                           uint64_t length) noexcept nogil:
-    """NULL if anything is under way, or unread: that might be the window's end."""
-    cdef const Remote* window = <Remote*>catalog_below(&ep.remotes, offset)
-    if (window == NULL or window.mapped == NULL or not window.extent.access & access
-            or (id and id != window.id) or ep.posted >= ep.queue_depth
-            or ep.error or atomic_get(&ep.hangup) or ep.queue.head != NULL
-            or ep.in_flight.head != NULL or not ep.instant or unread_bytes(ep) > 0):
+cdef bint is_bare_copy(const skiff_transfer* transfer) noexcept nogil:
+    """A read or a write of contiguous host memory, with nothing more to it than a notification."""
+    cdef unsigned allowed = (SKIFF_AWAITED | SKIFF_UNBOUNDED | SKIFF_SILENT
+                             | (SKIFF_NOTIFY if transfer.kind == SKIFF_WRITE else 0))
+    return likely(not transfer.flags & ~allowed and transfer.local != NULL
+                  and not (transfer.op | transfer.type | transfer.local_type)
+                  and transfer.local_layout == NULL and transfer.remote_layout == NULL
+                  and transfer.place == NULL and transfer.call == NULL)
+
+
+cdef Remote* window_for_copy(Endpoint* ep, uint64_t id, unsigned kind, uint64_t offset,
+                             uint64_t length) noexcept nogil:
+    """NULL if the copy might be refused, or must wait for one that has not started."""
+    cdef Remote* window = <Remote*>catalog_below(&ep.remotes, offset)
+    if unlikely(not allows_copy(<Extent*>window, kind, offset, length) or (id and id != window.id)
+                or ep.posted >= ep.queue_depth or ep.error or atomic_get(&ep.hangup)
+                or ep.queue.head != NULL):
         return NULL
-    offset -= window.extent.offset
-    if offset > window.extent.length or length > window.extent.length - offset:
-        return NULL
-    return window.mapped + offset
+    return window
 
 
 cdef inline void count_mapped(Endpoint* ep, unsigned kind, uint64_t length) noexcept nogil:
@@ -42,12 +47,13 @@ cdef inline void count_mapped(Endpoint* ep, unsigned kind, uint64_t length) noex
 
 cdef inline bint copy_at_once(Endpoint* ep, uint64_t id, unsigned kind, uint64_t offset,
                               void* local, uint64_t length) noexcept nogil:
-    if local == NULL or length > INLINE_BUDGET or kind not in (SKIFF_READ, SKIFF_WRITE):
+    if local == NULL or length > INLINE_BUDGET or not ep.instant or ep.in_flight.head != NULL:
         return False
-    cdef char* place = place_of(ep, id, SKIFF_READABLE if kind == SKIFF_READ else SKIFF_WRITABLE,
-                                offset, length)
-    if place == NULL:
+    cdef const Remote* window = window_for_copy(ep, id, kind, offset, length)
+    # Anything unread might be the window's end.
+    if window == NULL or window.mapped == NULL or unread_bytes(ep) > 0:
         return False
+    cdef char* place = window.mapped + (offset - window.extent.offset)
     if kind == SKIFF_WRITE:
         memmove(place, local, length)
     else:
@@ -59,10 +65,7 @@ cdef inline bint copy_at_once(Endpoint* ep, uint64_t id, unsigned kind, uint64_t
 
 cdef bint shortcut_takes(Endpoint* ep, const skiff_transfer* transfer) noexcept nogil:
     """Called with the lock. True means that the transfer has ended well."""
-    return (ep.instant and not transfer.flags & ~(SKIFF_AWAITED | SKIFF_UNBOUNDED | SKIFF_SILENT)
-            and not (transfer.op | transfer.type | transfer.local_type)
-            and transfer.local_layout == NULL and transfer.remote_layout == NULL
-            and transfer.place == NULL and transfer.call == NULL
+    return (ep.instant and is_bare_copy(transfer) and not transfer.flags & SKIFF_NOTIFY
             and copy_at_once(ep, transfer.window, transfer.kind, transfer.offset, transfer.local,
                              transfer.length))
 

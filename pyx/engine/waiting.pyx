@@ -11,6 +11,7 @@ from pyx.engine.model cimport HURRIED, NEEDS_PATIENCE, PATIENT, PUMP_BUDGET
 from pyx.engine.progress cimport disarm, pump, settle, take_in
 from pyx.engine.runner cimport runner_summon
 from pyx.engine.spinner cimport Spinner, spinner_pause, spinner_reset
+from pyx.likelihood cimport likely, unlikely
 from pyx.threads cimport now
 
 
@@ -21,7 +22,7 @@ cdef bint drive(Endpoint* ep, Condition ready, void* subject, double deadline) n
     cdef double time = now()
     cdef bint worked
     cdef bint satisfied
-    if time >= deadline or ep.drivers or ep.link == NULL:
+    if unlikely(time >= deadline or ep.drivers or ep.link == NULL):
         take_in(ep)
         return ready(ep, subject)
     atomic_publish(&ep.drivers, 1)
@@ -32,21 +33,21 @@ cdef bint drive(Endpoint* ep, Condition ready, void* subject, double deadline) n
         ep.pumper = PATIENT
         worked = pump(ep, PUMP_BUDGET)
         ep.pumper = HURRIED
-        if ep.stalls & NEEDS_PATIENCE:
+        if unlikely(ep.stalls & NEEDS_PATIENCE):
             runner_summon(ep)
         satisfied = ready(ep, subject)
         if satisfied:
             break
         time = now()
-        if time >= deadline:
+        if unlikely(time >= deadline):
             break
         if worked:
             spinner_reset(&spinner, ep.spin_time, time)
         endpoint_unlock(ep)
         worked = worked or spinner_pause(&spinner, time)
-        while worked and not endpoint_try_lock(ep):
+        while worked and unlikely(not endpoint_try_lock(ep)):
             worked = spinner_pause(&spinner, now())
-        if not worked:
+        if unlikely(not worked):
             endpoint_lock(ep)
             satisfied = ready(ep, subject)
             break
@@ -69,11 +70,11 @@ cdef int wait_until(Endpoint* ep, Condition ready, void* subject, double deadlin
     """The condition must come to hold when the endpoint ends, and may be asked again once true."""
     cdef int result = 0
     cdef bint satisfied = ready(ep, subject) or drive(ep, ready, subject, deadline)
-    while not satisfied and result == 0:
+    while unlikely(not satisfied) and result == 0:
         result = sleep_once(ep, ready, subject, deadline) if now() < deadline else -ETIMEDOUT
         satisfied = ready(ep, subject)
     settle(ep)
-    if satisfied or ready(ep, subject):
+    if likely(satisfied) or ready(ep, subject):
         return 0
     # A program that polls in a loop is waiting too, though never at the moment of a probe.
     atomic_set(&ep.waited, True)

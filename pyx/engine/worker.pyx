@@ -21,6 +21,7 @@ from pyx.engine.spinner cimport (
     Spinner, spinner_avoid, spinner_may_move, spinner_pause, spinner_reset,
 )
 from pyx.engine.system cimport core_count
+from pyx.likelihood cimport unlikely
 from pyx.linux cimport (
     EPOLLET, epoll_event, epoll_wait, eventfd_write, pollfd, pthread_mutex_lock, pthread_mutex_t,
     pthread_mutex_unlock,
@@ -32,6 +33,7 @@ cdef enum:
     MAX_AUTOMATIC_WORKERS = 8
     CORES_PER_WORKER = 4
     MAX_EVENTS = 64
+    WORTH_FORGETTING = 32
 
 # How long the listed endpoints may keep a worker from looking at the others.
 cdef const double EPOLL_INTERVAL = 20e-6
@@ -120,19 +122,19 @@ cdef enum Visit:
 
 
 cdef Visit tend(Endpoint* ep, double time) noexcept nogil:
-    if ep.drivers or ep.has_runner or ep.link == NULL:
+    if unlikely(ep.drivers or ep.has_runner or ep.link == NULL):
         return LEAVES
     disarm(ep)
-    if ep.lapse.wanted:
+    if unlikely(ep.lapse.wanted):
         # Or this thread would keep taking the messages that its busy caller is about to ask for.
         ep.lapse.wanted = False
         worker_watch_lapse(ep)
         return LEAVES
     cdef bint worked = pump(ep, PUMP_BUDGET)
-    if ep.lapse.ended:
+    if unlikely(ep.lapse.ended):
         ep.lapse.ended = False
         lapse_judge(ep, worked)
-    if ep.stalls:
+    if unlikely(ep.stalls):
         runner_summon(ep)
         return WORKED if ep.error else LEAVES
     if worked:
@@ -146,7 +148,7 @@ cdef Visit tend(Endpoint* ep, double time) noexcept nogil:
 
 
 cdef Visit visit(Endpoint* ep, double time) noexcept nogil:
-    if not endpoint_try_lock(ep):
+    if unlikely(not endpoint_try_lock(ep)):
         if (<Worker*>ep.worker).may_spin and not atomic_get(&ep.drivers):
             return IDLES
         if not endpoint_lock_soon(ep):  # to leave it to its driver, or to stop spinning
@@ -155,16 +157,16 @@ cdef Visit visit(Endpoint* ep, double time) noexcept nogil:
     cdef bint woken = ep.armed != 0
     cdef Visit outcome = LEAVES if ended else tend(ep, time)
     cdef int waker_core = -1
-    if woken and outcome != LEAVES and ep.transport.waker_core != NULL:
+    if unlikely(woken) and outcome != LEAVES and ep.transport.waker_core != NULL:
         waker_core = ep.transport.waker_core(ep.link)
-    if outcome == LEAVES:
+    if unlikely(outcome == LEAVES):
         atomic_set(&ep.listed, False)
         # The control thread's kick does nothing while the endpoint is listed.
         if not ended and atomic_get(&ep.hangup) and not atomic_swap(&ep.listed, True):
             pump(ep, PUMP_BUDGET)
             outcome = WORKED
     endpoint_unlock(ep)
-    if ended:
+    if unlikely(ended):
         endpoint_retire(ep)
     elif waker_core >= 0:
         spinner_avoid(waker_core)
@@ -181,7 +183,7 @@ cdef bint visit_all(Worker* worker, double time) noexcept nogil:
         ep = link[0]
         following = ep.next_listed  # a kick may reuse the field as soon as the endpoint leaves
         outcome = visit(ep, time)
-        if outcome == LEAVES:
+        if unlikely(outcome == LEAVES):
             link[0] = following
             endpoint_drop(ep)
         else:
@@ -238,10 +240,25 @@ cdef int worker_adopt(Endpoint* ep) noexcept nogil:
     return poller_add(&(<Worker*>ep.worker).poller, wait.fd, wait.events | EPOLLET, ep)
 
 
-cdef void worker_poll_for(Endpoint* ep, uint32_t events) noexcept nogil:
-    if events != ep.polled_events:
-        ep.polled_events = events
-        poller_change(&(<Worker*>ep.worker).poller, ep.link_descriptor, events | EPOLLET, ep)
+cdef bint worker_poll_for(Endpoint* ep, uint32_t events) noexcept nogil:
+    """False if the system is short of memory."""
+    cdef Poller* poller = &(<Worker*>ep.worker).poller
+    if events == ep.polled_events:
+        return True
+    if ep.unpolled_pumps < WORTH_FORGETTING:
+        poller_change(poller, ep.link_descriptor, events | EPOLLET, ep)
+    elif poller_add(poller, ep.link_descriptor, events | EPOLLET, ep) < 0:
+        return False
+    ep.polled_events, ep.unpolled_pumps = events, 0
+    return True
+
+
+cdef void worker_note_traffic(Endpoint* ep) noexcept nogil:
+    """A socket in an epoll set slows each packet for it, even when no event is asked for."""
+    if unlikely(ep.unpolled_pumps < WORTH_FORGETTING and ep.polled_events == 0):
+        ep.unpolled_pumps += 1
+        if ep.unpolled_pumps == WORTH_FORGETTING:
+            worker_forget(ep)
 
 
 cdef void worker_forget(Endpoint* ep) noexcept nogil:
@@ -268,7 +285,7 @@ cdef void worker_kick(Endpoint* ep) noexcept nogil:
 
 cdef void worker_watch_lapse(Endpoint* ep) noexcept nogil:
     cdef Worker* worker = <Worker*>ep.worker
-    if atomic_swap(&ep.lapse.watched, True):
+    if atomic_get(&ep.lapse.watched) or atomic_swap(&ep.lapse.watched, True):
         return
     pthread_mutex_lock(&worker.lock)
     ep.lapse.next, worker.lapsed = worker.lapsed, endpoint_hold(ep)

@@ -76,6 +76,31 @@ static void requests(skiff_endpoint *peer) {
     skiff_request_free(read);
 }
 
+/* Only on a socket do the later ones join, but the last value must win everywhere. */
+static void joined_writes(skiff_endpoint *peer) {
+    skiff_request *requests[DEPTH] = {0};
+    int64_t values[DEPTH];
+    int posted = 0;
+    freeze_owner();
+    for (int i = 0; i < DEPTH; i++) {
+        values[i] = 100 + i;
+        skiff_transfer *write = TRANSFER(.kind = SKIFF_WRITE, .local = &values[i], .length = 8);
+        if (skiff_try_join(posted ? requests[posted - 1] : NULL, write) == -EAGAIN)
+            OK(skiff_post(peer, write, &requests[posted++]));
+    }
+    skiff_request *last = requests[posted - 1];
+    EXPECT(skiff_try_join(last, NULL), -EAGAIN);
+    EXPECT(skiff_try_join(last, TRANSFER(ADD_ONE)), -EAGAIN);
+    EXPECT(skiff_try_join(last, TRANSFER(.kind = SKIFF_READ, .local = &one, .length = 8)), -EAGAIN);
+    EXPECT(skiff_try_join(last, TRANSFER(.kind = SKIFF_WRITE, .local = values, .length = 9)), -EAGAIN);
+    thaw_owner();
+    for (int i = 0; i < posted; i++) {
+        OK(skiff_request_wait(requests[i], PATIENCE));
+        skiff_request_free(requests[i]);
+    }
+    EXPECT(counter(peer), 100 + DEPTH - 1);
+}
+
 static void posted_receive(skiff_endpoint *peer) {
     char text[8] = "";
     skiff_completion completion;
@@ -90,5 +115,6 @@ static void client(skiff_endpoint *peer) {
     unfinished_posts_fill_the_queue(peer);
     unpolled_posts_fill_the_queue(peer);
     requests(peer);
+    joined_writes(peer);
     posted_receive(peer);
 }

@@ -110,3 +110,18 @@ def test_offsets_beyond_4_gib_in_skiff_memory(target, peer):
     for value, mark in enumerate(MARKS):
         grid[mark] = value
     assert target.call(lambda here: here.array[MARKS].tolist()) == list(range(len(MARKS)))
+
+
+@pytest.mark.parametrize("transport", ["shm"], indirect=True)
+@pytest.mark.parametrize("skew", [0, 1, 63])
+def test_a_copy_too_large_for_the_cache_keeps_to_its_bytes(target, peer, skew):
+    length = 16 * MIB + 37
+    target.keep("array", lambda here: skiff.zeros(length + 128, "uint8"))
+    target.keep("window", lambda here: here.listener.register(here.array, "grid", "rw"))
+    grid, part = peer.window("grid"), np.s_[skew : skew + length]
+    expected, out = np.zeros((2, length + 128), "uint8")
+    expected[part] = np.random.default_rng(skew).integers(1, 256, length, "uint8")
+    grid.write(expected[part], part)
+    assert np.array_equal(grid.read(), expected)
+    grid.read(part, out=out[part])
+    assert np.array_equal(out, expected)

@@ -152,3 +152,29 @@ def test_a_freeze_in_a_burst_brings_no_old_value_back(serve, target):
         target.thaw()
         last.wait(timeout=PATIENCE)
         assert grid.reduce("sum") == -turn
+
+
+def test_a_long_run_of_small_posts_takes_effect_in_order(target, peer):
+    shapes = {"narrow": (64, 1), "wide": (64, 100)}
+    models = {name: np.zeros(shape, "int64") for name, shape in shapes.items()}
+    for name, model in models.items():
+        target.register(model, name)
+    grids = {name: peer.window(name) for name in shapes}
+    random = np.random.default_rng(0)
+    name, reads = "narrow", []
+    for step, (choice, at) in enumerate(random.integers(64, size=(4000 // SHRINK, 2)).tolist()):
+        row = np.full(shapes[name][1], step)
+        if choice == 0:
+            name = "wide" if name == "narrow" else "narrow"
+        elif choice == 1:
+            reads.append((grids[name].post_read(at), models[name][at].tolist()))
+        elif choice == 2:
+            grids[name].post_write(row, at, op="sum")
+            models[name][at] += row
+        else:
+            grids[name].post_write(row, at)
+            models[name][at] = row
+    peer.fence()
+    assert all(read.wait().tolist() == expected for read, expected in reads)
+    for name, model in models.items():
+        assert_same(target.contents(name), model)

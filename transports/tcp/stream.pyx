@@ -2,6 +2,7 @@
 from libc.errno cimport EAGAIN, ECONNRESET, EFAULT, EINPROGRESS, errno
 from libc.string cimport memcpy, memset, strerror
 
+from pyx.likelihood cimport likely, unlikely
 from pyx.linux cimport (
     MSG_MORE, MSG_NOSIGNAL, POLLIN, POLLOUT, SO_ERROR, SOCK_CLOEXEC, SOCK_NONBLOCK, SOCK_STREAM,
     SOL_SOCKET, connect, getsockopt, msghdr, poll, recv, recvmsg, send, sendmsg, socket, socklen_t,
@@ -53,7 +54,7 @@ cdef int stream_establish(Stream* stream, pollfd* wait) noexcept nogil:
 cdef ssize_t outcome(ssize_t count) noexcept nogil:
     if count >= 0:
         return count
-    if errno == EAGAIN:
+    if likely(errno == EAGAIN):
         return 0
     return engine().fail(errno if errno == EFAULT else ECONNRESET, "%s", strerror(errno))
 
@@ -66,7 +67,7 @@ cdef inline msghdr message_of(const iovec* pieces, int count) noexcept nogil:
 
 
 cdef ssize_t send_copy(Stream* stream, const iovec* pieces, int count, int flags) noexcept nogil:
-    if count == 1:
+    if likely(count == 1):
         return outcome(send(stream.socket, pieces.iov_base, pieces.iov_len, flags | MSG_NOSIGNAL))
     cdef msghdr message = message_of(pieces, count)
     return outcome(sendmsg(stream.socket, &message, flags | MSG_NOSIGNAL))
@@ -75,8 +76,8 @@ cdef ssize_t send_copy(Stream* stream, const iovec* pieces, int count, int flags
 cdef ssize_t stream_send(void* handle, const iovec* pieces, int count,
                          unsigned flags) noexcept nogil:
     cdef Stream* stream = <Stream*>handle
-    if stream.lender.held == 0:
-        if not (flags & SKIFF_SEND_STABLE and lender_open(&stream.lender)):
+    if likely(stream.lender.held == 0):
+        if likely(not (flags & SKIFF_SEND_STABLE and lender_open(&stream.lender))):
             return send_copy(stream, pieces, count, 0)
         if count > 1:
             return send_copy(stream, pieces, count - 1, MSG_MORE)
@@ -88,12 +89,12 @@ cdef ssize_t stream_recv(void* handle, const iovec* pieces, int count) noexcept 
     cdef int descriptor = (<Stream*>handle).socket
     cdef msghdr message
     cdef ssize_t received
-    if count == 1:
+    if likely(count == 1):
         received = recv(descriptor, pieces.iov_base, pieces.iov_len, 0)
     else:
         message = message_of(pieces, count)
         received = recvmsg(descriptor, &message, 0)
-    if received == 0:
+    if unlikely(received == 0):
         return engine().fail(ECONNRESET, "the stream has ended")
     return outcome(received)
 
