@@ -202,7 +202,7 @@ DEVICE_ROSTER = {
 MOONCAKE = {
     "MC_FORCE_TCP": "1",
     "MC_TCP_ENABLE_CONNECTION_POOL": "1",
-    "MC_DISABLE_METACACHE": "1",
+    "MC_TCP_MAX_QUEUED_TRANSFERS_PER_PEER": "8192",  # a larger batch is refused
     "MC_LOG_LEVEL": "ERROR",
 }
 GLOO = {"GLOO_SOCKET_IFNAME": "lo"}

@@ -37,6 +37,8 @@ endfunction()
 function(skiff_compile_options target)
   target_include_directories(${target} PRIVATE "${CMAKE_SOURCE_DIR}/include")
   target_compile_options(${target} PRIVATE -Wall -Wextra $<$<BOOL:${SKIFF_WERROR}>:-Werror>)
+  # A call into another library then takes one jump and not two.
+  target_compile_options(${target} PRIVATE -fno-plt)
 endfunction()
 
 # Compiles every .pyx file under the given folders, for use with no interpreter.

@@ -80,7 +80,7 @@ typedef struct skiff_reach {
 enum {
     SKIFF_LINK_INSTANT = 1, /* the peer can receive bytes as soon as send has taken them */
     SKIFF_LINK_PRIVATE = 2, /* no byte crosses a network in the clear */
-    SKIFF_LINK_BORROWS = 4, /* send may go on using a piece that is marked SKIFF_SEND_STABLE */
+    SKIFF_LINK_BORROWS = 4, /* send may go on using a piece that is marked as stable */
     /* The link holds bytes in this process, and loses those that have not arrived when it closes.
      * The engine arms it after every use, and makes a last round trip before it closes. */
     SKIFF_LINK_DRIVEN = 8,
@@ -94,8 +94,9 @@ enum {
 };
 
 enum {
-    SKIFF_SEND_PASSIVE = 1, /* wake the peer only if it asked for SKIFF_WAKE_PASSIVE */
-    SKIFF_SEND_STABLE = 2   /* the last piece is large, and is kept until the peer has it */
+    SKIFF_SEND_PASSIVE = 1,   /* wake the peer only if it asked for SKIFF_WAKE_PASSIVE */
+    SKIFF_SEND_STABLE = 2,    /* the last piece is large, and is kept until the peer has it */
+    SKIFF_SEND_ALL_STABLE = 4 /* the same holds for every piece */
 };
 
 /* A plain, contiguous read or write. The fields are a skiff_transfer's. */

@@ -340,7 +340,9 @@ cdef struct Lapse:
     double left_at
     double returned_at
     int streak
+    int joins  # since `left_at`. They are calls too, but too short to read the clock in
     int doubts
+    int looks  # the worker's, that have found this lapse going on
     bint wanted  # as soon as the worker lets go
     int polled  # by a caller, since the worker last looked
     int watched  # on its worker's list of lapsed endpoints

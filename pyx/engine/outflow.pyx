@@ -14,7 +14,9 @@ from pyx.engine.wire cimport FRAME_ANSWER, FRAME_STRIPED
 from pyx.likelihood cimport unlikely
 from pyx.memory.lane cimport LANE_PIECE, lane_return, lane_take
 from pyx.memory.span cimport span_gather, span_is_fine, span_pieces
-from transports.contract cimport SKIFF_LINK_BORROWS, SKIFF_SEND_PASSIVE, SKIFF_SEND_STABLE
+from transports.contract cimport (
+    SKIFF_LINK_BORROWS, SKIFF_SEND_ALL_STABLE, SKIFF_SEND_PASSIVE, SKIFF_SEND_STABLE,
+)
 
 cdef enum:
     ABSORBED_PAYLOAD = 4 << 20
@@ -71,7 +73,7 @@ cdef int outflow_stage(Endpoint* ep, const Span* payload) noexcept nogil:
 
 cdef bint outflow_lends(const Endpoint* ep, const Span* payload) noexcept nogil:
     """Whether the link may use a stable payload's own pages until the peer has received them."""
-    return (payload.length >= WORTH_LENDING and payload.pattern == NULL and payload.device == NULL
+    return (payload.length >= WORTH_LENDING and payload.device == NULL and suits_lending(payload)
             and ep.transport.traits & SKIFF_LINK_BORROWS)
 
 
@@ -122,7 +124,10 @@ cdef ssize_t send_some(Endpoint* ep, uint64_t limit) noexcept nogil:
     elif length > 0:
         count += span_pieces(&outflow.payload, outflow.position, &length, pieces + count,
                              MAX_PIECES - count)
-        flags |= outflow.payload_flags
+        if outflow.payload.pattern == NULL:
+            flags |= outflow.payload_flags
+        elif outflow.payload_flags and buffered(buffer) == 0:
+            flags |= SKIFF_SEND_ALL_STABLE
     cdef ssize_t sent = ep.transport.send(ep.link, pieces, count, flags)
     if sent <= 0:
         return sent

@@ -93,7 +93,7 @@ cdef void send_batch(Endpoint* ep) noexcept nogil:
 
 
 cdef bint start(Endpoint* ep, Op* op) noexcept nogil:
-    """True if it has joined a run of writes, and nobody at the peer waits to hear of it."""
+    """True for a write amid a run of calls, if nobody at the peer waits to hear of it."""
     cdef bint batched = not ep.instant and op.kind < SKIFF_FENCE and not op.flags & SKIFF_AWAITED
     cdef bint quiet = (op.kind == SKIFF_WRITE and not op.flags & SKIFF_NOTIFY and not ep.driven
                        and ep.transport.start == NULL)
@@ -119,7 +119,7 @@ cdef bint start(Endpoint* ep, Op* op) noexcept nogil:
     transmit(ep, INLINE_BUDGET)
     ep.outflow.unanswered_flushes += batched and (
         ep.requests_sent != requests or ep.native.started > max(started, ep.native.landed))
-    return False
+    return batched and quiet and is_lapsed(ep)
 
 
 cdef void enqueue_step(Op* step) noexcept nogil:

@@ -19,7 +19,7 @@ from pyx.likelihood cimport unlikely
 
 cdef enum:
     # The post after so many shows the lapse that its poster is still at it.
-    MOST_JOINED = 48
+    MOST_JOINED = 100
 
 
 cdef inline Remote* framed_window(Endpoint* ep, const skiff_transfer* transfer) noexcept nogil:
@@ -97,5 +97,6 @@ cdef public int skiff_try_join(skiff_request* request,
         put_request(ep, transfer)
         op.sequence, op.mark = ep.requests_sent, ep.outflow.accepted
         op.joined += 1
+        ep.lapse.joins = op.joined
     endpoint_unlock(ep)
     return 0 if joins else -EAGAIN

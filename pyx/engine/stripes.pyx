@@ -11,6 +11,7 @@ from pyx.atomic cimport atomic_add, atomic_get, atomic_replace, atomic_set
 from pyx.engine.endpoint cimport endpoint_lock
 from pyx.engine.errors cimport fail, last_error
 from pyx.engine.model cimport INLINE_BUDGET, PIECE
+from pyx.engine.outflow cimport suits_lending
 from pyx.engine.pieces cimport piece_fetch, piece_land, piece_store, room_of
 from pyx.engine.progress cimport break_off, pump, settle
 from pyx.engine.runner cimport helper_leave, helper_send
@@ -21,7 +22,9 @@ from pyx.fused.kernel cimport Kernel, kernel_prepare
 from pyx.linux cimport ECANCELED, poll, pollfd, sched_yield
 from pyx.memory.lane cimport Lane, lane_finish, lane_return, lane_take
 from pyx.memory.span cimport contiguous, span_is_fine, span_pieces
-from transports.contract cimport SKIFF_SEND_STABLE, SKIFF_WAKE_INPUT, SKIFF_WAKE_ROOM
+from transports.contract cimport (
+    SKIFF_SEND_ALL_STABLE, SKIFF_SEND_STABLE, SKIFF_WAKE_INPUT, SKIFF_WAKE_ROOM,
+)
 
 cdef enum:
     MAX_PIECES = 256
@@ -57,8 +60,9 @@ cdef ssize_t move_some(Hand* hand, const Span* span, uint64_t position,
     cdef int count = span_pieces(span, position, &length, pieces, MAX_PIECES)
     if not hand.striping.sending:
         return ep.transport.recv(hand.stripe, pieces, count)
-    cdef bint stable = not hand.staged and span.pattern == NULL
-    return ep.transport.send(hand.stripe, pieces, count, SKIFF_SEND_STABLE if stable else 0)
+    cdef bint stable = not hand.staged and suits_lending(span)
+    cdef unsigned flags = SKIFF_SEND_STABLE if count == 1 else SKIFF_SEND_ALL_STABLE
+    return ep.transport.send(hand.stripe, pieces, count, flags if stable else 0)
 
 
 cdef int move_piece(Hand* hand, uint64_t position, uint64_t length) noexcept nogil:

@@ -58,3 +58,24 @@ def test_a_side_that_is_short_of_descriptors_gets_fewer(spawn, short_side):
     address = sides["listener"].call(listen, 32)
     sides[short_side].call(leave_descriptors, 32)
     assert 0 <= sides["client"].call(stripes_of_a_working_link, address, 32) <= 4
+
+
+@pytest.mark.parametrize("streams", [1, 3])
+@pytest.mark.parametrize("block", [(8 << 10) - 1, (8 << 10) + 1, 100_000])
+def test_scattered_blocks_on_either_side_of_the_size_that_is_lent(spawn, streams, block):
+    count = (5 << 20) // block
+
+    def listen_with_rows(here):
+        here.listener = skiff.listen(transport="tcp", tcp_streams=streams)
+        here.listener.register(np.zeros((count, block), "uint8"), "data", access="rw")
+        return here.listener.address
+
+    random = np.random.default_rng(0)
+    data = random.integers(0, 256, (count, block), "uint8")
+    ours, theirs = random.permutation(count), random.permutation(count)
+    address = spawn().call(listen_with_rows)
+    with skiff.connect(address, transport="tcp", tcp_streams=streams) as peer:
+        rows = peer.window("data")
+        rows.write(data, theirs, local_at=ours)
+        assert np.array_equal(rows.read()[theirs], data[ours])
+        assert np.array_equal(rows.read(theirs), data[ours])

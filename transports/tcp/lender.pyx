@@ -43,18 +43,22 @@ cdef ssize_t splice_quietly(int pipe, int socket, size_t length) noexcept nogil:
     return sent
 
 
-cdef ssize_t lender_send(Lender* lender, int socket, const iovec* piece) noexcept nogil:
+cdef ssize_t lender_send(Lender* lender, int socket, const iovec* pieces, int count) noexcept nogil:
     """As send, but 0 means that these pages cannot be lent."""
-    cdef ssize_t count
+    cdef size_t offered = 0
+    cdef ssize_t moved
+    cdef int at
     if lender.held == 0:
-        count = vmsplice(lender.pipe[1], piece, 1, SPLICE_F_NONBLOCK)
-        if count <= 0:
+        moved = vmsplice(lender.pipe[1], pieces, count, SPLICE_F_NONBLOCK)
+        if moved <= 0:
             return 0
-        lender.held = count
-    count = splice_quietly(lender.pipe[0], socket, min(lender.held, piece.iov_len))
-    if count > 0:
-        lender.held -= count
-    return count
+        lender.held = moved
+    for at in range(count):
+        offered += pieces[at].iov_len
+    moved = splice_quietly(lender.pipe[0], socket, min(lender.held, offered))
+    if moved > 0:
+        lender.held -= moved
+    return moved
 
 
 cdef void lender_close(Lender* lender) noexcept nogil:

@@ -8,7 +8,9 @@ from pyx.linux cimport (
     SOL_SOCKET, connect, getsockopt, msghdr, poll, recv, recvmsg, send, sendmsg, socket, socklen_t,
 )
 from transports.common.host cimport engine, fail_because
-from transports.contract cimport SKIFF_SEND_STABLE, SKIFF_WAKE_INPUT, SKIFF_WAKE_ROOM
+from transports.contract cimport (
+    SKIFF_SEND_ALL_STABLE, SKIFF_SEND_STABLE, SKIFF_WAKE_INPUT, SKIFF_WAKE_ROOM,
+)
 from transports.tcp.lender cimport lender_close, lender_open, lender_send
 from transports.tcp.tuning cimport tune
 
@@ -77,11 +79,12 @@ cdef ssize_t stream_send(void* handle, const iovec* pieces, int count,
                          unsigned flags) noexcept nogil:
     cdef Stream* stream = <Stream*>handle
     if likely(stream.lender.held == 0):
-        if likely(not (flags & SKIFF_SEND_STABLE and lender_open(&stream.lender))):
+        if likely(not (flags & (SKIFF_SEND_STABLE | SKIFF_SEND_ALL_STABLE)
+                       and lender_open(&stream.lender))):
             return send_copy(stream, pieces, count, 0)
-        if count > 1:
+        if count > 1 and not flags & SKIFF_SEND_ALL_STABLE:
             return send_copy(stream, pieces, count - 1, MSG_MORE)
-    cdef ssize_t sent = lender_send(&stream.lender, stream.socket, pieces)
+    cdef ssize_t sent = lender_send(&stream.lender, stream.socket, pieces, count)
     return outcome(sent) if sent != 0 else send_copy(stream, pieces, count, 0)
 
 
