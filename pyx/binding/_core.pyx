@@ -1,4 +1,5 @@
 # cython: auto_pickle=False, autotestdict=False, binding=True, cdivision=True
+# cython: embedsignature.format=clinic
 """The CPython extension: Skiff's Python API over skiff.h."""
 cimport cython
 cimport numpy as cnp

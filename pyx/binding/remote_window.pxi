@@ -125,6 +125,9 @@ cdef class RemoteWindow(Handle):
         array.flags.writeable = bool(copy)
         return array
 
+    # As built-in methods, the commonest three are a tenth quicker to call.
+    @cython.binding(False)
+    @cython.embedsignature(True)
     def write(self, data, at=..., *, local_at=..., op=None, scale=None, args=(), bint notify=False,
               stream=None, timeout=None):
         """Stores `data[local_at]` in `window[at]`, or with `op`, `op(window[at], scale * data)`.
@@ -144,6 +147,8 @@ cdef class RemoteWindow(Handle):
         pending = start_write(self, data, at, local_at, op, scale, args, notify, stream, 0)
         await _finish(self.endpoint, pending, seconds, "a write")
 
+    @cython.binding(False)
+    @cython.embedsignature(True)
     def post_write(self, data, at=..., *, local_at=..., op=None, scale=None, args=(),
                    bint notify=False, stream=None):
         """Starts a `write`. Leave `data` unchanged until the request is done."""
@@ -154,6 +159,8 @@ cdef class RemoteWindow(Handle):
         pending = start_write(self, data, at, local_at, op, scale, args, notify, stream, 0)
         return new_request(self.endpoint, pending, None)
 
+    @cython.binding(False)
+    @cython.embedsignature(True)
     def read(self, at=..., *, out=None, local_at=..., op=None, args=(), stream=None, timeout=None):
         """Returns `window[at]` as a new array, or fills `out[local_at]` and returns `out`.
 
