@@ -27,8 +27,12 @@ def fastest(match: Match, played: Played, patterns: tuple[str, ...]) -> str | No
     return min(names, key=lambda name: played[name].median)
 
 
-def _spread(ours: Samples, theirs: Samples) -> str:
-    ratios = [our / their for our, their in zip(ours.seconds, theirs.seconds, strict=True)]
+def _ratios(ours: Samples, theirs: Samples) -> list[float]:
+    """Round by round, since a shared host changes everyone's speed from one second to the next."""
+    return [our / their for our, their in zip(ours.seconds, theirs.seconds, strict=True)]
+
+
+def _spread(ratios: list[float]) -> str:
     if len(ratios) < 2:
         return "-"
     low, _, high = statistics.quantiles(ratios, method="inclusive")
@@ -45,14 +49,14 @@ def _cells(row: PeerRow, played: Played) -> list[str]:
         cells += ["not all run", *"----"]
     else:
         best = played[peer]
-        ratio = ours.median / best.median
+        ratio = statistics.median(ratios := _ratios(ours, best))
         cells += [peer, figure(match, best.median), duration(best.tail)]
-        cells += [f"{ratio:.2f}", _spread(ours, best)]
+        cells += [f"{ratio:.2f}", _spread(ratios)]
         outcomes += [ratio <= row.of_peer] if row.of_peer else []
     if floor is None:
         cells += "--"
     else:
-        ratio = ours.median / played[floor].median
+        ratio = statistics.median(_ratios(ours, played[floor]))
         cells += [floor, f"{ratio:.3g}" if ratio < 0.1 else f"{ratio:.2f}"]
         outcomes += [ratio <= row.of_floor] if row.of_floor else []
     return [*cells, row.target, verdict(any(outcomes)) if outcomes else "-"]
@@ -69,7 +73,7 @@ def standings(samples: Mapping[Match, Played]) -> Table:
                 table.add_row(*_cells(row, played))
         table.add_section()
     table.caption = (
-        "Time ratio: Skiff's median over the other's, so lower is better. Spread: the middle half "
-        "of the rounds' ratios. p99: of operations timed one at a time."
+        "Time ratio: Skiff's time over the other's, so lower is better; the median of the rounds. "
+        "Spread: the middle half of the rounds' ratios. p99: of operations timed one at a time."
     )
     return table

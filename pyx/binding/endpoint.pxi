@@ -251,7 +251,7 @@ cdef class Endpoint(Owner):
         with nogil:
             skiff_shutdown(self.handle, min(grace, RELEASE_TIME))
         self.orphan_error = None
-        take_orphans(self)
+        unlink_orphans(take_orphans(self))
         self.kept_messages.clear()
         self.left_chains.clear()
         return mark_closed(self)

@@ -37,6 +37,14 @@ cdef Pending take_orphans(Endpoint endpoint):
     return first
 
 
+cdef void unlink_orphans(Pending following) noexcept:
+    """One by one: a joined request may keep any of them, and recursion would overflow the stack."""
+    cdef Pending orphan
+    while following is not None:
+        orphan = following
+        following, orphan.next_orphan = orphan.next_orphan, None
+
+
 cdef int raise_orphan_error(Endpoint endpoint) except -1:
     """Raises, once, the first failure among the dropped requests that have ended."""
     cdef Pending orphan

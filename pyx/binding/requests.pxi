@@ -16,10 +16,8 @@ cdef class Pending:
     cdef Pending next_orphan
 
     def __dealloc__(self):
-        cdef Pending following
-        while unlikely(self.next_orphan is not None):  # recursion would overflow the stack
-            following = self.next_orphan
-            self.next_orphan, following.next_orphan = following.next_orphan, None
+        if unlikely(self.next_orphan is not None):
+            unlink_orphans(self.next_orphan)
         if self.handle == NULL:
             return
         if unlikely(not self.has_ended()):
@@ -181,7 +179,8 @@ cdef class Request:
         cdef bint has_succeeded = True
         try:
             if pending is not None:
-                has_succeeded = pending.wait(seconds)
+                has_succeeded = (self.wait_joined(pending, seconds) if self.is_joined
+                                 else pending.wait(seconds))
         except Exception:
             self.note_failure()
             raise
@@ -191,6 +190,9 @@ cdef class Request:
         cdef double seconds = parse_timeout(timeout)
         cdef bint has_succeeded = True
         try:
+            if self.is_joined and seconds > 0:
+                await _wait_until(self.endpoint, self.done, seconds)
+                seconds = 0
             if self.pending is not None:
                 has_succeeded = await _wait(self.endpoint, self.pending, seconds)
         except Exception:
@@ -210,12 +212,21 @@ cdef class Request:
             self.is_reported = True
         elif not self.pending.has_ended():
             self.pending, self.is_cancelled = None, True
+            wake_tasks(self.endpoint)
+
+    cdef bint wait_joined(self, Pending pending, double timeout) except -1:
+        """In slices, since the engine does not hear of another thread's cancel."""
+        cdef double deadline = deadline_after(timeout)
+        while not pending.wait(min(time_left(deadline), SLICE)):
+            if self.is_cancelled or time_left(deadline) == 0:
+                return False
+        return True
 
     cdef object outcome(self, bint has_succeeded):
-        if not has_succeeded:
-            raise timed_out("a posted transfer, which goes on")
         if self.is_cancelled:
             raise _errors.exception_for(ECANCELED, "the transfer was cancelled")
+        if not has_succeeded:
+            raise timed_out("a posted transfer, which goes on")
         self.pending = None
         return result_of(self.result)
 

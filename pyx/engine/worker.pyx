@@ -285,7 +285,7 @@ cdef void worker_kick(Endpoint* ep) noexcept nogil:
 
 cdef void worker_watch_lapse(Endpoint* ep) noexcept nogil:
     cdef Worker* worker = <Worker*>ep.worker
-    if atomic_get(&ep.lapse.watched) or atomic_swap(&ep.lapse.watched, True):
+    if atomic_swap(&ep.lapse.watched, True):
         return
     pthread_mutex_lock(&worker.lock)
     ep.lapse.next, worker.lapsed = worker.lapsed, endpoint_hold(ep)

@@ -1,6 +1,9 @@
 """Small posted writes that share the engine's request with a dropped one."""
 
+import asyncio
 import errno
+import threading
+import weakref
 
 import numpy as np
 import pytest
@@ -46,6 +49,35 @@ def test_cancelling_one_leaves_the_others(kept, target, peer):
     assert raised.value.errno == errno.ECANCELED
     assert kept[-2].wait() is None
     assert target.contents().tolist()[:-1] == list(range(1, DROPPED + KEPT))
+
+
+def test_cancelling_one_ends_a_threads_wait(kept):
+    threading.Timer(0.05, kept[0].cancel).start()
+    with pytest.raises(OSError, match="cancelled"):
+        kept[0].wait()
+
+
+def test_tasks_hear_of_a_cancel_a_timeout_and_the_end(kept, target):
+    async def wait_for_three():
+        asyncio.get_running_loop().call_later(0.02, kept[0].cancel)
+        with pytest.raises(OSError, match="cancelled"):
+            await kept[0]
+        with pytest.raises(TimeoutError):
+            await kept[1].wait_async(0.01)
+        asyncio.get_running_loop().call_later(0.02, target.thaw)
+        assert await kept[2] is None
+
+    asyncio.run(wait_for_three())
+
+
+def test_a_kept_request_holds_no_later_buffer_after_a_close(kept, peer):
+    later = np.ones(DROPPED + KEPT, "int64")
+    held = weakref.ref(later)
+    peer.window("grid").post_write(later, op="sum")
+    del later
+    with pytest.raises(TimeoutError):
+        peer.close(timeout=0)
+    assert held() is None and all(request.done() for request in kept)
 
 
 def test_each_fails_when_the_peer_dies(kept, target, peer):
