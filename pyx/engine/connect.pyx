@@ -8,11 +8,11 @@ from pyx.door_api cimport SKIFF_MAX_WORKSPACE
 from pyx.engine.address cimport address_resolve
 from pyx.engine.connection cimport DIALLING, Connection
 from pyx.engine.control cimport connection_close, connection_new, control_lock, control_unlock
+from pyx.engine.dial cimport dial_start
 from pyx.engine.endpoint cimport (
     endpoint_drop, endpoint_enter, endpoint_error, endpoint_hold, endpoint_new, endpoint_unlock,
 )
 from pyx.engine.errors cimport fail, last_error
-from pyx.engine.handshake cimport handshake_dial
 from pyx.engine.model cimport REASON_TEXT, Endpoint, Terms
 from pyx.engine.system cimport deadline_after
 from pyx.engine.terms cimport terms_free, terms_read
@@ -38,7 +38,7 @@ cdef int dial(const char* address, addrinfo* addresses, Terms* terms,
     if result < 0:
         freeaddrinfo(addresses)
         return result
-    connection.handshake.addresses = connection.handshake.next_address = addresses
+    connection.handshake.dialling.addresses = addresses
     strcpy(connection.handshake.workspace,
            skiff_settings_get(connection.handshake.terms.settings, "workspace"))
     cdef Endpoint* ep = endpoint_new(connection.handshake.terms.settings)
@@ -47,7 +47,7 @@ cdef int dial(const char* address, addrinfo* addresses, Terms* terms,
         return -ENOMEM
     ep.connection, connection.endpoint = connection, endpoint_hold(ep)
     snprintf(ep.peer_address, sizeof(ep.peer_address), "%s", address)
-    result = handshake_dial(connection, 0)
+    result = dial_start(connection)
     if result < 0:
         connection_close(connection, -result)
     out[0] = ep

@@ -2,11 +2,12 @@
 from libc.stdint cimport uint32_t, uint64_t
 
 from pyx.door_api cimport SKIFF_MAX_WORKSPACE
+from pyx.engine.dialling cimport Dialling
 from pyx.engine.model cimport ADDRESS_TEXT, Endpoint, Greeting, Listener, Terms
 from pyx.engine.parley cimport MAX_CHOICES, MAX_REFUSALS, TRANSPORT_NAME, Parley
 from pyx.engine.tls cimport Tls
 from pyx.engine.tally cimport Watchdog
-from pyx.linux cimport addrinfo, sockaddr_storage, socklen_t
+from pyx.linux cimport sockaddr_storage, socklen_t
 from transports.contract cimport SKIFF_MAX_STRIPES, SKIFF_TOKEN_LENGTH, skiff_transport
 
 cdef enum:
@@ -33,8 +34,7 @@ cdef struct Role:
 # What a connection needs only until it is open.
 cdef struct Handshake:
     Terms terms  # unused on the listening side, which goes by its parent's
-    addrinfo* addresses
-    addrinfo* next_address
+    Dialling dialling
     sockaddr_storage local
     sockaddr_storage peer
     socklen_t peer_length

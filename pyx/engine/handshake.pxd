@@ -1,6 +1,5 @@
 from pyx.engine.connection cimport Connection
 
-cdef extern int handshake_dial(Connection* connection, int last_error) noexcept nogil
 cdef extern int handshake_start_tls(Connection* connection) noexcept nogil
 cdef extern void handshake_advance(Connection* connection) noexcept nogil
 cdef extern bint handshake_tick(Connection* connection, double elapsed) noexcept nogil

@@ -1,21 +1,15 @@
 """Takes a socket as far as TLS, or hands it to the link whose token it shows."""
-from libc.errno cimport (
-    EAGAIN, ECONNREFUSED, ECONNRESET, EHOSTUNREACH, EMFILE, ENFILE, ENOMEM, EPROTO, errno,
-)
+from libc.errno cimport EAGAIN, ECONNREFUSED, ECONNRESET, ENOMEM, EPROTO, errno
 from libc.stdlib cimport free
-from libc.string cimport memcpy, strerror
 
 from pyx.api cimport skiff_settings_get
 from pyx.engine.connection cimport (
     DIALLING, JOINING, OPEN, PARLEYING, SECURING, SNIFFING, Handshake,
 )
-from pyx.engine.address cimport socket_dial
-from pyx.engine.control cimport (
-    connection_close, connection_unwatch, connection_watch, control_keep_alive,
-)
+from pyx.engine.control cimport connection_close, connection_unwatch, control_keep_alive
+from pyx.engine.dial cimport dial_advance, dial_free
 from pyx.engine.door cimport door_knock
 from pyx.engine.errors cimport fail
-from pyx.engine.fork cimport descriptor_drop
 from pyx.engine.liveness cimport liveness_keep_alive
 from pyx.engine.negotiate cimport (
     drop_link, give_up_if_late, hand_over_link, negotiate, propose_next, terms_of,
@@ -23,32 +17,11 @@ from pyx.engine.negotiate cimport (
 from pyx.engine.terms cimport terms_free
 from pyx.engine.tls cimport medium_of_socket, tls_free, tls_handshake, tls_new
 from pyx.engine.tokens cimport TOKEN_MARK, token_redeem, token_room
-from pyx.linux cimport (
-    EKEYREJECTED, EPOLLIN, EPOLLOUT, MSG_PEEK, SO_ERROR, SOL_SOCKET, freeaddrinfo, getsockopt, recv,
-    socklen_t,
-)
+from pyx.linux cimport EKEYREJECTED, MSG_PEEK, recv
 from transports.contract cimport SKIFF_LINK_INSTANT, SKIFF_LINK_KEEPALIVE, SKIFF_TOKEN_LENGTH
 
 cdef enum:
     TLS_HANDSHAKE_RECORD = 0x16
-
-
-cdef int handshake_dial(Connection* connection, int error) noexcept nogil:
-    """Tries the host's next address. `error` is why the last one failed."""
-    cdef Handshake* handshake = connection.handshake
-    cdef int socket
-    while handshake.next_address != NULL:
-        address, handshake.next_address = handshake.next_address, handshake.next_address.ai_next
-        socket = socket_dial(address)
-        if socket >= 0:
-            connection.socket = socket
-            handshake.peer_length = address.ai_addrlen
-            memcpy(&handshake.peer, address.ai_addr, address.ai_addrlen)
-            return connection_watch(connection, socket, EPOLLOUT)
-        error = -socket
-    if error == ECONNREFUSED or error == ECONNRESET:
-        return fail(ECONNREFUSED, "nothing is listening there")
-    return fail(error if error in (EMFILE, ENFILE, ENOMEM) else EHOSTUNREACH, "%s", strerror(error))
 
 
 cdef int handshake_start_tls(Connection* connection) noexcept nogil:
@@ -56,19 +29,6 @@ cdef int handshake_start_tls(Connection* connection) noexcept nogil:
                                        terms_of(connection).key, connection.parent != NULL)
     connection.phase = SECURING
     return 0 if connection.handshake.tls != NULL else -ENOMEM
-
-
-cdef int finish_dialling(Connection* connection) noexcept nogil:
-    cdef int error = 0
-    cdef socklen_t length = sizeof(error)
-    getsockopt(connection.socket, SOL_SOCKET, SO_ERROR, &error, &length)
-    connection_unwatch(connection.socket)
-    if error == 0:
-        return (connection_watch(connection, connection.socket, EPOLLIN)
-                or handshake_start_tls(connection))
-    descriptor_drop(connection.socket)
-    connection.socket = -1
-    return handshake_dial(connection, error) or -EAGAIN
 
 
 cdef int receive(Connection* connection, void* data, size_t length, int flags) noexcept nogil:
@@ -129,7 +89,7 @@ cdef void handshake_advance(Connection* connection) noexcept nogil:
     cdef int result = 0
     while result == 0 and connection.phase <= PARLEYING:
         if connection.phase == DIALLING:
-            result = finish_dialling(connection)
+            result = dial_advance(connection) or handshake_start_tls(connection)
         elif connection.phase == SNIFFING:
             result = sniff(connection)
         elif connection.phase == JOINING:
@@ -173,8 +133,7 @@ cdef void handshake_free(Connection* connection) noexcept nogil:
         return
     drop_link(handshake)
     tls_free(handshake.tls)
-    if handshake.addresses != NULL:
-        freeaddrinfo(handshake.addresses)
+    dial_free(connection)
     terms_free(&handshake.terms)
     free(handshake)
     connection.handshake = NULL
