@@ -21,8 +21,8 @@ cdef void fill_rows() noexcept nogil:
         "peer_timeout", SETTING_SECONDS, "30", 0.001, 1e9,
         "How long a peer may leave probes unanswered, or data fail to arrive, before a wait fails")
     rows[4] = Setting(
-        "encrypt", SETTING_BOOLEAN, "false", 0, 0,
-        "Carry tcp in TLS, and refuse any transport that would send data in the clear")
+        "encrypt", SETTING_BOOLEAN, "auto", 0, 0,
+        "auto encrypts all that leaves loopback, true also what stays there, and false nothing")
     rows[5] = Setting(
         "key_file", SETTING_PATH, "~/.config/skiff/key", 0, 0,
         "The key that both sides must hold; created on first use")

@@ -43,14 +43,18 @@ cdef int too_long() noexcept nogil:
     return fail(EINVAL, "the value is longer than %d bytes", <int>VALUE_CAPACITY - 1)
 
 
-cdef int parse_boolean(const char* given, char* text, double* number) noexcept nogil:
-    if same(given, "true") or same(given, "yes") or same(given, "on") or same(given, "1"):
+cdef int parse_boolean(const Setting* row, const char* given, char* text,
+                       double* number) noexcept nogil:
+    cdef bint has_auto = same(row.default_value, "auto")
+    if has_auto and same(given, "auto"):
+        strcpy(text, "auto")
+    elif same(given, "true") or same(given, "yes") or same(given, "on") or same(given, "1"):
         number[0] = 1
         strcpy(text, "true")
     elif same(given, "false") or same(given, "no") or same(given, "off") or same(given, "0"):
         strcpy(text, "false")
     else:
-        return fail(EINVAL, "write true or false")
+        return fail(EINVAL, "write %strue or false", <char*>"auto, " if has_auto else <char*>"")
     return 0
 
 
@@ -223,7 +227,7 @@ cdef int parse_typed(const Setting* row, char* given, const char* file, char* te
     if given[0] == 0:
         return fail(EINVAL, "the value is missing; the default is %s", row.default_value)
     if row.type == SETTING_BOOLEAN:
-        return parse_boolean(given, text, number)
+        return parse_boolean(row, given, text, number)
     if row.type == SETTING_LEVEL:
         return parse_level(given, text, number)
     if same(given, row.default_value) and (same(given, "auto") or same(given, "none")
