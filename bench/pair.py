@@ -1,6 +1,7 @@
 """The driver's end of the contender protocol: starts a contender's processes and calls them."""
 
 import os
+import secrets
 import socket
 import subprocess
 import tempfile
@@ -88,6 +89,8 @@ class Pair:
     def _start(self) -> None:
         folder = Path(self._folder.name)
         (folder / "skiff.conf").touch()
+        (folder / "key").touch(0o600)
+        (folder / "key").write_text(secrets.token_hex(32))
         environment = {
             **os.environ,
             "SKIFF_CONFIG": str(folder / "skiff.conf"),

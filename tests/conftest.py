@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 import pytest
-from support import FAILED, PATIENCE, ROOT, kernel, leaks, processes
+from support import FAILED, PATIENCE, ROOT, kernel, leaks, namespaces, processes
 from support.timer import sitecustomize as timer
 from support.variants import VARIANTS, flaky_transport
 
@@ -18,7 +18,15 @@ CACHES = ROOT / "build" / "caches"
 AT_REST = re.compile("no_cpu|idle.*sleep")
 
 
+def hide_the_machines_settings():
+    """Another user would need a user namespace, which a process with threads cannot make."""
+    if Path("/etc/skiff/skiff.conf").exists() and os.geteuid() == 0:
+        namespaces.own_mounts()
+        namespaces.run("mount -t tmpfs tmpfs /etc/skiff")
+
+
 def pytest_configure():
+    hide_the_machines_settings()
     kernel.drop_ptrace_capability()
     os.environ.setdefault("POCL_CACHE_DIR", str(CACHES / "pocl"))
     os.environ.setdefault("CUDA_CACHE_PATH", str(CACHES / "cuda"))

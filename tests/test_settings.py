@@ -1,12 +1,13 @@
 """Settings from arguments, the environment and the file."""
 
+import os
 import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from support import ROOT
+from support import ROOT, namespaces
 
 import skiff
 
@@ -136,6 +137,65 @@ def test_unknown_names(monkeypatch):
     monkeypatch.setenv("SKIFF_%s%n", "tcp")
     with pytest.raises(ValueError, match="SKIFF_%s%n: unknown setting"):
         skiff.listen()
+
+
+@pytest.mark.parametrize("service", ["SKIFF", "SKIFF_HEAD", "SKIFF_NODE", "SKIFF_" + "X" * 57])
+def test_variables_of_a_kubernetes_service_are_ignored(service, monkeypatch):
+    before = skiff.settings()
+    variables = {
+        "SERVICE_HOST": "10.96.0.7",
+        "SERVICE_PORT": "7543",
+        "PORT": "tcp://10.96.0.7:7543",
+    }
+    variables |= {"SERVICE_PORT_METRICS": "9090", "SERVICE_PORT_" + "Y" * 63: "9091"}
+    for protocol in ("tcp", "udp", "sctp"):
+        port = f"PORT_7543_{protocol.upper()}"
+        variables |= {port: f"{protocol}://[fd00::7]:7543", f"{port}_PROTO": protocol}
+        variables |= {f"{port}_PORT": "7543", f"{port}_ADDR": "fd00::7"}
+    for name, value in variables.items():
+        monkeypatch.setenv(f"{service}_{name}", value)
+    assert skiff.settings() == before
+
+
+@pytest.mark.parametrize(
+    "name", ["TRANS_PORT", "TRANSPORTS", "ENCRYPTION", "KEYFILE", "SERVER", "GROUP_PORT", "HOST"]
+)
+def test_a_near_miss_is_not_taken_for_a_service(name, monkeypatch):
+    monkeypatch.setenv(f"SKIFF_{name}", "1")
+    with pytest.raises(ValueError, match=f"SKIFF_{name}: unknown setting"):
+        skiff.settings()
+
+
+def test_the_machines_file_lies_below_the_users(spawn, home, tmp_path):
+    machine, usual = Path("/etc/skiff/skiff.conf"), home / ".config" / "skiff" / "skiff.conf"
+
+    def install(here):
+        namespaces.own_mounts()
+        namespaces.run("mount -t tmpfs tmpfs /etc; mkdir /etc/skiff")
+        machine.write_text("node = 1\nqueue_depth = 1\nkey_file = key\n")
+
+    def found(name):
+        row = process.call(lambda here: setting(name))
+        return row.value, row.source
+
+    process = spawn()
+    process.call(install)
+    assert found("queue_depth") == ("1", f"{machine}:2")
+    assert found("key_file") == ("/etc/skiff/key", f"{machine}:3")
+    usual.parent.mkdir(parents=True)
+    usual.write_text("queue_depth = 2\n")
+    assert (found("queue_depth"), found("node")) == (("2", f"{usual}:1"), ("1", f"{machine}:1"))
+    chosen = tmp_path / "chosen.conf"
+    chosen.write_text("queue_depth = 3\n")
+    process.call(lambda here: os.environ.update(SKIFF_CONFIG=str(chosen)))
+    assert (found("queue_depth"), found("node")) == (("3", f"{chosen}:1"), ("1", f"{machine}:1"))
+
+    process.call(lambda here: machine.write_text("node = 1\nnode = 2\n"))
+    with pytest.raises(ValueError, match=f"{machine}:2: node is already set"):
+        found("node")
+    process.call(lambda here: namespaces.run(f"rm {machine}; mkdir {machine}"))
+    with pytest.raises(ValueError, match=f"{machine}: Is a directory; make it a file"):
+        found("node")
 
 
 @pytest.mark.parametrize(

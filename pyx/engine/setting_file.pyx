@@ -73,20 +73,20 @@ cdef int read_lines(char* text, const char* path, SettingVisitor visit,
     return result
 
 
-cdef int unreadable(const char* path) noexcept nogil:
+cdef int unreadable(const char* path, const char* remedy) noexcept nogil:
     if errno == EMFILE or errno == ENFILE:
         return fail_system("cannot read the settings file %s", path)
-    return fail(EINVAL, "cannot read the settings file %s: %s; set SKIFF_CONFIG to a readable file",
-                path, strerror(errno))
+    return fail(EINVAL, "cannot read the settings file %s: %s; %s", path, strerror(errno), remedy)
 
 
-cdef int setting_file_read(const char* path, SettingVisitor visit, void* context) noexcept nogil:
+cdef int setting_file_read(const char* path, const char* remedy, SettingVisitor visit,
+                           void* context) noexcept nogil:
     cdef FILE* file = fopen(path, "re")
     cdef sigset_t previous
     while file == NULL and errno == EINTR:
         file = fopen(path, "re")
     if file == NULL:
-        return unreadable(path)
+        return unreadable(path, remedy)
     cdef char* text = NULL
     cdef size_t capacity = 0
     signals_block(&previous)  # on a pipe, one would cut the text short
@@ -94,7 +94,7 @@ cdef int setting_file_read(const char* path, SettingVisitor visit, void* context
     signals_restore(&previous)
     try:
         if length < 0:
-            return 0 if feof(file) else unreadable(path)
+            return 0 if feof(file) else unreadable(path, remedy)
         if strlen(text) < <size_t>length:
             return fail(EINVAL, "%s holds NUL bytes, as UTF-16 does; save it as UTF-8 text", path)
         return read_lines(text, path, visit, context)

@@ -25,7 +25,7 @@ cdef void fill_rows() noexcept nogil:
         "auto encrypts all that leaves loopback, true also what stays there, and false nothing")
     rows[5] = Setting(
         "key_file", SETTING_PATH, "~/.config/skiff/key", 0, 0,
-        "The key that both sides must hold; created on first use")
+        "The key that both sides must hold; the default one is created on first use")
     rows[6] = Setting(
         "spin_time", SETTING_SECONDS, "0.0005", 0, 60,
         "How long a waiting caller or a background thread spins before it sleeps")

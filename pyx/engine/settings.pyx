@@ -1,8 +1,8 @@
-"""A set of settings, filled from the defaults, the file, the environment and arguments in turn."""
+"""A set of settings, filled from the defaults, the files, the environment and arguments in turn."""
 from libc.errno cimport EINVAL, ENOENT
 from libc.stdio cimport snprintf
 from libc.stdlib cimport calloc, free, getenv
-from libc.string cimport strchr, strcmp, strdup, strncmp
+from libc.string cimport strchr, strcmp, strdup, strncmp, strstr
 from posix.unistd cimport F_OK, access
 
 from pyx.api cimport skiff_setting_info
@@ -15,8 +15,13 @@ from pyx.engine.setting_value cimport VALUE_CAPACITY, path_expand, value_parse
 from pyx.engine.text cimport text_join
 from pyx.stdc cimport environ
 
+
+cdef extern from "<fnmatch.h>" nogil:
+    int fnmatch(const char* pattern, const char* text, int flags)
+
 cdef enum Origin:
     FROM_DEFAULT
+    FROM_MACHINE_FILE
     FROM_FILE
     FROM_ENVIRONMENT
     FROM_ARGUMENT
@@ -60,17 +65,22 @@ cdef int assign(Value* values, const char* name, const char* given, const char* 
     if index < 0:
         return unknown_setting(name, source)
     cdef const Setting* row = setting_row(index)
-    if values[index].origin == origin and origin in (FROM_FILE, FROM_ENVIRONMENT):
+    if values[index].origin == origin and origin not in (FROM_DEFAULT, FROM_ARGUMENT):
         return fail(EINVAL, "%s: %s is already set by %s; remove one of the two", source, row.name,
                     values[index].source)
     cdef char text[VALUE_CAPACITY]
     cdef double number
-    cdef const char* file = source if origin == FROM_FILE else NULL
+    cdef const char* file = source if origin in (FROM_MACHINE_FILE, FROM_FILE) else NULL
     cdef int result = value_parse(row, given, file, text, &number)
     if result < 0:
         return fail(-result, "%s: bad value '%.200s' for %s: %s", source, given, row.name,
                     last_error())
     return store(&values[index], text, number, source, origin)
+
+
+cdef int assign_from_machine_file(void* values, const char* name, const char* given,
+                                  const char* source) noexcept nogil:
+    return assign(<Value*>values, name, given, source, FROM_MACHINE_FILE)
 
 
 cdef int assign_from_file(void* values, const char* name, const char* given,
@@ -90,6 +100,14 @@ cdef int load_defaults(Value* values) noexcept nogil:
     return 0
 
 
+cdef int load_machine_file(Value* values) noexcept nogil:
+    cdef const char* path = "/etc/skiff/skiff.conf"
+    if access(path, F_OK) < 0:
+        return 0
+    return setting_file_read(path, "make it a file that every user can read",
+                             assign_from_machine_file, values)
+
+
 cdef int load_file(Value* values) noexcept nogil:
     cdef char path[VALUE_CAPACITY]
     cdef const char* chosen = getenv("SKIFF_CONFIG")
@@ -98,7 +116,22 @@ cdef int load_file(Value* values) noexcept nogil:
             return fail(EINVAL, "SKIFF_CONFIG: %s", last_error())
     elif path_expand("~/.config/skiff/skiff.conf", path) < 0 or access(path, F_OK) < 0:
         return 0
-    return setting_file_read(path, assign_from_file, values)
+    return setting_file_read(path, "set SKIFF_CONFIG to a readable file", assign_from_file, values)
+
+
+cdef bint matches(const char* variable, const char* pattern) noexcept nogil:
+    return fnmatch(pattern, variable, 0) == 0
+
+
+cdef bint is_from_kubernetes(const char* variable, const char* value) noexcept nogil:
+    """The kubelet makes these for each service, and so for one called skiff or skiff-head."""
+    if matches(variable, "*_SERVICE_HOST") or matches(variable, "*_SERVICE_PORT"):
+        return True
+    if matches(variable, "*_SERVICE_PORT_?*") or matches(variable, "*_PORT_[0-9]*_[STU]*P*"):
+        return True
+    # Without the URL, SKIFF_TRANS_PORT would pass for a service's.
+    return matches(variable, "SKIFF_PORT") or (matches(variable, "*_PORT")
+                                               and strstr(value, "://") != NULL)
 
 
 cdef int load_variable(Value* values, const char* entry) noexcept nogil:
@@ -109,14 +142,14 @@ cdef int load_variable(Value* values, const char* entry) noexcept nogil:
     snprintf(variable, sizeof(variable), "%.*s", <int>(equals - entry), entry)
     if equals[1] == 0 or strcmp(variable, "SKIFF_CONFIG") == 0:  # empty counts as unset
         return 0
+    if setting_find(&variable[6]) < 0 and is_from_kubernetes(variable, equals + 1):
+        return 0
     return assign(values, &variable[6], equals + 1, variable, FROM_ENVIRONMENT)
 
 
 cdef int load(Value* values) noexcept nogil:
     cdef char** entry = environ
-    cdef int result = load_defaults(values)
-    if result == 0:
-        result = load_file(values)
+    cdef int result = load_defaults(values) or load_machine_file(values) or load_file(values)
     while result == 0 and entry != NULL and entry[0] != NULL:
         result = load_variable(values, entry[0])
         entry += 1

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from support import PATIENCE, network
 from support.arrays import noise
+from support.keys import new_key
 from support.network import dial
 from support.roles import Target
 from support.waiting import in_thread
@@ -110,8 +111,7 @@ def test_processes_that_start_together_agree_on_a_private_key(transport, home, s
 
 
 def test_a_wrong_key_is_refused_with_the_remedy(serving, connect, tmp_path):
-    other = tmp_path / "other-key"
-    skiff.listen(key_file=other).close()
+    other = new_key(tmp_path / "other-key")
     for _ in range(3):
         with pytest.raises(skiff.AuthenticationError, match=r"(?i)copy") as caught:
             connect(serving, key_file=other)

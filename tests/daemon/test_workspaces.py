@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from support import PATIENCE, eventually, kernel, network
 from support.kernel import is_running
+from support.keys import new_key
 
 import skiff
 
@@ -119,7 +120,7 @@ def test_without_the_key_no_process_is_used_or_started(daemon, tmp_path):
     assert eventually(lambda: len(daemon.workers()) == 1)
     before = daemon.workers(), daemon.log
     with pytest.raises(skiff.AuthenticationError):
-        skiff.connect(daemon.address, key_file=tmp_path / "other")
+        skiff.connect(daemon.address, key_file=new_key(tmp_path / "other"))
     with network.dial(daemon.address) as stranger:
         stranger.sendall(b"S" * 24)
         assert stranger.recv(1) == b""

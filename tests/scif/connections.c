@@ -120,8 +120,8 @@ CASE_ONCE(another_key_is_rejected) {
     struct scif_portID address;
     char *path;
     listening(1, &address);
-    CHECK(asprintf(&path, "%s/another-key", getenv("HOME")) > 0);
-    setenv("SKIFF_KEY_FILE", path, 1);
+    CHECK(asprintf(&path, "%s/another-home", getenv("HOME")) > 0);
+    setenv("HOME", path, 1);
     FAILS(scif_connect(scif_open(), &address), EKEYREJECTED);
 }
 

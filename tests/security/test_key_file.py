@@ -5,9 +5,12 @@ import re
 import stat
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
-from support import PATIENCE
+from support import PATIENCE, namespaces
+from support.keys import new_key
+from support.users import ALICE, STAFF, become, needs_root
 
 import skiff
 
@@ -29,9 +32,20 @@ def test_key_is_created_once_and_private(key_file):
     assert modes == [0o600, 0o700, 0o700]
     skiff.listen().close()
     assert key_file.read_text() == key
-    other = key_file.with_name("other")
-    skiff.listen(key_file=other).close()
-    assert other.read_text() != key
+    key_file.unlink()
+    skiff.listen(key_file=key_file).close()
+    assert key_file.read_text() != key
+
+
+def test_a_mistyped_key_file_is_not_created(home):
+    path = home / "kye"
+    for start in (skiff.listen, skiff.connect):
+        with pytest.raises(FileNotFoundError, match="kye") as caught:
+            start("127.0.0.1:1", key_file=path)
+    assert not list(home.iterdir())
+    command = re.search("`(.*)`", str(caught.value))[1]
+    subprocess.run(["sh", "-ec", command.replace("FILE", "kye")], cwd=home, check=True)
+    skiff.listen(key_file=path).close()
 
 
 def test_racing_processes_agree_on_one_key(key_file):
@@ -98,3 +112,58 @@ def test_key_file_in_an_impossible_place(tmp_path):
             skiff.listen(key_file=path)
     with pytest.raises(NotADirectoryError, match="key_file"):
         skiff.listen(key_file=tmp_path / "pipe" / "key")
+
+
+def enter_pod(here, user, mode):
+    """Lays a secret out as the kubelet does, on a read-only volume."""
+    namespaces.own_mounts()
+    namespaces.run("mount -t tmpfs -o mode=755 secret /mnt; mkdir -m 755 /mnt/..2031")
+    os.chown(new_key(Path("/mnt/..2031/key"), mode), 0, STAFF)
+    namespaces.run("cd /mnt; ln -s ..2031 ..data; ln -s ..data/key key; mount -o remount,ro /mnt")
+    del os.environ["HOME"]
+    become(here, user)
+
+
+def talk_to_itself(here, settings):
+    with skiff.listen(**settings) as listener, skiff.connect(listener.address, **settings) as peer:
+        peer.send(b"hello")
+        return listener.accept(PATIENCE).recv(PATIENCE)
+
+
+@needs_root
+@pytest.mark.parametrize("user", [ALICE, 0])
+@pytest.mark.parametrize("mode", [0o440, 0o640], ids=oct)
+def test_a_key_from_a_mounted_secret(spawn, user, mode):
+    pod = spawn()
+    pod.call(enter_pod, user, mode)
+    assert pod.call(talk_to_itself, {"key_file": "/mnt/key"}) == b"hello"
+
+
+@needs_root
+@pytest.mark.parametrize("mode", [0o644, 0o400, 0o460], ids=oct)
+def test_a_secret_with_another_mode_gets_advice_that_suits_a_mount(spawn, mode):
+    pod = spawn()
+    pod.call(enter_pod, ALICE, mode)
+    with pytest.raises(PermissionError, match=r"defaultMode: 0440.*fsGroup") as caught:
+        pod.call(talk_to_itself, {"key_file": "/mnt/key"})
+    assert "chmod" not in str(caught.value)
+
+
+@needs_root
+def test_a_pod_without_a_key_or_a_writable_home(spawn):
+    pod = spawn()
+    pod.call(enter_pod, ALICE, 0o440)
+    with pytest.raises(ValueError, match=r"no home folder.*set key_file.*openssl rand"):
+        pod.call(talk_to_itself, {})
+    pod.call(lambda here: os.environ.update(HOME="/mnt"))
+    with pytest.raises(OSError, match=r"cannot create.*Read-only.*set key_file.*openssl rand"):
+        pod.call(talk_to_itself, {})
+
+
+@needs_root
+def test_only_root_shares_a_key_with_a_group(tmp_path):
+    key = new_key(tmp_path / "key", 0o440)
+    skiff.listen(key_file=key).close()
+    os.chown(key, ALICE, STAFF)
+    with pytest.raises(PermissionError, match="chmod 600"):
+        skiff.listen(key_file=key)

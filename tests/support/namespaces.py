@@ -1,4 +1,4 @@
-"""Puts processes that have one thread so far on a network of their own."""
+"""Puts processes that have one thread so far on a network or among mounts of their own."""
 
 import os
 import subprocess
@@ -14,15 +14,20 @@ def run(command):
     subprocess.run(["sh", "-ec", command], check=True, env=environment)
 
 
-def isolate(here):
+def own_mounts(here=None, others=0):
     user, group = os.getuid(), os.getgid()
-    assert kernel.LIBC.unshare(CLONE_NEWNS | CLONE_NEWNET | (CLONE_NEWUSER if user else 0)) == 0
+    assert kernel.LIBC.unshare(CLONE_NEWNS | others | (CLONE_NEWUSER if user else 0)) == 0
     if user:
         maps = {"setgroups": "deny", "uid_map": f"0 {user} 1", "gid_map": f"0 {group} 1"}
         for name, text in maps.items():
             Path("/proc/self", name).write_text(text)
+    run("mount --make-rprivate /")
+
+
+def isolate(here):
+    own_mounts(here, CLONE_NEWNET)
     # UCX finds the interfaces in /sys.
-    run("mount --make-rprivate /; mount -t sysfs sysfs /sys; ip link set lo up")
+    run("mount -t sysfs sysfs /sys; ip link set lo up")
 
 
 def isolate_beside(here, pid):
