@@ -42,6 +42,7 @@ cdef RemoteWindow window_argument(Kernel kernel, Py_ssize_t index, object value,
             f"{type(value).__name__}; write the data to a window first"
         )
     cdef RemoteWindow window = <RemoteWindow>value
+    ensure_connected(window, INFINITY)
     if window.endpoint is not endpoint:
         raise ValueError(
             f"{label} was given a window of another endpoint; a kernel's windows must all come "

@@ -32,6 +32,7 @@ cdef class Endpoint(Owner):
     cdef set left_chains  # kept here, since collecting one would recall it
     cdef object accepted_by  # a weak reference to its Listener, or None
     cdef object lender  # the group that owns the handle, or None
+    cdef tuple route  # by which a reference connects again, or None
 
     def __cinit__(self):
         self.kept_messages = []
@@ -264,6 +265,7 @@ def _start_connecting(address, dict settings, bytes greeting=b""):
     cdef Settings chosen = Settings(settings)
     cdef Endpoint endpoint = Endpoint.__new__(Endpoint)
     cdef int code
+    endpoint.route = route_to(address, settings, chosen)
     chosen.options.greeting = PyBytes_AS_STRING(greeting)
     chosen.options.greeting_length = len(greeting)
     with nogil:

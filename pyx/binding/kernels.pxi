@@ -66,17 +66,20 @@ cdef class Kernel:
 
     def __call__(self, *args, count=None, group=None, shared_bytes=0, timeout=None):
         """Runs on a peer's windows, for `count` work-items: by default the first window's size."""
-        cdef double seconds = parse_timeout(timeout)
+        cdef double seconds = ensure_all_connected(args, parse_timeout(timeout))
         cdef Call call = launch_call(self, None, args, count, group, shared_bytes)
         finish(start_launch(call, SKIFF_AWAITED), seconds, "a kernel")
 
     async def call_async(self, *args, count=None, group=None, shared_bytes=0, timeout=None):
         cdef double seconds = parse_timeout(timeout)
+        if any_must_connect(args):
+            seconds = await _ensure_all_connected(args, seconds)
         cdef Call call = launch_call(self, None, args, count, group, shared_bytes)
         await _finish(call.endpoint, start_launch(call, 0), seconds, "a kernel")
 
     def post(self, *args, count=None, group=None, shared_bytes=0):
         """Starts a call, and returns its `Request`."""
+        ensure_all_connected(args, INFINITY)
         cdef Call call = launch_call(self, None, args, count, group, shared_bytes)
         return new_request(call.endpoint, start_launch(call, 0), None)
 

@@ -41,16 +41,23 @@ cdef class RemoteWindow(Handle):
     cdef RemoteAllocation allocation
     cdef str path_name
     cdef str reason
+    # Only of a reference, whose `endpoint` and `id` hold in the process that `connected_in` names.
+    cdef SharedConnection connection
+    cdef uint64_t connected_in
 
     # Without this, `array += window` and its kin would fetch the whole window unseen.
     __array_ufunc__ = None
 
     def __repr__(self):
         name = "" if self.name is None else f" {self.name!r}"
+        path = "not connected" if must_connect(self) else f"path={self.path!r}"
         return (
             f"<skiff.RemoteWindow{name} shape={self.shape} dtype={self.dtype} "
-            f"device={self.device!r} access={self.access!r} path={self.path!r}>"
+            f"device={self.device!r} access={self.access!r} {path}>"
         )
+
+    def __reduce__(self):
+        return _new_reference, reference_fields(self)
 
     cdef str label(self):
         return "the unnamed window" if self.name is None else f"window {self.name!r}"
@@ -95,6 +102,7 @@ cdef class RemoteWindow(Handle):
     cdef int refresh_path(self) except -1:
         cdef Search search
         cdef int code
+        ensure_connected(self, INFINITY)
         search.endpoint, search.name, search.offset = self.endpoint.handle, NULL, self.offset
         with nogil:
             code = wait_for_window(&search, 0)
@@ -117,12 +125,14 @@ cdef class RemoteWindow(Handle):
         return map(self.__getitem__, range(len(self)))
 
     def __getitem__(self, at):
+        ensure_connected(self, INFINITY)
         # Read-only, so that `window[0] += x` fails in place of changing a copy.
         array = read_now(self, at, None, Ellipsis, None, (), None, INFINITY)
         cnp.PyArray_CLEARFLAGS(<cnp.ndarray>array, cnp.NPY_ARRAY_WRITEABLE)
         return array
 
     def __setitem__(self, at, value):
+        ensure_connected(self, INFINITY)
         assign(self, at, value)
 
     def __iadd__(self, other):
@@ -145,7 +155,7 @@ cdef class RemoteWindow(Handle):
         `op` may be a `Kernel`, which takes `args`. Returns once the data has landed. `notify` then
         wakes one `Window.wait` at the peer.
         """
-        cdef double seconds = parse_timeout(timeout)
+        cdef double seconds = ensure_connected(self, parse_timeout(timeout))
         pending = start_write(
             self, data, at, local_at, op, scale, args, parse_notify(notify), stream, SKIFF_AWAITED
         )
@@ -154,6 +164,8 @@ cdef class RemoteWindow(Handle):
     async def write_async(self, data, at=..., *, local_at=..., op=None, scale=None, args=(),
                           notify=False, stream=None, timeout=None):
         cdef double seconds = parse_timeout(timeout)
+        if must_connect(self):
+            seconds = await _ensure_all_connected((self,), seconds)
         cdef bint notifies = parse_notify(notify)
         pending = start_write(self, data, at, local_at, op, scale, args, notifies, stream, 0)
         await _finish(self.endpoint, pending, seconds, "a write")
@@ -164,6 +176,7 @@ cdef class RemoteWindow(Handle):
                    notify=False, stream=None):
         """Starts a `write`. Leave `data` unchanged until the request is done."""
         cdef bint notifies = parse_notify(notify)
+        ensure_connected(self, INFINITY)
         if not notifies and has_no_options(local_at, op, scale, args, stream):
             joined = join_write(self, data, at)
             if joined is not None:
@@ -178,11 +191,14 @@ cdef class RemoteWindow(Handle):
 
         With a `Kernel` as `op`, the peer sends what that makes of the elements.
         """
-        return read_now(self, at, out, local_at, op, args, stream, parse_timeout(timeout))
+        cdef double seconds = ensure_connected(self, parse_timeout(timeout))
+        return read_now(self, at, out, local_at, op, args, stream, seconds)
 
     async def read_async(self, at=..., *, out=None, local_at=..., op=None, args=(), stream=None,
                          timeout=None):
         cdef double seconds = parse_timeout(timeout)
+        if must_connect(self):
+            seconds = await _ensure_all_connected((self,), seconds)
         out = destination(self, at, out, local_at, op)
         pending = start_read(self, at, out, local_at, op, args, stream, 0)
         await _finish(self.endpoint, pending, seconds, "a read")
@@ -190,19 +206,22 @@ cdef class RemoteWindow(Handle):
 
     def post_read(self, at=..., *, out=None, local_at=..., op=None, args=(), stream=None):
         """Starts a `read`. The request's result is the array."""
+        ensure_connected(self, INFINITY)
         out = destination(self, at, out, local_at, op)
         pending = start_read(self, at, out, local_at, op, args, stream, 0)
         return new_request(self.endpoint, pending, out)
 
     def reduce(self, op, at=..., *, timeout=None):
         """The "sum", "prod", "min" or "max" of `window[at]`, computed by the peer."""
-        cdef double seconds = parse_timeout(timeout)
+        cdef double seconds = ensure_connected(self, parse_timeout(timeout))
         accumulator = new_accumulator(self)
         finish(start_reduce(self, op, at, accumulator, SKIFF_AWAITED), seconds, "a reduction")
         return reduction_result(accumulator, self.element_type, op)
 
     async def reduce_async(self, op, at=..., *, timeout=None):
         cdef double seconds = parse_timeout(timeout)
+        if must_connect(self):
+            seconds = await _ensure_all_connected((self,), seconds)
         accumulator = new_accumulator(self)
         pending = start_reduce(self, op, at, accumulator, 0)
         await _finish(self.endpoint, pending, seconds, "a reduction")
@@ -224,24 +243,29 @@ cdef class RemoteWindow(Handle):
 
     def notify(self, timeout=None):
         """Wakes one `Window.wait` at the peer, after everything issued before has landed."""
-        cdef double seconds = parse_timeout(timeout)
+        cdef double seconds = ensure_connected(self, parse_timeout(timeout))
         finish(start_notify(self, SKIFF_AWAITED), seconds, "a notification to land")
 
     async def notify_async(self, timeout=None):
         cdef double seconds = parse_timeout(timeout)
+        if must_connect(self):
+            seconds = await _ensure_all_connected((self,), seconds)
         await _finish(self.endpoint, start_notify(self, 0), seconds, "a notification to land")
 
     def free(self, timeout=None):
         """Closes a window that `Endpoint.zeros` or `empty` made, and frees its memory."""
-        cdef double seconds = parse_timeout(timeout)
+        cdef double seconds = ensure_connected(self, parse_timeout(timeout))
         finish(start_free(self, SKIFF_AWAITED), seconds, "a window to be freed")
 
     async def free_async(self, timeout=None):
         cdef double seconds = parse_timeout(timeout)
+        if must_connect(self):
+            seconds = await _ensure_all_connected((self,), seconds)
         await _finish(self.endpoint, start_free(self, 0), seconds, "a window to be freed")
 
     cdef object atomic(self, uint32_t kind, object expected, object value, object at,
                        double timeout):
+        timeout = ensure_connected(self, timeout)
         old = new_element(self)
         pending = start_atomic(self, kind, expected, value, at, old, SKIFF_AWAITED)
         finish(pending, timeout, "an atomic operation")
@@ -249,6 +273,8 @@ cdef class RemoteWindow(Handle):
 
 
 async def _atomic(RemoteWindow window, uint32_t kind, expected, value, at, double timeout):
+    if must_connect(window):
+        timeout = await _ensure_all_connected((window,), timeout)
     old = new_element(window)
     pending = start_atomic(window, kind, expected, value, at, old, 0)
     await _finish(window.endpoint, pending, timeout, "an atomic operation")

@@ -50,6 +50,7 @@ cdef class Step:
 
 cdef RemoteWindow forward_target(Endpoint node, object target):
     if type(target) is RemoteWindow:
+        ensure_connected(<RemoteWindow>target, INFINITY)
         return <RemoteWindow>target
     if type(target) is not Window:
         raise TypeError(

@@ -20,6 +20,7 @@ from pyx.engine.fork cimport current_generation
 from pyx.engine.listener cimport listener_check, listener_hold
 from pyx.engine.model cimport Catalog, Endpoint, Extent, Listener, Window
 from pyx.engine.system cimport live
+from pyx.engine.tls cimport random_fill
 from pyx.engine.window cimport window_drop, window_grant, window_hold, window_unreference
 from pyx.engine.wire cimport MAX_WINDOWS, Announcement
 from pyx.linux cimport pthread_mutex_lock, pthread_mutex_unlock
@@ -207,11 +208,23 @@ cdef public int skiff_register(skiff_endpoint* endpoint, const skiff_window_spec
     return conclude(out, &spec, result)
 
 
+cdef int draw_first_offset(Listener* listener) noexcept nogil:
+    """So that an offset from an earlier listener at the same address finds nothing either."""
+    cdef uint64_t steps
+    if listener.next_offset != SKIFF_LISTENER_OFFSETS:
+        return 0
+    cdef int result = random_fill(<unsigned char*>&steps, sizeof(steps))
+    if result == 0:
+        listener.next_offset += (steps >> 16) * OFFSET_STEP  # in the first half of its space
+    return result
+
+
 cdef int publish(Listener* listener, Window* window) noexcept nogil:
     if listener.closed:
         return fail(EBADF, "the listener is closed")
     cdef int result = (check_room(listener.windows.count)
                        or check_name(&listener.windows, window.extent.name)
+                       or draw_first_offset(listener)
                        or place(&window.extent, &listener.windows, &listener.next_offset,
                                 INT64_MAX)
                        or catalog_add(&listener.windows, &window.extent))

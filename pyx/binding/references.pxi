@@ -1,0 +1,162 @@
+# A RemoteWindow that is a reference: it comes from a pickle, and connects at its first use in each
+# process. A listener's offsets start at random and never repeat, so one identifies its window.
+from libc.errno cimport ESTALE
+
+from _thread import TIMEOUT_MAX, allocate_lock
+
+cdef tuple ENCRYPT_VALUES = ("false", "auto", "true")  # from the weakest
+
+cdef uint64_t process_number = 1  # differs from that of each ancestor
+cdef object shared_connections = weakref.WeakValueDictionary()  # by route
+
+
+def _count_fork():
+    global process_number
+    process_number += 1
+    for connection in shared_connections.values():
+        (<SharedConnection>connection).reset()
+
+
+os.register_at_fork(after_in_child=_count_fork)
+
+
+cdef tuple route_to(str address, dict given, Settings chosen):
+    """The address and settings to connect again with, from any working directory."""
+    settings = {name: setting_text(name, value) for name, value in given.items()}
+    # Wherever it was set, since the other process may have other files and variables.
+    settings["encrypt"] = from_engine(skiff_settings_get(chosen.handle, "encrypt"))
+    if "key_file" in settings and not settings["key_file"].startswith("~"):
+        settings["key_file"] = os.path.abspath(settings["key_file"])
+    if address.startswith("unix:"):
+        address = "unix:" + os.path.abspath(address.removeprefix("unix:"))
+    return address, settings
+
+
+cdef dict with_our_encryption(dict settings):
+    """Neither the sender's `encrypt` is weakened, nor one that has been set here."""
+    for name, _, _, _, value, source in setting_rows({}):
+        if name == "encrypt" and source != "default":
+            settings["encrypt"] = max(settings["encrypt"], value, key=ENCRYPT_VALUES.index)
+    return settings
+
+
+@cython.final
+@cython.internal
+cdef class SharedConnection:
+    """What references with one route share. It is open while any that has used it lasts."""
+    cdef object __weakref__
+    cdef str address
+    cdef tuple settings  # pairs
+    cdef object lock
+    cdef object latest  # a weak reference to the Endpoint, or None
+
+    def __cinit__(self, address, settings):
+        self.address, self.settings = address, settings
+        self.reset()
+
+    cdef int reset(self) except -1:
+        self.lock, self.latest = allocate_lock(), None
+        return 0
+
+    cdef Endpoint endpoint(self, double deadline):
+        cdef Endpoint endpoint
+        lock = self.lock
+        if not lock.acquire(timeout=min(time_left(deadline), TIMEOUT_MAX)):
+            raise timed_out(f"a connection to {self.address}")
+        try:
+            endpoint = None if self.latest is None else self.latest()
+            if endpoint is None or skiff_state(endpoint.handle) & SKIFF_ENDED:
+                settings = with_our_encryption(dict(self.settings))
+                endpoint = connect_with(b"", self.address, time_left(deadline), settings)
+                self.latest = weakref.ref(endpoint)
+            return endpoint
+        finally:
+            lock.release()
+
+
+cdef tuple route_of(RemoteWindow window):
+    if window.connection is not None:
+        return window.connection.address, window.connection.settings
+    if window.endpoint.route is None:
+        raise TypeError(
+            f"{window.label()} cannot be pickled: its endpoint does not come from skiff.connect, "
+            "so its owner has no address to connect to. Register the array on a Listener"
+        )
+    if window.offset < SKIFF_LISTENER_OFFSETS:
+        raise TypeError(
+            f"{window.label()} cannot be pickled: its owner has registered it for this one "
+            "connection. Register the array on the Listener"
+        )
+    address, settings = window.endpoint.route
+    if (workspace := window.endpoint.workspace) is not None:
+        settings = settings | {"workspace": workspace}
+    return address, tuple(sorted(settings.items()))
+
+
+cdef tuple reference_fields(RemoteWindow window):
+    return (route_of(window), window.offset, window.name, window.shape,
+            _dtypes.to_text(window.element), window.itemsize, window.device, window.access,
+            window.is_replica)
+
+
+def _new_reference(route, offset, name, shape, dtype, itemsize, device, access, is_replica):
+    cdef skiff_remote_info info
+    outline(&info, _dtypes.from_text(dtype, itemsize), shape)
+    cdef RemoteWindow window = new_remote_window(None, &info)
+    window.connection = shared_connections.setdefault(route, SharedConnection(*route))
+    window.offset, window.name, window.access, window.is_replica = offset, name, access, is_replica
+    window.device, window.is_on_device = device, device != "cpu"
+    return window
+
+
+cdef inline bint must_connect(RemoteWindow window) noexcept:
+    return unlikely(window.connection is not None) and window.connected_in != process_number
+
+
+def _connect_reference(RemoteWindow window, double timeout):
+    cdef double deadline = deadline_after(timeout)
+    cdef Endpoint endpoint = window.connection.endpoint(deadline)
+    cdef Search search
+    search.endpoint, search.name, search.offset = endpoint.handle, NULL, window.offset
+    cdef bint is_open = wait_until(wait_for_window, &search, 0)
+    if not is_open:  # its announcement may be on its way
+        question = post_fence(endpoint, SKIFF_FENCE_PEER, SKIFF_AWAITED)
+        finish(question, time_left(deadline), "the peer's windows")
+        is_open = wait_until(wait_for_window, &search, 0)
+    if not (is_open and search.info.length == window.nbytes
+            and (from_engine(search.info.name) or None) == window.name):
+        endpoint = None  # or the traceback would keep a daemon's new, empty workspace open
+        raise _errors.exception_for(
+            ESTALE, f"{window.label()} is no longer at {window.connection.address}: it has "
+            "been closed or freed, or its listener or workspace has ended")
+    if must_connect(window):  # another thread may have been quicker
+        window.endpoint, window.id = endpoint, search.info.id
+        window.connected_in = process_number
+        window.take_path(&search.info)
+
+
+cdef inline double ensure_connected(RemoteWindow window, double timeout) except -1:
+    """Returns what is left of the timeout."""
+    if not must_connect(window):
+        return timeout
+    cdef double deadline = deadline_after(timeout)
+    _connect_reference(window, timeout)
+    return time_left(deadline)
+
+
+cdef double ensure_all_connected(tuple values, double timeout) except -1:
+    for value in values:
+        if type(value) is RemoteWindow:
+            timeout = ensure_connected(<RemoteWindow>value, timeout)
+    return timeout
+
+
+cdef bint any_must_connect(tuple values) except -1:
+    for value in values:
+        if type(value) is RemoteWindow and must_connect(<RemoteWindow>value):
+            return True
+    return False
+
+
+async def _ensure_all_connected(tuple values, double timeout):
+    return await in_thread(lambda: ensure_all_connected(values, timeout))
