@@ -8,6 +8,6 @@ cdef extern void address_of_socket(int descriptor, char* text) noexcept nogil
 # Each returns a kept, non-blocking socket.
 cdef extern int socket_listen(const char* address) noexcept nogil
 cdef extern int socket_adopt(int bound) noexcept nogil
-cdef extern int socket_dial(const addrinfo* address) noexcept nogil
+cdef extern int socket_dial(const sockaddr* address, socklen_t length) noexcept nogil
 cdef extern void socket_hasten(int descriptor) noexcept nogil
 # Has the kernel end it once the peer's machine has been silent for longer. 0 turns that off.

@@ -85,13 +85,13 @@ cdef void address_of_socket(int descriptor, char* text) noexcept nogil:
     address_text(<sockaddr*>&address, length, text)
 
 
-cdef int socket_for(const addrinfo* address) noexcept nogil:
-    return descriptor_keep(socket(address.ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0))
+cdef int socket_for(const sockaddr* address) noexcept nogil:
+    return descriptor_keep(socket(address.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0))
 
 
 cdef int listen_at(const addrinfo* address, const char* text) noexcept nogil:
     cdef int on = 1
-    cdef int descriptor = socket_for(address)
+    cdef int descriptor = socket_for(address.ai_addr)
     if (descriptor >= 0 and setsockopt(descriptor, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) == 0
             and bind(descriptor, address.ai_addr, address.ai_addrlen) == 0
             and listen(descriptor, SOMAXCONN) == 0):
@@ -129,10 +129,9 @@ cdef int socket_adopt(int bound) noexcept nogil:
     return result
 
 
-cdef int socket_dial(const addrinfo* address) noexcept nogil:
+cdef int socket_dial(const sockaddr* address, socklen_t length) noexcept nogil:
     cdef int descriptor = socket_for(address)
-    if descriptor >= 0 and (connect(descriptor, address.ai_addr, address.ai_addrlen) == 0
-                            or errno == EINPROGRESS):
+    if descriptor >= 0 and (connect(descriptor, address, length) == 0 or errno == EINPROGRESS):
         socket_hasten(descriptor)
         return descriptor
     cdef int result = -errno

@@ -1,14 +1,15 @@
 """skiff.h's calls that make a connection."""
 from libc.errno cimport EINTR, EINVAL, ENOMEM, ETIMEDOUT
 from libc.stdio cimport snprintf
+from libc.stdlib cimport free
 from libc.string cimport strcpy, strlen
 
 from pyx.api cimport skiff_close, skiff_endpoint, skiff_options, skiff_settings_get
 from pyx.door_api cimport SKIFF_MAX_WORKSPACE
-from pyx.engine.address cimport address_resolve
 from pyx.engine.connection cimport DIALLING, Connection
 from pyx.engine.control cimport connection_close, connection_new, control_lock, control_unlock
 from pyx.engine.dial cimport dial_start
+from pyx.engine.dialling cimport Dialling, dialling_prepare
 from pyx.engine.endpoint cimport (
     endpoint_drop, endpoint_enter, endpoint_error, endpoint_hold, endpoint_new, endpoint_unlock,
 )
@@ -18,7 +19,6 @@ from pyx.engine.system cimport deadline_after
 from pyx.engine.terms cimport terms_free, terms_read
 from pyx.engine.waiting cimport wait_until
 from pyx.engine.worker cimport worker_prepare
-from pyx.linux cimport addrinfo, freeaddrinfo
 
 
 cdef int check_workspace(const Terms* terms) noexcept nogil:
@@ -29,16 +29,16 @@ cdef int check_workspace(const Terms* terms) noexcept nogil:
                 SKIFF_MAX_WORKSPACE - 1)
 
 
-cdef int dial(const char* address, addrinfo* addresses, Terms* terms,
+cdef int dial(const char* address, const Dialling* dialling, Terms* terms,
               Endpoint** out) noexcept nogil:
-    """Takes over the addresses. A failure to reach them is reported through the endpoint."""
+    """Takes over the attempts. A failure to reach them is reported through the endpoint."""
     cdef Connection* connection
     cdef int result = (worker_prepare(terms.settings)
                        or connection_new(DIALLING, terms, &connection))
     if result < 0:
-        freeaddrinfo(addresses)
+        free(dialling.attempts)
         return result
-    connection.handshake.dialling.addresses = addresses
+    connection.handshake.dialling = dialling[0]
     strcpy(connection.handshake.workspace,
            skiff_settings_get(connection.handshake.terms.settings, "workspace"))
     cdef Endpoint* ep = endpoint_new(connection.handshake.terms.settings)
@@ -58,12 +58,12 @@ cdef public int skiff_connect_start(const char* address, const skiff_options* gi
                                     skiff_endpoint** out) noexcept nogil:
     cdef skiff_options options
     cdef Terms terms
-    cdef addrinfo* addresses
+    cdef Dialling dialling
     cdef int result = (terms_read(given, &options, &terms) or check_workspace(&terms)
-                       or address_resolve(address, &addresses))
+                       or dialling_prepare(&dialling, address))
     if result == 0:
         control_lock()
-        result = dial(address, addresses, &terms, <Endpoint**>out)
+        result = dial(address, &dialling, &terms, <Endpoint**>out)
         control_unlock()
     terms_free(&terms)
     return result
