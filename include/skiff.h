@@ -134,7 +134,10 @@ enum {
     /* A client's connect ends only at skiff_accept, and is refused while `backlog` others wait. */
     SKIFF_DEFER_ACCEPT = 1,
     /* Listen on a duplicate of `socket`, a bound TCP socket. The address is ignored. */
-    SKIFF_USE_SOCKET = 2
+    SKIFF_USE_SOCKET = 2,
+    /* For skiff_connect: try again after ECONNREFUSED, EHOSTUNREACH or EHOSTDOWN, as a listener
+     * that is still starting gives. At the timeout, ETIMEDOUT names the last cause. */
+    SKIFF_WAIT_FOR_LISTENER = 4
 };
 
 typedef struct skiff_options {
@@ -600,6 +603,14 @@ typedef struct skiff_counters {
     uint64_t kept;    /* the bytes that count against peer_memory now */
 } skiff_counters;
 
+typedef struct skiff_listener_counters {
+    uint32_t size;
+    uint64_t peers, total_peers; /* connected now, accepted or not; and ever */
+    uint64_t turned_away;        /* connections that ended in the handshake, as with a wrong key */
+    uint64_t windows;            /* the listener's own, and those that peers have allocated */
+    uint64_t allocated;          /* the bytes that count against memory_quota now */
+} skiff_listener_counters;
+
 /* What this process holds now, for finding leaks. */
 typedef struct skiff_resources {
     uint32_t size;
@@ -608,6 +619,10 @@ typedef struct skiff_resources {
 } skiff_resources;
 
 int skiff_stats(skiff_endpoint *endpoint, skiff_counters *counters);
+/* `sums` gets the counters of all the listener's peers, past and present. Only `kept` can go down.
+ * Either struct may be NULL. */
+int skiff_listener_stats(skiff_listener *listener, skiff_counters *sums,
+                         skiff_listener_counters *counters);
 int skiff_live_resources(skiff_resources *resources);
 
 #ifdef __cplusplus

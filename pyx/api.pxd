@@ -14,7 +14,7 @@ cdef extern from "skiff.h" nogil:
         SKIFF_MAX_DIMS, SKIFF_MAX_STARTS, SKIFF_MAX_NAME, SKIFF_MAX_DTYPE, SKIFF_MAX_TEXT
         SKIFF_MAX_GREETING, SKIFF_MAX_DEVICE, SKIFF_MAX_PARAMETERS, SKIFF_MAX_CODE, SKIFF_MAX_STEPS
         SKIFF_HOST, SKIFF_CUDA, SKIFF_OPENCL
-        SKIFF_DEFER_ACCEPT, SKIFF_USE_SOCKET
+        SKIFF_DEFER_ACCEPT, SKIFF_USE_SOCKET, SKIFF_WAIT_FOR_LISTENER
         SKIFF_READABLE, SKIFF_WRITABLE, SKIFF_FIXED_OFFSET, SKIFF_FILE_BACKED
         SKIFF_PATH_FRAMES, SKIFF_PATH_NATIVE, SKIFF_PATH_MAPPED
         SKIFF_WRITE, SKIFF_READ, SKIFF_REDUCE, SKIFF_FETCH_ADD, SKIFF_COMPARE_SWAP, SKIFF_SIGNAL
@@ -226,6 +226,10 @@ cdef extern from "skiff.h" nogil:
         uint64_t striped
         uint64_t failed, refused, kept
 
+    ctypedef struct skiff_listener_counters:
+        uint32_t size
+        uint64_t peers, total_peers, turned_away, windows, allocated
+
     ctypedef struct skiff_resources:
         uint32_t size
         int64_t listeners, endpoints, connections, windows, remote_windows, requests, allocations
@@ -340,4 +344,6 @@ cdef extern from "skiff.h" nogil:
     void skiff_unwatch(skiff_watcher* watcher)
 
     int skiff_stats(skiff_endpoint* endpoint, skiff_counters* counters)
+    int skiff_listener_stats(skiff_listener* listener, skiff_counters* sums,
+                             skiff_listener_counters* counters)
     int skiff_live_resources(skiff_resources* resources)

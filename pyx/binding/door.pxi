@@ -55,6 +55,9 @@ cdef class Room(Handle):
     def allocated(self):
         return skiff_room_allocated(self.handle)
 
+    def stats(self):
+        return listener_counts(self.handle)
+
     def accept(self, double timeout):
         """None if nobody has come."""
         cdef skiff_endpoint* handle

@@ -10,6 +10,19 @@ cdef int wait_for_client(void* subject, double timeout) noexcept nogil:
     return skiff_accept(arrival.listener, timeout, arrival.endpoint)
 
 
+cdef dict listener_counts(skiff_listener* listener):
+    cdef skiff_counters sums
+    cdef skiff_listener_counters counters
+    cdef int code
+    sums.size, counters.size = sizeof(sums), sizeof(counters)
+    with nogil:
+        code = skiff_listener_stats(listener, &sums, &counters)
+    check(code)
+    cdef dict counts = counters
+    del counts["size"]
+    return counts_of(sums) | counts
+
+
 @cython.final
 @cython.no_gc_clear
 cdef class Listener(Owner):
@@ -46,6 +59,10 @@ cdef class Listener(Owner):
         if endpoint is None:
             raise timed_out(f"a client at {self.address}")
         return endpoint
+
+    def stats(self):
+        """The sums of `Endpoint.stats` over all peers, past and present, and its own counts."""
+        return listener_counts(self.handle)
 
     def close(self, timeout=None):
         """Stops listening, and closes its windows and the peers that were never accepted.

@@ -120,6 +120,7 @@ cdef void connection_close(Connection* connection, int error) noexcept nogil:
     if connection.phase == CLOSED:
         return
     if error and connection.parent != NULL:
+        atomic_add(&connection.parent.listener.turned_away, 1)
         log_say(terms_of(connection).settings, LOG_WARNING, "%s was turned away: %s",
                 connection.handshake.peer_address, last_error())
     if ep != NULL:

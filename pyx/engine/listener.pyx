@@ -25,6 +25,7 @@ from pyx.engine.endpoint cimport (
 from pyx.engine.errors cimport fail, fail_memory, fail_wait
 from pyx.engine.flush cimport farewell_await, farewell_begin
 from pyx.engine.fork cimport check_generation, current_generation
+from pyx.engine.listener_stats cimport count_departure
 from pyx.engine.liveness cimport control_accept
 from pyx.engine.model cimport Terms, Window
 from pyx.engine.progress cimport catch_up
@@ -78,6 +79,7 @@ cdef void listener_attach(Listener* listener, Endpoint* ep) noexcept nogil:
     if listener.first_waiting == NULL:
         listener.first_waiting = ep
     listener.waiting += 1
+    listener.total_peers += 1
     endpoint_lock(ep)
     for at in range(listener.windows.count):
         if not ep.error and window_grant(ep, <Window*>catalog_nth(&listener.windows, at)) < 0:
@@ -100,7 +102,10 @@ cdef void unlist(Listener* listener, Endpoint* ep) noexcept nogil:
 cdef void listener_detach(Listener* listener, Endpoint* ep) noexcept nogil:
     """The endpoint has ended. It stays in the queue if accepting it would tell someone anything."""
     pthread_mutex_lock(&listener.lock)
+    endpoint_lock(ep)
     ep.detached = True
+    count_departure(listener, ep)
+    endpoint_unlock(ep)
     if ep.accepted:
         unlist(listener, ep)
     elif (listener.deferred or listener.unattended

@@ -143,6 +143,8 @@ cdef void received(Endpoint* ep, Op* op, uint64_t length) noexcept nogil:
     op.moved += length
     if op.moved == op.remote.length:
         ep.counters.messages_received += 1
+        if ep.detached:  # its other counts are in the listener's already
+            atomic_add(&ep.listener.departed.messages_received, 1)
         op_finish(queue_pop(&ep.mailbox.receives), 0)
 
 

@@ -554,6 +554,11 @@ cdef struct Listener:
     Bell bell
     void* connection
     char address[ADDRESS_TEXT]
+    uint64_t socket_file[2]  # the device and inode of the file that closing removes, or zeros
+    skiff_counters departed  # the sums of the endpoints that have ended; atomic
+    skiff_counters reported  # the sums that were last given out
+    uint64_t total_peers
+    uint64_t turned_away  # atomic
 
 # What a listener or a connect was given.
 cdef struct Terms:
