@@ -1,7 +1,7 @@
 """The target's answers, which wait here for their turn on the link."""
 from libc.stdint cimport int64_t, uint64_t
-from libc.stdlib cimport calloc, free
-from libc.string cimport strdup, strlen
+from libc.stdlib cimport free, malloc
+from libc.string cimport memset, strdup, strlen
 
 from pyx.api cimport SKIFF_READ
 from pyx.atomic cimport atomic_add
@@ -26,16 +26,25 @@ from pyx.engine.wire cimport (
 from pyx.fused.builtin cimport type_size
 from pyx.memory.kind cimport Device
 from pyx.memory.lane cimport LANE_PIECE, lane_finish, lane_return, lane_take
-from pyx.memory.span cimport contiguous
+from pyx.memory.span cimport contiguous, span_gather
 from transports.contract cimport SKIFF_SEND_STABLE
+
+
+cdef void take_snapshot(Arrival* arrival, Answer* answer) noexcept nogil:
+    """A task has made its own. Any other is made now, in the room behind the answer."""
+    if arrival.task != NULL:
+        answer.copy, arrival.snapshot = arrival.snapshot, NULL
+        answer.source = contiguous(answer.copy, arrival.snapshot_length)
+    else:
+        answer.source = contiguous(answer + 1, arrival.target.length)
+        span_gather(&arrival.target, 0, answer.source.base, answer.source.length)
 
 
 cdef void take_source(Endpoint* ep, Answer* answer) noexcept nogil:
     cdef Arrival* arrival = &ep.arrival
     if arrival.frame.flags & FRAME_SNAPSHOT:
-        answer.copy, arrival.snapshot = arrival.snapshot, NULL
-        answer.source = contiguous(answer.copy, arrival.snapshot_length)
-        answer.snapshot = arrival.snapshot_length
+        take_snapshot(arrival, answer)
+        answer.snapshot = answer.source.length
         ep.snapshots_held += answer.snapshot
     elif arrival.task != NULL:
         answer.task, arrival.task = arrival.task, NULL
@@ -57,12 +66,17 @@ cdef int queue_answer(Endpoint* ep) noexcept nogil:
     cdef Arrival* arrival = &ep.arrival
     if ep.answer_count > MAX_UNANSWERED:
         return protocol_error("too many requests at once")
-    cdef Answer* answer = <Answer*>calloc(1, sizeof(Answer))
+    cdef bint has_data = arrival.frame.kind == SKIFF_READ and not arrival.error
+    cdef bint needs_room = (has_data and arrival.frame.flags & FRAME_SNAPSHOT
+                            and arrival.task == NULL)
+    cdef size_t room = arrival.target.length if needs_room else 0
+    cdef Answer* answer = <Answer*>malloc(sizeof(Answer) + room)
     if answer == NULL:
         return fail_memory()
+    memset(answer, 0, sizeof(Answer))
     answer.sequence, answer.value = ep.requests_applied, arrival.total.u64
     answer.error, answer.reason, arrival.reason = arrival.error, arrival.reason, NULL
-    if arrival.frame.kind == SKIFF_READ and not arrival.error:
+    if has_data:
         take_source(ep, answer)
     if ep.first_answer == NULL:
         ep.first_answer = answer

@@ -1,5 +1,6 @@
 """The initiator's side: starts ops in the order they were issued."""
 from libc.errno cimport EAGAIN, EIO
+from libc.stdint cimport uint64_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport strlen
 
@@ -41,6 +42,8 @@ from transports.contract cimport SKIFF_LINK_BORROWS, SKIFF_SEND_PASSIVE
 
 cdef enum:
     WORTH_ROUND_TRIP = 8 << 20  # copying a read of this size costs more than waiting for it
+    SMALL_READ = 16 << 10  # copying it aside costs little, even if nothing follows it
+    MOST_COMPARED = 256  # ops in flight. A write with more ahead of it waits instead
 
 
 cdef void skip(Op* op) noexcept nogil:
@@ -58,14 +61,26 @@ cdef bint goes_alone(const Endpoint* ep, const Op* op) noexcept nogil:
     return op.flags & SKIFF_AWAITED or op.local.length >= WORTH_ROUND_TRIP
 
 
+cdef bint gains_by_snapshot(const Endpoint* ep, const Op* op) noexcept nogil:
+    # A device's bytes are copied aside anyway, and a chain should not wait for its own read.
+    if op.flags & OP_STEP or op.target.extent.device or op.kernel != NULL:
+        return True
+    if op.flags & SKIFF_AWAITED or op.local.device != NULL:
+        return False
+    # A peer with direct access to the buffer could see a later op, and find the buffer unfilled.
+    if ep.instant or op.target.is_ours or (ep.transport.start != NULL and ep.windows.count):
+        return False
+    return op.local.length <= SMALL_READ or (
+        op.local.length < WORTH_LENDING and op.next != NULL and op.next.kind < SKIFF_FENCE
+        and op.next.kind != SKIFF_READ)
+
+
 cdef unsigned way_to_read(Endpoint* ep, Op* op) noexcept nogil:
     cdef unsigned alone = FRAME_ALONE if goes_alone(ep, op) else 0
     if op.kernel == NULL and suits_stripes(ep, op.local.length) and span_is_disjoint(&op.local):
         return FRAME_STRIPED | alone
-    # A device's bytes are copied aside anyway, and a chain should not wait for its own read.
     # A snapshot is taken on arrival, so it would pass a read that is still being answered.
-    if ((op.flags & OP_STEP or op.target.extent.device or op.kernel != NULL)
-            and not (ep.reads_in_flight or op.flags & OP_STAGED)
+    if (gains_by_snapshot(ep, op) and not (ep.reads_in_flight or op.flags & OP_STAGED)
             and max(op.local.length, op.remote.length) <= MAX_SNAPSHOT
             and ep.snapshots_asked + op.local.length <= MAX_SNAPSHOTS):
         op.flags |= OP_SNAPSHOT
@@ -247,14 +262,40 @@ cdef bint is_cleared(Endpoint* ep, Op* op) noexcept nogil:
     return op.kind != SKIFF_WRITE or op.path != SKIFF_PATH_FRAMES or is_patient_or_stall(ep)
 
 
+cdef inline uint64_t comparing_cost(const Span* span) noexcept nogil:
+    return span.pattern.start_count // 16 if span.pattern != NULL else 0
+
+
 cdef bint awaits_snapshot(const Endpoint* ep, const Op* op) noexcept nogil:
-    """Whether it would send bytes that an earlier read has yet to bring."""
+    """Whether it might send bytes that an earlier read has yet to bring."""
     cdef const Op* earlier = ep.in_flight.head
-    while earlier != NULL and op.kind in (SKIFF_WRITE, FRAME_FRAGMENT):
-        if earlier.flags & OP_SNAPSHOT and spans_may_overlap(&earlier.local, &op.local):
+    cdef uint64_t unseen = ep.snapshots_asked
+    cdef uint64_t cost = 0
+    while unseen > 0 and earlier != NULL:
+        cost += 1
+        if earlier.flags & OP_SNAPSHOT:
+            cost += comparing_cost(&earlier.local) + comparing_cost(&op.local)
+        if cost > MOST_COMPARED and not op.flags & OP_STEP:
             return True
+        if earlier.flags & OP_SNAPSHOT:
+            if spans_may_overlap(&earlier.local, &op.local):
+                return True
+            unseen -= earlier.local.length
         earlier = earlier.next
     return False
+
+
+cdef bint awaits_answers(Endpoint* ep, Op* op) noexcept nogil:
+    """The op may be a reaction to what followed the peer's snapshot, so that answer goes first.
+
+    Until an op starts, `sequence` is the last request whose answer it waits for. Later ones do not
+    count, or a peer that keeps reading would starve us.
+    """
+    cdef Op* later = op
+    while later != NULL and later.sequence == 0:
+        later.sequence = ep.requests_applied
+        later = later.next
+    return ep.first_answer.sequence <= op.sequence and not op.flags & OP_URGENT
 
 
 cdef int64_t advance_unframed(Endpoint* ep, Op* op, int64_t budget) noexcept nogil:
@@ -271,7 +312,8 @@ cdef bint awaits_reads(const Endpoint* ep, const Op* op) noexcept nogil:
     if ep.reads_in_flight and (op.kind != SKIFF_READ or ep.read_is_alone
                                or ep.layouts_asked > MAX_EXTRA):
         return not op.flags & OP_URGENT
-    return ep.snapshots_asked and awaits_snapshot(ep, op)
+    return (ep.snapshots_asked and op.kind in (SKIFF_WRITE, FRAME_FRAGMENT)
+            and awaits_snapshot(ep, op))
 
 
 cdef bint is_staged(Endpoint* ep, Op* op) noexcept nogil:
@@ -291,7 +333,7 @@ cdef int64_t issue_ops(Endpoint* ep, int64_t budget) noexcept nogil:
     cdef Op* op
     while ep.queue.head != NULL:
         op = ep.queue.head
-        if awaits_reads(ep, op):
+        if awaits_reads(ep, op) or (unlikely(ep.snapshots_held) and awaits_answers(ep, op)):
             break
         if op.result < 0 or (op.flags & OP_STEP and op.parent.result < 0):
             skip(op)

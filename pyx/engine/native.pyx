@@ -94,6 +94,7 @@ cdef void leave_queue(Endpoint* ep, Op* op) noexcept nogil:
         ep.reads_in_flight += 1
         ep.native.reads += 1
         ep.native.copied_reads += op.copy != NULL
+    op.sequence = 0  # it is no request, so no answer ends it
     queue_push(&ep.in_flight, queue_pop(&ep.queue))
 
 

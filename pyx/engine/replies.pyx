@@ -42,7 +42,7 @@ cdef void complete_ops(Endpoint* ep) noexcept nogil:
     while (op != NULL and op.sequence <= ep.requests_answered and op.mark <= ep.outflow.flushed
            and op.native_mark <= ep.native.landed):
         queue_pop(&ep.in_flight)
-        if unlikely(op.flags & OP_SNAPSHOT):
+        if op.flags & OP_SNAPSHOT:
             ep.snapshots_asked -= op.local.length
         else:
             ep.reads_in_flight -= op.kind == SKIFF_READ or op.kind == SKIFF_LEAVE

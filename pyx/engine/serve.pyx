@@ -1,7 +1,7 @@
 """The target's side: applies the peer's requests to our windows."""
 from libc.errno cimport ECONNRESET, EINVAL, ENOMEM, EPROTO, ESTALE
 from libc.stdint cimport uint64_t
-from libc.stdlib cimport free, malloc
+from libc.stdlib cimport free
 from libc.string cimport memcpy, strdup, strerror
 
 from pyx.api cimport (
@@ -15,7 +15,7 @@ from pyx.engine.apply cimport apply_arriving, apply_atomic, apply_reduction
 from pyx.engine.catalog cimport catalog_below
 from pyx.engine.direct cimport store_signal
 from pyx.engine.endpoint cimport protocol_error
-from pyx.engine.errors cimport fail, fail_memory, last_error
+from pyx.engine.errors cimport fail, last_error
 from pyx.engine.extras cimport Extras, extras_read, local_length
 from pyx.engine.inflow cimport inflow_into
 from pyx.engine.log cimport LOG_WARNING, log_say
@@ -32,7 +32,7 @@ from pyx.engine.wire cimport (
 from pyx.fused.builtin cimport reduce_start
 from pyx.fused.kernel cimport Kernel
 from pyx.linux cimport ECANCELED
-from pyx.memory.span cimport contiguous, span_at, span_gather
+from pyx.memory.span cimport contiguous, span_at
 
 
 cdef int find_target(Endpoint* ep, const Frame* frame, Pattern* pattern, Window** found,
@@ -167,31 +167,14 @@ cdef int64_t serve_step(Endpoint* ep) noexcept nogil:
     return apply_arriving(ep)
 
 
-cdef int take_snapshot(Arrival* arrival) noexcept nogil:
-    arrival.snapshot = <char*>malloc(arrival.target.length + 1)
-    arrival.snapshot_length = arrival.target.length
-    if arrival.snapshot == NULL:
-        return fail_memory()
-    span_gather(&arrival.target, 0, arrival.snapshot, arrival.target.length)
-    return 0
-
-
-cdef void finish_on_host(Arrival* arrival) noexcept nogil:
-    cdef unsigned kind = arrival.frame.kind
-    if kind == SKIFF_SIGNAL:
-        store_signal(arrival.target.base, arrival.frame.value)
-    elif kind == SKIFF_READ and arrival.frame.flags & FRAME_SNAPSHOT:
-        arrival_fail(arrival, take_snapshot(arrival))
-
-
 cdef int serve_end(Endpoint* ep) noexcept nogil:
     cdef Arrival* arrival = &ep.arrival
     cdef unsigned kind = arrival.frame.kind
     cdef int result = 0
     ep.requests_applied += 1
     ep.counters.served += 1
-    if not arrival.error and arrival.task == NULL:
-        finish_on_host(arrival)
+    if kind == SKIFF_SIGNAL and not arrival.error and arrival.task == NULL:
+        store_signal(arrival.target.base, arrival.frame.value)
     if arrival.error:
         ep.counters.refused += 1
         log_say(ep.settings, LOG_WARNING, "a request from %s failed: %s", ep.peer_address,

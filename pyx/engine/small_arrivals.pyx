@@ -14,7 +14,7 @@ from pyx.engine.model cimport Extent, Op, Window
 from pyx.engine.outflow cimport COALESCED_PAYLOAD, outflow_is_ready, outflow_put, outflow_reserve
 from pyx.engine.replies cimport note_answered
 from pyx.engine.window cimport window_notify
-from pyx.engine.wire cimport FRAME_ANSWER, Frame
+from pyx.engine.wire cimport FRAME_ANSWER, FRAME_SNAPSHOT, Frame
 from pyx.likelihood cimport unlikely
 
 
@@ -70,7 +70,8 @@ cdef int64_t small_arrival_take(Endpoint* ep) noexcept nogil:
     cdef const char* payload = ep.inflow.bytes + sizeof(Frame)
     memcpy(&frame, ep.inflow.bytes, sizeof(Frame))  # the peer could change a shared ring's
     cdef uint64_t size = sizeof(Frame) + (0 if frame.kind == SKIFF_READ else frame.length)
-    cdef unsigned allowed = SKIFF_NOTIFY if frame.kind == SKIFF_WRITE else 0
+    cdef unsigned allowed = (SKIFF_NOTIFY if frame.kind == SKIFF_WRITE
+                             else FRAME_SNAPSHOT if frame.kind == SKIFF_READ else 0)
     if unlikely(frame.flags & ~allowed or frame.op or frame.extra
                 or frame.length > COALESCED_PAYLOAD or size > ep.inflow.available):
         return 0

@@ -26,7 +26,8 @@ cdef inline Remote* framed_window(Endpoint* ep, const skiff_transfer* transfer) 
     """NULL unless frames are the only way to it, and this one may follow the others at once."""
     if unlikely(not ep.connected or ep.instant or ep.driven or ep.transport.start != NULL
                 or not is_bare_copy(transfer) or transfer.length > COALESCED_PAYLOAD
-                or ep.reads_in_flight or ep.snapshots_asked or not outflow_is_ready(ep)
+                or ep.reads_in_flight or ep.snapshots_asked or ep.snapshots_held
+                or not outflow_is_ready(ep)
                 or ep.requests_sent - ep.requests_answered >= MAX_UNANSWERED):
         return NULL
     cdef Remote* window = window_for_copy(ep, transfer.window, transfer.kind, transfer.offset,

@@ -1,0 +1,96 @@
+"""Small posted reads hold up nothing but a write from their own buffers.
+
+The target is frozen while they are posted, so whatever leaves has waited for no answer.
+"""
+
+import numpy as np
+import pytest
+from support import PATIENCE, eventually
+from support.arrays import assert_same, noise
+
+
+@pytest.fixture(autouse=True)
+def only_frames(transport):
+    if transport not in ("tcp", "flaky", "udp"):
+        pytest.skip("reads may go around the frames")
+
+
+def frames_sent(peer):
+    return peer.stats()["frames_sent"]
+
+
+@pytest.mark.parametrize("count", [1, 200])
+@pytest.mark.parametrize("op", [None, "sum"])
+def test_pairs_of_a_read_and_a_write_leave_together(serve, target, peer, count, op):
+    grid, reads = serve(np.zeros(count, "int64")), []
+    target.freeze()
+    before = frames_sent(peer)
+    for turn in range(20):
+        reads.append(grid.post_read())
+        grid.post_write(np.full(count, 1 if op else turn + 1), op=op)
+    with pytest.raises(TimeoutError):
+        reads[0].wait(timeout=0)
+    assert eventually(lambda: frames_sent(peer) - before >= 40)
+    target.thaw()
+    assert [set(read.wait(PATIENCE)) for read in reads] == [{turn} for turn in range(20)]
+
+
+@pytest.mark.parametrize("others", [0, 300])
+@pytest.mark.parametrize("part", [np.s_[:], np.s_[::-2]])
+def test_a_write_sends_what_an_earlier_read_brought(serve, target, peer, others, part):
+    data = noise(64)
+    source, copy = serve(data, "source"), serve(np.zeros_like(data[part]))
+    buffer = np.zeros_like(data)
+    target.freeze()
+    for _ in range(others):
+        source.post_read(0)
+    source.post_read(out=buffer)
+    copy.post_write(buffer[part])
+    peer.post_send(buffer)
+    target.thaw()
+    peer.fence()
+    assert_same(target.contents(), data[part])
+    target.accept()
+    assert target.call(lambda here: here.peer.recv(PATIENCE)) == data.tobytes()
+
+
+def test_a_cancelled_read_neither_fills_its_buffer_nor_holds_up_a_write(serve, target, peer):
+    grid, out = serve(np.full(8, 7)), np.zeros(8, "int64")
+    target.freeze()
+    read = grid.post_read(out=out)
+    grid.post_write(np.full(8, 9))
+    read.cancel()
+    target.thaw()
+    assert grid.read().tolist() == [9] * 8
+    assert not out.any()
+
+
+@pytest.mark.parametrize("count", [2048, 10_000])
+def test_more_reads_than_the_target_will_copy_aside(serve, target, peer, count):
+    grid, one, reads = serve(np.zeros(count, "int64")), np.ones(1, "int64"), []
+    turns = (20 << 20) // (8 * count)
+    for _ in range(turns):
+        reads.append(grid.post_read())
+        if len(reads) % 4 == 0 or count > 2048:
+            grid.post_write(one, np.s_[-1:], op="sum")
+    seen = [int(read.wait(PATIENCE)[-1]) for read in reads]
+    assert seen == [turn if count > 2048 else turn // 4 for turn in range(turns)]
+
+
+def test_a_peer_that_hears_of_reads_finds_their_data(serve, target, peer):
+    """Its answers are still queued when it hears, and its own read must not pass them."""
+    data = noise(512 * 2048).reshape(512, 2048)
+    grid, copy = serve(data), np.zeros_like(data)
+    peer.register(copy, "copy")
+    target.accept()
+
+    def look(here):
+        theirs = here.peer.window("copy", timeout=PATIENCE)
+        here.peer.recv(PATIENCE)
+        return theirs[-1]
+
+    target.start(look)
+    for row in range(len(data)):
+        grid.post_read(row, out=copy[row])
+    peer.send(b"look")
+    assert_same(target.result(), data[-1])
