@@ -99,7 +99,8 @@ def _checked(pair: Pair, match: Match, method: str, work: str, count: int, *more
     pair.call("fill", work, seed)
     before = pair.network_bytes()
     result = pair.call(method, work, count, *more)[0]
-    if match.transport in OVER_A_NETWORK and pair.network_bytes() - before < count * match.size:
+    must_cross = match.transport in OVER_A_NETWORK and pair.contender.uses_network
+    if must_cross and pair.network_bytes() - before < count * match.size:
         raise ContenderError(f"{pair.contender.name} went around the network in {match}")
     pair.call("check", work, seed, count)
     return result

@@ -29,6 +29,7 @@ class Pair:
         self._log = Path(self._folder.name, "log")
         self._processes: list[subprocess.Popen[bytes]] = []
         self._sides: list[Connection] = []
+        self._link: cable.DelayedLink | None = None
         try:
             self._start()
             addresses = self.call("listen")
@@ -47,7 +48,7 @@ class Pair:
 
     def network_bytes(self) -> int:
         """What the target has received so far on its cable, or else all that loopback has."""
-        device = cable.NAME if self.contender.link_rate else "lo"
+        device = cable.NAME if self.contender.has_cable else "lo"
         table = Path(f"/proc/{self._processes[-1].pid}/net/dev").read_text()
         return int(table.partition(f" {device}:")[2].split()[0])
 
@@ -60,6 +61,8 @@ class Pair:
             except subprocess.TimeoutExpired:
                 process.terminate()  # mpiexec passes this on to its ranks.
                 process.wait()
+        if self._link:
+            self._link.close()
         self._folder.cleanup()
 
     def __enter__(self) -> Self:
@@ -98,7 +101,7 @@ class Pair:
             "OPENBLAS_NUM_THREADS": "1",  # Its threads spin for a while after NumPy loads.
             **self.contender.environment,
         }
-        if self.contender.link_rate:
+        if self.contender.has_cable:
             environment["BENCH_TARGET_HOST"] = cable.HOSTS[1]
         address = str(folder / "driver")
         with socket.create_server(address, family=socket.AF_UNIX) as door:
@@ -116,6 +119,9 @@ class Pair:
         if self.contender.link_rate:
             initiator, target = self._processes
             cable.lay(initiator.pid, target.pid, self.contender.link_rate)
+        elif self.contender.delay:
+            initiator, target = self._processes
+            self._link = cable.DelayedLink(initiator.pid, target.pid, self.contender.delay)
 
     def _first_ready(self, sources: Sequence[Any], step: str) -> Any:
         deadline = time.monotonic() + PATIENCE

@@ -5,11 +5,9 @@ from dataclasses import dataclass
 from contenders import layouts
 from measure import KIB, MIB, Match, size_label
 from roster import COLUMNS, COPIES, SCATTERS
-from rows import ANY_MPI, AS_FAST
+from rows import ANY_MPI, AS_FAST, MANY_BLOCKS, STREAM
 
 SIZES = (8, 64, 512, *(4**power * KIB for power in range(1, 10)))  # to 256 MiB
-SCATTERED = 3000 * layouts.BLOCK
-STREAM = 1000 * layouts.STREAMED
 COLUMN = 4 * layouts.SIDE
 
 MPI_ON_ARRAYS = ("*mpi*_array", "mpich_am")
@@ -70,7 +68,7 @@ HEADLINE_ROWS = (
             label="1,000 posted 8 B writes"),
     *(PeerRow(TCP, work, 64 * MIB, "1.25x, or 95% of floor", 1 / 1.25, 1 / 0.95, floors=("iperf3",))
       for work in COPIES),
-    *(PeerRow(TCP, work, SCATTERED, "1.5x the peer", 1 / 1.5,
+    *(PeerRow(TCP, work, MANY_BLOCKS, "1.5x the peer", 1 / 1.5,
               label=f"{work.removeprefix('scattered_')} of 3,000 blocks")
       for work in SCATTERS),
     PeerRow(TCP, "sum", 16 * MIB, "within 1.1x of floor", of_floor=1.1,

@@ -11,8 +11,8 @@ from rich.table import Table
 from cells import figure, new_table, verdict
 from contenders.base import DEPTH
 from measure import MIB, Match, Samples, size_label
-from roster import DEVICE_ROSTER, ROSTER
-from rows import COST_ROWS, REQUEST_ROWS, SPEED_ROWS, CostRow, SpeedRow
+from roster import DELAY, DEVICE_ROSTER, ROSTER
+from rows import COST_ROWS, REQUEST_ROWS, SPEED_ROWS, CostRow, SpeedRow, TripRow
 from standings import standings
 
 
@@ -22,12 +22,13 @@ class Report:
         # For each cost and transport, the figure in each case.
         self.costs: dict[tuple[str, str], dict[str, float]] = defaultdict(dict)
         self.requests: dict[Match, float] = {}
+        self.trips: dict[TripRow, float] = {}
         self.device = ""  # what the rdma matches ran on
         self.accelerator = ""  # and the device matches
 
     def tables(self) -> Iterator[Table]:
         sweeps = (self._sweep(transport) for transport in ROSTER if transport not in DEVICE_ROSTER)
-        tables = (*sweeps, self._devices(), self._targets(), standings(self.samples))
+        tables = (*sweeps, self._devices(), self._targets(), self._trips(), standings(self.samples))
         return (table for table in tables if table.row_count)
 
     def _medians(self, match: Match) -> dict[str, float]:
@@ -81,6 +82,17 @@ class Report:
             table.caption += f" {absent} rows were not selected, or failed."
         if self.device:
             table.caption += escape(f" rdma ran on {self.device}.")
+        return table
+
+    def _trips(self) -> Table:
+        table = new_table(f"Round trips, with {DELAY * 1e3:.0f} ms of delay each way")
+        table.add_column("Work")
+        for heading in ("Round trips", "Target", "Result"):
+            table.add_column(heading, justify="right")
+        for row, trips in self.trips.items():
+            outcome = (str(row.most), verdict(round(trips) <= row.most)) if row.most else "--"
+            table.add_row(row.title, f"{trips:.1f}", *outcome)
+        table.caption = "The fraction is the processors' time, so the nearest whole number counts."
         return table
 
     def _speed_cells(self, row: SpeedRow) -> tuple[str, ...]:

@@ -19,6 +19,8 @@ SCATTERS = ("scattered_write", "scattered_read")
 STREAMS = ("streamed_write",)
 EXAMPLES = ("triad", "matrix_product", "sparse_product", "jacobi")
 LINK_RATE = 4e9 / 8
+DELAY = 0.05  # seconds, each way
+CLEAR, ENCRYPTED = {"SKIFF_ENCRYPT": "false"}, {"SKIFF_ENCRYPT": "true"}
 SHADOWS = {"1MiB": 1 << 20, "64MiB": 64 << 20}
 
 
@@ -37,6 +39,12 @@ class Contender:
     largest: float = math.inf
     cuda_module: str = ""  # it takes part only on a CUDA device, and if this is installed
     link_rate: float = 0  # if given, a veth of this many bytes a second takes loopback's place
+    delay: float = 0  # or a link that holds each packet for this many seconds
+    uses_network: bool = True  # in a match that has one
+
+    @property
+    def has_cable(self) -> bool:
+        return bool(self.link_rate or self.delay)
 
     def can(self, work: str, size: int) -> bool:
         smallest = max(self.smallest, self.smallest_write if work == "write" else 0)
@@ -48,7 +56,7 @@ class Contender:
         python = str(tools / "python") if self.venv else sys.executable
         if self.mpi:
             return [[str(tools / "mpiexec"), "-n", str(self.processes), python, *worker, "0"]]
-        apart = ["unshare", "--net"] if self.link_rate else []
+        apart = ["unshare", "--net"] if self.has_cable else []
         return [[*apart, python, *worker, str(rank)] for rank in range(self.processes)]
 
 
@@ -62,11 +70,24 @@ def skiff(transport: str, memory: str, **settings: str) -> Contender:
     return Contender(f"skiff{_suffix(memory)}", "library:Skiff", memory, works, environment)
 
 
+def encrypted(contender: Contender, *works: str) -> Contender:
+    """As it runs between hosts by default."""
+    environment = {**contender.environment, **ENCRYPTED}
+    return replace(
+        contender, name="encrypted", works=works or contender.works, environment=environment
+    )
+
+
+def distant(name: str, implementation: str, variant: str = "") -> Contender:
+    """It names no transport, so choosing one counts too."""
+    return Contender(name, f"distant:{implementation}", variant, (), ENCRYPTED, delay=DELAY)
+
+
 def guarded(transport: str) -> tuple[Contender, ...]:
-    plain = replace(skiff(transport, "array"), name="plain")
+    plain = replace(skiff(transport, "array", **CLEAR), name="plain")
     return (
         plain,
-        replace(skiff(transport, "array", SKIFF_ENCRYPT="true"), name="encrypted"),
+        encrypted(plain),
         replace(plain, name="beside_stalled", implementation="crowds:BesideStalled"),
     )
 
@@ -76,7 +97,8 @@ def scif(transport: str, *more: str) -> Contender:
 
 
 def gateway(name: str, *works: str, shadow: int = 0) -> Contender:
-    return Contender(name, "scif:Forwarded", str(shadow), works, {"SKIFF_TRANSPORT": "tcp"})
+    environment = {"SKIFF_TRANSPORT": "tcp", **CLEAR}
+    return Contender(name, "scif:Forwarded", str(shadow), works, environment)
 
 
 def sockets(waiting: str) -> Contender:
@@ -172,6 +194,9 @@ def dask(name: str, protocol: str, **settings: str) -> Contender:
 
 POCL_REMOTE = opencl("pocl_remote", "ThroughPoclRemote", str(BUILD / "pocl-remote"))
 MEMCPY = Contender("memcpy", "native:Memcpy", works=COPIES, processes=1)
+OPENSSL = Contender(
+    "openssl", "openssl:Speed", "", ("write",), processes=1, smallest=1 << 20, uses_network=False
+)
 CUPY = Contender(
     "cupy", "frameworks:Cupy", "", ("write",), processes=1, largest=8, cuda_module="cupy"
 )
@@ -189,11 +214,18 @@ DEVICE_ROSTER = {
         with_device("tcp", "array", "write"),
         Contender("streams", "native:Streams", "", ("write",)),
     ),
+    "tls_gpu": (
+        with_device("tcp", "array", "write", **CLEAR),
+        encrypted(with_device("tcp", "array", "write")),
+    ),
     "gpu_gpu": (
         with_device("shm", "device", "sum", "scatter"),
         pytorch("device", "sum", "scatter"),
     ),
-    "tcp_device": (with_device("tcp", "array", "chain"),),
+    "tcp_device": (
+        with_device("tcp", "array", "chain"),
+        encrypted(with_device("tcp", "array", "chain")),
+    ),
     "tcp_host": (with_device("tcp", "array", "chain", "kernel", BENCH_DEVICE="cpu"),),
     "daemon_device": examples(),
     "daemon_host": examples(BENCH_DEVICE="cpu"),
@@ -223,6 +255,7 @@ ROSTER: dict[str, Sequence[Contender]] = {
     # No allocated windows here: on one host MPI may map them, whatever transport it is told to use.
     "tcp": (
         skiff("tcp", "array"),
+        encrypted(skiff("tcp", "array"), "write", "streamed_write", "scattered_write"),
         openmpi("array", btl="self,tcp", btl_tcp_if_include="lo"),
         # libfabric completes a put of up to 128 bytes without hearing from the target.
         replace(mpich("array", **MPICH_TCP), smallest_write=129),
@@ -239,7 +272,8 @@ ROSTER: dict[str, Sequence[Contender]] = {
             "iperf3", "iperf:Iperf", "", COPIES, processes=1, smallest=64 << 20, largest=64 << 20
         ),
     ),
-    **{f"{transport}_guarded": guarded(transport) for transport in ("shm", "tcp")},
+    "shm_guarded": guarded("shm"),
+    "tcp_guarded": (*guarded("tcp"), OPENSSL),
     "shm_ucx": on_ucx(UCX_TLS="sm"),
     "tcp_ucx": on_ucx(UCX_TLS="tcp", UCX_NET_DEVICES="lo"),
     "udp": (skiff("udp", "array"), replace(skiff("tcp", "array"), name="skiff_tcp")),

@@ -3,9 +3,10 @@
 import math
 from dataclasses import dataclass
 
-from contenders.layouts import DEVICE_BLOCK
+from contenders.distant import PAIRS
+from contenders.layouts import BLOCK, DEVICE_BLOCK, STREAMED
 from measure import KIB, MIB, Match, size_label
-from roster import COPIES, EXAMPLES, LINK_RATE, POSTED, SHADOWS
+from roster import COPIES, EXAMPLES, LINK_RATE, POSTED, SHADOWS, Contender, distant
 
 AS_FAST = 1.05
 LARGE, SCATTERED = 256 * MIB, 3000 * DEVICE_BLOCK
@@ -14,6 +15,8 @@ PLACES = ("device", "host")
 SCIF_CALLS = {"write": "scif_writeto", "read": "scif_readfrom", "send": "scif_send"}
 FORWARDED_SIZES = (4 * KIB, 64 * KIB, MIB, 8 * MIB, 64 * MIB)
 MATRIX = 4 * 1024 * 1024  # of float32
+MODEL = 2400 * MIB  # 2.5 GB
+MANY_BLOCKS, STREAM = 3000 * BLOCK, 1000 * STREAMED
 UNKNOWNS = 8 * 10_000  # of float64
 
 
@@ -37,6 +40,14 @@ class CostRow:
     transport: str
     unit: str
     limit: float
+
+
+@dataclass(frozen=True)
+class TripRow:
+    title: str
+    match: Match
+    contender: Contender
+    most: int = 0  # round trips; none, for a row that is only reported
 
 
 ANY_MPI = ("*mpi*",)
@@ -149,12 +160,39 @@ SPEED_ROWS = (
     SpeedRow("Dask, 256 MiB between workers", Match("dask", "move", LARGE),
              "skiff", ("dask_tcp",), "1.5x faster", 1 / 1.5),
     SpeedRow("The same on Skiff's tcp", Match("dask", "move", LARGE), "skiff_tcp", ("dask_tcp",)),
-    *(SpeedRow(f"tcp, encrypted write of {size_label(size, ' ')}",
-               Match("tcp_guarded", "write", size), "encrypted", ("plain",))
-      for size in (8, 16 * MIB)),
+    SpeedRow("tcp, encrypted write of 8 B", Match("tcp_guarded", "write", 8),
+             "encrypted", ("plain",), "within 1.25x", 1.25),
+    SpeedRow("tcp, encrypted write of 16 MiB", Match("tcp_guarded", "write", 16 * MIB),
+             "encrypted", ("plain",)),
+    SpeedRow("The same, against the cipher alone", Match("tcp_guarded", "write", 16 * MIB),
+             "encrypted", ("openssl",), "55% of its rate", 1 / 0.55),
+    SpeedRow("To a GPU, 2.5 GB over tcp, encrypted", Match("tls_gpu", "write", MODEL),
+             "encrypted", ("skiff_array",), "80% of its rate", 1 / 0.8),
+    *(SpeedRow(f"Encrypted, as between hosts: {title}", match, "encrypted", ("skiff_array",))
+      for title, match in [
+          ("8 B write", Match("tcp", "write", 8)),
+          ("1,000 posted 8 B writes", Match("tcp", "streamed_write", STREAM)),
+          ("64 MiB write", Match("tcp", "write", 64 * MIB)),
+          ("write of 3,000 blocks", Match("tcp", "scattered_write", MANY_BLOCKS)),
+          ("4 KiB chain on the device", Match("tcp_device", "chain", 4 * KIB)),
+      ]),
     *(SpeedRow(f"{transport}, sum of {size_label(size, ' ')} beside a stalled client",
                Match(f"{transport}_guarded", "sum", size), "beside_stalled", ("plain",))
       for transport in ("shm", "tcp") for size in (8, 16 * MIB)),
+)
+
+CALLS = {"argument": "argument", "result": "result", "both": "argument and result"}
+CLIENTS = {"Python": distant("python", "Calling"), "C": distant("c", "CallingFromC")}
+
+TRIP_ROWS = (
+    *(TripRow(f"Connecting to a {server}, encrypted", Match("delayed", "dial", 8),
+              distant(server, "Connecting", server), most)
+      for server, most in (("listener", 3), ("daemon", 4))),
+    TripRow(f"{PAIRS} posted pairs of an 8 B read and write", Match("delayed", "pairs", 8),
+            distant("skiff", "Alternating", "array"), 2),
+    *(TripRow(f"A call from {language}, {label} {what}", Match("delayed", work, size), client, most)
+      for label, size, most in (("67 KB", 67_000, 3), ("2 MiB", 2 * MIB, 0))
+      for work, what in CALLS.items() for language, client in CLIENTS.items()),
 )
 # fmt: on
 

@@ -73,6 +73,7 @@ def standings(samples: Mapping[Match, Played]) -> Table:
                 table.add_row(*_cells(row, played))
         table.add_section()
     table.caption = (
+        "All are in the clear. "
         "Time ratio: Skiff's time over the other's, so lower is better; the median of the rounds. "
         "Spread: the middle half of the rounds' ratios. p99: of operations timed one at a time."
     )

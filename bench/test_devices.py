@@ -7,7 +7,7 @@ import pytest
 from entries import each_entry
 from measure import KIB, MIB, Entry, Match
 from replay import REPLAYED
-from rows import EXAMPLE_SIZES, LARGE, PLACES, SCATTERED
+from rows import EXAMPLE_SIZES, LARGE, MODEL, PLACES, SCATTERED
 
 pytestmark = REPLAYED
 
@@ -26,6 +26,11 @@ def test_small_upload(entry: Entry, measure: Callable[[Entry], None]) -> None:
 
 @each_entry(("write",), (LARGE,), ("shm_gpu", "tcp_gpu"))
 def test_large_upload(entry: Entry, measure: Callable[[Entry], None]) -> None:
+    measure(entry)
+
+
+@each_entry(("write",), (MODEL,), ("tls_gpu",))
+def test_encrypted_upload(entry: Entry, measure: Callable[[Entry], None]) -> None:
     measure(entry)
 
 

@@ -4,9 +4,10 @@ from collections.abc import Callable
 
 from entries import each_entry
 from measure import MIB, Entry
-from peer_rows import COLUMN, SCATTERED, SIZES, STREAM
+from peer_rows import COLUMN, SIZES
 from replay import REPLAYED
 from roster import COLUMNS, COPIES, SCATTERS, STREAMS
+from rows import MANY_BLOCKS, STREAM
 
 pytestmark = REPLAYED
 
@@ -36,7 +37,7 @@ def test_one_column(entry: Entry, measure: Callable[[Entry], None]) -> None:
     measure(entry)
 
 
-@each_entry(SCATTERS, (SCATTERED,), ("tcp",))
+@each_entry(SCATTERS, (MANY_BLOCKS,), ("tcp",))
 def test_many_blocks(entry: Entry, measure: Callable[[Entry], None]) -> None:
     measure(entry)
 

@@ -14,7 +14,7 @@ import numpy as np
 import skiff
 
 from . import layouts
-from .base import DEPTH, Side
+from .base import DEPTH, TARGET_HOST, Side
 from .buffers import Buffer, ordinary_array
 
 PATIENCE = 60.0
@@ -43,7 +43,7 @@ class Skiff(Side):
     def listen(self) -> str:
         if not self.is_target:
             return ""
-        self.listener = skiff.listen()
+        self.listener = skiff.listen(f"{TARGET_HOST}:0")
         return self.listener.address
 
     def connect(self, address: str) -> None:

@@ -1,16 +1,13 @@
 """Programs on libscif, whose loops are in C."""
 
 import os
-import re
-import subprocess
-import sys
 
 import numpy as np
 
 import skiff
 
-from .base import TARGET_HOST
 from .buffers import Buffer, ordinary_array, whole_pages
+from .daemons import Daemon
 from .native import Native, rewind_ball, span
 
 EXPOSED, LOCAL, BYSTANDER = 0, 1 << 40, 2 << 40  # the windows' offsets
@@ -96,15 +93,8 @@ class Forwarded(Changing):
         if self.is_initiator:
             return ""
         os.environ["SKIFF_TRANSPORT"] = "shm,tcp"  # to the card, and to the client
-        serve = [sys.executable, "-P", "-m", "skiff", "serve", f"{TARGET_HOST}:0"]
-        library = f"--scif-library={skiff.get_library_dir()}/libscif.so.0"
-        self.daemon = subprocess.Popen(
-            ["setpriv", "--pdeathsig=TERM", *serve, library], stdout=subprocess.PIPE, text=True
-        )
-        for line in self.daemon.stdout or ():
-            if serving := re.search(r"serving on (\S+)", line):
-                return f"{serving[1]} {super().listen()}"
-        raise ConnectionError(f"the gateway ended with status {self.daemon.wait()}")
+        self.daemon = Daemon(f"--scif-library={skiff.get_library_dir()}/libscif.so.0")
+        return f"{self.daemon.address} {super().listen()}"
 
     def connect(self, address: str) -> None:
         if self.is_initiator:
@@ -115,8 +105,7 @@ class Forwarded(Changing):
 
     def close(self) -> None:
         if self.is_target:
-            self.daemon.terminate()
-            self.daemon.wait()
+            self.daemon.close()
 
     def fill(self, work: str, seed: int) -> None:
         super().fill(work, seed)

@@ -1,4 +1,7 @@
-"""The functions that service.py calls."""
+"""The functions that service.py and distant.py call."""
+
+import numpy as np
+from numpy.typing import NDArray
 
 _calls = 0
 
@@ -10,3 +13,8 @@ def nothing() -> None:
 
 def calls() -> int:
     return _calls
+
+
+def backwards(values: NDArray[np.float32], count: int) -> NDArray[np.float32]:
+    """So many of them, from the last, and round again."""
+    return np.resize(values[::-1], count)
