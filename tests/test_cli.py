@@ -1,5 +1,6 @@
 """The `skiff` command, run as users run it."""
 
+import json
 import os
 import re
 import signal
@@ -65,12 +66,28 @@ def test_info_shows_folders_transports_devices_and_sources(with_devices):
         assert re.search(f"(?m)^{row}", result.stdout)
 
 
+def test_info_as_json(with_devices):
+    # At that level UCX prints on standard output.
+    result = command("info", "--json", SKIFF_NODE="2", UCX_LOG_LEVEL="debug")
+    report = json.loads(result.stdout)
+    assert (result.returncode, report["version"]) == (0, skiff.__version__)
+    assert (report["include_dir"], report["servers"]) == (skiff.get_include(), [])
+    named = {each["name"]: each for key in ("transports", "devices") for each in report[key]}
+    assert named["tcp"]["usable"] is named["opencl:0"]["usable"] is True
+    assert named["cpu"].keys() == {"name", "usable", "memory", "detail"}
+    (node,) = (each for each in report["settings"] if each["name"] == "node")
+    assert (node["value"], node["source"]) == ("2", "SKIFF_NODE")
+    assert "SCIF programs cannot start" in report["warnings"][0]
+
+
 def test_python_dash_m():
     output = subprocess.check_output([sys.executable, "-m", "skiff", "info"], text=True)
     assert output == command("info").stdout
 
 
-@pytest.mark.parametrize("arguments", [["info"], ["demo"], ["run", "touch", "ran"]])
+@pytest.mark.parametrize(
+    "arguments", [["info"], ["info", "--json"], ["demo"], ["run", "touch", "ran"]]
+)
 def test_bad_setting_is_one_line(arguments):
     assert_refused(command(*arguments, SKIFF_TRANSPORT="[/x]"), 2, r"SKIFF_TRANSPORT.*'\[/x\]'")
     assert not Path("ran").exists()

@@ -32,6 +32,9 @@ cdef class Door(Handle):
         cdef bytes text = to_engine(reason, "the reason")
         found(skiff_door_refuse(self.handle, knock, text))
 
+    def stats(self):
+        return listener_counts(self.handle)
+
     def close(self):
         skiff_listener_shutdown(self.handle)
 

@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 import skiff
-from skiff.cli.output import FAILED, fail, say, show_devices, show_table
+from skiff.cli.output import FAILED, fail, say, show_devices, show_json, show_table
 from skiff.daemon.inquiries import Report, inquire
 
 
@@ -19,34 +19,45 @@ def _show_workspaces(workspaces: list[Report]) -> None:
             for each in workspaces
         ],
     )
-    show_table(
-        ["Client", "Worker", "Encrypted", "Connected for"],
+    clients = [
         [
-            [
-                client["address"],
-                str(each["worker"]),
-                "yes" if client["encrypted"] else "no",
-                str(timedelta(seconds=round(client["seconds"]))),
-            ]
-            for each in workspaces
-            for client in each["clients"]
-        ],
-    )
+            client["address"],
+            str(each["worker"]),
+            "yes" if client["encrypted"] else "no",
+            str(timedelta(seconds=round(client["seconds"]))),
+        ]
+        for each in workspaces
+        for client in each["clients"]
+    ]
+    if clients:
+        show_table(["Client", "Worker", "Encrypted", "Connected for"], clients)
 
 
-def show_daemon(address: str, timeout: float) -> None:
+def _ask(address: str, timeout: float) -> Report:
     try:
-        report = inquire(address, timeout)
+        return inquire(address, timeout)
     except TimeoutError:
         fail(f"{address} has not answered within server_timeout, {timeout:g} s", FAILED)
     except OSError as error:
         fail(error.strerror or str(error), FAILED)
     except ValueError as error:
         fail(str(error))
+
+
+def show_daemon_as_json(address: str, timeout: float) -> None:
+    report = _ask(address, timeout)
+    devices = report["devices"] and [skiff.Device(*row)._asdict() for row in report["devices"]]
+    show_json({"address": address} | report | {"devices": devices})
+
+
+def show_daemon(address: str, timeout: float) -> None:
+    report = _ask(address, timeout)
     workspaces, quota = report["workspaces"], report["memory_quota"]
     say(f"Skiff {report['version']} is serving on {address}")
     say(f"Clients: {sum(len(each['clients']) for each in workspaces)} of {report['max_clients']}")
     say(f"Memory quota: {f'{_size(quota)} a workspace' if quota else 'none'}")
+    if kept := report["kept_workspaces"]:
+        say(f"Kept workspaces: {', '.join(map(repr, kept))}")
     if report["devices"] is None:
         say("Its devices could not be listed; try `skiff info` on its machine.")
     else:

@@ -13,6 +13,14 @@ from urllib.request import url2pathname
 
 PACKAGES = "gcc git libssl-dev python3-dev python3-venv"
 PIP = "skiff-env/bin/pip install"
+# By the value of the `encrypt` setting.
+ENCRYPTION = {
+    "true": "No data travels in the clear.",
+    "auto": "No data travels in the clear between machines, unless either side names rdma, ucx,"
+    " udp or fabric in its transport setting.",
+    "false": "Data travels in the clear if the client too sets encrypt = false, or either side"
+    " names rdma, ucx, udp or fabric in its transport setting.",
+}
 
 
 def _remote(host: str, path: Path) -> str:
@@ -40,16 +48,25 @@ def _install(host: str) -> list[str]:
     return [f"scp -r {_remote(host, path)} .", f"{PIP} {shlex.quote(f'./{path.name}')}"]
 
 
-def directions(address: str, key_file: str, encrypts: bool) -> str:
+def directions(address: str, key_file: str, encrypt: str) -> str:
+    warning = f"Whoever holds that key can run any code as this user. {ENCRYPTION[encrypt]}"
+    if address.startswith("unix:"):
+        return (
+            f"Programs on this machine that can reach that socket can skiff.connect({address!r}).\n"
+            f"They need the key in {key_file}.\n\n{warning}"
+        )
     host, _, port = address.rpartition(":")
-    bound = ipaddress.ip_address(host.strip("[]"))
+    is_loopback = is_wildcard = False
+    with suppress(ValueError):  # it is a name
+        bound = ipaddress.ip_address(host.strip("[]"))
+        is_loopback, is_wildcard = bound.is_loopback, bound.is_unspecified
     heading = "On another machine (Debian or Ubuntu, with Python 3.11 or later):"
-    if bound.is_loopback:
+    if is_loopback:
         heading = (
             f'This is loopback only: programs on this machine can skiff.connect("{address}").\n'
             f"To serve others, run `skiff serve 0.0.0.0:{port}` instead.\n{heading}"
         )
-    if bound.is_loopback or bound.is_unspecified:
+    if is_loopback or is_wildcard:
         host = socket.gethostname()
     program = f'import skiff; print(skiff.connect("{host}:{port}").zeros(4, "float32").read())'
     commands = [
@@ -60,9 +77,4 @@ def directions(address: str, key_file: str, encrypts: bool) -> str:
         f"scp -p {_remote(host, Path(key_file).absolute())} ~/.config/skiff/key",
         f"skiff-env/bin/python -c {shlex.quote(program)}",
     ]
-    warning = "Whoever holds that key can run any code as this user. " + (
-        "No data travels in the clear."
-        if encrypts
-        else "Data travels in the clear unless either side sets encrypt."
-    )
     return "\n".join([heading, "", *(f"    {command}" for command in commands), "", warning])

@@ -1,14 +1,16 @@
 """`skiff info`."""
 
-from typing import Annotated
+import subprocess
+from typing import Annotated, Any
 
 import typer
 
 import skiff
 from skiff import _opencl
 from skiff.cli.config import checked_settings, node_problem, servers
-from skiff.cli.daemon_info import show_daemon
-from skiff.cli.output import say, show_devices, show_table
+from skiff.cli.daemon_info import show_daemon, show_daemon_as_json
+from skiff.cli.output import FAILED, fail, say, show_devices, show_json, show_table
+from skiff.daemon.child import ask_child
 
 
 def _show_servers() -> None:
@@ -28,14 +30,46 @@ def info(
             metavar="[HOST:PORT]", help="Show that daemon's devices, clients and memory."
         ),
     ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Show the version, the transports, the devices here and at `servers`, and each setting."""
     settings = checked_settings()
-    if address is None:
-        _show_this_machine(settings)
-    else:
+    if address is not None:
         timeout = next(float(each.value) for each in settings if each.name == "server_timeout")
-        show_daemon(address, timeout)
+        (show_daemon_as_json if as_json else show_daemon)(address, timeout)
+    elif as_json:
+        _show_this_machine_as_json()
+    else:
+        _show_this_machine(settings)
+
+
+def survey() -> dict[str, Any]:
+    settings = skiff.settings()
+    warnings = []
+    if servers(settings) and not _opencl.is_built():
+        warnings.append(f"OpenCL programs cannot use servers: {_opencl.NOT_BUILT}")
+    if problem := node_problem(settings):
+        warnings.append(f"SCIF programs cannot start. {problem}")
+    has_servers = servers(settings) and _opencl.is_built()
+    return {
+        "version": skiff.__version__,
+        "library_dir": skiff.get_library_dir(),
+        "include_dir": skiff.get_include(),
+        "transports": [each._asdict() for each in skiff.transports()],
+        "devices": [each._asdict() for each in skiff.devices()],
+        "servers": [each._asdict() for each in _opencl.survey()] if has_servers else [],
+        "settings": [each._asdict() for each in settings],
+        "warnings": warnings,
+    }
+
+
+def _show_this_machine_as_json() -> None:
+    # In a child, since UCX and some drivers print on standard output.
+    try:
+        report = ask_child(__name__, survey.__name__, None)
+    except (OSError, ValueError, IndexError, subprocess.SubprocessError):
+        fail("listing the transports and devices failed; try `skiff info` without --json", FAILED)
+    show_json(report)
 
 
 def _show_this_machine(settings: list[skiff.Setting]) -> None:

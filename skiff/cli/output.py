@@ -1,5 +1,6 @@
 """How the commands print, and how they give up."""
 
+import json
 from typing import NoReturn
 
 import typer
@@ -28,6 +29,10 @@ def _console() -> Console:
 
 def say(text: str) -> None:
     _console().print(_printable(text), soft_wrap=True)
+
+
+def show_json(report: object) -> None:
+    typer.echo(json.dumps(report, indent=2))
 
 
 def show_table(headings: list[str], rows: list[list[str]]) -> None:

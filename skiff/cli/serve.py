@@ -1,11 +1,14 @@
 """`skiff serve`."""
 
+import importlib.util
 import logging
 import math
 import os
+import signal
 import subprocess
+import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -16,8 +19,11 @@ from skiff.cli.directions import directions
 from skiff.cli.output import FAILED, fail, say, show_devices
 from skiff.daemon import gateway
 from skiff.daemon.child import ask_child, list_devices
-from skiff.daemon.server import Daemon, Limits
+from skiff.daemon.server import Daemon, Limits, check_kept_name
 from skiff.daemon.workspace import IMPORT_TIMEOUT
+
+if TYPE_CHECKING:
+    from skiff.daemon.metrics import MetricsServer
 
 DEFAULTS = Limits()
 
@@ -57,6 +63,27 @@ def _checked_scif_library(given: str) -> str:
     return path
 
 
+def _check_kept(names: list[str]) -> None:
+    for name in names:
+        try:
+            check_kept_name(name)
+        except ValueError as error:
+            fail(f"--keep-workspace {name!r}: {error}")
+
+
+def _bind_metrics(address: str) -> "MetricsServer":
+    if not importlib.util.find_spec("prometheus_client"):
+        fail("--metrics needs prometheus-client; install it, or Skiff's metrics extra")
+    from skiff.daemon.metrics import MetricsServer
+
+    try:
+        return MetricsServer(address)
+    except ValueError as error:
+        fail(f"--metrics {address!r}: {error}")
+    except OSError as error:
+        fail(f"--metrics: cannot listen on {address}: {error.strerror}", FAILED)
+
+
 def serve(
     address: Annotated[
         str, typer.Argument(metavar="[HOST:PORT]", help="0.0.0.0:PORT serves other machines.")
@@ -80,6 +107,13 @@ def serve(
         list[str] | None,
         typer.Option(metavar="MODULE", help="Publish the functions of this module or .py file."),
     ] = None,
+    keep_workspace: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Keep its named windows while it has no client."),
+    ] = None,
+    metrics: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Serve Prometheus metrics there.")
+    ] = None,
     config: Annotated[str | None, typer.Option(metavar="FILE", help="The settings file.")] = None,
 ) -> None:
     """Let clients allocate memory and run kernels on this machine's devices."""
@@ -87,16 +121,21 @@ def serve(
         fail(f"--max-clients must be at least 1, not {max_clients}")
     if not kernel_timeout >= 0:
         fail(f"--kernel-timeout must be a number of seconds, or 0 for none, not {kernel_timeout}")
+    _check_kept(keep_workspace or [])
     pin_config(config)
     settings = setting_values()
     _opencl.hide_driver()
     if memory_quota is not None:
         _set_memory_quota(memory_quota)
+    metrics_server = None if metrics is None else _bind_metrics(metrics)
+    if os.getpid() == 1:
+        # A container's first process ignores a signal that has no handler, and imports may be slow.
+        signal.signal(signal.SIGTERM, lambda number, frame: sys.exit())
     library = "" if scif_library is None else _checked_scif_library(scif_library)
     signatures = _signatures(service) if service else []
     limits = Limits(max_clients, kernel_timeout or math.inf)
     try:
-        daemon = Daemon(address, limits, library, service or ())
+        daemon = Daemon(address, limits, library, service or (), keep_workspace or ())
     except ValueError as error:
         fail(str(error))
     except OSError as error:
@@ -104,11 +143,16 @@ def serve(
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     with daemon:
         say(f"Skiff {skiff.__version__} is serving on {daemon.address}")
+        if metrics_server:
+            metrics_server.start(daemon)
+            say(f"Its metrics are at {metrics_server.url}")
+        for name in dict.fromkeys(keep_workspace or ()):
+            say(f"It keeps workspace {name!r}")
         if library:
             say(f"It is a SCIF gateway to {library}; clients name it in their scif_gateway setting")
         for signature in signatures:
             say(f"It publishes {signature}")
         daemon.inquiries.devices = list_devices()
         _show_devices(daemon.inquiries.devices)
-        say("\n" + directions(daemon.address, settings["key_file"], settings["encrypt"] == "true"))
+        say("\n" + directions(daemon.address, settings["key_file"], settings["encrypt"]))
         daemon.loop.run()

@@ -10,7 +10,7 @@ import skiff
 LISTING_TIMEOUT = 30
 
 
-def ask_child(module: str, function: str, timeout: float, *arguments: str) -> Any:
+def ask_child(module: str, function: str, timeout: float | None, *arguments: str) -> Any:
     # Its answer is the last line, since a driver or a module may print too.
     program = (
         f"import json, os, sys, {module}; answer = {module}.{function}(*sys.argv[1:]);"

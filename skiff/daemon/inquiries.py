@@ -4,20 +4,16 @@ The daemon answers by itself, so it does so when it is full, and when its worker
 """
 
 import json
-import os
-import socket
 import threading
-import time
 from collections.abc import Iterable
+from concurrent.futures import Future, wait
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import skiff
 from skiff import _core
-from skiff.daemon import worker
 from skiff.daemon.child import LISTING_TIMEOUT, list_devices
-from skiff.daemon.workspace import Workspace
+from skiff.daemon.workspace import REPORT_TIMEOUT, Workspace
 
 GREETING = b"skiff inquirer 1"
 # Whatever else either side has chosen: it needs no library, and the answer names clients.
@@ -28,7 +24,6 @@ NO_FAVOURS: dict[str, Any] = {
     "peer_memory": "1MiB",
 }
 MOST_AT_ONCE = 16
-WORKERS_TIME = 1.0
 LONGEST_ANSWER = 64 << 20
 
 Report = dict[str, Any]
@@ -43,30 +38,18 @@ def inquire(address: str, timeout: float) -> Report:
     return report
 
 
-def _resident_bytes(pid: int) -> int | None:
-    with suppress(OSError):
-        return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-    return None
-
-
 def _describe(workspace: Workspace) -> Report:
     return {
         "worker": workspace.pid,
         "name": workspace.public_name,
-        "resident": _resident_bytes(workspace.pid),
+        "kept": workspace.kept,
+        "resident": workspace.resident,
         "allocated": None,
         "clients": [
             {"address": each.address, "encrypted": each.encrypted, "seconds": each.seconds}
             for each in workspace.clients
         ],
     }
-
-
-def _ask_for_memory(workspace: Workspace) -> socket.socket:
-    ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-    with theirs, suppress(OSError):
-        workspace.pass_socket(worker.REPORT, theirs)
-    return ours
 
 
 class Inquiries:
@@ -78,15 +61,14 @@ class Inquiries:
 
     def answer_next(self, workspaces: Iterable[Workspace]) -> None:
         """For the client that has just taken a seat and entered the room."""
-        asked = [(_describe(each), _ask_for_memory(each)) for each in workspaces]
+        asked = [(_describe(each), each.ask_for_report()) for each in workspaces]
         threading.Thread(target=self._answer, args=(asked,), daemon=True).start()
 
-    def _answer(self, asked: list[tuple[Report, socket.socket]]) -> None:
-        deadline = time.monotonic() + WORKERS_TIME
+    def _answer(self, asked: list[tuple[Report, Future[int]]]) -> None:
+        wait([reply for _, reply in asked], REPORT_TIMEOUT)
         for description, reply in asked:
-            with reply, suppress(OSError, ValueError):
-                reply.settimeout(max(deadline - time.monotonic(), 0))
-                description["allocated"] = int(reply.recv(worker.LONGEST_MESSAGE))
+            if reply.done():
+                description["allocated"] = reply.result()
         try:
             with suppress(OSError):
                 if client := self.room.accept(self._timeout):

@@ -5,10 +5,14 @@ import select
 import signal
 import socket
 import time
+from collections import deque
 from collections.abc import Callable
-from typing import Protocol
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Protocol, TypeVar
 
 Action = Callable[[], object]
+T = TypeVar("T")
 
 
 class File(Protocol):
@@ -22,12 +26,13 @@ class Loop:
         self._signals: dict[int, Action] = {}
         self._raised: set[int] = set()
         self._alarms: dict[Action, float] = {}
+        self._calls: deque[Action] = deque()
         self._stopped = False
         self._signal_reader, self._signal_writer = socket.socketpair()
         self._signal_writer.setblocking(False)
         # It only wakes us: other signals may fill it, and then a number in it would be lost.
         signal.set_wakeup_fd(self._signal_writer.fileno(), warn_on_full_buffer=False)
-        self.watch(self._signal_reader, self._take_signals)
+        self.watch(self._signal_reader, self._wake)
 
     def watch(self, file: File, action: Action, events: int = select.EPOLLIN) -> None:
         self._epoll.register(file, events)
@@ -47,6 +52,14 @@ class Loop:
     def cancel_alarm(self, action: Action) -> None:
         self._alarms.pop(action, None)
 
+    def call(self, function: Callable[[], T]) -> T:
+        """For another thread: runs the function in the loop, and waits for its result."""
+        result: Future[T] = Future()
+        self._calls.append(lambda: result.set_result(function()))
+        with suppress(BlockingIOError):
+            self._signal_writer.send(b"\0")
+        return result.result()
+
     def stop(self) -> None:
         self._stopped = True
 
@@ -61,7 +74,9 @@ class Loop:
                 self.cancel_alarm(action)
                 action()
 
-    def _take_signals(self) -> None:
+    def _wake(self) -> None:
         self._signal_reader.recv(4096)
         while self._raised:
             self._signals[self._raised.pop()]()
+        while self._calls:
+            self._calls.popleft()()

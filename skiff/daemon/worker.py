@@ -3,6 +3,7 @@
 It gets their sockets from the daemon over a channel, and ends when that does.
 """
 
+import json
 import os
 import select
 import signal
@@ -19,7 +20,8 @@ from skiff.service.published import publish
 
 # From the daemon, with a socket. A further socket comes with its token instead.
 CLIENT = b"client"
-REPORT = b"report"  # the socket is for the number of bytes that clients have allocated
+# From the daemon, and back with JSON after it: the bytes allocated, and the room's counters.
+REPORT = b"report"
 # To the daemon. Anything else says why the worker cannot start.
 READY = b"ready"
 OVERDUE = b"overdue"
@@ -48,9 +50,9 @@ def _open_room(number: int, scif_library: str, host: Host) -> tuple[_core.Room, 
     return room, [*map(services.meter, libraries)]
 
 
-def _report(descriptor: int, allocated: int) -> None:
-    with socket.socket(fileno=descriptor) as asker:
-        asker.send(b"%d" % allocated)
+def _report(room: _core.Room, meters: list[Meter]) -> bytes:
+    allocated = room.allocated + sum(meter() for meter in meters)
+    return REPORT + json.dumps([allocated, room.stats()]).encode()
 
 
 def _serve(
@@ -67,13 +69,12 @@ def _serve(
         message, descriptors, _, _ = socket.recv_fds(channel, LONGEST_MESSAGE, 1)
         if not message:
             return
+        if message == REPORT:
+            channel.send(_report(room, meters))
         for descriptor in descriptors:
             os.set_inheritable(descriptor, False)
             with suppress(OSError, MemoryError):  # that client finds its socket closed
-                if message == REPORT:
-                    _report(descriptor, room.allocated + sum(meter() for meter in meters))
-                else:
-                    room.enter(descriptor, None if message == CLIENT else message)
+                room.enter(descriptor, None if message == CLIENT else message)
 
 
 def main() -> None:

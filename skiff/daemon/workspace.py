@@ -1,5 +1,6 @@
 """The daemon's side of one worker process, and of the clients that it serves."""
 
+import json
 import logging
 import os
 import select
@@ -8,10 +9,14 @@ import socket
 import subprocess
 import sys
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
+from enum import StrEnum, auto
 from functools import partial
+from pathlib import Path
 
 from skiff import _core
 from skiff.daemon import worker
@@ -21,6 +26,25 @@ log = logging.getLogger("skiff.daemon")
 
 START_TIMEOUT = 20.0
 IMPORT_TIMEOUT = 120.0  # for a worker with services
+REPORT_TIMEOUT = 1.0
+
+
+class Cause(StrEnum):
+    """Of a worker's end."""
+
+    CLIENTS_LEFT = auto()
+    SHUTDOWN = auto()
+    KERNEL_TIMEOUT = auto()
+    KILLED = auto()  # by SIGKILL, as when memory runs out
+    CRASHED = auto()
+    FAILED_TO_START = auto()
+
+
+_LOG_LEVELS = {
+    Cause.CLIENTS_LEFT: logging.INFO,
+    Cause.SHUTDOWN: logging.INFO,
+    Cause.FAILED_TO_START: logging.ERROR,
+}
 
 
 @dataclass(eq=False)
@@ -46,7 +70,7 @@ def _describe_status(status: int) -> str:
 
 
 class Workspace:
-    """It starts, is ready, gets a name with its first client, and ends with its last."""
+    """It starts, gets a name with its first client, and unless kept ends with its last."""
 
     def __init__(
         self,
@@ -61,7 +85,14 @@ class Workspace:
         self.name: str | None = None
         self.public_name = ""  # a private workspace's name is all that it takes to enter
         self.fate: str | None = None  # why it has ended
+        self.cause: Cause | None = None
+        self.kept = False
+        self.counts_traffic = False  # so it is asked for a report as each client leaves
         self.clients: list[Client] = []
+        # From the worker's latest report.
+        self.allocated = 0
+        self.counters: dict[str, int] = {}
+        self._reports_due: deque[Future[int]] = deque()
         self._loop, self._kernel_timeout, self._on_ready = loop, kernel_timeout, on_ready
         self._channel, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._channel.setblocking(False)
@@ -85,6 +116,13 @@ class Workspace:
         self._patience = IMPORT_TIMEOUT if services else START_TIMEOUT
         loop.set_alarm(self._patience, self._give_up)
 
+    @property
+    def resident(self) -> int | None:
+        with suppress(OSError):
+            pages = int(Path(f"/proc/{self.pid}/statm").read_text().split()[1])
+            return pages * os.sysconf("SC_PAGE_SIZE")
+        return None
+
     def seat(self, client: Client) -> None:
         # First, so that the log names the worker of every client whose connect has returned.
         log.info("%s joined %s", client.address, self.label)
@@ -101,35 +139,58 @@ class Workspace:
     def pass_socket(self, message: bytes, passed: socket.socket) -> None:
         socket.send_fds(self._channel, [message], [passed.fileno()])
 
-    def end(self, fate: str, level: int = logging.INFO) -> None:
+    def ask_for_report(self) -> Future[int]:
+        """Gives the bytes allocated, if the worker ever answers."""
+        # Requests to a stuck worker must not fill its channel.
+        return self._reports_due[-1] if self._reports_due else self._request_report()
+
+    def _request_report(self) -> Future[int]:
+        report: Future[int] = Future()
+        with suppress(OSError):
+            self._channel.send(worker.REPORT)
+            self._reports_due.append(report)
+        return report
+
+    def end(self, fate: str, cause: Cause) -> None:
         """Tells the clients why, and kills the process. `reap` finishes."""
+        self._announce_end(fate, cause)
+        self._kill()
+
+    def _announce_end(self, fate: str, cause: Cause) -> None:
         if self.fate is not None:
             return
-        self.fate = fate
-        log.log(level, "%s ended: %s", self.label, fate)
+        self.fate, self.cause = fate, cause
+        log.log(_LOG_LEVELS.get(cause, logging.WARNING), "%s ended: %s", self.label, fate)
+        if self.kept and cause != Cause.SHUTDOWN:
+            log.warning(
+                "the windows of workspace %r are lost; its next client finds none", self.name
+            )
         self._loop.cancel_alarm(self._give_up)
-        self._loop.unwatch(self._channel)
         for client in self.clients:
             self._loop.unwatch(client.socket)
             if not client.encrypted:
                 _core.dismiss(client.socket.fileno(), fate)
+
+    def _kill(self) -> None:
+        self._loop.cancel_alarm(self._kill)
+        self._loop.unwatch(self._channel)
         # Until it is reaped, its id cannot have passed to another process.
         os.killpg(self.pid, signal.SIGKILL)
 
-    def reap(self, wait: bool = False) -> bool:
-        """Whether the process has gone. If so, nothing of it is left."""
-        flags = os.WEXITED | os.WNOWAIT | (0 if wait else os.WNOHANG)
-        if not (found := os.waitid(os.P_PID, self.pid, flags)):
-            return False
+    def reap(self) -> None:
+        """Waits for the process to end, and leaves nothing of it."""
+        found = os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOWAIT)
+        assert found
         if not self.ready and self.fate is None:
             self._hear()
         status = found.si_status if found.si_code == os.CLD_EXITED else -found.si_status
-        self.end(f"the worker {_describe_status(status)}", logging.WARNING)
+        cause = Cause.KILLED if status == -signal.SIGKILL else Cause.CRASHED
+        fate = f"the worker {_describe_status(status)}"
+        self.end(fate, cause if self.ready else Cause.FAILED_TO_START)
         self._process.wait()
         self._channel.close()
         for client in self.clients:
             client.socket.close()
-        return True
 
     def _hear(self) -> None:
         message = b""
@@ -141,14 +202,17 @@ class Workspace:
             self.ready = True
             self._loop.cancel_alarm(self._give_up)
             self._on_ready()
+        elif message.startswith(worker.REPORT) and self._reports_due:
+            self.allocated, self.counters = json.loads(message.removeprefix(worker.REPORT))
+            self._reports_due.popleft().set_result(self.allocated)
         elif message == worker.OVERDUE:
             limit = f"{self._kernel_timeout:g} s"
-            self.end(f"a kernel ran longer than --kernel-timeout, {limit}", logging.WARNING)
+            self.end(f"a kernel ran longer than --kernel-timeout, {limit}", Cause.KERNEL_TIMEOUT)
         else:
-            self.end(os.fsdecode(message), logging.ERROR)
+            self.end(os.fsdecode(message), Cause.FAILED_TO_START)
 
     def _give_up(self) -> None:
-        self.end(f"the worker was not ready after {self._patience:g} s", logging.ERROR)
+        self.end(f"the worker was not ready after {self._patience:g} s", Cause.FAILED_TO_START)
 
     def _unseat(self, client: Client) -> None:
         self._loop.unwatch(client.socket)
@@ -156,8 +220,16 @@ class Workspace:
         self.clients.remove(client)
         log.info("%s left %s", client.address, self.label)
         self._end_if_deserted()
+        if self.counts_traffic and self.fate is None:
+            self.ask_for_report()  # a crash loses what has not been reported
 
     def _end_if_deserted(self) -> None:
         # Two nodes that forward to each other must not keep each other alive.
-        if all(client.forwarder for client in self.clients):
-            self.end("the workspace's last client has left")
+        if self.kept or not all(client.forwarder for client in self.clients):
+            return
+        self._announce_end("the workspace's last client has left", Cause.CLIENTS_LEFT)
+        if self.counts_traffic:
+            self._loop.set_alarm(REPORT_TIMEOUT, self._kill)
+            self._request_report().add_done_callback(lambda _: self._kill())
+        else:
+            self._kill()

@@ -1,14 +1,16 @@
 """The command's options, and what it prints."""
 
+import os
 import re
 import shlex
+import signal
 import socket
 import subprocess
 import sys
 
 import pytest
-from support import PATIENCE
-from support.daemons import Served
+from support import PATIENCE, eventually, kernel
+from support.daemons import SERVE, Served
 from typer.testing import CliRunner
 
 import skiff
@@ -34,7 +36,7 @@ def test_it_prints_its_devices_and_commands_that_work(daemon, shared_home):
     ids=["any", "ipv6"],
 )
 def test_directions_name_the_host_and_quote_the_key(address, dialled):
-    text = directions(address, "/keys/it's $mine", False)
+    text = directions(address, "/keys/it's $mine", "auto")
     assert "loopback" not in text
     assert f'connect("{dialled}")' in text
     source = shlex.split(re.search("scp -p (.*)", text)[1])[0]
@@ -49,6 +51,15 @@ def test_directions_name_the_host_and_quote_the_key(address, dialled):
         ("--kernel-timeout=nan", "number of seconds"),
         ("--memory-quota=lots", "--memory-quota: .*lots"),
         ("--config=/missing.conf", "/missing.conf"),
+        ("--keep-workspace=", "printable"),
+        ("--keep-workspace=a\nb", "printable"),
+        ("--keep-workspace=team ", "no space"),
+        ("--keep-workspace=private", "ends with its client"),
+        ("--keep-workspace=private-beach", "ends with its client"),
+        (f"--keep-workspace={'é' * 48}", "95 bytes, not 96"),
+        ("--metrics=9100", "HOST:PORT"),
+        ("--metrics=::1:9100", "for IPv6"),
+        ("--metrics=127.0.0.1:65536", "HOST:PORT"),
     ],
 )
 def test_bad_input_is_refused(option, message):
@@ -80,3 +91,36 @@ def test_workers_obey_the_config_and_one_that_cannot_start_is_explained(tmp_path
                 skiff.connect(served.address).close()
         config.write_bytes(good)
         skiff.connect(served.address).close()
+
+
+# Services' modules.
+SLOW_IMPORT = "import sys, time; print('now', file=sys.stderr, flush=True); time.sleep(60)"
+ORPHANING = """
+import os
+os.system("sleep 0.1 &")
+def answer() -> int:
+    return 42
+"""
+
+
+def first_process(*options):
+    """Starts `skiff serve` as a container's runtime does."""
+    isolating = ["unshare", "--user", "--map-root-user", "--pid", "--kill-child"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen([*isolating, *SERVE, "127.0.0.1:0", *options], **pipes)
+
+
+@pytest.mark.parametrize("is_starting", [True, False])
+def test_as_a_containers_first_process(tmp_path, is_starting):
+    (module := tmp_path / "module.py").write_text(SLOW_IMPORT if is_starting else ORPHANING)
+    with first_process("--service", module) as runtime:
+        try:
+            assert (runtime.stderr if is_starting else runtime.stdout).readline()
+            (daemon,) = kernel.children(runtime.pid)
+            if not is_starting:
+                assert any("in the clear" in line for line in runtime.stdout)
+                assert eventually(lambda: len(kernel.children(daemon)) == 1)  # no orphan is left
+            os.kill(daemon, signal.SIGTERM)
+            assert runtime.wait(PATIENCE) == 0
+        finally:
+            runtime.kill()

@@ -1,5 +1,6 @@
 """`skiff info HOST:PORT`."""
 
+import json
 import os
 import re
 import signal
@@ -12,8 +13,8 @@ from support.daemons import Served
 import skiff
 
 
-def info(address, **variables):
-    return outcome(*SKIFF, "info", address, env=os.environ | variables, timeout=2 * PATIENCE)
+def info(*arguments, **variables):
+    return outcome(*SKIFF, "info", *arguments, env=os.environ | variables, timeout=2 * PATIENCE)
 
 
 def test_a_full_daemon_with_a_stuck_worker_shows_devices_clients_and_memory(tmp_path, connect):
@@ -24,6 +25,7 @@ def test_a_full_daemon_with_a_stuck_worker_shows_devices_clients_and_memory(tmp_
         connect(daemon, workspace="[red]lab")
         os.kill(daemon.newest_worker(), signal.SIGSTOP)
         shown = info(daemon.address)
+        as_json = info("--json", daemon.address).stdout
         assert daemon.log.count("joined") == 3
     for line in [
         "Clients: 3 of 3",
@@ -34,7 +36,14 @@ def test_a_full_daemon_with_a_stuck_worker_shows_devices_clients_and_memory(tmp_
         r"127.0.0.1:\d+ +\d+ +yes +0:00:\d\d *",
     ]:
         assert re.search(f"^{line}$", shown.stdout, re.MULTILINE), shown.stdout + shown.stderr
-    assert private.workspace not in shown.stdout
+    assert private.workspace not in shown.stdout + as_json
+    report = json.loads(as_json)
+    assert (report["address"], report["memory_quota"]) == (daemon.address, 1 << 30)
+    assert report["devices"][0]["name"] == "cpu"
+    workspaces = {each["name"]: each for each in report["workspaces"]}
+    assert workspaces["private"]["clients"][0]["encrypted"] is True
+    assert workspaces["private"]["allocated"] == 3 << 20
+    assert workspaces["[red]lab"]["allocated"] is None
 
 
 def test_what_is_no_daemon_of_ours_is_explained(tmp_path):
@@ -49,6 +58,6 @@ def test_what_is_no_daemon_of_ours_is_explained(tmp_path):
             (listener.address, 1, "not `skiff serve`"),
             ("nowhere", 2, "host:port"),
         ]:
-            refusal = info(address, SKIFF_SERVER_TIMEOUT="2")
+            refusal = info(address, "--json", SKIFF_SERVER_TIMEOUT="2")
             assert (refusal.returncode, refusal.stdout) == (status, "")
             assert cause in refusal.stderr and refusal.stderr.count("\n") == 1

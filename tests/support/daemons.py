@@ -1,12 +1,10 @@
 """A running `skiff serve`, as its operator sees it."""
 
-import contextlib
 import os
 import re
 import subprocess
-from pathlib import Path
 
-from support import PATIENCE, SLOWNESS, eventually
+from support import PATIENCE, SLOWNESS, eventually, kernel
 from support.commands import SKIFF
 
 SERVE = [*SKIFF, "serve"]
@@ -64,9 +62,4 @@ class Served:
         return int(re.findall(r"joined worker (\d+)", self.log)[-1])
 
     def workers(self):
-        found = []
-        for pid in filter(str.isdigit, os.listdir("/proc")):  # noqa: PTH208
-            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-                if f"\nPPid:\t{self.process.pid}\n" in Path(f"/proc/{pid}/status").read_text():
-                    found.append(int(pid))
-        return found
+        return kernel.children(self.process.pid)

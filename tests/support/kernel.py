@@ -84,6 +84,15 @@ def status_bytes(field, pid="self"):
     return int(status(pid)[field].removesuffix("kB")) << 10
 
 
+def children(parent):
+    found = []
+    for pid in filter(str.isdigit, os.listdir("/proc")):  # noqa: PTH208
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            if f"\nPPid:\t{parent}\n" in Path(f"/proc/{pid}/status").read_text():
+                found.append(int(pid))
+    return found
+
+
 def is_stopped(pid):
     threads = [*Path(f"/proc/{pid}/task").iterdir()]
     with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # a thread has just ended
