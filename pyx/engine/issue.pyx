@@ -306,10 +306,16 @@ cdef int64_t advance_unframed(Endpoint* ep, Op* op, int64_t budget) noexcept nog
     return advance_direct(ep, op, budget) if ep.in_flight.head == NULL else 0
 
 
+cdef inline bint may_follow_reads(const Endpoint* ep, const Op* op) noexcept nogil:
+    """It changes nothing at the target, which takes it up only after their answers."""
+    return op.kind == SKIFF_READ or (op.kind == SKIFF_FENCE_PEER and op.remote.length == 0
+                                     and not ep.native.reads)
+
+
 cdef bint awaits_reads(const Endpoint* ep, const Op* op) noexcept nogil:
     # The target streams a read from its window while it goes on taking frames, so whatever could
     # change those bytes waits here. Stalling there instead could deadlock both sides.
-    if ep.reads_in_flight and (op.kind != SKIFF_READ or ep.read_is_alone
+    if ep.reads_in_flight and (not may_follow_reads(ep, op) or ep.read_is_alone
                                or ep.layouts_asked > MAX_EXTRA):
         return not op.flags & OP_URGENT
     return (ep.snapshots_asked and op.kind in (SKIFF_WRITE, FRAME_FRAGMENT)
@@ -335,6 +341,12 @@ cdef int64_t issue_ops(Endpoint* ep, int64_t budget) noexcept nogil:
         op = ep.queue.head
         if awaits_reads(ep, op) or (unlikely(ep.snapshots_held) and awaits_answers(ep, op)):
             break
+        if unlikely(op.flags & OP_FOR_PEER) and op.mark:  # see take_fence_peer
+            if ep.first_answer != NULL and ep.first_answer.sequence <= op.mark:
+                break
+            op.mark = 0
+            queue_push(&ep.queue, queue_pop(&ep.queue))
+            continue
         if op.result < 0 or (op.flags & OP_STEP and op.parent.result < 0):
             skip(op)
         elif op.local.device != NULL and not is_cleared(ep, op):

@@ -201,6 +201,10 @@ cdef int take_fence_peer(Endpoint* ep) noexcept nogil:
     if fence == NULL:
         return -ENOMEM
     fence.flags |= OP_FOR_PEER
+    # It must also cover what we issue while earlier reads are being answered, such as the
+    # withdrawal of their window. So it waits for the answer in `mark`, and then queues again.
+    if signal.length == 0 and ep.first_answer != NULL:
+        fence.mark = ep.last_answer.sequence
     signal.kind = SKIFF_SIGNAL
     if (signal.length > 0 and find_target(ep, &signal, NULL, &window, &target) == 0
             and target.device == NULL):

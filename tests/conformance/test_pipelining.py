@@ -3,16 +3,21 @@
 The target is frozen while they are posted, so whatever leaves has waited for no answer.
 """
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from support import PATIENCE, eventually
-from support.arrays import assert_same, noise
+from support.arrays import MIB, assert_same, noise
+from support.roles import Client
+
+from skiff import _core
 
 
 @pytest.fixture(autouse=True)
 def only_frames(transport):
-    if transport not in ("tcp", "flaky", "udp"):
-        pytest.skip("reads may go around the frames")
+    if transport not in ("tcp", "flaky"):
+        pytest.skip("it counts frames on a stream")
 
 
 def frames_sent(peer):
@@ -94,3 +99,32 @@ def test_a_peer_that_hears_of_reads_finds_their_data(serve, target, peer):
         grid.post_read(row, out=copy[row])
     peer.send(b"look")
     assert_same(target.result(), data[-1])
+
+
+def test_a_peer_fence_follows_reads_at_once_and_covers_a_close_amid_them(spawn, target):
+    """A service's worker relies on this to know that its arguments did not change."""
+    reads = 16  # more bytes than the link holds
+    target.register_full(MIB // 2, 7)
+    reader = spawn(Client, address=target.address, window="grid")
+    target.accept()
+
+    def ask(here):
+        before = frames_sent(here.peer)
+        for _ in range(reads):
+            here.grid.post_read()
+        here.asker = ThreadPoolExecutor(1)
+        here.is_open = here.asker.submit(_core.are_open, here.peer, [here.grid])
+        return eventually(lambda: frames_sent(here.peer) - before > reads)
+
+    def close(here):
+        assert eventually(lambda: here.peer.stats()["frames_received"] > reads)
+        with pytest.raises(TimeoutError):
+            here.windows["grid"].close(0)
+
+    target.freeze()
+    assert reader.call(ask)
+    reader.freeze()
+    target.thaw()
+    target.call(close)
+    reader.thaw()
+    assert not reader.call(lambda here: here.is_open.result(PATIENCE))
