@@ -168,7 +168,9 @@ class Line:
         now = monotonic()
         deadline = math.inf if timeout is None else deadline_after(timeout)
         call = Call(self, next(self._ids), name, now, deadline)
-        body, lent = wire.pack(values, flags == wire.NEWEST) if values else (b"", None)
+        is_offer = flags == wire.NEWEST
+        room = wire.MOST_INLINE if is_offer or self.open else wire.MOST_INLINE_FIRST
+        body, lent = wire.pack(values, is_offer, room) if values else (b"", None)
         text = name.encode()
         header = wire.HEADER.pack(
             wire.CALL, flags, len(values), len(text), call._id, now, deadline - now, 0
@@ -177,9 +179,12 @@ class Line:
         try:
             if lent:
                 call._windows = wire.lend(self.endpoint, call._id, lent)
-                if flags != wire.NEWEST and any(wire.may_move(values[at]) for at in lent):
+                if not is_offer and any(wire.may_move(values[at]) for at in lent):
                     call._release_time = RELEASE_TIME
-            self.endpoint.post_send(header + wire.padded(text) + body)
+            message = header + wire.padded(text) + body
+            if len(message) > wire.MOST_INLINE:
+                self.forget(0)  # from which the daemon can tell how long the call takes to come
+            self.endpoint.post_send(message)
         except BaseException as error:
             call._give_up(OSError(error))
             raise
@@ -215,7 +220,9 @@ class Line:
 
     def forget(self, call_id: int) -> None:
         with suppress(OSError):
-            self.endpoint.post_send(wire.HEADER.pack(wire.FORGET, 0, 0, 0, call_id, 0, 0, 0))
+            self.endpoint.post_send(
+                wire.HEADER.pack(wire.FORGET, 0, 0, 0, call_id, monotonic(), 0, 0)
+            )
 
     def _take(self, message: bytes) -> None:
         _, flags, count, code, call_id, *times = wire.HEADER.unpack_from(message)

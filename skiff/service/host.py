@@ -20,6 +20,7 @@ from skiff.service import wire
 from skiff.service.published import Published
 
 MOST_WAITING = 1024  # further calls stay in the connection
+MOST_WAITING_BYTES = 128 << 20
 MOST_UNSENT = 1024  # replies, after which calls wait for the client to take some
 MOST_UNTAKEN = 4096  # replies with windows, after which calls are refused
 LONGEST_ERROR = 8000
@@ -88,6 +89,7 @@ class Session:
         self._host, self._endpoint = host, endpoint
         _core.limit_messages(endpoint, wire.LONGEST_MESSAGE)
         self._waiting: deque[Job] = deque()
+        self._waiting_bytes = 0
         self._lent: dict[int, list[Window]] = {}
         self._clock_offset = math.inf  # from the client's clock to ours, with the way here
         self._last_arrival = 0.0
@@ -103,7 +105,12 @@ class Session:
                 if waiting and not waiting[-1].flags & wire.ALONE:
                     self._take_what_has_come()
                 if waiting:
-                    self._answer(waiting.popleft())
+                    self._answer(self._unqueue(waiting[0]))
+
+    def _unqueue(self, job: Job) -> Job:
+        self._waiting.remove(job)
+        self._waiting_bytes -= len(job.message)
+        return job
 
     def _await_message(self) -> None:
         began = monotonic()
@@ -114,35 +121,41 @@ class Session:
             message = self._endpoint.recv()
         # Another client's function may have kept us from seeing it come.
         is_alone = self._host.started == math.inf and self._host.ended < began
-        if is_alone and monotonic() - began > IDLE_TIME:
+        # A long one may have been a while on its way, so a forget has just told the time.
+        is_long = len(message) > wire.MOST_INLINE
+        if is_alone and not is_long and monotonic() - began > IDLE_TIME:
             self._clock_offset = math.inf
         self._take(message)
+        if is_alone and is_long and self._waiting:
+            job = self._waiting[0]
+            job.transfer = monotonic() - max(began, job.arrived)
 
     def _take_what_has_come(self) -> None:
         with suppress(TimeoutError):
-            while len(self._waiting) < MOST_WAITING:
+            while len(self._waiting) < MOST_WAITING and self._waiting_bytes < MOST_WAITING_BYTES:
                 self._take(self._endpoint.recv(0))
 
     def _take(self, message: bytes) -> None:
         kind, flags, count, length, call_id, sent, timeout, _ = wire.HEADER.unpack_from(message)
+        now = monotonic()
+        drift, self._last_arrival = MOST_DRIFT * (now - self._last_arrival), now
+        self._clock_offset = min(self._clock_offset + drift, now - sent)
         if kind == wire.FORGET:
             wire.take_back(self._lent.pop(call_id, []), 1)
             for job in [each for each in self._waiting if each.id == call_id]:
-                self._waiting.remove(job)
+                self._unqueue(job)
             if self._next and self._next.id == call_id:
                 self._next = None
             return
         start = wire.HEADER.size
         name = message[start : start + length].decode(errors="backslashreplace")
         start += length + 8 - length % 8
-        now = monotonic()
-        drift, self._last_arrival = MOST_DRIFT * (now - self._last_arrival), now
-        self._clock_offset = min(self._clock_offset + drift, now - sent)
         arrived = sent + self._clock_offset
         if flags & wire.NEWEST:
             for job in [j for j in self._waiting if j.name == name and j.flags & wire.NEWEST]:
-                self._waiting.remove(job)
+                self._unqueue(job)
                 self._refuse(job, *_superseded(job).args)
+        self._waiting_bytes += len(message)
         self._waiting.append(
             Job(call_id, name, flags, count, message, start, arrived, arrived + timeout)
         )
@@ -169,15 +182,16 @@ class Session:
             # A caller that gives up closes them before it changes them. An offer's are copies.
             lent = [] if job.flags & wire.NEWEST else [fetch.window for fetch in fetches]
             try:
-                wire.complete(values, fetches)
+                # Asked at once, this is answered right after the reads.
                 are_unchanged = _core.are_open(self._endpoint, lent)
+                wire.complete(values, fetches)
             except OSError as error:
                 raise _unfetched(job, error) from error
             if not are_unchanged:
                 raise _cancelled(job)
         if self._waiting and not self._waiting[0].flags & wire.NEWEST:
             self._start_fetching(self._waiting[0])  # while this one computes
-        job.transfer = monotonic() - began
+        job.transfer += monotonic() - began
         return values
 
     def _run(self, job: Job) -> tuple[int, int, bytes, dict[int, Any]]:
@@ -207,7 +221,7 @@ class Session:
                 results = published.checked_results(published.function(*positional, **named))
                 job.compute = monotonic() - began
                 # Copies, since it may be the function's state, which the next call changes.
-                body, lent = wire.pack(results, copies=True)
+                body, lent = wire.pack(results, copies=True, room=self._room_in_reply())
             except BaseException as error:
                 job.compute = monotonic() - began
                 raise _raised(job.name, error) from error
@@ -215,6 +229,10 @@ class Session:
                 host.ended, host.started = monotonic(), math.inf
         job.transfer += monotonic() - began - job.compute
         return wire.TUPLE if published.gives_tuple else 0, len(results), body, lent
+
+    def _room_in_reply(self) -> int:
+        is_first = not self._unsent or self._unsent[-1].done()
+        return wire.MOST_INLINE_FIRST if is_first else wire.MOST_INLINE
 
     def _answer(self, job: Job) -> None:
         self._next = job

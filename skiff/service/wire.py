@@ -28,7 +28,9 @@ HEADER = struct.Struct("<BBHIQddd")
 MOST_VALUES = 64
 MOST_DIMENSIONS = 8
 MOST_INLINE = 64 << 10
-LONGEST_MESSAGE = 2 * MOST_INLINE
+# Of a call or a reply with no other ahead of it, so that such long messages never pile up.
+MOST_INLINE_FIRST = 256 << 10
+LONGEST_MESSAGE = MOST_INLINE_FIRST + MOST_INLINE
 DLPACK_HOST = 1
 
 NONE, BOOLEAN, INTEGER, REAL, TEXT, BLOB, ARRAY, ABSENT, FOREIGN = range(9)
@@ -102,14 +104,16 @@ def _pack_other_scalar(value: object) -> bytes | None:
     return None
 
 
-def pack(values: Sequence[Any], copies: bool) -> tuple[bytes, dict[int, Any]]:
-    """Also gives the arrays that need windows, by position.
+def pack(
+    values: Sequence[Any], copies: bool, room: int = MOST_INLINE
+) -> tuple[bytes, dict[int, Any]]:
+    """Also gives the arrays that need windows, by position: those that do not fit `room`.
 
     With `copies`, the caller may change its arrays at once.
     """
     if len(values) > MOST_VALUES:
         raise ValueError(f"a service takes and gives at most {MOST_VALUES} values")
-    parts, lent, room = [], {}, MOST_INLINE
+    parts, lent = [], {}
     for position, value in enumerate(values):
         if pack_scalar := _PACK_SCALAR.get(type(value)):
             parts.append(pack_scalar(value))

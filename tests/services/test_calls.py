@@ -97,6 +97,33 @@ def test_a_deadline_ends_the_call_and_one_that_has_not_started_never_does(servic
     assert service.started().tolist() == [1, 4]
 
 
+@pytest.mark.parametrize(("size", "reads"), [(67_000, 0), (256 << 10, 0), ((256 << 10) + 1, 1)])
+def test_a_call_of_moderate_size_is_one_message_each_way(service, size, reads):
+    data = np.random.default_rng(0).bytes(size)
+    assert service.echo(data, timeout=PATIENCE) == data
+    stats = service.endpoint.stats()
+    assert (stats["served"], stats["reads"]) == (reads, reads)
+
+
+def test_long_messages_do_not_pile_up(service, tmp_path):
+    data = np.ones(10_000)
+    service.wait_for.post(str(tmp_path / "go"))
+    service.weigh.post(data)
+    service.weigh.offer(data)
+    sent = service.endpoint.stats()["link_bytes_sent"]
+    (tmp_path / "go").touch()
+    assert sent < data.nbytes
+
+
+def test_the_time_that_a_long_call_takes_to_come_counts_against_its_deadline(service):
+    tell_time = service._line.forget
+    service._line.forget = lambda call_id: (tell_time(call_id), time.sleep(0.2))  # a slow link
+    call = service.weigh.post(np.ones(10_000), timeout=0.1)
+    assert service.started().size == 0
+    with pytest.raises(TimeoutError, match="deadline"):
+        call.wait()
+
+
 def test_times_are_told_apart(service):
     calls = [service.nap.post(0.7), service.echo.post(np.ones(LARGE))]
     for call in calls:

@@ -11,9 +11,11 @@ from pyx.api cimport (
 from pyx.engine.errors cimport fail, fail_memory
 from pyx.engine.fork cimport check_generation, current_generation
 from pyx.engine.system cimport deadline_after
-from pyx.fused.service.model cimport CALL, NEWEST, Header, Reply, Service
+from pyx.fused.service.model cimport (
+    CALL, MOST_INLINE, MOST_INLINE_FIRST, NEWEST, Header, Reply, Service,
+)
 from pyx.fused.service.replies cimport (
-    fail_open_calls, free_parcels, reply_destroy, reply_open, reply_settle, send_message,
+    fail_open_calls, forget, free_parcels, reply_destroy, reply_open, reply_settle, send_message,
     take_back_windows,
 )
 from pyx.fused.service.values cimport pack_call
@@ -91,10 +93,14 @@ cdef int start(Reply* reply, const skiff_value* arguments, uint32_t count, unsig
                unsigned* taken) noexcept nogil:
     cdef char* message = NULL
     cdef uint64_t length = 0
-    cdef int result = pack_call(reply, arguments, count, &message, &length, taken)
+    cdef uint64_t room = (MOST_INLINE if flags & NEWEST or reply.service.oldest != NULL
+                          else MOST_INLINE_FIRST)
+    cdef int result = pack_call(reply, arguments, count, room, &message, &length, taken)
     if result < 0:
         free(message)
         return result
+    if length > MOST_INLINE:
+        forget(reply.service, 0)  # from which the daemon can tell how long the call takes to come
     cdef Header* header = <Header*>message
     header.kind, header.flags, header.count, header.id = CALL, flags, count, reply.id
     header.detail, header.times[0] = strlen(reply.function), now()

@@ -12,6 +12,7 @@ cdef enum:
     NEWEST = 1       # a call's flag
     HAS_WINDOWS = 2  # a reply's
     MOST_INLINE = 64 << 10
+    MOST_INLINE_FIRST = 256 << 10  # of a call or a reply with no other ahead of it
 
 cdef struct Header:
     uint8_t kind, flags

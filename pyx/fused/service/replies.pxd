@@ -5,6 +5,7 @@ from pyx.fused.service.model cimport Reply, Service
 
 # Takes over the message, and never waits.
 cdef extern int send_message(Service* service, char* message, uint64_t length) noexcept nogil
+cdef extern void forget(Service* service, uint64_t id) noexcept nogil
 cdef extern void free_parcels(Service* service) noexcept nogil
 cdef extern void reply_open(Reply* reply) noexcept nogil
 # Whether the call has ended by `limit`. It lets go of the lock while it waits.

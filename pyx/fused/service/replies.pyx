@@ -11,7 +11,9 @@ from pyx.api cimport (
 )
 from pyx.engine.errors cimport fail, fail_memory, last_error
 from pyx.engine.request cimport plain_transfer
-from pyx.fused.service.model cimport FORGET, HAS_WINDOWS, MOST_INLINE, Header, Parcel
+from pyx.fused.service.model cimport (
+    FORGET, HAS_WINDOWS, MOST_INLINE, MOST_INLINE_FIRST, Header, Parcel,
+)
 from pyx.fused.service.values cimport unpack_results
 from pyx.linux cimport pthread_mutex_lock, pthread_mutex_unlock
 from pyx.service_api cimport SKIFF_TEXT, skiff_times
@@ -19,7 +21,7 @@ from pyx.threads cimport futex_wait, futex_wake, now
 
 cdef enum:
     SMALL_MESSAGE = 1024
-    LONGEST_MESSAGE = 2 * MOST_INLINE
+    LONGEST_MESSAGE = MOST_INLINE_FIRST + MOST_INLINE
 
 
 cdef double timeout_until(double limit) noexcept nogil:
@@ -58,7 +60,7 @@ cdef int send_message(Service* service, char* message, uint64_t length) noexcept
 cdef void forget(Service* service, uint64_t id) noexcept nogil:
     cdef Header* header = <Header*>calloc(1, sizeof(Header))
     if header != NULL:
-        header.kind, header.id = FORGET, id
+        header.kind, header.id, header.times[0] = FORGET, id, now()
         send_message(service, <char*>header, sizeof(Header))
 
 

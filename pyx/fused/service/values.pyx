@@ -12,7 +12,7 @@ from pyx.api cimport (
 from pyx.engine.errors cimport fail, fail_memory
 from pyx.engine.request cimport plain_transfer
 from pyx.fused.builtin cimport type_size
-from pyx.fused.service.model cimport MOST_INLINE, Header, Item, Result, padded
+from pyx.fused.service.model cimport Header, Item, Result, padded
 from pyx.service_api cimport (
     SKIFF_ARRAY, SKIFF_BOOL8, SKIFF_COMPLEX64, SKIFF_COMPLEX128, SKIFF_DEFAULT,
     SKIFF_MAX_VALUE_DIMS, SKIFF_MAX_VALUES, SKIFF_REAL, SKIFF_TEXT,
@@ -101,9 +101,9 @@ cdef char* pack_value(const skiff_value* value, bint in_window, char* place) noe
     return place + padded(item.number)
 
 
-cdef int pack_call(Reply* reply, const skiff_value* arguments, unsigned count, char** message,
-                   uint64_t* length, unsigned* taken) noexcept nogil:
-    cdef uint64_t size = sizeof(Header) + padded(strlen(reply.function)), room = MOST_INLINE
+cdef int pack_call(Reply* reply, const skiff_value* arguments, unsigned count, uint64_t most_inline,
+                   char** message, uint64_t* length, unsigned* taken) noexcept nogil:
+    cdef uint64_t size = sizeof(Header) + padded(strlen(reply.function)), room = most_inline
     cdef uint64_t outside = 0  # a bit for each argument
     cdef unsigned at
     cdef int result
@@ -115,7 +115,7 @@ cdef int pack_call(Reply* reply, const skiff_value* arguments, unsigned count, c
         outside |= <uint64_t>(length_of(&arguments[at]) > room) << at
         room -= 0 if outside >> at else length_of(&arguments[at])
         size += sizeof(Item) + (SKIFF_MAX_VALUE_DIMS + 1) * sizeof(uint64_t)
-    message[0] = <char*>calloc(1, size + MOST_INLINE - room)
+    message[0] = <char*>calloc(1, size + most_inline - room)
     reply.windows = <skiff_window**>calloc(count + 1, sizeof(skiff_window*))
     if message[0] == NULL or reply.windows == NULL:
         return fail_memory()
