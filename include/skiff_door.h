@@ -34,7 +34,7 @@ typedef struct skiff_knock {
     char peer_address[SKIFF_MAX_TEXT];
     unsigned char token[SKIFF_TOKEN_LENGTH]; /* what a further socket has shown */
     int scif_client, inquirer;
-    int encrypted; /* so skiff_door_dismiss, which speaks in the clear, is not for this client */
+    int encrypted; /* its link will be, whichever transport it gets */
 } skiff_knock;
 
 /* Each knock adds to `bell`, an eventfd that must outlast the door. */
@@ -47,9 +47,10 @@ int skiff_door_next(skiff_listener *door, skiff_knock *knock);
 int skiff_door_admit(skiff_listener *door, uint64_t id, const char *workspace);
 /* A client gets ECONNREFUSED and the reason. ENOENT: it has gone. */
 int skiff_door_refuse(skiff_listener *door, uint64_t id, const char *reason);
-/* Ends an admitted client's endpoint with ECONNRESET and the reason, a line of ASCII. A client
- * whose link breaks first waits half a second for it. Keep `socket` open until the worker is gone,
- * since its end tells the client that nothing touches its memory any more. */
+/* Keeps the reason, a line of text, with which an admitted client's endpoint is to fail. Call it
+ * before the worker is stopped, and close `socket` once that is gone: its end tells the client that
+ * nothing touches its memory any more. The client then asks the door for the reason, and a door
+ * that is closing waits half a second for such questions. */
 void skiff_door_dismiss(int socket, const char *reason);
 
 /* `room` is not 0. Nobody accepts here: peers are served until they leave. */

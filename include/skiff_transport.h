@@ -62,6 +62,7 @@ typedef struct skiff_link_setup {
     /* For offer: SKIFF_MAX_STRIPES more such secrets, end to end, for it to pass on. A connection
      * that starts with one is given to adopt_stripe. */
     const unsigned char *stripe_tokens;
+    int is_stripe; /* for wrap_socket */
 } skiff_link_setup;
 
 typedef struct skiff_region {
@@ -217,6 +218,11 @@ typedef struct skiff_transport {
     /* Optional, on one host: a word that both processes see, for atomic access, and that starts
      * at 0. Each side has one; this gives ours or the peer's. Any thread may call it. */
     uint32_t *(*shared_word)(void *link, int ours);
+    /* In place of offer, connect and establish, for a link that runs on the handshake's own socket.
+     * It takes over the descriptor, even if it fails, and moves no byte until send or recv is
+     * called. The engine encrypts such a link, and opens its stripes, each a link like it. It then
+     * calls only send, recv, arm, trim and close; one thread may send while another receives. */
+    int (*wrap_socket)(const skiff_link_setup *setup, int kept_socket, void **link);
 } skiff_transport;
 
 /* Called once for each name that the plug-in is loaded by. Unused entries are NULL. A NULL

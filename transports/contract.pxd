@@ -33,6 +33,7 @@ cdef extern from "skiff_transport.h" nogil:
         bint automatic
         const char* name
         const unsigned char* stripe_tokens
+        bint is_stripe
 
     ctypedef struct skiff_region:
         void* memory
@@ -108,3 +109,5 @@ cdef extern from "skiff_transport.h" nogil:
         int (*trim)(void* link) noexcept nogil
         uint64_t (*completed)(void* link) noexcept nogil
         uint32_t* (*shared_word)(void* link, int ours) noexcept nogil
+        int (*wrap_socket)(const skiff_link_setup* setup, int kept_socket,
+                           void** link) noexcept nogil

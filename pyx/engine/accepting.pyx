@@ -12,6 +12,7 @@ from pyx.engine.fork cimport descriptor_drop, descriptor_keep
 from pyx.engine.listener cimport listener_hold
 from pyx.engine.log cimport LOG_INFO, log_say
 from pyx.engine.negotiate cimport terms_of
+from pyx.engine.parting cimport parting_await_questions
 from pyx.limits cimport descriptor_limit
 from pyx.linux cimport (
     EFD_CLOEXEC, EPOLLIN, SHUT_RDWR, SOCK_CLOEXEC, SOCK_NONBLOCK, accept4, eventfd, getpeername,
@@ -126,6 +127,10 @@ cdef int control_listen(Listener* listener, int socket, Role role, Terms* terms)
 
 cdef void control_stop_listening(Listener* listener) noexcept nogil:
     control_lock()
+    if listener.connection != NULL and (<Connection*>listener.connection).role.door:
+        control_unlock()
+        parting_await_questions()
+        control_lock()
     cdef Connection* parent = <Connection*>listener.connection
     cdef Connection* connection = first_connection()
     if parent != NULL:

@@ -5,11 +5,13 @@ from libc.string cimport strcmp, strcpy, strcspn
 
 from pyx.api cimport skiff_settings_get
 from pyx.engine.errors cimport fail
+from pyx.engine.hello cimport is_on_one_host, requires_encryption, wants_encryption
 from pyx.engine.parley cimport TRANSPORT_NAME
-from pyx.engine.plugins cimport transport_name_of
+from pyx.engine.plugins cimport can_encrypt, transport_name_of
 from pyx.engine.text cimport text_join
-from pyx.linux cimport PATH_MAX
+from pyx.linux cimport AF_UNIX, PATH_MAX
 from pyx.rdma_devices cimport has_rdma_device
+from transports.contract cimport SKIFF_LINK_PRIVATE, skiff_transport
 
 
 cdef bint entry_at(const char* entries, size_t index, char* entry) noexcept nogil:
@@ -71,6 +73,18 @@ cdef bint choice_is_automatic(const char* entries, const Handshake* handshake) n
     return named_choices(entries, handshake) == NULL
 
 
+cdef bint choices_can_encrypt(const char* entries, const Handshake* handshake) noexcept nogil:
+    """As far as their names tell."""
+    cdef char entry[PATH_MAX]
+    cdef size_t index = 0
+    entries = named_choices(entries, handshake)
+    while entries != NULL and entry_at(entries, index, entry):
+        if strcmp(entry, "shm") != 0 and strcmp(entry, "tcp") != 0:
+            return False
+        index += 1
+    return True
+
+
 cdef int choice_check_worth(const char* entries, const Handshake* handshake) noexcept nogil:
     """Spares an ordinary machine the loading of libraries that would gain it nothing."""
     cdef bint rdma = strcmp(handshake.transport_name, "rdma") == 0
@@ -80,6 +94,35 @@ cdef int choice_check_worth(const char* entries, const Handshake* handshake) noe
     if rdma:
         return fail(ENODEV, "this machine has no RDMA device")
     return fail(ENODEV, "with no RDMA device UCX would only add its own layer to TCP")
+
+
+cdef int choice_check_reach(const Handshake* handshake) noexcept nogil:
+    """Spares a client on another host a round trip, if it has a further choice."""
+    cdef char entry[PATH_MAX]
+    if (strcmp(handshake.transport_name, "shm") != 0 or is_on_one_host(handshake)
+            or not choice_next(handshake, entry)):
+        return 0
+    return fail(ENODEV, "the peer is on another host, or in another network namespace")
+
+
+cdef int fail_unencrypted(const char* name) noexcept nogil:
+    return fail(ENODEV, "it cannot encrypt, so between hosts it is used only if asked for; on a "
+                "network that you trust, add the line `transport = shm, %s, tcp` to the settings",
+                name)
+
+
+cdef int choice_check_allowed(const char* entries, const Handshake* handshake) noexcept nogil:
+    cdef const skiff_transport* transport = handshake.transport
+    if handshake.peer.ss_family == AF_UNIX and not (transport.traits & SKIFF_LINK_PRIVATE
+                                                    or transport.wrap_socket != NULL):
+        return fail(ENODEV, "it needs an IP address, and this is a unix: address")
+    if can_encrypt(transport) or not wants_encryption(handshake):
+        return 0
+    if requires_encryption(handshake):
+        return fail(ENODEV, "it cannot encrypt, and the encrypt setting is on")
+    if choice_is_automatic(entries, handshake):
+        return fail_unencrypted(handshake.transport_name)
+    return 0
 
 
 cdef int choice_find(const char* entries, const char* name, char* entry) noexcept nogil:

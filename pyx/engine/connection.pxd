@@ -3,8 +3,10 @@ from libc.stdint cimport uint32_t, uint64_t
 
 from pyx.door_api cimport SKIFF_MAX_WORKSPACE
 from pyx.engine.dialling cimport Dialling
+from pyx.engine.keyfile cimport KEY_LENGTH
 from pyx.engine.model cimport ADDRESS_TEXT, Endpoint, Greeting, Listener, Terms
-from pyx.engine.parley cimport MAX_CHOICES, MAX_REFUSALS, TRANSPORT_NAME, Parley
+from pyx.engine.mux cimport Mux
+from pyx.engine.parley cimport MAX_CHOICES, MAX_REFUSALS, TRANSPORT_NAME, Hello, Parley
 from pyx.engine.tls cimport Tls
 from pyx.engine.tally cimport Watchdog
 from pyx.linux cimport sockaddr_storage, socklen_t
@@ -25,6 +27,32 @@ cdef enum Phase:
     DRAINING  # we have hung up, and wait for the peer to let go of our memory
     CLOSED
 
+cdef enum Purpose:
+    FOR_LINK
+    FOR_STRIPE
+    FOR_PARTING
+
+# See stripe_setup.pyx.
+cdef struct StripePlan:
+    uint32_t count
+    uint32_t dialling
+    uint32_t opened  # a bit for each
+    double patience
+    double late_at
+    const skiff_transport* transport
+    bint encrypted
+    unsigned char token[SKIFF_TOKEN_LENGTH]
+    unsigned char key[KEY_LENGTH]
+
+# See heartbeat.pyx.
+cdef struct Heartbeat:
+    bint active
+    uint32_t events  # that the socket is watched for
+    uint64_t received  # these two are the counts at the last tick
+    uint64_t delivered
+    double resent_for
+    double peer_timeout  # the peer's
+
 # What a listener is to a daemon, if anything. See skiff_door.h.
 cdef struct Role:
     bint door
@@ -33,7 +61,16 @@ cdef struct Role:
 
 # What a connection needs only until it is open.
 cdef struct Handshake:
-    Terms terms  # unused on the listening side, which goes by its parent's
+    Terms terms  # the listening side goes by its parent's, but for a stripe's key
+    Purpose purpose
+    Connection* owner  # the link's connection, if this one has another purpose
+    uint32_t stripe
+    double connected_at
+    Hello ours
+    Hello theirs
+    bint said_hello
+    bint heard_hello
+    bint encrypted
     Dialling dialling
     sockaddr_storage local
     sockaddr_storage peer
@@ -59,7 +96,6 @@ cdef struct Handshake:
     int shortage  # the errno value, if a limit on either side has ruled out a transport
     char workspace[SKIFF_MAX_WORKSPACE]  # the one asked for, and then the one given
     bint redirected
-    bint peer_encrypts
     uint64_t knock  # its id, while it waits at a door
     bint reported
 
@@ -68,13 +104,20 @@ cdef struct Connection:
     Phase phase
     int socket
     Handshake* handshake
-    Tls* tls  # after admit, if it is encrypted
+    Tls* tls  # after admit, if control bytes are encrypted and have the socket to themselves
+    Mux* mux  # if they share it with the link
+    Heartbeat heartbeat
+    StripePlan stripes
+    bint is_owner  # of other connections
+    sockaddr_storage listener_address  # these four are for a client that dials again
+    socklen_t listener_address_length
+    unsigned char key[KEY_LENGTH]
+    uint64_t ticket  # from a daemon; see parting.pyx
     Connection* parent  # the listening socket, until the handshake ends
     Listener* listener
     Endpoint* endpoint
     Role role
     bint shared  # a daemon holds the socket too, so closing it would tell the peer nothing
-    bint parting
     bint paused
     bint peer_left
     double peer_timeout

@@ -1,7 +1,7 @@
 """The control thread: keeps the connections, and hands each socket's events to its phase.
 
-That is accepting.pyx, handshake.pyx or liveness.pyx. The thread moves no data, so it answers probes
-however busy the workers are.
+That is accepting.pyx, handshake.pyx, liveness.pyx or heartbeat.pyx. The thread moves no data, so it
+answers probes however busy the workers are.
 """
 from libc.errno cimport ESHUTDOWN
 from libc.stdlib cimport calloc, free
@@ -13,16 +13,19 @@ from pyx.engine.connection cimport AWAITING_VERDICT, CLOSED, LISTENING, OPEN, Ha
 from pyx.engine.endpoint cimport endpoint_drop, endpoint_fail, endpoint_lock, endpoint_unlock
 from pyx.engine.errors cimport fail, fail_memory, last_error
 from pyx.engine.fork cimport descriptor_drop
-from pyx.engine.handshake cimport handshake_advance, handshake_free
+from pyx.engine.handshake cimport handshake_advance, handshake_end, handshake_free
+from pyx.engine.heartbeat cimport heartbeat_notice, heartbeat_tick, heartbeat_wake
 from pyx.engine.listener cimport listener_drop
 from pyx.engine.liveness cimport liveness_hear, liveness_needs_probing, liveness_probe
 from pyx.engine.log cimport LOG_WARNING, log_say
 from pyx.engine.model cimport Endpoint
+from pyx.engine.mux cimport mux_drop, mux_send_control
 from pyx.engine.negotiate cimport terms_of
-from pyx.engine.parley cimport CONTROL_KEEPALIVE
+from pyx.engine.parley cimport CONTROL_ACCEPT, CONTROL_KEEPALIVE, CONTROL_REFUSE
 from pyx.engine.poller cimport Poller, poller_add, poller_remove, poller_start
 from pyx.engine.rest cimport rest_tick
 from pyx.engine.settings cimport setting_number
+from pyx.engine.stripe_setup cimport stripes_dial_if_wanted
 from pyx.engine.system cimport live
 from pyx.engine.terms cimport terms_move
 from pyx.engine.tls cimport tls_free, tls_pause, tls_prepare, tls_send
@@ -32,6 +35,7 @@ from pyx.linux cimport (
     EPOLLIN, MSG_NOSIGNAL, SHUT_RDWR, epoll_event, epoll_wait, eventfd_write, pthread_mutex_lock,
     pthread_mutex_t, pthread_mutex_unlock, retried, send, shutdown,
 )
+from pyx.stdc cimport explicit_bzero
 from pyx.threads cimport now
 
 cdef enum:
@@ -48,6 +52,7 @@ cdef struct Control:
     Connection* connections  # newest first
     bint any_closed
     int ticking
+    int notified
     double tick
     double keepalive_at  # 0 while no link needs one
 
@@ -104,7 +109,9 @@ cdef void connection_unwatch(int descriptor) noexcept nogil:
 
 cdef void connection_send(Connection* connection, const char* words, size_t count) noexcept nogil:
     # If this fails the socket has ended, and reading it will say so.
-    if connection.tls != NULL:
+    if connection.mux != NULL:
+        mux_send_control(connection.mux, words, count, words[0] in (CONTROL_ACCEPT, CONTROL_REFUSE))
+    elif connection.tls != NULL:
         tls_send(connection.tls, words, count)
     else:
         retried(send(connection.socket, words, count, MSG_NOSIGNAL))
@@ -112,6 +119,15 @@ cdef void connection_send(Connection* connection, const char* words, size_t coun
 
 cdef void connection_say(Connection* connection, char word) noexcept nogil:
     connection_send(connection, &word, 1)
+
+
+cdef void close_owned(Connection* owner) noexcept nogil:
+    cdef Connection* connection = control.connections
+    while connection != NULL:
+        if connection.handshake != NULL and connection.handshake.owner == owner:
+            connection.handshake.owner = NULL
+            connection_close(connection, 0)
+        connection = connection.next
 
 
 cdef void connection_close(Connection* connection, int error) noexcept nogil:
@@ -123,6 +139,10 @@ cdef void connection_close(Connection* connection, int error) noexcept nogil:
         atomic_add(&connection.parent.listener.turned_away, 1)
         log_say(terms_of(connection).settings, LOG_WARNING, "%s was turned away: %s",
                 connection.handshake.peer_address, last_error())
+    if connection.is_owner:
+        close_owned(connection)
+    if connection.handshake != NULL and connection.handshake.owner != NULL:
+        handshake_end(connection, error)
     if ep != NULL:
         if connection.phase < OPEN:
             fail(error, "cannot connect to %s: %s", ep.peer_address, last_error())
@@ -138,8 +158,9 @@ cdef void connection_close(Connection* connection, int error) noexcept nogil:
     handshake_free(connection)
     tls_free(connection.tls)
     connection_unwatch(connection.socket)
-    if connection.shared:
+    if connection.shared or connection.mux != NULL:
         shutdown(connection.socket, SHUT_RDWR)
+    mux_drop(connection.mux)
     descriptor_drop(connection.socket)
     connection.phase = CLOSED
     connection.parent = NULL
@@ -158,6 +179,7 @@ cdef void sweep() noexcept nogil:
         connection = link[0]
         if connection.phase == CLOSED:
             link[0] = connection.next
+            explicit_bzero(connection, sizeof(Connection))
             free(connection)
         else:
             if connection.phase == LISTENING:
@@ -166,7 +188,18 @@ cdef void sweep() noexcept nogil:
 
 
 cdef double tick_for(const Connection* connection) noexcept nogil:
-    return max(min(connection.peer_timeout / TICKS_PER_TIMEOUT, LONGEST_TICK), SHORTEST_TICK)
+    cdef double timeout = min(connection.peer_timeout,
+                              connection.heartbeat.peer_timeout or connection.peer_timeout)
+    return max(min(timeout / TICKS_PER_TIMEOUT, LONGEST_TICK), SHORTEST_TICK)
+
+
+cdef void control_pace(const Connection* connection) noexcept nogil:
+    """Its timeouts have been set."""
+    control.tick = min(control.tick, tick_for(connection))
+
+
+cdef inline bint has_heartbeat(const Connection* connection) noexcept nogil:
+    return connection.phase == OPEN and connection.mux != NULL
 
 
 cdef void tick(double elapsed) noexcept nogil:
@@ -176,7 +209,10 @@ cdef void tick(double elapsed) noexcept nogil:
     atomic_set(&control.ticking, False)
     control.tick = LONGEST_TICK
     while connection != NULL:
-        control.tick = min(control.tick, tick_for(connection))
+        if connection.phase != CLOSED:
+            control_pace(connection)
+        if has_heartbeat(connection) and heartbeat_tick(connection, elapsed):
+            atomic_set(&control.ticking, True)
         if connection.paused and connection.phase == LISTENING:
             connection.paused = connection_watch(connection, connection.socket, EPOLLIN) < 0
             atomic_set(&control.ticking, True)
@@ -192,6 +228,21 @@ cdef void control_expect() noexcept nogil:
     """Starts the probes, which run only while something waits for a peer."""
     if not atomic_get(&control.ticking) and not atomic_swap(&control.ticking, True):
         eventfd_write(control.poller.alarm, 1)
+
+
+cdef void control_notify() noexcept nogil:
+    """An endpoint has something for this thread: control bytes, or a wish for stripes."""
+    if not atomic_swap(&control.notified, True):
+        eventfd_write(control.poller.alarm, 1)
+
+
+cdef void take_notices() noexcept nogil:
+    cdef Connection* connection = control.connections
+    while connection != NULL:
+        if has_heartbeat(connection):
+            stripes_dial_if_wanted(connection)
+            heartbeat_notice(connection)
+        connection = connection.next
 
 
 cdef void plan_keepalive(double time) noexcept nogil:
@@ -228,6 +279,8 @@ cdef void handle(Connection* connection) noexcept nogil:
         take_client(connection)
     elif connection.phase < AWAITING_VERDICT:
         handshake_advance(connection)
+    elif has_heartbeat(connection):
+        heartbeat_wake(connection)
     else:
         liveness_hear(connection)
 
@@ -243,6 +296,8 @@ cdef void* control_forever(void* argument) noexcept nogil:
         control_lock()
         for at in range(count):
             handle(<Connection*>events[at].data.ptr)
+        if atomic_swap(&control.notified, False):
+            take_notices()
         if not ticking:
             ticked_at = now()
         elif now() - ticked_at >= control.tick:
@@ -282,7 +337,7 @@ cdef int connection_new(Phase phase, Terms* terms, Connection** out) noexcept no
     connection.socket = handshake.link_descriptor = -1
     if terms != NULL:
         connection.peer_timeout = setting_number(terms.settings, "peer_timeout")
-        control.tick = min(control.tick, tick_for(connection))
+        control_pace(connection)
         terms_move(&handshake.terms, terms)
     connection.next, control.connections = control.connections, connection
     atomic_add(&live().connections, 1)

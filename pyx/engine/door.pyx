@@ -13,11 +13,12 @@ from pyx.engine.connection cimport JOINING, Handshake, Role
 from pyx.engine.control cimport connection_close, control_lock, control_unlock, first_connection
 from pyx.engine.errors cimport fail, fail_system, last_error, struct_export
 from pyx.engine.fork cimport descriptor_drop, descriptor_keep
-from pyx.engine.handshake cimport handshake_advance
+from pyx.engine.handshake cimport handshake_advance, handshake_start_tls
 from pyx.engine.listener cimport listener_check, listener_open
 from pyx.engine.model cimport Listener
-from pyx.engine.negotiate cimport is_encrypted, parley_say
+from pyx.engine.negotiate cimport is_surely_encrypted, parley_say
 from pyx.engine.parley cimport PARLEY_REDIRECT, PARLEY_REFUSE
+from pyx.engine.parting cimport parting_ticket
 from pyx.engine.tokens cimport token_room
 from pyx.linux cimport F_DUPFD_CLOEXEC, eventfd_write
 from transports.contract cimport SKIFF_TOKEN_LENGTH
@@ -96,7 +97,7 @@ cdef public int skiff_door_next(skiff_listener* door, skiff_knock* out) noexcept
         knock.forwarder = greets_with(handshake, SKIFF_FORWARDER)
         knock.scif_client = greets_with(handshake, SKIFF_SCIF_CLIENT)
         knock.inquirer = greets_with(handshake, SKIFF_INQUIRER)
-        knock.encrypted = is_encrypted(connection)
+        knock.encrypted = is_surely_encrypted(connection)
     control_unlock()
     return struct_export(out, &knock, sizeof(knock))
 
@@ -122,6 +123,8 @@ cdef public int skiff_door_admit(skiff_listener* door, uint64_t id,
         return result
     snprintf(connection.handshake.workspace, sizeof(connection.handshake.workspace), "%s",
              workspace if workspace != NULL else <const char*>"")
+    cdef uint64_t ticket = parting_ticket(result)
+    memcpy(connection.handshake.tokens[0], &ticket, sizeof(ticket))
     conclude(connection, PARLEY_REDIRECT, "")
     return result
 
@@ -159,9 +162,13 @@ cdef public int skiff_room_enter(skiff_listener* listener, int socket,
     result = connection_arrive(parent, socket, &connection)
     if result == 0 and token == NULL:
         connection.shared = True
+        result = handshake_start_tls(connection, False)
     elif result == 0:
         memcpy(connection.handshake.tokens[0], token, SKIFF_TOKEN_LENGTH)
         connection.phase, connection.handshake.received = JOINING, SKIFF_TOKEN_LENGTH
+    if result == 0:
         handshake_advance(connection)
+    elif connection != NULL:
+        connection_close(connection, 0)
     control_unlock()
     return result

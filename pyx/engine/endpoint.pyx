@@ -107,6 +107,8 @@ cdef int endpoint_link(Endpoint* ep, const skiff_transport* transport, void* lin
         ep.ordered = transport.traits & SKIFF_LINK_ORDERED
         ep.gpu_direct = (transport.traits & SKIFF_LINK_GPU_DIRECT
                          and setting_number(ep.settings, "gpu_direct") != 0)
+        if ep.stripe_transport == NULL:
+            ep.stripe_transport = transport
         while transport.stripe != NULL and transport.stripe(link, ep.stripes) != NULL:
             ep.stripes += 1
         mailbox_open(ep, credit)

@@ -17,7 +17,7 @@ from pyx.engine.lock_client cimport lock_clear
 from pyx.engine.model cimport (
     INLINE_BUDGET, NEEDS_TIME, OP_BACKGROUND, OP_ENTRUSTED, OP_FOLLOWS_STREAM, OP_FOR_PEER,
     OP_HAULED, OP_LENT, OP_OVERLAPS, OP_PART, OP_SNAPSHOT, OP_STAGED, OP_STARTED, OP_STEP,
-    OP_URGENT, Op, queue_pop, queue_push,
+    OP_URGENT, STRIPES_LATE, STRIPES_SETTLED, Op, queue_pop, queue_push,
 )
 from pyx.engine.native cimport native_advance, native_holds_frames
 from pyx.engine.op cimport op_fail, op_finish, op_put_first, op_round_trip
@@ -27,7 +27,8 @@ from pyx.engine.outflow cimport (
 from pyx.engine.overlap cimport op_stage
 from pyx.engine.receive cimport is_request
 from pyx.engine.runner cimport is_patient_or_stall
-from pyx.engine.stripes cimport suits_stripes
+from pyx.engine.stripe_setup cimport stripes_ask
+from pyx.engine.stripes cimport WORTH_STRIPING, suits_stripes
 from pyx.engine.window cimport window_announce
 from pyx.engine.wire cimport (
     FRAME_AFTER_STREAM, FRAME_ALONE, FRAME_ANNOUNCE, FRAME_CALL, FRAME_CHAINED, FRAME_DEFINE,
@@ -322,6 +323,11 @@ cdef bint awaits_reads(const Endpoint* ep, const Op* op) noexcept nogil:
             and awaits_snapshot(ep, op))
 
 
+cdef bint awaits_stripes(const Endpoint* ep, const Op* op) noexcept nogil:
+    return (op.kind in (SKIFF_WRITE, SKIFF_READ)
+            and ep.stripe_state not in (STRIPES_SETTLED, STRIPES_LATE))
+
+
 cdef bint is_staged(Endpoint* ep, Op* op) noexcept nogil:
     """Earlier ops may change the window in which the buffer lies, so they end first."""
     if ep.in_flight.head != NULL:
@@ -372,6 +378,11 @@ cdef int64_t issue_ops(Endpoint* ep, int64_t budget) noexcept nogil:
                 or (ep.requests_sent - ep.requests_answered >= MAX_UNANSWERED
                     and not op.flags & OP_URGENT)):
             break
+        if unlikely(op.local.length >= WORTH_STRIPING) and awaits_stripes(ep, op):
+            result = stripes_ask(ep)
+            if result <= 0:
+                return result or work
+            continue
         result = send_op(ep, op)
         if result == -EAGAIN:
             ep.outflow.blocked = True

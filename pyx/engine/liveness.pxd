@@ -9,3 +9,8 @@ cdef extern void liveness_keep_alive(Connection* connection, bint may_end) noexc
 cdef extern void liveness_hear(Connection* connection) noexcept nogil
 cdef extern bint liveness_needs_probing(Connection* connection) noexcept nogil
 cdef extern void liveness_probe(Connection* connection, double elapsed) noexcept nogil
+cdef extern void liveness_accept(Connection* connection) noexcept nogil
+cdef extern void liveness_take(Connection* connection, const char* words,
+                               size_t count) noexcept nogil
+cdef extern void answer_probe(Connection* connection, bint suspected) noexcept nogil
+cdef extern void lose_peer(Connection* connection, int error) noexcept nogil

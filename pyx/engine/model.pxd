@@ -402,6 +402,14 @@ cdef struct Locking:
     void* peers  # the peer's request
     int unseen  # FRAME_LOCKING that the peer has yet to answer
 
+# See stripe_setup.pyx.
+cdef enum:
+    STRIPES_SETTLED
+    STRIPES_POSSIBLE
+    STRIPES_WANTED
+    STRIPES_DIALLING
+    STRIPES_LATE  # payloads go without them meanwhile
+
 cdef struct Greeting:
     size_t length
     char data[SKIFF_MAX_GREETING]
@@ -424,6 +432,8 @@ cdef struct Endpoint:
     const skiff_transport* transport
     void* link
     int stripes
+    int stripe_state
+    const skiff_transport* stripe_transport
     bint gpu_direct
     skiff_settings* settings
 
@@ -526,7 +536,8 @@ cdef struct Endpoint:
     char transport_name[TRANSPORT_NAME]
     char peer_address[ADDRESS_TEXT]
     char workspace[WORKSPACE_TEXT]
-    char parting[256]  # why a daemon ended us; set before `hangup`
+    int parted  # the daemon has answered...
+    char parting[256]  # ...and this is why it ended us
     char reason[REASON_TEXT]
     char refused[MAX_REFUSALS]
 

@@ -1,42 +1,51 @@
 """Inside TLS, the two sides agree on a transport and set up its link.
 
-The client proposes one transport at a time, and keeps the reason why each was passed over.
+Each side starts with a hello. The client then proposes one transport at a time, and keeps the reason
+why each was passed over. One that runs on this very socket is admitted at once.
 """
 from libc.errno cimport EAGAIN, ECONNREFUSED, EMFILE, ENFILE, ENODEV, ENOMEM, EPROTO, ETIMEDOUT
+from libc.stdint cimport uint64_t
 from libc.stdio cimport snprintf
 from libc.string cimport memcpy, memset, strchr, strcmp, strcpy, strlen
 
-from pyx.api cimport SKIFF_MAX_GREETING, skiff_settings_get
+from pyx.api cimport skiff_settings_get
 from pyx.door_api cimport SKIFF_MAX_WORKSPACE
 from pyx.engine.accepting cimport reserve_restore
 from pyx.engine.choice cimport (
-    choice_check_worth, choice_find, choice_is_automatic, choice_next, entry_names,
+    choice_check_allowed, choice_check_reach, choice_check_worth, choice_find, choice_is_automatic,
+    choice_next, choices_can_encrypt, entry_names,
 )
-from pyx.engine.connection cimport AWAITING_VERDICT
-from pyx.engine.control cimport connection_say, connection_unwatch, connection_watch
+from pyx.engine.connection cimport AWAITING_VERDICT, FOR_PARTING
+from pyx.engine.control cimport (
+    connection_close, connection_say, connection_unwatch, connection_watch,
+)
 from pyx.engine.door cimport door_knock
 from pyx.engine.endpoint cimport endpoint_hold, endpoint_link, endpoint_new, protocol_error
 from pyx.engine.errors cimport fail, last_error
 from pyx.engine.handshake cimport handshake_conclude, handshake_start_tls
+from pyx.engine.hello cimport hello_say, hello_take, requires_encryption, wants_encryption
 from pyx.engine.listener cimport listener_attach, listener_has_room, listener_hold
+from pyx.engine.liveness cimport liveness_accept
 from pyx.engine.log cimport LOG_WARNING, log_say
-from pyx.engine.model cimport Endpoint, Listener
+from pyx.engine.model cimport STRIPES_POSSIBLE, STRIPES_SETTLED, Endpoint, Listener
+from pyx.engine.mux cimport mux_carrier, mux_release
 from pyx.engine.parley cimport (
-    CONTROL_ACCEPT, CONTROL_REFUSE, MAX_CHOICES, MAX_REFUSALS, PARLEY_ADMIT, PARLEY_DECLINE,
-    PARLEY_JOIN, PARLEY_LINKED, PARLEY_OFFER, PARLEY_PROPOSE, PARLEY_REDIRECT, PARLEY_REFUSE,
-    PROTOCOL_VERSION, TRANSPORT_NAME, Parley,
+    CONTROL_REFUSE, MAX_CHOICES, MAX_REFUSALS, PARLEY_ADMIT, PARLEY_ASK, PARLEY_DECLINE,
+    PARLEY_HELLO, PARLEY_JOIN, PARLEY_LINKED, PARLEY_OFFER, PARLEY_PROPOSE, PARLEY_REDIRECT,
+    PARLEY_REFUSE, PROTOCOL_VERSION, TRANSPORT_NAME,
 )
-from pyx.engine.plugins cimport transport_name_of, transport_probe
+from pyx.engine.parting cimport parting_hear, parting_reason
+from pyx.engine.plugins cimport transport_load, transport_name_of
 from pyx.engine.sealed cimport seal_link
 from pyx.engine.settings cimport setting_number
 from pyx.engine.shortage cimport shortage
+from pyx.engine.socket_link cimport socket_link_open, socket_link_start
 from pyx.engine.text cimport text_join
 from pyx.engine.tls cimport tls_free, tls_read, tls_write
 from pyx.engine.tokens cimport tokens_mint, tokens_validate
-from pyx.engine.wire cimport MIN_MESSAGE_BUFFER
 from pyx.engine.worker cimport worker_prepare
 from pyx.linux cimport PATH_MAX, getsockname, pollfd, sockaddr, socklen_t
-from transports.contract cimport SKIFF_LINK_PRIVATE, SKIFF_TOKEN_LENGTH, skiff_link_setup
+from transports.contract cimport SKIFF_LINK_PRIVATE, SKIFF_LINK_SEALABLE, SKIFF_TOKEN_LENGTH
 
 
 cdef Terms* terms_of(Connection* connection) noexcept nogil:
@@ -47,29 +56,41 @@ cdef const char* our_choices(Connection* connection) noexcept nogil:
     return skiff_settings_get(terms_of(connection).settings, "transport")
 
 
-cdef bint is_encrypted(Connection* connection) noexcept nogil:
-    return (setting_number(terms_of(connection).settings, "encrypt") != 0
-            or connection.handshake.peer_encrypts)
+cdef bint is_surely_encrypted(Connection* connection) noexcept nogil:
+    """Whichever transport is chosen."""
+    cdef const Handshake* handshake = connection.handshake
+    return requires_encryption(handshake) or (
+        wants_encryption(handshake) and choices_can_encrypt(our_choices(connection), handshake))
 
 
-cdef bint needs_sealing(Connection* connection) noexcept nogil:
-    return (is_encrypted(connection)
-            and not connection.handshake.transport.traits & SKIFF_LINK_PRIVATE)
+cdef bint needs_sealing(const Handshake* handshake) noexcept nogil:
+    return (wants_encryption(handshake) and handshake.transport.traits & SKIFF_LINK_SEALABLE
+            and not handshake.transport.traits & SKIFF_LINK_PRIVATE)
 
 
-cdef void end_parley(Connection* connection) noexcept nogil:
-    if is_encrypted(connection):
-        connection.tls = connection.handshake.tls
+cdef int end_parley(Connection* connection, const unsigned char* token) noexcept nogil:
+    cdef Handshake* handshake = connection.handshake
+    cdef bint on_socket = handshake.transport.wrap_socket != NULL
+    handshake.encrypted = (wants_encryption(handshake)
+                           and (on_socket or handshake.transport.traits & SKIFF_LINK_PRIVATE))
+    cdef int result = socket_link_start(connection, token) if on_socket else 0
+    if wants_encryption(handshake) and not on_socket:
+        connection.tls = handshake.tls
     else:
-        tls_free(connection.handshake.tls)
-    connection.handshake.tls = NULL
+        tls_free(handshake.tls)
+    handshake.tls = NULL
+    return result
 
 
 cdef int probe_entry(Connection* connection, const char* entry) noexcept nogil:
+    cdef Handshake* handshake = connection.handshake
     cdef char no_detail[1]
-    return (choice_check_worth(our_choices(connection), connection.handshake)
-            or transport_probe(entry, terms_of(connection).settings, is_encrypted(connection),
-                               &connection.handshake.transport, no_detail, 0))
+    return (choice_check_worth(our_choices(connection), handshake)
+            or transport_load(entry, &handshake.transport)
+            or choice_check_allowed(our_choices(connection), handshake)
+            or handshake.transport.probe(terms_of(connection).settings, no_detail, 0,
+                                         handshake.transport_name)
+            or (socket_link_open(connection) if handshake.transport.wrap_socket != NULL else 0))
 
 
 cdef skiff_link_setup setup_of(Connection* connection) noexcept nogil:
@@ -80,7 +101,8 @@ cdef skiff_link_setup setup_of(Connection* connection) noexcept nogil:
                             <sockaddr*>&handshake.peer, local_length, handshake.peer_length,
                             &handshake.tokens[0][0],
                             choice_is_automatic(our_choices(connection), handshake),
-                            &handshake.transport_name[0], &handshake.tokens[1][0])
+                            &handshake.transport_name[0], &handshake.tokens[1][0],
+                            handshake.owner != NULL)
 
 
 cdef void stop_linking(Handshake* handshake) noexcept nogil:
@@ -97,14 +119,12 @@ cdef void drop_link(Handshake* handshake) noexcept nogil:
         handshake.link = NULL
 
 
-cdef void begin(Connection* connection, Parley* parley, unsigned kind) noexcept nogil:
-    """Fills in what every message says. Its body is our greeting."""
-    cdef const Terms* terms = terms_of(connection)
+cdef void parley_begin(Connection* connection, Parley* parley, unsigned kind) noexcept nogil:
+    """Fills in what every message says."""
     memset(parley, 0, sizeof(Parley))
     parley.version, parley.kind = PROTOCOL_VERSION, kind
-    parley.message_buffer = <size_t>setting_number(terms.settings, "message_buffer")
-    parley.body_length, parley.encrypt = terms.greeting.length, is_encrypted(connection)
-    memcpy(parley.body, terms.greeting.data, terms.greeting.length)
+    parley.message_buffer = <size_t>setting_number(terms_of(connection).settings, "message_buffer")
+    memcpy(parley.token, connection.handshake.tokens[0], SKIFF_TOKEN_LENGTH)
     strcpy(parley.transport, connection.handshake.transport_name)
     strcpy(parley.workspace, connection.handshake.workspace)
     entry_names(our_choices(connection), parley.choices, sizeof(parley.choices))
@@ -112,25 +132,20 @@ cdef void begin(Connection* connection, Parley* parley, unsigned kind) noexcept 
 
 cdef int parley_say(Connection* connection, unsigned kind, const char* text) noexcept nogil:
     cdef Parley parley
-    begin(connection, &parley, kind)
+    parley_begin(connection, &parley, kind)
     snprintf(parley.text, sizeof(parley.text), "%s", text)
     return tls_write(connection.handshake.tls, &parley, sizeof(parley))
-
-
-cdef int note_introduction(Handshake* handshake) noexcept nogil:
-    cdef const Parley* parley = &handshake.inbox
-    if parley.body_length > SKIFF_MAX_GREETING or parley.message_buffer < MIN_MESSAGE_BUFFER:
-        return protocol_error("a malformed greeting")
-    handshake.credit = parley.message_buffer
-    handshake.greeting.length = parley.body_length
-    memcpy(handshake.greeting.data, parley.body, parley.body_length)
-    return 0
 
 
 cdef void hand_over_link(Connection* connection) noexcept nogil:
     cdef Handshake* handshake = connection.handshake
     cdef Endpoint* ep = connection.endpoint
-    ep.greeting, ep.encrypted = handshake.greeting, connection.tls != NULL
+    ep.greeting, ep.encrypted = handshake.greeting, handshake.encrypted
+    if connection.mux != NULL:
+        ep.stripe_transport = mux_carrier(connection.mux)
+        ep.stripe_state = STRIPES_POSSIBLE if connection.stripes.count else STRIPES_SETTLED
+        if connection.parent == NULL:
+            mux_release(connection.mux)
     strcpy(ep.transport_name, handshake.transport_name)
     strcpy(ep.refused, handshake.refused)
     if handshake.redirected:
@@ -158,7 +173,7 @@ cdef int propose_next(Connection* connection) noexcept nogil:
         transport_name_of(entry, handshake.transport_name)
         if not text_join(handshake.tried, sizeof(handshake.tried), ",", handshake.transport_name):
             break
-        result = probe_entry(connection, entry)
+        result = choice_check_reach(handshake) or probe_entry(connection, entry)
         if result == 0:
             return parley_say(connection, PARLEY_PROPOSE, handshake.refused)
         note_refusal(handshake, -result, last_error())
@@ -189,7 +204,7 @@ cdef int take_offer(Connection* connection, const Parley* offer) noexcept nogil:
     cdef Handshake* handshake = connection.handshake
     cdef skiff_link_setup setup = setup_of(connection)
     cdef Parley answer
-    begin(connection, &answer, PARLEY_JOIN)
+    parley_begin(connection, &answer, PARLEY_JOIN)
     memcpy(handshake.tokens[0], offer.token, SKIFF_TOKEN_LENGTH)
     cdef int length = handshake.transport.connect(&setup, offer.body, offer.body_length,
                                                   answer.body, &handshake.link)
@@ -201,15 +216,13 @@ cdef int take_offer(Connection* connection, const Parley* offer) noexcept nogil:
 
 
 cdef int follow_redirect(Connection* connection, const Parley* parley) noexcept nogil:
-    """A daemon has passed the socket to a worker, with which everything starts again."""
+    """A daemon has passed the socket to a worker. That one starts TLS, to save a round trip."""
     cdef Handshake* handshake = connection.handshake
-    if handshake.redirected or handshake.link != NULL:
-        return protocol_error("a handshake out of order")
     handshake.redirected = True
-    handshake.tried[0] = handshake.refused[0] = 0
     strcpy(handshake.workspace, parley.workspace)
+    memcpy(&connection.ticket, parley.token, sizeof(connection.ticket))
     tls_free(handshake.tls)
-    return handshake_start_tls(connection)
+    return handshake_start_tls(connection, True)
 
 
 cdef int fail_version(const Parley* parley) noexcept nogil:
@@ -217,28 +230,39 @@ cdef int fail_version(const Parley* parley) noexcept nogil:
                 "release of Skiff on both sides", parley.version, PROTOCOL_VERSION)
 
 
-cdef int hear_listener(Connection* connection, const Parley* parley) noexcept nogil:
-    cdef Handshake* handshake = connection.handshake
-    if parley.version != PROTOCOL_VERSION:
-        return fail_version(parley)
-    if strcmp(parley.transport, handshake.transport_name) != 0:
-        return 0  # both sides gave up on an earlier one at once
+cdef int hear_door(Connection* connection, const Parley* parley) noexcept nogil:
     if parley.kind == PARLEY_REFUSE:
         return fail(ECONNREFUSED, "the daemon refused: %s", parley.text)
-    if parley.kind == PARLEY_REDIRECT:
-        return follow_redirect(connection, parley)
+    if parley.kind != PARLEY_REDIRECT or connection.handshake.redirected:
+        return protocol_error("a handshake out of order")
+    return follow_redirect(connection, parley)
+
+
+cdef int hear_parting(Connection* connection, const Parley* parley) noexcept nogil:
+    if parley.kind != PARLEY_REFUSE:
+        return 0
+    parting_hear(connection.handshake.owner, parley.text)
+    connection_close(connection, 0)
+    return -EAGAIN
+
+
+cdef int hear_listener(Connection* connection, const Parley* parley) noexcept nogil:
+    cdef Handshake* handshake = connection.handshake
+    if handshake.theirs.is_door:
+        return hear_door(connection, parley)
+    if strcmp(parley.transport, handshake.transport_name) != 0:
+        return 0  # both sides gave up on an earlier one at once
     if parley.kind == PARLEY_DECLINE:
         return pass_over(connection, (<const int*>parley.body)[0], parley.text)
     if parley.kind == PARLEY_OFFER and handshake.link == NULL:
         return take_offer(connection, parley)
     if parley.kind != PARLEY_ADMIT or handshake.link == NULL or handshake.linking:
         return protocol_error("a handshake out of order")
-    if needs_sealing(connection):
+    if needs_sealing(handshake) and handshake.transport.wrap_socket == NULL:
         return protocol_error("a link in the clear")
-    end_parley(connection)
     connection.probing, connection.silence = False, 0
     connection.phase = AWAITING_VERDICT
-    return note_introduction(handshake)
+    return end_parley(connection, parley.token)
 
 
 # The listening side
@@ -252,7 +276,7 @@ cdef int decline(Connection* connection, int result) noexcept nogil:
         log_say(terms_of(connection).settings, LOG_WARNING, "%s cannot have %s: %s",
                 connection.handshake.peer_address, connection.handshake.transport_name,
                 last_error())
-    begin(connection, &parley, PARLEY_DECLINE)
+    parley_begin(connection, &parley, PARLEY_DECLINE)
     snprintf(parley.text, sizeof(parley.text), "at the listener, %s", last_error())
     parley.body_length = sizeof(code)
     memcpy(parley.body, &code, sizeof(code))
@@ -265,15 +289,17 @@ cdef int make_offer(Connection* connection) noexcept nogil:
     cdef skiff_link_setup setup = setup_of(connection)
     cdef Parley offer
     cdef char entry[PATH_MAX]
-    begin(connection, &offer, PARLEY_OFFER)
     cdef int length = (choice_find(our_choices(connection), handshake.transport_name, entry)
-                       or probe_entry(connection, entry) or tokens_mint(connection)
-                       or handshake.transport.offer(&setup, offer.body, &handshake.link))
+                       or tokens_mint(connection) or probe_entry(connection, entry))
+    if length == 0 and handshake.transport.wrap_socket != NULL:
+        length = worker_prepare(terms_of(connection).settings)
+        return decline(connection, length) if length < 0 else admit(connection)
+    parley_begin(connection, &offer, PARLEY_OFFER)
+    length = length or handshake.transport.offer(&setup, offer.body, &handshake.link)
     if length < 0:
         return decline(connection, length)
     tokens_validate(handshake)
     offer.body_length = length
-    memcpy(offer.token, handshake.tokens[0], SKIFF_TOKEN_LENGTH)
     return tls_write(handshake.tls, &offer, sizeof(offer))
 
 
@@ -294,28 +320,26 @@ cdef int hear_client(Connection* connection, const Parley* parley) noexcept nogi
         return take_progress(connection, parley) if handshake.link != NULL else 0
     if parley.kind != PARLEY_PROPOSE or handshake.knock:
         return protocol_error("a handshake out of order")
-    if parley.version != PROTOCOL_VERSION:
-        decline(connection, fail_version(parley))  # which tells the client ours
-        return fail_version(parley)
     drop_link(handshake)
     strcpy(handshake.transport_name, parley.transport)
     strcpy(handshake.refused, parley.text)
-    cdef int result = note_introduction(handshake)
-    if result == 0 and reserve_restore() < 0:
-        return decline(connection, -EMFILE)
-    if result < 0 or not connection.parent.role.door:
-        return result or make_offer(connection)
-    strcpy(handshake.workspace, parley.workspace)
-    door_knock(connection)
-    return 0
+    return make_offer(connection) if reserve_restore() == 0 else decline(connection, -EMFILE)
+
+
+cdef int answer_question(Connection* connection, const Parley* parley) noexcept nogil:
+    cdef uint64_t ticket
+    memcpy(&ticket, parley.token, sizeof(ticket))
+    parley_say(connection, PARLEY_REFUSE, parting_reason(ticket))
+    connection_close(connection, 0)
+    return -EAGAIN
 
 
 cdef int admit(Connection* connection) noexcept nogil:
     cdef Listener* listener = connection.parent.listener
-    cdef int result = parley_say(connection, PARLEY_ADMIT, "")
+    cdef int result = (parley_say(connection, PARLEY_ADMIT, "")
+                       or end_parley(connection, connection.handshake.tokens[0]))
     if result < 0:
         return result
-    end_parley(connection)
     if not listener_has_room(listener):
         connection_say(connection, CONTROL_REFUSE)
         return fail(ECONNREFUSED, "the listener's backlog is full")
@@ -328,7 +352,7 @@ cdef int admit(Connection* connection) noexcept nogil:
     handshake_conclude(connection)
     listener_attach(listener, ep)
     if not listener.deferred:
-        connection_say(connection, CONTROL_ACCEPT)
+        liveness_accept(connection)
     return 0
 
 
@@ -342,7 +366,7 @@ cdef int establish(Connection* connection) noexcept nogil:
     cdef int result = ((listening and (reserve_restore()
                                        or worker_prepare(terms_of(connection).settings)))
                        or handshake.transport.establish(handshake.link, &wait))
-    if result == 0 and needs_sealing(connection):
+    if result == 0 and needs_sealing(handshake):
         result = (seal_link(handshake, listening)
                   or handshake.transport.establish(handshake.link, &wait))
     if result == 0 and not listening:
@@ -365,6 +389,38 @@ cdef bint is_well_formed(const Parley* parley) noexcept nogil:
             and strchr(parley.choices, ord("/")) == NULL)
 
 
+cdef int negotiate_start(Connection* connection) noexcept nogil:
+    cdef Handshake* handshake = connection.handshake
+    if handshake.purpose == FOR_PARTING:
+        memcpy(handshake.tokens[0], &handshake.owner.ticket, sizeof(uint64_t))
+        return parley_say(connection, PARLEY_ASK, "")
+    # What the daemon has said of itself holds for its worker.
+    return hello_say(connection) or (propose_next(connection) if handshake.redirected else 0)
+
+
+cdef int hear_first(Connection* connection, const Parley* parley) noexcept nogil:
+    cdef Handshake* handshake = connection.handshake
+    if parley.kind == PARLEY_ASK and connection.parent != NULL:
+        return answer_question(connection, parley)
+    if parley.kind != PARLEY_HELLO:
+        return protocol_error("a handshake out of order")
+    handshake.heard_hello = True
+    cdef int result = hello_take(connection, parley)
+    if result < 0:
+        return result
+    if connection.parent == NULL:
+        return 0 if handshake.theirs.is_door or handshake.redirected else propose_next(connection)
+    if not connection.parent.role.door:
+        return 0
+    if reserve_restore() < 0:
+        result = fail(EMFILE, "%s", last_error())
+        parley_say(connection, PARLEY_REFUSE, last_error())
+        return result
+    strcpy(handshake.workspace, parley.workspace)
+    door_knock(connection)
+    return 0
+
+
 cdef int negotiate(Connection* connection) noexcept nogil:
     """Takes one step."""
     cdef Handshake* handshake = connection.handshake
@@ -376,11 +432,15 @@ cdef int negotiate(Connection* connection) noexcept nogil:
     handshake.received = (handshake.received + count) % sizeof(Parley)
     if handshake.received > 0:
         return 0
+    if parley.version != PROTOCOL_VERSION:
+        return fail_version(parley)
     if not is_well_formed(parley):
         return protocol_error("a malformed handshake")
     connection.silence = 0
-    handshake.peer_encrypts |= parley.encrypt != 0
-    strcpy(handshake.peer_choices, parley.choices)
+    if handshake.purpose == FOR_PARTING:
+        return hear_parting(connection, parley)
+    if not handshake.heard_hello:
+        return hear_first(connection, parley)
     if connection.parent != NULL:
         return hear_client(connection, parley)
     return hear_listener(connection, parley)

@@ -12,7 +12,7 @@ cdef extern from "<openssl/ssl.h>" nogil:
         TLS1_3_VERSION, SSL_VERIFY_PEER, SSL_SESS_CACHE_OFF, SSL_MODE_RELEASE_BUFFERS
         SSL_R_TLSV1_ALERT_DECRYPT_ERROR, SSL_R_SSLV3_ALERT_ILLEGAL_PARAMETER
         SSL_R_BINDER_DOES_NOT_VERIFY, SSL_KEY_UPDATE_NOT_REQUESTED
-        BIO_TYPE_SOURCE_SINK, BIO_CTRL_FLUSH
+        BIO_TYPE_SOURCE_SINK, BIO_CTRL_FLUSH, SSL_READ_EARLY_DATA_FINISH
 
     const SSL_METHOD* TLS_method()
     SSL_CTX* SSL_CTX_new(const SSL_METHOD* method)
@@ -42,6 +42,10 @@ cdef extern from "<openssl/ssl.h>" nogil:
     int SSL_session_reused(const SSL* ssl)
     int SSL_read(SSL* ssl, void* data, int length)
     int SSL_write(SSL* ssl, const void* data, int length)
+    int SSL_read_early_data(SSL* ssl, void* data, size_t length, size_t* count)
+    int SSL_write_early_data(SSL* ssl, const void* data, size_t length, size_t* count)
+    size_t SSL_get_finished(const SSL* ssl, void* data, size_t capacity)
+    bint SSL_has_pending(const SSL* ssl)
     bint SSL_is_server(const SSL* ssl)
     int SSL_key_update(SSL* ssl, int kind)
     void SSL_set_read_ahead(SSL* ssl, int wanted)

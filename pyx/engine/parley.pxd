@@ -1,17 +1,18 @@
 # The handshake's messages, little-endian. docs/protocol.md describes them.
 from libc.stdint cimport uint32_t, uint64_t
 
+from pyx.api cimport SKIFF_MAX_GREETING
 from pyx.door_api cimport SKIFF_MAX_WORKSPACE
 from transports.contract cimport SKIFF_MAX_OFFER, SKIFF_TOKEN_LENGTH
 
 cdef enum:
-    PROTOCOL_VERSION = 2
+    PROTOCOL_VERSION = 3
     MAX_REFUSALS = 1024
     TRANSPORT_NAME = 32
     MAX_CHOICES = 416
 
 cdef enum:
-    PARLEY_PROPOSE = 1
+    PARLEY_HELLO = 1  # in every version, the client's first message has this kind and this size
     PARLEY_OFFER
     PARLEY_DECLINE
     PARLEY_JOIN
@@ -19,13 +20,32 @@ cdef enum:
     PARLEY_ADMIT
     PARLEY_REDIRECT
     PARLEY_REFUSE
+    PARLEY_PROPOSE
+    PARLEY_ASK
+
+cdef enum:
+    ENCRYPT_OFF
+    ENCRYPT_AUTO
+    ENCRYPT_ON
+
+# The body of a hello. The message's `body_length` is the greeting's.
+cdef struct Hello:
+    char greeting[SKIFF_MAX_GREETING]
+    double peer_timeout
+    uint32_t encrypt
+    uint32_t on_loopback  # as far as the sender can see
+    uint32_t is_door
+    uint32_t streams  # its tcp_streams
+    uint32_t cores
+    uint32_t affordable  # stripes, with the descriptors that it has left
+    char boot_id[40]
 
 cdef struct Parley:
     uint32_t version
     uint32_t kind
     uint64_t message_buffer
     uint32_t body_length
-    uint32_t encrypt  # the sender has that setting, or has heard that we do
+    uint32_t unused
     char transport[TRANSPORT_NAME]
     char choices[MAX_CHOICES]  # the names in the sender's transport setting
     char workspace[SKIFF_MAX_WORKSPACE]
@@ -33,7 +53,7 @@ cdef struct Parley:
     char text[MAX_REFUSALS]
     char body[SKIFF_MAX_OFFER]
 
-# Single bytes on the handshake's socket, after admit.
+# Single bytes on the handshake's socket after admit, or in its mux's control records.
 cdef enum:
     CONTROL_ACCEPT = 65
     CONTROL_REFUSE = 82
@@ -43,4 +63,3 @@ cdef enum:
     CONTROL_TALLY = 84
     CONTROL_STUCK = 88
     CONTROL_KEEPALIVE = 75
-    CONTROL_PARTING = 69  # text follows, up to a NUL

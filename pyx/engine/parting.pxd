@@ -1,7 +1,16 @@
+from libc.stdint cimport uint64_t
+
 from pyx.engine.connection cimport Connection
 from pyx.engine.model cimport Endpoint
 
-# Takes the next byte of a daemon's last words, with the control lock. True when they are complete.
-cdef extern bint parting_hear(Connection* connection, char letter) noexcept nogil
-# Records that the peer has gone, and why if it said. Returns -ECONNRESET.
+# The daemon's side. A ticket names a client's socket.
+cdef extern uint64_t parting_ticket(int socket) noexcept nogil
+cdef extern const char* parting_reason(uint64_t ticket) noexcept nogil  # with the control lock
+cdef extern void parting_await_questions() noexcept nogil
+
+# The client's side, with the control lock. `reason` is the daemon's, or empty.
+cdef extern void parting_ask(Connection* connection) noexcept nogil
+cdef extern void parting_hear(Connection* connection, const char* reason) noexcept nogil
+
+# Records that the peer has gone, and why if its daemon says. Returns -ECONNRESET.
 cdef extern int fail_peer_gone(Endpoint* ep) noexcept nogil

@@ -1,43 +1,98 @@
-"""How a daemon tells a client why its worker has ended."""
+"""How a daemon's client learns why its worker has ended.
+
+The daemon cannot write to the client's socket, whose stream and keys are the worker's. So it keeps
+the reason, and a client whose socket has ended connects again to ask.
+"""
 from libc.errno cimport ECONNRESET, EINTR
 from libc.stdio cimport snprintf
-from libc.string cimport strlen
+from posix.stat cimport fstat, struct_stat
 
 from pyx.api cimport SKIFF_MAX_TEXT
-from pyx.atomic cimport atomic_get
+from pyx.atomic cimport atomic_get, atomic_set
+from pyx.engine.connection cimport FOR_PARTING
+from pyx.engine.control cimport control_lock, control_notify, control_unlock
 from pyx.engine.errors cimport fail
-from pyx.engine.parley cimport CONTROL_PARTING
-from pyx.linux cimport MSG_DONTWAIT, MSG_NOSIGNAL, send
-from pyx.threads cimport futex_wait, now
+from pyx.engine.handshake cimport handshake_dial_again
+from pyx.engine.system cimport nap
+from pyx.threads cimport futex_wait, futex_wake, now
 
-# A worker's links end with it, a moment before the daemon learns the cause.
-cdef const double CAUSE_DELAY = 0.5
+cdef enum:
+    KEPT_REASONS = 1024
+
+# How long a client waits for the answer, and a daemon that is closing for the question.
+cdef const double PATIENCE = 0.5
+
+cdef struct Dismissal:
+    uint64_t ticket  # 0 once it has been asked for
+    double time
+    char reason[SKIFF_MAX_TEXT]
+
+cdef Dismissal dismissals[KEPT_REASONS]
+cdef size_t dismissed
+
+
+cdef uint64_t parting_ticket(int socket) noexcept nogil:
+    cdef struct_stat status
+    return status.st_ino if fstat(socket, &status) == 0 else 0
 
 
 cdef public void skiff_door_dismiss(int socket, const char* reason) noexcept nogil:
-    cdef char words[SKIFF_MAX_TEXT]
-    snprintf(words, sizeof(words), "%c%s", CONTROL_PARTING, reason)
-    send(socket, words, strlen(words) + 1, MSG_NOSIGNAL | MSG_DONTWAIT)
+    global dismissed
+    control_lock()
+    cdef Dismissal* dismissal = &dismissals[dismissed % KEPT_REASONS]
+    dismissed += 1
+    dismissal.ticket, dismissal.time = parting_ticket(socket), now()
+    snprintf(dismissal.reason, sizeof(dismissal.reason), "%s", reason)
+    control_unlock()
 
 
-cdef bint parting_hear(Connection* connection, char letter) noexcept nogil:
+cdef const char* parting_reason(uint64_t ticket) noexcept nogil:
+    cdef size_t at
+    for at in range(min(dismissed, <size_t>KEPT_REASONS)):
+        if ticket != 0 and dismissals[at].ticket == ticket:
+            dismissals[at].ticket = 0
+            return dismissals[at].reason
+    return ""
+
+
+cdef bint expects_question() noexcept nogil:
+    cdef bint expects = False
+    cdef size_t at
+    control_lock()
+    for at in range(min(dismissed, <size_t>KEPT_REASONS)):
+        expects |= dismissals[at].ticket != 0 and now() < dismissals[at].time + PATIENCE
+    control_unlock()
+    return expects
+
+
+cdef void parting_await_questions() noexcept nogil:
+    cdef double since = now()
+    while expects_question():
+        nap(since)
+
+
+cdef void parting_ask(Connection* connection) noexcept nogil:
+    cdef Connection* question
+    if handshake_dial_again(connection, FOR_PARTING, connection.key, &question) < 0:
+        parting_hear(connection, "")
+
+
+cdef void parting_hear(Connection* connection, const char* reason) noexcept nogil:
     cdef Endpoint* ep = connection.endpoint
-    cdef size_t length = strlen(ep.parting)
-    # These bytes are not authenticated, so they must not reach a terminal as commands.
-    if ord(" ") <= letter <= ord("~") and length + 1 < sizeof(ep.parting):
-        if not atomic_get(&ep.hangup):
-            ep.parting[length] = letter
-    return letter == 0
+    if not atomic_get(&ep.parted):
+        snprintf(ep.parting, sizeof(ep.parting), "%s", reason)
+        atomic_set(&ep.parted, True)
+        futex_wake(&ep.parted)
 
 
 cdef int fail_peer_gone(Endpoint* ep) noexcept nogil:
-    cdef double limit = now() + CAUSE_DELAY
-    while ep.workspace[0] != 0 and not ep.error and futex_wait(&ep.hangup, 0, limit) == -EINTR:
+    cdef double limit = now() + PATIENCE
+    if ep.workspace[0] == 0:
+        return fail(ECONNRESET, "the peer at %s has closed the connection or died", ep.peer_address)
+    control_notify()  # so that it watches for the socket's end
+    while not ep.error and futex_wait(&ep.parted, 0, limit) == -EINTR:
         pass
-    if atomic_get(&ep.hangup) and ep.parting[0] != 0:
+    if atomic_get(&ep.parted) and ep.parting[0] != 0:
         return fail(ECONNRESET, "the daemon at %s has closed the connection: %s", ep.peer_address,
                     ep.parting)
-    if ep.workspace[0] != 0 and ep.encrypted:
-        return fail(ECONNRESET, "the daemon at %s has closed the connection or died; its log says "
-                    "why", ep.peer_address)
-    return fail(ECONNRESET, "the peer at %s has closed the connection or died", ep.peer_address)
+    return fail(ECONNRESET, "the daemon at %s has closed the connection or died", ep.peer_address)

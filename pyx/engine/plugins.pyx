@@ -7,14 +7,16 @@ from posix.dlfcn cimport RTLD_LOCAL, RTLD_NOW, dlerror, dlopen, dlsym
 from posix.signal cimport sigset_t
 from posix.unistd cimport F_OK, access
 
-from pyx.api cimport skiff_settings_free, skiff_settings_get, skiff_transport_info
-from pyx.engine.choice cimport entry_at
+from pyx.api cimport skiff_settings, skiff_settings_free, skiff_settings_get, skiff_transport_info
+from pyx.engine.choice cimport entry_at, fail_unencrypted
 from pyx.engine.control cimport control_lock, control_unlock
 from pyx.engine.errors cimport fail, fail_memory, last_error, struct_export
 from pyx.engine.fork cimport descriptor_drop, descriptor_keep, fork_guard
 from pyx.engine.parley cimport TRANSPORT_NAME
 from pyx.engine.settings cimport setting_number, settings_resolve
+from pyx.engine.text cimport text_join
 from pyx.linux cimport PATH_MAX, Dl_info, dladdr, realpath
+from pyx.rdma_devices cimport has_rdma_device
 from pyx.startup cimport at_load
 from pyx.threads cimport signals_block, signals_restore
 from transports.contract cimport (
@@ -77,9 +79,10 @@ cdef bint transport_name_of(const char* entry, char* name) noexcept nogil:
 
 
 cdef const char* missing_from(const skiff_transport* table) noexcept nogil:
-    if table.probe == NULL or table.offer == NULL or table.connect == NULL:
+    cdef bint dials = table.wrap_socket == NULL
+    if table.probe == NULL or (dials and (table.offer == NULL or table.connect == NULL)):
         return "probe, offer or connect"
-    if table.establish == NULL or table.arm == NULL or table.close == NULL:
+    if (dials and table.establish == NULL) or table.arm == NULL or table.close == NULL:
         return "establish, arm or close"
     if table.send == NULL or (table.recv == NULL if table.view == NULL else table.consume == NULL):
         return "send, or a way to receive"
@@ -88,7 +91,7 @@ cdef const char* missing_from(const skiff_transport* table) noexcept nogil:
         return "one of expose, attach and detach"
     if (table.put == NULL) != (table.get == NULL):
         return "put or get"
-    if table.traits & SKIFF_LINK_SEALABLE and table.recv == NULL:
+    if (table.traits & SKIFF_LINK_SEALABLE or not dials) and table.recv == NULL:
         return "the recv that encryption needs"
     if table.start != NULL and (table.submit == NULL or table.landed == NULL
                                 or table.abort == NULL):
@@ -153,8 +156,7 @@ cdef Plugin* plugin_for(const char* entry) noexcept nogil:
     return plugin
 
 
-cdef int transport_probe(const char* entry, const skiff_settings* settings, bint encrypted,
-                         const skiff_transport** out, char* detail, size_t capacity) noexcept nogil:
+cdef int transport_load(const char* entry, const skiff_transport** out) noexcept nogil:
     cdef Plugin* plugin = plugin_for(entry)
     if plugin == NULL:
         return -ENOMEM
@@ -162,9 +164,12 @@ cdef int transport_probe(const char* entry, const skiff_settings* settings, bint
                                       else open_built_in(plugin)) < 0:
         return -ENODEV
     out[0] = &plugin.table
-    if encrypted and not plugin.table.traits & (SKIFF_LINK_PRIVATE | SKIFF_LINK_SEALABLE):
-        return fail(ENODEV, "it cannot encrypt, and the encrypt setting is on")
-    return plugin.table.probe(settings, detail, capacity, plugin.name)
+    return 0
+
+
+cdef bint can_encrypt(const skiff_transport* transport) noexcept nogil:
+    return (transport.traits & (SKIFF_LINK_PRIVATE | SKIFF_LINK_SEALABLE)
+            or transport.wrap_socket != NULL)
 
 
 cdef bint listed_at(const skiff_settings* settings, size_t index, char* entry) noexcept nogil:
@@ -181,17 +186,30 @@ cdef bint listed_at(const skiff_settings* settings, size_t index, char* entry) n
     return False
 
 
+cdef bint is_passed_over_between_hosts(const char* name,
+                                       const skiff_settings* settings) noexcept nogil:
+    return (strcmp(skiff_settings_get(settings, "encrypt"), "auto") == 0
+            and strcmp(skiff_settings_get(settings, "transport"), "auto") == 0
+            and (strcmp(name, "rdma") == 0 or strcmp(name, "ucx") == 0) and has_rdma_device())
+
+
 cdef int examine(const char* entry, const skiff_settings* settings,
                  skiff_transport_info* info) noexcept nogil:
-    cdef const skiff_transport* transport
+    cdef const skiff_transport* transport = NULL
     cdef Plugin* plugin = plugin_for(entry)
     if plugin == NULL:
         return -ENOMEM
-    info.name = plugin.name
-    info.usable = transport_probe(entry, settings, setting_number(settings, "encrypt") != 0,
-                                  &transport, info.detail, sizeof(info.detail)) == 0
+    cdef int result = transport_load(entry, &transport)
+    if result == 0 and setting_number(settings, "encrypt") and not can_encrypt(transport):
+        result = fail(ENODEV, "it cannot encrypt, and the encrypt setting is on")
+    result = result or transport.probe(settings, info.detail, sizeof(info.detail), plugin.name)
+    info.name, info.usable = plugin.name, result == 0
     if not info.usable:
         snprintf(info.detail, sizeof(info.detail), "%s", last_error())
+    elif is_passed_over_between_hosts(plugin.name, settings):
+        fail_unencrypted(plugin.name)
+        info.detail[sizeof(info.detail) - 3 - strlen(last_error())] = 0  # the advice must fit
+        text_join(info.detail, sizeof(info.detail), "; ", last_error())
     return 0
 
 

@@ -25,14 +25,15 @@ from pyx.engine.serve cimport (
 )
 from pyx.engine.slots cimport take_define
 from pyx.engine.small_arrivals cimport small_arrival_take
+from pyx.engine.stripe_setup cimport take_stripes
 from pyx.engine.stripes cimport stripes_collect, stripes_receive
 from pyx.engine.task cimport task_free
 from pyx.engine.window cimport take_notify, take_release
 from pyx.engine.wire cimport (
     FRAME_ANNOUNCE, FRAME_ANSWER, FRAME_CREDIT, FRAME_DEFINE, FRAME_FENCE_PEER, FRAME_FRAGMENT,
     FRAME_LOCK, FRAME_LOCKED, FRAME_LOCKING, FRAME_LOCKING_SEEN, FRAME_NOTIFY, FRAME_PEER_FENCED,
-    FRAME_RAN, FRAME_RECALL, FRAME_RELEASE, FRAME_RETRACT, FRAME_UNLOCK, FRAME_WITHDRAW,
-    MAX_ANNOUNCEMENT, MAX_EXTRA, MAX_LOCKED, MAX_REASON, Frame,
+    FRAME_RAN, FRAME_RECALL, FRAME_RELEASE, FRAME_RETRACT, FRAME_STRIPES, FRAME_UNLOCK,
+    FRAME_WITHDRAW, MAX_ANNOUNCEMENT, MAX_EXTRA, MAX_LOCKED, MAX_REASON, Frame,
 )
 from pyx.likelihood cimport likely, unlikely
 from pyx.memory.lane cimport lane_return
@@ -85,6 +86,8 @@ cdef int take_bodiless(Endpoint* ep, unsigned kind) noexcept nogil:
         return take_locking(ep)
     if kind == FRAME_LOCKING_SEEN:
         return take_locking_seen(ep)
+    if kind == FRAME_STRIPES:
+        return take_stripes(ep)
     return protocol_error("a frame of an unknown kind")
 
 

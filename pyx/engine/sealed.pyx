@@ -1,30 +1,34 @@
-"""A transport that carries another's streams in TLS, each with a key from the handshake's session.
+"""A transport that carries another's streams in TLS.
+
+A link on the handshake's socket goes on with the handshake's session. Any other starts a session for
+each stream, with a key from that one.
 
 Bytes count as sent only when their whole record has left, so nothing is held back in this process
 that the engine does not know of.
 """
-from libc.errno cimport EAGAIN, ECONNRESET, ENOMEM, EPROTO
+from libc.errno cimport EAGAIN, ECONNRESET, ENOMEM
 from libc.stdint cimport uint32_t
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy
 from posix.uio cimport iovec
 
-from pyx.engine.errors cimport fail, fail_memory
+from pyx.engine.errors cimport fail_memory
 from pyx.engine.keyfile cimport KEY_LENGTH
 from pyx.engine.model cimport INLINE_BUDGET
 from pyx.engine.tls cimport (
-    TLS_OVERHEAD, TLS_RECORD, Medium, Tls, tls_derive_key, tls_free, tls_handshake, tls_new,
-    tls_read_ahead, tls_receive, tls_send,
+    TLS_OVERHEAD, TLS_RECORD, Medium, Tls, tls_derive_key, tls_free, tls_handshake, tls_has_input,
+    tls_new, tls_read_ahead, tls_receive, tls_send, tls_set_medium,
 )
 from pyx.linux cimport pollfd, pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock
 from pyx.stdc cimport explicit_bzero
 from transports.contract cimport (
-    SKIFF_LINK_PRIVATE, SKIFF_LINK_SEALABLE, SKIFF_TOKEN_LENGTH, SKIFF_WAKE_INPUT, skiff_transport,
+    SKIFF_LINK_PRIVATE, SKIFF_TOKEN_LENGTH, SKIFF_WAKE_INPUT, skiff_transport,
 )
 
 cdef enum:
     # For one system call. The engine offers at least this much again, if it did before.
     RECORDS = INLINE_BUDGET // TLS_RECORD
+    SMALL = 512  # so many bytes need no buffer from the heap
 
 # Records on their way out.
 cdef struct Batch:
@@ -34,6 +38,7 @@ cdef struct Batch:
     size_t ends[RECORDS]
     size_t plain_sizes[RECORDS]
     bint filling
+    char small[2 * SMALL + RECORDS * TLS_OVERHEAD]
 
 cdef struct Stream:
     const skiff_transport* carrier
@@ -45,9 +50,11 @@ cdef struct Stream:
     bint drained  # the carrier has nothing more for this call
     bint starved  # nor has OpenSSL
     Batch batch
+    size_t first_start, first_end
+    char first[SMALL]  # asking OpenSSL whether anything has come would cost more
     unsigned char key[KEY_LENGTH]
 
-cdef struct Purpose:
+cdef struct KeyContext:
     unsigned char token[SKIFF_TOKEN_LENGTH]
     uint32_t stream
 
@@ -61,6 +68,11 @@ cdef skiff_transport table
 cdef ssize_t read_carrier(void* context, char* data, size_t length) noexcept nogil:
     cdef Stream* stream = <Stream*>context
     cdef iovec room = iovec(data, length)
+    if stream.first_start < stream.first_end:
+        length = min(length, stream.first_end - stream.first_start)
+        memcpy(data, &stream.first[stream.first_start], length)
+        stream.first_start += length
+        return length
     cdef ssize_t count = 0 if stream.drained else stream.carrier.recv(stream.handle, &room, 1)
     stream.drained = count < <ssize_t>length
     return count
@@ -105,7 +117,8 @@ cdef ssize_t fill_batch(Stream* stream, const iovec* pieces, int count) noexcept
     for at in range(count):
         left = min(left + pieces[at].iov_len, <size_t>RECORDS * TLS_RECORD)
     cdef size_t capacity = left + RECORDS * TLS_OVERHEAD
-    batch.bytes = <char*>malloc(capacity + min(left, <size_t>TLS_RECORD))
+    batch.bytes = (&batch.small[0] if left <= SMALL
+                   else <char*>malloc(capacity + min(left, <size_t>TLS_RECORD)))
     if batch.bytes == NULL:
         return fail_memory()
     batch.size = batch.sent = batch.count = batch.gone = 0
@@ -121,6 +134,12 @@ cdef ssize_t fill_batch(Stream* stream, const iovec* pieces, int count) noexcept
     return min(result, 0)
 
 
+cdef void end_batch(Batch* batch) noexcept nogil:
+    if batch.bytes != &batch.small[0]:
+        free(batch.bytes)
+    batch.bytes = NULL
+
+
 cdef ssize_t flush_batch(Stream* stream) noexcept nogil:
     cdef Batch* batch = &stream.batch
     cdef ssize_t taken = 0, sent = 1
@@ -133,8 +152,7 @@ cdef ssize_t flush_batch(Stream* stream) noexcept nogil:
             taken += batch.plain_sizes[batch.gone]
             batch.gone += 1
     if batch.gone == batch.count:
-        free(batch.bytes)
-        batch.bytes = NULL
+        end_batch(batch)
     return taken or sent
 
 
@@ -148,6 +166,18 @@ cdef ssize_t sealed_send(void* handle, const iovec* pieces, int count,
     return result
 
 
+cdef ssize_t read_first(Stream* stream) noexcept nogil:
+    cdef iovec room = iovec(&stream.first[0], SMALL)
+    cdef ssize_t count = stream.carrier.recv(stream.handle, &room, 1)
+    stream.first_start, stream.first_end, stream.drained = 0, max(count, 0), count < SMALL
+    return count
+
+
+cdef inline bint may_have_more(Stream* stream) noexcept nogil:
+    return (not stream.drained or stream.first_start < stream.first_end
+            or tls_has_input(stream.tls))
+
+
 cdef ssize_t sealed_recv(void* handle, const iovec* pieces, int count) noexcept nogil:
     cdef Stream* stream = <Stream*>handle
     cdef const iovec* end = pieces + count
@@ -155,6 +185,8 @@ cdef ssize_t sealed_recv(void* handle, const iovec* pieces, int count) noexcept 
     cdef ssize_t total = 0, got = 1
     pthread_mutex_lock(&stream.lock)
     stream.drained = False
+    if stream.starved:
+        got = read_first(stream)
     while pieces < end and got > 0:
         if filled == pieces.iov_len:
             pieces, filled = pieces + 1, 0
@@ -162,6 +194,8 @@ cdef ssize_t sealed_recv(void* handle, const iovec* pieces, int count) noexcept 
         got = tls_receive(stream.tls, <char*>pieces.iov_base + filled, pieces.iov_len - filled)
         filled += max(got, 0)
         total += max(got, 0)
+        if got > 0 and not may_have_more(stream):
+            got = 0
     stream.starved = got == 0
     pthread_mutex_unlock(&stream.lock)
     # What came before the end of the stream is good, and the end is told again.
@@ -203,14 +237,14 @@ cdef void sealed_close(void* handle) noexcept nogil:
     streams.carrier.close(streams.handle)
     for at in range(1 + streams.stripes):
         tls_free(streams[at].tls)
-        free(streams[at].batch.bytes)
+        end_batch(&streams[at].batch)
         explicit_bzero(streams[at].key, KEY_LENGTH)
     free(streams)
 
 
 cdef int start_tls(Stream* stream, Handshake* handshake, uint32_t index,
                    bint listening) noexcept nogil:
-    cdef Purpose purpose
+    cdef KeyContext purpose
     memcpy(purpose.token, handshake.tokens[0], SKIFF_TOKEN_LENGTH)
     purpose.stream = index
     cdef int result = tls_derive_key(handshake.tls, &purpose, sizeof(purpose), stream.key)
@@ -223,17 +257,12 @@ cdef int start_tls(Stream* stream, Handshake* handshake, uint32_t index,
     return 0
 
 
-cdef int seal_link(Handshake* handshake, bint listening) noexcept nogil:
+cdef Stream* put_inside(Handshake* handshake, int stripes) noexcept nogil:
     cdef const skiff_transport* carrier = handshake.transport
-    cdef void* link = handshake.link
-    cdef int stripes = 0, result = 0, at
-    if not carrier.traits & SKIFF_LINK_SEALABLE:
-        return fail(EPROTO, "it cannot encrypt")
-    while carrier.stripe != NULL and carrier.stripe(link, stripes) != NULL:
-        stripes += 1
     cdef Stream* streams = <Stream*>calloc(1 + stripes, sizeof(Stream))
+    cdef int at
     if streams == NULL:
-        return fail_memory()
+        return NULL
     if table.send == NULL:
         table.traits, table.frames_name = SKIFF_LINK_PRIVATE, "tls"
         table.establish, table.close, table.stripe = sealed_establish, sealed_close, sealed_stripe
@@ -241,7 +270,29 @@ cdef int seal_link(Handshake* handshake, bint listening) noexcept nogil:
     streams.stripes = stripes
     for at in range(1 + stripes):
         streams[at].carrier = carrier
-        streams[at].handle = carrier.stripe(link, at - 1) if at else link
-        result = result or start_tls(&streams[at], handshake, at, listening)
+        streams[at].handle = carrier.stripe(handshake.link, at - 1) if at else handshake.link
     handshake.transport, handshake.link, handshake.live_tokens = &table, streams, 0
+    return streams
+
+
+cdef int seal_link(Handshake* handshake, bint listening) noexcept nogil:
+    cdef const skiff_transport* carrier = handshake.transport
+    cdef int stripes = 0, result = 0, at
+    while carrier.stripe != NULL and carrier.stripe(handshake.link, stripes) != NULL:
+        stripes += 1
+    cdef Stream* streams = put_inside(handshake, stripes)
+    if streams == NULL:
+        return fail_memory()
+    for at in range(1 + stripes):
+        result = result or start_tls(&streams[at], handshake, at, listening)
     return result
+
+
+cdef int seal_with_session(Handshake* handshake) noexcept nogil:
+    cdef Stream* stream = put_inside(handshake, 0)
+    if stream == NULL:
+        return fail_memory()
+    stream.tls, stream.secured, handshake.tls = handshake.tls, True, NULL
+    tls_set_medium(stream.tls, Medium(read_carrier, write_carrier, stream))
+    tls_read_ahead(stream.tls, RECORDS * (TLS_RECORD + TLS_OVERHEAD))
+    return 0

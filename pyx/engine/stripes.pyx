@@ -58,11 +58,11 @@ cdef ssize_t move_some(Hand* hand, const Span* span, uint64_t position,
     cdef iovec pieces[MAX_PIECES]
     cdef int count = span_pieces(span, position, &length, pieces, MAX_PIECES)
     if not hand.striping.sending:
-        return ep.transport.recv(hand.stripe, pieces, count)
+        return ep.stripe_transport.recv(hand.stripe, pieces, count)
     # The room stands in for a span that has been let go, and is soon filled again.
     cdef bint stable = hand.striping.lends and span == &hand.striping.span
     cdef unsigned flags = SKIFF_SEND_STABLE if count == 1 else SKIFF_SEND_ALL_STABLE
-    return ep.transport.send(hand.stripe, pieces, count, flags if stable else 0)
+    return ep.stripe_transport.send(hand.stripe, pieces, count, flags if stable else 0)
 
 
 cdef int move_piece(Hand* hand, uint64_t position, uint64_t length) noexcept nogil:
@@ -85,7 +85,7 @@ cdef int move_piece(Hand* hand, uint64_t position, uint64_t length) noexcept nog
         if moved < 0:
             return moved
         if moved == 0:
-            striping.endpoint.transport.arm(
+            striping.endpoint.stripe_transport.arm(
                 hand.stripe, SKIFF_WAKE_ROOM if striping.sending else SKIFF_WAKE_INPUT, &wait)
             atomic_add(&striping.waiting, 1)
             poll(&wait, 1, STOP_MILLISECONDS)

@@ -1,5 +1,6 @@
 # TLS 1.3 with a pre-shared key. No call blocks, and one thread at a time may use a Tls.
-cdef struct Tls
+cdef struct Tls:
+    char opaque
 
 # Both give the bytes moved, 0 if they would have to wait, or a negative errno value.
 cdef struct Medium:
@@ -14,20 +15,23 @@ cdef enum:
 # These two need the control lock. The key must last until the handshake has ended.
 cdef extern int tls_prepare(void (*at_exit)() noexcept nogil,
                             void (*before_cleanup)() noexcept nogil) noexcept nogil
-cdef extern Tls* tls_new(Medium medium, const unsigned char* key, bint listening) noexcept nogil
+cdef extern Tls* tls_new(Medium medium, const unsigned char* key, bint as_server) noexcept nogil
 cdef extern Medium medium_of_socket(int socket) noexcept nogil
 cdef extern void tls_free(Tls* tls) noexcept nogil
 
 # For a handshake, with the control lock. They give -EAGAIN until more has arrived.
+cdef extern int tls_start(Tls* tls) noexcept nogil  # goes only as far as tls_write needs
 cdef extern int tls_handshake(Tls* tls) noexcept nogil
 cdef extern int tls_read(Tls* tls, void* data, size_t length) noexcept nogil
 cdef extern int tls_write(Tls* tls, const void* data, size_t length) noexcept nogil
 cdef extern int tls_derive_key(Tls* tls, const void* purpose, size_t length,
                                unsigned char* key) noexcept nogil
+cdef extern void tls_set_medium(Tls* tls, Medium medium) noexcept nogil
 cdef extern void tls_read_ahead(Tls* tls, size_t length) noexcept nogil
 
 # After it, on any thread. They give what a Medium does, and the medium must take a whole record.
 cdef extern ssize_t tls_receive(Tls* tls, void* data, size_t length) noexcept nogil
+cdef extern bint tls_has_input(Tls* tls) noexcept nogil  # that it has taken from the medium
 cdef extern ssize_t tls_send(Tls* tls, const void* record, size_t length) noexcept nogil
 
 # For a fork or the exit, with the control lock. It returns once none of ours is in OpenSSL.

@@ -33,6 +33,8 @@ cdef struct State:
     Medium medium
     int failure  # the medium's
     bint would_wait
+    bint has_client_hello
+    bint is_up
     uint64_t records
 
 cdef SSL_CTX* context
@@ -129,12 +131,15 @@ cdef int tls_prepare(void (*at_exit)() noexcept nogil,
     if medium_method == NULL:
         medium_method = openssl.BIO_meth_new(openssl.BIO_TYPE_SOURCE_SINK, "skiff")
     # Left to itself, OpenSSL may pick a suite that the key cannot use, or need a second round.
+    # FIPS allows P-256 and not X25519, which is there to tell an earlier release our version.
     if (fresh == NULL or medium_method == NULL
             or not openssl.SSL_CTX_set_min_proto_version(fresh, openssl.TLS1_3_VERSION)
             or not openssl.SSL_CTX_set_ciphersuites(fresh, "TLS_AES_128_GCM_SHA256")
-            or not openssl.SSL_CTX_set1_groups_list(fresh, "X25519")):
+            or not (openssl.SSL_CTX_set1_groups_list(fresh, "P-256:X25519")
+                    or openssl.SSL_CTX_set1_groups_list(fresh, "P-256"))):
         openssl.SSL_CTX_free(fresh)
-        return fail(EIO, "OpenSSL cannot provide TLS 1.3 with X25519: %s", openssl_reason())
+        return fail(EIO, "OpenSSL cannot provide TLS 1.3 with P-256: %s", openssl_reason())
+    openssl.ERR_clear_error()
     openssl.SSL_CTX_set_mode(fresh, openssl.SSL_MODE_RELEASE_BUFFERS)
     openssl.SSL_CTX_set_num_tickets(fresh, 0)
     openssl.SSL_CTX_set_session_cache_mode(fresh, openssl.SSL_SESS_CACHE_OFF)
@@ -149,7 +154,7 @@ cdef int tls_prepare(void (*at_exit)() noexcept nogil,
     return 0
 
 
-cdef Tls* tls_new(Medium medium, const unsigned char* key, bint listening) noexcept nogil:
+cdef Tls* tls_new(Medium medium, const unsigned char* key, bint as_server) noexcept nogil:
     cdef State* state = <State*>calloc(1, sizeof(State))
     cdef SSL* ssl = openssl.SSL_new(context) if state != NULL else NULL
     cdef BIO* bio = openssl.BIO_new(medium_method) if ssl != NULL else NULL
@@ -163,7 +168,7 @@ cdef Tls* tls_new(Medium medium, const unsigned char* key, bint listening) noexc
     openssl.BIO_set_init(bio, True)
     openssl.SSL_set_bio(ssl, bio, bio)
     openssl.SSL_set_app_data(ssl, key)
-    if listening:
+    if as_server:
         openssl.SSL_set_accept_state(ssl)
     else:
         # With no authority to trust, a server that shows a certificate in place of the key fails.
@@ -199,7 +204,25 @@ cdef int handshake_failure(void* tls) noexcept nogil:
 cdef int tls_handshake(Tls* tls) noexcept nogil:
     if openssl.SSL_do_handshake(ssl_of(tls)) <= 0:
         return handshake_failure(tls)
+    (<State*>tls).is_up = True
     return 0 if openssl.SSL_session_reused(ssl_of(tls)) else fail(EPROTO, "it did not use the key")
+
+
+cdef int tls_start(Tls* tls) noexcept nogil:
+    cdef State* state = <State*>tls
+    cdef char nothing
+    cdef size_t count
+    if state.has_client_hello or not openssl.SSL_is_server(state.ssl):
+        return tls_handshake(tls)
+    # No early data is accepted, so this only takes the handshake as far as our Finished.
+    if (openssl.SSL_read_early_data(state.ssl, &nothing, 1, &count)
+            != openssl.SSL_READ_EARLY_DATA_FINISH):
+        return handshake_failure(tls)
+    state.has_client_hello = True
+    # After asking the client for another key share, it stops here too, and has no keys yet.
+    if openssl.SSL_session_reused(state.ssl) and openssl.SSL_get_finished(state.ssl, &nothing, 0):
+        return 0
+    return tls_handshake(tls)
 
 
 cdef int tls_read(Tls* tls, void* data, size_t length) noexcept nogil:
@@ -208,7 +231,13 @@ cdef int tls_read(Tls* tls, void* data, size_t length) noexcept nogil:
 
 
 cdef int tls_write(Tls* tls, const void* data, size_t length) noexcept nogil:
-    return 0 if openssl.SSL_write(ssl_of(tls), data, length) > 0 else handshake_failure(tls)
+    cdef size_t count
+    if openssl.SSL_is_server(ssl_of(tls)) and not (<State*>tls).is_up:
+        if openssl.SSL_write_early_data(ssl_of(tls), data, length, &count):
+            return 0
+    elif openssl.SSL_write(ssl_of(tls), data, length) > 0:
+        return 0
+    return handshake_failure(tls)
 
 
 cdef int tls_derive_key(Tls* tls, const void* purpose, size_t length,
@@ -218,6 +247,10 @@ cdef int tls_derive_key(Tls* tls, const void* purpose, size_t length,
                                           <const unsigned char*>purpose, length, True) != 1:
         return fail(EIO, "OpenSSL cannot derive a key: %s", openssl_reason())
     return 0
+
+
+cdef void tls_set_medium(Tls* tls, Medium medium) noexcept nogil:
+    (<State*>tls).medium = medium
 
 
 cdef void tls_read_ahead(Tls* tls, size_t length) noexcept nogil:
@@ -260,6 +293,14 @@ cdef ssize_t tls_receive(Tls* tls, void* data, size_t length) noexcept nogil:
     if not enter():
         return fail(ESHUTDOWN, "the process is exiting")
     return leave(<State*>tls, openssl.SSL_read(ssl_of(tls), data, min(length, <size_t>TLS_RECORD)))
+
+
+cdef bint tls_has_input(Tls* tls) noexcept nogil:
+    if not enter():
+        return True
+    cdef bint has_input = openssl.SSL_has_pending(ssl_of(tls))
+    count_user(-1)
+    return has_input
 
 
 cdef ssize_t tls_send(Tls* tls, const void* record, size_t length) noexcept nogil:

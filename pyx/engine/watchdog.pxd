@@ -1,4 +1,7 @@
 from pyx.engine.connection cimport Connection
+from pyx.engine.model cimport Endpoint
+
+cdef extern bint is_starved(const Endpoint* ep) noexcept nogil  # with its lock
 
 # For the control thread, on an open connection.
 cdef extern char watchdog_probe(Connection* connection, double elapsed) noexcept nogil

@@ -42,6 +42,7 @@ cdef enum:
     FRAME_LOCKED
     FRAME_LOCK
     FRAME_UNLOCK
+    FRAME_STRIPES
 
 # A request's flags, beside SKIFF_NOTIFY and SKIFF_SCALED.
 cdef enum:
@@ -55,6 +56,7 @@ cdef enum:
 cdef enum:
     ANSWER_FAILED = 1
     ANSWER_PARTIAL = 2
+    STRIPES_ARE_LATE = 1  # in `op`
     ANNOUNCE_NO_KEY = 1  # in the key's place is the reason why there is none
     ANNOUNCE_SHARED = 2  # the key is a Share
     ANNOUNCE_STREAM = 4  # direct access must follow a fence with FRAME_AFTER_STREAM

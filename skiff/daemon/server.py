@@ -150,11 +150,11 @@ class Daemon:
         self._take_knocks()
         for knock in self._waiting:
             self._refuse(knock, Refusal.SHUTDOWN, SHUTTING_DOWN)
-        self._door.close()
         for workspace in self._rooms.values():
             workspace.end(SHUTTING_DOWN, Cause.SHUTDOWN)
         for workspace in self._rooms.values():
             workspace.reap()
+        self._door.close()  # last, since clients come to ask why they were dismissed
         log.info("stopped")
 
     @property

@@ -168,8 +168,7 @@ class Workspace:
         self._loop.cancel_alarm(self._give_up)
         for client in self.clients:
             self._loop.unwatch(client.socket)
-            if not client.encrypted:
-                _core.dismiss(client.socket.fileno(), fate)
+            _core.dismiss(client.socket.fileno(), fate)
 
     def _kill(self) -> None:
         self._loop.cancel_alarm(self._kill)

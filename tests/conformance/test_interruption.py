@@ -225,6 +225,7 @@ def test_ctrl_c_lets_a_fused_write_finish(target, peer):
 def test_cancelling_a_task_lets_a_fused_write_finish(target, peer):
     target.register_full(2 * BULK, 0)
     grid = peer.window("grid")
+    grid.read()  # or the write would not start until tcp's stripes have opened
 
     async def main():
         task = asyncio.create_task(grid.write_async(np.ones(2 * BULK, "int64"), op="sum"))
@@ -241,6 +242,7 @@ def test_cancelling_a_task_lets_a_fused_write_finish(target, peer):
 def test_a_fused_write_that_cannot_finish_says_that_it_may_be_partial(target, peer, ending):
     target.register_full(4 * BULK, 0)
     grid, ones = peer.window("grid"), np.ones(4 * BULK, "int64")
+    grid.read()  # or the write would not start until tcp's stripes have opened
     target.freeze()
     ends = pytest.raises(TimeoutError) if ending == "timeout" else ended_by_ctrl_c()
     with ends as caught:

@@ -16,7 +16,7 @@ import skiff
 
 WRITE, READ, REDUCE = 1, 2, 3
 ANSWER, FRAGMENT, CREDIT, ANNOUNCE, WITHDRAW = 32, 34, 36, 37, 38
-FENCE_PEER, DEFINE, RECALL = 40, 42, 43
+FENCE_PEER, DEFINE, RECALL, STRIPES = 40, 42, 43, 50
 GRID = 0x6000_0000_0000_0000  # a listener's first window
 SUM, INT64 = 1, 4
 
@@ -89,24 +89,34 @@ def wire(tap, target, connect):
 def flood(wire, piece):
     with contextlib.suppress(ConnectionError):
         for first in range(0, 300_000, 50):
-            wire.up[1].sink.sendall(b"".join(map(piece, range(first, first + 50))))
+            wire.inject(b"".join(map(piece, range(first, first + 50))))
 
 
 @pytest.mark.parametrize("abuse", ABUSES)
 def test_past_a_limit(target, wire, log, connect, abuse):
     piece, reason = ABUSES[abuse]
     before = target.call(lambda here: kernel.peak_memory())
-    wire.down[1].flowing.clear()
-    wire.up[1].sink.sendall(frame(READ, GRID, 1 << 40, repeating(1 << 37)))  # so answers pile up
+    wire.down[0].flowing.clear()
+    wire.inject(frame(READ, GRID, 1 << 40, repeating(1 << 37)))  # so answers pile up
     flood(wire, piece)
     assert eventually(lambda: reason in log.read_text()), log.read_text()
     assert target.call(lambda here: kernel.peak_memory()) - before < 32 * MIB
     assert connect(target).window("grid").reduce("sum") == MIB // 8
 
 
+def test_an_oversized_control_record(wire, log):
+    wire.up[0].sink.sendall(struct.pack("<I", (1 << 30) + 65) + bytes(65))
+    assert eventually(lambda: "a malformed record" in log.read_text())
+
+
+def test_stripes_that_were_never_opened(wire, log):
+    wire.inject(frame(STRIPES, 0b11))
+    assert eventually(lambda: "stripes that it has not opened" in log.read_text())
+
+
 @pytest.mark.parametrize("target", ["1GiB"], indirect=True)
 def test_too_many_windows_from_the_peer(wire, log):
-    wire.up[1].sink.sendall(b"".join(map(announcement, range((1 << 18) + 1))))
+    wire.inject(b"".join(map(announcement, range((1 << 18) + 1))))
     assert eventually(lambda: "too many windows" in log.read_text())
 
 
@@ -119,7 +129,7 @@ def test_too_many_windows_of_our_own():
 
 
 def test_an_endless_reduction_starves_nobody_and_ends_with_its_peer(target, wire, connect):
-    wire.up[1].sink.sendall(frame(REDUCE, GRID, 1 << 60, repeating(1 << 57), SUM, INT64))
+    wire.inject(frame(REDUCE, GRID, 1 << 60, repeating(1 << 57), SUM, INT64))
     with connect(target) as other:
         assert other.window("grid").reduce("sum", timeout=PATIENCE) == MIB // 8
     wire.close()
@@ -139,8 +149,8 @@ def test_what_a_faithful_peer_makes_us_keep_is_counted_and_given_back(target, co
 
 def test_a_bad_frame_after_the_peer_has_hung_up_is_still_the_last(target, wire):
     target.freeze()
+    wire.inject(20_000 * frame(CREDIT) + frame(ANSWER, 1, 8) + bytes(8))
     wire.up[0].sink.shutdown(socket.SHUT_WR)
-    wire.up[1].sink.sendall(20_000 * frame(CREDIT) + frame(ANSWER, 1, 8) + bytes(8))
     target.thaw()
     assert eventually(lambda: not target.holds("endpoints"))
 
@@ -152,14 +162,14 @@ def test_random_frames_harm_nobody(tap, spawn, connect):
     for seed in range(40):
         draw, wire = random.Random(seed), tap(target.address)
         connect(wire).window("grid")
-        wire.down[1].flowing.clear()
+        wire.down[0].flowing.clear()
         with contextlib.suppress(ConnectionError):
             for _ in range(50):
                 kind = draw.choice([*range(1, 8), *range(1, 8), *range(11, 16), *range(32, 45)])
                 extra = draw.choice([b"", b"", repeating(draw.randrange(9)), draw.randbytes(48)])
                 length, op = draw.choice([0, 8, 64, 1 << 63]), draw.randrange(3)
                 header = frame(kind, GRID + draw.randrange(-8, 600), length, extra, op, INT64)
-                wire.up[1].sink.sendall(header + bytes(length % 100 * (kind == WRITE)))
+                wire.inject(header + bytes(length % 100 * (kind == WRITE)))
         wire.close()
     assert eventually(lambda: not target.holds("endpoints"))
     assert connect(target).window("grid").read().tolist() == [*range(64)]

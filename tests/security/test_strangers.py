@@ -28,15 +28,15 @@ def is_hung_up_on(address, data):
 @pytest.mark.parametrize("encrypt", [False, True])
 def test_a_replayed_handshake_or_token_does_nothing(tap, spawn, connect, tmp_path, encrypt):
     log = tmp_path / "log"
-    target = spawn(Target, encrypt=encrypt, tcp_streams=1, log_level="warning", log_file=log)
-    target.register_full(1, 0)
+    target = spawn(Target, encrypt=encrypt, tcp_streams=2, log_level="warning", log_file=log)
+    target.register_full(1 << 20, 0)
     wire = tap(target.address)
     grid = connect(wire).window("grid")
-    grid.write(np.ones(1, "int64"), op="sum")
+    grid.write(np.ones(1 << 20, "int64"), op="sum")
     for way in wire.up:
         assert is_hung_up_on(target.address, bytes(way.seen))
     reasons = re.findall("was turned away: (.*)", log.read_text())
-    assert len(reasons) == 2 and "TLS: " in reasons[0] and "token" in reasons[1]
+    assert len(reasons) == 3 and "TLS: " in reasons[0] and "token" in reasons[2]
     assert target.holds("endpoints") == 1
     assert grid[0] == 1
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import socket
+import struct
 import threading
 from dataclasses import dataclass, field
 
@@ -31,7 +32,7 @@ class Way:
 
 
 class Wiretap:
-    """`up[0]` is the handshake's way to the listener, and `up[1]` the link's."""
+    """`up[0]` is the link's way to the listener, and the others are its stripes'."""
 
     def __init__(self, address):
         self._server, self._behind = socket.create_server(("127.0.0.1", 0)), address
@@ -52,6 +53,11 @@ class Wiretap:
                     ways.append(way)
                     way.flowing.set()
                     self._start(way.carry)
+
+    def inject(self, frames):
+        """Speaks in the place of a client that is idle, and not encrypted."""
+        self.up[0].flowing.clear()
+        self.up[0].sink.sendall(struct.pack("<I", len(frames)) + frames)
 
     def close(self):
         sockets = [self._server, *(way.source for way in self.up + self.down)]

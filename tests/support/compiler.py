@@ -22,6 +22,7 @@ LIBRARIES = {
     "tests/opencl": "OpenCL",
     "tests/scif": "scif",
     "tests/scif/gateway": "scif",
+    "tests/transports/libraries": "skiff",
 }
 
 

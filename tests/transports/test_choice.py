@@ -1,6 +1,7 @@
 """A client moves on from a transport that does not work, and says why."""
 
 import os
+import re
 
 import numpy as np
 import pytest
@@ -35,7 +36,19 @@ def test_auto_between_hosts_with_no_rdma_path_ends_at_tcp(spawn):
 
 
 @pytest.mark.rdma
-def test_auto_moves_on_from_a_device_that_is_listed_but_unusable(spawn):
+def test_auto_passes_over_a_card_between_hosts_and_says_what_to_add(spawn):
+    transport, refused = across_a_wire(spawn)
+    advice = "cannot encrypt.* add the line `transport = shm, {}, tcp`"
+    assert transport == "tcp"
+    for name in "rdma", "ucx":
+        assert re.search(advice.format(name), refused[name])
+    (row,) = (each for each in skiff.transports() if each.name == "rdma")
+    assert row.usable and re.search(advice.format("rdma"), row.detail)
+
+
+@pytest.mark.rdma
+def test_auto_moves_on_from_a_device_that_is_listed_but_unusable(spawn, monkeypatch):
+    monkeypatch.setenv("SKIFF_ENCRYPT", "false")
     transport, refused = across_a_wire(spawn)
     assert transport == "tcp"
     assert "a device is listed, but" in refused["rdma"]
@@ -49,7 +62,7 @@ def test_a_named_transport_crosses_a_wire(spawn, name):
 
 def test_auto_follows_the_listeners_list(spawn, connect):
     peer = connect(spawn(Target, transport="udp,tcp"))
-    assert (peer.transport, list(peer.refused)) == ("udp", ["shm"])
+    assert (peer.transport, peer.refused) == ("udp", {})
 
 
 def test_a_link_that_carries_nothing_is_given_up(spawn):

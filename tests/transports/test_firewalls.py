@@ -1,4 +1,4 @@
-"""Links that a firewall cuts or forgets, while the handshake's socket still works."""
+"""Links and streams that a firewall cuts or forgets."""
 
 import os
 import re
@@ -54,7 +54,7 @@ class Pair:
     def streams(self):
         """The client's ports, in the order in which it made their sockets."""
         ports = client_ports(self.listener)
-        return [port for port in sorted(ports, key=ports.get) if port != self.control]
+        return sorted(ports, key=ports.get)
 
     def write(self):
         self.grid.write(np.ones(STRIPED, "uint8"))
@@ -63,11 +63,11 @@ class Pair:
         self.grid.read()
 
 
-def assert_noticed(*calls):
+def assert_noticed(*calls, cause="check the firewall"):
     waits = [in_thread(call) for call in calls]
     assert_all_raise(waits, ConnectionError, timeout=PATIENCE)
     for wait in waits:
-        assert "check the firewall" in str(wait.exception())
+        assert re.search(cause, str(wait.exception()))
 
 
 @pytest.mark.soak("tls")
@@ -75,20 +75,22 @@ def assert_noticed(*calls):
 def test_each_stream_is_watched_each_way(transport, spawn):
     def cut_one_of_each(here):
         behind_a_firewall(here)
-        calls = []
+        calls = [[], [], []]
         for stream in range(3):
             for call, way in (Pair.write, "sport"), (Pair.read, "dport"):
                 pair = Pair()
                 call(pair)
                 drop(f"tcp {way} {pair.streams()[stream]}")
-                calls.append(lambda call=call, pair=pair: call(pair))
-        assert_noticed(*calls)
+                calls[stream].append(lambda call=call, pair=pair: call(pair))
+        probes_lost_too = in_thread(lambda: assert_noticed(*calls[0], cause=""))
+        assert_noticed(*calls[1], *calls[2])
+        probes_lost_too.result(PATIENCE)
 
     spawn().call(cut_one_of_each)
 
 
 @pytest.mark.soak("fabric")
-@pytest.mark.parametrize("transport", NETWORKED, indirect=True)
+@pytest.mark.parametrize("transport", ["ucx-tcp", "udp", "fabric"], indirect=True)
 def test_a_link_that_carries_nothing_is_noticed_by_whoever_waits(transport, spawn):
     def cut_all_but_the_probes(here):
         behind_a_firewall(here)
@@ -103,6 +105,18 @@ def test_a_link_that_carries_nothing_is_noticed_by_whoever_waits(transport, spaw
     spawn().call(cut_all_but_the_probes)
 
 
+@pytest.mark.parametrize("transport", ["tcp"], indirect=True)
+def test_stripes_that_a_firewall_drops_cost_one_short_wait(transport, spawn):
+    def only_one_connection(here):
+        behind_a_firewall(here)
+        pair = Pair()
+        drop("tcp flags syn / syn,ack")
+        pair.write()
+        assert pair.grid.read().all() and pair.client.stats()["striped"] == 0
+
+    spawn().call(only_one_connection)
+
+
 @pytest.mark.soak("tls", "ucx-tcp", "fabric")
 @pytest.mark.parametrize("transport", ["shm", *NETWORKED], indirect=True)
 def test_an_idle_connection_outlasts_a_firewalls_memory(transport, spawn):
@@ -114,6 +128,7 @@ def test_an_idle_connection_outlasts_a_firewalls_memory(transport, spawn):
                 echo 3 > nf_conntrack_$each
             done""")
         pair = Pair()
+        pair.write()
         drop("ct state new")
         time.sleep(4)
         pair.write()

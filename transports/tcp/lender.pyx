@@ -1,29 +1,13 @@
 """Sends without a copy, by lending the caller's pages to the socket through a pipe."""
 from libc.errno cimport EPIPE, errno
-from posix.fcntl cimport O_CLOEXEC, O_NONBLOCK, fcntl
 from posix.signal cimport sigaddset, sigemptyset, sigset_t
 from posix.time cimport timespec
 
 from pyx.linux cimport (
-    F_SETPIPE_SZ, SIG_BLOCK, SIG_SETMASK, SIGPIPE, SPLICE_F_NONBLOCK, pipe2, pthread_sigmask,
-    retried, sigtimedwait, splice, vmsplice,
+    SIG_BLOCK, SIG_SETMASK, SIGPIPE, SPLICE_F_NONBLOCK, pthread_sigmask, retried, sigtimedwait,
+    splice, vmsplice,
 )
-from transports.common.host cimport engine
-
-cdef enum:
-    PIPE_SIZE = 1 << 20
-
-
-cdef bint lender_open(Lender* lender) noexcept nogil:
-    if lender.allowed and not lender.open and pipe2(lender.pipe, O_CLOEXEC | O_NONBLOCK) == 0:
-        lender.open = True
-        lender.pipe[0] = engine().keep(lender.pipe[0])
-        lender.pipe[1] = engine().keep(lender.pipe[1])
-        # Through a pipe of the default size, lending is slower than copying.
-        if lender.pipe[0] < 0 or fcntl(lender.pipe[1], F_SETPIPE_SZ, PIPE_SIZE) < 0:
-            lender_close(lender)
-            lender.allowed = False
-    return lender.open
+from transports.tcp.pipes cimport pipe_close, pipe_give_back, pipe_take, pipes_close_idle
 
 
 cdef ssize_t splice_quietly(int pipe, int socket, size_t length) noexcept nogil:
@@ -47,23 +31,25 @@ cdef ssize_t splice_quietly(int pipe, int socket, size_t length) noexcept nogil:
 cdef ssize_t lender_send(Lender* lender, int socket, const iovec* pieces, int count) noexcept nogil:
     """As send, but 0 means that these pages cannot be lent."""
     cdef size_t offered = 0
-    cdef ssize_t moved
+    cdef ssize_t moved = 0
     cdef int at
     if lender.held == 0:
-        moved = retried(vmsplice(lender.pipe[1], pieces, count, SPLICE_F_NONBLOCK))
-        if moved <= 0:
+        lender.pipe = pipe_take()
+        if lender.pipe == NULL:
             return 0
-        lender.held = moved
+        lender.held = max(retried(vmsplice(lender.pipe.ends[1], pieces, count, SPLICE_F_NONBLOCK)),
+                          0)
     for at in range(count):
         offered += pieces[at].iov_len
-    moved = splice_quietly(lender.pipe[0], socket, min(lender.held, offered))
-    if moved > 0:
-        lender.held -= moved
+    if lender.held > 0:
+        moved = splice_quietly(lender.pipe.ends[0], socket, min(lender.held, offered))
+        lender.held -= max(moved, 0)
+    if lender.held == 0:
+        pipe_give_back(lender.pipe)
     return moved
 
 
 cdef void lender_close(Lender* lender) noexcept nogil:
-    if lender.open:
-        engine().drop(lender.pipe[0])
-        engine().drop(lender.pipe[1])
-        lender.open = False
+    if lender.held > 0:
+        pipe_close(lender.pipe)
+    pipes_close_idle()

@@ -1,57 +1,17 @@
-"""One more connection to the listener, which joins its link by showing a token."""
-from libc.errno cimport EAGAIN, ECONNRESET, EFAULT, EHOSTDOWN, EINPROGRESS, ETIMEDOUT, errno
-from libc.string cimport memcpy, memset, strerror
+"""Sends and receives on one socket."""
+from libc.errno cimport EAGAIN, ECONNRESET, EFAULT, EHOSTDOWN, ETIMEDOUT, errno
+from libc.stdlib cimport free
+from libc.string cimport memset, strerror
 
 from pyx.likelihood cimport likely, unlikely
 from pyx.linux cimport (
-    MSG_MORE, MSG_NOSIGNAL, POLLIN, POLLOUT, SO_ERROR, SOCK_CLOEXEC, SOCK_NONBLOCK, SOCK_STREAM,
-    SOL_SOCKET, connect, getsockopt, msghdr, poll, recv, recvmsg, retried, send, sendmsg, socket,
-    socklen_t,
+    MSG_MORE, MSG_NOSIGNAL, POLLIN, POLLOUT, msghdr, recv, recvmsg, retried, send, sendmsg,
 )
-from transports.common.host cimport engine, fail_because
+from transports.common.host cimport engine
 from transports.contract cimport (
     SKIFF_SEND_ALL_STABLE, SKIFF_SEND_STABLE, SKIFF_WAKE_INPUT, SKIFF_WAKE_ROOM,
 )
-from transports.tcp.lender cimport lender_close, lender_open, lender_send
-from transports.tcp.tuning cimport tune
-
-
-cdef int cannot_join(int error) noexcept nogil:
-    return fail_because(error, "open a further connection", error)
-
-
-cdef int stream_dial(Stream* stream, const skiff_link_setup* setup,
-                     const unsigned char* token) noexcept nogil:
-    stream.socket = engine().keep(
-        socket(setup.peer.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0))
-    if stream.socket < 0 or (connect(stream.socket, setup.peer, setup.peer_length) < 0
-                             and errno != EINPROGRESS):
-        return cannot_join(errno)
-    stream.joining = True
-    memcpy(stream.token, token, SKIFF_TOKEN_LENGTH)
-    return 0
-
-
-cdef void stream_adopt(void* handle, int descriptor) noexcept nogil:
-    (<Stream*>handle).socket = descriptor
-    tune(descriptor, (<Stream*>handle).peer_timeout)
-
-
-cdef int stream_establish(Stream* stream, pollfd* wait) noexcept nogil:
-    cdef int error = 0
-    cdef socklen_t length = sizeof(error)
-    cdef pollfd connected = pollfd(stream.socket, POLLOUT, 0)
-    if not stream.joining:
-        return 0 if stream.socket >= 0 else -EAGAIN
-    if poll(&connected, 1, 0) <= 0:
-        wait[0] = connected
-        return -EAGAIN
-    getsockopt(stream.socket, SOL_SOCKET, SO_ERROR, &error, &length)
-    if error or send(stream.socket, stream.token, SKIFF_TOKEN_LENGTH, MSG_NOSIGNAL) < 0:
-        return cannot_join(error or errno)
-    stream.joining = False
-    tune(stream.socket, stream.peer_timeout)
-    return 0
+from transports.tcp.lender cimport lender_close, lender_send
 
 
 cdef ssize_t outcome(ssize_t count) noexcept nogil:
@@ -84,7 +44,7 @@ cdef ssize_t stream_send(void* handle, const iovec* pieces, int count,
     cdef Stream* stream = <Stream*>handle
     if likely(stream.lender.held == 0):
         if likely(not (flags & (SKIFF_SEND_STABLE | SKIFF_SEND_ALL_STABLE)
-                       and lender_open(&stream.lender))):
+                       and stream.lender.allowed)):
             return send_copy(stream, pieces, count, 0)
         if count > 1 and not flags & SKIFF_SEND_ALL_STABLE:
             return send_copy(stream, pieces, count - 1, MSG_MORE)
@@ -113,6 +73,7 @@ cdef int stream_arm(void* handle, unsigned wake, pollfd* wait) noexcept nogil:
     return 0
 
 
-cdef void stream_close(Stream* stream) noexcept nogil:
-    lender_close(&stream.lender)
-    engine().drop(stream.socket)
+cdef void stream_close(void* handle) noexcept nogil:
+    lender_close(&(<Stream*>handle).lender)
+    engine().drop((<Stream*>handle).socket)
+    free(handle)

@@ -12,7 +12,7 @@
 
 struct stream {
     void *inner;
-    int epoll, timer; /* only the link's own has them */
+    int epoll, timer; /* a stripe has neither, since its threads wait on the socket itself */
     unsigned seeds[2];
     _Atomic long bytes_left;
 };
@@ -21,53 +21,22 @@ static const skiff_host *host;
 static const skiff_transport *tcp;
 static skiff_transport table;
 
-static int wrap(int result, void *inner, void **out) {
-    if (!inner) return result;
-    struct stream *streams = *out = calloc(1 + SKIFF_MAX_STRIPES, sizeof *streams);
-    unsigned seed = atoi(getenv("FLAKY_SEED") ?: "0");
+static int wrap_socket(const skiff_link_setup *setup, int socket, void **link) {
+    static unsigned streams;
+    void *inner = NULL;
+    int result = tcp->wrap_socket(setup, socket, &inner);
+    if (result < 0) return result;
+    struct stream *stream = *link = malloc(sizeof *stream);
+    unsigned seed = atoi(getenv("FLAKY_SEED") ?: "0") + streams++;
     long bytes = atol(getenv("FLAKY_BYTES") ?: "0");
-    for (int at = 0; at <= SKIFF_MAX_STRIPES; at++)
-        streams[at] = (struct stream){inner, -1, -1, {rand_r(&seed), rand_r(&seed)}, bytes ?: -1};
-    streams->epoll = host->keep(epoll_create1(EPOLL_CLOEXEC));
-    streams->timer = host->keep(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC));
+    *stream = (struct stream){inner, -1, -1, {rand_r(&seed), rand_r(&seed)}, bytes ?: -1};
+    if (setup->is_stripe) return 0;
+    stream->epoll = host->keep(epoll_create1(EPOLL_CLOEXEC));
+    stream->timer = host->keep(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC));
     struct epoll_event event = {.events = EPOLLIN | EPOLLET};
-    if (epoll_ctl(streams->epoll, EPOLL_CTL_ADD, streams->timer, &event) < 0)
+    if (epoll_ctl(stream->epoll, EPOLL_CTL_ADD, stream->timer, &event) < 0)
         return host->fail(EMFILE, "flaky has no descriptor");
-    return result;
-}
-
-static void *inner_of(void *link) { return ((struct stream *)link)->inner; }
-
-static int offer(const skiff_link_setup *setup, void *body, void **link) {
-    void *inner = NULL;
-    int result = tcp->offer(setup, body, &inner);
-    return wrap(result, inner, link);
-}
-
-static int dial(const skiff_link_setup *setup, const void *body, size_t length, void *answer,
-                void **link) {
-    void *inner = NULL;
-    int result = tcp->connect(setup, body, length, answer, &inner);
-    return wrap(result, inner, link);
-}
-
-static int join(void *link, const void *answer, size_t length) {
-    return tcp->join(inner_of(link), answer, length);
-}
-
-static int establish(void *link, struct pollfd *wait) {
-    return tcp->establish(inner_of(link), wait);
-}
-static void adopt(void *link, int socket) { tcp->adopt(inner_of(link), socket); }
-static void adopt_stripe(void *link, int at, int socket) {
-    tcp->adopt_stripe(inner_of(link), at, socket);
-}
-
-static void *stripe(void *link, int index) {
-    struct stream *further = (struct stream *)link + 1 + index;
-    void *inner = tcp->stripe(inner_of(link), index);
-    if (inner && further->inner != inner) further->inner = inner;
-    return inner ? further : NULL;
+    return 0;
 }
 
 static ssize_t move(struct stream *stream, const struct iovec *pieces, int count, int sending) {
@@ -110,10 +79,10 @@ static int arm(void *link, unsigned wake, struct pollfd *wait) {
 }
 
 static void end(void *link) {
-    struct stream *streams = link;
-    tcp->close(streams->inner);
-    host->drop(streams->epoll), host->drop(streams->timer);
-    free(streams);
+    struct stream *stream = link;
+    tcp->close(stream->inner);
+    host->drop(stream->epoll), host->drop(stream->timer);
+    free(stream);
 }
 
 const skiff_transport *skiff_transport_open(const skiff_host *given, const char *name) {
@@ -123,16 +92,10 @@ const skiff_transport *skiff_transport_open(const skiff_host *given, const char 
                               sizeof table,
                               .frames_name = "stream",
                               .probe = tcp->probe,
-                              .offer = offer,
-                              .connect = dial,
-                              .join = join,
-                              .establish = establish,
-                              .adopt = adopt,
+                              .wrap_socket = wrap_socket,
                               .send = give,
                               .recv = take,
                               .arm = arm,
-                              .close = end,
-                              .stripe = stripe,
-                              .adopt_stripe = adopt_stripe};
+                              .close = end};
     return &table;
 }

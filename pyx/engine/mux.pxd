@@ -1,0 +1,34 @@
+from libc.stdint cimport uint32_t, uint64_t
+
+from transports.contract cimport skiff_transport
+
+cdef enum:
+    MUX_CONTROL = 256  # control bytes that may wait, each way
+
+cdef struct Mux:
+    char opaque
+
+# Takes over the link if it succeeds. The mux is a link too, and lives until it has been both closed
+# as one and dropped. It sends no data until mux_release.
+cdef extern Mux* mux_new(const skiff_transport* carrier, void* link) noexcept nogil
+cdef extern const skiff_transport* mux_transport(const Mux* mux) noexcept nogil
+cdef extern const skiff_transport* mux_carrier(const Mux* mux) noexcept nogil
+cdef extern void mux_release(Mux* mux) noexcept nogil
+cdef extern void mux_drop(Mux* mux) noexcept nogil
+
+# On any thread. Unless `surely`, bytes that would have to wait for another thread are left out.
+cdef extern void mux_send_control(Mux* mux, const char* bytes, size_t count,
+                                  bint surely) noexcept nogil
+cdef extern uint64_t mux_received(const Mux* mux) noexcept nogil  # of any kind
+cdef extern uint64_t mux_delivered(const Mux* mux) noexcept nogil  # of data
+cdef extern bint mux_has_control(const Mux* mux) noexcept nogil
+
+# For whoever may receive on the link. mux_poll reads up to the next data, and returns whether some
+# is waiting, or a negative errno value. `bytes` has room for MUX_CONTROL.
+cdef extern int mux_poll(Mux* mux) noexcept nogil
+cdef extern size_t mux_take_control(Mux* mux, char* bytes) noexcept nogil
+
+# A stripe is a link of the carrier's, and closes with the mux. On any thread.
+cdef extern bint mux_add_stripe(Mux* mux, uint32_t index, void* link) noexcept nogil
+# Keeps those with a bit in `mask`. Returns their number, or -1 if one of them is missing.
+cdef extern int mux_keep_stripes(Mux* mux, uint64_t mask) noexcept nogil
