@@ -1,7 +1,7 @@
 """Inside TLS, the two sides agree on a transport and set up its link.
 
-Each side starts with a hello. The client then proposes one transport at a time, and keeps the reason
-why each was passed over. One that runs on this very socket is admitted at once.
+Each side starts with a hello. The client then proposes one transport at a time, and keeps the
+reason why each was passed over. One that runs on this very socket is admitted at once.
 """
 from libc.errno cimport EAGAIN, ECONNREFUSED, EMFILE, ENFILE, ENODEV, ENOMEM, EPROTO, ETIMEDOUT
 from libc.stdint cimport uint64_t

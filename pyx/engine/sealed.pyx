@@ -1,7 +1,7 @@
 """A transport that carries another's streams in TLS.
 
-A link on the handshake's socket goes on with the handshake's session. Any other starts a session for
-each stream, with a key from that one.
+A link on the handshake's socket goes on with the handshake's session. Any other starts a session
+for each stream, with a key from that one.
 
 Bytes count as sent only when their whole record has left, so nothing is held back in this process
 that the engine does not know of.

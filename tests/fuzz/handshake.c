@@ -1,5 +1,5 @@
 /* Both sides of the handshake, over real sockets: bytes before TLS, messages inside it, and the
- * letters after it. */
+ * letters or records after it. */
 #include "input.h"
 
 #include <arpa/inet.h>
@@ -9,12 +9,18 @@
 #include <signal.h>
 #include <unistd.h>
 
-enum { PROPOSE = 1, OFFER, DECLINE, JOIN, LINKED, ADMIT, REDIRECT, REFUSE };
+enum { HELLO = 1, OFFER, DECLINE, JOIN, LINKED, ADMIT, REDIRECT, REFUSE, PROPOSE, ASK };
+
+struct hello {
+    char greeting[64];
+    double peer_timeout;
+    uint32_t encrypt, on_loopback, is_door, streams, cores, affordable;
+};
 
 struct parley {
     uint32_t version, kind;
     uint64_t credit;
-    uint32_t body_length, encrypt;
+    uint32_t body_length, unused;
     char transport[32], choices[416], workspace[96], token[24], text[1024], body[4096];
 };
 
@@ -73,8 +79,10 @@ static int dial(void) {
 
 static void send_input(int socket) {
     static struct bytes raw;
+    uint32_t length = byte(), header = length | PICK(0, 1 << 30);
     raw.size = 0;
-    put_input(&raw, byte());
+    if (byte() & 1) put(&raw, &header, sizeof header);
+    put_input(&raw, length);
     send(socket, raw.data, raw.size, 0);
 }
 
@@ -89,12 +97,17 @@ static void fill(char *field, size_t capacity, const char *usual) {
 
 static void say(SSL *ssl, unsigned kind, const char *transport) {
     static struct bytes body;
-    struct parley parley = {about(2), about(kind), about(1 << 20), .encrypt = rarely()};
+    struct parley parley = {about(3), about(kind), about(1 << 20)};
     body.size = 0;
     put_payload(&body, byte() & 1 ? PICK(0, 4, 780) : number() % sizeof parley.body);
     put_input(&body, rarely() ? byte() : 0);
     parley.body_length = about(body.size);
     memcpy(parley.body, body.data, body.size % sizeof parley.body);
+    if (kind == HELLO && !rarely()) {
+        struct hello hello = {"", about(30), byte() % 3, byte() & 1, rarely(), byte(), 2, byte()};
+        memcpy(parley.body, &hello, sizeof hello);
+        parley.body_length = rarely();
+    }
     fill(parley.transport, sizeof parley.transport, transport);
     fill(parley.choices, sizeof parley.choices, byte() & 1 ? "auto" : "tcp,shm");
     fill(parley.workspace, sizeof parley.workspace, "private");
@@ -124,6 +137,7 @@ static void be_a_client(void) {
     const char *transport = "tcp";
     int socket = dial(), link = -1;
     SSL *ssl = rarely() ? NULL : secured(socket, false);
+    if (ssl) say(ssl, rarely() ? ASK : HELLO, ""), SSL_read(ssl, &heard, sizeof heard);
     for (int turn = 0; turn < 8 && has_input(); turn++) {
         unsigned deed = ssl ? byte() % 5 : 0;
         if (deed == 0) send_input(socket);
@@ -147,6 +161,7 @@ static void be_a_listener(void) {
     MUST(skiff_connect_start(address, NULL, &endpoint) == 0);
     int socket = tuned(accept(our_listener, NULL, NULL));
     SSL *ssl = rarely() ? NULL : secured(socket, true);
+    if (ssl) say(ssl, HELLO, ""), SSL_read(ssl, &heard, sizeof heard);
     for (int turn = 0; turn < 8 && has_input(); turn++) {
         unsigned deed = ssl ? byte() % 4 : 0;
         if (deed == 0) send_input(socket);

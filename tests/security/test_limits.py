@@ -1,8 +1,10 @@
 """A peer that has the key and breaks a limit is cut off, in bounded memory, and harms no other."""
 
 import contextlib
+import functools
 import itertools
 import random
+import re
 import socket
 import struct
 
@@ -17,7 +19,6 @@ import skiff
 WRITE, READ, REDUCE = 1, 2, 3
 ANSWER, FRAGMENT, CREDIT, ANNOUNCE, WITHDRAW = 32, 34, 36, 37, 38
 FENCE_PEER, DEFINE, RECALL, STRIPES = 40, 42, 43, 50
-GRID = 0x6000_0000_0000_0000  # a listener's first window
 SUM, INT64 = 1, 4
 
 
@@ -46,22 +47,22 @@ def kernel_definition(size):
 
 # Each gives the nth piece of an endless stream, and the reason for which it must be cut off.
 ABUSES = {
-    "extra": (lambda n: frame(WRITE, claimed=258 * MIB), "an oversized frame"),
-    "reason": (lambda n: frame(ANSWER, claimed=8193), "an oversized frame"),
+    "extra": (lambda grid, n: frame(WRITE, claimed=258 * MIB), "an oversized frame"),
+    "reason": (lambda grid, n: frame(ANSWER, claimed=8193), "an oversized frame"),
     "dimensions": (
-        lambda n: frame(READ, GRID, 8, struct.pack("<QII", 8, 33, 0) + bytes(16 * 33)),
+        lambda grid, n: frame(READ, grid, 8, struct.pack("<QII", 8, 33, 0) + bytes(16 * 33)),
         "a malformed layout",
     ),
-    "message": (lambda n: frame(FRAGMENT, 1 << 40), "1 TiB"),
-    "credit": (lambda n: frame(FRAGMENT, 1024, 1024) + bytes(1024), "beyond its credit"),
-    "unanswered": (lambda n: frame(READ, GRID, MIB), "too many requests"),
-    "slot": (lambda n: frame(DEFINE, 257, extra=b"x"), "a malformed kernel"),
-    "windows": (lambda n: announcement(n, 4000), "peer_memory"),
-    "releases": (lambda n: announcement(n) + frame(WITHDRAW, n), "peer_memory"),
-    "fences": (lambda n: frame(FENCE_PEER), "peer_memory"),
-    "recalls": (lambda n: frame(RECALL, n), "peer_memory"),
-    "layouts": (lambda n: frame(READ, GRID, 8 << 14, scattered(1 << 14)), "peer_memory"),
-    "kernels": (lambda n: frame(DEFINE, 1 + n, extra=kernel_definition(MIB)), "peer_memory"),
+    "message": (lambda grid, n: frame(FRAGMENT, 1 << 40), "1 TiB"),
+    "credit": (lambda grid, n: frame(FRAGMENT, 1024, 1024) + bytes(1024), "beyond its credit"),
+    "unanswered": (lambda grid, n: frame(READ, grid, MIB), "too many requests"),
+    "slot": (lambda grid, n: frame(DEFINE, 257, extra=b"x"), "a malformed kernel"),
+    "windows": (lambda grid, n: announcement(n, 4000), "peer_memory"),
+    "releases": (lambda grid, n: announcement(n) + frame(WITHDRAW, n), "peer_memory"),
+    "fences": (lambda grid, n: frame(FENCE_PEER), "peer_memory"),
+    "recalls": (lambda grid, n: frame(RECALL, n), "peer_memory"),
+    "layouts": (lambda grid, n: frame(READ, grid, 8 << 14, scattered(1 << 14)), "peer_memory"),
+    "kernels": (lambda grid, n: frame(DEFINE, 1 + n, extra=kernel_definition(MIB)), "peer_memory"),
 }
 
 
@@ -86,6 +87,12 @@ def wire(tap, target, connect):
     return wire
 
 
+def grid_at(wire):
+    """The offset in the listener's announcement."""
+    found = re.search(rb"%c\0{3}..\0\0(.{7}[\x60-\x7f])" % ANNOUNCE, wire.down[0].seen, re.DOTALL)
+    return int.from_bytes(found[1], "little")
+
+
 def flood(wire, piece):
     with contextlib.suppress(ConnectionError):
         for first in range(0, 300_000, 50):
@@ -94,11 +101,11 @@ def flood(wire, piece):
 
 @pytest.mark.parametrize("abuse", ABUSES)
 def test_past_a_limit(target, wire, log, connect, abuse):
-    piece, reason = ABUSES[abuse]
+    (piece, reason), grid = ABUSES[abuse], grid_at(wire)
     before = target.call(lambda here: kernel.peak_memory())
     wire.down[0].flowing.clear()
-    wire.inject(frame(READ, GRID, 1 << 40, repeating(1 << 37)))  # so answers pile up
-    flood(wire, piece)
+    wire.inject(frame(READ, grid, 1 << 40, repeating(1 << 37)))  # so answers pile up
+    flood(wire, functools.partial(piece, grid))
     assert eventually(lambda: reason in log.read_text()), log.read_text()
     assert target.call(lambda here: kernel.peak_memory()) - before < 32 * MIB
     assert connect(target).window("grid").reduce("sum") == MIB // 8
@@ -129,7 +136,7 @@ def test_too_many_windows_of_our_own():
 
 
 def test_an_endless_reduction_starves_nobody_and_ends_with_its_peer(target, wire, connect):
-    wire.inject(frame(REDUCE, GRID, 1 << 60, repeating(1 << 57), SUM, INT64))
+    wire.inject(frame(REDUCE, grid_at(wire), 1 << 60, repeating(1 << 57), SUM, INT64))
     with connect(target) as other:
         assert other.window("grid").reduce("sum", timeout=PATIENCE) == MIB // 8
     wire.close()
@@ -162,13 +169,14 @@ def test_random_frames_harm_nobody(tap, spawn, connect):
     for seed in range(40):
         draw, wire = random.Random(seed), tap(target.address)
         connect(wire).window("grid")
+        grid = grid_at(wire)
         wire.down[0].flowing.clear()
         with contextlib.suppress(ConnectionError):
             for _ in range(50):
                 kind = draw.choice([*range(1, 8), *range(1, 8), *range(11, 16), *range(32, 45)])
                 extra = draw.choice([b"", b"", repeating(draw.randrange(9)), draw.randbytes(48)])
                 length, op = draw.choice([0, 8, 64, 1 << 63]), draw.randrange(3)
-                header = frame(kind, GRID + draw.randrange(-8, 600), length, extra, op, INT64)
+                header = frame(kind, grid + draw.randrange(-8, 600), length, extra, op, INT64)
                 wire.inject(header + bytes(length % 100 * (kind == WRITE)))
         wire.close()
     assert eventually(lambda: not target.holds("endpoints"))
