@@ -162,9 +162,10 @@ typedef struct skiff_endpoint_info {
     int encrypted;         /* either side has set encrypt */
 } skiff_endpoint_info;
 
-/* An address is "host:port" or "[ipv6]:port". No host means loopback; port 0 picks a free one.
- * `options` may be NULL. */
+/* An address is "host:port", "[ipv6]:port" or "unix:/path". No host means loopback; port 0 picks a
+ * free one. `options` may be NULL. EADDRINUSE. ENOTSOCK: another kind of file is at the path. */
 int skiff_listen(const char *address, const skiff_options *options, skiff_listener **listener);
+/* What a client passes to skiff_connect. For a wildcard it has one of this machine's addresses. */
 const char *skiff_listener_address(const skiff_listener *listener);
 /* ETIMEDOUT, EINTR. Passes over a client that has gone and left no message. */
 int skiff_accept(skiff_listener *listener, double timeout, skiff_endpoint **endpoint);

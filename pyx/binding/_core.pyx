@@ -29,6 +29,7 @@ from pyx.closing_api cimport (
 )
 from pyx.likelihood cimport likely, unlikely
 from pyx.linux cimport ECANCELED, EFD_CLOEXEC, EFD_NONBLOCK, eventfd, eventfd_read, eventfd_write
+from pyx.retrying cimport listener_may_come, pause_after
 from pyx.threads cimport now
 
 import atexit
@@ -36,6 +37,7 @@ import math
 import operator
 import os
 import sys
+import time
 import types
 import weakref
 from collections import deque
@@ -86,6 +88,7 @@ include "steps.pxi"
 include "chain.pxi"
 include "messages.pxi"
 include "endpoint.pxi"
+include "connecting.pxi"
 include "listener.pxi"
 include "door.pxi"
 include "group.pxi"

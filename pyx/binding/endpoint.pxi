@@ -8,10 +8,6 @@ cdef enum:
     SEARCHED_WINDOWS = 256  # for those names
 
 
-cdef int wait_for_connection(void* endpoint, double timeout) noexcept nogil:
-    return skiff_connect_wait(<skiff_endpoint*>endpoint, timeout)
-
-
 cdef dict counts_of(skiff_counters counters):
     cdef dict counts = counters
     del counts["size"]
@@ -257,62 +253,3 @@ cdef int mark_disconnected(Endpoint endpoint) except -1:
     endpoint.kept_messages.clear()
     endpoint.left_chains.clear()
     return mark_closed(endpoint)
-
-
-def _start_connecting(address, dict settings, bytes greeting=b""):
-    cdef bytes text = to_engine(address, "the address")
-    cdef const char* where = text
-    cdef Settings chosen = Settings(settings)
-    cdef Endpoint endpoint = Endpoint.__new__(Endpoint)
-    cdef int code
-    endpoint.route = route_to(address, settings, chosen)
-    chosen.options.greeting = PyBytes_AS_STRING(greeting)
-    chosen.options.greeting_length = len(greeting)
-    with nogil:
-        code = skiff_connect_start(where, &chosen.options, &endpoint.handle)
-    check(code)
-    mark_open(endpoint)
-    return endpoint
-
-
-cdef bint names_a_host(object address) except -1:
-    """Whether the address needs resolving, which may block."""
-    host = to_engine(address, "the address").rpartition(b":")[0]
-    return not host.startswith(b"[") and host.strip(b"0123456789.") != b""
-
-
-def connect(address, timeout=None, **settings):
-    """Connects to the listener at "host:port". Any setting may be given as a keyword."""
-    return connect_with(b"", address, timeout, settings)
-
-
-def connect_with(bytes greeting not None, address, timeout, dict settings not None):
-    cdef double deadline = deadline_after(parse_timeout(timeout))
-    cdef Endpoint endpoint = _start_connecting(address, settings, greeting)
-    try:
-        if not wait_until(wait_for_connection, endpoint.handle, time_left(deadline)):
-            raise timed_out(f"a connection to {address}")
-    except BaseException:
-        endpoint.disconnect()
-        raise
-    return endpoint
-
-
-async def connect_async(address, timeout=None, **settings):
-    cdef double deadline = deadline_after(parse_timeout(timeout))
-    cdef Endpoint endpoint
-    if names_a_host(address):
-        asyncio = load_asyncio()
-        resolving = in_thread(_start_connecting, address, settings)
-        endpoint = await asyncio.wait_for(resolving, timeout)
-    else:
-        endpoint = _start_connecting(address, settings)
-    try:
-        if not await _wait_until(
-            endpoint, lambda: succeeded(skiff_connect_wait(endpoint.handle, 0)), time_left(deadline)
-        ):
-            raise timed_out(f"a connection to {address}")
-    except BaseException:
-        endpoint.disconnect()
-        raise
-    return endpoint

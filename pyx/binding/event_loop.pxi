@@ -65,8 +65,8 @@ cdef object load_asyncio():
     return asyncio
 
 
-async def in_thread(function, *arguments):
-    """As asyncio.to_thread, whose executor refuses work once the main thread has ended."""
+def start_in_thread(function, *arguments):
+    """Returns a concurrent.futures.Future."""
     import concurrent.futures
     import threading
 
@@ -82,7 +82,12 @@ async def in_thread(function, *arguments):
         threading.Thread(target=run, name="skiff-call", daemon=True).start()
     except RuntimeError:  # by then some releases of Python start no thread at all
         run()
-    return await load_asyncio().wrap_future(future)
+    return future
+
+
+async def in_thread(function, *arguments):
+    """As asyncio.to_thread, whose executor refuses work once the main thread has ended."""
+    return await load_asyncio().wrap_future(start_in_thread(function, *arguments))
 
 
 cdef int wake_tasks(Owner owner) except -1:

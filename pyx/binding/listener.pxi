@@ -76,7 +76,7 @@ cdef class Listener(Owner):
 
 
 def listen(address="127.0.0.1:0", **settings):
-    """Listens at "host:port"; port 0 picks a free one. Any setting may be given as a keyword."""
+    """Listens at "host:port" or "unix:/path"; port 0 picks a free one. Settings are keywords."""
     cdef bytes text = to_engine(address, "the address")
     cdef const char* where = text
     cdef Settings chosen = Settings(settings)

@@ -2,10 +2,14 @@
 from libc.errno cimport EINTR, EINVAL, ENOMEM, ETIMEDOUT
 from libc.stdio cimport snprintf
 from libc.stdlib cimport free
-from libc.string cimport strcpy, strlen
+from libc.string cimport memset, strcpy, strlen
+from posix.unistd cimport usleep
 
-from pyx.api cimport skiff_close, skiff_endpoint, skiff_options, skiff_settings_get
+from pyx.api cimport (
+    SKIFF_WAIT_FOR_LISTENER, skiff_close, skiff_endpoint, skiff_options, skiff_settings_get,
+)
 from pyx.door_api cimport SKIFF_MAX_WORKSPACE
+from pyx.engine.address cimport address_is_unix, address_text
 from pyx.engine.connection cimport DIALLING, Connection
 from pyx.engine.control cimport connection_close, connection_new, control_lock, control_unlock
 from pyx.engine.dial cimport dial_start
@@ -13,12 +17,15 @@ from pyx.engine.dialling cimport Dialling, dialling_prepare
 from pyx.engine.endpoint cimport (
     endpoint_drop, endpoint_enter, endpoint_error, endpoint_hold, endpoint_new, endpoint_unlock,
 )
-from pyx.engine.errors cimport fail, last_error
+from pyx.engine.errors cimport fail, last_error, struct_import
 from pyx.engine.model cimport REASON_TEXT, Endpoint, Terms
 from pyx.engine.system cimport deadline_after
 from pyx.engine.terms cimport terms_free, terms_read
 from pyx.engine.waiting cimport wait_until
 from pyx.engine.worker cimport worker_prepare
+from pyx.linux cimport sockaddr
+from pyx.retrying cimport listener_may_come, pause_after
+from pyx.threads cimport now
 
 
 cdef int check_workspace(const Terms* terms) noexcept nogil:
@@ -47,6 +54,9 @@ cdef int dial(const char* address, const Dialling* dialling, Terms* terms,
         return -ENOMEM
     ep.connection, connection.endpoint = connection, endpoint_hold(ep)
     snprintf(ep.peer_address, sizeof(ep.peer_address), "%s", address)
+    if address_is_unix(address):  # with the whole path, which a chain may pass to another process
+        address_text(<sockaddr*>&dialling.attempts.address, dialling.attempts.length,
+                     ep.peer_address)
     result = dial_start(connection)
     if result < 0:
         connection_close(connection, -result)
@@ -54,11 +64,23 @@ cdef int dial(const char* address, const Dialling* dialling, Terms* terms,
     return 0
 
 
+cdef bint wants_to_wait(const skiff_options* given, skiff_options* rest) noexcept nogil:
+    """If so, `rest` has the options without that flag."""
+    memset(rest, 0, sizeof(skiff_options))
+    if given == NULL or struct_import(rest, sizeof(skiff_options), given) < 0:
+        return False
+    cdef bint waits = rest.flags & SKIFF_WAIT_FOR_LISTENER
+    rest.size, rest.flags = sizeof(skiff_options), rest.flags & ~SKIFF_WAIT_FOR_LISTENER
+    return waits
+
+
 cdef public int skiff_connect_start(const char* address, const skiff_options* given,
                                     skiff_endpoint** out) noexcept nogil:
     cdef skiff_options options
     cdef Terms terms
     cdef Dialling dialling
+    if wants_to_wait(given, &options):
+        return fail(EINVAL, "only skiff_connect takes SKIFF_WAIT_FOR_LISTENER")
     cdef int result = (terms_read(given, &options, &terms) or check_workspace(&terms)
                        or dialling_prepare(&dialling, address))
     if result == 0:
@@ -92,14 +114,13 @@ cdef public int skiff_connect_wait(skiff_endpoint* endpoint, double timeout) noe
     return await_decision(<Endpoint*>endpoint, deadline_after(timeout))
 
 
-cdef public int skiff_connect(const char* address, const skiff_options* options, double timeout,
-                              skiff_endpoint** out) noexcept nogil:
+cdef int connect_once(const char* address, const skiff_options* options, double deadline,
+                      skiff_endpoint** out) noexcept nogil:
     cdef skiff_endpoint* endpoint = NULL
     cdef char reason[REASON_TEXT]
     cdef int result = skiff_connect_start(address, options, &endpoint)
     if result < 0:
         return result
-    cdef double deadline = deadline_after(timeout)
     result = await_decision(<Endpoint*>endpoint, deadline)
     while result == -EINTR:
         result = await_decision(<Endpoint*>endpoint, deadline)
@@ -109,3 +130,28 @@ cdef public int skiff_connect(const char* address, const skiff_options* options,
     snprintf(reason, sizeof(reason), "%s", last_error())
     skiff_close(endpoint)
     return fail(-result, "%s", reason)
+
+
+cdef int connect_when_ready(const char* address, const skiff_options* options, double deadline,
+                            skiff_endpoint** out) noexcept nogil:
+    cdef double began = now()
+    cdef char cause[REASON_TEXT]
+    cdef int result = connect_once(address, options, deadline, out)
+    if not listener_may_come(-result):
+        return result
+    while listener_may_come(-result):
+        snprintf(cause, sizeof(cause), "%s", last_error())
+        usleep(<unsigned>(1e6 * min(pause_after(now() - began), max(deadline - now(), 0.0))))
+        result = connect_once(address, options, deadline, out) if now() < deadline else -ETIMEDOUT
+    if result == -ETIMEDOUT:
+        return fail(ETIMEDOUT, "timed out waiting for a listener: %s", cause)
+    return result
+
+
+cdef public int skiff_connect(const char* address, const skiff_options* given, double timeout,
+                              skiff_endpoint** out) noexcept nogil:
+    cdef skiff_options options
+    cdef double deadline = deadline_after(timeout)
+    if wants_to_wait(given, &options):
+        return connect_when_ready(address, &options, deadline, out)
+    return connect_once(address, given, deadline, out)

@@ -2,7 +2,9 @@
 
 As in RFC 8305, the next attempt starts when one fails, or has had no answer for a moment.
 """
-from libc.errno cimport EAGAIN, ECONNREFUSED, ECONNRESET, EHOSTUNREACH, EMFILE, ENFILE, ENOMEM
+from libc.errno cimport (
+    EACCES, EAGAIN, ECONNREFUSED, ECONNRESET, EHOSTUNREACH, EMFILE, ENFILE, ENOENT, ENOMEM,
+)
 from libc.stdlib cimport free
 from libc.string cimport memcmp, memset, strerror
 from posix.time cimport CLOCK_MONOTONIC, itimerspec
@@ -14,8 +16,8 @@ from pyx.engine.dialling cimport Attempt, Dialling, dialling_add
 from pyx.engine.errors cimport fail, fail_system
 from pyx.engine.fork cimport descriptor_drop, descriptor_keep
 from pyx.linux cimport (
-    EPOLLIN, EPOLLOUT, POLLIN, POLLOUT, SO_ERROR, SOL_SOCKET, getsockname, getsockopt, poll, pollfd,
-    sockaddr_storage,
+    AF_UNIX, EPOLLIN, EPOLLOUT, POLLIN, POLLOUT, SO_ERROR, SOL_SOCKET, getsockname, getsockopt,
+    poll, pollfd, sockaddr_storage,
 )
 
 
@@ -54,6 +56,13 @@ cdef void note_failure(Dialling* dialling, int error) noexcept nogil:
 
 cdef int fail_all(const Dialling* dialling) noexcept nogil:
     cdef int error = dialling.error
+    if dialling.attempts[0].address.ss_family == AF_UNIX:
+        if error == ENOENT:
+            return fail(ECONNREFUSED, "there is no socket at that path")
+        if error == EAGAIN:
+            return fail(ECONNREFUSED, "the listener's backlog is full")
+        if error == EACCES:
+            return fail(EHOSTUNREACH, "this user may not enter its folder, or write to the socket")
     if error in (ECONNREFUSED, ECONNRESET):
         return fail(ECONNREFUSED, "nothing is listening there")
     return fail(error if error in (EMFILE, ENFILE, ENOMEM) else EHOSTUNREACH, "%s", strerror(error))

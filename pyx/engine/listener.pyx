@@ -14,7 +14,7 @@ from pyx.closing_api cimport (
     CLOSING_AWAITS_RELEASE, CLOSING_BEGINS, CLOSING_PAUSED, CLOSING_SAYS_FAREWELL, Closing,
 )
 from pyx.engine.accepting cimport control_listen, control_stop_listening
-from pyx.engine.address cimport address_of_socket, socket_adopt, socket_listen
+from pyx.engine.address cimport address_is_unix, address_to_dial, socket_adopt, socket_listen
 from pyx.engine.bell cimport bell_prepare, bell_ring, bell_sleep
 from pyx.engine.catalog cimport catalog_clear, catalog_nth
 from pyx.engine.closing cimport closing_within, endpoint_await_release, endpoint_disconnect
@@ -30,6 +30,7 @@ from pyx.engine.liveness cimport control_accept
 from pyx.engine.model cimport Terms, Window
 from pyx.engine.progress cimport catch_up
 from pyx.engine.release cimport Subject, release_await, release_check
+from pyx.engine.socket_file cimport socket_file_listen, socket_file_remove
 from pyx.engine.system cimport deadline_after, live
 from pyx.engine.terms cimport terms_free, terms_read
 from pyx.engine.window cimport window_grant
@@ -170,6 +171,29 @@ cdef public int skiff_accept(skiff_listener* handle, double timeout,
     return result
 
 
+cdef int open_socket(Listener* listener, const char* address,
+                     const skiff_options* options) noexcept nogil:
+    cdef int socket
+    if options.flags & SKIFF_USE_SOCKET:
+        socket = socket_adopt(options.socket)
+    elif address_is_unix(address):
+        socket = socket_file_listen(address, listener.socket_file)
+    else:
+        return socket_listen(address, listener.address)
+    if socket >= 0:
+        address_to_dial(socket, listener.address)
+    return socket
+
+
+cdef void remove_socket_file(Listener* listener) noexcept nogil:
+    """Only once, since a later listener's file may get the same inode."""
+    pthread_mutex_lock(&listener.lock)
+    if listener.socket_file[1]:
+        socket_file_remove(listener.address, listener.socket_file)
+    listener.socket_file[1] = 0
+    pthread_mutex_unlock(&listener.lock)
+
+
 cdef int start_listening(Listener* listener, const char* address, const skiff_options* options,
                          Role role, Terms* terms) noexcept nogil:
     listener.generation = current_generation()
@@ -179,14 +203,14 @@ cdef int start_listening(Listener* listener, const char* address, const skiff_op
     listener.unattended = role.room != 0
     cdef int socket = -1
     if not role.room:
-        socket = (socket_adopt(options.socket) if options.flags & SKIFF_USE_SOCKET
-                  else socket_listen(address))
+        socket = open_socket(listener, address, options)
         if socket < 0:
             return socket
-        address_of_socket(socket, listener.address)
     control_lock()
     cdef int result = control_listen(listener, socket, role, terms)
     control_unlock()
+    if result < 0:
+        remove_socket_file(listener)
     return result
 
 
@@ -236,6 +260,7 @@ cdef Endpoint* turn_away_waiting(Listener* listener) noexcept nogil:
 
 cdef void begin_closing(Listener* listener, Closing* closing) noexcept nogil:
     """Tells every peer before waiting for any, so that a frozen one delays no other."""
+    remove_socket_file(listener)
     control_stop_listening(listener)
     pthread_mutex_lock(&listener.lock)
     atomic_set(&listener.closed, True)

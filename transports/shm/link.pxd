@@ -49,6 +49,7 @@ cdef struct Link:
     void* mappings_by_address
     int socket
     bint listening
+    bint awaits_rings  # on the client's second connection to a unix: address
     int our_bell
     int their_bell
     pid_t peer

@@ -1,0 +1,12 @@
+# When a client that waits for its listener tries again. They are inline, so that the engine and the
+# Python binding each have a copy.
+from libc.errno cimport ECONNREFUSED, EHOSTDOWN, EHOSTUNREACH
+
+
+cdef inline bint listener_may_come(int error) noexcept nogil:
+    """Whether a listener that is still starting would explain this errno value."""
+    return error == ECONNREFUSED or error == EHOSTUNREACH or error == EHOSTDOWN
+
+
+cdef inline double pause_after(double waited) noexcept nogil:
+    return min(0.01 + waited / 4, 0.5)

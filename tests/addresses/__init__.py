@@ -1,0 +1,1 @@
+"""Names, wildcards, unix: addresses, and listeners that start late."""
