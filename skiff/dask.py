@@ -1,6 +1,7 @@
 """Dask's `skiff://` addresses. Frames go as messages, but a waiting reader fetches large ones."""
 
 import asyncio
+import errno
 import itertools
 import logging
 import struct
@@ -9,8 +10,9 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from distributed import Worker
 from distributed.comm import addressing, core, tcp, utils
-from distributed.utils import ensure_memoryview
+from distributed.utils import ensure_ip, ensure_memoryview, get_ip
 
 import skiff
 from skiff import _core
@@ -254,6 +256,26 @@ async def _swap_addresses(endpoint: skiff.Endpoint, theirs: str) -> str:
     return (await endpoint.recv_async()).decode()
 
 
+def _is_loopback(host: str) -> bool:
+    return host.startswith("127.") or host == "::1"
+
+
+def _host_to_bind(host: str) -> str:
+    """As on tcp://, a name stands for its IPv4 address. Skiff knows better if that is loopback."""
+    if ":" in host:
+        return host
+    found: str = ensure_ip(host)
+    return host if _is_loopback(found) and host != "localhost" else found
+
+
+def _host_towards_scheduler(handler: object) -> str | None:
+    """A worker passes this as `default_host`, but only to Dask's own protocols."""
+    server = getattr(handler, "__self__", None)
+    if not isinstance(server, Worker):
+        return None
+    return str(get_ip(addressing.get_address_host(server.scheduler.address)))
+
+
 class Listener(core.BaseListener):
     prefix = PREFIX
 
@@ -270,14 +292,36 @@ class Listener(core.BaseListener):
         super().__init__()
         self._settings = _settings(connection_args)
         self.ip, self.port = addressing.parse_host_port(address, default_port)
+        self._contact_host = self.ip
         self._handler, self._default_host = handler, default_host
         self.deserialize, self.allow_offload = deserialize, allow_offload
         self._listener: skiff.Listener | None = None
 
+    def _listen(self, host: str) -> skiff.Listener:
+        return skiff.listen(addressing.unparse_host_port(host, self.port), **self._settings)
+
+    def _listen_everywhere(self) -> skiff.Listener:
+        try:
+            return self._listen("::")  # which takes IPv4 too
+        except OSError as error:
+            if error.errno != errno.EAFNOSUPPORT:
+                raise
+            return self._listen("0.0.0.0")
+
     async def start(self) -> None:
-        address = addressing.unparse_host_port(self.ip or "0.0.0.0", self.port)
-        self._listener = skiff.listen(address, **self._settings)
-        self.ip, self.port = addressing.parse_host_port(self._listener.address)
+        if self.ip:
+            self._listener = self._listen(_host_to_bind(self.ip))
+        else:
+            self._listener, self.ip = self._listen_everywhere(), "0.0.0.0"
+        self._contact_host, self.port = addressing.parse_host_port(self._listener.address)
+        if self.ip in ("0.0.0.0", "::"):
+            default = self._default_host or _host_towards_scheduler(self._handler)
+            host = utils.ensure_concrete_host(self.ip, default_host=default)
+            # With no default route Dask goes by the host name, which may map to loopback.
+            if default or not _is_loopback(host):
+                self._contact_host = host
+        else:
+            self.ip = self._contact_host
         _in_background(self._accept(self._listener))
 
     def stop(self) -> None:
@@ -310,8 +354,7 @@ class Listener(core.BaseListener):
 
     @property
     def contact_address(self) -> str:
-        host = utils.ensure_concrete_host(self.ip, default_host=self._default_host)
-        return PREFIX + str(addressing.unparse_host_port(host, self.port))
+        return PREFIX + str(addressing.unparse_host_port(self._contact_host, self.port))
 
 
 class Backend(tcp.BaseTCPBackend):
