@@ -38,7 +38,7 @@ def test_docs_example_loads(config):
 
 
 def test_defaults_touch_nothing(home):
-    assert {each.source for each in skiff.settings()} == {"default"}
+    assert {each.source for each in skiff.settings()} <= {"default", "CPU quota"}
     assert setting("key_file").value == str(home / ".config" / "skiff" / "key")
     assert not list(home.iterdir())
 

@@ -1,4 +1,5 @@
 # Skiff's own memory, and the references that keep registered arrays alive.
+from pyx.cgroup_api cimport skiff_memory_reserve, skiff_memory_unreserve
 
 ctypedef int (*PendingCall)(void* argument) noexcept
 
@@ -38,6 +39,17 @@ def allocate(length):
         code = skiff_alloc(max(count, 1), &allocation.memory)
     check(code)
     return array_over(allocation, allocation.memory, np.dtype("uint8"), 1, &count, NULL, True)
+
+
+def commit_for_peer(cnp.ndarray array not None):
+    """Takes the pages of a new, contiguous array now, if the cgroup's memory limit has room."""
+    cdef void* memory = cnp.PyArray_DATA(array)
+    cdef uint64_t length = cnp.PyArray_NBYTES(array)
+    cdef int code
+    with nogil:
+        code = skiff_memory_reserve(memory, length)
+    check(code)
+    skiff_memory_unreserve(length)
 
 
 # A reference that the garbage collector cannot see, so that nothing but the engine's release,

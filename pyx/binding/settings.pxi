@@ -1,4 +1,5 @@
 # Keyword arguments as the engine's settings, and what the engine reports about itself.
+from pyx.cgroup_api cimport skiff_core_count
 
 cdef str setting_text(str name, object value):
     if isinstance(value, (bool, np.bool_)):
@@ -91,3 +92,8 @@ def live_resources():
     cdef dict counts = resources
     del counts["size"]
     return counts
+
+
+def core_count():
+    """The cores that this process may keep busy, by its affinity and its cgroup's CPU quota."""
+    return skiff_core_count()

@@ -12,6 +12,7 @@ from pyx.api cimport (
     skiff_window, skiff_window_spec,
 )
 from pyx.atomic cimport atomic_add, atomic_get
+from pyx.cgroup_api cimport skiff_memory_reserve, skiff_memory_unreserve
 from pyx.engine.catalog cimport catalog_at, catalog_nth
 from pyx.engine.crew cimport crew_send
 from pyx.engine.endpoint cimport protocol_error
@@ -40,6 +41,7 @@ cdef const double FREEING_TIME = 1.0
 cdef struct Allotment:
     Listener* listener
     int64_t length
+    int64_t reserved  # against the cgroup's memory limit
     bint awaited  # it counts in the listener's being_freed
     skiff_place place  # all zeros on the host
     void* memory
@@ -87,13 +89,25 @@ cdef inline int64_t charge_for(const Allotment* allotment) noexcept nogil:
     return max(allotment.length, <int64_t>LEAST_CHARGE)
 
 
-cdef void discard(void* context, int unused) noexcept nogil:
-    cdef Allotment* allotment = <Allotment*>context
-    cdef Listener* listener = allotment.listener
+cdef int reserve(Allotment* allotment) noexcept nogil:
+    cdef int result = skiff_memory_reserve(allotment.memory, charge_for(allotment))
+    allotment.reserved = charge_for(allotment) if result == 0 else 0
+    return result
+
+
+cdef void free_memory(Allotment* allotment) noexcept nogil:
     if allotment.place.kind:
         skiff_device_free(&allotment.place, allotment.memory)
     else:
         skiff_free(allotment.memory)
+    skiff_memory_unreserve(allotment.reserved)
+    allotment.memory, allotment.reserved = NULL, 0
+
+
+cdef void discard(void* context, int unused) noexcept nogil:
+    cdef Allotment* allotment = <Allotment*>context
+    cdef Listener* listener = allotment.listener
+    free_memory(allotment)
     atomic_add(&listener.allotted, -charge_for(allotment))
     if allotment.awaited:
         atomic_add(&listener.leaving, -charge_for(allotment))
@@ -135,8 +149,10 @@ cdef int acquire_once(const Endpoint* ep, Allotment* allotment, Device* device) 
                     "are in use; free a window, or raise the quota there", allotment.length,
                     quota, total - charge_for(allotment))
     if device == NULL:
-        return skiff_alloc(allotment.length, &allotment.memory)
-    cdef int result = skiff_device_alloc(device.name, allotment.length, &place, &allotment.memory)
+        return skiff_alloc(allotment.length, &allotment.memory) or reserve(allotment)
+    cdef int result = ((reserve(allotment) if device.is_cpu else 0)
+                       or skiff_device_alloc(device.name, allotment.length, &place,
+                                             &allotment.memory))
     if result == 0:
         allotment.place = place
         allotment.place.stream = SKIFF_NO_STREAM
@@ -149,6 +165,7 @@ cdef int acquire(const Endpoint* ep, Allotment* allotment, const char* device_na
     result = result or acquire_once(ep, allotment, device)
     if result != -EDQUOT and result != -ENOMEM:
         return result
+    free_memory(allotment)
     await_freeing(allotment.listener)
     return acquire_once(ep, allotment, device)
 

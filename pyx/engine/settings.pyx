@@ -12,6 +12,7 @@ from pyx.engine.setting_table cimport (
     SETTING_COUNT, Setting, setting_find, setting_row, setting_type_name,
 )
 from pyx.engine.setting_value cimport VALUE_CAPACITY, path_expand, value_parse
+from pyx.engine.system cimport quota_allows_spinning
 from pyx.engine.text cimport text_join
 from pyx.stdc cimport environ
 
@@ -97,7 +98,9 @@ cdef int load_defaults(Value* values) noexcept nogil:
         result = assign(values, row.name, row.default_value, "default", FROM_DEFAULT)
         if result < 0:
             return result
-    return 0
+    if quota_allows_spinning():
+        return 0
+    return assign(values, "spin_time", "0", "CPU quota", FROM_DEFAULT)
 
 
 cdef int load_machine_file(Value* values) noexcept nogil:

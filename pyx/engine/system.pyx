@@ -6,6 +6,7 @@ from posix.mman cimport MAP_ANONYMOUS, MAP_FAILED, MAP_PRIVATE, PROT_NONE, mmap,
 from posix.time cimport nanosleep, timespec
 
 from pyx.atomic cimport atomic_get
+from pyx.engine.cgroup cimport cgroup_cores
 from pyx.engine.errors cimport fail, struct_export
 from pyx.engine.shortage cimport mappings_are_short
 from pyx.fused.kernel cimport kernel_count
@@ -41,9 +42,23 @@ cdef void nap(double waiting_since) noexcept nogil:
         nanosleep(&length, NULL)
 
 
-cdef int core_count() noexcept nogil:
+cdef int allowed_cores() noexcept nogil:
     cdef cpu_set_t cores
     return CPU_COUNT(&cores) if sched_getaffinity(0, sizeof(cores), &cores) == 0 else 1
+
+
+cdef int core_count() noexcept nogil:
+    """Rounded down: once the quota is spent, every thread stops for the rest of the period."""
+    return <int>max(min(<double>allowed_cores(), cgroup_cores()), 1.0)
+
+
+cdef bint quota_allows_spinning() noexcept nogil:
+    """A spinner beside one busy thread takes two cores, unless there is only one to take."""
+    return cgroup_cores() >= min(allowed_cores(), 2)
+
+
+cdef public int skiff_core_count() noexcept nogil:
+    return core_count()
 
 
 cdef int thread_start(const char* name, void* (*run)(void*) noexcept nogil,

@@ -6,6 +6,7 @@ from libc.string cimport memset, strcmp, strcpy, strlen, strncmp
 from pyx.api cimport (
     SKIFF_CUDA, SKIFF_HOST, SKIFF_MAX_TEXT, SKIFF_NO_STREAM, SKIFF_OPENCL, skiff_device_info,
 )
+from pyx.engine.cgroup cimport cgroup_memory
 from pyx.engine.errors cimport fail, last_error, struct_export, struct_import
 from pyx.engine.system cimport core_count
 from pyx.engine.text cimport text_join
@@ -29,7 +30,7 @@ cdef int describe(size_t index, skiff_device_info* info) noexcept nogil:
     cdef int count
     memset(info, 0, sizeof(skiff_device_info))
     if index == 0:
-        info.usable, info.memory = True, host_memory_size(False)
+        info.usable, info.memory = True, <uint64_t>min(host_memory_size(False), cgroup_memory())
         strcpy(info.name, "cpu")
         snprintf(info.detail, sizeof(info.detail), "host memory; cores: %d", core_count())
         return 0

@@ -21,6 +21,7 @@ from pyx.api cimport (
     skiff_window_wait,
 )
 from pyx.atomic cimport atomic_add, atomic_get, atomic_set
+from pyx.cgroup_api cimport skiff_memory_reserve, skiff_memory_unreserve
 from pyx.linux cimport pthread_mutex_lock, pthread_mutex_unlock
 from pyx.threads cimport thread_spawn
 
@@ -45,13 +46,23 @@ cdef void discard(Haul* haul) noexcept nogil:
     if haul.window != NULL:
         skiff_window_shutdown(haul.window, SKIFF_FOREVER)
         skiff_window_close(haul.window)
-    if not haul.mapped:
+    if not haul.mapped and haul.host != NULL:
         free(haul.host)
+        skiff_memory_unreserve(haul.part.length)
     haul.session.cl.clReleaseMemObject(haul.part.memory)
     haul.session.cl.clReleaseCommandQueue(haul.queue)
     atomic_add(&haul.session.haul_count, -1)
     bytes_free(&haul.origin)
     free(haul)
+
+
+cdef char* staging_new(const Session* session, uint64_t length) noexcept nogil:
+    cdef double quota = skiff_settings_number(session.settings, "memory_quota")
+    cdef char* staging = <char*>malloc(length) if quota == 0 or length <= quota else NULL
+    if staging == NULL or skiff_memory_reserve(staging, length) == 0:
+        return staging
+    free(staging)
+    return NULL
 
 
 cdef int open_bytes(Haul* haul, Enqueue how) noexcept nogil:
@@ -65,8 +76,7 @@ cdef int open_bytes(Haul* haul, Enqueue how) noexcept nogil:
             CL_MAP_READ if part.reading else CL_MAP_WRITE_INVALIDATE_REGION,
             part.order.source.origin[0], part.length, how.count, how.waits, how.event, &status)
         return status
-    cdef double quota = skiff_settings_number(haul.session.settings, "memory_quota")
-    haul.host = <char*>malloc(part.length) if quota == 0 or part.length <= quota else NULL
+    haul.host = staging_new(haul.session, part.length)
     if haul.host == NULL:
         return CL_OUT_OF_HOST_MEMORY
     if part.reading:

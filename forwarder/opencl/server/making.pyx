@@ -23,6 +23,8 @@ cdef int make_context(Session* session, const Request* request) noexcept nogil:
     cdef Slot* slot = slot_fill(session, request.order.subject, A_CONTEXT, context, status)
     if slot != NULL and status == 0:
         slot.spare = session.cl.clCreateCommandQueue(context, (<void**>devices.data)[0], 0, &status)
+        session.cl.clGetDeviceInfo((<void**>devices.data)[0], CL_DEVICE_HOST_UNIFIED_MEMORY,
+                                   sizeof(slot.on_host), &slot.on_host, NULL)
     bytes_free(&devices)
     return status if slot != NULL else CL_OUT_OF_HOST_MEMORY
 
@@ -80,7 +82,7 @@ cdef void make_quietly(Session* session, const Order* order) noexcept nogil:
     if made != NULL and order.verb == IMAGE:
         session.cl.clGetImageInfo(made, CL_IMAGE_ELEMENT_SIZE, sizeof(size_t), &slot.element, NULL)
     if made != NULL and (order.verb == BUFFER or (order.verb == IMAGE and not order.source.slot)):
-        slot_charge(session, slot, order.subject)
+        slot_charge(session, slot, order.subject, session.slots[order.parent].on_host)
     if slot.object == NULL and kind == A_MEMORY:
         slot.unmade = <Order*>malloc(sizeof(Order))
         if slot.unmade != NULL:

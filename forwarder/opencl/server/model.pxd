@@ -17,6 +17,7 @@ cdef struct Slot:
     uint64_t properties     # a queue's
     size_t element          # an image's; 0 for a buffer
     uint64_t charge         # against the quota
+    bint on_host            # a context's memory is the host's; a memory object has reserved it
     Order* unmade           # for memory that could not be had, which each use asks for again
 
 # A command whose end the client has yet to hear of.

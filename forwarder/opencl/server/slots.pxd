@@ -14,5 +14,7 @@ cdef extern Bytes objects_at(Session* session, const void* numbers, size_t size,
 cdef extern Slot* slot_fill(Session* session, uint64_t number, int kind, void* object,
                             int status) noexcept nogil
 cdef extern void slot_clear(Session* session, uint64_t number) noexcept nogil
-# Counts its memory object against memory_quota, and releases it if that is exceeded.
-cdef extern void slot_charge(Session* session, Slot* slot, uint64_t number) noexcept nogil
+# Counts its memory object against memory_quota, and `on_host` against the cgroup's memory limit.
+# Releases it if either is exceeded.
+cdef extern void slot_charge(Session* session, Slot* slot, uint64_t number,
+                             bint on_host) noexcept nogil

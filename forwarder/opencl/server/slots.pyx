@@ -9,6 +9,7 @@ from forwarder.opencl.protocol cimport MAX_SLOTS, Order
 from forwarder.opencl.server.making cimport make_quietly
 from pyx.api cimport skiff_settings_number
 from pyx.atomic cimport atomic_add, atomic_get
+from pyx.cgroup_api cimport skiff_memory_reserve, skiff_memory_unreserve
 
 cdef enum:
     MAX_NESTING = 3  # an image on a sub-buffer of a buffer
@@ -80,6 +81,7 @@ cdef void slot_clear(Session* session, uint64_t number) noexcept nogil:
         release(session, A_QUEUE, slot.spare)
         release(session, slot.kind, slot.object)
         atomic_add(&charged, -slot.charge)
+        skiff_memory_unreserve(slot.charge if slot.on_host else 0)
         free(slot.unmade)
         memset(slot, 0, sizeof(Slot))
 
@@ -104,9 +106,11 @@ cdef Slot* slot_fill(Session* session, uint64_t number, int kind, void* object,
     return slot
 
 
-cdef void slot_charge(Session* session, Slot* slot, uint64_t number) noexcept nogil:
+cdef void slot_charge(Session* session, Slot* slot, uint64_t number, bint on_host) noexcept nogil:
     # Drivers allocate at first use, so this is early enough.
     cdef uint64_t quota = <uint64_t>skiff_settings_number(session.settings, "memory_quota")
     session.cl.clGetMemObjectInfo(slot.object, CL_MEM_SIZE, sizeof(size_t), &slot.charge, NULL)
-    if <uint64_t>atomic_add(&charged, slot.charge) > quota and quota != 0:
+    slot.on_host = on_host and skiff_memory_reserve(NULL, slot.charge) == 0
+    if ((<uint64_t>atomic_add(&charged, slot.charge) > quota and quota != 0)
+            or slot.on_host != on_host):
         slot_fill(session, number, A_MEMORY, NULL, CL_MEM_OBJECT_ALLOCATION_FAILURE)

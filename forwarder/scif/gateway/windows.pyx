@@ -14,6 +14,7 @@ from forwarder.scif.gateway.vendor cimport vendor
 from forwarder.scif.order cimport PLAIN, WRITE
 from pyx.api cimport skiff_settings, skiff_settings_free, skiff_settings_load, skiff_settings_number
 from pyx.atomic cimport atomic_add, atomic_get
+from pyx.cgroup_api cimport skiff_memory_reserve, skiff_memory_unreserve
 from pyx.linux cimport getpagesize
 
 cdef const uint64_t LONGEST_WINDOW = 0x400000000000  # 64 TiB
@@ -44,13 +45,30 @@ cdef Shadow* allocate(uint64_t length, int protection) noexcept nogil:
             munmap(memory, length)
     if shadow == NULL:
         atomic_add(&used, -2 * length)
+    elif not reserve(shadow):
+        discard(shadow)
+        return NULL
     return shadow
 
 
-cdef void deallocate(Shadow* shadow) noexcept nogil:
+cdef bint reserve(Shadow* shadow) noexcept nogil:
+    if skiff_memory_reserve(shadow.memory, shadow.length) < 0:
+        return False
+    if skiff_memory_reserve(shadow.twin, shadow.length) == 0:
+        return True
+    skiff_memory_unreserve(shadow.length)
+    return False
+
+
+cdef void discard(Shadow* shadow) noexcept nogil:
     atomic_add(&used, -2 * shadow.length)
     munmap(shadow.memory, shadow.length)
     shadow_free(shadow)
+
+
+cdef void deallocate(Shadow* shadow) noexcept nogil:
+    skiff_memory_unreserve(2 * shadow.length)
+    discard(shadow)
 
 
 cdef int64_t add_shadow(Session* session, const Order* order) noexcept nogil:
