@@ -35,6 +35,16 @@ CASE(over_quota) {
     HOLDS(queues[0], small, i);
 }
 
+/* The daemons have room for one such buffer, but not also for its staging. */
+CASE(staging_over_the_memory_limit) {
+    cl_mem buffer = ramp_buffer(0, 2 * MANY);
+    int *rows = malloc(8 * MANY);
+    HOLDS(queues[0], buffer, i);
+    CHECK(clEnqueueReadBufferRect(queues[0], buffer, CL_TRUE, SIZES(0), SIZES(0),
+                                  SIZES(1020, MANY / 128, 1), 1024, 0, 0, 0, rows, NO_EVENTS) < 0);
+    free(rows);
+}
+
 static cl_event fill(cl_command_queue queue, cl_mem buffer, int value) {
     cl_event event;
     OK(clEnqueueFillBuffer(queue, buffer, &value, 4, 0, 4 * count_of(buffer), 0, NULL, &event));

@@ -6,7 +6,7 @@ import socket
 import subprocess
 
 import pytest
-from support import PATIENCE, network
+from support import PATIENCE, cgroups, network
 from support.commands import SKIFF
 from support.daemons import Served, addresses
 
@@ -68,6 +68,17 @@ def test_the_memory_quota_holds_and_a_killed_daemon_is_noticed(home):
             check(daemons, "situations.c", case)
         case = "waits_end_within_a_second_of_a_death"
         check(daemons, "failures.c", case, victim=lambda daemon: daemon.process.pid)
+
+
+@pytest.mark.soak
+def test_the_cgroups_memory_limit_holds(spawn, home):
+    def check_under_limit(here):
+        cgroups.limit_memory(here, 2, 3 << 19)
+        with two_daemons(home) as daemons:
+            for case in ("over_quota", "staging_over_the_memory_limit"):
+                check(daemons, "situations.c", case)
+
+    spawn().call(check_under_limit)
 
 
 def test_buffers_go_through_the_client_if_daemons_cannot_reach_each_other(home, monkeypatch):

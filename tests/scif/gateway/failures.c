@@ -73,6 +73,16 @@ PAIR(a_killed_gateway_is_a_lost_node) {
     CHECK(scif_close(epd) == 0 && scif_close(listener) == 0 && holds(memory, PAGE, 1));
 }
 
+/* The gateway has a memory limit of 64 MiB, and keeps two copies of each window. */
+PAIR(windows_stop_short_of_the_memory_limit) {
+    for (int round = 0; host && round < 2; round++) {
+        open_window(epd, 20 * MIB, 0);
+        FAILS(scif_register(epd, pages(10 * MIB), 10 * MIB, 0, READ_WRITE, 0), ENOMEM);
+        CHECK(scif_unregister(epd, 0, 20 * MIB) == 0);
+    }
+    meet();
+}
+
 PAIR(there_is_no_mapping) {
     open_window(epd, PAGE, 0);
     meet();

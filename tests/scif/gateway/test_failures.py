@@ -3,7 +3,7 @@
 import errno
 
 import pytest
-from support import PATIENCE, network
+from support import PATIENCE, cgroups, network
 from support.commands import SKIFF, outcome
 from support.daemons import SERVE, Served
 
@@ -71,3 +71,14 @@ def test_a_killed_gateway(home):
     with gateway(home, SKIFF_TRANSPORT="tcp") as served:
         victim = {"SKIFF_SCIF_GATEWAY": served.address, "TEST_GATEWAY_PID": served.process.pid}
         check_case("failures.c", "a_killed_gateway_is_a_lost_node", **victim)
+
+
+@pytest.mark.soak
+def test_the_gateways_memory_limit(spawn, home):
+    def check(here):
+        cgroups.limit_memory(here, 2, 64 << 20)
+        with gateway(home) as served:
+            name = "windows_stop_short_of_the_memory_limit"
+            check_case("failures.c", name, SKIFF_SCIF_GATEWAY=served.address)
+
+    spawn().call(check)
