@@ -1,10 +1,11 @@
 from libc.stdint cimport uint64_t
 
-from pyx.api cimport skiff_allocation
+from pyx.api cimport skiff_allocation, skiff_window_spec
 from pyx.engine.model cimport Endpoint
 
 cdef extern int order_write(const skiff_allocation* given, char** extra,
                             size_t* size) noexcept nogil
+cdef extern bint is_allotment(const skiff_window_spec* spec) noexcept nogil
 
 # Without the endpoint's lock.
 cdef extern int allotment_make(Endpoint* ep, const char* extra, size_t size,

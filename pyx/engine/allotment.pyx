@@ -9,7 +9,7 @@ from pyx.api cimport (
     SKIFF_LISTENER_OFFSETS, SKIFF_MAX_DEVICE, SKIFF_MAX_DIMS, SKIFF_MAX_DTYPE, SKIFF_MAX_NAME,
     SKIFF_NO_STREAM, SKIFF_READABLE, SKIFF_WRITABLE, skiff_alloc, skiff_device_alloc,
     skiff_device_free, skiff_free, skiff_listener, skiff_listener_register, skiff_place,
-    skiff_window, skiff_window_spec,
+    skiff_window,
 )
 from pyx.atomic cimport atomic_add, atomic_get
 from pyx.cgroup_api cimport skiff_memory_reserve, skiff_memory_unreserve
@@ -121,6 +121,10 @@ cdef void release(void* context) noexcept nogil:
     """A device may finish its kernels before it frees memory, and this thread must not block."""
     if not (<Allotment*>context).place.kind or crew_send(discard, context, 0) < 0:
         discard(context, 0)
+
+
+cdef bint is_allotment(const skiff_window_spec* spec) noexcept nogil:
+    return spec.release == release
 
 
 cdef void begin_freeing(Window* window) noexcept nogil:

@@ -11,6 +11,7 @@ from pyx.api cimport (
 )
 from pyx.atomic cimport atomic_add, atomic_get
 from pyx.engine.access cimport shape_fits, type_named
+from pyx.engine.allotment cimport is_allotment
 from pyx.engine.catalog cimport catalog_add, catalog_named, catalog_overlap
 from pyx.engine.endpoint cimport (
     endpoint_enter, endpoint_error, endpoint_fail, endpoint_hold, endpoint_lock, endpoint_unlock,
@@ -27,6 +28,7 @@ from pyx.linux cimport pthread_mutex_lock, pthread_mutex_unlock
 from pyx.memory.devices cimport place_read, share_make
 from pyx.memory.host cimport allocation_hold
 from pyx.memory.kind cimport Address, Device
+from pyx.users cimport REGION_IS_ALLOTTED
 from transports.contract cimport skiff_region
 
 cdef const size_t CUDA_STREAM_PER_THREAD = 2
@@ -105,6 +107,7 @@ cdef void find_sharing(Window* window, const skiff_window_spec* spec) noexcept n
     if window.allocation != NULL:
         window.region.file = window.allocation.file
         window.region.file_offset = <char*>spec.memory - window.allocation.memory
+        window.region.access |= REGION_IS_ALLOTTED if is_allotment(spec) else 0
 
 
 cdef int window_new(const skiff_window_spec* given, skiff_window_spec* spec,

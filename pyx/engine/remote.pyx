@@ -19,6 +19,7 @@ from pyx.engine.op cimport op_owe
 from pyx.engine.overlap cimport overlap_unmask
 from pyx.engine.sorted cimport BY_ID, sorted_add, sorted_clear, sorted_from, sorted_remove
 from pyx.engine.system cimport live
+from pyx.engine.window cimport check_cuda_ipc_peer
 from pyx.engine.wire cimport (
     ANNOUNCE_LOCKING, ANNOUNCE_NO_KEY, ANNOUNCE_SHARED, ANNOUNCE_STREAM, FRAME_RELEASE, MAX_WINDOWS,
     Announcement, Frame,
@@ -101,6 +102,8 @@ cdef int take_announce(Endpoint* ep) noexcept nogil:
         remote.share = <const Share*>key_of(announcement)
         if key_length != sizeof(Share) or not ep.instant:
             result = protocol_error("a malformed window")
+        elif check_cuda_ipc_peer(ep) < 0:  # we would lend it the sources of fused writes
+            remote.share, remote.reason = NULL, strdup(last_error())
     elif ep.transport.attach != NULL:
         result = attach(ep, remote, key_length)
     result = result or enter(ep, remote)

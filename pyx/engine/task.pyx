@@ -14,7 +14,7 @@ from pyx.engine.claims cimport launch_lock
 from pyx.engine.errors cimport fail, fail_memory
 from pyx.engine.model cimport Extent
 from pyx.engine.system cimport nap
-from pyx.engine.window cimport window_drop, window_hold
+from pyx.engine.window cimport check_cuda_ipc_peer, window_drop, window_hold
 from pyx.fused.builtin cimport type_size
 from pyx.fused.kernel cimport Parameter, kernel_drop, kernel_hold, kernel_launch
 from pyx.linux cimport ECANCELED
@@ -76,8 +76,8 @@ cdef int task_new(Endpoint* ep, const Frame* frame, const Extras* extras, Kernel
     """With the lock. A launch has no window of its own, and no span."""
     cdef Usage usage = Usage(kernel, extras.call, extras.arguments, &ep.windows, True,
                              <Extent*>window, frame.length // max(type_size(frame.type), 1u))
-    cdef int result = 0
-    if window != NULL and extras.call != NULL:
+    cdef int result = check_cuda_ipc_peer(ep) if extras.loan != NULL else 0
+    if result == 0 and window != NULL and extras.call != NULL:
         result = check_conversion(frame, extras.call.local_type, kernel)
     if result == 0 and kernel != NULL:
         result = check_arguments(&usage)

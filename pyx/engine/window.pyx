@@ -27,7 +27,7 @@ from pyx.engine.wire cimport (
 from pyx.memory.devices cimport device_memory_expose
 from pyx.memory.host cimport allocation_drop
 from pyx.threads cimport futex_wake
-from transports.contract cimport SKIFF_LINK_GPU_DIRECT, SKIFF_MAX_KEY
+from transports.contract cimport SKIFF_LINK_GPU_DIRECT, SKIFF_MAX_KEY, skiff_region
 
 
 cdef Window* window_hold(Window* window) noexcept nogil:
@@ -107,6 +107,20 @@ cdef int expose(Endpoint* ep, const Window* window, char* key) noexcept nogil:
     return result
 
 
+cdef int check_cuda_ipc_peer(Endpoint* ep) noexcept nogil:
+    """Only the link knows the peer's user. It refuses even an empty region to another one."""
+    cdef skiff_region nothing = skiff_region(NULL, 0, 0, -1, 0, SKIFF_HOST)
+    cdef char key[SKIFF_MAX_KEY]
+    if ep.transport.shared_word == NULL or ep.transport.expose == NULL:
+        return 0
+    if ep.transport.expose(ep.link, &nothing, key) == -EPERM:
+        return fail(EPERM, "cuda-ipc: the peer is another user, and a handle opens a whole "
+                    "allocation for writing")
+    if ep.transport.conceal != NULL:
+        ep.transport.conceal(ep.link, &nothing)
+    return 0
+
+
 cdef int make_key(Endpoint* ep, const Window* window, char* key, uint8_t* flags) noexcept nogil:
     """Returns its length. EPERM says why frames must carry the window's data."""
     cdef unsigned kind = window.region.kind
@@ -120,6 +134,8 @@ cdef int make_key(Endpoint* ep, const Window* window, char* key, uint8_t* flags)
         return fail(EPERM, "%s: the owner's gpu_direct setting is off", ep.transport.native_name)
     if not ep.instant:
         return fail(EPERM, "cuda-ipc: it needs the shm transport")
+    if check_cuda_ipc_peer(ep) < 0:
+        return -EPERM
     if not window.shared:
         return fail(EPERM, "cuda-ipc: %s", window.why_unshared if window.why_unshared != NULL
                     else <char*>"the window is empty")

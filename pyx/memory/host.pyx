@@ -17,6 +17,10 @@ from pyx.startup cimport at_load
 from pyx.tree cimport tdelete, tfind, tsearch
 
 
+cdef extern from "<fcntl.h>" nogil:
+    enum:
+        F_SEAL_SEAL
+
 cdef extern from "<sys/sysinfo.h>" nogil:
     struct system_info "sysinfo":
         unsigned long totalram, totalswap
@@ -86,8 +90,9 @@ cdef int open_file(size_t length) noexcept nogil:
                     "larger ones")
     if file < 0:
         return fail_system("cannot create shared memory")
-    # Sealed, so that no peer can shrink it under another's mapping.
-    if ftruncate(file, length) == 0 and fcntl(file, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) == 0:
+    # Sealed, so that no peer can shrink it under another's mapping, or seal it against writes.
+    if (ftruncate(file, length) == 0
+            and fcntl(file, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0):
         return file
     cdef int result = fail_system("cannot allocate %zu bytes of shared memory", length)
     close(file)

@@ -282,3 +282,28 @@ CASE_ONCE(mappings_leak_nothing) {
     }
     EVENTUALLY(descriptor_count() < descriptors + 10 && mapping_count("") < mappings + 50);
 }
+
+CASE_ONCE(another_user_can_transfer_but_not_map) {
+    struct scif_portID address;
+    scif_epd_t listener = listening(1, &address);
+    char *copy;
+    CHECK(asprintf(&copy, "%s/.config/skiff/key", getenv("HOME")) > 0);
+    int key = open(copy, O_RDONLY);
+    CHECK(key >= 0 && asprintf(&copy, "/proc/self/fd/%d", key) > 0);
+    if (fchown(key, 61001, 61001) < 0) exit(UNSUPPORTED);
+    pid_t child = forked();
+    if (child == 0) {
+        setenv("SKIFF_KEY_FILE", copy, 1);
+        CHECK(setuid(61001) == 0 && prctl(PR_SET_DUMPABLE, 1) == 0);
+        scif_epd_t epd = scif_open();
+        CHECK(scif_connect(epd, &address) > 0 && heard(epd) == 'r');
+        FAILS(scif_mmap(NULL, PAGE, SCIF_PROT_READ, 0, epd, 0), EOPNOTSUPP);
+        CHECK(peer_holds(epd, 0, PAGE, 1));
+        CHECK(mapping_count("/memfd:") == mapping_count("/memfd:skiff-rings"));
+        exit(0);
+    }
+    scif_epd_t epd = accepted(listener);
+    window(epd, fill(pages(PAGE), PAGE, 1), PAGE, 0, SCIF_PROT_READ);
+    say(epd, 'r');
+    reap(child);
+}

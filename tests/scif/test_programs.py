@@ -28,7 +28,7 @@ def cases(macros):
 def check(source, name):
     run = outcome(built(source), name, timeout=5 * PATIENCE)
     if run.returncode == UNSUPPORTED:
-        pytest.skip("the kernel or its seccomp filter refuses userfaultfd")
+        pytest.skip("the kernel or its seccomp filter refuses userfaultfd, or the case needs root")
     assert (run.returncode, run.stdout, run.stderr) == (0, "", ""), run.stderr
 
 

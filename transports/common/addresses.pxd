@@ -20,11 +20,12 @@ cdef extern from "<netinet/in.h>" nogil:
     struct in6_addr:
         unsigned char s6_addr[16]
     struct sockaddr_in:
-        uint16_t sin_family
+        uint16_t sin_family, sin_port
         in_addr sin_addr
     struct sockaddr_in6:
         uint16_t sin6_port
         in6_addr sin6_addr
+        unsigned sin6_scope_id
     bint IN6_IS_ADDR_V4MAPPED(const in6_addr* address)
     bint IN6_IS_ADDR_LINKLOCAL(const in6_addr* address)
 

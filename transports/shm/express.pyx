@@ -85,7 +85,9 @@ cdef int express_serve(void* handle, ErrandRunner run, void* context) noexcept n
     cdef Slot* slot = &(<Link*>handle).theirs.slot
     if atomic_get(&slot.state) != ASKED or not atomic_replace(&slot.state, ASKED, RUNNING):
         return False
-    cdef skiff_errand errand = skiff_errand(slot.kind, slot.flags, slot.offset, slot.length,
+    # Each is read once, since the peer could change it after the check.
+    cdef skiff_errand errand = skiff_errand(atomic_get(&slot.kind), atomic_get(&slot.flags),
+                                            atomic_get(&slot.offset), atomic_get(&slot.length),
                                             &slot.data[0])
     cdef bint done = errand.length <= EXPRESS_SIZE and run(context, &errand) == 0
     atomic_publish(&slot.state, FREE if done else REFUSED)

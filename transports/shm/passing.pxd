@@ -4,3 +4,4 @@ from libc.stdint cimport uint64_t
 cdef extern ssize_t receive_descriptors(int socket, void* data, size_t length, int* descriptors,
                                         int count) noexcept nogil
 cdef extern bint file_is_short(int file, uint64_t offset, uint64_t length) noexcept nogil
+cdef extern bint file_may_shrink(int file) noexcept nogil

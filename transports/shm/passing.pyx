@@ -1,9 +1,15 @@
 """Receives descriptors, which a forked child must not keep."""
+from posix.fcntl cimport fcntl
 from posix.stat cimport S_ISREG, fstat, struct_stat
 
-from pyx.linux cimport getpagesize
+from pyx.linux cimport F_SEAL_SHRINK, getpagesize
 from pyx.passing cimport take_descriptors
 from transports.common.host cimport engine
+
+
+cdef extern from "<fcntl.h>" nogil:
+    enum:
+        F_GET_SEALS
 
 
 cdef ssize_t receive_descriptors(int socket, void* data, size_t length, int* descriptors,
@@ -23,3 +29,8 @@ cdef bint file_is_short(int file, uint64_t offset, uint64_t length) noexcept nog
     cdef uint64_t page = getpagesize()
     cdef uint64_t end = (<uint64_t>status.st_size + page - 1) // page * page
     return offset > end or length > end - offset
+
+
+cdef bint file_may_shrink(int file) noexcept nogil:
+    cdef int seals = fcntl(file, F_GET_SEALS)
+    return seals < 0 or not seals & F_SEAL_SHRINK

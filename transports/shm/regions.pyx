@@ -1,6 +1,12 @@
-"""Reaches the peer's windows: by mapping their file, or else by cross-memory attach."""
+"""Reaches the peer's windows: by mapping their file, or else by cross-memory attach.
+
+Whoever gets a file can write all of it for as long as it exists: a read-only descriptor can be
+opened again through /proc. So another user gets only a file that is made for one writable window
+and freed with it.
+"""
 from libc.errno cimport (
-    EAGAIN, EFAULT, EMFILE, ENOBUFS, ENOMEM, ENXIO, EPERM, EPROTO, ESRCH, ETOOMANYREFS, errno,
+    EAGAIN, EBADFD, EFAULT, EMFILE, ENOBUFS, ENOMEM, ENXIO, EPERM, EPROTO, ESRCH, ETOOMANYREFS,
+    errno,
 )
 from libc.stdio cimport snprintf
 from libc.string cimport memcmp, memcpy, strerror, strlen
@@ -10,11 +16,12 @@ from pyx.atomic cimport atomic_get
 from pyx.limits cimport append_descriptor_remedy, append_mapping_remedy
 from pyx.linux cimport process_vm_readv, process_vm_writev
 from pyx.passing cimport send_descriptors
+from pyx.users cimport REGION_IS_ALLOTTED, peer_is_our_user
 from transports.common.host cimport engine
 from transports.contract cimport SKIFF_TOKEN_LENGTH
 from transports.shm.link cimport Link
 from transports.shm.mappings cimport mapping_drop, mapping_hold
-from transports.shm.passing cimport file_is_short, receive_descriptors
+from transports.shm.passing cimport file_is_short, file_may_shrink, receive_descriptors
 
 cdef struct Key:
     uint64_t address  # 0 if the owner forbids cross-memory attach
@@ -25,8 +32,13 @@ cdef struct Key:
 
 cdef int region_expose(void* handle, const skiff_region* region, void* out) noexcept nogil:
     cdef Link* link = <Link*>handle
-    cdef Key key = Key(<uint64_t>region.memory if link.cross_memory else 0, region.file_offset,
-                       -1, 0)
+    cdef bint same_user = peer_is_our_user(link.socket)
+    if not same_user and not region.access & REGION_IS_ALLOTTED:
+        return engine().fail(EPERM, "the peer is another user, who would keep direct access beyond "
+                             "the window and after its close; such a peer maps only host memory "
+                             "that was allocated for peers")
+    cdef Key key = Key(<uint64_t>region.memory if link.cross_memory and same_user else 0,
+                       region.file_offset, -1, 0)
     if region.file >= 0 and region.length > 0:
         link.seen_consumed = atomic_get(&link.theirs.consumed)
         if send_descriptors(link.socket, "", 1, &region.file, 1) > 0:
@@ -48,7 +60,8 @@ cdef int map_file(Link* link, const Key* key, uint64_t length, uint32_t access,
         return errno
     if file < 0:
         return EMFILE
-    cdef int error = (ENXIO if file_is_short(file, key.file_offset, length)
+    cdef int error = (EBADFD if not peer_is_our_user(link.socket) and file_may_shrink(file)
+                      else ENXIO if file_is_short(file, key.file_offset, length)
                       else mapping_hold(link, file, key.file, key.file_offset, length,
                                         access & SKIFF_WRITABLE != 0, &reach.mapped))
     engine().drop(file)
@@ -61,6 +74,8 @@ cdef void say_why_not_mapped(int error, char* text, size_t capacity) noexcept no
         cause = "the memory is not Skiff's (allocate it with skiff.zeros or skiff_alloc)"
     elif error == ENXIO:
         cause = "the window goes beyond the end of its file"
+    elif error == EBADFD:
+        cause = "the owner is another user, and could shrink the file under our mapping"
     elif error == ENOBUFS:
         cause = "windows have taken half of this process's mappings"
     snprintf(text, capacity, "mapped: %s", cause)
@@ -74,6 +89,8 @@ cdef const char* why_not_cross_memory(Link* link, const Key* key) noexcept nogil
     cdef unsigned char token[SKIFF_TOKEN_LENGTH]
     cdef iovec local = iovec(&token[0], sizeof(token))
     cdef iovec remote = iovec(<void*>link.theirs.token_address, sizeof(token))
+    if not peer_is_our_user(link.socket):  # its process could become a privileged one, by exec
+        return "the peer is another user"
     if not link.cross_memory or key.address == 0:
         return "shm_cross_memory is off on one side"
     if link.peer <= 0:

@@ -13,12 +13,13 @@ from posix.mman cimport (
 
 from pyx.atomic cimport atomic_get, atomic_publish, atomic_set, atomic_swap
 from pyx.linux cimport POLLIN, eventfd_write, getpagesize, sched_getcpu
+from pyx.users cimport peer_is_our_user
 from transports.common.host cimport engine, fail_because
 from transports.contract cimport (
     SKIFF_SEND_PASSIVE, SKIFF_WAKE_INPUT, SKIFF_WAKE_PASSIVE, SKIFF_WAKE_ROOM,
 )
 from transports.shm.link cimport HEADER_SIZE, RING_SIZE, Side
-from transports.shm.passing cimport file_is_short
+from transports.shm.passing cimport file_is_short, file_may_shrink
 
 cdef enum:
     MAPPING_SIZE = HEADER_SIZE + 4 * RING_SIZE
@@ -31,8 +32,8 @@ cdef bint map_part(Link* link, size_t at, size_t length, int file, size_t offset
 
 
 cdef int rings_map(Link* link, int file, int side) noexcept nogil:
-    if file_is_short(file, 0, HEADER_SIZE + 2 * RING_SIZE):
-        return engine().fail(EPROTO, "the peer's file is too short for the rings")
+    if file_may_shrink(file) or file_is_short(file, 0, HEADER_SIZE + 2 * RING_SIZE):
+        return engine().fail(EPROTO, "the peer's file is too short for the rings, or is not sealed")
     cdef void* mapping = mmap(NULL, MAPPING_SIZE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
     cdef bint mapped = mapping != MAP_FAILED
     cdef size_t part
@@ -48,7 +49,8 @@ cdef int rings_map(Link* link, int file, int side) noexcept nogil:
     link.ours, link.theirs = <Side*>mapping + side, <Side*>mapping + 1 - side
     link.outgoing = link.mapping + HEADER_SIZE + side * 2 * RING_SIZE
     link.incoming = link.mapping + HEADER_SIZE + (1 - side) * 2 * RING_SIZE
-    link.ours.token_address = <uint64_t>&link.token[0]
+    if peer_is_our_user(link.socket):
+        link.ours.token_address = <uint64_t>&link.token[0]
     return 0
 
 

@@ -12,7 +12,7 @@
     each(ucp_rkey_buffer_release) each(ucp_rkey_destroy) each(ucp_rkey_pack) each(ucp_worker_arm) \
     each(ucp_worker_create) each(ucp_worker_destroy) each(ucp_worker_get_address)                 \
     each(ucp_worker_get_efd) each(ucp_worker_progress) each(ucp_worker_release_address)           \
-    each(ucp_context_query)                                                                       \
+    each(ucp_context_query) each(ucp_context_print_info) each(ucp_config_print)                   \
     each(ucp_worker_set_am_recv_handler) each(ucs_log_push_handler) each(ucs_status_string)
 
 #define UCX_FIELD(name) __typeof__(name) *name;

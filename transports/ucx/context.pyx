@@ -11,6 +11,7 @@ from pyx.rdma_devices cimport glob, glob_t, globfree
 from transports.common.addresses cimport interface_of
 from transports.common.host cimport engine
 from transports.ucx.library cimport library_fail, library_is_release
+from transports.ucx.tcp_port cimport tcp_check_left_out, tcp_is_named, tcp_leave_out
 from transports.ucx.ucp cimport (
     UCP_API_MAJOR, UCP_API_MINOR, UCP_ATTR_FIELD_REQUEST_SIZE, UCP_FEATURE_AM, UCP_FEATURE_RMA,
     UCP_FEATURE_WAKEUP, UCP_PARAM_FIELD_FEATURES, UCP_PARAM_FIELD_REQUEST_INIT, UCS_OK, ucp_cleanup,
@@ -101,11 +102,16 @@ cdef int context_open(Library* ucx, const sockaddr* local, unsigned means,
     if status != UCS_OK:
         return library_fail(ucx, ENODEV, "read its settings", status)
     adjust(ucx, config, local, means)
+    cdef bint shuts_tcp = not tcp_is_named()
+    cdef int result = tcp_leave_out(ucx, config) if shuts_tcp else 0
+    if result < 0:
+        ucp_config_release(ucx, config)
+        return result
     cdef bint clears = library_is_release(ucx, "1.13.0")
     params.field_mask = UCP_PARAM_FIELD_FEATURES | (UCP_PARAM_FIELD_REQUEST_INIT if clears else 0)
     params.request_init = clear_request
-    # Over TCP, RMA would serve only to let a stranger write our memory.
-    params.features = UCP_FEATURE_AM | UCP_FEATURE_WAKEUP | (UCP_FEATURE_RMA if means else 0)
+    params.features = (UCP_FEATURE_AM | UCP_FEATURE_WAKEUP
+                       | (UCP_FEATURE_RMA if means & (SHARED_MEMORY | RDMA_DEVICES) else 0))
     status = ucp_init_version(ucx, UCP_API_MAJOR, UCP_API_MINOR, &params, config, out)
     ucp_config_release(ucx, config)
     if status != UCS_OK:
@@ -113,7 +119,11 @@ cdef int context_open(Library* ucx, const sockaddr* local, unsigned means,
     if clears:
         note_request_size(ucx, out[0])
     atomic_add(&ucx.contexts, 1)
-    return 0
+    result = tcp_check_left_out(ucx, out[0]) if shuts_tcp else 0
+    if result < 0:
+        context_close(ucx, out[0])
+        out[0] = NULL
+    return result
 
 
 cdef void context_close(Library* ucx, ucp_context* context) noexcept nogil:

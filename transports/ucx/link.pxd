@@ -27,6 +27,8 @@ cdef struct Link:
     bint automatic
     Whereabouts here
     bint has_rdma_device
+    bint peer_socket_is_ours
+    bint other_user  # the peer is on this host, and is not known to be our user
     Library* ucx
     ucp_context* context
     ucp_worker* worker

@@ -4,7 +4,7 @@ Each link has a worker and a context of its own. Destroying a worker is the only
 its transfers, and a context's remote keys are good for any peer of that context.
 """
 from libc.errno cimport ECONNRESET, ENODEV
-from libc.stdio cimport FILE, fclose
+from libc.stdio cimport FILE, fclose, snprintf
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memset, strcmp, strstr
 from posix.stdio cimport fmemopen
@@ -21,6 +21,7 @@ from transports.common.waker cimport (
 from transports.ucx.context cimport NO_TCP, context_close, context_open
 from transports.ucx.library cimport library_cause, library_fail
 from transports.ucx.regions cimport regions_drop_keys, regions_unmap
+from transports.ucx.tcp_port cimport tcp_is_named
 from transports.ucx.ucp cimport (
     UCP_AM_FLAG_PERSISTENT_DATA, UCP_AM_FLAG_WHOLE_MSG, UCP_AM_HANDLER_PARAM_FIELD_ARG,
     UCP_AM_HANDLER_PARAM_FIELD_CB, UCP_AM_HANDLER_PARAM_FIELD_FLAGS, UCP_AM_HANDLER_PARAM_FIELD_ID,
@@ -163,8 +164,19 @@ cdef int link_new(const skiff_link_setup* setup, Link** out) noexcept nogil:
     return waker_open(&link.waker) or channel_open(&link.channel, setup, SLOT_SIZE, 0)
 
 
+cdef int fail_without_tcp(const Link* link, const char* cause) noexcept nogil:
+    if link.automatic:
+        return engine().fail(ENODEV, "%s", cause)
+    return engine().fail(ENODEV, "%.250s; use another transport, or name tcp in UCX_TLS on both "
+                         "sides (UCX_TLS=tcp), which opens a port through which anyone who reaches "
+                         "it can write this process's memory", cause)
+
+
 cdef int link_start(Link* link, Library* ucx, unsigned means) noexcept nogil:
     link.ucx, link.has_rma = ucx, means != 0
+    if not (means or tcp_is_named() or (link.other_user and link.has_rdma_device)):
+        return fail_without_tcp(link, "the two sides do not both have RDMA devices, and UCX shares "
+                                "memory only with the same user in the same network namespace")
     if link.automatic:
         means |= NO_TCP
     return context_open(ucx, <sockaddr*>&link.local, means, &link.context) or open_worker(link)
@@ -190,6 +202,16 @@ cdef bint may_use_tcp(Link* link) noexcept nogil:
     return True
 
 
+cdef int fail_to_reach(const Link* link, ucs_status_t status) noexcept nogil:
+    cdef char cause[256]
+    snprintf(cause, sizeof(cause), "UCX cannot reach the peer: %.200s",
+             library_cause(link.ucx, status))
+    ucx_complaint[0] = 0
+    if link.has_rma and tcp_is_named():
+        return engine().fail(ENODEV, "%s", cause)
+    return fail_without_tcp(link, cause)
+
+
 cdef int link_reach(Link* link, const void* address) noexcept nogil:
     cdef ucp_ep_params_t params
     # In UCX's other mode a peer's death can abort this process.
@@ -199,8 +221,10 @@ cdef int link_reach(Link* link, const void* address) noexcept nogil:
     params.err_handler.cb, params.err_handler.arg = on_failure, link
     cdef ucs_status_t status = ucp_ep_create(link.ucx, link.worker, &params, &link.ep)
     if status != UCS_OK:
-        return library_fail(link.ucx, ENODEV, "reach the peer", status)
+        return fail_to_reach(link, status)
     link.has_rma = link.has_rma and not may_use_tcp(link)
+    if link.automatic and link.other_user:
+        return engine().fail(ENODEV, "the peer may be another user, who gets no puts and gets")
     if link.automatic and not link.has_rma:
         return engine().fail(ENODEV, "UCX would only add its own layer to TCP")
     # UCX 1.13 maps the peer's shared buffers for the first long message, and aborts if the peer has

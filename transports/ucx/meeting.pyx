@@ -21,6 +21,7 @@ from transports.ucx.link cimport (
     BOOT_ID, Link, Whereabouts, link_arm, link_new, link_progress, link_reach, link_start,
     link_write_address,
 )
+from transports.ucx.peer_user cimport peer_socket_is_ours
 from transports.ucx.ucp cimport VERSION_TEXT, Library
 
 cdef enum:
@@ -47,10 +48,16 @@ cdef int open_link(const skiff_link_setup* setup, void** out) noexcept nogil:
     if stat("/proc/thread-self/ns/net", &status) == 0:
         here.network_namespace = status.st_ino
     (<Link*>out[0]).has_rdma_device = has_rdma_device()
+    (<Link*>out[0]).peer_socket_is_ours = peer_socket_is_ours(setup)
     return 0
 
 
-cdef unsigned means_shared_with(const Link* link, const Introduction* theirs) noexcept nogil:
+cdef unsigned means_shared_with(Link* link, const Introduction* theirs) noexcept nogil:
+    # UCX's shared memory, and the puts that it imitates in software, check no bounds.
+    link.other_user = (memcmp(link.here.boot_id, theirs.where.boot_id, BOOT_ID) == 0
+                       and not link.peer_socket_is_ours)
+    if link.other_user:
+        return 0
     # UCX would share memory across network namespaces too, where its wake-ups do not arrive.
     return ((SHARED_MEMORY if memcmp(&link.here, &theirs.where, sizeof(Whereabouts)) == 0 else 0)
             | (RDMA_DEVICES if theirs.has_rdma_device and link.has_rdma_device else 0))

@@ -56,6 +56,9 @@ cdef int region_expose(void* handle, const skiff_region* region, void* key) noex
     cdef Link* link = <Link*>handle
     cdef ucp_mem_map_params_t params
     cdef ucp_mem* memory
+    if link.other_user:
+        return engine().fail(EPERM, "the peer may be another user of this host, whom UCX cannot "
+                             "keep within a window")
     if not link.has_rma:
         return engine().fail(EPERM, "UCX runs over TCP, where its puts and gets abort the owner if "
                              "their sender dies")

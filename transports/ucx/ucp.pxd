@@ -25,7 +25,7 @@ cdef extern from "transports/ucx/calls.h" nogil:
     enum:
         UCP_API_MAJOR, UCP_API_MINOR, UCS_THREAD_MODE_SERIALIZED, UCP_ERR_HANDLING_MODE_PEER
         UCP_PARAM_FIELD_FEATURES, UCP_FEATURE_RMA, UCP_FEATURE_AM, UCP_FEATURE_WAKEUP
-        UCP_WORKER_PARAM_FIELD_THREAD_MODE
+        UCP_WORKER_PARAM_FIELD_THREAD_MODE, UCS_CONFIG_PRINT_CONFIG
         UCP_EP_PARAM_FIELD_REMOTE_ADDRESS, UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE
         UCP_EP_PARAM_FIELD_ERR_HANDLER, UCP_EP_CLOSE_FLAG_FORCE
         UCP_AM_HANDLER_PARAM_FIELD_ID, UCP_AM_HANDLER_PARAM_FIELD_FLAGS
@@ -119,12 +119,16 @@ cdef extern from * nogil:
         const Library* ucx, const char* prefix, const char* file, ucp_config_t** config)
     ucs_status_t ucp_config_modify "UCX(ucp_config_modify)"(
         const Library* ucx, ucp_config_t* config, const char* name, const char* value)
+    void ucp_config_print "UCX(ucp_config_print)"(
+        const Library* ucx, const ucp_config_t* config, FILE* out, const char* title, int flags)
     void ucp_config_release "UCX(ucp_config_release)"(const Library* ucx, ucp_config_t* config)
     ucs_status_t ucp_init_version "UCX(ucp_init_version)"(
         const Library* ucx, unsigned major, unsigned minor, const ucp_params_t* params, const
         ucp_config_t* config, ucp_context** context)
     ucs_status_t ucp_context_query "UCX(ucp_context_query)"(
         const Library* ucx, ucp_context* context, ucp_context_attr_t* attributes)
+    void ucp_context_print_info "UCX(ucp_context_print_info)"(
+        const Library* ucx, ucp_context* context, FILE* out)
     void ucp_cleanup "UCX(ucp_cleanup)"(const Library* ucx, ucp_context* context)
 
     ucs_status_t ucp_worker_create "UCX(ucp_worker_create)"(

@@ -1,5 +1,5 @@
 """Lends our windows to a visitor that shows their endpoint's key: the other side of scif_mmap."""
-from libc.errno cimport ECONNRESET, ENXIO, EPERM
+from libc.errno cimport ECONNRESET, ENXIO, EOPNOTSUPP, EPERM
 from libc.stdint cimport uint64_t
 from posix.mman cimport PROT_READ, PROT_WRITE
 
@@ -10,6 +10,7 @@ from forwarder.scif.core.table cimport table_find_key
 from forwarder.scif.direct.windows cimport window_at
 from forwarder.scif.memory.loans cimport pages_send
 from pyx.linux cimport pthread_rwlock_rdlock, pthread_rwlock_unlock
+from pyx.users cimport peer_is_our_user
 
 
 cdef int send_windows(Endpoint* endpoint, const Order* order, Wire* wire) noexcept nogil:
@@ -36,7 +37,9 @@ cdef void lend_windows(Wire* wire, const Order* order) noexcept nogil:
         wire_put_reply(wire, order, -ECONNRESET)
         return
     pthread_rwlock_rdlock(&endpoint.window_lock)
-    cdef int result = send_windows(endpoint, order, NULL)
+    # A file holds more than one window, and whoever has it can write it.
+    cdef int result = (send_windows(endpoint, order, NULL) if peer_is_our_user(wire.socket)
+                       else -EOPNOTSUPP)
     wire_put_reply(wire, order, result)
     if result == 0:
         send_windows(endpoint, order, wire)

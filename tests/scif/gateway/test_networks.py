@@ -14,6 +14,7 @@ from gateway.running import check_case, gateway
 GATEWAY_HOST, CARD_HOST = "10.9.4.1", "10.9.4.2"  # on the bus between those two
 NODES = f"{GATEWAY_HOST},{CARD_HOST}"
 TRANSPORTS = ["tcp", "udp", "ucx"]
+OVER_TCP = {"UCX_TLS": "tcp"}
 
 
 def join_bus(here, host):
@@ -37,7 +38,7 @@ def lay_bus(middle, card):
 
 
 def start_gateway(here, home, host):
-    settings = {"SKIFF_NODES": NODES, "SKIFF_TRANSPORT": ",".join(TRANSPORTS)}
+    settings = {"SKIFF_NODES": NODES, "SKIFF_TRANSPORT": ",".join(TRANSPORTS), **OVER_TCP}
     here.gateway = gateway(home, address=f"{host}:0", **settings)
     return here.gateway.address
 
@@ -62,6 +63,7 @@ def check_with_card(rig, place, source, name, **variables):
         os.environ.update(environment)
         check_case(source, name)
 
+    variables |= OVER_TCP
     card = {"TEST_CHILD_NAMESPACES": f"/proc/{rig.card.pid}/ns", "TEST_CARD_HOST": CARD_HOST}
     place.call(
         check, {**os.environ, "HOME": str(rig.home), "SKIFF_NODES": NODES, **card, **variables}

@@ -1,0 +1,84 @@
+"""Asks the kernel who owns the other end of a TCP connection, as `ss` does."""
+from libc.stdint cimport uint8_t, uint16_t, uint32_t
+from libc.string cimport memcpy, memset
+from posix.unistd cimport close, read, write
+
+from pyx.linux cimport AF_INET, AF_INET6, IPPROTO_TCP, SOCK_CLOEXEC, SOCK_NONBLOCK, sockaddr, socket
+from pyx.users cimport is_our_user
+from transports.common.addresses cimport sockaddr_in, sockaddr_in6
+
+
+cdef extern from "<netinet/tcp.h>" nogil:
+    enum:
+        AF_NETLINK, SOCK_DGRAM, TCP_ESTABLISHED
+
+cdef extern from "<linux/netlink.h>" nogil:
+    enum:
+        NETLINK_SOCK_DIAG, NLM_F_REQUEST
+    struct nlmsghdr:
+        uint32_t nlmsg_len
+        uint16_t nlmsg_type, nlmsg_flags
+
+cdef extern from "<linux/sock_diag.h>" nogil:
+    enum:
+        SOCK_DIAG_BY_FAMILY
+
+cdef extern from "<linux/inet_diag.h>" nogil:
+    const uint32_t INET_DIAG_NOCOOKIE
+    struct inet_diag_sockid:
+        uint16_t idiag_sport, idiag_dport
+        uint32_t idiag_src[4]
+        uint32_t idiag_dst[4]
+        uint32_t idiag_if
+        uint32_t idiag_cookie[2]
+    struct inet_diag_req_v2:
+        uint8_t sdiag_family, sdiag_protocol
+        inet_diag_sockid id
+    struct inet_diag_msg:
+        uint8_t idiag_state
+        uint32_t idiag_uid
+
+cdef struct Question:
+    nlmsghdr header
+    inet_diag_req_v2 request
+
+cdef struct Answer:
+    nlmsghdr header
+    inet_diag_msg found
+
+
+cdef uint16_t take_host(const sockaddr* address, uint32_t* host) noexcept nogil:
+    """Returns the port."""
+    if address.sa_family == AF_INET:
+        memcpy(host, &(<const sockaddr_in*>address).sin_addr, 4)
+        return (<const sockaddr_in*>address).sin_port
+    memcpy(host, &(<const sockaddr_in6*>address).sin6_addr, 16)
+    return (<const sockaddr_in6*>address).sin6_port
+
+
+cdef bint peer_socket_is_ours(const skiff_link_setup* setup) noexcept nogil:
+    cdef Question question
+    cdef Answer answer
+    cdef inet_diag_sockid* wanted = &question.request.id
+    if setup.peer.sa_family not in (AF_INET, AF_INET6):
+        return False
+    memset(&question, 0, sizeof(question))
+    question.header.nlmsg_len, question.header.nlmsg_flags = sizeof(question), NLM_F_REQUEST
+    question.header.nlmsg_type = SOCK_DIAG_BY_FAMILY
+    question.request.sdiag_family = setup.peer.sa_family
+    question.request.sdiag_protocol = IPPROTO_TCP
+    wanted.idiag_sport = take_host(setup.peer, wanted.idiag_src)
+    wanted.idiag_dport = take_host(setup.local, wanted.idiag_dst)
+    wanted.idiag_cookie[0] = wanted.idiag_cookie[1] = INET_DIAG_NOCOOKIE
+    if setup.peer.sa_family == AF_INET6:
+        wanted.idiag_if = (<const sockaddr_in6*>setup.peer).sin6_scope_id
+    cdef int kernel = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK,
+                             NETLINK_SOCK_DIAG)
+    if kernel < 0:
+        return False
+    cdef bint answered = (write(kernel, &question, sizeof(question)) == sizeof(question)
+                          and read(kernel, &answer, sizeof(answer)) == sizeof(answer))
+    close(kernel)
+    # Without such a connection, the kernel describes a listener on that port.
+    return (answered and answer.header.nlmsg_type == SOCK_DIAG_BY_FAMILY
+            and answer.found.idiag_state == TCP_ESTABLISHED and is_our_user(answer.found.idiag_uid))
