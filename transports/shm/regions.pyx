@@ -37,8 +37,9 @@ cdef int region_expose(void* handle, const skiff_region* region, void* out) noex
         return engine().fail(EPERM, "the peer is another user, who would keep direct access beyond "
                              "the window and after its close; such a peer maps only host memory "
                              "that was allocated for peers")
-    cdef Key key = Key(<uint64_t>region.memory if link.cross_memory and same_user else 0,
-                       region.file_offset, -1, 0)
+    cdef Key key = Key(0, region.file_offset, -1, 0)
+    if link.cross_memory and same_user:
+        key.address, link.ours.token_address = <uint64_t>region.memory, <uint64_t>&link.token[0]
     if region.file >= 0 and region.length > 0:
         link.seen_consumed = atomic_get(&link.theirs.consumed)
         if send_descriptors(link.socket, "", 1, &region.file, 1) > 0:

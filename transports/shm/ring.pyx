@@ -13,7 +13,6 @@ from posix.mman cimport (
 
 from pyx.atomic cimport atomic_get, atomic_publish, atomic_set, atomic_swap
 from pyx.linux cimport POLLIN, eventfd_write, getpagesize, sched_getcpu
-from pyx.users cimport peer_is_our_user
 from transports.common.host cimport engine, fail_because
 from transports.contract cimport (
     SKIFF_SEND_PASSIVE, SKIFF_WAKE_INPUT, SKIFF_WAKE_PASSIVE, SKIFF_WAKE_ROOM,
@@ -49,8 +48,6 @@ cdef int rings_map(Link* link, int file, int side) noexcept nogil:
     link.ours, link.theirs = <Side*>mapping + side, <Side*>mapping + 1 - side
     link.outgoing = link.mapping + HEADER_SIZE + side * 2 * RING_SIZE
     link.incoming = link.mapping + HEADER_SIZE + (1 - side) * 2 * RING_SIZE
-    if peer_is_our_user(link.socket):
-        link.ours.token_address = <uint64_t>&link.token[0]
     return 0
 
 
