@@ -82,29 +82,45 @@ def test_more_reads_than_the_target_will_copy_aside(serve, target, peer, count):
     assert seen == [turn if count > 2048 else turn // 4 for turn in range(turns)]
 
 
-def test_a_peer_that_hears_of_reads_finds_their_data(serve, target, peer):
-    """Its answers are still queued when it hears, and its own read must not pass them."""
-    data = noise(512 * 2048).reshape(512, 2048)
-    grid, copy = serve(data), np.zeros_like(data)
-    peer.register(copy, "copy")
+def while_answers_are_held_up(reader, ask, target, act):
+    """The target acts once it has all that the reader asks, and the reader takes no answer."""
+    target.freeze()
+    assert reader.call(ask)
+    reader.freeze()
+    target.thaw()
+    target.call(act)
+    reader.thaw()
+
+
+def test_a_peer_that_hears_of_reads_finds_their_data(spawn, target):
+    rows = 900  # more bytes than the link holds
+    target.register_full((rows, 2048), 7)
+    reader = spawn(Client, address=target.address, window="grid")
+    reader.keep("copy", lambda here: np.zeros((rows, 2048), "int64"))
+    reader.keep("window", lambda here: here.peer.register(here.copy, "copy"))
     target.accept()
+    target.keep("copy", lambda here: here.peer.window("copy", timeout=PATIENCE))
+
+    def ask(here):
+        before = frames_sent(here.peer)
+        for row in range(rows):
+            here.grid.post_read(row, out=here.copy[row])
+        with pytest.raises(TimeoutError):
+            here.peer.fence(timeout=0)
+        return eventually(lambda: frames_sent(here.peer) - before >= rows)
 
     def look(here):
-        theirs = here.peer.window("copy", timeout=PATIENCE)
-        here.peer.recv(PATIENCE)
-        return theirs[-1]
+        assert eventually(lambda: here.peer.stats()["served"] >= rows)
+        here.last_row = here.copy.post_read(-1)
 
-    target.start(look)
-    for row in range(len(data)):
-        grid.post_read(row, out=copy[row])
-    peer.send(b"look")
-    assert_same(target.result(), data[-1])
+    while_answers_are_held_up(reader, ask, target, look)
+    assert target.call(lambda here: set(here.last_row.wait(PATIENCE))) == {7}
 
 
 def test_a_peer_fence_follows_reads_at_once_and_covers_a_close_amid_them(spawn, target):
     """A service's worker relies on this to know that its arguments did not change."""
-    reads = 16  # more bytes than the link holds
-    target.register_full(MIB // 2, 7)
+    reads = 200  # more bytes than the link holds
+    target.register_full(MIB // 32, 7)
     reader = spawn(Client, address=target.address, window="grid")
     target.accept()
 
@@ -121,10 +137,5 @@ def test_a_peer_fence_follows_reads_at_once_and_covers_a_close_amid_them(spawn, 
         with pytest.raises(TimeoutError):
             here.windows["grid"].close(0)
 
-    target.freeze()
-    assert reader.call(ask)
-    reader.freeze()
-    target.thaw()
-    target.call(close)
-    reader.thaw()
+    while_answers_are_held_up(reader, ask, target, close)
     assert not reader.call(lambda here: here.is_open.result(PATIENCE))
