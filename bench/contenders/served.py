@@ -17,4 +17,4 @@ def calls() -> int:
 
 def backwards(values: NDArray[np.float32], count: int) -> NDArray[np.float32]:
     """So many of them, from the last, and round again."""
-    return np.resize(values[::-1], count)
+    return np.tile(values[::-1], -(-count // values.size))[:count]
