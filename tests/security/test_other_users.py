@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -35,9 +36,9 @@ def log_in(here, user, key, own_namespace):
 
 @pytest.fixture
 def pair(spawn, tmp_path):
-    def start(owner_id, peer_id, own_namespace=None, transport="shm"):
+    def start(owner_id, peer_id, own_namespace=None, transport="shm", at="127.0.0.1:0"):
         def listen(here):
-            here.listener = skiff.listen(allow_allocation=True, transport=transport)
+            here.listener = skiff.listen(at, allow_allocation=True, transport=transport)
             here.arrays = {name: skiff.zeros(1024, "int64") for name in ("part", "fixed", "whole")}
             here.arrays["plain"] = np.zeros(1024, "int64")
             here.windows = [
@@ -108,6 +109,16 @@ def test_the_same_user_still_maps(pair, users):
     owner, peer = pair(*users)
     assert ("mapped", False) in peer.call(use_windows)
     assert len(owner.call(shared_files) & peer.call(shared_files)) == 3
+
+
+@pytest.mark.parametrize("peer_id", [ALICE, BOB])
+def test_the_same_holds_at_a_unix_address(pair, peer_id):
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o777)
+        owner, peer = pair(ALICE, peer_id, at=f"unix:{folder}/skiff.sock")
+        peer.call(use_windows)
+        shared = owner.call(shared_files) & peer.call(shared_files)
+    assert len(shared) == (3 if peer_id == ALICE else 0)
 
 
 def test_the_listener_holds_none_of_its_clients_memory(pair):
