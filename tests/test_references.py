@@ -57,6 +57,17 @@ def test_it_describes_itself_without_connecting_and_holds_no_key(listener, conne
     assert listener.stats()["total_peers"] == 1
 
 
+@pytest.mark.parametrize(("shape", "dtype"), [((), "int8"), ((0, 3), ">f4"), ((2,), "bfloat16")])
+def test_unusual_windows(connect, shape, dtype):
+    with skiff.listen(allow_allocation=True) as listener:
+        window = connect(listener).zeros(shape, dtype)
+        reference = travelled(window)
+        assert (reference.shape, reference.dtype) == (shape, window.dtype)
+        reference.free()
+        with pytest.raises(skiff.ClosedError):
+            window.notify()
+
+
 def test_each_use_may_be_the_first(grid, array):
     ones = np.ones(4)
     for use, expected in [
@@ -89,6 +100,17 @@ def test_each_use_may_be_the_first(grid, array):
         array[:] = 3
         change(travelled(grid))
         assert array.tolist() == [expected] * 4
+
+
+def test_a_chain_forwards_to_one(grid, array, connect):
+    with skiff.listen(allow_kernels=True) as node:
+        node.register(np.full(4, 9.0), "source", "rw")
+        peer = connect(node)
+        source = peer.window("source")
+        relay = peer.chain().wait(source).forward(source, travelled(grid)).leave(1)
+        source.notify()
+        assert relay.join(1, PATIENCE) == 1
+    assert array.tolist() == [9] * 4
 
 
 def test_references_share_a_connection_which_ends_with_the_last(grid, listener):
@@ -194,7 +216,7 @@ def test_a_forked_child_can_use_a_reference_but_not_the_window(grid, listener, s
     def fork(here, reference, address):
         def in_child():
             reference.post_write(np.full(4, 8.0))  # the child's exit sees it through
-            with pytest.raises(skiff.ClosedError):
+            with pytest.raises(skiff.ClosedError, match=r"copy\.copy"):
                 window.read()
 
         assert reference[1] == 1

@@ -2,7 +2,7 @@
 # process. A listener's offsets start at random and never repeat, so one identifies its window.
 from libc.errno cimport ESTALE
 
-from _thread import TIMEOUT_MAX, allocate_lock
+import _thread
 
 cdef tuple ENCRYPT_VALUES = ("false", "auto", "true")  # from the weakest
 
@@ -27,8 +27,9 @@ cdef tuple route_to(str address, dict given, Settings chosen):
     settings["encrypt"] = from_engine(skiff_settings_get(chosen.handle, "encrypt"))
     if "key_file" in settings and not settings["key_file"].startswith("~"):
         settings["key_file"] = os.path.abspath(settings["key_file"])
-    if address.startswith("unix:"):
-        address = "unix:" + os.path.abspath(address.removeprefix("unix:"))
+    scheme, _, path = address.partition(":")
+    if scheme == "unix" and not path.isdigit():  # or it is a host's name and a port
+        address = f"unix:{os.path.abspath(path)}"
     return address, settings
 
 
@@ -55,13 +56,13 @@ cdef class SharedConnection:
         self.reset()
 
     cdef int reset(self) except -1:
-        self.lock, self.latest = allocate_lock(), None
+        self.lock, self.latest = _thread.allocate_lock(), None
         return 0
 
     cdef Endpoint endpoint(self, double deadline):
         cdef Endpoint endpoint
         lock = self.lock
-        if not lock.acquire(timeout=min(time_left(deadline), TIMEOUT_MAX)):
+        if not lock.acquire(timeout=min(time_left(deadline), _thread.TIMEOUT_MAX)):
             raise timed_out(f"a connection to {self.address}")
         try:
             endpoint = None if self.latest is None else self.latest()
@@ -104,16 +105,21 @@ def _new_reference(route, offset, name, shape, dtype, itemsize, device, access, 
     outline(&info, _dtypes.from_text(dtype, itemsize), shape)
     cdef RemoteWindow window = new_remote_window(None, &info)
     window.connection = shared_connections.setdefault(route, SharedConnection(*route))
+    window.connected_in = 0
     window.offset, window.name, window.access, window.is_replica = offset, name, access, is_replica
     window.device, window.is_on_device = device, device != "cpu"
     return window
 
 
 cdef inline bint must_connect(RemoteWindow window) noexcept:
-    return unlikely(window.connection is not None) and window.connected_in != process_number
+    return unlikely(window.connected_in != process_number)
 
 
 def _connect_reference(RemoteWindow window, double timeout):
+    if window.connection is None:
+        raise _errors.ClosedError(
+            EBADF, f"{window.label()} was inherited through a fork; give the child "
+            "copy.copy(window), made before the fork, which connects by itself")
     cdef double deadline = deadline_after(timeout)
     cdef Endpoint endpoint = window.connection.endpoint(deadline)
     cdef Search search

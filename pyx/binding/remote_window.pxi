@@ -41,12 +41,14 @@ cdef class RemoteWindow(Handle):
     cdef RemoteAllocation allocation
     cdef str path_name
     cdef str reason
-    # Only of a reference, whose `endpoint` and `id` hold in the process that `connected_in` names.
-    cdef SharedConnection connection
-    cdef uint64_t connected_in
+    cdef SharedConnection connection  # only a reference has one
+    cdef uint64_t connected_in  # the process_number for which `endpoint` and `id` hold, or 0
 
     # Without this, `array += window` and its kin would fetch the whole window unseen.
     __array_ufunc__ = None
+
+    def __cinit__(self):
+        self.connected_in = process_number
 
     def __repr__(self):
         name = "" if self.name is None else f" {self.name!r}"
