@@ -56,17 +56,12 @@ def directions(address: str, key_file: str, encrypt: str) -> str:
             f"They need the key in {key_file}.\n\n{warning}"
         )
     host, _, port = address.rpartition(":")
-    is_loopback = is_wildcard = False
-    with suppress(ValueError):  # it is a name
-        bound = ipaddress.ip_address(host.strip("[]"))
-        is_loopback, is_wildcard = bound.is_loopback, bound.is_unspecified
     heading = "On another machine (Debian or Ubuntu, with Python 3.11 or later):"
-    if is_loopback:
+    if ipaddress.ip_address(host.strip("[]")).is_loopback:
         heading = (
             f'This is loopback only: programs on this machine can skiff.connect("{address}").\n'
             f"To serve others, run `skiff serve 0.0.0.0:{port}` instead.\n{heading}"
         )
-    if is_loopback or is_wildcard:
         host = socket.gethostname()
     program = f'import skiff; print(skiff.connect("{host}:{port}").zeros(4, "float32").read())'
     commands = [

@@ -17,7 +17,8 @@ from skiff.daemon.workspace import REPORT_TIMEOUT, Workspace
 
 GREETING = b"skiff inquirer 1"
 # Whatever else either side has chosen: it needs no library, and the answer names clients.
-LINK: dict[str, Any] = {"transport": "tcp", "tcp_streams": 1, "encrypt": True}
+# shm is for a unix: address.
+LINK: dict[str, Any] = {"transport": "tcp,shm", "tcp_streams": 1, "encrypt": True}
 NO_FAVOURS: dict[str, Any] = {
     "allow_kernels": False,
     "allow_allocation": False,

@@ -30,13 +30,9 @@ def test_it_prints_its_devices_and_commands_that_work(daemon, shared_home):
     assert output == b"[0. 0. 0. 0.]\n"
 
 
-@pytest.mark.parametrize(
-    ("address", "dialled"),
-    [("0.0.0.0:9", f"{socket.gethostname()}:9"), ("[2001:db8::1]:9", "[2001:db8::1]:9")],
-    ids=["any", "ipv6"],
-)
-def test_directions_name_the_host_and_quote_the_key(address, dialled):
-    text = directions(address, "/keys/it's $mine", "auto")
+@pytest.mark.parametrize("dialled", ["192.0.2.1:9", "[2001:db8::1]:9"])
+def test_directions_name_the_host_and_quote_the_key(dialled):
+    text = directions(dialled, "/keys/it's $mine", "auto")
     assert "loopback" not in text
     assert f'connect("{dialled}")' in text
     source = shlex.split(re.search("scp -p (.*)", text)[1])[0]

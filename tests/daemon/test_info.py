@@ -61,3 +61,14 @@ def test_what_is_no_daemon_of_ours_is_explained(tmp_path):
             refusal = info(address, "--json", SKIFF_SERVER_TIMEOUT="2")
             assert (refusal.returncode, refusal.stdout) == (status, "")
             assert cause in refusal.stderr and refusal.stderr.count("\n") == 1
+
+
+def test_at_a_unix_address(tmp_path, monkeypatch, spawn):
+    monkeypatch.chdir(tmp_path)
+    with Served(tmp_path, address="unix:s") as daemon, skiff.connect("unix:s") as peer:
+        assert f"skiff.connect({daemon.address!r})" in daemon.output
+        monkeypatch.chdir("/")
+        window = peer.zeros(2)
+        assert spawn().call(lambda here, reference: reference[0], window) == 0
+        (workspace,) = json.loads(info("--json", daemon.address).stdout)["workspaces"]
+        assert workspace["allocated"] == 4096

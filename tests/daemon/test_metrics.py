@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import socket
+import struct
 import sys
 import urllib.request
 
@@ -134,3 +135,16 @@ def test_without_the_extra(monkeypatch):
     result = CliRunner().invoke(app, ["serve", "127.0.0.1:0", "--metrics=127.0.0.1:0"])
     assert result.exit_code == 2
     assert "metrics extra" in result.output
+
+
+def test_a_health_check_is_neither_logged_nor_counted(tmp_path):
+    environment = os.environ | {"SKIFF_LOG_LEVEL": "warning"}
+    with Served(tmp_path, "--metrics=127.0.0.1:0", environment=environment) as daemon:
+        for address in daemon.address, metrics_address(daemon):
+            for resets in True, False:
+                with network.dial(address) as probe:
+                    linger = struct.pack("ii", resets, 0)
+                    probe.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, linger)
+        skiff.connect(daemon.address).close()
+        assert scrape(daemon)["skiff_refusals_total handshake"] == 0
+        assert "turned away" not in daemon.log
