@@ -25,6 +25,7 @@ LONGEST_INLINE = 64 << 10
 LONGEST_COPIED = 1 << 20
 # Bytes a second. A writer waits for its reader about as long as a copy would take.
 COPY_RATE = 2e9
+ACCEPT_PAUSE = 0.5  # seconds
 SIGNALS = "signals"
 LENT, SENT = b"lent", b"sent"
 
@@ -329,9 +330,14 @@ class Listener(core.BaseListener):
             self._listener.close()
 
     async def _accept(self, listener: skiff.Listener) -> None:
-        with suppress(skiff.ClosedError):
-            while True:
+        while True:
+            try:
                 _in_background(self._serve(await listener.accept_async()))
+            except skiff.ClosedError:
+                return
+            except OSError as error:  # waiting takes a descriptor, and they may have run out
+                log.warning("%s cannot accept for now: %s", self.listen_address, error)
+                await asyncio.sleep(ACCEPT_PAUSE)
 
     async def _serve(self, endpoint: skiff.Endpoint) -> None:
         comm = Comm(endpoint, self.listen_address, PREFIX + endpoint.address, self.deserialize)

@@ -37,7 +37,8 @@ def test_a_message_counts_when_it_is_read_after_its_sender_has_left(listener, co
 def test_allocations_and_strangers_are_counted():
     with skiff.listen(allow_allocation=True) as listener, skiff.connect(listener.address) as peer:
         peer.zeros(1 << 20, "uint8", name="grid")
-        network.dial(listener.address).close()
+        with network.dial(listener.address) as stranger:
+            stranger.sendall(b"GET / HTTP/1.1\r\n\r\n")
         assert eventually(lambda: listener.stats()["turned_away"] == 1)
         counts = listener.stats()
         assert (counts["allocated"], counts["windows"], counts["total_peers"]) == (1 << 20, 1, 1)
