@@ -12,17 +12,31 @@ enum { SKIFF_MAX_RANKS = 1 << 16 };
 
 typedef struct skiff_group skiff_group;
 
+/* Any key-value store that all ranks share. Only the thread in skiff_group_join calls it. A value
+ * is text of under 1 KiB. Both calls return 0, or a negative errno value that ends the join. */
+typedef struct skiff_store {
+    uint32_t size;
+    int (*set)(void *context, const char *key, const char *value); /* replaces any earlier one */
+    /* Does not wait for the key: -ENOENT if it has not been set. Ends the value with a NUL. */
+    int (*get)(void *context, const char *key, char *value, size_t room);
+    void *context;
+} skiff_store;
+
 typedef struct skiff_group_spec {
     uint32_t size;
     /* With `ranks` 0 these two come from mpirun, srun or torchrun. */
     uint32_t rank, ranks;
-    /* Where rank 0 listens, and the others find it. With a launcher it may be NULL. */
+    /* Where rank 0 listens, and the others find it. With a launcher or a store it may be NULL. */
     const char *address;
     const skiff_settings *settings; /* copied; NULL loads them */
     /* Optional. A thread that waits calls it five times a second, and after a signal. If it returns
      * non-zero the call gives EINTR. Without it, calls wait through signals. */
     int (*interrupted)(void *context);
     void *context;
+    /* Optional: where rank 0 leaves its address, which may then have port 0. Groups that form at
+     * the same time need a store each. With `ranks` 0 it is passed over if there is an address, or
+     * if the job is on one host and can write to group_folder. */
+    const skiff_store *store;
 } skiff_group_spec;
 
 /* Returns when every rank has joined. `spec` may be NULL, under a launcher. EINVAL: there is no

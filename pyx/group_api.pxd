@@ -11,6 +11,12 @@ cdef extern from "skiff_group.h" nogil:
 
     ctypedef struct skiff_group
 
+    ctypedef struct skiff_store:
+        uint32_t size
+        int (*set)(void* context, const char* key, const char* value) noexcept nogil
+        int (*get)(void* context, const char* key, char* value, size_t room) noexcept nogil
+        void* context
+
     ctypedef struct skiff_group_spec:
         uint32_t size
         uint32_t rank
@@ -19,6 +25,7 @@ cdef extern from "skiff_group.h" nogil:
         const skiff_settings* settings
         int (*interrupted)(void* context) noexcept nogil
         void* context
+        const skiff_store* store
 
     ctypedef struct skiff_collective:
         uint32_t size

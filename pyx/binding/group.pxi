@@ -1,8 +1,12 @@
 # The ranks of a job, and their collectives.
+from libc.string cimport memcpy
+
 from pyx.group_api cimport *
 
 import contextlib
 import threading
+
+import skiff._stores as _stores
 
 cdef double JOINING_TIME = 300
 cdef object memberships = weakref.WeakSet()
@@ -39,6 +43,38 @@ cdef inline int check_group(int code) except -1:
     if code == -EINTR and PyErr_Occurred() != NULL:
         return -1
     return check(code)
+
+
+@cython.final
+@cython.internal
+cdef class StoreCalls:
+    """Lets the engine call a Python store, and keeps the exception that it cannot carry."""
+    cdef object store, error
+
+
+cdef int set_in_store(void* context, const char* key, const char* value) noexcept with gil:
+    cdef StoreCalls calls = <StoreCalls>context
+    if calls.error is not None or PyErr_Occurred() != NULL:
+        return -EINTR
+    try:
+        calls.store.set(from_engine(key), from_engine(value))
+    except BaseException as error:
+        calls.error = error
+        return -EINTR
+    return 0
+
+
+cdef int get_from_store(void* context, const char* key, char* value,
+                        size_t room) noexcept with gil:
+    cdef StoreCalls calls = <StoreCalls>context
+    cdef bytes found
+    try:
+        found = _stores.read(calls.store, from_engine(key))[:room - 1]
+    except BaseException as error:
+        calls.error = error
+        return -EINTR
+    memcpy(value, PyBytes_AS_STRING(found), len(found) + 1)
+    return 0
 
 
 @cython.final
@@ -82,20 +118,36 @@ cdef class Group:
     def __init__(self, rank, size, address, timeout=JOINING_TIME, **settings):
         size = bounded(size, "size", 1, SKIFF_MAX_RANKS)
         self.join(bounded(rank, "rank", 0, size - 1), size, to_engine(address, "the address"),
-                  timeout, settings)
+                  None, timeout, settings)
 
     @staticmethod
     def from_env(timeout=JOINING_TIME, **settings):
         """The group of all the processes that mpirun, srun or torchrun has started."""
         cdef Group group = Group.__new__(Group)
-        group.join(0, 0, None, timeout, settings)
+        group.join(0, 0, None, _stores.launchers_store(parse_timeout(timeout)), timeout, settings)
         return group
 
-    cdef int join(self, uint32_t rank, uint32_t size, bytes address, object timeout,
+    @staticmethod
+    def from_store(store, rank, size, timeout=JOINING_TIME, *, address=None, **settings):
+        """The ranks meet through a store with the `set`, `get` and `check` of PyTorch's.
+
+        Rank 0 listens at `address`, or else on a free port of every interface.
+        """
+        cdef Group group = Group.__new__(Group)
+        size = bounded(size, "size", 1, SKIFF_MAX_RANKS)
+        group.join(bounded(rank, "rank", 0, size - 1), size,
+                   None if address is None else to_engine(address, "the address"),
+                   _stores.checked(store), timeout, settings)
+        return group
+
+    cdef int join(self, uint32_t rank, uint32_t size, bytes address, object store, object timeout,
                   dict settings) except -1:
         cdef double seconds = engine_timeout(parse_timeout(timeout))
         cdef Settings chosen = Settings(settings)
         cdef Membership membership = Membership.__new__(Membership)
+        cdef StoreCalls calls = StoreCalls.__new__(StoreCalls)
+        cdef skiff_store callbacks = skiff_store(sizeof(skiff_store), set_in_store, get_from_store,
+                                                 <void*>calls)
         cdef skiff_group_spec spec
         cdef int code
         if self.membership is not None:
@@ -103,9 +155,12 @@ cdef class Group:
         spec.size, spec.rank, spec.ranks, spec.settings = sizeof(spec), rank, size, chosen.handle
         spec.address = NULL if address is None else PyBytes_AS_STRING(address)
         spec.interrupted, spec.context = is_interrupted, &membership.interruptions
+        calls.store, spec.store = store, NULL if store is None else &callbacks
         membership.interruptions.main_thread = threading.main_thread().ident
         with nogil:
             code = skiff_group_join(&spec, seconds, &membership.handle)
+        if calls.error is not None:
+            raise calls.error
         check_group(code)
         self.membership, self.peers = membership, {}
         self.rank = skiff_group_rank(membership.handle)

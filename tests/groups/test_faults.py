@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import resource
 import signal
 import time
 
@@ -246,15 +245,6 @@ def test_a_group_that_cannot_form_says_why(spawn, seats, kind, text):
     assert_all_name(group.errors(), text, kind)
 
 
-def test_too_few_descriptors_are_named(spawn):
-    def lead(_here):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
-        skiff.Group(0, 1024, free_address())
-
-    with pytest.raises(OSError, match="needs 4160 descriptors, and may have 1024"):
-        spawn().call(lead)
-
-
 @pytest.mark.parametrize(
     ("call", "kind", "text"),
     [
@@ -269,6 +259,8 @@ def test_too_few_descriptors_are_named(spawn):
         (lambda _: skiff.Group(2, 2, "127.0.0.1:1"), ValueError, "rank"),
         (lambda _: skiff.Group(0, 2, "nowhere"), ValueError, "host:port"),
         (lambda _: skiff.Group(0, 2, "127.0.0.1:0"), ValueError, "port 0"),
+        (lambda _: skiff.Group(0, 2, "unix:/tmp/a"), ValueError, "host:port"),
+        (lambda _: skiff.Group.from_store({}, 0, 2), TypeError, "set, get and check"),
         (lambda _: skiff.Group.from_env(), ValueError, "mpirun, srun or torchrun"),
     ],
 )

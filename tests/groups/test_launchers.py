@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from support import PATIENCE, ROOT
+from support.compiler import built
 
 import skiff
 from groups.ranks import Ranks, free_address
@@ -67,10 +68,73 @@ def test_under_open_mpis_mpirun():
     assert sorted(lines) == EACH_OF_THREE
 
 
-def test_under_torchrun():
+@pytest.mark.parametrize(
+    "folder", ["~/groups", pytest.param("/dev/null/x", marks=pytest.mark.soak)]
+)
+def test_under_torchrun(folder):
     torchrun = "torchrun", "--nproc-per-node=3", "--no-python"
-    lines = lines_from(*ISOLATED, *torchrun, sys.executable, "-Pc", TWO_GROUPS)
+    command = *ISOLATED, *torchrun, sys.executable, "-Pc", TWO_GROUPS
+    lines = lines_from(*command, SKIFF_GROUP_FOLDER=folder)
     assert sorted(lines) == EACH_OF_THREE
+
+
+def on_two_nodes(program, *options, folder=None):
+    """Two of torchrun's agents, with a rank each."""
+    script = '"$@" & first=$!; "$@"; wait $first'
+    rendezvous = "--rdzv-backend=c10d", "--rdzv-endpoint=localhost:29400", "--local-addr=127.0.0.1"
+    torchrun = "torchrun", "--nnodes=2", *rendezvous, *options, "--no-python"
+    command = "sh", "-ec", script, "sh", *torchrun, sys.executable, "-Pc", program
+    return lines_from(*ISOLATED, *command, folder=folder)
+
+
+@pytest.mark.soak
+def test_torchruns_store_needs_no_derived_port_and_leaves_gloo_working():
+    program = """
+import os, resource, socket, numpy, skiff, torch
+resource.setrlimit(resource.RLIMIT_NOFILE, 2 * resource.getrlimit(resource.RLIMIT_NOFILE)[1:])
+if os.environ["RANK"] == "0":
+    held = [socket.create_server(("", port)) for port in range(20000, 29000)]
+with skiff.Group.from_env(60) as group:
+    torch.distributed.init_process_group("gloo")
+    total = torch.tensor(group.allreduce(numpy.ones(1)))
+    torch.distributed.all_reduce(total)
+store, _, _ = next(torch.distributed.rendezvous("env://"))
+with skiff.Group.from_store(store, group.rank, 2) as group:
+    os.write(1, b"%d\\n" % group.allreduce(total.numpy())[0])
+"""
+    assert on_two_nodes(program) == ["8", "8"]
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("in_c", ["0", "1"])
+def test_under_torchrun_c_and_python_ranks_meet(in_c):
+    program = f"""
+import os, numpy, skiff
+if os.environ["RANK"] == "{in_c}":
+    os.execl({str(built(ROOT / "tests/c/launched_rank.c"))!r}, "rank")
+with skiff.Group.from_env(60) as group:
+    os.write(1, b"%d\\n" % group.allreduce(numpy.array(1)))
+"""
+    assert on_two_nodes(program) == ["2", "2"]
+
+
+@pytest.mark.soak
+def test_torchrun_restarts_while_rank_0_waits(tmp_path):
+    """So the store keeps the first rank 0's entry, and only one agent counts the restart."""
+    program = """
+import os, time, numpy, skiff, torch
+if not os.path.exists("failed") and os.environ["RANK"] == "1":
+    store = torch.distributed.TCPStore(os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"]))
+    while not any(key.startswith("skiff/") for key in store.list_keys()):
+        time.sleep(0.1)
+    open("failed", "w").close()
+    os._exit(1)
+time.sleep(3 * (os.environ["RANK"] == "0"))
+with skiff.Group.from_env(60) as group:
+    counts = numpy.array(int(os.environ["TORCHELASTIC_RESTART_COUNT"]))
+    os.write(1, b"%d\\n" % group.allreduce(counts))
+"""
+    assert on_two_nodes(program, "--max-restarts=1", folder=tmp_path) == ["1", "1"]
 
 
 @pytest.mark.skipif(os.getuid() != 0, reason="slurmd needs root")
@@ -101,17 +165,6 @@ def test_group_address_needs_no_shared_folder(spawn, home):
     for rank, process in enumerate(group):
         variables = {"OMPI_COMM_WORLD_RANK": str(rank), "OMPI_COMM_WORLD_SIZE": "2"}
         process.start(join_as, variables, settings)
-    assert group.results() == [0, 1]
-    assert not (home / ".cache").exists()
-
-
-@pytest.mark.parametrize("nodes", ["127.0.0.[1-2]", "127.0.[0,3].[1,9],other", "127.0.0.1,other"])
-def test_ranks_on_several_nodes_meet_at_the_first(spawn, home, nodes):
-    group = Ranks(spawn() for _ in range(2))
-    step = {"SLURM_STEP_NUM_TASKS": "2", "SLURM_STEP_NUM_NODES": "2", "SLURM_STEP_NODELIST": nodes}
-    for rank, process in enumerate(group):
-        ours = {"SLURM_PROCID": str(rank), "SLURM_JOB_ID": str(group[0].pid)}
-        process.start(join_as, step | ours, {})
     assert group.results() == [0, 1]
     assert not (home / ".cache").exists()
 

@@ -2,19 +2,18 @@
 from libc.errno cimport EINVAL
 from libc.stdio cimport snprintf
 from libc.stdlib cimport getenv, strtol
-from libc.string cimport memcpy, memset, strchr, strcmp, strcspn, strlen, strspn
+from libc.string cimport memcpy, memset, strcmp, strcpy, strlen
 from posix.fcntl cimport O_CLOEXEC, O_RDONLY
-from posix.unistd cimport close, read
+from posix.unistd cimport W_OK, access, close, read
 
 from pyx.api cimport skiff_settings_get
-from pyx.atomic cimport atomic_add
 from pyx.engine.errors cimport fail
 from pyx.fused.disk_cache cimport Digest, digest_add
-from pyx.fused.files cimport AT_FDCWD, openat
+from pyx.fused.files cimport AT_FDCWD, folders_make_above, openat
+from pyx.fused.group.nodelist cimport nodelist_nth
 from pyx.linux cimport SO_PEERCRED, SOL_SOCKET, gethostname, getsockopt, socklen_t, ucred
 
 cdef enum:
-    LONGEST_HOST = 256
     # Below the ports that Linux hands out, and torchrun's own.
     FIRST_PORT = 20000
     PORT_COUNT = 9000
@@ -24,9 +23,8 @@ cdef struct Job:
     bint has_numbers, on_one_host
     char this_host[LONGEST_HOST]
     char first_host[LONGEST_HOST]  # empty if the launcher does not say
+    const char* nodes
     Digest name
-
-cdef int groups_formed
 
 
 cdef const char* variable(const char* name) noexcept nogil:
@@ -85,25 +83,15 @@ cdef int read_hydra(Job* job) noexcept nogil:
     return name_by(job, command + at)
 
 
-cdef void first_of(const char* nodes, char* host) noexcept nogil:
-    """Of a list such as "rack[2-3]n[07,09],gpu1"."""
-    cdef size_t length = 0, part
-    cdef bint bracketed
-    while nodes != NULL and nodes[0] not in (0, c','):
-        bracketed = nodes[0] == c'['
-        part = strspn(nodes + 1, "0123456789") if bracketed else strcspn(nodes, ",[")
-        if length + part >= LONGEST_HOST:
-            return
-        memcpy(host + length, nodes + bracketed, part)
-        length += part
-        nodes = <const char*>strchr(nodes, c']') if bracketed else nodes + part
-        nodes += bracketed and nodes != NULL
-
-
 cdef int read_slurm(Job* job) noexcept nogil:
     job.on_one_host = number("SLURM_STEP_NUM_NODES") == 1
-    first_of(variable("SLURM_STEP_NODELIST"), job.first_host)
+    job.nodes = variable("SLURM_STEP_NODELIST")
+    if not nodelist_nth(job.nodes, 0, job.first_host, LONGEST_HOST):
+        job.first_host[0] = 0
+    if getenv("SLURMD_NODENAME"):
+        snprintf(job.this_host, LONGEST_HOST, "%s", variable("SLURMD_NODENAME"))
     return (read_numbers(job, "SLURM_PROCID", "SLURM_STEP_NUM_TASKS")
+            or name_by(job, variable("SLURM_CLUSTER_NAME"))
             or name_by(job, variable("SLURM_JOB_ID")) or name_by(job, variable("SLURM_STEP_ID")))
 
 
@@ -159,23 +147,29 @@ cdef int seat_from_launcher(const skiff_settings* settings, const char* address,
     if address == NULL and strcmp(skiff_settings_get(settings, "group_address"), "none") != 0:
         address = skiff_settings_get(settings, "group_address")
     cdef int result = read_job(&job)
-    cdef int serial = atomic_add(&groups_formed, 1)
     seat.rank, seat.size = job.rank, job.size
-    if address != NULL:  # with which a job needs no name
+    seat.job = name_of(&job) if result == 0 else 0
+    if address != NULL:  # with which a job needs no name, and no store
         snprintf(seat.address, ADDRESS_TEXT, "%s", address)
-        seat.job = name_of(&job) if result == 0 else 0
+        memset(&seat.store, 0, sizeof(seat.store))
         return 0 if job.has_numbers else result
-    result = result or digest_add(&job.name, &serial, sizeof(serial))
     if result < 0:
         return result
-    seat.job = name_of(&job)
-    if job.first_host[0] and not job.on_one_host:
-        snprintf(seat.address, ADDRESS_TEXT,
-                 "[%s]:%d" if strchr(job.first_host, c':') != NULL else "%s:%d", job.first_host,
-                 <int>(FIRST_PORT + seat.job % PORT_COUNT))
-        return 0
-    snprintf(seat.address, ADDRESS_TEXT, "%s:0",
-             <char*>"127.0.0.1" if job.on_one_host else &job.this_host[0])
-    snprintf(seat.file, PATH_MAX, "%s/%016lx", skiff_settings_get(settings, "group_folder"),
-             seat.job)
+    strcpy(seat.this_host, job.this_host)
+    strcpy(seat.address, <char*>"127.0.0.1:0" if job.on_one_host else <char*>"*:0")
+    if not job.on_one_host:
+        strcpy(seat.first_host, job.first_host)
+        seat.nodes = job.nodes
+    # torchrun's names for a job can recur on other machines, which may share the folder.
+    if not seat.first_host[0] or seat.nodes != NULL:
+        snprintf(seat.file, PATH_MAX, "%s/%016lx", skiff_settings_get(settings, "group_folder"),
+                 seat.job)
+    # There the file is quicker than torchrun's store, and needs no host's name to resolve.
+    if (job.on_one_host and folders_make_above(seat.file) == 0
+            and access(skiff_settings_get(settings, "group_folder"), W_OK) == 0):
+        memset(&seat.store, 0, sizeof(seat.store))
     return 0
+
+
+cdef int derived_port(const Seat* seat, int turn) noexcept nogil:
+    return FIRST_PORT + (seat.job + turn * (PORT_COUNT // DERIVED_PORTS)) % PORT_COUNT

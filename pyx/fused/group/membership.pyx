@@ -9,29 +9,34 @@ from pyx.api cimport (
     SKIFF_FOREVER, skiff_close, skiff_counters, skiff_listener_close, skiff_listener_shutdown,
     skiff_settings_free, skiff_settings_number, skiff_shutdown, skiff_stats, skiff_unwatch,
 )
-from pyx.atomic cimport atomic_get, atomic_get_pointer, atomic_swap
+from pyx.atomic cimport atomic_get, atomic_get_pointer, atomic_set, atomic_swap
+from pyx.engine.address cimport address_check, address_is_unix
 from pyx.engine.errors cimport fail, fail_memory, last_error, struct_export, struct_import
 from pyx.engine.fork cimport check_generation, current_generation, fork_guard
 from pyx.engine.settings cimport settings_resolve
 from pyx.engine.system cimport deadline_after
 from pyx.engine.wire cimport ADDRESS_TEXT
 from pyx.fused.group.forming cimport group_form
-from pyx.fused.group.launchers cimport Seat, job_with_place, seat_from_launcher
+from pyx.fused.group.hosts cimport host_length
+from pyx.fused.group.launchers cimport (
+    LONGEST_HOST, Seat, has_entry, job_with_place, seat_from_launcher,
+)
 from pyx.fused.group.letters cimport letters_close
 from pyx.fused.group.model cimport (
     FOR_COLLECTIVES, FOR_CONTROL, FOR_PROGRAM, GOODBYE, LONGEST_NOTE, NUMERIC_ADDRESS, WORD_TEXT,
     Member,
 )
 from pyx.fused.group.patience cimport goes_on, slice_of
-from pyx.fused.group.rendezvous cimport host_length
 from pyx.fused.group.reservation cimport reservation_drop
 from pyx.fused.group.steward cimport steward_dial, steward_start, steward_stop
 from pyx.fused.group.verdicts cimport announce_change, verdict_adopt, verdict_check
 from pyx.fused.group.words cimport word_send
 from pyx.group_api cimport SKIFF_MAX_RANKS, skiff_group, skiff_group_spec
-from pyx.threads cimport futex_wait, now
+from pyx.linux cimport gethostname
+from pyx.threads cimport futex_wait, futex_wake, now
 
 cdef const double PARTING_TIME = 1  # for a link's last transfers, once they no longer matter
+cdef int launched_forming  # 1 + the generation of a thread that is joining the launcher's job
 
 
 cdef int group_check(const Group* group) noexcept nogil:
@@ -55,6 +60,8 @@ cdef int link_to(const Patience* patience, uint32_t rank, Purpose purpose,
             return 0
         if dials or atomic_get_pointer(&group.members[rank].unreachable) != NULL:
             result = steward_dial(group, rank, purpose)
+        if purpose == FOR_COLLECTIVES and group.rank < rank:
+            result = 0  # it may be behind a NAT; if its own dial fails too, that ends the group
         if result < 0:
             return result
         futex_wait(&group.changes, changes, now() + slice_of(patience))
@@ -64,21 +71,57 @@ cdef int link_to(const Patience* patience, uint32_t rank, Purpose purpose,
     return result
 
 
+cdef int seat_as_given(const skiff_group_spec* spec, Seat* seat) noexcept nogil:
+    if spec.rank >= spec.ranks:
+        return fail(EINVAL, "a group of %u has no rank %u", spec.ranks, spec.rank)
+    seat.rank, seat.size = spec.rank, spec.ranks
+    snprintf(seat.address, ADDRESS_TEXT, "%s",
+             spec.address if spec.address != NULL else <const char*>"*:0")
+    if spec.store != NULL:
+        gethostname(seat.this_host, LONGEST_HOST - 1)
+    elif spec.address == NULL:
+        return fail(EINVAL, "a group with a rank and a size needs rank 0's address, or a store")
+    else:
+        seat.job = job_with_place(spec.rank, spec.ranks)
+    return 0
+
+
+cdef int check_address(const Seat* seat) noexcept nogil:
+    if address_is_unix(seat.address):
+        return fail(EINVAL, "a group's address is host:port, not '%s'", seat.address)
+    if (strcmp(seat.address + host_length(seat.address), ":0") == 0
+            and not (has_entry(seat) or seat.first_host[0])):
+        return fail(EINVAL, "the other ranks could not find rank 0 at port 0; choose a port")
+    return address_check(seat.address)
+
+
 cdef int find_seat(Group* group, const skiff_group_spec* spec, Seat* seat) noexcept nogil:
     memset(seat, 0, sizeof(Seat))
     if spec.address != NULL and strlen(spec.address) >= ADDRESS_TEXT:
         return fail(EINVAL, "the address is longer than any host:port")
-    if spec.ranks == 0:
-        return seat_from_launcher(group.settings, spec.address, seat)
-    if spec.rank >= spec.ranks:
-        return fail(EINVAL, "a group of %u has no rank %u", spec.ranks, spec.rank)
-    if spec.address == NULL:
-        return fail(EINVAL, "a group with a rank and a size needs the address of rank 0")
-    if spec.ranks > 1 and strcmp(spec.address + host_length(spec.address), ":0") == 0:
-        return fail(EINVAL, "the other ranks could not find rank 0 at port 0; choose a port")
-    seat.rank, seat.size, seat.job = spec.rank, spec.ranks, job_with_place(spec.rank, spec.ranks)
-    snprintf(seat.address, ADDRESS_TEXT, "%s", spec.address)
-    return 0
+    if spec.store != NULL:
+        if struct_import(&seat.store, sizeof(seat.store), spec.store) < 0:
+            return -EINVAL
+        if seat.store.set == NULL or seat.store.get == NULL:
+            return fail(EINVAL, "a store needs both set and get")
+    cdef int result = (seat_as_given(spec, seat) if spec.ranks
+                       else seat_from_launcher(group.settings, spec.address, seat))
+    snprintf(seat.key, sizeof(seat.key), "skiff/group/%lx", seat.job)
+    return result or (check_address(seat) if seat.size > 1 else 0)
+
+
+cdef int form_in_turn(const Patience* patience, const Seat* seat) noexcept nogil:
+    """A job's groups share one entry and one port, so a process forms them one at a time."""
+    cdef int ours = patience.group.generation + 1, result
+    while atomic_swap(&launched_forming, ours) == ours:
+        futex_wait(&launched_forming, ours, now() + slice_of(patience))
+        result = -ETIMEDOUT
+        if not goes_on(patience, &result):
+            return fail(-result, "%s while another thread formed a group", last_error())
+    result = group_form(patience, seat)
+    atomic_set(&launched_forming, 0)
+    futex_wake(&launched_forming)
+    return result
 
 
 cdef int furnish(Group* group, const Seat* seat) noexcept nogil:
@@ -115,7 +158,8 @@ cdef public int skiff_group_join(const skiff_group_spec* given, double timeout,
     cdef int result = (settings_resolve(spec.settings, &group.settings)
                        or find_seat(group, &spec, &seat) or furnish(group, &seat))
     if result == 0 and group.size > 1:
-        result = group_form(&patience, &seat) or steward_start(group)
+        result = ((group_form(&patience, &seat) if spec.ranks else form_in_turn(&patience, &seat))
+                  or steward_start(group))
     if result == 0:
         out[0] = <skiff_group*>group
         return 0
@@ -212,6 +256,8 @@ cdef public void skiff_group_close(skiff_group* handle) noexcept nogil:
     skiff_listener_close(group.listener)
     if group.settings != NULL:
         skiff_settings_free(group.settings)
+    if group.control_settings != NULL:
+        skiff_settings_free(group.control_settings)
     free(group.members)
     free(group.addresses)
     free(group.notes[0])

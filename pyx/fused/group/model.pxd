@@ -4,7 +4,6 @@ from libc.stdint cimport int32_t, uint32_t, uint64_t
 from pyx.api cimport (
     skiff_endpoint, skiff_listener, skiff_request, skiff_settings, skiff_watcher, skiff_window,
 )
-from pyx.engine.wire cimport ADDRESS_TEXT
 from pyx.fused.group.reservation cimport Reservation
 from pyx.group_api cimport skiff_collective
 from pyx.linux cimport pthread_mutex_t
@@ -21,8 +20,10 @@ cdef enum Purpose:
 
 cdef struct Hello:  # a connection's greeting
     char mark[16]
-    uint64_t job  # the job's name on a control link, and the group's on any other
-    uint32_t rank, size, purpose, unused
+    uint64_t job   # 0 if no launcher names it
+    uint64_t name  # the group's. A control link has the job's at a derived port, 0 at a given one
+    uint32_t rank, size, purpose
+    uint32_t caller  # tells a second dial from a second process
 
 cdef enum WordKind:
     WELCOME = 1  # to a dial. While forming, the text is where to listen and `calls` the name
@@ -67,14 +68,15 @@ cdef struct Group:
     unsigned generation
     uint64_t job  # 0 if no launcher names it
     uint64_t name  # drawn by rank 0
+    uint32_t caller  # drawn by each rank
     Reservation* reservation  # rank 0's
     skiff_settings* settings
+    skiff_settings* control_settings
     int (*interrupted)(void* context) noexcept nogil
     void* context
     skiff_listener* listener
     skiff_watcher* watcher
-    char first_host[ADDRESS_TEXT]  # rank 0's, as this rank knows it
-    char* addresses  # NUMERIC_ADDRESS bytes for each rank
+    char* addresses  # NUMERIC_ADDRESS bytes for each rank, as this one dials it
     Member* members
     pthread_mutex_t lock  # for dials and the verdict
     int stirs    # a futex for the steward

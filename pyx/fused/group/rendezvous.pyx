@@ -1,132 +1,65 @@
-"""How the other ranks find rank 0."""
-from libc.errno cimport ECONNREFUSED, ECONNRESET, EHOSTUNREACH, ENOENT, ETIMEDOUT
-from libc.stdio cimport rename, snprintf
-from libc.stdlib cimport free
-from libc.string cimport strncmp, strrchr, strspn
-from posix.fcntl cimport O_CLOEXEC, O_RDONLY
-from posix.unistd cimport close, unlink, usleep
+"""Where rank 0 listens while a group forms."""
+from libc.errno cimport EADDRINUSE
 
-from pyx.api cimport skiff_connect_wait, skiff_listener_address, skiff_listener_close
-from pyx.engine.address cimport address_check, address_resolve
-from pyx.engine.errors cimport fail, fail_system, last_error
+from pyx.api cimport skiff_listener_address, skiff_listener_close
+from pyx.engine.errors cimport fail, last_error
 from pyx.engine.wire cimport ADDRESS_TEXT
-from pyx.fused.files cimport AT_FDCWD, file_read_whole, file_write_whole, folders_make_above, openat
-from pyx.fused.group.model cimport FOR_CONTROL, WORD_TEXT
-from pyx.fused.group.patience cimport goes_on, slice_of
-from pyx.fused.group.words cimport group_dial, group_listen, link_drop
-from pyx.linux cimport AF_INET6, PATH_MAX, addrinfo, freeaddrinfo
-from pyx.memory.kind cimport Bytes
-
-cdef enum:
-    SHORTEST_PAUSE = 2000  # microseconds
-    LONGEST_PAUSE = 200000
+from pyx.fused.group.entries cimport entry_publish, entry_withdraw
+from pyx.fused.group.hosts cimport (
+    LONGEST_ZONE, is_link_local, is_named, join_host_and_port, with_port_of, with_zone, zone_of,
+)
+from pyx.fused.group.launchers cimport DERIVED_PORTS, derived_port, has_entry
+from pyx.fused.group.model cimport FOR_CONTROL
+from pyx.fused.group.words cimport group_listen
 
 
-cdef size_t host_length(const char* address) noexcept nogil:
-    cdef const char* colon = strrchr(address, c':')
-    return colon - address if colon != NULL else 0
-
-
-cdef inline bint starts_with(const char* text, const char* start, size_t length) noexcept nogil:
-    return strncmp(text, start, length) == 0
-
-
-cdef bint is_wildcard(const char* address) noexcept nogil:
-    return starts_with(address, "0.0.0.0:", 8) or starts_with(address, "[::]:", 5)
-
-
-cdef bint is_loopback(const char* address) noexcept nogil:
-    return (starts_with(address, "127.", 4) or starts_with(address, "[::1]:", 6)
-            or starts_with(address, "[::ffff:127.", 12))
-
-
-cdef int choose_interfaces(const char* address, char* chosen) noexcept nogil:
-    """All of them for a host's name, which the host itself may resolve to a loopback address."""
-    cdef size_t length = host_length(address)
-    cdef addrinfo* found
-    if (address[0] == c'[' or strspn(address, "0123456789.") >= length
-            or starts_with(address, "localhost:", 10)):
-        snprintf(chosen, ADDRESS_TEXT, "%s", address)
-        return 0
-    cdef int result = address_resolve(address, &found)
-    if result < 0:
-        return result
-    cdef const addrinfo* each = found
-    while each != NULL and each.ai_family != AF_INET6:
-        each = each.ai_next
-    snprintf(chosen, ADDRESS_TEXT, "0.0.0.0%s" if each == NULL else "[::]%s", address + length)
-    freeaddrinfo(found)
-    return 0
-
-
-cdef int publish(Seat* seat, const char* bound) noexcept nogil:
-    cdef char text[ADDRESS_TEXT]
-    cdef char draft[PATH_MAX + 8]
-    cdef int length = snprintf(text, sizeof(text), "%.*s%s", <int>host_length(seat.address),
-                               seat.address, bound + host_length(bound))
-    snprintf(draft, sizeof(draft), "%s.new", seat.file)
-    unlink(draft)
-    if (folders_make_above(draft) < 0 or file_write_whole(AT_FDCWD, draft, text, length) < 0
-            or rename(draft, seat.file) < 0):
-        return fail_system("set group_folder or group_address: cannot write %s", seat.file)
-    return 0
-
-
-cdef int door_open(const Group* group, Seat* seat, skiff_listener** door) noexcept nogil:
-    cdef char address[ADDRESS_TEXT]
-    cdef int result = (address_check(seat.address) or choose_interfaces(seat.address, address)
-                       or group_listen(group, address, door))
-    if result < 0 and seat.job:
-        return fail(-result, "%s, through the group_address setting", last_error())
-    return result or (publish(seat, skiff_listener_address(door[0])) if seat.file[0] else 0)
-
-
-cdef void door_close(const Seat* seat, skiff_listener* door) noexcept nogil:
-    if seat.file[0]:
-        unlink(seat.file)
-    skiff_listener_close(door)
-
-
-cdef int read_address(Seat* seat) noexcept nogil:
-    cdef Bytes content
-    cdef char* slash = strrchr(seat.file, c'/')
-    slash[0] = 0  # Opening the folder makes NFS forget that the file was missing.
-    cdef int folder = openat(AT_FDCWD, seat.file, O_RDONLY | O_CLOEXEC)
-    slash[0] = c'/'
-    cdef bint found = folder >= 0 and file_read_whole(folder, slash + 1, &content) == 0
-    if folder >= 0:
-        close(folder)
-    if not found:
-        return fail(ENOENT, "it has not written %s. If the machines do not share that folder, set "
-                    "group_address", seat.file)
-    snprintf(seat.address, ADDRESS_TEXT, "%s", <char*>content.data)
-    free(<void*>content.data)
-    return 0
-
-
-cdef int try_once(const Patience* patience, Seat* seat, skiff_endpoint** link) noexcept nogil:
-    cdef int result = ((read_address(seat) if seat.file[0] else 0)
-                       or group_dial(patience.group, seat.address, FOR_CONTROL, link))
-    if result < 0:
-        return result
-    result = skiff_connect_wait(link[0], slice_of(patience))
-    while goes_on(patience, &result):
-        result = skiff_connect_wait(link[0], slice_of(patience))
-    if result < 0:
-        link_drop(link[0])
-        link[0] = NULL
+cdef int open_at(const Group* group, const char* address, skiff_listener** door,
+                 char* bound) noexcept nogil:
+    cdef int result = group_listen(group, address, FOR_CONTROL, door)
+    if result == 0:
+        with_port_of(address, skiff_listener_address(door[0]), bound)
     return result
 
 
-cdef int door_reach(const Patience* patience, Seat* seat, skiff_endpoint** link) noexcept nogil:
-    cdef char obstacle[WORD_TEXT]
-    cdef int pause = SHORTEST_PAUSE
-    cdef int result = try_once(patience, seat, link)
-    while result in (-ENOENT, -ECONNREFUSED, -ECONNRESET, -EHOSTUNREACH):
-        snprintf(obstacle, sizeof(obstacle), "%.*s", WORD_TEXT - 1, last_error())
-        usleep(pause)
-        pause, result = min(2 * pause, <int>LONGEST_PAUSE), -ETIMEDOUT
-        if not goes_on(patience, &result):
-            return fail(-result, "%s while waiting for rank 0: %s", last_error(), obstacle)
-        result = try_once(patience, seat, link)
-    return fail(-result, "cannot reach rank 0: %s", last_error()) if result < 0 else 0
+cdef int open_at_given(const Group* group, const char* given, skiff_listener** door,
+                       char* bound) noexcept nogil:
+    """A name may resolve to loopback here, or not yet at all, so it stands for every interface."""
+    cdef char address[ADDRESS_TEXT]
+    cdef char zone[LONGEST_ZONE]
+    with_port_of(<const char*>"*:0" if is_named(given) else given, given, address)
+    cdef int result = open_at(group, address, door, bound)
+    if result in (0, -EADDRINUSE) or not is_link_local(given):
+        return result
+    with_zone(given, "", address)
+    zone_of(address, zone)
+    with_zone(given, zone, address)
+    return open_at(group, address, door, bound) if zone[0] else result
+
+
+cdef int open_at_derived(const Group* group, const Seat* seat, skiff_listener** door,
+                         char* bound) noexcept nogil:
+    cdef char address[ADDRESS_TEXT]
+    cdef int turn, result
+    for turn in range(DERIVED_PORTS):
+        join_host_and_port("*", derived_port(seat, turn), address)
+        result = open_at(group, address, door, bound)
+        if result != -EADDRINUSE:
+            return result
+    return open_at(group, "*:0", door, bound) if has_entry(seat) else -EADDRINUSE
+
+
+cdef int door_open(const Group* group, const Seat* seat, skiff_listener** door,
+                   char* bound) noexcept nogil:
+    cdef int result = (open_at_derived(group, seat, door, bound) if seat.first_host[0]
+                       else open_at_given(group, seat.address, door, bound))
+    if result < 0 and seat.job:
+        return fail(-result, "%s, through the group_address setting", last_error())
+    if result < 0 or not has_entry(seat):
+        return result
+    return entry_publish(seat, group.name, bound, skiff_listener_address(door[0]))
+
+
+cdef void door_close(const Seat* seat, skiff_listener* door) noexcept nogil:
+    if door != NULL:
+        entry_withdraw(seat)
+    skiff_listener_close(door)

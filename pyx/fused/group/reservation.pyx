@@ -66,9 +66,12 @@ cdef int reservation_take(const Seat* seat, Reservation** taken) noexcept nogil:
     cdef const char* place = <char*>seat.file if seat.file[0] else <char*>seat.address
     cdef Digest digest
     cdef unsigned long name = 0
+    if seat.job == 0 and seat.store.get != NULL:  # the program's own store tells its groups apart
+        return 0
     memset(&digest, 0, sizeof(digest))
     cdef int result = (digest_add(&digest, &seat.job, sizeof(seat.job))
-                       or digest_add(&digest, place, strlen(place)))
+                       or digest_add(&digest, place, strlen(place))
+                       or digest_add(&digest, seat.first_host, strlen(seat.first_host)))
     if result < 0:
         return result
     memcpy(&name, digest.bytes, sizeof(name))
@@ -89,6 +92,8 @@ cdef int reservation_check(const Reservation* reservation) noexcept nogil:
     cdef ucred caller
     cdef socklen_t size = sizeof(caller)
     cdef bint contested = False
+    if reservation == NULL:
+        return 0
     cdef int call = accept4(reservation.socket, NULL, NULL, SOCK_CLOEXEC)
     while call >= 0:
         contested |= (getsockopt(call, SOL_SOCKET, SO_PEERCRED, &caller, &size) == 0

@@ -14,7 +14,6 @@ from pyx.api cimport (
 from pyx.atomic cimport atomic_add, atomic_get, atomic_set, atomic_set_pointer, atomic_swap
 from pyx.engine.errors cimport fail, last_error
 from pyx.engine.system cimport thread_start
-from pyx.engine.wire cimport ADDRESS_TEXT
 from pyx.fused.group.model cimport (
     FOR_CONTROL, GOODBYE, NUMERIC_ADDRESS, REFUSAL, VERDICT, WELCOME, WORD_TEXT, Hello, Link,
     Member, Word,
@@ -39,16 +38,13 @@ cdef void stir_for(void* member, unsigned state) noexcept nogil:
 cdef int steward_dial(Group* group, uint32_t rank, Purpose purpose) noexcept nogil:
     cdef Member* member = &group.members[rank]
     cdef Link* link = &member.links[<int>purpose]
-    cdef const char* listed = group.addresses + rank * NUMERIC_ADDRESS
-    cdef char address[ADDRESS_TEXT + NUMERIC_ADDRESS]
+    cdef const char* address = group.addresses + rank * NUMERIC_ADDRESS
     cdef int result = 0
-    snprintf(address, sizeof(address), "%s%.*s",
-             &group.first_host[0] if listed[0] == c':' else <char*>"", NUMERIC_ADDRESS, listed)
     pthread_mutex_lock(&group.lock)
     if link.open == NULL and member.unreachable != NULL:
         result = fail(member.unreachable.code, "%s", member.unreachable.text)
     elif link.open == NULL and link.dialled == NULL:
-        result = (group_dial(group, address, purpose, &link.dialled)
+        result = (group_dial(group, address, purpose, group.name, &link.dialled)
                   or skiff_watch(link.dialled, SKIFF_WATCH_WAITING, stir_for, member,
                                  &link.watcher))
     pthread_mutex_unlock(&group.lock)

@@ -3,9 +3,9 @@ from libc.stdint cimport uint64_t
 from pyx.api cimport skiff_endpoint, skiff_listener
 from pyx.fused.group.model cimport Group, Hello, Patience, Purpose, Word, WordKind
 
-cdef extern int group_listen(const Group* group, const char* address,
+cdef extern int group_listen(const Group* group, const char* address, Purpose purpose,
                              skiff_listener** listener) noexcept nogil
-cdef extern int group_dial(const Group* group, const char* address, Purpose purpose,
+cdef extern int group_dial(const Group* group, const char* address, Purpose purpose, uint64_t name,
                            skiff_endpoint** link) noexcept nogil
 # False for a stranger, or a rank of another job or group.
 cdef extern bint hello_of(const Group* group, skiff_endpoint* link, Hello* hello) noexcept nogil

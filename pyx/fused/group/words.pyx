@@ -1,5 +1,5 @@
 """The greetings and the short messages by which ranks find each other and share bad news."""
-from libc.errno cimport EPROTO, ETIMEDOUT
+from libc.errno cimport EAFNOSUPPORT, EPROTO, ETIMEDOUT
 from libc.stdio cimport snprintf
 from libc.string cimport memcmp, memcpy, memset
 
@@ -8,6 +8,8 @@ from pyx.api cimport (
     skiff_options, skiff_recv, skiff_send, skiff_shutdown,
 )
 from pyx.engine.errors cimport fail, last_error
+from pyx.engine.wire cimport ADDRESS_TEXT
+from pyx.fused.group.hosts cimport with_port_of
 from pyx.fused.group.model cimport FOR_CONTROL, REFUSAL, WORD_TEXT
 from pyx.fused.group.patience cimport goes_on, slice_of
 
@@ -18,38 +20,49 @@ cdef extern from *:
 cdef const double GRACE = 1
 
 
-cdef skiff_options options_of(const Group* group) noexcept nogil:
-    return skiff_options(sizeof(skiff_options), 0, group.settings, 0, -1, NULL, 0)
+cdef skiff_options options_of(const Group* group, Purpose purpose) noexcept nogil:
+    settings = group.control_settings if purpose == FOR_CONTROL else group.settings
+    return skiff_options(sizeof(skiff_options), 0, settings, 0, -1, NULL, 0)
 
 
-cdef int group_listen(const Group* group, const char* address,
+cdef int group_listen(const Group* group, const char* address, Purpose purpose,
                       skiff_listener** listener) noexcept nogil:
-    cdef skiff_options options = options_of(group)
-    return skiff_listen(address, &options, listener)
+    cdef skiff_options options = options_of(group, purpose)
+    cdef char wildcard[ADDRESS_TEXT]
+    if address[0] != c'*' or address[1] != c':':
+        return skiff_listen(address, &options, listener)
+    with_port_of("[::]:0", address, wildcard)
+    cdef int result = skiff_listen(wildcard, &options, listener)
+    if result == -EAFNOSUPPORT:
+        with_port_of("0.0.0.0:0", address, wildcard)
+        return skiff_listen(wildcard, &options, listener)
+    return result
 
 
-cdef int group_dial(const Group* group, const char* address, Purpose purpose,
+cdef int group_dial(const Group* group, const char* address, Purpose purpose, uint64_t name,
                     skiff_endpoint** link) noexcept nogil:
-    cdef skiff_options options = options_of(group)
+    cdef skiff_options options = options_of(group, purpose)
     cdef Hello hello
     memcpy(hello.mark, MARK, sizeof(hello.mark))
-    hello.job = group.job if purpose == FOR_CONTROL else group.name
+    hello.job, hello.name = group.job, name
     hello.rank, hello.size = group.rank, group.size
-    hello.purpose, hello.unused = purpose, 0
+    hello.purpose, hello.caller = purpose, group.caller
     options.greeting, options.greeting_length = &hello, sizeof(hello)
     return skiff_connect_start(address, &options, link)
 
 
 cdef bint hello_of(const Group* group, skiff_endpoint* link, Hello* hello) noexcept nogil:
     cdef skiff_endpoint_info info
-    info.size = sizeof(info)
+    info.size, hello.name = sizeof(info), 0
     if skiff_describe(link, &info) < 0 or info.greeting_length != sizeof(Hello):
         return False
     memcpy(hello, info.greeting, sizeof(Hello))
     if memcmp(hello.mark, MARK, sizeof(hello.mark)) != 0:
         return False
     if hello.purpose != <unsigned>FOR_CONTROL:
-        return hello.job == group.name
+        return hello.name == group.name
+    if hello.name:
+        return hello.name in (group.name, group.job)
     return hello.job == group.job or hello.job == 0 or group.job == 0
 
 
