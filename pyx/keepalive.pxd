@@ -19,8 +19,10 @@ cdef inline int keepalive_interval(double peer_timeout) noexcept nogil:
 
 
 cdef inline void keepalive_start(int socket, double peer_timeout) noexcept nogil:
-    """Noticing a loss is left to others."""
-    cdef int on = 1, count = MOST_KEEPALIVES, interval = keepalive_interval(peer_timeout)
+    """An idle socket fails a little more than peer_timeout after it was cut off."""
+    cdef int on = 1, interval = keepalive_interval(peer_timeout)
+    cdef int count = <int>min(max(peer_timeout / interval + 0.999, <double>KEEPALIVES_PER_TIMEOUT),
+                              <double>MOST_KEEPALIVES)
     setsockopt(socket, IPPROTO_TCP, TCP_KEEPIDLE, &interval, sizeof(interval))
     setsockopt(socket, IPPROTO_TCP, TCP_KEEPINTVL, &interval, sizeof(interval))
     setsockopt(socket, IPPROTO_TCP, TCP_KEEPCNT, &count, sizeof(count))

@@ -23,9 +23,7 @@ from pyx.engine.watchdog cimport (
     watchdog_answer, watchdog_give_up, watchdog_hear_tally, watchdog_keep_alive, watchdog_probe,
 )
 from pyx.engine.worker cimport worker_kick
-from pyx.keepalive cimport (
-    KEEPALIVES_PER_TIMEOUT, MOST_KEEPALIVES, TCP_KEEPCNT, keepalive_interval, keepalive_start,
-)
+from pyx.keepalive cimport KEEPALIVES_PER_TIMEOUT, keepalive_interval, keepalive_start
 from pyx.linux cimport EPOLLIN, IPPROTO_TCP, SHUT_WR, setsockopt, shutdown
 
 
@@ -42,11 +40,9 @@ cdef void liveness_keep_alive(Connection* connection, bint may_end) noexcept nog
     cdef int interval = keepalive_interval(connection.peer_timeout)
     cdef double seconds = max(connection.peer_timeout, <double>(KEEPALIVES_PER_TIMEOUT * interval))
     cdef int milliseconds = INT_MAX
-    cdef int probes = <int>min(seconds / interval + 0.999, <double>MOST_KEEPALIVES)
     keepalive_start(connection.socket, connection.peer_timeout)
     if connection.mux != NULL:  # a timeout would also end data that the peer is slow to read
         milliseconds = 0
-        setsockopt(connection.socket, IPPROTO_TCP, TCP_KEEPCNT, &probes, sizeof(probes))
     elif may_end:
         milliseconds = <int>min(1000 * (seconds + interval), <double>milliseconds)
     setsockopt(connection.socket, IPPROTO_TCP, TCP_USER_TIMEOUT, &milliseconds,

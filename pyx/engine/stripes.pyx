@@ -22,8 +22,13 @@ from pyx.linux cimport ECANCELED, poll, pollfd, sched_yield
 from pyx.memory.lane cimport Lane, lane_finish, lane_return, lane_take
 from pyx.memory.span cimport contiguous, span_is_fine, span_pieces
 from transports.contract cimport (
-    SKIFF_SEND_ALL_STABLE, SKIFF_SEND_STABLE, SKIFF_WAKE_INPUT, SKIFF_WAKE_ROOM,
+    SKIFF_MAX_STRIPES, SKIFF_SEND_ALL_STABLE, SKIFF_SEND_STABLE, SKIFF_WAKE_INPUT, SKIFF_WAKE_ROOM,
 )
+
+
+cdef extern from "<poll.h>" nogil:
+    enum:
+        POLLRDHUP
 
 cdef enum:
     MAX_PIECES = 256
@@ -185,6 +190,18 @@ cdef int start(Endpoint* ep, Striping* striping, const Span* span, const Task* t
         result = helper_send(ep, carry, striping, striping.hands)
         striping.hands += result == 0
     return result
+
+
+cdef bint stripes_are_intact(Endpoint* ep) noexcept nogil:
+    """A balancer or a firewall may end one while it is idle. The link then does without."""
+    cdef pollfd waits[SKIFF_MAX_STRIPES]
+    cdef int at
+    if ep.stripe_transport == ep.transport:  # a plug-in's own, which need not be sockets
+        return True
+    for at in range(ep.stripes):
+        ep.stripe_transport.arm(ep.transport.stripe(ep.link, at), 0, &waits[at])
+        waits[at].events = POLLRDHUP
+    return poll(waits, ep.stripes, 0) <= 0
 
 
 cdef int stripes_send(Endpoint* ep, const Span* payload, bint is_callers,

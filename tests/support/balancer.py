@@ -34,6 +34,11 @@ class Balancer:
                 self._start(_relay, near, far)
                 self._start(_relay, far, near)
 
+    def end_newest(self):
+        for each in self._sockets[-2:]:
+            with contextlib.suppress(OSError):
+                each.shutdown(socket.SHUT_RDWR)
+
     def __enter__(self):
         return self
 

@@ -143,6 +143,19 @@ def test_behind_a_balancer_those_that_reach_the_same_replica_are_used(
             assert client.call(stripes_of_a_working_link, balancer.address, 4) == stripes
 
 
+@pytest.mark.parametrize("encrypt", [False, True])
+def test_one_that_ends_while_it_is_idle_costs_only_speed(spawn, encrypt):
+    with (
+        Balancer([spawn().call(listen, 3)]) as balancer,
+        skiff.connect(balancer.address, transport="tcp", encrypt=encrypt) as peer,
+    ):
+        data = peer.window("data")
+        data.write(np.ones(5 << 20, "uint8"), op="sum")
+        balancer.end_newest()
+        data.write(np.ones(5 << 20, "uint8"), op="sum")
+        assert (data.read() == 2).all() and peer.stats()["striped"] == 1
+
+
 def test_behind_source_nat(spawn):
     def listen_outside(here, host):
         here.listener = skiff.listen(f"{host}:0", tcp_streams=3)
