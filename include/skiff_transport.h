@@ -68,7 +68,7 @@ typedef struct skiff_link_setup {
 typedef struct skiff_region {
     void *memory;
     uint64_t length;
-    uint32_t access;
+    uint32_t access; /* SKIFF_READABLE and SKIFF_WRITABLE; other bits may be set too */
     int file; /* the file that backs the memory, or -1 */
     uint64_t file_offset;
     uint32_t kind; /* SKIFF_HOST, or with SKIFF_LINK_GPU_DIRECT also SKIFF_CUDA */
@@ -216,7 +216,9 @@ typedef struct skiff_transport {
      * neither this nor landed has grown for peer_timeout, so keep a piece to some MiB. */
     uint64_t (*completed)(void *link);
     /* Optional, on one host: a word that both processes see, for atomic access, and that starts
-     * at 0. Each side has one; this gives ours or the peer's. Any thread may call it. */
+     * at 0. Each side has one; this gives ours or the peer's. Any thread may call it. With it, expose
+     * is also called for an empty region whose key is never attached. -EPERM then means that the
+     * peer is another user, and rules out CUDA IPC. */
     uint32_t *(*shared_word)(void *link, int ours);
     /* In place of offer, connect and establish, for a link that runs on the handshake's own socket.
      * It takes over the descriptor, even if it fails, and moves no byte until send or recv is

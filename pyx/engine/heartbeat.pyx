@@ -125,7 +125,6 @@ cdef bint heartbeat_tick(Connection* connection, double elapsed) noexcept nogil:
     cdef bint arriving = delivered != heartbeat.delivered
     if connection.peer_left or not (heartbeat.active or arriving or connection.probing):
         return False
-    connection.watchdog.tick = elapsed
     cdef Backlog backlog = look(connection)
     cdef uint64_t received = mux_received(connection.mux) + striped
     if received != heartbeat.received or backlog == BUSY:

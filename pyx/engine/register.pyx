@@ -16,12 +16,11 @@ from pyx.engine.catalog cimport catalog_add, catalog_named, catalog_overlap
 from pyx.engine.endpoint cimport (
     endpoint_enter, endpoint_error, endpoint_fail, endpoint_hold, endpoint_lock, endpoint_unlock,
 )
-from pyx.engine.errors cimport fail, fail_memory, last_error, struct_import
+from pyx.engine.errors cimport fail, fail_memory, fail_system, last_error, struct_import
 from pyx.engine.fork cimport current_generation
 from pyx.engine.listener cimport listener_check, listener_hold
 from pyx.engine.model cimport Catalog, Endpoint, Extent, Listener, Window
 from pyx.engine.system cimport live
-from pyx.engine.tls cimport random_fill
 from pyx.engine.window cimport window_drop, window_grant, window_hold, window_unreference
 from pyx.engine.wire cimport MAX_WINDOWS, Announcement
 from pyx.linux cimport pthread_mutex_lock, pthread_mutex_unlock
@@ -30,6 +29,10 @@ from pyx.memory.host cimport allocation_hold
 from pyx.memory.kind cimport Address, Device
 from pyx.users cimport REGION_IS_ALLOTTED
 from transports.contract cimport skiff_region
+
+
+cdef extern from "<sys/random.h>" nogil:
+    ssize_t getrandom(void* data, size_t length, unsigned flags)
 
 cdef const size_t CUDA_STREAM_PER_THREAD = 2
 cdef const uint64_t OFFSET_STEP = 4096
@@ -216,10 +219,10 @@ cdef int draw_first_offset(Listener* listener) noexcept nogil:
     cdef uint64_t steps
     if listener.next_offset != SKIFF_LISTENER_OFFSETS:
         return 0
-    cdef int result = random_fill(<unsigned char*>&steps, sizeof(steps))
-    if result == 0:
-        listener.next_offset += (steps >> 16) * OFFSET_STEP  # in the first half of its space
-    return result
+    if getrandom(&steps, sizeof(steps), 0) < 0:
+        return fail_system("cannot draw the listener's first offset")
+    listener.next_offset += (steps >> 16) * OFFSET_STEP  # in the first half of its space
+    return 0
 
 
 cdef int publish(Listener* listener, Window* window) noexcept nogil:

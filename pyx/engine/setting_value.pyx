@@ -8,7 +8,7 @@ from posix.strings cimport strcasecmp
 from posix.types cimport uid_t
 from posix.unistd cimport R_OK, access, getuid
 
-from pyx.engine.address cimport address_check
+from pyx.engine.address cimport address_check, address_is_unix
 from pyx.engine.errors cimport fail, fail_memory
 from pyx.engine.log cimport level_name
 from pyx.engine.parley cimport TRANSPORT_NAME
@@ -194,8 +194,9 @@ cdef const char* plausible_host(const char* given) noexcept nogil:
     return given
 
 
-cdef const char* plausible_address(const char* given) noexcept nogil:
-    if has_stray_character(given) or address_check(given) < 0:
+cdef const char* plausible_address(const Setting* row, const char* given) noexcept nogil:
+    cdef bint is_path = address_is_unix(given) and same(row.name, "servers")
+    if (not is_path and has_stray_character(given)) or address_check(given) < 0:
         return NULL
     return given
 
@@ -213,7 +214,7 @@ cdef int parse_list(const Setting* row, char* given, const char* file, char* tex
         if 0 < row.most < count:
             return fail(EINVAL, "the list may have at most %.0f items", row.most)
         item = (plausible_host(item) if row.type == SETTING_HOSTS
-                else plausible_address(item) if row.type == SETTING_ADDRESSES
+                else plausible_address(row, item) if row.type == SETTING_ADDRESSES
                 else known_transport(item, file, room))
         if item == NULL:
             return -EINVAL

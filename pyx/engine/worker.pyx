@@ -102,7 +102,8 @@ cdef void take_events(Worker* worker) noexcept nogil:
     for at in range(count):
         ep = <Endpoint*>events[at].data.ptr
         if ep != NULL and not atomic_swap(&ep.listed, True):
-            enlist(worker, endpoint_hold(ep), time)
+            # A stream also wakes us for a probe, which is no reason to spin.
+            enlist(worker, endpoint_hold(ep), time if ep.instant or ep.driven else 0)
     pthread_mutex_lock(&worker.lock)
     worker.sleeping = False
     ep = worker.kicked

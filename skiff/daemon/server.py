@@ -247,7 +247,7 @@ class Daemon:
         # Only a client's coming starts workers, so that one that cannot start is not tried forever.
         if self._waiting:
             self._waiting = [knock for knock in self._waiting if not self._place(knock)]
-            self._start_workers(min(len(self._waiting), os.cpu_count() or 1) or 1)
+            self._start_workers(min(len(self._waiting), _core.core_count()) or 1)
 
     def _place(self, knock: Knock) -> bool:
         """False if the client must wait for a worker."""

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from skiff._core import Endpoint, RemoteWindow, Request, Window, host_array
+from skiff._core import Endpoint, RemoteWindow, Request, Window, commit_for_peer, host_array
 
 GREETING = b"skiff service client 1"
 CALL, REPLY, FORGET = 1, 2, 3
@@ -221,6 +221,7 @@ def unpack(
             raise MemoryError("they are larger than the daemon's memory quota")
         else:
             values.append(array := np.empty(shape, dtype))
+            commit_for_peer(array)
             read = remote.post_read(out=array if kind == FOREIGN else _bytes_of(array))
             fetches.append(Fetch(position, kind, read, remote))
     return values, fetches

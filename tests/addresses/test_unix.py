@@ -190,3 +190,11 @@ def test_a_chain_forwards_to_a_socket_file(folder, monkeypatch):
         inbox.write(np.arange(4.0), notify=True)
         arrived.wait(PATIENCE)
     assert result.tolist() == [0, 1, 2, 3]
+
+
+def test_the_servers_setting(socket_address, monkeypatch):
+    monkeypatch.setenv("SKIFF_SERVERS", f"a:7543, {socket_address}")
+    values = {each.name: each.value for each in skiff.settings()}
+    assert values["servers"] == f"a:7543,{socket_address}"
+    with pytest.raises(ValueError, match="not a host name"):
+        skiff.settings(group_address=socket_address)

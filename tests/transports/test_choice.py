@@ -56,7 +56,8 @@ def test_auto_moves_on_from_a_device_that_is_listed_but_unusable(spawn, monkeypa
 
 
 @pytest.mark.parametrize("name", ["ucx", "udp"])
-def test_a_named_transport_crosses_a_wire(spawn, name):
+def test_a_named_transport_crosses_a_wire(spawn, monkeypatch, name):
+    monkeypatch.setenv("UCX_TLS", "tcp")
     assert across_a_wire(spawn, transport=name) == (name, {})
 
 

@@ -67,7 +67,7 @@ def assert_noticed(*calls, cause="check the firewall"):
     waits = [in_thread(call) for call in calls]
     assert_all_raise(waits, ConnectionError, timeout=PATIENCE)
     for wait in waits:
-        assert re.search(cause, str(wait.exception()))
+        assert cause in str(wait.exception()), wait.exception()
 
 
 @pytest.mark.soak("tls")

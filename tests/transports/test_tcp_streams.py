@@ -13,7 +13,7 @@ from support.compiler import built
 
 import skiff
 
-CORES = len(os.sched_getaffinity(0))
+CORES = skiff._core.core_count()
 BY_CORES = min(8, CORES, max(2, CORES // 2))
 
 
