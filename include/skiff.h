@@ -159,7 +159,7 @@ typedef struct skiff_endpoint_info {
     const void *greeting;
     size_t greeting_length;
     const char *workspace; /* where a daemon has put us; empty with any other peer */
-    int encrypted;         /* either side has set encrypt */
+    int encrypted;         /* as it is by default between hosts */
 } skiff_endpoint_info;
 
 /* An address is "host:port", "[ipv6]:port" or "unix:/path". No host means loopback; port 0 picks a

@@ -66,7 +66,7 @@ cdef class Endpoint(Owner):
 
     @property
     def encrypted(self):
-        """Whether either side has set `encrypt`, so that no data crosses a network in the clear."""
+        """Whether the connection is encrypted, as it is by default between hosts."""
         return self.describe().encrypted
 
     @property

@@ -7,6 +7,7 @@ tells the listener which ones to use. Behind a balancer that may be none.
 from libc.errno cimport EAGAIN, ECONNREFUSED, ECONNRESET, ENOMEM
 from libc.stdint cimport uint8_t, uint32_t
 from libc.string cimport memcpy, strcpy
+from posix.unistd cimport close
 
 from pyx.atomic cimport atomic_get, atomic_replace, atomic_set
 from pyx.engine.connection cimport FOR_STRIPE, OPEN, Handshake, StripePlan
@@ -25,8 +26,8 @@ from pyx.engine.socket_link cimport socket_link_open, socket_link_seal
 from pyx.engine.tls cimport secrets_match, tls_derive_key, tls_read, tls_write
 from pyx.engine.wire cimport FRAME_STRIPES, STRIPES_ARE_LATE
 from pyx.engine.worker cimport worker_kick
-from pyx.limits cimport free_descriptors
-from pyx.linux cimport AF_UNIX, MSG_NOSIGNAL, retried, send
+from pyx.limits cimport descriptor_limit, free_descriptors
+from pyx.linux cimport AF_UNIX, EFD_CLOEXEC, MSG_NOSIGNAL, eventfd, retried, send
 from pyx.threads cimport now
 from transports.contract cimport SKIFF_MAX_STRIPES, SKIFF_TOKEN_LENGTH
 
@@ -39,7 +40,12 @@ cdef const double LEAST_PATIENCE = 0.5
 
 
 cdef unsigned stripes_affordable() noexcept nogil:
-    return free_descriptors() // FREE_PER_STRIPE
+    """Half of the limit is kept for later connections, which matter more than speed."""
+    cdef int lowest_free = eventfd(0, EFD_CLOEXEC)
+    if lowest_free < 0:
+        return 0
+    close(lowest_free)
+    return min(free_descriptors() // FREE_PER_STRIPE, max(descriptor_limit() // 2 - lowest_free, 0))
 
 
 cdef uint32_t agreed_count(const Hello* ours, const Hello* theirs) noexcept nogil:

@@ -14,7 +14,7 @@ from support.waiting import in_thread
 pytestmark = pytest.mark.not_in_guest
 
 LARGE = 16 << 20
-WORKERS = 50
+WORKERS = 150
 
 
 def hosts_of(here, protocol, host, scheduler_at):
