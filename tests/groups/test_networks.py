@@ -172,6 +172,16 @@ def test_collectives_with_a_late_rank_that_cannot_be_dialled(machines):
     assert len(set(hosts.form("10.9.5.1:7000", transport="tcp").each(work))) == 1
 
 
+def test_jobs_that_differ_only_in_the_name_of_rank_0s_host_are_refused(machines):
+    hosts = machines(THREE[0])
+    hosts[0].start(launched, by_hand(0, 2, "localhost"))
+    assert eventually(lambda: listening_ports(hosts[0].pid))
+    with pytest.raises(OSError, match="cannot be told apart"):
+        hosts.another_on(0).call(launched, by_hand(0, 2, "10.9.5.1"))
+    with pytest.raises(OSError, match="cannot be told apart"):
+        hosts[0].result()
+
+
 def test_another_key_is_named_at_once(machines, tmp_path):
     hosts = machines(*THREE[:2])
     hosts[0].start(launched, by_hand(0, 2, "10.9.5.1"))

@@ -33,8 +33,7 @@ cdef int reserve(unsigned long name) noexcept nogil:
     cdef int result
     memset(&address, 0, sizeof(address))
     address.sun_family = AF_UNIX
-    snprintf(&address.sun_path[1], sizeof(address.sun_path) - 1, "skiff-group/%u/%lx", geteuid(),
-             name)
+    snprintf(&address.sun_path[1], sizeof(address.sun_path) - 1, "skiff-group/%lx", name)
     cdef int made = descriptor_keep(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0))
     if (made >= 0 and bind(made, <sockaddr*>&address, sizeof(address)) == 0
             and listen(made, SOMAXCONN) == 0):
@@ -65,13 +64,15 @@ cdef int add(unsigned long name, Reservation** added) noexcept nogil:
 cdef int reservation_take(const Seat* seat, Reservation** taken) noexcept nogil:
     cdef const char* place = <char*>seat.file if seat.file[0] else <char*>seat.address
     cdef Digest digest
-    cdef unsigned long name = 0
+    cdef unsigned long name = 0, user = geteuid()
     if seat.job == 0 and seat.store.get != NULL:  # the program's own store tells its groups apart
         return 0
     memset(&digest, 0, sizeof(digest))
-    cdef int result = (digest_add(&digest, &seat.job, sizeof(seat.job))
-                       or digest_add(&digest, place, strlen(place))
-                       or digest_add(&digest, seat.first_host, strlen(seat.first_host)))
+    cdef int result = digest_add(&digest, &seat.job, sizeof(seat.job))
+    # Derived ports follow from the job's name alone, for all users and all of the host's addresses.
+    if result == 0 and not seat.first_host[0]:
+        result = (digest_add(&digest, &user, sizeof(user))
+                  or digest_add(&digest, place, strlen(place)))
     if result < 0:
         return result
     memcpy(&name, digest.bytes, sizeof(name))
