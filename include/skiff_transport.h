@@ -223,7 +223,8 @@ typedef struct skiff_transport {
     /* In place of offer, connect and establish, for a link that runs on the handshake's own socket.
      * It takes over the descriptor, even if it fails, and moves no byte until send or recv is
      * called. The engine encrypts such a link, and opens its stripes, each a link like it. It then
-     * calls only send, recv, arm, trim and close; one thread may send while another receives. */
+     * calls only send, recv, arm, trim and close; one thread may send while another receives or
+     * trims. */
     int (*wrap_socket)(const skiff_link_setup *setup, int kept_socket, void **link);
 } skiff_transport;
 

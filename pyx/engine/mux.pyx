@@ -11,6 +11,7 @@ from pyx.atomic cimport atomic_add, atomic_get, atomic_publish
 from pyx.engine.control cimport control_notify
 from pyx.engine.endpoint cimport protocol_error
 from pyx.engine.errors cimport fail_memory
+from pyx.iovecs cimport Cursor, total_length
 from pyx.likelihood cimport likely, unlikely
 from pyx.linux cimport (
     pollfd, pthread_mutex_lock, pthread_mutex_t, pthread_mutex_trylock, pthread_mutex_unlock,
@@ -53,18 +54,6 @@ cdef struct State:
     Output output
     Input input
     char buffer[INPUT]
-
-cdef struct Cursor:
-    const iovec* piece
-    size_t offset
-
-
-cdef inline size_t total_length(const iovec* pieces, int count) noexcept nogil:
-    cdef size_t total = 0
-    cdef int at
-    for at in range(count):
-        total += pieces[at].iov_len
-    return total
 
 
 cdef int select_pieces(Cursor cursor, size_t length, iovec* out) noexcept nogil:
@@ -355,7 +344,13 @@ cdef void* mux_stripe(void* handle, int index) noexcept nogil:
 
 cdef int mux_trim(void* handle) noexcept nogil:
     cdef State* mux = <State*>handle
-    return mux.carrier.trim != NULL and mux.carrier.trim(mux.link)
+    cdef int at = 0
+    if mux.carrier.trim == NULL:
+        return False
+    while mux_stripe(mux, at) != NULL:
+        mux.carrier.trim(mux.stripes[at])
+        at += 1
+    return mux.carrier.trim(mux.link)
 
 
 cdef void mux_drop(Mux* handle) noexcept nogil:

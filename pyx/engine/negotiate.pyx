@@ -41,7 +41,7 @@ from pyx.engine.settings cimport setting_number
 from pyx.engine.shortage cimport shortage
 from pyx.engine.socket_link cimport socket_link_open, socket_link_start
 from pyx.engine.text cimport text_join
-from pyx.engine.tls cimport tls_free, tls_read, tls_write
+from pyx.engine.tls cimport tls_free, tls_read, tls_trim, tls_write
 from pyx.engine.tokens cimport tokens_mint, tokens_validate
 from pyx.engine.worker cimport worker_prepare
 from pyx.linux cimport PATH_MAX, getsockname, pollfd, sockaddr, socklen_t
@@ -76,6 +76,7 @@ cdef int end_parley(Connection* connection, const unsigned char* token) noexcept
     cdef int result = socket_link_start(connection, token) if on_socket else 0
     if wants_encryption(handshake) and not on_socket:
         connection.tls = handshake.tls
+        tls_trim(connection.tls)
     else:
         tls_free(handshake.tls)
     handshake.tls = NULL

@@ -9,7 +9,7 @@ cdef extern from "<openssl/ssl.h>" nogil:
     ctypedef struct BIO
     ctypedef struct BIO_METHOD
     enum:
-        TLS1_3_VERSION, SSL_VERIFY_PEER, SSL_SESS_CACHE_OFF, SSL_MODE_RELEASE_BUFFERS
+        TLS1_3_VERSION, SSL_VERIFY_PEER, SSL_SESS_CACHE_OFF
         SSL_R_TLSV1_ALERT_DECRYPT_ERROR, SSL_R_SSLV3_ALERT_ILLEGAL_PARAMETER
         SSL_R_BINDER_DOES_NOT_VERIFY, SSL_KEY_UPDATE_NOT_REQUESTED
         BIO_TYPE_SOURCE_SINK, BIO_CTRL_FLUSH, SSL_READ_EARLY_DATA_FINISH
@@ -20,7 +20,6 @@ cdef extern from "<openssl/ssl.h>" nogil:
     long SSL_CTX_set_min_proto_version(SSL_CTX* context, int version)
     int SSL_CTX_set_ciphersuites(SSL_CTX* context, const char* names)
     long SSL_CTX_set1_groups_list(SSL_CTX* context, const char* names)
-    long SSL_CTX_set_mode(SSL_CTX* context, long mode)
     int SSL_CTX_set_num_tickets(SSL_CTX* context, size_t count)
     long SSL_CTX_set_session_cache_mode(SSL_CTX* context, long mode)
     void SSL_CTX_set_psk_use_session_callback(
@@ -48,8 +47,7 @@ cdef extern from "<openssl/ssl.h>" nogil:
     bint SSL_has_pending(const SSL* ssl)
     bint SSL_is_server(const SSL* ssl)
     int SSL_key_update(SSL* ssl, int kind)
-    void SSL_set_read_ahead(SSL* ssl, int wanted)
-    void SSL_set_default_read_buffer_len(SSL* ssl, size_t length)
+    int SSL_free_buffers(SSL* ssl)
     int SSL_export_keying_material(SSL* ssl, unsigned char* out, size_t length, const char* label,
                                    size_t label_length, const unsigned char* context,
                                    size_t context_length, int use_context)

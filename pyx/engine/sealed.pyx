@@ -14,11 +14,11 @@ from posix.uio cimport iovec
 
 from pyx.engine.errors cimport fail_memory
 from pyx.engine.keyfile cimport KEY_LENGTH
-from pyx.engine.model cimport INLINE_BUDGET
 from pyx.engine.tls cimport (
-    TLS_OVERHEAD, TLS_RECORD, Medium, Tls, tls_derive_key, tls_free, tls_handshake, tls_has_input,
-    tls_new, tls_read_ahead, tls_receive, tls_send, tls_set_medium,
+    TLS_OVERHEAD, TLS_RECORD, Medium, Tls, tls_derive_key, tls_free, tls_handshake, tls_new,
+    tls_receive, tls_send, tls_set_medium, tls_trim,
 )
+from pyx.iovecs cimport Cursor, total_length
 from pyx.linux cimport pollfd, pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock
 from pyx.stdc cimport explicit_bzero
 from transports.contract cimport (
@@ -26,68 +26,82 @@ from transports.contract cimport (
 )
 
 cdef enum:
-    # For one system call. The engine offers at least this much again, if it did before.
-    RECORDS = INLINE_BUDGET // TLS_RECORD
+    RECORDS = 11  # for one system call; they fill three of TCP's largest segments
+    LARGE = RECORDS * (TLS_RECORD + TLS_OVERHEAD)
     SMALL = 512  # so many bytes need no buffer from the heap
 
 # Records on their way out.
-cdef struct Batch:
+cdef struct Output:
     char* bytes
     size_t size, sent
     int count, gone
     size_t ends[RECORDS]
     size_t plain_sizes[RECORDS]
+    size_t unreported  # bytes that have left, beyond what the engine has offered since
     bint filling
-    char small[2 * SMALL + RECORDS * TLS_OVERHEAD]
+    char* large  # followed by room for one record's plain bytes
+    char small[2 * SMALL + TLS_OVERHEAD]
+
+# What has come, and OpenSSL has yet to take. Its own read-ahead moves all that for each record.
+cdef struct Input:
+    char* bytes
+    size_t start, end
+    bint drained  # the carrier has nothing more for this call
+    bint starved  # nor has OpenSSL
+    char* large
+    char small[SMALL]
 
 cdef struct Stream:
     const skiff_transport* carrier
     void* handle
     int stripes  # that follow this one, if it is the link's own
-    pthread_mutex_t lock  # one thread may send on a stripe while another receives
+    pthread_mutex_t lock  # one thread may send while another receives
     Tls* tls
     bint secured
-    bint drained  # the carrier has nothing more for this call
-    bint starved  # nor has OpenSSL
-    Batch batch
-    size_t first_start, first_end
-    char first[SMALL]  # asking OpenSSL whether anything has come would cost more
+    Input input
+    Output output
     unsigned char key[KEY_LENGTH]
 
 cdef struct KeyContext:
     unsigned char token[SKIFF_TOKEN_LENGTH]
     uint32_t stream
 
-cdef struct Cursor:
-    const iovec* piece
-    size_t offset
-
 cdef skiff_transport table
 
 
+cdef ssize_t refill(Stream* stream, bint expects_much) noexcept nogil:
+    cdef Input* input = &stream.input
+    if expects_much and input.large == NULL:
+        input.large = <char*>malloc(LARGE)
+    input.bytes = input.large if input.large != NULL else &input.small[0]
+    cdef iovec room = iovec(input.bytes, LARGE if input.large != NULL else SMALL)
+    cdef ssize_t count = stream.carrier.recv(stream.handle, &room, 1)
+    input.start, input.end, input.drained = 0, max(count, 0), count < <ssize_t>room.iov_len
+    return count
+
+
 cdef ssize_t read_carrier(void* context, char* data, size_t length) noexcept nogil:
-    cdef Stream* stream = <Stream*>context
-    cdef iovec room = iovec(data, length)
-    if stream.first_start < stream.first_end:
-        length = min(length, stream.first_end - stream.first_start)
-        memcpy(data, &stream.first[stream.first_start], length)
-        stream.first_start += length
-        return length
-    cdef ssize_t count = 0 if stream.drained else stream.carrier.recv(stream.handle, &room, 1)
-    stream.drained = count < <ssize_t>length
+    cdef Input* input = &(<Stream*>context).input
+    cdef ssize_t count = input.end - input.start
+    if count == 0 and not input.drained:
+        count = refill(<Stream*>context, input.end > 0)
+    count = min(count, <ssize_t>length)
+    if count > 0:
+        memcpy(data, input.bytes + input.start, count)
+        input.start += count
     return count
 
 
 cdef ssize_t write_carrier(void* context, const char* data, size_t length) noexcept nogil:
     cdef Stream* stream = <Stream*>context
     cdef iovec piece = iovec(<void*>data, length)
-    cdef Batch* batch = &stream.batch
-    if not batch.filling:
+    cdef Output* output = &stream.output
+    if not output.filling:
         return stream.carrier.send(stream.handle, &piece, 1, 0)
-    if batch.size + length > batch.ends[batch.count]:
+    if output.size + length > output.ends[output.count]:
         return -ENOMEM
-    memcpy(batch.bytes + batch.size, data, length)
-    batch.size += length
+    memcpy(output.bytes + output.size, data, length)
+    output.size += length
     return length
 
 
@@ -108,74 +122,57 @@ cdef const char* next_record(Cursor* cursor, size_t length, char* room) noexcept
     return room
 
 
-cdef ssize_t fill_batch(Stream* stream, const iovec* pieces, int count) noexcept nogil:
-    cdef Batch* batch = &stream.batch
+cdef ssize_t encrypt(Stream* stream, const iovec* pieces, size_t left) noexcept nogil:
+    cdef Output* output = &stream.output
     cdef Cursor cursor = Cursor(pieces, 0)
-    cdef size_t left = 0, length
+    cdef size_t capacity = LARGE if left > SMALL else SMALL + TLS_OVERHEAD, length
     cdef ssize_t result = 0
-    cdef int at
-    for at in range(count):
-        left = min(left + pieces[at].iov_len, <size_t>RECORDS * TLS_RECORD)
-    cdef size_t capacity = left + RECORDS * TLS_OVERHEAD
-    batch.bytes = (&batch.small[0] if left <= SMALL
-                   else <char*>malloc(capacity + min(left, <size_t>TLS_RECORD)))
-    if batch.bytes == NULL:
-        return fail_memory()
-    batch.size = batch.sent = batch.count = batch.gone = 0
-    batch.filling = True
-    while left > 0 and result >= 0:
+    if left > SMALL and output.large == NULL:
+        output.large = <char*>malloc(LARGE + TLS_RECORD)
+        if output.large == NULL:
+            return fail_memory()
+    output.bytes = output.large if left > SMALL else &output.small[0]
+    output.size = output.sent = output.count = output.gone = 0
+    output.filling = True
+    while left > 0 and output.count < RECORDS and result >= 0:
         length = min(left, <size_t>TLS_RECORD)
-        batch.ends[batch.count] = capacity
-        result = tls_send(stream.tls, next_record(&cursor, length, batch.bytes + capacity), length)
-        batch.ends[batch.count], batch.plain_sizes[batch.count] = batch.size, length
-        batch.count += 1
+        output.ends[output.count] = capacity
+        result = tls_send(stream.tls, next_record(&cursor, length, output.bytes + capacity), length)
+        output.ends[output.count], output.plain_sizes[output.count] = output.size, length
+        output.count += result >= 0
         left -= length
-    batch.filling = False
+    output.filling = False
     return min(result, 0)
 
 
-cdef void end_batch(Batch* batch) noexcept nogil:
-    if batch.bytes != &batch.small[0]:
-        free(batch.bytes)
-    batch.bytes = NULL
-
-
-cdef ssize_t flush_batch(Stream* stream) noexcept nogil:
-    cdef Batch* batch = &stream.batch
-    cdef ssize_t taken = 0, sent = 1
+cdef ssize_t flush(Stream* stream) noexcept nogil:
+    """Until a whole record has left, or the carrier is full."""
+    cdef Output* output = &stream.output
+    cdef ssize_t sent = 1
     cdef iovec rest
-    while taken == 0 and sent > 0:
-        rest = iovec(batch.bytes + batch.sent, batch.size - batch.sent)
+    while output.unreported == 0 and sent > 0:
+        rest = iovec(output.bytes + output.sent, output.size - output.sent)
         sent = stream.carrier.send(stream.handle, &rest, 1, 0)
-        batch.sent += max(sent, 0)
-        while batch.gone < batch.count and batch.ends[batch.gone] <= batch.sent:
-            taken += batch.plain_sizes[batch.gone]
-            batch.gone += 1
-    if batch.gone == batch.count:
-        end_batch(batch)
-    return taken or sent
+        output.sent += max(sent, 0)
+        while output.gone < output.count and output.ends[output.gone] <= output.sent:
+            output.unreported += output.plain_sizes[output.gone]
+            output.gone += 1
+    return min(sent, 0)
 
 
 cdef ssize_t sealed_send(void* handle, const iovec* pieces, int count,
                          unsigned flags) noexcept nogil:
     cdef Stream* stream = <Stream*>handle
+    cdef Output* output = &stream.output
+    cdef size_t offered = total_length(pieces, count)
+    cdef ssize_t result = 0
     pthread_mutex_lock(&stream.lock)
-    cdef ssize_t result = fill_batch(stream, pieces, count) if stream.batch.bytes == NULL else 0
-    result = result or flush_batch(stream)
+    if output.gone == output.count and output.unreported == 0:
+        result = encrypt(stream, pieces, offered)
+    result = result or flush(stream) or <ssize_t>min(output.unreported, offered)
+    output.unreported -= max(result, 0)
     pthread_mutex_unlock(&stream.lock)
     return result
-
-
-cdef ssize_t read_first(Stream* stream) noexcept nogil:
-    cdef iovec room = iovec(&stream.first[0], SMALL)
-    cdef ssize_t count = stream.carrier.recv(stream.handle, &room, 1)
-    stream.first_start, stream.first_end, stream.drained = 0, max(count, 0), count < SMALL
-    return count
-
-
-cdef inline bint may_have_more(Stream* stream) noexcept nogil:
-    return (not stream.drained or stream.first_start < stream.first_end
-            or tls_has_input(stream.tls))
 
 
 cdef ssize_t sealed_recv(void* handle, const iovec* pieces, int count) noexcept nogil:
@@ -184,9 +181,9 @@ cdef ssize_t sealed_recv(void* handle, const iovec* pieces, int count) noexcept 
     cdef size_t filled = 0
     cdef ssize_t total = 0, got = 1
     pthread_mutex_lock(&stream.lock)
-    stream.drained = False
-    if stream.starved:
-        got = read_first(stream)
+    stream.input.drained = False
+    if stream.input.starved:  # asking OpenSSL whether anything has come would cost more
+        got = refill(stream, False)
     while pieces < end and got > 0:
         if filled == pieces.iov_len:
             pieces, filled = pieces + 1, 0
@@ -194,9 +191,11 @@ cdef ssize_t sealed_recv(void* handle, const iovec* pieces, int count) noexcept 
         got = tls_receive(stream.tls, <char*>pieces.iov_base + filled, pieces.iov_len - filled)
         filled += max(got, 0)
         total += max(got, 0)
-        if got > 0 and not may_have_more(stream):
+        # OpenSSL holds one record at most, and has given all of it unless the piece is full.
+        if (got > 0 and filled < pieces.iov_len and stream.input.drained
+                and stream.input.start == stream.input.end):
             got = 0
-    stream.starved = got == 0
+    stream.input.starved = got == 0
     pthread_mutex_unlock(&stream.lock)
     # What came before the end of the stream is good, and the end is told again.
     return total if got >= 0 or (total > 0 and got == -ECONNRESET) else got
@@ -205,9 +204,25 @@ cdef ssize_t sealed_recv(void* handle, const iovec* pieces, int count) noexcept 
 cdef int sealed_arm(void* handle, unsigned wake, pollfd* wait) noexcept nogil:
     cdef Stream* stream = <Stream*>handle
     pthread_mutex_lock(&stream.lock)
-    cdef bint holds_input = wake & SKIFF_WAKE_INPUT and not stream.starved
+    cdef bint holds_input = wake & SKIFF_WAKE_INPUT and not stream.input.starved
     pthread_mutex_unlock(&stream.lock)
     return stream.carrier.arm(stream.handle, wake, wait) or holds_input
+
+
+cdef int sealed_trim(void* handle) noexcept nogil:
+    cdef Stream* stream = <Stream*>handle
+    for _ in range(1 + stream.stripes):
+        pthread_mutex_lock(&stream.lock)
+        if stream.input.start == stream.input.end:
+            free(stream.input.large)
+            stream.input.large = NULL
+        if stream.output.gone == stream.output.count:
+            free(stream.output.large)
+            stream.output.large = NULL
+        tls_trim(stream.tls)
+        pthread_mutex_unlock(&stream.lock)
+        stream += 1
+    return False
 
 
 cdef int sealed_establish(void* handle, pollfd* wait) noexcept nogil:
@@ -216,7 +231,7 @@ cdef int sealed_establish(void* handle, pollfd* wait) noexcept nogil:
     cdef int result = 0, step
     while stream != handle:
         stream -= 1
-        stream.drained = False
+        stream.input.drained = False
         step = 0 if stream.secured else tls_handshake(stream.tls)
         stream.secured = step == 0
         if step == -EAGAIN:
@@ -237,7 +252,8 @@ cdef void sealed_close(void* handle) noexcept nogil:
     streams.carrier.close(streams.handle)
     for at in range(1 + streams.stripes):
         tls_free(streams[at].tls)
-        end_batch(&streams[at].batch)
+        free(streams[at].input.large)
+        free(streams[at].output.large)
         explicit_bzero(streams[at].key, KEY_LENGTH)
     free(streams)
 
@@ -251,10 +267,7 @@ cdef int start_tls(Stream* stream, Handshake* handshake, uint32_t index,
     if result < 0:
         return result
     stream.tls = tls_new(Medium(read_carrier, write_carrier, stream), stream.key, listening)
-    if stream.tls == NULL:
-        return -ENOMEM
-    tls_read_ahead(stream.tls, RECORDS * (TLS_RECORD + TLS_OVERHEAD))
-    return 0
+    return 0 if stream.tls != NULL else -ENOMEM
 
 
 cdef Stream* put_inside(Handshake* handshake, int stripes) noexcept nogil:
@@ -267,6 +280,7 @@ cdef Stream* put_inside(Handshake* handshake, int stripes) noexcept nogil:
         table.traits, table.frames_name = SKIFF_LINK_PRIVATE, "tls"
         table.establish, table.close, table.stripe = sealed_establish, sealed_close, sealed_stripe
         table.send, table.recv, table.arm = sealed_send, sealed_recv, sealed_arm
+        table.trim = sealed_trim
     streams.stripes = stripes
     for at in range(1 + stripes):
         streams[at].carrier = carrier
@@ -294,5 +308,5 @@ cdef int seal_with_session(Handshake* handshake) noexcept nogil:
         return fail_memory()
     stream.tls, stream.secured, handshake.tls = handshake.tls, True, NULL
     tls_set_medium(stream.tls, Medium(read_carrier, write_carrier, stream))
-    tls_read_ahead(stream.tls, RECORDS * (TLS_RECORD + TLS_OVERHEAD))
+    tls_trim(stream.tls)
     return 0

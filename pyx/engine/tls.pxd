@@ -27,12 +27,11 @@ cdef extern int tls_write(Tls* tls, const void* data, size_t length) noexcept no
 cdef extern int tls_derive_key(Tls* tls, const void* purpose, size_t length,
                                unsigned char* key) noexcept nogil
 cdef extern void tls_set_medium(Tls* tls, Medium medium) noexcept nogil
-cdef extern void tls_read_ahead(Tls* tls, size_t length) noexcept nogil
 
 # After it, on any thread. They give what a Medium does, and the medium must take a whole record.
 cdef extern ssize_t tls_receive(Tls* tls, void* data, size_t length) noexcept nogil
-cdef extern bint tls_has_input(Tls* tls) noexcept nogil  # that it has taken from the medium
 cdef extern ssize_t tls_send(Tls* tls, const void* record, size_t length) noexcept nogil
+cdef extern void tls_trim(Tls* tls) noexcept nogil
 
 # For a fork or the exit, with the control lock. It returns once none of ours is in OpenSSL.
 cdef extern void tls_pause(bint for_good) noexcept nogil

@@ -35,6 +35,7 @@ cdef struct State:
     bint would_wait
     bint has_client_hello
     bint is_up
+    bint amid_record  # OpenSSL may have a part of one
     uint64_t records
 
 cdef SSL_CTX* context
@@ -80,6 +81,8 @@ cdef int medium_read(BIO* bio, char* data, int length) noexcept nogil:
         openssl.BIO_set_retry_read(bio)
     elif count < 0:
         state.failure = count
+    else:
+        state.amid_record = True
     return count if count > 0 else -1
 
 
@@ -140,7 +143,6 @@ cdef int tls_prepare(void (*at_exit)() noexcept nogil,
         openssl.SSL_CTX_free(fresh)
         return fail(EIO, "OpenSSL cannot provide TLS 1.3 with P-256: %s", openssl_reason())
     openssl.ERR_clear_error()
-    openssl.SSL_CTX_set_mode(fresh, openssl.SSL_MODE_RELEASE_BUFFERS)
     openssl.SSL_CTX_set_num_tickets(fresh, 0)
     openssl.SSL_CTX_set_session_cache_mode(fresh, openssl.SSL_SESS_CACHE_OFF)
     openssl.SSL_CTX_set_psk_use_session_callback(fresh, offer_key)
@@ -227,6 +229,7 @@ cdef int tls_start(Tls* tls) noexcept nogil:
 
 cdef int tls_read(Tls* tls, void* data, size_t length) noexcept nogil:
     cdef int count = openssl.SSL_read(ssl_of(tls), data, length)
+    (<State*>tls).amid_record &= count <= 0
     return count if count > 0 else handshake_failure(tls)
 
 
@@ -251,11 +254,6 @@ cdef int tls_derive_key(Tls* tls, const void* purpose, size_t length,
 
 cdef void tls_set_medium(Tls* tls, Medium medium) noexcept nogil:
     (<State*>tls).medium = medium
-
-
-cdef void tls_read_ahead(Tls* tls, size_t length) noexcept nogil:
-    openssl.SSL_set_default_read_buffer_len(ssl_of(tls), length)
-    openssl.SSL_set_read_ahead(ssl_of(tls), True)
 
 
 cdef inline void count_user(int change) noexcept nogil:
@@ -292,15 +290,9 @@ cdef ssize_t leave(State* state, int count) noexcept nogil:
 cdef ssize_t tls_receive(Tls* tls, void* data, size_t length) noexcept nogil:
     if not enter():
         return fail(ESHUTDOWN, "the process is exiting")
-    return leave(<State*>tls, openssl.SSL_read(ssl_of(tls), data, min(length, <size_t>TLS_RECORD)))
-
-
-cdef bint tls_has_input(Tls* tls) noexcept nogil:
-    if not enter():
-        return True
-    cdef bint has_input = openssl.SSL_has_pending(ssl_of(tls))
-    count_user(-1)
-    return has_input
+    cdef int count = openssl.SSL_read(ssl_of(tls), data, min(length, <size_t>TLS_RECORD))
+    (<State*>tls).amid_record &= count <= 0
+    return leave(<State*>tls, count)
 
 
 cdef ssize_t tls_send(Tls* tls, const void* record, size_t length) noexcept nogil:
@@ -311,6 +303,15 @@ cdef ssize_t tls_send(Tls* tls, const void* record, size_t length) noexcept nogi
     if state.records % RECORDS_PER_KEY == 0:
         openssl.SSL_key_update(state.ssl, openssl.SSL_KEY_UPDATE_NOT_REQUESTED)
     return leave(state, openssl.SSL_write(state.ssl, record, length))
+
+
+cdef void tls_trim(Tls* tls) noexcept nogil:
+    """Before 3.0.14, OpenSSL would also free a buffer that is still in use."""
+    if (<State*>tls).amid_record or not enter():
+        return
+    if not openssl.SSL_has_pending(ssl_of(tls)):
+        openssl.SSL_free_buffers(ssl_of(tls))
+    count_user(-1)
 
 
 cdef void tls_free(Tls* tls) noexcept nogil:
