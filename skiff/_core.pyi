@@ -17,6 +17,8 @@ from typing import (
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from skiff._stores import Store
+
 # Anything with the buffer protocol, DLPack or the CUDA array interface, or a pyopencl array.
 _Array: TypeAlias = Any
 # Integers, slices, None, an ellipsis, and at most one integer array, on the first axis.
@@ -518,6 +520,16 @@ class Group:
     ) -> None: ...
     @staticmethod
     def from_env(timeout: float | None = ..., **settings: _Setting) -> Group: ...
+    @staticmethod
+    def from_store(
+        store: Store,
+        rank: int,
+        size: int,
+        timeout: float | None = ...,
+        *,
+        address: str | None = None,
+        **settings: _Setting,
+    ) -> Group: ...
     @property
     def rank(self) -> int: ...
     @property
