@@ -49,7 +49,7 @@ cdef extern from "<sched.h>" nogil:
 
 cdef extern from "<poll.h>" nogil:
     enum:
-        POLLIN, POLLOUT, POLLERR, POLLHUP, POLLNVAL
+        POLLIN, POLLOUT, POLLERR, POLLHUP, POLLNVAL, POLLRDHUP
     struct pollfd:
         int fd
         short events
@@ -200,3 +200,15 @@ cdef extern from "<dlfcn.h>" nogil:
 
 cdef extern from "<string.h>" nogil:
     char* strsep(char** rest, const char* separators)
+
+cdef extern from "<ifaddrs.h>" nogil:
+    struct ifaddrs:
+        ifaddrs* ifa_next
+        char* ifa_name
+        unsigned ifa_flags
+        sockaddr* ifa_addr
+    int getifaddrs(ifaddrs** found)
+    void freeifaddrs(ifaddrs* found)
+
+cdef extern from "<sys/random.h>" nogil:
+    ssize_t getrandom(void* data, size_t length, unsigned flags)

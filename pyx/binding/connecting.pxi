@@ -63,7 +63,7 @@ cdef class Tries:
 
 cdef Endpoint start_interruptibly(Tries tries, dict settings, bytes greeting):
     """A name server that does not answer would hold up both the timeout and Ctrl-C."""
-    resolving = start_in_thread(_start_connecting, tries.address, settings, greeting)
+    resolving = _start_in_thread(_start_connecting, tries.address, settings, greeting)
     try:
         return resolving.result(tries.timeout())
     except TimeoutError:

@@ -65,7 +65,7 @@ cdef object load_asyncio():
     return asyncio
 
 
-def start_in_thread(function, *arguments):
+def _start_in_thread(function, *arguments):
     """Returns a concurrent.futures.Future."""
     import concurrent.futures
     import threading
@@ -87,7 +87,7 @@ def start_in_thread(function, *arguments):
 
 async def in_thread(function, *arguments):
     """As asyncio.to_thread, whose executor refuses work once the main thread has ended."""
-    return await load_asyncio().wrap_future(start_in_thread(function, *arguments))
+    return await load_asyncio().wrap_future(_start_in_thread(function, *arguments))
 
 
 cdef int wake_tasks(Owner owner) except -1:

@@ -22,13 +22,9 @@ from pyx.engine.mux cimport (
 from pyx.engine.watchdog cimport is_starved
 from pyx.engine.worker cimport worker_kick
 from pyx.linux cimport (
-    EPOLLIN, IPPROTO_TCP, POLLERR, POLLHUP, POLLIN, getsockopt, poll, pollfd, socklen_t,
+    EPOLLIN, IPPROTO_TCP, POLLERR, POLLHUP, POLLIN, POLLRDHUP, getsockopt, poll, pollfd, socklen_t,
 )
 
-
-cdef extern from "<poll.h>" nogil:
-    enum:
-        POLLRDHUP  # epoll's has the same value
 
 cdef extern from "<netinet/tcp.h>" nogil:
     enum:
@@ -68,7 +64,7 @@ cdef Backlog take_control(Connection* connection) noexcept nogil:
 
 
 cdef void watch(Connection* connection) noexcept nogil:
-    cdef uint32_t events = 0 if connection.heartbeat.active else EPOLLIN | POLLRDHUP
+    cdef uint32_t events = 0 if connection.heartbeat.active else EPOLLIN | POLLRDHUP  # as in epoll
     if atomic_get(&connection.endpoint.broken):
         events = POLLRDHUP
     if connection.peer_left:

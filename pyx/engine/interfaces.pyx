@@ -2,17 +2,8 @@
 from libc.stdio cimport FILE, fclose, fgets, fopen, sscanf
 from libc.string cimport memcpy, memset, strcmp, strlen, strncmp
 
-from pyx.linux cimport AF_INET, AF_INET6
+from pyx.linux cimport AF_INET, AF_INET6, freeifaddrs, getifaddrs, ifaddrs
 
-
-cdef extern from "<ifaddrs.h>" nogil:
-    struct ifaddrs:
-        ifaddrs* ifa_next
-        char* ifa_name
-        unsigned ifa_flags
-        sockaddr* ifa_addr
-    int getifaddrs(ifaddrs** found)
-    void freeifaddrs(ifaddrs* found)
 
 cdef extern from "<net/if.h>" nogil:
     enum:

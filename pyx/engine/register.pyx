@@ -23,16 +23,12 @@ from pyx.engine.model cimport Catalog, Endpoint, Extent, Listener, Window
 from pyx.engine.system cimport live
 from pyx.engine.window cimport window_drop, window_grant, window_hold, window_unreference
 from pyx.engine.wire cimport MAX_WINDOWS, Announcement
-from pyx.linux cimport pthread_mutex_lock, pthread_mutex_unlock
+from pyx.linux cimport getrandom, pthread_mutex_lock, pthread_mutex_unlock
 from pyx.memory.devices cimport place_read, share_make
 from pyx.memory.host cimport allocation_hold
 from pyx.memory.kind cimport Address, Device
 from pyx.users cimport REGION_IS_ALLOTTED
 from transports.contract cimport skiff_region
-
-
-cdef extern from "<sys/random.h>" nogil:
-    ssize_t getrandom(void* data, size_t length, unsigned flags)
 
 cdef const size_t CUDA_STREAM_PER_THREAD = 2
 cdef const uint64_t OFFSET_STEP = 4096

@@ -18,17 +18,12 @@ from pyx.engine.stopwatch cimport Stopwatch, stopwatch_start, stopwatch_stop
 from pyx.engine.task cimport task_check_open
 from pyx.engine.wire cimport STRIPE_PIECE
 from pyx.fused.kernel cimport Kernel, kernel_prepare
-from pyx.linux cimport ECANCELED, poll, pollfd, sched_yield
+from pyx.linux cimport ECANCELED, POLLRDHUP, poll, pollfd, sched_yield
 from pyx.memory.lane cimport Lane, lane_finish, lane_return, lane_take
 from pyx.memory.span cimport contiguous, span_is_fine, span_pieces
 from transports.contract cimport (
     SKIFF_MAX_STRIPES, SKIFF_SEND_ALL_STABLE, SKIFF_SEND_STABLE, SKIFF_WAKE_INPUT, SKIFF_WAKE_ROOM,
 )
-
-
-cdef extern from "<poll.h>" nogil:
-    enum:
-        POLLRDHUP
 
 cdef enum:
     MAX_PIECES = 256

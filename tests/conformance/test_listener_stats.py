@@ -10,11 +10,11 @@ def test_the_sums_outlast_the_peers(listener, connect):
     listener.register(np.arange(4), "grid")
     first, second = connect(listener), connect(listener)
     for peer in (first, second):
-        assert peer.window("grid").reduce("sum") == 6
+        assert [peer.window("grid").reduce("sum") for _ in range(5)] == 5 * [6]
     before = listener.stats()
     assert before.keys() > first.stats().keys()
     assert (before["peers"], before["total_peers"], before["windows"]) == (2, 2, 1)
-    assert before["served"] >= 2 and before["link_bytes_sent"] > 0
+    assert before["served"] >= 10 and before["link_bytes_sent"] > 0
 
     first.close()
     second.close()
@@ -22,7 +22,7 @@ def test_the_sums_outlast_the_peers(listener, connect):
     after = listener.stats()
     assert (after["peers"], after["total_peers"], after["turned_away"]) == (0, 2, 0)
     assert {name for name in before if after[name] < before[name]} <= {"peers", "kept"}
-    assert after["served"] < 2 * before["served"], "a peer was counted twice"
+    assert after["served"] <= before["served"] + 2  # on some transports a close makes a request
 
 
 def test_a_message_counts_when_it_is_read_after_its_sender_has_left(listener, connect):

@@ -84,7 +84,8 @@ def test_on_one_host(program, tmp_path, transport, size):
 
 @pytest.mark.parametrize("size", [0, LARGE])
 @pytest.mark.parametrize("transport", ["tcp", "ucx", "udp"], indirect=True)
-def test_between_network_namespaces(program, tmp_path, transport, two_hosts, size):
+def test_between_network_namespaces(program, tmp_path, transport, two_hosts, size, monkeypatch):
+    monkeypatch.setenv("UCX_TLS", "tcp")
     check_copy(program, tmp_path, size, *two_hosts)
 
 

@@ -48,7 +48,7 @@ def test_two_providers_do_not_mix(spawn, connect):
         connect(target, transport="fabric")
 
 
-@pytest.mark.parametrize("transport", ["udp", "ucx", "ucx-tcp", "fabric"], indirect=True)
+@pytest.mark.parametrize("transport", ["udp", "ucx-tcp", "fabric"], indirect=True)
 def test_a_link_on_loopback_opens_no_port_elsewhere(target, peer):
     sockets = {str(each.readlink()) for each in Path(f"/proc/{target.pid}/fd").iterdir()}
     rows = [

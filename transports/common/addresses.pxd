@@ -3,15 +3,6 @@ from libc.stdint cimport uint16_t
 from pyx.linux cimport sockaddr, sockaddr_storage, socklen_t
 
 
-cdef extern from "<ifaddrs.h>" nogil:
-    struct ifaddrs:
-        ifaddrs* ifa_next
-        char* ifa_name
-        unsigned ifa_flags
-        sockaddr* ifa_addr
-    int getifaddrs(ifaddrs** found)
-    void freeifaddrs(ifaddrs* found)
-
 cdef extern from "<netinet/in.h>" nogil:
     enum:
         INET6_ADDRSTRLEN

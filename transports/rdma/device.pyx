@@ -9,10 +9,12 @@ from posix.types cimport pid_t
 from posix.unistd cimport getpid
 
 from pyx.api cimport SKIFF_MAX_TEXT
-from pyx.linux cimport AF_INET6, addrinfo, freeaddrinfo, getaddrinfo, sockaddr_storage
+from pyx.linux cimport (
+    AF_INET6, addrinfo, freeaddrinfo, freeifaddrs, getaddrinfo, getifaddrs, ifaddrs,
+    sockaddr_storage,
+)
 from transports.common.addresses cimport (
-    IN6_IS_ADDR_LINKLOCAL, INET6_ADDRSTRLEN, address_host, address_text, freeifaddrs, getifaddrs,
-    ifaddrs, sockaddr_in6,
+    IN6_IS_ADDR_LINKLOCAL, INET6_ADDRSTRLEN, address_host, address_text, sockaddr_in6,
 )
 from transports.common.host cimport engine, fail_because, setting_unless_auto
 from transports.rdma.verbs cimport (

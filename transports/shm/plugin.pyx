@@ -16,8 +16,8 @@ from pyx.limits cimport free_descriptors
 from pyx.linux cimport (
     AF_UNIX, EFD_CLOEXEC, EFD_NONBLOCK, F_ADD_SEALS, F_SEAL_SHRINK, MFD_ALLOW_SEALING, MFD_CLOEXEC,
     MSG_NOSIGNAL, POLLIN, SO_PEERCRED, SOCK_CLOEXEC, SOCK_NONBLOCK, SOCK_SEQPACKET, SOCK_STREAM,
-    SOL_SOCKET, accept4, bind, connect, eventfd, getsockopt, listen, memfd_create, pollfd, send,
-    sockaddr, sockaddr_un, socket, socklen_t, ucred,
+    SOL_SOCKET, accept4, bind, connect, eventfd, getrandom, getsockopt, listen, memfd_create,
+    pollfd, send, sockaddr, sockaddr_un, socket, socklen_t, ucred,
 )
 from pyx.passing cimport MAX_PASSED, send_descriptors
 from transports.common.host cimport engine, engine_set, fail_because, fail_malformed, fail_memory
@@ -35,10 +35,6 @@ from transports.shm.ring cimport (
     ring_arm, ring_consume, ring_send, ring_trim, ring_view, ring_waker_core, rings_close,
     rings_map,
 )
-
-
-cdef extern from "<sys/random.h>" nogil:
-    ssize_t getrandom(void* data, size_t length, unsigned flags)
 
 cdef enum:
     BACKLOG = 8

@@ -13,13 +13,9 @@ from forwarder.scif.remote.visits cimport visit_start
 from pyx.linux cimport (
     AF_UNIX, EPOLL_CLOEXEC, EPOLL_CTL_ADD, EPOLLET, EPOLLIN, SOCK_CLOEXEC, SOCK_NONBLOCK,
     SOCK_STREAM, SOMAXCONN, accept4, bind, connect, epoll_create1, epoll_ctl, epoll_event,
-    epoll_wait, getsockname, listen, sockaddr, sockaddr_un, socket, socklen_t,
+    epoll_wait, getrandom, getsockname, listen, sockaddr, sockaddr_un, socket, socklen_t,
 )
 from pyx.threads cimport thread_spawn
-
-
-cdef extern from "<sys/random.h>" nogil:
-    ssize_t getrandom(void* place, size_t length, unsigned flags)
 
 cdef enum:
     RETRY_MICROSECONDS = 10000

@@ -10,18 +10,10 @@ from pyx.engine.errors cimport fail
 from pyx.engine.model cimport Endpoint
 from pyx.engine.wire cimport ADDRESS_TEXT
 from pyx.linux cimport (
-    AF_INET, AF_INET6, getpeername, getsockname, sockaddr, sockaddr_storage, socklen_t,
+    AF_INET, AF_INET6, freeifaddrs, getifaddrs, getpeername, getsockname, ifaddrs, sockaddr,
+    sockaddr_storage, socklen_t,
 )
 
-
-cdef extern from "<ifaddrs.h>" nogil:
-    struct ifaddrs:
-        ifaddrs* ifa_next
-        char* ifa_name
-        unsigned ifa_flags
-        sockaddr* ifa_addr
-    int getifaddrs(ifaddrs** first)
-    void freeifaddrs(ifaddrs* first)
 
 cdef extern from "<net/if.h>" nogil:
     enum:
