@@ -16,8 +16,8 @@ from pyx.engine.endpoint cimport endpoint_lock_soon, endpoint_unlock
 from pyx.engine.liveness cimport answer_probe, liveness_take, lose_peer
 from pyx.engine.model cimport Endpoint
 from pyx.engine.mux cimport (
-    MUX_CONTROL, mux_delivered, mux_has_control, mux_poll, mux_received, mux_send_control,
-    mux_take_control,
+    MUX_CONTROL, mux_delivered, mux_has_control, mux_has_sent, mux_poll, mux_received,
+    mux_send_control, mux_take_control,
 )
 from pyx.engine.watchdog cimport is_starved
 from pyx.engine.worker cimport worker_kick
@@ -119,6 +119,7 @@ cdef bint heartbeat_tick(Connection* connection, double elapsed) noexcept nogil:
     cdef uint64_t striped = atomic_get(&ep.arrival.striping.moved)
     cdef uint64_t delivered = mux_delivered(connection.mux) + striped
     cdef bint arriving = delivered != heartbeat.delivered
+    heartbeat.active |= mux_has_sent(connection.mux)
     if connection.peer_left or not (heartbeat.active or arriving or connection.probing):
         return False
     cdef Backlog backlog = look(connection)

@@ -21,6 +21,7 @@ cdef extern void mux_send_control(Mux* mux, const char* bytes, size_t count,
                                   bint surely) noexcept nogil
 cdef extern uint64_t mux_received(const Mux* mux) noexcept nogil  # of any kind
 cdef extern uint64_t mux_delivered(const Mux* mux) noexcept nogil  # of data
+cdef extern bint mux_has_sent(Mux* mux) noexcept nogil  # data, since the last call
 cdef extern bint mux_has_control(const Mux* mux) noexcept nogil
 
 # For whoever may receive on the link. mux_poll reads up to the next data, and returns whether some

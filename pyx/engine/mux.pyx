@@ -7,8 +7,8 @@ from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memmove, memset
 from posix.uio cimport iovec
 
-from pyx.atomic cimport atomic_add, atomic_get, atomic_publish
-from pyx.engine.control cimport control_notify
+from pyx.atomic cimport atomic_add, atomic_get, atomic_publish, atomic_set, atomic_swap
+from pyx.engine.control cimport control_expect, control_notify
 from pyx.engine.endpoint cimport protocol_error
 from pyx.engine.errors cimport fail_memory
 from pyx.iovecs cimport Cursor, total_length
@@ -32,6 +32,7 @@ cdef enum:
 cdef struct Output:
     pthread_mutex_t lock
     bint released
+    int has_sent  # atomic
     uint32_t header
     size_t header_left, data_left
     size_t control_size  # also read without the lock
@@ -147,7 +148,14 @@ cdef ssize_t mux_send(void* handle, const iovec* pieces, int count, unsigned fla
     if unlikely(mux.output.control_size) and sent > 0:
         flush_control(mux)
     pthread_mutex_unlock(&mux.output.lock)
+    if unlikely(not atomic_get(&mux.output.has_sent)) and sent > 0:
+        atomic_set(&mux.output.has_sent, True)
+        control_expect()
     return sent
+
+
+cdef bint mux_has_sent(Mux* handle) noexcept nogil:
+    return atomic_swap(&(<State*>handle).output.has_sent, False)
 
 
 cdef void mux_send_control(Mux* handle, const char* bytes, size_t count,

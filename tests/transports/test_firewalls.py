@@ -34,9 +34,8 @@ def drop(rule):
 
 def client_ports(listener):
     port = listener.address.rpartition(":")[2]
-    table = subprocess.check_output(["ss", "-Htne", "state", "established", f"dport = :{port}"])
-    found = re.findall(r":(\d+) +\S+:\d+ .*ino:(\d+)", table.decode())
-    return {int(port): int(inode) for port, inode in found}
+    table = subprocess.check_output(["ss", "-Htn", "state", "established", f"dport = :{port}"])
+    return map(int, re.findall(r":(\d+) +\S+:\d+", table.decode()))
 
 
 class Pair:
@@ -52,9 +51,8 @@ class Pair:
         self.control = int(self.server.address.rpartition(":")[2])
 
     def streams(self):
-        """The client's ports, in the order in which it made their sockets."""
-        ports = client_ports(self.listener)
-        return sorted(ports, key=ports.get)
+        """The client's ports: the handshake's, and then the stripes'."""
+        return sorted(client_ports(self.listener), key=lambda port: port != self.control)
 
     def write(self):
         self.grid.write(np.ones(STRIPED, "uint8"))
