@@ -16,12 +16,12 @@ NOT_ON_VERBS := $(addprefix --ignore tests/,test_examples.py scif/test_copy_file
 unexport PYTHONDONTWRITEBYTECODE
 export SOFTROCE_VM_TIMEOUT ?= 1800
 
-.PHONY: all programs byte-code prepared lint device local general sockets datagrams lossy \
-	newer-ucx faulty signals
+.PHONY: all programs byte-code prepared lint device local general kernels sockets datagrams \
+	lossy newer-ucx faulty signals
 .SILENT:
 
 # The longest come first, so that all end at about the same time.
-all: general device local lint lossy signals sockets faulty datagrams newer-ucx
+all: general device local kernels lint lossy signals sockets faulty datagrams newer-ucx
 
 # The guest would take minutes over C programs and byte code.
 prepared: programs byte-code
@@ -44,7 +44,10 @@ local: prepared
 	$(PYTEST_BESIDE) --shorten --transports shm,ucx $(LABELLED)
 
 general: prepared
-	$(PYTEST_BESIDE) --transports general $(LABELLED)
+	$(PYTEST_BESIDE) --transports general --ignore tests/devices $(LABELLED)
+
+kernels: prepared
+	$(PYTEST_BESIDE) --transports general tests/devices $(LABELLED)
 
 sockets: prepared
 	$(PYTEST_BESIDE) --transports tcp --briefly tls,flaky,ucx-tcp,fabric \
