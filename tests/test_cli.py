@@ -66,6 +66,11 @@ def test_info_shows_folders_transports_devices_and_sources(with_devices):
         assert re.search(f"(?m)^{row}", result.stdout)
 
 
+def test_info_says_that_the_key_cannot_be_used(monkeypatch):
+    monkeypatch.setenv("SKIFF_KEY_FILE", "/no/such/key")
+    assert "cannot open the key file /no/such/key" in CliRunner().invoke(app, ["info"]).output
+
+
 def test_info_as_json(with_devices):
     # At that level UCX prints on standard output.
     result = command("info", "--json", SKIFF_NODE="2", UCX_LOG_LEVEL="debug")

@@ -10,9 +10,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import PATIENCE, eventually, network
+from support import PATIENCE, PEER_TIMEOUT, eventually, network
 from support.commands import assert_quiet
 from support.daemons import Served
+from support.roles import Target
 
 import skiff
 
@@ -274,3 +275,15 @@ if __name__ == "__main__":
 def test_with_a_framework(tmp_path, program):
     (script := tmp_path / "program.py").write_text(program)
     assert_quiet(sys.executable, script, timeout=10 * PATIENCE)
+
+
+def test_it_connects_again_after_a_stall(spawn, connect):
+    target = spawn(Target, transport="tcp")
+    target.register(np.arange(4))
+    reference = travelled(connect(target, peer_timeout=PEER_TIMEOUT).window("grid"))
+    assert reference.reduce("sum") == 6
+    target.freeze()
+    with pytest.raises(ConnectionError, match="frozen"):
+        reference.reduce("sum")
+    target.thaw()
+    assert reference.reduce("sum") == 6

@@ -49,10 +49,11 @@ cdef class SharedConnection:
     cdef str address
     cdef tuple settings  # pairs
     cdef object lock
+    cdef set lost  # endpoints that have ended, and that another thread may still be inside
     cdef object latest  # a weak reference to the Endpoint, or None
 
     def __cinit__(self, address, settings):
-        self.address, self.settings = address, settings
+        self.address, self.settings, self.lost = address, settings, set()
         self.reset()
 
     cdef int reset(self) except -1:
@@ -112,7 +113,8 @@ def _new_reference(route, offset, name, shape, dtype, itemsize, device, access, 
 
 
 cdef inline bint must_connect(RemoteWindow window) noexcept:
-    return unlikely(window.connected_in != process_number)
+    return unlikely(window.connected_in != process_number or (
+        window.connection is not None and skiff_state(window.endpoint.handle) & SKIFF_ENDED))
 
 
 def _connect_reference(RemoteWindow window, double timeout):
@@ -136,6 +138,8 @@ def _connect_reference(RemoteWindow window, double timeout):
             ESTALE, f"{window.label()} is no longer at {window.connection.address}: it has "
             "been closed or freed, or its listener or workspace has ended")
     if must_connect(window):  # another thread may have been quicker
+        if window.endpoint is not None:
+            window.connection.lost.add(window.endpoint)
         window.endpoint, window.id = endpoint, search.info.id
         window.connected_in = process_number
         window.take_path(&search.info)

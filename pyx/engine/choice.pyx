@@ -5,7 +5,7 @@ from libc.string cimport strcmp, strcpy, strcspn
 
 from pyx.api cimport skiff_settings_get
 from pyx.engine.errors cimport fail
-from pyx.engine.hello cimport is_on_one_host, requires_encryption, wants_encryption
+from pyx.engine.hello cimport requires_encryption, wants_encryption
 from pyx.engine.parley cimport TRANSPORT_NAME
 from pyx.engine.plugins cimport can_encrypt, transport_name_of
 from pyx.engine.text cimport text_join
@@ -99,7 +99,8 @@ cdef int choice_check_worth(const char* entries, const Handshake* handshake) noe
 cdef int choice_check_reach(const Handshake* handshake) noexcept nogil:
     """Spares a client on another host a round trip, if it has a further choice."""
     cdef char entry[PATH_MAX]
-    if (strcmp(handshake.transport_name, "shm") != 0 or is_on_one_host(handshake)
+    if (strcmp(handshake.transport_name, "shm") != 0
+            or (handshake.ours.on_loopback and handshake.theirs.on_loopback)
             or not choice_next(handshake, entry)):
         return 0
     return fail(ENODEV, "the peer is on another host, or in another network namespace")

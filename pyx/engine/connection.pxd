@@ -113,6 +113,7 @@ cdef struct Connection:
     socklen_t listener_address_length
     unsigned char key[KEY_LENGTH]
     uint64_t ticket  # from a daemon; see parting.pyx
+    int questions
     Connection* parent  # the listening socket, until the handshake ends
     Listener* listener
     Endpoint* endpoint

@@ -5,6 +5,5 @@ cdef extern int hello_say(Connection* connection) noexcept nogil
 cdef extern int hello_take(Connection* connection, const Parley* parley) noexcept nogil
 
 # These go by both sides' hellos, so the two sides agree on them.
-cdef extern bint is_on_one_host(const Handshake* handshake) noexcept nogil
 cdef extern bint wants_encryption(const Handshake* handshake) noexcept nogil
 cdef extern bint requires_encryption(const Handshake* handshake) noexcept nogil

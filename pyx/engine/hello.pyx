@@ -1,6 +1,8 @@
 """Each side's first message, and what follows from the two: whether to encrypt."""
+from libc.stdint cimport uint64_t
 from libc.stdio cimport FILE, fclose, fopen, fread
 from libc.string cimport memcmp, memcpy, strcmp, strcpy
+from posix.stat cimport stat, struct_stat
 
 from pyx.api cimport SKIFF_MAX_GREETING, skiff_settings, skiff_settings_get
 from pyx.engine.endpoint cimport protocol_error
@@ -28,14 +30,21 @@ cdef void read_boot_id(Hello* hello) noexcept nogil:
         fclose(file)
 
 
+cdef uint64_t network_namespace() noexcept nogil:
+    cdef struct_stat status
+    return status.st_ino if stat("/proc/self/ns/net", &status) == 0 else 0
+
+
 cdef int hello_say(Connection* connection) noexcept nogil:
     cdef Hello* ours = &connection.handshake.ours
     cdef Parley parley
     terms = terms_of(connection)
     memcpy(ours.greeting, terms.greeting.data, terms.greeting.length)
     ours.peer_timeout, ours.encrypt = connection.peer_timeout, encrypt_mode(terms.settings)
-    ours.on_loopback = (connection.handshake.peer.ss_family == AF_UNIX
-                        or stays_on_this_host(connection.socket))
+    if connection.handshake.peer.ss_family == AF_UNIX:
+        ours.on_loopback = True
+    else:
+        ours.on_loopback, ours.network = stays_on_this_host(connection.socket), network_namespace()
     ours.is_door = connection.parent != NULL and connection.parent.role.door
     ours.streams = <unsigned>setting_number(terms.settings, "tcp_streams")
     ours.cores, ours.affordable = core_count(), stripes_affordable()
@@ -59,13 +68,12 @@ cdef int hello_take(Connection* connection, const Parley* parley) noexcept nogil
     return 0
 
 
-cdef bint is_on_one_host(const Handshake* handshake) noexcept nogil:
-    """Through a tunnel or a proxy, each of two machines sees only its own loopback."""
+cdef bint stays_on_loopback(const Handshake* handshake) noexcept nogil:
+    """Through a tunnel or two proxies, each of two machines or pods sees only its own loopback."""
     cdef const Hello* ours = &handshake.ours
     cdef const Hello* theirs = &handshake.theirs
-    return (ours.on_loopback and theirs.on_loopback
-            and (memcmp(ours.boot_id, theirs.boot_id, sizeof(ours.boot_id)) == 0
-                 or not (ours.boot_id[0] and theirs.boot_id[0])))
+    return (ours.on_loopback and theirs.on_loopback and ours.network == theirs.network
+            and memcmp(ours.boot_id, theirs.boot_id, sizeof(ours.boot_id)) == 0)
 
 
 cdef bint requires_encryption(const Handshake* handshake) noexcept nogil:
@@ -74,5 +82,5 @@ cdef bint requires_encryption(const Handshake* handshake) noexcept nogil:
 
 cdef bint wants_encryption(const Handshake* handshake) noexcept nogil:
     if max(handshake.ours.encrypt, handshake.theirs.encrypt) == ENCRYPT_AUTO:
-        return not is_on_one_host(handshake)
+        return not stays_on_loopback(handshake)
     return requires_encryption(handshake)

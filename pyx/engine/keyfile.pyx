@@ -16,6 +16,7 @@ from pyx.engine.setting_value cimport VALUE_CAPACITY, path_expand
 from pyx.engine.text cimport text_trim
 from pyx.fused.files cimport folders_make_above
 from pyx.linux cimport retried
+from pyx.users cimport OVERFLOW_UID, every_user_has_an_id
 
 
 cdef extern from "<stdio.h>" nogil:
@@ -105,9 +106,11 @@ cdef int check_mode(const struct_stat* status, const char* path) noexcept nogil:
     """Root may share a key with a group, as a mounted secret does. A read-only mount excuses
     nothing more, since the file behind it may be open to a whole machine."""
     cdef bint read_only = is_on_read_only_mount(path)
+    # In a user namespace, the machine's root may have no id.
+    cdef bint is_roots = status.st_uid == 0 or (status.st_uid == OVERFLOW_UID
+                                                and not every_user_has_an_id())
     # A key that root keeps for itself is held to the same rule as any user's.
-    cdef bint is_shared = status.st_uid == 0 and (geteuid() != 0 or read_only
-                                                  or not status.st_mode & 0o200)
+    cdef bint is_shared = is_roots and (geteuid() != 0 or read_only or not status.st_mode & 0o200)
     if not status.st_mode & (0o026 if is_shared else 0o066):
         return 0
     fail(EACCES, "the key file %s is open to other users (mode %03o)", path,

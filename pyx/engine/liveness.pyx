@@ -90,6 +90,9 @@ cdef void lose_peer(Connection* connection, int error) noexcept nogil:
             if connection.ticket and error == ECONNRESET:
                 parting_ask(connection)
         worker_kick(ep)
+    elif error == EHOSTDOWN and connection.handshake != NULL and connection.handshake.redirected:
+        connection_close(connection, -fail(error, "the daemon's worker has not answered within "
+                                           "peer_timeout; a service call may be holding its GIL"))
     elif error == EHOSTDOWN:
         connection_close(connection, -fail(error, "it has not answered within peer_timeout"))
     else:

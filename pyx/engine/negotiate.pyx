@@ -34,7 +34,7 @@ from pyx.engine.parley cimport (
     PARLEY_HELLO, PARLEY_JOIN, PARLEY_LINKED, PARLEY_OFFER, PARLEY_PROPOSE, PARLEY_REDIRECT,
     PARLEY_REFUSE, PROTOCOL_VERSION, TRANSPORT_NAME,
 )
-from pyx.engine.parting cimport parting_hear, parting_reason
+from pyx.engine.parting cimport parting_ask, parting_hear, parting_reason
 from pyx.engine.plugins cimport transport_load, transport_name_of
 from pyx.engine.sealed cimport seal_link
 from pyx.engine.settings cimport setting_number
@@ -240,9 +240,14 @@ cdef int hear_door(Connection* connection, const Parley* parley) noexcept nogil:
 
 
 cdef int hear_parting(Connection* connection, const Parley* parley) noexcept nogil:
-    if parley.kind != PARLEY_REFUSE:
+    cdef Connection* owner = connection.handshake.owner
+    if parley.kind == PARLEY_HELLO:
         return 0
-    parting_hear(connection.handshake.owner, parley.text)
+    connection.handshake.owner = NULL
+    if parley.kind == PARLEY_REFUSE:
+        parting_hear(owner, parley.text)
+    else:
+        parting_ask(owner)
     connection_close(connection, 0)
     return -EAGAIN
 
@@ -330,7 +335,11 @@ cdef int hear_client(Connection* connection, const Parley* parley) noexcept nogi
 cdef int answer_question(Connection* connection, const Parley* parley) noexcept nogil:
     cdef uint64_t ticket
     memcpy(&ticket, parley.token, sizeof(ticket))
-    parley_say(connection, PARLEY_REFUSE, parting_reason(ticket))
+    cdef const char* reason = parting_reason(ticket)
+    if reason == NULL:
+        parley_say(connection, PARLEY_DECLINE, "")
+    else:
+        parley_say(connection, PARLEY_REFUSE, reason)
     connection_close(connection, 0)
     return -EAGAIN
 

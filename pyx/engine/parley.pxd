@@ -38,6 +38,7 @@ cdef struct Hello:
     uint32_t streams  # its tcp_streams
     uint32_t cores
     uint32_t affordable  # stripes, with the descriptors that it has left
+    uint64_t network  # its namespace's inode; 0 on a Unix socket
     char boot_id[40]
 
 cdef struct Parley:

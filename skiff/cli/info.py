@@ -1,6 +1,7 @@
 """`skiff info`."""
 
 import subprocess
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -43,6 +44,17 @@ def info(
         _show_this_machine(settings)
 
 
+def _key_problem(settings: list[skiff.Setting]) -> str | None:
+    setting = next(each for each in settings if each.name == "key_file")
+    if setting.source == "default" and not Path(setting.value).exists():
+        return None  # the first connection makes it
+    try:
+        skiff.listen("127.0.0.1:0", log_level="off").close()
+    except (OSError, ValueError) as error:
+        return f"No connection can be made: {error}"
+    return None
+
+
 def survey() -> dict[str, Any]:
     settings = skiff.settings()
     warnings = []
@@ -50,6 +62,8 @@ def survey() -> dict[str, Any]:
         warnings.append(f"OpenCL programs cannot use servers: {_opencl.NOT_BUILT}")
     if problem := node_problem(settings):
         warnings.append(f"SCIF programs cannot start. {problem}")
+    if problem := _key_problem(settings):
+        warnings.append(problem)
     has_servers = servers(settings) and _opencl.is_built()
     return {
         "version": skiff.__version__,
@@ -89,3 +103,5 @@ def _show_this_machine(settings: list[skiff.Setting]) -> None:
     )
     if problem := node_problem(settings):
         say(f"\nSCIF programs cannot start. {problem}")
+    if problem := _key_problem(settings):
+        say(f"\n{problem}")

@@ -11,6 +11,7 @@ from collections.abc import Collection, Container, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
+from pathlib import Path
 from typing import NamedTuple, Self
 
 import skiff
@@ -96,6 +97,14 @@ def _allow_every_descriptor() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
+def _copy_in_memory(key_file: str) -> int:
+    """Workers must have the door's key, even once the file has changed, as a secret's does."""
+    copy = os.memfd_create("skiff-key")
+    os.fchmod(copy, 0o400)
+    os.write(copy, Path(key_file).read_bytes())
+    return copy
+
+
 def _draw_room(taken: Container[int]) -> int:
     # Random, so that a stranger's socket is not passed on to a worker.
     drawn = (secrets.randbits(32) for _ in itertools.count())
@@ -125,6 +134,7 @@ class Daemon:
         self._bell = os.fdopen(os.eventfd(0), "rb", buffering=0)
         self._door = _core.open_door(address, self._bell.fileno())
         self.address = self._door.address
+        self._key = _copy_in_memory(settings["key_file"])
         self.memory_quota = int(settings["memory_quota"])
         facts = {
             "version": skiff.__version__,
@@ -178,6 +188,7 @@ class Daemon:
                 self._rooms[room] = Workspace(
                     self.loop,
                     room,
+                    self._key,
                     self.limits.kernel_timeout,
                     self._scif_library,
                     self._services,

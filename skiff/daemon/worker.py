@@ -41,9 +41,11 @@ def _permissions() -> dict[str, bool]:
     }
 
 
-def _open_room(number: int, scif_library: str, host: Host) -> tuple[_core.Room, list[Meter]]:
+def _open_room(
+    number: int, key: int, scif_library: str, host: Host
+) -> tuple[_core.Room, list[Meter]]:
     permissions = _permissions()
-    room = _core.open_room(number, {**permissions})
+    room = _core.open_room(number, {**permissions, "key_file": f"/proc/self/fd/{key}"})
     scif = [gateway.load(scif_library)] if scif_library else []
     libraries = scif + services.opencl(all(permissions.values()))
     services.start(room, libraries, host.admit)
@@ -78,14 +80,15 @@ def _serve(
 
 
 def main() -> None:
-    descriptor, number, kernel_timeout, scif_library, *modules = sys.argv[1:]
+    descriptor, number, key, kernel_timeout, scif_library, *modules = sys.argv[1:]
     channel = socket.socket(fileno=int(descriptor))
     channel.set_inheritable(False)
+    os.set_inheritable(int(key), False)
     _opencl.hide_driver()
     with suppress(ConnectionError):
         try:
             host = Host(publish(modules))
-            room, meters = _open_room(int(number), scif_library, host)
+            room, meters = _open_room(int(number), int(key), scif_library, host)
         except (OSError, MemoryError, ValueError) as error:
             channel.send(os.fsencode(str(error))[:LONGEST_MESSAGE])
             sys.exit(1)

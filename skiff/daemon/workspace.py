@@ -76,6 +76,7 @@ class Workspace:
         self,
         loop: Loop,
         room: int,
+        key: int,
         kernel_timeout: float,
         scif_library: str,
         services: Sequence[str],
@@ -96,13 +97,13 @@ class Workspace:
         self._loop, self._kernel_timeout, self._on_ready = loop, kernel_timeout, on_ready
         self._channel, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._channel.setblocking(False)
-        arguments = map(str, (theirs.fileno(), room, kernel_timeout, scif_library, *services))
+        arguments = map(str, (theirs.fileno(), room, key, kernel_timeout, scif_library, *services))
         try:
             # Its own session holds its compilers too, and hears nothing from the terminal.
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-u", "-m", worker.__name__, *arguments],
                 stdin=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
+                pass_fds=[theirs.fileno(), key],
                 start_new_session=True,
             )
         except OSError:
@@ -183,7 +184,7 @@ class Workspace:
         if not self.ready and self.fate is None:
             self._hear()
         status = found.si_status if found.si_code == os.CLD_EXITED else -found.si_status
-        cause = Cause.KILLED if status == -signal.SIGKILL else Cause.CRASHED
+        cause = Cause.KILLED if -status in (signal.SIGKILL, signal.SIGTERM) else Cause.CRASHED
         fate = f"the worker {_describe_status(status)}"
         self.end(fate, cause if self.ready else Cause.FAILED_TO_START)
         self._process.wait()

@@ -15,6 +15,7 @@ struct hello {
     char greeting[64];
     double peer_timeout;
     uint32_t encrypt, on_loopback, is_door, streams, cores, affordable;
+    uint64_t network;
 };
 
 struct parley {

@@ -11,6 +11,7 @@ import pytest
 from opencl.running import check
 from support import PATIENCE, namespaces
 from support.arrays import MIB, assert_same
+from support.balancer import Balancer
 from support.daemons import Served
 from support.roles import Target
 
@@ -197,3 +198,15 @@ def test_a_daemon_says_why_a_worker_ended_but_not_in_the_clear(tap, tmp_path, co
         with pytest.raises(ConnectionError, match="ended by SIGKILL"):
             peer.recv(PATIENCE)
     assert all(is_all_tls(bytes(way.seen)) for way in wire.down)
+
+
+def test_two_pods_that_each_talk_to_a_proxy_on_loopback_are_encrypted(spawn):
+    def relay_from(here, host, address):
+        here.relay = Balancer([address], host)
+        return here.relay.address
+
+    client, server = spawn(), spawn()
+    host = namespaces.wire(client, server)
+    inside = server.call(listen_at, "127.0.0.1", {})
+    outside = server.call(relay_from, host, inside)
+    assert client.call(write_through_a_tap, outside, {}) == (True, False)

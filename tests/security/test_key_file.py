@@ -140,6 +140,15 @@ def test_a_key_from_a_mounted_secret(spawn, user, mode):
 
 
 @needs_root
+def test_a_secret_in_a_user_namespace_where_root_has_no_id(spawn):
+    pod = spawn()
+    pod.call(enter_pod, ALICE, 0o440)
+    pod.call(namespaces.own_mounts)
+    assert pod.call(lambda here: Path("/mnt/key").stat().st_uid) == 65534
+    assert pod.call(talk_to_itself, {"key_file": "/mnt/key"}) == b"hello"
+
+
+@needs_root
 @pytest.mark.parametrize("mode", [0o644, 0o400, 0o460], ids=oct)
 def test_a_secret_with_another_mode_gets_advice_that_suits_a_mount(spawn, mode):
     pod = spawn()

@@ -1,4 +1,4 @@
-"""A round-robin load balancer on loopback."""
+"""A round-robin load balancer."""
 
 import contextlib
 import itertools
@@ -17,8 +17,8 @@ def _relay(source, sink):
 
 
 class Balancer:
-    def __init__(self, addresses):
-        self._sockets, self._threads = [socket.create_server(("127.0.0.1", 0))], []
+    def __init__(self, addresses, host="127.0.0.1"):
+        self._sockets, self._threads = [socket.create_server((host, 0))], []
         self.address = address_of(self._sockets[0])
         self._start(self._spread, addresses)
 
