@@ -12,7 +12,8 @@ PYTEST_BESIDE := $(BESIDE) $(PYTEST) --ignore tests/faults
 NOT_ON_VERBS := $(addprefix --ignore tests/,test_examples.py scif/test_copy_file.py scif/gateway \
 	daemon devices opencl services cluster groups/test_faults.py groups/test_launchers.py \
 	groups/test_scale.py faults load security test_cli.py test_logging.py test_settings.py \
-	test_outside_plugin.py test_packages.py)
+	test_outside_plugin.py test_packages.py addresses test_cgroups.py test_references.py \
+	groups/test_descriptors.py groups/test_networks.py groups/test_stores.py)
 unexport PYTHONDONTWRITEBYTECODE
 export SOFTROCE_VM_TIMEOUT ?= 1800
 

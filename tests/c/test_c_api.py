@@ -27,6 +27,7 @@ def test_deferred_accept_and_exact_backlog(transport):
     assert_quiet(program("deferred_accept"))
 
 
+@pytest.mark.soak("rdma")
 def test_exit_during_a_background_handshake(transport):
     for microseconds in range(0, 10_000, 500)[::SHRINK]:
         assert_quiet(program("exit_in_handshake"), str(microseconds * SLOWNESS))

@@ -56,6 +56,7 @@ def assert_all_arrives(receiver, *command, pause=0.002):
     assert receiver.holds_only(COUNT)
 
 
+@pytest.mark.soak("rdma")
 def test_exit_outwaits_peer_timeout_while_the_peer_makes_progress(receiver, home, monkeypatch):
     monkeypatch.setenv("SKIFF_PEER_TIMEOUT", str(PEER_TIMEOUT))
     command = script(home, "post(sys.argv[1])")

@@ -158,6 +158,7 @@ def test_every_wait_on_a_frozen_peer_fails(target, connect):
     assert_every_call_fails(peer, grid)
 
 
+@pytest.mark.soak("rdma")
 def test_each_wait_alone_notices_a_frozen_peer(target, connect):
     target.register_full(1, 0)
     warm_up(target)

@@ -103,6 +103,7 @@ def test_a_send_that_timed_out_delivers_nothing(cramped, size):
     assert target.result() == sent
 
 
+@pytest.mark.soak("rdma")
 def test_receives_that_time_out_lose_and_split_nothing(cramped):
     target, peer = cramped
     sizes = [10, MIB, 0, 20_000, 2 * MIB, 5]

@@ -175,6 +175,7 @@ def test_a_peer_that_keeps_reading_starves_nobody(memory, target, peer):
     assert target.result() == b"stop"
 
 
+@pytest.mark.soak("rdma")
 def test_a_poll_sees_past_a_flood_of_notifications(serve, target):
     flooded, last = serve(np.zeros(1), "flooded"), serve(np.zeros(1), "last")
     for _ in range(10_000):

@@ -107,6 +107,7 @@ def test_many_windows(memory, target, connect):
         assert [peer.window(str(number))[0] for number in range(300)] == list(range(300))
 
 
+@pytest.mark.soak("rdma")
 def test_windows_come_and_go_in_any_order(listener, connect):
     draw, rows, windows = random.Random(0), np.arange(1500).reshape(-1, 1), {}
     early = connect(listener)
