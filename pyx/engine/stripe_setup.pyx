@@ -33,6 +33,7 @@ from transports.contract cimport SKIFF_MAX_STRIPES, SKIFF_TOKEN_LENGTH
 
 cdef enum:
     MOST_BY_CORES = 8
+    MOST_ENCRYPTED = 16  # such a stream is only as fast as its core
     FREE_PER_STRIPE = 8  # the program must be left most of the descriptors that are free
 
 # The first payload waits for them so many seconds, and a few times what the link's handshake took.
@@ -48,12 +49,13 @@ cdef unsigned stripes_affordable() noexcept nogil:
     return min(free_descriptors() // FREE_PER_STRIPE, max(descriptor_limit() // 2 - lowest_free, 0))
 
 
-cdef uint32_t agreed_count(const Hello* ours, const Hello* theirs) noexcept nogil:
+cdef uint32_t agreed_count(const Hello* ours, const Hello* theirs, bint encrypted) noexcept nogil:
     cdef uint32_t cores = min(ours.cores, theirs.cores)
     # Sending costs more than receiving, so even two cores are kept busier by two streams.
     cdef uint32_t by_cores = cores // 2 if cores > 3 else min(cores, <uint32_t>2)
     cdef uint32_t count = (min(ours.streams, theirs.streams) or ours.streams or theirs.streams
-                           or min(by_cores, <uint32_t>MOST_BY_CORES))
+                           or (min(cores, <uint32_t>MOST_ENCRYPTED) if encrypted
+                               else min(by_cores, <uint32_t>MOST_BY_CORES)))
     count = min(count, ours.affordable, theirs.affordable, <uint32_t>SKIFF_MAX_STRIPES)
     return count if count > 1 else 0
 
@@ -62,7 +64,7 @@ cdef int stripes_plan(Connection* owner, const unsigned char* token) noexcept no
     cdef Handshake* handshake = owner.handshake
     cdef StripePlan* plan = &owner.stripes
     if handshake.peer.ss_family != AF_UNIX:
-        plan.count = agreed_count(&handshake.ours, &handshake.theirs)
+        plan.count = agreed_count(&handshake.ours, &handshake.theirs, handshake.encrypted)
     plan.transport, plan.encrypted = handshake.transport, handshake.encrypted
     plan.patience = LEAST_PATIENCE + 3 * (now() - handshake.connected_at)
     memcpy(plan.token, token, SKIFF_TOKEN_LENGTH)
