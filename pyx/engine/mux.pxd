@@ -9,7 +9,7 @@ cdef struct Mux:
     char opaque
 
 # Takes over the link if it succeeds. The mux is a link too, and lives until it has been both closed
-# as one and dropped. It sends no data until mux_release.
+# as one and dropped. It sends no data until mux_release. mux_new needs the control lock.
 cdef extern Mux* mux_new(const skiff_transport* carrier, void* link) noexcept nogil
 cdef extern const skiff_transport* mux_transport(const Mux* mux) noexcept nogil
 cdef extern const skiff_transport* mux_carrier(const Mux* mux) noexcept nogil

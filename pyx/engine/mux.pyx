@@ -3,7 +3,7 @@
 The stream is cut into records, each of data or of control. Sending has a lock of its own, so the
 control thread can speak however long the endpoint stays locked.
 """
-from libc.stdlib cimport free, malloc
+from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy, memmove, memset
 from posix.uio cimport iovec
 
@@ -46,7 +46,7 @@ cdef struct Input:
     char control[MUX_CONTROL]
 
 cdef struct State:
-    skiff_transport table
+    const skiff_transport* table
     const skiff_transport* carrier
     void* link  # NULL once closed
     int references
@@ -55,6 +55,14 @@ cdef struct State:
     Output output
     Input input
     char buffer[INPUT]
+
+# One for each carrier, for good: an endpoint still reads its transport once its link has closed.
+cdef struct Table:
+    Table* next
+    const skiff_transport* carrier
+    skiff_transport transport
+
+cdef Table* tables
 
 
 cdef int select_pieces(Cursor cursor, size_t length, iovec* out) noexcept nogil:
@@ -376,21 +384,37 @@ cdef void mux_close(void* handle) noexcept nogil:
     mux_drop(<Mux*>mux)
 
 
+cdef const skiff_transport* table_for(const skiff_transport* carrier) noexcept nogil:
+    global tables
+    cdef Table* table = tables
+    while table != NULL and table.carrier != carrier:
+        table = table.next
+    if table != NULL:
+        return &table.transport
+    table = <Table*>calloc(1, sizeof(Table))
+    if table == NULL:
+        return NULL
+    table.next, table.carrier, tables = tables, carrier, table
+    cdef skiff_transport* ours = &table.transport
+    ours.traits, ours.frames_name = carrier.traits, carrier.frames_name
+    ours.send, ours.recv, ours.arm = mux_send, mux_recv, mux_arm
+    ours.stripe, ours.trim, ours.close = mux_stripe, mux_trim, mux_close
+    return ours
+
+
 cdef Mux* mux_new(const skiff_transport* carrier, void* link) noexcept nogil:
-    cdef State* mux = <State*>malloc(sizeof(State))
+    cdef const skiff_transport* table = table_for(carrier)
+    cdef State* mux = <State*>malloc(sizeof(State)) if table != NULL else NULL
     if mux == NULL:
         fail_memory()
         return NULL
     memset(mux, 0, sizeof(State) - INPUT)
-    mux.carrier, mux.link, mux.references = carrier, link, 2
-    mux.table.traits, mux.table.frames_name = carrier.traits, carrier.frames_name
-    mux.table.send, mux.table.recv, mux.table.arm = mux_send, mux_recv, mux_arm
-    mux.table.stripe, mux.table.trim, mux.table.close = mux_stripe, mux_trim, mux_close
+    mux.table, mux.carrier, mux.link, mux.references = table, carrier, link, 2
     return <Mux*>mux
 
 
 cdef const skiff_transport* mux_transport(const Mux* handle) noexcept nogil:
-    return &(<const State*>handle).table
+    return (<const State*>handle).table
 
 
 cdef const skiff_transport* mux_carrier(const Mux* handle) noexcept nogil:
