@@ -8,7 +8,7 @@ from pyx.api cimport (
     SKIFF_AWAITED, SKIFF_CHAIN, SKIFF_COMPARE_SWAP, SKIFF_FENCE, SKIFF_FENCE_PEER, SKIFF_LEAVE,
     SKIFF_NOTIFY, SKIFF_PATH_FRAMES, SKIFF_READ, SKIFF_ROUND_TRIP, SKIFF_WRITE,
 )
-from pyx.atomic cimport atomic_add, atomic_get_pointer
+from pyx.atomic cimport atomic_add, atomic_get, atomic_get_pointer
 from pyx.engine.direct cimport direct_step
 from pyx.engine.errors cimport fail_memory
 from pyx.engine.extras cimport extras_write, request_frame
@@ -325,7 +325,7 @@ cdef bint awaits_reads(const Endpoint* ep, const Op* op) noexcept nogil:
 
 cdef bint awaits_stripes(const Endpoint* ep, const Op* op) noexcept nogil:
     return (op.kind in (SKIFF_WRITE, SKIFF_READ)
-            and ep.stripe_state not in (STRIPES_SETTLED, STRIPES_LATE))
+            and atomic_get(&ep.stripe_state) not in (STRIPES_SETTLED, STRIPES_LATE))
 
 
 cdef bint is_staged(Endpoint* ep, Op* op) noexcept nogil:

@@ -35,7 +35,8 @@ cdef struct Output:
     int has_sent  # atomic
     uint32_t header
     size_t header_left, data_left
-    size_t control_size  # also read without the lock
+    int control_refused  # by a full carrier; atomic
+    size_t control_size
     char control[MUX_CONTROL]
 
 cdef struct Input:
@@ -103,7 +104,8 @@ cdef ssize_t flush_control(State* mux) noexcept nogil:
         sent = mux.carrier.send(mux.link, &piece, 1, 0)
         if sent > 0:
             memmove(output.control, output.control + sent, output.control_size - sent)
-            atomic_publish(&output.control_size, output.control_size - sent)
+            output.control_size -= sent
+    atomic_publish(&output.control_refused, sent == 0)
     return sent
 
 
@@ -176,7 +178,7 @@ cdef void mux_send_control(Mux* handle, const char* bytes, size_t count,
     if count > 0 and output.control_size + HEADER + count <= MUX_CONTROL:
         memcpy(output.control + output.control_size, &header, HEADER)
         memcpy(output.control + output.control_size + HEADER, bytes, count)
-        atomic_publish(&output.control_size, output.control_size + HEADER + count)
+        output.control_size += HEADER + count
     if mux.link != NULL:
         flush_control(mux)  # if it fails the stream has ended, and reading it will say so
     pthread_mutex_unlock(&output.lock)
@@ -257,7 +259,7 @@ cdef ssize_t mux_recv(void* handle, const iovec* pieces, int count) noexcept nog
     cdef size_t wanted = total_length(pieces, count), total = 0
     cdef ssize_t step = 0
     cdef bint dry = False
-    if unlikely(atomic_get(&mux.output.control_size)):
+    if unlikely(atomic_get(&mux.output.control_refused)):
         mux_send_control(<Mux*>mux, NULL, 0, False)
     while total < wanted:
         step = find_data(mux)
@@ -314,7 +316,7 @@ cdef int mux_arm(void* handle, unsigned wake, pollfd* wait) noexcept nogil:
     cdef State* mux = <State*>handle
     cdef bint holds_input = (wake & SKIFF_WAKE_INPUT
                              and (find_data(mux) < 0 or holds_data(&mux.input)))
-    if wake & SKIFF_WAKE_INPUT and atomic_get(&mux.output.control_size):
+    if wake & SKIFF_WAKE_INPUT and atomic_get(&mux.output.control_refused):
         wake |= SKIFF_WAKE_ROOM
     return mux.carrier.arm(mux.link, wake, wait) or holds_input
 

@@ -39,7 +39,7 @@ cdef enum:
 cdef bint break_off(Endpoint* ep, int64_t result) noexcept nogil:
     if result == -ECONNRESET:
         pumper, ep.pumper = ep.pumper, max(ep.pumper, PATIENT)  # there is no later chance
-        ep.broken = True
+        atomic_set(&ep.broken, True)
         while not ep.error and receive_frames(ep, PUMP_BUDGET) > 0:
             pass
         ep.pumper = pumper

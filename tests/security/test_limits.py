@@ -99,6 +99,7 @@ def flood(wire, piece):
             wire.inject(b"".join(map(piece, range(first, first + 50))))
 
 
+@pytest.mark.not_sanitized
 @pytest.mark.parametrize("abuse", ABUSES)
 def test_past_a_limit(target, wire, log, connect, abuse):
     (piece, reason), grid = ABUSES[abuse], grid_at(wire)
