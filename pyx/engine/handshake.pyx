@@ -151,7 +151,7 @@ cdef int secure(Connection* connection) noexcept nogil:
     if result < 0:
         return result
     connection.phase = PARLEYING
-    if connection.handshake.purpose == FOR_LINK and connection.handshake.link == NULL:
+    if connection.handshake.purpose == FOR_LINK:
         liveness_keep_alive(connection, True)
     return 0
 

@@ -1,10 +1,10 @@
 """Each side's first message, and what follows from the two: whether to encrypt."""
 from libc.stdint cimport uint64_t
-from libc.stdio cimport FILE, fclose, fopen, fread
 from libc.string cimport memcmp, memcpy, strcmp, strcpy
 from posix.stat cimport stat, struct_stat
 
 from pyx.api cimport SKIFF_MAX_GREETING, skiff_settings, skiff_settings_get
+from pyx.boot_id cimport read_boot_id
 from pyx.engine.endpoint cimport protocol_error
 from pyx.engine.negotiate cimport parley_begin, terms_of
 from pyx.engine.parley cimport ENCRYPT_AUTO, ENCRYPT_OFF, ENCRYPT_ON, PARLEY_HELLO, Hello
@@ -21,13 +21,6 @@ cdef unsigned encrypt_mode(const skiff_settings* settings) noexcept nogil:
     if strcmp(skiff_settings_get(settings, "encrypt"), "auto") == 0:
         return ENCRYPT_AUTO
     return ENCRYPT_ON if setting_number(settings, "encrypt") else ENCRYPT_OFF
-
-
-cdef void read_boot_id(Hello* hello) noexcept nogil:
-    cdef FILE* file = fopen("/proc/sys/kernel/random/boot_id", "re")
-    if file != NULL:
-        hello.boot_id[fread(hello.boot_id, 1, sizeof(hello.boot_id) - 1, file)] = 0
-        fclose(file)
 
 
 cdef uint64_t network_namespace() noexcept nogil:
@@ -48,7 +41,7 @@ cdef int hello_say(Connection* connection) noexcept nogil:
     ours.is_door = connection.parent != NULL and connection.parent.role.door
     ours.streams = <unsigned>setting_number(terms.settings, "tcp_streams")
     ours.cores, ours.affordable = core_count(), stripes_affordable()
-    read_boot_id(ours)
+    read_boot_id(ours.boot_id, sizeof(ours.boot_id))
     parley_begin(connection, &parley, PARLEY_HELLO)
     parley.body_length = terms.greeting.length
     memcpy(parley.body, ours, sizeof(Hello))

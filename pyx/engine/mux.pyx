@@ -230,13 +230,14 @@ cdef ssize_t fetch(State* mux, Cursor* cursor, size_t wanted, bint* dry) noexcep
     no data. Returns how much the first was."""
     cdef Input* input = &mux.input
     cdef iovec pieces[MAX_PIECES]
-    cdef size_t direct = min(wanted, input.data_left)
+    cdef size_t direct = min(wanted, input.data_left), selected
     cdef int count = 0
     cdef bint reads_on = direct < wanted or wanted == 0
     if direct > 0:
         count = select_pieces(cursor[0], direct, pieces)
-        reads_on &= total_length(pieces, count) == direct
-        direct = total_length(pieces, count)
+        selected = total_length(pieces, count)
+        reads_on &= selected == direct
+        direct = selected
     if unlikely(input.end > input.start):
         memmove(mux.buffer, mux.buffer + input.start, input.end - input.start)
     input.start, input.end = 0, input.end - input.start

@@ -1,6 +1,7 @@
 """`skiff info`."""
 
 import subprocess
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -55,15 +56,19 @@ def _key_problem(settings: list[skiff.Setting]) -> str | None:
     return None
 
 
+def _problems(settings: list[skiff.Setting]) -> Iterator[str]:
+    if problem := node_problem(settings):
+        yield f"SCIF programs cannot start. {problem}"
+    if problem := _key_problem(settings):
+        yield problem
+
+
 def survey() -> dict[str, Any]:
     settings = skiff.settings()
     warnings = []
     if servers(settings) and not _opencl.is_built():
         warnings.append(f"OpenCL programs cannot use servers: {_opencl.NOT_BUILT}")
-    if problem := node_problem(settings):
-        warnings.append(f"SCIF programs cannot start. {problem}")
-    if problem := _key_problem(settings):
-        warnings.append(problem)
+    warnings += _problems(settings)
     has_servers = servers(settings) and _opencl.is_built()
     return {
         "version": skiff.__version__,
@@ -101,7 +106,5 @@ def _show_this_machine(settings: list[skiff.Setting]) -> None:
         ["Setting", "Value", "Source", "Meaning"],
         [[each.name, each.value, each.source, each.help] for each in settings],
     )
-    if problem := node_problem(settings):
-        say(f"\nSCIF programs cannot start. {problem}")
-    if problem := _key_problem(settings):
+    for problem in _problems(settings):
         say(f"\n{problem}")

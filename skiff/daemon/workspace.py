@@ -35,7 +35,7 @@ class Cause(StrEnum):
     CLIENTS_LEFT = auto()
     SHUTDOWN = auto()
     KERNEL_TIMEOUT = auto()
-    KILLED = auto()  # by SIGKILL, as when memory runs out
+    KILLED = auto()  # by SIGTERM, or by SIGKILL as when memory runs out
     CRASHED = auto()
     FAILED_TO_START = auto()
 

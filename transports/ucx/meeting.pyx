@@ -5,11 +5,11 @@ knows the client's. Its address is then the first message on the link.
 """
 from libc.errno cimport EAGAIN, ENODEV
 from libc.stdint cimport uint64_t
-from libc.stdio cimport FILE, fclose, fopen, fread
 from libc.string cimport memcmp, memset, strcpy
 from posix.stat cimport stat, struct_stat
 from posix.uio cimport iovec
 
+from pyx.boot_id cimport read_boot_id
 from pyx.rdma_devices cimport has_rdma_device
 from transports.common.channel cimport channel_greet, channel_recv, channel_send
 from transports.common.host cimport engine, fail_malformed
@@ -41,10 +41,7 @@ cdef int open_link(const skiff_link_setup* setup, void** out) noexcept nogil:
     if result < 0:
         return result
     cdef Whereabouts* here = &(<Link*>out[0]).here
-    cdef FILE* boot = fopen("/proc/sys/kernel/random/boot_id", "re")
-    if boot != NULL:
-        here.boot_id[fread(here.boot_id, 1, BOOT_ID - 1, boot)] = 0
-        fclose(boot)
+    read_boot_id(here.boot_id, BOOT_ID)
     if stat("/proc/thread-self/ns/net", &status) == 0:
         here.network_namespace = status.st_ino
     (<Link*>out[0]).has_rdma_device = has_rdma_device()
