@@ -17,12 +17,12 @@ add_compile_options($<$<BOOL:${SKIFF_CAN_AVOID_REP}>:-mstringop-strategy=libcall
 include(cmake/Cython.cmake)
 include(cmake/Embed.cmake)
 
-set(folders pyx/engine pyx/fused pyx/memory)
+set(folders pyx/base pyx/memory pyx/fused pyx/engine pyx/group pyx/service)
 if(SKIFF_FUZZ)
   list(APPEND folders tests/fuzz/rig)
 endif()
-skiff_bare_library(skiff SHARED pyx/engine/exports.map ${folders})
-skiff_embed(skiff "${CMAKE_SOURCE_DIR}/pyx/fused/text")
+skiff_bare_library(skiff SHARED pyx/exports.map ${folders})
+skiff_embed(skiff "${CMAKE_SOURCE_DIR}/pyx/fused/device_src")
 target_compile_definitions(skiff PRIVATE SKIFF_VERSION="${PROJECT_VERSION}")
 target_link_libraries(skiff PRIVATE OpenSSL::SSL OpenSSL::Crypto ${CMAKE_DL_LIBS} m)
 

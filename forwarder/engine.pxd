@@ -1,7 +1,7 @@
 # Fills in the structs of skiff.h. These are inline, so that each library has its own copy.
 from libc.string cimport memset, strlen
 
-from pyx.api cimport (
+from pyx.includes.api cimport (
     SKIFF_WRITABLE, skiff_connect_start, skiff_endpoint, skiff_options, skiff_settings,
     skiff_transfer, skiff_window_spec,
 )

@@ -2,8 +2,8 @@
 from libc.stdint cimport uint8_t, uint32_t, uint64_t
 from posix.uio cimport iovec
 
-from pyx.api cimport SKIFF_MAX_TEXT, skiff_settings
-from pyx.linux cimport pollfd, sockaddr, socklen_t
+from pyx.includes.api cimport SKIFF_MAX_TEXT, skiff_settings
+from pyx.includes.linux cimport pollfd, sockaddr, socklen_t
 
 
 cdef extern from "skiff_transport.h" nogil:

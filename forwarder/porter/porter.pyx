@@ -4,11 +4,11 @@ from libc.stdlib cimport free, malloc
 from libc.string cimport memcmp, strlen
 
 from forwarder.porter.service cimport Service
-from pyx.api cimport (
+from pyx.includes.api cimport (
     SKIFF_ENDED, SKIFF_FOREVER, skiff_accept, skiff_close, skiff_describe, skiff_endpoint,
     skiff_endpoint_info, skiff_listener, skiff_state,
 )
-from pyx.threads cimport thread_spawn
+from pyx.includes.threads cimport thread_spawn
 
 cdef enum:
     MAX_SERVICES = 4

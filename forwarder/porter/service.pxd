@@ -1,4 +1,4 @@
-from pyx.api cimport skiff_endpoint, skiff_listener
+from pyx.includes.api cimport skiff_endpoint, skiff_listener
 
 
 # What a library's `void skiff_service(Service*)` fills in. Its `uint64_t skiff_service_allocated()`

@@ -20,17 +20,19 @@ from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memset, strcpy
 from posix.unistd cimport close as close_descriptor, usleep
 
-from pyx.api cimport *
-from pyx.atomic cimport atomic_add, atomic_get, atomic_replace, atomic_set, atomic_swap
-from pyx.closing_api cimport (
+from pyx.includes.api cimport *
+from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_replace, atomic_set, atomic_swap
+from pyx.includes.closing_api cimport (
     CLOSING_PAUSED, Closing, skiff_close_step, skiff_flush_all, skiff_flush_step,
     skiff_listener_close_step, skiff_report_loss, skiff_request_has_failed,
     skiff_request_mark_awaited, skiff_window_close_step,
 )
-from pyx.likelihood cimport likely, unlikely
-from pyx.linux cimport ECANCELED, EFD_CLOEXEC, EFD_NONBLOCK, eventfd, eventfd_read, eventfd_write
-from pyx.retrying cimport listener_may_come, pause_after
-from pyx.threads cimport now
+from pyx.includes.likelihood cimport likely, unlikely
+from pyx.includes.linux cimport (
+    ECANCELED, EFD_CLOEXEC, EFD_NONBLOCK, eventfd, eventfd_read, eventfd_write,
+)
+from pyx.includes.retrying cimport listener_may_come, pause_after
+from pyx.includes.threads cimport now
 
 import atexit
 import math

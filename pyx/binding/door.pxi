@@ -1,5 +1,5 @@
 # skiff_door.h, for skiff.daemon.
-from pyx.door_api cimport *
+from pyx.includes.door_api cimport *
 from transports.contract cimport SKIFF_TOKEN_LENGTH
 
 

@@ -3,7 +3,7 @@
 from libc.errno cimport EMFILE, errno
 from libc.string cimport strcpy, strerror
 
-from pyx.limits cimport append_descriptor_remedy
+from pyx.includes.limits cimport append_descriptor_remedy
 
 cdef long exiting_thread = 0  # set once the interpreter has begun to exit
 

@@ -1,7 +1,7 @@
 # The ranks of a job, and their collectives.
 from libc.string cimport memcpy
 
-from pyx.group_api cimport *
+from pyx.includes.group_api cimport *
 
 import contextlib
 import threading

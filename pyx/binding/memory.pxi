@@ -1,5 +1,5 @@
 # Skiff's own memory, and the references that keep registered arrays alive.
-from pyx.cgroup_api cimport skiff_memory_reserve, skiff_memory_unreserve
+from pyx.includes.cgroup_api cimport skiff_memory_reserve, skiff_memory_unreserve
 
 ctypedef int (*PendingCall)(void* argument) noexcept
 

@@ -1,5 +1,5 @@
 # Keyword arguments as the engine's settings, and what the engine reports about itself.
-from pyx.cgroup_api cimport skiff_core_count
+from pyx.includes.cgroup_api cimport skiff_core_count
 
 cdef str setting_text(str name, object value):
     if isinstance(value, (bool, np.bool_)):

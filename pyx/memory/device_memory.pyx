@@ -5,15 +5,19 @@ from libc.stdlib cimport free, malloc
 from libc.string cimport memcmp, memset
 from posix.unistd cimport usleep
 
-from pyx.api cimport SKIFF_CUDA, SKIFF_NO_STREAM, SKIFF_OPENCL, skiff_place
-from pyx.atomic cimport atomic_add, atomic_get
-from pyx.engine.errors cimport fail, fail_memory, struct_export, struct_import
-from pyx.linux cimport pthread_atfork, pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock
+from pyx.base.errors cimport fail, fail_memory, struct_export, struct_import
+from pyx.includes.api cimport SKIFF_CUDA, SKIFF_NO_STREAM, SKIFF_OPENCL, skiff_place
+from pyx.includes.atomic cimport atomic_add, atomic_get
+from pyx.includes.linux cimport (
+    pthread_atfork, pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock,
+)
+from pyx.includes.startup cimport at_load
+from pyx.includes.tree cimport tdelete, tfind, tsearch
+from pyx.memory.device_ops cimport Address, Device, MemoryKind
+from pyx.memory.device_queue cimport (
+    LANE_PIECE, Lane, lane_copy, lane_finish, lane_return, lane_take,
+)
 from pyx.memory.devices cimport device_named, kind_of, place_read
-from pyx.memory.kind cimport Address, Device, MemoryKind
-from pyx.memory.lane cimport LANE_PIECE, Lane, lane_copy, lane_finish, lane_return, lane_take
-from pyx.startup cimport at_load
-from pyx.tree cimport tdelete, tfind, tsearch
 
 cdef enum:
     LONGEST_NAP = 500  # microseconds

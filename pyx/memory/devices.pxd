@@ -1,8 +1,8 @@
 # Finds devices, and shares their memory between processes.
 from libc.stdint cimport int64_t, uint64_t
 
-from pyx.api cimport skiff_place
-from pyx.memory.kind cimport Address, Device, MemoryKind, Share
+from pyx.includes.api cimport skiff_place
+from pyx.memory.device_ops cimport Address, Device, MemoryKind, Share
 
 # Checks a caller's place and address, for the bytes from `low` to `high` around it. It makes no
 # slow call, except to load the driver. `stream` becomes SKIFF_NO_STREAM if there is none to honour.

@@ -3,16 +3,16 @@ from libc.errno cimport EBADF, EINVAL, ENODEV, ENOENT, EPERM
 from libc.stdio cimport snprintf
 from libc.string cimport memset, strcmp, strcpy, strlen, strncmp
 
-from pyx.api cimport (
+from pyx.base.cgroup cimport cgroup_memory
+from pyx.base.errors cimport fail, last_error, struct_export, struct_import
+from pyx.base.system cimport core_count
+from pyx.base.text cimport text_join
+from pyx.includes.api cimport (
     SKIFF_CUDA, SKIFF_HOST, SKIFF_MAX_TEXT, SKIFF_NO_STREAM, SKIFF_OPENCL, skiff_device_info,
 )
-from pyx.engine.cgroup cimport cgroup_memory
-from pyx.engine.errors cimport fail, last_error, struct_export, struct_import
-from pyx.engine.system cimport core_count
-from pyx.engine.text cimport text_join
+from pyx.memory.cuda.ipc cimport cuda_share_close, cuda_share_make, cuda_share_open
 from pyx.memory.cuda.memory cimport cuda_kind
 from pyx.memory.cuda.pinning cimport cuda_expose, cuda_is_pinned, cuda_pin
-from pyx.memory.cuda.sharing cimport cuda_share_close, cuda_share_make, cuda_share_open
 from pyx.memory.host cimport Allocation, allocation_drop, allocation_hold, host_memory_size
 from pyx.memory.opencl.memory cimport opencl_kind
 

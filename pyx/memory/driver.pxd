@@ -1,8 +1,8 @@
 # What every vendor's library needs: loading once, and keeping it from the program's signals.
 from posix.signal cimport sigaction_t, sigset_t
 
-from pyx.api cimport SKIFF_MAX_TEXT
-from pyx.linux cimport pthread_mutex_t
+from pyx.includes.api cimport SKIFF_MAX_TEXT
+from pyx.includes.linux cimport pthread_mutex_t
 
 cdef enum:
     CLASSIC_SIGNALS = 32

@@ -7,10 +7,10 @@ from libc.string cimport strstr
 from posix.dlfcn cimport dlsym
 from posix.signal cimport sigaction, sigdelset, sigfillset
 
-from pyx.atomic cimport atomic_get, atomic_replace, atomic_set
-from pyx.engine.errors cimport fail, last_error
-from pyx.engine.fork cimport current_generation, fork_guard
-from pyx.linux cimport (
+from pyx.base.errors cimport fail, last_error
+from pyx.base.fork cimport current_generation, fork_guard
+from pyx.includes.atomic cimport atomic_get, atomic_replace, atomic_set
+from pyx.includes.linux cimport (
     SIG_BLOCK, SIG_SETMASK, Dl_info, dladdr, pthread_mutex_lock, pthread_mutex_unlock,
     pthread_sigmask,
 )

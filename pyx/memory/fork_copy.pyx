@@ -14,11 +14,11 @@ from posix.mman cimport (
 from posix.types cimport off_t
 from posix.unistd cimport close, lseek, sleep
 
-from pyx.linux cimport (
+from pyx.includes.linux cimport (
     MADV_POPULATE_WRITE, getpagesize, pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock,
 )
+from pyx.includes.threads cimport now, thread_spawn
 from pyx.memory.host cimport Allocation, allocations_drop, allocations_hold
-from pyx.threads cimport now, thread_spawn
 
 
 cdef extern from "<sys/mman.h>" nogil:

@@ -6,15 +6,15 @@ from posix.mman cimport MAP_FAILED, MAP_SHARED, PROT_READ, PROT_WRITE, mmap, mun
 from posix.resource cimport RLIMIT_FSIZE, getrlimit, rlimit
 from posix.unistd cimport close, ftruncate
 
-from pyx.engine.errors cimport fail, fail_memory, fail_system
-from pyx.engine.fork cimport fork_guard
-from pyx.linux cimport (
+from pyx.base.errors cimport fail, fail_memory, fail_system
+from pyx.base.fork cimport fork_guard
+from pyx.includes.linux cimport (
     F_ADD_SEALS, F_SEAL_GROW, F_SEAL_SHRINK, MFD_ALLOW_SEALING, MFD_CLOEXEC, getpagesize,
     memfd_create, pthread_atfork, pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock,
 )
+from pyx.includes.startup cimport at_load
+from pyx.includes.tree cimport tdelete, tfind, tsearch
 from pyx.memory.cuda.pinning cimport cuda_unpin
-from pyx.startup cimport at_load
-from pyx.tree cimport tdelete, tfind, tsearch
 
 
 cdef extern from "<fcntl.h>" nogil:

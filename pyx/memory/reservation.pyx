@@ -8,10 +8,10 @@ from libc.errno cimport ENOMEM
 from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
 
-from pyx.atomic cimport atomic_add, atomic_publish
-from pyx.engine.cgroup cimport cgroup_has_room, cgroup_memory
-from pyx.engine.errors cimport fail
-from pyx.linux cimport getpagesize
+from pyx.base.cgroup cimport cgroup_has_room, cgroup_memory
+from pyx.base.errors cimport fail
+from pyx.includes.atomic cimport atomic_add, atomic_publish
+from pyx.includes.linux cimport getpagesize
 
 cdef enum:
     STEP = 4 << 20

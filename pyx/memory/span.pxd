@@ -1,9 +1,9 @@
 from libc.stdint cimport int64_t, uint64_t
 from posix.uio cimport iovec
 
-from pyx.api cimport skiff_layout
-from pyx.engine.wire cimport Axis, Pattern
-from pyx.memory.kind cimport Address, Device
+from pyx.engine.core.wire cimport Axis, Pattern
+from pyx.includes.api cimport skiff_layout
+from pyx.memory.device_ops cimport Address, Device
 
 cdef enum:
     SMALL_BLOCK = 1024  # shorter blocks are packed: a system call's work on each costs more

@@ -4,8 +4,8 @@ from libc.stdint cimport INT64_MAX
 from libc.stdlib cimport free, llabs, malloc, qsort
 from libc.string cimport memcpy, memset
 
-from pyx.api cimport SKIFF_MAX_DIMS, SKIFF_MAX_STARTS
-from pyx.engine.errors cimport fail, fail_memory, struct_import
+from pyx.base.errors cimport fail, fail_memory, struct_import
+from pyx.includes.api cimport SKIFF_MAX_DIMS, SKIFF_MAX_STARTS
 
 
 cdef extern from * nogil:

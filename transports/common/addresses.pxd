@@ -1,6 +1,6 @@
 from libc.stdint cimport uint16_t
 
-from pyx.linux cimport sockaddr, sockaddr_storage, socklen_t
+from pyx.includes.linux cimport sockaddr, sockaddr_storage, socklen_t
 
 
 cdef extern from "<netinet/in.h>" nogil:

@@ -2,7 +2,7 @@
 from libc.stdio cimport snprintf
 from libc.string cimport memcpy, memset, strcmp, strcspn, strncmp
 
-from pyx.linux cimport AF_INET, AF_INET6, freeifaddrs, getifaddrs, ifaddrs
+from pyx.includes.linux cimport AF_INET, AF_INET6, freeifaddrs, getifaddrs, ifaddrs
 
 
 cdef extern from "<arpa/inet.h>" nogil:

@@ -1,7 +1,7 @@
 from libc.stdint cimport uint32_t, uint64_t
 from posix.uio cimport iovec
 
-from pyx.api cimport SKIFF_MAX_TEXT
+from pyx.includes.api cimport SKIFF_MAX_TEXT
 from transports.contract cimport skiff_link_setup
 
 cdef enum:

@@ -2,7 +2,7 @@
 from libc.errno cimport EMFILE, ENFILE, ENOMEM, EPROTO
 from libc.string cimport strcmp, strerror
 
-from pyx.api cimport skiff_settings
+from pyx.includes.api cimport skiff_settings
 
 cdef const skiff_host* services
 

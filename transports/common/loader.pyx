@@ -3,7 +3,7 @@ from libc.stdlib cimport calloc
 from libc.string cimport memcpy, strcspn, strncmp
 from posix.dlfcn cimport RTLD_LOCAL, RTLD_NOW, dlopen
 
-from pyx.stdc cimport environ
+from pyx.includes.stdc cimport environ
 
 
 cdef extern from "<dlfcn.h>" nogil:

@@ -1,7 +1,7 @@
 """The regions that a link has registered with its library, by address."""
 from libc.stdlib cimport free, malloc
 
-from pyx.tree cimport tdelete, tfind, tsearch
+from pyx.includes.tree cimport tdelete, tfind, tsearch
 from transports.common.host cimport fail_memory
 
 

@@ -1,4 +1,4 @@
-from pyx.linux cimport pollfd
+from pyx.includes.linux cimport pollfd
 
 cdef struct Waker:
     int epoll

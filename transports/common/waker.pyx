@@ -6,8 +6,8 @@ from libc.errno cimport ENODEV, errno
 from libc.string cimport memset
 from posix.time cimport CLOCK_MONOTONIC, itimerspec
 
-from pyx.linux cimport (
-    EPOLL_CLOEXEC, EPOLL_CTL_ADD, EPOLL_CTL_DEL, EPOLLIN, POLLIN, epoll_create1, epoll_ctl,
+from pyx.includes.linux cimport (
+    EPOLLIN, EPOLL_CLOEXEC, EPOLL_CTL_ADD, EPOLL_CTL_DEL, POLLIN, epoll_create1, epoll_ctl,
     epoll_event,
 )
 from transports.common.host cimport engine, fail_because

@@ -1,4 +1,4 @@
-from pyx.linux cimport pollfd
+from pyx.includes.linux cimport pollfd
 from transports.common.channel cimport RECEIVES, Channel
 from transports.common.waker cimport Waker
 from transports.contract cimport ErrandRunner, skiff_link_setup

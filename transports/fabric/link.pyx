@@ -4,7 +4,7 @@ from libc.stdint cimport SIZE_MAX
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memset, strncmp
 
-from pyx.linux cimport POLLIN, poll
+from pyx.includes.linux cimport POLLIN, poll
 from transports.common.channel cimport (
     channel_break, channel_close, channel_greet, channel_has_news, channel_open, channel_take,
 )

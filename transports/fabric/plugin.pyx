@@ -3,7 +3,7 @@ from libc.errno cimport ENODEV
 from libc.stdio cimport snprintf
 from libc.string cimport memcpy, strcmp, strncmp
 
-from pyx.api cimport skiff_settings
+from pyx.includes.api cimport skiff_settings
 from transports.common.addresses cimport INET6_ADDRSTRLEN, address_text
 from transports.common.channel cimport channel_recv, channel_send
 from transports.common.host cimport engine, engine_set, fail_malformed

@@ -1,5 +1,5 @@
-from pyx.api cimport skiff_settings
-from pyx.linux cimport sockaddr
+from pyx.includes.api cimport skiff_settings
+from pyx.includes.linux cimport sockaddr
 from transports.rdma.verbs cimport ibv_context, rdma_cm_id, rdma_event_channel
 
 cdef extern int events_open(rdma_event_channel** out) noexcept nogil

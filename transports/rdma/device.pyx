@@ -8,8 +8,8 @@ from posix.resource cimport RLIM_INFINITY, getrlimit, rlimit
 from posix.types cimport pid_t
 from posix.unistd cimport getpid
 
-from pyx.api cimport SKIFF_MAX_TEXT
-from pyx.linux cimport (
+from pyx.includes.api cimport SKIFF_MAX_TEXT
+from pyx.includes.linux cimport (
     AF_INET6, addrinfo, freeaddrinfo, freeifaddrs, getaddrinfo, getifaddrs, ifaddrs,
     sockaddr_storage,
 )

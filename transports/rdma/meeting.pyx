@@ -4,7 +4,7 @@ from libc.errno cimport EAGAIN, ENODEV
 from libc.stdlib cimport abs, calloc, free
 from libc.string cimport memcmp, memcpy, memset
 
-from pyx.linux cimport POLLIN, sockaddr, sockaddr_storage
+from pyx.includes.linux cimport POLLIN, sockaddr, sockaddr_storage
 from transports.common.addresses cimport INET6_ADDRSTRLEN, address_text
 from transports.common.channel cimport (
     RECEIVES, channel_close, channel_greet, channel_has_news, channel_open,

@@ -7,7 +7,7 @@ from libc.errno cimport EFAULT, EINTR, ENOMEM, EPERM, EPROTO, errno
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, strerror
 
-from pyx.api cimport SKIFF_CUDA, SKIFF_READ, SKIFF_READABLE, SKIFF_WRITABLE
+from pyx.includes.api cimport SKIFF_CUDA, SKIFF_READ, SKIFF_READABLE, SKIFF_WRITABLE
 from transports.common.channel cimport channel_error
 from transports.common.host cimport engine, fail_memory
 from transports.common.registry cimport (

@@ -1,8 +1,8 @@
 """The rdma transport: a reliable queue pair, with frames as sends and plain transfers as RDMA."""
 from libc.errno cimport ENODEV
 
-from pyx.api cimport skiff_settings
-from pyx.rdma_devices cimport has_rdma_device
+from pyx.includes.api cimport skiff_settings
+from pyx.includes.rdma_devices cimport has_rdma_device
 from transports.common.channel cimport channel_recv, channel_send
 from transports.common.host cimport engine, engine_set
 from transports.contract cimport (

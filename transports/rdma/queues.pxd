@@ -1,6 +1,6 @@
 from libc.stdint cimport uint32_t
 
-from pyx.linux cimport pollfd
+from pyx.includes.linux cimport pollfd
 from transports.contract cimport ErrandRunner
 from transports.rdma.link cimport DEPTH, Link, Work
 

@@ -7,7 +7,7 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset, strerror
 from posix.fcntl cimport F_SETFL, O_NONBLOCK, fcntl
 
-from pyx.linux cimport POLLIN
+from pyx.includes.linux cimport POLLIN
 from transports.common.channel cimport (
     RECEIVES, Channel, channel_break, channel_error, channel_has_news, channel_take,
 )

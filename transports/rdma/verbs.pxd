@@ -1,7 +1,7 @@
 # The part of libibverbs and librdmacm that the plug-in uses.
 from libc.stdint cimport uint8_t, uint32_t, uint64_t
 
-from pyx.linux cimport sockaddr
+from pyx.includes.linux cimport sockaddr
 
 
 cdef extern from "<infiniband/verbs.h>" nogil:

@@ -5,9 +5,9 @@ Unlike a frame, an errand can be taken back, so a peer that sleeps or is frozen 
 from libc.stdint cimport uint16_t
 from libc.string cimport memcpy
 
-from pyx.api cimport SKIFF_READ, SKIFF_WRITE
-from pyx.atomic cimport atomic_get, atomic_publish, atomic_replace, cpu_relax
-from pyx.threads cimport now
+from pyx.includes.api cimport SKIFF_READ, SKIFF_WRITE
+from pyx.includes.atomic cimport atomic_get, atomic_publish, atomic_replace, cpu_relax
+from pyx.includes.threads cimport now
 from transports.contract cimport (
     SKIFF_EXPRESS_DECLINED, SKIFF_EXPRESS_DONE, SKIFF_EXPRESS_UNSURE, SKIFF_WAKE_INPUT,
 )

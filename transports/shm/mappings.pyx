@@ -12,10 +12,10 @@ from posix.mman cimport (
 from posix.stat cimport S_ISREG, fstat, struct_stat
 from posix.unistd cimport getpid
 
-from pyx.atomic cimport atomic_add, atomic_get, atomic_set
-from pyx.limits cimport mapping_limit
-from pyx.linux cimport getpagesize
-from pyx.tree cimport tdelete, tfind, tsearch
+from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_set
+from pyx.includes.limits cimport mapping_limit
+from pyx.includes.linux cimport getpagesize
+from pyx.includes.tree cimport tdelete, tfind, tsearch
 
 cdef enum:
     GRAIN = 256 << 20

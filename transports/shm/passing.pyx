@@ -2,8 +2,8 @@
 from posix.fcntl cimport fcntl
 from posix.stat cimport S_ISREG, fstat, struct_stat
 
-from pyx.linux cimport F_SEAL_SHRINK, getpagesize
-from pyx.passing cimport take_descriptors
+from pyx.includes.linux cimport F_SEAL_SHRINK, getpagesize
+from pyx.includes.passing cimport take_descriptors
 from transports.common.host cimport engine
 
 

@@ -11,15 +11,15 @@ from libc.string cimport memcmp, memcpy, memset, strcmp
 from posix.fcntl cimport fcntl
 from posix.unistd cimport close, ftruncate
 
-from pyx.api cimport skiff_settings
-from pyx.limits cimport free_descriptors
-from pyx.linux cimport (
+from pyx.includes.api cimport skiff_settings
+from pyx.includes.limits cimport free_descriptors
+from pyx.includes.linux cimport (
     AF_UNIX, EFD_CLOEXEC, EFD_NONBLOCK, F_ADD_SEALS, F_SEAL_SHRINK, MFD_ALLOW_SEALING, MFD_CLOEXEC,
-    MSG_NOSIGNAL, POLLIN, SO_PEERCRED, SOCK_CLOEXEC, SOCK_NONBLOCK, SOCK_SEQPACKET, SOCK_STREAM,
-    SOL_SOCKET, accept4, bind, connect, eventfd, getrandom, getsockopt, listen, memfd_create,
+    MSG_NOSIGNAL, POLLIN, SOCK_CLOEXEC, SOCK_NONBLOCK, SOCK_SEQPACKET, SOCK_STREAM, SOL_SOCKET,
+    SO_PEERCRED, accept4, bind, connect, eventfd, getrandom, getsockopt, listen, memfd_create,
     pollfd, send, sockaddr, sockaddr_un, socket, socklen_t, ucred,
 )
-from pyx.passing cimport MAX_PASSED, send_descriptors
+from pyx.includes.passing cimport MAX_PASSED, send_descriptors
 from transports.common.host cimport engine, engine_set, fail_because, fail_malformed, fail_memory
 from transports.contract cimport (
     SKIFF_LINK_INSTANT, SKIFF_LINK_PRIVATE, SKIFF_TOKEN_LENGTH, SKIFF_TRANSPORT_VERSION, skiff_host,

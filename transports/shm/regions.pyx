@@ -11,12 +11,12 @@ from libc.errno cimport (
 from libc.stdio cimport snprintf
 from libc.string cimport memcmp, memcpy, strerror, strlen
 
-from pyx.api cimport SKIFF_WRITABLE
-from pyx.atomic cimport atomic_get
-from pyx.limits cimport append_descriptor_remedy, append_mapping_remedy
-from pyx.linux cimport process_vm_readv, process_vm_writev
-from pyx.passing cimport send_descriptors
-from pyx.users cimport REGION_IS_ALLOTTED, peer_is_our_user
+from pyx.includes.api cimport SKIFF_WRITABLE
+from pyx.includes.atomic cimport atomic_get
+from pyx.includes.limits cimport append_descriptor_remedy, append_mapping_remedy
+from pyx.includes.linux cimport process_vm_readv, process_vm_writev
+from pyx.includes.passing cimport send_descriptors
+from pyx.includes.users cimport REGION_IS_ALLOTTED, peer_is_our_user
 from transports.common.host cimport engine
 from transports.contract cimport SKIFF_TOKEN_LENGTH
 from transports.shm.link cimport Link

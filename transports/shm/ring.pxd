@@ -1,6 +1,6 @@
 from posix.uio cimport iovec
 
-from pyx.linux cimport pollfd
+from pyx.includes.linux cimport pollfd
 from transports.shm.link cimport Link
 
 cdef extern int rings_map(Link* link, int file, int side) noexcept nogil

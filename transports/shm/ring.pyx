@@ -11,8 +11,8 @@ from posix.mman cimport (
     PROT_NONE, PROT_READ, PROT_WRITE, madvise, mmap, munmap,
 )
 
-from pyx.atomic cimport atomic_get, atomic_publish, atomic_set, atomic_swap
-from pyx.linux cimport POLLIN, eventfd_write, getpagesize, sched_getcpu
+from pyx.includes.atomic cimport atomic_get, atomic_publish, atomic_set, atomic_swap
+from pyx.includes.linux cimport POLLIN, eventfd_write, getpagesize, sched_getcpu
 from transports.common.host cimport engine, fail_because
 from transports.contract cimport (
     SKIFF_SEND_PASSIVE, SKIFF_WAKE_INPUT, SKIFF_WAKE_PASSIVE, SKIFF_WAKE_ROOM,

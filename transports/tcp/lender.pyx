@@ -3,8 +3,8 @@ from libc.errno cimport EPIPE, errno
 from posix.signal cimport sigaddset, sigemptyset, sigset_t
 from posix.time cimport timespec
 
-from pyx.linux cimport (
-    SIG_BLOCK, SIG_SETMASK, SIGPIPE, SPLICE_F_NONBLOCK, pthread_sigmask, retried, sigtimedwait,
+from pyx.includes.linux cimport (
+    SIGPIPE, SIG_BLOCK, SIG_SETMASK, SPLICE_F_NONBLOCK, pthread_sigmask, retried, sigtimedwait,
     splice, vmsplice,
 )
 from transports.tcp.pipes cimport pipe_close, pipe_give_back, pipe_take, pipes_close_idle

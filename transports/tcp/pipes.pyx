@@ -7,9 +7,9 @@ from libc.stdint cimport int64_t
 from libc.string cimport memset
 from posix.fcntl cimport O_CLOEXEC, O_NONBLOCK, fcntl
 
-from pyx.atomic cimport atomic_get, atomic_replace, atomic_set
-from pyx.linux cimport F_SETPIPE_SZ, pipe2, pthread_atfork, pthread_once, pthread_once_t
-from pyx.threads cimport now
+from pyx.includes.atomic cimport atomic_get, atomic_replace, atomic_set
+from pyx.includes.linux cimport F_SETPIPE_SZ, pipe2, pthread_atfork, pthread_once, pthread_once_t
+from pyx.includes.threads cimport now
 from transports.common.host cimport engine
 
 cdef enum:

@@ -3,7 +3,7 @@ from libc.stdio cimport snprintf
 from libc.stdlib cimport atof, calloc
 from libc.string cimport strcmp
 
-from pyx.api cimport skiff_settings
+from pyx.includes.api cimport skiff_settings
 from transports.common.host cimport engine, engine_set, fail_memory
 from transports.contract cimport (
     SKIFF_LINK_BORROWS, SKIFF_TRANSPORT_VERSION, skiff_host, skiff_link_setup, skiff_transport,

@@ -1,6 +1,6 @@
 from posix.uio cimport iovec
 
-from pyx.linux cimport pollfd
+from pyx.includes.linux cimport pollfd
 from transports.tcp.lender cimport Lender
 
 cdef struct Stream:

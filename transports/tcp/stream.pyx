@@ -3,8 +3,8 @@ from libc.errno cimport EAGAIN, ECONNRESET, EFAULT, EHOSTDOWN, ETIMEDOUT, errno
 from libc.stdlib cimport free
 from libc.string cimport memset, strerror
 
-from pyx.likelihood cimport likely, unlikely
-from pyx.linux cimport (
+from pyx.includes.likelihood cimport likely, unlikely
+from pyx.includes.linux cimport (
     MSG_MORE, MSG_NOSIGNAL, POLLIN, POLLOUT, msghdr, recv, recvmsg, retried, send, sendmsg,
 )
 from transports.common.host cimport engine

@@ -1,7 +1,7 @@
 """Socket options for a link."""
-from pyx.keepalive cimport keepalive_start
-from pyx.linux cimport IPPROTO_TCP, TCP_CONGESTION, TCP_NODELAY, setsockopt
-from pyx.loopback cimport stays_on_this_host
+from pyx.includes.keepalive cimport keepalive_start
+from pyx.includes.linux cimport IPPROTO_TCP, TCP_CONGESTION, TCP_NODELAY, setsockopt
+from pyx.includes.loopback cimport stays_on_this_host
 
 
 cdef void tune(int connected, double peer_timeout) noexcept nogil:

@@ -1,4 +1,4 @@
-from pyx.linux cimport sockaddr
+from pyx.includes.linux cimport sockaddr
 from transports.ucx.ucp cimport Library, ucp_context
 
 cdef enum:

@@ -5,9 +5,9 @@ from libc.stdlib cimport getenv
 from libc.string cimport memset, strchr, strlen, strrchr
 from posix.unistd cimport close
 
-from pyx.atomic cimport atomic_add
-from pyx.linux cimport EFD_CLOEXEC, eventfd
-from pyx.rdma_devices cimport glob, glob_t, globfree
+from pyx.includes.atomic cimport atomic_add
+from pyx.includes.linux cimport EFD_CLOEXEC, eventfd
+from pyx.includes.rdma_devices cimport glob, glob_t, globfree
 from transports.common.addresses cimport interface_of
 from transports.common.host cimport engine
 from transports.ucx.library cimport library_fail, library_is_release

@@ -1,4 +1,4 @@
-from pyx.api cimport skiff_settings
+from pyx.includes.api cimport skiff_settings
 from transports.ucx.ucp cimport Library, ucs_status_t
 
 cdef extern int library_load(const skiff_settings* settings, Library** out) noexcept nogil

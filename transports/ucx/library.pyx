@@ -6,10 +6,10 @@ from libc.string cimport memcpy, strncmp, strrchr
 from posix.dlfcn cimport dlerror, dlsym
 from posix.unistd cimport F_OK, access, getpid
 
-from pyx.atomic cimport atomic_get
-from pyx.linux cimport PATH_MAX, Dl_info, dladdr, realpath
-from pyx.loaded cimport dl_iterate_phdr, dl_phdr_info
-from pyx.stdc cimport va_list, vsnprintf
+from pyx.includes.atomic cimport atomic_get
+from pyx.includes.linux cimport PATH_MAX, Dl_info, dladdr, realpath
+from pyx.includes.loaded cimport dl_iterate_phdr, dl_phdr_info
+from pyx.includes.stdc cimport va_list, vsnprintf
 from transports.common.host cimport engine, fail_memory, setting_unless_auto
 from transports.common.loader cimport load_with
 from transports.ucx.ucp cimport (

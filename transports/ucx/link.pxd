@@ -1,6 +1,6 @@
 from libc.stdint cimport uint64_t
 
-from pyx.linux cimport pollfd, sockaddr_storage
+from pyx.includes.linux cimport pollfd, sockaddr_storage
 from transports.common.channel cimport Channel
 from transports.common.waker cimport Waker
 from transports.contract cimport ErrandRunner, skiff_link_setup

@@ -9,7 +9,7 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memset, strcmp, strstr
 from posix.stdio cimport fmemopen
 
-from pyx.linux cimport sockaddr, strsep
+from pyx.includes.linux cimport sockaddr, strsep
 from transports.common.channel cimport (
     channel_break, channel_close, channel_forget_unread, channel_has_news, channel_open,
     channel_take,

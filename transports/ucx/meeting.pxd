@@ -1,4 +1,4 @@
-from pyx.linux cimport pollfd
+from pyx.includes.linux cimport pollfd
 from transports.contract cimport skiff_link_setup
 
 cdef extern int meeting_offer(const skiff_link_setup* setup, void* offer, void** out) noexcept nogil

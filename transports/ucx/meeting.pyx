@@ -9,8 +9,8 @@ from libc.string cimport memcmp, memset, strcpy
 from posix.stat cimport stat, struct_stat
 from posix.uio cimport iovec
 
-from pyx.boot_id cimport read_boot_id
-from pyx.rdma_devices cimport has_rdma_device
+from pyx.includes.boot_id cimport read_boot_id
+from pyx.includes.rdma_devices cimport has_rdma_device
 from transports.common.channel cimport channel_greet, channel_recv, channel_send
 from transports.common.host cimport engine, fail_malformed
 from transports.common.waker cimport waker_tick

@@ -3,8 +3,10 @@ from libc.stdint cimport uint8_t, uint16_t, uint32_t
 from libc.string cimport memcpy, memset
 from posix.unistd cimport close, read, write
 
-from pyx.linux cimport AF_INET, AF_INET6, IPPROTO_TCP, SOCK_CLOEXEC, SOCK_NONBLOCK, sockaddr, socket
-from pyx.users cimport is_our_user
+from pyx.includes.linux cimport (
+    AF_INET, AF_INET6, IPPROTO_TCP, SOCK_CLOEXEC, SOCK_NONBLOCK, sockaddr, socket,
+)
+from pyx.includes.users cimport is_our_user
 from transports.common.addresses cimport sockaddr_in, sockaddr_in6
 
 

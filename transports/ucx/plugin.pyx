@@ -1,7 +1,7 @@
 """The ucx transport: frames in active messages, and plain transfers as puts and gets."""
 from libc.stdio cimport snprintf
 
-from pyx.api cimport skiff_settings
+from pyx.includes.api cimport skiff_settings
 from transports.common.channel cimport channel_recv, channel_send
 from transports.common.host cimport engine_set
 from transports.contract cimport (

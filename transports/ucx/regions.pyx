@@ -4,7 +4,7 @@ from libc.stdio cimport snprintf
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy
 
-from pyx.api cimport SKIFF_READABLE, SKIFF_WRITABLE, SKIFF_WRITE
+from pyx.includes.api cimport SKIFF_READABLE, SKIFF_WRITABLE, SKIFF_WRITE
 from transports.common.channel cimport channel_error
 from transports.common.host cimport engine, fail_memory
 from transports.common.registry cimport registry_add, registry_clear, registry_remove
@@ -16,9 +16,9 @@ from transports.ucx.ucp cimport (
     UCP_MEM_MAP_PROT_LOCAL_READ, UCP_MEM_MAP_PROT_LOCAL_WRITE, UCP_MEM_MAP_PROT_REMOTE_READ,
     UCP_MEM_MAP_PROT_REMOTE_WRITE, UCP_OP_ATTR_FIELD_CALLBACK, UCP_OP_ATTR_FIELD_MEMORY_TYPE,
     UCP_OP_ATTR_FIELD_USER_DATA, UCS_MEMORY_TYPE_HOST, UCS_OK, UCS_PTR_IS_ERR, UCS_PTR_STATUS,
-    ucp_ep_flush_nbx, ucp_ep_rkey_unpack, ucp_get_nbx, ucp_mem, ucp_mem_map,
-    ucp_mem_map_params_t, ucp_mem_unmap, ucp_put_nbx, ucp_request_free, ucp_request_param_t,
-    ucp_rkey_buffer_release, ucp_rkey_destroy, ucp_rkey_pack, ucs_status_t,
+    ucp_ep_flush_nbx, ucp_ep_rkey_unpack, ucp_get_nbx, ucp_mem, ucp_mem_map, ucp_mem_map_params_t,
+    ucp_mem_unmap, ucp_put_nbx, ucp_request_free, ucp_request_param_t, ucp_rkey_buffer_release,
+    ucp_rkey_destroy, ucp_rkey_pack, ucs_status_t,
 )
 
 cdef enum:

@@ -3,8 +3,8 @@ from libc.stdint cimport uint32_t, uint64_t
 from libc.stdio cimport FILE
 from posix.types cimport pid_t
 
-from pyx.linux cimport PATH_MAX
-from pyx.stdc cimport va_list
+from pyx.includes.linux cimport PATH_MAX
+from pyx.includes.stdc cimport va_list
 
 
 cdef extern from "transports/ucx/calls.h" nogil:

@@ -5,9 +5,9 @@ from forwarder.opencl.cl cimport AN_EVENT
 from forwarder.opencl.client.events cimport event_tell
 from forwarder.opencl.client.model cimport Event, Object
 from forwarder.opencl.client.objects cimport driver_lock, driver_unlock, driver_wait, drop, hold
-from pyx.atomic cimport atomic_get, atomic_set
-from pyx.linux cimport pthread_cond_broadcast, pthread_cond_t
-from pyx.threads cimport thread_spawn
+from pyx.includes.atomic cimport atomic_get, atomic_set
+from pyx.includes.linux cimport pthread_cond_broadcast, pthread_cond_t
+from pyx.includes.threads cimport thread_spawn
 
 ctypedef void (*OnStatus)(void* event, int status, void* data) noexcept nogil
 ctypedef void (*OnEnd)(void* object, void* data) noexcept nogil

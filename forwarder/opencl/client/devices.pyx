@@ -12,7 +12,7 @@ from forwarder.opencl.client.queries cimport (
 from forwarder.opencl.common.records cimport (
     Fact, bytes_add, bytes_at, bytes_free, fact_bytes, facts_find, facts_number, facts_text,
 )
-from pyx.api cimport skiff_version
+from pyx.includes.api cimport skiff_version
 
 
 cdef extern from "forwarder/opencl/client/dispatch.h" nogil:

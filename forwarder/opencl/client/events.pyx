@@ -12,7 +12,7 @@ from forwarder.opencl.client.objects cimport (
 )
 from forwarder.opencl.client.queries cimport Query, give_int, give_long, give_pointer
 from forwarder.opencl.client.schedule cimport advance
-from pyx.api cimport SKIFF_FOREVER
+from pyx.includes.api cimport SKIFF_FOREVER
 
 cdef enum:
     QUEUED, SUBMITTED, STARTED, ENDED

@@ -19,14 +19,14 @@ from forwarder.opencl.common.records cimport bytes_add, bytes_free, bytes_pad, p
 from forwarder.opencl.protocol cimport (
     ABORT, DONE, OUTPUT, REPORTED, URGENT, WATCH, Notice, notice_of, order_of,
 )
-from pyx.api cimport (
+from pyx.includes.api cimport (
     SKIFF_FOREVER, SKIFF_WATCH_WAITING, skiff_descriptor, skiff_last_error, skiff_shutdown,
     skiff_watch, skiff_watcher,
 )
-from pyx.linux cimport (
+from pyx.includes.linux cimport (
     EFD_CLOEXEC, EFD_NONBLOCK, POLLIN, eventfd, eventfd_read, eventfd_write, poll, pollfd,
 )
-from pyx.threads cimport signals_block, signals_restore, thread_spawn
+from pyx.includes.threads cimport signals_block, signals_restore, thread_spawn
 
 cdef enum:
     FULL_BATCH = 16 << 10

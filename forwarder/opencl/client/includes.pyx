@@ -14,7 +14,7 @@ from forwarder.opencl.common.records cimport (
     facts_find, facts_next,
 )
 from forwarder.opencl.protocol cimport CODE, HEADER_NAME, HEADER_TEXT, OPTIONS
-from pyx.linux cimport PATH_MAX, realpath
+from pyx.includes.linux cimport PATH_MAX, realpath
 
 cdef enum:
     ON_DISK, IN_MEMORY  # the names of a header's fact, whose index is its number

@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t, uint32_t, uint64_t
 from forwarder.opencl.common.mail cimport Outbox
 from forwarder.opencl.common.records cimport Bytes
 from forwarder.opencl.protocol cimport Form, Notice, Order
-from pyx.api cimport SKIFF_MAX_TEXT
+from pyx.includes.api cimport SKIFF_MAX_TEXT
 
 
 cdef enum:

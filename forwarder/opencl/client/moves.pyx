@@ -16,7 +16,7 @@ from forwarder.opencl.common.records cimport Bytes, bytes_at, bytes_free, facts_
 from forwarder.opencl.protocol cimport (
     ADDRESS, FETCH, READY, RECEIVE, UNDELIVERED, WORKSPACE, Notice, Order, Verb, order_of,
 )
-from pyx.api cimport SKIFF_MAX_TEXT
+from pyx.includes.api cimport SKIFF_MAX_TEXT
 
 cdef struct Move:
     Command* command  # which holds the memory

@@ -17,13 +17,13 @@ from forwarder.opencl.client.objects cimport (
 from forwarder.opencl.common.mail cimport mail_await_link
 from forwarder.opencl.common.records cimport bytes_add, bytes_free, facts_text
 from forwarder.opencl.protocol cimport DEVICE, HELLO, OPENCL_CLIENT, Order, order_of
-from pyx.api cimport (
+from pyx.includes.api cimport (
     SKIFF_MAX_TEXT, skiff_close, skiff_describe, skiff_endpoint_info, skiff_last_error,
     skiff_settings, skiff_settings_free, skiff_settings_get, skiff_settings_load,
     skiff_settings_number, skiff_settings_set,
 )
-from pyx.linux cimport pthread_atfork, strsep
-from pyx.threads cimport now
+from pyx.includes.linux cimport pthread_atfork, strsep
+from pyx.includes.threads cimport now
 
 
 cdef extern from * nogil:

@@ -1,6 +1,6 @@
 from libc.stdint cimport uint32_t, uint64_t
 
-from pyx.linux cimport pthread_cond_t
+from pyx.includes.linux cimport pthread_cond_t
 
 
 cdef extern from * nogil:

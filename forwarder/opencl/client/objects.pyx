@@ -9,7 +9,7 @@ from forwarder.opencl.client.model cimport Callback, Object
 from forwarder.opencl.client.nodes cimport node_in
 from forwarder.opencl.common.records cimport Bytes, bytes_add
 from forwarder.opencl.protocol cimport MAX_SLOTS, RELEASE, Order, order_of
-from pyx.linux cimport (
+from pyx.includes.linux cimport (
     pthread_cond_broadcast, pthread_cond_wait, pthread_mutex_lock, pthread_mutex_t,
     pthread_mutex_unlock,
 )

@@ -9,7 +9,7 @@ from forwarder.opencl.client.objects cimport driver_lock, driver_unlock
 from forwarder.opencl.common.mail cimport collect, deliver, outbox_flush
 from forwarder.opencl.common.records cimport bytes_at
 from forwarder.opencl.protocol cimport FETCH, READ, READY, RECEIVE, WRITE, Notice
-from pyx.api cimport skiff_endpoint
+from pyx.includes.api cimport skiff_endpoint
 
 cdef Transfer* latest_read
 

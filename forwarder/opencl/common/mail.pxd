@@ -1,7 +1,7 @@
 from libc.stdint cimport uint64_t
 
 from forwarder.opencl.common.records cimport Bytes
-from pyx.api cimport skiff_endpoint, skiff_request
+from pyx.includes.api cimport skiff_endpoint, skiff_request
 
 
 cdef struct Parcel:

@@ -6,13 +6,13 @@ from libc.string cimport memset
 
 from forwarder.engine cimport transfer_init
 from forwarder.opencl.common.records cimport bytes_reserve
-from pyx.api cimport (
+from pyx.includes.api cimport (
     SKIFF_FOREVER, SKIFF_NOTIFY, SKIFF_READ, SKIFF_SEND, SKIFF_UNBOUNDED, SKIFF_WRITE,
     skiff_connect_wait, skiff_post, skiff_recv, skiff_remote_await, skiff_remote_info,
     skiff_request_done, skiff_request_free, skiff_run, skiff_shutdown, skiff_transfer,
 )
-from pyx.atomic cimport atomic_add
-from pyx.threads cimport now
+from pyx.includes.atomic cimport atomic_add
+from pyx.includes.threads cimport now
 
 cdef enum:
     LONGEST_BATCH = 1 << 30

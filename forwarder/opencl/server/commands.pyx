@@ -18,7 +18,7 @@ from forwarder.opencl.server.ledger cimport ledger_add, ledger_waits
 from forwarder.opencl.server.model cimport Enqueue, Entry, Slot
 from forwarder.opencl.server.programs cimport set_arguments
 from forwarder.opencl.server.slots cimport objects_at, slot_at
-from pyx.atomic cimport atomic_add, atomic_get
+from pyx.includes.atomic cimport atomic_add, atomic_get
 
 cdef enum:
     MAX_STAGED_BITS = 32

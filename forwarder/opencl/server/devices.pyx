@@ -12,7 +12,7 @@ from forwarder.opencl.protocol cimport FACTS, PROPERTIES, SLOTS
 from forwarder.opencl.server.describe cimport describe_device
 from forwarder.opencl.server.output cimport output_capture
 from forwarder.opencl.server.slots cimport object_at, slot_fill
-from pyx.linux cimport pthread_once, pthread_once_t
+from pyx.includes.linux cimport pthread_once, pthread_once_t
 
 cdef enum:
     MAX_LISTED = 256

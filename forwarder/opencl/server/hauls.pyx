@@ -15,15 +15,15 @@ from forwarder.opencl.protocol cimport ADDRESS, FETCH, READY, UNDELIVERED, WORKS
 from forwarder.opencl.server.copies cimport Part, enqueue_part, part_of
 from forwarder.opencl.server.ledger cimport notice_send
 from forwarder.opencl.server.neighbours cimport neighbour_at
-from pyx.api cimport (
+from pyx.includes.api cimport (
     SKIFF_FOREVER, SKIFF_READABLE, skiff_listener_register, skiff_register, skiff_settings_number,
     skiff_window, skiff_window_close, skiff_window_offset, skiff_window_shutdown, skiff_window_spec,
     skiff_window_wait,
 )
-from pyx.atomic cimport atomic_add, atomic_get, atomic_set
-from pyx.cgroup_api cimport skiff_memory_reserve, skiff_memory_unreserve
-from pyx.linux cimport pthread_mutex_lock, pthread_mutex_unlock
-from pyx.threads cimport thread_spawn
+from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_set
+from pyx.includes.cgroup_api cimport skiff_memory_reserve, skiff_memory_unreserve
+from pyx.includes.linux cimport pthread_mutex_lock, pthread_mutex_unlock
+from pyx.includes.threads cimport thread_spawn
 
 cdef enum:
     MAX_HAULS = 4096

@@ -7,7 +7,7 @@ from posix.stdlib cimport mkdtemp
 
 from forwarder.opencl.common.records cimport Fact, fact_bytes, facts_next
 from forwarder.opencl.protocol cimport HEADER_NAME, HEADER_TEXT
-from pyx.linux cimport PATH_MAX
+from pyx.includes.linux cimport PATH_MAX
 
 
 cdef extern from "<ftw.h>" nogil:

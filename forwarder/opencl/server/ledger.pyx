@@ -13,9 +13,9 @@ from forwarder.opencl.common.records cimport bytes_add, bytes_pad
 from forwarder.opencl.protocol cimport DONE, MAX_UNREPORTED, notice_of
 from forwarder.opencl.server.hauls cimport haul_start
 from forwarder.opencl.server.output cimport output_forward
-from pyx.atomic cimport atomic_add, atomic_get
-from pyx.linux cimport pthread_mutex_lock, pthread_mutex_unlock
-from pyx.threads cimport futex_wait, futex_wake, now
+from pyx.includes.atomic cimport atomic_add, atomic_get
+from pyx.includes.linux cimport pthread_mutex_lock, pthread_mutex_unlock
+from pyx.includes.threads cimport futex_wait, futex_wake, now
 
 cdef enum:
     FULL_BATCH = 4 << 20

@@ -4,8 +4,8 @@ from forwarder.opencl.cl cimport cl_command_queue, cl_event, cl_icd_dispatch, cl
 from forwarder.opencl.common.mail cimport Outbox
 from forwarder.opencl.common.records cimport Bytes
 from forwarder.opencl.protocol cimport Order
-from pyx.api cimport skiff_listener, skiff_settings
-from pyx.linux cimport pthread_mutex_t
+from pyx.includes.api cimport skiff_listener, skiff_settings
+from pyx.includes.linux cimport pthread_mutex_t
 
 
 # One of the client's objects.

@@ -1,4 +1,4 @@
-from pyx.api cimport skiff_endpoint
+from pyx.includes.api cimport skiff_endpoint
 
 
 # A link to our client's worker at another daemon, or NULL. It is never closed.

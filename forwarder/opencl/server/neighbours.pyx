@@ -5,14 +5,14 @@ from libc.string cimport strcmp
 
 from forwarder.engine cimport dial_service
 from forwarder.opencl.common.mail cimport mail_await_link
-from pyx.api cimport (
+from pyx.includes.api cimport (
     SKIFF_ENDED, skiff_close, skiff_describe, skiff_endpoint_info, skiff_settings,
     skiff_settings_free, skiff_settings_load, skiff_settings_number, skiff_settings_set,
     skiff_state,
 )
-from pyx.door_api cimport SKIFF_FORWARDER, SKIFF_MAX_WORKSPACE
-from pyx.linux cimport pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock
-from pyx.threads cimport now
+from pyx.includes.door_api cimport SKIFF_FORWARDER, SKIFF_MAX_WORKSPACE
+from pyx.includes.linux cimport pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock
+from pyx.includes.threads cimport now
 
 
 cdef struct Neighbour:

@@ -6,7 +6,7 @@ from posix.unistd cimport STDOUT_FILENO, dup2, pread
 
 from forwarder.opencl.protocol cimport OUTPUT, Notice, notice_of
 from forwarder.opencl.server.ledger cimport notice_add
-from pyx.linux cimport (
+from pyx.includes.linux cimport (
     MFD_CLOEXEC, memfd_create, pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock,
 )
 

@@ -14,7 +14,7 @@ from forwarder.opencl.protocol cimport (
 from forwarder.opencl.server.describe cimport describe_build, describe_kernel
 from forwarder.opencl.server.headers cimport headers_remove, headers_write
 from forwarder.opencl.server.slots cimport object_at, objects_at, slot_fill
-from pyx.linux cimport PATH_MAX
+from pyx.includes.linux cimport PATH_MAX
 
 cdef enum:
     NVIDIA = 0x10de

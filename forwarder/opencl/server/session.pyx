@@ -21,13 +21,13 @@ from forwarder.opencl.server.model cimport Request, Session
 from forwarder.opencl.server.programs cimport build, fetch_binary, make_kernel, set_arguments
 from forwarder.opencl.server.slots cimport slot_clear
 from forwarder.porter.service cimport Service
-from pyx.api cimport (
+from pyx.includes.api cimport (
     skiff_close, skiff_descriptor, skiff_endpoint, skiff_listener, skiff_settings_free,
     skiff_settings_load, skiff_shutdown,
 )
-from pyx.atomic cimport atomic_get, atomic_set
-from pyx.linux cimport POLLIN, poll, pollfd, sched_yield
-from pyx.threads cimport now, thread_spawn
+from pyx.includes.atomic cimport atomic_get, atomic_set
+from pyx.includes.linux cimport POLLIN, poll, pollfd, sched_yield
+from pyx.includes.threads cimport now, thread_spawn
 
 cdef enum:
     MAX_UNSENT_BITS = 33

@@ -7,9 +7,9 @@ from forwarder.opencl.cl cimport *
 from forwarder.opencl.common.records cimport bytes_add, bytes_at
 from forwarder.opencl.protocol cimport MAX_SLOTS, Order
 from forwarder.opencl.server.making cimport make_quietly
-from pyx.api cimport skiff_settings_number
-from pyx.atomic cimport atomic_add, atomic_get
-from pyx.cgroup_api cimport skiff_memory_reserve, skiff_memory_unreserve
+from pyx.includes.api cimport skiff_settings_number
+from pyx.includes.atomic cimport atomic_add, atomic_get
+from pyx.includes.cgroup_api cimport skiff_memory_reserve, skiff_memory_unreserve
 
 cdef enum:
     MAX_NESTING = 3  # an image on a sub-buffer of a buffer

@@ -13,7 +13,7 @@ from posix.mman cimport (
 
 from forwarder.scif.common.wire cimport wire_get, wire_put
 from forwarder.scif.order cimport ranges_overlap
-from pyx.atomic cimport atomic_add, atomic_get, atomic_publish, atomic_replace
+from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_publish, atomic_replace
 
 cdef enum:
     WORD = 8

@@ -1,7 +1,7 @@
 from libc.stdint cimport int64_t
 
 from forwarder.scif.order cimport Order
-from pyx.api cimport skiff_endpoint
+from pyx.includes.api cimport skiff_endpoint
 
 
 cdef enum:

@@ -4,9 +4,9 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
 from forwarder.scif.order cimport RECV, SEND, Reply
-from pyx.api cimport SKIFF_FOREVER, skiff_stream_recv, skiff_stream_send
-from pyx.linux cimport MSG_NOSIGNAL, recv, send
-from pyx.passing cimport send_descriptors, take_descriptors
+from pyx.includes.api cimport SKIFF_FOREVER, skiff_stream_recv, skiff_stream_send
+from pyx.includes.linux cimport MSG_NOSIGNAL, recv, send
+from pyx.includes.passing cimport send_descriptors, take_descriptors
 
 
 cdef void wire_init(Wire* wire, skiff_endpoint* link, int socket) noexcept nogil:

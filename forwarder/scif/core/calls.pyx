@@ -7,7 +7,7 @@ from libc.stdint cimport int64_t, uintptr_t
 from posix.mman cimport MS_ASYNC, madvise, msync
 from posix.signal cimport sigaction, sigaction_t
 
-from pyx.linux cimport MADV_POPULATE_READ, MADV_POPULATE_WRITE, getpagesize
+from pyx.includes.linux cimport MADV_POPULATE_READ, MADV_POPULATE_WRITE, getpagesize
 
 
 cdef extern from "<signal.h>" nogil:

@@ -9,11 +9,11 @@ from forwarder.scif.abi cimport (
 )
 from forwarder.scif.core.calls cimport accessible
 from forwarder.scif.order cimport PINNED, PLAIN, READ, WRITE
-from pyx.api cimport (
-    SKIFF_BFLOAT16, SKIFF_FLOAT16, SKIFF_FLOAT32, SKIFF_FLOAT64, SKIFF_INT8, SKIFF_INT16,
-    SKIFF_INT32, SKIFF_INT64, SKIFF_UINT8, SKIFF_UINT16, SKIFF_UINT32, SKIFF_UINT64,
+from pyx.includes.api cimport (
+    SKIFF_BFLOAT16, SKIFF_FLOAT16, SKIFF_FLOAT32, SKIFF_FLOAT64, SKIFF_INT16, SKIFF_INT32,
+    SKIFF_INT64, SKIFF_INT8, SKIFF_UINT16, SKIFF_UINT32, SKIFF_UINT64, SKIFF_UINT8,
 )
-from pyx.linux cimport getpagesize
+from pyx.includes.linux cimport getpagesize
 
 cdef enum:
     LINE = 64

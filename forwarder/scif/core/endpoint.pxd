@@ -4,10 +4,10 @@ from forwarder.scif.core.ports cimport Port
 from forwarder.scif.core.readiness cimport Readiness
 from forwarder.scif.memory.pages cimport Pages
 from forwarder.scif.order cimport SEND, Order
-from pyx.api cimport (
+from pyx.includes.api cimport (
     skiff_endpoint, skiff_listener, skiff_request, skiff_settings, skiff_watcher, skiff_window,
 )
-from pyx.linux cimport pthread_mutex_t, pthread_rwlock_t
+from pyx.includes.linux cimport pthread_mutex_t, pthread_rwlock_t
 
 
 # Who carries out the calls.

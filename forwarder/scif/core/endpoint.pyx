@@ -13,11 +13,11 @@ from forwarder.scif.direct.windows cimport windows_init
 from forwarder.scif.order cimport IN_TURN, POLL, RECV
 from forwarder.scif.remote.forwarding cimport forwarded_carry_out, forwarded_end, forwarding_free
 from forwarder.scif.remote.relay cimport relayed_carry_out, relayed_end
-from pyx.api cimport (
+from pyx.includes.api cimport (
     skiff_close, skiff_fence, skiff_listener_close, skiff_settings_free, skiff_unwatch,
 )
-from pyx.atomic cimport atomic_add, atomic_get
-from pyx.linux cimport (
+from pyx.includes.atomic cimport atomic_add, atomic_get
+from pyx.includes.linux cimport (
     POLLERR, POLLHUP, POLLIN, pthread_mutex_lock, pthread_mutex_trylock, pthread_mutex_unlock,
 )
 

@@ -12,7 +12,7 @@ from forwarder.scif.core.table cimport table_find
 from forwarder.scif.order cimport (
     COMPARE_SWAP, FETCH_ADD, PLAIN, REDUCE, SCALED, WRITE, Order, order_of,
 )
-from pyx.api cimport SKIFF_COPY, SKIFF_MAX, skiff_endpoint, skiff_scalar
+from pyx.includes.api cimport SKIFF_COPY, SKIFF_MAX, skiff_endpoint, skiff_scalar
 
 
 cdef int write_fused(int epd, int traits, uint64_t local, size_t length, off_t remote, int flags,

@@ -26,7 +26,7 @@ from forwarder.scif.order cimport (
 from forwarder.scif.remote.dialling cimport gateway_nodes
 from forwarder.scif.remote.forwarding cimport forwarded_open
 from forwarder.scif.remote.relay cimport relayed_close
-from pyx.api cimport skiff_settings, skiff_settings_free
+from pyx.includes.api cimport skiff_settings, skiff_settings_free
 
 cdef enum:
     LONGEST_SHORTCUT = 512

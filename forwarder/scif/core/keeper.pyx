@@ -10,12 +10,12 @@ from posix.unistd cimport close, usleep
 
 from forwarder.scif.core.table cimport table_reap
 from forwarder.scif.remote.visits cimport visit_start
-from pyx.linux cimport (
-    AF_UNIX, EPOLL_CLOEXEC, EPOLL_CTL_ADD, EPOLLET, EPOLLIN, SOCK_CLOEXEC, SOCK_NONBLOCK,
+from pyx.includes.linux cimport (
+    AF_UNIX, EPOLLET, EPOLLIN, EPOLL_CLOEXEC, EPOLL_CTL_ADD, SOCK_CLOEXEC, SOCK_NONBLOCK,
     SOCK_STREAM, SOMAXCONN, accept4, bind, connect, epoll_create1, epoll_ctl, epoll_event,
     epoll_wait, getrandom, getsockname, listen, sockaddr, sockaddr_un, socket, socklen_t,
 )
-from pyx.threads cimport thread_spawn
+from pyx.includes.threads cimport thread_spawn
 
 cdef enum:
     RETRY_MICROSECONDS = 10000

@@ -13,7 +13,7 @@ from forwarder.scif.core.keeper cimport keeper_dial
 from forwarder.scif.memory.loans cimport pages_receive
 from forwarder.scif.memory.pages cimport Pages, pages_hand_over
 from forwarder.scif.order cimport BORROW, LOCATE, Order, order_of
-from pyx.linux cimport getpagesize
+from pyx.includes.linux cimport getpagesize
 
 
 cdef int borrow(int epd, off_t offset, size_t length, int protection, Pages** pages) noexcept nogil:

@@ -1,6 +1,6 @@
 from libc.stdint cimport uint16_t
 
-from pyx.api cimport skiff_settings
+from pyx.includes.api cimport skiff_settings
 
 
 cdef enum:

@@ -6,7 +6,9 @@ from libc.stdlib cimport atoi
 from libc.string cimport strchr, strcspn
 from posix.strings cimport strcasecmp
 
-from pyx.api cimport skiff_settings, skiff_settings_free, skiff_settings_get, skiff_settings_load
+from pyx.includes.api cimport (
+    skiff_settings, skiff_settings_free, skiff_settings_get, skiff_settings_load,
+)
 
 
 cdef int count_nodes(const skiff_settings* settings) noexcept nogil:

@@ -7,8 +7,8 @@ from forwarder.scif.abi cimport scif_pollepd
 from forwarder.scif.core.calls cimport Caller, accessible, commence, conclude
 from forwarder.scif.core.interface cimport carry_out
 from forwarder.scif.order cimport POLL, Order, order_of
-from pyx.linux cimport POLLERR, POLLHUP, POLLIN, POLLOUT, poll, pollfd
-from pyx.threads cimport now
+from pyx.includes.linux cimport POLLERR, POLLHUP, POLLIN, POLLOUT, poll, pollfd
+from pyx.includes.threads cimport now
 
 
 cdef short corrected(const scif_pollepd* entry, short seen) noexcept nogil:

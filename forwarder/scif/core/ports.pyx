@@ -7,9 +7,9 @@ from posix.unistd cimport close
 
 from forwarder.scif.abi cimport SCIF_ADMIN_PORT_END, SCIF_PORT_RSVD
 from forwarder.scif.core.nodes cimport HOST_CAPACITY, node_host, own_node
-from pyx.api cimport skiff_settings
-from pyx.linux cimport (
-    AF_UNIX, SO_REUSEADDR, SOCK_CLOEXEC, SOCK_STREAM, SOL_SOCKET, addrinfo, bind, freeaddrinfo,
+from pyx.includes.api cimport skiff_settings
+from pyx.includes.linux cimport (
+    AF_UNIX, SOCK_CLOEXEC, SOCK_STREAM, SOL_SOCKET, SO_REUSEADDR, addrinfo, bind, freeaddrinfo,
     getaddrinfo, setsockopt, sockaddr, sockaddr_un, socket,
 )
 

@@ -1,6 +1,6 @@
 from libc.stdint cimport uint64_t
 
-from pyx.linux cimport pthread_mutex_t
+from pyx.includes.linux cimport pthread_mutex_t
 
 
 cdef struct Readiness:

@@ -9,13 +9,13 @@ from posix.fcntl cimport fcntl
 from posix.stat cimport S_ISSOCK, fstat, struct_stat
 from posix.unistd cimport close
 
-from pyx.atomic cimport atomic_add, atomic_get, atomic_set
-from pyx.linux cimport (
+from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_set
+from pyx.includes.linux cimport (
     AF_UNIX, F_DUPFD_CLOEXEC, MSG_DONTWAIT, MSG_NOSIGNAL, POLLERR, POLLHUP, POLLIN, POLLOUT,
-    SHUT_RDWR, SO_SNDBUF, SOCK_CLOEXEC, SOCK_STREAM, SOL_SOCKET, poll, pollfd, pthread_mutex_lock,
+    SHUT_RDWR, SOCK_CLOEXEC, SOCK_STREAM, SOL_SOCKET, SO_SNDBUF, poll, pollfd, pthread_mutex_lock,
     pthread_mutex_unlock, recv, send, setsockopt, shutdown, socketpair,
 )
-from pyx.threads cimport futex_wait, futex_wake, now
+from pyx.includes.threads cimport futex_wait, futex_wake, now
 
 
 cdef enum:

@@ -18,13 +18,13 @@ from forwarder.scif.order cimport DRAIN, Order, order_of
 from forwarder.scif.remote.dialling cimport dialling_after_fork
 from forwarder.scif.remote.siblings cimport siblings_after_fork
 from forwarder.scif.remote.visits cimport visits_after_fork
-from pyx.atomic cimport atomic_add, atomic_get, atomic_set
-from pyx.linux cimport (
+from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_set
+from pyx.includes.linux cimport (
     pthread_atfork, pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock, pthread_once,
     pthread_once_t,
 )
-from pyx.startup cimport at_load
-from pyx.threads cimport thread_spawn
+from pyx.includes.startup cimport at_load
+from pyx.includes.threads cimport thread_spawn
 
 
 cdef extern from * nogil:

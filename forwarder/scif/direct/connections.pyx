@@ -17,15 +17,15 @@ from forwarder.scif.core.ports cimport port_permitted, port_reserve
 from forwarder.scif.core.readiness cimport readiness_show
 from forwarder.scif.core.table cimport flush_at_exit, table_close, table_open
 from forwarder.scif.order cimport BIND, HASTY, LISTEN, pack_address
-from pyx.api cimport (
-    SKIFF_CAN_RECV, SKIFF_CAN_SEND, SKIFF_CONNECTED, SKIFF_DEFER_ACCEPT, SKIFF_ENDED,
-    SKIFF_FOREVER, SKIFF_USE_SOCKET, SKIFF_WATCH_LENIENT, skiff_accept, skiff_close,
-    skiff_connect_start, skiff_connect_wait, skiff_describe, skiff_endpoint, skiff_endpoint_info,
-    skiff_listen, skiff_listener_close, skiff_listener_watch, skiff_options, skiff_state,
-    skiff_unwatch, skiff_watch,
+from pyx.includes.api cimport (
+    SKIFF_CAN_RECV, SKIFF_CAN_SEND, SKIFF_CONNECTED, SKIFF_DEFER_ACCEPT, SKIFF_ENDED, SKIFF_FOREVER,
+    SKIFF_USE_SOCKET, SKIFF_WATCH_LENIENT, skiff_accept, skiff_close, skiff_connect_start,
+    skiff_connect_wait, skiff_describe, skiff_endpoint, skiff_endpoint_info, skiff_listen,
+    skiff_listener_close, skiff_listener_watch, skiff_options, skiff_state, skiff_unwatch,
+    skiff_watch,
 )
-from pyx.atomic cimport atomic_get, atomic_set
-from pyx.linux cimport POLLHUP, POLLIN, POLLOUT, pthread_mutex_lock, pthread_mutex_unlock
+from pyx.includes.atomic cimport atomic_get, atomic_set
+from pyx.includes.linux cimport POLLHUP, POLLIN, POLLOUT, pthread_mutex_lock, pthread_mutex_unlock
 
 
 cdef extern from "<arpa/inet.h>" nogil:

@@ -16,8 +16,8 @@ from forwarder.scif.order cimport (
     ACCEPT, BIND, COMPARE_SWAP, CONNECT, DRAIN, FETCH_ADD, LISTEN, LOCATE, MARK, READ, RECV, REDUCE,
     REGISTER, SEND, SIGNAL, UNREGISTER, WAIT, WRITE,
 )
-from pyx.api cimport SKIFF_FOREVER, skiff_listener_shutdown, skiff_shutdown
-from pyx.linux cimport pthread_mutex_lock, pthread_mutex_unlock
+from pyx.includes.api cimport SKIFF_FOREVER, skiff_listener_shutdown, skiff_shutdown
+from pyx.includes.linux cimport pthread_mutex_lock, pthread_mutex_unlock
 
 
 cdef int64_t change_windows(Endpoint* endpoint, Order* order) noexcept nogil:

@@ -1,6 +1,6 @@
 from forwarder.scif.core.endpoint cimport Endpoint
 from forwarder.scif.order cimport Order
-from pyx.api cimport skiff_transfer
+from pyx.includes.api cimport skiff_transfer
 
 
 # These two return the engine's errors.

@@ -11,13 +11,13 @@ from forwarder.scif.abi cimport (
 from forwarder.scif.core.calls cimport translate
 from forwarder.scif.core.endpoint cimport DIRECT, MARK_SLOTS, Mark, Window, check_connected
 from forwarder.scif.direct.windows cimport window_at
-from pyx.api cimport (
+from pyx.includes.api cimport (
     SKIFF_FENCE, SKIFF_FENCE_PEER, SKIFF_FOREVER, SKIFF_READ, SKIFF_SIGNAL, SKIFF_SILENT,
     SKIFF_UNBOUNDED, skiff_post, skiff_request, skiff_request_done, skiff_request_free,
     skiff_request_wait, skiff_run, skiff_transfer,
 )
-from pyx.atomic cimport atomic_get, atomic_publish, atomic_set
-from pyx.linux cimport (
+from pyx.includes.atomic cimport atomic_get, atomic_publish, atomic_set
+from pyx.includes.linux cimport (
     pthread_mutex_lock, pthread_mutex_unlock, pthread_rwlock_rdlock, pthread_rwlock_unlock,
 )
 

@@ -6,7 +6,7 @@ from forwarder.scif.core.calls cimport translate
 from forwarder.scif.core.checks cimport check_transfer
 from forwarder.scif.core.endpoint cimport check_connected
 from forwarder.scif.order cimport FETCH_ADD, REDUCE
-from pyx.api cimport (
+from pyx.includes.api cimport (
     SKIFF_COMPARE_SWAP, SKIFF_FETCH_ADD, SKIFF_FLOAT32, SKIFF_FOREVER, SKIFF_MIN, SKIFF_PROD,
     SKIFF_REDUCE, SKIFF_SUM, SKIFF_UINT8, skiff_remote_span, skiff_run, skiff_scalar,
     skiff_transfer,

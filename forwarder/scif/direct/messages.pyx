@@ -4,8 +4,8 @@ from libc.stdint cimport int64_t
 
 from forwarder.scif.core.calls cimport accessible, restarts, translate
 from forwarder.scif.order cimport RECV
-from pyx.api cimport SKIFF_FOREVER, skiff_stream_recv, skiff_stream_send
-from pyx.atomic cimport atomic_get
+from pyx.includes.api cimport SKIFF_FOREVER, skiff_stream_recv, skiff_stream_send
+from pyx.includes.atomic cimport atomic_get
 
 
 cdef int move_bytes(Endpoint* endpoint, const Order* order) noexcept nogil:

@@ -11,11 +11,13 @@ from forwarder.scif.direct.fences cimport post_silently, run_fence
 from forwarder.scif.direct.staging cimport staging_enter, staging_leave, suits_staging
 from forwarder.scif.direct.windows cimport window_at
 from forwarder.scif.order cimport PLAIN, SCALED, WRITE
-from pyx.api cimport (
+from pyx.includes.api cimport (
     SKIFF_FENCE, SKIFF_FOREVER, SKIFF_READ, SKIFF_READABLE, SKIFF_SCALED, SKIFF_WRITABLE,
     SKIFF_WRITE, skiff_remote_span, skiff_run, skiff_transfer, skiff_try_copy,
 )
-from pyx.linux cimport pthread_rwlock_rdlock, pthread_rwlock_tryrdlock, pthread_rwlock_unlock
+from pyx.includes.linux cimport (
+    pthread_rwlock_rdlock, pthread_rwlock_tryrdlock, pthread_rwlock_unlock,
+)
 
 
 cdef enum:

@@ -8,9 +8,9 @@ from forwarder.scif.common.shadow cimport map_unforked
 from forwarder.scif.core.endpoint cimport Staging
 from forwarder.scif.direct.fences cimport run_fence
 from forwarder.scif.order cimport WRITE
-from pyx.api cimport SKIFF_FENCE
-from pyx.atomic cimport atomic_get, atomic_set
-from pyx.linux cimport pthread_mutex_lock, pthread_mutex_unlock
+from pyx.includes.api cimport SKIFF_FENCE
+from pyx.includes.atomic cimport atomic_get, atomic_set
+from pyx.includes.linux cimport pthread_mutex_lock, pthread_mutex_unlock
 
 cdef enum:
     LONGEST_COPY = 64 << 10  # copying this takes about as long as a round trip

@@ -14,13 +14,13 @@ from forwarder.scif.memory.loans cimport is_on_loan
 from forwarder.scif.memory.pages cimport (
     Piece, file_of, pages_of, pages_release, pages_unpin, pages_would_stay,
 )
-from pyx.api cimport (
+from pyx.includes.api cimport (
     SKIFF_AUTO_OFFSETS, SKIFF_FENCE, SKIFF_FENCE_PEER, SKIFF_FILE_BACKED, SKIFF_FIXED_OFFSET,
     SKIFF_FOREVER, SKIFF_LISTENER_OFFSETS, SKIFF_READABLE, SKIFF_ROUND_TRIP, SKIFF_WRITABLE,
     skiff_register, skiff_window, skiff_window_close, skiff_window_shutdown, skiff_window_spec,
 )
-from pyx.atomic cimport atomic_add, atomic_swap
-from pyx.linux cimport (
+from pyx.includes.atomic cimport atomic_add, atomic_swap
+from pyx.includes.linux cimport (
     pthread_mutex_lock, pthread_mutex_unlock, pthread_rwlock_init, pthread_rwlock_unlock,
     pthread_rwlock_wrlock,
 )

@@ -10,7 +10,9 @@ from forwarder.scif.order cimport (
     ACCEPT, BIND, CLOSE, CONNECT, DRAIN, EXCHANGE, LISTEN, MARK, NODES, OPEN, PIECE, RECV, SEND,
     SIGNAL, UNREGISTER, WAIT, pack_address,
 )
-from pyx.linux cimport POLLIN, POLLOUT, pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock
+from pyx.includes.linux cimport (
+    POLLIN, POLLOUT, pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock,
+)
 
 cdef enum:
     LINGER_MILLISECONDS = 1

@@ -17,13 +17,13 @@ from forwarder.scif.order cimport (
     CHAINED, NODES, PULLS, PUSHES, READ, RECV, REGISTER, SEND, UNREGISTER, WRITE, Order,
     brings_bytes, bytes_in_reply,
 )
-from pyx.api cimport (
+from pyx.includes.api cimport (
     SKIFF_NOTIFY, SKIFF_SILENT, SKIFF_UNBOUNDED, SKIFF_WRITE, skiff_close, skiff_descriptor,
     skiff_endpoint, skiff_listener, skiff_post, skiff_stream_recv, skiff_transfer,
 )
-from pyx.door_api cimport SKIFF_SCIF_CLIENT
-from pyx.linux cimport POLLERR, POLLHUP, POLLIN, POLLOUT, getpagesize
-from pyx.threads cimport thread_spawn
+from pyx.includes.door_api cimport SKIFF_SCIF_CLIENT
+from pyx.includes.linux cimport POLLERR, POLLHUP, POLLIN, POLLOUT, getpagesize
+from pyx.includes.threads cimport thread_spawn
 
 cdef const double NEXT_ORDER_TIME = 30e-6  # one that comes this soon spares us a sleep
 

@@ -12,10 +12,12 @@ from forwarder.scif.common.shadow cimport (
 from forwarder.scif.gateway.calls cimport outcome
 from forwarder.scif.gateway.vendor cimport vendor
 from forwarder.scif.order cimport PLAIN, WRITE
-from pyx.api cimport skiff_settings, skiff_settings_free, skiff_settings_load, skiff_settings_number
-from pyx.atomic cimport atomic_add, atomic_get
-from pyx.cgroup_api cimport skiff_memory_reserve, skiff_memory_unreserve
-from pyx.linux cimport getpagesize
+from pyx.includes.api cimport (
+    skiff_settings, skiff_settings_free, skiff_settings_load, skiff_settings_number,
+)
+from pyx.includes.atomic cimport atomic_add, atomic_get
+from pyx.includes.cgroup_api cimport skiff_memory_reserve, skiff_memory_unreserve
+from pyx.includes.linux cimport getpagesize
 
 cdef const uint64_t LONGEST_WINDOW = 0x400000000000  # 64 TiB
 

@@ -11,9 +11,9 @@ from posix.uio cimport iovec
 from posix.unistd cimport STDERR_FILENO, close, read
 
 from forwarder.scif.memory.swap cimport map_again, map_private
-from pyx.atomic cimport atomic_add, atomic_replace
-from pyx.closing_api cimport skiff_can_write_stderr
-from pyx.linux cimport (
+from pyx.includes.atomic cimport atomic_add, atomic_replace
+from pyx.includes.closing_api cimport skiff_can_write_stderr
+from pyx.includes.linux cimport (
     F_SETPIPE_SZ, MADV_POPULATE_WRITE, SPLICE_F_NONBLOCK, getpagesize, pipe2, vmsplice,
 )
 

@@ -4,7 +4,7 @@ from libc.string cimport memcmp, memcpy
 from posix.mman cimport PROT_READ, mprotect, munmap
 
 from forwarder.scif.memory.files cimport note_shared_memory
-from forwarder.scif.memory.maps cimport Mapping, MapReader, maps_close, maps_next, maps_open
+from forwarder.scif.memory.maps cimport MapReader, Mapping, maps_close, maps_next, maps_open
 from forwarder.scif.memory.pages cimport (
     Backing, pages_any_moved, pages_forget, pages_lock, pages_moved, pages_share_with_child,
     pages_unlock,
@@ -12,7 +12,7 @@ from forwarder.scif.memory.pages cimport (
 from forwarder.scif.memory.swap cimport (
     map_again, map_private, move_mapping, swap_pages, swaps_keep_stores,
 )
-from pyx.linux cimport pthread_atfork
+from pyx.includes.linux cimport pthread_atfork
 
 
 cdef enum:

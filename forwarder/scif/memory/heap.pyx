@@ -4,7 +4,7 @@ from libc.string cimport strcmp
 from posix.uio cimport iovec
 from posix.unistd cimport getpid
 
-from pyx.linux cimport process_vm_readv
+from pyx.includes.linux cimport process_vm_readv
 
 cdef enum:
     THREAD_HEAP = 64 << 20  # its greatest size, and its alignment

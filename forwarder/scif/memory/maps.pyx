@@ -7,7 +7,7 @@ from libc.string cimport memset, strcspn
 from posix.mman cimport PROT_EXEC, PROT_READ, PROT_WRITE
 from posix.stdio cimport fileno
 
-from pyx.linux cimport PATH_MAX
+from pyx.includes.linux cimport PATH_MAX
 
 
 cdef extern from "<sys/sysmacros.h>" nogil:

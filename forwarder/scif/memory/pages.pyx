@@ -15,11 +15,11 @@ from forwarder.scif.abi cimport SCIF_PROT_WRITE
 from forwarder.scif.memory.files cimport is_shared_with_nobody
 from forwarder.scif.memory.heap cimport is_in_heap, is_whole_block
 from forwarder.scif.memory.loans cimport is_on_loan
-from forwarder.scif.memory.maps cimport Mapping, MapReader, maps_close, maps_next, maps_open
+from forwarder.scif.memory.maps cimport MapReader, Mapping, maps_close, maps_next, maps_open
 from forwarder.scif.memory.swap cimport map_again, map_private, map_shared, swap_pages
 from forwarder.scif.order cimport PINNED
-from pyx.atomic cimport atomic_add
-from pyx.linux cimport (
+from pyx.includes.atomic cimport atomic_add
+from pyx.includes.linux cimport (
     F_ADD_SEALS, F_SEAL_GROW, F_SEAL_SHRINK, MADV_POPULATE_READ, MFD_ALLOW_SEALING, MFD_CLOEXEC,
     memfd_create, pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock,
 )

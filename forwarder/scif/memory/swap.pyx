@@ -11,7 +11,7 @@ from posix.signal cimport sigfillset, sigset_t
 from posix.unistd cimport close
 
 from forwarder.scif.memory.changes cimport Watch, watch_begin, watch_close, watch_end, watch_open
-from pyx.linux cimport MADV_POPULATE_READ, MADV_POPULATE_WRITE
+from pyx.includes.linux cimport MADV_POPULATE_READ, MADV_POPULATE_WRITE
 
 
 cdef extern from "<sys/mman.h>" nogil:

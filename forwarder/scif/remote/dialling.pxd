@@ -1,6 +1,6 @@
 from libc.stdint cimport uint16_t
 
-from pyx.api cimport skiff_endpoint, skiff_settings
+from pyx.includes.api cimport skiff_endpoint, skiff_settings
 
 
 # Sets the workspace to that of this process's worker at the gateway, which it starts if need be.

@@ -13,12 +13,12 @@ from forwarder.scif.core.calls cimport translate
 from forwarder.scif.core.table cimport flush_at_exit
 from forwarder.scif.order cimport NODES, Order, order_of
 from forwarder.scif.remote.errands cimport errand_ask
-from pyx.api cimport (
+from pyx.includes.api cimport (
     SKIFF_ENDED, SKIFF_FOREVER, skiff_close, skiff_connect_wait, skiff_describe,
     skiff_endpoint_info, skiff_settings_get, skiff_settings_set, skiff_state,
 )
-from pyx.door_api cimport SKIFF_SCIF_CLIENT
-from pyx.linux cimport pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock
+from pyx.includes.door_api cimport SKIFF_SCIF_CLIENT
+from pyx.includes.linux cimport pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock
 
 
 cdef struct Anchor:

@@ -4,8 +4,8 @@ from forwarder.scif.common.shadow cimport Shadow
 from forwarder.scif.common.wire cimport Wire
 from forwarder.scif.core.endpoint cimport Endpoint
 from forwarder.scif.order cimport Order
-from pyx.api cimport skiff_settings, skiff_window
-from pyx.linux cimport pthread_mutex_t
+from pyx.includes.api cimport skiff_settings, skiff_window
+from pyx.includes.linux cimport pthread_mutex_t
 
 
 # A window into which the gateway writes the poll events of its endpoint.

@@ -26,12 +26,12 @@ from forwarder.scif.remote.shadowing cimport (
 )
 from forwarder.scif.remote.siblings cimport siblings_add, siblings_exchange, siblings_remove
 from forwarder.scif.remote.waits cimport Call, by_attempts
-from pyx.api cimport (
+from pyx.includes.api cimport (
     SKIFF_ENDED, SKIFF_FIXED_OFFSET, SKIFF_FOREVER, skiff_register, skiff_settings_free,
     skiff_settings_number, skiff_shutdown, skiff_watch, skiff_window_close, skiff_window_spec,
 )
-from pyx.atomic cimport atomic_add, atomic_get, atomic_set
-from pyx.linux cimport POLLHUP, POLLIN, POLLOUT, pthread_mutex_lock, pthread_mutex_unlock
+from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_set
+from pyx.includes.linux cimport POLLHUP, POLLIN, POLLOUT, pthread_mutex_lock, pthread_mutex_unlock
 
 cdef enum:
     LONGEST_DOORBELL = 256

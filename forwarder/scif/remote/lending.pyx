@@ -9,8 +9,8 @@ from forwarder.scif.core.endpoint cimport Endpoint, Window, endpoint_release
 from forwarder.scif.core.table cimport table_find_key
 from forwarder.scif.direct.windows cimport window_at
 from forwarder.scif.memory.loans cimport pages_send
-from pyx.linux cimport pthread_rwlock_rdlock, pthread_rwlock_unlock
-from pyx.users cimport peer_is_our_user
+from pyx.includes.linux cimport pthread_rwlock_rdlock, pthread_rwlock_unlock
+from pyx.includes.users cimport peer_is_our_user
 
 
 cdef int send_windows(Endpoint* endpoint, const Order* order, Wire* wire) noexcept nogil:

@@ -24,7 +24,7 @@ from forwarder.scif.order cimport (
 )
 from forwarder.scif.remote.errands cimport errand_ask, errand_transfer
 from forwarder.scif.remote.waits cimport Call, by_attempts
-from pyx.linux cimport POLLHUP, SHUT_WR, pthread_mutex_lock, pthread_mutex_unlock, shutdown
+from pyx.includes.linux cimport POLLHUP, SHUT_WR, pthread_mutex_lock, pthread_mutex_unlock, shutdown
 
 
 cdef int arrive(Wire* wire, const Endpoint* endpoint, int epd) noexcept nogil:

@@ -13,9 +13,9 @@ from forwarder.scif.memory.pages cimport Pages, pages_of, pages_unpin
 from forwarder.scif.order cimport EXCHANGE, PULLS, PUSHES, order_of
 from forwarder.scif.remote.errands cimport errand_ask
 from forwarder.scif.remote.forwarding cimport show_board
-from pyx.atomic cimport atomic_add, atomic_get, atomic_set
-from pyx.linux cimport POLLHUP, pthread_mutex_lock, pthread_mutex_unlock
-from pyx.threads cimport futex_wait, futex_wake, now, thread_spawn
+from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_set
+from pyx.includes.linux cimport POLLHUP, pthread_mutex_lock, pthread_mutex_unlock
+from pyx.includes.threads cimport futex_wait, futex_wake, now, thread_spawn
 
 cdef enum:
     BYTES_AN_INTERVAL = 256 << 10  # comparing them takes about a twentieth of the default one

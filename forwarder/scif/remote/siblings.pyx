@@ -4,8 +4,8 @@ from libc.string cimport memset
 from forwarder.scif.common.shadow cimport changes_note
 from forwarder.scif.order cimport EXCHANGE, PULLS, Order, order_of
 from forwarder.scif.remote.errands cimport errand_ask
-from pyx.atomic cimport atomic_get
-from pyx.linux cimport (
+from pyx.includes.atomic cimport atomic_get
+from pyx.includes.linux cimport (
     pthread_mutex_lock, pthread_mutex_unlock, pthread_rwlock_rdlock, pthread_rwlock_t,
     pthread_rwlock_unlock, pthread_rwlock_wrlock,
 )

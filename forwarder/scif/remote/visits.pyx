@@ -21,12 +21,12 @@ from forwarder.scif.order cimport (
     SCALED, SEND, WRITE, Order, Reply, brings_bytes, bytes_in_reply,
 )
 from forwarder.scif.remote.lending cimport lend_windows
-from pyx.linux cimport (
+from pyx.includes.linux cimport (
     MSG_NOSIGNAL, POLLIN, SHUT_RDWR, poll, pollfd, pthread_mutex_t, pthread_mutex_timedlock,
     pthread_mutex_unlock, send, shutdown,
 )
-from pyx.passing cimport take_descriptors
-from pyx.threads cimport thread_spawn
+from pyx.includes.passing cimport take_descriptors
+from pyx.includes.threads cimport thread_spawn
 
 cdef enum:
     INTRODUCTION_MILLISECONDS = 30000

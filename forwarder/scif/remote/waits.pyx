@@ -11,8 +11,8 @@ from forwarder.scif.core.calls cimport accessible, restarts
 from forwarder.scif.core.endpoint cimport CLOSED, RELAYED
 from forwarder.scif.core.readiness cimport readiness_await
 from forwarder.scif.order cimport ACCEPT, CHAINED, CONNECT, HASTY, PIECE, RECV, SEND
-from pyx.atomic cimport atomic_get, atomic_set, atomic_swap
-from pyx.linux cimport POLLIN, POLLOUT, poll, pollfd
+from pyx.includes.atomic cimport atomic_get, atomic_set, atomic_swap
+from pyx.includes.linux cimport POLLIN, POLLOUT, poll, pollfd
 
 cdef enum:
     ASK_AGAIN_MILLISECONDS = 250  # by which a frozen gateway or peer is noticed

@@ -2,7 +2,7 @@
 from libc.errno cimport EIO, ENODEV, ENOMEM
 from posix.dlfcn cimport RTLD_LOCAL, RTLD_NOW, dlerror, dlopen
 
-from pyx.engine.errors cimport fail
+from pyx.base.errors cimport fail
 from pyx.memory.driver cimport Library, library_bind
 
 cdef Cuda api

@@ -3,14 +3,14 @@ from libc.errno cimport ENODEV
 from libc.stdio cimport snprintf
 from libc.stdlib cimport calloc
 
-from pyx.atomic cimport atomic_get_pointer, atomic_set_pointer
-from pyx.engine.errors cimport fail, fail_memory
-from pyx.linux cimport pthread_mutex_lock, pthread_mutex_unlock
+from pyx.base.errors cimport fail, fail_memory
+from pyx.includes.atomic cimport atomic_get_pointer, atomic_set_pointer
+from pyx.includes.linux cimport pthread_mutex_lock, pthread_mutex_unlock
 from pyx.memory.cuda.api cimport (
-    CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
-    CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN,
-    CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, CU_STREAM_CAPTURE_MODE_RELAXED,
-    CU_STREAM_NON_BLOCKING, CUDA_ERROR_NOT_INITIALIZED, cu, cuda_check, cuda_explain, cuda_load,
+    CUDA_ERROR_NOT_INITIALIZED, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+    CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
+    CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
+    CU_STREAM_CAPTURE_MODE_RELAXED, CU_STREAM_NON_BLOCKING, cu, cuda_check, cuda_explain, cuda_load,
 )
 from pyx.memory.cuda.memory cimport cuda_kind
 from pyx.memory.driver cimport Driver, Shield, driver_start, shield_lower, shield_raise

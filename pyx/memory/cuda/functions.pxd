@@ -1,3 +1,3 @@
-from pyx.memory.kind cimport MemoryKind
+from pyx.memory.device_ops cimport MemoryKind
 
 cdef extern void cuda_add_functions(MemoryKind* kind) noexcept nogil

@@ -5,17 +5,18 @@ from libc.stdio cimport snprintf
 from libc.stdlib cimport calloc, free, strtoul
 from libc.string cimport memchr, memcpy, strlen, strncmp, strspn
 
-from pyx.api cimport skiff_settings
-from pyx.atomic cimport atomic_add, atomic_get, atomic_set
-from pyx.engine.errors cimport fail, fail_memory
+from pyx.base.errors cimport fail, fail_memory
+from pyx.includes.api cimport skiff_settings
+from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_set
 from pyx.memory.cuda.api cimport (
-    CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK,
-    CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, CUDA_ERROR_OUT_OF_MEMORY, cu, cuda_check, cuda_explain,
+    CUDA_ERROR_OUT_OF_MEMORY, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+    CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, cu, cuda_check,
+    cuda_explain,
 )
 from pyx.memory.cuda.context cimport Gpu, Visit, cuda_enter, cuda_leave, cuda_major_version
 from pyx.memory.cuda.nvrtc cimport nvrtc_compile, nvrtc_describe
 from pyx.memory.cuda.queues cimport MAX_ARGUMENTS, Launch, queue_launch
-from pyx.memory.kind cimport Bytes, Device, Grid, Value
+from pyx.memory.device_ops cimport Bytes, Device, Grid, Value
 
 
 cdef enum:

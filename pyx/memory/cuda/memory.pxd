@@ -1,3 +1,3 @@
-from pyx.memory.kind cimport MemoryKind
+from pyx.memory.device_ops cimport MemoryKind
 
 cdef extern const MemoryKind* cuda_kind() noexcept nogil

@@ -3,23 +3,23 @@ from libc.errno cimport EINVAL, ENOMEM
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memset
 
-from pyx.api cimport SKIFF_CUDA, skiff_place
-from pyx.engine.errors cimport fail
+from pyx.base.errors cimport fail
+from pyx.includes.api cimport SKIFF_CUDA, skiff_place
+from pyx.includes.startup cimport at_load
 from pyx.memory.cuda.api cimport (
-    CU_MEMHOSTALLOC_PORTABLE, CU_MEMORYTYPE_DEVICE, CU_POINTER_ATTRIBUTE_CONTEXT,
-    CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE,
-    CU_POINTER_ATTRIBUTE_IS_MANAGED, CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
-    CU_POINTER_ATTRIBUTE_RANGE_SIZE, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
-    CUDA_ERROR_OUT_OF_MEMORY, cu, cuda_check, cuda_pointer_fact,
+    CUDA_ERROR_OUT_OF_MEMORY, CU_MEMHOSTALLOC_PORTABLE, CU_MEMORYTYPE_DEVICE,
+    CU_POINTER_ATTRIBUTE_CONTEXT, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+    CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
+    CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_RANGE_SIZE,
+    CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, cu, cuda_check, cuda_pointer_fact,
 )
 from pyx.memory.cuda.context cimport (
     Gpu, Visit, cuda_device_at, cuda_enter, cuda_leave, cuda_open, cuda_start,
 )
+from pyx.memory.cuda.events cimport cuda_add_marks
 from pyx.memory.cuda.functions cimport cuda_add_functions
-from pyx.memory.cuda.marks cimport cuda_add_marks
 from pyx.memory.cuda.queues cimport cuda_add_queues, queue_stream
-from pyx.memory.kind cimport Address, Device
-from pyx.startup cimport at_load
+from pyx.memory.device_ops cimport Address, Device
 
 
 cdef enum:

@@ -6,8 +6,8 @@ from libc.string cimport strrchr
 from posix.dlfcn cimport RTLD_LOCAL, RTLD_NOW, dlopen
 from posix.unistd cimport R_OK, access
 
-from pyx.engine.errors cimport fail, fail_memory
-from pyx.linux cimport (
+from pyx.base.errors cimport fail, fail_memory
+from pyx.includes.linux cimport (
     PATH_MAX, Dl_info, dladdr, pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock, realpath,
 )
 from pyx.memory.cuda.nvrtc_search cimport nvrtc_find

@@ -6,10 +6,10 @@ from libc.string cimport strcmp, strlen, strstr
 from posix.dlfcn cimport RTLD_LOCAL, RTLD_NOW, dlerror, dlopen
 from posix.unistd cimport R_OK, access
 
-from pyx.api cimport skiff_settings_get
-from pyx.engine.errors cimport fail
-from pyx.linux cimport PATH_MAX
-from pyx.loaded cimport dl_iterate_phdr, dl_phdr_info
+from pyx.base.errors cimport fail
+from pyx.includes.api cimport skiff_settings_get
+from pyx.includes.linux cimport PATH_MAX
+from pyx.includes.loaded cimport dl_iterate_phdr, dl_phdr_info
 
 
 cdef extern from "<dlfcn.h>" nogil:

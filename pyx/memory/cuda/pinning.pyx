@@ -1,8 +1,8 @@
 """Readies memory for DMA: the host's for a GPU, and a GPU's for a network card."""
 from posix.mman cimport MADV_DOFORK, madvise
 
-from pyx.atomic cimport atomic_get, atomic_get_pointer, atomic_set, atomic_set_pointer
-from pyx.linux cimport pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock
+from pyx.includes.atomic cimport atomic_get, atomic_get_pointer, atomic_set, atomic_set_pointer
+from pyx.includes.linux cimport pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock
 from pyx.memory.cuda.api cimport (
     CU_MEMHOSTREGISTER_PORTABLE, CU_MEMORYTYPE_HOST, CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
     CU_POINTER_ATTRIBUTE_RANGE_SIZE, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,

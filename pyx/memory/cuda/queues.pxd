@@ -1,7 +1,7 @@
 from libc.stdint cimport uint64_t
 
-from pyx.api cimport SKIFF_MAX_PARAMETERS
-from pyx.memory.kind cimport MemoryKind
+from pyx.includes.api cimport SKIFF_MAX_PARAMETERS
+from pyx.memory.device_ops cimport MemoryKind
 
 cdef enum:
     MAX_ARGUMENTS = 4 * SKIFF_MAX_PARAMETERS

@@ -4,13 +4,13 @@ from libc.errno cimport EINVAL
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcmp, memcpy
 
-from pyx.engine.errors cimport fail, fail_memory
+from pyx.base.errors cimport fail, fail_memory
 from pyx.memory.cuda.api cimport (
-    CU_STREAM_NON_BLOCKING, CUDA_ERROR_INVALID_VALUE, CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES,
+    CUDA_ERROR_INVALID_VALUE, CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES, CU_STREAM_NON_BLOCKING,
     KernelNode, cu, cuda_check, cuda_explain,
 )
 from pyx.memory.cuda.context cimport Visit, cuda_enter, cuda_leave
-from pyx.memory.kind cimport Device
+from pyx.memory.device_ops cimport Device
 
 cdef enum:
     RUN_WORDS = 512

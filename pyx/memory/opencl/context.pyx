@@ -5,10 +5,10 @@ from libc.stdio cimport snprintf
 from libc.stdlib cimport calloc
 from libc.string cimport strcmp
 
-from pyx.atomic cimport atomic_get_pointer, atomic_set_pointer
-from pyx.engine.errors cimport fail, fail_memory
-from pyx.engine.text cimport text_trim
-from pyx.linux cimport pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock
+from pyx.base.errors cimport fail, fail_memory
+from pyx.base.text cimport text_trim
+from pyx.includes.atomic cimport atomic_get_pointer, atomic_set_pointer
+from pyx.includes.linux cimport pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock
 from pyx.memory.driver cimport Driver, Shield, driver_start, shield_lower, shield_raise
 from pyx.memory.opencl.api cimport (
     CL_CONTEXT_DEVICES, CL_CONTEXT_PLATFORM, CL_DEVICE_DOUBLE_FP_CONFIG, CL_DEVICE_GLOBAL_MEM_SIZE,

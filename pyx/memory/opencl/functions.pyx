@@ -4,11 +4,11 @@ from libc.stdio cimport snprintf
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memset
 
-from pyx.api cimport SKIFF_MAX_TEXT, skiff_settings
-from pyx.engine.errors cimport fail, fail_memory
-from pyx.linux cimport pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock
+from pyx.base.errors cimport fail, fail_memory
+from pyx.includes.api cimport SKIFF_MAX_TEXT, skiff_settings
+from pyx.includes.linux cimport pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock
+from pyx.memory.device_ops cimport Bytes, Device, Grid, Value
 from pyx.memory.driver cimport Shield, shield_lower, shield_raise
-from pyx.memory.kind cimport Bytes, Device, Grid, Value
 from pyx.memory.opencl.api cimport (
     CL_DEVICE_COMPILER_AVAILABLE, CL_DEVICE_SINGLE_FP_CONFIG, CL_DEVICE_VERSION, CL_DRIVER_VERSION,
     CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT, CL_INVALID_BINARY, CL_INVALID_WORK_GROUP_SIZE,

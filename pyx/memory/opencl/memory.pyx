@@ -3,11 +3,12 @@ from libc.errno cimport EINVAL, ENOMEM
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memset
 
-from pyx.api cimport SKIFF_NO_STREAM, SKIFF_OPENCL, skiff_place
-from pyx.atomic cimport atomic_add
-from pyx.engine.errors cimport fail
+from pyx.base.errors cimport fail
+from pyx.includes.api cimport SKIFF_NO_STREAM, SKIFF_OPENCL, skiff_place
+from pyx.includes.atomic cimport atomic_add
+from pyx.includes.startup cimport at_load
 from pyx.memory.backing cimport Backing
-from pyx.memory.kind cimport Address, Device
+from pyx.memory.device_ops cimport Address, Device
 from pyx.memory.opencl.api cimport (
     CL_COMPLETE, CL_DEVICE_MAX_MEM_ALLOC_SIZE, CL_EVENT_COMMAND_EXECUTION_STATUS,
     CL_INVALID_BUFFER_SIZE, CL_MAP_READ, CL_MAP_WRITE, CL_MEM_ALLOC_HOST_PTR,
@@ -19,7 +20,6 @@ from pyx.memory.opencl.context cimport (
     Accelerator, opencl_device_at, opencl_device_in, opencl_open, opencl_open_queue, opencl_start,
 )
 from pyx.memory.opencl.functions cimport opencl_add_functions
-from pyx.startup cimport at_load
 
 
 cdef enum:

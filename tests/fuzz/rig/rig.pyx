@@ -4,20 +4,20 @@ from libc.stdlib cimport abort
 from libc.string cimport memcpy
 from posix.uio cimport iovec
 
-from pyx.api cimport skiff_accept, skiff_endpoint, skiff_listener
-from pyx.atomic cimport atomic_get, atomic_set
-from pyx.engine.connection cimport Connection
-from pyx.engine.control cimport control_lock, control_unlock
-from pyx.engine.endpoint cimport (
+from pyx.base.errors cimport fail
+from pyx.engine.connection.control cimport control_lock, control_unlock
+from pyx.engine.connection.listener cimport listener_attach, listener_hold
+from pyx.engine.connection.negotiate cimport terms_of
+from pyx.engine.connection.types cimport Connection
+from pyx.engine.core.endpoint cimport (
     endpoint_drop, endpoint_hold, endpoint_link, endpoint_lock, endpoint_new, endpoint_unlock,
 )
-from pyx.engine.errors cimport fail
-from pyx.engine.listener cimport listener_attach, listener_hold
-from pyx.engine.model cimport Endpoint, Listener
-from pyx.engine.negotiate cimport terms_of
-from pyx.engine.progress cimport break_off, catch_up
-from pyx.linux cimport eventfd, pollfd, sched_yield
-from pyx.threads cimport now
+from pyx.engine.core.types cimport Endpoint, Listener
+from pyx.engine.progress.progress cimport break_off, catch_up
+from pyx.includes.api cimport skiff_accept, skiff_endpoint, skiff_listener
+from pyx.includes.atomic cimport atomic_get, atomic_set
+from pyx.includes.linux cimport eventfd, pollfd, sched_yield
+from pyx.includes.threads cimport now
 from transports.contract cimport skiff_transport
 
 cdef enum:

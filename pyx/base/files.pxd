@@ -1,0 +1,24 @@
+# Whole files, by name within an open folder. A failure gives -1 and leaves errno.
+from pyx.memory.device_ops cimport Bytes
+
+# The data is followed by a NUL.
+cdef extern int file_read_whole(int folder, const char* name, Bytes* content) noexcept nogil
+# The file must be new, and only its owner may use it.
+cdef extern int file_write_whole(int folder, const char* name, const void* data,
+                                 size_t length) noexcept nogil
+# Makes the missing folders above a path, for their owner alone. The path ends up as it was.
+cdef extern int folders_make_above(char* path) noexcept nogil
+
+cdef extern from "<fcntl.h>" nogil:
+    enum:
+        AT_FDCWD, AT_SYMLINK_NOFOLLOW, O_NOFOLLOW
+    int openat(int folder, const char* name, int flags, ...)
+
+cdef extern from "<unistd.h>" nogil:
+    int unlinkat(int folder, const char* name, int flags)
+
+cdef extern from "<dirent.h>" nogil:
+    struct dirent:
+        char d_name[256]
+    int scandirat(int folder, const char* name, dirent*** entries,
+                  int (*wanted)(const dirent*) noexcept nogil, void* order)

@@ -1,0 +1,99 @@
+"""Deadlines, naps, threads, and the count of what is alive."""
+from libc.errno cimport ENOMEM
+from libc.math cimport INFINITY
+from libc.string cimport memset, strerror
+from posix.mman cimport MAP_ANONYMOUS, MAP_FAILED, MAP_PRIVATE, PROT_NONE, mmap, munmap
+from posix.time cimport nanosleep, timespec
+
+from pyx.base.cgroup cimport cgroup_cores
+from pyx.base.errors cimport fail, struct_export
+from pyx.base.exhaustion cimport mappings_are_short
+from pyx.fused.kernels.kernel cimport kernel_count
+from pyx.includes.atomic cimport atomic_get
+from pyx.includes.linux cimport CPU_COUNT, cpu_set_t, sched_getaffinity, sched_yield
+from pyx.includes.threads cimport now, thread_spawn
+from pyx.memory.device_memory cimport device_memory_count
+from pyx.memory.host cimport allocation_count
+
+
+cdef extern from *:
+    const char* SKIFF_VERSION
+
+cdef const double LONGEST_TIMEOUT = 1e9
+cdef const double SHORTEST_NAP = 50e-6
+cdef const double LONGEST_NAP = 1e-3
+
+cdef skiff_resources resources
+
+
+cdef double deadline_after(double timeout) noexcept nogil:
+    if timeout == 0:
+        return 0
+    return now() + timeout if 0 < timeout < LONGEST_TIMEOUT else INFINITY
+
+
+cdef void nap(double waiting_since) noexcept nogil:
+    """Between two looks at something that cannot wake us. It adds about an eighth to the wait."""
+    cdef double seconds = min((now() - waiting_since) / 8, LONGEST_NAP)
+    cdef timespec length = timespec(0, <long>(seconds * 1e9))
+    if seconds < SHORTEST_NAP:
+        sched_yield()
+    else:
+        nanosleep(&length, NULL)
+
+
+cdef int allowed_cores() noexcept nogil:
+    cdef cpu_set_t cores
+    return CPU_COUNT(&cores) if sched_getaffinity(0, sizeof(cores), &cores) == 0 else 1
+
+
+cdef int core_count() noexcept nogil:
+    """Rounded down: once the quota is spent, every thread stops for the rest of the period."""
+    return <int>max(min(<double>allowed_cores(), cgroup_cores()), 1.0)
+
+
+cdef bint quota_allows_spinning() noexcept nogil:
+    """A spinner beside one busy thread takes two cores, unless there is only one to take."""
+    return cgroup_cores() >= min(allowed_cores(), 2)
+
+
+cdef public int skiff_core_count() noexcept nogil:
+    return core_count()
+
+
+cdef int thread_start(const char* name, void* (*run)(void*) noexcept nogil,
+                      void* argument) noexcept nogil:
+    # glibc may have a stack to use again, and would then abort when the thread first allocates.
+    cdef void* page = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
+    cdef int error = ENOMEM
+    if page != MAP_FAILED:
+        munmap(page, 1)
+        error = -thread_spawn(name, run, argument)
+    if not error:
+        return 0
+    return fail(ENOMEM if mappings_are_short() else error, "cannot start a background thread: %s",
+                strerror(error))
+
+
+cdef skiff_resources* live() noexcept nogil:
+    return &resources
+
+
+cdef public int skiff_live_resources(skiff_resources* out) noexcept nogil:
+    cdef skiff_resources snapshot
+    memset(&snapshot, 0, sizeof(snapshot))
+    snapshot.listeners = atomic_get(&resources.listeners)
+    snapshot.endpoints = atomic_get(&resources.endpoints)
+    snapshot.connections = atomic_get(&resources.connections)
+    snapshot.windows = atomic_get(&resources.windows)
+    snapshot.remote_windows = atomic_get(&resources.remote_windows)
+    snapshot.requests = atomic_get(&resources.requests)
+    snapshot.chains = atomic_get(&resources.chains)
+    snapshot.allocations = allocation_count()
+    snapshot.device_allocations = device_memory_count()
+    snapshot.kernels = kernel_count()
+    return struct_export(out, &snapshot, sizeof(snapshot))
+
+
+cdef public const char* skiff_version() noexcept nogil:
+    return SKIFF_VERSION

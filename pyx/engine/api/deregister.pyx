@@ -1,0 +1,101 @@
+"""Closes a window: tells its peers, and waits until they have let go of it."""
+from libc.errno cimport EBADF, EINTR
+from libc.math cimport INFINITY
+
+from pyx.base.errors cimport fail_wait
+from pyx.base.fork cimport current_generation
+from pyx.engine.api.release cimport Subject, release_await, release_check
+from pyx.engine.connection.close cimport closing_within
+from pyx.engine.core.endpoint cimport endpoint_lock, endpoint_unlock
+from pyx.engine.core.op cimport op_enqueue
+from pyx.engine.core.types cimport INLINE_BUDGET, Endpoint, Listener, Op
+from pyx.engine.core.waitqueue cimport bell_ring
+from pyx.engine.core.window_table cimport catalog_at, catalog_remove
+from pyx.engine.core.wire cimport FRAME_WITHDRAW
+from pyx.engine.progress.progress cimport settle, transmit
+from pyx.engine.window.local cimport window_drop, window_unreference
+from pyx.includes.api cimport SKIFF_FOREVER, skiff_window
+from pyx.includes.atomic cimport atomic_get, atomic_swap
+from pyx.includes.closing_api cimport (
+    CLOSING_AWAITS_RELEASE, CLOSING_BEGINS, CLOSING_INTERRUPTED, CLOSING_PAUSED, Closing,
+)
+from pyx.includes.linux cimport pthread_mutex_lock, pthread_mutex_unlock
+from pyx.includes.threads cimport now
+
+
+cdef void withdraw_from(Endpoint* ep, Window* window) noexcept nogil:
+    cdef Op* withdrawal = NULL
+    endpoint_lock(ep)
+    if not ep.error and catalog_at(&ep.windows, window.extent.offset) == &window.extent:
+        withdrawal = op_enqueue(ep, FRAME_WITHDRAW)
+    if withdrawal != NULL:
+        withdrawal.offset = window.extent.offset
+        transmit(ep, INLINE_BUDGET)
+        settle(ep)
+    ep.changed = True
+    endpoint_unlock(ep)
+
+
+cdef void window_withdraw(Window* window) noexcept nogil:
+    """Tells every peer. For a listener's window, the caller has locked the listener."""
+    cdef Listener* listener = window.listener
+    cdef Endpoint* ep
+    if atomic_swap(&window.withdrawn, True):
+        return
+    if listener == NULL:
+        withdraw_from(window.endpoint, window)
+        return
+    catalog_remove(&listener.windows, &window.extent)
+    ep = listener.first
+    while ep != NULL:
+        withdraw_from(ep, window)
+        ep = ep.next
+    bell_ring(&listener.bell)
+    window_drop(window)
+
+
+cdef inline Subject subject_of(Window* window) noexcept nogil:
+    return Subject(window, window.listener, window.endpoint)
+
+
+cdef public int skiff_window_close_step(skiff_window* handle, Closing* closing) noexcept nogil:
+    cdef Window* window = <Window*>handle
+    if window == NULL or window.generation != current_generation():
+        return 0
+    if closing.stage == CLOSING_BEGINS:
+        if window.listener != NULL:
+            pthread_mutex_lock(&window.listener.lock)
+        window_withdraw(window)
+        if window.listener != NULL:
+            pthread_mutex_unlock(&window.listener.lock)
+        closing.stage, closing.since = CLOSING_AWAITS_RELEASE, now()
+    return release_await(subject_of(window), closing, closing.deadline)
+
+
+cdef public int skiff_window_withdraw(skiff_window* handle, double timeout) noexcept nogil:
+    cdef Closing closing = closing_within(timeout)
+    closing.pause, closing.deadline = closing.deadline, INFINITY  # a pause refuses nothing
+    cdef int result = skiff_window_close_step(handle, &closing)
+    if result == CLOSING_INTERRUPTED:
+        return fail_wait(-EINTR)
+    return release_check(subject_of(<Window*>handle)) if result == CLOSING_PAUSED else result
+
+
+cdef public int skiff_window_shutdown(skiff_window* handle, double timeout) noexcept nogil:
+    cdef Closing closing = closing_within(timeout)
+    cdef int result = CLOSING_PAUSED
+    while result > 0:
+        result = skiff_window_close_step(handle, &closing)
+    return result
+
+
+cdef public int skiff_window_close(skiff_window* handle) noexcept nogil:
+    cdef Window* window = <Window*>handle
+    if window == NULL or window.generation != current_generation():
+        return 0
+    cdef bint is_shut_down = atomic_get(&window.withdrawn) or (
+        window.endpoint != NULL and atomic_get(&window.endpoint.error) == EBADF)
+    cdef int result = (release_check(subject_of(window)) if is_shut_down
+                       else skiff_window_shutdown(handle, SKIFF_FOREVER))
+    window_unreference(window)
+    return result

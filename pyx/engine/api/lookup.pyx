@@ -1,0 +1,153 @@
+"""skiff.h's calls that find and describe the peer's windows."""
+from libc.errno cimport ENOENT, ENXIO, ETIMEDOUT
+from libc.stdint cimport uint32_t, uint64_t
+from libc.stdio cimport snprintf
+from libc.string cimport memcpy, memset, strcpy
+
+from pyx.base.errors cimport fail, struct_export
+from pyx.base.system cimport deadline_after
+from pyx.engine.core.endpoint cimport (
+    endpoint_drop, endpoint_enter, endpoint_error, endpoint_hold, endpoint_lock, endpoint_unlock,
+)
+from pyx.engine.core.types cimport Endpoint, Extent, Remote
+from pyx.engine.core.validate cimport device_code_name
+from pyx.engine.core.window_table cimport catalog_at, catalog_below, catalog_named, catalog_nth
+from pyx.engine.core.wire cimport Announcement
+from pyx.engine.progress.progress cimport catch_up, unread_bytes
+from pyx.engine.progress.wait cimport wait_until
+from pyx.engine.submit.request cimport plain_transfer
+from pyx.engine.window.remote cimport dtype_of, name_of, shape_of
+from pyx.includes.api cimport (
+    SKIFF_FENCE_PEER, SKIFF_PATH_FRAMES, SKIFF_PATH_MAPPED, SKIFF_PATH_NATIVE, skiff_endpoint,
+    skiff_remote_info, skiff_run, skiff_transfer,
+)
+
+cdef const double LOOKUP_TIME = 1.0
+
+
+cdef int export(const Endpoint* ep, const Remote* remote, skiff_remote_info* out) noexcept nogil:
+    cdef const Announcement* announcement = remote.announcement
+    cdef skiff_remote_info info
+    memset(&info, 0, sizeof(info))
+    info.id, info.access = remote.id, remote.extent.access
+    info.offset, info.length = remote.extent.offset, remote.extent.length
+    info.itemsize, info.ndim = announcement.itemsize, announcement.ndim
+    memcpy(info.shape, shape_of(announcement), announcement.ndim * sizeof(uint64_t))
+    strcpy(info.name, name_of(announcement))
+    strcpy(info.dtype, dtype_of(announcement))
+    device_code_name(remote.extent.device, info.device)
+    cdef const char* path_name = ep.transport.frames_name
+    info.path = SKIFF_PATH_FRAMES
+    if remote.mapped != NULL:
+        info.path, path_name = SKIFF_PATH_MAPPED, "mapped"
+    elif remote.share != NULL:
+        info.path, path_name = SKIFF_PATH_MAPPED, "cuda-ipc"
+    elif remote.native and not remote.native_refused:
+        info.path, path_name = SKIFF_PATH_NATIVE, ep.transport.native_name
+    snprintf(info.path_name, sizeof(info.path_name), "%s", path_name)
+    if remote.reason != NULL:
+        strcpy(info.path_reason, remote.reason)
+    return struct_export(out, &info, sizeof(info))
+
+
+cdef bint is_known(Endpoint* ep, void* name) noexcept nogil:
+    return ep.error or catalog_named(&ep.remotes, <const char*>name, 0) != NULL
+
+
+cdef int await_announcements(Endpoint* ep) noexcept nogil:
+    cdef skiff_transfer fence = plain_transfer(SKIFF_FENCE_PEER, 0, NULL, 0)
+    cdef int result = -ETIMEDOUT
+    cdef uint64_t announced = ep.remote_ids - 1
+    while result == -ETIMEDOUT and announced != ep.remote_ids:
+        announced = ep.remote_ids
+        endpoint_unlock(ep)
+        result = skiff_run(<skiff_endpoint*>ep, &fence, LOOKUP_TIME)
+        endpoint_lock(ep)
+    return 0 if result == -ETIMEDOUT else result
+
+
+cdef int find(Endpoint* ep, const char* name, double timeout,
+              skiff_remote_info* out) noexcept nogil:
+    cdef int result = 0
+    catch_up(ep)
+    if timeout != 0:
+        result = wait_until(ep, is_known, <void*>name, deadline_after(timeout))
+    elif not is_known(ep, <void*>name):
+        result = await_announcements(ep)
+    result = result or endpoint_error(ep)
+    if result < 0:
+        return result
+    cdef const Remote* remote = <Remote*>catalog_named(&ep.remotes, name, 0)
+    if remote == NULL:
+        return fail(ENOENT, "the peer has no window named '%s'", name)
+    return export(ep, remote, out)
+
+
+cdef public int skiff_remote_find(skiff_endpoint* endpoint, const char* name, double timeout,
+                                  skiff_remote_info* out) noexcept nogil:
+    cdef Endpoint* ep = <Endpoint*>endpoint
+    cdef int result = endpoint_enter(ep)
+    if result == 0:
+        endpoint_hold(ep)
+        result = find(ep, name if name != NULL else <const char*>"", timeout, out)
+        endpoint_unlock(ep)
+        endpoint_drop(ep)
+    return result
+
+
+cdef bint is_announced(Endpoint* ep, void* offset) noexcept nogil:
+    return ep.error or catalog_at(&ep.remotes, (<uint64_t*>offset)[0]) != NULL
+
+
+cdef public int skiff_remote_await(skiff_endpoint* endpoint, uint64_t offset, double timeout,
+                                   skiff_remote_info* out) noexcept nogil:
+    cdef Endpoint* ep = <Endpoint*>endpoint
+    cdef int result = endpoint_enter(ep)
+    if result == 0:
+        endpoint_hold(ep)
+        result = (wait_until(ep, is_announced, &offset, deadline_after(timeout))
+                  or endpoint_error(ep)
+                  or export(ep, <Remote*>catalog_at(&ep.remotes, offset), out))
+        endpoint_unlock(ep)
+        endpoint_drop(ep)
+    return result
+
+
+cdef public int skiff_remote_at(skiff_endpoint* endpoint, size_t index,
+                                skiff_remote_info* out) noexcept nogil:
+    cdef Endpoint* ep = <Endpoint*>endpoint
+    cdef int result = endpoint_enter(ep)
+    if result < 0:
+        return result
+    if index == 0:
+        catch_up(ep)
+    result = endpoint_error(ep)
+    if result == 0 and index < ep.remotes.count:
+        result = export(ep, <Remote*>catalog_nth(&ep.remotes, index), out)
+    elif result == 0:
+        result = fail(ENOENT, "the peer has %zu windows", ep.remotes.count)
+    endpoint_unlock(ep)
+    return result
+
+
+cdef const Extent* window_around(const Endpoint* ep, uint64_t offset) noexcept nogil:
+    cdef const Extent* window = catalog_below(&ep.remotes, offset)
+    return window if window != NULL and offset - window.offset < window.length else NULL
+
+
+cdef public int skiff_remote_span(skiff_endpoint* endpoint, uint64_t offset, uint64_t* length,
+                                  uint32_t* access) noexcept nogil:
+    cdef Endpoint* ep = <Endpoint*>endpoint
+    cdef int result = endpoint_enter(ep)
+    if result < 0:
+        return result
+    if unread_bytes(ep) > 0 or (ep.ordered and window_around(ep, offset) == NULL):
+        catch_up(ep)
+    cdef const Extent* window = window_around(ep, offset)
+    result = endpoint_error(ep)
+    if result == 0 and window == NULL:
+        result = fail(ENXIO, "the peer has no window at offset %#lx", offset)
+    elif result == 0:
+        length[0], access[0] = window.length - (offset - window.offset), window.access
+    endpoint_unlock(ep)
+    return result

@@ -1,0 +1,265 @@
+"""Makes a window of a caller's memory, and finds it a place in the window space."""
+from libc.errno cimport EADDRINUSE, EBADF, EDQUOT, EEXIST, EINVAL, ENOMEM
+from libc.stdint cimport INT64_MAX, uint64_t
+from libc.stdlib cimport calloc, free, malloc
+from libc.string cimport memcpy, strdup, strlen
+
+from pyx.base.errors cimport fail, fail_memory, fail_system, last_error, struct_import
+from pyx.base.fork cimport current_generation
+from pyx.base.system cimport live
+from pyx.engine.connection.listener cimport listener_check, listener_hold
+from pyx.engine.core.endpoint cimport (
+    endpoint_enter, endpoint_error, endpoint_fail, endpoint_hold, endpoint_lock, endpoint_unlock,
+)
+from pyx.engine.core.types cimport Catalog, Endpoint, Extent, Listener, Window
+from pyx.engine.core.validate cimport shape_fits, type_named
+from pyx.engine.core.window_table cimport catalog_add, catalog_named, catalog_overlap
+from pyx.engine.core.wire cimport MAX_WINDOWS, Announcement
+from pyx.engine.target.remote_alloc cimport is_allotment
+from pyx.engine.window.local cimport window_drop, window_grant, window_hold, window_unreference
+from pyx.includes.api cimport (
+    SKIFF_CUDA, SKIFF_FILE_BACKED, SKIFF_FIXED_OFFSET, SKIFF_LISTENER_OFFSETS, SKIFF_MAX_DIMS,
+    SKIFF_MAX_DTYPE, SKIFF_MAX_NAME, SKIFF_NO_STREAM, SKIFF_READABLE, SKIFF_WRITABLE,
+    skiff_endpoint, skiff_listener, skiff_window, skiff_window_spec,
+)
+from pyx.includes.atomic cimport atomic_add, atomic_get
+from pyx.includes.linux cimport getrandom, pthread_mutex_lock, pthread_mutex_unlock
+from pyx.includes.users cimport REGION_IS_ALLOTTED
+from pyx.memory.device_ops cimport Address, Device
+from pyx.memory.devices cimport place_read, share_make
+from pyx.memory.host cimport allocation_hold
+from transports.contract cimport skiff_region
+
+cdef const size_t CUDA_STREAM_PER_THREAD = 2
+cdef const uint64_t OFFSET_STEP = 4096
+cdef const uint64_t LONGEST_WINDOW = 0x100000000000000
+
+
+cdef int check_spec(skiff_window_spec* spec) noexcept nogil:
+    if spec.name == NULL:
+        spec.name = ""
+    if spec.dtype == NULL or spec.dtype[0] == 0:
+        spec.dtype, spec.itemsize, spec.ndim, spec.shape = "", 1, 1, &spec.length
+    if (spec.flags & ~(SKIFF_FIXED_OFFSET | SKIFF_FILE_BACKED)
+            or spec.access & ~(SKIFF_READABLE | SKIFF_WRITABLE)):
+        return fail(EINVAL, "the window has an unknown flag or access bit")
+    if ((spec.memory == NULL and spec.length > 0 and spec.place == NULL)
+            or spec.length > LONGEST_WINDOW):
+        return fail(EINVAL, "the window's memory is NULL, or its length is impossible")
+    if strlen(spec.name) >= SKIFF_MAX_NAME or strlen(spec.dtype) >= SKIFF_MAX_DTYPE:
+        return fail(EINVAL, "a window's name may have %d bytes, and its dtype's description %d",
+                    SKIFF_MAX_NAME - 1, SKIFF_MAX_DTYPE - 1)
+    if spec.ndim > SKIFF_MAX_DIMS or (spec.ndim > 0 and spec.shape == NULL):
+        return fail(EINVAL, "a window with a dtype needs a shape of %d dimensions at most",
+                    SKIFF_MAX_DIMS)
+    if not shape_fits(spec.shape, spec.ndim, spec.itemsize, spec.length):
+        return fail(EINVAL, "the window's shape and itemsize do not make %lu bytes", spec.length)
+    return 0
+
+
+cdef int describe(Window* window, const skiff_window_spec* spec) noexcept nogil:
+    cdef const Device* device = window.start.device
+    cdef Announcement header = Announcement(
+        spec.access, spec.itemsize, spec.ndim, strlen(spec.name) + 1, strlen(spec.dtype) + 1,
+        device.kind.code << 16 | device.ordinal if device != NULL else 0)
+    cdef size_t shape_size = spec.ndim * sizeof(uint64_t)
+    window.announcement_size = sizeof(header) + shape_size + header.name_size + header.dtype_size
+    window.announcement = <Announcement*>malloc(window.announcement_size)
+    if window.announcement == NULL:
+        return fail_memory()
+    window.announcement[0] = header
+    cdef char* name = <char*>(window.announcement + 1) + shape_size
+    if shape_size > 0:
+        memcpy(window.announcement + 1, spec.shape, shape_size)
+    memcpy(name, spec.name, header.name_size)
+    memcpy(name + header.name_size, spec.dtype, header.dtype_size)
+    window.extent = Extent(spec.offset, spec.length, spec.access, type_named(spec.dtype), name,
+                           header.device)
+    return 0
+
+
+cdef int locate(Window* window, const skiff_window_spec* spec) noexcept nogil:
+    window.start, window.stream = Address(NULL, NULL, <char*>spec.memory), SKIFF_NO_STREAM
+    if spec.place == NULL:
+        return 0
+    if spec.flags & SKIFF_FILE_BACKED:
+        return fail(EINVAL, "a window on a device has no file")
+    cdef int result = place_read(spec.place, spec.memory, 0, spec.length, &window.start,
+                                 &window.stream)
+    # Our threads cannot name another's default stream. The legacy one waits for them all.
+    if spec.place.kind == SKIFF_CUDA and <size_t>window.stream == CUDA_STREAM_PER_THREAD:
+        window.stream = NULL
+    return result
+
+
+cdef void find_sharing(Window* window, const skiff_window_spec* spec) noexcept nogil:
+    """What lets a peer on this host reach the memory by itself."""
+    window.region = skiff_region(spec.memory, spec.length, spec.access, -1, 0,
+                                 window.extent.device >> 16)
+    if window.start.device != NULL:
+        window.shared = spec.length > 0 and share_make(&window.start, &window.share) == 0
+        window.why_unshared = strdup(last_error()) if spec.length and not window.shared else NULL
+    elif spec.flags & SKIFF_FILE_BACKED:
+        window.region.file, window.region.file_offset = spec.file, spec.file_offset
+    else:
+        window.allocation = allocation_hold(spec.memory, spec.length)
+    if window.allocation != NULL:
+        window.region.file = window.allocation.file
+        window.region.file_offset = <char*>spec.memory - window.allocation.memory
+        window.region.access |= REGION_IS_ALLOTTED if is_allotment(spec) else 0
+
+
+cdef int window_new(const skiff_window_spec* given, skiff_window_spec* spec,
+                    Window** out) noexcept nogil:
+    """The window has one hold, for `conclude` to drop."""
+    if out == NULL:
+        return fail(EINVAL, "registering needs a place for the window")
+    if struct_import(spec, sizeof(skiff_window_spec), given) < 0 or check_spec(spec) < 0:
+        return -EINVAL
+    cdef Window* window = <Window*>calloc(1, sizeof(Window))
+    if window == NULL:
+        return fail_memory()
+    cdef int result = locate(window, spec) or describe(window, spec)
+    if result < 0:
+        free(window)
+        return result
+    window.generation = current_generation()
+    window.references, window.holds, window.holdings.unreleased = 2, 1, 1
+    find_sharing(window, spec)
+    atomic_add(&live().windows, 1)
+    out[0] = window
+    return 0
+
+
+cdef int conclude(Window** out, const skiff_window_spec* spec, int result) noexcept nogil:
+    cdef Window* window = out[0]
+    if result == 0:
+        window.release, window.context = spec.release, spec.context
+    window_drop(window)
+    if result < 0:
+        window_unreference(window)
+        out[0] = NULL
+    return result
+
+
+cdef int check_name(const Catalog* windows, const char* name) noexcept nogil:
+    cdef Extent* namesake = catalog_named(windows, name, 0) if name[0] else NULL
+    while namesake != NULL:
+        if not atomic_get(&(<Window*>namesake).withdrawn):
+            return fail(EEXIST, "there is already a window named '%s'; close it first", name)
+        namesake = catalog_named(windows, name, namesake.offset + 1)
+    return 0
+
+
+cdef int check_room(size_t count) noexcept nogil:
+    if count < MAX_WINDOWS:
+        return 0
+    return fail(EDQUOT, "a listener or an endpoint may have %d windows; close some", MAX_WINDOWS)
+
+
+cdef inline uint64_t offset_after(const Extent* extent) noexcept nogil:
+    # With a gap, so that a range that overruns one window is in no other.
+    return (extent.offset + extent.length) // OFFSET_STEP * OFFSET_STEP + 2 * OFFSET_STEP
+
+
+cdef int place(Extent* extent, const Catalog* windows, uint64_t* next_offset,
+               uint64_t limit) noexcept nogil:
+    """Automatic offsets are never used twice, so a stale one finds nothing."""
+    cdef const Extent* obstacle = extent
+    extent.offset = next_offset[0]
+    while obstacle != NULL:
+        if extent.offset + extent.length >= limit:
+            return fail(ENOMEM, "the window space is used up; connect again")
+        obstacle = catalog_overlap(windows, extent.offset, extent.length)
+        if obstacle != NULL:
+            extent.offset = offset_after(obstacle)
+    next_offset[0] = offset_after(extent)
+    return 0
+
+
+cdef int place_fixed(const Extent* extent, const Catalog* windows) noexcept nogil:
+    if (extent.offset >= SKIFF_LISTENER_OFFSETS
+            or extent.length > SKIFF_LISTENER_OFFSETS - extent.offset):
+        return fail(EINVAL, "a fixed window must end by offset %#lx", SKIFF_LISTENER_OFFSETS)
+    if catalog_overlap(windows, extent.offset, extent.length) != NULL:
+        return fail(EADDRINUSE, "another window has offsets from %#lx on", extent.offset)
+    return 0
+
+
+cdef public int skiff_register(skiff_endpoint* endpoint, const skiff_window_spec* given,
+                               skiff_window** handle) noexcept nogil:
+    cdef Endpoint* ep = <Endpoint*>endpoint
+    cdef Window** out = <Window**>handle
+    cdef skiff_window_spec spec
+    cdef int result = window_new(given, &spec, out)
+    if result < 0:
+        return result
+    cdef Window* window = out[0]
+    result = endpoint_enter(ep)
+    if result == 0:
+        window.endpoint = endpoint_hold(ep)
+        atomic_add(&ep.holdings.unreleased, 1)
+        result = (endpoint_error(ep)
+                  or check_room(ep.windows.count - ep.listener_windows)
+                  or check_name(&ep.windows, spec.name)
+                  or (place_fixed(&window.extent, &ep.windows) if spec.flags & SKIFF_FIXED_OFFSET
+                      else place(&window.extent, &ep.windows, &ep.next_offset,
+                                 SKIFF_LISTENER_OFFSETS))
+                  or window_grant(ep, window))
+        endpoint_unlock(ep)
+    return conclude(out, &spec, result)
+
+
+cdef int draw_first_offset(Listener* listener) noexcept nogil:
+    """So that an offset from an earlier listener at the same address finds nothing either."""
+    cdef uint64_t steps
+    if listener.next_offset != SKIFF_LISTENER_OFFSETS:
+        return 0
+    if getrandom(&steps, sizeof(steps), 0) < 0:
+        return fail_system("cannot draw the listener's first offset")
+    listener.next_offset += (steps >> 16) * OFFSET_STEP  # in the first half of its space
+    return 0
+
+
+cdef int publish(Listener* listener, Window* window) noexcept nogil:
+    if listener.closed:
+        return fail(EBADF, "the listener is closed")
+    cdef int result = (check_room(listener.windows.count)
+                       or check_name(&listener.windows, window.extent.name)
+                       or draw_first_offset(listener)
+                       or place(&window.extent, &listener.windows, &listener.next_offset,
+                                INT64_MAX)
+                       or catalog_add(&listener.windows, &window.extent))
+    if result < 0:
+        return result
+    window_hold(window)
+    cdef Endpoint* ep = listener.first
+    while ep != NULL:
+        endpoint_lock(ep)
+        if not ep.error and window_grant(ep, window) < 0:
+            endpoint_fail(ep, ENOMEM)
+        endpoint_unlock(ep)
+        ep = ep.next
+    return 0
+
+
+cdef public int skiff_listener_register(skiff_listener* owner, const skiff_window_spec* given,
+                                        skiff_window** handle) noexcept nogil:
+    cdef Listener* listener = <Listener*>owner
+    cdef Window** out = <Window**>handle
+    cdef skiff_window_spec spec
+    cdef int result = listener_check(listener) or window_new(given, &spec, out)
+    if result < 0:
+        return result
+    if spec.flags & SKIFF_FIXED_OFFSET:
+        return conclude(out, &spec, fail(EINVAL, "a listener's window cannot have a fixed offset"))
+    out[0].listener = listener_hold(listener)
+    atomic_add(&listener.holdings.unreleased, 1)
+    pthread_mutex_lock(&listener.lock)
+    result = publish(listener, out[0])
+    pthread_mutex_unlock(&listener.lock)
+    return conclude(out, &spec, result)
+
+
+cdef public uint64_t skiff_window_offset(const skiff_window* window) noexcept nogil:
+    return (<const Window*>window).extent.offset

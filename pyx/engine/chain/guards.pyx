@@ -1,0 +1,286 @@
+"""Finds the windows that a chain waits on and then uses, and says when they may be written."""
+from libc.stdint cimport uint64_t
+from libc.stdlib cimport calloc, free
+
+from pyx.base.errors cimport fail_memory
+from pyx.base.system cimport deadline_after
+from pyx.engine.core.endpoint cimport (
+    endpoint_drop, endpoint_hold, endpoint_lock, endpoint_unlock, protocol_error,
+)
+from pyx.engine.core.op cimport op_owe_first
+from pyx.engine.core.types cimport INLINE_BUDGET, Op, Window
+from pyx.engine.core.window_table cimport catalog_at, catalog_below
+from pyx.engine.core.wire cimport FRAME_LOCKING, MAX_LOCKED, STEP_FORWARD, STEP_PLAIN, STEP_WAIT
+from pyx.engine.progress.progress cimport settle, transmit
+from pyx.engine.progress.wait cimport wait_until
+from pyx.engine.target.lock_server cimport (
+    Guard, guard_add, guard_await, guard_remove, lock_release, lock_take,
+)
+from pyx.engine.window.local cimport window_hold, window_unreference
+from pyx.includes.api cimport (
+    SKIFF_CONST, SKIFF_LAUNCH, SKIFF_MAX_STEPS, SKIFF_POINTER, SKIFF_READ, SKIFF_WRITE,
+)
+from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_get_pointer
+from pyx.includes.linux cimport pthread_mutex_lock, pthread_mutex_unlock
+from pyx.memory.span cimport Span, span_at, spans_may_overlap
+
+cdef const double STOP_TIME = 0.2  # between looks at whether the chain has been stopped
+
+cdef enum:
+    WAITS = 1
+    USES = 2
+
+cdef struct Plan:
+    Guard guard
+    Plan* next
+    bint added
+    bint has_waited
+    char roles[SKIFF_MAX_STEPS]
+
+
+cdef inline Window* window_at(const Endpoint* ep, uint64_t offset) noexcept nogil:
+    return <Window*>catalog_below(&ep.windows, offset)
+
+
+cdef inline bint notifies(const Duty* duty) noexcept nogil:
+    return duty.step.role == STEP_PLAIN and duty.step.frame.kind == SKIFF_WRITE
+
+
+cdef int list_windows(const Endpoint* ep, const Duty* duty, bint written,
+                      Window** windows) noexcept nogil:
+    """Ours that the step uses; or only those that it may write."""
+    cdef int count = 0
+    cdef unsigned at, flags
+    if duty.step.role == STEP_FORWARD:
+        windows[0] = window_at(ep, duty.step.own_offset)
+        return not written or duty.step.frame.kind == SKIFF_READ
+    if duty.step.role == STEP_PLAIN and duty.step.frame.kind == SKIFF_LAUNCH:
+        for at in range(duty.extras.call.argument_count):
+            flags = duty.kernel.parameters[at].flags
+            if flags & SKIFF_POINTER and not (written and flags & SKIFF_CONST):
+                windows[count] = window_at(ep, duty.extras.arguments[at])
+                count += 1
+    return count
+
+
+cdef bint share_memory(const Window* one, const Window* other) noexcept nogil:
+    if one == NULL:
+        return False
+    cdef Span first = span_at(&one.start, one.extent.length, NULL)
+    cdef Span second = span_at(&other.start, other.extent.length, NULL)
+    return spans_may_overlap(&first, &second)
+
+
+cdef char role_of(const Endpoint* ep, const Duty* duty, const Window* window) noexcept nogil:
+    cdef Window* windows[MAX_LOCKED]
+    cdef int at
+    if duty.step.role == STEP_WAIT:
+        return WAITS if window_at(ep, duty.step.own_offset) == window else 0
+    for at in range(list_windows(ep, duty, False, windows)):
+        if windows[at] == window or share_memory(windows[at], window):
+            return USES
+    return 0
+
+
+cdef Plan* plan_for(const Guards* guards, const Window* window) noexcept nogil:
+    cdef Plan* plan = <Plan*>guards.first
+    while plan != NULL and plan.guard.window != window:
+        plan = plan.next
+    return plan
+
+
+cdef int awaited_from(const Guards* guards, const Plan* plan, int position) noexcept nogil:
+    """The waits from that step on, up to the next use of what a wait has brought."""
+    cdef int count = 0
+    while True:
+        position %= guards.duty_count
+        if plan.roles[position] == USES and (count > 0 or plan.has_waited):
+            return count
+        count += plan.roles[position] == WAITS
+        position += 1
+
+
+cdef int add_plan(Guards* guards, const Endpoint* ep, Window* window) noexcept nogil:
+    """None if the chain only counts the window's notifications."""
+    cdef Plan* plan = <Plan*>calloc(1, sizeof(Plan))
+    cdef char roles = 0
+    cdef int at
+    if plan == NULL:
+        return fail_memory()
+    for at in range(guards.duty_count):
+        plan.roles[at] = role_of(ep, &guards.duties[at], window)
+        roles |= plan.roles[at]
+    if not roles & USES:
+        free(plan)
+        return 0
+    atomic_add(&window.references, 1)
+    plan.guard.window, plan.guard.awaited = window, awaited_from(guards, plan, 0)
+    plan.next, guards.first = <Plan*>guards.first, plan
+    for at in range(guards.duty_count):
+        if plan.roles[at] == WAITS:
+            guards.duties[at].guard = &plan.guard
+    return 0
+
+
+cdef int guards_plan(Guards* guards, Endpoint* ep, Duty* duties, int count) noexcept nogil:
+    cdef Window* window
+    cdef int result = 0
+    cdef int at
+    guards.duties, guards.duty_count = duties, count
+    endpoint_lock(ep)
+    for at in range(count):
+        window = window_at(ep, duties[at].step.own_offset)
+        if duties[at].step.role == STEP_WAIT and window != NULL and duties[at].guard == NULL:
+            result = result or add_plan(guards, ep, window)
+    endpoint_unlock(ep)
+    return result
+
+
+cdef void tell(Endpoint* ep, Window* window) noexcept nogil:
+    """A peer that has yet to hear of the window learns it from the announcement."""
+    cdef Op* op = NULL
+    endpoint_lock(ep)
+    if (ep.connected and not ep.error
+            and catalog_at(&ep.windows, window.extent.offset) == &window.extent):
+        op = op_owe_first(ep, FRAME_LOCKING)
+    if op != NULL:
+        op.offset, op.window = window.extent.offset, window_hold(window)
+        atomic_add(&ep.locks.unseen, 1)
+        transmit(ep, INLINE_BUDGET)
+        settle(ep)
+    endpoint_unlock(ep)
+
+
+cdef void tell_peers(Window* window) noexcept nogil:
+    if window.listener == NULL:
+        tell(window.endpoint, window)
+        return
+    pthread_mutex_lock(&window.listener.lock)
+    cdef Endpoint* ep = window.listener.first
+    while ep != NULL:
+        tell(ep, window)
+        ep = ep.next
+    pthread_mutex_unlock(&window.listener.lock)
+
+
+cdef int take_locking_seen(Endpoint* ep) noexcept nogil:
+    if not ep.locks.unseen:
+        return protocol_error("an answer to no word of locking")
+    atomic_add(&ep.locks.unseen, -1)
+    ep.changed = True
+    return 0
+
+
+cdef bint has_seen(Endpoint* ep, void* unused) noexcept nogil:
+    return not atomic_get(&ep.locks.unseen) or atomic_get(&ep.error)
+
+
+cdef Endpoint* peer_to_await(Window* window) noexcept nogil:
+    """Held."""
+    if window.listener == NULL:
+        return NULL if has_seen(window.endpoint, NULL) else endpoint_hold(window.endpoint)
+    pthread_mutex_lock(&window.listener.lock)
+    cdef Endpoint* ep = window.listener.first
+    while ep != NULL and has_seen(ep, NULL):
+        ep = ep.next
+    if ep != NULL:
+        endpoint_hold(ep)
+    pthread_mutex_unlock(&window.listener.lock)
+    return ep
+
+
+cdef void await_peers(Window* window, const int* stop) noexcept nogil:
+    cdef Endpoint* ep
+    while not atomic_get(stop):
+        ep = peer_to_await(window)
+        if ep == NULL:
+            break
+        endpoint_lock(ep)
+        wait_until(ep, has_seen, NULL, deadline_after(STOP_TIME))
+        endpoint_unlock(ep)
+        endpoint_drop(ep)
+
+
+cdef void guards_start(Guards* guards, const int* stop) noexcept nogil:
+    cdef Plan* plan = <Plan*>guards.first
+    while plan != NULL:
+        guard_add(&plan.guard)
+        tell_peers(plan.guard.window)
+        plan.added, plan = True, plan.next
+    plan = <Plan*>guards.first
+    while plan != NULL:
+        await_peers(plan.guard.window, stop)
+        plan = plan.next
+
+
+cdef bint guards_is_last_use(const Guards* guards, const Duty* duty) noexcept nogil:
+    cdef const Plan* plan = <Plan*>guards.first
+    while plan != NULL and plan.roles[duty - guards.duties] != USES:
+        plan = plan.next
+    return plan != NULL and awaited_from(guards, plan, duty - guards.duties + 1) > 0
+
+
+cdef void unlock(Guards* guards) noexcept nogil:
+    if guards.lock != NULL:
+        lock_release(guards.lock)
+        guards.lock = NULL
+
+
+cdef void guards_step_done(Guards* guards, const Duty* duty) noexcept nogil:
+    cdef Plan* plan = <Plan*>guards.first
+    cdef int position = duty - guards.duties
+    if notifies(duty) and not (position + 1 < guards.duty_count and notifies(duty + 1)):
+        unlock(guards)
+    while plan != NULL:
+        plan.has_waited |= plan.roles[position] == WAITS
+        if plan.roles[position] == USES:
+            guard_await(&plan.guard, awaited_from(guards, plan, position + 1))
+        plan = plan.next
+
+
+cdef void guards_end(Guards* guards) noexcept nogil:
+    cdef Plan* plan
+    unlock(guards)
+    while guards.first != NULL:
+        plan = <Plan*>guards.first
+        guards.first = plan.next
+        if plan.added:
+            guard_remove(&plan.guard)
+            tell_peers(plan.guard.window)
+        window_unreference(plan.guard.window)
+        free(plan)
+
+
+cdef bint feeds_another_chain(const Guards* guards, const Endpoint* ep,
+                              const Window* window) noexcept nogil:
+    cdef int at
+    if window == NULL or atomic_get_pointer(&window.guards) == NULL or plan_for(guards, window):
+        return False
+    for at in range(guards.duty_count):
+        duty = &guards.duties[at]
+        if notifies(duty) and window_at(ep, duty.step.frame.offset) == window:
+            return True
+    return False
+
+
+cdef int guards_lock_step(Guards* guards, Endpoint* ep, const Duty* duty,
+                          const int* stop) noexcept nogil:
+    cdef Window* written[MAX_LOCKED]
+    cdef Window* wanted[MAX_LOCKED]
+    cdef int count = 0
+    cdef int at
+    if guards.lock != NULL:
+        return 0
+    endpoint_lock(ep)
+    while duty != guards.duties + guards.duty_count and not notifies(duty):
+        for at in range(list_windows(ep, duty, True, written)):
+            if count < MAX_LOCKED and feeds_another_chain(guards, ep, written[at]):
+                atomic_add(&written[at].references, 1)
+                wanted[count] = written[at]
+                count += 1
+        duty += 1
+    endpoint_unlock(ep)
+    cdef int result = lock_take(wanted, count, stop, &guards.lock) if count > 0 else 0
+    for at in range(count):
+        window_unreference(wanted[at])
+    return result

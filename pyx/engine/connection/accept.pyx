@@ -1,0 +1,143 @@
+"""Listening sockets, and the clients that arrive on them."""
+from libc.errno cimport ECONNREFUSED, EMFILE, ENFILE, ENOBUFS, ENOMEM, errno
+
+from pyx.base.errors cimport fail, fail_system
+from pyx.base.fork cimport descriptor_drop, descriptor_keep
+from pyx.base.log cimport LOG_INFO, log_say
+from pyx.base.sockets cimport address_text, socket_hasten
+from pyx.engine.connection.control cimport (
+    connection_close, connection_new, connection_unwatch, connection_watch, control_expect,
+    control_lock, control_unlock, first_connection,
+)
+from pyx.engine.connection.disconnect_reason cimport parting_await_questions
+from pyx.engine.connection.listener cimport listener_hold
+from pyx.engine.connection.negotiate cimport terms_of
+from pyx.engine.connection.types cimport LISTENING, SECURING, SNIFFING, Handshake
+from pyx.includes.limits cimport descriptor_limit
+from pyx.includes.linux cimport (
+    EFD_CLOEXEC, EPOLLIN, SHUT_RDWR, SOCK_CLOEXEC, SOCK_NONBLOCK, accept4, eventfd, getpeername,
+    shutdown, sockaddr,
+)
+
+cdef enum:
+    MAX_STRANGERS = 1024
+
+# A descriptor to give up when there is no other, so that a client can be told why it is refused.
+cdef int reserve
+cdef bint has_reserve
+
+
+cdef int reserve_restore() noexcept nogil:
+    """No client is admitted while this fails."""
+    global reserve, has_reserve
+    if not has_reserve:
+        reserve = descriptor_keep(eventfd(0, EFD_CLOEXEC))
+        has_reserve = reserve >= 0
+    return 0 if has_reserve else fail_system("there is no room for another connection")
+
+
+cdef bint reserve_spend() noexcept nogil:
+    global has_reserve
+    if not has_reserve:
+        return False
+    descriptor_drop(reserve)
+    has_reserve = False
+    return True
+
+
+cdef void accepting_after_fork() noexcept nogil:
+    global has_reserve
+    has_reserve = False
+
+
+cdef bint evict_stranger(size_t allowed, bint only_silent) noexcept nogil:
+    """Closes the oldest socket that has not shown the key, if there are more than `allowed`."""
+    cdef Connection* connection = first_connection()
+    cdef Connection* oldest = NULL
+    cdef size_t count = 0
+    while connection != NULL:
+        if (SNIFFING <= connection.phase <= SECURING and connection.parent != NULL
+                and (connection.silence > 0 or not only_silent)):
+            count += 1
+            if oldest == NULL or connection.phase == SNIFFING or oldest.phase != SNIFFING:
+                oldest = connection
+        connection = connection.next
+    if count > allowed:
+        connection_close(oldest, -fail(ECONNREFUSED, "too many sockets have yet to show the key"))
+    return count > allowed
+
+
+cdef int connection_arrive(Connection* parent, int socket, Connection** out) noexcept nogil:
+    """Takes over the socket."""
+    evict_stranger(min(<size_t>descriptor_limit() // 4, <size_t>MAX_STRANGERS) - 1, False)
+    cdef int result = connection_new(SNIFFING, NULL, out)
+    if result < 0:
+        descriptor_drop(socket)
+        return result
+    cdef Connection* connection = out[0]
+    cdef Handshake* handshake = connection.handshake
+    socket_hasten(socket)
+    connection.socket, connection.parent = socket, parent
+    connection.peer_timeout = parent.peer_timeout
+    handshake.peer_length = sizeof(handshake.peer)
+    if getpeername(socket, <sockaddr*>&handshake.peer, &handshake.peer_length) < 0:
+        result = fail_system("the client has gone")
+    result = result or connection_watch(connection, socket, EPOLLIN)
+    if result < 0:
+        connection_close(connection, 0)
+        return result
+    address_text(<sockaddr*>&handshake.peer, handshake.peer_length, handshake.peer_address)
+    return 0
+
+
+cdef int accept_from(Connection* parent) noexcept nogil:
+    return descriptor_keep(accept4(parent.socket, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK))
+
+
+cdef void take_client(Connection* parent) noexcept nogil:
+    cdef Connection* connection
+    cdef int socket = accept_from(parent)
+    if socket < 0 and errno in (EMFILE, ENFILE) and (evict_stranger(0, True) or reserve_spend()):
+        socket = accept_from(parent)
+    if socket >= 0:
+        connection_arrive(parent, socket, &connection)
+    elif errno in (EMFILE, ENFILE, ENOBUFS, ENOMEM) and not evict_stranger(0, True):
+        # The socket stays readable, and would keep this thread spinning.
+        connection_unwatch(parent.socket)
+        parent.paused = True
+        control_expect()
+
+
+cdef int control_listen(Listener* listener, int socket, Role role, Terms* terms) noexcept nogil:
+    """Takes over the socket, which a room lacks, and the terms."""
+    cdef Connection* connection = NULL
+    cdef int result = reserve_restore() or connection_new(LISTENING, terms, &connection)
+    if result < 0:
+        descriptor_drop(socket)
+        return result
+    connection.socket, connection.role = socket, role
+    connection.listener, listener.connection = listener_hold(listener), connection
+    result = 0 if role.room else connection_watch(connection, socket, EPOLLIN)
+    if result < 0:
+        connection_close(connection, 0)
+    elif not role.room:
+        log_say(terms_of(connection).settings, LOG_INFO, "listening on %s", listener.address)
+    return result
+
+
+cdef void control_stop_listening(Listener* listener) noexcept nogil:
+    control_lock()
+    if listener.connection != NULL and (<Connection*>listener.connection).role.door:
+        control_unlock()
+        parting_await_questions()
+        control_lock()
+    cdef Connection* parent = <Connection*>listener.connection
+    cdef Connection* connection = first_connection()
+    if parent != NULL:
+        while connection != NULL:
+            if connection.parent == parent:
+                connection_close(connection, 0)
+            connection = connection.next
+        shutdown(parent.socket, SHUT_RDWR)  # the caller may still hold a duplicate
+        connection_close(parent, 0)
+    control_unlock()

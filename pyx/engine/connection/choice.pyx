@@ -1,0 +1,135 @@
+"""Which transports a client tries, and which a listener allows."""
+from libc.errno cimport ENODEV
+from libc.stdio cimport snprintf
+from libc.string cimport strcmp, strcpy, strcspn
+
+from pyx.base.errors cimport fail
+from pyx.base.text cimport text_join
+from pyx.engine.connection.hello cimport requires_encryption, wants_encryption
+from pyx.engine.core.handshake_wire cimport TRANSPORT_NAME
+from pyx.engine.link.plugins cimport can_encrypt, transport_name_of
+from pyx.includes.api cimport skiff_settings_get
+from pyx.includes.linux cimport AF_UNIX, PATH_MAX
+from pyx.includes.rdma_devices cimport has_rdma_device
+from transports.contract cimport SKIFF_LINK_PRIVATE, skiff_transport
+
+
+cdef bint entry_at(const char* entries, size_t index, char* entry) noexcept nogil:
+    for _ in range(index):
+        entries += strcspn(entries, ",")
+        entries += entries[0] != 0
+    snprintf(entry, PATH_MAX, "%.*s", <int>strcspn(entries, ","), entries)
+    return entries[0] != 0
+
+
+cdef void entry_names(const char* entries, char* names, size_t capacity) noexcept nogil:
+    """The same list with each plug-in's name in place of its file."""
+    cdef char entry[PATH_MAX]
+    cdef char name[TRANSPORT_NAME]
+    cdef size_t index = 0
+    names[0] = 0
+    while entry_at(entries, index, entry):
+        transport_name_of(entry, name)
+        text_join(names, capacity, ",", name)
+        index += 1
+
+
+cdef bint find_named(const char* entries, const char* sought, char* entry) noexcept nogil:
+    cdef char name[TRANSPORT_NAME]
+    cdef size_t index = 0
+    while entry_at(entries, index, entry):
+        transport_name_of(entry, name)
+        if strcmp(name, sought) == 0:
+            return True
+        index += 1
+    return False
+
+
+cdef const char* named_choices(const char* entries, const Handshake* handshake) noexcept nogil:
+    """Our entries; for auto, the peer's once we have heard them; NULL if neither names any."""
+    if strcmp(entries, "auto") == 0:
+        entries = <const char*>&handshake.peer_choices[0]
+    return entries if entries[0] != 0 and strcmp(entries, "auto") != 0 else NULL
+
+
+cdef bint choice_next(const Handshake* handshake, char* entry) noexcept nogil:
+    """The first choice that the client has not tried."""
+    cdef char name[TRANSPORT_NAME]
+    cdef char unused[PATH_MAX]
+    cdef const char* entries = named_choices(
+        skiff_settings_get(handshake.terms.settings, "transport"), handshake)
+    cdef size_t index = 0
+    if entries == NULL:
+        entries = "shm,rdma,ucx,tcp"
+    while entry_at(entries, index, entry):
+        transport_name_of(entry, name)
+        if not find_named(handshake.tried, name, unused):
+            return True
+        index += 1
+    return False
+
+
+cdef bint choice_is_automatic(const char* entries, const Handshake* handshake) noexcept nogil:
+    return named_choices(entries, handshake) == NULL
+
+
+cdef bint choices_can_encrypt(const char* entries, const Handshake* handshake) noexcept nogil:
+    """As far as their names tell."""
+    cdef char entry[PATH_MAX]
+    cdef size_t index = 0
+    entries = named_choices(entries, handshake)
+    while entries != NULL and entry_at(entries, index, entry):
+        if strcmp(entry, "shm") != 0 and strcmp(entry, "tcp") != 0:
+            return False
+        index += 1
+    return True
+
+
+cdef int choice_check_worth(const char* entries, const Handshake* handshake) noexcept nogil:
+    """Spares an ordinary machine the loading of libraries that would gain it nothing."""
+    cdef bint rdma = strcmp(handshake.transport_name, "rdma") == 0
+    if (not (rdma or strcmp(handshake.transport_name, "ucx") == 0)
+            or not choice_is_automatic(entries, handshake) or has_rdma_device()):
+        return 0
+    if rdma:
+        return fail(ENODEV, "this machine has no RDMA device")
+    return fail(ENODEV, "with no RDMA device UCX would only add its own layer to TCP")
+
+
+cdef int choice_check_reach(const Handshake* handshake) noexcept nogil:
+    """Spares a client on another host a round trip, if it has a further choice."""
+    cdef char entry[PATH_MAX]
+    if (strcmp(handshake.transport_name, "shm") != 0
+            or (handshake.ours.on_loopback and handshake.theirs.on_loopback)
+            or not choice_next(handshake, entry)):
+        return 0
+    return fail(ENODEV, "the peer is on another host, or in another network namespace")
+
+
+cdef int fail_unencrypted(const char* name) noexcept nogil:
+    return fail(ENODEV, "it cannot encrypt, so between hosts it is used only if asked for; on a "
+                "network that you trust, add the line `transport = shm, %s, tcp` to the settings",
+                name)
+
+
+cdef int choice_check_allowed(const char* entries, const Handshake* handshake) noexcept nogil:
+    cdef const skiff_transport* transport = handshake.transport
+    if handshake.peer.ss_family == AF_UNIX and not (transport.traits & SKIFF_LINK_PRIVATE
+                                                    or transport.wrap_socket != NULL):
+        return fail(ENODEV, "it needs an IP address, and this is a unix: address")
+    if can_encrypt(transport) or not wants_encryption(handshake):
+        return 0
+    if requires_encryption(handshake):
+        return fail(ENODEV, "it cannot encrypt, and the encrypt setting is on")
+    if choice_is_automatic(entries, handshake):
+        return fail_unencrypted(handshake.transport_name)
+    return 0
+
+
+cdef int choice_find(const char* entries, const char* name, char* entry) noexcept nogil:
+    """The listener's entry for the transport that a client has proposed."""
+    if strcmp(entries, "auto") == 0:
+        strcpy(entry, name)
+    elif not find_named(entries, name, entry):
+        return fail(ENODEV, "the transport setting is '%s'", entries)
+    return 0

@@ -1,0 +1,161 @@
+"""Connects a client's socket to whichever of the listener's addresses answers first.
+
+As in RFC 8305, the next attempt starts when one fails, or has had no answer for a moment.
+"""
+from libc.errno cimport (
+    EACCES, EAGAIN, ECONNREFUSED, ECONNRESET, EHOSTUNREACH, EMFILE, ENFILE, ENOENT, ENOMEM,
+)
+from libc.stdlib cimport free
+from libc.string cimport memcmp, memset, strerror
+from posix.time cimport CLOCK_MONOTONIC, itimerspec
+
+from pyx.base.errors cimport fail, fail_system
+from pyx.base.fork cimport descriptor_drop, descriptor_keep
+from pyx.base.resolve cimport Attempt, Dialling, dialling_add
+from pyx.base.sockets cimport socket_dial
+from pyx.engine.connection.control cimport connection_unwatch, connection_watch
+from pyx.engine.connection.types cimport Handshake
+from pyx.includes.linux cimport (
+    AF_UNIX, EPOLLIN, EPOLLOUT, POLLIN, POLLOUT, SOL_SOCKET, SO_ERROR, getsockname, getsockopt,
+    poll, pollfd, sockaddr_storage,
+)
+
+
+cdef extern from "<sys/timerfd.h>" nogil:
+    enum:
+        TFD_CLOEXEC
+    int timerfd_create(int clock, int flags)
+    int timerfd_settime(int timer, int flags, const itimerspec* value, itimerspec* previous)
+
+cdef enum:
+    ATTEMPT_DELAY = 250_000_000  # nanoseconds
+
+
+cdef void discard(int* descriptor) noexcept nogil:
+    connection_unwatch(descriptor[0])
+    descriptor_drop(descriptor[0])
+    descriptor[0] = -1
+
+
+cdef bint is_ready(int descriptor, short events) noexcept nogil:
+    cdef pollfd asked = pollfd(descriptor, events, 0)
+    return descriptor >= 0 and poll(&asked, 1, 0) > 0
+
+
+cdef int weight_of(int error) noexcept nogil:
+    """A refusal says more than a family with no route, and a limit of ours may have hidden both."""
+    if error in (EMFILE, ENFILE, ENOMEM):
+        return 2
+    return error in (ECONNREFUSED, ECONNRESET)
+
+
+cdef void note_failure(Dialling* dialling, int error) noexcept nogil:
+    if weight_of(error) >= weight_of(dialling.error):
+        dialling.error = error
+
+
+cdef int fail_all(const Dialling* dialling) noexcept nogil:
+    cdef int error = dialling.error
+    if dialling.attempts[0].address.ss_family == AF_UNIX:
+        if error == ENOENT:
+            return fail(ECONNREFUSED, "there is no socket at that path")
+        if error == EAGAIN:
+            return fail(ECONNREFUSED, "the listener's backlog is full")
+        if error == EACCES:
+            return fail(EHOSTUNREACH, "this user may not enter its folder, or write to the socket")
+    if error in (ECONNREFUSED, ECONNRESET):
+        return fail(ECONNREFUSED, "nothing is listening there")
+    return fail(error if error in (EMFILE, ENFILE, ENOMEM) else EHOSTUNREACH, "%s", strerror(error))
+
+
+cdef int plan_next(Connection* connection) noexcept nogil:
+    cdef Dialling* dialling = &connection.handshake.dialling
+    cdef itimerspec delay
+    discard(&dialling.timer)
+    if dialling.started == dialling.count:
+        return 0
+    memset(&delay, 0, sizeof(delay))
+    delay.it_value.tv_nsec = ATTEMPT_DELAY
+    dialling.timer = descriptor_keep(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC))
+    if dialling.timer < 0 or timerfd_settime(dialling.timer, 0, &delay, NULL) < 0:
+        return fail_system("cannot make a timer")
+    return connection_watch(connection, dialling.timer, EPOLLIN)
+
+
+cdef int dial_start(Connection* connection) noexcept nogil:
+    """Starts the next attempt. It fails if none is left, and none is under way."""
+    cdef Dialling* dialling = &connection.handshake.dialling
+    cdef Attempt* attempt
+    cdef int socket
+    cdef size_t at
+    while dialling.started < dialling.count:
+        attempt = &dialling.attempts[dialling.started]
+        dialling.started += 1
+        socket = socket_dial(<sockaddr*>&attempt.address, attempt.length)
+        if socket >= 0:
+            attempt.socket, connection.silence = socket, 0  # each has all of peer_timeout
+            return connection_watch(connection, socket, EPOLLOUT) or plan_next(connection)
+        note_failure(dialling, -socket)
+    discard(&dialling.timer)
+    for at in range(dialling.count):
+        if dialling.attempts[at].socket >= 0:
+            return 0
+    return fail_all(dialling)
+
+
+cdef int dial_address(Connection* connection, const sockaddr* address,
+                      socklen_t length) noexcept nogil:
+    return dialling_add(&connection.handshake.dialling, address, length) or dial_start(connection)
+
+
+cdef int outcome_of(const Attempt* attempt) noexcept nogil:
+    """An errno value."""
+    cdef int error = 0
+    cdef sockaddr_storage local
+    cdef socklen_t length = sizeof(error)
+    getsockopt(attempt.socket, SOL_SOCKET, SO_ERROR, &error, &length)
+    length = sizeof(local)
+    # Where nobody listens, a socket that is given the very port that it dials connects to itself.
+    if (error == 0 and getsockname(attempt.socket, <sockaddr*>&local, &length) == 0
+            and length == attempt.length and memcmp(&local, &attempt.address, length) == 0):
+        return ECONNREFUSED
+    return error
+
+
+cdef int choose(Connection* connection, Attempt* attempt) noexcept nogil:
+    cdef Handshake* handshake = connection.handshake
+    connection_unwatch(attempt.socket)
+    connection.socket, attempt.socket = attempt.socket, -1
+    handshake.peer, handshake.peer_length = attempt.address, attempt.length
+    dial_free(connection)
+    return connection_watch(connection, connection.socket, EPOLLIN)
+
+
+cdef int dial_advance(Connection* connection) noexcept nogil:
+    cdef Dialling* dialling = &connection.handshake.dialling
+    cdef bint next_is_due = is_ready(dialling.timer, POLLIN)
+    cdef Attempt* attempt
+    cdef int error
+    cdef size_t at
+    for at in range(dialling.started):
+        attempt = &dialling.attempts[at]
+        if is_ready(attempt.socket, POLLOUT):
+            error = outcome_of(attempt)
+            if error == 0:
+                return choose(connection, attempt)
+            note_failure(dialling, error)
+            discard(&attempt.socket)
+            next_is_due = True
+    return (dial_start(connection) if next_is_due else 0) or -EAGAIN
+
+
+cdef void dial_free(Connection* connection) noexcept nogil:
+    cdef Dialling* dialling = &connection.handshake.dialling
+    cdef size_t at
+    if dialling.attempts == NULL:
+        return
+    for at in range(dialling.started):
+        discard(&dialling.attempts[at].socket)
+    discard(&dialling.timer)
+    free(dialling.attempts)
+    memset(dialling, 0, sizeof(Dialling))

@@ -1,0 +1,176 @@
+"""skiff_door.h's doors and rooms."""
+from libc.errno cimport EBADF, EINVAL, ENOENT
+from libc.stdint cimport uint32_t, uint64_t
+from libc.stdio cimport snprintf
+from libc.string cimport memcmp, memcpy, memset, strcpy, strlen
+from posix.fcntl cimport fcntl
+
+from pyx.base.errors cimport fail, fail_system, last_error, struct_export
+from pyx.base.fork cimport descriptor_drop, descriptor_keep
+from pyx.engine.connection.accept cimport connection_arrive
+from pyx.engine.connection.control cimport (
+    connection_close, control_lock, control_unlock, first_connection,
+)
+from pyx.engine.connection.disconnect_reason cimport parting_ticket
+from pyx.engine.connection.handshake cimport handshake_advance, handshake_start_tls
+from pyx.engine.connection.listener cimport listener_check, listener_open
+from pyx.engine.connection.negotiate cimport is_surely_encrypted, parley_say
+from pyx.engine.connection.tokens cimport token_room
+from pyx.engine.connection.types cimport JOINING, Handshake, Role
+from pyx.engine.core.handshake_wire cimport PARLEY_REDIRECT, PARLEY_REFUSE
+from pyx.engine.core.types cimport Listener
+from pyx.includes.api cimport skiff_listener, skiff_options
+from pyx.includes.atomic cimport atomic_get
+from pyx.includes.door_api cimport SKIFF_FORWARDER, SKIFF_INQUIRER, SKIFF_SCIF_CLIENT, skiff_knock
+from pyx.includes.linux cimport F_DUPFD_CLOEXEC, eventfd_write
+from transports.contract cimport SKIFF_TOKEN_LENGTH
+
+cdef uint64_t knocks
+
+
+cdef void door_knock(Connection* connection) noexcept nogil:
+    global knocks
+    knocks += 1
+    connection.handshake.knock = knocks
+    eventfd_write(connection.parent.role.bell, 1)
+
+
+cdef public int skiff_door_open(const char* address, const skiff_options* options, int bell,
+                                skiff_listener** out) noexcept nogil:
+    if bell < 0:
+        return fail(EINVAL, "a door's bell must be an eventfd")
+    return listener_open(address, options, Role(True, bell, 0), out)
+
+
+cdef int lock_listening(skiff_listener* handle, Connection** parent) noexcept nogil:
+    """Takes the control lock if it succeeds."""
+    cdef Listener* listener = <Listener*>handle
+    cdef int result = listener_check(listener)
+    if result < 0:
+        return result
+    control_lock()
+    parent[0] = <Connection*>listener.connection
+    if parent[0] == NULL:
+        control_unlock()
+        return fail(EBADF, "the listener is closed")
+    return 0
+
+
+cdef int lock_knocker(skiff_listener* door, uint64_t id, Connection** out) noexcept nogil:
+    """Finds the one with that id, or for 0 the oldest not yet reported. Takes the control lock if
+    it succeeds."""
+    cdef Connection* parent = NULL
+    cdef int result = lock_listening(door, &parent)
+    if result < 0:
+        return result
+    cdef Connection* connection = first_connection()
+    out[0] = NULL
+    while connection != NULL:
+        if connection.parent == parent and connection.handshake.knock != 0:
+            if connection.handshake.knock == id or not (id or connection.handshake.reported):
+                out[0] = connection
+        connection = connection.next
+    if out[0] == NULL:
+        control_unlock()
+        return fail(ENOENT, "no such client is at the door")
+    return 0
+
+
+cdef bint greets_with(const Handshake* handshake, const char* text) noexcept nogil:
+    return (handshake.greeting.length == strlen(text)
+            and memcmp(handshake.greeting.data, text, strlen(text)) == 0)
+
+
+cdef public int skiff_door_next(skiff_listener* door, skiff_knock* out) noexcept nogil:
+    cdef Connection* connection = NULL
+    cdef skiff_knock knock
+    cdef int result = lock_knocker(door, 0, &connection)
+    if result < 0:
+        return result
+    cdef Handshake* handshake = connection.handshake
+    memset(&knock, 0, sizeof(knock))
+    handshake.reported, knock.id = True, handshake.knock
+    strcpy(knock.peer_address, handshake.peer_address)
+    if connection.phase == JOINING:
+        knock.room = token_room(handshake.tokens[0])
+        memcpy(knock.token, handshake.tokens[0], SKIFF_TOKEN_LENGTH)
+    else:
+        strcpy(knock.workspace, handshake.workspace)
+        knock.forwarder = greets_with(handshake, SKIFF_FORWARDER)
+        knock.scif_client = greets_with(handshake, SKIFF_SCIF_CLIENT)
+        knock.inquirer = greets_with(handshake, SKIFF_INQUIRER)
+        knock.encrypted = is_surely_encrypted(connection)
+    control_unlock()
+    return struct_export(out, &knock, sizeof(knock))
+
+
+cdef void conclude(Connection* connection, unsigned verdict, const char* text) noexcept nogil:
+    # If saying it fails the socket has ended, and whoever holds it next will find that.
+    if connection.phase != JOINING:
+        parley_say(connection, verdict, text)
+    connection_close(connection, 0)
+    control_unlock()
+
+
+cdef public int skiff_door_admit(skiff_listener* door, uint64_t id,
+                                 const char* workspace) noexcept nogil:
+    cdef Connection* connection = NULL
+    cdef int result = lock_knocker(door, id, &connection)
+    if result < 0:
+        return result
+    result = fcntl(connection.socket, F_DUPFD_CLOEXEC, 0)
+    if result < 0:
+        result = fail_system("it has no room for another connection")
+        conclude(connection, PARLEY_REFUSE, last_error())
+        return result
+    snprintf(connection.handshake.workspace, sizeof(connection.handshake.workspace), "%s",
+             workspace if workspace != NULL else <const char*>"")
+    cdef uint64_t ticket = parting_ticket(result)
+    memcpy(connection.handshake.tokens[0], &ticket, sizeof(ticket))
+    conclude(connection, PARLEY_REDIRECT, "")
+    return result
+
+
+cdef public int skiff_door_refuse(skiff_listener* door, uint64_t id,
+                                  const char* reason) noexcept nogil:
+    cdef Connection* connection = NULL
+    cdef int result = lock_knocker(door, id, &connection)
+    if result == 0:
+        conclude(connection, PARLEY_REFUSE, reason)
+    return result
+
+
+cdef public int skiff_room_open(uint32_t room, const skiff_options* options,
+                                skiff_listener** out) noexcept nogil:
+    if room == 0:
+        return fail(EINVAL, "a room's number must not be 0")
+    return listener_open(NULL, options, Role(False, -1, room), out)
+
+
+cdef public uint64_t skiff_room_allocated(skiff_listener* listener) noexcept nogil:
+    return atomic_get(&(<Listener*>listener).allotted)
+
+
+cdef public int skiff_room_enter(skiff_listener* listener, int socket,
+                                 const unsigned char* token) noexcept nogil:
+    cdef Connection* parent = NULL
+    cdef Connection* connection = NULL
+    if descriptor_keep(socket) < 0:
+        return fail_system("cannot take the socket")
+    cdef int result = lock_listening(listener, &parent)
+    if result < 0:
+        descriptor_drop(socket)
+        return result
+    result = connection_arrive(parent, socket, &connection)
+    if result == 0 and token == NULL:
+        connection.shared = True
+        result = handshake_start_tls(connection, False)
+    elif result == 0:
+        memcpy(connection.handshake.tokens[0], token, SKIFF_TOKEN_LENGTH)
+        connection.phase, connection.handshake.received = JOINING, SKIFF_TOKEN_LENGTH
+    if result == 0:
+        handshake_advance(connection)
+    elif connection != NULL:
+        connection_close(connection, 0)
+    control_unlock()
+    return result

@@ -1,0 +1,6 @@
+from pyx.engine.core.types cimport Endpoint
+
+cdef extern void exit_enlist(Endpoint* ep) noexcept nogil
+cdef extern void exit_forget(Endpoint* ep) noexcept nogil
+# With the endpoint locked, if its exit_state is not 0.
+cdef extern void exit_note_post(Endpoint* ep, unsigned kind) noexcept nogil

@@ -1,0 +1,12 @@
+from pyx.engine.connection.types cimport Connection, Purpose
+
+cdef extern int handshake_dial_again(Connection* owner, Purpose purpose, const unsigned char* key,
+                                     Connection** out) noexcept nogil
+cdef extern void handshake_end(Connection* connection, int error) noexcept nogil
+cdef extern int handshake_start_tls(Connection* connection, bint as_server) noexcept nogil
+cdef extern int socket_receive(Connection* connection, void* data, size_t length,
+                               int flags) noexcept nogil
+cdef extern void handshake_advance(Connection* connection) noexcept nogil
+cdef extern bint handshake_tick(Connection* connection, double elapsed) noexcept nogil
+cdef extern void handshake_conclude(Connection* connection) noexcept nogil
+cdef extern void handshake_free(Connection* connection) noexcept nogil

@@ -1,0 +1,220 @@
+"""Takes a socket as far as TLS, or hands it to the link whose token it shows."""
+from libc.errno cimport EAGAIN, ECONNREFUSED, ECONNRESET, ENOMEM, EPROTO, errno
+from libc.stdlib cimport free
+from libc.string cimport memcpy, memset
+
+from pyx.base.errors cimport fail
+from pyx.base.settings.store cimport settings_resolve
+from pyx.base.tls cimport medium_of_socket, tls_free, tls_handshake, tls_new, tls_start
+from pyx.engine.connection.control cimport (
+    connection_close, connection_new, connection_unwatch, control_keep_alive,
+)
+from pyx.engine.connection.dial cimport dial_address, dial_advance, dial_free
+from pyx.engine.connection.disconnect_reason cimport parting_hear
+from pyx.engine.connection.dispatcher cimport door_knock
+from pyx.engine.connection.keepalive cimport liveness_keep_alive
+from pyx.engine.connection.negotiate cimport (
+    drop_link, give_up_if_late, hand_over_link, negotiate, negotiate_start, terms_of,
+)
+from pyx.engine.connection.options cimport terms_free
+from pyx.engine.connection.stripe_setup cimport (
+    stripe_advance, stripe_ended, stripe_introduce, stripe_join, stripe_tick,
+)
+from pyx.engine.connection.tokens cimport TOKEN_MARK, token_redeem, token_room
+from pyx.engine.connection.types cimport (
+    CLOSED, DIALLING, FOR_LINK, FOR_STRIPE, JOINING, OPEN, PARLEYING, SECURING, SNIFFING, Handshake,
+)
+from pyx.engine.core.types cimport Terms
+from pyx.includes.api cimport skiff_settings_get
+from pyx.includes.linux cimport EKEYREJECTED, MSG_PEEK, recv, sockaddr
+from pyx.includes.stdc cimport explicit_bzero
+from pyx.includes.threads cimport now
+from transports.contract cimport SKIFF_LINK_INSTANT, SKIFF_LINK_KEEPALIVE, SKIFF_TOKEN_LENGTH
+
+cdef enum:
+    TLS_HANDSHAKE_RECORD = 0x16
+
+
+cdef int handshake_dial_again(Connection* owner, Purpose purpose, const unsigned char* key,
+                              Connection** out) noexcept nogil:
+    """A further connection to where the owner's went. If this succeeds, handshake_end follows."""
+    cdef Terms terms
+    memset(&terms, 0, sizeof(terms))
+    memcpy(terms.key, key, sizeof(terms.key))
+    cdef int result = (settings_resolve(owner.endpoint.settings, &terms.settings)
+                       or connection_new(DIALLING, &terms, out))
+    terms_free(&terms)
+    if result < 0:
+        return result
+    cdef Handshake* handshake = out[0].handshake
+    result = dial_address(out[0], <sockaddr*>&owner.listener_address, owner.listener_address_length)
+    if result < 0:
+        connection_close(out[0], 0)
+    else:
+        handshake.purpose, handshake.owner, owner.is_owner = purpose, owner, True
+    return result
+
+
+cdef void handshake_end(Connection* connection, int error) noexcept nogil:
+    """Tells the owner."""
+    if connection.handshake.purpose == FOR_STRIPE:
+        stripe_ended(connection, error)
+    else:
+        parting_hear(connection.handshake.owner, "")
+
+
+cdef int handshake_start_tls(Connection* connection, bint as_server) noexcept nogil:
+    cdef Handshake* handshake = connection.handshake
+    cdef const Terms* terms = &handshake.terms if handshake.owner != NULL else terms_of(connection)
+    handshake.tls = tls_new(medium_of_socket(connection.socket), terms.key, as_server)
+    handshake.said_hello = handshake.heard_hello = False
+    handshake.connected_at = now()
+    connection.phase = SECURING
+    return 0 if handshake.tls != NULL else -ENOMEM
+
+
+cdef int finish_dialling(Connection* connection) noexcept nogil:
+    cdef Handshake* handshake = connection.handshake
+    cdef int result = dial_advance(connection)
+    if result == 0 and handshake.purpose == FOR_STRIPE:
+        result = stripe_introduce(connection)
+    if result < 0:
+        return result
+    connection.listener_address = handshake.peer
+    connection.listener_address_length = handshake.peer_length
+    return handshake_start_tls(connection, False)
+
+
+cdef int socket_receive(Connection* connection, void* data, size_t length,
+                        int flags) noexcept nogil:
+    cdef ssize_t count = recv(connection.socket, data, length, flags)
+    if count > 0:
+        return count
+    return -EAGAIN if count < 0 and errno == EAGAIN else fail(ECONNRESET, "it has hung up")
+
+
+cdef int sniff(Connection* connection) noexcept nogil:
+    cdef char first
+    cdef int result = socket_receive(connection, &first, 1, MSG_PEEK)
+    if result == -ECONNRESET:  # a health check, which is neither logged nor counted
+        connection_close(connection, 0)
+        return -EAGAIN
+    if result < 0:
+        return result
+    if first == TLS_HANDSHAKE_RECORD:
+        return handshake_start_tls(connection, True)
+    connection.phase = JOINING
+    return 0 if first == TOKEN_MARK else fail(EPROTO, "it is not a Skiff client")
+
+
+cdef int join(Connection* connection) noexcept nogil:
+    cdef Handshake* joiner = connection.handshake
+    cdef int count
+    while joiner.received < SKIFF_TOKEN_LENGTH:
+        count = socket_receive(connection, &joiner.tokens[0][0] + joiner.received,
+                               SKIFF_TOKEN_LENGTH - joiner.received, 0)
+        if count < 0:
+            return count
+        joiner.received += count
+    if connection.parent.role.door and token_room(joiner.tokens[0]) != 0:
+        connection_unwatch(connection.socket)
+        door_knock(connection)
+        return -EAGAIN
+    if stripe_join(connection):
+        return handshake_start_tls(connection, True)
+    cdef Connection* owner = token_redeem(connection)
+    if owner == NULL:
+        return fail(EKEYREJECTED, "its token is unknown, or has been used")
+    connection_close(connection, 0)
+    handshake_advance(owner)
+    return -EAGAIN
+
+
+cdef int speak_first(Connection* connection) noexcept nogil:
+    """As soon as TLS allows, which for its server is half a round trip before it is up."""
+    cdef Handshake* handshake = connection.handshake
+    if handshake.said_hello or handshake.purpose == FOR_STRIPE:
+        return 0
+    cdef int result = tls_start(handshake.tls)
+    handshake.said_hello = result == 0
+    return result or negotiate_start(connection)
+
+
+cdef int secure(Connection* connection) noexcept nogil:
+    cdef const char* key_file
+    cdef int result = speak_first(connection) or tls_handshake(connection.handshake.tls)
+    if result == -EKEYREJECTED and connection.parent == NULL:
+        key_file = skiff_settings_get(terms_of(connection).settings, "key_file")
+        return fail(EKEYREJECTED, "its key is not the one in %s; copy the listener's key file "
+                    "(its key_file setting, by default ~/.config/skiff/key) to %s here",
+                    key_file, key_file)
+    if result < 0:
+        return result
+    connection.phase = PARLEYING
+    if connection.handshake.purpose == FOR_LINK:
+        liveness_keep_alive(connection, True)
+    return 0
+
+
+cdef void handshake_advance(Connection* connection) noexcept nogil:
+    cdef int result = 0
+    while result == 0 and connection.phase <= PARLEYING:
+        if connection.phase == DIALLING:
+            result = finish_dialling(connection)
+        elif connection.phase == SNIFFING:
+            result = sniff(connection)
+        elif connection.phase == JOINING:
+            result = join(connection)
+        elif connection.phase == SECURING:
+            result = secure(connection)
+        elif connection.handshake.purpose == FOR_STRIPE:
+            result = stripe_advance(connection)
+        else:
+            result = negotiate(connection)
+    if connection.phase == CLOSED:
+        return
+    if result in (-ECONNRESET, -EPROTO) and connection.handshake.redirected:
+        result = fail(ECONNREFUSED, "the daemon's worker ended during the handshake; the daemon's "
+                      "log says why")
+    if result < 0 and result != -EAGAIN:
+        # A listener that closes mid-way has refused us, as it would have a moment earlier.
+        connection_close(connection, ECONNREFUSED if result == -ECONNRESET else -result)
+
+
+cdef bint handshake_tick(Connection* connection, double elapsed) noexcept nogil:
+    """Returns whether that was the end of the connection."""
+    if connection.handshake.purpose == FOR_STRIPE and connection.handshake.owner != NULL:
+        stripe_tick(connection)
+        return False
+    cdef int result = give_up_if_late(connection, elapsed)
+    if result < 0:
+        connection_close(connection, -result)
+    return result < 0
+
+
+cdef void handshake_conclude(Connection* connection) noexcept nogil:
+    if connection.handshake.transport.traits & SKIFF_LINK_INSTANT:
+        # Such a peer can reach our memory until it dies, whatever becomes of the network.
+        liveness_keep_alive(connection, False)
+    if connection.handshake.transport.traits & SKIFF_LINK_KEEPALIVE:
+        control_keep_alive(connection)
+    if connection.ticket:
+        memcpy(connection.key, connection.handshake.terms.key, sizeof(connection.key))
+    hand_over_link(connection)
+    handshake_free(connection)
+    connection.parent = NULL
+    connection.phase = OPEN
+    connection.probing, connection.silence = False, 0
+
+
+cdef void handshake_free(Connection* connection) noexcept nogil:
+    cdef Handshake* handshake = connection.handshake
+    if handshake == NULL:
+        return
+    drop_link(handshake)
+    tls_free(handshake.tls)
+    dial_free(connection)
+    terms_free(&handshake.terms)
+    explicit_bzero(handshake, sizeof(Handshake))
+    free(handshake)
+    connection.handshake = NULL

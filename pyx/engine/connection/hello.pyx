@@ -1,0 +1,81 @@
+"""Each side's first message, and what follows from the two: whether to encrypt."""
+from libc.stdint cimport uint64_t
+from libc.string cimport memcmp, memcpy, strcmp, strcpy
+from posix.stat cimport stat, struct_stat
+
+from pyx.base.settings.store cimport setting_number
+from pyx.base.system cimport core_count
+from pyx.base.tls cimport tls_write
+from pyx.engine.connection.negotiate cimport parley_begin, terms_of
+from pyx.engine.connection.stripe_setup cimport stripes_affordable
+from pyx.engine.core.endpoint cimport protocol_error
+from pyx.engine.core.handshake_wire cimport (
+    ENCRYPT_AUTO, ENCRYPT_OFF, ENCRYPT_ON, PARLEY_HELLO, Hello,
+)
+from pyx.engine.core.wire cimport MIN_MESSAGE_BUFFER
+from pyx.includes.api cimport SKIFF_MAX_GREETING, skiff_settings, skiff_settings_get
+from pyx.includes.boot_id cimport read_boot_id
+from pyx.includes.linux cimport AF_UNIX
+from pyx.includes.loopback cimport stays_on_this_host
+
+
+cdef unsigned encrypt_mode(const skiff_settings* settings) noexcept nogil:
+    if strcmp(skiff_settings_get(settings, "encrypt"), "auto") == 0:
+        return ENCRYPT_AUTO
+    return ENCRYPT_ON if setting_number(settings, "encrypt") else ENCRYPT_OFF
+
+
+cdef uint64_t network_namespace() noexcept nogil:
+    cdef struct_stat status
+    return status.st_ino if stat("/proc/self/ns/net", &status) == 0 else 0
+
+
+cdef int hello_say(Connection* connection) noexcept nogil:
+    cdef Hello* ours = &connection.handshake.ours
+    cdef Parley parley
+    terms = terms_of(connection)
+    memcpy(ours.greeting, terms.greeting.data, terms.greeting.length)
+    ours.peer_timeout, ours.encrypt = connection.peer_timeout, encrypt_mode(terms.settings)
+    if connection.handshake.peer.ss_family == AF_UNIX:
+        ours.on_loopback = True
+    else:
+        ours.on_loopback, ours.network = stays_on_this_host(connection.socket), network_namespace()
+    ours.is_door = connection.parent != NULL and connection.parent.role.door
+    ours.streams = <unsigned>setting_number(terms.settings, "tcp_streams")
+    ours.cores, ours.affordable = core_count(), stripes_affordable()
+    read_boot_id(ours.boot_id, sizeof(ours.boot_id))
+    parley_begin(connection, &parley, PARLEY_HELLO)
+    parley.body_length = terms.greeting.length
+    memcpy(parley.body, ours, sizeof(Hello))
+    return tls_write(connection.handshake.tls, &parley, sizeof(parley))
+
+
+cdef int hello_take(Connection* connection, const Parley* parley) noexcept nogil:
+    cdef Handshake* handshake = connection.handshake
+    memcpy(&handshake.theirs, parley.body, sizeof(Hello))
+    if (parley.body_length > SKIFF_MAX_GREETING or parley.message_buffer < MIN_MESSAGE_BUFFER
+            or handshake.theirs.encrypt > ENCRYPT_ON or not handshake.theirs.peer_timeout > 0):
+        return protocol_error("a malformed hello")
+    handshake.credit = parley.message_buffer
+    handshake.greeting.length = parley.body_length
+    memcpy(handshake.greeting.data, handshake.theirs.greeting, parley.body_length)
+    strcpy(handshake.peer_choices, parley.choices)
+    return 0
+
+
+cdef bint stays_on_loopback(const Handshake* handshake) noexcept nogil:
+    """Through a tunnel or two proxies, each of two machines or pods sees only its own loopback."""
+    cdef const Hello* ours = &handshake.ours
+    cdef const Hello* theirs = &handshake.theirs
+    return (ours.on_loopback and theirs.on_loopback and ours.network == theirs.network
+            and memcmp(ours.boot_id, theirs.boot_id, sizeof(ours.boot_id)) == 0)
+
+
+cdef bint requires_encryption(const Handshake* handshake) noexcept nogil:
+    return max(handshake.ours.encrypt, handshake.theirs.encrypt) == ENCRYPT_ON
+
+
+cdef bint wants_encryption(const Handshake* handshake) noexcept nogil:
+    if max(handshake.ours.encrypt, handshake.theirs.encrypt) == ENCRYPT_AUTO:
+        return not stays_on_loopback(handshake)
+    return requires_encryption(handshake)

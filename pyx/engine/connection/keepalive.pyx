@@ -1,0 +1,176 @@
+"""The handshake's socket once the link is up: the listener's verdict, probes, and hanging up."""
+from libc.errno cimport ECONNREFUSED, ECONNRESET, EHOSTDOWN
+from libc.limits cimport INT_MAX
+
+from pyx.base.errors cimport fail
+from pyx.base.tls cimport Medium, medium_of_socket, tls_receive
+from pyx.engine.connection.control cimport (
+    connection_close, connection_say, connection_unwatch, connection_watch, control_lock,
+    control_unlock,
+)
+from pyx.engine.connection.disconnect_reason cimport parting_ask
+from pyx.engine.connection.handshake cimport handshake_conclude, handshake_tick
+from pyx.engine.connection.tally cimport Tally
+from pyx.engine.connection.types cimport (
+    AWAITING_VERDICT, CLOSED, DRAINING, LISTENING, OPEN, PARLEYING,
+)
+from pyx.engine.connection.watchdog cimport (
+    watchdog_answer, watchdog_give_up, watchdog_hear_tally, watchdog_keep_alive, watchdog_probe,
+)
+from pyx.engine.core.endpoint cimport endpoint_lock, endpoint_unlock
+from pyx.engine.core.handshake_wire cimport (
+    CONTROL_ACCEPT, CONTROL_KEEPALIVE, CONTROL_PING, CONTROL_PONG, CONTROL_REFUSE, CONTROL_STUCK,
+    CONTROL_SUSPECT, CONTROL_TALLY,
+)
+from pyx.engine.link.mux cimport MUX_CONTROL, mux_poll, mux_release, mux_take_control
+from pyx.engine.progress.thread cimport worker_kick
+from pyx.includes.atomic cimport atomic_get, atomic_set, atomic_swap
+from pyx.includes.keepalive cimport KEEPALIVES_PER_TIMEOUT, keepalive_interval, keepalive_start
+from pyx.includes.linux cimport EPOLLIN, IPPROTO_TCP, SHUT_WR, setsockopt, shutdown
+
+
+cdef extern from "<netinet/tcp.h>" nogil:
+    enum:
+        TCP_USER_TIMEOUT
+
+cdef enum:
+    DISCARDED_AT_ONCE = 16 << 10
+
+
+cdef void liveness_keep_alive(Connection* connection, bint may_end) noexcept nogil:
+    """A machine that vanishes sends no end, and nothing probes a peer that nobody waits for."""
+    cdef int interval = keepalive_interval(connection.peer_timeout)
+    cdef double seconds = max(connection.peer_timeout, <double>(KEEPALIVES_PER_TIMEOUT * interval))
+    cdef int milliseconds = INT_MAX
+    keepalive_start(connection.socket, connection.peer_timeout)
+    if connection.mux != NULL:  # a timeout would also end data that the peer is slow to read
+        milliseconds = 0
+    elif may_end:
+        milliseconds = <int>min(1000 * (seconds + interval), <double>milliseconds)
+    setsockopt(connection.socket, IPPROTO_TCP, TCP_USER_TIMEOUT, &milliseconds,
+               sizeof(milliseconds))
+
+
+cdef void liveness_accept(Connection* connection) noexcept nogil:
+    connection_say(connection, CONTROL_ACCEPT)
+    if connection.mux != NULL:
+        # Data waits until now, since the client could not read past it to the verdict.
+        mux_release(connection.mux)
+        endpoint_lock(connection.endpoint)
+        worker_kick(connection.endpoint)
+        endpoint_unlock(connection.endpoint)
+
+
+cdef void control_accept(Endpoint* ep) noexcept nogil:
+    control_lock()
+    if ep.connection != NULL:
+        liveness_accept(<Connection*>ep.connection)
+    control_unlock()
+
+
+cdef bint control_hang_up(Endpoint* ep) noexcept nogil:
+    """Tells the peer that we no longer touch its memory. True once it cannot touch ours."""
+    control_lock()
+    cdef Connection* connection = <Connection*>ep.connection
+    if connection != NULL and connection.phase == OPEN and ep.exposed and not connection.peer_left:
+        shutdown(connection.socket, SHUT_WR)
+        connection.phase = DRAINING
+        connection_unwatch(connection.socket)  # a heartbeat may have left it so
+        connection_watch(connection, connection.socket, EPOLLIN)
+    elif connection != NULL and connection.phase != DRAINING:
+        connection_close(connection, ECONNRESET)
+    cdef bint let_go = ep.connection == NULL
+    control_unlock()
+    return let_go
+
+
+cdef void lose_peer(Connection* connection, int error) noexcept nogil:
+    cdef Endpoint* ep = connection.endpoint
+    if connection.phase == OPEN:
+        if not atomic_get(&ep.hangup):
+            atomic_set(&ep.hangup, error)
+            if connection.ticket and error == ECONNRESET:
+                parting_ask(connection)
+        worker_kick(ep)
+    elif error == EHOSTDOWN and connection.handshake != NULL and connection.handshake.redirected:
+        connection_close(connection, -fail(error, "the daemon's worker has not answered within "
+                                           "peer_timeout; a service call may be holding its GIL"))
+    elif error == EHOSTDOWN:
+        connection_close(connection, -fail(error, "it has not answered within peer_timeout"))
+    else:
+        connection_close(connection, -fail(ECONNREFUSED, "the listener closed before accepting"))
+
+
+cdef void answer_probe(Connection* connection, bint suspected) noexcept nogil:
+    if connection.phase == OPEN:
+        watchdog_answer(connection, suspected)
+    connection_say(connection, CONTROL_PONG)
+
+
+cdef void liveness_take(Connection* connection, const char* words, size_t count) noexcept nogil:
+    cdef size_t at
+    for at in range(count):
+        connection.probing, connection.silence = False, 0
+        if connection.phase == CLOSED:
+            return
+        if connection.watchdog.missing > 0:
+            watchdog_hear_tally(connection, words[at])
+        elif words[at] in (CONTROL_PING, CONTROL_SUSPECT) and connection.phase < DRAINING:
+            answer_probe(connection, words[at] == CONTROL_SUSPECT)
+        elif words[at] == CONTROL_TALLY:
+            connection.watchdog.missing = sizeof(Tally)
+        elif words[at] == CONTROL_STUCK and connection.phase == OPEN:
+            watchdog_give_up(connection)
+        elif words[at] == CONTROL_KEEPALIVE and connection.phase == OPEN:
+            watchdog_keep_alive(connection)
+        elif words[at] == CONTROL_ACCEPT and connection.phase == AWAITING_VERDICT:
+            handshake_conclude(connection)
+        elif words[at] == CONTROL_REFUSE and connection.phase == AWAITING_VERDICT:
+            connection_close(connection, -fail(ECONNREFUSED, "the listener's backlog is full"))
+
+
+cdef void liveness_hear(Connection* connection) noexcept nogil:
+    cdef char words[DISCARDED_AT_ONCE]
+    cdef Medium socket = medium_of_socket(connection.socket)
+    cdef ssize_t count
+    if connection.mux != NULL and connection.phase == AWAITING_VERDICT:
+        count = mux_poll(connection.mux)
+        liveness_take(connection, words, mux_take_control(connection.mux, words))
+        if connection.phase != AWAITING_VERDICT:
+            return
+        count = -ECONNRESET if count else 0
+    elif connection.mux != NULL:
+        count = min(socket.read(socket.context, words, sizeof(words)), 0)
+    elif connection.tls != NULL:
+        count = tls_receive(connection.tls, words, MUX_CONTROL)
+    else:
+        count = socket.read(socket.context, words, MUX_CONTROL)
+    if count >= 0:
+        liveness_take(connection, words, count)
+        return
+    connection.peer_left = True
+    connection_unwatch(connection.socket)
+    lose_peer(connection, ECONNRESET)
+
+
+cdef bint liveness_needs_probing(Connection* connection) noexcept nogil:
+    cdef Endpoint* ep = connection.endpoint
+    if connection.phase == OPEN:
+        return (not atomic_get(&ep.hangup)
+                and atomic_swap(&ep.waited, False) | atomic_get(&ep.expecting))
+    return LISTENING < connection.phase <= AWAITING_VERDICT
+
+
+cdef void liveness_probe(Connection* connection, double elapsed) noexcept nogil:
+    if connection.phase <= PARLEYING and handshake_tick(connection, elapsed):
+        return
+    if connection.phase == OPEN and atomic_swap(&connection.endpoint.served_unasked, False):
+        connection.silence = 0
+    if connection.probing:
+        connection.silence += elapsed
+    # With a mux, a probe can be read along with data and then wait behind it. The next is seen.
+    if connection.phase >= AWAITING_VERDICT and (connection.mux != NULL or not connection.probing):
+        connection_say(connection, watchdog_probe(connection, elapsed))
+    connection.probing = True
+    if connection.silence >= connection.peer_timeout:
+        lose_peer(connection, EHOSTDOWN)

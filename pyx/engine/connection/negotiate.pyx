@@ -1,0 +1,458 @@
+"""Inside TLS, the two sides agree on a transport and set up its link.
+
+Each side starts with a hello. The client then proposes one transport at a time, and keeps the
+reason why each was passed over. One that runs on this very socket is admitted at once.
+"""
+from libc.errno cimport EAGAIN, ECONNREFUSED, EMFILE, ENFILE, ENODEV, ENOMEM, EPROTO, ETIMEDOUT
+from libc.stdint cimport uint64_t
+from libc.stdio cimport snprintf
+from libc.string cimport memcpy, memset, strchr, strcmp, strcpy, strlen
+
+from pyx.base.errors cimport fail, last_error
+from pyx.base.exhaustion cimport shortage
+from pyx.base.log cimport LOG_WARNING, log_say
+from pyx.base.settings.store cimport setting_number
+from pyx.base.text cimport text_join
+from pyx.base.tls cimport tls_free, tls_read, tls_trim, tls_write
+from pyx.engine.connection.accept cimport reserve_restore
+from pyx.engine.connection.choice cimport (
+    choice_check_allowed, choice_check_reach, choice_check_worth, choice_find, choice_is_automatic,
+    choice_next, choices_can_encrypt, entry_names,
+)
+from pyx.engine.connection.control cimport (
+    connection_close, connection_say, connection_unwatch, connection_watch,
+)
+from pyx.engine.connection.disconnect_reason cimport parting_ask, parting_hear, parting_reason
+from pyx.engine.connection.dispatcher cimport door_knock
+from pyx.engine.connection.handshake cimport handshake_conclude, handshake_start_tls
+from pyx.engine.connection.hello cimport (
+    hello_say, hello_take, requires_encryption, wants_encryption,
+)
+from pyx.engine.connection.keepalive cimport liveness_accept
+from pyx.engine.connection.listener cimport listener_attach, listener_has_room, listener_hold
+from pyx.engine.connection.socket_link cimport socket_link_open, socket_link_start
+from pyx.engine.connection.tokens cimport tokens_mint, tokens_validate
+from pyx.engine.connection.types cimport AWAITING_VERDICT, FOR_PARTING
+from pyx.engine.core.endpoint cimport endpoint_hold, endpoint_link, endpoint_new, protocol_error
+from pyx.engine.core.handshake_wire cimport (
+    CONTROL_REFUSE, MAX_CHOICES, MAX_REFUSALS, PARLEY_ADMIT, PARLEY_ASK, PARLEY_DECLINE,
+    PARLEY_HELLO, PARLEY_JOIN, PARLEY_LINKED, PARLEY_OFFER, PARLEY_PROPOSE, PARLEY_REDIRECT,
+    PARLEY_REFUSE, PROTOCOL_VERSION, TRANSPORT_NAME,
+)
+from pyx.engine.core.types cimport STRIPES_POSSIBLE, STRIPES_SETTLED, Endpoint, Listener
+from pyx.engine.link.mux cimport mux_carrier, mux_release
+from pyx.engine.link.plugins cimport transport_load, transport_name_of
+from pyx.engine.link.tls_link cimport seal_link
+from pyx.engine.progress.thread cimport worker_prepare
+from pyx.includes.api cimport skiff_settings_get
+from pyx.includes.door_api cimport SKIFF_MAX_WORKSPACE
+from pyx.includes.linux cimport PATH_MAX, getsockname, pollfd, sockaddr, socklen_t
+from transports.contract cimport SKIFF_LINK_PRIVATE, SKIFF_LINK_SEALABLE, SKIFF_TOKEN_LENGTH
+
+
+cdef Terms* terms_of(Connection* connection) noexcept nogil:
+    return &(connection.parent if connection.parent != NULL else connection).handshake.terms
+
+
+cdef const char* our_choices(Connection* connection) noexcept nogil:
+    return skiff_settings_get(terms_of(connection).settings, "transport")
+
+
+cdef bint is_surely_encrypted(Connection* connection) noexcept nogil:
+    """Whichever transport is chosen."""
+    cdef const Handshake* handshake = connection.handshake
+    return requires_encryption(handshake) or (
+        wants_encryption(handshake) and choices_can_encrypt(our_choices(connection), handshake))
+
+
+cdef bint needs_sealing(const Handshake* handshake) noexcept nogil:
+    return (wants_encryption(handshake) and handshake.transport.traits & SKIFF_LINK_SEALABLE
+            and not handshake.transport.traits & SKIFF_LINK_PRIVATE)
+
+
+cdef int end_parley(Connection* connection, const unsigned char* token) noexcept nogil:
+    cdef Handshake* handshake = connection.handshake
+    cdef bint on_socket = handshake.transport.wrap_socket != NULL
+    handshake.encrypted = (wants_encryption(handshake)
+                           and (on_socket or handshake.transport.traits & SKIFF_LINK_PRIVATE))
+    cdef int result = socket_link_start(connection, token) if on_socket else 0
+    if wants_encryption(handshake) and not on_socket:
+        connection.tls = handshake.tls
+        tls_trim(connection.tls)
+    else:
+        tls_free(handshake.tls)
+    handshake.tls = NULL
+    return result
+
+
+cdef int probe_entry(Connection* connection, const char* entry) noexcept nogil:
+    cdef Handshake* handshake = connection.handshake
+    cdef char no_detail[1]
+    return (choice_check_worth(our_choices(connection), handshake)
+            or transport_load(entry, &handshake.transport)
+            or choice_check_allowed(our_choices(connection), handshake)
+            or handshake.transport.probe(terms_of(connection).settings, no_detail, 0,
+                                         handshake.transport_name)
+            or (socket_link_open(connection) if handshake.transport.wrap_socket != NULL else 0))
+
+
+cdef skiff_link_setup setup_of(Connection* connection) noexcept nogil:
+    cdef Handshake* handshake = connection.handshake
+    cdef socklen_t local_length = sizeof(handshake.local)
+    getsockname(connection.socket, <sockaddr*>&handshake.local, &local_length)
+    return skiff_link_setup(terms_of(connection).settings, <sockaddr*>&handshake.local,
+                            <sockaddr*>&handshake.peer, local_length, handshake.peer_length,
+                            &handshake.tokens[0][0],
+                            choice_is_automatic(our_choices(connection), handshake),
+                            &handshake.transport_name[0], &handshake.tokens[1][0],
+                            handshake.owner != NULL)
+
+
+cdef void stop_linking(Handshake* handshake) noexcept nogil:
+    connection_unwatch(handshake.link_descriptor)
+    handshake.link_descriptor = -1
+    handshake.linking = False
+
+
+cdef void drop_link(Handshake* handshake) noexcept nogil:
+    stop_linking(handshake)
+    handshake.live_tokens = 0
+    if handshake.link != NULL:
+        handshake.transport.close(handshake.link)
+        handshake.link = NULL
+
+
+cdef void parley_begin(Connection* connection, Parley* parley, unsigned kind) noexcept nogil:
+    """Fills in what every message says."""
+    memset(parley, 0, sizeof(Parley))
+    parley.version, parley.kind = PROTOCOL_VERSION, kind
+    parley.message_buffer = <size_t>setting_number(terms_of(connection).settings, "message_buffer")
+    memcpy(parley.token, connection.handshake.tokens[0], SKIFF_TOKEN_LENGTH)
+    strcpy(parley.transport, connection.handshake.transport_name)
+    strcpy(parley.workspace, connection.handshake.workspace)
+    entry_names(our_choices(connection), parley.choices, sizeof(parley.choices))
+
+
+cdef int parley_say(Connection* connection, unsigned kind, const char* text) noexcept nogil:
+    cdef Parley parley
+    parley_begin(connection, &parley, kind)
+    snprintf(parley.text, sizeof(parley.text), "%s", text)
+    return tls_write(connection.handshake.tls, &parley, sizeof(parley))
+
+
+cdef void hand_over_link(Connection* connection) noexcept nogil:
+    cdef Handshake* handshake = connection.handshake
+    cdef Endpoint* ep = connection.endpoint
+    ep.greeting, ep.encrypted = handshake.greeting, handshake.encrypted
+    if connection.mux != NULL:
+        ep.stripe_transport = mux_carrier(connection.mux)
+        ep.stripe_state = STRIPES_POSSIBLE if connection.stripes.count else STRIPES_SETTLED
+        if connection.parent == NULL:
+            mux_release(connection.mux)
+    strcpy(ep.transport_name, handshake.transport_name)
+    strcpy(ep.refused, handshake.refused)
+    if handshake.redirected:
+        strcpy(ep.workspace, handshake.workspace)
+    endpoint_link(ep, handshake.transport, handshake.link, handshake.credit)
+    handshake.link = NULL
+
+
+# The connecting side
+
+cdef void note_refusal(Handshake* handshake, int code, const char* reason) noexcept nogil:
+    cdef size_t used = strlen(handshake.refused)
+    if code in (EMFILE, ENFILE, ENOMEM):
+        handshake.shortage = code
+    snprintf(handshake.refused + used, sizeof(handshake.refused) - used, "%.*s%s: %s", used > 0,
+             "\n", handshake.transport_name, reason)
+    drop_link(handshake)
+
+
+cdef int propose_next(Connection* connection) noexcept nogil:
+    cdef Handshake* handshake = connection.handshake
+    cdef char entry[PATH_MAX]
+    cdef int result
+    while choice_next(handshake, entry):
+        transport_name_of(entry, handshake.transport_name)
+        if not text_join(handshake.tried, sizeof(handshake.tried), ",", handshake.transport_name):
+            break
+        result = choice_check_reach(handshake) or probe_entry(connection, entry)
+        if result == 0:
+            return parley_say(connection, PARLEY_PROPOSE, handshake.refused)
+        note_refusal(handshake, -result, last_error())
+    return fail(handshake.shortage or shortage() or ENODEV, "no transport can be used\n%s",
+                handshake.refused)
+
+
+cdef int pass_over(Connection* connection, int code, const char* reason) noexcept nogil:
+    note_refusal(connection.handshake, code, reason)
+    return propose_next(connection)
+
+
+cdef int give_up_if_late(Connection* connection, double elapsed) noexcept nogil:
+    """A device can look well and carry nothing. Later choices get their share of peer_timeout."""
+    cdef Handshake* handshake = connection.handshake
+    cdef char entry[PATH_MAX]
+    if connection.parent != NULL or not handshake.linking:
+        return 0
+    handshake.linking_time += elapsed
+    cdef double limit = connection.peer_timeout * (0.25 if choice_next(handshake, entry) else 0.75)
+    if handshake.linking_time < limit:
+        return 0
+    fail(ETIMEDOUT, "nothing came back over it in %.3g s; check the route and the firewall", limit)
+    return pass_over(connection, ETIMEDOUT, last_error())
+
+
+cdef int take_offer(Connection* connection, const Parley* offer) noexcept nogil:
+    cdef Handshake* handshake = connection.handshake
+    cdef skiff_link_setup setup = setup_of(connection)
+    cdef Parley answer
+    parley_begin(connection, &answer, PARLEY_JOIN)
+    memcpy(handshake.tokens[0], offer.token, SKIFF_TOKEN_LENGTH)
+    cdef int length = handshake.transport.connect(&setup, offer.body, offer.body_length,
+                                                  answer.body, &handshake.link)
+    if length < 0:
+        return pass_over(connection, -length, last_error())
+    answer.body_length = length
+    handshake.linking, handshake.linking_time = True, 0
+    return tls_write(handshake.tls, &answer, sizeof(answer))
+
+
+cdef int follow_redirect(Connection* connection, const Parley* parley) noexcept nogil:
+    """A daemon has passed the socket to a worker. That one starts TLS, to save a round trip."""
+    cdef Handshake* handshake = connection.handshake
+    handshake.redirected = True
+    strcpy(handshake.workspace, parley.workspace)
+    memcpy(&connection.ticket, parley.token, sizeof(connection.ticket))
+    tls_free(handshake.tls)
+    return handshake_start_tls(connection, True)
+
+
+cdef int fail_version(const Parley* parley) noexcept nogil:
+    return fail(EPROTO, "it speaks version %u of the protocol and we speak %d; run the same "
+                "release of Skiff on both sides", parley.version, PROTOCOL_VERSION)
+
+
+cdef int hear_door(Connection* connection, const Parley* parley) noexcept nogil:
+    if parley.kind == PARLEY_REFUSE:
+        return fail(ECONNREFUSED, "the daemon refused: %s", parley.text)
+    if parley.kind != PARLEY_REDIRECT or connection.handshake.redirected:
+        return protocol_error("a handshake out of order")
+    return follow_redirect(connection, parley)
+
+
+cdef int hear_parting(Connection* connection, const Parley* parley) noexcept nogil:
+    cdef Connection* owner = connection.handshake.owner
+    if parley.kind == PARLEY_HELLO:
+        return 0
+    connection.handshake.owner = NULL
+    if parley.kind == PARLEY_REFUSE:
+        parting_hear(owner, parley.text)
+    else:
+        parting_ask(owner)
+    connection_close(connection, 0)
+    return -EAGAIN
+
+
+cdef int hear_listener(Connection* connection, const Parley* parley) noexcept nogil:
+    cdef Handshake* handshake = connection.handshake
+    if handshake.theirs.is_door:
+        return hear_door(connection, parley)
+    if strcmp(parley.transport, handshake.transport_name) != 0:
+        return 0  # both sides gave up on an earlier one at once
+    if parley.kind == PARLEY_DECLINE:
+        return pass_over(connection, (<const int*>parley.body)[0], parley.text)
+    if parley.kind == PARLEY_OFFER and handshake.link == NULL:
+        return take_offer(connection, parley)
+    if parley.kind != PARLEY_ADMIT or handshake.link == NULL or handshake.linking:
+        return protocol_error("a handshake out of order")
+    if needs_sealing(handshake) and handshake.transport.wrap_socket == NULL:
+        return protocol_error("a link in the clear")
+    connection.probing, connection.silence = False, 0
+    connection.phase = AWAITING_VERDICT
+    return end_parley(connection, parley.token)
+
+
+# The listening side
+
+cdef int decline(Connection* connection, int result) noexcept nogil:
+    """Its body says which limit we have reached, if any."""
+    cdef int code = -result if result in (-EMFILE, -ENFILE) else shortage()
+    cdef Parley parley
+    if code:
+        fail(code, "%s", last_error())  # which adds the remedy
+        log_say(terms_of(connection).settings, LOG_WARNING, "%s cannot have %s: %s",
+                connection.handshake.peer_address, connection.handshake.transport_name,
+                last_error())
+    parley_begin(connection, &parley, PARLEY_DECLINE)
+    snprintf(parley.text, sizeof(parley.text), "at the listener, %s", last_error())
+    parley.body_length = sizeof(code)
+    memcpy(parley.body, &code, sizeof(code))
+    drop_link(connection.handshake)
+    return tls_write(connection.handshake.tls, &parley, sizeof(parley))
+
+
+cdef int make_offer(Connection* connection) noexcept nogil:
+    cdef Handshake* handshake = connection.handshake
+    cdef skiff_link_setup setup = setup_of(connection)
+    cdef Parley offer
+    cdef char entry[PATH_MAX]
+    cdef int length = (choice_find(our_choices(connection), handshake.transport_name, entry)
+                       or tokens_mint(connection) or probe_entry(connection, entry))
+    if length == 0 and handshake.transport.wrap_socket != NULL:
+        length = worker_prepare(terms_of(connection).settings)
+        return decline(connection, length) if length < 0 else admit(connection)
+    parley_begin(connection, &offer, PARLEY_OFFER)
+    length = length or handshake.transport.offer(&setup, offer.body, &handshake.link)
+    if length < 0:
+        return decline(connection, length)
+    tokens_validate(handshake)
+    offer.body_length = length
+    return tls_write(handshake.tls, &offer, sizeof(offer))
+
+
+cdef int take_progress(Connection* connection, const Parley* parley) noexcept nogil:
+    cdef Handshake* handshake = connection.handshake
+    if handshake.linking != (parley.kind == PARLEY_LINKED):
+        return protocol_error("a handshake out of order")
+    handshake.linking, handshake.client_linked = True, parley.kind == PARLEY_LINKED
+    if parley.kind != PARLEY_JOIN or handshake.transport.join == NULL:
+        return 0
+    cdef int result = handshake.transport.join(handshake.link, parley.body, parley.body_length)
+    return decline(connection, result) if result < 0 else 0
+
+
+cdef int hear_client(Connection* connection, const Parley* parley) noexcept nogil:
+    cdef Handshake* handshake = connection.handshake
+    if parley.kind == PARLEY_JOIN or parley.kind == PARLEY_LINKED:
+        return take_progress(connection, parley) if handshake.link != NULL else 0
+    if parley.kind != PARLEY_PROPOSE or handshake.knock:
+        return protocol_error("a handshake out of order")
+    drop_link(handshake)
+    strcpy(handshake.transport_name, parley.transport)
+    strcpy(handshake.refused, parley.text)
+    return make_offer(connection) if reserve_restore() == 0 else decline(connection, -EMFILE)
+
+
+cdef int answer_question(Connection* connection, const Parley* parley) noexcept nogil:
+    cdef uint64_t ticket
+    memcpy(&ticket, parley.token, sizeof(ticket))
+    cdef const char* reason = parting_reason(ticket)
+    if reason == NULL:
+        parley_say(connection, PARLEY_DECLINE, "")
+    else:
+        parley_say(connection, PARLEY_REFUSE, reason)
+    connection_close(connection, 0)
+    return -EAGAIN
+
+
+cdef int admit(Connection* connection) noexcept nogil:
+    cdef Listener* listener = connection.parent.listener
+    cdef int result = (parley_say(connection, PARLEY_ADMIT, "")
+                       or end_parley(connection, connection.handshake.tokens[0]))
+    if result < 0:
+        return result
+    if not listener_has_room(listener):
+        connection_say(connection, CONTROL_REFUSE)
+        return fail(ECONNREFUSED, "the listener's backlog is full")
+    cdef Endpoint* ep = endpoint_new(terms_of(connection).settings)
+    if ep == NULL:
+        return -ENOMEM
+    ep.connection, connection.endpoint = connection, endpoint_hold(ep)
+    ep.listener = listener_hold(listener)
+    strcpy(ep.peer_address, connection.handshake.peer_address)
+    handshake_conclude(connection)
+    listener_attach(listener, ep)
+    if not listener.deferred:
+        liveness_accept(connection)
+    return 0
+
+
+# Both
+
+cdef int establish(Connection* connection) noexcept nogil:
+    cdef Handshake* handshake = connection.handshake
+    cdef bint listening = connection.parent != NULL
+    cdef pollfd wait = pollfd(-1, 0, 0)
+    stop_linking(handshake)
+    cdef int result = ((listening and (reserve_restore()
+                                       or worker_prepare(terms_of(connection).settings)))
+                       or handshake.transport.establish(handshake.link, &wait))
+    if result == 0 and needs_sealing(handshake):
+        result = (seal_link(handshake, listening)
+                  or handshake.transport.establish(handshake.link, &wait))
+    if result == 0 and not listening:
+        return parley_say(connection, PARLEY_LINKED, "")
+    if result == 0 and handshake.client_linked:
+        return admit(connection)
+    if result < 0 and result != -EAGAIN:
+        return (decline(connection, result) if listening
+                else pass_over(connection, -result, last_error()))
+    handshake.linking, handshake.link_descriptor = True, wait.fd
+    return (connection_watch(connection, wait.fd, wait.events) if wait.fd >= 0 else 0) or -EAGAIN
+
+
+cdef bint is_well_formed(const Parley* parley) noexcept nogil:
+    # With a slash, a name would be a file for us to load.
+    return (parley.body_length <= sizeof(parley.body) and parley.text[MAX_REFUSALS - 1] == 0
+            and parley.transport[TRANSPORT_NAME - 1] == 0 and parley.choices[MAX_CHOICES - 1] == 0
+            and parley.workspace[SKIFF_MAX_WORKSPACE - 1] == 0
+            and strchr(parley.transport, ord("/")) == NULL
+            and strchr(parley.choices, ord("/")) == NULL)
+
+
+cdef int negotiate_start(Connection* connection) noexcept nogil:
+    cdef Handshake* handshake = connection.handshake
+    if handshake.purpose == FOR_PARTING:
+        memcpy(handshake.tokens[0], &handshake.owner.ticket, sizeof(uint64_t))
+        return parley_say(connection, PARLEY_ASK, "")
+    # What the daemon has said of itself holds for its worker.
+    return hello_say(connection) or (propose_next(connection) if handshake.redirected else 0)
+
+
+cdef int hear_first(Connection* connection, const Parley* parley) noexcept nogil:
+    cdef Handshake* handshake = connection.handshake
+    if parley.kind == PARLEY_ASK and connection.parent != NULL:
+        return answer_question(connection, parley)
+    if parley.kind != PARLEY_HELLO:
+        return protocol_error("a handshake out of order")
+    handshake.heard_hello = True
+    cdef int result = hello_take(connection, parley)
+    if result < 0:
+        return result
+    if connection.parent == NULL:
+        return 0 if handshake.theirs.is_door or handshake.redirected else propose_next(connection)
+    if not connection.parent.role.door:
+        return 0
+    if reserve_restore() < 0:
+        result = fail(EMFILE, "%s", last_error())
+        parley_say(connection, PARLEY_REFUSE, last_error())
+        return result
+    strcpy(handshake.workspace, parley.workspace)
+    door_knock(connection)
+    return 0
+
+
+cdef int negotiate(Connection* connection) noexcept nogil:
+    """Takes one step."""
+    cdef Handshake* handshake = connection.handshake
+    cdef Parley* parley = &handshake.inbox
+    cdef int count = tls_read(handshake.tls, <char*>parley + handshake.received,
+                              sizeof(Parley) - handshake.received)
+    if count < 0:
+        return establish(connection) if count == -EAGAIN and handshake.linking else count
+    handshake.received = (handshake.received + count) % sizeof(Parley)
+    if handshake.received > 0:
+        return 0
+    if parley.version != PROTOCOL_VERSION:
+        return fail_version(parley)
+    if not is_well_formed(parley):
+        return protocol_error("a malformed handshake")
+    connection.silence = 0
+    if handshake.purpose == FOR_PARTING:
+        return hear_parting(connection, parley)
+    if not handshake.heard_hello:
+        return hear_first(connection, parley)
+    if connection.parent != NULL:
+        return hear_client(connection, parley)
+    return hear_listener(connection, parley)

@@ -1,0 +1,47 @@
+"""Gathers the settings, key and greeting that a listener or a connection goes by."""
+from libc.errno cimport EINVAL
+from libc.string cimport memcpy, memset
+
+from pyx.base.errors cimport fail, struct_import
+from pyx.base.fork cimport fork_guard
+from pyx.base.keyfile cimport key_load
+from pyx.base.log cimport log_check
+from pyx.base.settings.store cimport settings_resolve
+from pyx.includes.api cimport (
+    SKIFF_DEFER_ACCEPT, SKIFF_MAX_GREETING, SKIFF_USE_SOCKET, skiff_settings_free,
+    skiff_settings_get,
+)
+from pyx.includes.stdc cimport explicit_bzero
+
+
+cdef int terms_read(const skiff_options* given, skiff_options* options,
+                    Terms* terms) noexcept nogil:
+    fork_guard()
+    memset(terms, 0, sizeof(Terms))
+    memset(options, 0, sizeof(skiff_options))
+    if given != NULL and struct_import(options, sizeof(skiff_options), given) < 0:
+        return -EINVAL
+    if options.flags & ~(SKIFF_DEFER_ACCEPT | SKIFF_USE_SOCKET):
+        return fail(EINVAL, "the options have an unknown flag")
+    if options.greeting_length > SKIFF_MAX_GREETING:
+        return fail(EINVAL, "a greeting may have %d bytes", SKIFF_MAX_GREETING)
+    if options.greeting != NULL:
+        terms.greeting.length = options.greeting_length
+        memcpy(terms.greeting.data, options.greeting, options.greeting_length)
+    cdef int result = (settings_resolve(options.settings, &terms.settings)
+                       or log_check(terms.settings)
+                       or key_load(skiff_settings_get(terms.settings, "key_file"), terms.key))
+    if result < 0:
+        terms_free(terms)
+    return result
+
+
+cdef void terms_move(Terms* target, Terms* source) noexcept nogil:
+    target[0] = source[0]
+    explicit_bzero(source, sizeof(Terms))
+
+
+cdef void terms_free(Terms* terms) noexcept nogil:
+    if terms.settings != NULL:
+        skiff_settings_free(terms.settings)
+    explicit_bzero(terms, sizeof(Terms))

@@ -1,0 +1,17 @@
+from pyx.engine.connection.types cimport Connection
+from pyx.engine.core.types cimport Endpoint
+
+cdef extern unsigned stripes_affordable() noexcept nogil
+
+# With the endpoint's lock.
+cdef extern int stripes_ask(Endpoint* ep) noexcept nogil
+cdef extern int take_stripes(Endpoint* ep) noexcept nogil
+
+# With the control lock. `owner` is the link's connection, and `stripe` a further one.
+cdef extern int stripes_plan(Connection* owner, const unsigned char* token) noexcept nogil
+cdef extern void stripes_dial_if_wanted(Connection* owner) noexcept nogil
+cdef extern int stripe_introduce(Connection* stripe) noexcept nogil
+cdef extern bint stripe_join(Connection* stripe) noexcept nogil
+cdef extern int stripe_advance(Connection* stripe) noexcept nogil
+cdef extern void stripe_tick(Connection* stripe) noexcept nogil
+cdef extern void stripe_ended(Connection* stripe, int error) noexcept nogil

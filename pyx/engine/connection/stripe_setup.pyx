@@ -1,0 +1,240 @@
+"""Opens a link's stripes when its first large payload is about to leave.
+
+The client dials them all at once. Each shows the link's token, starts TLS with a key that only this
+link's two sides have, and gives its number. When all have been accepted or have failed, a frame
+tells the listener which ones to use. Behind a balancer that may be none.
+"""
+from libc.errno cimport EAGAIN, ECONNREFUSED, ECONNRESET, ENOMEM
+from libc.stdint cimport uint8_t, uint32_t
+from libc.string cimport memcpy, strcpy
+from posix.unistd cimport close
+
+from pyx.base.errors cimport fail, last_error
+from pyx.base.log cimport LOG_WARNING, log_say
+from pyx.base.tls cimport secrets_match, tls_derive_key, tls_read, tls_write
+from pyx.engine.connection.control cimport connection_close, control_notify, first_connection
+from pyx.engine.connection.handshake cimport handshake_dial_again, socket_receive
+from pyx.engine.connection.socket_link cimport socket_link_open, socket_link_seal
+from pyx.engine.connection.types cimport FOR_STRIPE, OPEN, Handshake, StripePlan
+from pyx.engine.core.endpoint cimport endpoint_fail, endpoint_lock, endpoint_unlock, protocol_error
+from pyx.engine.core.handshake_wire cimport CONTROL_ACCEPT, Hello
+from pyx.engine.core.op cimport op_owe_first
+from pyx.engine.core.types cimport (
+    STRIPES_DIALLING, STRIPES_LATE, STRIPES_POSSIBLE, STRIPES_SETTLED, STRIPES_WANTED, Op,
+)
+from pyx.engine.core.wire cimport FRAME_STRIPES, STRIPES_ARE_LATE
+from pyx.engine.link.mux cimport Mux, mux_add_stripe, mux_keep_stripes
+from pyx.engine.progress.thread cimport worker_kick
+from pyx.includes.atomic cimport atomic_get, atomic_replace, atomic_set
+from pyx.includes.limits cimport descriptor_limit, free_descriptors
+from pyx.includes.linux cimport AF_UNIX, EFD_CLOEXEC, MSG_NOSIGNAL, eventfd, retried, send
+from pyx.includes.threads cimport now
+from transports.contract cimport SKIFF_MAX_STRIPES, SKIFF_TOKEN_LENGTH
+
+cdef enum:
+    MOST_BY_CORES = 8
+    MOST_ENCRYPTED = 16  # such a stream is only as fast as its core
+    FREE_PER_STRIPE = 8  # the program must be left most of the descriptors that are free
+
+# The first payload waits for them so many seconds, and a few times what the link's handshake took.
+cdef const double LEAST_PATIENCE = 0.5
+
+
+cdef unsigned stripes_affordable() noexcept nogil:
+    """Half of the limit is kept for later connections, which matter more than speed."""
+    cdef int lowest_free = eventfd(0, EFD_CLOEXEC)
+    if lowest_free < 0:
+        return 0
+    close(lowest_free)
+    return min(free_descriptors() // FREE_PER_STRIPE, max(descriptor_limit() // 2 - lowest_free, 0))
+
+
+cdef uint32_t agreed_count(const Hello* ours, const Hello* theirs, bint encrypted) noexcept nogil:
+    cdef uint32_t cores = min(ours.cores, theirs.cores)
+    # Sending costs more than receiving, so even two cores are kept busier by two streams.
+    cdef uint32_t by_cores = cores // 2 if cores > 3 else min(cores, <uint32_t>2)
+    cdef uint32_t count = (min(ours.streams, theirs.streams) or ours.streams or theirs.streams
+                           or (min(cores, <uint32_t>MOST_ENCRYPTED) if encrypted
+                               else min(by_cores, <uint32_t>MOST_BY_CORES)))
+    count = min(count, ours.affordable, theirs.affordable, <uint32_t>SKIFF_MAX_STRIPES)
+    return count if count > 1 else 0
+
+
+cdef int stripes_plan(Connection* owner, const unsigned char* token) noexcept nogil:
+    cdef Handshake* handshake = owner.handshake
+    cdef StripePlan* plan = &owner.stripes
+    if handshake.peer.ss_family != AF_UNIX:
+        plan.count = agreed_count(&handshake.ours, &handshake.theirs, handshake.encrypted)
+    plan.transport, plan.encrypted = handshake.transport, handshake.encrypted
+    plan.patience = LEAST_PATIENCE + 3 * (now() - handshake.connected_at)
+    memcpy(plan.token, token, SKIFF_TOKEN_LENGTH)
+    return tls_derive_key(handshake.tls, token, SKIFF_TOKEN_LENGTH, plan.key)
+
+
+# The endpoint's part
+
+cdef int stripes_ask(Endpoint* ep) noexcept nogil:
+    """1 means that a frame has gone to the head of the queue."""
+    if not atomic_replace(&ep.stripe_state, STRIPES_POSSIBLE, STRIPES_WANTED):
+        return 0
+    if ep.listener == NULL:
+        control_notify()
+        return 0
+    return 1 if op_owe_first(ep, FRAME_STRIPES) != NULL else -ENOMEM
+
+
+cdef int take_stripes(Endpoint* ep) noexcept nogil:
+    if ep.listener == NULL:
+        return stripes_ask(ep)
+    if ep.arrival.frame.op == STRIPES_ARE_LATE:  # the result may have passed it in the queue
+        if ep.stripe_state != STRIPES_SETTLED:
+            atomic_set(&ep.stripe_state, STRIPES_LATE)
+        return 0
+    cdef int count = (mux_keep_stripes(<Mux*>ep.link, ep.arrival.frame.offset)
+                      if ep.stripe_state != STRIPES_SETTLED else -1)
+    if count < 0:
+        return protocol_error("stripes that it has not opened")
+    ep.stripes = count
+    atomic_set(&ep.stripe_state, STRIPES_SETTLED)
+    return 0
+
+
+# The client's part
+
+cdef void tell_listener(Connection* owner, bint late) noexcept nogil:
+    cdef Endpoint* ep = owner.endpoint
+    cdef uint32_t opened = owner.stripes.opened
+    endpoint_lock(ep)
+    cdef Op* op = op_owe_first(ep, FRAME_STRIPES) if not ep.error else NULL
+    if op == NULL:
+        endpoint_fail(ep, ENOMEM)
+    elif late:
+        op.op = STRIPES_ARE_LATE
+    else:
+        op.offset = opened if opened & (opened - 1) else 0  # one alone would gain nothing
+        ep.stripes = mux_keep_stripes(owner.mux, op.offset)
+    atomic_set(&ep.stripe_state, STRIPES_LATE if late else STRIPES_SETTLED)
+    worker_kick(ep)
+    endpoint_unlock(ep)
+
+
+cdef void stripe_tick(Connection* stripe) noexcept nogil:
+    cdef Connection* owner = stripe.handshake.owner
+    if (stripe.parent == NULL and now() > owner.stripes.late_at
+            and atomic_get(&owner.endpoint.stripe_state) == STRIPES_DIALLING):
+        tell_listener(owner, True)
+
+
+cdef void count_down(Connection* owner, int error) noexcept nogil:
+    cdef StripePlan* plan = &owner.stripes
+    if error:
+        log_say(owner.endpoint.settings, LOG_WARNING, "a further stream to %s did not open, so "
+                "large transfers may be slower: %s", owner.endpoint.peer_address, last_error())
+    plan.dialling -= 1
+    if plan.dialling == 0:
+        tell_listener(owner, False)
+
+
+cdef void stripes_dial_if_wanted(Connection* owner) noexcept nogil:
+    cdef StripePlan* plan = &owner.stripes
+    cdef Connection* stripe
+    cdef uint32_t index
+    cdef int result
+    if (owner.endpoint.listener != NULL
+            or not atomic_replace(&owner.endpoint.stripe_state, STRIPES_WANTED, STRIPES_DIALLING)):
+        return
+    cdef uint32_t count = min(plan.count, stripes_affordable())
+    plan.dialling, plan.late_at = 1, now() + plan.patience
+    for index in range(count if count > 1 else 0):
+        plan.dialling += 1
+        result = handshake_dial_again(owner, FOR_STRIPE, plan.key, &stripe)
+        if result < 0:
+            count_down(owner, -result)
+        else:
+            stripe.handshake.stripe = index
+    count_down(owner, 0)
+
+
+cdef int stripe_introduce(Connection* stripe) noexcept nogil:
+    if retried(send(stripe.socket, stripe.handshake.owner.stripes.token, SKIFF_TOKEN_LENGTH,
+                    MSG_NOSIGNAL)) != SKIFF_TOKEN_LENGTH:
+        return fail(ECONNRESET, "it has hung up")
+    return 0
+
+
+cdef void stripe_ended(Connection* stripe, int error) noexcept nogil:
+    if stripe.parent == NULL:
+        count_down(stripe.handshake.owner, error)
+
+
+# The listener's part
+
+cdef bint stripe_join(Connection* stripe) noexcept nogil:
+    """Finds the link whose token it has shown."""
+    cdef Handshake* handshake = stripe.handshake
+    cdef Connection* owner = first_connection()
+    while owner != NULL and not (
+            owner.phase == OPEN and owner.stripes.count > 0
+            and owner.endpoint.listener == stripe.parent.listener
+            and atomic_get(&owner.endpoint.stripe_state) != STRIPES_SETTLED
+            and secrets_match(owner.stripes.token, handshake.tokens[0], SKIFF_TOKEN_LENGTH)):
+        owner = owner.next
+    if owner == NULL:
+        return False
+    if not owner.is_owner:
+        owner.stripes.count = min(owner.stripes.count, stripes_affordable() + 1)
+    handshake.purpose, handshake.owner, owner.is_owner = FOR_STRIPE, owner, True
+    memcpy(handshake.terms.key, owner.stripes.key, sizeof(handshake.terms.key))
+    return True
+
+
+# Both
+
+cdef int add_to_link(Connection* stripe) noexcept nogil:
+    cdef Handshake* handshake = stripe.handshake
+    cdef Connection* owner = handshake.owner
+    handshake.transport, handshake.encrypted = owner.stripes.transport, owner.stripes.encrypted
+    strcpy(handshake.transport_name, owner.endpoint.transport_name)
+    cdef int result = socket_link_open(stripe) or socket_link_seal(handshake)
+    if result < 0:
+        return result
+    link, handshake.link = handshake.link, NULL
+    if not mux_add_stripe(owner.mux, handshake.stripe, link):
+        return fail(ECONNREFUSED, "its link takes no such stream")
+    owner.stripes.opened |= 1U << handshake.stripe
+    return 0
+
+
+cdef int accept(Connection* stripe) noexcept nogil:
+    cdef uint8_t index
+    cdef char word = CONTROL_ACCEPT
+    cdef int result = tls_read(stripe.handshake.tls, &index, 1)
+    if result < 0:
+        return result
+    if index >= stripe.handshake.owner.stripes.count:
+        return fail(ECONNREFUSED, "there are too few descriptors for a further stream")
+    stripe.handshake.stripe = index
+    result = add_to_link(stripe)
+    # Not in TLS, which is the link's now. A forged one could only end the connection.
+    if result == 0:
+        retried(send(stripe.socket, &word, 1, MSG_NOSIGNAL))
+    return result
+
+
+cdef int await_acceptance(Connection* stripe) noexcept nogil:
+    cdef Handshake* handshake = stripe.handshake
+    cdef char word = handshake.stripe
+    cdef int result = 0 if handshake.linking else tls_write(handshake.tls, &word, 1)
+    handshake.linking = True
+    result = result or socket_receive(stripe, &word, 1, 0)
+    if result < 0:
+        return result
+    return add_to_link(stripe) if word == CONTROL_ACCEPT else protocol_error("a stripe's answer")
+
+
+cdef int stripe_advance(Connection* stripe) noexcept nogil:
+    """TLS is up."""
+    cdef int result = accept(stripe) if stripe.parent != NULL else await_acceptance(stripe)
+    if result == 0:
+        connection_close(stripe, 0)
+    return result or -EAGAIN

@@ -1,0 +1,151 @@
+"""Notices a link that carries nothing while its peer still answers probes.
+
+Each answer says how many bytes the peer has sent and received. Time counts against the link only
+while bytes are under way, none arrives, and both sides keep reading it. So a side that is slow, or
+in a long kernel, is never blamed. This needs nothing of a transport, and covers all its streams.
+"""
+from libc.errno cimport EHOSTDOWN
+from libc.stdint cimport uint64_t
+from libc.string cimport memcpy
+
+from pyx.base.errors cimport fail
+from pyx.engine.connection.control cimport connection_say, connection_send
+from pyx.engine.connection.tally cimport Flow, Tally, Watchdog
+from pyx.engine.core.endpoint cimport (
+    endpoint_fail, endpoint_lock, endpoint_lock_soon, endpoint_unlock,
+)
+from pyx.engine.core.handshake_wire cimport (
+    CONTROL_PING, CONTROL_STUCK, CONTROL_SUSPECT, CONTROL_TALLY,
+)
+from pyx.engine.core.types cimport Endpoint, Striping
+from pyx.engine.core.wire cimport FRAME_CREDIT, Frame
+from pyx.engine.initiator.rma_offload cimport native_is_moving
+from pyx.engine.link.tx cimport outflow_frame, outflow_is_empty
+from pyx.engine.progress.thread cimport worker_kick
+from pyx.includes.atomic cimport atomic_get
+
+cdef enum:
+    TALLY_SIZE = 32
+    TICKS_TO_SUSPECT = 2
+
+
+cdef bint lock_if_open(Endpoint* ep) noexcept nogil:
+    """An instant link cannot get stuck, and this thread must not wait for a busy endpoint."""
+    if ep.instant or not endpoint_lock_soon(ep):
+        return False
+    if not ep.error and ep.link != NULL:
+        return True
+    endpoint_unlock(ep)
+    return False
+
+
+cdef uint64_t striped_so_far(const Striping* striping) noexcept nogil:
+    return atomic_get(&striping.moved) if striping.active else 0
+
+
+cdef bint is_starved(const Endpoint* ep) noexcept nogil:
+    cdef const Striping* striping = &ep.arrival.striping
+    if striping.active:
+        return 0 < striping.hands == atomic_get(&striping.waiting)
+    return ep.inflow.dry and not ep.runner_is_away
+
+
+cdef Tally tally_of(Endpoint* ep) noexcept nogil:
+    return Tally(
+        ep.outflow.flushed + striped_so_far(&ep.outflow.striping) + (ep.outflow.blocked != 0),
+        ep.counters.link_bytes_received + ep.inflow.available
+        + striped_so_far(&ep.arrival.striping),
+        ep.native.landed + (ep.transport.completed(ep.link) if ep.transport.completed != NULL
+                            else 0),
+        is_starved(ep))
+
+
+cdef void have_link_read(Endpoint* ep) noexcept nogil:
+    """So that the next tally says `starved` only if someone has tried again."""
+    ep.inflow.dry = False
+    worker_kick(ep)
+
+
+cdef bint has_suspicion(const Watchdog* watchdog) noexcept nogil:
+    return watchdog.inbound.suspect or watchdog.outbound.suspect
+
+
+cdef char watchdog_probe(Connection* connection, double elapsed) noexcept nogil:
+    """Returns the word to probe with."""
+    connection.watchdog.tick = elapsed
+    return <char>CONTROL_SUSPECT if has_suspicion(&connection.watchdog) else <char>CONTROL_PING
+
+
+cdef void watchdog_answer(Connection* connection, bint suspected) noexcept nogil:
+    cdef Endpoint* ep = connection.endpoint
+    cdef char words[1 + TALLY_SIZE]
+    if not lock_if_open(ep):
+        return
+    cdef Tally ours = tally_of(ep)
+    if suspected:
+        have_link_read(ep)
+    endpoint_unlock(ep)
+    words[0] = CONTROL_TALLY
+    memcpy(&words[1], &ours, sizeof(ours))
+    connection_send(connection, words, sizeof(words))
+
+
+cdef double follow(Flow* flow, bint under_way, uint64_t progress, double seconds) noexcept nogil:
+    flow.suspect = under_way and progress == flow.progress
+    flow.stuck_for = flow.stuck_for + seconds if flow.suspect else 0
+    flow.progress = progress
+    return flow.stuck_for
+
+
+cdef bint is_stuck(Connection* connection, Endpoint* ep) noexcept nogil:
+    cdef Watchdog* watchdog = &connection.watchdog
+    cdef const Tally* theirs = &watchdog.theirs
+    cdef Tally ours = tally_of(ep)
+    cdef double seconds = watchdog.tick if ours.starved and theirs.starved else 0
+    # Frames may be queued behind native accesses.
+    cdef uint64_t accessed = ours.accessed + theirs.accessed
+    cdef double inbound = follow(&watchdog.inbound, theirs.sent > ours.received,
+                                 ours.received + accessed, seconds)
+    cdef double outbound = follow(&watchdog.outbound,
+                                  ours.sent > theirs.received or native_is_moving(ep),
+                                  theirs.received + accessed, seconds)
+    watchdog.tick = 0
+    if not has_suspicion(watchdog):
+        return False
+    have_link_read(ep)
+    return max(inbound, outbound) + <double>TICKS_TO_SUSPECT * seconds >= connection.peer_timeout
+
+
+cdef void watchdog_hear_tally(Connection* connection, char byte) noexcept nogil:
+    cdef Watchdog* watchdog = &connection.watchdog
+    cdef Endpoint* ep = connection.endpoint
+    (<char*>&watchdog.theirs)[sizeof(Tally) - watchdog.missing] = byte
+    watchdog.missing -= 1
+    if watchdog.missing > 0 or not lock_if_open(ep):
+        return
+    cdef bint stuck = is_stuck(connection, ep)
+    endpoint_unlock(ep)
+    if stuck:
+        connection_say(connection, CONTROL_STUCK)
+        watchdog_give_up(connection)
+
+
+cdef void watchdog_give_up(Connection* connection) noexcept nogil:
+    cdef Endpoint* ep = connection.endpoint
+    endpoint_lock(ep)
+    fail(EHOSTDOWN, "the peer at %s answers probes, but data sent over %s has not arrived within "
+         "peer_timeout; check the firewall and the route", ep.peer_address, ep.transport_name)
+    endpoint_fail(ep, EHOSTDOWN)
+    endpoint_unlock(ep)
+
+
+cdef void watchdog_keep_alive(Connection* connection) noexcept nogil:
+    """Sends a frame that says nothing. Only a peer that asks gets one: a library would keep
+    sending it to a stopped one, and then give up."""
+    cdef Endpoint* ep = connection.endpoint
+    cdef Frame frame = Frame(FRAME_CREDIT, 0, 0, 0, 0, 0, 0, 0)
+    if not lock_if_open(ep):
+        return
+    if outflow_is_empty(ep) and outflow_frame(ep, &frame, NULL, NULL, 0) == 0:
+        worker_kick(ep)
+    endpoint_unlock(ep)

@@ -1,0 +1,66 @@
+# The handshake's messages, little-endian. docs/protocol.md describes them.
+from libc.stdint cimport uint32_t, uint64_t
+
+from pyx.includes.api cimport SKIFF_MAX_GREETING
+from pyx.includes.door_api cimport SKIFF_MAX_WORKSPACE
+from transports.contract cimport SKIFF_MAX_OFFER, SKIFF_TOKEN_LENGTH
+
+cdef enum:
+    PROTOCOL_VERSION = 3
+    MAX_REFUSALS = 1024
+    TRANSPORT_NAME = 32
+    MAX_CHOICES = 416
+
+cdef enum:
+    PARLEY_HELLO = 1  # in every version, the client's first message has this kind and this size
+    PARLEY_OFFER
+    PARLEY_DECLINE
+    PARLEY_JOIN
+    PARLEY_LINKED
+    PARLEY_ADMIT
+    PARLEY_REDIRECT
+    PARLEY_REFUSE
+    PARLEY_PROPOSE
+    PARLEY_ASK
+
+cdef enum:
+    ENCRYPT_OFF
+    ENCRYPT_AUTO
+    ENCRYPT_ON
+
+# The body of a hello. The message's `body_length` is the greeting's.
+cdef struct Hello:
+    char greeting[SKIFF_MAX_GREETING]
+    double peer_timeout
+    uint32_t encrypt
+    uint32_t on_loopback  # as far as the sender can see
+    uint32_t is_door
+    uint32_t streams  # its tcp_streams
+    uint32_t cores
+    uint32_t affordable  # stripes, with the descriptors that it has left
+    uint64_t network  # its namespace's inode; 0 on a Unix socket
+    char boot_id[40]
+
+cdef struct Parley:
+    uint32_t version
+    uint32_t kind
+    uint64_t message_buffer
+    uint32_t body_length
+    uint32_t unused
+    char transport[TRANSPORT_NAME]
+    char choices[MAX_CHOICES]  # the names in the sender's transport setting
+    char workspace[SKIFF_MAX_WORKSPACE]
+    unsigned char token[SKIFF_TOKEN_LENGTH]
+    char text[MAX_REFUSALS]
+    char body[SKIFF_MAX_OFFER]
+
+# Single bytes on the handshake's socket after admit, or in its mux's control records.
+cdef enum:
+    CONTROL_ACCEPT = 65
+    CONTROL_REFUSE = 82
+    CONTROL_PING = 63
+    CONTROL_PONG = 33
+    CONTROL_SUSPECT = 83  # these four are watchdog.pyx's
+    CONTROL_TALLY = 84
+    CONTROL_STUCK = 88
+    CONTROL_KEEPALIVE = 75

@@ -1,0 +1,205 @@
+"""The life of an op. A queue holds one reference, and whoever is told of its end another."""
+from libc.errno cimport ENOMEM
+from libc.stdlib cimport calloc, free, malloc
+from libc.string cimport memcpy, strdup
+
+from pyx.base.errors cimport fail_memory, last_error
+from pyx.base.system cimport live
+from pyx.engine.core.endpoint cimport endpoint_fail
+from pyx.engine.core.types cimport (
+    OP_LAST_FRAGMENT, OP_OWED, OP_STAGED, OP_URGENT, REPORT_NOTHING, REPORT_TO_FENCE,
+    REPORT_TO_POLL, Invocation, queue_pop, queue_push,
+)
+from pyx.engine.core.wire cimport FRAME_RELEASE, Pattern
+from pyx.engine.submit.flush cimport is_unseen_failure
+from pyx.engine.window.local cimport window_drop
+from pyx.engine.window.overlap cimport op_unstage
+from pyx.engine.window.remote cimport remote_free
+from pyx.fused.kernels.kernel cimport kernel_drop, kernel_hold
+from pyx.includes.api cimport SKIFF_FENCE, SKIFF_RECV, SKIFF_ROUND_TRIP
+from pyx.includes.atomic cimport atomic_add, atomic_publish
+from pyx.includes.likelihood cimport unlikely
+from pyx.memory.span cimport pattern_size
+
+
+cdef void op_adopt(Op* op) noexcept nogil:
+    """One from malloc starts its life."""
+    op.references = 1
+    atomic_add(&live().requests, 1)
+
+
+cdef Op* op_clone(const Op* draft) noexcept nogil:
+    cdef Op* op = <Op*>malloc(sizeof(Op))
+    if op != NULL:
+        op[0] = draft[0]
+        op_adopt(op)
+    return op
+
+
+cdef void* duplicate(const void* original, size_t size, bint* failed) noexcept nogil:
+    cdef void* copy = malloc(size) if original != NULL else NULL
+    failed[0] |= copy == NULL and original != NULL
+    return memcpy(copy, original, size) if copy != NULL else NULL
+
+
+cdef Pattern* duplicate_pattern(const Pattern* pattern, bint* failed) noexcept nogil:
+    return <Pattern*>duplicate(pattern, pattern_size(pattern) if pattern != NULL else 0, failed)
+
+
+cdef int op_copy_draft(Op* copy, const Op* draft) noexcept nogil:
+    """Of a chain's step, which has not been aimed. Discard the copy even if this fails."""
+    cdef bint failed = False
+    copy[0] = draft[0]
+    copy.local.pattern = duplicate_pattern(draft.local.pattern, &failed)
+    copy.remote.pattern = duplicate_pattern(draft.remote.pattern, &failed)
+    copy.invocation = <Invocation*>duplicate(draft.invocation, sizeof(Invocation), &failed)
+    if copy.kernel != NULL:
+        kernel_hold(copy.kernel)
+    return fail_memory() if failed else 0
+
+
+cdef Op* op_new(Endpoint* ep, unsigned kind) noexcept nogil:
+    """A frame of the engine's own. Without memory for it the endpoint cannot go on."""
+    cdef Op* op = <Op*>calloc(1, sizeof(Op))
+    if op == NULL:
+        fail_memory()
+        endpoint_fail(ep, ENOMEM)
+        return NULL
+    op.endpoint = ep
+    op.kind = kind
+    op_adopt(op)
+    return op
+
+
+cdef Op* op_enqueue(Endpoint* ep, unsigned kind) noexcept nogil:
+    cdef Op* op = op_new(ep, kind)
+    if op != NULL:
+        queue_push(&ep.queue, op)
+    return op
+
+
+cdef Op* op_owe(Endpoint* ep, unsigned kind) noexcept nogil:
+    """Queues one that the peer's frame has asked for."""
+    cdef Op* op = op_enqueue(ep, kind)
+    if op != NULL:
+        op.flags = OP_OWED
+        atomic_add(&ep.burden, sizeof(Op))
+    return op
+
+
+cdef Op* op_owe_first(Endpoint* ep, unsigned kind) noexcept nogil:
+    """The same ahead of all others, some of which may be waiting for what it brings about."""
+    cdef Op* op = op_new(ep, kind)
+    if op != NULL:
+        op.flags = OP_OWED | OP_URGENT
+        atomic_add(&ep.burden, sizeof(Op))
+        op_put_first(ep, op)
+    return op
+
+
+cdef Op* op_round_trip(Endpoint* ep) noexcept nogil:
+    """A fence that nobody hears of, and that is in no queue yet."""
+    cdef Op* op = op_new(ep, SKIFF_FENCE)
+    if op != NULL:
+        op.flags, op.done = SKIFF_ROUND_TRIP, True
+    return op
+
+
+cdef int op_put_first(Endpoint* ep, Op* op) noexcept nogil:
+    """Ahead of the op that was about to start. Returns a measure of work, as starting one does."""
+    if op == NULL:
+        return -ENOMEM
+    op.next, ep.queue.head = ep.queue.head, op
+    if op.next == NULL:
+        ep.queue.tail = op
+    return 1
+
+
+cdef void op_discard(Op* op) noexcept nogil:
+    if unlikely(op.flags & OP_STAGED):
+        op_unstage(op)
+    if unlikely(op.local.pattern != NULL or op.remote.pattern != NULL or op.invocation != NULL):
+        free(op.local.pattern)
+        free(op.remote.pattern)
+        free(op.invocation)
+    if unlikely(op.kernel != NULL):
+        kernel_drop(op.kernel)
+    if unlikely(op.gate != NULL):
+        op.local.device.kind.forget(op.local.device, op.gate)
+    if unlikely(op.extra != NULL):
+        free(op.extra)
+
+
+cdef void op_release(Op* op) noexcept nogil:
+    if atomic_add(&op.references, -1) == 0:
+        op_discard(op)
+        if unlikely(op.copy != NULL or op.reason != NULL):
+            free(op.copy)
+            free(op.reason)
+        free(op)
+        atomic_add(&live().requests, -1)
+
+
+cdef void op_fail(Op* op, int result) noexcept nogil:
+    """Keeps the first failure, if this is one, for when the op ends. It is its parent's too."""
+    if op.parent != NULL:
+        op_fail(op.parent, result)
+    if result < 0 and op.result == 0 and not op.done:
+        op.result, op.reason = result, strdup(last_error())
+
+
+cdef void op_report(Op* op, int result) noexcept nogil:
+    cdef Endpoint* ep = op.endpoint
+    if unlikely(op.done or op.report == REPORT_NOTHING):
+        return
+    if unlikely(result != op.result and op.reason != NULL):
+        free(op.reason)
+        op.reason = NULL
+    op.result = result
+    if unlikely(result < 0):
+        ep.counters.failed += op.kind != SKIFF_RECV
+        atomic_add(&ep.unseen_failures, is_unseen_failure(op))
+    atomic_publish(&op.done, True)
+    ep.changed = True
+    if op.report == REPORT_TO_POLL:
+        atomic_add(&op.references, 1)
+        queue_push(&ep.completions, op)
+        return
+    ep.posted -= 1
+    if op.report == REPORT_TO_FENCE and ep.silent_error == 0:
+        ep.silent_error = -result
+
+
+cdef void op_finish(Op* op, int result) noexcept nogil:
+    """Ends an op that has just left its queue."""
+    if unlikely(op.parent != NULL):
+        if op.flags & OP_LAST_FRAGMENT:
+            op_report(op.parent, result)
+        op_release(op.parent)
+    if unlikely(op.window != NULL):
+        window_drop(op.window)
+    if unlikely(op.flags & OP_OWED):
+        atomic_add(&op.endpoint.burden, -sizeof(Op))
+    if unlikely(op.kind == FRAME_RELEASE):
+        remote_free(op.endpoint, op.target)
+    op_report(op, result)
+    op_release(op)
+
+
+cdef void queue_finish(Queue* queue, int result) noexcept nogil:
+    while queue.head != NULL:
+        op_finish(queue_pop(queue), result)
+
+
+cdef bint queue_remove(Queue* queue, Op* op) noexcept nogil:
+    cdef Op** link = &queue.head
+    cdef Op* previous = NULL
+    while link[0] != op:
+        if link[0] == NULL:
+            return False
+        previous = link[0]
+        link = &previous.next
+    link[0] = op.next
+    if queue.tail == op:
+        queue.tail = previous
+    return True

@@ -1,0 +1,147 @@
+"""A sorted list of windows. It is kept in blocks, none empty, so that a change moves little."""
+from libc.stdlib cimport free, malloc, realloc
+from libc.string cimport memcpy, memmove, memset, strcmp
+
+from pyx.base.errors cimport fail_memory
+from pyx.engine.core.types cimport BLOCK_ENTRIES, Block, Remote
+
+cdef struct Position:
+    size_t block
+    size_t entry
+
+
+cdef inline uint64_t number_of(const Extent* extent, Key key) noexcept nogil:
+    return (<const Remote*>extent).id if key == BY_ID else extent.offset
+
+
+cdef inline bint precedes(const Extent* extent, Key key, const char* name,
+                          uint64_t number) noexcept nogil:
+    cdef int order = strcmp(extent.name, name) if key == BY_NAME else 0
+    return order < 0 or (order == 0 and number_of(extent, key) < number)
+
+
+cdef inline Position locate(const Sorted* sorted, Key key, const char* name,
+                            uint64_t number) noexcept nogil:
+    """Just after the last entry that precedes the key, in that entry's block. Not if empty."""
+    cdef size_t low = 1
+    cdef size_t high = sorted.count
+    cdef size_t middle
+    while low < high:
+        middle = (low + high) // 2
+        if precedes(sorted.blocks[middle].entries[0], key, name, number):
+            low = middle + 1
+        else:
+            high = middle
+    cdef Position position = Position(low - 1, 0)
+    cdef const Block* block = sorted.blocks[position.block]
+    high = block.count
+    while position.entry < high:
+        middle = (position.entry + high) // 2
+        if precedes(block.entries[middle], key, name, number):
+            position.entry = middle + 1
+        else:
+            high = middle
+    return position
+
+
+cdef Position first_from(const Sorted* sorted, Key key, const char* name,
+                         uint64_t number) noexcept nogil:
+    cdef Position position = locate(sorted, key, name, number)
+    if position.entry == sorted.blocks[position.block].count:
+        return Position(position.block + 1, 0)
+    return position
+
+
+cdef Block* insert_block(Sorted* sorted, size_t at) noexcept nogil:
+    cdef void* larger = realloc(sorted.blocks, (sorted.count + 1) * sizeof(Block*))
+    if larger == NULL:
+        return NULL
+    sorted.blocks = <Block**>larger
+    cdef Block* block = <Block*>malloc(sizeof(Block))
+    if block != NULL:
+        memmove(sorted.blocks + at + 1, sorted.blocks + at, (sorted.count - at) * sizeof(Block*))
+        sorted.blocks[at], block.count = block, 0
+        sorted.count += 1
+        sorted.cursor = sorted.before_cursor = 0
+    return block
+
+
+cdef bint split(Sorted* sorted, size_t at) noexcept nogil:
+    cdef Block* lower = sorted.blocks[at]
+    cdef Block* upper = insert_block(sorted, at + 1)
+    if upper != NULL:
+        lower.count = upper.count = BLOCK_ENTRIES // 2
+        memcpy(upper.entries, &lower.entries[lower.count], upper.count * sizeof(Extent*))
+    return upper != NULL
+
+
+cdef int sorted_add(Sorted* sorted, Key key, Extent* extent) noexcept nogil:
+    if sorted.count == 0 and insert_block(sorted, 0) == NULL:
+        return fail_memory()
+    cdef Position at = locate(sorted, key, extent.name, number_of(extent, key))
+    cdef Block* block = sorted.blocks[at.block]
+    if block.count == BLOCK_ENTRIES:
+        return sorted_add(sorted, key, extent) if split(sorted, at.block) else fail_memory()
+    memmove(&block.entries[at.entry + 1], &block.entries[at.entry],
+            (block.count - at.entry) * sizeof(Extent*))
+    block.entries[at.entry] = extent
+    block.count += 1
+    sorted.before_cursor += at.block < sorted.cursor
+    return 0
+
+
+cdef void sorted_remove(Sorted* sorted, Key key, const Extent* extent) noexcept nogil:
+    cdef Position at = first_from(sorted, key, extent.name, number_of(extent, key))
+    cdef Block* block = sorted.blocks[at.block]
+    block.count -= 1
+    memmove(&block.entries[at.entry], &block.entries[at.entry + 1],
+            (block.count - at.entry) * sizeof(Extent*))
+    sorted.before_cursor -= at.block < sorted.cursor
+    if block.count == 0:
+        free(block)
+        sorted.count -= 1
+        memmove(sorted.blocks + at.block, sorted.blocks + at.block + 1,
+                (sorted.count - at.block) * sizeof(Block*))
+        sorted.cursor = sorted.before_cursor = 0
+
+
+cdef void sorted_replace(Sorted* sorted, Key key, Extent* extent) noexcept nogil:
+    """It takes the place of the entry with the same key."""
+    cdef Position at = first_from(sorted, key, extent.name, number_of(extent, key))
+    sorted.blocks[at.block].entries[at.entry] = extent
+
+
+cdef void sorted_clear(Sorted* sorted) noexcept nogil:
+    cdef size_t at
+    for at in range(sorted.count):
+        free(sorted.blocks[at])
+    free(sorted.blocks)
+    memset(sorted, 0, sizeof(Sorted))
+
+
+cdef Extent* sorted_below(const Sorted* sorted, uint64_t offset) noexcept nogil:
+    """In a list by offset, the last entry that starts at or before `offset`."""
+    if sorted.count == 0:
+        return NULL
+    cdef Position at = locate(sorted, BY_OFFSET, NULL, offset + 1)
+    return sorted.blocks[at.block].entries[at.entry - 1] if at.entry > 0 else NULL
+
+
+cdef Extent* sorted_from(const Sorted* sorted, Key key, const char* name,
+                         uint64_t number) noexcept nogil:
+    """The first entry that does not precede the key."""
+    if sorted.count == 0:
+        return NULL
+    cdef Position at = first_from(sorted, key, name, number)
+    return sorted.blocks[at.block].entries[at.entry] if at.block < sorted.count else NULL
+
+
+cdef Extent* sorted_nth(Sorted* sorted, size_t index) noexcept nogil:
+    """It must exist. One near the last that was asked for is found at once."""
+    while index < sorted.before_cursor:
+        sorted.cursor -= 1
+        sorted.before_cursor -= sorted.blocks[sorted.cursor].count
+    while index >= sorted.before_cursor + sorted.blocks[sorted.cursor].count:
+        sorted.before_cursor += sorted.blocks[sorted.cursor].count
+        sorted.cursor += 1
+    return sorted.blocks[sorted.cursor].entries[index - sorted.before_cursor]

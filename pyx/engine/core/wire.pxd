@@ -1,0 +1,130 @@
+# The wire protocol, little-endian. docs/protocol.md describes it.
+from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+
+from pyx.includes.api cimport SKIFF_MAX_DEVICE, SKIFF_MAX_DIMS, SKIFF_MAX_DTYPE, SKIFF_MAX_NAME
+from pyx.memory.device_ops cimport Grid, Share
+
+cdef enum:
+    MAX_UNANSWERED = 4096
+    MAX_ANNOUNCEMENT = 4096
+    FRAGMENT_CHARGE = 64  # credit that a fragment costs beyond its bytes
+    MIN_MESSAGE_BUFFER = 8192
+    MAX_EXTRA = 257 << 20  # room for two of the largest patterns, or for the largest kernel
+    MAX_WINDOWS = 1 << 17  # of an endpoint, and as many again of its listener
+    MAX_MESSAGE_BITS = 40
+    MAX_REASON = 8192
+    MAX_ERRNO = 4095
+    MAX_SNAPSHOT = 1 << 20
+    MAX_SNAPSHOTS = 16 << 20  # bytes in all that are unanswered
+    KERNEL_SLOTS = 256
+    MAX_LOCKED = 32  # windows in one lock: as many as a kernel has parameters
+    STRIPE_PIECE = 512 << 10  # piece k of a striped payload travels on stripe k % count
+    ADDRESS_TEXT = 288
+    WORKSPACE_TEXT = 96
+
+# Requests, which the target numbers and answers, have the values of skiff_kind.
+cdef enum:
+    FRAME_ANSWER = 32
+    FRAME_NOTIFY
+    FRAME_FRAGMENT
+    FRAME_RETRACT
+    FRAME_CREDIT
+    FRAME_ANNOUNCE
+    FRAME_WITHDRAW
+    FRAME_RELEASE
+    FRAME_FENCE_PEER
+    FRAME_PEER_FENCED
+    FRAME_DEFINE
+    FRAME_RECALL
+    FRAME_RAN
+    FRAME_LOCKING
+    FRAME_LOCKING_SEEN
+    FRAME_LOCKED
+    FRAME_LOCK
+    FRAME_UNLOCK
+    FRAME_STRIPES
+
+# A request's flags, beside SKIFF_NOTIFY and SKIFF_SCALED.
+cdef enum:
+    FRAME_CALL = 4  # the extra starts with a Call
+    FRAME_CHAINED = 8  # skip it if the request before it failed
+    FRAME_SNAPSHOT = 16  # a read: copy the bytes aside now, since later requests may change them
+    FRAME_STRIPED = 32  # the payload travels on the stripes. In a read: the answer's may
+    FRAME_AFTER_STREAM = 64  # a fence: also wait for the stream of the window at `offset`
+    FRAME_ALONE = 128  # a read: nothing follows until it has ended, so its pages may be lent
+
+cdef enum:
+    ANSWER_FAILED = 1
+    ANSWER_PARTIAL = 2
+    STRIPES_ARE_LATE = 1  # in `op`
+    ANNOUNCE_NO_KEY = 1  # in the key's place is the reason why there is none
+    ANNOUNCE_SHARED = 2  # the key is a Share
+    ANNOUNCE_STREAM = 4  # direct access must follow a fence with FRAME_AFTER_STREAM
+    ANNOUNCE_LOCKING = 8  # a write must lock it first
+
+cdef struct Frame:
+    uint8_t kind
+    uint8_t flags
+    uint8_t op
+    uint8_t type
+    uint32_t extra  # bytes between this header and the payload
+    uint64_t offset
+    uint64_t length
+    uint64_t value
+
+cdef struct Axis:
+    uint64_t count
+    int64_t stride
+
+# Followed by `ndim` axes and `start_count` starts.
+cdef struct Pattern:
+    uint64_t block
+    uint32_t ndim
+    uint32_t start_count
+
+# Followed by the shape, the name, the dtype and the transport's key.
+cdef struct Announcement:
+    uint32_t access
+    uint32_t itemsize
+    uint32_t ndim
+    uint32_t name_size  # the sizes count the final NUL
+    uint32_t dtype_size
+    uint32_t device  # a skiff_memory_kind times 65536, plus the device's number
+
+# Followed by the arguments, 8 bytes each; by a Loan if `lent`; and by the request's pattern.
+cdef struct Call:
+    uint16_t slot  # the kernel's, from 1
+    uint8_t local_type
+    uint8_t lent
+    uint32_t argument_count
+    Grid grid
+
+# The source of a write, for the target to fetch by itself. Followed by its pattern.
+cdef struct Loan:
+    Share share
+    uint64_t first  # it holds these of the write's elements
+    uint64_t count
+    uint64_t pattern_size
+
+# The extra of SKIFF_ALLOCATE.
+cdef struct Order:
+    uint32_t itemsize
+    uint32_t ndim
+    uint64_t shape[SKIFF_MAX_DIMS]
+    char device[SKIFF_MAX_DEVICE]
+    char name[SKIFF_MAX_NAME]
+    char dtype[SKIFF_MAX_DTYPE]
+
+cdef enum:
+    STEP_PLAIN
+    STEP_WAIT
+    STEP_FORWARD  # to the peer that left the chain if there is no address
+
+# The extra of SKIFF_LEAVE is a row of these, each followed by its own pattern and its extra.
+cdef struct Step:
+    uint32_t role
+    uint32_t own_pattern_size
+    uint64_t own_offset
+    Frame frame
+    char address[ADDRESS_TEXT]
+    char workspace[WORKSPACE_TEXT]

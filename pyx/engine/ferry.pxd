@@ -1,9 +1,0 @@
-from libc.stdint cimport uint64_t
-
-from pyx.api cimport skiff_settings
-from pyx.memory.kind cimport Device
-from pyx.memory.span cimport Span
-
-# Copies the same range of two spans, one of them on `device`, and waits for it.
-cdef extern int ferry(const skiff_settings* settings, Device* device, const Span* target,
-                      const Span* source, uint64_t position, uint64_t length) noexcept nogil

@@ -1,0 +1,398 @@
+"""The initiator's side: starts ops in the order they were issued."""
+from libc.errno cimport EAGAIN, EIO
+from libc.stdint cimport uint64_t
+from libc.stdlib cimport free, malloc
+from libc.string cimport strlen
+
+from pyx.base.errors cimport fail_memory
+from pyx.engine.connection.stripe_setup cimport stripes_ask
+from pyx.engine.core.frame_codec cimport extras_write, request_frame
+from pyx.engine.core.op cimport op_fail, op_finish, op_put_first, op_round_trip
+from pyx.engine.core.types cimport (
+    INLINE_BUDGET, NEEDS_TIME, OP_BACKGROUND, OP_ENTRUSTED, OP_FOLLOWS_STREAM, OP_FOR_PEER,
+    OP_HAULED, OP_LENT, OP_OVERLAPS, OP_PART, OP_SNAPSHOT, OP_STAGED, OP_STARTED, OP_STEP,
+    OP_URGENT, STRIPES_LATE, STRIPES_SETTLED, Op, queue_pop, queue_push,
+)
+from pyx.engine.core.wire cimport (
+    FRAME_AFTER_STREAM, FRAME_ALONE, FRAME_ANNOUNCE, FRAME_CALL, FRAME_CHAINED, FRAME_DEFINE,
+    FRAME_FENCE_PEER, FRAME_FRAGMENT, FRAME_LOCKING, FRAME_NOTIFY, FRAME_RAN, FRAME_RECALL,
+    FRAME_SNAPSHOT, FRAME_STRIPED, MAX_EXTRA, MAX_SNAPSHOT, MAX_SNAPSHOTS, MAX_UNANSWERED, Frame,
+)
+from pyx.engine.initiator.lock_client cimport lock_clear
+from pyx.engine.initiator.rma_copy cimport direct_step
+from pyx.engine.initiator.rma_device cimport haul_lend, haul_step
+from pyx.engine.initiator.rma_offload cimport native_advance, native_holds_frames
+from pyx.engine.link.tx cimport (
+    WORTH_LENDING, outflow_absorb, outflow_frame, outflow_is_ready, outflow_stage,
+)
+from pyx.engine.pipeline.stripes cimport WORTH_STRIPING, suits_stripes
+from pyx.engine.progress.blocking_thread cimport is_patient_or_stall
+from pyx.engine.target.dispatch cimport is_request
+from pyx.engine.window.local cimport window_announce
+from pyx.engine.window.overlap cimport op_stage
+from pyx.includes.api cimport (
+    SKIFF_AWAITED, SKIFF_CHAIN, SKIFF_COMPARE_SWAP, SKIFF_FENCE, SKIFF_FENCE_PEER, SKIFF_LEAVE,
+    SKIFF_NOTIFY, SKIFF_PATH_FRAMES, SKIFF_READ, SKIFF_ROUND_TRIP, SKIFF_WRITE,
+)
+from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_get_pointer
+from pyx.includes.likelihood cimport unlikely
+from pyx.memory.device_ops cimport Device, Share
+from pyx.memory.span cimport Span, pattern_size, span_is_disjoint, spans_may_overlap
+from pyx.memory.stream_copy cimport OUTGROWS_CACHE
+from transports.contract cimport SKIFF_LINK_BORROWS, SKIFF_SEND_PASSIVE
+
+cdef enum:
+    WORTH_ROUND_TRIP = 8 << 20  # copying a read of this size costs more than waiting for it
+    SMALL_READ = 16 << 10  # copying it aside costs little, even if nothing follows it
+    MOST_COMPARED = 256  # ops in flight. A write with more ahead of it waits instead
+
+
+cdef void skip(Op* op) noexcept nogil:
+    """It does nothing, like the end of a chain, and so still ends in its turn."""
+    op.kind, op.path = SKIFF_CHAIN, SKIFF_PATH_FRAMES
+    op.flags &= ~(OP_BACKGROUND | OP_OVERLAPS)
+
+
+cdef bint goes_alone(const Endpoint* ep, const Op* op) noexcept nogil:
+    """Lent pages are read only as we receive them, so a later read would pass this one."""
+    if not ep.transport.traits & SKIFF_LINK_BORROWS or op.local.length < WORTH_LENDING:
+        return False
+    if op.flags & OP_STEP and (op.next == NULL or op.next.kind != SKIFF_READ):
+        return True
+    return op.flags & SKIFF_AWAITED or op.local.length >= WORTH_ROUND_TRIP
+
+
+cdef bint gains_by_snapshot(const Endpoint* ep, const Op* op) noexcept nogil:
+    # A device's bytes are copied aside anyway, and a chain should not wait for its own read.
+    if op.flags & OP_STEP or op.target.extent.device or op.kernel != NULL:
+        return True
+    if op.flags & SKIFF_AWAITED or op.local.device != NULL:
+        return False
+    # A peer with direct access to the buffer could see a later op, and find the buffer unfilled.
+    if ep.instant or op.target.is_ours or (ep.transport.start != NULL and ep.windows.count):
+        return False
+    return op.local.length <= SMALL_READ or (
+        op.local.length < WORTH_LENDING and op.next != NULL and op.next.kind < SKIFF_FENCE
+        and op.next.kind != SKIFF_READ)
+
+
+cdef unsigned way_to_read(Endpoint* ep, Op* op) noexcept nogil:
+    cdef unsigned alone = FRAME_ALONE if goes_alone(ep, op) else 0
+    if op.kernel == NULL and suits_stripes(ep, op.local.length) and span_is_disjoint(&op.local):
+        return FRAME_STRIPED | alone
+    # A snapshot is taken on arrival, so it would pass a read that is still being answered.
+    if (gains_by_snapshot(ep, op) and not (ep.reads_in_flight or op.flags & OP_STAGED)
+            and max(op.local.length, op.remote.length) <= MAX_SNAPSHOT
+            and ep.snapshots_asked + op.local.length <= MAX_SNAPSHOTS):
+        op.flags |= OP_SNAPSHOT
+        ep.snapshots_asked += op.local.length
+        return FRAME_SNAPSHOT
+    return alone
+
+
+cdef bint write_gains_by_stripes(const Endpoint* ep, const Op* op) noexcept nogil:
+    """Two streams copy plain bytes faster than one only if those are not in the cache anyway."""
+    if (ep.stripes == 2 and op.local.length < OUTGROWS_CACHE and op.local.device == NULL
+            and not (ep.encrypted or op.op or op.local_type or op.target.extent.device)):
+        return False
+    return span_is_disjoint(&op.remote)
+
+
+cdef int way_to_write(Endpoint* ep, Op* op, Frame* frame, Share* loan) noexcept nogil:
+    if op.local.device != NULL and haul_lend(op, loan):
+        frame.flags |= FRAME_CALL
+        op.flags |= OP_LENT
+        ep.has_lent = True
+    elif op.flags & OP_PART:
+        return -EIO
+    elif suits_stripes(ep, op.local.length) and write_gains_by_stripes(ep, op):
+        frame.flags |= FRAME_STRIPED
+        op.flags |= OP_LENT
+    elif op.local.device != NULL:
+        return outflow_stage(ep, &op.local)
+    return 0
+
+
+cdef int send_call(Endpoint* ep, const Op* op, Frame* frame, const Share* loan) noexcept nogil:
+    frame.extra = extras_write(op, loan, NULL, 0)
+    cdef char* extra = <char*>malloc(frame.extra)
+    if extra == NULL:
+        return fail_memory()
+    extras_write(op, loan, extra, 0)
+    cdef int result = outflow_frame(
+        ep, frame, extra, &op.local if op.kind == SKIFF_WRITE and loan == NULL else NULL, 0)
+    free(extra)
+    return result
+
+
+cdef int send_plain(Endpoint* ep, const Op* op, Frame* frame) noexcept nogil:
+    cdef const void* extra = op.extra
+    cdef const Span* payload = &op.local if op.kind == SKIFF_WRITE else NULL
+    frame.extra = op.extra_size
+    if op.flags & OP_ENTRUSTED:
+        frame.offset, frame.length, payload = op.target.extent.offset, 0, NULL
+    elif op.kind == SKIFF_COMPARE_SWAP:
+        extra, frame.extra = &op.expected, sizeof(op.expected)
+    elif op.remote.pattern != NULL:
+        extra, frame.extra = op.remote.pattern, pattern_size(op.remote.pattern)
+    # A write's pages are never lent: if it is cancelled, no call takes them back from a socket.
+    return outflow_frame(ep, frame, extra, payload, 0)
+
+
+cdef int send_request(Endpoint* ep, Op* op) noexcept nogil:
+    cdef Frame frame = request_frame(op)
+    cdef Share loan
+    cdef int result = 0
+    if op.kind == SKIFF_READ:
+        frame.flags |= way_to_read(ep, op)
+        if not ep.reads_in_flight:
+            ep.layouts_asked = 0
+        ep.layouts_asked += pattern_size(op.remote.pattern) if op.remote.pattern != NULL else 0
+        ep.reads_in_flight += not op.flags & OP_SNAPSHOT
+        ep.read_is_alone = frame.flags & FRAME_ALONE
+    elif op.kind == SKIFF_WRITE and not op.flags & OP_ENTRUSTED:
+        result = way_to_write(ep, op, &frame, &loan)
+    elif op.kind == SKIFF_FENCE and op.flags & OP_FOLLOWS_STREAM:
+        frame.flags |= FRAME_AFTER_STREAM
+    elif op.kind == SKIFF_LEAVE:
+        # Writes wait for it as for a read, since only then is it known which need a lock.
+        ep.reads_in_flight, ep.read_is_alone, ep.chains_sent = 1, True, op.offset
+    if result < 0:
+        op_fail(op, result)
+        skip(op)
+        return 0
+    if op.flags & OP_STEP:
+        frame.flags |= FRAME_CHAINED if op.parent.flags & OP_STARTED else 0
+        op.parent.flags |= OP_STARTED
+    ep.requests_sent += 1
+    ep.unconfirmed = ep.native.could_overtake = False
+    if not frame.flags & FRAME_CALL:
+        result = send_plain(ep, op, &frame)
+    elif op.flags & OP_LENT and not frame.flags & FRAME_STRIPED:
+        result = send_call(ep, op, &frame, &loan)
+    else:
+        result = send_call(ep, op, &frame, NULL)
+    if frame.length > 0 or op.kind > SKIFF_FENCE or frame.flags & FRAME_AFTER_STREAM:
+        ep.native.after_request = ep.requests_sent
+    if result == 0 and op.flags & OP_STEP and op.local.length <= INLINE_BUDGET:
+        outflow_absorb(ep)  # so that the whole chain leaves at once
+    return result
+
+
+cdef int send_op(Endpoint* ep, Op* op) noexcept nogil:
+    cdef Frame frame = request_frame(op)
+    if op.kind == SKIFF_FENCE:
+        if op.flags & SKIFF_ROUND_TRIP or (ep.unconfirmed and not op.flags & OP_FOR_PEER):
+            return send_request(ep, op)
+        return 0
+    if (op.kind == SKIFF_WRITE and op.flags & SKIFF_NOTIFY and ep.instant
+            and op.moved == op.remote.length and not op.flags & OP_STEP and op.kernel == NULL
+            and not op.target.needs_lock):
+        # The data has landed, and the owner looks at the link before it counts notifications.
+        frame = Frame(FRAME_NOTIFY, 0, 0, 0, 0, op.target.extent.offset, 0, 0)
+        return outflow_frame(ep, &frame, NULL, NULL, SKIFF_SEND_PASSIVE)
+    if is_request(op.kind):
+        return send_request(ep, op)
+    if op.kind == SKIFF_CHAIN:
+        return 0
+    if op.kind == FRAME_ANNOUNCE:
+        ep.native.could_overtake = True
+        return window_announce(ep, op.window)
+    if op.kind == FRAME_FRAGMENT:
+        ep.unconfirmed, ep.native.could_overtake = not ep.instant, True
+        ep.mailbox.confirmed_by = ep.requests_sent + 1
+        return outflow_frame(ep, &frame, NULL, &op.local, SKIFF_SEND_PASSIVE)
+    if op.kind == FRAME_DEFINE:
+        frame.extra = op.kernel.definition_size
+        return outflow_frame(ep, &frame, op.kernel.definition, NULL, 0)
+    if op.kind == FRAME_RAN:
+        frame.extra = strlen(op.reason) if op.reason != NULL else 0
+        return outflow_frame(ep, &frame, op.reason, NULL, SKIFF_SEND_PASSIVE)
+    if op.kind == SKIFF_FENCE_PEER:
+        frame.kind = FRAME_FENCE_PEER
+    if op.kind == FRAME_RECALL:
+        ep.unconfirmed = True
+    if op.kind == FRAME_LOCKING:  # as it is now, since these may pass each other
+        frame.op = atomic_get_pointer(&op.window.guards) != NULL
+    frame.extra = op.extra_size
+    return outflow_frame(ep, &frame, op.extra, NULL, 0)
+
+
+cdef int64_t advance_direct(Endpoint* ep, Op* op, int64_t budget) noexcept nogil:
+    if op.flags & OP_HAULED and not is_patient_or_stall(ep):
+        return 0
+    cdef int64_t moved = haul_step(op) if op.flags & OP_HAULED else direct_step(op, budget)
+    if moved < 0 and op.flags & OP_HAULED:
+        op_fail(op, moved)
+        skip(op)
+        return 1
+    if moved < 0 or op.path == SKIFF_PATH_FRAMES or op != ep.queue.head:
+        return moved
+    if op.moved == op.remote.length and op.flags & SKIFF_NOTIFY:
+        op.path = SKIFF_PATH_FRAMES
+        op.flags |= OP_ENTRUSTED
+    elif op.moved == op.remote.length:
+        op_finish(queue_pop(&ep.queue), 0)
+    return max(moved, 1)
+
+
+cdef int64_t follow_stream(Endpoint* ep, Op* op) noexcept nogil:
+    """Only the owner can tell when its own work on the window has finished."""
+    cdef Op* fence = op_round_trip(ep)
+    op.flags |= OP_FOLLOWS_STREAM
+    if fence != NULL:
+        fence.flags |= OP_FOLLOWS_STREAM
+        fence.offset, fence.parent, fence.done = op.target.extent.offset, op, False
+        atomic_add(&op.references, 1)
+    return op_put_first(ep, fence)
+
+
+cdef bint is_cleared(Endpoint* ep, Op* op) noexcept nogil:
+    """Whether an op with a buffer on a device may start."""
+    cdef Device* device = op.local.device
+    cdef int reached = device.kind.reached(device, op.gate) if op.gate != NULL else 1
+    if reached == 0:
+        ep.stalls |= NEEDS_TIME
+        return False
+    if op.gate != NULL:
+        device.kind.forget(device, op.gate)
+        op.gate = NULL
+    if reached < 0:
+        op_fail(op, reached)
+        skip(op)
+    return op.kind != SKIFF_WRITE or op.path != SKIFF_PATH_FRAMES or is_patient_or_stall(ep)
+
+
+cdef inline uint64_t comparing_cost(const Span* span) noexcept nogil:
+    return span.pattern.start_count // 16 if span.pattern != NULL else 0
+
+
+cdef bint awaits_snapshot(const Endpoint* ep, const Op* op) noexcept nogil:
+    """Whether it might send bytes that an earlier read has yet to bring."""
+    cdef const Op* earlier = ep.in_flight.head
+    cdef uint64_t unseen = ep.snapshots_asked
+    cdef uint64_t cost = 0
+    while unseen > 0 and earlier != NULL:
+        cost += 1
+        if earlier.flags & OP_SNAPSHOT:
+            cost += comparing_cost(&earlier.local) + comparing_cost(&op.local)
+        if cost > MOST_COMPARED and not op.flags & OP_STEP:
+            return True
+        if earlier.flags & OP_SNAPSHOT:
+            if spans_may_overlap(&earlier.local, &op.local):
+                return True
+            unseen -= earlier.local.length
+        earlier = earlier.next
+    return False
+
+
+cdef bint awaits_answers(Endpoint* ep, Op* op) noexcept nogil:
+    """The op may be a reaction to what followed the peer's snapshot, so that answer goes first.
+
+    Until an op starts, `sequence` is the last request whose answer it waits for. Later ones do not
+    count, or a peer that keeps reading would starve us.
+    """
+    cdef Op* later = op
+    while later != NULL and later.sequence == 0:
+        later.sequence = ep.requests_applied
+        later = later.next
+    return ep.first_answer.sequence <= op.sequence and not op.flags & OP_URGENT
+
+
+cdef int64_t advance_unframed(Endpoint* ep, Op* op, int64_t budget) noexcept nogil:
+    if op.target.has_stream and not op.flags & OP_FOLLOWS_STREAM:
+        return follow_stream(ep, op)
+    if op.flags & OP_BACKGROUND:
+        return native_advance(ep, op, budget)
+    return advance_direct(ep, op, budget) if ep.in_flight.head == NULL else 0
+
+
+cdef inline bint may_follow_reads(const Endpoint* ep, const Op* op) noexcept nogil:
+    """It changes nothing at the target, which takes it up only after their answers."""
+    return op.kind == SKIFF_READ or (op.kind == SKIFF_FENCE_PEER and op.remote.length == 0
+                                     and not ep.native.reads)
+
+
+cdef bint awaits_reads(const Endpoint* ep, const Op* op) noexcept nogil:
+    # The target streams a read from its window while it goes on taking frames, so whatever could
+    # change those bytes waits here. Stalling there instead could deadlock both sides.
+    if ep.reads_in_flight and (not may_follow_reads(ep, op) or ep.read_is_alone
+                               or ep.layouts_asked > MAX_EXTRA):
+        return not op.flags & OP_URGENT
+    return (ep.snapshots_asked and op.kind in (SKIFF_WRITE, FRAME_FRAGMENT)
+            and awaits_snapshot(ep, op))
+
+
+cdef bint awaits_stripes(const Endpoint* ep, const Op* op) noexcept nogil:
+    return (op.kind in (SKIFF_WRITE, SKIFF_READ)
+            and atomic_get(&ep.stripe_state) not in (STRIPES_SETTLED, STRIPES_LATE))
+
+
+cdef bint is_staged(Endpoint* ep, Op* op) noexcept nogil:
+    """Earlier ops may change the window in which the buffer lies, so they end first."""
+    if ep.in_flight.head != NULL:
+        return False
+    op_fail(op, op_stage(op))
+    if op.result < 0:
+        skip(op)
+    return True
+
+
+cdef int64_t issue_ops(Endpoint* ep, int64_t budget) noexcept nogil:
+    """Starts what may start now, and returns a measure of that work."""
+    cdef int64_t work = 0
+    cdef int64_t result
+    cdef Op* op
+    while ep.queue.head != NULL:
+        op = ep.queue.head
+        if awaits_reads(ep, op) or (unlikely(ep.snapshots_held) and awaits_answers(ep, op)):
+            break
+        if unlikely(op.flags & OP_FOR_PEER) and op.mark:  # see take_fence_peer
+            if ep.first_answer != NULL and ep.first_answer.sequence <= op.mark:
+                break
+            op.mark = 0
+            queue_push(&ep.queue, queue_pop(&ep.queue))
+            continue
+        if op.result < 0 or (op.flags & OP_STEP and op.parent.result < 0):
+            skip(op)
+        elif op.local.device != NULL and not is_cleared(ep, op):
+            break
+        if unlikely(ep.locks.in_use) and op.kind != SKIFF_CHAIN:
+            result = lock_clear(ep, op)
+            if result <= 0:
+                return result or work
+            if op != ep.queue.head:
+                continue
+        if unlikely(op.flags & OP_OVERLAPS) and not is_staged(ep, op):
+            break
+        if op.path != SKIFF_PATH_FRAMES:
+            if work >= budget:
+                ep.more = True
+                break
+            result = advance_unframed(ep, op, budget)
+            if result <= 0:
+                return result or work
+            work += result
+            continue
+        if (not outflow_is_ready(ep) or native_holds_frames(ep)
+                or (ep.requests_sent - ep.requests_answered >= MAX_UNANSWERED
+                    and not op.flags & OP_URGENT)):
+            break
+        if unlikely(op.local.length >= WORTH_STRIPING) and awaits_stripes(ep, op):
+            result = stripes_ask(ep)
+            if result <= 0:
+                return result or work
+            continue
+        result = send_op(ep, op)
+        if result == -EAGAIN:
+            ep.outflow.blocked = True
+            break
+        if result < 0:
+            return result
+        op.flags |= OP_STARTED
+        op.sequence = ep.requests_sent
+        op.mark = ep.native.after_byte = ep.outflow.accepted
+        queue_push(&ep.peer_fences if op.kind == SKIFF_FENCE_PEER else &ep.in_flight,
+                   queue_pop(&ep.queue))
+        work += 1
+    return work

@@ -1,0 +1,120 @@
+"""The initiator's side of window locks. lock_server.pyx says what they are for.
+
+An op that waits for a lock stays at the head of our queue. Had the target to hold it instead, it
+could take nothing else from us, such as the answer for which its chain is waiting.
+"""
+from libc.errno cimport ENOMEM
+from libc.stdint cimport uint64_t
+from libc.stdlib cimport malloc
+from libc.string cimport memcpy
+
+from pyx.base.errors cimport fail_memory
+from pyx.engine.core.op cimport op_new, op_owe_first, op_put_first
+from pyx.engine.core.types cimport OP_LOCKS, OP_PART, OP_STEP, Remote
+from pyx.engine.core.window_table cimport catalog_at, catalog_below
+from pyx.engine.core.wire cimport FRAME_LOCK, FRAME_LOCKING_SEEN, FRAME_UNLOCK, MAX_LOCKED
+from pyx.includes.api cimport (
+    SKIFF_COMPARE_SWAP, SKIFF_CONST, SKIFF_FETCH_ADD, SKIFF_NOTIFY, SKIFF_POINTER, SKIFF_SIGNAL,
+    SKIFF_WRITE,
+)
+
+
+cdef int add_window(const Endpoint* ep, uint64_t offset, uint64_t* offsets,
+                    int count) noexcept nogil:
+    cdef const Remote* window = <Remote*>catalog_below(&ep.remotes, offset)
+    cdef int at
+    if (window == NULL or not window.needs_lock or count == MAX_LOCKED
+            or offset - window.extent.offset >= window.extent.length):
+        return count
+    for at in range(count):
+        if offsets[at] == window.extent.offset:
+            return count
+    offsets[count] = window.extent.offset
+    return count + 1
+
+
+cdef int list_windows(const Op* op, uint64_t* offsets, int count) noexcept nogil:
+    """Adds those that the op may change and that need a lock. One that has closed needs none."""
+    cdef unsigned at, skipped
+    if (op.kind in (SKIFF_WRITE, SKIFF_FETCH_ADD, SKIFF_COMPARE_SWAP, SKIFF_SIGNAL)
+            and op.remote.length > 0):
+        count = add_window(op.endpoint, op.offset, offsets, count)
+    if op.invocation != NULL:
+        skipped = op.kernel.parameter_count - op.invocation.call.argument_count
+        for at in range(op.invocation.call.argument_count):
+            if op.kernel.parameters[skipped + at].flags & (SKIFF_POINTER
+                                                           | SKIFF_CONST) == SKIFF_POINTER:
+                count = add_window(op.endpoint, op.invocation.arguments[at], offsets, count)
+    return count
+
+
+cdef inline bint is_bare_notification(const Op* op) noexcept nogil:
+    return op.flags & SKIFF_NOTIFY and op.remote.length == 0
+
+
+cdef Op* last_under_lock(Op* op) noexcept nogil:
+    """A chain keeps the lock until it has notified, so that no other writer comes between."""
+    cdef Op* last = op
+    while (op.flags & OP_STEP and last.next != NULL and last.next.parent == op.parent
+           and not (last.flags & SKIFF_NOTIFY and not is_bare_notification(last.next))):
+        last = last.next
+    return last
+
+
+cdef int ask(Endpoint* ep, Op* op, uint64_t* offsets, int count) noexcept nogil:
+    """The unlock behind the op also withdraws the request, if the op is cancelled."""
+    cdef Op* last = last_under_lock(op)
+    cdef Op* unlock = op_new(ep, FRAME_UNLOCK)
+    if unlock == NULL:
+        return -ENOMEM
+    unlock.next, last.next = last.next, unlock
+    if unlock.next == NULL:
+        ep.queue.tail = unlock
+    while op != unlock:
+        count = list_windows(op, offsets, count)
+        op.flags |= OP_LOCKS
+        op = op.next
+    cdef Op* lock = op_new(ep, FRAME_LOCK)
+    if op_put_first(ep, lock) < 0:
+        return -ENOMEM
+    ep.locks.asked += 1
+    lock.offset, lock.extra_size = ep.locks.asked, count * sizeof(uint64_t)
+    lock.extra = <char*>malloc(lock.extra_size)
+    if lock.extra == NULL:
+        return fail_memory()
+    memcpy(lock.extra, offsets, lock.extra_size)
+    return 1
+
+
+cdef int lock_clear(Endpoint* ep, Op* op) noexcept nogil:
+    cdef uint64_t offsets[MAX_LOCKED]
+    if op.moved > 0 or op.flags & OP_PART:
+        return 1
+    cdef int count = list_windows(op, offsets, 0)
+    if count == 0 or op.flags & OP_LOCKS:
+        return count == 0 or ep.locks.granted == ep.locks.asked
+    return ask(ep, op, offsets, count)
+
+
+cdef Op* lock_holds_back(const Endpoint* ep) noexcept nogil:
+    cdef Op* op = ep.queue.head
+    return op if (op != NULL and op.flags & OP_LOCKS and not (op.done or op.moved)
+                  and ep.locks.granted != ep.locks.asked) else NULL
+
+
+cdef const char* lock_explanation() noexcept nogil:
+    return ("a write is held back until a chain that was left has used the last one to its window, "
+            "so see what else that chain waits for")
+
+
+cdef int take_locking(Endpoint* ep) noexcept nogil:
+    cdef Remote* window = <Remote*>catalog_at(&ep.remotes, ep.arrival.frame.offset)
+    if window != NULL:
+        window.needs_lock = ep.arrival.frame.op
+        ep.locks.in_use |= window.needs_lock
+    return 0 if op_owe_first(ep, FRAME_LOCKING_SEEN) != NULL else -ENOMEM
+
+
+cdef int take_locked(Endpoint* ep) noexcept nogil:
+    ep.locks.granted = max(ep.locks.granted, ep.arrival.frame.offset)
+    return 0

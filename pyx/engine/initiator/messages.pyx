@@ -1,0 +1,267 @@
+"""Messages. They travel as fragments, each paid for with credit, so the receiver can always take
+them off the link and an unread one never holds up RMA."""
+from libc.errno cimport EMSGSIZE, ENOMEM
+from libc.stdlib cimport free, malloc
+from libc.string cimport memcpy
+
+from pyx.base.errors cimport fail_memory
+from pyx.engine.core.endpoint cimport protocol_error
+from pyx.engine.core.op cimport op_enqueue, op_finish, op_release
+from pyx.engine.core.types cimport (
+    OP_LAST_FRAGMENT, OP_STARTED, OP_STREAM, Arrival, Chunk, Mailbox, queue_pop,
+)
+from pyx.engine.core.wire cimport (
+    FRAGMENT_CHARGE, FRAME_CREDIT, FRAME_FRAGMENT, FRAME_RETRACT, MAX_MESSAGE_BITS, Frame,
+)
+from pyx.engine.link.rx cimport inflow_into
+from pyx.engine.link.tx cimport outflow_absorb, outflow_frame, outflow_is_ready
+from pyx.includes.atomic cimport atomic_add
+from pyx.includes.linux cimport ECANCELED
+from pyx.memory.span cimport Span, contiguous
+
+cdef enum:
+    LONGEST_FRAGMENT = 1 << 20
+
+
+cdef void mailbox_open(Endpoint* ep, uint64_t credit) noexcept nogil:
+    ep.mailbox.credit = credit
+    # Several fragments at a time keep a long message moving while credit travels back.
+    ep.mailbox.fragment_limit = min(credit // 4, <uint64_t>LONGEST_FRAGMENT)
+
+
+cdef bint mailbox_can_recv(const Endpoint* ep) noexcept nogil:
+    cdef const Chunk* chunk = ep.mailbox.head
+    return chunk != NULL and (chunk.filled > chunk.taken or chunk.length == 0)
+
+
+cdef bint mailbox_can_send(const Endpoint* ep) noexcept nogil:
+    return ep.mailbox.credit > FRAGMENT_CHARGE and ep.mailbox.sends.head == NULL
+
+
+# Sending
+
+cdef void release_sends(Endpoint* ep) noexcept nogil:
+    """Moves as much of the waiting messages into the endpoint's queue as the credit pays for."""
+    cdef Mailbox* mailbox = &ep.mailbox
+    cdef Op* message
+    cdef Op* fragment
+    cdef uint64_t left, length
+    while mailbox.sends.head != NULL and mailbox.credit > FRAGMENT_CHARGE:
+        message = mailbox.sends.head
+        left = message.local.length - message.moved
+        length = min(left, mailbox.credit - FRAGMENT_CHARGE, mailbox.fragment_limit)
+        fragment = op_enqueue(ep, FRAME_FRAGMENT)
+        if fragment == NULL:
+            return
+        fragment.parent = message
+        fragment.local = contiguous(message.local.base + message.moved, length)
+        fragment.remote.length = length
+        fragment.offset = length if message.flags & OP_STREAM else left
+        atomic_add(&message.references, 1)
+        message.moved += length
+        mailbox.credit -= length + FRAGMENT_CHARGE
+        ep.changed |= mailbox.credit <= FRAGMENT_CHARGE
+        if length == left:
+            fragment.flags = OP_LAST_FRAGMENT
+            message.flags |= OP_LAST_FRAGMENT
+            ep.counters.messages_sent += 1
+            op_release(queue_pop(&mailbox.sends))
+
+
+cdef int cancel_send(Op* message) noexcept nogil:
+    """Fragments that are paid for still go, from a copy. Returns the message's result."""
+    cdef Endpoint* ep = message.endpoint
+    cdef Op* op = ep.in_flight.tail if ep.in_flight.head != NULL else NULL
+    if op != NULL and op.parent == message and op.mark == ep.outflow.accepted:
+        if not outflow_absorb(ep):
+            return fail_memory()
+    op = ep.queue.head
+    while op != NULL:
+        if op.parent == message:
+            op.copy = <char*>malloc(op.local.length + 1)
+            if op.copy == NULL:
+                return fail_memory()
+            op.local.base = <char*>memcpy(op.copy, op.local.base, op.local.length)
+        op = op.next
+    if message.flags & OP_LAST_FRAGMENT:
+        return 0
+    if message.moved > 0 and not message.flags & OP_STREAM:
+        op_enqueue(ep, FRAME_RETRACT)
+    return -ECANCELED
+
+
+cdef int take_credit(Endpoint* ep) noexcept nogil:
+    ep.mailbox.credit += ep.arrival.frame.length
+    ep.changed = True
+    release_sends(ep)
+    return 0
+
+
+# Receiving
+
+cdef inline char* bytes_of(Chunk* chunk) noexcept nogil:
+    return <char*>(chunk + 1)
+
+
+cdef Chunk* chunk_new(uint64_t remaining, uint64_t length) noexcept nogil:
+    cdef Chunk* chunk = <Chunk*>malloc(sizeof(Chunk) + length)
+    if chunk != NULL:
+        chunk[0] = Chunk(NULL, remaining, length, 0, 0, False)
+    return chunk
+
+
+cdef void drop_chunks(Mailbox* mailbox, Chunk** link, Chunk* end) noexcept nogil:
+    cdef Chunk* chunk
+    while link[0] != end:
+        chunk = link[0]
+        link[0] = chunk.next
+        if not chunk.prepaid:
+            mailbox.owed += chunk.length - chunk.taken + FRAGMENT_CHARGE
+        free(chunk)
+
+
+cdef void mailbox_empty(Endpoint* ep) noexcept nogil:
+    drop_chunks(&ep.mailbox, &ep.mailbox.head, NULL)
+
+
+cdef Op* receiver_for(Endpoint* ep, uint64_t remaining) noexcept nogil:
+    """The receive that takes the next bytes, of a message that has `remaining` to come."""
+    cdef Op* op
+    while ep.mailbox.receives.head != NULL:
+        op = ep.mailbox.receives.head
+        if op.flags & (OP_STARTED | OP_STREAM):
+            return op
+        op.remote.length = remaining
+        if remaining <= op.local.length:
+            op.flags |= OP_STARTED
+            return op
+        op_finish(queue_pop(&ep.mailbox.receives), -EMSGSIZE)
+    return NULL
+
+
+cdef void received(Endpoint* ep, Op* op, uint64_t length) noexcept nogil:
+    op.moved += length
+    if op.moved == op.remote.length:
+        ep.counters.messages_received += 1
+        if ep.detached:  # its other counts are in the listener's already
+            atomic_add(&ep.listener.departed.messages_received, 1)
+        op_finish(queue_pop(&ep.mailbox.receives), 0)
+
+
+cdef void deliver_messages(Endpoint* ep) noexcept nogil:
+    cdef Mailbox* mailbox = &ep.mailbox
+    cdef Chunk* chunk
+    cdef Op* op
+    cdef uint64_t length
+    while mailbox_can_recv(ep):
+        chunk = mailbox.head
+        op = receiver_for(ep, chunk.remaining - chunk.taken)
+        if op == NULL:
+            return
+        length = min(chunk.filled - chunk.taken, op.remote.length - op.moved)
+        memcpy(op.local.base + op.moved, bytes_of(chunk) + chunk.taken, length)
+        chunk.taken += length
+        if not chunk.prepaid:
+            mailbox.owed += length
+        if chunk.taken == chunk.length:
+            drop_chunks(mailbox, &mailbox.head, chunk.next)
+        ep.changed = True
+        received(ep, op, length)
+
+
+cdef int cancel_recv(Op* op) noexcept nogil:
+    """Puts back the part of a message that the op has taken. Returns the op's result."""
+    cdef Mailbox* mailbox = &op.endpoint.mailbox
+    if op.moved == 0 or op.flags & OP_STREAM:
+        return -ECANCELED
+    cdef Chunk* chunk = chunk_new(op.remote.length, op.moved)
+    if chunk == NULL:
+        return fail_memory()
+    memcpy(bytes_of(chunk), op.local.base, op.moved)
+    chunk.filled = op.moved
+    chunk.prepaid = True
+    chunk.next = mailbox.head
+    if mailbox.head == NULL:
+        mailbox.tail = chunk
+    mailbox.head = chunk
+    return -ECANCELED
+
+
+cdef int fragment_begin(Endpoint* ep) noexcept nogil:
+    cdef Mailbox* mailbox = &ep.mailbox
+    cdef const Frame* frame = &ep.arrival.frame
+    mailbox.charged += frame.length + FRAGMENT_CHARGE
+    if frame.length > min(frame.offset, mailbox.capacity) or mailbox.charged > mailbox.capacity:
+        return protocol_error("a message beyond its credit")
+    if frame.offset >> MAX_MESSAGE_BITS:
+        return protocol_error("a message of 1 TiB or more")
+    return 0
+
+
+cdef int64_t fill_receiver(Endpoint* ep, Op* op, uint64_t left) noexcept nogil:
+    cdef int64_t moved = 0
+    if left > 0:
+        moved = inflow_into(ep, &op.local, op.moved, min(left, op.remote.length - op.moved))
+        if moved <= 0:
+            return moved
+    ep.mailbox.owed += moved + (FRAGMENT_CHARGE if <uint64_t>moved == left else 0)
+    received(ep, op, moved)
+    return moved
+
+
+cdef int64_t fragment_step(Endpoint* ep) noexcept nogil:
+    cdef Mailbox* mailbox = &ep.mailbox
+    cdef const Arrival* arrival = &ep.arrival
+    cdef uint64_t left = arrival.frame.length - arrival.position
+    cdef uint64_t remaining = arrival.frame.offset - arrival.position
+    cdef Op* op = receiver_for(ep, remaining) if mailbox.head == NULL else NULL
+    if op != NULL:
+        return fill_receiver(ep, op, left)
+    cdef Chunk* chunk = mailbox.tail
+    if mailbox.head == NULL or chunk.filled == chunk.length:
+        chunk = chunk_new(remaining, left)
+        if chunk == NULL:
+            return fail_memory()
+        if mailbox.head == NULL:
+            mailbox.head = chunk
+        else:
+            mailbox.tail.next = chunk
+        mailbox.tail = chunk
+    cdef Span room = contiguous(bytes_of(chunk), chunk.length)
+    cdef int64_t moved = inflow_into(ep, &room, chunk.filled, left) if left > 0 else 0
+    if moved > 0 or left == 0:
+        chunk.filled += moved
+        ep.changed = True
+        deliver_messages(ep)
+    return moved
+
+
+cdef int take_retract(Endpoint* ep) noexcept nogil:
+    """The sender has given up part-way: forget what has come of its last message."""
+    cdef Mailbox* mailbox = &ep.mailbox
+    cdef Chunk** unfinished = &mailbox.head
+    cdef Chunk* chunk = mailbox.head
+    cdef Op* op = mailbox.receives.head
+    while chunk != NULL:
+        if chunk.remaining == chunk.length:
+            unfinished = &chunk.next
+            mailbox.tail = chunk
+        chunk = chunk.next
+    drop_chunks(mailbox, unfinished, NULL)
+    if op != NULL and not op.flags & OP_STREAM:
+        op.flags &= ~OP_STARTED
+        op.moved = 0
+    ep.changed = True
+    return 0
+
+
+cdef int send_credit(Endpoint* ep) noexcept nogil:
+    """Returns credit in large amounts, or at once to a sender that has run out."""
+    cdef Mailbox* mailbox = &ep.mailbox
+    cdef bint starved = mailbox.capacity - mailbox.charged <= FRAGMENT_CHARGE
+    if mailbox.owed < (1u if starved else mailbox.capacity // 8) or not outflow_is_ready(ep):
+        return 0
+    cdef Frame frame = Frame(FRAME_CREDIT, 0, 0, 0, 0, 0, mailbox.owed, 0)
+    mailbox.charged -= mailbox.owed
+    mailbox.owed = 0
+    return 1 if outflow_frame(ep, &frame, NULL, NULL, 0) == 0 else -ENOMEM

@@ -1,0 +1,148 @@
+"""Plain transfers that the link moves in the background, and their order among frames.
+
+An ordered link takes a run of them, with frames right behind. Any other link takes one transfer at
+a time, when everything before it has been confirmed.
+"""
+from libc.errno cimport EFAULT, ENOMEM, EPERM
+from libc.stdint cimport uint64_t
+from libc.stdlib cimport free, malloc
+
+from pyx.base.errors cimport fail_memory
+from pyx.engine.core.op cimport op_put_first, op_round_trip
+from pyx.engine.core.types cimport OP_BACKGROUND, OP_ENTRUSTED, PUMP_BUDGET, queue_pop, queue_push
+from pyx.engine.window.remote cimport remote_refuse_native
+from pyx.includes.api cimport SKIFF_NOTIFY, SKIFF_PATH_FRAMES, SKIFF_READ, SKIFF_WRITE
+from pyx.includes.atomic cimport atomic_publish
+from pyx.memory.span cimport (
+    Row, Span, contiguous, span_gather, span_is_disjoint, span_row, span_scatter,
+)
+from transports.contract cimport skiff_access
+
+cdef enum:
+    # A transfer this small uses memory of its own, so it can be cancelled after it has started.
+    OWN_COPY = 1024
+    # Frames overlap their round trips, which is worth more than a copy of this size.
+    FRAMES_WIN = 16 << 10
+    PIECE_COST = 4096  # starting a piece takes as long as copying this many bytes
+
+
+cdef bint native_suits(const Op* op) noexcept nogil:
+    cdef const Endpoint* ep = op.endpoint
+    if op.remote.length == 0 or ep.ordered:
+        return op.remote.length > 0
+    if op.remote.length <= FRAMES_WIN and (op.flags & SKIFF_NOTIFY or ep.native.could_overtake
+                                           or ep.queue.head != NULL or ep.in_flight.head != NULL):
+        return False
+    # Where blocks coincide the last must win, and the link may land them in any order.
+    return span_is_disjoint(&op.remote if op.kind == SKIFF_WRITE else &op.local)
+
+
+cdef bint may_start(const Endpoint* ep, const Op* op) noexcept nogil:
+    if not ep.ordered:
+        return ep.in_flight.head == NULL
+    # A copied read reaches its buffer only when it ends, which could undo a later one.
+    return (ep.outflow.flushed >= ep.native.after_byte
+            and ep.requests_answered >= ep.native.after_request
+            and (op.remote.length <= OWN_COPY or not ep.native.copied_reads))
+
+
+cdef int take_own_copy(Op* op) noexcept nogil:
+    op.copy = <char*>malloc(op.local.length)
+    if op.copy == NULL:
+        return fail_memory()
+    if op.kind == SKIFF_WRITE:
+        span_gather(&op.local, 0, op.copy, op.local.length)
+        free(op.local.pattern)
+        op.local = contiguous(op.copy, op.local.length)
+    return 0
+
+
+cdef ssize_t start_piece(Endpoint* ep, Op* op) noexcept nogil:
+    cdef Span local = contiguous(op.copy, op.local.length) if op.copy != NULL else op.local
+    cdef Row ours = span_row(&local, op.moved, local.length - op.moved)
+    cdef Row theirs = span_row(&op.remote, op.moved, ours.size)
+    cdef skiff_access access = skiff_access(op.kind, op.moved > 0, op.target.native,
+                                            <uint64_t>theirs.start, theirs.size, ours.start,
+                                            ours.size, local.device != NULL)
+    cdef ssize_t taken = ep.transport.start(ep.link, &access)
+    if taken > 0:
+        op.moved += taken
+        ep.native.started += taken
+        op.native_mark = ep.native.started
+        ep.counters.native_requests += 1
+    return taken
+
+
+cdef int64_t turn_to_frames(Endpoint* ep, Op* op, int refusal) noexcept nogil:
+    if native_is_moving(ep):
+        return 0
+    if refusal == -EPERM and not op.target.native_refused:
+        remote_refuse_native(op.target)
+    ep.counters.native -= 1
+    ep.counters.framed += 1
+    op.path, op.moved = SKIFF_PATH_FRAMES, 0
+    op.flags &= ~OP_BACKGROUND
+    return 1
+
+
+cdef void leave_queue(Endpoint* ep, Op* op) noexcept nogil:
+    if op.flags & SKIFF_NOTIFY:
+        op.path = SKIFF_PATH_FRAMES
+        op.flags |= OP_ENTRUSTED
+        return
+    if op.kind == SKIFF_READ:
+        ep.reads_in_flight += 1
+        ep.native.reads += 1
+        ep.native.copied_reads += op.copy != NULL
+    op.sequence = 0  # it is no request, so no answer ends it
+    queue_push(&ep.in_flight, queue_pop(&ep.queue))
+
+
+cdef int64_t native_advance(Endpoint* ep, Op* op, int64_t budget) noexcept nogil:
+    """Starts more of the op at the head of the queue. Returns the work done: 0 if it must wait."""
+    cdef int64_t work = 0
+    cdef ssize_t taken
+    if op.moved == 0:
+        if ep.native.could_overtake and not ep.ordered:
+            return op_put_first(ep, op_round_trip(ep))
+        if not may_start(ep, op):
+            return 0
+        if op.remote.length > PUMP_BUDGET > budget:
+            ep.more = True  # pinning this much would hold up a caller that only posts
+            return 0
+        if op.remote.length <= OWN_COPY and op.copy == NULL and take_own_copy(op) < 0:
+            return -ENOMEM
+    while op.moved < op.remote.length and work < budget:
+        taken = start_piece(ep, op)
+        if taken == -EPERM or taken == -EFAULT:
+            return turn_to_frames(ep, op, taken) + work
+        if taken <= 0:
+            return taken or work
+        work += PIECE_COST
+    if op.moved == op.remote.length:
+        leave_queue(ep, op)
+    return work
+
+
+cdef int native_submit(Endpoint* ep) noexcept nogil:
+    if ep.native.submitted == ep.native.started:
+        return 0
+    ep.native.submitted = ep.native.started
+    cdef int result = ep.transport.submit(ep.link)
+    native_count_landed(ep)
+    return result
+
+
+cdef void native_count_landed(Endpoint* ep) noexcept nogil:
+    cdef uint64_t landed = ep.transport.landed(ep.link)
+    if landed != ep.native.landed:
+        ep.native.landed = landed
+        ep.outflow.unanswered_flushes = 0
+        atomic_publish(&ep.served_unasked, True)
+
+
+cdef void native_end_read(Endpoint* ep, Op* op) noexcept nogil:
+    ep.native.reads -= 1
+    ep.native.copied_reads -= op.copy != NULL
+    if op.copy != NULL and not op.done:
+        span_scatter(&op.local, 0, op.copy, op.local.length)

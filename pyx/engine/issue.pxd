@@ -1,5 +1,0 @@
-from libc.stdint cimport int64_t
-
-from pyx.engine.model cimport Endpoint
-
-cdef extern int64_t issue_ops(Endpoint* ep, int64_t budget) noexcept nogil

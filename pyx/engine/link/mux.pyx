@@ -1,0 +1,424 @@
+"""A link that shares one stream with the connection's control bytes.
+
+The stream is cut into records, each of data or of control. Sending has a lock of its own, so the
+control thread can speak however long the endpoint stays locked.
+"""
+from libc.stdlib cimport calloc, free, malloc
+from libc.string cimport memcpy, memmove, memset
+from posix.uio cimport iovec
+
+from pyx.base.errors cimport fail_memory
+from pyx.engine.connection.control cimport control_expect, control_notify
+from pyx.engine.core.endpoint cimport protocol_error
+from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_publish, atomic_set, atomic_swap
+from pyx.includes.iovecs cimport Cursor, total_length
+from pyx.includes.likelihood cimport likely, unlikely
+from pyx.includes.linux cimport (
+    pollfd, pthread_mutex_lock, pthread_mutex_t, pthread_mutex_trylock, pthread_mutex_unlock,
+)
+from transports.contract cimport (
+    SKIFF_MAX_STRIPES, SKIFF_SEND_ALL_STABLE, SKIFF_WAKE_INPUT, SKIFF_WAKE_ROOM,
+)
+
+cdef enum:
+    HEADER = 4  # a record's length, plus IS_CONTROL
+    IS_CONTROL = 1 << 30
+    LONGEST_CONTROL = 64
+    SHORT_RECORD = 1024  # copying it behind its header costs less than sending two pieces
+    INPUT = (8 << 10) + HEADER
+    MAX_PIECES = 256
+
+# Once a record has been offered to the carrier, the rest of it must be the next bytes offered.
+cdef struct Output:
+    pthread_mutex_t lock
+    bint released
+    int has_sent  # atomic
+    uint32_t header
+    size_t header_left, data_left
+    int control_refused  # by a full carrier; atomic
+    size_t control_size
+    char control[MUX_CONTROL]
+
+cdef struct Input:
+    size_t data_left
+    size_t start, end  # in the mux's buffer
+    uint64_t received, delivered  # also read by other threads, as is control_size
+    size_t control_size
+    char control[MUX_CONTROL]
+
+cdef struct State:
+    const skiff_transport* table
+    const skiff_transport* carrier
+    void* link  # NULL once closed
+    int references
+    bint stripes_kept
+    void* stripes[SKIFF_MAX_STRIPES]
+    Output output
+    Input input
+    char buffer[INPUT]
+
+# One for each carrier, for good: an endpoint still reads its transport once its link has closed.
+cdef struct Table:
+    Table* next
+    const skiff_transport* carrier
+    skiff_transport transport
+
+cdef Table* tables
+
+
+cdef int select_pieces(Cursor cursor, size_t length, iovec* out) noexcept nogil:
+    """Describes the next `length` bytes, or as many as leave room for one more piece."""
+    cdef int count = 0
+    while length > 0 and count < MAX_PIECES - 1:
+        out[count] = iovec(<char*>cursor.piece.iov_base + cursor.offset,
+                           min(cursor.piece.iov_len - cursor.offset, length))
+        length -= out[count].iov_len
+        count += 1
+        cursor = Cursor(cursor.piece + 1, 0)
+    return count
+
+
+cdef inline void advance(Cursor* cursor, size_t length, const char* source) noexcept nogil:
+    """Fills the bytes that it passes from the source, if there is one."""
+    cdef size_t step
+    while length > 0:
+        step = min(cursor.piece.iov_len - cursor.offset, length)
+        if source != NULL and step > 0:
+            memcpy(<char*>cursor.piece.iov_base + cursor.offset, source, step)
+            source += step
+        length -= step
+        cursor.offset += step
+        if cursor.offset == cursor.piece.iov_len:
+            cursor[0] = Cursor(cursor.piece + 1, 0)
+
+
+# Sending
+
+cdef ssize_t flush_control(State* mux) noexcept nogil:
+    """Positive unless the carrier is full or has failed."""
+    cdef Output* output = &mux.output
+    cdef ssize_t sent = 1
+    cdef iovec piece
+    while output.control_size > 0 and output.data_left == 0 and sent > 0:
+        piece = iovec(&output.control[0], output.control_size)
+        sent = mux.carrier.send(mux.link, &piece, 1, 0)
+        if sent > 0:
+            memmove(output.control, output.control + sent, output.control_size - sent)
+            output.control_size -= sent
+    atomic_publish(&output.control_refused, sent == 0)
+    return sent
+
+
+cdef ssize_t send_piece(State* mux, const iovec* pieces, int count, unsigned flags) noexcept nogil:
+    """Some of the present record, with what is left of its header."""
+    cdef Output* output = &mux.output
+    cdef iovec selected[MAX_PIECES]
+    cdef char joined[HEADER + SHORT_RECORD]
+    cdef size_t length = min(total_length(pieces, count), output.data_left)
+    selected[0] = iovec(<char*>&output.header + HEADER - output.header_left, output.header_left)
+    if likely(output.header_left == HEADER and count == 1 and length <= SHORT_RECORD):
+        memcpy(joined, &output.header, HEADER)
+        memcpy(joined + HEADER, pieces.iov_base, length)
+        selected[0] = iovec(&joined[0], HEADER + length)
+        return mux.carrier.send(mux.link, selected, 1, 0)
+    if output.header_left > 0 and flags & SKIFF_SEND_ALL_STABLE:
+        return mux.carrier.send(mux.link, selected, 1, 0)
+    cdef int taken = select_pieces(Cursor(pieces, 0), length, selected + 1)
+    if taken < count:
+        flags &= SKIFF_SEND_ALL_STABLE  # the others speak of the last piece
+    if output.header_left > 0:
+        return mux.carrier.send(mux.link, selected, 1 + taken, flags)
+    return mux.carrier.send(mux.link, selected + 1, taken, flags)
+
+
+cdef ssize_t send_data(State* mux, const iovec* pieces, int count, unsigned flags) noexcept nogil:
+    cdef Output* output = &mux.output
+    cdef ssize_t sent = flush_control(mux) if unlikely(output.control_size) else 1
+    cdef size_t of_header
+    if unlikely(sent <= 0 or not output.released):
+        return min(sent, 0)
+    if output.data_left == 0:
+        output.header = min(total_length(pieces, count), <size_t>IS_CONTROL - 1)
+        output.header_left, output.data_left = HEADER, output.header
+    while True:
+        sent = send_piece(mux, pieces, count, flags)
+        if sent <= 0:
+            return sent
+        of_header = min(<size_t>sent, output.header_left)
+        output.header_left -= of_header
+        output.data_left -= sent - of_header
+        if <size_t>sent > of_header:
+            return sent - of_header
+
+
+cdef ssize_t mux_send(void* handle, const iovec* pieces, int count, unsigned flags) noexcept nogil:
+    cdef State* mux = <State*>handle
+    pthread_mutex_lock(&mux.output.lock)
+    cdef ssize_t sent = send_data(mux, pieces, count, flags)
+    if unlikely(mux.output.control_size) and sent > 0:
+        flush_control(mux)
+    pthread_mutex_unlock(&mux.output.lock)
+    if unlikely(not atomic_get(&mux.output.has_sent)) and sent > 0:
+        atomic_set(&mux.output.has_sent, True)
+        control_expect()
+    return sent
+
+
+cdef bint mux_has_sent(Mux* handle) noexcept nogil:
+    return atomic_swap(&(<State*>handle).output.has_sent, False)
+
+
+cdef void mux_send_control(Mux* handle, const char* bytes, size_t count,
+                           bint surely) noexcept nogil:
+    cdef State* mux = <State*>handle
+    cdef Output* output = &mux.output
+    cdef uint32_t header = IS_CONTROL + count
+    if (pthread_mutex_lock(&output.lock) if surely else pthread_mutex_trylock(&output.lock)) != 0:
+        return
+    if count > 0 and output.control_size + HEADER + count <= MUX_CONTROL:
+        memcpy(output.control + output.control_size, &header, HEADER)
+        memcpy(output.control + output.control_size + HEADER, bytes, count)
+        output.control_size += HEADER + count
+    if mux.link != NULL:
+        flush_control(mux)  # if it fails the stream has ended, and reading it will say so
+    pthread_mutex_unlock(&output.lock)
+
+
+cdef void mux_release(Mux* handle) noexcept nogil:
+    cdef Output* output = &(<State*>handle).output
+    pthread_mutex_lock(&output.lock)
+    output.released = True
+    pthread_mutex_unlock(&output.lock)
+
+
+# Receiving
+
+cdef void keep_control(Input* input, const char* bytes, size_t count) noexcept nogil:
+    """Probes and their answers are repeated, so one that finds no room is not missed."""
+    if input.control_size + count <= MUX_CONTROL:
+        memcpy(input.control + input.control_size, bytes, count)
+        atomic_publish(&input.control_size, input.control_size + count)
+        control_notify()
+
+
+cdef inline int find_data(State* mux) noexcept nogil:
+    """Takes the buffer's headers and control records, up to its next data."""
+    cdef Input* input = &mux.input
+    cdef uint32_t header
+    while input.data_left == 0 and input.end - input.start >= HEADER:
+        memcpy(&header, mux.buffer + input.start, HEADER)
+        if likely(header < IS_CONTROL):
+            input.data_left = header
+            input.start += HEADER
+            continue
+        header -= IS_CONTROL
+        if header > LONGEST_CONTROL:
+            return protocol_error("a malformed record")
+        if input.end - input.start < HEADER + header:
+            break
+        keep_control(input, mux.buffer + input.start + HEADER, header)
+        input.start += HEADER + header
+    return 0
+
+
+cdef inline bint holds_data(const Input* input) noexcept nogil:
+    return input.data_left > 0 and input.end > input.start
+
+
+cdef ssize_t fetch(State* mux, Cursor* cursor, size_t wanted, bint* dry) noexcept nogil:
+    """What is known to be data goes straight to the cursor, and the rest to the buffer, which holds
+    no data. Returns how much the first was."""
+    cdef Input* input = &mux.input
+    cdef iovec pieces[MAX_PIECES]
+    cdef size_t direct = min(wanted, input.data_left), selected
+    cdef int count = 0
+    cdef bint reads_on = direct < wanted or wanted == 0
+    if direct > 0:
+        count = select_pieces(cursor[0], direct, pieces)
+        selected = total_length(pieces, count)
+        reads_on &= selected == direct
+        direct = selected
+    if unlikely(input.end > input.start):
+        memmove(mux.buffer, mux.buffer + input.start, input.end - input.start)
+    input.start, input.end = 0, input.end - input.start
+    pieces[count] = iovec(&mux.buffer[input.end], INPUT - input.end if reads_on else 0)
+    cdef ssize_t received = mux.carrier.recv(mux.link, pieces, count + reads_on)
+    dry[0] = received < <ssize_t>(direct + pieces[count].iov_len)
+    if received <= 0:
+        return received
+    atomic_publish(&input.received, input.received + received)
+    direct = min(direct, <size_t>received)
+    input.end += received - direct
+    advance(cursor, direct, NULL)
+    return direct
+
+
+cdef ssize_t mux_recv(void* handle, const iovec* pieces, int count) noexcept nogil:
+    cdef State* mux = <State*>handle
+    cdef Input* input = &mux.input
+    cdef Cursor cursor = Cursor(pieces, 0)
+    cdef size_t wanted = total_length(pieces, count), total = 0
+    cdef ssize_t step = 0
+    cdef bint dry = False
+    if unlikely(atomic_get(&mux.output.control_refused)):
+        mux_send_control(<Mux*>mux, NULL, 0, False)
+    while total < wanted:
+        step = find_data(mux)
+        if likely(step == 0) and holds_data(input):
+            step = min(wanted - total, input.data_left, input.end - input.start)
+            advance(&cursor, step, mux.buffer + input.start)
+            input.start += step
+        elif dry:
+            break
+        elif likely(step == 0):
+            step = fetch(mux, &cursor, wanted - total, &dry)
+        if unlikely(step < 0):
+            break
+        input.data_left -= step
+        total += step
+    if total == 0:
+        return step
+    atomic_publish(&input.delivered, input.delivered + total)
+    # What came before a failure is good, and the failure is told again.
+    return total
+
+
+cdef int mux_poll(Mux* handle) noexcept nogil:
+    cdef State* mux = <State*>handle
+    cdef uint64_t limit = mux.input.received + INPUT  # a peer could send control bytes for ever
+    cdef bint dry = False
+    cdef ssize_t result = find_data(mux)
+    while result == 0 and not (dry or holds_data(&mux.input)) and mux.input.received < limit:
+        result = fetch(mux, NULL, 0, &dry) or find_data(mux)
+    return result or holds_data(&mux.input)
+
+
+cdef size_t mux_take_control(Mux* handle, char* bytes) noexcept nogil:
+    cdef Input* input = &(<State*>handle).input
+    cdef size_t count = input.control_size
+    memcpy(bytes, input.control, count)
+    atomic_publish(&input.control_size, 0)
+    return count
+
+
+cdef bint mux_has_control(const Mux* handle) noexcept nogil:
+    return atomic_get(&(<const State*>handle).input.control_size) > 0
+
+
+cdef uint64_t mux_received(const Mux* handle) noexcept nogil:
+    return atomic_get(&(<const State*>handle).input.received)
+
+
+cdef uint64_t mux_delivered(const Mux* handle) noexcept nogil:
+    return atomic_get(&(<const State*>handle).input.delivered)
+
+
+cdef int mux_arm(void* handle, unsigned wake, pollfd* wait) noexcept nogil:
+    cdef State* mux = <State*>handle
+    cdef bint holds_input = (wake & SKIFF_WAKE_INPUT
+                             and (find_data(mux) < 0 or holds_data(&mux.input)))
+    if wake & SKIFF_WAKE_INPUT and atomic_get(&mux.output.control_refused):
+        wake |= SKIFF_WAKE_ROOM
+    return mux.carrier.arm(mux.link, wake, wait) or holds_input
+
+
+# Stripes
+
+cdef bint mux_add_stripe(Mux* handle, uint32_t index, void* link) noexcept nogil:
+    cdef State* mux = <State*>handle
+    pthread_mutex_lock(&mux.output.lock)
+    cdef bint fits = (mux.link != NULL and not mux.stripes_kept and index < SKIFF_MAX_STRIPES
+                      and mux.stripes[index] == NULL)
+    if fits:
+        mux.stripes[index] = link
+    pthread_mutex_unlock(&mux.output.lock)
+    if not fits:
+        mux.carrier.close(link)
+    return fits
+
+
+cdef int mux_keep_stripes(Mux* handle, uint64_t mask) noexcept nogil:
+    cdef State* mux = <State*>handle
+    cdef int count = 0, at
+    pthread_mutex_lock(&mux.output.lock)
+    mux.stripes_kept = True
+    for at in range(SKIFF_MAX_STRIPES):
+        link, mux.stripes[at] = mux.stripes[at], NULL
+        if link != NULL and mask >> at & 1:
+            mux.stripes[count] = link
+            count += 1
+            mask -= 1ULL << at
+        elif link != NULL:
+            mux.carrier.close(link)
+    pthread_mutex_unlock(&mux.output.lock)
+    return count if mask == 0 else -1
+
+
+cdef void* mux_stripe(void* handle, int index) noexcept nogil:
+    cdef State* mux = <State*>handle
+    return mux.stripes[index] if mux.stripes_kept and index < SKIFF_MAX_STRIPES else NULL
+
+
+# Life
+
+cdef int mux_trim(void* handle) noexcept nogil:
+    cdef State* mux = <State*>handle
+    cdef int at = 0
+    if mux.carrier.trim == NULL:
+        return False
+    while mux_stripe(mux, at) != NULL:
+        mux.carrier.trim(mux.stripes[at])
+        at += 1
+    return mux.carrier.trim(mux.link)
+
+
+cdef void mux_drop(Mux* handle) noexcept nogil:
+    if handle != NULL and atomic_add(&(<State*>handle).references, -1) == 0:
+        free(handle)
+
+
+cdef void mux_close(void* handle) noexcept nogil:
+    cdef State* mux = <State*>handle
+    mux_keep_stripes(<Mux*>mux, 0)
+    pthread_mutex_lock(&mux.output.lock)
+    mux.carrier.close(mux.link)
+    mux.link = NULL
+    pthread_mutex_unlock(&mux.output.lock)
+    mux_drop(<Mux*>mux)
+
+
+cdef const skiff_transport* table_for(const skiff_transport* carrier) noexcept nogil:
+    global tables
+    cdef Table* table = tables
+    while table != NULL and table.carrier != carrier:
+        table = table.next
+    if table != NULL:
+        return &table.transport
+    table = <Table*>calloc(1, sizeof(Table))
+    if table == NULL:
+        return NULL
+    table.next, table.carrier, tables = tables, carrier, table
+    cdef skiff_transport* ours = &table.transport
+    ours.traits, ours.frames_name = carrier.traits, carrier.frames_name
+    ours.send, ours.recv, ours.arm = mux_send, mux_recv, mux_arm
+    ours.stripe, ours.trim, ours.close = mux_stripe, mux_trim, mux_close
+    return ours
+
+
+cdef Mux* mux_new(const skiff_transport* carrier, void* link) noexcept nogil:
+    cdef const skiff_transport* table = table_for(carrier)
+    cdef State* mux = <State*>malloc(sizeof(State)) if table != NULL else NULL
+    if mux == NULL:
+        fail_memory()
+        return NULL
+    memset(mux, 0, sizeof(State) - INPUT)
+    mux.table, mux.carrier, mux.link, mux.references = table, carrier, link, 2
+    return <Mux*>mux
+
+
+cdef const skiff_transport* mux_transport(const Mux* handle) noexcept nogil:
+    return (<const State*>handle).table
+
+
+cdef const skiff_transport* mux_carrier(const Mux* handle) noexcept nogil:
+    return (<const State*>handle).carrier

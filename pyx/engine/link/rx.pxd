@@ -1,0 +1,11 @@
+from libc.stdint cimport int64_t, uint64_t
+
+from pyx.engine.core.types cimport Endpoint
+from pyx.memory.span cimport Span
+
+cdef extern int64_t inflow_peek(Endpoint* ep, size_t needed, uint64_t wanted) noexcept nogil
+cdef extern void inflow_skip(Endpoint* ep, size_t length) noexcept nogil
+cdef extern bint inflow_set_aside(Endpoint* ep) noexcept nogil
+cdef extern void inflow_return(Endpoint* ep) noexcept nogil
+cdef extern int64_t inflow_into(Endpoint* ep, const Span* target, uint64_t position,
+                                uint64_t length) noexcept nogil

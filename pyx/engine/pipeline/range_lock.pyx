@@ -1,0 +1,154 @@
+"""Takes the update lock for the memory that a request uses."""
+from libc.errno cimport ESTALE
+from libc.stdint cimport uint64_t
+from libc.string cimport memcpy, memset
+
+from pyx.base.errors cimport fail
+from pyx.engine.core.types cimport Window
+from pyx.engine.pipeline.task cimport task_check_open
+from pyx.engine.progress.blocking_thread cimport (
+    is_runner_or_stall, runner_come_back, runner_go_away, runner_replies_first,
+)
+from pyx.fused.kernels.timer cimport stopwatch_restart
+from pyx.includes.api cimport SKIFF_CONST, SKIFF_MAX_PARAMETERS, SKIFF_POINTER, SKIFF_REDUCE
+from pyx.includes.atomic cimport atomic_get, atomic_publish
+from pyx.includes.likelihood cimport likely
+from pyx.includes.linux cimport ECANCELED
+from pyx.memory.backing cimport BACKING_NOT_SOUGHT, BACKING_PRIVATE, Backing, backing_on_host
+from pyx.memory.device_ops cimport Device
+from pyx.memory.device_queue cimport LANE_RANGES, lane_finish, lane_gather
+from pyx.memory.span cimport Span
+from pyx.memory.update_lock cimport (
+    UpdateLock, claim_start, updates_extend, updates_lock, updates_lock_unless_slow, updates_unlock,
+)
+
+cdef UpdateLock host_lock
+
+
+cdef inline UpdateLock* lock_of(const Device* device) noexcept nogil:
+    return &host_lock if device == NULL else <UpdateLock*>&device.update_lock
+
+
+cdef void seek_backing(Window* window) noexcept nogil:
+    """It may be slow, so it is left until a window is first used by a thread that may wait."""
+    cdef const Device* device = window.start.device
+    cdef Backing found = Backing(BACKING_PRIVATE, 0)
+    if atomic_get(&window.backing.object) != BACKING_NOT_SOUGHT:
+        return
+    if device == NULL:
+        found = backing_on_host(window.start.at, window.extent.length, window.region.file,
+                                window.region.file_offset)
+    elif window.start.buffer != NULL:
+        found = device.kind.backing_of(window.start.buffer)
+    atomic_publish(&window.backing.shift, found.shift)
+    atomic_publish(&window.backing.object, found.object)
+
+
+cdef inline void set_range(Range* range, const Window* window, const Span* part,
+                           bint written) noexcept nogil:
+    """The whole window, unless `part` is contiguous."""
+    cdef bint whole = part == NULL or part.pattern != NULL
+    range.buffer, range.written = window.start.buffer, written
+    range.low = <uint64_t>window.start.at if whole else <uint64_t>part.base
+    range.high = range.low + (window.extent.length if whole else part.length)
+    range.backing.object = atomic_get(&window.backing.object)
+    range.backing.shift = atomic_get(&window.backing.shift)
+
+
+cdef int arrival_patience(const void* endpoint) noexcept nogil:
+    cdef const Endpoint* ep = <const Endpoint*>endpoint
+    return -ESTALE if atomic_get(&ep.error) or atomic_get(&ep.arrival.window.revoked) else 0
+
+
+cdef int await_kernel(Endpoint* ep, Claim* claim) noexcept nogil:
+    """The runner queues for the memory. If it only polled, launches in a row would starve it."""
+    if not is_runner_or_stall(ep) or runner_replies_first(ep):
+        return 0
+    runner_go_away(ep)
+    seek_backing(ep.arrival.window)
+    set_range(claim.ranges, ep.arrival.window, &ep.arrival.target, claim.ranges.written)
+    updates_lock(&host_lock, claim, arrival_patience, ep)
+    cdef int result = runner_come_back(ep)
+    if result < 0 and claim.held:
+        arrival_unlock(claim)
+    ep.more = True
+    return result or claim.held
+
+
+cdef int arrival_lock(Endpoint* ep, Claim* claim, Range* range) noexcept nogil:
+    set_range(range, ep.arrival.window, &ep.arrival.target, ep.arrival.frame.kind != SKIFF_REDUCE)
+    claim_start(claim, range, 1, NULL, False)
+    return 1 if likely(updates_lock_unless_slow(&host_lock, claim)) else await_kernel(ep, claim)
+
+
+cdef void arrival_unlock(Claim* claim) noexcept nogil:
+    updates_unlock(&host_lock, claim)
+
+
+cdef int task_patience(const void* context) noexcept nogil:
+    cdef const Task* task = <const Task*>context
+    stopwatch_restart()  # the time spent behind others' kernels is not this one's
+    if atomic_get(task.given_up):
+        return fail(ECANCELED, "the transfer was cancelled")
+    return task_check_open(task)
+
+
+cdef int list_ranges(const Task* task, const Span* span, bint writing,
+                     Range* ranges) noexcept nogil:
+    """One for each of the task's windows. A kernel may use all of one that it has a pointer to."""
+    cdef int at, count = span != NULL
+    cdef unsigned flags
+    for at in range(task.window_count):
+        seek_backing(task.windows[at])
+    if span != NULL:
+        set_range(ranges, task.windows[0], span, writing)
+    for at in range(2 * count, <int>task.kernel.parameter_count if task.kernel != NULL else 0):
+        flags = task.kernel.parameters[at].flags
+        if flags & SKIFF_POINTER:
+            set_range(&ranges[count], task.windows[count], NULL, not flags & SKIFF_CONST)
+            count += 1
+    return count
+
+
+cdef int task_lock(const Task* task, Lane* lane, bint writing) noexcept nogil:
+    cdef int result = lane_finish(lane)
+    if result < 0:
+        return result
+    claim_start(&lane.claim, lane.ranges, list_ranges(task, &task.span, writing, lane.ranges),
+                NULL if task.solitary else <void*>task, task.kernel != NULL)
+    return updates_lock(lock_of(lane.device), &lane.claim, task_patience, task)
+
+
+cdef int task_unlock(Lane* lane) noexcept nogil:
+    cdef int result = lane_finish(lane)
+    if lane.claim.held:
+        updates_unlock(lock_of(lane.device), &lane.claim)
+    return result
+
+
+cdef int launch_lock(const Task* task, Lane* lane) noexcept nogil:
+    """A chain's earlier launches may still be queued, and then they finish before we would wait."""
+    cdef UpdateLock* lock = lock_of(lane.device)
+    cdef Range ranges[SKIFF_MAX_PARAMETERS]
+    cdef bint gathering = lane.gathering
+    cdef Claim wanted
+    cdef int result
+    claim_start(&wanted, ranges, list_ranges(task, NULL, False, ranges), NULL, True)
+    if lane.locked != NULL:
+        if (lane.claim.count + wanted.count <= LANE_RANGES
+                and updates_extend(lock, &lane.claim, &wanted)):
+            return 0
+        result = lane_finish(lane)
+        if result < 0:
+            return result
+        if gathering:
+            lane_gather(lane)
+    memcpy(lane.ranges, ranges, wanted.count * sizeof(Range))
+    claim_start(&lane.claim, lane.ranges, wanted.count, NULL, True)
+    result = updates_lock(lock, &lane.claim, task_patience, task)
+    lane.locked = lock if result == 0 else NULL
+    return result
+
+
+cdef void claims_after_fork() noexcept nogil:
+    memset(&host_lock, 0, sizeof(host_lock))

@@ -1,0 +1,233 @@
+"""Carries a large payload over several streams at once, with a thread for each.
+
+The threads never wait for each other: each moves its own pieces from start to end, through its own
+lane if they need one. Meanwhile the link's own stream stands still in that direction.
+"""
+from libc.stdlib cimport free
+from libc.string cimport memset, strdup
+from posix.uio cimport iovec
+
+from pyx.base.errors cimport fail, last_error
+from pyx.engine.core.endpoint cimport endpoint_lock
+from pyx.engine.core.types cimport INLINE_BUDGET, PIECE
+from pyx.engine.core.wire cimport STRIPE_PIECE
+from pyx.engine.pipeline.staging cimport piece_fetch, piece_land, piece_store, room_of
+from pyx.engine.pipeline.task cimport task_check_open
+from pyx.engine.progress.blocking_thread cimport helper_leave, helper_send
+from pyx.engine.progress.progress cimport break_off, pump, settle
+from pyx.fused.kernels.kernel cimport Kernel, kernel_prepare
+from pyx.fused.kernels.timer cimport Stopwatch, stopwatch_start, stopwatch_stop
+from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_replace, atomic_set
+from pyx.includes.linux cimport ECANCELED, POLLRDHUP, poll, pollfd, sched_yield
+from pyx.memory.device_queue cimport Lane, lane_finish, lane_return, lane_take
+from pyx.memory.span cimport contiguous, span_is_fine, span_pieces
+from transports.contract cimport (
+    SKIFF_MAX_STRIPES, SKIFF_SEND_ALL_STABLE, SKIFF_SEND_STABLE, SKIFF_WAKE_INPUT, SKIFF_WAKE_ROOM,
+)
+
+cdef enum:
+    MAX_PIECES = 256
+    STOP_MILLISECONDS = 100  # between looks at whether to give up
+
+cdef struct Hand:
+    Striping* striping
+    void* stripe
+    Lane* lane
+    bint staged  # the bytes pass through the lane's room
+
+
+cdef bint touch(Striping* striping) noexcept nogil:
+    """Whether the span may be used, until `touching` is lowered again."""
+    atomic_add(&striping.touching, 1)
+    if not atomic_get(&striping.untouchable):
+        return True
+    atomic_add(&striping.touching, -1)
+    return False
+
+
+cdef void note_failure(Striping* striping, int result) noexcept nogil:
+    if result < 0:
+        atomic_set(&striping.untouchable, True)
+        if atomic_replace(&striping.error, 0, -result):
+            striping.reason = strdup(last_error())
+
+
+cdef ssize_t move_some(Hand* hand, const Span* span, uint64_t position,
+                       uint64_t length) noexcept nogil:
+    cdef const Endpoint* ep = hand.striping.endpoint
+    cdef iovec pieces[MAX_PIECES]
+    cdef int count = span_pieces(span, position, &length, pieces, MAX_PIECES)
+    if not hand.striping.sending:
+        return ep.stripe_transport.recv(hand.stripe, pieces, count)
+    # The room stands in for a span that has been let go, and is soon filled again.
+    cdef bint stable = hand.striping.lends and span == &hand.striping.span
+    cdef unsigned flags = SKIFF_SEND_STABLE if count == 1 else SKIFF_SEND_ALL_STABLE
+    return ep.stripe_transport.send(hand.stripe, pieces, count, flags if stable else 0)
+
+
+cdef int move_piece(Hand* hand, uint64_t position, uint64_t length) noexcept nogil:
+    """Between the stripe and the span, or else the room. A failure is the link's."""
+    cdef Striping* striping = hand.striping
+    cdef Span room = contiguous(room_of(hand.lane), length)
+    cdef pollfd wait
+    cdef uint64_t done = 0
+    cdef ssize_t moved
+    while done < length:
+        if not hand.staged and touch(striping):
+            moved = move_some(hand, &striping.span, position + done, length - done)
+            atomic_add(&striping.touching, -1)
+        elif atomic_get(&striping.stopped) or (striping.sending
+                                               and atomic_get(&striping.untouchable)):
+            # A room that was not filled still has the bytes of its last user.
+            return fail(ECANCELED, "the transfer was cancelled")
+        else:
+            moved = move_some(hand, &room, done, length - done)
+        if moved < 0:
+            return moved
+        if moved == 0:
+            striping.endpoint.stripe_transport.arm(
+                hand.stripe, SKIFF_WAKE_ROOM if striping.sending else SKIFF_WAKE_INPUT, &wait)
+            atomic_add(&striping.waiting, 1)
+            poll(&wait, 1, STOP_MILLISECONDS)
+            atomic_add(&striping.waiting, -1)
+        atomic_add(&striping.moved, moved)
+        done += moved
+    return 0
+
+
+cdef int send_piece(Hand* hand, uint64_t position, uint64_t length) noexcept nogil:
+    cdef int result = 0
+    if hand.staged and touch(hand.striping):
+        result = piece_fetch(hand.lane, &hand.striping.span, position, length)
+        atomic_add(&hand.striping.touching, -1)
+    return result or move_piece(hand, position, length)
+
+
+cdef int land(Hand* hand, uint64_t position, uint64_t length) noexcept nogil:
+    cdef const Striping* striping = hand.striping
+    cdef Stopwatch stopwatch
+    if striping.task == NULL:
+        return piece_store(hand.lane, &striping.span, position, length) or lane_finish(hand.lane)
+    stopwatch_start(&stopwatch)
+    cdef int result = piece_land(hand.lane, striping.task, room_of(hand.lane), position, length)
+    stopwatch_stop(&stopwatch)
+    return result
+
+
+cdef int receive_piece(Hand* hand, uint64_t position, uint64_t length) noexcept nogil:
+    """After a failure that is not the link's, the rest is received and dropped."""
+    cdef Striping* striping = hand.striping
+    if striping.task != NULL:
+        note_failure(striping, task_check_open(striping.task))
+    cdef int result = move_piece(hand, position, length)
+    if result == 0 and hand.staged and touch(striping):
+        note_failure(striping, land(hand, position, length))
+        atomic_add(&striping.touching, -1)
+    return result
+
+
+cdef int carry_pieces(Hand* hand, int index) noexcept nogil:
+    cdef Striping* striping = hand.striping
+    cdef uint64_t position = <uint64_t>index * STRIPE_PIECE
+    cdef uint64_t length
+    # A device is best given much at a time, and a core what stays in its cache.
+    cdef uint64_t step = STRIPE_PIECE
+    if hand.staged and striping.span.device == NULL:
+        step = PIECE
+    cdef int result = lane_take(striping.span.device, striping.endpoint.settings, &hand.lane)
+    if result < 0:
+        return result
+    if striping.task != NULL and striping.task.kernel != NULL:
+        note_failure(striping, kernel_prepare(<Kernel*>striping.task.kernel, hand.lane))
+    while position < striping.length and result == 0:
+        length = min(striping.length - position, step)
+        result = (send_piece(hand, position, length) if striping.sending
+                  else receive_piece(hand, position, length))
+        position += step
+        if position % STRIPE_PIECE == 0:
+            position += <uint64_t>(striping.endpoint.stripes - 1) * STRIPE_PIECE
+    note_failure(striping, lane_finish(hand.lane))
+    lane_return(hand.lane)
+    return result
+
+
+cdef void carry(void* context, int index) noexcept nogil:
+    cdef Striping* striping = <Striping*>context
+    cdef Endpoint* ep = striping.endpoint
+    cdef Hand hand = Hand(striping, ep.transport.stripe(ep.link, index), NULL,
+                          striping.span.device != NULL or not striping.plain)
+    cdef int result = carry_pieces(&hand, index)
+    note_failure(striping, result)  # or, if this thread is the last, the payload passes for whole
+    endpoint_lock(ep)
+    striping.hands -= 1
+    if result < 0:
+        break_off(ep, result)
+    elif striping.hands == 0:
+        pump(ep, INLINE_BUDGET)
+        settle(ep)
+    helper_leave(ep)
+
+
+cdef int start(Endpoint* ep, Striping* striping, const Span* span, const Task* task,
+               uint64_t length, bint is_callers, bint lends) noexcept nogil:
+    cdef int result = 0
+    free(striping.reason)
+    memset(striping, 0, sizeof(Striping))
+    striping.endpoint, striping.sending = ep, striping == &ep.outflow.striping
+    striping.active, striping.length, striping.task = True, length, task
+    striping.untouchable, striping.is_callers, striping.lends = span == NULL, is_callers, lends
+    if span != NULL:
+        striping.span = span[0]
+        striping.plain = not span_is_fine(span) and (task == NULL or task.plain)
+    ep.counters.striped += 1
+    while (striping.hands < ep.stripes and <uint64_t>striping.hands * STRIPE_PIECE < length
+           and result == 0):
+        result = helper_send(ep, carry, striping, striping.hands)
+        striping.hands += result == 0
+    return result
+
+
+cdef bint stripes_are_intact(Endpoint* ep) noexcept nogil:
+    """A balancer or a firewall may end one while it is idle. The link then does without."""
+    cdef pollfd waits[SKIFF_MAX_STRIPES]
+    cdef int at
+    if ep.stripe_transport == ep.transport:  # a plug-in's own, which need not be sockets
+        return True
+    for at in range(ep.stripes):
+        ep.stripe_transport.arm(ep.transport.stripe(ep.link, at), 0, &waits[at])
+        waits[at].events = POLLRDHUP
+    return poll(waits, ep.stripes, 0) <= 0
+
+
+cdef int stripes_send(Endpoint* ep, const Span* payload, bint is_callers,
+                      bint lends) noexcept nogil:
+    return start(ep, &ep.outflow.striping, payload, NULL, payload.length, is_callers, lends)
+
+
+cdef int stripes_receive(Endpoint* ep, const Span* target, const Task* task) noexcept nogil:
+    """The arrival's body. With no target it is dropped."""
+    return start(ep, &ep.arrival.striping, target, task, ep.arrival.length, task == NULL, False)
+
+
+cdef int stripes_collect(Striping* striping) noexcept nogil:
+    """0 while the payload is on its way, and then 1, or why it has not landed."""
+    if striping.hands > 0:
+        return 0
+    striping.active = False
+    if striping.error:
+        return fail(striping.error, "%s", striping.reason if striping.reason != NULL else <char*>"")
+    return 1
+
+
+cdef void stripes_let_go(Striping* striping) noexcept nogil:
+    """The span is not touched again. What is still to come is dropped."""
+    atomic_set(&striping.untouchable, True)
+    # A window's piece may wait on a kernel for ever. The window is held, so we need not wait too.
+    while atomic_get(&striping.touching) and striping.is_callers:
+        sched_yield()
+
+
+cdef void stripes_stop(Striping* striping) noexcept nogil:
+    if striping.active:
+        atomic_set(&striping.stopped, True)
+        stripes_let_go(striping)

@@ -1,0 +1,166 @@
+"""Binds a peer's request to our windows and kernels, so that it can run without the lock."""
+from libc.errno cimport EINVAL, ESTALE
+from libc.stdint cimport uint64_t
+from libc.stdlib cimport calloc, free
+
+from pyx.base.errors cimport fail, fail_memory
+from pyx.base.system cimport nap
+from pyx.engine.core.types cimport Extent
+from pyx.engine.core.validate_call cimport Usage, check_arguments, check_conversion
+from pyx.engine.core.window_table cimport catalog_below
+from pyx.engine.pipeline.range_lock cimport launch_lock
+from pyx.engine.target.apply cimport fusion_of
+from pyx.engine.window.local cimport check_cuda_ipc_peer, window_drop, window_hold
+from pyx.fused.kernels.kernel cimport Parameter, kernel_drop, kernel_hold, kernel_launch
+from pyx.fused.ops.builtin cimport type_size
+from pyx.includes.api cimport (
+    SKIFF_BYTES, SKIFF_CONST, SKIFF_COPY, SKIFF_INSTALLED, SKIFF_NO_STREAM, SKIFF_POINTER,
+)
+from pyx.includes.atomic cimport atomic_get
+from pyx.includes.linux cimport ECANCELED
+from pyx.includes.threads cimport now
+from pyx.memory.device_ops cimport Device, Value
+
+
+cdef int add_window(Task* task, Window* window) noexcept nogil:
+    if task.window_count == 0:
+        task.device = window.start.device
+    task.windows[task.window_count] = window_hold(window)
+    task.window_count += 1
+    if window.start.device != task.device:
+        return fail(EINVAL, "a kernel's windows must share one OpenCL context")
+    return 0
+
+
+cdef int bind_pointer(Task* task, const Parameter* parameter, Window* window, uint64_t offset,
+                      Value* value) noexcept nogil:
+    task.solitary |= not parameter.flags & SKIFF_CONST
+    value.pointer = window.start
+    value.pointer.at += offset - window.extent.offset
+    if (parameter.type != SKIFF_BYTES
+            and <size_t>value.pointer.at % type_size(parameter.type) != 0):
+        return fail(EINVAL, "'%s': the window's elements are not aligned", parameter.name)
+    return add_window(task, window)
+
+
+cdef int bind_arguments(Endpoint* ep, Task* task, const Extras* extras) noexcept nogil:
+    cdef unsigned skipped = task.kernel.parameter_count - extras.call.argument_count
+    cdef const Parameter* parameter
+    cdef Value* value
+    cdef uint64_t argument
+    cdef unsigned at
+    task.grid, task.solitary = extras.call.grid, task.kernel.language == SKIFF_INSTALLED
+    for at in range(extras.call.argument_count):
+        parameter, value = &task.kernel.parameters[skipped + at], &task.values[skipped + at]
+        argument = extras.arguments[at]
+        if not parameter.flags & SKIFF_POINTER:
+            value.number.u64, value.size = argument, type_size(parameter.type)
+        elif bind_pointer(task, parameter, <Window*>catalog_below(&ep.windows, argument), argument,
+                          value) < 0:
+            return -EINVAL
+    return 0
+
+
+cdef void describe(Task* task, const Frame* frame, const Extras* extras) noexcept nogil:
+    cdef unsigned local_type = extras.call.local_type if extras.call != NULL else 0
+    task.plain = frame.op == SKIFF_COPY and not local_type
+    task.fusion = fusion_of(frame, local_type)
+    if extras.loan != NULL:
+        task.loan = extras.loan
+        task.lent.length = extras.loan.count * type_size(task.fusion.source_type)
+        task.lent.pattern = extras.lent_pattern
+
+
+cdef int task_new(Endpoint* ep, const Frame* frame, const Extras* extras, Kernel* kernel,
+                  Window* window, const Span* span, Task** out) noexcept nogil:
+    """With the lock. A launch has no window of its own, and no span."""
+    cdef Usage usage = Usage(kernel, extras.call, extras.arguments, &ep.windows, True,
+                             <Extent*>window, frame.length // max(type_size(frame.type), 1u))
+    cdef int result = check_cuda_ipc_peer(ep) if extras.loan != NULL else 0
+    if result == 0 and window != NULL and extras.call != NULL:
+        result = check_conversion(frame, extras.call.local_type, kernel)
+    if result == 0 and kernel != NULL:
+        result = check_arguments(&usage)
+    if result < 0:
+        return result
+    cdef Task* task = <Task*>calloc(1, sizeof(Task))
+    if task == NULL:
+        return fail_memory()
+    task.given_up = &ep.error
+    if window != NULL:
+        add_window(task, window)
+        task.span = span[0]
+        describe(task, frame, extras)
+    if kernel != NULL:
+        task.kernel = kernel_hold(kernel)
+        result = bind_arguments(ep, task, extras)
+    if result < 0:
+        task_free(task)
+    else:
+        out[0] = task
+    return result
+
+
+cdef int task_launch(const Task* task, Lane* lane) noexcept nogil:
+    """Its windows stay locked until the lane has finished."""
+    if not (task.grid.count[0] and task.grid.count[1] and task.grid.count[2]):
+        return 0
+    return launch_lock(task, lane) or kernel_launch(<Kernel*>task.kernel, lane, task.values,
+                                                    &task.grid)
+
+
+cdef void task_free(Task* task) noexcept nogil:
+    cdef int at
+    if task == NULL:
+        return
+    for at in range(task.window_count):
+        window_drop(task.windows[at])
+    if task.kernel != NULL:
+        kernel_drop(task.kernel)
+    free(task.extra)
+    free(task)
+
+
+cdef int task_check_open(const Task* task) noexcept nogil:
+    cdef int at
+    for at in range(task.window_count):
+        if atomic_get(&task.windows[at].revoked):
+            return fail(ESTALE, "the peer closed the window before the transfer had ended")
+    return 0
+
+
+cdef int await_stream(const Task* task, void* stream, const int* given_up) noexcept nogil:
+    cdef Device* device = <Device*>task.device
+    cdef void* mark = NULL
+    cdef int result = device.kind.mark(device, stream, &mark)
+    if mark == NULL:
+        return result
+    cdef double since = now()
+    while result == 0:
+        result = device.kind.reached(device, mark) or task_check_open(task)
+        if result == 0 and atomic_get(given_up):
+            result = fail(ECANCELED, "the transfer was cancelled")
+        elif result == 0:
+            nap(since)
+    device.kind.forget(device, mark)
+    return min(result, 0)
+
+
+cdef bint task_has_other_stream(const Task* task, const void* followed) noexcept nogil:
+    cdef int at
+    for at in range(task.window_count):
+        if task.windows[at].stream not in (SKIFF_NO_STREAM, followed):
+            return True
+    return False
+
+
+cdef int task_await_streams(const Task* task, void** followed, const int* given_up) noexcept nogil:
+    """Waits for what the owner has queued so far on the windows' streams, but for `followed`, which
+    has just been waited for."""
+    cdef int result = task_check_open(task)
+    cdef int at
+    for at in range(task.window_count):
+        if result == 0 and task.windows[at].stream not in (SKIFF_NO_STREAM, followed[0]):
+            followed[0] = task.windows[at].stream
+            result = await_stream(task, followed[0], given_up)
+    return result

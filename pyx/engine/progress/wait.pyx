@@ -1,0 +1,82 @@
+"""How a caller waits: it polls the link itself for a while, and then sleeps on the bell."""
+from libc.errno cimport ETIMEDOUT
+
+from pyx.base.errors cimport fail_wait
+from pyx.base.spin cimport Spinner, spinner_pause, spinner_reset
+from pyx.engine.connection.control cimport control_expect
+from pyx.engine.core.endpoint cimport endpoint_lock, endpoint_try_lock, endpoint_unlock
+from pyx.engine.core.types cimport HURRIED, NEEDS_PATIENCE, PATIENT, PUMP_BUDGET
+from pyx.engine.core.waitqueue cimport bell_prepare, bell_sleep
+from pyx.engine.progress.blocking_thread cimport runner_summon
+from pyx.engine.progress.poll_mode cimport lapse_note_poll
+from pyx.engine.progress.progress cimport disarm, pump, settle, take_in
+from pyx.includes.atomic cimport atomic_publish, atomic_set
+from pyx.includes.likelihood cimport likely, unlikely
+from pyx.includes.threads cimport now
+
+
+cdef bint drive(Endpoint* ep, Condition ready, void* subject, double deadline) noexcept nogil:
+    """Polls until the condition holds, the deadline comes, or the link stays idle. The caller
+    settles afterwards."""
+    cdef Spinner spinner
+    cdef double time = now()
+    cdef bint worked
+    cdef bint satisfied
+    if unlikely(time >= deadline or ep.drivers or ep.link == NULL):
+        take_in(ep)
+        return ready(ep, subject)
+    atomic_publish(&ep.drivers, 1)
+    lapse_note_poll(ep)
+    disarm(ep)
+    spinner_reset(&spinner, ep.spin_time, time)
+    while True:
+        ep.pumper = PATIENT
+        worked = pump(ep, PUMP_BUDGET)
+        ep.pumper = HURRIED
+        if unlikely(ep.stalls & NEEDS_PATIENCE):
+            runner_summon(ep)
+        satisfied = ready(ep, subject)
+        if satisfied:
+            break
+        time = now()
+        if unlikely(time >= deadline):
+            break
+        if worked:
+            spinner_reset(&spinner, ep.spin_time, time)
+        endpoint_unlock(ep)
+        worked = worked or spinner_pause(&spinner, time)
+        while worked and unlikely(not endpoint_try_lock(ep)):
+            worked = spinner_pause(&spinner, now())
+        if unlikely(not worked):
+            endpoint_lock(ep)
+            satisfied = ready(ep, subject)
+            break
+    atomic_publish(&ep.drivers, 0)
+    return satisfied
+
+
+cdef int sleep_once(Endpoint* ep, Condition ready, void* subject, double deadline) noexcept nogil:
+    cdef int rings = bell_prepare(&ep.bell)
+    settle(ep)
+    if ready(ep, subject):
+        return bell_sleep(&ep.bell, rings, 0)
+    endpoint_unlock(ep)
+    cdef int result = bell_sleep(&ep.bell, rings, deadline)
+    endpoint_lock(ep)
+    return result
+
+
+cdef int wait_until(Endpoint* ep, Condition ready, void* subject, double deadline) noexcept nogil:
+    """The condition must come to hold when the endpoint ends, and may be asked again once true."""
+    cdef int result = 0
+    cdef bint satisfied = ready(ep, subject) or drive(ep, ready, subject, deadline)
+    while unlikely(not satisfied) and result == 0:
+        result = sleep_once(ep, ready, subject, deadline) if now() < deadline else -ETIMEDOUT
+        satisfied = ready(ep, subject)
+    settle(ep)
+    if likely(satisfied) or ready(ep, subject):
+        return 0
+    # A program that polls in a loop is waiting too, though never at the moment of a probe.
+    atomic_set(&ep.waited, True)
+    control_expect()
+    return fail_wait(result)

@@ -1,6 +1,0 @@
-from libc.stdint cimport uint64_t
-
-from pyx.api cimport skiff_transfer
-
-cdef extern skiff_transfer plain_transfer(unsigned kind, uint64_t offset, const void* local,
-                                          uint64_t length) noexcept nogil

@@ -1,0 +1,109 @@
+"""Ends a transfer early, and gets its caller's buffer back."""
+from libc.errno cimport ECONNABORTED, ENOMEM
+
+from pyx.base.errors cimport fail
+from pyx.base.system cimport deadline_after
+from pyx.engine.core.endpoint cimport endpoint_fail
+from pyx.engine.core.op cimport op_finish, op_release, op_report, queue_remove
+from pyx.engine.core.types cimport (
+    AT_STRIPES, INLINE_BUDGET, OP_ENTRUSTED, OP_HELD_BACK, OP_LENT, OP_STAGED, OP_STARTED, Endpoint,
+    Queue,
+)
+from pyx.engine.initiator.lock_client cimport lock_holds_back
+from pyx.engine.initiator.messages cimport cancel_recv, cancel_send, deliver_messages, release_sends
+from pyx.engine.link.tx cimport outflow_absorb
+from pyx.engine.pipeline.stripes cimport stripes_let_go
+from pyx.engine.progress.progress cimport settle, transmit
+from pyx.engine.progress.wait cimport wait_until
+from pyx.includes.api cimport SKIFF_CHAIN, SKIFF_RECV, SKIFF_SEND, SKIFF_WRITE
+from pyx.includes.atomic cimport atomic_get
+from pyx.includes.linux cimport ECANCELED
+
+# Most transfers end in less, which spares the endpoint.
+cdef const double NATIVE_GRACE = 0.01
+
+
+cdef bint reclaim_buffer(Endpoint* ep, const Op* op) noexcept nogil:
+    """Lets a started transfer go on without its caller's buffer, if it can."""
+    if op.native_mark > ep.native.landed:
+        return op.copy != NULL
+    if ep.arrival.stage == AT_STRIPES and ep.arrival.answered == op:
+        stripes_let_go(&ep.arrival.striping)
+    if op.kind != SKIFF_WRITE or not op.flags & OP_STARTED or op.flags & (OP_ENTRUSTED | OP_STAGED):
+        return True
+    if op.flags & OP_LENT:
+        return False
+    return op.mark != ep.outflow.accepted or outflow_absorb(ep)
+
+
+cdef bint abandon_steps(Endpoint* ep, const Op* chain) noexcept nogil:
+    """As reclaim_buffer, for each step. Those that have not started are dropped."""
+    cdef bint reclaimed = True
+    cdef Op* op = ep.in_flight.head
+    while op != NULL:
+        if op.parent == chain:
+            reclaimed &= reclaim_buffer(ep, op)
+            op.done = True
+        op = op.next
+    op = ep.queue.head
+    while op != NULL:
+        step, op = op, op.next
+        if step.parent == chain:
+            queue_remove(&ep.queue, step)
+            op_finish(step, -ECANCELED)
+    return reclaimed
+
+
+cdef bint has_begun_to_fuse(const Queue* queue, const Op* whole) noexcept nogil:
+    cdef const Op* op = queue.head
+    while op != NULL:
+        if ((op == whole or op.parent == whole) and op.kind == SKIFF_WRITE
+                and (op.op or op.kernel != NULL) and (op.flags & OP_STARTED or op.moved)):
+            return True
+        op = op.next
+    return False
+
+
+cdef uint64_t op_fused_progress(const Op* op) noexcept nogil:
+    cdef const Endpoint* ep = op.endpoint
+    if op.done or not (has_begun_to_fuse(&ep.in_flight, op) or has_begun_to_fuse(&ep.queue, op)):
+        return 0
+    return (1 + ep.outflow.flushed + ep.requests_answered
+            + (atomic_get(&ep.outflow.striping.moved) if ep.outflow.striping.active else 0))
+
+
+cdef bint link_has_let_go(Endpoint* ep, void* subject) noexcept nogil:
+    cdef const Op* op = <Op*>subject
+    return op.native_mark <= ep.native.landed or op.copy != NULL or op.done or ep.error
+
+
+cdef void op_cancel(Op* op) noexcept nogil:
+    cdef Endpoint* ep = op.endpoint
+    cdef int result = -ECANCELED
+    if not link_has_let_go(ep, op):
+        wait_until(ep, link_has_let_go, op, deadline_after(NATIVE_GRACE))
+    if op.done:
+        return
+    cdef bint held_back = op.kind != SKIFF_RECV and lock_holds_back(ep) != NULL
+    if op.kind == SKIFF_SEND:
+        result = cancel_send(op)
+    elif op.kind == SKIFF_RECV:
+        result = cancel_recv(op)
+    elif not (abandon_steps(ep, op) if op.kind == SKIFF_CHAIN else reclaim_buffer(ep, op)):
+        op_report(op, result)
+        fail(ECONNABORTED, "the endpoint was closed to interrupt a large transfer that had started")
+        endpoint_fail(ep, ECONNABORTED)
+    if result == -ENOMEM:
+        endpoint_fail(ep, ENOMEM)
+    if held_back and not (op.flags & OP_STARTED or op.done):
+        op.flags |= OP_HELD_BACK
+    op_report(op, result)
+    # One that has left stays in flight, to take the peer's answer.
+    if op.native_mark <= ep.native.landed and queue_remove(
+            &ep.mailbox.sends if op.kind == SKIFF_SEND else
+            &ep.mailbox.receives if op.kind == SKIFF_RECV else &ep.queue, op):
+        op_release(op)
+    release_sends(ep)
+    deliver_messages(ep)
+    transmit(ep, INLINE_BUDGET)
+    settle(ep)

@@ -1,0 +1,236 @@
+"""The owner's side of window locks, by which a chain that was left sees each notified write once.
+
+Whoever would change a window that such a chain waits on and uses must first lock it. The lock is
+granted while the chain still lacks a notification, and to one writer at a time. A request names
+all its windows and gets them together, so no two writers wait for each other.
+"""
+from libc.errno cimport ECONNRESET, ENOMEM
+from libc.stdlib cimport calloc, free
+from libc.string cimport memset
+
+from pyx.base.errors cimport fail, fail_memory
+from pyx.base.thread_pool cimport crew_send
+from pyx.engine.api.notifications cimport notification_try
+from pyx.engine.core.endpoint cimport (
+    endpoint_drop, endpoint_hold, endpoint_lock, endpoint_unlock, protocol_error,
+)
+from pyx.engine.core.op cimport op_owe_first
+from pyx.engine.core.types cimport INLINE_BUDGET, Op
+from pyx.engine.core.window_table cimport catalog_at
+from pyx.engine.core.wire cimport FRAME_LOCKED, MAX_LOCKED
+from pyx.engine.progress.progress cimport settle, transmit
+from pyx.engine.progress.thread cimport worker_kick
+from pyx.engine.window.local cimport window_unreference
+from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_set, atomic_set_pointer
+from pyx.includes.linux cimport ECANCELED, pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock
+from pyx.includes.threads cimport futex_wait, futex_wake, now
+
+cdef const double STOP_TIME = 0.2  # between looks at whether a chain has been stopped
+
+cdef struct Lock:
+    Lock* next
+    Endpoint* endpoint  # NULL for a chain of ours
+    uint64_t id
+    int granted
+    int count
+    Window* windows[MAX_LOCKED]  # referenced
+
+cdef struct Locks:
+    pthread_mutex_t mutex  # also over each window's guards
+    Lock* waiting  # oldest first
+
+cdef Locks locks
+
+
+cdef bint is_free(const Window* window) noexcept nogil:
+    cdef const Guard* guard = <Guard*>window.guards
+    while guard != NULL and atomic_get(&window.notifications) < guard.awaited:
+        guard = guard.next
+    return guard == NULL and not window.locked
+
+
+cdef bint try_grant(Lock* lock) noexcept nogil:
+    cdef int at
+    for at in range(lock.count):
+        if not is_free(lock.windows[at]):
+            return False
+    for at in range(lock.count):
+        lock.windows[at].locked = True
+    atomic_set(&lock.granted, True)
+    return True
+
+
+cdef Endpoint* grant_next() noexcept nogil:
+    """Returns the next endpoint whose lock it has granted, held."""
+    cdef Lock** link = &locks.waiting
+    cdef Endpoint* ep = NULL
+    cdef Lock* lock
+    pthread_mutex_lock(&locks.mutex)
+    while link[0] != NULL and ep == NULL:
+        lock = link[0]
+        if not try_grant(lock):
+            link = &lock.next
+            continue
+        link[0] = lock.next
+        if lock.endpoint == NULL:
+            futex_wake(&lock.granted)
+        else:
+            ep = endpoint_hold(lock.endpoint)
+    pthread_mutex_unlock(&locks.mutex)
+    return ep
+
+
+cdef void queue_grant(Endpoint* ep) noexcept nogil:
+    cdef const Lock* lock = <Lock*>ep.locks.peers
+    cdef Op* op = (op_owe_first(ep, FRAME_LOCKED) if lock != NULL and atomic_get(&lock.granted)
+                   else NULL)
+    if op != NULL:
+        op.offset = lock.id
+
+
+cdef void send_grant(void* endpoint, int unused) noexcept nogil:
+    cdef Endpoint* ep = <Endpoint*>endpoint
+    endpoint_lock(ep)
+    queue_grant(ep)
+    transmit(ep, INLINE_BUDGET)
+    settle(ep)
+    endpoint_unlock(ep)
+    endpoint_drop(ep)
+
+
+cdef void grant_all(Endpoint* locked) noexcept nogil:
+    """A thread that has one endpoint locked may not lock another."""
+    cdef Endpoint* ep = grant_next()
+    while ep != NULL:
+        if locked == NULL:
+            send_grant(ep, 0)
+        elif ep == locked:
+            queue_grant(ep)
+            endpoint_drop(ep)
+        elif crew_send(send_grant, ep, 0) < 0:
+            atomic_set(&ep.hangup, ECONNRESET)  # or it would wait for ever
+            worker_kick(ep)
+            endpoint_drop(ep)
+        ep = grant_next()
+
+
+cdef void locks_grant() noexcept nogil:
+    grant_all(NULL)
+
+
+cdef void guard_add(Guard* guard) noexcept nogil:
+    pthread_mutex_lock(&locks.mutex)
+    guard.next = <Guard*>guard.window.guards
+    atomic_set_pointer(&guard.window.guards, guard)
+    pthread_mutex_unlock(&locks.mutex)
+
+
+cdef void guard_remove(Guard* guard) noexcept nogil:
+    cdef Guard** link = <Guard**>&guard.window.guards
+    pthread_mutex_lock(&locks.mutex)
+    while link[0] != guard:
+        link = &link[0].next
+    atomic_set_pointer(link, guard.next)
+    pthread_mutex_unlock(&locks.mutex)
+    locks_grant()
+
+
+cdef void guard_await(Guard* guard, int awaited) noexcept nogil:
+    if awaited != guard.awaited:
+        pthread_mutex_lock(&locks.mutex)
+        guard.awaited = awaited
+        pthread_mutex_unlock(&locks.mutex)
+        locks_grant()
+
+
+cdef bint guarded_take(Window* window, Guard* guard) noexcept nogil:
+    """Both counts fall at once, or a writer would find the window free between the two."""
+    pthread_mutex_lock(&locks.mutex)
+    cdef bint taken = notification_try(window)
+    guard.awaited -= taken
+    pthread_mutex_unlock(&locks.mutex)
+    return taken
+
+
+cdef void add_window(Lock* lock, Window* window) noexcept nogil:
+    atomic_add(&window.references, 1)
+    lock.windows[lock.count] = window
+    lock.count += 1
+
+
+cdef void request(Lock* lock, Endpoint* locked) noexcept nogil:
+    cdef Lock** link = &locks.waiting
+    pthread_mutex_lock(&locks.mutex)
+    while link[0] != NULL:
+        link = &link[0].next
+    link[0] = lock
+    pthread_mutex_unlock(&locks.mutex)
+    grant_all(locked)
+
+
+cdef void release(Lock* lock, Endpoint* locked) noexcept nogil:
+    """Or withdraws the request."""
+    cdef Lock** link = &locks.waiting
+    cdef int at
+    pthread_mutex_lock(&locks.mutex)
+    if lock.granted:
+        for at in range(lock.count):
+            lock.windows[at].locked = False
+    else:
+        while link[0] != lock:
+            link = &link[0].next
+        link[0] = lock.next
+    pthread_mutex_unlock(&locks.mutex)
+    for at in range(lock.count):
+        window_unreference(lock.windows[at])
+    free(lock)
+    grant_all(locked)
+
+
+cdef int lock_take(Window** windows, int count, const int* stop, void** out) noexcept nogil:
+    cdef Lock* lock = <Lock*>calloc(1, sizeof(Lock))
+    cdef int at
+    if lock == NULL:
+        return fail_memory()
+    for at in range(count):
+        add_window(lock, windows[at])
+    request(lock, NULL)
+    while not atomic_get(&lock.granted):
+        if futex_wait(&lock.granted, False, now() + STOP_TIME) < 0 and atomic_get(stop):
+            release(lock, NULL)
+            return fail(ECANCELED, "the chain was recalled")
+    out[0] = lock
+    return 0
+
+
+cdef void lock_release(void* lock) noexcept nogil:
+    release(<Lock*>lock, NULL)
+
+
+cdef int take_lock(Endpoint* ep) noexcept nogil:
+    cdef size_t at
+    if ep.locks.peers != NULL:
+        return protocol_error("a second lock")
+    cdef Lock* lock = <Lock*>calloc(1, sizeof(Lock))
+    if lock == NULL:
+        return fail_memory()
+    lock.endpoint, lock.id, ep.locks.peers = ep, ep.arrival.frame.offset, lock
+    for at in range(ep.arrival.frame.extra // sizeof(uint64_t)):
+        window = <Window*>catalog_at(&ep.windows, (<uint64_t*>ep.arrival.extra)[at])
+        if window != NULL:
+            add_window(lock, window)
+    request(lock, ep)
+    return -ENOMEM if ep.error else 0
+
+
+cdef int take_unlock(Endpoint* ep) noexcept nogil:
+    """Also when the endpoint ends."""
+    cdef Lock* lock = <Lock*>ep.locks.peers
+    if lock != NULL:
+        ep.locks.peers = NULL
+        release(lock, ep)
+    return 0
+
+
+cdef void locks_after_fork() noexcept nogil:
+    memset(&locks, 0, sizeof(locks))

@@ -1,7 +1,0 @@
-from pyx.api cimport skiff_options
-from pyx.engine.model cimport Terms
-
-cdef extern int terms_read(const skiff_options* given, skiff_options* options,
-                           Terms* terms) noexcept nogil
-cdef extern void terms_move(Terms* target, Terms* source) noexcept nogil
-cdef extern void terms_free(Terms* terms) noexcept nogil

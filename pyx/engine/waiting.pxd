@@ -1,8 +1,0 @@
-from pyx.engine.model cimport Endpoint
-
-ctypedef bint (*Condition)(Endpoint* ep, void* subject) noexcept nogil
-
-# Both are called, and return, with the endpoint locked.
-cdef extern bint drive(Endpoint* ep, Condition ready, void* subject, double deadline) noexcept nogil
-cdef extern int wait_until(Endpoint* ep, Condition ready, void* subject,
-                           double deadline) noexcept nogil

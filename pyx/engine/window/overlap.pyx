@@ -1,0 +1,86 @@
+"""Transfers whose local buffer lies in their window, as it can when a process connects to itself.
+
+They go through a copy, as NumPy's assignments do. An announcement gives the window's address under
+a mask that only the owner's process knows, so that process alone can read it.
+"""
+from libc.stdlib cimport malloc
+from posix.unistd cimport getpid
+
+from pyx.base.errors cimport fail_memory
+from pyx.engine.core.op cimport op_fail
+from pyx.engine.core.types cimport OP_BACKGROUND, OP_HAULED, OP_OVERLAPS, OP_STAGED
+from pyx.engine.pipeline.device_copy cimport ferry
+from pyx.includes.api cimport SKIFF_OPENCL, SKIFF_PATH_FRAMES, SKIFF_WRITE
+from pyx.includes.atomic cimport atomic_get, atomic_replace
+from pyx.includes.openssl cimport RAND_bytes
+from pyx.memory.span cimport contiguous, span_copy, spans_may_overlap
+
+cdef enum:
+    ADDRESS_BITS = 48
+
+cdef const uint64_t SPREAD = 0x61C8864680B583EB  # odd, so that each process id has its own mask
+
+# What `op.copy` points to. The bytes follow.
+cdef struct Staging:
+    Span callers
+
+cdef uint64_t secret
+
+
+cdef uint64_t mask() noexcept nogil:
+    """A forked child has the same secret and the same addresses, but not the same memory."""
+    cdef uint64_t fresh = 1
+    if not atomic_get(&secret):
+        RAND_bytes(<unsigned char*>&fresh, sizeof(fresh))
+        atomic_replace(&secret, 0, fresh)
+    return atomic_get(&secret) + getpid() * SPREAD
+
+
+cdef uint64_t overlap_masked_address(const Window* window) noexcept nogil:
+    return <uint64_t>window.start.at ^ mask()
+
+
+cdef void overlap_unmask(Remote* remote, uint64_t masked) noexcept nogil:
+    """Another process's address comes out as noise. If that looks like one, it costs a copy."""
+    remote.our_address = <char*>(masked ^ mask())
+    remote.is_ours = <uint64_t>remote.our_address >> ADDRESS_BITS == 0
+
+
+cdef bint overlaps_window(const Remote* window, uint64_t offset, const Span* remote,
+                          const Span* local) noexcept nogil:
+    if window.extent.device >> 16 == SKIFF_OPENCL:
+        return local.device != NULL  # two handles may name the same bytes
+    cdef Span ours = local[0]
+    ours.base = window.our_address + (offset - window.extent.offset)
+    ours.length, ours.pattern = remote.length, remote.pattern
+    return spans_may_overlap(local, &ours)
+
+
+cdef int copy(const Op* op, const Span* target, const Span* source, uint64_t length) noexcept nogil:
+    device = target.device if target.device != NULL else source.device
+    if device != NULL:
+        return ferry(op.endpoint.settings, device, target, source, 0, length)
+    span_copy(target, source, 0, length)
+    return 0
+
+
+cdef int op_stage(Op* op) noexcept nogil:
+    """Gives it a buffer of its own, which for a write holds the source as it is now."""
+    cdef Staging* staging = <Staging*>malloc(sizeof(Staging) + op.local.length)
+    if staging == NULL:
+        return fail_memory()
+    staging.callers, op.copy = op.local, <char*>staging
+    op.local, op.path = contiguous(staging + 1, op.local.length), SKIFF_PATH_FRAMES
+    op.flags = op.flags & ~(OP_BACKGROUND | OP_HAULED | OP_OVERLAPS) | OP_STAGED
+    return copy(op, &op.local, &staging.callers, op.local.length) if op.kind == SKIFF_WRITE else 0
+
+
+cdef void op_deliver_staged(Op* op) noexcept nogil:
+    """Gives a read's result to the caller."""
+    if op.kind != SKIFF_WRITE and not (op.done or op.result) and op.moved > 0:
+        op_fail(op, copy(op, &(<Staging*>op.copy).callers, &op.local, op.moved))
+
+
+cdef void op_unstage(Op* op) noexcept nogil:
+    """So that the caller's pattern is freed with the op."""
+    op.local = (<Staging*>op.copy).callers

@@ -1,0 +1,11 @@
+# For the host, what a MemoryKind's compile, describe_compiler and load are for a device.
+from pyx.includes.api cimport skiff_settings
+from pyx.memory.device_ops cimport Bytes
+
+cdef extern int c_describe_compiler(const skiff_settings* settings, char* text,
+                                    size_t capacity) noexcept nogil
+cdef extern int c_compile(const skiff_settings* settings, const char* source,
+                          Bytes* binary) noexcept nogil
+# `library` is for dlclose.
+cdef extern int c_load(const Bytes* binary, const char* name, void** library,
+                       void** function) noexcept nogil

@@ -1,0 +1,45 @@
+# Turns source into a loaded function, through a cache in the process and another on disk.
+from libc.stdio cimport FILE
+
+from pyx.fused.compile.disk_cache cimport Digest
+from pyx.includes.linux cimport pthread_mutex_t
+from pyx.memory.device_ops cimport Device
+from pyx.memory.device_queue cimport Lane
+
+cdef enum Form:
+    GENERATED_SOURCE
+    WHOLE_SOURCE
+    PREBUILT_BINARY
+
+cdef struct Recipe:
+    Form form
+    const char* code  # source ends with a NUL
+    size_t length
+    const char* name
+
+cdef struct Program:
+    Program* next
+    Device* device
+    Digest key
+    int references
+    pthread_mutex_t building
+    void* function
+    void* library  # on the host
+
+# One kernel's programs, a device each. Threads may search the list and add to it at once.
+cdef struct Build:
+    Build* next
+    Program* program
+
+ctypedef void (*Writer)(FILE* out, const Device* device, const void* context) noexcept nogil
+
+# Both give a program for where the lane is, which the caller must pass to build_add.
+cdef extern int program_get(const Lane* lane, const Recipe* recipe, Program** out) noexcept nogil
+# The source is text/dialect.h, text/halves.h, and what `write` adds.
+cdef extern int program_from_writer(const Lane* lane, Writer write, const void* context,
+                                    const char* name, Program** out) noexcept nogil
+
+cdef extern int build_add(Build** builds, Program* program) noexcept nogil
+# The function for a device, or NULL.
+cdef extern void* build_find(Build** builds, const Device* device) noexcept nogil
+cdef extern void builds_free(Build* builds) noexcept nogil

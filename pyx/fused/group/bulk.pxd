@@ -1,3 +1,0 @@
-from pyx.fused.group.model cimport Run
-
-cdef extern void move_in_bulk(Run* run) noexcept nogil

@@ -1,5 +1,0 @@
-from pyx.fused.group.launchers cimport Seat
-from pyx.fused.group.model cimport Patience
-
-# Gives the group its listener, its control links and every rank's address.
-cdef extern int group_form(const Patience* patience, const Seat* seat) noexcept nogil

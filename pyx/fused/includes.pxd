@@ -1,4 +1,0 @@
-from pyx.fused.kernel cimport Kernel
-
-# EINVAL if its source reads a file, whose changes the cache of compiled kernels would not notice.
-cdef extern int includes_check(const Kernel* kernel) noexcept nogil

@@ -1,0 +1,61 @@
+# Builds the launch of a kernel that Skiff has generated.
+from libc.stdint cimport uint32_t, uint64_t
+
+from pyx.includes.api cimport SKIFF_CUDA
+from pyx.memory.device_ops cimport Address, Device, Grid, Value
+from pyx.memory.device_queue cimport LANE_PIECE, Lane, lane_finish, lane_launch
+
+cdef enum:
+    MOST_VALUES = 80  # two for each of a portable kernel's parameters, and a few of our own
+
+cdef struct Call:
+    int count
+    Value values[MOST_VALUES]
+
+
+cdef inline uint32_t group_size(const Device* device) noexcept nogil:
+    """It is fixed, since PoCL compiles again for each size. A CPU's items loop instead."""
+    if device.is_cpu:
+        return 1
+    return 256 if device.kind.code == SKIFF_CUDA else 128
+
+
+cdef inline uint64_t divided_up(uint64_t whole, uint64_t part) noexcept nogil:
+    return whole // part + (whole % part != 0)
+
+
+cdef inline void add_number(Call* call, uint64_t number) noexcept nogil:
+    cdef Value* value = &call.values[call.count]
+    value.pointer = Address(NULL, NULL, NULL)
+    value.number.u64 = number
+    value.size = sizeof(number)
+    call.count += 1
+
+
+cdef inline void add_memory(Call* call, Address memory) noexcept nogil:
+    add_number(call, 0)
+    call.values[call.count - 1].pointer = memory
+    call.values[call.count - 1].size = 0
+
+
+cdef inline void add_address(Call* call, Address address) noexcept nogil:
+    """As a pointer and a distance from it, because OpenCL can pass only the start of a buffer."""
+    cdef uint64_t distance = 0
+    if address.buffer != NULL:
+        distance, address.at = <uint64_t>address.at, NULL
+    add_memory(call, address)
+    add_number(call, distance)
+
+
+cdef inline int launch_groups(Lane* lane, void* function, const Call* call,
+                              uint64_t groups) noexcept nogil:
+    cdef Grid grid
+    grid.group[0] = group_size(lane.device)
+    grid.count[0] = groups * grid.group[0]
+    grid.count[1] = grid.count[2] = grid.group[1] = grid.group[2] = 1
+    grid.shared_bytes = 0
+    return lane_launch(lane, function, &call.values[0], call.count, &grid)
+
+
+cdef inline int make_room_in_notes(Lane* lane, uint64_t size) noexcept nogil:
+    return lane_finish(lane) if lane.notes_used + size > LANE_PIECE else 0

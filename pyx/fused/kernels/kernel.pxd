@@ -1,0 +1,56 @@
+# A user's kernel. It is skiff.h's skiff_kernel, and never changes once it is made.
+from libc.stdint cimport int64_t, uint32_t, uint64_t
+
+from pyx.fused.compile.macros cimport Source
+from pyx.includes.api cimport SKIFF_MAX_PARAMETERS
+from pyx.memory.device_ops cimport Grid, Value
+from pyx.memory.device_queue cimport Lane
+
+cdef struct Parameter:
+    uint32_t type
+    uint32_t flags  # SKIFF_POINTER, SKIFF_CONST
+    const char* name
+    const char* spelling  # of what a pointer to SKIFF_BYTES points at
+    uint64_t size  # of the number or of an element; 0 if it is unknown
+    bint is_indexed  # the kernel uses element i of it
+    bint strays  # the kernel may use other elements of it
+    bint is_steady  # the body never changes the number, or the pointer itself
+
+cdef struct Kernel:
+    int references
+    uint64_t serial  # never used again in this process
+    unsigned language
+    bint filters
+    unsigned parameter_count
+    Parameter parameters[SKIFF_MAX_PARAMETERS]
+    char* definition  # what travels
+    size_t definition_size
+    # These lie in the definition, and each ends with a NUL.
+    const char* name
+    const char* preamble
+    const char* code
+    size_t code_length
+    char* words  # what the parameters' texts lie in
+    Source source  # a portable kernel's
+    void* builds
+
+# Takes over `definition`, which is from malloc and from the peer, even if it fails.
+cdef extern int kernel_from_definition(char* definition, size_t size, Kernel** out) noexcept nogil
+cdef extern bint definition_has_code(const char* definition, size_t size) noexcept nogil
+cdef extern Kernel* kernel_hold(Kernel* kernel) noexcept nogil
+cdef extern void kernel_drop(Kernel* kernel) noexcept nogil
+cdef extern int64_t kernel_count() noexcept nogil
+
+# These run where the lane is, with a value for each parameter; threads may run one kernel at once.
+# kernel_prepare compiles, or finds the build, so that the other two need not while a lock is held.
+cdef extern int kernel_prepare(Kernel* kernel, Lane* lane) noexcept nogil
+cdef extern bint kernel_is_prepared(const Kernel* kernel, const Lane* lane) noexcept nogil
+# On a device it only queues the work.
+cdef extern int kernel_launch(Kernel* kernel, Lane* lane, const Value* values,
+                              const Grid* grid) noexcept nogil
+# Runs a portable kernel or an installed function for i from `first` on. values[0] and values[1]
+# point at element `first`. Without `packed` it is as kernel_launch, for any count, and gives 0.
+# With it, values[0] is scratch memory of LANE_PIECE bytes at most; the kept elements are left in
+# `packed`, which is host memory, the lane is finished, and the result is their number.
+cdef extern int64_t kernel_run_piece(Kernel* kernel, Lane* lane, const Value* values,
+                                     uint64_t first, uint64_t count, char* packed) noexcept nogil

@@ -1,0 +1,265 @@
+"""Runs a user's kernel where a lane is. kernel.pxd declares the functions."""
+from libc.errno cimport EINVAL
+from libc.stdint cimport INT64_MAX, int64_t, uint8_t, uint64_t
+from libc.string cimport memmove
+
+from pyx.base.errors cimport fail
+from pyx.fused.compile.codegen cimport portable_write
+from pyx.fused.compile.programs cimport (
+    PREBUILT_BINARY, WHOLE_SOURCE, Build, Program, Recipe, build_add, build_find,
+    program_from_writer, program_get,
+)
+from pyx.fused.kernels.arguments cimport (
+    Call, add_address, add_memory, add_number, divided_up, group_size, launch_groups,
+    make_room_in_notes,
+)
+from pyx.fused.kernels.installed cimport installed_call, installed_check
+from pyx.fused.kernels.kernel cimport Kernel, Parameter
+from pyx.fused.ops.builtin cimport type_size
+from pyx.includes.api cimport (
+    SKIFF_CUDA, SKIFF_CUDA_C, SKIFF_FLOAT64, SKIFF_INSTALLED, SKIFF_MAX_PARAMETERS, SKIFF_OPENCL,
+    SKIFF_OPENCL_BINARY, SKIFF_POINTER, SKIFF_PORTABLE,
+)
+from pyx.memory.device_ops cimport Address, Device, Grid, Value
+from pyx.memory.device_queue cimport Lane, lane_copy, lane_finish, lane_launch
+
+cdef enum:
+    FILTERED_AT_ONCE = 4096
+    MOST_GROUPS = 1 << 30
+
+ctypedef void (*HostEntry)(void** arguments, int64_t first, int64_t count,
+                           uint8_t* kept) noexcept nogil
+
+# The elements that a portable kernel or an installed function is to run on.
+cdef struct Run:
+    Kernel* kernel
+    Lane* lane
+    const Value* values
+    uint64_t first, count
+    unsigned pieces  # how many of the leading values point at element `first`, not 0
+
+
+cdef int check_language(const Kernel* kernel, const Device* device) noexcept nogil:
+    cdef const char* place = "cpu"
+    if device != NULL:
+        place = &device.name[0]
+    if kernel.language == SKIFF_INSTALLED and device != NULL:
+        return fail(EINVAL, "an installed function runs only on host memory, not on %s; use a "
+                    "portable kernel", place)
+    if kernel.language in (SKIFF_PORTABLE, SKIFF_INSTALLED):
+        return 0
+    cdef bint is_cuda = kernel.language == SKIFF_CUDA_C
+    if device == NULL or device.kind.code != <unsigned>(SKIFF_CUDA if is_cuda else SKIFF_OPENCL):
+        return fail(EINVAL, "the kernel '%s' is for %s, but its windows are on %s; put them on "
+                    "such a device, or use a portable kernel", kernel.name,
+                    <const char*>"CUDA" if is_cuda else <const char*>"OpenCL", place)
+    return 0
+
+
+cdef int check_doubles(const Kernel* kernel, const Device* device) noexcept nogil:
+    cdef unsigned at
+    if device == NULL or device.has_doubles:
+        return 0
+    for at in range(kernel.parameter_count):
+        if kernel.parameters[at].type == SKIFF_FLOAT64:
+            return fail(EINVAL, "%s has no double precision, which the kernel's parameter '%s' "
+                        "needs; use float", device.name, kernel.parameters[at].name)
+    return 0
+
+
+cdef inline void* function_of(Kernel* kernel, const Lane* lane) noexcept nogil:
+    return build_find(<Build**>&kernel.builds, lane.device)
+
+
+cdef public bint kernel_is_prepared(const Kernel* kernel, const Lane* lane) noexcept nogil:
+    return function_of(<Kernel*>kernel, lane) != NULL
+
+
+cdef public int kernel_prepare(Kernel* kernel, Lane* lane) noexcept nogil:
+    cdef Recipe recipe = Recipe(WHOLE_SOURCE, kernel.code, kernel.code_length, kernel.name)
+    cdef Program* program
+    if function_of(kernel, lane) != NULL:
+        return 0
+    cdef int result = check_language(kernel, lane.device) or check_doubles(kernel, lane.device)
+    if result < 0:
+        return result
+    if kernel.language == SKIFF_INSTALLED:
+        return installed_check(kernel)
+    if kernel.language == SKIFF_OPENCL_BINARY:
+        recipe.form = PREBUILT_BINARY
+    if kernel.language == SKIFF_PORTABLE:
+        result = program_from_writer(lane, portable_write, kernel, "skiff_entry", &program)
+    else:
+        result = program_get(lane, &recipe, &program)
+    return result or build_add(<Build**>&kernel.builds, program)
+
+
+cdef int check_pointers(const Kernel* kernel, const Lane* lane, const Value* values) noexcept nogil:
+    """An element out of line would be fatal to a CUDA context."""
+    cdef const Parameter* parameter
+    cdef const Address* pointer
+    cdef unsigned at
+    for at in range(kernel.parameter_count if lane.device != NULL else 0):
+        parameter = &kernel.parameters[at]
+        pointer = &values[at].pointer
+        if not parameter.flags & SKIFF_POINTER:
+            continue
+        if <uint64_t>pointer.at % max(type_size(parameter.type), 1u) != 0:
+            return fail(EINVAL, "on %s, the kernel's '%s' must lie at a multiple of its elements' "
+                        "size", lane.device.name, parameter.name)
+        if kernel.language != SKIFF_PORTABLE and pointer.buffer != NULL and pointer.at != NULL:
+            return fail(EINVAL, "a whole OpenCL kernel's '%s' must be the start of a buffer; pass "
+                        "the offset as a number", parameter.name)
+    return 0
+
+
+cdef inline Address element_zero(const Run* run, unsigned at) noexcept nogil:
+    cdef Address address = run.values[at].pointer
+    if at < run.pieces:
+        address.at = <char*>(<uint64_t>address.at
+                             - run.first * type_size(run.kernel.parameters[at].type))
+    return address
+
+
+cdef inline uint64_t pack_elements(char* packed, const char* elements, const uint8_t* kept,
+                                   uint64_t count, size_t size) noexcept nogil:
+    cdef uint64_t at, total = 0
+    for at in range(count):
+        memmove(packed + total * size, elements + at * size, size)
+        total += kept[at]
+    return total
+
+
+cdef uint64_t pack(char* packed, const char* elements, const uint8_t* kept, uint64_t count,
+                   size_t size) noexcept nogil:
+    # With a constant size the compiler turns each memmove into one move.
+    if size == 1:
+        return pack_elements(packed, elements, kept, count, 1)
+    if size == 2:
+        return pack_elements(packed, elements, kept, count, 2)
+    if size == 4:
+        return pack_elements(packed, elements, kept, count, 4)
+    return pack_elements(packed, elements, kept, count, 8)
+
+
+cdef int64_t filter_on_host(const Run* run, void** arguments, char* packed) noexcept nogil:
+    cdef HostEntry entry = <HostEntry>function_of(run.kernel, run.lane)
+    cdef size_t size = type_size(run.kernel.parameters[0].type)
+    cdef uint8_t kept[FILTERED_AT_ONCE]
+    cdef uint64_t step, done = 0, total = 0
+    while done < run.count:
+        step = min(run.count - done, <uint64_t>FILTERED_AT_ONCE)
+        entry(arguments, run.first + done, step, kept)
+        total += pack(packed + total * size, run.values[0].pointer.at + done * size, kept, step,
+                      size)
+        done += step
+    return total
+
+
+cdef int64_t run_on_host(const Run* run, char* packed) noexcept nogil:
+    cdef const Kernel* kernel = run.kernel
+    cdef void* arguments[SKIFF_MAX_PARAMETERS]
+    cdef int64_t total = run.count
+    cdef unsigned at
+    for at in range(kernel.parameter_count):
+        if not kernel.parameters[at].flags & SKIFF_POINTER:
+            arguments[at] = <void*>&run.values[at].number
+        elif kernel.language == SKIFF_INSTALLED:
+            arguments[at] = run.values[at].pointer.at
+        else:
+            arguments[at] = element_zero(run, at).at
+    if kernel.language == SKIFF_INSTALLED:
+        total = installed_call(kernel, arguments, run.first, run.count)
+    elif packed != NULL and kernel.filters:
+        return filter_on_host(run, arguments, packed)
+    else:
+        (<HostEntry>function_of(run.kernel, run.lane))(arguments, run.first, run.count, NULL)
+    if total < 0 or packed == NULL:
+        return min(total, 0)
+    if packed != run.values[0].pointer.at:
+        memmove(packed, run.values[0].pointer.at, total * type_size(kernel.parameters[0].type))
+    return total
+
+
+cdef int queue_on_device(const Run* run, bint noting) noexcept nogil:
+    cdef const Device* device = run.lane.device
+    cdef uint64_t tile = group_size(device)
+    cdef Call call
+    cdef unsigned at
+    if device.is_cpu:
+        tile = divided_up(run.count, 8 * max(device.units, 1u))
+    else:
+        tile *= divided_up(run.count, tile * MOST_GROUPS)
+    call.count = 0
+    for at in range(run.kernel.parameter_count):
+        if run.kernel.parameters[at].flags & SKIFF_POINTER:
+            add_address(&call, run.values[at].pointer)
+            call.values[call.count - 1].number.u64 += (<uint64_t>element_zero(run, at).at
+                                                       - <uint64_t>run.values[at].pointer.at)
+        else:
+            call.values[call.count] = run.values[at]
+            call.count += 1
+    add_number(&call, run.first)
+    add_number(&call, run.count)
+    add_number(&call, tile)
+    add_number(&call, noting)
+    add_memory(&call, run.lane.spare[1])
+    return launch_groups(run.lane, function_of(run.kernel, run.lane), &call,
+                         divided_up(run.count, tile))
+
+
+cdef int64_t run_on_device(const Run* run, char* packed) noexcept nogil:
+    if packed == NULL:
+        return queue_on_device(run, False)
+    cdef Lane* lane = run.lane
+    cdef bint filters = run.kernel.filters
+    cdef size_t size = type_size(run.kernel.parameters[0].type)
+    cdef Address elements = Address(NULL, NULL, packed)
+    cdef int result = make_room_in_notes(lane, run.count if filters else 0u)
+    cdef Address kept = Address(NULL, NULL, lane.notes + lane.notes_used)
+    result = (result or queue_on_device(run, filters)
+              or lane_copy(lane, &elements, &run.values[0].pointer, run.count * size))
+    if result == 0 and filters:
+        result = lane_copy(lane, &kept, &lane.spare[1], run.count)
+    result = result or lane_finish(lane)
+    if result < 0:
+        return result
+    return pack(packed, packed, <uint8_t*>kept.at, run.count, size) if filters else run.count
+
+
+cdef int64_t run_elements(const Run* run, char* packed) noexcept nogil:
+    if run.count == 0:
+        return 0
+    return run_on_host(run, packed) if run.lane.device == NULL else run_on_device(run, packed)
+
+
+cdef public int kernel_launch(Kernel* kernel, Lane* lane, const Value* values,
+                              const Grid* grid) noexcept nogil:
+    cdef int result = kernel_prepare(kernel, lane) or check_pointers(kernel, lane, values)
+    if result < 0:
+        return result
+    if kernel.language not in (SKIFF_PORTABLE, SKIFF_INSTALLED):
+        return lane_launch(lane, function_of(kernel, lane), values, kernel.parameter_count, grid)
+    cdef Run run = Run(kernel, lane, values, 0, 1, 0)
+    cdef int axis
+    for axis in range(3):
+        if grid.count[axis] > 0 and run.count > <uint64_t>INT64_MAX // 2 // grid.count[axis]:
+            return fail(EINVAL, "the launch has too many work-items")
+        run.count *= grid.count[axis]
+    return <int>run_elements(&run, NULL)
+
+
+cdef bint takes_elements(const Kernel* kernel, unsigned at) noexcept nogil:
+    return (at < kernel.parameter_count and (kernel.parameters[at].flags & SKIFF_POINTER) != 0
+            and type_size(kernel.parameters[at].type) > 0)
+
+
+cdef public int64_t kernel_run_piece(Kernel* kernel, Lane* lane, const Value* values,
+                                     uint64_t first, uint64_t count, char* packed) noexcept nogil:
+    if (kernel.language not in (SKIFF_PORTABLE, SKIFF_INSTALLED)
+            or not (takes_elements(kernel, 0) and takes_elements(kernel, 1))):
+        return fail(EINVAL, "a write or a read needs a portable kernel or an installed function "
+                    "whose first two parameters point at numbers")
+    cdef Run run = Run(kernel, lane, values, first, count, 2)
+    cdef int result = kernel_prepare(kernel, lane) or check_pointers(kernel, lane, values)
+    return result if result < 0 else run_elements(&run, packed)

@@ -1,0 +1,36 @@
+# The built-in operations. Elements may be unaligned. `op` and `type` are skiff.h's, and callers
+# have checked them with op_is_fused and type_size.
+from libc.stdint cimport int64_t, uint64_t
+
+from pyx.includes.api cimport (
+    SKIFF_BFLOAT16, SKIFF_FLOAT16, SKIFF_FLOAT32, SKIFF_INT64, SKIFF_INT8, skiff_scalar,
+)
+
+# 0 and NULL for SKIFF_BYTES or an unknown type. The names are NumPy's.
+cdef extern size_t type_size(unsigned type) noexcept nogil
+cdef extern const char* type_name(unsigned type) noexcept nogil
+cdef extern const char* type_spelling(unsigned type) noexcept nogil  # in generated source
+cdef extern bint op_is_fused(unsigned op) noexcept nogil
+
+# target[i] = op(target[i], scale * source[i]) for `count` elements. The source is packed, targets
+# lie `stride` bytes apart, and `scale` may be NULL.
+cdef extern void fused_apply(unsigned op, unsigned type, char* target, int64_t stride,
+                             const char* source, uint64_t count,
+                             const skiff_scalar* scale) noexcept nogil
+
+# A total is an i64, a u64 or an f64, after the type.
+cdef extern void reduce_start(unsigned op, unsigned type, skiff_scalar* total) noexcept nogil
+cdef extern void reduce_more(unsigned op, unsigned type, const char* source, int64_t stride,
+                             uint64_t count, skiff_scalar* total) noexcept nogil
+
+
+cdef inline bint type_is_signed_integer(unsigned type) noexcept nogil:
+    return SKIFF_INT8 <= type <= SKIFF_INT64
+
+
+cdef inline bint type_is_real(unsigned type) noexcept nogil:
+    return SKIFF_FLOAT32 <= type <= SKIFF_BFLOAT16
+
+
+cdef inline bint type_is_narrow(unsigned type) noexcept nogil:
+    return type in (SKIFF_FLOAT16, SKIFF_BFLOAT16)

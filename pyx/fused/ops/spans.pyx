@@ -1,0 +1,157 @@
+"""Runs the built-in operations on spans: on the host row by row, and on a device as sweeps."""
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy
+
+from pyx.fused.ops.builtin cimport fused_apply, reduce_more, type_size
+from pyx.fused.ops.device_launch cimport sweep_copy, sweep_fuse, sweep_reduce
+from pyx.fused.ops.halves cimport WIDENED_AT_ONCE, halves_widen
+from pyx.includes.api cimport SKIFF_COPY, SKIFF_FLOAT32
+from pyx.memory.device_ops cimport Address
+from pyx.memory.device_queue cimport LANE_PIECE, lane_copy, lane_finish
+from pyx.memory.span cimport Row, span_at, span_copy, span_gather, span_row, span_scatter
+
+cdef enum:
+    FEW_BLOCKS = 2  # as many copies as this cost no more than a launch
+    STAGED_BLOCK = 256 << 10  # longer blocks cross the bus directly
+
+
+cdef inline Row elements_at(const Span* span, uint64_t position, uint64_t count,
+                            size_t size) noexcept nogil:
+    """The evenly spaced elements from `position` on, `count` at most."""
+    cdef Row row = span_row(span, position, count * size)
+    return row if row.size == size else Row(row.start, row.size // size, size, size)
+
+
+cdef void widen_into(const Fusion* fusion, Row run, const char* source) noexcept nogil:
+    cdef float numbers[WIDENED_AT_ONCE]
+    cdef uint64_t step, index
+    while run.count > 0:
+        step = min(run.count, <uint64_t>WIDENED_AT_ONCE)
+        halves_widen(fusion.source_type, numbers, source, 2, step)
+        if fusion.scaled:
+            for index in range(step):
+                numbers[index] *= fusion.scale.f32
+        if fusion.op != SKIFF_COPY:
+            fused_apply(fusion.op, SKIFF_FLOAT32, run.start, run.stride, <const char*>numbers, step,
+                        NULL)
+        elif run.stride == <int64_t>sizeof(float):
+            memcpy(run.start, numbers, step * sizeof(float))
+        else:
+            for index in range(step):
+                memcpy(run.start + <int64_t>index * run.stride, &numbers[index], sizeof(float))
+        run.start += <int64_t>step * run.stride
+        source += 2 * step
+        run.count -= step
+
+
+cdef int spans_fuse(Lane* lane, const Fusion* fusion, const Span* target, uint64_t target_position,
+                    const Span* source, uint64_t source_position, uint64_t count) noexcept nogil:
+    if target.device != NULL:
+        return sweep_fuse(lane, fusion, target, target_position, source, source_position, count)
+    cdef size_t size = type_size(fusion.type)
+    cdef size_t source_size = type_size(fusion.source_type)
+    cdef const char* arrived = source.base + source_position
+    cdef Row run
+    while count > 0:
+        run = elements_at(target, target_position, count, size)
+        if fusion.source_type != fusion.type:
+            widen_into(fusion, run, arrived)
+        else:
+            fused_apply(fusion.op, fusion.type, run.start, run.stride, arrived, run.count,
+                        &fusion.scale if fusion.scaled else NULL)
+        target_position += run.count * size
+        arrived += run.count * source_size
+        count -= run.count
+    return 0
+
+
+cdef int spans_reduce(Lane* lane, unsigned op, unsigned type, const Span* source, uint64_t position,
+                      uint64_t count, skiff_scalar* total) noexcept nogil:
+    if source.device != NULL:
+        return sweep_reduce(lane, op, type, source, position, count, total)
+    cdef size_t size = type_size(type)
+    cdef Row run
+    while count > 0:
+        run = elements_at(source, position, count, size)
+        reduce_more(op, type, run.start, run.stride, run.count, total)
+        position += run.count * size
+        count -= run.count
+    return 0
+
+
+cdef void copy_on_host(const Span* target, uint64_t target_position, const Span* source,
+                       uint64_t source_position, uint64_t length) noexcept nogil:
+    cdef Row row
+    if source.pattern == NULL:
+        span_scatter(target, target_position, source.base + source_position, length)
+    elif target_position == source_position:
+        span_copy(target, source, target_position, length)
+    else:
+        while length > 0:
+            row = span_row(target, target_position, length)
+            span_gather(source, source_position, row.start, row.size)
+            target_position += row.size
+            source_position += row.size
+            length -= row.size
+
+
+cdef inline Address address_of(const Span* span, uint64_t position,
+                               uint64_t* length) noexcept nogil:
+    """Also lowers `length` to what is contiguous there."""
+    cdef Row row = span_row(span, position, length[0])
+    length[0] = row.size
+    return Address(span.device, <void*>span.buffer, row.start)
+
+
+cdef int copy_by_blocks(Lane* lane, const Span* target, uint64_t target_position,
+                        const Span* source, uint64_t source_position,
+                        uint64_t length) noexcept nogil:
+    cdef Address to, origin
+    cdef uint64_t step, done = 0
+    cdef int result = 0
+    while done < length and result == 0:
+        step = length - done
+        to = address_of(target, target_position + done, &step)
+        origin = address_of(source, source_position + done, &step)
+        result = lane_copy(lane, &to, &origin, step)
+        done += step
+    return result
+
+
+cdef inline bint has_few_blocks(const Span* span, uint64_t length) noexcept nogil:
+    return span.pattern == NULL or length // FEW_BLOCKS <= span.pattern.block
+
+
+cdef int copy_staged(Lane* lane, const Span* target, uint64_t target_position, const Span* source,
+                     uint64_t source_position, uint64_t length) noexcept nogil:
+    cdef Span stage = span_at(&lane.spare[1], LANE_PIECE, NULL)
+    cdef uint64_t step, done = 0
+    cdef int result = 0
+    while done < length and result == 0:
+        step = min(length - done, <uint64_t>LANE_PIECE)
+        result = spans_copy(lane, &stage, 0, source, source_position + done, step)
+        if result == 0:
+            result = spans_copy(lane, target, target_position + done, &stage, 0, step)
+        done += step
+    return result
+
+
+cdef int spans_copy(Lane* lane, const Span* target, uint64_t target_position, const Span* source,
+                    uint64_t source_position, uint64_t length) noexcept nogil:
+    cdef int result = 0
+    if length == 0:
+        return 0
+    if target.device == NULL and source.device == NULL:
+        if lane != NULL:
+            result = lane_finish(lane)
+        if result == 0:
+            copy_on_host(target, target_position, source, source_position, length)
+        return result
+    cdef const Span* near = target if target.device == lane.device else source
+    if target.device == source.device == lane.device:
+        if not (has_few_blocks(target, length) and has_few_blocks(source, length)):
+            return sweep_copy(lane, target, target_position, source, source_position, length)
+    elif (near.device == lane.device and not has_few_blocks(near, length)
+          and near.pattern.block < STAGED_BLOCK):
+        return copy_staged(lane, target, target_position, source, source_position, length)
+    return copy_by_blocks(lane, target, target_position, source, source_position, length)

@@ -1,0 +1,132 @@
+"""Addresses as ranks pass them on. A zone names an interface, so it holds on one machine only."""
+from libc.errno cimport ECONNRESET
+from libc.stdio cimport snprintf
+from libc.string cimport strchr, strcspn, strncasecmp, strrchr, strspn
+
+from pyx.base.errors cimport fail
+from pyx.base.sockets cimport address_text
+from pyx.engine.connection.control cimport control_lock, control_unlock
+from pyx.engine.connection.types cimport Connection
+from pyx.engine.core.types cimport Endpoint
+from pyx.engine.core.wire cimport ADDRESS_TEXT
+from pyx.includes.linux cimport (
+    AF_INET, AF_INET6, freeifaddrs, getifaddrs, getpeername, getsockname, ifaddrs, sockaddr,
+    sockaddr_storage, socklen_t,
+)
+
+
+cdef extern from "<net/if.h>" nogil:
+    enum:
+        IFF_UP
+
+
+cdef size_t host_length(const char* address) noexcept nogil:
+    cdef const char* colon = strrchr(address, c':')
+    return colon - address if colon != NULL else 0
+
+
+cdef inline bint starts_with(const char* text, const char* start, size_t length) noexcept nogil:
+    return strncasecmp(text, start, length) == 0
+
+
+cdef bint is_wildcard(const char* address) noexcept nogil:
+    return (starts_with(address, "*:", 2) or starts_with(address, "0.0.0.0:", 8)
+            or starts_with(address, "[::]:", 5))
+
+
+cdef bint is_loopback(const char* address) noexcept nogil:
+    return starts_with(address, "127.", 4) or starts_with(address, "[::1]:", 6)
+
+
+cdef bint is_link_local(const char* address) noexcept nogil:
+    return starts_with(address, "[fe80:", 6)
+
+
+cdef bint is_named(const char* address) noexcept nogil:
+    return not (address[0] == c'[' or strspn(address, "0123456789.") >= host_length(address)
+                or starts_with(address, "localhost:", 10))
+
+
+cdef void join_host_and_port(const char* host, int port, char* out) noexcept nogil:
+    cdef bint is_bare = host[0] != c'[' and strchr(host, c':') != NULL
+    snprintf(out, ADDRESS_TEXT, "[%.255s]:%d" if is_bare else "%.255s:%d", host, port)
+
+
+cdef void with_port_of(const char* address, const char* other, char* out) noexcept nogil:
+    snprintf(out, ADDRESS_TEXT, "%.*s%s", <int>host_length(address), address,
+             other + host_length(other))
+
+
+cdef void with_zone(const char* address, const char* zone, char* out) noexcept nogil:
+    if is_link_local(address):
+        snprintf(out, ADDRESS_TEXT, "%.*s%s%s]%s", <int>strcspn(address, "%]"), address,
+                 <char*>"%" if zone[0] else <char*>"", zone, address + host_length(address))
+    else:
+        snprintf(out, ADDRESS_TEXT, "%s", address)
+
+
+cdef bint describe(const ifaddrs* interface, char* out) noexcept nogil:
+    if (interface.ifa_addr == NULL or interface.ifa_addr.sa_family not in (AF_INET, AF_INET6)
+            or not interface.ifa_flags & IFF_UP):
+        return False
+    address_text(interface.ifa_addr, sizeof(sockaddr_storage), out)
+    return not is_loopback(out)
+
+
+cdef ifaddrs* list_interfaces() noexcept nogil:
+    cdef ifaddrs* first = NULL
+    return first if getifaddrs(&first) == 0 else NULL
+
+
+cdef bint is_same_host(const char* one, const char* other) noexcept nogil:
+    """Whatever their zones."""
+    cdef size_t length = min(strcspn(one, "%]"), host_length(one))
+    return (length == min(strcspn(other, "%]"), host_length(other))
+            and starts_with(one, other, length))
+
+
+cdef void zone_of(const char* address, char* zone) noexcept nogil:
+    cdef char own[ADDRESS_TEXT]
+    cdef const char* mark = strchr(address, c'%')
+    if mark != NULL:
+        snprintf(zone, LONGEST_ZONE, "%.*s", <int>strcspn(mark + 1, "]"), mark + 1)
+        return
+    zone[0] = 0
+    first = each = list_interfaces()
+    while each != NULL:
+        if describe(each, own) and is_same_host(own, address):
+            snprintf(zone, LONGEST_ZONE, "%.*s", <int>strcspn(each.ifa_name, ":"), each.ifa_name)
+        each = each.ifa_next
+    freeifaddrs(first)
+
+
+cdef int ends_of(skiff_endpoint* link, char* ours, char* theirs) noexcept nogil:
+    cdef sockaddr_storage near, far
+    cdef socklen_t length = sizeof(near)
+    control_lock()
+    connection = <Connection*>(<Endpoint*>link).connection
+    cdef bint is_open = (connection != NULL
+                         and getsockname(connection.socket, <sockaddr*>&near, &length) == 0
+                         and getpeername(connection.socket, <sockaddr*>&far, &length) == 0)
+    control_unlock()
+    if not is_open:
+        return fail(ECONNRESET, "the connection has ended")
+    address_text(<sockaddr*>&near, length, ours)
+    address_text(<sockaddr*>&far, length, theirs)
+    return 0
+
+
+cdef void visit_own_addresses(AddressVisitor visit, void* context) noexcept nogil:
+    cdef char own[ADDRESS_TEXT]
+    cdef char bare[ADDRESS_TEXT]
+    cdef bint stopped = False
+    cdef int wants_link_local
+    first = list_interfaces()
+    for wants_link_local in range(2):
+        each = first
+        while each != NULL and not stopped:
+            if describe(each, own) and is_link_local(own) == wants_link_local:
+                with_zone(own, "", bare)
+                stopped = visit(context, bare)
+            each = each.ifa_next
+    freeifaddrs(first)

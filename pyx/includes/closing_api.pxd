@@ -1,0 +1,53 @@
+# Closing a step at a time, for callers that must stay responsive. It is not part of skiff.h.
+from libc.stdint cimport uint64_t
+
+from pyx.includes.api cimport (
+    SKIFF_MAX_TEXT, skiff_endpoint, skiff_listener, skiff_request, skiff_window,
+)
+
+# What a step returns if it must be called again. Otherwise it returns the result of the close.
+cdef enum:
+    CLOSING_PAUSED = 1
+    CLOSING_INTERRUPTED = 2
+
+cdef enum ClosingStage:
+    CLOSING_BEGINS
+    CLOSING_FENCES
+    CLOSING_SENDS
+    CLOSING_SAYS_FAREWELL
+    CLOSING_DISCONNECTS
+    CLOSING_AWAITS_RELEASE
+
+# The caller zeroes it, and sets the first three. Times are those of now().
+cdef struct Closing:
+    double deadline  # INFINITY waits while the peer lives. Set it to 0 to give up
+    double pause  # when this step ends at the latest
+    bint implicit  # by exit or garbage collection, so that nobody will use the memory again
+    bint was_open
+    ClosingStage stage
+    double since  # the stage began, or the peer last made progress
+    uint64_t progress
+    uint64_t failures
+    uint64_t last_message  # counted as messages_sent is; 0 if none waits for room
+    bint has_posted
+    bint has_sent
+    bint is_refused  # the fence was, since the peer has hung up
+    skiff_request* fence
+    void* endpoints  # a listener's that were never accepted
+    int result
+    char reason[SKIFF_MAX_TEXT]
+
+cdef extern int skiff_window_close_step(skiff_window* window, Closing* closing) noexcept nogil
+cdef extern int skiff_listener_close_step(skiff_listener* listener, Closing* closing) noexcept nogil
+cdef extern int skiff_close_step(skiff_endpoint* endpoint, Closing* closing) noexcept nogil
+# Only the part of skiff_close_step that comes before disconnecting.
+cdef extern int skiff_flush_step(skiff_endpoint* endpoint, Closing* closing) noexcept nogil
+# What exit does, for a process that is about to skip it.
+cdef extern void skiff_flush_all() noexcept nogil
+# A call waits for it, and reports its failure. So a flush treats it as it does a blocking call's.
+cdef extern void skiff_request_mark_awaited(skiff_request* request) noexcept nogil
+# Unlike a wait, it does not count as having told the program.
+cdef extern bint skiff_request_has_failed(const skiff_request* request) noexcept nogil
+# Once for each endpoint.
+cdef extern void skiff_report_loss(skiff_endpoint* endpoint, const char* reason) noexcept nogil
+cdef extern bint skiff_can_write_stderr() noexcept nogil

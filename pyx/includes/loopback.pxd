@@ -1,0 +1,37 @@
+# It is inline, so that each library has its own copy.
+from libc.string cimport memcmp
+
+from pyx.includes.linux cimport (
+    AF_INET, AF_INET6, getpeername, getsockname, sockaddr, sockaddr_storage, socklen_t,
+)
+
+
+cdef extern from "<netinet/in.h>" nogil:
+    enum:
+        IN_LOOPBACKNET
+    struct sockaddr_in:
+        unsigned char* bytes "sin_addr"
+    struct sockaddr_in6:
+        unsigned char* bytes "sin6_addr"
+    bint IN6_IS_ADDR_V4MAPPED(const void* address)
+
+
+cdef inline const unsigned char* host_bytes(const sockaddr_storage* address) noexcept nogil:
+    if address.ss_family == AF_INET:
+        return <const unsigned char*>&(<const sockaddr_in*>address).bytes
+    return <const unsigned char*>&(<const sockaddr_in6*>address).bytes
+
+
+cdef inline bint stays_on_this_host(int connected) noexcept nogil:
+    """Whether a TCP socket's packets take the loopback device."""
+    cdef sockaddr_storage ours, theirs
+    cdef socklen_t length = sizeof(ours)
+    if (getsockname(connected, <sockaddr*>&ours, &length) < 0
+            or getpeername(connected, <sockaddr*>&theirs, &length) < 0
+            or (theirs.ss_family != AF_INET and theirs.ss_family != AF_INET6)):
+        return False
+    cdef const unsigned char* host = host_bytes(&theirs)
+    cdef size_t size = 4 if theirs.ss_family == AF_INET else 16
+    if (size == 4 or IN6_IS_ADDR_V4MAPPED(host)) and host[size - 4] == IN_LOOPBACKNET:
+        return True
+    return memcmp(host_bytes(&ours), host, size) == 0

@@ -1,0 +1,36 @@
+# Tells a peer of our own user from one of another. They are inline, so that each library has its
+# own copy.
+from libc.stdint cimport UINT32_MAX
+from libc.stdio cimport FILE, fclose, fopen, fscanf
+from posix.types cimport uid_t
+from posix.unistd cimport geteuid
+
+from pyx.includes.linux cimport SOL_SOCKET, SO_PEERCRED, getsockopt, socklen_t, ucred
+
+cdef enum:
+    OVERFLOW_UID = 65534
+    # In a region's access: the memory is freed with the window, so a mapping that a peer keeps
+    # shows it nothing more.
+    REGION_IS_ALLOTTED = 1 << 16
+
+
+cdef inline bint every_user_has_an_id() noexcept nogil:
+    cdef unsigned long count = 0
+    cdef FILE* ranges = fopen("/proc/self/uid_map", "re")
+    if ranges == NULL:
+        return False
+    cdef bint is_whole = fscanf(ranges, "%*u %*u %lu", &count) == 1 and count == UINT32_MAX
+    fclose(ranges)
+    return is_whole
+
+
+cdef inline bint is_our_user(uid_t user) noexcept nogil:
+    """For an id from the kernel. In a user namespace, all who have none there share one."""
+    return user == geteuid() and (user != OVERFLOW_UID or every_user_has_an_id())
+
+
+cdef inline bint peer_is_our_user(int unix_socket) noexcept nogil:
+    cdef ucred credentials
+    cdef socklen_t length = sizeof(credentials)
+    return (getsockopt(unix_socket, SOL_SOCKET, SO_PEERCRED, &credentials, &length) == 0
+            and is_our_user(credentials.uid))

@@ -1,0 +1,49 @@
+# Keeps apart the fused operations, atomics and kernels that use the same bytes. There is a lock for
+# the host and one for each device. All zeros is an unlocked one.
+#
+# A claim takes all its ranges at once, and nobody waits while holding one, so none can deadlock.
+from libc.stdint cimport uint64_t
+
+from pyx.includes.linux cimport pthread_mutex_t
+from pyx.memory.backing cimport Backing
+
+cdef struct Range:
+    const void* buffer  # with `low` and `high`, as in an Address
+    uint64_t low
+    uint64_t high
+    Backing backing
+    bint written  # ranges that are only read may overlap
+
+cdef struct Claim:
+    Range* ranges
+    int count
+    const void* team  # claims of one team may overlap, as one write's pieces may. NULL is no team
+    bint slow  # it may be held for long, as by a user's kernel
+    # The rest is the lock's.
+    Claim* next
+    bint held
+    bint hurried
+    bint delayed  # it waits for a slow one
+    int wakes
+
+cdef struct UpdateLock:
+    pthread_mutex_t mutex
+    Claim* first  # held or waiting, in order of arrival
+    int waiters
+
+# 0 to go on waiting, or else the error to give up with.
+ctypedef int (*Patience)(const void* context) noexcept nogil
+
+cdef extern int updates_lock(UpdateLock* lock, Claim* claim, Patience patience,
+                             const void* context) noexcept nogil
+# For a thread that has other work: False, and not locked, if it would wait for a slow claim.
+cdef extern bint updates_lock_unless_slow(UpdateLock* lock, Claim* claim) noexcept nogil
+# Adds ranges to a held claim, which has room for them. False if another holds or wants them.
+cdef extern bint updates_extend(UpdateLock* lock, Claim* claim, const Claim* more) noexcept nogil
+cdef extern void updates_unlock(UpdateLock* lock, Claim* claim) noexcept nogil
+
+
+cdef inline void claim_start(Claim* claim, Range* ranges, int count, const void* team,
+                             bint slow) noexcept nogil:
+    claim.ranges, claim.count, claim.team, claim.slow = ranges, count, team, slow
+    claim.held = False

@@ -1,0 +1,126 @@
+"""The lock that lets no update be lost. Claims on the same bytes are served in order of arrival."""
+from libc.string cimport memcpy
+
+from pyx.includes.linux cimport pthread_mutex_lock, pthread_mutex_unlock
+from pyx.includes.threads cimport futex_wait, futex_wake, now
+from pyx.memory.backing cimport BACKING_PRIVATE, FIRST_BACKING
+
+cdef const double STOP_TIME = 0.1  # between looks at whether to give up
+
+
+cdef inline bint ranges_overlap(const Range* one, const Range* other) noexcept nogil:
+    if one.buffer == other.buffer and one.low < other.high and other.low < one.high:
+        return True
+    if one.backing.object == BACKING_PRIVATE or other.backing.object == BACKING_PRIVATE:
+        return False
+    if one.backing.object < FIRST_BACKING or other.backing.object < FIRST_BACKING:
+        return True
+    return (one.backing.object == other.backing.object
+            and one.low + one.backing.shift < other.high + other.backing.shift
+            and other.low + other.backing.shift < one.high + one.backing.shift)
+
+
+cdef bint claims_conflict(const Claim* one, const Claim* other) noexcept nogil:
+    cdef int ours, theirs
+    if one.team != NULL and one.team == other.team:
+        return False
+    for ours in range(one.count):
+        for theirs in range(other.count):
+            if ((one.ranges[ours].written or other.ranges[theirs].written)
+                    and ranges_overlap(&one.ranges[ours], &other.ranges[theirs])):
+                return True
+    return False
+
+
+cdef bint is_blocked(const UpdateLock* lock, const Claim* claim) noexcept nogil:
+    """Hurried claims may pass each other. If they took turns, each would wait for a wake-up."""
+    cdef const Claim* other = lock.first
+    cdef bint earlier = True
+    while other != NULL:
+        if other == claim:
+            earlier = False
+        elif ((other.held or (earlier and not (other.hurried and claim.hurried)))
+              and claims_conflict(other, claim)):
+            return True
+        other = other.next
+    return False
+
+
+cdef inline Claim** find_end(UpdateLock* lock, Claim* claim, bint hurried) noexcept nogil:
+    """Where a new claim goes. Also notes whether it would be delayed there."""
+    cdef Claim** link = &lock.first
+    claim.next, claim.hurried, claim.delayed, claim.wakes = NULL, hurried, False, 0
+    while link[0] != NULL:
+        if not claim.delayed and (link[0].slow or link[0].delayed):
+            claim.delayed = claims_conflict(link[0], claim)
+        link = &link[0].next
+    return link
+
+
+cdef inline void leave(UpdateLock* lock, Claim* claim) noexcept nogil:
+    cdef Claim** link = &lock.first
+    while link[0] != claim:
+        link = &link[0].next
+    link[0], claim.held = claim.next, False
+    cdef Claim* other = lock.first if lock.waiters else NULL
+    while other != NULL:
+        if not other.held and not is_blocked(lock, other):
+            other.wakes += 1
+            futex_wake(&other.wakes)
+        other = other.next
+
+
+cdef int await_turn(UpdateLock* lock, Claim* claim, Patience patience,
+                    const void* context) noexcept nogil:
+    cdef int wakes, result = 0
+    while result == 0 and is_blocked(lock, claim):
+        wakes = claim.wakes
+        lock.waiters += 1
+        pthread_mutex_unlock(&lock.mutex)
+        if futex_wait(&claim.wakes, wakes, now() + STOP_TIME) < 0 and patience != NULL:
+            result = patience(context)
+        pthread_mutex_lock(&lock.mutex)
+        lock.waiters -= 1
+    if result < 0:
+        leave(lock, claim)
+    else:
+        claim.held, claim.delayed = True, False
+    return result
+
+
+cdef int updates_lock(UpdateLock* lock, Claim* claim, Patience patience,
+                      const void* context) noexcept nogil:
+    pthread_mutex_lock(&lock.mutex)
+    find_end(lock, claim, False)[0] = claim
+    cdef int result = await_turn(lock, claim, patience, context)
+    pthread_mutex_unlock(&lock.mutex)
+    return result
+
+
+cdef bint updates_lock_unless_slow(UpdateLock* lock, Claim* claim) noexcept nogil:
+    pthread_mutex_lock(&lock.mutex)
+    cdef Claim** end = find_end(lock, claim, True)
+    if not claim.delayed:
+        end[0], claim.held = claim, end == &lock.first
+        if not claim.held:
+            await_turn(lock, claim, NULL, NULL)
+    pthread_mutex_unlock(&lock.mutex)
+    return claim.held
+
+
+cdef bint updates_extend(UpdateLock* lock, Claim* claim, const Claim* more) noexcept nogil:
+    pthread_mutex_lock(&lock.mutex)
+    cdef const Claim* other = lock.first
+    while other != NULL and (other == claim or not claims_conflict(other, more)):
+        other = other.next
+    if other == NULL:
+        memcpy(claim.ranges + claim.count, more.ranges, more.count * sizeof(Range))
+        claim.count += more.count
+    pthread_mutex_unlock(&lock.mutex)
+    return other == NULL
+
+
+cdef void updates_unlock(UpdateLock* lock, Claim* claim) noexcept nogil:
+    pthread_mutex_lock(&lock.mutex)
+    leave(lock, claim)
+    pthread_mutex_unlock(&lock.mutex)
