@@ -23,7 +23,7 @@ cdef inline skiff_window_spec landing_for(void* memory, size_t length) noexcept 
 
 cdef inline int dial_service(const char* address, const skiff_settings* settings,
                              const char* greeting, skiff_endpoint** link) noexcept nogil:
-    """Starts to connect to a daemon, whose porter picks the service by the greeting."""
+    """Starts to connect to a daemon, whose dispatcher picks the service by the greeting."""
     cdef skiff_options options
     memset(&options, 0, sizeof(options))
     options.size, options.settings = sizeof(options), settings

@@ -92,7 +92,7 @@ def test_handles_cannot_be_made_directly(kind):
 
 
 def test_the_manuals_first_example_runs_without_asyncio():
-    manual = (ROOT / "docs" / "python.md").read_text()
+    manual = (ROOT / "docs/reference/python.md").read_text()
     example = re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1]
     script = example + "import sys; assert 'asyncio' not in sys.modules"
     subprocess.run([sys.executable, "-P", "-c", script], check=True, timeout=3 * PATIENCE)

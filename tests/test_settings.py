@@ -11,7 +11,7 @@ from support import ROOT, namespaces
 
 import skiff
 
-DOCS = ROOT / "docs" / "settings.md"
+DOCS = ROOT / "docs/reference/settings.md"
 
 
 def setting(name, **overrides):

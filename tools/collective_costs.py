@@ -1,6 +1,6 @@
 """What each rank does in a collective, by the algorithms' model. The tests hold the engine to it.
 
-Run it with a number of ranks to print the table in docs/groups.md.
+Run it with a number of ranks to print the table in docs/how-to/groups.md.
 """
 
 import math

@@ -1,5 +1,5 @@
 # The runs of pytest that make up `make test`, which starts four at a time: most tests spend
-# their time waiting. Each line of output is labelled with its lane. See docs/testing.md.
+# their time waiting. Each line of output is labelled with its lane. See docs/internals/testing.md.
 SHELL := bash
 .SHELLFLAGS := -o pipefail -c
 PYTEST := .venv/bin/python -m pytest -q -p no:cacheprovider --durations 5

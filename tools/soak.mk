@@ -1,4 +1,4 @@
-# The lanes of `make soak`, which runs LANES two at a time. See docs/testing.md.
+# The lanes of `make soak`, which runs LANES two at a time. See docs/internals/testing.md.
 include tools/lanes.mk
 
 export TEST_SOAK := 1

@@ -1,5 +1,5 @@
 # What the driver and a daemon's worker say to each other. A message is a batch of orders, or of
-# notices. Objects are named by slots, which the driver chooses. See docs/protocol.md.
+# notices. Objects are named by slots, which the driver chooses. See docs/internals/protocol.md.
 from libc.stdint cimport int32_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memset
 

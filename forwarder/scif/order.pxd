@@ -1,5 +1,5 @@
 # One call of the interface as data. It is carried out here, by the process that opened the
-# endpoint, or by a gateway; docs/protocol.md gives its form on the wire.
+# endpoint, or by a gateway; docs/internals/protocol.md gives its form on the wire.
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
 from libc.string cimport memset
 

@@ -1,5 +1,5 @@
 # Whole files, by name within an open folder. A failure gives -1 and leaves errno.
-from pyx.memory.device_ops cimport Bytes
+from pyx.memory.memory_ops cimport Bytes
 
 # The data is followed by a NUL.
 cdef extern int file_read_whole(int folder, const char* name, Bytes* content) noexcept nogil

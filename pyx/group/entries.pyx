@@ -16,7 +16,7 @@ from pyx.group.hosts cimport (
     is_wildcard, join_host_and_port, visit_own_addresses, with_port_of, with_zone,
 )
 from pyx.includes.linux cimport PATH_MAX
-from pyx.memory.device_ops cimport Bytes
+from pyx.memory.memory_ops cimport Bytes
 
 cdef enum:
     MOST_ADDRESSES = 12

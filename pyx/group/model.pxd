@@ -1,4 +1,4 @@
-# A group, and what its ranks say to each other. See docs/protocol.md.
+# A group, and what its ranks say to each other. See docs/internals/protocol.md.
 from libc.stdint cimport int32_t, uint32_t, uint64_t
 
 from pyx.group.reservation cimport Reservation

@@ -13,11 +13,11 @@ from pyx.includes.linux cimport (
 )
 from pyx.includes.startup cimport at_load
 from pyx.includes.tree cimport tdelete, tfind, tsearch
-from pyx.memory.device_ops cimport Address, Device, MemoryKind
 from pyx.memory.device_queue cimport (
     LANE_PIECE, Lane, lane_copy, lane_finish, lane_return, lane_take,
 )
-from pyx.memory.devices cimport device_named, kind_of, place_read
+from pyx.memory.devices cimport device_named, memory_ops_of, place_read
+from pyx.memory.memory_ops cimport Address, Device, MemoryOps
 
 cdef enum:
     LONGEST_NAP = 500  # microseconds
@@ -69,13 +69,13 @@ cdef public int skiff_device_alloc(const char* name, size_t length, skiff_place*
     cdef int result = device_named(name, &device)
     if result == 0 and device == NULL:
         return fail(EINVAL, "skiff_device_alloc is for accelerators; use skiff_alloc for the host")
-    result = result or device.kind.allocate(device, length, &address)
+    result = result or device.ops.allocate(device, length, &address)
     if result < 0:
         return result
-    cdef skiff_place made = skiff_place(sizeof(skiff_place), device.kind.code, address.buffer, NULL)
+    cdef skiff_place made = skiff_place(sizeof(skiff_place), device.ops.code, address.buffer, NULL)
     result = struct_export(place, &made, sizeof(made)) or remember(&address)
     if result < 0:
-        device.kind.release(&address)
+        device.ops.release(&address)
     else:
         memory[0] = address.at
     return result
@@ -90,7 +90,7 @@ cdef public int skiff_device_free(const skiff_place* given, void* memory) noexce
         wanted.buffer = place.buffer
     if wanted.buffer == NULL and wanted.at == NULL:
         return 0
-    cdef const MemoryKind* kind = kind_of(place.kind)
+    cdef const MemoryOps* kind = memory_ops_of(place.kind)
     cdef int result = kind.start() if kind != NULL else 0
     if result < 0:
         return result
@@ -101,7 +101,7 @@ cdef public int skiff_device_free(const skiff_place* given, void* memory) noexce
     pthread_mutex_unlock(&lock)
     if entry == NULL:
         return fail(EINVAL, "this did not come from skiff_device_alloc, or was already freed")
-    entry.device.kind.release(entry)
+    entry.device.ops.release(entry)
     free(entry)
     atomic_add(&live, -1)
     return 0
@@ -114,14 +114,14 @@ cdef int64_t device_memory_count() noexcept nogil:
 cdef int await_stream(Device* device, void* stream) noexcept nogil:
     cdef void* mark = NULL
     cdef unsigned nap = 1
-    cdef int result = 0 if stream == SKIFF_NO_STREAM else device.kind.mark(device, stream, &mark)
+    cdef int result = 0 if stream == SKIFF_NO_STREAM else device.ops.record_event(device, stream, &mark)
     if result < 0 or mark == NULL:
         return result
     while result == 0:
         usleep(nap)
         nap = min(2 * nap, <unsigned>LONGEST_NAP)
-        result = device.kind.reached(device, mark)
-    device.kind.forget(device, mark)
+        result = device.ops.query_event(device, mark)
+    device.ops.release_event(device, mark)
     return min(result, 0)
 
 
@@ -175,6 +175,6 @@ cdef public int skiff_device_copy(const skiff_place* target_place, void* target_
     if result < 0:
         return result
     if (target.device == NULL or source.device == NULL or target.device == source.device
-            or target.device.kind.code == source.device.kind.code == SKIFF_CUDA):
+            or target.device.ops.code == source.device.ops.code == SKIFF_CUDA):
         return copy_directly(&target, &source, length)
     return copy_through_host(target, source, length)

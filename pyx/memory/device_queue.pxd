@@ -2,7 +2,7 @@
 from libc.stdint cimport uint64_t
 
 from pyx.includes.api cimport SKIFF_MAX_PARAMETERS, skiff_settings
-from pyx.memory.device_ops cimport Address, Device, Grid, Value
+from pyx.memory.memory_ops cimport Address, Device, Grid, Value
 from pyx.memory.update_lock cimport Claim, Range, UpdateLock
 
 cdef enum:
@@ -32,7 +32,7 @@ cdef struct Lane:
 cdef extern int lane_take(Device* device, const skiff_settings* settings,
                           Lane** lane) noexcept nogil
 cdef extern void lane_return(Lane* lane) noexcept nogil
-# As MemoryKind's. lane_finish returns at once unless the lane is busy.
+# As MemoryOps's. lane_finish returns at once unless the lane is busy.
 cdef extern int lane_copy(Lane* lane, const Address* target, const Address* source,
                           size_t length) noexcept nogil
 cdef extern int lane_clear(Lane* lane, const Address* target, size_t length) noexcept nogil

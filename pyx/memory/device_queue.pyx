@@ -26,14 +26,14 @@ cdef int need_room(Device* device, char** room) noexcept nogil:
     if room[0] != NULL:
         return 0
     if device != NULL:
-        return device.kind.allocate_pinned(device, LANE_PIECE, room)
+        return device.ops.allocate_pinned(device, LANE_PIECE, room)
     return 0 if posix_memalign(<void**>room, getpagesize(), LANE_PIECE) == 0 else fail_memory()
 
 
 cdef int need_scratch(Device* device, Address* scratch) noexcept nogil:
     if device == NULL:
         return need_room(NULL, &scratch.at)
-    return 0 if scratch.device != NULL else device.kind.allocate(device, LANE_PIECE, scratch)
+    return 0 if scratch.device != NULL else device.ops.allocate(device, LANE_PIECE, scratch)
 
 
 cdef int equip(Lane* lane) noexcept nogil:
@@ -42,7 +42,7 @@ cdef int equip(Lane* lane) noexcept nogil:
     cdef int result = 0
     cdef int side
     if device != NULL and lane.queue == NULL:
-        result = device.kind.open_queue(device, &lane.queue)
+        result = device.ops.open_queue(device, &lane.queue)
     for side in range(2):
         result = result or need_room(device, &lane.rooms[side])
         result = result or need_scratch(device, &lane.scratch[side])
@@ -52,7 +52,7 @@ cdef int equip(Lane* lane) noexcept nogil:
 
 cdef int lane_take(Device* device, const skiff_settings* settings, Lane** out) noexcept nogil:
     cdef Device* pool = device if device != NULL else &host
-    cdef int result = device.kind.start() if device != NULL else 0
+    cdef int result = device.ops.start() if device != NULL else 0
     out[0] = NULL
     if result < 0:
         return result
@@ -75,7 +75,7 @@ cdef int lane_take(Device* device, const skiff_settings* settings, Lane** out) n
 
 
 cdef void lane_return(Lane* lane) noexcept nogil:
-    if lane == NULL or (lane.device != NULL and lane.device.kind.start() < 0):
+    if lane == NULL or (lane.device != NULL and lane.device.ops.start() < 0):
         return
     cdef Device* pool = lane.device if lane.device != NULL else &host
     lane_finish(lane)
@@ -92,14 +92,14 @@ cdef int lane_copy(Lane* lane, const Address* target, const Address* source,
         return 0
     if target.device == NULL and source.device == NULL:
         if lane.busy:
-            result = lane.device.kind.finish(lane.device, lane.queue)
+            result = lane.device.ops.finish(lane.device, lane.queue)
         if result == 0:
             memmove(target.at, source.at, length)
         return result
     if lane.device == NULL:
         return fail(EINVAL, "device memory cannot be copied on the host")
     lane.busy = True
-    return lane.device.kind.copy(lane.device, lane.queue, target, source, length)
+    return lane.device.ops.copy(lane.device, lane.queue, target, source, length)
 
 
 cdef int lane_clear(Lane* lane, const Address* target, size_t length) noexcept nogil:
@@ -107,7 +107,7 @@ cdef int lane_clear(Lane* lane, const Address* target, size_t length) noexcept n
         memset(target.at, 0, length)
         return 0
     lane.busy = True
-    return lane.device.kind.clear(lane.device, lane.queue, target, length)
+    return lane.device.ops.clear(lane.device, lane.queue, target, length)
 
 
 cdef int lane_launch(Lane* lane, void* function, const Value* values, int count,
@@ -115,19 +115,19 @@ cdef int lane_launch(Lane* lane, void* function, const Value* values, int count,
     if lane.device == NULL:
         return fail(EINVAL, "a device's kernel cannot run on the host")
     lane.busy = True
-    return lane.device.kind.launch(lane.device, lane.queue, function, values, count, grid)
+    return lane.device.ops.launch(lane.device, lane.queue, function, values, count, grid)
 
 
 cdef void lane_gather(Lane* lane) noexcept nogil:
-    if lane.device != NULL and lane.device.kind.gather != NULL:
+    if lane.device != NULL and lane.device.ops.gather != NULL:
         lane.busy = lane.gathering = True
-        lane.device.kind.gather(lane.queue)
+        lane.device.ops.gather(lane.queue)
 
 
 cdef int lane_finish(Lane* lane) noexcept nogil:
     cdef bint was_busy = lane.busy
     lane.busy, lane.gathering, lane.room_in_use, lane.notes_used = False, False, False, 0
-    cdef int result = lane.device.kind.finish(lane.device, lane.queue) if was_busy else 0
+    cdef int result = lane.device.ops.finish(lane.device, lane.queue) if was_busy else 0
     if lane.locked != NULL:
         updates_unlock(lane.locked, &lane.claim)
         lane.locked = NULL

@@ -2,7 +2,7 @@
 from libc.stdint cimport int64_t, uint64_t
 
 from pyx.includes.api cimport skiff_place
-from pyx.memory.device_ops cimport Address, Device, MemoryKind, Share
+from pyx.memory.memory_ops cimport Address, Device, MemoryOps, Share
 
 # Checks a caller's place and address, for the bytes from `low` to `high` around it. It makes no
 # slow call, except to load the driver. `stream` becomes SKIFF_NO_STREAM if there is none to honour.
@@ -10,7 +10,8 @@ cdef extern int place_read(const skiff_place* place, const void* memory, int64_t
                            Address* address, void** stream) noexcept nogil
 # `device` becomes NULL for "cpu". "cuda" means "cuda:0". ENOENT lists the names. It may be slow.
 cdef extern int device_named(const char* name, Device** device) noexcept nogil
-cdef extern const MemoryKind* kind_of(unsigned code) noexcept nogil  # NULL unless an accelerator's
+# NULL unless an accelerator's
+cdef extern const MemoryOps* memory_ops_of(unsigned code) noexcept nogil
 
 # EPERM says why this memory cannot be shared. It is quick.
 cdef extern int share_make(const Address* memory, Share* share) noexcept nogil

@@ -11,20 +11,20 @@ from pyx.includes.api cimport (
     SKIFF_CUDA, SKIFF_HOST, SKIFF_MAX_TEXT, SKIFF_NO_STREAM, SKIFF_OPENCL, skiff_device_info,
 )
 from pyx.memory.cuda.ipc cimport cuda_share_close, cuda_share_make, cuda_share_open
-from pyx.memory.cuda.memory cimport cuda_kind
+from pyx.memory.cuda.memory cimport cuda_ops
 from pyx.memory.cuda.pinning cimport cuda_expose, cuda_is_pinned, cuda_pin
 from pyx.memory.host cimport Allocation, allocation_drop, allocation_hold, host_memory_size
-from pyx.memory.opencl.memory cimport opencl_kind
+from pyx.memory.opencl.memory cimport opencl_ops
 
 
-cdef const MemoryKind* kind_of(unsigned code) noexcept nogil:
+cdef const MemoryOps* memory_ops_of(unsigned code) noexcept nogil:
     if code == SKIFF_CUDA:
-        return cuda_kind()
-    return opencl_kind() if code == SKIFF_OPENCL else NULL
+        return cuda_ops()
+    return opencl_ops() if code == SKIFF_OPENCL else NULL
 
 
 cdef int describe(size_t index, skiff_device_info* info) noexcept nogil:
-    cdef const MemoryKind* kind
+    cdef const MemoryOps* kind
     cdef Device* device
     cdef unsigned code
     cdef int count
@@ -36,7 +36,7 @@ cdef int describe(size_t index, skiff_device_info* info) noexcept nogil:
         return 0
     index -= 1
     for code in range(SKIFF_CUDA, SKIFF_OPENCL + 1):
-        kind = kind_of(code)
+        kind = memory_ops_of(code)
         count = kind.start()
         if count < 0 and index == 0:
             strcpy(info.name, kind.name)
@@ -74,14 +74,14 @@ cdef int fail_unknown(const char* name) noexcept nogil:
 
 
 cdef int device_named(const char* name, Device** device) noexcept nogil:
-    cdef const MemoryKind* kind
+    cdef const MemoryOps* kind
     cdef unsigned code
     cdef int count, ordinal
     device[0] = NULL
     if name == NULL or strcmp(name, "cpu") == 0:
         return 0
     for code in range(SKIFF_CUDA, SKIFF_OPENCL + 1):
-        kind = kind_of(code)
+        kind = memory_ops_of(code)
         count = kind.start() if strncmp(name, kind.name, strlen(kind.name)) == 0 else 0
         if count == -EBADF:
             return count
@@ -103,7 +103,7 @@ cdef int place_read(const skiff_place* given, const void* memory, int64_t low, i
         return -EINVAL
     if place.kind == SKIFF_HOST:
         return 0
-    cdef const MemoryKind* kind = kind_of(place.kind)
+    cdef const MemoryOps* kind = memory_ops_of(place.kind)
     if kind == NULL:
         return fail(EINVAL, "a place's kind must be SKIFF_HOST, SKIFF_CUDA or SKIFF_OPENCL, not %u",
                     place.kind)
@@ -132,7 +132,7 @@ cdef public int skiff_device_of(const skiff_place* place, const void* memory,
 
 
 cdef bint is_cuda(const Device* device) noexcept nogil:
-    return device != NULL and device.kind.code == SKIFF_CUDA
+    return device != NULL and device.ops.code == SKIFF_CUDA
 
 
 cdef int share_make(const Address* memory, Share* share) noexcept nogil:

@@ -1,6 +1,6 @@
 from libc.stdint cimport int64_t, uint64_t
 
-from pyx.memory.device_ops cimport Device
+from pyx.memory.memory_ops cimport Device
 
 cdef struct Allocation:
     char* memory

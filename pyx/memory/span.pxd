@@ -3,7 +3,7 @@ from posix.uio cimport iovec
 
 from pyx.engine.core.wire cimport Axis, Pattern
 from pyx.includes.api cimport skiff_layout
-from pyx.memory.device_ops cimport Address, Device
+from pyx.memory.memory_ops cimport Address, Device
 
 cdef enum:
     SMALL_BLOCK = 1024  # shorter blocks are packed: a system call's work on each costs more

@@ -1,4 +1,4 @@
-# A service's client, and its messages as skiff/service/wire.py has them. See docs/protocol.md.
+# A service's client and its messages. See docs/internals/protocol.md.
 from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 from pyx.includes.api cimport SKIFF_MAX_TEXT, skiff_endpoint, skiff_request, skiff_window

@@ -1,4 +1,4 @@
-"""Offers a worker's porter what serves SCIF, OpenCL and service clients."""
+"""Offers a worker's dispatcher what serves SCIF, OpenCL and service clients."""
 
 import ctypes
 import os
@@ -14,12 +14,12 @@ _Start = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
 
 
 class _Service(ctypes.Structure):
-    """As in forwarder/porter/service.pxd."""
+    """As in forwarder/dispatch/service.pxd."""
 
     _fields_ = (("greeting", ctypes.c_char_p), ("start", _Start))
 
 
-_offered: list[_Service] = []  # the porter calls them for good
+_offered: list[_Service] = []  # the dispatcher calls them for good
 
 
 def library(name: str) -> Path:
@@ -46,12 +46,12 @@ def start(
     room: _core.Room, libraries: list[ctypes.CDLL], admit: Callable[[_core.Endpoint], None]
 ) -> None:
     """`admit` gets the clients of Python's functions."""
-    porter = ctypes.CDLL(str(library("porter")))
+    dispatcher = ctypes.CDLL(str(library("dispatch")))
     for each in libraries:
-        porter.skiff_porter_offer(each.skiff_service)
+        dispatcher.skiff_dispatch_offer(each.skiff_service)
     ours = _Service(wire.GREETING, _Start(lambda _, link: admit(_core.adopt_endpoint(link))))
     _offered.append(ours)
     describe = ctypes.CFUNCTYPE(None, ctypes.POINTER(_Service))
-    porter.skiff_porter_offer(describe(lambda place: place.__setitem__(0, ours)))
-    if result := porter.skiff_porter_start(ctypes.c_void_p(room.pointer)):
+    dispatcher.skiff_dispatch_offer(describe(lambda place: place.__setitem__(0, ours)))
+    if result := dispatcher.skiff_dispatch_start(ctypes.c_void_p(room.pointer)):
         raise OSError(-result, f"cannot start a thread: {os.strerror(-result)}")

@@ -1,4 +1,4 @@
-"""Calls and replies as messages, with large values in windows. See docs/protocol.md."""
+"""Calls and replies as messages, with large values in windows. See docs/internals/protocol.md."""
 
 import math
 import struct

@@ -77,7 +77,7 @@ def test_more_than_4_gib_summed_into_skiff_memory_and_read_back(target, peer):
 
 
 @pytest.mark.not_sanitized
-@pytest.mark.soak("rdma")  # its read stalls now and then in the guest; see docs/testing.md
+@pytest.mark.soak("rdma")  # its read stalls now and then in the guest
 def test_memory_is_bounded_whatever_the_size(memory, target, spawn):
     # The array has four times the limit, so a copy of even a quarter of it shows.
     shape, limit = (1024, 16 * BULK // 1024), 32 * BULK

@@ -1,4 +1,4 @@
-/* Plays a peer, with the frames of docs/protocol.md. */
+/* Plays a peer, with the frames of docs/internals/protocol.md. */
 #pragma once
 #include "input.h"
 

@@ -58,7 +58,7 @@ def test_messages_and_bytes_are_the_models(spawn, sizes):
 
 
 def test_the_docs_give_the_models_figures():
-    assert model.table(1024) in (ROOT / "docs/groups.md").read_text()
+    assert model.table(1024) in (ROOT / "docs/how-to/groups.md").read_text()
 
 
 def test_sixteen_ranks_in_network_namespaces(spawn):

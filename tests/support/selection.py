@@ -1,4 +1,4 @@
-"""The pytest plug-in that decides which tests run on which variant. See docs/testing.md."""
+"""The pytest plug-in that decides which tests run on which variant."""
 
 import os
 import re

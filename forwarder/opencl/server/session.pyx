@@ -20,7 +20,7 @@ from forwarder.opencl.server.making cimport make_context, make_quietly
 from forwarder.opencl.server.model cimport Request, Session
 from forwarder.opencl.server.programs cimport build, fetch_binary, make_kernel, set_arguments
 from forwarder.opencl.server.slots cimport slot_clear
-from forwarder.porter.service cimport Service
+from forwarder.dispatch.service cimport Service
 from pyx.includes.api cimport (
     skiff_close, skiff_descriptor, skiff_endpoint, skiff_listener, skiff_settings_free,
     skiff_settings_load, skiff_shutdown,

@@ -6,7 +6,7 @@ from libc.string cimport memset
 from posix.stdlib cimport posix_memalign
 
 from forwarder.engine cimport transfer_init
-from forwarder.porter.service cimport Service
+from forwarder.dispatch.service cimport Service
 from forwarder.scif.abi cimport SCIF_PROT_WRITE, scif_pollepd
 from forwarder.scif.common.shadow cimport changes_give, changes_take
 from forwarder.scif.common.wire cimport wire_flush, wire_get, wire_init, wire_put, wire_put_reply

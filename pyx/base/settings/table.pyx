@@ -1,4 +1,4 @@
-"""The one table of settings. It drives parsing, `skiff info` and the check on docs/settings.md."""
+"""The one table of settings. It drives parsing, `skiff info` and the check on their reference."""
 from posix.strings cimport strcasecmp
 
 from pyx.includes.linux cimport pthread_once, pthread_once_t

@@ -25,9 +25,9 @@ from pyx.includes.api cimport (
 from pyx.includes.atomic cimport atomic_add, atomic_get
 from pyx.includes.linux cimport getrandom, pthread_mutex_lock, pthread_mutex_unlock
 from pyx.includes.users cimport REGION_IS_ALLOTTED
-from pyx.memory.device_ops cimport Address, Device
 from pyx.memory.devices cimport place_read, share_make
 from pyx.memory.host cimport allocation_hold
+from pyx.memory.memory_ops cimport Address, Device
 from transports.contract cimport skiff_region
 
 cdef const size_t CUDA_STREAM_PER_THREAD = 2
@@ -61,7 +61,7 @@ cdef int describe(Window* window, const skiff_window_spec* spec) noexcept nogil:
     cdef const Device* device = window.start.device
     cdef Announcement header = Announcement(
         spec.access, spec.itemsize, spec.ndim, strlen(spec.name) + 1, strlen(spec.dtype) + 1,
-        device.kind.code << 16 | device.ordinal if device != NULL else 0)
+        device.ops.code << 16 | device.ordinal if device != NULL else 0)
     cdef size_t shape_size = spec.ndim * sizeof(uint64_t)
     window.announcement_size = sizeof(header) + shape_size + header.name_size + header.dtype_size
     window.announcement = <Announcement*>malloc(window.announcement_size)

@@ -2,7 +2,7 @@ from libc.stdint cimport uint64_t
 
 from pyx.engine.core.types cimport Op
 from pyx.engine.core.wire cimport Call, Frame, Loan, Pattern
-from pyx.memory.device_ops cimport Share
+from pyx.memory.memory_ops cimport Share
 
 # What a request's extra holds. Each may be NULL.
 cdef struct Extras:

@@ -1,4 +1,4 @@
-# The handshake's messages, little-endian. docs/protocol.md describes them.
+# The handshake's messages, little-endian. docs/internals/protocol.md describes them.
 from libc.stdint cimport uint32_t, uint64_t
 
 from pyx.includes.api cimport SKIFF_MAX_GREETING

@@ -125,7 +125,7 @@ cdef void op_discard(Op* op) noexcept nogil:
     if unlikely(op.kernel != NULL):
         kernel_drop(op.kernel)
     if unlikely(op.gate != NULL):
-        op.local.device.kind.forget(op.local.device, op.gate)
+        op.local.device.ops.release_event(op.local.device, op.gate)
     if unlikely(op.extra != NULL):
         free(op.extra)
 

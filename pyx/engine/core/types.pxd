@@ -16,9 +16,9 @@ from pyx.includes.api cimport (
 )
 from pyx.includes.linux cimport pthread_mutex_t
 from pyx.memory.backing cimport Backing
-from pyx.memory.device_ops cimport Address, Device, Grid, Share, Value
 from pyx.memory.device_queue cimport Lane
 from pyx.memory.host cimport Allocation
+from pyx.memory.memory_ops cimport Address, Device, Grid, Share, Value
 from pyx.memory.span cimport Span
 from transports.contract cimport skiff_region, skiff_transport
 

@@ -1,8 +1,8 @@
-# The wire protocol, little-endian. docs/protocol.md describes it.
+# The wire protocol, little-endian. docs/internals/protocol.md describes it.
 from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 from pyx.includes.api cimport SKIFF_MAX_DEVICE, SKIFF_MAX_DIMS, SKIFF_MAX_DTYPE, SKIFF_MAX_NAME
-from pyx.memory.device_ops cimport Grid, Share
+from pyx.memory.memory_ops cimport Grid, Share
 
 cdef enum:
     MAX_UNANSWERED = 4096

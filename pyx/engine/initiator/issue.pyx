@@ -36,7 +36,7 @@ from pyx.includes.api cimport (
 )
 from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_get_pointer
 from pyx.includes.likelihood cimport unlikely
-from pyx.memory.device_ops cimport Device, Share
+from pyx.memory.memory_ops cimport Device, Share
 from pyx.memory.span cimport Span, pattern_size, span_is_disjoint, spans_may_overlap
 from pyx.memory.stream_copy cimport OUTGROWS_CACHE
 from transports.contract cimport SKIFF_LINK_BORROWS, SKIFF_SEND_PASSIVE
@@ -250,12 +250,12 @@ cdef int64_t follow_stream(Endpoint* ep, Op* op) noexcept nogil:
 cdef bint is_cleared(Endpoint* ep, Op* op) noexcept nogil:
     """Whether an op with a buffer on a device may start."""
     cdef Device* device = op.local.device
-    cdef int reached = device.kind.reached(device, op.gate) if op.gate != NULL else 1
+    cdef int reached = device.ops.query_event(device, op.gate) if op.gate != NULL else 1
     if reached == 0:
         ep.stalls |= NEEDS_TIME
         return False
     if op.gate != NULL:
-        device.kind.forget(device, op.gate)
+        device.ops.release_event(device, op.gate)
         op.gate = NULL
     if reached < 0:
         op_fail(op, reached)

@@ -26,8 +26,8 @@ from pyx.includes.api cimport (
     SKIFF_NOTIFY, SKIFF_NO_STREAM, SKIFF_POINTER, SKIFF_READ, SKIFF_REDUCE, SKIFF_ROUND_TRIP,
     SKIFF_SCALED, SKIFF_SEND, SKIFF_SIGNAL, SKIFF_SILENT, SKIFF_UNBOUNDED, SKIFF_WRITE, skiff_call,
 )
-from pyx.memory.device_ops cimport Address
 from pyx.memory.devices cimport place_read
+from pyx.memory.memory_ops cimport Address
 from pyx.memory.span cimport Reach, contiguous, span_at, span_lay_out, span_measure
 
 cdef enum:
@@ -219,5 +219,5 @@ cdef int draft_aim(Op* op) noexcept nogil:
         return result
     direct_choose_path(op)
     if op.local.device != NULL and op.stream != SKIFF_NO_STREAM:
-        return op.local.device.kind.mark(op.local.device, op.stream, &op.gate)
+        return op.local.device.ops.record_event(op.local.device, op.stream, &op.gate)
     return 0

@@ -35,7 +35,7 @@ cdef bint suits_native(const Span* span) noexcept nogil:
 
 cdef bint link_reaches(const Op* op) noexcept nogil:
     return op.local.device == NULL or (
-        op.endpoint.gpu_direct and op.local.device.kind.code == SKIFF_CUDA
+        op.endpoint.gpu_direct and op.local.device.ops.code == SKIFF_CUDA
         and op.local.length > INLINE_BUDGET)
 
 

@@ -1,7 +1,7 @@
 from libc.stdint cimport int64_t
 
 from pyx.engine.core.types cimport Endpoint, Op, Remote
-from pyx.memory.device_ops cimport Share
+from pyx.memory.memory_ops cimport Share
 
 cdef extern void haul_close(const Remote* window) noexcept nogil
 cdef extern void haul_clear(Endpoint* ep) noexcept nogil

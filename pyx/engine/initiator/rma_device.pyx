@@ -16,8 +16,8 @@ from pyx.engine.window.remote cimport remote_refuse_native
 from pyx.fused.ops.builtin cimport type_size
 from pyx.includes.api cimport SKIFF_COPY, SKIFF_NOTIFY, SKIFF_PATH_FRAMES, SKIFF_SCALED, SKIFF_WRITE
 from pyx.includes.atomic cimport atomic_add
-from pyx.memory.device_ops cimport Address, Device
 from pyx.memory.devices cimport share_close, share_make, share_open
+from pyx.memory.memory_ops cimport Address, Device
 from pyx.memory.span cimport Span, address_in, span_at
 
 cdef enum:
@@ -47,7 +47,7 @@ cdef bint open_window(Remote* window) noexcept nogil:
 cdef void let_go(void* context, int is_ours) noexcept nogil:
     cdef Address* memory = <Address*>context
     if is_ours:
-        memory.device.kind.release(memory)
+        memory.device.ops.release(memory)
     else:
         share_close(memory, False)
     free(memory)
@@ -83,7 +83,7 @@ cdef bint haul_lend(const Op* op, Share* loan) noexcept nogil:
 cdef bint open_depot(Endpoint* ep, Device* device) noexcept nogil:
     if ep.depot.device != device:
         haul_clear(ep)
-        if device.kind.allocate(device, DEPOT_SIZE, &ep.depot) < 0:
+        if device.ops.allocate(device, DEPOT_SIZE, &ep.depot) < 0:
             ep.depot.device = NULL
     return ep.depot.device != NULL
 
@@ -131,7 +131,7 @@ cdef bint aim_at_device(Op* op) noexcept nogil:
                 and open_depot(op.endpoint, window.opened.device))
     if (op.local.device not in (NULL, window.opened.device)
             and (op.local.pattern != NULL or op.remote.pattern != NULL
-                 or op.local.device.kind != window.opened.device.kind)):
+                 or op.local.device.ops != window.opened.device.ops)):
         return False
     op.remote = span_at(&window.opened, op.remote.length, op.remote.pattern)
     op.remote.base += op.offset - window.extent.offset

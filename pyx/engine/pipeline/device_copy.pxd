@@ -1,7 +1,7 @@
 from libc.stdint cimport uint64_t
 
 from pyx.includes.api cimport skiff_settings
-from pyx.memory.device_ops cimport Device
+from pyx.memory.memory_ops cimport Device
 from pyx.memory.span cimport Span
 
 # Copies the same range of two spans, one of them on `device`, and waits for it.

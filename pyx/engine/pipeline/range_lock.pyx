@@ -15,8 +15,8 @@ from pyx.includes.atomic cimport atomic_get, atomic_publish
 from pyx.includes.likelihood cimport likely
 from pyx.includes.linux cimport ECANCELED
 from pyx.memory.backing cimport BACKING_NOT_SOUGHT, BACKING_PRIVATE, Backing, backing_on_host
-from pyx.memory.device_ops cimport Device
 from pyx.memory.device_queue cimport LANE_RANGES, lane_finish, lane_gather
+from pyx.memory.memory_ops cimport Device
 from pyx.memory.span cimport Span
 from pyx.memory.update_lock cimport (
     UpdateLock, claim_start, updates_extend, updates_lock, updates_lock_unless_slow, updates_unlock,
@@ -39,7 +39,7 @@ cdef void seek_backing(Window* window) noexcept nogil:
         found = backing_on_host(window.start.at, window.extent.length, window.region.file,
                                 window.region.file_offset)
     elif window.start.buffer != NULL:
-        found = device.kind.backing_of(window.start.buffer)
+        found = device.ops.backing_of(window.start.buffer)
     atomic_publish(&window.backing.shift, found.shift)
     atomic_publish(&window.backing.object, found.object)
 

@@ -10,9 +10,9 @@ from pyx.fused.ops.builtin cimport type_size
 from pyx.fused.ops.device_launch cimport sweep_copy
 from pyx.fused.ops.spans cimport spans_copy, spans_fuse
 from pyx.includes.api cimport SKIFF_CONST, SKIFF_CUDA, SKIFF_MAX_PARAMETERS
-from pyx.memory.device_ops cimport Address, Value
 from pyx.memory.device_queue cimport LANE_PIECE, lane_clear, lane_copy, lane_finish
 from pyx.memory.devices cimport share_close, share_open
+from pyx.memory.memory_ops cimport Address, Value
 from pyx.memory.span cimport (
     Reach, Row, address_in, contiguous, span_at, span_gather, span_measure, span_row, span_scatter,
 )
@@ -24,7 +24,7 @@ cdef enum:
 cdef inline bint kernels_reach_room(const Lane* lane, uint64_t length) noexcept nogil:
     """A GPU takes longer to pass between its copy engine and its cores than they take to reach this
     little of the host's memory."""
-    return length <= NEARBY and lane.device != NULL and lane.device.kind.code == SKIFF_CUDA
+    return length <= NEARBY and lane.device != NULL and lane.device.ops.code == SKIFF_CUDA
 
 
 cdef int copy_with_room(Lane* lane, const Span* span, uint64_t position, uint64_t length,

@@ -19,7 +19,7 @@ from pyx.includes.api cimport (
 from pyx.includes.atomic cimport atomic_get
 from pyx.includes.linux cimport ECANCELED
 from pyx.includes.threads cimport now
-from pyx.memory.device_ops cimport Device, Value
+from pyx.memory.memory_ops cimport Device, Value
 
 
 cdef int add_window(Task* task, Window* window) noexcept nogil:
@@ -132,17 +132,17 @@ cdef int task_check_open(const Task* task) noexcept nogil:
 cdef int await_stream(const Task* task, void* stream, const int* given_up) noexcept nogil:
     cdef Device* device = <Device*>task.device
     cdef void* mark = NULL
-    cdef int result = device.kind.mark(device, stream, &mark)
+    cdef int result = device.ops.record_event(device, stream, &mark)
     if mark == NULL:
         return result
     cdef double since = now()
     while result == 0:
-        result = device.kind.reached(device, mark) or task_check_open(task)
+        result = device.ops.query_event(device, mark) or task_check_open(task)
         if result == 0 and atomic_get(given_up):
             result = fail(ECANCELED, "the transfer was cancelled")
         elif result == 0:
             nap(since)
-    device.kind.forget(device, mark)
+    device.ops.release_event(device, mark)
     return min(result, 0)
 
 

@@ -26,8 +26,8 @@ from pyx.includes.cgroup_api cimport skiff_memory_reserve, skiff_memory_unreserv
 from pyx.includes.limits cimport descriptor_limit
 from pyx.includes.linux cimport pthread_mutex_lock, pthread_mutex_unlock
 from pyx.includes.threads cimport futex_wait, futex_wake, now
-from pyx.memory.device_ops cimport Device
 from pyx.memory.devices cimport device_named
+from pyx.memory.memory_ops cimport Device
 
 
 cdef extern from * nogil:

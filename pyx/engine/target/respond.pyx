@@ -26,8 +26,8 @@ from pyx.fused.kernels.timer cimport Stopwatch, stopwatch_start, stopwatch_stop
 from pyx.fused.ops.builtin cimport type_size
 from pyx.includes.api cimport SKIFF_READ
 from pyx.includes.atomic cimport atomic_add
-from pyx.memory.device_ops cimport Device
 from pyx.memory.device_queue cimport LANE_PIECE, lane_finish, lane_return, lane_take
+from pyx.memory.memory_ops cimport Device
 from pyx.memory.span cimport contiguous, span_gather
 from transports.contract cimport SKIFF_SEND_STABLE
 

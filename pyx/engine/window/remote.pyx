@@ -26,7 +26,7 @@ from pyx.includes.api cimport (
     SKIFF_MAX_DIMS, SKIFF_MAX_DTYPE, SKIFF_MAX_NAME, SKIFF_MAX_TEXT, SKIFF_OPENCL,
 )
 from pyx.includes.atomic cimport atomic_add
-from pyx.memory.device_ops cimport Share
+from pyx.memory.memory_ops cimport Share
 from transports.contract cimport skiff_reach
 
 

@@ -1,6 +1,6 @@
 from libc.stdio cimport FILE
 
-from pyx.memory.device_ops cimport Device
+from pyx.memory.memory_ops cimport Device
 
 # A Writer, whose context is a portable Kernel. Its function is text/entry.h's.
 cdef extern void portable_write(FILE* out, const Device* device, const void* context) noexcept nogil

@@ -3,8 +3,8 @@ from libc.stdio cimport FILE
 
 from pyx.fused.compile.disk_cache cimport Digest
 from pyx.includes.linux cimport pthread_mutex_t
-from pyx.memory.device_ops cimport Device
 from pyx.memory.device_queue cimport Lane
+from pyx.memory.memory_ops cimport Device
 
 cdef enum Form:
     GENERATED_SOURCE

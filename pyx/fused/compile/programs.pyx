@@ -14,7 +14,7 @@ from pyx.includes.api cimport skiff_settings_get
 from pyx.includes.atomic cimport atomic_get_pointer, atomic_set_pointer
 from pyx.includes.linux cimport pthread_atfork, pthread_mutex_lock, pthread_mutex_unlock
 from pyx.includes.startup cimport at_load
-from pyx.memory.device_ops cimport Bytes
+from pyx.memory.memory_ops cimport Bytes
 
 cdef enum:
     MOST_IDLE = 64
@@ -85,7 +85,7 @@ cdef void drop(Program* program) noexcept nogil:
     if surplus.library != NULL:
         dlclose(surplus.library)
     elif surplus.function != NULL:
-        surplus.device.kind.unload(surplus.device, surplus.function)
+        surplus.device.ops.unload(surplus.device, surplus.function)
     free(surplus)
 
 
@@ -95,7 +95,7 @@ cdef int load(Program* program, const Bytes* binary, const char* name) noexcept 
     if program.device == NULL:
         result = c_load(binary, name, &program.library, &function)
     else:
-        result = program.device.kind.load(program.device, binary, name, &function)
+        result = program.device.ops.load(program.device, binary, name, &function)
     if result >= 0:
         program.function = function
     return min(result, 0)
@@ -112,7 +112,7 @@ cdef int build(Program* program, const Lane* lane, const Recipe* recipe) noexcep
     if device == NULL:
         result = c_describe_compiler(lane.settings, identity, sizeof(identity))
     else:
-        result = device.kind.describe_compiler(device, lane.settings, identity, sizeof(identity))
+        result = device.ops.describe_compiler(device, lane.settings, identity, sizeof(identity))
     if result >= 0:
         result = digest_add(&key, identity, strlen(identity))
     if result < 0:
@@ -125,7 +125,7 @@ cdef int build(Program* program, const Lane* lane, const Recipe* recipe) noexcep
     if device == NULL:
         result = c_compile(lane.settings, recipe.code, &binary)
     else:
-        result = device.kind.compile(device, lane.settings, recipe.code,
+        result = device.ops.compile(device, lane.settings, recipe.code,
                                      recipe.form == GENERATED_SOURCE, &binary)
     if result < 0:
         return result

@@ -2,8 +2,8 @@
 from libc.stdint cimport uint32_t, uint64_t
 
 from pyx.includes.api cimport SKIFF_CUDA
-from pyx.memory.device_ops cimport Address, Device, Grid, Value
 from pyx.memory.device_queue cimport LANE_PIECE, Lane, lane_finish, lane_launch
+from pyx.memory.memory_ops cimport Address, Device, Grid, Value
 
 cdef enum:
     MOST_VALUES = 80  # two for each of a portable kernel's parameters, and a few of our own
@@ -17,7 +17,7 @@ cdef inline uint32_t group_size(const Device* device) noexcept nogil:
     """It is fixed, since PoCL compiles again for each size. A CPU's items loop instead."""
     if device.is_cpu:
         return 1
-    return 256 if device.kind.code == SKIFF_CUDA else 128
+    return 256 if device.ops.code == SKIFF_CUDA else 128
 
 
 cdef inline uint64_t divided_up(uint64_t whole, uint64_t part) noexcept nogil:

@@ -3,8 +3,8 @@ from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 from pyx.fused.compile.macros cimport Source
 from pyx.includes.api cimport SKIFF_MAX_PARAMETERS
-from pyx.memory.device_ops cimport Grid, Value
 from pyx.memory.device_queue cimport Lane
+from pyx.memory.memory_ops cimport Grid, Value
 
 cdef struct Parameter:
     uint32_t type

@@ -20,8 +20,8 @@ from pyx.includes.api cimport (
     SKIFF_CUDA, SKIFF_CUDA_C, SKIFF_FLOAT64, SKIFF_INSTALLED, SKIFF_MAX_PARAMETERS, SKIFF_OPENCL,
     SKIFF_OPENCL_BINARY, SKIFF_POINTER, SKIFF_PORTABLE,
 )
-from pyx.memory.device_ops cimport Address, Device, Grid, Value
 from pyx.memory.device_queue cimport Lane, lane_copy, lane_finish, lane_launch
+from pyx.memory.memory_ops cimport Address, Device, Grid, Value
 
 cdef enum:
     FILTERED_AT_ONCE = 4096
@@ -49,7 +49,7 @@ cdef int check_language(const Kernel* kernel, const Device* device) noexcept nog
     if kernel.language in (SKIFF_PORTABLE, SKIFF_INSTALLED):
         return 0
     cdef bint is_cuda = kernel.language == SKIFF_CUDA_C
-    if device == NULL or device.kind.code != <unsigned>(SKIFF_CUDA if is_cuda else SKIFF_OPENCL):
+    if device == NULL or device.ops.code != <unsigned>(SKIFF_CUDA if is_cuda else SKIFF_OPENCL):
         return fail(EINVAL, "the kernel '%s' is for %s, but its windows are on %s; put them on "
                     "such a device, or use a portable kernel", kernel.name,
                     <const char*>"CUDA" if is_cuda else <const char*>"OpenCL", place)

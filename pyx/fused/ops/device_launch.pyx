@@ -14,8 +14,8 @@ from pyx.fused.ops.builtin cimport (
 )
 from pyx.fused.ops.device_programs cimport MOST_IN_FLIGHT, stock_fold, stock_move, unsigned_type
 from pyx.includes.api cimport SKIFF_BYTES, SKIFF_COPY, SKIFF_FLOAT64, SKIFF_INT64, SKIFF_UINT64
-from pyx.memory.device_ops cimport Address, Device
 from pyx.memory.device_queue cimport LANE_PIECE, lane_copy, lane_finish
+from pyx.memory.memory_ops cimport Address, Device
 from pyx.memory.span cimport (
     Row, address_in, axes_of, pattern_size, span_is_disjoint, span_row, starts_of,
 )

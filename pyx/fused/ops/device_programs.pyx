@@ -9,7 +9,7 @@ from pyx.fused.ops.builtin cimport type_is_narrow, type_is_real, type_name, type
 from pyx.includes.api cimport (
     SKIFF_COPY, SKIFF_FLOAT16, SKIFF_FLOAT64, SKIFF_MAX, SKIFF_MIN, SKIFF_PROD, SKIFF_SUM,
 )
-from pyx.memory.device_ops cimport Device
+from pyx.memory.memory_ops cimport Device
 
 cdef struct Variant:
     bint folds

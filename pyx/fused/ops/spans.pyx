@@ -6,8 +6,8 @@ from pyx.fused.ops.builtin cimport fused_apply, reduce_more, type_size
 from pyx.fused.ops.device_launch cimport sweep_copy, sweep_fuse, sweep_reduce
 from pyx.fused.ops.halves cimport WIDENED_AT_ONCE, halves_widen
 from pyx.includes.api cimport SKIFF_COPY, SKIFF_FLOAT32
-from pyx.memory.device_ops cimport Address
 from pyx.memory.device_queue cimport LANE_PIECE, lane_copy, lane_finish
+from pyx.memory.memory_ops cimport Address
 from pyx.memory.span cimport Row, span_at, span_copy, span_gather, span_row, span_scatter
 
 cdef enum:

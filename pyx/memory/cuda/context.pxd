@@ -1,5 +1,5 @@
 from pyx.includes.linux cimport pthread_mutex_t
-from pyx.memory.device_ops cimport Device
+from pyx.memory.memory_ops cimport Device
 
 cdef struct Gpu:
     Device device

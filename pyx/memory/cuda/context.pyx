@@ -12,7 +12,7 @@ from pyx.memory.cuda.api cimport (
     CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
     CU_STREAM_CAPTURE_MODE_RELAXED, CU_STREAM_NON_BLOCKING, cu, cuda_check, cuda_explain, cuda_load,
 )
-from pyx.memory.cuda.memory cimport cuda_kind
+from pyx.memory.cuda.memory cimport cuda_ops
 from pyx.memory.driver cimport Driver, Shield, driver_start, shield_lower, shield_raise
 
 cdef Driver driver
@@ -34,7 +34,7 @@ cdef int describe(Gpu* gpu, int ordinal) noexcept nogil:
                        or cu().DeviceGetUuid(device.identity, gpu.handle)
                        or cu().DeviceTotalMem(&memory, gpu.handle))
     snprintf(device.name, sizeof(device.name), "cuda:%d", ordinal)
-    device.kind, device.ordinal, device.memory = cuda_kind(), ordinal, memory
+    device.ops, device.ordinal, device.memory = cuda_ops(), ordinal, memory
     device.has_doubles = True
     device.units = max(attribute_of(gpu, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT), 1)
     gpu.architecture = (10 * attribute_of(gpu, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)

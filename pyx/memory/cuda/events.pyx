@@ -9,7 +9,7 @@ from pyx.memory.cuda.api cimport (
     cuda_check,
 )
 from pyx.memory.cuda.context cimport Gpu, Visit, cuda_enter, cuda_leave, cuda_start
-from pyx.memory.device_ops cimport Device
+from pyx.memory.memory_ops cimport Device
 
 
 cdef struct Mark:
@@ -82,7 +82,7 @@ cdef int reached(Device* device, void* mark) noexcept nogil:
     return cuda_check(status, "finish the work on the array's stream") or 1
 
 
-cdef void cuda_add_marks(MemoryKind* kind) noexcept nogil:
-    kind.mark = mark_stream
-    kind.reached = reached
-    kind.forget = forget
+cdef void cuda_add_marks(MemoryOps* ops) noexcept nogil:
+    ops.record_event = mark_stream
+    ops.query_event = reached
+    ops.release_event = forget

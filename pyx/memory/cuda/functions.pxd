@@ -1,3 +1,3 @@
-from pyx.memory.device_ops cimport MemoryKind
+from pyx.memory.memory_ops cimport MemoryOps
 
-cdef extern void cuda_add_functions(MemoryKind* kind) noexcept nogil
+cdef extern void cuda_add_functions(MemoryOps* ops) noexcept nogil

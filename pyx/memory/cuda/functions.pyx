@@ -16,7 +16,7 @@ from pyx.memory.cuda.api cimport (
 from pyx.memory.cuda.context cimport Gpu, Visit, cuda_enter, cuda_leave, cuda_major_version
 from pyx.memory.cuda.nvrtc cimport nvrtc_compile, nvrtc_describe
 from pyx.memory.cuda.queues cimport MAX_ARGUMENTS, Launch, queue_launch
-from pyx.memory.device_ops cimport Bytes, Device, Grid, Value
+from pyx.memory.memory_ops cimport Bytes, Device, Grid, Value
 
 
 cdef enum:
@@ -44,14 +44,14 @@ cdef struct Function:
 
 cdef int compile_source(Device* device, const skiff_settings* settings, const char* source,
                         bint every_function_on_device, Bytes* binary) noexcept nogil:
-    return min(device.kind.start(), 0) or nvrtc_compile(
+    return min(device.ops.start(), 0) or nvrtc_compile(
         settings, cuda_major_version(), (<Gpu*>device).architecture, source,
         every_function_on_device, binary)
 
 
 cdef int describe_compiler(Device* device, const skiff_settings* settings, char* text,
                            size_t capacity) noexcept nogil:
-    return min(device.kind.start(), 0) or nvrtc_describe(
+    return min(device.ops.start(), 0) or nvrtc_describe(
         settings, cuda_major_version(), (<Gpu*>device).architecture, text, capacity)
 
 
@@ -231,9 +231,9 @@ cdef int launch(Device* device, void* queue, void* loaded, const Value* values, 
     return result
 
 
-cdef void cuda_add_functions(MemoryKind* kind) noexcept nogil:
-    kind.compile = compile_source
-    kind.describe_compiler = describe_compiler
-    kind.load = load
-    kind.unload = unload
-    kind.launch = launch
+cdef void cuda_add_functions(MemoryOps* ops) noexcept nogil:
+    ops.compile = compile_source
+    ops.describe_compiler = describe_compiler
+    ops.load = load
+    ops.unload = unload
+    ops.launch = launch

@@ -1,6 +1,6 @@
 from libc.stdint cimport uint64_t
 
-from pyx.memory.device_ops cimport Address, Share
+from pyx.memory.memory_ops cimport Address, Share
 
 cdef extern int cuda_share_make(const Address* memory, Share* share) noexcept nogil
 cdef extern int cuda_share_open(const Share* share, Address* memory, uint64_t* before,

@@ -12,7 +12,7 @@ from pyx.memory.cuda.api cimport (
 )
 from pyx.memory.cuda.context cimport Visit, cuda_device_at, cuda_enter, cuda_leave, cuda_start
 from pyx.memory.cuda.ipc_cache cimport Export, import_drop, import_hold
-from pyx.memory.device_ops cimport DEVICE_IDENTITY, Device
+from pyx.memory.memory_ops cimport DEVICE_IDENTITY, Device
 
 
 cdef extern from "<sys/random.h>" nogil:

@@ -1,7 +1,7 @@
 from libc.stdint cimport uint64_t
 
 from pyx.memory.cuda.api cimport IpcHandle
-from pyx.memory.device_ops cimport Device
+from pyx.memory.memory_ops cimport Device
 
 # A whole allocation, as its owner sees it.
 cdef struct Export:

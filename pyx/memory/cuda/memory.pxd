@@ -1,3 +1,3 @@
-from pyx.memory.device_ops cimport MemoryKind
+from pyx.memory.memory_ops cimport MemoryOps
 
-cdef extern const MemoryKind* cuda_kind() noexcept nogil
+cdef extern const MemoryOps* cuda_ops() noexcept nogil

@@ -19,7 +19,7 @@ from pyx.memory.cuda.context cimport (
 from pyx.memory.cuda.events cimport cuda_add_marks
 from pyx.memory.cuda.functions cimport cuda_add_functions
 from pyx.memory.cuda.queues cimport cuda_add_queues, queue_stream
-from pyx.memory.device_ops cimport Address, Device
+from pyx.memory.memory_ops cimport Address, Device
 
 
 cdef enum:
@@ -29,7 +29,7 @@ cdef enum:
 cdef struct Facts:
     uint64_t type, ordinal, managed, context, start, size
 
-cdef MemoryKind kind
+cdef MemoryOps ops
 
 
 cdef bint is_on_device(const char* memory, Facts* facts) noexcept nogil:
@@ -128,7 +128,7 @@ cdef int queue_copy(void* stream, const Address* target, const Address* source,
         return cuda_check(cu().MemcpyDtoHAsync(target.at, source.at, length, stream), "copy")
     if target.device == source.device:
         return cuda_check(cu().MemcpyDtoDAsync(target.at, source.at, length, stream), "copy")
-    if target.device.kind != source.device.kind:
+    if target.device.ops != source.device.ops:
         return fail(EINVAL, "%s cannot copy straight from %s", target.device.name,
                     source.device.name)
     return cuda_open(target.device) or cuda_open(source.device) or cuda_check(
@@ -160,20 +160,20 @@ cdef int clear(Device* device, void* queue, const Address* target, size_t length
 
 
 cdef at_load fill_table() noexcept nogil:
-    kind.code = SKIFF_CUDA
-    kind.name = "cuda"
-    kind.start = cuda_start
-    kind.device_at = cuda_device_at
-    kind.locate = locate
-    kind.allocate_pinned = allocate_pinned
-    kind.allocate = allocate
-    kind.release = release
-    kind.copy = copy
-    kind.clear = clear
-    cuda_add_queues(&kind)
-    cuda_add_marks(&kind)
-    cuda_add_functions(&kind)
+    ops.code = SKIFF_CUDA
+    ops.name = "cuda"
+    ops.start = cuda_start
+    ops.device_at = cuda_device_at
+    ops.locate = locate
+    ops.allocate_pinned = allocate_pinned
+    ops.allocate = allocate
+    ops.release = release
+    ops.copy = copy
+    ops.clear = clear
+    cuda_add_queues(&ops)
+    cuda_add_marks(&ops)
+    cuda_add_functions(&ops)
 
 
-cdef const MemoryKind* cuda_kind() noexcept nogil:
-    return &kind
+cdef const MemoryOps* cuda_ops() noexcept nogil:
+    return &ops

@@ -1,7 +1,7 @@
 from libc.stdint cimport uint64_t
 
-from pyx.memory.device_ops cimport Address, Device
 from pyx.memory.host cimport Allocation
+from pyx.memory.memory_ops cimport Address, Device
 
 cdef extern bint cuda_pin(Device* device, Allocation* allocation) noexcept nogil
 cdef extern void cuda_unpin(Allocation* allocation) noexcept nogil

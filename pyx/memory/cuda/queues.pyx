@@ -10,7 +10,7 @@ from pyx.memory.cuda.api cimport (
     KernelNode, cu, cuda_check, cuda_explain,
 )
 from pyx.memory.cuda.context cimport Visit, cuda_enter, cuda_leave
-from pyx.memory.device_ops cimport Device
+from pyx.memory.memory_ops cimport Device
 
 cdef enum:
     RUN_WORDS = 512
@@ -162,7 +162,7 @@ cdef int finish(Device* device, void* handle) noexcept nogil:
     return result
 
 
-cdef void cuda_add_queues(MemoryKind* kind) noexcept nogil:
-    kind.open_queue = open_queue
-    kind.gather = gather
-    kind.finish = finish
+cdef void cuda_add_queues(MemoryOps* ops) noexcept nogil:
+    ops.open_queue = open_queue
+    ops.gather = gather
+    ops.finish = finish

@@ -1,6 +1,6 @@
 from libc.stdint cimport int64_t
 
-from pyx.memory.device_ops cimport Device
+from pyx.memory.memory_ops cimport Device
 
 # An OpenCL device in one context: Skiff's own for those that are listed, or else a program's.
 cdef struct Accelerator:

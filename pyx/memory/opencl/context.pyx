@@ -16,7 +16,7 @@ from pyx.memory.opencl.api cimport (
     CL_DEVICE_TYPE, CL_DEVICE_TYPE_CPU, CL_PLATFORM_NAME, CL_QUEUE_CONTEXT, CL_QUEUE_DEVICE,
     MAX_OPENCL_DEVICES, cl, opencl_check, opencl_fact, opencl_load, opencl_text,
 )
-from pyx.memory.opencl.memory cimport opencl_kind
+from pyx.memory.opencl.memory cimport opencl_ops
 
 
 cdef enum:
@@ -41,7 +41,7 @@ cdef Accelerator* add_device(void* id, unsigned ordinal, void* context) noexcept
         return NULL
     cdef Device* device = &accelerator.device
     accelerator.id, accelerator.context, accelerator.next = id, context, known
-    device.kind, device.ordinal = opencl_kind(), ordinal
+    device.ops, device.ordinal = opencl_ops(), ordinal
     device.memory = fact_of(id, CL_DEVICE_GLOBAL_MEM_SIZE)
     device.units = max(fact_of(id, CL_DEVICE_MAX_COMPUTE_UNITS), <uint64_t>1)
     device.is_cpu = fact_of(id, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU != 0

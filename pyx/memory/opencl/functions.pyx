@@ -7,8 +7,8 @@ from libc.string cimport memset
 from pyx.base.errors cimport fail, fail_memory
 from pyx.includes.api cimport SKIFF_MAX_TEXT, skiff_settings
 from pyx.includes.linux cimport pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock
-from pyx.memory.device_ops cimport Bytes, Device, Grid, Value
 from pyx.memory.driver cimport Shield, shield_lower, shield_raise
+from pyx.memory.memory_ops cimport Bytes, Device, Grid, Value
 from pyx.memory.opencl.api cimport (
     CL_DEVICE_COMPILER_AVAILABLE, CL_DEVICE_SINGLE_FP_CONFIG, CL_DEVICE_VERSION, CL_DRIVER_VERSION,
     CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT, CL_INVALID_BINARY, CL_INVALID_WORK_GROUP_SIZE,
@@ -222,9 +222,9 @@ cdef int launch(Device* device, void* queue, void* loaded, const Value* values, 
     return result
 
 
-cdef void opencl_add_functions(MemoryKind* kind) noexcept nogil:
-    kind.compile = compile_source
-    kind.describe_compiler = describe_compiler
-    kind.load = load
-    kind.unload = unload
-    kind.launch = launch
+cdef void opencl_add_functions(MemoryOps* ops) noexcept nogil:
+    ops.compile = compile_source
+    ops.describe_compiler = describe_compiler
+    ops.load = load
+    ops.unload = unload
+    ops.launch = launch

@@ -1,3 +1,3 @@
-from pyx.memory.device_ops cimport MemoryKind
+from pyx.memory.memory_ops cimport MemoryOps
 
-cdef extern const MemoryKind* opencl_kind() noexcept nogil
+cdef extern const MemoryOps* opencl_ops() noexcept nogil

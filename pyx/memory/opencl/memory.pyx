@@ -1,4 +1,4 @@
-"""OpenCL's table, with its buffers, copies and marks."""
+"""OpenCL's table, with its buffers, copies and events."""
 from libc.errno cimport EINVAL, ENOMEM
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memset
@@ -8,7 +8,7 @@ from pyx.includes.api cimport SKIFF_NO_STREAM, SKIFF_OPENCL, skiff_place
 from pyx.includes.atomic cimport atomic_add
 from pyx.includes.startup cimport at_load
 from pyx.memory.backing cimport Backing
-from pyx.memory.device_ops cimport Address, Device
+from pyx.memory.memory_ops cimport Address, Device
 from pyx.memory.opencl.api cimport (
     CL_COMPLETE, CL_DEVICE_MAX_MEM_ALLOC_SIZE, CL_EVENT_COMMAND_EXECUTION_STATUS,
     CL_INVALID_BUFFER_SIZE, CL_MAP_READ, CL_MAP_WRITE, CL_MEM_ALLOC_HOST_PTR,
@@ -25,7 +25,7 @@ from pyx.memory.opencl.functions cimport opencl_add_functions
 cdef enum:
     WIDEST_PATTERN = 16
 
-cdef MemoryKind kind
+cdef MemoryOps ops
 
 
 cdef int locate(const skiff_place* place, const char* at, int64_t low, int64_t high,
@@ -163,54 +163,54 @@ cdef int finish(Device* device, void* queue) noexcept nogil:
     return min(opencl_start(), 0) or opencl_check(cl().Finish(queue), "finish a copy or a kernel")
 
 
-cdef void forget(Device* device, void* mark) noexcept nogil:
-    if mark != NULL and opencl_start() > 0:
-        cl().ReleaseEvent(mark)
+cdef void release_event(Device* device, void* event) noexcept nogil:
+    if event != NULL and opencl_start() > 0:
+        cl().ReleaseEvent(event)
 
 
-cdef int mark_queue(Device* device, void* queue, void** mark) noexcept nogil:
+cdef int record_event(Device* device, void* queue, void** out) noexcept nogil:
     cdef void* event = NULL
     cdef int status = min(opencl_start(), 0)
-    mark[0] = NULL
+    out[0] = NULL
     if status < 0 or queue == NULL:
         return status
     status = cl().EnqueueMarkerWithWaitList(queue, 0, NULL, &event) or cl().Flush(queue)
     if status == 0 and status_of(event) != CL_COMPLETE:
-        mark[0] = event
+        out[0] = event
     else:
-        forget(device, event)
+        release_event(device, event)
     return opencl_check(status, "follow the array's queue")
 
 
-cdef int reached(Device* device, void* mark) noexcept nogil:
+cdef int query_event(Device* device, void* event) noexcept nogil:
     cdef int status = opencl_start()
     if status < 0:
         return status
-    status = status_of(mark)
+    status = status_of(event)
     if status < 0:
         return opencl_check(status, "finish the work on the array's queue")
     return status == CL_COMPLETE
 
 
 cdef at_load fill_table() noexcept nogil:
-    kind.code = SKIFF_OPENCL
-    kind.name = "opencl"
-    kind.start = opencl_start
-    kind.device_at = opencl_device_at
-    kind.locate = locate
-    kind.open_queue = opencl_open_queue
-    kind.allocate_pinned = allocate_pinned
-    kind.allocate = allocate
-    kind.release = release
-    kind.backing_of = backing_of
-    kind.copy = copy
-    kind.clear = clear
-    kind.finish = finish
-    kind.mark = mark_queue
-    kind.reached = reached
-    kind.forget = forget
-    opencl_add_functions(&kind)
+    ops.code = SKIFF_OPENCL
+    ops.name = "opencl"
+    ops.start = opencl_start
+    ops.device_at = opencl_device_at
+    ops.locate = locate
+    ops.open_queue = opencl_open_queue
+    ops.allocate_pinned = allocate_pinned
+    ops.allocate = allocate
+    ops.release = release
+    ops.backing_of = backing_of
+    ops.copy = copy
+    ops.clear = clear
+    ops.finish = finish
+    ops.record_event = record_event
+    ops.query_event = query_event
+    ops.release_event = release_event
+    opencl_add_functions(&ops)
 
 
-cdef const MemoryKind* opencl_kind() noexcept nogil:
-    return &kind
+cdef const MemoryOps* opencl_ops() noexcept nogil:
+    return &ops

@@ -41,7 +41,7 @@ cdef struct Bytes:
     char* data  # from malloc
     size_t length
 
-cdef struct MemoryKind:
+cdef struct MemoryOps:
     unsigned code  # a skiff_memory_kind
     const char* name
     # Loads the driver if need be. Gives the number of devices, or ENODEV and why there is none.
@@ -71,9 +71,9 @@ cdef struct MemoryKind:
 
     # Notes the present end of a program's stream, without waiting. `mark` stays NULL if the stream
     # has nothing to do. `reached` gives 1, 0 or an error, and does not wait either.
-    int (*mark)(Device* device, void* stream, void** mark) noexcept nogil
-    int (*reached)(Device* device, void* mark) noexcept nogil
-    void (*forget)(Device* device, void* mark) noexcept nogil
+    int (*record_event)(Device* device, void* stream, void** event) noexcept nogil
+    int (*query_event)(Device* device, void* event) noexcept nogil
+    void (*release_event)(Device* device, void* event) noexcept nogil
 
     # ENOEXEC leaves the compiler's log as the error. Floating point is IEEE's, with no contraction.
     # With `every_function_on_device`, CUDA needs no __device__ marks.
@@ -89,7 +89,7 @@ cdef struct MemoryKind:
 
 # A CUDA device's primary context, or an OpenCL device in one context. It is never freed.
 cdef struct Device:
-    const MemoryKind* kind
+    const MemoryOps* ops
     unsigned ordinal
     char name[SKIFF_MAX_DEVICE]
     unsigned char identity[DEVICE_IDENTITY]  # a CUDA device's is the same in every process

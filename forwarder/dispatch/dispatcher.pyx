@@ -3,7 +3,7 @@ from libc.errno cimport ENOSPC
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcmp, strlen
 
-from forwarder.porter.service cimport Service
+from forwarder.dispatch.service cimport Service
 from pyx.includes.api cimport (
     SKIFF_ENDED, SKIFF_FOREVER, skiff_accept, skiff_close, skiff_describe, skiff_endpoint,
     skiff_endpoint_info, skiff_listener, skiff_state,
@@ -60,7 +60,7 @@ cdef void* admit(void* room) noexcept nogil:
     return NULL
 
 
-cdef public int skiff_porter_offer(void (*describe)(void* service) noexcept nogil) noexcept nogil:
+cdef public int skiff_dispatch_offer(void (*describe)(void* service) noexcept nogil) noexcept nogil:
     """Takes a library's skiff_service. Call it before the start."""
     global service_count
     if service_count == MAX_SERVICES:
@@ -70,5 +70,5 @@ cdef public int skiff_porter_offer(void (*describe)(void* service) noexcept nogi
     return 0
 
 
-cdef public int skiff_porter_start(skiff_listener* room) noexcept nogil:
-    return thread_spawn("skiff-porter", admit, room)
+cdef public int skiff_dispatch_start(skiff_listener* room) noexcept nogil:
+    return thread_spawn("skiff-dispatch", admit, room)
