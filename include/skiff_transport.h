@@ -35,7 +35,8 @@ enum {
     SKIFF_MAX_OFFER = 4096,
     SKIFF_MAX_KEY = 512,
     SKIFF_TOKEN_LENGTH = 24,
-    SKIFF_MAX_STRIPES = 32
+    SKIFF_MAX_STRIPES = 32,
+    SKIFF_MAX_PIECES = 256 /* iovecs in one call of send, recv, put or get */
 };
 
 /* What the engine does for a transport. */
@@ -153,7 +154,7 @@ typedef struct skiff_transport {
 
     /* Both return the bytes moved, 0 if they would have to wait, and -ECONNRESET after the end of
      * the stream. Bytes that send did not take are the next ones offered to it. There are at
-     * most 256 pieces, and never only empty ones. After a recv that does not fill its pieces the
+     * most SKIFF_MAX_PIECES, never all empty. After a recv that does not fill its pieces the
      * engine may sleep, so bytes that it left behind need a new event on the descriptor. */
     ssize_t (*send)(void *link, const struct iovec *pieces, int count, unsigned flags);
     ssize_t (*recv)(void *link, const struct iovec *pieces, int count);
