@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from pytest_benchmark.fixture import BenchmarkFixture
 
-from measure import GIB, KIB, MIB, Match, turn
-from pair import Pair
-from replay import REPLAYED, replay
-from report import Report
-from roster import skiff
+from harness.measure import GIB, KIB, MIB, Case, turn
+from harness.pair import Pair
+from harness.replay import REPLAYED, replay
+from implementations.registry import skiff
+from report.tables import Report
 
 pytestmark = REPLAYED
 
@@ -38,8 +38,8 @@ def test_footprint(
     """The benchmark's rounds are a write, a read and a sum of 1 GiB, in fresh processes."""
     with Pair(skiff(transport, memory, **settings)) as pair:
         pair.prepare(GIB)
-        matches = [Match(transport, work, GIB) for work in ("write", "read", "sum")]
-        replay(benchmark, "footprint", [turn(pair, match, match.work, 1) for match in matches])
+        cases = [Case(transport, work, GIB) for work in ("write", "read", "sum")]
+        replay(benchmark, "footprint", [turn(pair, case, case.work, 1) for case in cases])
         path = pair.call("path")[0]
         for side, extra in zip(SIDES, pair.call("extra_memory"), strict=True):
             benchmark.extra_info[f"{side}_extra_bytes"] = extra
@@ -52,7 +52,7 @@ def test_cpu(transport: str, state: str, benchmark: BenchmarkFixture, report: Re
     """The benchmark's rounds are each side's CPU seconds in a second that follows some traffic."""
     with Pair(skiff(transport, "array")) as pair:
         pair.prepare(MIB)
-        turn(pair, Match(transport, "sum", MIB), "sum", 10)
+        turn(pair, Case(transport, "sum", MIB), "sum", 10)
         shares = pair.call("cpu_share", state, STATE_SECONDS)
     replay(benchmark, "cpu", shares)
     for side, share in zip(SIDES, shares, strict=True):
@@ -61,7 +61,7 @@ def test_cpu(transport: str, state: str, benchmark: BenchmarkFixture, report: Re
 
 def _cost_of_each(transport: str, things: str, count: int) -> tuple[float, float]:
     """Seconds, and the bytes of the side that needs more."""
-    with Pair(replace(skiff(transport, "array"), implementation="crowds:Growing")) as pair:
+    with Pair(replace(skiff(transport, "array"), side="load:Growing")) as pair:
         before = pair.call("resident")
         seconds = pair.call("grow", things, count)[0]
         return seconds / count, max(np.subtract(pair.call("resident"), before)) / count

@@ -2,25 +2,25 @@
 
 from collections.abc import Callable
 
-from entries import each_entry
-from measure import MIB, Entry
-from replay import REPLAYED
-from roster import COPIES
-from rows import MATRIX
+from harness.measure import MIB, Run
+from harness.parametrize import each_run
+from harness.replay import REPLAYED
+from implementations.registry import COPIES
+from targets import MATRIX
 
 pytestmark = REPLAYED
 
 
-@each_entry(("launch", "launches"), (8,), ("tcp_opencl",))
-def test_launching(entry: Entry, measure: Callable[[Entry], None]) -> None:
-    measure(entry)
+@each_run(("launch", "launches"), (8,), ("tcp_opencl",))
+def test_launching(run: Run, measure: Callable[[Run], None]) -> None:
+    measure(run)
 
 
-@each_entry(COPIES, (64 * MIB,), ("tcp_opencl",))
-def test_bandwidth(entry: Entry, measure: Callable[[Entry], None]) -> None:
-    measure(entry)
+@each_run(COPIES, (64 * MIB,), ("tcp_opencl",))
+def test_bandwidth(run: Run, measure: Callable[[Run], None]) -> None:
+    measure(run)
 
 
-@each_entry(("product",), (MATRIX,), ("tcp_opencl",))
-def test_whole_job(entry: Entry, measure: Callable[[Entry], None]) -> None:
-    measure(entry)
+@each_run(("product",), (MATRIX,), ("tcp_opencl",))
+def test_matrix_product(run: Run, measure: Callable[[Run], None]) -> None:
+    measure(run)

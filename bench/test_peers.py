@@ -1,47 +1,51 @@
-"""shm and tcp against other libraries. A test is one contender's part in a match."""
+"""shm and tcp against other libraries. Each test is one run."""
 
 from collections.abc import Callable
 
-from entries import each_entry
-from measure import MIB, Entry
-from peer_rows import COLUMN, SIZES
-from replay import REPLAYED
-from roster import COLUMNS, COPIES, SCATTERS, STREAMS
-from rows import MANY_BLOCKS, STREAM
+from harness.measure import MIB, Run
+from harness.parametrize import each_run
+from harness.replay import REPLAYED
+from implementations.registry import COLUMNS, COPIES, MESSAGES, POSTED, SCATTERS, STREAMS
+from targets import COLUMN, MANY_BLOCKS, SIZES, STREAM
 
 pytestmark = REPLAYED
 
 
-@each_entry(COPIES, SIZES)
-def test_every_size(entry: Entry, measure: Callable[[Entry], None]) -> None:
-    measure(entry)
+@each_run(COPIES, SIZES)
+def test_every_size(run: Run, measure: Callable[[Run], None]) -> None:
+    measure(run)
 
 
-@each_entry(("pingpong",), (8,))
-def test_round_trip(entry: Entry, measure: Callable[[Entry], None]) -> None:
-    measure(entry)
+@each_run(("pingpong",), (8,))
+def test_round_trip(run: Run, measure: Callable[[Run], None]) -> None:
+    measure(run)
 
 
-@each_entry(COPIES, (8,), after_idle=True)
-def test_latency_after_idleness(entry: Entry, measure: Callable[[Entry], None]) -> None:
-    measure(entry)
+@each_run((*MESSAGES, *POSTED), (8,))
+def test_small_operations(run: Run, measure: Callable[[Run], None]) -> None:
+    measure(run)
 
 
-@each_entry(("sum",), (16 * MIB,))
-def test_fused_bandwidth(entry: Entry, measure: Callable[[Entry], None]) -> None:
-    measure(entry)
+@each_run(COPIES, (8,), after_idle=True)
+def test_latency_after_idleness(run: Run, measure: Callable[[Run], None]) -> None:
+    measure(run)
 
 
-@each_entry(COLUMNS, (COLUMN,))
-def test_one_column(entry: Entry, measure: Callable[[Entry], None]) -> None:
-    measure(entry)
+@each_run(("sum",), (16 * MIB,))
+def test_fused_bandwidth(run: Run, measure: Callable[[Run], None]) -> None:
+    measure(run)
 
 
-@each_entry(SCATTERS, (MANY_BLOCKS,), ("tcp",))
-def test_many_blocks(entry: Entry, measure: Callable[[Entry], None]) -> None:
-    measure(entry)
+@each_run(COLUMNS, (COLUMN,))
+def test_one_column(run: Run, measure: Callable[[Run], None]) -> None:
+    measure(run)
 
 
-@each_entry(STREAMS, (STREAM,), ("tcp",))
-def test_posted_stream(entry: Entry, measure: Callable[[Entry], None]) -> None:
-    measure(entry)
+@each_run(SCATTERS, (MANY_BLOCKS,), ("tcp",))
+def test_many_blocks(run: Run, measure: Callable[[Run], None]) -> None:
+    measure(run)
+
+
+@each_run(STREAMS, (STREAM,))
+def test_posted_stream(run: Run, measure: Callable[[Run], None]) -> None:
+    measure(run)

@@ -1,4 +1,4 @@
-/* A plain OpenCL program, in pieces, on the first device that the loader shows. Each function
+/* A plain OpenCL program, as separate functions, on the loader's first device. Each
  * returns OpenCL's negative code when it fails; a loop returns its nanoseconds. */
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>

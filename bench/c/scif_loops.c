@@ -1,5 +1,5 @@
-/* A plain SCIF program, in pieces. Transfers run between our window at `local` and the peer's at 0.
- * Each function returns -1 with errno set when it fails; a loop returns its nanoseconds. */
+/* A plain SCIF program, as separate functions. Transfers run between our window at `local` and the
+ * peer's at 0. A function that fails returns -1 with errno set. A loop returns its nanoseconds. */
 #include <scif.h>
 #include <stddef.h>
 
@@ -77,14 +77,14 @@ long changing_write_loop(long local, uint64_t *words, long size, long count)
     return total;
 }
 
-long ping_loop(long local, uint64_t *ball, const uint64_t *inbox, long count)
+long ping_loop(long local, uint64_t *counter, const uint64_t *inbox, long count)
 {
     long start = nanoseconds();
     while (count--) {
-        ++*ball;
+        ++*counter;
         if (scif_writeto(endpoint, local, 8, 0, 0) < 0)
             return -1;
-        await_value(inbox, *ball);
+        await_value(inbox, *counter);
     }
     return nanoseconds() - start;
 }
@@ -92,30 +92,30 @@ long ping_loop(long local, uint64_t *ball, const uint64_t *inbox, long count)
 long pong_loop(const uint64_t *inbox, long count)
 {
     long start = nanoseconds();
-    for (uint64_t ball = 0; count--;) {
-        ball = await_change(inbox, ball);
+    for (uint64_t counter = 0; count--;) {
+        counter = await_change(inbox, counter);
         if (scif_writeto(endpoint, 0, 8, 0, 0) < 0)
             return -1;
     }
     return nanoseconds() - start;
 }
 
-long ask_loop(void *question, long question_size, void *answer, long answer_size, long count)
+long request_loop(void *request, long request_size, void *response, long response_size, long count)
 {
     long start = nanoseconds();
     while (count--)
-        if (scif_send(endpoint, question, question_size, SCIF_SEND_BLOCK) != question_size ||
-            scif_recv(endpoint, answer, answer_size, SCIF_RECV_BLOCK) != answer_size)
+        if (scif_send(endpoint, request, request_size, SCIF_SEND_BLOCK) != request_size ||
+            scif_recv(endpoint, response, response_size, SCIF_RECV_BLOCK) != response_size)
             return -1;
     return nanoseconds() - start;
 }
 
-long answer_loop(void *question, long question_size, void *answer, long answer_size, long count)
+long response_loop(void *request, long request_size, void *response, long response_size, long count)
 {
     long start = nanoseconds();
     while (count--)
-        if (scif_recv(endpoint, question, question_size, SCIF_RECV_BLOCK) != question_size ||
-            scif_send(endpoint, answer, answer_size, SCIF_SEND_BLOCK) != answer_size)
+        if (scif_recv(endpoint, request, request_size, SCIF_RECV_BLOCK) != request_size ||
+            scif_send(endpoint, response, response_size, SCIF_SEND_BLOCK) != response_size)
             return -1;
     return nanoseconds() - start;
 }

@@ -1,4 +1,4 @@
-/* The waits of a ping-pong, whose ball is a word that grows by one on each trip. */
+/* The waits of a ping-pong, whose counter grows by one on each trip. */
 #include <stdint.h>
 
 static inline void await_value(const uint64_t *inbox, uint64_t value)

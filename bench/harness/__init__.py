@@ -1,0 +1,1 @@
+"""Starts the implementations, times them in interleaved rounds and checks their data."""

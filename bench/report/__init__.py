@@ -1,0 +1,1 @@
+"""The tables and plots that are made from the measurements."""
