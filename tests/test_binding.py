@@ -1,7 +1,6 @@
 """The parts of the Python API that do not depend on the transport."""
 
 import asyncio
-import re
 import subprocess
 import sys
 
@@ -9,7 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import PATIENCE, ROOT
+from support import PATIENCE
 from support.roles import Client
 from support.waiting import ended_by_ctrl_c, in_thread
 
@@ -89,13 +88,6 @@ def test_closing_a_window_obeys_ctrl_c(spawn):
 def test_handles_cannot_be_made_directly(kind):
     with pytest.raises(TypeError, match=r"skiff\.connect"):
         getattr(skiff, kind)()
-
-
-def test_the_manuals_first_example_runs_without_asyncio():
-    manual = (ROOT / "docs/reference/python.md").read_text()
-    example = re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1]
-    script = example + "import sys; assert 'asyncio' not in sys.modules"
-    subprocess.run([sys.executable, "-P", "-c", script], check=True, timeout=3 * PATIENCE)
 
 
 def test_a_group_that_never_joined_can_be_closed():

@@ -1,0 +1,28 @@
+"""A Griffe extension that gives the stub of skiff._core the compiled module's docstrings.
+
+The stub has the types and the extension has the text, and the Python reference needs both.
+"""
+
+from types import WrapperDescriptorType
+from typing import Any
+
+import griffe
+
+from skiff import _core
+
+
+def copy_docstrings(stub: griffe.Object, compiled: object) -> None:
+    for name, member in stub.members.items():
+        if isinstance(member, griffe.Object) and name in vars(compiled):
+            value = getattr(compiled, name)
+            # A slot such as __getitem__ has CPython's text, which says nothing about Skiff.
+            if value and value.__doc__ and not isinstance(value, WrapperDescriptorType):
+                member.docstring = griffe.Docstring(value.__doc__, parent=member)
+            if member.is_class:
+                copy_docstrings(member, value)
+
+
+class CompiledDocstrings(griffe.Extension):
+    def on_package(self, *, pkg: griffe.Module, **kwargs: Any) -> None:
+        if pkg.name == "skiff":
+            copy_docstrings(pkg["_core"], _core)
