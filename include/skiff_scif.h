@@ -1,12 +1,13 @@
-/* Fused operations on a SCIF endpoint. Link with -lscif.
+/* Skiff's extensions to SCIF: operations that compute at the peer. Link with -lscif.
  *
- * The conventions are those of scif.h: a call that fails returns -1 and sets errno. The peer's
- * library applies each operation, atomically per element, in the order of the endpoint's other
- * transfers. `op` is a skiff_op and `type` a skiff_type.
+ * The conventions of scif.h apply, so a call that fails returns -1 and sets errno. `op` is a
+ * skiff_op and `type` is a skiff_type. The peer's library applies each operation atomically per
+ * element, and in order with the endpoint's other transfers.
  *
- * Errors beyond those of scif_writeto
- *   EINVAL      an unknown op or type, or an offset or length that is no multiple of the element
- *   EOPNOTSUPP  the endpoint goes through a gateway, whose card computes nothing for us
+ * These calls have the errors of scif_writeto, and two more:
+ *   EINVAL      The op or the type is unknown, or an offset or a length is not a multiple of the
+ *               element's size.
+ *   EOPNOTSUPP  The endpoint goes through a gateway, whose card cannot run these operations.
  */
 #ifndef SKIFF_SCIF_H
 #define SKIFF_SCIF_H
@@ -18,25 +19,29 @@
 extern "C" {
 #endif
 
-/* As scif_writeto and scif_vwriteto, but remote = op(remote, scale * local). A NULL scale is 1. */
+/* Like scif_writeto and scif_vwriteto, but these compute remote = op(remote, scale * local). A NULL
+ * scale means 1. */
 int skiff_scif_writeto(scif_epd_t epd, off_t loffset, size_t len, off_t roffset, int flags, int op,
                        int type, const skiff_scalar *scale);
 int skiff_scif_vwriteto(scif_epd_t epd, void *addr, size_t len, off_t roffset, int flags, int op,
                         int type, const skiff_scalar *scale);
 
-/* The peer computes, and one number travels: i64, u64 or f64, after `type`. */
+/* Reduces a range at the peer, which sends back only the result. That is in the member i64, u64 or
+ * f64, depending on `type`. */
 int skiff_scif_reduce(scif_epd_t epd, off_t roffset, size_t len, int op, int type,
                       skiff_scalar *result);
 
-/* Both store the element's old value. They need a window with both READ and WRITE. */
+/* Atomic operations on one element, which store its previous value in `old`. The window needs both
+ * SCIF_PROT_READ and SCIF_PROT_WRITE. */
 int skiff_scif_fetch_add(scif_epd_t epd, off_t roffset, int type, skiff_scalar operand,
                          skiff_scalar *old);
 int skiff_scif_compare_swap(scif_epd_t epd, off_t roffset, int type, skiff_scalar expected,
                             skiff_scalar desired, skiff_scalar *old);
 
-/* The connection itself, for skiff.h's kernels, chains and strides (link with -lskiff too). Its
- * offsets are SCIF's. It lasts until the endpoint is closed: do not close it, nor register or send
- * on it. NULL on failure; EOPNOTSUPP also if another process opened the endpoint. */
+/* Returns the Skiff endpoint beneath a SCIF endpoint, for use with the kernels, chains and layouts
+ * of skiff.h. Link with -lskiff too. It uses SCIF's offsets, and is valid until the SCIF endpoint
+ * is closed. Do not close it, register windows on it or send messages on it. Returns NULL on
+ * failure. It also fails with EOPNOTSUPP if another process opened the SCIF endpoint. */
 skiff_endpoint *skiff_scif_endpoint(scif_epd_t epd);
 
 #ifdef __cplusplus

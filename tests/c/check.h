@@ -10,8 +10,8 @@
 
 #include <skiff.h>
 
-/* Seconds allowed for something that should be prompt. */
-#define PATIENCE 20
+/* In seconds, for something that should happen promptly. */
+#define TIMEOUT 20
 
 #define EXPECT(expression, expected)                                                        \
     do {                                                                                    \
@@ -28,12 +28,12 @@
 
 #define EVENTUALLY(condition)                        \
     for (int tries_ = 0; !(condition); tries_++) {   \
-        CHECK(tries_ < 1000 * PATIENCE);             \
+        CHECK(tries_ < 1000 * TIMEOUT);             \
         usleep(1000);                                \
     }
 
-static inline int holds_nothing(void) {
-    skiff_resources live = {.size = sizeof live};
+static inline int has_no_leaks(void) {
+    skiff_resources live = SKIFF_INIT(skiff_resources);
     OK(skiff_live_resources(&live));
     return !(live.listeners || live.endpoints || live.connections || live.windows ||
              live.remote_windows || live.requests || live.allocations ||

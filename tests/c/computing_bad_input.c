@@ -6,8 +6,8 @@ enum { COUNT = 1024, READ_ONLY = 1 << 20, NOWHERE = 1 << 30 };
 static float numbers[COUNT];
 
 static void owner(skiff_endpoint *peer) {
-    expose(peer, READ_ONLY, sizeof numbers, SKIFF_READABLE);
-    publish(peer);
+    register_window(peer, READ_ONLY, sizeof numbers, SKIFF_READABLE);
+    announce_windows(peer);
 }
 
 #define DEFINE(...) skiff_kernel_new(&SKIFF_INIT(skiff_kernel_spec, __VA_ARGS__), &kernel)
@@ -20,7 +20,7 @@ static void definitions(void) {
     skiff_kernel *kernel;
     for (size_t i = 0; i < sizeof lists / sizeof *lists; i++) {
         EXPECT(DEFINE(.parameters = lists[i], CODE(";")), -EINVAL);
-        SAYS("parameter");
+        ERROR_CONTAINS("parameter");
     }
     EXPECT(skiff_kernel_new(NULL, &kernel), -EINVAL);
     EXPECT(DEFINE(CODE(";")), -EINVAL);
@@ -33,16 +33,16 @@ static void definitions(void) {
     EXPECT(DEFINE(.language = SKIFF_CUDA_C, .name = "k", CODE("/* void k() */")), -EINVAL);
     EXPECT(DEFINE(.language = SKIFF_OPENCL_BINARY, .name = "k", CODE("bytes")), -EINVAL);
     EXPECT(DEFINE(.parameters = "int a", CODE(";"), .preamble = "#include <math.h>"), -EINVAL);
-    SAYS("#include");
+    ERROR_CONTAINS("#include");
 }
 
 #define LAUNCH(...) RUN(peer, .kind = SKIFF_LAUNCH, .call = CALL(.count = {COUNT}, __VA_ARGS__))
 
 static void calls(skiff_endpoint *peer, uint64_t x) {
-    skiff_kernel *ones = portable("float* x", "x[i] = 1;");
-    skiff_kernel *integers = portable("int* dst, const int* src", "dst[i] = 1;");
-    skiff_kernel *next = portable("float* dst, const float* src", "dst[i] = src[i + 1];");
-    skiff_kernel *broken = portable("float* x", "x[i] = 1;\r\n\r\nx[i] = missing;");
+    skiff_kernel *ones = portable_kernel("float* x", "x[i] = 1;");
+    skiff_kernel *integers = portable_kernel("int* dst, const int* src", "dst[i] = 1;");
+    skiff_kernel *next = portable_kernel("float* dst, const float* src", "dst[i] = src[i + 1];");
+    skiff_kernel *broken = portable_kernel("float* x", "x[i] = 1;\r\n\r\nx[i] = missing;");
     EXPECT(RUN(peer, .kind = SKIFF_LAUNCH), -EINVAL);
     EXPECT(LAUNCH(ARGUMENTS({.offset = x})), -EINVAL);
     EXPECT(LAUNCH(.kernel = ones), -EINVAL);
@@ -52,13 +52,13 @@ static void calls(skiff_endpoint *peer, uint64_t x) {
     EXPECT(LAUNCH(.kernel = ones, ARGUMENTS({.offset = READ_ONLY})), -EPERM);
     EXPECT(LAUNCH(.kernel = integers, ARGUMENTS({.offset = x}, {.offset = x})), -EPROTOTYPE);
     EXPECT(LAUNCH(.kernel = ones, ARGUMENTS({.offset = x + 4})), -EINVAL);
-    SAYS("x[i] for 1024");
+    ERROR_CONTAINS("x[i] for 1024");
     EXPECT(RUN(peer, .kind = SKIFF_WRITE, FLOATS(COUNT), .offset = x, .local = numbers,
                .call = CALL(.kernel = next)), -EINVAL);
-    SAYS("only as src[i]");
+    ERROR_CONTAINS("only as src[i]");
     EXPECT(LAUNCH(.kernel = broken, ARGUMENTS({.offset = x})), -ENOEXEC);
-    SAYS("body:3");
-    SAYS("missing");
+    ERROR_CONTAINS("body:3");
+    ERROR_CONTAINS("missing");
     EXPECT(RUN(peer, .kind = SKIFF_WRITE, FLOATS(COUNT), .offset = x, .local = numbers,
                .call = CALL(.kernel = ones)), -EINVAL);
     EXPECT(RUN(peer, .kind = SKIFF_WRITE, FLOATS(COUNT), .offset = x, .local = numbers,
@@ -81,7 +81,7 @@ static void allocations(skiff_endpoint *peer) {
     EXPECT(ALLOCATE(.ndim = 2, .shape = wrapping), -ENOMEM);
     EXPECT(ALLOCATE(.ndim = 1, .shape = small, .name = "x"), -EEXIST);
     EXPECT(ALLOCATE(.ndim = 1, .shape = large), -EDQUOT);
-    SAYS("quota");
+    ERROR_CONTAINS("quota");
     EXPECT(RUN(peer, .kind = SKIFF_DEALLOCATE, .offset = READ_ONLY), -EPERM);
     EXPECT(RUN(peer, .kind = SKIFF_DEALLOCATE, .offset = NOWHERE), -ENXIO);
 }
@@ -107,13 +107,13 @@ static void chains(skiff_endpoint *peer, uint64_t x) {
 
 static void client(skiff_endpoint *peer) {
     uint64_t x = allocate_floats(peer, COUNT, "x");
-    count_up(numbers, COUNT);
-    meet();
+    fill_with_indexes(numbers, COUNT);
+    barrier();
     definitions();
     calls(peer, x);
     allocations(peer);
     chains(peer, x);
-    CHECK(holds_line(peer, x, COUNT, 0, 0));
-    CHECK(holds_line(peer, READ_ONLY, COUNT, 0, 0));
+    CHECK(window_is_linear(peer, x, COUNT, 0, 0));
+    CHECK(window_is_linear(peer, READ_ONLY, COUNT, 0, 0));
     OK(RUN(peer, .kind = SKIFF_DEALLOCATE, .offset = x));
 }

@@ -1,4 +1,4 @@
-/* A function of the owner's runs for a peer that may not send code of its own. */
+/* A function that the owner has installed runs for a peer that may not send its own code. */
 #include "computing.h"
 
 enum { COUNT = 300000 };
@@ -20,20 +20,20 @@ static int64_t every(void *elements, void *const *arguments, uint64_t first, uin
 
 static void owner(skiff_endpoint *peer) {
     static uint64_t elements;
-    expose(peer, 0, sizeof numbers, READ_WRITE);
+    register_window(peer, 0, sizeof numbers, READ_WRITE);
     OK(skiff_install("every", PARAMETERS, every, &elements));
     EXPECT(skiff_install("every", PARAMETERS, every, NULL), -EEXIST);
     EXPECT(skiff_install("other", PARAMETERS, NULL, NULL), -EINVAL);
     EXPECT(skiff_install("other", "float*", every, NULL), -EINVAL);
     EXPECT(skiff_install("two words", PARAMETERS, every, NULL), -EINVAL);
     EXPECT(skiff_install(NULL, PARAMETERS, every, NULL), -EINVAL);
-    publish(peer);
-    meet();
+    announce_windows(peer);
+    barrier();
     OK(skiff_uninstall("every"));
     EXPECT(elements, 2 * COUNT);
     EXPECT(skiff_uninstall("every"), -ENOENT);
     CHECK(skiff_longest_kernel() == 0);
-    meet();
+    barrier();
 }
 
 static skiff_kernel *installed(const char *parameters) {
@@ -54,23 +54,23 @@ static int run_through(skiff_endpoint *peer, uint32_t kind, skiff_kernel *kernel
 }
 
 static void client(skiff_endpoint *peer) {
-    count_up(numbers, COUNT);
-    meet();
+    fill_with_indexes(numbers, COUNT);
+    barrier();
     OK(run_through(peer, SKIFF_WRITE, installed(PARAMETERS), 1));
-    CHECK(holds_line(peer, 0, COUNT, 1, 1));
+    CHECK(window_is_linear(peer, 0, COUNT, 1, 1));
     OK(run_through(peer, SKIFF_READ, installed(PARAMETERS), 1000));
     EXPECT(produced, COUNT / 1000);
-    CHECK(is_line(numbers, produced, 1000, 2));
+    CHECK(is_linear(numbers, produced, 1000, 2));
 
     EXPECT(run_through(peer, SKIFF_WRITE, installed(PARAMETERS), 0), -EIO);
-    SAYS(strerror(EDOM));
+    ERROR_CONTAINS(strerror(EDOM));
     EXPECT(run_through(peer, SKIFF_WRITE, installed("float* a, const float* b, float c"), 1),
            -EINVAL);
-    SAYS("step");
-    EXPECT(run_through(peer, SKIFF_WRITE, portable(PARAMETERS, "dst[i] = 0;"), 1), -EPERM);
-    SAYS("allow_kernels");
-    meet();
-    meet();
+    ERROR_CONTAINS("step");
+    EXPECT(run_through(peer, SKIFF_WRITE, portable_kernel(PARAMETERS, "dst[i] = 0;"), 1), -EPERM);
+    ERROR_CONTAINS("allow_kernels");
+    barrier();
+    barrier();
     EXPECT(run_through(peer, SKIFF_WRITE, installed(PARAMETERS), 1), -ENOENT);
-    CHECK(holds_line(peer, 0, COUNT, 1, 1));
+    CHECK(window_is_linear(peer, 0, COUNT, 1, 1));
 }

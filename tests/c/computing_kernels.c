@@ -20,14 +20,14 @@ static void parameters(skiff_kernel *axpy) {
 }
 
 static void filter(skiff_endpoint *peer, uint64_t x) {
-    skiff_kernel *every = portable("float* dst, const float* src, int step",
-                                   "dst[i] = fabs(-src[i]); keep = i % step == 0;");
+    skiff_kernel *every = portable_kernel("float* dst, const float* src, int step",
+                                          "dst[i] = fabs(-src[i]); keep = i % step == 0;");
     uint64_t produced = 0;
     CHECK(skiff_kernel_filters(every));
     OK(RUN(peer, .kind = SKIFF_READ, FLOATS(COUNT), .offset = x, .local = results,
            .call = CALL(.kernel = every, ARGUMENTS({.value.i32 = 3}), .produced = &produced)));
     EXPECT(produced, COUNT / 3);
-    CHECK(is_line(results, produced, 6, 0));
+    CHECK(is_linear(results, produced, 6, 0));
     skiff_kernel_free(every);
 }
 
@@ -46,14 +46,14 @@ static void chain(skiff_endpoint *peer, skiff_kernel *axpy) {
     OK(skiff_chain_add(steps, TRANSFER(.kind = SKIFF_READ, FLOATS(FEW), .offset = y,
                                        .local = results)));
     OK(RUN(peer, .kind = SKIFF_CHAIN, .chain = steps));
-    CHECK(is_line(results, FEW, 2, 0));
+    CHECK(is_linear(results, FEW, 2, 0));
 
     for (int i = 0; i < FEW; i++) numbers[i] = 5;
     OK(POST(peer, .kind = SKIFF_CHAIN, .chain = steps, .cookie = results));
     skiff_chain_free(steps);
-    EXPECT(skiff_poll(peer, &ended, 1, PATIENCE), 1);
+    EXPECT(skiff_poll(peer, &ended, 1, TIMEOUT), 1);
     CHECK(ended.cookie == results && ended.result >= 0);
-    CHECK(is_line(results, FEW, 2, 10));
+    CHECK(is_linear(results, FEW, 2, 10));
     OK(skiff_stats(peer, &counters));
     EXPECT(counters.chains, 2);
 }
@@ -71,28 +71,29 @@ static void whole_kernel(skiff_endpoint *peer, uint64_t x) {
                                   ARGUMENTS({.offset = x}, {.value.u32 = 40})));
     if (strncmp(device(), "opencl", 6) == 0) {
         OK(result);
-        CHECK(holds_line(peer, x, FEW, 1, 7));
+        CHECK(window_is_linear(peer, x, FEW, 1, 7));
     } else {
         EXPECT(result, -EINVAL);
-        SAYS("OpenCL");
+        ERROR_CONTAINS("OpenCL");
     }
     skiff_kernel_free(rows);
 }
 
 static void without_count(skiff_endpoint *peer) {
-    skiff_kernel *step = portable("float* x", "x[i] += 1;");
+    skiff_kernel *step = portable_kernel("float* x", "x[i] += 1;");
     uint64_t x = allocate_floats(peer, FEW, NULL);
     OK(RUN(peer, .kind = SKIFF_LAUNCH, .call = CALL(.kernel = step, ARGUMENTS({.offset = x}))));
     OK(RUN(peer, .kind = SKIFF_LAUNCH,
            .call = CALL(.kernel = step, .count = {0, 1}, ARGUMENTS({.offset = x}))));
     OK(RUN(peer, .kind = SKIFF_LAUNCH, .call = CALL(.kernel = step, ARGUMENTS({.offset = x + 8}))));
-    CHECK(holds_line(peer, x, 2, 0, 1));
-    CHECK(holds_line(peer, x + 8, FEW - 2, 0, 2));
+    CHECK(window_is_linear(peer, x, 2, 0, 1));
+    CHECK(window_is_linear(peer, x + 8, FEW - 2, 0, 2));
     skiff_kernel_free(step);
 }
 
 static void client(skiff_endpoint *peer) {
-    skiff_kernel *axpy = portable("float* dst, const float* src, float a", "dst[i] += a * src[i];");
+    skiff_kernel *axpy = portable_kernel("float* dst, const float* src, float a",
+                                         "dst[i] += a * src[i];");
     skiff_remote_info info = {.size = sizeof info};
     uint64_t x = allocate_floats(peer, COUNT, "x"), y = allocate_floats(peer, COUNT, NULL);
     OK(skiff_remote_find(peer, "x", 0, &info));
@@ -100,16 +101,16 @@ static void client(skiff_endpoint *peer) {
     OK(strcmp(info.device, device()));
     parameters(axpy);
 
-    count_up(numbers, COUNT);
+    fill_with_indexes(numbers, COUNT);
     OK(RUN(peer, .kind = SKIFF_WRITE, FLOATS(COUNT), .offset = x, .local = numbers,
            .call = CALL(.kernel = axpy, ARGUMENTS({.value.f32 = 2}))));
-    CHECK(holds_line(peer, x, COUNT, 2, 0));
+    CHECK(window_is_linear(peer, x, COUNT, 2, 0));
     filter(peer, x);
     OK(RUN(peer, .kind = SKIFF_LAUNCH,
            .call = CALL(.kernel = axpy, .count = {COUNT - 1},
                         ARGUMENTS({.offset = y}, {.offset = x + 4}, {.value.f32 = 3}))));
-    CHECK(holds_line(peer, y, COUNT - 1, 6, 6));
-    CHECK(holds_line(peer, y + 4 * (COUNT - 1), 1, 0, 0));
+    CHECK(window_is_linear(peer, y, COUNT - 1, 6, 6));
+    CHECK(window_is_linear(peer, y + 4 * (COUNT - 1), 1, 0, 0));
     chain(peer, axpy);
     whole_kernel(peer, x);
     without_count(peer);

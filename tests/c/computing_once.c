@@ -3,17 +3,17 @@
 
 static void owner(skiff_endpoint *peer) {
     signal(SIGCHLD, SIG_IGN);
-    expose(peer, 0, 8 * sizeof(float), READ_WRITE);
-    publish(peer);
+    register_window(peer, 0, 8 * sizeof(float), READ_WRITE);
+    announce_windows(peer);
 }
 
 static void client(skiff_endpoint *peer) {
-    skiff_kernel *kernel = portable("float* x", getenv("TEST_BODY"));
-    meet();
+    skiff_kernel *kernel = portable_kernel("float* x", getenv("TEST_BODY"));
+    barrier();
     if (RUN(peer, .kind = SKIFF_LAUNCH,
             .call = CALL(.kernel = kernel, .count = {8}, ARGUMENTS({.offset = 0}))) < 0)
         puts(skiff_last_error());
     else
-        CHECK(holds_line(peer, 0, 8, 1, 0));
+        CHECK(window_is_linear(peer, 0, 8, 1, 0));
     skiff_kernel_free(kernel);
 }

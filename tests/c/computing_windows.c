@@ -11,7 +11,7 @@ static void owner(skiff_endpoint *peer) {
     char name[SKIFF_MAX_DEVICE];
     void *memory;
     EXPECT(skiff_device_alloc("abacus:0", BYTES, &place, &memory), -ENOENT);
-    SAYS(device());
+    ERROR_CONTAINS(device());
     OK(skiff_device_alloc(device(), BYTES, &place, &memory));
     OK(skiff_device_of(&place, memory, name));
     OK(strcmp(name, device()));
@@ -22,11 +22,11 @@ static void owner(skiff_endpoint *peer) {
     spec.length = BYTES;
     OK(skiff_register(peer, &spec, &window));
 
-    OK(skiff_window_wait(window, PATIENCE));
+    OK(skiff_window_wait(window, TIMEOUT));
     OK(skiff_device_copy(NULL, numbers, &place, memory, BYTES));
-    CHECK(is_line(numbers, COUNT, 1.5f, 0));
-    meet();
-    meet();
+    CHECK(is_linear(numbers, COUNT, 1.5f, 0));
+    barrier();
+    barrier();
     OK(skiff_window_close(window));
     OK(skiff_device_free(&place, memory));
 }
@@ -34,7 +34,7 @@ static void owner(skiff_endpoint *peer) {
 static void from_device_memory(skiff_endpoint *peer, uint64_t cells) {
     skiff_place place = {.size = sizeof place};
     void *memory;
-    count_up(numbers, COUNT);
+    fill_with_indexes(numbers, COUNT);
     OK(skiff_device_alloc(device(), BYTES, &place, &memory));
     OK(skiff_device_copy(&place, memory, NULL, numbers, BYTES));
     OK(skiff_write(peer, cells, numbers, BYTES));
@@ -44,7 +44,7 @@ static void from_device_memory(skiff_endpoint *peer, uint64_t cells) {
     OK(RUN(peer, .kind = SKIFF_READ, .length = BYTES, .offset = cells, .local = memory,
            .place = &place));
     OK(skiff_device_copy(NULL, numbers, &place, memory, BYTES));
-    CHECK(is_line(numbers, COUNT, 1.5f, 0));
+    CHECK(is_linear(numbers, COUNT, 1.5f, 0));
     OK(skiff_device_free(&place, memory));
 }
 
@@ -66,15 +66,17 @@ static void small_operations(skiff_endpoint *peer, uint64_t cells) {
                .local = widened), -EINVAL);
 }
 
-static int64_t below(int64_t limit) { return random() % limit; }
+static int64_t random_below(int64_t limit) { return random() % limit; }
 
-/* Blocks that overlap, run backwards or lie out of line land as if one after another. */
+/* Overlapping, reversed and misaligned blocks are written as if one after another. */
 static void any_layout(skiff_endpoint *peer, uint64_t cells, int sums) {
     static unsigned char expected[BYTES], found[BYTES], data[BYTES];
-    int64_t grain = sums ? 4 << 2 * below(2) : 1 << below(5), starts[8], strides[2];
-    uint64_t block = grain * (1 + below(40)), counts[2] = {1 + below(5), 1 + below(9)}, length = 0;
-    for (int i = 0; i < 8; i++) starts[i] = grain * (below(20000) - 10000);
-    for (int i = 0; i < 2; i++) strides[i] = grain * (below(800) - 400);
+    int64_t alignment = sums ? 4 << 2 * random_below(2) : 1 << random_below(5);
+    int64_t starts[8], strides[2];
+    uint64_t block = alignment * (1 + random_below(40)), length = 0;
+    uint64_t counts[2] = {1 + random_below(5), 1 + random_below(9)};
+    for (int i = 0; i < 8; i++) starts[i] = alignment * (random_below(20000) - 10000);
+    for (int i = 0; i < 2; i++) strides[i] = alignment * (random_below(800) - 400);
     fill(data, 8 * 5 * 9 * block, random());
     OK(skiff_read(peer, cells, expected, BYTES));
     for (uint64_t at = 0; at < 8 * counts[0] * counts[1]; at++, length += block) {
@@ -100,11 +102,11 @@ static void any_layout(skiff_endpoint *peer, uint64_t cells, int sums) {
 
 static void client(skiff_endpoint *peer) {
     skiff_remote_info cells = {.size = sizeof cells};
-    OK(skiff_remote_find(peer, "cells", PATIENCE, &cells));
+    OK(skiff_remote_find(peer, "cells", TIMEOUT, &cells));
     OK(strcmp(cells.device, device()));
     from_device_memory(peer, cells.offset);
-    meet();
+    barrier();
     small_operations(peer, cells.offset);
     for (int round = 0; round < ROUNDS; round++) any_layout(peer, cells.offset, round % 2);
-    meet();
+    barrier();
 }

@@ -1,4 +1,4 @@
-/* Posts from an exit handler that is older than the connection, or from a destructor. */
+/* Posts from an exit handler that was registered before connecting, or from a destructor. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <pthread.h>
@@ -13,7 +13,7 @@ static skiff_endpoint *peer;
 static skiff_remote_info grid = {.size = sizeof grid};
 static const char *who;
 
-static void *post_some(void *first) {
+static void *post_half(void *first) {
     for (int i = (intptr_t)first; i < (intptr_t)first + COUNT / 2; i++) {
         memset(messages[i], i, sizeof messages[i]);
         if (skiff_post(peer,
@@ -32,20 +32,20 @@ static void *post_some(void *first) {
     return NULL;
 }
 
-static void handler(void) { post_some((void *)0); }
+static void handler(void) { post_half((void *)0); }
 
 static void older_handler(void) {
     pthread_t thread;
     if (strcmp(who, "thread") == 0) {
-        OK(pthread_create(&thread, NULL, post_some, (void *)(COUNT / 2)));
+        OK(pthread_create(&thread, NULL, post_half, (void *)(COUNT / 2)));
         OK(pthread_join(thread, NULL));
     } else if (strcmp(who, "destructor") != 0) {
-        post_some((void *)(COUNT / 2));
+        post_half((void *)(COUNT / 2));
     }
 }
 
 __attribute__((destructor)) static void destructor(void) {
-    if (strcmp(who, "destructor") == 0) post_some((void *)(COUNT / 2));
+    if (strcmp(who, "destructor") == 0) post_half((void *)(COUNT / 2));
 }
 
 int main(int argc, char **argv) {
@@ -57,9 +57,9 @@ int main(int argc, char **argv) {
         int (*start)(uint64_t, void *) = dlsym(RTLD_DEFAULT, "OPENSSL_init_crypto");
         CHECK(start(LOAD_CRYPTO_STRINGS, NULL));
     }
-    OK(skiff_connect(argv[2], NULL, PATIENCE, &peer));
-    OK(skiff_remote_find(peer, "grid", PATIENCE, &grid));
-    OK(skiff_send(peer, "first", 5, PATIENCE));
+    OK(skiff_connect(argv[2], NULL, TIMEOUT, &peer));
+    OK(skiff_remote_find(peer, "grid", TIMEOUT, &grid));
+    OK(skiff_send(peer, "first", 5, TIMEOUT));
     for (int i = 0; i < ELEMENTS; i++) ones[i] = 1;
     return 0;
 }

@@ -18,8 +18,8 @@ int main(int argc, char **argv) {
     atexit(handler);
     setenv("SKIFF_MESSAGE_BUFFER", "8192", 1);
     OK(skiff_listen("127.0.0.1:0", NULL, &listener));
-    OK(skiff_connect(skiff_listener_address(listener), NULL, PATIENCE, &peer));
-    OK(skiff_accept(listener, PATIENCE, &accepted));
+    OK(skiff_connect(skiff_listener_address(listener), NULL, TIMEOUT, &peer));
+    OK(skiff_accept(listener, TIMEOUT, &accepted));
     OK(skiff_post(
         peer,
         &SKIFF_INIT(skiff_transfer, .kind = SKIFF_SEND, .local = message, .length = sizeof message),

@@ -1,4 +1,4 @@
-/* Posts more messages than the peer has room for, and some sums, and returns without closing. */
+/* Posts more messages than the peer can buffer, and some sums, and returns without closing. */
 #include "check.h"
 
 enum { COUNT = 30, ELEMENTS = 1 << 14 };
@@ -10,9 +10,9 @@ int main(int argc, char **argv) {
     skiff_endpoint *peer;
     skiff_remote_info grid = {.size = sizeof grid};
     EXPECT(argc, 2);
-    OK(skiff_connect(argv[1], NULL, PATIENCE, &peer));
-    OK(skiff_remote_find(peer, "grid", PATIENCE, &grid));
-    OK(skiff_send(peer, "first", 5, PATIENCE));
+    OK(skiff_connect(argv[1], NULL, TIMEOUT, &peer));
+    OK(skiff_remote_find(peer, "grid", TIMEOUT, &grid));
+    OK(skiff_send(peer, "first", 5, TIMEOUT));
     for (int i = 0; i < ELEMENTS; i++) ones[i] = 1;
     for (int i = 0; i < COUNT; i++) {
         memset(messages[i], i, sizeof messages[i]);

@@ -20,7 +20,7 @@ static void collectives(skiff_group *group, int count) {
     EXPECT(values[count - 1], -2);
 }
 
-static void bad_calls_leave_it_working(skiff_group *group) {
+static void bad_calls_leave_the_group_usable(skiff_group *group) {
     int32_t value = 7;
     skiff_endpoint *peer;
     EXPECT(skiff_allreduce(group, &value, 3, SKIFF_INT32, SKIFF_SUM), -EINVAL);
@@ -35,32 +35,33 @@ static void bad_calls_leave_it_working(skiff_group *group) {
     OK(skiff_barrier(group));
 }
 
-static void be_rank(uint32_t rank, const char *address) {
+static void run_rank(uint32_t rank, const char *address) {
     skiff_group *group;
     skiff_endpoint *next, *previous;
-    uint32_t heard;
+    uint32_t received;
     uint64_t length;
-    OK(skiff_group_join(&SKIFF_INIT(skiff_group_spec, .rank = rank, .ranks = RANKS, .address = address),
-                        PATIENCE, &group));
+    OK(skiff_group_join(&SKIFF_INIT(skiff_group_spec, .rank = rank, .ranks = RANKS,
+                                    .address = address),
+                        TIMEOUT, &group));
     EXPECT(skiff_group_size(group), RANKS);
     collectives(group, 1);
     collectives(group, MANY);
-    OK(skiff_group_peer(group, (rank + 1) % RANKS, PATIENCE, &next));
-    OK(skiff_group_peer(group, (rank + 2) % RANKS, PATIENCE, &previous));
-    OK(skiff_send(next, &rank, sizeof rank, PATIENCE));
-    OK(skiff_recv(previous, &heard, sizeof heard, PATIENCE, &length));
-    EXPECT(heard, (rank + 2) % RANKS);
-    bad_calls_leave_it_working(group);
+    OK(skiff_group_peer(group, (rank + 1) % RANKS, TIMEOUT, &next));
+    OK(skiff_group_peer(group, (rank + 2) % RANKS, TIMEOUT, &previous));
+    OK(skiff_send(next, &rank, sizeof rank, TIMEOUT));
+    OK(skiff_recv(previous, &received, sizeof received, TIMEOUT, &length));
+    EXPECT(received, (rank + 2) % RANKS);
+    bad_calls_leave_the_group_usable(group);
     if (rank == 2) {
-        OK(skiff_recv(next, &heard, sizeof heard, PATIENCE, &length));
-        OK(skiff_recv(previous, &heard, sizeof heard, PATIENCE, &length));
+        OK(skiff_recv(next, &received, sizeof received, TIMEOUT, &length));
+        OK(skiff_recv(previous, &received, sizeof received, TIMEOUT, &length));
         _exit(0);
     }
-    OK(skiff_send(rank ? next : previous, &rank, sizeof rank, PATIENCE));
+    OK(skiff_send(rank ? next : previous, &rank, sizeof rank, TIMEOUT));
     EXPECT(skiff_barrier(group), -ECONNRESET);
     CHECK(strstr(skiff_last_error(), "rank 2 is lost"));
     skiff_group_close(group);
-    EVENTUALLY(holds_nothing());
+    EVENTUALLY(has_no_leaks());
     exit(0);
 }
 
@@ -68,7 +69,7 @@ int main(int argc, char **argv) {
     int status;
     CHECK(argc == 2);
     for (int rank = 0; rank < RANKS; rank++)
-        if (fork() == 0) be_rank(rank, argv[1]);
+        if (fork() == 0) run_rank(rank, argv[1]);
     while (wait(&status) > 0) OK(status);
     return 0;
 }

@@ -19,7 +19,7 @@ int main(int count, char **arguments) {
     pthread_t thread;
     EXPECT(count, 2);
     char *address = arguments[1];
-    EXPECT(skiff_connect(address, NULL, PATIENCE, &peer), -ECONNREFUSED);
+    EXPECT(skiff_connect(address, NULL, TIMEOUT, &peer), -ECONNREFUSED);
     EXPECT(skiff_connect_start(address, &waiting, &peer), -EINVAL);
     EXPECT(skiff_connect(address, &waiting, 0.1, &peer), -ETIMEDOUT);
     EXPECT(strstr(skiff_last_error(), "no socket at that path") != NULL, 1);
@@ -32,6 +32,6 @@ int main(int count, char **arguments) {
 
     OK(skiff_close(peer));
     OK(skiff_listener_close(listener));
-    EVENTUALLY(holds_nothing());
+    EVENTUALLY(has_no_leaks());
     return 0;
 }

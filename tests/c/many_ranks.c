@@ -1,5 +1,5 @@
 /* Usage: many_ranks RANKS DESCRIPTORS ADDRESS BYTES
- * Forms a group under that limit, soft and hard. Runs each collective, small and large. */
+ * Forms a group under that soft and hard limit. Runs each collective, small and large. */
 #include "check.h"
 
 #include <signal.h>
@@ -38,7 +38,7 @@ int main(int count, char **arguments) {
         EXPECT(getppid(), parent);
         OK(skiff_group_join(&SKIFF_INIT(skiff_group_spec, .rank = rank, .ranks = ranks,
                                         .address = arguments[3]),
-                            5 * PATIENCE, &group));
+                            5 * TIMEOUT, &group));
         collectives(group, 1);
         collectives(group, atoi(arguments[4]) / 4 / ranks);
         skiff_group_close(group);

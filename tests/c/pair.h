@@ -14,7 +14,7 @@
 
 #define TRANSFER(...) &SKIFF_INIT(skiff_transfer, __VA_ARGS__)
 #define LAYOUT(...) &SKIFF_INIT(skiff_layout, __VA_ARGS__)
-#define RUN(peer, ...) skiff_run(peer, TRANSFER(__VA_ARGS__), PATIENCE)
+#define RUN(peer, ...) skiff_run(peer, TRANSFER(__VA_ARGS__), TIMEOUT)
 #define POST(peer, ...) skiff_post(peer, TRANSFER(__VA_ARGS__), NULL)
 
 enum { READ_WRITE = SKIFF_READABLE | SKIFF_WRITABLE };
@@ -27,10 +27,10 @@ static int side_channel;
 static pid_t owner_pid;
 static skiff_window *windows[16];
 static int window_count;
-static skiff_listener *our_listener;
+static skiff_listener *owner_listener;
 
 /* Waits for the other process to get here, without using Skiff. */
-static inline void meet(void) {
+static inline void barrier(void) {
     char token = 0;
     EXPECT(send(side_channel, &token, 1, MSG_NOSIGNAL), 1);
     EXPECT(read(side_channel, &token, 1), 1);
@@ -50,8 +50,8 @@ static inline int readable(int descriptor, int seconds) {
 static inline void free_skiff_memory(void *memory) { skiff_free(memory); }
 
 /* Registers zeroed memory at a fixed offset, until the owner returns. */
-static inline void *expose(skiff_endpoint *peer, uint64_t offset, uint64_t length,
-                           uint32_t access) {
+static inline void *register_window(skiff_endpoint *peer, uint64_t offset, uint64_t length,
+                                    uint32_t access) {
     skiff_window_spec spec = SKIFF_INIT(skiff_window_spec, .flags = SKIFF_FIXED_OFFSET,
                                         .offset = offset, .length = length, .access = access);
     if (strcmp(memory_kind, "skiff") == 0) {
@@ -67,9 +67,9 @@ static inline void *expose(skiff_endpoint *peer, uint64_t offset, uint64_t lengt
 }
 
 /* After this the peer knows of every window registered so far. */
-static inline void publish(skiff_endpoint *peer) {
+static inline void announce_windows(skiff_endpoint *peer) {
     OK(RUN(peer, .kind = SKIFF_FENCE, .flags = SKIFF_ROUND_TRIP));
-    meet();
+    barrier();
 }
 
 static inline void fill(unsigned char *bytes, size_t length, unsigned seed) {
@@ -91,13 +91,13 @@ static skiff_endpoint *accept_client(void) {
     OK(prctl(PR_SET_PDEATHSIG, SIGKILL));
     prctl(PR_SET_PTRACER, getppid()); /* fails, harmlessly, without Yama */
     if (strcmp(memory_kind, "unattachable") == 0) OK(prctl(PR_SET_DUMPABLE, 0));
-    OK(skiff_listen("127.0.0.1:0", NULL, &our_listener));
-    const char *address = skiff_listener_address(our_listener);
+    OK(skiff_listen("127.0.0.1:0", NULL, &owner_listener));
+    const char *address = skiff_listener_address(owner_listener);
     CHECK(write(side_channel, address, strlen(address) + 1) > 0);
-    OK(skiff_accept(our_listener, PATIENCE, &peer));
+    OK(skiff_accept(owner_listener, TIMEOUT, &peer));
 #ifndef KEEP_LISTENING
-    skiff_listener_close(our_listener);
-    our_listener = NULL;
+    skiff_listener_close(owner_listener);
+    owner_listener = NULL;
 #endif
     return peer;
 }
@@ -107,7 +107,7 @@ static skiff_endpoint *connect_to_owner(void) {
     skiff_endpoint *peer;
     skiff_endpoint_info info = {.size = sizeof info};
     CHECK(read(side_channel, address, sizeof address) > 0);
-    OK(skiff_connect(address, NULL, PATIENCE, &peer));
+    OK(skiff_connect(address, NULL, TIMEOUT, &peer));
     OK(skiff_describe(peer, &info));
     OK(strcmp(info.transport, getenv("SKIFF_TRANSPORT")));
     return peer;
@@ -125,11 +125,11 @@ int main(int argc, char **argv) {
 
     skiff_endpoint *peer = owner_pid ? connect_to_owner() : accept_client();
     (owner_pid ? client : owner)(peer);
-    meet();
+    barrier();
     while (window_count) OK(skiff_window_close(windows[--window_count]));
     OK(skiff_close(peer));
-    skiff_listener_close(our_listener);
-    EVENTUALLY(holds_nothing());
+    skiff_listener_close(owner_listener);
+    EVENTUALLY(has_no_leaks());
     if (owner_pid) EXPECT(waitpid(owner_pid, &status, 0), owner_pid);
     return status != 0;
 }

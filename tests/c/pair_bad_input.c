@@ -7,15 +7,15 @@ static unsigned char ones[2 * SIZE];
 
 static void owner(skiff_endpoint *peer) {
     unsigned char *memory[] = {
-        expose(peer, BASE, SIZE, READ_WRITE),
-        expose(peer, NEXT, SIZE, READ_WRITE),
-        expose(peer, READ_ONLY, SIZE, SKIFF_READABLE),
-        expose(peer, WRITE_ONLY, SIZE, SKIFF_WRITABLE),
+        register_window(peer, BASE, SIZE, READ_WRITE),
+        register_window(peer, NEXT, SIZE, READ_WRITE),
+        register_window(peer, READ_ONLY, SIZE, SKIFF_READABLE),
+        register_window(peer, WRITE_ONLY, SIZE, SKIFF_WRITABLE),
     };
-    publish(peer);
-    meet();
+    announce_windows(peer);
+    barrier();
     for (int i = 0; i < 4; i++) CHECK(is_zero(memory[i], SIZE));
-    meet();
+    barrier();
 }
 
 static void ranges(skiff_endpoint *peer) {
@@ -34,7 +34,7 @@ static void ranges(skiff_endpoint *peer) {
     EXPECT(skiff_signal(peer, NEXT + SIZE, 1), -ENXIO);
 }
 
-/* A sum that wraps may count as either. */
+/* An offset that overflows may give either error. */
 static int is_refusal(int result) { return result == -ENXIO || result == -EINVAL; }
 
 #define REFUSED(call) CHECK(is_refusal(call))
@@ -84,7 +84,7 @@ static void malformed(skiff_endpoint *peer) {
 
 static void client(skiff_endpoint *peer) {
     memset(ones, 1, sizeof ones);
-    meet();
+    barrier();
     ranges(peer);
     layouts_and_wrapping(peer);
     malformed(peer);
@@ -93,7 +93,7 @@ static void client(skiff_endpoint *peer) {
     EXPECT(skiff_read(peer, WRITE_ONLY, ones, 8), -EPERM);
     OK(skiff_fence(peer));
     CHECK(!memchr(ones, 0, sizeof ones));
-    meet();
-    meet();
+    barrier();
+    barrier();
     OK(skiff_write(peer, BASE, ones, SIZE));
 }

@@ -1,4 +1,4 @@
-/* A close gives 0 only once the memory has been released. */
+/* A close returns 0 only once the memory has been released. */
 #include "pair.h"
 
 enum { LENGTH = 64 };
@@ -33,7 +33,7 @@ static void client(skiff_endpoint *peer) {
     EXPECT(skiff_window_close(first), -ETIMEDOUT);
     EXPECT(releases(), 0);
 
-    /* A peer that has only frames loses the window at the timeout. */
+    /* A peer without direct access to the window loses it at the timeout. */
     int result = skiff_window_shutdown(second, 0.01);
     EXPECT(result, releases() ? 0 : -ETIMEDOUT);
     if (strcmp(getenv("SKIFF_TRANSPORT"), "tcp") == 0) OK(result);
@@ -44,7 +44,7 @@ static void client(skiff_endpoint *peer) {
     }
 
     thaw_owner();
-    OK(skiff_shutdown(peer, PATIENCE));
+    OK(skiff_shutdown(peer, TIMEOUT));
     EXPECT(releases(), 2);
     OK(skiff_window_close(second));
 }

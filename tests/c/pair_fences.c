@@ -6,20 +6,20 @@ enum { LENGTH = 5 << 20, FLAG = 1 << 30 };
 static uint64_t load(const uint64_t *flag) { return __atomic_load_n(flag, __ATOMIC_ACQUIRE); }
 
 static void owner(skiff_endpoint *peer) {
-    unsigned char *bytes = expose(peer, 0, LENGTH, READ_WRITE);
-    uint64_t *flag = expose(peer, FLAG, 8, READ_WRITE), local_flag = 0;
-    publish(peer);
+    unsigned char *bytes = register_window(peer, 0, LENGTH, READ_WRITE);
+    uint64_t *flag = register_window(peer, FLAG, 8, READ_WRITE), local_flag = 0;
+    announce_windows(peer);
 
     while (load(flag) == 0) continue;
     EXPECT(bytes[LENGTH - 1], 1);
     CHECK(load(flag) == UINT64_MAX);
-    meet();
+    barrier();
 
-    meet();
+    barrier();
     EXPECT(bytes[LENGTH - 1], 2);
-    meet();
+    barrier();
 
-    meet();
+    barrier();
     OK(RUN(peer, .kind = SKIFF_FENCE_PEER, .local = &local_flag, .expected.u64 = 8, .length = 8,
            .offset = FLAG, .operand.u64 = 9));
     EXPECT(bytes[LENGTH - 1], 5);
@@ -34,12 +34,12 @@ static void post_increment(skiff_endpoint *peer) {
 }
 
 static void client(skiff_endpoint *peer) {
-    uint64_t *flag = expose(peer, FLAG, 8, READ_WRITE), local_flag = 0;
-    meet();
+    uint64_t *flag = register_window(peer, FLAG, 8, READ_WRITE), local_flag = 0;
+    barrier();
 
     post_increment(peer);
     OK(skiff_signal(peer, FLAG, UINT64_MAX));
-    meet();
+    barrier();
 
     freeze_owner();
     post_increment(peer);
@@ -49,10 +49,10 @@ static void client(skiff_endpoint *peer) {
     EXPECT(load(&local_flag), 0);
     thaw_owner();
     EVENTUALLY(load(&local_flag) == 7);
-    meet();
-    meet();
+    barrier();
+    barrier();
 
-    for (int turn = 0; turn < 3; turn++) post_increment(peer);
-    meet();
+    for (int iteration = 0; iteration < 3; iteration++) post_increment(peer);
+    barrier();
     EVENTUALLY(load(flag) == 9);
 }

@@ -4,8 +4,8 @@
 enum { ROWS = 300, COLUMNS = 70, ROW = COLUMNS * sizeof(int32_t) };
 
 static void owner(skiff_endpoint *peer) {
-    expose(peer, 0, ROWS * ROW, READ_WRITE);
-    publish(peer);
+    register_window(peer, 0, ROWS * ROW, READ_WRITE);
+    announce_windows(peer);
 }
 
 static int32_t matrix[ROWS][COLUMNS], transposed[COLUMNS][ROWS];
@@ -38,7 +38,7 @@ static void arrays_are_copied_by_the_call(skiff_endpoint *peer) {
     down.strides = &row;
 
     freeze_owner();
-    for (int turn = 0; turn < 2; turn++)
+    for (int iteration = 0; iteration < 2; iteration++)
         OK(POST(peer, .kind = SKIFF_WRITE, .flags = SKIFF_SILENT, .op = SKIFF_SUM,
                 .type = SKIFF_INT32, .local = &seven, .length = sizeof column, .offset = 5 * 4,
                 .local_layout = &repeated, .remote_layout = &down));
@@ -54,7 +54,7 @@ static void arrays_are_copied_by_the_call(skiff_endpoint *peer) {
 static void client(skiff_endpoint *peer) {
     for (int i = 0; i < ROWS; i++)
         for (int j = 0; j < COLUMNS; j++) matrix[i][j] = 1000 * i + j;
-    meet();
+    barrier();
     OK(skiff_write(peer, 0, matrix, sizeof matrix));
     transposes(peer);
     blocks_of_different_sizes(peer);

@@ -8,10 +8,10 @@ static int64_t one = 1;
     .kind = SKIFF_WRITE, .op = SKIFF_SUM, .type = SKIFF_INT64, .local = &one, .length = sizeof one
 
 static void owner(skiff_endpoint *peer) {
-    expose(peer, 0, 8, READ_WRITE);
-    publish(peer);
-    meet();
-    OK(skiff_send(peer, "ping", 4, PATIENCE));
+    register_window(peer, 0, 8, READ_WRITE);
+    announce_windows(peer);
+    barrier();
+    OK(skiff_send(peer, "ping", 4, TIMEOUT));
 }
 
 static int64_t counter(skiff_endpoint *peer) {
@@ -24,7 +24,7 @@ static int64_t counter(skiff_endpoint *peer) {
 static void collect(skiff_endpoint *peer, int *cookies) {
     skiff_completion completion;
     for (int i = 0; i < DEPTH; i++) {
-        CHECK(readable(skiff_descriptor(peer), PATIENCE));
+        CHECK(readable(skiff_descriptor(peer), TIMEOUT));
         CHECK(skiff_state(peer) & SKIFF_CAN_POLL);
         EXPECT(skiff_poll(peer, &completion, 1, 0), 1);
         EXPECT(completion.result, 8);
@@ -68,7 +68,7 @@ static void requests(skiff_endpoint *peer) {
     EXPECT(skiff_request_wait(sum, 0.01), -ETIMEDOUT);
     EXPECT(skiff_request_cancel(read), -ECANCELED);
     thaw_owner();
-    OK(skiff_request_wait(sum, PATIENCE));
+    OK(skiff_request_wait(sum, TIMEOUT));
     CHECK(skiff_request_done(sum) && skiff_request_done(read));
     EXPECT(counter(peer), DEPTH + 2);
     EXPECT(untouched, -1);
@@ -76,8 +76,8 @@ static void requests(skiff_endpoint *peer) {
     skiff_request_free(read);
 }
 
-/* Only on a socket do the later ones join, but the last value must win everywhere. */
-static void joined_writes(skiff_endpoint *peer) {
+/* Writes are coalesced only on a socket, but the last value must win on every transport. */
+static void coalesced_writes(skiff_endpoint *peer) {
     skiff_request *requests[DEPTH] = {0};
     int64_t values[DEPTH];
     int posted = 0;
@@ -92,10 +92,11 @@ static void joined_writes(skiff_endpoint *peer) {
     EXPECT(skiff_try_join(last, NULL), -EAGAIN);
     EXPECT(skiff_try_join(last, TRANSFER(ADD_ONE)), -EAGAIN);
     EXPECT(skiff_try_join(last, TRANSFER(.kind = SKIFF_READ, .local = &one, .length = 8)), -EAGAIN);
-    EXPECT(skiff_try_join(last, TRANSFER(.kind = SKIFF_WRITE, .local = values, .length = 9)), -EAGAIN);
+    EXPECT(skiff_try_join(last, TRANSFER(.kind = SKIFF_WRITE, .local = values, .length = 9)),
+           -EAGAIN);
     thaw_owner();
     for (int i = 0; i < posted; i++) {
-        OK(skiff_request_wait(requests[i], PATIENCE));
+        OK(skiff_request_wait(requests[i], TIMEOUT));
         skiff_request_free(requests[i]);
     }
     EXPECT(counter(peer), 100 + DEPTH - 1);
@@ -105,16 +106,16 @@ static void posted_receive(skiff_endpoint *peer) {
     char text[8] = "";
     skiff_completion completion;
     OK(POST(peer, .kind = SKIFF_RECV, .local = text, .length = sizeof text, .cookie = text));
-    meet();
-    EXPECT(skiff_poll(peer, &completion, 1, PATIENCE), 1);
+    barrier();
+    EXPECT(skiff_poll(peer, &completion, 1, TIMEOUT), 1);
     CHECK(completion.cookie == text && completion.result == 4 && strcmp(text, "ping") == 0);
 }
 
 static void client(skiff_endpoint *peer) {
-    meet();
+    barrier();
     unfinished_posts_fill_the_queue(peer);
     unpolled_posts_fill_the_queue(peer);
     requests(peer);
-    joined_writes(peer);
+    coalesced_writes(peer);
     posted_receive(peer);
 }

@@ -7,34 +7,34 @@ static unsigned char bytes[LENGTH];
 
 static void owner(skiff_endpoint *peer) {
     EXPECT(skiff_stream_recv(peer, bytes, 1, 0), -ETIMEDOUT);
-    meet();
-    EXPECT(skiff_stream_recv(peer, bytes, 4, PATIENCE), 4);
-    meet();
+    barrier();
+    EXPECT(skiff_stream_recv(peer, bytes, 4, TIMEOUT), 4);
+    barrier();
     EXPECT(skiff_stream_recv(peer, bytes + 4, 100, 0.01), 2);
     OK(memcmp(bytes, "abcdef", 6));
-    meet();
+    barrier();
 
-    meet();
+    barrier();
     for (int64_t done = 0, piece = 1; done < LENGTH; done += piece) {
         piece = 3 * piece < LENGTH - done ? 3 * piece : LENGTH - done;
-        EXPECT(skiff_stream_recv(peer, bytes + done, piece, PATIENCE), piece);
+        EXPECT(skiff_stream_recv(peer, bytes + done, piece, TIMEOUT), piece);
     }
     CHECK(is_filled(bytes, LENGTH, 0));
 
-    EXPECT(skiff_stream_recv(peer, bytes, 100, PATIENCE), 3);
-    EXPECT(skiff_stream_recv(peer, bytes, 100, PATIENCE), -ECONNRESET);
-    EXPECT(skiff_stream_send(peer, bytes, 100, PATIENCE), -ECONNRESET);
+    EXPECT(skiff_stream_recv(peer, bytes, 100, TIMEOUT), 3);
+    EXPECT(skiff_stream_recv(peer, bytes, 100, TIMEOUT), -ECONNRESET);
+    EXPECT(skiff_stream_send(peer, bytes, 100, TIMEOUT), -ECONNRESET);
     CHECK(skiff_state(peer) & SKIFF_ENDED);
     CHECK(readable(skiff_descriptor(peer), 0));
 }
 
 static void client(skiff_endpoint *peer) {
-    meet();
-    EXPECT(skiff_stream_send(peer, "abc", 3, PATIENCE), 3);
-    EXPECT(skiff_stream_send(peer, "def", 3, PATIENCE), 3);
+    barrier();
+    EXPECT(skiff_stream_send(peer, "abc", 3, TIMEOUT), 3);
+    EXPECT(skiff_stream_send(peer, "def", 3, TIMEOUT), 3);
     OK(skiff_fence(peer));
-    meet();
-    meet();
+    barrier();
+    barrier();
 
     fill(bytes, LENGTH, 0);
     int64_t sent = 0;
@@ -45,10 +45,10 @@ static void client(skiff_endpoint *peer) {
         CHECK(sent < LENGTH);
     }
     EXPECT(skiff_stream_send(peer, bytes + sent, 1, 0), -ETIMEDOUT);
-    meet();
-    EXPECT(skiff_stream_send(peer, bytes + sent, LENGTH - sent, PATIENCE), LENGTH - sent);
+    barrier();
+    EXPECT(skiff_stream_send(peer, bytes + sent, LENGTH - sent, TIMEOUT), LENGTH - sent);
 
-    EXPECT(skiff_stream_send(peer, "end", 3, PATIENCE), 3);
-    OK(skiff_shutdown(peer, PATIENCE));
+    EXPECT(skiff_stream_send(peer, "end", 3, TIMEOUT), 3);
+    OK(skiff_shutdown(peer, TIMEOUT));
     EXPECT(skiff_stream_send(peer, "x", 1, 0), -EBADF);
 }

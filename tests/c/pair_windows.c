@@ -1,4 +1,4 @@
-/* Fixed and automatic offsets, the peer's table, and a window's end. */
+/* Fixed and automatic offsets, the peer's window table, and deregistration. */
 #include "pair.h"
 
 static int releases;
@@ -20,9 +20,9 @@ static int try_at(skiff_endpoint *peer, uint64_t offset) {
 
 static void owner(skiff_endpoint *peer) {
     static float matrix[2][3] = {{1, 2, 3}, {4, 5, 6}};
-    skiff_window *named, *twin;
-    expose(peer, 4196, 100, SKIFF_READABLE);
-    expose(peer, 4096, 100, READ_WRITE);
+    skiff_window *named, *duplicate;
+    register_window(peer, 4196, 100, SKIFF_READABLE);
+    register_window(peer, 4096, 100, READ_WRITE);
     EXPECT(try_at(peer, 4096), -EADDRINUSE);
     EXPECT(try_at(peer, 3997), -EADDRINUSE);
     EXPECT(try_at(peer, 4295), -EADDRINUSE);
@@ -35,22 +35,22 @@ static void owner(skiff_endpoint *peer) {
         .shape = (uint64_t[]){2, 3}, .release = count_release, .context = &releases);
     OK(skiff_register(peer, &spec, &named));
     CHECK(skiff_window_offset(named) >= SKIFF_AUTO_OFFSETS);
-    EXPECT(skiff_register(peer, &spec, &twin), -EEXIST);
+    EXPECT(skiff_register(peer, &spec, &duplicate), -EEXIST);
     spec.name = "too short", spec.length--;
-    EXPECT(skiff_register(peer, &spec, &twin), -EINVAL);
-    publish(peer);
+    EXPECT(skiff_register(peer, &spec, &duplicate), -EINVAL);
+    announce_windows(peer);
 
-    meet();
+    barrier();
     EXPECT(releases, 0);
-    OK(skiff_window_shutdown(named, PATIENCE));
+    OK(skiff_window_shutdown(named, TIMEOUT));
     EXPECT(skiff_window_wait(named, 0), -ESTALE);
     OK(skiff_window_close(named));
     EVENTUALLY(__atomic_load_n(&releases, __ATOMIC_SEQ_CST) == 1);
     OK(skiff_window_close(windows[--window_count]));
-    unsigned char *successor = expose(peer, 4096, 100, READ_WRITE);
-    publish(peer);
+    unsigned char *successor = register_window(peer, 4096, 100, READ_WRITE);
+    announce_windows(peer);
 
-    meet();
+    barrier();
     CHECK(successor[0] == 0 && successor[1] == 'x');
     EXPECT(releases, 1);
 }
@@ -60,7 +60,7 @@ static void client(skiff_endpoint *peer) {
     uint64_t length;
     uint32_t access;
     float value = 0;
-    meet();
+    barrier();
     OK(skiff_remote_at(peer, 0, &first));
     CHECK(first.offset == 4096 && first.length == 100 && first.ndim == 1 && first.itemsize == 1);
     EXPECT(skiff_remote_at(peer, 3, &info), -ENOENT);
@@ -76,12 +76,12 @@ static void client(skiff_endpoint *peer) {
                .offset = info.offset + 20, .local = &value, .length = 4), -EPROTOTYPE);
     OK(skiff_read(peer, info.offset + 20, &value, 4));
     CHECK(value == 6);
-    meet();
+    barrier();
 
-    meet();
+    barrier();
     EXPECT(skiff_read(peer, info.offset, &value, 4), -ENXIO);
     EXPECT(RUN(peer, .kind = SKIFF_WRITE, .window = first.id, .offset = 4096, .local = "x",
                .length = 1), -ESTALE);
     OK(skiff_write(peer, 4097, "x", 1));
-    meet();
+    barrier();
 }

@@ -9,7 +9,7 @@ int main(int argc, char **argv) {
         OK(skiff_settings_load(&settings));
         OK(skiff_settings_set(settings, "transport", argv[2]));
     }
-    if (skiff_connect(argv[1], &SKIFF_INIT(skiff_options, .settings = settings), PATIENCE, &peer)) {
+    if (skiff_connect(argv[1], &SKIFF_INIT(skiff_options, .settings = settings), TIMEOUT, &peer)) {
         puts(skiff_last_error());
         return 2;
     }

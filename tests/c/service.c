@@ -29,11 +29,12 @@ static void arrays_and_tuples(uint64_t count) {
     skiff_reply *reply;
     skiff_value none;
     for (uint64_t i = 0; i < count; i++) x[i] = i;
-    skiff_value copied = {.kind = SKIFF_ARRAY, .type = SKIFF_FLOAT64, .ndim = 1, .shape = {count}, .data = x};
+    skiff_value copied = {.kind = SKIFF_ARRAY, .type = SKIFF_FLOAT64, .ndim = 1, .shape = {count},
+                          .data = x};
     skiff_value pair[] = {copied, copied};
     pair[1].release = release;
     released = 0;
-    EXPECT(skiff_service_call(service, "summary", pair, 2, PATIENCE, &reply), 3);
+    EXPECT(skiff_service_call(service, "summary", pair, 2, TIMEOUT, &reply), 3);
     EXPECT(result(reply, 0, SKIFF_REAL).real, (count - 1) * count * (2 * count - 1) / 6);
     OK(strcmp(result(reply, 1, SKIFF_TEXT).data, "größe"));
     skiff_value sum = result(reply, 2, SKIFF_ARRAY);
@@ -46,7 +47,7 @@ static void arrays_and_tuples(uint64_t count) {
 
 static void refused(const char *name, skiff_value argument, int code, const char *text) {
     skiff_reply *reply;
-    EXPECT(skiff_service_call(service, name, &argument, 1, PATIENCE, &reply), -code);
+    EXPECT(skiff_service_call(service, name, &argument, 1, TIMEOUT, &reply), -code);
     CHECK(reply == NULL && strstr(skiff_last_error(), text));
 }
 
@@ -65,11 +66,11 @@ static void errors(void) {
 static void deadlines_and_offers(void) {
     skiff_reply *slow, *reply;
     skiff_times times;
-    OK(skiff_service_post(service, "nap", (skiff_value[]){REAL(1.2)}, 1, PATIENCE, &slow));
-    EXPECT(skiff_service_call(service, "nap", (skiff_value[]){REAL(0), INTEGER(-1)}, 2, 0.05, &reply),
-           -ETIMEDOUT);
+    OK(skiff_service_post(service, "nap", (skiff_value[]){REAL(1.2)}, 1, TIMEOUT, &slow));
+    EXPECT(skiff_service_call(service, "nap", (skiff_value[]){REAL(0), INTEGER(-1)}, 2, 0.05,
+                              &reply), -ETIMEDOUT);
     for (int tag = 1; tag <= 20; tag++)
-        OK(skiff_service_offer(service, "nap", (skiff_value[]){REAL(0), INTEGER(tag)}, 2, PATIENCE));
+        OK(skiff_service_offer(service, "nap", (skiff_value[]){REAL(0), INTEGER(tag)}, 2, TIMEOUT));
     OK(skiff_service_newest(service, "nap", &reply));
     EXPECT(skiff_reply_wait(slow, 0), -EINPROGRESS);
     EVENTUALLY(skiff_service_newest(service, "nap", &reply));
@@ -80,7 +81,7 @@ static void deadlines_and_offers(void) {
     skiff_reply_times(slow, &times);
     CHECK(times.compute >= 1.2);
     skiff_reply_free(slow);
-    EXPECT(skiff_service_call(service, "started", NULL, 0, PATIENCE, &reply), 1);
+    EXPECT(skiff_service_call(service, "started", NULL, 0, TIMEOUT, &reply), 1);
     EXPECT(result(reply, 0, SKIFF_ARRAY).shape[0], 2);
     skiff_reply_free(reply);
 }
@@ -88,15 +89,15 @@ static void deadlines_and_offers(void) {
 int main(int argc, char **argv) {
     skiff_reply *reply;
     CHECK(argc == 2);
-    OK(skiff_service_connect(argv[1], NULL, PATIENCE, &service));
+    OK(skiff_service_connect(argv[1], NULL, TIMEOUT, &service));
     arrays_and_tuples(3);
     arrays_and_tuples(MANY);
     errors();
     deadlines_and_offers();
-    OK(skiff_service_post(service, "nap", (skiff_value[]){REAL(5)}, 1, PATIENCE, &reply));
+    OK(skiff_service_post(service, "nap", (skiff_value[]){REAL(5)}, 1, TIMEOUT, &reply));
     skiff_service_close(service);
     EXPECT(skiff_reply_wait(reply, 0), -EBADF);
     skiff_reply_free(reply);
-    EVENTUALLY(holds_nothing());
+    EVENTUALLY(has_no_leaks());
     return 0;
 }

@@ -1,4 +1,4 @@
-"""Devices, kernels and chains from C. They sit above the transports, so two of those are enough."""
+"""Devices, kernels and chains from C. They do not depend on the transport, so two are enough."""
 
 import os
 import shutil
@@ -43,7 +43,7 @@ def pair(home, shared_cache, monkeypatch):
     [
         *(("windows", device) for device in ("opencl:0", "cuda:0")),
         *(("kernels", device) for device in ("cpu", "opencl:0", "cuda:0")),
-        *(("relay", device) for device in ("cpu", "cuda:0")),
+        *(("triggered", device) for device in ("cpu", "cuda:0")),
         ("bad_input", "cpu"),
     ],
 )
@@ -63,7 +63,7 @@ def cache(tmp_path):
 
 @pytest.fixture
 def once(pair, cache, tmp_path, monkeypatch):
-    """Runs a kernel in a new process. Gives its error, and how often the compiler ran."""
+    """Runs a kernel in a new process. Returns its error, and how often the compiler ran."""
     compiler, runs, temporary = tmp_path / "our cc", tmp_path / "runs", tmp_path / "temporary"
     compiler.write_text(f'#!/bin/sh\necho >> "{runs}"\nexec "{shutil.which("cc")}" "$@"\n')
     compiler.chmod(0o700)
