@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+from itertools import permutations
 from pathlib import Path
 
 import pytest
@@ -135,8 +136,50 @@ def build_client_by_cmake(folder):
 @pytest.mark.parametrize("build", [build_client_by_pkg_config, build_client_by_cmake])
 def test_a_client_links_libskiff(prefix, tmp_path, spawn, build):
     build(tmp_path)
-    assert folder_loaded_from(tmp_path / "client", "libskiff.so") == prefix.resolve() / "lib"
+    assert folder_loaded_from(tmp_path / "client", "libskiff.so.0") == prefix.resolve() / "lib"
     assert shell(f"./client '{spawn(Target).address}' tcp", tmp_path) == "tcp"
+
+
+@pytest.mark.parametrize("names", [*permutations(["skiff.so", "skiff.so.0", "scif.so.0"])])
+def test_every_name_loads_the_same_libskiff(names):
+    script = f"""if True:
+        import ctypes
+        for name in {names}:
+            function = ctypes.CDLL({skiff.get_library_dir()!r} + "/lib" + name).skiff_version
+            print(ctypes.cast(function, ctypes.c_void_p).value)
+    """
+    first, second, third = shell(shlex.join([sys.executable, "-S", "-c", script])).split()
+    assert first == second == third
+
+
+@pytest.mark.parametrize("libraries", ["-lskiff -lscif", "-lscif -lskiff"])
+def test_a_program_that_needs_the_unversioned_name_still_runs(tmp_path, libraries):
+    """It was linked against Skiff 0.1.0, whose soname was libskiff.so."""
+    (tmp_path / "old.c").write_text("void skiff_version(void) {}")
+    (tmp_path / "program.c").write_text("""
+        #include <dlfcn.h>
+        #include <scif.h>
+        #include <skiff.h>
+        #include <stdio.h>
+        int main(void) {
+            void *used_by_libscif = dlsym(dlopen("libscif.so.0", RTLD_NOW), "skiff_version");
+            puts(skiff_version());
+            return scif_close(scif_open()) || used_by_libscif != (void *)skiff_version;
+        }
+    """)
+    folder = shlex.quote(skiff.get_library_dir())
+    shell("cc -shared -fPIC old.c -Wl,-soname,libskiff.so -o libskiff.so", tmp_path)
+    flags = f"-I{folder}/../include -L. -L{folder} -Wl,-rpath,{folder},--allow-shlib-undefined"
+    shell(f"${{CC:-cc}} -fPIC program.c {flags} {libraries} -o program", tmp_path)
+    assert "[libskiff.so]" in shell("readelf --dynamic program", tmp_path)
+    assert shell("./program", tmp_path) == skiff.__version__
+
+
+def test_the_soname_loads_the_library_beside_it(tmp_path, monkeypatch):
+    (tmp_path / "libskiff.so").write_text("another version")
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+    folder = Path(skiff.get_library_dir()).resolve()
+    assert folder_loaded_from(folder / "libskiff.so.0", "libskiff.so") == folder
 
 
 def test_cmake_refuses_another_version(tmp_path):
