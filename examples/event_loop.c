@@ -1,8 +1,7 @@
 /* Adds one to every row of the table of serve_table.py, from a poll() loop.
  *
- *   include=$(python -c 'import skiff; print(skiff.get_include())')
- *   lib=$(python -c 'import skiff; print(skiff.get_library_dir())')
- *   cc event_loop.c -I"$include" -L"$lib" -Wl,-rpath,"$lib" -lskiff -o event_loop
+ *   export PKG_CONFIG_PATH="$(skiff prefix)/lib/pkgconfig"
+ *   cc event_loop.c $(pkg-config --cflags --libs skiff) -o event_loop
  *   ./event_loop ADDRESS
  */
 #include <errno.h>
@@ -23,7 +22,7 @@ static int check(int result) {
     return result;
 }
 
-/* Posts rows from `next` until the queue is full, and returns the first that is left. */
+/* Posts rows from `next` until the queue is full, and returns the first row not yet posted. */
 static uint64_t post_rows(skiff_endpoint *peer, const skiff_remote_info *table, double *update,
                           uint64_t next) {
     uint64_t row_length = table->shape[1] * sizeof *update;
@@ -39,7 +38,7 @@ static uint64_t post_rows(skiff_endpoint *peer, const skiff_remote_info *table, 
     return next;
 }
 
-/* Returns how many rows have landed since the last call. */
+/* Returns how many rows have completed since the last call. */
 static int collect(skiff_endpoint *peer) {
     skiff_completion completions[BATCH];
     int count = check(skiff_poll(peer, completions, BATCH, 0));
@@ -59,8 +58,8 @@ int main(int argc, char **argv) {
         return 2;
     }
     skiff_endpoint *peer;
-    skiff_endpoint_info link = {.size = sizeof link};
-    skiff_remote_info table = {.size = sizeof table};
+    skiff_endpoint_info link = SKIFF_INIT(skiff_endpoint_info);
+    skiff_remote_info table = SKIFF_INIT(skiff_remote_info);
     check(skiff_connect(argv[1], NULL, 10, &peer));
     check(skiff_describe(peer, &link));
     check(skiff_remote_find(peer, "table", 10, &table));
@@ -70,12 +69,12 @@ int main(int argc, char **argv) {
 
     /* A real program would watch its other descriptors here too. */
     struct pollfd watched = {.fd = check(skiff_descriptor(peer)), .events = POLLIN};
-    uint64_t posted = 0, landed = 0;
-    while (landed < table.shape[0]) {
+    uint64_t posted = 0, completed = 0;
+    while (completed < table.shape[0]) {
         posted = post_rows(peer, &table, update, posted);
-        if (poll(&watched, 1, -1) > 0) landed += collect(peer);
+        if (poll(&watched, 1, -1) > 0) completed += collect(peer);
     }
-    printf("over %s: %zu rows landed\n", link.transport, (size_t)landed);
+    printf("over %s: %zu rows landed\n", link.transport, (size_t)completed);
 
     const char *report = "added one";
     check(skiff_send(peer, report, strlen(report), SKIFF_FOREVER));

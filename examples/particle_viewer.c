@@ -11,7 +11,7 @@
 
 enum { PARTICLES = 10000, RATE = 60, SECOND = 1000000000 };
 
-static int checked(int result) {
+static int check(int result) {
     if (result < 0) {
         fprintf(stderr, "particle_viewer: %s\n", skiff_last_error());
         exit(1);
@@ -19,13 +19,13 @@ static int checked(int result) {
     return result;
 }
 
-/* Stands for the renderer. */
+/* A real program would render the particles here. */
 static void draw(skiff_reply *reply) {
     skiff_value time, positions;
     skiff_times spent;
-    checked(skiff_reply_wait(reply, 0));
-    checked(skiff_reply_value(reply, 0, &time));
-    checked(skiff_reply_value(reply, 1, &positions));
+    check(skiff_reply_wait(reply, 0));
+    check(skiff_reply_value(reply, 0, &time));
+    check(skiff_reply_value(reply, 1, &positions));
     skiff_reply_times(reply, &spent);
     const float (*points)[2] = positions.data;
     printf("%.3f s: %d particles, the first at (%.3f, %.3f);"
@@ -50,9 +50,9 @@ int main(int argc, char **argv) {
         return 2;
     }
     int frames = argc > 2 ? atoi(argv[2]) : 2 * RATE, drawn = 0;
-    checked(skiff_service_connect(argv[1], NULL, 30, &service));
+    check(skiff_service_connect(argv[1], NULL, 30, &service));
     skiff_value count = {.kind = SKIFF_INTEGER, .integer = PARTICLES};
-    checked(skiff_service_call(service, "scatter", &count, 1, 30, &reply));
+    check(skiff_service_call(service, "scatter", &count, 1, 30, &reply));
     skiff_reply_free(reply);
 
     clock_gettime(CLOCK_MONOTONIC, &due);
@@ -62,9 +62,9 @@ int main(int argc, char **argv) {
             {.kind = SKIFF_REAL, .real = (double)frame / RATE},
             {.kind = SKIFF_ARRAY, .type = SKIFF_FLOAT32, .ndim = 1, .shape = {2}, .data = sun},
         };
-        checked(skiff_service_offer(service, "advance", arguments, 2, 30));
+        check(skiff_service_offer(service, "advance", arguments, 2, 30));
         await_next_frame(&due);
-        if (checked(skiff_service_newest(service, "advance", &reply))) {
+        if (check(skiff_service_newest(service, "advance", &reply))) {
             draw(reply);
             skiff_reply_free(reply);
             drawn++;

@@ -3,7 +3,7 @@
  *     scif_copy_file serve PORT
  *     scif_copy_file copy NODE PORT INPUT OUTPUT
  *
- * The client sends the size, and the server answers with the offset of a window that large. The
+ * The client sends the size, and the server responds with the offset of a window that large. The
  * server then sleeps while the client writes and reads.
  */
 #define _DEFAULT_SOURCE
@@ -16,12 +16,12 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-static long must(long result, const char *what) {
+static long check(long result, const char *what) {
     if (result < 0) err(1, "%s", what);
     return result;
 }
 
-static uint16_t number(const char *text) {
+static uint16_t parse_number(const char *text) {
     char *end;
     unsigned long value = strtoul(text, &end, 10);
     if (end == text || *end || value > UINT16_MAX) errx(2, "'%s' is not from 0 to 65535", text);
@@ -29,28 +29,28 @@ static uint16_t number(const char *text) {
 }
 
 static scif_epd_t open_endpoint(void) {
-    return must(scif_open(), "scif_open (`skiff info` checks the settings)");
+    return check(scif_open(), "scif_open (`skiff info` checks the settings)");
 }
 
 static void send_word(scif_epd_t epd, uint64_t word) {
-    if (must(scif_send(epd, &word, sizeof word, SCIF_SEND_BLOCK), "scif_send") != sizeof word)
+    if (check(scif_send(epd, &word, sizeof word, SCIF_SEND_BLOCK), "scif_send") != sizeof word)
         errx(1, "the peer left early");
 }
 
 static uint64_t receive_word(scif_epd_t epd) {
     uint64_t word;
-    if (must(scif_recv(epd, &word, sizeof word, SCIF_RECV_BLOCK), "scif_recv") != sizeof word)
+    if (check(scif_recv(epd, &word, sizeof word, SCIF_RECV_BLOCK), "scif_recv") != sizeof word)
         errx(1, "the peer left early");
     return word;
 }
 
 /* A window is made of whole pages, and has at least one. */
-static char *open_window(scif_epd_t epd, size_t size, off_t *offset) {
+static char *register_window(scif_epd_t epd, size_t size, off_t *offset) {
     size_t page = sysconf(_SC_PAGESIZE), length = (size / page + 1) * page;
     char *memory = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED) err(1, "no memory for %zu bytes", size);
-    *offset = must(scif_register(epd, memory, length, 0, SCIF_PROT_READ | SCIF_PROT_WRITE, 0),
-                   "scif_register");
+    *offset = check(scif_register(epd, memory, length, 0, SCIF_PROT_READ | SCIF_PROT_WRITE, 0),
+                    "scif_register");
     return memory;
 }
 
@@ -58,15 +58,15 @@ static void serve(uint16_t port) {
     scif_epd_t listener = open_endpoint(), epd;
     struct scif_portID peer;
     off_t window;
-    port = must(scif_bind(listener, port), "scif_bind");
-    must(scif_listen(listener, 1), "scif_listen");
+    port = check(scif_bind(listener, port), "scif_bind");
+    check(scif_listen(listener, 1), "scif_listen");
     printf("listening on port %d\n", port);
     fflush(stdout);
-    must(scif_accept(listener, &peer, &epd, SCIF_ACCEPT_SYNC), "scif_accept");
+    check(scif_accept(listener, &peer, &epd, SCIF_ACCEPT_SYNC), "scif_accept");
     scif_close(listener);
 
     size_t size = receive_word(epd);
-    open_window(epd, size, &window);
+    register_window(epd, size, &window);
     send_word(epd, window);
     receive_word(epd); /* the client has finished */
     scif_close(epd);
@@ -75,8 +75,8 @@ static void serve(uint16_t port) {
 
 static void copy(struct scif_portID server, const char *input, const char *output) {
     struct stat status;
-    int source = must(open(input, O_RDONLY | O_NONBLOCK), input);
-    must(fstat(source, &status), input);
+    int source = check(open(input, O_RDONLY | O_NONBLOCK), input);
+    check(fstat(source, &status), input);
     if (!S_ISREG(status.st_mode)) errx(1, "%s is not a regular file", input);
     size_t size = status.st_size;
 
@@ -87,19 +87,20 @@ static void copy(struct scif_portID server, const char *input, const char *outpu
         usleep(100000);
     }
     off_t outgoing, incoming;
-    char *sent = open_window(epd, size, &outgoing), *returned = open_window(epd, size, &incoming);
+    char *sent = register_window(epd, size, &outgoing);
+    char *returned = register_window(epd, size, &incoming);
     for (size_t at = 0, count; at < size; at += count)
-        if ((count = must(read(source, sent + at, size - at), input)) == 0)
+        if ((count = check(read(source, sent + at, size - at), input)) == 0)
             errx(1, "%s is shorter than its size", input);
 
     send_word(epd, size);
     off_t remote = receive_word(epd);
     if (size > 0) { /* SCIF refuses an empty transfer */
         int mark;
-        must(scif_writeto(epd, outgoing, size, remote, 0), "scif_writeto");
-        must(scif_fence_mark(epd, SCIF_FENCE_INIT_SELF, &mark), "scif_fence_mark");
-        must(scif_fence_wait(epd, mark), "scif_fence_wait");
-        must(scif_readfrom(epd, incoming, size, remote, SCIF_RMA_SYNC), "scif_readfrom");
+        check(scif_writeto(epd, outgoing, size, remote, 0), "scif_writeto");
+        check(scif_fence_mark(epd, SCIF_FENCE_INIT_SELF, &mark), "scif_fence_mark");
+        check(scif_fence_wait(epd, mark), "scif_fence_wait");
+        check(scif_readfrom(epd, incoming, size, remote, SCIF_RMA_SYNC), "scif_readfrom");
     }
     send_word(epd, 0);
     scif_close(epd);
@@ -113,9 +114,9 @@ static void copy(struct scif_portID server, const char *input, const char *outpu
 
 int main(int argc, char **argv) {
     if (argc == 3 && strcmp(argv[1], "serve") == 0)
-        serve(number(argv[2]));
+        serve(parse_number(argv[2]));
     else if (argc == 6 && strcmp(argv[1], "copy") == 0)
-        copy((struct scif_portID){number(argv[2]), number(argv[3])}, argv[4], argv[5]);
+        copy((struct scif_portID){parse_number(argv[2]), parse_number(argv[3])}, argv[4], argv[5]);
     else
         errx(2, "usage: %s serve PORT | copy NODE PORT INPUT OUTPUT", argv[0]);
     return 0;

@@ -1,4 +1,4 @@
-/* The card's side of the runtime. It serves one host, and exits when that host leaves. */
+/* The card's side of the runtime. It serves one host, and exits when that host disconnects. */
 #define _DEFAULT_SOURCE
 #include <stdio.h>
 #include <sys/mman.h>
@@ -62,7 +62,7 @@ static int run(struct request *request) {
     return run_function(request->function, arguments, request->buffer_count, request->scalar);
 }
 
-static bool answer(scif_epd_t host, int64_t value) { return send_all(host, &value, sizeof value); }
+static bool respond(scif_epd_t host, int64_t value) { return send_all(host, &value, sizeof value); }
 
 static bool signal_completion(scif_epd_t host, int code) {
     return scif_fence_signal(host, 0, 0, COMPLETION_OFFSET, FINISHED + code,
@@ -73,10 +73,10 @@ static bool serve_request(scif_epd_t host) {
     struct request request;
     if (!receive_all(host, &request, sizeof request)) return false;
     switch (request.kind) {
-    case ALLOCATE: return answer(host, allocate(host, request.size));
-    case FREE: return answer(host, release(host, request.buffers[0]));
+    case ALLOCATE: return respond(host, allocate(host, request.size));
+    case FREE: return respond(host, release(host, request.buffers[0]));
     case RUN: return signal_completion(host, run(&request));
-    default: return answer(host, -EINVAL);
+    default: return respond(host, -EINVAL);
     }
 }
 
@@ -96,7 +96,7 @@ static scif_epd_t await_host(uint16_t port) {
 
 int main(int argc, char **argv) {
     if (argc != 2) errx(2, "usage: %s PORT", argv[0]);
-    scif_epd_t host = await_host(number(argv[1]));
+    scif_epd_t host = await_host(parse_number(argv[1]));
     while (serve_request(host)) continue;
     if (errno != ECONNRESET) err(1, "serving the host");
     scif_close(host);

@@ -7,7 +7,7 @@
 
 #include "protocol.h"
 
-enum { CONNECT_TRIES = 100, RETRY_MICROSECONDS = 50000, EAGER_LOOKS = 1000 };
+enum { CONNECT_TRIES = 100, RETRY_MICROSECONDS = 50000, BUSY_POLLS = 1000 };
 
 struct offload_card {
     scif_epd_t epd;
@@ -20,7 +20,7 @@ static int fail(int code) {
     return -1;
 }
 
-static bool connect_patiently(scif_epd_t epd, struct scif_portID address) {
+static bool connect_with_retries(scif_epd_t epd, struct scif_portID address) {
     for (int tries = 1; scif_connect(epd, &address) < 0; tries++) {
         if (errno != ECONNREFUSED || tries == CONNECT_TRIES) return false;
         usleep(RETRY_MICROSECONDS);
@@ -33,7 +33,7 @@ offload_card *offload_open(uint16_t node, uint16_t port) {
     if (!card) return NULL;
     if ((card->epd = scif_open()) != SCIF_OPEN_FAILED &&
         (card->completion = aligned_alloc(PAGE, PAGE)) &&
-        connect_patiently(card->epd, (struct scif_portID){node, port}) &&
+        connect_with_retries(card->epd, (struct scif_portID){node, port}) &&
         scif_register(card->epd, (void *)card->completion, PAGE, COMPLETION_OFFSET, SCIF_PROT_WRITE,
                       SCIF_MAP_FIXED) != SCIF_REGISTER_FAILED)
         return card;
@@ -49,20 +49,20 @@ void offload_close(offload_card *card) {
     free(card);
 }
 
-static int64_t ask(offload_card *card, struct request request) {
-    int64_t answer;
+static int64_t call_card(offload_card *card, struct request request) {
+    int64_t response;
     if (!send_all(card->epd, &request, sizeof request) ||
-        !receive_all(card->epd, &answer, sizeof answer))
+        !receive_all(card->epd, &response, sizeof response))
         return -1;
-    return answer < 0 ? fail(-answer) : answer;
+    return response < 0 ? fail(-response) : response;
 }
 
 offload_buffer offload_allocate(offload_card *card, size_t size) {
-    return ask(card, (struct request){.kind = ALLOCATE, .size = size});
+    return call_card(card, (struct request){.kind = ALLOCATE, .size = size});
 }
 
 int offload_free(offload_card *card, offload_buffer buffer) {
-    return ask(card, (struct request){.kind = FREE, .buffers = {buffer}});
+    return call_card(card, (struct request){.kind = FREE, .buffers = {buffer}});
 }
 
 /* SCIF refuses an empty transfer. */
@@ -89,10 +89,10 @@ int offload_start(offload_card *card, const char *function, const offload_buffer
 int offload_wait(offload_card *card) {
     if (!card->running) return fail(EINVAL);
     card->running = false;
-    /* A signal raises no event, so look at the word; the poll notices a card that has gone. */
+    /* A signal raises no event, so check the word. scif_poll notices a lost card. */
     struct scif_pollepd hangup = {.epd = card->epd};
-    for (uint64_t looks = 0; *card->completion == 0; looks++)
-        if (scif_poll(&hangup, 1, looks < EAGER_LOOKS ? 0 : 1) > 0 && *card->completion == 0)
+    for (uint64_t polls = 0; *card->completion == 0; polls++)
+        if (scif_poll(&hangup, 1, polls < BUSY_POLLS ? 0 : 1) > 0 && *card->completion == 0)
             return fail(ECONNRESET);
     int code = *card->completion - FINISHED;
     return code ? fail(code) : 0;

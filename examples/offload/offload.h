@@ -12,21 +12,23 @@ typedef int64_t offload_buffer;
 
 /* Waits up to five seconds for the card's program to start listening. */
 offload_card *offload_open(uint16_t node, uint16_t port);
-/* The card frees the buffers that are left. */
+/* Disconnects. The card frees any remaining buffers. */
 void offload_close(offload_card *card);
 
-/* Zeroed memory on the card. ENOMEM. */
+/* Allocates zeroed memory on the card. May fail with ENOMEM. */
 offload_buffer offload_allocate(offload_card *card, size_t size);
 int offload_free(offload_card *card, offload_buffer buffer);
 
-/* Both have finished when they return. */
+/* Both return when the copy has completed. */
 int offload_upload(offload_card *card, offload_buffer target, const void *source, size_t size);
 int offload_download(offload_card *card, void *target, offload_buffer source, size_t size);
 
-/* Starts a function of functions.c, and returns at once. EBUSY: wait for the last one first. */
+/* Starts a function of functions.c, and returns at once. Fails with EBUSY if the previous one
+ * has not been waited for. */
 int offload_start(offload_card *card, const char *function, const offload_buffer *buffers,
                   size_t buffer_count, double scalar);
-/* ENOENT: the card has no such function. EINVAL: its buffers do not suit it. */
+/* Waits for that function. Fails with ENOENT if the card has no such function, and with EINVAL if
+ * the buffers do not suit it. */
 int offload_wait(offload_card *card);
 
 #endif

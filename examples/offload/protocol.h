@@ -7,10 +7,10 @@
 
 enum { PAGE = 4096, MAX_NAME = 32, MAX_ARGUMENTS = 4 };
 
-/* When a function ends, the card stores FINISHED plus its errno at this offset of the host's. */
+/* When a function ends, the card stores FINISHED plus its errno at this offset on the host. */
 enum { COMPLETION_OFFSET = 0, FINISHED = 1 << 16 };
 
-/* ALLOCATE and FREE are answered with an int64_t: an offset, 0, or a negative errno. */
+/* The response to ALLOCATE or FREE is an int64_t: an offset, 0, or a negative errno. */
 enum request_kind { ALLOCATE, FREE, RUN };
 
 struct request {
@@ -22,18 +22,18 @@ struct request {
     char function[MAX_NAME];
 };
 
-/* SCIF gives a short count, and no error, when the peer leaves part-way. */
-static inline bool is_whole(int count, int length) {
+/* SCIF gives a short count, and no error, when the peer disconnects partway. */
+static inline bool is_complete(int count, int length) {
     if (count >= 0 && count < length) errno = ECONNRESET;
     return count == length;
 }
 
 static inline bool send_all(scif_epd_t epd, void *data, int length) {
-    return is_whole(scif_send(epd, data, length, SCIF_SEND_BLOCK), length);
+    return is_complete(scif_send(epd, data, length, SCIF_SEND_BLOCK), length);
 }
 
 static inline bool receive_all(scif_epd_t epd, void *data, int length) {
-    return is_whole(scif_recv(epd, data, length, SCIF_RECV_BLOCK), length);
+    return is_complete(scif_recv(epd, data, length, SCIF_RECV_BLOCK), length);
 }
 
 #endif
