@@ -10,7 +10,11 @@ if TYPE_CHECKING:
 
 
 class Setting(NamedTuple):
-    """One setting. `source` is "default", "argument", "SKIFF_NAME" or "FILE:LINE"."""
+    """One setting, as `settings` returns it.
+
+    `value` is the value in effect. `source` says where that came from: "default", "argument", a
+    variable such as "SKIFF_TRANSPORT", or "FILE:LINE".
+    """
 
     name: str
     type: str
@@ -21,7 +25,10 @@ class Setting(NamedTuple):
 
 
 class Transport(NamedTuple):
-    """One transport. `detail` says what it offers, or why it is unusable."""
+    """One transport, as `transports` returns it.
+
+    `detail` says what the transport offers, or why it is unusable.
+    """
 
     name: str
     usable: bool
@@ -29,7 +36,11 @@ class Transport(NamedTuple):
 
 
 class Device(NamedTuple):
-    """One device, and its bytes of memory. `detail` is its model, or why its kind has none."""
+    """One device, as `devices` returns it.
+
+    `memory` is its size in bytes, and `detail` is its model. A kind of device that is absent, such
+    as "cuda", has one entry that is not `usable`, and `detail` then says why.
+    """
 
     name: str
     usable: bool
@@ -38,27 +49,27 @@ class Device(NamedTuple):
 
 
 def settings(**overrides: "_Setting") -> list[Setting]:
-    """Every setting, as `listen` and `connect` would see it given the same keywords."""
+    """Return every setting, as `listen` and `connect` would see it with the same keywords."""
     return [Setting(*row) for row in _core.setting_rows(overrides)]
 
 
 def transports(**overrides: "_Setting") -> list[Transport]:
-    """Every transport, and whether it is usable under the given settings."""
+    """Return every transport, and whether it is usable with the given settings."""
     return [Transport(*row) for row in _core.transport_rows(overrides)]
 
 
 def devices() -> list[Device]:
-    """The host and every accelerator. This loads their drivers."""
+    """Return the host and every accelerator. This loads the accelerators' drivers."""
     return [Device(*row) for row in _core.device_rows()]
 
 
 def get_include() -> str:
-    """The folder that holds skiff.h and scif.h."""
+    """Return the folder that holds the C headers, such as skiff.h and scif.h."""
     return _beside_extension("include")
 
 
 def get_library_dir() -> str:
-    """The folder that holds libskiff, libscif and the transports."""
+    """Return the folder that holds libskiff, libscif and the transports."""
     return _beside_extension("lib")
 
 
