@@ -1,6 +1,6 @@
 from pyx.includes.linux cimport pollfd
 from transports.common.channel cimport RECEIVES, Channel
-from transports.common.waker cimport Waker
+from transports.common.event_fd cimport Waker
 from transports.contract cimport ErrandRunner, skiff_link_setup
 from transports.fabric.libfabric cimport (
     fi_addr_t, fi_context2, fi_info, fid_av, fid_cq, fid_domain, fid_ep, fid_fabric, fid_mr,

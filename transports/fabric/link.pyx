@@ -8,10 +8,10 @@ from pyx.includes.linux cimport POLLIN, poll
 from transports.common.channel cimport (
     channel_break, channel_close, channel_greet, channel_has_news, channel_open, channel_take,
 )
-from transports.common.host cimport engine, fail_memory
-from transports.common.waker cimport (
+from transports.common.event_fd cimport (
     waker_close, waker_describe, waker_forget, waker_hurry, waker_open, waker_tick, waker_watch,
 )
+from transports.common.host cimport engine, fail_memory
 from transports.contract cimport SKIFF_MAX_OFFER, SKIFF_WAKE_INPUT
 from transports.fabric.libfabric cimport (
     FI_ADDR_UNSPEC, FI_CQ_FORMAT_MSG, FI_EAGAIN, FI_EAVAIL, FI_EINTR, FI_GETWAIT, FI_MR_LOCAL,

@@ -10,16 +10,14 @@ from transports.contract cimport (
     skiff_host, skiff_transport,
 )
 from transports.rdma.device cimport device_bind, device_describe, events_open
-from transports.rdma.meeting cimport (
-    meeting_close, meeting_connect, meeting_establish, meeting_offer,
-)
-from transports.rdma.memory cimport (
+from transports.rdma.queues cimport queues_abort, queues_arm, queues_progress, queues_submit
+from transports.rdma.rma cimport (
     access_landed, access_start, region_attach, region_conceal, region_detach, region_expose,
 )
-from transports.rdma.queues cimport queues_abort, queues_arm, queues_progress, queues_submit
 from transports.rdma.verbs cimport (
     rdma_cm_id, rdma_destroy_event_channel, rdma_destroy_id, rdma_event_channel,
 )
+from transports.rdma.wireup cimport meeting_close, meeting_connect, meeting_establish, meeting_offer
 
 cdef skiff_transport table
 

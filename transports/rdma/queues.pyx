@@ -14,7 +14,7 @@ from transports.common.channel cimport (
 from transports.common.host cimport fail_because
 from transports.rdma.device cimport device_context, fail_locking, fail_verbs
 from transports.rdma.link cimport FOR_EVERYTHING, FOR_MESSAGES, SILENT, SLOT_SIZE, Alarm
-from transports.rdma.memory cimport memory_close, memory_unpin
+from transports.rdma.rma cimport memory_close, memory_unpin
 from transports.rdma.verbs cimport (
     IBV_ACCESS_LOCAL_WRITE, IBV_QPT_RC, IBV_SEND_INLINE, IBV_SEND_SIGNALED, IBV_SEND_SOLICITED,
     IBV_WC_SUCCESS, IBV_WR_RDMA_READ, IBV_WR_SEND, ibv_ack_cq_events, ibv_alloc_pd, ibv_context,

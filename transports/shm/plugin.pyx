@@ -25,16 +25,14 @@ from transports.contract cimport (
     SKIFF_LINK_INSTANT, SKIFF_LINK_PRIVATE, SKIFF_TOKEN_LENGTH, SKIFF_TRANSPORT_VERSION, skiff_host,
     skiff_link_setup, skiff_transport,
 )
-from transports.shm.express cimport express_ask, express_serve
+from transports.shm.descriptors cimport receive_descriptors
+from transports.shm.inline_request cimport express_ask, express_serve
 from transports.shm.link cimport HEADER_SIZE, RING_SIZE, Link
-from transports.shm.passing cimport receive_descriptors
-from transports.shm.regions cimport (
-    region_attach, region_detach, region_expose, region_get, region_put,
-)
 from transports.shm.ring cimport (
     ring_arm, ring_consume, ring_send, ring_trim, ring_view, ring_waker_core, rings_close,
     rings_map,
 )
+from transports.shm.rma cimport region_attach, region_detach, region_expose, region_get, region_put
 
 cdef enum:
     BACKLOG = 8

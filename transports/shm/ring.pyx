@@ -17,8 +17,8 @@ from transports.common.host cimport engine, fail_because
 from transports.contract cimport (
     SKIFF_SEND_PASSIVE, SKIFF_WAKE_INPUT, SKIFF_WAKE_PASSIVE, SKIFF_WAKE_ROOM,
 )
+from transports.shm.descriptors cimport file_is_short, file_may_shrink
 from transports.shm.link cimport HEADER_SIZE, RING_SIZE, Side
-from transports.shm.passing cimport file_is_short, file_may_shrink
 
 cdef enum:
     MAPPING_SIZE = HEADER_SIZE + 4 * RING_SIZE

@@ -1,7 +1,7 @@
 from posix.uio cimport iovec
 
 from pyx.includes.linux cimport pollfd
-from transports.tcp.lender cimport Lender
+from transports.tcp.zerocopy cimport Lender
 
 cdef struct Stream:
     int socket

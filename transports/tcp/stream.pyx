@@ -11,7 +11,7 @@ from transports.common.host cimport engine
 from transports.contract cimport (
     SKIFF_SEND_ALL_STABLE, SKIFF_SEND_STABLE, SKIFF_WAKE_INPUT, SKIFF_WAKE_ROOM,
 )
-from transports.tcp.lender cimport lender_close, lender_send
+from transports.tcp.zerocopy cimport lender_close, lender_send
 
 
 cdef ssize_t outcome(ssize_t count) noexcept nogil:

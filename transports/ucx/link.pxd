@@ -2,7 +2,7 @@ from libc.stdint cimport uint64_t
 
 from pyx.includes.linux cimport pollfd, sockaddr_storage
 from transports.common.channel cimport Channel
-from transports.common.waker cimport Waker
+from transports.common.event_fd cimport Waker
 from transports.contract cimport ErrandRunner, skiff_link_setup
 from transports.ucx.ucp cimport Library, ucp_context, ucp_ep, ucp_rkey, ucp_worker, ucs_status_t
 

@@ -14,13 +14,13 @@ from transports.common.channel cimport (
     channel_break, channel_close, channel_forget_unread, channel_has_news, channel_open,
     channel_take,
 )
-from transports.common.host cimport engine, fail_memory
-from transports.common.waker cimport (
+from transports.common.event_fd cimport (
     waker_close, waker_describe, waker_hurry, waker_open, waker_tick, waker_watch,
 )
+from transports.common.host cimport engine, fail_memory
 from transports.ucx.context cimport NO_TCP, context_close, context_open
 from transports.ucx.library cimport library_cause, library_fail
-from transports.ucx.regions cimport regions_drop_keys, regions_unmap
+from transports.ucx.rma cimport regions_drop_keys, regions_unmap
 from transports.ucx.tcp_port cimport tcp_is_named
 from transports.ucx.ucp cimport (
     UCP_AM_FLAG_PERSISTENT_DATA, UCP_AM_FLAG_WHOLE_MSG, UCP_AM_HANDLER_PARAM_FIELD_ARG,

@@ -10,12 +10,12 @@ from transports.contract cimport (
 from transports.ucx.context cimport SHARED_MEMORY, context_close, context_open
 from transports.ucx.library cimport library_load
 from transports.ucx.link cimport link_abort, link_arm, link_close, link_progress
-from transports.ucx.meeting cimport meeting_connect, meeting_establish, meeting_join, meeting_offer
-from transports.ucx.regions cimport (
+from transports.ucx.rma cimport (
     access_completed, access_landed, access_start, access_submit, region_attach, region_conceal,
     region_detach, region_expose,
 )
 from transports.ucx.ucp cimport Library, ucp_context
+from transports.ucx.wireup cimport meeting_connect, meeting_establish, meeting_join, meeting_offer
 
 cdef skiff_transport table
 

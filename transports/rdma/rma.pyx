@@ -10,7 +10,7 @@ from libc.string cimport memcpy, strerror
 from pyx.includes.api cimport SKIFF_CUDA, SKIFF_READ, SKIFF_READABLE, SKIFF_WRITABLE
 from transports.common.channel cimport channel_error
 from transports.common.host cimport engine, fail_memory
-from transports.common.registry cimport (
+from transports.common.mr_table cimport (
     Registration, registry_add, registry_around, registry_clear, registry_remove,
 )
 from transports.rdma.device cimport fail_locking

@@ -7,7 +7,7 @@ from libc.string cimport memcpy
 from pyx.includes.api cimport SKIFF_READABLE, SKIFF_WRITABLE, SKIFF_WRITE
 from transports.common.channel cimport channel_error
 from transports.common.host cimport engine, fail_memory
-from transports.common.registry cimport registry_add, registry_clear, registry_remove
+from transports.common.mr_table cimport registry_add, registry_clear, registry_remove
 from transports.contract cimport SKIFF_MAX_KEY
 from transports.ucx.library cimport library_cause, library_fail
 from transports.ucx.link cimport Remote, link_break

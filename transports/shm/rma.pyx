@@ -19,9 +19,9 @@ from pyx.includes.passing cimport send_descriptors
 from pyx.includes.users cimport REGION_IS_ALLOTTED, peer_is_our_user
 from transports.common.host cimport engine
 from transports.contract cimport SKIFF_TOKEN_LENGTH
+from transports.shm.descriptors cimport file_is_short, file_may_shrink, receive_descriptors
 from transports.shm.link cimport Link
 from transports.shm.mappings cimport mapping_drop, mapping_hold
-from transports.shm.passing cimport file_is_short, file_may_shrink, receive_descriptors
 
 cdef struct Key:
     uint64_t address  # 0 if the owner forbids cross-memory attach
