@@ -65,6 +65,7 @@ cdef extern from "skiff_transport.h" nogil:
         uint64_t local_run
         uint8_t on_device
 
+# The engine's callback that serves one inline request from the peer.
 ctypedef int (*ErrandRunner)(void* context, const skiff_errand* errand) noexcept nogil
 
 cdef extern from "skiff_transport.h" nogil:

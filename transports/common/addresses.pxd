@@ -20,8 +20,9 @@ cdef extern from "<netinet/in.h>" nogil:
     bint IN6_IS_ADDR_V4MAPPED(const in6_addr* address)
     bint IN6_IS_ADDR_LINKLOCAL(const in6_addr* address)
 
-# The address without its port, and as IPv4 if that is what it stands for. 0 for another family.
+# Copies the address without its port, and turns an IPv4-mapped one into IPv4. Returns its length,
+# or 0 if it is not an IP address.
 cdef extern socklen_t address_host(const sockaddr* address, sockaddr_storage* host) noexcept nogil
-# `text` has room for INET6_ADDRSTRLEN bytes.
+# `text` must hold INET6_ADDRSTRLEN bytes.
 cdef extern const char* address_text(const sockaddr* address, char* text) noexcept nogil
 cdef extern bint interface_of(const sockaddr* address, char* name, size_t capacity) noexcept nogil

@@ -1,4 +1,4 @@
-"""This host's own IP addresses and interfaces."""
+"""Converts IP addresses, and finds the network interface that has one."""
 from libc.stdio cimport snprintf
 from libc.string cimport memcpy, memset, strcmp, strcspn, strncmp
 
@@ -14,20 +14,20 @@ cdef extern from "<net/if.h>" nogil:
 
 
 cdef socklen_t address_host(const sockaddr* address, sockaddr_storage* host) noexcept nogil:
-    cdef const sockaddr_in6* six = <const sockaddr_in6*>address
-    cdef sockaddr_in* four = <sockaddr_in*>host
+    cdef const sockaddr_in6* ipv6 = <const sockaddr_in6*>address
+    cdef sockaddr_in* ipv4 = <sockaddr_in*>host
     memset(host, 0, sizeof(sockaddr_storage))
     if address == NULL or address.sa_family not in (AF_INET, AF_INET6):
         return 0
     if address.sa_family == AF_INET:
-        four.sin_addr = (<const sockaddr_in*>address).sin_addr
-    elif IN6_IS_ADDR_V4MAPPED(&six.sin6_addr):
-        memcpy(&four.sin_addr, &six.sin6_addr.s6_addr[12], sizeof(in_addr))
+        ipv4.sin_addr = (<const sockaddr_in*>address).sin_addr
+    elif IN6_IS_ADDR_V4MAPPED(&ipv6.sin6_addr):
+        memcpy(&ipv4.sin_addr, &ipv6.sin6_addr.s6_addr[12], sizeof(in_addr))
     else:
-        memcpy(host, six, sizeof(sockaddr_in6))
+        memcpy(host, ipv6, sizeof(sockaddr_in6))
         (<sockaddr_in6*>host).sin6_port = 0
         return sizeof(sockaddr_in6)
-    four.sin_family = AF_INET
+    ipv4.sin_family = AF_INET
     return sizeof(sockaddr_in)
 
 
@@ -43,16 +43,16 @@ cdef const char* address_text(const sockaddr* address, char* text) noexcept nogi
 
 
 cdef bint interface_of(const sockaddr* address, char* name, size_t capacity) noexcept nogil:
-    cdef char sought[INET6_ADDRSTRLEN]
+    cdef char wanted[INET6_ADDRSTRLEN]
     cdef char text[INET6_ADDRSTRLEN]
     cdef ifaddrs* interfaces
     if getifaddrs(&interfaces) < 0:
         return False
-    # Loopback has every address of its network, and lists one.
-    cdef bint loopback = strncmp(address_text(address, sought), "127.", 4) == 0
+    # The loopback interface answers for all of 127.0.0.0/8, but lists only one address.
+    cdef bint loopback = strncmp(address_text(address, wanted), "127.", 4) == 0
     cdef ifaddrs* each = interfaces
     while each != NULL and not (each.ifa_flags & IFF_LOOPBACK != 0 if loopback
-                                else strcmp(address_text(each.ifa_addr, text), sought) == 0):
+                                else strcmp(address_text(each.ifa_addr, text), wanted) == 0):
         each = each.ifa_next
     cdef bint found = each != NULL
     if found:

@@ -1,7 +1,7 @@
-"""An ordered stream of bytes on top of reliable messages, with credit so that none lacks room.
+"""An ordered byte stream over reliable messages, with credit-based flow control.
 
-Each message says how many of the other side's have been read. That frees the sender's slots too,
-so nothing here waits for a send to complete.
+The rdma, ucx and fabric transports use it. Each message says how many of the other side's have been
+read. That returns credit and frees the sender's slots, so nothing here waits for a send completion.
 """
 from libc.errno cimport EAGAIN, EPROTO
 from libc.stdio cimport snprintf
@@ -15,17 +15,17 @@ from transports.common.host cimport engine, fail_memory
 from transports.contract cimport SKIFF_TOKEN_LENGTH
 
 cdef enum:
-    NOTES_SIZE = 4096
+    CONTROL_SIZE = 4096
 
 cdef struct Header:
-    uint64_t tag  # from the handshake's token, which a stray sender lacks
+    uint64_t tag  # from the handshake's token, so that stray messages are ignored
     uint32_t sequence
     uint32_t consumed
 
 
 cdef int channel_open(Channel* channel, const skiff_link_setup* setup, size_t slot_size,
                       size_t extra) noexcept nogil:
-    cdef size_t size = SLOTS * slot_size + NOTES_SIZE + extra
+    cdef size_t size = SLOTS * slot_size + CONTROL_SIZE + extra
     cdef void* memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
     if memory == MAP_FAILED:
         return fail_memory()
@@ -36,9 +36,9 @@ cdef int channel_open(Channel* channel, const skiff_link_setup* setup, size_t sl
     return 0
 
 
-cdef int channel_break(Channel* channel, int code, const char* what,
-                       const char* cause) noexcept nogil:
-    """The first failure stands. recv reports it after the bytes that came before it."""
+cdef int channel_fail(Channel* channel, int code, const char* what,
+                      const char* cause) noexcept nogil:
+    """Records the first failure. recv reports it after the bytes that came before it."""
     if not channel.error:
         channel.error = code
         snprintf(channel.reason, sizeof(channel.reason), "%s: %s", what, cause)
@@ -53,46 +53,46 @@ cdef int transmit(Channel* channel, char* message, size_t length) noexcept nogil
     (<Header*>message)[0] = Header(channel.tag, channel.sent, channel.consumed)
     cdef int result = channel_error(channel) or channel.transmit(channel, message,
                                                                  sizeof(Header) + length)
-    channel.stalled = result == -EAGAIN
+    channel.tx_blocked = result == -EAGAIN
     if result == 0:
         channel.reported = channel.consumed
     return result
 
 
-cdef int send_note(Channel* channel) noexcept nogil:
-    cdef Header* notes = <Header*>(channel.memory + SLOTS * channel.slot_size)
-    cdef int result = transmit(channel, <char*>&notes[channel.notes % NOTES], 0)
-    channel.notes += result == 0
+cdef int send_control(Channel* channel) noexcept nogil:
+    cdef Header* slots = <Header*>(channel.memory + SLOTS * channel.slot_size)
+    cdef int result = transmit(channel, <char*>&slots[channel.control_sent % CONTROL_SLOTS], 0)
+    channel.control_sent += result == 0
     return result
 
 
-cdef int channel_greet(Channel* channel) noexcept nogil:
-    """Shows that the link works: the connecting side speaks, and the listening side replies."""
-    if not channel.greeted and (channel.heard or not channel.listening):
-        channel.greeted = send_note(channel) == 0
-    return channel_error(channel) or (0 if channel.greeted and channel.heard else -EAGAIN)
+cdef int channel_hello(Channel* channel) noexcept nogil:
+    """Proves that the link works: the client sends an empty message, and the listener responds."""
+    if not channel.hello_sent and (channel.peer_seen or not channel.listening):
+        channel.hello_sent = send_control(channel) == 0
+    return channel_error(channel) or (0 if channel.hello_sent and channel.peer_seen else -EAGAIN)
 
 
-cdef bint channel_take(Channel* channel, const char* message, size_t length,
-                       void* ticket) noexcept nogil:
-    """Returns whether it keeps the message, until it calls release with the ticket."""
+cdef bint channel_deliver(Channel* channel, const char* message, size_t length,
+                          void* rx_handle) noexcept nogil:
+    """Takes a received message. Returns whether it keeps the buffer until it calls release."""
     cdef Header header
     if length < sizeof(Header) or channel.error:
         return False
     memcpy(&header, message, sizeof(Header))
     if header.tag != channel.tag:
         return False
-    channel.heard = True
-    # Messages may pass each other, and an old count then looks like an impossible one.
+    channel.peer_seen = True
+    # Messages may arrive out of order. A stale count wraps around, and so fails this test.
     if header.consumed - channel.acknowledged <= channel.sent - channel.acknowledged:
         channel.acknowledged = header.consumed
     if length == sizeof(Header):
         return False
-    cdef Arrived* place = &channel.arrived[header.sequence % SLOTS]
-    if header.sequence - channel.consumed >= SLOTS or place.data != NULL:
-        channel_break(channel, EPROTO, "the peer broke the protocol", "a message without credit")
+    cdef RxMessage* entry = &channel.rx[header.sequence % SLOTS]
+    if header.sequence - channel.consumed >= SLOTS or entry.data != NULL:
+        channel_fail(channel, EPROTO, "the peer broke the protocol", "a message without credit")
         return False
-    place[0] = Arrived(message + sizeof(Header), length - sizeof(Header), ticket)
+    entry[0] = RxMessage(message + sizeof(Header), length - sizeof(Header), rx_handle)
     return True
 
 
@@ -100,7 +100,7 @@ cdef ssize_t channel_send(void* link, const iovec* pieces, int count,
                           unsigned flags) noexcept nogil:
     cdef Channel* channel = <Channel*>link
     cdef const iovec* end = pieces + count
-    cdef size_t room = channel.slot_size - sizeof(Header)
+    cdef size_t capacity = channel.slot_size - sizeof(Header)
     cdef size_t total = 0
     cdef size_t used = 0  # of the first piece
     cdef size_t length, step
@@ -108,8 +108,8 @@ cdef ssize_t channel_send(void* link, const iovec* pieces, int count,
     while pieces != end and channel.sent - channel.acknowledged < SLOTS:
         slot = channel.memory + channel.sent % SLOTS * channel.slot_size
         length = 0
-        while pieces != end and length < room:
-            step = min(pieces.iov_len - used, room - length)
+        while pieces != end and length < capacity:
+            step = min(pieces.iov_len - used, capacity - length)
             memcpy(slot + sizeof(Header) + length, <char*>pieces.iov_base + used, step)
             length += step
             used += step
@@ -123,19 +123,19 @@ cdef ssize_t channel_send(void* link, const iovec* pieces, int count,
 
 
 cdef size_t read_into(Channel* channel, char* target, size_t capacity) noexcept nogil:
-    cdef Arrived* oldest = &channel.arrived[channel.consumed % SLOTS]
+    cdef RxMessage* oldest = &channel.rx[channel.consumed % SLOTS]
     cdef size_t length = 0
     cdef size_t step
     while length < capacity and oldest.data != NULL:
-        step = min(oldest.length - channel.taken, capacity - length)
-        memcpy(target + length, oldest.data + channel.taken, step)
+        step = min(oldest.length - channel.rx_offset, capacity - length)
+        memcpy(target + length, oldest.data + channel.rx_offset, step)
         length += step
-        channel.taken += step
-        if channel.taken == oldest.length:
-            oldest.data, channel.taken = NULL, 0
-            channel.release(channel, oldest.ticket)
+        channel.rx_offset += step
+        if channel.rx_offset == oldest.length:
+            oldest.data, channel.rx_offset = NULL, 0
+            channel.release(channel, oldest.rx_handle)
             channel.consumed += 1
-            oldest = &channel.arrived[channel.consumed % SLOTS]
+            oldest = &channel.rx[channel.consumed % SLOTS]
     return length
 
 
@@ -146,16 +146,16 @@ cdef ssize_t channel_recv(void* link, const iovec* pieces, int count) noexcept n
     for at in range(count):
         total += read_into(channel, <char*>pieces[at].iov_base, pieces[at].iov_len)
     if channel.consumed - channel.reported >= SLOTS // 2:
-        send_note(channel)
+        send_control(channel)
     return <ssize_t>total or channel_error(channel)
 
 
-cdef void channel_forget_unread(Channel* channel) noexcept nogil:
+cdef void channel_drop_unread(Channel* channel) noexcept nogil:
     cdef int at
     for at in range(SLOTS):
-        if channel.arrived[at].data != NULL:
-            channel.arrived[at].data = NULL
-            channel.release(channel, channel.arrived[at].ticket)
+        if channel.rx[at].data != NULL:
+            channel.rx[at].data = NULL
+            channel.release(channel, channel.rx[at].rx_handle)
 
 
 cdef void channel_close(Channel* channel) noexcept nogil:

@@ -5,6 +5,6 @@ cdef extern const skiff_host* engine() noexcept nogil
 # The setting's text, or NULL if that is "auto".
 cdef extern const char* setting_unless_auto(const void* settings, const char* name) noexcept nogil
 cdef extern int fail_memory() noexcept nogil
-# "cannot WHAT: ...", where `cause` is an errno value. A lack of descriptors overrides `code`.
-cdef extern int fail_because(int code, const char* what, int cause) noexcept nogil
+# Fails with "cannot WHAT: ...". `cause` is an errno value; EMFILE and ENFILE override `code`.
+cdef extern int fail_errno(int code, const char* what, int cause) noexcept nogil
 cdef extern int fail_malformed(const char* what) noexcept nogil

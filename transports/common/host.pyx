@@ -1,4 +1,4 @@
-"""What the engine does for a plug-in, within reach of all its modules."""
+"""Keeps the engine's callbacks (skiff_host) for a plug-in's modules, and reports errors."""
 from libc.errno cimport EMFILE, ENFILE, ENOMEM, EPROTO
 from libc.string cimport strcmp, strerror
 
@@ -25,7 +25,7 @@ cdef int fail_memory() noexcept nogil:
     return services.fail(ENOMEM, "out of memory")
 
 
-cdef int fail_because(int code, const char* what, int cause) noexcept nogil:
+cdef int fail_errno(int code, const char* what, int cause) noexcept nogil:
     return services.fail(cause if cause in (EMFILE, ENFILE) else code, "cannot %s: %s", what,
                          strerror(cause))
 

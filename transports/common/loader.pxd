@@ -1,3 +1,4 @@
-# Loads a library while the environment has the NAME=value `defaults` that it lacks. The list ends
-# with NULL. With `own_copy` the library, and all that it needs, is loaded afresh.
-cdef extern void* load_with(const char* path, const char** defaults, bint own_copy) noexcept nogil
+# `defaults` is a NULL-terminated list of NAME=value, each set during the load unless it is set
+# already. With `new_namespace`, dlmopen loads new copies of the library and its dependencies.
+cdef extern void* dlopen_with_env(const char* path, const char** defaults,
+                                  bint new_namespace) noexcept nogil

@@ -1,4 +1,7 @@
-"""Loads libraries that take over signals or patch mmap, unless a variable tells them not to."""
+"""Loads a library with temporary environment variables.
+
+UCX and libfabric install signal handlers or patch mmap as they load, unless a variable forbids it.
+"""
 from libc.stdlib cimport calloc
 from libc.string cimport memcpy, strcspn, strncmp
 from posix.dlfcn cimport RTLD_LOCAL, RTLD_NOW, dlopen
@@ -27,8 +30,10 @@ cdef bint is_set(const char** variables, const char* assignment) noexcept nogil:
     return False
 
 
-cdef void* load_with(const char* path, const char** defaults, bint own_copy) noexcept nogil:
-    # setenv could free the list under another thread's getenv. This one is never freed.
+cdef void* dlopen_with_env(const char* path, const char** defaults,
+                           bint new_namespace) noexcept nogil:
+    # setenv could free the list while another thread is in getenv, so swap in a list that is never
+    # freed.
     cdef char*** current = &environ
     cdef char** original = environ
     cdef size_t count = count_of(<const char**>original)
@@ -42,8 +47,8 @@ cdef void* load_with(const char* path, const char** defaults, bint own_copy) noe
             extended[count] = defaults[at]
             count += 1
     current[0] = <char**>extended
-    cdef void* library = (dlmopen(LM_ID_NEWLM, path, RTLD_NOW) if own_copy
+    cdef void* library = (dlmopen(LM_ID_NEWLM, path, RTLD_NOW) if new_namespace
                           else dlopen(path, RTLD_NOW | RTLD_LOCAL))
-    if current[0] == <char**>extended:  # or else a thread has added a variable, which must stay
+    if current[0] == <char**>extended:  # otherwise a thread has added a variable, which must stay
         current[0] = original
     return library

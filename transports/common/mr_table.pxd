@@ -6,16 +6,16 @@ cdef struct Registration:
     char* start
     uint64_t length
     const skiff_region* region
-    void* handle  # the library's
+    void* handle  # an ibv_mr or a ucp_mem
 
 ctypedef void (*Deregister)(void* link, void* handle) noexcept nogil
 
-# A registry is a pointer, NULL while it is empty.
-cdef extern int registry_add(void** registry, const skiff_region* region,
+# A table is a pointer, which is NULL while the table is empty.
+cdef extern int mr_table_add(void** mr_table, const skiff_region* region,
                              void* handle) noexcept nogil
 # Returns the handle, or NULL if the region is not there.
-cdef extern void* registry_remove(void** registry, const skiff_region* region) noexcept nogil
-# May miss one where regions overlap.
-cdef extern const Registration* registry_around(void** registry, const void* start,
-                                                uint64_t length) noexcept nogil
-cdef extern void registry_clear(void** registry, Deregister deregister, void* link) noexcept nogil
+cdef extern void* mr_table_remove(void** mr_table, const skiff_region* region) noexcept nogil
+# Finds a region that contains the range. It may miss one if regions overlap.
+cdef extern const Registration* mr_table_find(void** mr_table, const void* start,
+                                              uint64_t length) noexcept nogil
+cdef extern void mr_table_clear(void** mr_table, Deregister deregister, void* link) noexcept nogil

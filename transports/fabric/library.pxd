@@ -14,6 +14,6 @@ cdef struct Library:
 
 cdef extern const Library* library() noexcept nogil
 cdef extern int library_load() noexcept nogil
-# Reliable datagrams from that provider, at the IP address `source` unless it is NULL.
+# Calls fi_getinfo for FI_EP_RDM on that provider, at the IP address `source` unless it is NULL.
 cdef extern int library_find(const char* provider, const char* source,
                              fi_info** found) noexcept nogil

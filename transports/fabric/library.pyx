@@ -1,10 +1,10 @@
-"""Loads libfabric, and asks it for a provider."""
+"""Loads libfabric at run time, and looks up a provider."""
 from libc.errno cimport ENODEV
 from libc.string cimport strdup
 from posix.dlfcn cimport dlerror, dlsym
 
 from transports.common.host cimport engine, fail_memory
-from transports.common.loader cimport load_with
+from transports.common.loader cimport dlopen_with_env
 from transports.fabric.libfabric cimport (
     FI_CONTEXT, FI_CONTEXT2, FI_EP_RDM, FI_MR_ALLOCATED, FI_MR_LOCAL, FI_MR_PROV_KEY,
     FI_MR_VIRT_ADDR, FI_MSG, FI_SOURCE, FI_THREAD_DOMAIN, FI_VERSION,
@@ -28,7 +28,7 @@ cdef int library_load() noexcept nogil:
         return 0
     # Debian's libfabric brings in libinfinipath, which would take over six signals.
     defaults[0], defaults[1] = "IPATH_NO_BACKTRACE=1", NULL
-    cdef void* handle = load_with("libfabric.so.1", defaults, False)
+    cdef void* handle = dlopen_with_env("libfabric.so.1", defaults, False)
     if (handle != NULL and look_up(handle, "fi_version", &functions.version)
             and look_up(handle, "fi_strerror", &functions.strerror)
             and look_up(handle, "fi_dupinfo", &functions.dupinfo)
@@ -53,6 +53,6 @@ cdef int library_find(const char* provider, const char* source, fi_info** found)
     functions.freeinfo(hints)
     if result == 0:
         return 0
-    return engine().fail(ENODEV, "libfabric has no reliable datagrams from the provider '%.100s' "
-                         "here (%s); `fi_info -t FI_EP_RDM` lists those that it has", provider,
-                         functions.strerror(-result))
+    return engine().fail(ENODEV, "libfabric has no provider '%.100s' with reliable datagram "
+                         "endpoints here (%s); `fi_info -t FI_EP_RDM` lists those that it has",
+                         provider, functions.strerror(-result))

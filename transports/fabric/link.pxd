@@ -1,6 +1,6 @@
 from pyx.includes.linux cimport pollfd
-from transports.common.channel cimport RECEIVES, Channel
-from transports.common.event_fd cimport Waker
+from transports.common.channel cimport RX_DEPTH, Channel
+from transports.common.event_fd cimport EventFd
 from transports.contract cimport ErrandRunner, skiff_link_setup
 from transports.fabric.libfabric cimport (
     fi_addr_t, fi_context2, fi_info, fid_av, fid_cq, fid_domain, fid_ep, fid_fabric, fid_mr,
@@ -8,9 +8,9 @@ from transports.fabric.libfabric cimport (
 )
 
 cdef enum:
-    SENDS = 2 * RECEIVES  # a send may complete long after the peer has read it
+    TX_DEPTH = 2 * RX_DEPTH  # a send may complete long after the peer has read it
 
-# A send or a receive that libfabric holds. Its completion points here.
+# A posted send or receive. Its completion's op_context points here.
 cdef struct Operation:
     fi_context2 context
     char* buffer  # NULL for a send
@@ -19,7 +19,7 @@ cdef struct Operation:
 
 cdef struct Link:
     Channel channel
-    Waker waker
+    EventFd event_fd
     fid_fabric* fabric
     fid_domain* domain
     fid_av* av
@@ -27,17 +27,17 @@ cdef struct Link:
     fid_cq* cq
     fid_mr* mr
     fid_ep* ep
-    void* descriptor
+    void* mr_desc
     fi_addr_t peer
     int wait_descriptor
     bint can_sleep
-    int false_alarms  # in a row; -1 just after a completion
-    size_t bytes_under_way
-    size_t window
+    int spurious_wakeups  # in a row; -1 just after a completion
+    size_t bytes_in_flight
+    size_t max_in_flight
     Operation* free_sends
     Operation* unposted_receives
-    Operation sends[SENDS]
-    Operation receives[RECEIVES]
+    Operation sends[TX_DEPTH]
+    Operation receives[RX_DEPTH]
 
 # Writes our address, and returns its length.
 cdef extern int link_open(Link** out, const skiff_link_setup* setup, fi_info* info,

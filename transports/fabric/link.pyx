@@ -1,4 +1,4 @@
-"""One reliable-datagram endpoint, with a domain of its own, that talks to one peer."""
+"""A libfabric link: one FI_EP_RDM endpoint, in a domain of its own, that talks to one peer."""
 from libc.errno cimport EAGAIN, ECONNRESET, ENODEV, EPROTO
 from libc.stdint cimport SIZE_MAX
 from libc.stdlib cimport calloc, free
@@ -6,10 +6,11 @@ from libc.string cimport memcpy, memset, strncmp
 
 from pyx.includes.linux cimport POLLIN, poll
 from transports.common.channel cimport (
-    channel_break, channel_close, channel_greet, channel_has_news, channel_open, channel_take,
+    channel_close, channel_deliver, channel_fail, channel_hello, channel_is_readable, channel_open,
 )
 from transports.common.event_fd cimport (
-    waker_close, waker_describe, waker_forget, waker_hurry, waker_open, waker_tick, waker_watch,
+    event_fd_add, event_fd_close, event_fd_open, event_fd_remove, event_fd_reset_backoff,
+    event_fd_set_timer, event_fd_to_pollfd,
 )
 from transports.common.host cimport engine, fail_memory
 from transports.contract cimport SKIFF_MAX_OFFER, SKIFF_WAKE_INPUT
@@ -24,33 +25,34 @@ from transports.fabric.library cimport library
 
 cdef enum:
     SLOT_SIZE = 32 << 10
-    # ofi_rxd would send more than a socket's default buffer holds, and then send it all again.
-    UDP_WINDOW = 64 << 10
-    COMPLETIONS = 16
-    MOST_FALSE_ALARMS = 1000
+    # Without this limit ofi_rxd overflows a socket's default buffer, and then retransmits
+    # everything.
+    MAX_UDP_IN_FLIGHT = 64 << 10
+    CQ_BATCH = 16
+    MAX_SPURIOUS_WAKEUPS = 1000
 
 
-cdef int broken(Link* link, const char* what, ssize_t result) noexcept nogil:
-    return channel_break(&link.channel, ECONNRESET, what, library().strerror(<int>-result))
+cdef int link_fail(Link* link, const char* what, ssize_t result) noexcept nogil:
+    return channel_fail(&link.channel, ECONNRESET, what, library().strerror(<int>-result))
 
 
-cdef inline bint must_wait(ssize_t result) noexcept nogil:
-    """The timer has a send or a receive tried again, so a signal may count as a lack of room."""
+cdef inline bint should_retry(ssize_t result) noexcept nogil:
+    """The timer retries a send or a receive, so FI_EINTR can be treated as FI_EAGAIN."""
     return result == -FI_EAGAIN or result == -FI_EINTR
 
 
 cdef int transmit(Channel* channel, char* message, size_t length) noexcept nogil:
     cdef Link* link = <Link*>channel
     cdef Operation* send = link.free_sends
-    if send == NULL or link.bytes_under_way >= link.window:
+    if send == NULL or link.bytes_in_flight >= link.max_in_flight:
         return -EAGAIN
-    cdef ssize_t result = fi_send(link.ep, message, length, link.descriptor, link.peer, send)
+    cdef ssize_t result = fi_send(link.ep, message, length, link.mr_desc, link.peer, send)
     if result < 0:
-        return -EAGAIN if must_wait(result) else broken(link, "libfabric cannot send", result)
+        return -EAGAIN if should_retry(result) else link_fail(link, "libfabric cannot send", result)
     link.free_sends = send.next
     send.length = length
-    link.bytes_under_way += length
-    waker_hurry(&link.waker)
+    link.bytes_in_flight += length
+    event_fd_reset_backoff(&link.event_fd)
     return 0
 
 
@@ -59,112 +61,112 @@ cdef void post_receives(Link* link) noexcept nogil:
     cdef ssize_t result = 0
     while link.unposted_receives != NULL and result == 0:
         receive = link.unposted_receives
-        result = fi_recv(link.ep, receive.buffer, SLOT_SIZE, link.descriptor, FI_ADDR_UNSPEC,
-                         receive)
+        result = fi_recv(link.ep, receive.buffer, SLOT_SIZE, link.mr_desc, FI_ADDR_UNSPEC, receive)
         if result == 0:
             link.unposted_receives = receive.next
-        elif not must_wait(result):
-            broken(link, "libfabric cannot receive", result)
+        elif not should_retry(result):
+            link_fail(link, "libfabric cannot receive", result)
 
 
-cdef void release(Channel* channel, void* ticket) noexcept nogil:
+cdef void release(Channel* channel, void* rx_handle) noexcept nogil:
     cdef Link* link = <Link*>channel
-    (<Operation*>ticket).next, link.unposted_receives = link.unposted_receives, <Operation*>ticket
+    cdef Operation* receive = <Operation*>rx_handle
+    receive.next, link.unposted_receives = link.unposted_receives, receive
     post_receives(link)
 
 
 cdef void complete(Link* link, Operation* operation, size_t length) noexcept nogil:
     if operation.buffer == NULL:
         operation.next, link.free_sends = link.free_sends, operation
-        link.bytes_under_way -= operation.length
-    elif not channel_take(&link.channel, operation.buffer, length, operation):
+        link.bytes_in_flight -= operation.length
+    elif not channel_deliver(&link.channel, operation.buffer, length, operation):
         release(&link.channel, operation)
 
 
 cdef int link_progress(void* handle, ErrandRunner run, void* context) noexcept nogil:
     cdef Link* link = <Link*>handle
-    cdef fi_cq_msg_entry entries[COMPLETIONS]
+    cdef fi_cq_msg_entry entries[CQ_BATCH]
     cdef fi_cq_err_entry failure
     cdef ssize_t at
     if link.channel.error:
         return False
     post_receives(link)
-    cdef ssize_t count = fi_cq_read(link.cq, entries, COMPLETIONS)
+    cdef ssize_t count = fi_cq_read(link.cq, entries, CQ_BATCH)
     while count == -FI_EINTR:
-        count = fi_cq_read(link.cq, entries, COMPLETIONS)
+        count = fi_cq_read(link.cq, entries, CQ_BATCH)
     if count == -FI_EAGAIN:
         return False
     if count == -FI_EAVAIL:
         memset(&failure, 0, sizeof(failure))
         count = -failure.err if fi_cq_readerr(link.cq, &failure, 0) > 0 else count
     if count < 0:
-        broken(link, "libfabric has lost the peer", count)
+        link_fail(link, "libfabric has lost the peer", count)
     for at in range(count):
         complete(link, <Operation*>entries[at].op_context, entries[at].len)
-    waker_hurry(&link.waker)
-    link.false_alarms = -1
+    event_fd_reset_backoff(&link.event_fd)
+    link.spurious_wakeups = -1
     return True
 
 
-cdef bint is_too_busy_to_sleep(Link* link) noexcept nogil:
+cdef bint provider_is_busy(Link* link) noexcept nogil:
     cdef fid* queue = &link.cq.fid
     cdef pollfd provider = pollfd(link.wait_descriptor, POLLIN, 0)
     cdef bint busy = (fi_trywait(link.fabric, &queue, 1) != 0
-                      or (link.false_alarms >= 0 and poll(&provider, 1, 0) > 0))
-    link.false_alarms = max(link.false_alarms, 0) + 1 if busy else 0
-    # The net provider's descriptor is always ready. The timer must do for such a one.
-    if link.false_alarms > MOST_FALSE_ALARMS:
-        waker_forget(&link.waker, link.wait_descriptor)
+                      or (link.spurious_wakeups >= 0 and poll(&provider, 1, 0) > 0))
+    link.spurious_wakeups = max(link.spurious_wakeups, 0) + 1 if busy else 0
+    # The net provider's descriptor is always ready, so fall back on the timer alone.
+    if link.spurious_wakeups > MAX_SPURIOUS_WAKEUPS:
+        event_fd_remove(&link.event_fd, link.wait_descriptor)
         link.can_sleep = False
     return busy
 
 
 cdef int link_arm(void* handle, unsigned wake, pollfd* wait) noexcept nogil:
     cdef Link* link = <Link*>handle
-    waker_describe(&link.waker, wake, wait)
+    event_fd_to_pollfd(&link.event_fd, wake, wait)
     if wake == 0:
         return False
-    if channel_has_news(&link.channel) or (link.can_sleep and is_too_busy_to_sleep(link)):
+    if channel_is_readable(&link.channel) or (link.can_sleep and provider_is_busy(link)):
         return True
-    waker_tick(&link.waker, link.bytes_under_way > 0 or link.channel.stalled or not link.can_sleep
-               or link.unposted_receives != NULL)
+    event_fd_set_timer(&link.event_fd, link.bytes_in_flight > 0 or link.channel.tx_blocked
+                       or not link.can_sleep or link.unposted_receives != NULL)
     return False
 
 
 cdef int link_establish(void* handle, pollfd* wait) noexcept nogil:
     cdef Link* link = <Link*>handle
     link_progress(link, NULL, NULL)
-    cdef int result = channel_greet(&link.channel)
+    cdef int result = channel_hello(&link.channel)
     link_arm(link, SKIFF_WAKE_INPUT, wait)
-    waker_tick(&link.waker, True)
+    event_fd_set_timer(&link.event_fd, True)
     return result
 
 
-cdef int open_queue_with(Link* link, int way_to_wait) noexcept nogil:
+cdef int open_cq_with(Link* link, int wait_object) noexcept nogil:
     cdef fi_cq_attr attributes
     memset(&attributes, 0, sizeof(attributes))
-    attributes.size, attributes.format = 4 * SENDS, FI_CQ_FORMAT_MSG
-    attributes.wait_obj, attributes.wait_set = way_to_wait, link.wait_set
+    attributes.size, attributes.format = 4 * TX_DEPTH, FI_CQ_FORMAT_MSG
+    attributes.wait_obj, attributes.wait_set = wait_object, link.wait_set
     close_object(link.cq)
     link.cq = NULL
     return fi_cq_open(link.domain, &attributes, &link.cq, NULL)
 
 
-cdef bint sleep_on(Link* link, fid* source) noexcept nogil:
+cdef bint watch_wait_object(Link* link, fid* source) noexcept nogil:
     link.can_sleep = (fi_control(source, FI_GETWAIT, &link.wait_descriptor) == 0
-                      and waker_watch(&link.waker, link.wait_descriptor) == 0)
+                      and event_fd_add(&link.event_fd, link.wait_descriptor) == 0)
     return link.can_sleep
 
 
-cdef int open_queue(Link* link) noexcept nogil:
+cdef int open_cq(Link* link) noexcept nogil:
     # ofi_rxd gives out a descriptor only through a wait set, which newer providers lack.
     cdef fi_wait_attr attributes = fi_wait_attr(FI_WAIT_FD, 0)
-    if open_queue_with(link, FI_WAIT_FD) == 0 and sleep_on(link, &link.cq.fid):
+    if open_cq_with(link, FI_WAIT_FD) == 0 and watch_wait_object(link, &link.cq.fid):
         return 0
-    if (fi_wait_open(link.fabric, &attributes, &link.wait_set) == 0
-            and open_queue_with(link, FI_WAIT_SET) == 0 and sleep_on(link, &link.wait_set.fid)):
+    if ((fi_wait_open(link.fabric, &attributes, &link.wait_set) == 0
+         and open_cq_with(link, FI_WAIT_SET) == 0 and watch_wait_object(link, &link.wait_set.fid))):
         return 0
-    return open_queue_with(link, FI_WAIT_NONE)
+    return open_cq_with(link, FI_WAIT_NONE)
 
 
 cdef int register_slots(Link* link, const fi_info* info) noexcept nogil:
@@ -173,7 +175,7 @@ cdef int register_slots(Link* link, const fi_info* info) noexcept nogil:
     cdef int result = fi_mr_reg(link.domain, link.channel.memory, link.channel.memory_size,
                                 FI_SEND | FI_RECV, 0, 0, 0, &link.mr, NULL)
     if result == 0:
-        link.descriptor = fi_mr_desc(link.mr)
+        link.mr_desc = fi_mr_desc(link.mr)
     return result
 
 
@@ -184,14 +186,12 @@ cdef int open_endpoint(Link* link, fi_info* info, void* address) noexcept nogil:
     table.count = 1
     cdef int result = (library().fabric(info.fabric_attr, &link.fabric, NULL)
                        or fi_domain(link.fabric, info, &link.domain, NULL)
-                       or fi_av_open(link.domain, &table, &link.av, NULL)
-                       or open_queue(link)
+                       or fi_av_open(link.domain, &table, &link.av, NULL) or open_cq(link)
                        or register_slots(link, info)
                        or fi_endpoint(link.domain, info, &link.ep, NULL)
                        or fi_ep_bind(link.ep, &link.av.fid, 0)
                        or fi_ep_bind(link.ep, &link.cq.fid, FI_TRANSMIT | FI_RECV)
-                       or fi_enable(link.ep)
-                       or fi_getname(&link.ep.fid, address, &length))
+                       or fi_enable(link.ep) or fi_getname(&link.ep.fid, address, &length))
     if result == 0:
         return <int>length
     return engine().fail(ENODEV, "libfabric cannot open an endpoint on %s: %s",
@@ -206,15 +206,16 @@ cdef int link_open(Link** out, const skiff_link_setup* setup, fi_info* info,
         return fail_memory()
     out[0] = link
     link.channel.transmit, link.channel.release = transmit, release
-    link.window = UDP_WINDOW if strncmp(info.fabric_attr.prov_name, "udp", 3) == 0 else SIZE_MAX
-    cdef int result = (waker_open(&link.waker)
-                       or channel_open(&link.channel, setup, SLOT_SIZE, RECEIVES * SLOT_SIZE)
+    link.max_in_flight = MAX_UDP_IN_FLIGHT if strncmp(info.fabric_attr.prov_name, "udp",
+                                                      3) == 0 else SIZE_MAX
+    cdef int result = (event_fd_open(&link.event_fd)
+                       or channel_open(&link.channel, setup, SLOT_SIZE, RX_DEPTH * SLOT_SIZE)
                        or open_endpoint(link, info, address))
     if result < 0:
         return result
-    for at in range(SENDS):
+    for at in range(TX_DEPTH):
         link.sends[at].next, link.free_sends = link.free_sends, &link.sends[at]
-    for at in range(RECEIVES):
+    for at in range(RX_DEPTH):
         link.receives[at].buffer = link.channel.extra + at * SLOT_SIZE
         release(&link.channel, &link.receives[at])
     return result
@@ -238,7 +239,7 @@ cdef void close_object(void* object) noexcept nogil:
 
 cdef void link_close(void* handle) noexcept nogil:
     cdef Link* link = <Link*>handle
-    waker_close(&link.waker)
+    event_fd_close(&link.event_fd)
     close_object(link.ep)
     close_object(link.mr)
     close_object(link.cq)

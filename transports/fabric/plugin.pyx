@@ -1,4 +1,4 @@
-"""The udp and fabric transports, which differ only in where the provider's name comes from."""
+"""The udp and fabric transports, on libfabric. udp fixes the provider; fabric reads a setting."""
 from libc.errno cimport ENODEV
 from libc.stdio cimport snprintf
 from libc.string cimport memcpy, strcmp, strncmp
@@ -18,7 +18,7 @@ from transports.fabric.link cimport (
 )
 
 cdef enum:
-    PROVIDER_NAME = 64  # starts an offer or an answer; the endpoint's address follows
+    MAX_PROVIDER_NAME = 64  # a wireup message is this name, and then the endpoint's address
 
 cdef skiff_transport table
 
@@ -41,7 +41,7 @@ cdef int probe(const skiff_settings* settings, char* detail, size_t capacity,
     return result
 
 
-cdef int open_side(const skiff_link_setup* setup, void* introduction, void** out) noexcept nogil:
+cdef int open_link(const skiff_link_setup* setup, void* message, void** out) noexcept nogil:
     cdef const char* provider = provider_of(setup.name, setup.settings)
     cdef char source[INET6_ADDRSTRLEN]
     cdef char address[SKIFF_MAX_OFFER]
@@ -52,24 +52,24 @@ cdef int open_side(const skiff_link_setup* setup, void* introduction, void** out
         length = library_find(provider, NULL, &info)
     if length < 0:
         return length
-    snprintf(<char*>introduction, PROVIDER_NAME, "%s", info.fabric_attr.prov_name)
+    snprintf(<char*>message, MAX_PROVIDER_NAME, "%s", info.fabric_attr.prov_name)
     length = link_open(<Link**>out, setup, info, address)
     library().freeinfo(info)
     if length < 0:
         return length
-    length = min(length, SKIFF_MAX_OFFER - PROVIDER_NAME)
-    memcpy(<char*>introduction + PROVIDER_NAME, address, length)
-    return PROVIDER_NAME + length
+    length = min(length, SKIFF_MAX_OFFER - MAX_PROVIDER_NAME)
+    memcpy(<char*>message + MAX_PROVIDER_NAME, address, length)
+    return MAX_PROVIDER_NAME + length
 
 
-cdef int join(void* link, const void* introduction, size_t length) noexcept nogil:
-    if length <= PROVIDER_NAME:
-        return fail_malformed("the peer's introduction")
-    return link_join(link, <const char*>introduction + PROVIDER_NAME, length - PROVIDER_NAME)
+cdef int join(void* link, const void* message, size_t length) noexcept nogil:
+    if length <= MAX_PROVIDER_NAME:
+        return fail_malformed("the peer's wireup message")
+    return link_join(link, <const char*>message + MAX_PROVIDER_NAME, length - MAX_PROVIDER_NAME)
 
 
 cdef int offer(const skiff_link_setup* setup, void* ours, void** out) noexcept nogil:
-    cdef int length = open_side(setup, ours, out)
+    cdef int length = open_link(setup, ours, out)
     if length >= 0:
         (<Link*>out[0]).channel.listening = True
     return length
@@ -77,14 +77,14 @@ cdef int offer(const skiff_link_setup* setup, void* ours, void** out) noexcept n
 
 cdef int connect(const skiff_link_setup* setup, const void* theirs, size_t their_length, void* ours,
                  void** out) noexcept nogil:
-    if their_length <= PROVIDER_NAME:
-        return fail_malformed("the peer's introduction")
-    cdef int length = open_side(setup, ours, out)
+    if their_length <= MAX_PROVIDER_NAME:
+        return fail_malformed("the peer's wireup message")
+    cdef int length = open_link(setup, ours, out)
     if length < 0:
         return length
-    if strncmp(<char*>ours, <const char*>theirs, PROVIDER_NAME) != 0:
+    if strncmp(<char*>ours, <const char*>theirs, MAX_PROVIDER_NAME) != 0:
         return engine().fail(ENODEV, "the provider is %s here and %.*s at the listener; give both "
-                             "the same fabric_provider", <char*>ours, PROVIDER_NAME,
+                             "the same fabric_provider", <char*>ours, MAX_PROVIDER_NAME,
                              <const char*>theirs)
     return join(out[0], theirs, their_length) or length
 

@@ -1,4 +1,4 @@
-"""Finds a usable port by its IP address, from which librdmacm picks the GID and the MTU."""
+"""Finds a usable RDMA port by its IP address, from which librdmacm picks the GID and the MTU."""
 from libc.errno cimport ENODEV, ENOMEM, EPERM, errno
 from libc.stdio cimport snprintf, sscanf
 from libc.stdlib cimport malloc
@@ -16,7 +16,7 @@ from pyx.includes.linux cimport (
 from transports.common.addresses cimport (
     IN6_IS_ADDR_LINKLOCAL, INET6_ADDRSTRLEN, address_host, address_text, sockaddr_in6,
 )
-from transports.common.host cimport engine, fail_because, setting_unless_auto
+from transports.common.host cimport engine, fail_errno, setting_unless_auto
 from transports.rdma.verbs cimport (
     IBV_LINK_LAYER_ETHERNET, IBV_PORT_ACTIVE, IBV_TRANSPORT_IB, RDMA_PS_TCP, ibv_device,
     ibv_fork_init, ibv_open_device, ibv_port_attr, ibv_port_state_str, ibv_query_port,
@@ -37,26 +37,26 @@ cdef extern from "<sys/resource.h>" nogil:
     enum:
         RLIMIT_MEMLOCK
 
-cdef struct Opened:
-    Opened* next
+cdef struct OpenDevice:
+    OpenDevice* next
     ibv_device* device
     ibv_context* context
     pid_t process
 
-cdef struct Search:
+cdef struct PortSearch:
     rdma_event_channel* events
     const char* device
     rdma_cm_id* found
-    char obstacle[SKIFF_MAX_TEXT]  # of the last address that did belong to a device
+    char reason[SKIFF_MAX_TEXT]  # why the last address that belonged to a device was unusable
 
-cdef Opened* opened
+cdef OpenDevice* open_devices
 
 
 cdef int fail_verbs(int code, const char* what) noexcept nogil:
-    return fail_because(code, what, errno)
+    return fail_errno(code, what, errno)
 
 
-cdef int fail_locking(int code, const char* what) noexcept nogil:
+cdef int fail_memlock(int code, const char* what) noexcept nogil:
     cdef int cause = errno
     cdef rlimit limit
     getrlimit(RLIMIT_MEMLOCK, &limit)
@@ -68,8 +68,8 @@ cdef int fail_locking(int code, const char* what) noexcept nogil:
                          "memlock=-1", what, <unsigned long>limit.rlim_cur >> 10)
 
 
-cdef bint survives_forks() noexcept nogil:
-    """Before Linux 5.9, a store after a fork moved the parent away from a registered page."""
+cdef bint is_fork_safe() noexcept nogil:
+    """Before Linux 5.9, copy-on-write after a fork could move the parent off a registered page."""
     cdef utsname names
     cdef int major = 0, minor = 0
     uname(&names)
@@ -78,7 +78,7 @@ cdef bint survives_forks() noexcept nogil:
 
 
 cdef int events_open(rdma_event_channel** out) noexcept nogil:
-    if not survives_forks():
+    if not is_fork_safe():
         return engine().fail(ENODEV, "on this kernel a fork would corrupt transfers; set "
                              "RDMAV_FORK_SAFE=1")
     out[0] = rdma_create_event_channel()
@@ -90,7 +90,7 @@ cdef int events_open(rdma_event_channel** out) noexcept nogil:
     return 0
 
 
-cdef bint will_do(Search* search, const rdma_cm_id* id) noexcept nogil:
+cdef bint port_is_usable(PortSearch* search, const rdma_cm_id* id) noexcept nogil:
     cdef const ibv_device* device = id.verbs.device
     cdef ibv_port_attr port
     if search.device != NULL and strcmp(device.name, search.device) != 0:
@@ -98,17 +98,17 @@ cdef bint will_do(Search* search, const rdma_cm_id* id) noexcept nogil:
     memset(&port, 0, sizeof(port))
     ibv_query_port(id.verbs, id.port_num, &port)
     if device.transport_type != IBV_TRANSPORT_IB:
-        snprintf(search.obstacle, sizeof(search.obstacle), "%s is neither InfiniBand nor RoCE",
+        snprintf(search.reason, sizeof(search.reason), "%s is neither InfiniBand nor RoCE",
                  device.name)
     elif port.state != IBV_PORT_ACTIVE:
-        snprintf(search.obstacle, sizeof(search.obstacle), "port %d of %s is %s", id.port_num,
+        snprintf(search.reason, sizeof(search.reason), "port %d of %s is %s", id.port_num,
                  device.name, ibv_port_state_str(port.state))
     else:
         return True
     return False
 
 
-cdef void try_address(Search* search, const sockaddr* address) noexcept nogil:
+cdef void try_address(PortSearch* search, const sockaddr* address) noexcept nogil:
     cdef sockaddr_storage host
     cdef rdma_cm_id* id = NULL
     # A link-local address means nothing to the peer, whose interfaces have other numbers.
@@ -117,14 +117,15 @@ cdef void try_address(Search* search, const sockaddr* address) noexcept nogil:
                 and IN6_IS_ADDR_LINKLOCAL(&(<sockaddr_in6*>&host).sin6_addr))):
         return
     if rdma_create_id(search.events, &id, NULL, RDMA_PS_TCP) < 0:
-        snprintf(search.obstacle, sizeof(search.obstacle), "librdmacm failed: %s", strerror(errno))
-    elif rdma_bind_addr(id, <sockaddr*>&host) == 0 and id.verbs != NULL and will_do(search, id):
+        snprintf(search.reason, sizeof(search.reason), "librdmacm failed: %s", strerror(errno))
+    elif rdma_bind_addr(id, <sockaddr*>&host) == 0 and id.verbs != NULL and port_is_usable(search,
+                                                                                           id):
         search.found = id
     else:
         rdma_destroy_id(id)
 
 
-cdef int try_named_address(Search* search, const char* text) noexcept nogil:
+cdef int try_named_address(PortSearch* search, const char* text) noexcept nogil:
     cdef addrinfo hints
     cdef addrinfo* parsed
     memset(&hints, 0, sizeof(hints))
@@ -136,7 +137,7 @@ cdef int try_named_address(Search* search, const char* text) noexcept nogil:
     return 0
 
 
-cdef int try_every_address(Search* search, const sockaddr* preferred) noexcept nogil:
+cdef int try_every_address(PortSearch* search, const sockaddr* preferred) noexcept nogil:
     cdef ifaddrs* interfaces
     if getifaddrs(&interfaces) < 0:
         return fail_verbs(ENODEV, "list the network interfaces")
@@ -152,16 +153,16 @@ cdef int try_every_address(Search* search, const sockaddr* preferred) noexcept n
 cdef int device_bind(const skiff_settings* settings, const sockaddr* preferred,
                      rdma_event_channel* events, rdma_cm_id** out) noexcept nogil:
     cdef const char* address = setting_unless_auto(settings, "rdma_address")
-    cdef Search search
-    search.events, search.found, search.obstacle[0] = events, NULL, 0
+    cdef PortSearch search
+    search.events, search.found, search.reason[0] = events, NULL, 0
     search.device = setting_unless_auto(settings, "rdma_device")
     cdef int result = (try_named_address(&search, address) if address != NULL
                        else try_every_address(&search, preferred))
     out[0] = search.found
     if result < 0 or search.found != NULL:
         return result
-    if search.obstacle[0]:
-        return engine().fail(ENODEV, "%s", search.obstacle)
+    if search.reason[0]:
+        return engine().fail(ENODEV, "%s", search.reason)
     if address == NULL and search.device == NULL:
         return engine().fail(ENODEV, "a device is listed, but none is up with an IP address (on "
                              "InfiniBand that takes IPoIB)")
@@ -185,15 +186,15 @@ cdef void device_describe(rdma_cm_id* id, char* text, size_t capacity) noexcept 
 
 cdef ibv_context* device_context(const rdma_cm_id* id) noexcept nogil:
     # Not librdmacm's, which in a forked child is the parent's and lacks its mappings.
-    global opened
-    cdef Opened* each = opened
+    global open_devices
+    cdef OpenDevice* each = open_devices
     while each != NULL:
         if each.device == id.verbs.device and each.process == getpid():
             return each.context
         each = each.next
     cdef ibv_context* context = ibv_open_device(id.verbs.device)
-    each = <Opened*>malloc(sizeof(Opened)) if context != NULL else NULL
+    each = <OpenDevice*>malloc(sizeof(OpenDevice)) if context != NULL else NULL
     if each != NULL:
-        each[0] = Opened(opened, id.verbs.device, context, getpid())
-        opened = each
+        each[0] = OpenDevice(open_devices, id.verbs.device, context, getpid())
+        open_devices = each
     return context

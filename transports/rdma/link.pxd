@@ -1,3 +1,4 @@
+# The state of an rdma link.
 from libc.stdint cimport uint32_t, uint64_t
 
 from transports.common.channel cimport Channel
@@ -8,50 +9,51 @@ from transports.rdma.verbs cimport (
 )
 
 cdef enum:
-    DEPTH = 256
+    SQ_DEPTH = 256
     SLOT_SIZE = 12 << 10
     BOUNCE_SIZE = 128 << 10
 
 # An entry of the send queue.
-cdef struct Work:
+cdef struct WorkRequest:
     ibv_send_wr request
     ibv_sge piece
     void* destination  # of a read that lands in the bounce buffer
     uint64_t started  # these two are the link's counts once it was queued
     uint64_t bounced
 
-# A registration that ends when the work that uses it has.
+# A temporary registration. It ends once the first `until` entries of the send queue have retired.
 cdef struct Pin:
     Pin* next
     ibv_mr* mr
     uint64_t until
 
-cdef enum Alarm:
-    SILENT
-    FOR_MESSAGES
-    FOR_EVERYTHING
+# Which completions raise an event on the completion channel.
+cdef enum ArmState:
+    NOT_ARMED
+    ARMED_SOLICITED
+    ARMED_ALL
 
 cdef struct Link:
     Channel channel
     unsigned char token[SKIFF_TOKEN_LENGTH]
     rdma_event_channel* events
-    rdma_cm_id* door  # listens until the client has come
+    rdma_cm_id* listen_id  # only until the client has connected
     rdma_cm_id* id
     bint connected
 
     ibv_pd* pd
-    ibv_comp_channel* bell
+    ibv_comp_channel* comp_channel
     ibv_cq* cq
     ibv_qp* qp
-    ibv_mr* own_memory
+    ibv_mr* channel_mr
     char* bounce
-    uint32_t inline_limit
-    uint32_t largest_message
-    int reads_out  # how many reads the device can have under way, each way
-    int reads_in
-    Alarm alarm
+    uint32_t max_inline
+    uint32_t max_message
+    int max_reads_out  # RDMA reads in flight, from us and to us
+    int max_reads_in
+    ArmState armed
 
-    Work work[DEPTH]
+    WorkRequest work[SQ_DEPTH]
     uint64_t queued  # these four count entries
     uint64_t posted
     uint64_t signalled
@@ -62,8 +64,8 @@ cdef struct Link:
     uint64_t bounce_freed
     int bounced_reads
 
-    void* registry
+    void* mr_table
     Pin* first_pin
     Pin* last_pin
-    Pin* transfer_pin  # serves the pieces of the present transfer
-    uint64_t pinned
+    Pin* transfer_pin  # covers the pieces of the current transfer
+    uint64_t pinned  # bytes, in all pins

@@ -1,4 +1,4 @@
-"""The rdma transport: a reliable queue pair, with frames as sends and plain transfers as RDMA."""
+"""The rdma transport: an RC queue pair, with frames as sends and plain transfers as RDMA."""
 from libc.errno cimport ENODEV
 
 from pyx.includes.api cimport skiff_settings
@@ -12,12 +12,12 @@ from transports.contract cimport (
 from transports.rdma.device cimport device_bind, device_describe, events_open
 from transports.rdma.queues cimport queues_abort, queues_arm, queues_progress, queues_submit
 from transports.rdma.rma cimport (
-    access_landed, access_start, region_attach, region_conceal, region_detach, region_expose,
+    region_deregister, region_register, rkey_release, rkey_unpack, rma_landed, rma_start,
 )
 from transports.rdma.verbs cimport (
     rdma_cm_id, rdma_destroy_event_channel, rdma_destroy_id, rdma_event_channel,
 )
-from transports.rdma.wireup cimport meeting_close, meeting_connect, meeting_establish, meeting_offer
+from transports.rdma.wireup cimport link_close, wireup_connect, wireup_establish, wireup_offer
 
 cdef skiff_transport table
 
@@ -44,11 +44,11 @@ cdef public const skiff_transport* skiff_transport_open(const skiff_host* host,
     table.traits = SKIFF_LINK_DRIVEN | SKIFF_LINK_ORDERED | SKIFF_LINK_GPU_DIRECT
     table.frames_name = "send"
     table.native_name = "rdma"
-    table.probe, table.offer, table.connect = rdma_probe, meeting_offer, meeting_connect
-    table.establish, table.close = meeting_establish, meeting_close
+    table.probe, table.offer, table.connect = rdma_probe, wireup_offer, wireup_connect
+    table.establish, table.close = wireup_establish, link_close
     table.send, table.recv, table.progress = channel_send, channel_recv, queues_progress
-    table.expose, table.conceal = region_expose, region_conceal
-    table.attach, table.detach = region_attach, region_detach
-    table.start, table.submit, table.landed = access_start, queues_submit, access_landed
+    table.expose, table.conceal = region_register, region_deregister
+    table.attach, table.detach = rkey_unpack, rkey_release
+    table.start, table.submit, table.landed = rma_start, queues_submit, rma_landed
     table.arm, table.abort = queues_arm, queues_abort
     return &table

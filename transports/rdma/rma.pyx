@@ -1,7 +1,7 @@
-"""Registers windows, and reads and writes the peer's from any local memory.
+"""RMA through verbs: registers windows, and posts RDMA reads and writes from any local memory.
 
-A local buffer is registered for one transfer and no longer, so nothing can go stale. That is spared
-for one that lies in a window, fits in the work request, or costs less to copy than to register.
+There is no registration cache to go stale: a local buffer is registered for one transfer. That is
+skipped if it lies in a window, can be sent inline, or is small enough for the bounce buffer.
 """
 from libc.errno cimport EFAULT, EINTR, ENOMEM, EPERM, EPROTO, errno
 from libc.stdlib cimport free, malloc
@@ -11,10 +11,10 @@ from pyx.includes.api cimport SKIFF_CUDA, SKIFF_READ, SKIFF_READABLE, SKIFF_WRIT
 from transports.common.channel cimport channel_error
 from transports.common.host cimport engine, fail_memory
 from transports.common.mr_table cimport (
-    Registration, registry_add, registry_around, registry_clear, registry_remove,
+    Registration, mr_table_add, mr_table_clear, mr_table_find, mr_table_remove,
 )
-from transports.rdma.device cimport fail_locking
-from transports.rdma.link cimport BOUNCE_SIZE, Pin, Work
+from transports.rdma.device cimport fail_memlock
+from transports.rdma.link cimport BOUNCE_SIZE, Pin, WorkRequest
 from transports.rdma.queues cimport queues_add, queues_are_full
 from transports.rdma.verbs cimport (
     IBV_ACCESS_LOCAL_WRITE, IBV_ACCESS_REMOTE_READ, IBV_ACCESS_REMOTE_WRITE, IBV_SEND_FENCE,
@@ -22,19 +22,20 @@ from transports.rdma.verbs cimport (
 )
 
 cdef enum:
-    MOST_BOUNCED = 4096
-    PIN_BUDGET = 64 << 20  # with this much registered for transfers, the next one waits
-    LEAST_PIN = 256 << 10  # with no room to lock even this, frames are faster
+    BOUNCE_THRESHOLD = 4096
+    MAX_PINNED = 64 << 20  # with this much registered for transfers, the next one waits
+    MIN_PIN = 256 << 10  # if even this cannot be locked, frames are faster
 
-cdef struct Key:
+cdef struct PackedRkey:
     uint64_t address
     uint64_t rkey
 
 
-cdef ibv_mr* pin_pages(Link* link, void* memory, uint64_t length, unsigned rights) noexcept nogil:
-    cdef ibv_mr* mr = ibv_reg_mr(link.pd, memory, length, rights)
+cdef ibv_mr* register_mr(Link* link, void* memory, uint64_t length,
+                         unsigned mr_access) noexcept nogil:
+    cdef ibv_mr* mr = ibv_reg_mr(link.pd, memory, length, mr_access)
     while mr == NULL and errno == EINTR:
-        mr = ibv_reg_mr(link.pd, memory, length, rights)
+        mr = ibv_reg_mr(link.pd, memory, length, mr_access)
     return mr
 
 
@@ -42,7 +43,7 @@ cdef void deregister(void* link, void* mr) noexcept nogil:
     ibv_dereg_mr(<ibv_mr*>mr)
 
 
-cdef Pin* pin_until_now(Link* link, ibv_mr* mr) noexcept nogil:
+cdef Pin* add_pin(Link* link, ibv_mr* mr) noexcept nogil:
     cdef Pin* pin = <Pin*>malloc(sizeof(Pin))
     if pin == NULL:
         deregister(link, mr)
@@ -54,7 +55,7 @@ cdef Pin* pin_until_now(Link* link, ibv_mr* mr) noexcept nogil:
     return pin
 
 
-cdef void memory_unpin(Link* link, uint64_t retired) noexcept nogil:
+cdef void rma_unpin(Link* link, uint64_t retired) noexcept nogil:
     while link.first_pin != NULL and link.first_pin.until <= retired:
         pin, link.first_pin = link.first_pin, link.first_pin.next
         if pin == link.transfer_pin:
@@ -64,59 +65,59 @@ cdef void memory_unpin(Link* link, uint64_t retired) noexcept nogil:
         free(pin)
 
 
-cdef void memory_close(Link* link) noexcept nogil:
-    registry_clear(&link.registry, deregister, link)
+cdef void rma_deregister_all(Link* link) noexcept nogil:
+    mr_table_clear(&link.mr_table, deregister, link)
 
 
-cdef int region_expose(void* handle, const skiff_region* region, void* out) noexcept nogil:
+cdef int region_register(void* handle, const skiff_region* region, void* out) noexcept nogil:
     cdef Link* link = <Link*>handle
     cdef unsigned access = IBV_ACCESS_REMOTE_READ if region.access & SKIFF_READABLE else 0
     if region.access & SKIFF_WRITABLE:
         access |= IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE
-    cdef ibv_mr* mr = pin_pages(link, region.memory, region.length, access)
+    cdef ibv_mr* mr = register_mr(link, region.memory, region.length, access)
     if mr == NULL and region.kind == SKIFF_CUDA:
         return engine().fail(EPERM, "cannot register CUDA memory (%s); GPUDirect needs the kernel "
                              "module nvidia-peermem", strerror(errno))
     if mr == NULL:
-        return fail_locking(EPERM, "register the window")
-    if registry_add(&link.registry, region, mr) < 0:
+        return fail_memlock(EPERM, "register the window")
+    if mr_table_add(&link.mr_table, region, mr) < 0:
         deregister(link, mr)
         return -ENOMEM
-    cdef Key key = Key(<uint64_t>region.memory, mr.rkey)
+    cdef PackedRkey key = PackedRkey(<uint64_t>region.memory, mr.rkey)
     memcpy(out, &key, sizeof(key))
     return sizeof(key)
 
 
-cdef void region_conceal(void* handle, const skiff_region* region) noexcept nogil:
+cdef void region_deregister(void* handle, const skiff_region* region) noexcept nogil:
     cdef Link* link = <Link*>handle
-    cdef ibv_mr* mr = <ibv_mr*>registry_remove(&link.registry, region)
+    cdef ibv_mr* mr = <ibv_mr*>mr_table_remove(&link.mr_table, region)
     if mr != NULL and link.landed == link.started:
         deregister(link, mr)
     elif mr != NULL:
-        pin_until_now(link, mr)  # it may be the local buffer of a transfer of ours
+        add_pin(link, mr)  # it may be the local buffer of a transfer of ours
 
 
-cdef int region_attach(void* link, const void* key, size_t key_length, uint64_t length,
-                       uint32_t access, skiff_reach* reach) noexcept nogil:
-    if key_length != sizeof(Key):
+cdef int rkey_unpack(void* link, const void* key, size_t key_length, uint64_t length,
+                     uint32_t access, skiff_reach* unpacked) noexcept nogil:
+    if key_length != sizeof(PackedRkey):
         return engine().fail(EPROTO, "the peer sent a malformed key")
-    cdef void* copy = malloc(sizeof(Key))
+    cdef void* copy = malloc(sizeof(PackedRkey))
     if copy == NULL:
         return fail_memory()
-    reach.native = <uint64_t>memcpy(copy, key, sizeof(Key))
+    unpacked.native = <uint64_t>memcpy(copy, key, sizeof(PackedRkey))
     return 0
 
 
-cdef void region_detach(void* link, void* mapped, uint64_t native, uint64_t length) noexcept nogil:
+cdef void rkey_release(void* link, void* mapped, uint64_t native, uint64_t length) noexcept nogil:
     free(<void*>native)
 
 
-cdef Work* add(Link* link, const skiff_access* access, void* local, uint64_t length,
-               uint32_t lkey) noexcept nogil:
-    cdef const Key* key = <const Key*>access.native
+cdef WorkRequest* add_request(Link* link, const skiff_access* access, void* local, uint64_t length,
+                              uint32_t lkey) noexcept nogil:
+    cdef const PackedRkey* key = <const PackedRkey*>access.native
     link.started += length
-    cdef Work* work = queues_add(link, IBV_WR_RDMA_READ if access.kind == SKIFF_READ
-                                 else IBV_WR_RDMA_WRITE, local, <uint32_t>length, lkey)
+    cdef WorkRequest* work = queues_add(link, IBV_WR_RDMA_READ if access.kind == SKIFF_READ
+                                        else IBV_WR_RDMA_WRITE, local, <uint32_t>length, lkey)
     work.request.remote_addr, work.request.rkey = key.address + access.offset, <uint32_t>key.rkey
     if access.kind == SKIFF_READ and not access.follows:
         work.request.send_flags |= IBV_SEND_FENCE  # a card may fetch two reads' bytes in any order
@@ -132,34 +133,34 @@ cdef ssize_t start_bounced(Link* link, const skiff_access* access) noexcept nogi
     if position + access.length - link.bounce_freed > BOUNCE_SIZE:
         return 0
     link.bounced = position + access.length
-    cdef char* room = link.bounce + position % BOUNCE_SIZE
-    cdef Work* work = add(link, access, room, access.length, link.own_memory.lkey)
+    cdef char* buffer = link.bounce + position % BOUNCE_SIZE
+    cdef WorkRequest* work = add_request(link, access, buffer, access.length, link.channel_mr.lkey)
     if access.kind == SKIFF_READ:
         work.destination = access.local
         link.bounced_reads += 1
     else:
-        memcpy(room, access.local, access.length)
+        memcpy(buffer, access.local, access.length)
     return access.length
 
 
 cdef int pin_for(Link* link, const skiff_access* access, uint64_t length) noexcept nogil:
     """Registers as much of the local buffer as it may. 0 means that earlier pins must end first."""
-    cdef unsigned rights = IBV_ACCESS_LOCAL_WRITE if access.kind == SKIFF_READ else 0
+    cdef unsigned mr_access = IBV_ACCESS_LOCAL_WRITE if access.kind == SKIFF_READ else 0
     cdef ibv_mr* mr = NULL
-    if link.pinned >= PIN_BUDGET:
+    if link.pinned >= MAX_PINNED:
         return 0
     if access.length < access.local_run:
-        length = min(access.local_run, max(length, <uint64_t>PIN_BUDGET))
+        length = min(access.local_run, max(length, <uint64_t>MAX_PINNED))
     while mr == NULL:
-        mr = pin_pages(link, access.local, length, rights)
+        mr = register_mr(link, access.local, length, mr_access)
         if mr == NULL and errno not in (ENOMEM, EPERM):
-            return fail_locking(EFAULT, "register a local buffer")
+            return fail_memlock(EFAULT, "register a local buffer")
         if mr == NULL and link.pinned > 0:
             return 0
-        if mr == NULL and length <= LEAST_PIN:
-            return fail_locking(EPERM, "register a local buffer for rdma")
+        if mr == NULL and length <= MIN_PIN:
+            return fail_memlock(EPERM, "register a local buffer for rdma")
         length //= 2
-    link.transfer_pin = pin_until_now(link, mr)
+    link.transfer_pin = add_pin(link, mr)
     return 1 if link.transfer_pin != NULL else fail_memory()
 
 
@@ -176,34 +177,34 @@ cdef ssize_t start_pinned(Link* link, const skiff_access* access, uint64_t lengt
     if result <= 0:
         return result
     length = min(length, pinned_from(link, access.local))
-    add(link, access, access.local, length, link.transfer_pin.mr.lkey)
+    add_request(link, access, access.local, length, link.transfer_pin.mr.lkey)
     link.transfer_pin.until = link.queued
     return length
 
 
-cdef ssize_t access_start(void* handle, const skiff_access* access) noexcept nogil:
+cdef ssize_t rma_start(void* handle, const skiff_access* access) noexcept nogil:
     cdef Link* link = <Link*>handle
     cdef bint reading = access.kind == SKIFF_READ
-    cdef uint64_t length = min(access.length, <uint64_t>link.largest_message)
+    cdef uint64_t length = min(access.length, <uint64_t>link.max_message)
     if not access.follows:
         link.transfer_pin = NULL
     if link.channel.error or queues_are_full(link):
         return channel_error(&link.channel)
-    if not (reading or access.on_device) and length <= link.inline_limit:
-        add(link, access, access.local, length, 0)
+    if not (reading or access.on_device) and length <= link.max_inline:
+        add_request(link, access, access.local, length, 0)
         return length
-    cdef const Registration* window = registry_around(&link.registry, access.local, length)
+    cdef const Registration* window = mr_table_find(&link.mr_table, access.local, length)
     if window != NULL and reading and not window.region.access & SKIFF_WRITABLE:
         window = NULL
-    if window == NULL and access.local_run <= MOST_BOUNCED and not access.on_device:
+    if window == NULL and access.local_run <= BOUNCE_THRESHOLD and not access.on_device:
         return start_bounced(link, access)
     if reading and link.bounced_reads:
-        return 0  # one of those could be copied over this one
+        return 0  # an earlier read's copy from the bounce buffer could overwrite this one
     if window == NULL:
         return start_pinned(link, access, length)
-    add(link, access, access.local, length, (<ibv_mr*>window.handle).lkey)
+    add_request(link, access, access.local, length, (<ibv_mr*>window.handle).lkey)
     return length
 
 
-cdef uint64_t access_landed(void* link) noexcept nogil:
+cdef uint64_t rma_landed(void* link) noexcept nogil:
     return (<Link*>link).landed

@@ -99,8 +99,8 @@ cdef extern from "<infiniband/verbs.h>" nogil:
     ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* attributes)
     int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attributes, int mask)
     int ibv_destroy_qp(ibv_qp* qp)
-    int ibv_post_send(ibv_qp* qp, ibv_send_wr* first, ibv_send_wr** refused)
-    int ibv_post_recv(ibv_qp* qp, ibv_recv_wr* first, ibv_recv_wr** refused)
+    int ibv_post_send(ibv_qp* qp, ibv_send_wr* first, ibv_send_wr** bad_request)
+    int ibv_post_recv(ibv_qp* qp, ibv_recv_wr* first, ibv_recv_wr** bad_request)
 
 cdef extern from "<rdma/rdma_cma.h>" nogil:
     enum:
@@ -140,6 +140,6 @@ cdef extern from "<rdma/rdma_cma.h>" nogil:
     int rdma_resolve_addr(rdma_cm_id* id, sockaddr* source, sockaddr* peer, int milliseconds)
     int rdma_resolve_route(rdma_cm_id* id, int milliseconds)
     int rdma_init_qp_attr(rdma_cm_id* id, ibv_qp_attr* attributes, int* mask)
-    int rdma_connect(rdma_cm_id* id, rdma_conn_param* terms)
-    int rdma_accept(rdma_cm_id* id, rdma_conn_param* terms)
+    int rdma_connect(rdma_cm_id* id, rdma_conn_param* params)
+    int rdma_accept(rdma_cm_id* id, rdma_conn_param* params)
     int rdma_establish(rdma_cm_id* id)

@@ -1,5 +1,8 @@
-"""Connects two queue pairs through librdmacm. The listening side offers a port of its own, and lets
-in the one client that shows the handshake's token."""
+"""RDMA wireup: connects two queue pairs through librdmacm.
+
+The listener offers a port for this link alone, and accepts the one client whose private data is the
+handshake's token.
+"""
 from libc.errno cimport EAGAIN, ENODEV
 from libc.stdlib cimport abs, calloc, free
 from libc.string cimport memcmp, memcpy, memset
@@ -7,10 +10,10 @@ from libc.string cimport memcmp, memcpy, memset
 from pyx.includes.linux cimport POLLIN, sockaddr, sockaddr_storage
 from transports.common.addresses cimport INET6_ADDRSTRLEN, address_text
 from transports.common.channel cimport (
-    RECEIVES, channel_close, channel_greet, channel_has_news, channel_open,
+    RX_DEPTH, channel_close, channel_hello, channel_is_readable, channel_open,
 )
 from transports.common.host cimport (
-    engine, fail_because, fail_malformed, fail_memory, setting_unless_auto,
+    engine, fail_errno, fail_malformed, fail_memory, setting_unless_auto,
 )
 from transports.contract cimport SKIFF_TOKEN_LENGTH, SKIFF_WAKE_INPUT
 from transports.rdma.device cimport device_bind, events_open, fail_verbs
@@ -28,7 +31,7 @@ from transports.rdma.verbs cimport (
 cdef enum:
     RESOLVE_MILLISECONDS = 2000
     BACKLOG = 4
-    MOST_RETRIES = 7
+    MAX_RETRIES = 7
 
 
 cdef int link_open(const skiff_link_setup* setup, void** out) noexcept nogil:
@@ -37,25 +40,25 @@ cdef int link_open(const skiff_link_setup* setup, void** out) noexcept nogil:
         return fail_memory()
     out[0] = link
     memcpy(link.token, setup.token, SKIFF_TOKEN_LENGTH)
-    return (channel_open(&link.channel, setup, SLOT_SIZE, RECEIVES * SLOT_SIZE + BOUNCE_SIZE)
+    return (channel_open(&link.channel, setup, SLOT_SIZE, RX_DEPTH * SLOT_SIZE + BOUNCE_SIZE)
             or events_open(&link.events))
 
 
-cdef int meeting_offer(const skiff_link_setup* setup, void* offer, void** out) noexcept nogil:
+cdef int wireup_offer(const skiff_link_setup* setup, void* offer, void** out) noexcept nogil:
     cdef int result = link_open(setup, out)
     cdef Link* link = <Link*>out[0]
-    result = result or device_bind(setup.settings, setup.local, link.events, &link.door)
+    result = result or device_bind(setup.settings, setup.local, link.events, &link.listen_id)
     if result < 0:
         return result
     link.channel.listening = True
-    if rdma_listen(link.door, BACKLOG) < 0:
+    if rdma_listen(link.listen_id, BACKLOG) < 0:
         return fail_verbs(ENODEV, "listen on the device")
-    memcpy(offer, rdma_get_local_addr(link.door), sizeof(sockaddr_storage))
+    memcpy(offer, rdma_get_local_addr(link.listen_id), sizeof(sockaddr_storage))
     return sizeof(sockaddr_storage)
 
 
-cdef int meeting_connect(const skiff_link_setup* setup, const void* offer, size_t length,
-                         void* answer, void** out) noexcept nogil:
+cdef int wireup_connect(const skiff_link_setup* setup, const void* offer, size_t length,
+                        void* answer, void** out) noexcept nogil:
     cdef sockaddr_storage peer
     cdef char what[INET6_ADDRSTRLEN]
     if length != sizeof(peer):
@@ -77,51 +80,51 @@ cdef int meeting_connect(const skiff_link_setup* setup, const void* offer, size_
     return result
 
 
-cdef int enter_state(Link* link, int state) noexcept nogil:
+cdef int set_qp_state(Link* link, int state) noexcept nogil:
     cdef ibv_qp_attr attributes
     cdef int mask = 0
     memset(&attributes, 0, sizeof(attributes))
     attributes.qp_state = state
     if rdma_init_qp_attr(link.id, &attributes, &mask) != 0:
         return fail_verbs(ENODEV, "connect the queue pair")
-    attributes.max_rd_atomic = min(attributes.max_rd_atomic, link.reads_out)
-    attributes.max_dest_rd_atomic = min(attributes.max_dest_rd_atomic, link.reads_in)
+    attributes.max_rd_atomic = min(attributes.max_rd_atomic, link.max_reads_out)
+    attributes.max_dest_rd_atomic = min(attributes.max_dest_rd_atomic, link.max_reads_in)
     cdef int cause = ibv_modify_qp(link.qp, &attributes, mask)
-    return fail_because(ENODEV, "connect the queue pair", cause) if cause else 0
+    return fail_errno(ENODEV, "connect the queue pair", cause) if cause else 0
 
 
-cdef int make_ready(Link* link) noexcept nogil:
-    cdef int result = enter_state(link, IBV_QPS_INIT)
+cdef int make_qp_ready(Link* link) noexcept nogil:
+    cdef int result = set_qp_state(link, IBV_QPS_INIT)
     if result == 0:
         queues_post_receives(link)
-    return result or enter_state(link, IBV_QPS_RTR) or enter_state(link, IBV_QPS_RTS)
+    return result or set_qp_state(link, IBV_QPS_RTR) or set_qp_state(link, IBV_QPS_RTS)
 
 
-cdef rdma_conn_param terms_of(Link* link) noexcept nogil:
-    cdef rdma_conn_param terms
-    memset(&terms, 0, sizeof(terms))
-    terms.private_data, terms.private_data_len = <const void*>link.token, SKIFF_TOKEN_LENGTH
-    terms.responder_resources, terms.initiator_depth = link.reads_in, link.reads_out
-    terms.retry_count = terms.rnr_retry_count = MOST_RETRIES
-    terms.qp_num = link.qp.qp_num
-    return terms
+cdef rdma_conn_param conn_params(Link* link) noexcept nogil:
+    cdef rdma_conn_param params
+    memset(&params, 0, sizeof(params))
+    params.private_data, params.private_data_len = <const void*>link.token, SKIFF_TOKEN_LENGTH
+    params.responder_resources, params.initiator_depth = link.max_reads_in, link.max_reads_out
+    params.retry_count = params.rnr_retry_count = MAX_RETRIES
+    params.qp_num = link.qp.qp_num
+    return params
 
 
-cdef int knock(Link* link) noexcept nogil:
+cdef int request_connection(Link* link) noexcept nogil:
     if queues_open(link) < 0:
         return -ENODEV
-    cdef rdma_conn_param terms = terms_of(link)
-    return 0 if rdma_connect(link.id, &terms) == 0 else fail_verbs(ENODEV, "ask to connect")
+    cdef rdma_conn_param params = conn_params(link)
+    return 0 if rdma_connect(link.id, &params) == 0 else fail_verbs(ENODEV, "ask to connect")
 
 
-cdef int let_in(Link* link, const rdma_cm_event* request) noexcept nogil:
+cdef int accept_connection(Link* link, const rdma_cm_event* request) noexcept nogil:
     link.id = request.id
     if queues_open(link) < 0:
         return -ENODEV
-    link.reads_in = min(link.reads_in, request.conn.responder_resources)
-    link.reads_out = min(link.reads_out, request.conn.initiator_depth)
-    cdef rdma_conn_param terms = terms_of(link)
-    return make_ready(link) or (rdma_accept(link.id, &terms) and fail_verbs(ENODEV, "accept"))
+    link.max_reads_in = min(link.max_reads_in, request.conn.responder_resources)
+    link.max_reads_out = min(link.max_reads_out, request.conn.initiator_depth)
+    cdef rdma_conn_param params = conn_params(link)
+    return make_qp_ready(link) or (rdma_accept(link.id, &params) and fail_verbs(ENODEV, "accept"))
 
 
 cdef bint is_our_client(const Link* link, const rdma_cm_event* request) noexcept nogil:
@@ -134,12 +137,12 @@ cdef int handle_event(Link* link, const rdma_cm_event* event) noexcept nogil:
         return (rdma_resolve_route(link.id, RESOLVE_MILLISECONDS)
                 and fail_verbs(ENODEV, "find a route"))
     if event.event == RDMA_CM_EVENT_ROUTE_RESOLVED:
-        return knock(link)
+        return request_connection(link)
     if event.event == RDMA_CM_EVENT_CONNECT_REQUEST:
-        return let_in(link, event) if is_our_client(link, event) else 0
+        return accept_connection(link, event) if is_our_client(link, event) else 0
     link.connected = True
     if event.event == RDMA_CM_EVENT_CONNECT_RESPONSE:
-        return make_ready(link) or (rdma_establish(link.id) and fail_verbs(ENODEV, "connect"))
+        return make_qp_ready(link) or (rdma_establish(link.id) and fail_verbs(ENODEV, "connect"))
     if event.event == RDMA_CM_EVENT_ESTABLISHED:
         return 0
     return engine().fail(ENODEV, "the two devices cannot reach each other (%s, status %d); see "
@@ -147,7 +150,7 @@ cdef int handle_event(Link* link, const rdma_cm_event* event) noexcept nogil:
                          abs(event.status))
 
 
-cdef int take_events(Link* link) noexcept nogil:
+cdef int handle_cm_events(Link* link) noexcept nogil:
     cdef rdma_cm_event* event
     cdef rdma_cm_id* sender
     cdef int result = 0
@@ -155,32 +158,32 @@ cdef int take_events(Link* link) noexcept nogil:
         sender = event.id
         result = handle_event(link, event)
         rdma_ack_cm_event(event)
-        if sender != link.id and sender != link.door:
+        if sender != link.id and sender != link.listen_id:
             rdma_destroy_id(sender)  # which rejects it
     return result
 
 
-cdef int meeting_establish(void* handle, pollfd* wait) noexcept nogil:
+cdef int wireup_establish(void* handle, pollfd* wait) noexcept nogil:
     cdef Link* link = <Link*>handle
-    cdef int result = take_events(link)
+    cdef int result = handle_cm_events(link)
     wait[0] = pollfd(link.events.fd, POLLIN, 0)
     if result < 0 or not link.connected:
         return result or -EAGAIN
-    if link.door != NULL:
-        rdma_destroy_id(link.door)
-        link.door = NULL
-    while queues_arm(link, SKIFF_WAKE_INPUT, wait) and not channel_has_news(&link.channel):
+    if link.listen_id != NULL:
+        rdma_destroy_id(link.listen_id)
+        link.listen_id = NULL
+    while queues_arm(link, SKIFF_WAKE_INPUT, wait) and not channel_is_readable(&link.channel):
         pass
-    return channel_greet(&link.channel)
+    return channel_hello(&link.channel)
 
 
-cdef void meeting_close(void* handle) noexcept nogil:
+cdef void link_close(void* handle) noexcept nogil:
     cdef Link* link = <Link*>handle
     queues_close(link)
     if link.id != NULL:
         rdma_destroy_id(link.id)
-    if link.door != NULL:
-        rdma_destroy_id(link.door)
+    if link.listen_id != NULL:
+        rdma_destroy_id(link.listen_id)
     if link.events != NULL:
         rdma_destroy_event_channel(link.events)
     channel_close(&link.channel)

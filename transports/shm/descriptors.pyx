@@ -1,4 +1,4 @@
-"""Receives descriptors, which a forked child must not keep."""
+"""Receives descriptors from the peer, and checks that a received file is safe to map."""
 from posix.fcntl cimport fcntl
 from posix.stat cimport S_ISREG, fstat, struct_stat
 

@@ -1,6 +1,6 @@
-"""Small copies that a polling peer makes for us, several times faster than cross-memory attach.
+"""Inline requests: small copies that a polling peer makes, faster than cross-memory attach.
 
-Unlike a frame, an errand can be taken back, so a peer that sleeps or is frozen holds nothing up.
+Unlike a frame, a request can be cancelled, so a peer that sleeps or is stopped blocks nothing.
 """
 from libc.stdint cimport uint16_t
 from libc.string cimport memcpy
@@ -11,84 +11,85 @@ from pyx.includes.threads cimport now
 from transports.contract cimport (
     SKIFF_EXPRESS_DECLINED, SKIFF_EXPRESS_DONE, SKIFF_EXPRESS_UNSURE, SKIFF_WAKE_INPUT,
 )
-from transports.shm.link cimport EXPRESS_SIZE, Link, Slot
+from transports.shm.link cimport MAX_INLINE, InlineSlot, Link
 from transports.shm.ring cimport wake_peer
 
 cdef enum:
     FREE
-    ASKED
+    POSTED
     RUNNING
     REFUSED
 
 cdef enum:
-    BURST = 16  # this many close together are worth waking the peer's worker for
+    WAKE_THRESHOLD = 16  # after this many misses in quick succession, wake the peer
 
-cdef const double CLOSE_TOGETHER = 20e-6
-cdef const double PATIENCE = 2e-6  # about what the system call costs
-cdef const double PATIENCE_ONCE_RUNNING = 50e-6
+cdef const double MAX_MISS_GAP = 20e-6  # seconds, as are the next two
+cdef const double POSTED_TIMEOUT = 2e-6  # about what the system call costs
+cdef const double RUNNING_TIMEOUT = 50e-6
 
 
-cdef int miss(Link* link) noexcept nogil:
+cdef int count_miss(Link* link) noexcept nogil:
+    """The peer was not polling, and so did not take a request."""
     cdef double time = now()
-    link.errand_ran = False
-    link.close_errands = (link.close_errands + 1 if time - link.errand_missed_at < CLOSE_TOGETHER
+    link.inline_was_taken = False
+    link.inline_misses = (link.inline_misses + 1 if time - link.inline_missed_at < MAX_MISS_GAP
                           else 0)
-    link.errand_missed_at = time
-    if link.close_errands == BURST:
-        link.close_errands = 0
+    link.inline_missed_at = time
+    if link.inline_misses == WAKE_THRESHOLD:
+        link.inline_misses = 0
         wake_peer(link, SKIFF_WAKE_INPUT)
     return SKIFF_EXPRESS_DECLINED
 
 
-cdef int await_outcome(Slot* slot) noexcept nogil:
-    cdef double asked_at = now()
+cdef int wait_for_peer(InlineSlot* slot) noexcept nogil:
+    cdef double posted_at = now()
     cdef double waited
     cdef int state
     while True:
-        waited = now() - asked_at
+        waited = now() - posted_at
         state = atomic_get(&slot.state)
         if state == FREE:
             return SKIFF_EXPRESS_DONE
         if state == REFUSED:
             return SKIFF_EXPRESS_UNSURE
-        if waited > (PATIENCE if state == ASKED else PATIENCE_ONCE_RUNNING):
+        if waited > (POSTED_TIMEOUT if state == POSTED else RUNNING_TIMEOUT):
             if state == RUNNING:
                 return SKIFF_EXPRESS_UNSURE
-            if atomic_replace(&slot.state, ASKED, FREE):
+            if atomic_replace(&slot.state, POSTED, FREE):
                 return SKIFF_EXPRESS_DECLINED
         cpu_relax()
 
 
-cdef int express_ask(void* handle, const skiff_errand* errand) noexcept nogil:
+cdef int inline_request_send(void* handle, const skiff_errand* request) noexcept nogil:
     cdef Link* link = <Link*>handle
-    cdef Slot* slot = &link.ours.slot
-    if errand.length > EXPRESS_SIZE or atomic_get(&slot.state) == RUNNING:
+    cdef InlineSlot* slot = &link.ours.slot
+    if request.length > MAX_INLINE or atomic_get(&slot.state) == RUNNING:
         return SKIFF_EXPRESS_DECLINED
     # A peer that ran the last one may be between two polls. Otherwise it must be polling now.
-    if not link.errand_ran and atomic_get(&link.theirs.wake):
-        return miss(link)
-    if errand.kind == SKIFF_WRITE and errand.length > 0:
-        memcpy(slot.data, errand.local, errand.length)
-    slot.kind, slot.flags = errand.kind, errand.flags
-    slot.offset, slot.length = errand.offset, <uint16_t>errand.length
-    atomic_publish(&slot.state, ASKED)
-    cdef int outcome = await_outcome(slot)
+    if not link.inline_was_taken and atomic_get(&link.theirs.wake):
+        return count_miss(link)
+    if request.kind == SKIFF_WRITE and request.length > 0:
+        memcpy(slot.data, request.local, request.length)
+    slot.kind, slot.flags = request.kind, request.flags
+    slot.offset, slot.length = request.offset, <uint16_t>request.length
+    atomic_publish(&slot.state, POSTED)
+    cdef int outcome = wait_for_peer(slot)
     if outcome == SKIFF_EXPRESS_DECLINED:
-        return miss(link)
-    if outcome == SKIFF_EXPRESS_DONE and errand.kind == SKIFF_READ and errand.length > 0:
-        memcpy(errand.local, slot.data, errand.length)
-    link.errand_ran = True
+        return count_miss(link)
+    if outcome == SKIFF_EXPRESS_DONE and request.kind == SKIFF_READ and request.length > 0:
+        memcpy(request.local, slot.data, request.length)
+    link.inline_was_taken = True
     return outcome
 
 
-cdef int express_serve(void* handle, ErrandRunner run, void* context) noexcept nogil:
-    cdef Slot* slot = &(<Link*>handle).theirs.slot
-    if atomic_get(&slot.state) != ASKED or not atomic_replace(&slot.state, ASKED, RUNNING):
+cdef int inline_request_serve(void* handle, ErrandRunner run, void* context) noexcept nogil:
+    cdef InlineSlot* slot = &(<Link*>handle).theirs.slot
+    if atomic_get(&slot.state) != POSTED or not atomic_replace(&slot.state, POSTED, RUNNING):
         return False
     # Each is read once, since the peer could change it after the check.
-    cdef skiff_errand errand = skiff_errand(atomic_get(&slot.kind), atomic_get(&slot.flags),
-                                            atomic_get(&slot.offset), atomic_get(&slot.length),
-                                            &slot.data[0])
-    cdef bint done = errand.length <= EXPRESS_SIZE and run(context, &errand) == 0
+    cdef skiff_errand request = skiff_errand(atomic_get(&slot.kind), atomic_get(&slot.flags),
+                                             atomic_get(&slot.offset), atomic_get(&slot.length),
+                                             &slot.data[0])
+    cdef bint done = request.length <= MAX_INLINE and run(context, &request) == 0
     atomic_publish(&slot.state, FREE if done else REFUSED)
     return True

@@ -1,6 +1,6 @@
-"""Maps the peer's files in large parts, each shared by all the windows that lie in it.
+"""Maps the peer's files in large ranges, each shared by all the windows that lie in it.
 
-Windows that cannot be written have mappings of their own, which cannot be either.
+Read-only windows have separate, read-only mappings.
 """
 from libc.errno cimport ENOBUFS, ENOMEM, errno
 from libc.stdint cimport int64_t
@@ -18,70 +18,70 @@ from pyx.includes.linux cimport getpagesize
 from pyx.includes.tree cimport tdelete, tfind, tsearch
 
 cdef enum:
-    GRAIN = 256 << 20
+    MAPPING_UNIT = 256 << 20
 
-# It has no padding.
-cdef struct Part:
+# It is compared with memcmp, so it must have no padding.
+cdef struct FileExtent:
     uint64_t device
     uint64_t inode
-    int64_t number  # inodes can repeat, but the owner keeps this while a window uses the file
+    int64_t owner_fd  # inode numbers can repeat; this is unique while a window uses the file
     uint64_t start
     uint64_t length
     uint64_t writable
 
 cdef struct Mapping:
-    Part part
+    FileExtent extent
     char* pages
     size_t windows
 
-# How many more all links may make. Half of the process's mappings are left to the program.
-cdef long allowance
-cdef int allowed_to  # the process, since a forked child inherits none of them
+# Shared by all links. Half of the process's limit on mappings is left to the program.
+cdef long mappings_left
+cdef int counted_in_pid  # a forked child inherits no mappings, and so counts anew
 
 
-cdef int by_part(const void* left, const void* right) noexcept nogil:
-    return memcmp(left, right, sizeof(Part))
+cdef int by_extent(const void* left, const void* right) noexcept nogil:
+    return memcmp(left, right, sizeof(FileExtent))
 
 
 cdef int by_address(const void* left, const void* right) noexcept nogil:
     """Ranges that overlap are equal."""
     cdef const Mapping* one = <const Mapping*>left
     cdef const Mapping* other = <const Mapping*>right
-    return ((one.pages >= other.pages + other.part.length)
-            - (other.pages >= one.pages + one.part.length))
+    return ((one.pages >= other.pages + other.extent.length)
+            - (other.pages >= one.pages + one.extent.length))
 
 
 cdef bint may_map_more() noexcept nogil:
     cdef int process = getpid()
-    if atomic_get(&allowed_to) != process:
-        atomic_set(&allowance, mapping_limit() // 2)
-        atomic_set(&allowed_to, process)
-    return atomic_get(&allowance) > 0
+    if atomic_get(&counted_in_pid) != process:
+        atomic_set(&mappings_left, mapping_limit() // 2)
+        atomic_set(&counted_in_pid, process)
+    return atomic_get(&mappings_left) > 0
 
 
 cdef void unmap(Link* link, Mapping* mapping) noexcept nogil:
-    tdelete(mapping, &link.mappings_by_part, by_part)
+    tdelete(mapping, &link.mappings_by_extent, by_extent)
     tdelete(mapping, &link.mappings_by_address, by_address)
-    munmap(mapping.pages, mapping.part.length)
-    atomic_add(&allowance, 1)
+    munmap(mapping.pages, mapping.extent.length)
+    atomic_add(&mappings_left, 1)
     free(mapping)
 
 
-cdef int map_part(Link* link, int file, const Part* part, Mapping** out) noexcept nogil:
+cdef int map_extent(Link* link, int file, const FileExtent* extent, Mapping** out) noexcept nogil:
     if not may_map_more():
         return ENOBUFS
-    cdef void* pages = mmap(NULL, part.length, PROT_READ | (PROT_WRITE if part.writable else 0),
-                            MAP_SHARED, file, part.start)
+    cdef void* pages = mmap(NULL, extent.length, PROT_READ | (PROT_WRITE if extent.writable else 0),
+                            MAP_SHARED, file, extent.start)
     if pages == MAP_FAILED:
         return errno
     cdef Mapping* mapping = <Mapping*>malloc(sizeof(Mapping))
     if mapping == NULL:
-        munmap(pages, part.length)
+        munmap(pages, extent.length)
         return ENOMEM
-    madvise(pages, part.length, MADV_DONTFORK)
-    atomic_add(&allowance, -1)
-    mapping.part, mapping.pages, mapping.windows = part[0], <char*>pages, 0
-    if (tsearch(mapping, &link.mappings_by_part, by_part) == NULL
+    madvise(pages, extent.length, MADV_DONTFORK)
+    atomic_add(&mappings_left, -1)
+    mapping.extent, mapping.pages, mapping.windows = extent[0], <char*>pages, 0
+    if (tsearch(mapping, &link.mappings_by_extent, by_extent) == NULL
             or tsearch(mapping, &link.mappings_by_address, by_address) == NULL):
         unmap(link, mapping)
         return ENOMEM
@@ -89,46 +89,47 @@ cdef int map_part(Link* link, int file, const Part* part, Mapping** out) noexcep
     return 0
 
 
-cdef int find_or_map(Link* link, int file, const Part* part, Mapping** out) noexcept nogil:
-    cdef Mapping** node = <Mapping**>tfind(part, &link.mappings_by_part, by_part)
+cdef int find_or_map(Link* link, int file, const FileExtent* extent, Mapping** out) noexcept nogil:
+    cdef Mapping** node = <Mapping**>tfind(extent, &link.mappings_by_extent, by_extent)
     if node == NULL:
-        return map_part(link, file, part, out)
+        return map_extent(link, file, extent, out)
     out[0] = node[0]
     return 0
 
 
-cdef void cover(Part* part, uint64_t start, uint64_t end, uint64_t grain) noexcept nogil:
-    part.start = start // grain * grain
-    part.length = (end + grain - 1) // grain * grain - part.start
+cdef void align_extent(FileExtent* extent, uint64_t start, uint64_t end,
+                       uint64_t unit) noexcept nogil:
+    extent.start = start // unit * unit
+    extent.length = (end + unit - 1) // unit * unit - extent.start
 
 
-cdef int mapping_hold(Link* link, int file, int number, uint64_t offset, uint64_t length,
-                      bint writable, void** out) noexcept nogil:
+cdef int mapping_acquire(Link* link, int file, int owner_fd, uint64_t offset, uint64_t length,
+                         bint writable, void** out) noexcept nogil:
     cdef struct_stat status
     cdef Mapping* mapping = NULL
-    cdef Part whole
+    cdef FileExtent whole
     if fstat(file, &status) < 0:
         return errno
-    cdef Part part = Part(status.st_dev, status.st_ino, number, 0, 0, writable)
+    cdef FileExtent extent = FileExtent(status.st_dev, status.st_ino, owner_fd, 0, 0, writable)
     if S_ISREG(status.st_mode):
-        cover(&whole, 0, status.st_size, getpagesize())
-        cover(&part, offset, offset + length, GRAIN)
-        part.length = min(part.length, whole.length - part.start)
-        find_or_map(link, file, &part, &mapping)
+        align_extent(&whole, 0, status.st_size, getpagesize())
+        align_extent(&extent, offset, offset + length, MAPPING_UNIT)
+        extent.length = min(extent.length, whole.length - extent.start)
+        find_or_map(link, file, &extent, &mapping)
     cdef int error = 0
-    if mapping == NULL:  # there may still be room for the window alone
-        cover(&part, offset, offset + length, getpagesize())
-        error = find_or_map(link, file, &part, &mapping)
+    if mapping == NULL:  # there may still be address space for the window alone
+        align_extent(&extent, offset, offset + length, getpagesize())
+        error = find_or_map(link, file, &extent, &mapping)
     if not error:
         mapping.windows += 1
-        out[0] = mapping.pages + (offset - part.start)
+        out[0] = mapping.pages + (offset - extent.start)
     return error
 
 
-cdef void mapping_drop(Link* link, void* address) noexcept nogil:
-    cdef Mapping probe
-    probe.pages, probe.part.length = <char*>address, 1
-    cdef Mapping* mapping = (<Mapping**>tfind(&probe, &link.mappings_by_address, by_address))[0]
+cdef void mapping_release(Link* link, void* address) noexcept nogil:
+    cdef Mapping wanted
+    wanted.pages, wanted.extent.length = <char*>address, 1
+    cdef Mapping* mapping = (<Mapping**>tfind(&wanted, &link.mappings_by_address, by_address))[0]
     mapping.windows -= 1
     if mapping.windows == 0:
         unmap(link, mapping)

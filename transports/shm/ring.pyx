@@ -1,7 +1,7 @@
-"""Two single-writer rings in shared memory, and the bells that wake a sleeping side.
+"""Two single-writer rings in shared memory, and the eventfds that wake a sleeping side.
 
-A writer stores its position and then reads the other's wish to be woken; a sleeper stores its wish
-and then reads the position. So at least one of them sees the other.
+A writer stores its position and then reads the other side's `wake`. A side that is about to sleep
+stores `wake` and then reads the position. So at least one of them sees the other's store.
 """
 from libc.errno cimport ECONNRESET, EPROTO, errno
 from libc.stdint cimport uint64_t
@@ -13,16 +13,16 @@ from posix.mman cimport (
 
 from pyx.includes.atomic cimport atomic_get, atomic_publish, atomic_set, atomic_swap
 from pyx.includes.linux cimport POLLIN, eventfd_write, getpagesize, sched_getcpu
-from transports.common.host cimport engine, fail_because
+from transports.common.host cimport engine, fail_errno
 from transports.contract cimport (
     SKIFF_SEND_PASSIVE, SKIFF_WAKE_INPUT, SKIFF_WAKE_PASSIVE, SKIFF_WAKE_ROOM,
 )
 from transports.shm.descriptors cimport file_is_short, file_may_shrink
-from transports.shm.link cimport HEADER_SIZE, RING_SIZE, Side
+from transports.shm.link cimport HEADER_SIZE, RING_SIZE, SharedState
 
 cdef enum:
     MAPPING_SIZE = HEADER_SIZE + 4 * RING_SIZE
-    BURST = 64 << 10  # published at once, so that the reader works while the writer does
+    MAX_CHUNK = 64 << 10  # per send, so that the reader copies while the writer does
 
 
 cdef bint map_part(Link* link, size_t at, size_t length, int file, size_t offset) noexcept nogil:
@@ -32,7 +32,8 @@ cdef bint map_part(Link* link, size_t at, size_t length, int file, size_t offset
 
 cdef int rings_map(Link* link, int file, int side) noexcept nogil:
     if file_may_shrink(file) or file_is_short(file, 0, HEADER_SIZE + 2 * RING_SIZE):
-        return engine().fail(EPROTO, "the peer's file is too short for the rings, or is not sealed")
+        return engine().fail(EPROTO, "the peer's shared memory is too short, or is not sealed "
+                             "against shrinking")
     cdef void* mapping = mmap(NULL, MAPPING_SIZE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
     cdef bint mapped = mapping != MAP_FAILED
     cdef size_t part
@@ -43,18 +44,18 @@ cdef int rings_map(Link* link, int file, int side) noexcept nogil:
         mapped = mapped and map_part(link, HEADER_SIZE + part * RING_SIZE, RING_SIZE, file,
                                      HEADER_SIZE + part // 2 * RING_SIZE)
     if not mapped:
-        return fail_because(errno, "map the rings", errno)
+        return fail_errno(errno, "map the shared memory", errno)
     madvise(mapping, MAPPING_SIZE, MADV_DONTFORK)
-    link.ours, link.theirs = <Side*>mapping + side, <Side*>mapping + 1 - side
-    link.outgoing = link.mapping + HEADER_SIZE + side * 2 * RING_SIZE
-    link.incoming = link.mapping + HEADER_SIZE + (1 - side) * 2 * RING_SIZE
+    link.ours, link.theirs = <SharedState*>mapping + side, <SharedState*>mapping + 1 - side
+    link.tx_ring = link.mapping + HEADER_SIZE + side * 2 * RING_SIZE
+    link.rx_ring = link.mapping + HEADER_SIZE + (1 - side) * 2 * RING_SIZE
     return 0
 
 
 cdef void wake_peer(Link* link, unsigned events) noexcept nogil:
     if atomic_get(&link.theirs.wake) & events and atomic_swap(&link.theirs.wake, 0):
         atomic_publish(&link.theirs.waker_core, sched_getcpu() + 1)
-        eventfd_write(link.their_bell, 1)
+        eventfd_write(link.their_eventfd, 1)
 
 
 cdef int ring_waker_core(void* link) noexcept nogil:
@@ -71,20 +72,20 @@ cdef void rings_close(Link* link) noexcept nogil:
 
 cdef ssize_t ring_send(void* handle, const iovec* pieces, int count, unsigned flags) noexcept nogil:
     cdef Link* link = <Link*>handle
-    if link.written - link.seen_consumed > RING_SIZE - BURST:
+    if link.written - link.seen_consumed > RING_SIZE - MAX_CHUNK:
         link.seen_consumed = atomic_get(&link.theirs.consumed)
         if link.written - link.seen_consumed > RING_SIZE:
             return engine().fail(EPROTO, "the shared ring is corrupt")
-    cdef size_t room = min(RING_SIZE - (link.written - link.seen_consumed), <size_t>BURST)
-    cdef char* start = link.outgoing + link.written % RING_SIZE
+    cdef size_t space = min(RING_SIZE - (link.written - link.seen_consumed), <size_t>MAX_CHUNK)
+    cdef char* start = link.tx_ring + link.written % RING_SIZE
     cdef size_t sent = 0
     cdef size_t length
     cdef int at
-    if room == 0:
+    if space == 0:
         wake_peer(link, SKIFF_WAKE_INPUT)
         return 0
     for at in range(count):
-        length = min(pieces[at].iov_len, room - sent)
+        length = min(pieces[at].iov_len, space - sent)
         memcpy(start + sent, pieces[at].iov_base, length)
         sent += length
     link.written += sent
@@ -102,7 +103,7 @@ cdef ssize_t ring_view(void* handle, const void** data) noexcept nogil:
     if written - link.consumed > RING_SIZE:
         return engine().fail(EPROTO, "the shared ring is corrupt")
     link.seen_written = written
-    data[0] = link.incoming + link.consumed % RING_SIZE
+    data[0] = link.rx_ring + link.consumed % RING_SIZE
     return written - link.consumed
 
 
@@ -121,16 +122,16 @@ cdef int ring_trim(void* handle) noexcept nogil:
     cdef uint64_t consumed = atomic_get(&link.theirs.consumed)
     cdef uint64_t end = (consumed + RING_SIZE) // page * page
     if 0 < end - start <= RING_SIZE:
-        madvise(link.outgoing + start % RING_SIZE, end - start, MADV_REMOVE)
-    if consumed != link.written:  # messages, for which the peer was not woken
+        madvise(link.tx_ring + start % RING_SIZE, end - start, MADV_REMOVE)
+    if consumed != link.written:  # passive sends, which did not wake the peer
         wake_peer(link, SKIFF_WAKE_INPUT)
     return consumed != link.written
 
 
 cdef int ring_arm(void* handle, unsigned wake, pollfd* wait) noexcept nogil:
     cdef Link* link = <Link*>handle
-    # The engine sleeps edge-triggered, so each write to the bell wakes it and none needs reading.
-    wait.fd, wait.events = link.our_bell, POLLIN
+    # The engine sleeps edge-triggered, so each write wakes it and the eventfd is never read.
+    wait.fd, wait.events = link.our_eventfd, POLLIN
     if wake == 0:
         atomic_publish(&link.ours.wake, 0)
         return 0

@@ -5,8 +5,8 @@ cdef struct Pipe:
     int state
     int ends[2]
 
-# On any thread. NULL if none can be had now. One is given back only when it is empty.
-cdef extern Pipe* pipe_take() noexcept nogil
-cdef extern void pipe_give_back(Pipe* pipe) noexcept nogil
+# Any thread may call these. pipe_acquire may return NULL. Release a pipe only when it is empty.
+cdef extern Pipe* pipe_acquire() noexcept nogil
+cdef extern void pipe_release(Pipe* pipe) noexcept nogil
 cdef extern void pipe_close(Pipe* pipe) noexcept nogil
 cdef extern void pipes_close_idle() noexcept nogil

@@ -1,16 +1,18 @@
-"""The tcp transport. The engine makes its sockets: the handshake's, and one for each stripe."""
+"""The tcp transport. The engine opens its sockets: the handshake's, and one for each stripe."""
 from libc.stdio cimport snprintf
 from libc.stdlib cimport atof, calloc
 from libc.string cimport strcmp
 
 from pyx.includes.api cimport skiff_settings
+from pyx.includes.keepalive cimport keepalive_start
+from pyx.includes.linux cimport IPPROTO_TCP, TCP_CONGESTION, TCP_NODELAY, setsockopt
+from pyx.includes.loopback cimport stays_on_this_host
 from transports.common.host cimport engine, engine_set, fail_memory
 from transports.contract cimport (
     SKIFF_LINK_BORROWS, SKIFF_TRANSPORT_VERSION, skiff_host, skiff_link_setup, skiff_transport,
 )
 from transports.tcp.pipes cimport pipes_close_idle
 from transports.tcp.stream cimport Stream, stream_arm, stream_close, stream_recv, stream_send
-from transports.tcp.tuning cimport tune
 
 cdef skiff_transport table
 
@@ -21,14 +23,23 @@ cdef int tcp_probe(const skiff_settings* settings, char* detail, size_t capacity
     return 0
 
 
+cdef void set_socket_options(int socket, double peer_timeout) noexcept nogil:
+    cdef int on = 1
+    setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on))
+    keepalive_start(socket, peer_timeout)
+    # Loopback has no congestion, and an algorithm that paces, as BBR does, halves its speed.
+    if stays_on_this_host(socket):
+        setsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, <const char*>"reno", 4)
+
+
 cdef int tcp_wrap_socket(const skiff_link_setup* setup, int socket, void** out) noexcept nogil:
     cdef Stream* stream = <Stream*>calloc(1, sizeof(Stream))
     if stream == NULL:
         engine().drop(socket)
         return fail_memory()
     stream.socket = socket
-    stream.lender.allowed = strcmp(engine().setting(setup.settings, "tcp_zero_copy"), "true") == 0
-    tune(socket, atof(engine().setting(setup.settings, "peer_timeout")))
+    stream.zerocopy.enabled = strcmp(engine().setting(setup.settings, "tcp_zero_copy"), "true") == 0
+    set_socket_options(socket, atof(engine().setting(setup.settings, "peer_timeout")))
     out[0] = stream
     return 0
 

@@ -1,11 +1,11 @@
 from posix.uio cimport iovec
 
 from pyx.includes.linux cimport pollfd
-from transports.tcp.zerocopy cimport Lender
+from transports.tcp.zerocopy cimport Zerocopy
 
 cdef struct Stream:
     int socket
-    Lender lender
+    Zerocopy zerocopy
 
 cdef extern ssize_t stream_send(void* stream, const iovec* pieces, int count,
                                 unsigned flags) noexcept nogil

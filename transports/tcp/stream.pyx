@@ -1,4 +1,4 @@
-"""Sends and receives on one socket."""
+"""Sends and receives on one TCP socket."""
 from libc.errno cimport EAGAIN, ECONNRESET, EFAULT, EHOSTDOWN, ETIMEDOUT, errno
 from libc.stdlib cimport free
 from libc.string cimport memset, strerror
@@ -11,16 +11,16 @@ from transports.common.host cimport engine
 from transports.contract cimport (
     SKIFF_SEND_ALL_STABLE, SKIFF_SEND_STABLE, SKIFF_WAKE_INPUT, SKIFF_WAKE_ROOM,
 )
-from transports.tcp.zerocopy cimport lender_close, lender_send
+from transports.tcp.zerocopy cimport zerocopy_close, zerocopy_send
 
 
-cdef ssize_t outcome(ssize_t count) noexcept nogil:
+cdef ssize_t check_result(ssize_t count) noexcept nogil:
     if count >= 0:
         return count
     if likely(errno == EAGAIN):
         return 0
     if errno == ETIMEDOUT:
-        return engine().fail(EHOSTDOWN, "one of its streams is cut off; check the firewall")
+        return engine().fail(EHOSTDOWN, "one of its TCP streams timed out; check the firewall")
     return engine().fail(errno if errno == EFAULT else ECONNRESET, "%s", strerror(errno))
 
 
@@ -34,22 +34,22 @@ cdef inline msghdr message_of(const iovec* pieces, int count) noexcept nogil:
 cdef ssize_t send_copy(Stream* stream, const iovec* pieces, int count, int flags) noexcept nogil:
     flags |= MSG_NOSIGNAL
     if likely(count == 1):
-        return outcome(retried(send(stream.socket, pieces.iov_base, pieces.iov_len, flags)))
+        return check_result(retried(send(stream.socket, pieces.iov_base, pieces.iov_len, flags)))
     cdef msghdr message = message_of(pieces, count)
-    return outcome(retried(sendmsg(stream.socket, &message, flags)))
+    return check_result(retried(sendmsg(stream.socket, &message, flags)))
 
 
 cdef ssize_t stream_send(void* handle, const iovec* pieces, int count,
                          unsigned flags) noexcept nogil:
     cdef Stream* stream = <Stream*>handle
-    if likely(stream.lender.held == 0):
+    if likely(stream.zerocopy.in_pipe == 0):
         if likely(not (flags & (SKIFF_SEND_STABLE | SKIFF_SEND_ALL_STABLE)
-                       and stream.lender.allowed)):
+                       and stream.zerocopy.enabled)):
             return send_copy(stream, pieces, count, 0)
         if count > 1 and not flags & SKIFF_SEND_ALL_STABLE:
             return send_copy(stream, pieces, count - 1, MSG_MORE)
-    cdef ssize_t sent = lender_send(&stream.lender, stream.socket, pieces, count)
-    return outcome(sent) if sent != 0 else send_copy(stream, pieces, count, 0)
+    cdef ssize_t sent = zerocopy_send(&stream.zerocopy, stream.socket, pieces, count)
+    return check_result(sent) if sent != 0 else send_copy(stream, pieces, count, 0)
 
 
 cdef ssize_t stream_recv(void* handle, const iovec* pieces, int count) noexcept nogil:
@@ -63,7 +63,7 @@ cdef ssize_t stream_recv(void* handle, const iovec* pieces, int count) noexcept 
         received = retried(recvmsg(descriptor, &message, 0))
     if unlikely(received == 0):
         return engine().fail(ECONNRESET, "the stream has ended")
-    return outcome(received)
+    return check_result(received)
 
 
 cdef int stream_arm(void* handle, unsigned wake, pollfd* wait) noexcept nogil:
@@ -74,6 +74,6 @@ cdef int stream_arm(void* handle, unsigned wake, pollfd* wait) noexcept nogil:
 
 
 cdef void stream_close(void* handle) noexcept nogil:
-    lender_close(&(<Stream*>handle).lender)
+    zerocopy_close(&(<Stream*>handle).zerocopy)
     engine().drop((<Stream*>handle).socket)
     free(handle)

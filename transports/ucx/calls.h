@@ -22,7 +22,7 @@ __attribute__((unused)) static const char *const ucx_names[] = {UCX_FUNCTIONS(UC
 
 /* Tells the log handler that a message comes from our call, and not from another user of UCX. */
 __attribute__((weak)) __thread int ucx_depth;
-__attribute__((weak)) __thread char ucx_complaint[256];
+__attribute__((weak)) __thread char ucx_last_error[256];
 
 static inline void ucx_leave(int *depth) { ucx_depth = *depth; }
 

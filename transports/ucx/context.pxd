@@ -8,6 +8,6 @@ cdef enum:
     NO_TCP = 4
 
 # `local` is the address of the handshake's socket, or NULL.
-cdef extern int context_open(Library* ucx, const sockaddr* local, unsigned means,
+cdef extern int context_open(Library* ucx, const sockaddr* local, unsigned caps,
                              ucp_context** out) noexcept nogil
 cdef extern void context_close(Library* ucx, ucp_context* context) noexcept nogil

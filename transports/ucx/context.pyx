@@ -1,4 +1,4 @@
-"""A UCP context, with Skiff's choice for each setting that the user has left alone."""
+"""Opens a UCP context, with Skiff's defaults for the UCX settings that the user has not set."""
 from libc.errno cimport EMFILE, ENODEV
 from libc.stdio cimport snprintf
 from libc.stdlib cimport getenv
@@ -11,12 +11,12 @@ from pyx.includes.rdma_devices cimport glob, glob_t, globfree
 from transports.common.addresses cimport interface_of
 from transports.common.host cimport engine
 from transports.ucx.library cimport library_fail, library_is_release
-from transports.ucx.tcp_port cimport tcp_check_left_out, tcp_is_named, tcp_leave_out
+from transports.ucx.tcp_port cimport tcp_check_excluded, tcp_exclude, tcp_is_requested
 from transports.ucx.ucp cimport (
     UCP_API_MAJOR, UCP_API_MINOR, UCP_ATTR_FIELD_REQUEST_SIZE, UCP_FEATURE_AM, UCP_FEATURE_RMA,
     UCP_FEATURE_WAKEUP, UCP_PARAM_FIELD_FEATURES, UCP_PARAM_FIELD_REQUEST_INIT, UCS_OK, ucp_cleanup,
     ucp_config_modify, ucp_config_read, ucp_config_release, ucp_config_t, ucp_context_attr_t,
-    ucp_context_query, ucp_init_version, ucp_params_t, ucs_status_t, ucx_complaint,
+    ucp_context_query, ucp_init_version, ucp_params_t, ucs_status_t, ucx_last_error,
 )
 
 cdef enum:
@@ -26,8 +26,8 @@ cdef size_t request_size  # UCX 1.13's
 
 
 cdef void clear_request(void* end) noexcept nogil:
-    """UCX 1.13 leaves the datatype of a put's acknowledgement unset. If one waits for a frozen peer
-    when the endpoint closes, it follows whatever the heap held there."""
+    """UCX 1.13 does not initialise the datatype of a put's acknowledgement. If one is still queued
+    for a stopped peer when the endpoint closes, UCX would act on stale heap contents."""
     memset(<char*>end - request_size, 0, request_size)
 
 
@@ -39,11 +39,11 @@ cdef void note_request_size(Library* ucx, ucp_context* context) noexcept nogil:
         request_size = attributes.request_size
 
 
-cdef void prefer(Library* ucx, ucp_config_t* config, const char* variable,
-                 const char* value) noexcept nogil:
+cdef void set_default(Library* ucx, ucp_config_t* config, const char* variable,
+                      const char* value) noexcept nogil:
     if getenv(variable) == NULL:
         ucp_config_modify(ucx, config, variable + strlen("UCX_"), value)
-        ucx_complaint[0] = 0
+        ucx_last_error[0] = 0
 
 
 cdef void add_rdma_ports(char* devices, size_t capacity) noexcept nogil:
@@ -59,21 +59,21 @@ cdef void add_rdma_ports(char* devices, size_t capacity) noexcept nogil:
     globfree(&ports)
 
 
-cdef void adjust(Library* ucx, ucp_config_t* config, const sockaddr* local,
-                 unsigned means) noexcept nogil:
+cdef void configure(Library* ucx, ucp_config_t* config, const sockaddr* local,
+                    unsigned caps) noexcept nogil:
     cdef char devices[2048]
     # UCX listens for TCP on each interface that it may use.
     devices[0] = 0
-    if means & NO_TCP or (local != NULL and interface_of(local, devices, sizeof(devices))):
+    if caps & NO_TCP or (local != NULL and interface_of(local, devices, sizeof(devices))):
         add_rdma_ports(devices, sizeof(devices))
-        prefer(ucx, config, "UCX_NET_DEVICES", devices)
-    if not means & SHARED_MEMORY:
+        set_default(ucx, config, "UCX_NET_DEVICES", devices)
+    if not caps & SHARED_MEMORY:
         ucp_config_modify(ucx, config, "SHM_DEVICES", "")
     # Handling a peer's failure would otherwise rule out shared memory.
-    prefer(ucx, config, "UCX_MM_ERROR_HANDLING", "y")
-    prefer(ucx, config, "UCX_KEEPALIVE_INTERVAL", "inf")  # the engine watches the peer
+    set_default(ucx, config, "UCX_MM_ERROR_HANDLING", "y")
+    set_default(ucx, config, "UCX_KEEPALIVE_INTERVAL", "inf")  # the engine watches the peer
     # Without keepalive, UCX would follow a late message's pointer to an endpoint that has gone.
-    prefer(ucx, config, "UCX_PROTO_INDIRECT_ID", "on")
+    set_default(ucx, config, "UCX_PROTO_INDIRECT_ID", "on")
 
 
 cdef int check_descriptors() noexcept nogil:
@@ -92,7 +92,7 @@ cdef int check_descriptors() noexcept nogil:
     return engine().fail(EMFILE, "UCX needs %d free descriptors", DESCRIPTORS_NEEDED)
 
 
-cdef int context_open(Library* ucx, const sockaddr* local, unsigned means,
+cdef int context_open(Library* ucx, const sockaddr* local, unsigned caps,
                       ucp_context** out) noexcept nogil:
     cdef ucp_config_t* config
     cdef ucp_params_t params
@@ -101,25 +101,26 @@ cdef int context_open(Library* ucx, const sockaddr* local, unsigned means,
     cdef ucs_status_t status = ucp_config_read(ucx, NULL, NULL, &config)
     if status != UCS_OK:
         return library_fail(ucx, ENODEV, "read its settings", status)
-    adjust(ucx, config, local, means)
-    cdef bint shuts_tcp = not tcp_is_named()
-    cdef int result = tcp_leave_out(ucx, config) if shuts_tcp else 0
+    configure(ucx, config, local, caps)
+    cdef bint excludes_tcp = not tcp_is_requested()
+    cdef int result = tcp_exclude(ucx, config) if excludes_tcp else 0
     if result < 0:
         ucp_config_release(ucx, config)
         return result
-    cdef bint clears = library_is_release(ucx, "1.13.0")
-    params.field_mask = UCP_PARAM_FIELD_FEATURES | (UCP_PARAM_FIELD_REQUEST_INIT if clears else 0)
+    cdef bint clears_requests = library_is_release(ucx, "1.13.0")
+    params.field_mask = UCP_PARAM_FIELD_FEATURES | (UCP_PARAM_FIELD_REQUEST_INIT if clears_requests
+                                                    else 0)
     params.request_init = clear_request
     params.features = (UCP_FEATURE_AM | UCP_FEATURE_WAKEUP
-                       | (UCP_FEATURE_RMA if means & (SHARED_MEMORY | RDMA_DEVICES) else 0))
+                       | (UCP_FEATURE_RMA if caps & (SHARED_MEMORY | RDMA_DEVICES) else 0))
     status = ucp_init_version(ucx, UCP_API_MAJOR, UCP_API_MINOR, &params, config, out)
     ucp_config_release(ucx, config)
     if status != UCS_OK:
         return library_fail(ucx, ENODEV, "start", status)
-    if clears:
+    if clears_requests:
         note_request_size(ucx, out[0])
     atomic_add(&ucx.contexts, 1)
-    result = tcp_check_left_out(ucx, out[0]) if shuts_tcp else 0
+    result = tcp_check_excluded(ucx, out[0]) if excludes_tcp else 0
     if result < 0:
         context_close(ucx, out[0])
         out[0] = NULL

@@ -1,4 +1,4 @@
-"""Chooses and loads UCX, and keeps it from taking over the process."""
+"""Chooses and loads a copy of UCX, without its signal handlers, memory hooks or log output."""
 from libc.errno cimport ENODEV
 from libc.stdio cimport snprintf
 from libc.stdlib cimport getenv, malloc
@@ -11,11 +11,11 @@ from pyx.includes.linux cimport PATH_MAX, Dl_info, dladdr, realpath
 from pyx.includes.loaded cimport dl_iterate_phdr, dl_phdr_info
 from pyx.includes.stdc cimport va_list, vsnprintf
 from transports.common.host cimport engine, fail_memory, setting_unless_auto
-from transports.common.loader cimport load_with
+from transports.common.loader cimport dlopen_with_env
 from transports.ucx.ucp cimport (
     UCS_LOG_FUNC_RC_CONTINUE, UCS_LOG_FUNC_RC_STOP, UCS_LOG_LEVEL_ERROR, UCS_LOG_LEVEL_FATAL,
     ucp_get_version_string, ucs_log_component_config_t, ucs_log_func_rc_t, ucs_log_level_t,
-    ucs_log_push_handler, ucs_status_string, ucx_complaint, ucx_depth, ucx_names,
+    ucs_log_push_handler, ucs_status_string, ucx_depth, ucx_last_error, ucx_names,
 )
 
 
@@ -25,32 +25,32 @@ cdef extern from "<locale.h>" nogil:
 ctypedef void* (*LocaleSetter)(void* locale) noexcept nogil
 
 cdef Library* chosen
-cdef bint is_adopted  # the process had loaded it already, for UCXX or an MPI
+cdef bint was_preloaded  # the process had loaded it already, for UCXX or an MPI
 cdef Library* system_copy
 
 
-cdef ucs_log_func_rc_t keep_quiet(const char* file, unsigned line, const char* function,
-                                  ucs_log_level_t level, const ucs_log_component_config_t* part,
-                                  const char* format, va_list arguments) noexcept nogil:
+cdef ucs_log_func_rc_t log_handler(const char* file, unsigned line, const char* function,
+                                   ucs_log_level_t level, const ucs_log_component_config_t* part,
+                                   const char* format, va_list arguments) noexcept nogil:
     if ucx_depth == 0 or level == UCS_LOG_LEVEL_FATAL or getenv("UCX_LOG_LEVEL") != NULL:
         return UCS_LOG_FUNC_RC_CONTINUE
     if level == UCS_LOG_LEVEL_ERROR:
-        vsnprintf(ucx_complaint, sizeof(ucx_complaint), format, arguments)
+        vsnprintf(ucx_last_error, sizeof(ucx_last_error), format, arguments)
     return UCS_LOG_FUNC_RC_STOP
 
 
 cdef const char* library_cause(const Library* ucx, ucs_status_t status) noexcept nogil:
-    return <const char*>ucx_complaint if ucx_complaint[0] else ucs_status_string(ucx, status)
+    return <const char*>ucx_last_error if ucx_last_error[0] else ucs_status_string(ucx, status)
 
 
 cdef int library_fail(const Library* ucx, int code, const char* what,
                       ucs_status_t status) noexcept nogil:
     cdef int result = engine().fail(code, "UCX cannot %s: %s", what, library_cause(ucx, status))
-    ucx_complaint[0] = 0
+    ucx_last_error[0] = 0
     return result
 
 
-cdef int open_file(const char* file, bint own_copy, Library** out) noexcept nogil:
+cdef int open_file(const char* file, bint new_namespace, Library** out) noexcept nogil:
     cdef const char* defaults[4]
     cdef Library ucx
     cdef void** functions = <void**>&ucx.functions
@@ -59,7 +59,7 @@ cdef int open_file(const char* file, bint own_copy, Library** out) noexcept nogi
     # Without memory events UCX patches nothing, and keeps no cache of registrations.
     defaults[0], defaults[1] = "UCX_HANDLE_ERRORS=none", "UCX_DEBUG_SIGNO=0"
     defaults[2], defaults[3] = "UCX_MEM_EVENTS=n", NULL
-    cdef void* handle = load_with(file, defaults, own_copy)
+    cdef void* handle = dlopen_with_env(file, defaults, new_namespace)
     if handle == NULL:
         return engine().fail(ENODEV, "UCX did not load (%s); install libucx0, or name a "
                              "libucp.so.0 in ucx_library", dlerror())
@@ -73,16 +73,16 @@ cdef int open_file(const char* file, bint own_copy, Library** out) noexcept nogi
         snprintf(ucx.path, sizeof(ucx.path), "%s", found.dli_fname)
     snprintf(ucx.version, sizeof(ucx.version), "%s", ucp_get_version_string(&ucx))
     ucx.process, ucx.contexts = getpid(), 0
-    ucx.use_locale = <LocaleSetter>dlsym(handle, "uselocale") if own_copy else NULL
-    cdef void* lasting = malloc(sizeof(ucx))
-    if lasting == NULL:
+    ucx.use_locale = <LocaleSetter>dlsym(handle, "uselocale") if new_namespace else NULL
+    cdef void* copy = malloc(sizeof(ucx))
+    if copy == NULL:
         return fail_memory()
-    ucs_log_push_handler(&ucx, keep_quiet)
-    out[0] = <Library*>memcpy(lasting, &ucx, sizeof(ucx))
+    ucs_log_push_handler(&ucx, log_handler)
+    out[0] = <Library*>memcpy(copy, &ucx, sizeof(ucx))
     return 0
 
 
-cdef int note_if_ucp(dl_phdr_info* library, size_t size, void* file) noexcept nogil:
+cdef int match_libucp(dl_phdr_info* library, size_t size, void* file) noexcept nogil:
     # A wheel may have renamed its copy to something like libucp-1a2b3c4d.so.0.
     cdef const char* name = strrchr(library.dlpi_name, ord("/"))
     if name == NULL or strncmp(name, "/libucp", 7) != 0 or name[7] not in b".-":
@@ -91,43 +91,44 @@ cdef int note_if_ucp(dl_phdr_info* library, size_t size, void* file) noexcept no
     return True
 
 
-cdef int open_system(bint own_copy, Library** out) noexcept nogil:
+cdef int open_system(bint new_namespace, Library** out) noexcept nogil:
     cdef char file[PATH_MAX]
     cdef Dl_info ours
-    cdef int result = open_file("libucp.so.0", own_copy, out)
+    cdef int result = open_file("libucp.so.0", new_namespace, out)
     # PyPI's libucx comes last, since it has no InfiniBand modules. It lies beside our package.
     dladdr(&chosen, &ours)
     snprintf(file, sizeof(file), "%.*s/../../libucx/lib/libucp.so.0",
              <int>(strrchr(ours.dli_fname, ord("/")) - ours.dli_fname), ours.dli_fname)
-    return open_file(file, own_copy, out) if result < 0 and access(file, F_OK) == 0 else result
+    return open_file(file, new_namespace, out) if result < 0 and access(file, F_OK) == 0 else result
 
 
 cdef int choose(const skiff_settings* settings) noexcept nogil:
-    global is_adopted
+    global was_preloaded
     cdef const char* named = setting_unless_auto(settings, "ucx_library")
     cdef char present[PATH_MAX]
-    cdef bint any_present = dl_iterate_phdr(note_if_ucp, present)
+    cdef bint any_present = dl_iterate_phdr(match_libucp, present)
     if named != NULL:
-        # Loaded plainly, it would use the other copy's libucs and libuct.
+        # With plain dlopen, it would use the other copy's libucs and libuct.
         return open_file(named, any_present, &chosen)
-    is_adopted = any_present
+    was_preloaded = any_present
     return open_file(present, False, &chosen) if any_present else open_system(False, &chosen)
 
 
-cdef int make_usable(Library** place) noexcept nogil:
-    # The UCX that a forked child inherits may still count on a thread of the parent's.
+cdef int prepare_for_use(Library** place) noexcept nogil:
+    # The UCX that a forked child inherits may still depend on a thread of the parent's.
     if (place[0].process != getpid() and atomic_get(&place[0].contexts) > 0
             and open_file(place[0].path, True, place) < 0):
         return -ENODEV
     place[0].process = getpid()
-    ucx_complaint[0] = 0
+    ucx_last_error[0] = 0
     if place[0].use_locale != NULL:
-        place[0].use_locale(LC_GLOBAL_LOCALE)  # that C library has not seen this thread start
+        # that copy of libc has not set up this thread's locale
+        place[0].use_locale(LC_GLOBAL_LOCALE)
     return 0
 
 
 cdef int library_load(const skiff_settings* settings, Library** out) noexcept nogil:
-    cdef int result = (choose(settings) if chosen == NULL else 0) or make_usable(&chosen)
+    cdef int result = (choose(settings) if chosen == NULL else 0) or prepare_for_use(&chosen)
     out[0] = chosen
     return result
 
@@ -138,9 +139,10 @@ cdef bint library_is_release(const Library* ucx, const char* version) noexcept n
 
 
 cdef Library* library_for_peer(const char* version) noexcept nogil:
-    """A peer that has not loaded the same package as this process has the system's UCX."""
-    if not is_adopted or library_is_release(chosen, version):
+    """If the peer's release differs from our preloaded copy, it probably has the system's UCX."""
+    if not was_preloaded or library_is_release(chosen, version):
         return chosen
-    if (system_copy == NULL and open_system(True, &system_copy) < 0) or make_usable(&system_copy):
+    if ((system_copy == NULL and open_system(True, &system_copy) < 0)
+            or prepare_for_use(&system_copy)):
         return chosen
     return system_copy

@@ -1,7 +1,7 @@
-"""A worker and its one endpoint, with frames in active messages.
+"""A UCX link: one UCP worker and its one endpoint, which carries frames in active messages.
 
-Each link has a worker and a context of its own. Destroying a worker is the only sure way to stop
-its transfers, and a context's remote keys are good for any peer of that context.
+Each link has its own worker, because destroying one is the only sure way to stop its transfers. It
+has its own context, because a context's rkeys are valid for every peer of that context.
 """
 from libc.errno cimport ECONNRESET, ENODEV
 from libc.stdio cimport FILE, fclose, snprintf
@@ -11,17 +11,18 @@ from posix.stdio cimport fmemopen
 
 from pyx.includes.linux cimport sockaddr, strsep
 from transports.common.channel cimport (
-    channel_break, channel_close, channel_forget_unread, channel_has_news, channel_open,
-    channel_take,
+    channel_close, channel_deliver, channel_drop_unread, channel_fail, channel_is_readable,
+    channel_open,
 )
 from transports.common.event_fd cimport (
-    waker_close, waker_describe, waker_hurry, waker_open, waker_tick, waker_watch,
+    event_fd_add, event_fd_close, event_fd_open, event_fd_reset_backoff, event_fd_set_timer,
+    event_fd_to_pollfd,
 )
 from transports.common.host cimport engine, fail_memory
 from transports.ucx.context cimport NO_TCP, context_close, context_open
 from transports.ucx.library cimport library_cause, library_fail
-from transports.ucx.rma cimport regions_drop_keys, regions_unmap
-from transports.ucx.tcp_port cimport tcp_is_named
+from transports.ucx.rma cimport rma_deregister_all, rma_destroy_rkeys
+from transports.ucx.tcp_port cimport tcp_is_requested
 from transports.ucx.ucp cimport (
     UCP_AM_FLAG_PERSISTENT_DATA, UCP_AM_FLAG_WHOLE_MSG, UCP_AM_HANDLER_PARAM_FIELD_ARG,
     UCP_AM_HANDLER_PARAM_FIELD_CB, UCP_AM_HANDLER_PARAM_FIELD_FLAGS, UCP_AM_HANDLER_PARAM_FIELD_ID,
@@ -35,23 +36,23 @@ from transports.ucx.ucp cimport (
     ucp_request_check_status, ucp_request_free, ucp_request_param_t, ucp_worker_arm,
     ucp_worker_create, ucp_worker_destroy, ucp_worker_get_address, ucp_worker_get_efd,
     ucp_worker_params_t, ucp_worker_progress, ucp_worker_release_address,
-    ucp_worker_set_am_recv_handler, ucx_complaint,
+    ucp_worker_set_am_recv_handler, ucx_last_error,
 )
 
 cdef enum:
     SLOT_SIZE = 60 << 10  # with UCX's headers, one segment of its tcp transport
-    FRAMES_ID = 0
+    AM_ID = 0
     REPORT_SIZE = 8192
-    LONG_MESSAGE = 1024
-    POLLS_IN_A_ROW = 32
-    PATIENT_REFUSALS = 3
-    CLOSING_POLLS = 1000
+    WARM_UP_SIZE = 1024
+    MAX_EXTRA_POLLS = 32
+    MAX_BUSY_ARMS = 3
+    MAX_CLOSE_POLLS = 1000
 
 
-cdef int link_break(Link* link, const char* what, ucs_status_t status) noexcept nogil:
+cdef int link_fail(Link* link, const char* what, ucs_status_t status) noexcept nogil:
     cdef const char* cause = library_cause(link.ucx, status)
-    cdef int result = channel_break(&link.channel, ECONNRESET, what, cause)
-    ucx_complaint[0] = 0
+    cdef int result = channel_fail(&link.channel, ECONNRESET, what, cause)
+    ucx_last_error[0] = 0
     return result
 
 
@@ -60,10 +61,10 @@ cdef int transmit(Channel* channel, char* message, size_t length) noexcept nogil
     cdef ucp_request_param_t params
     params.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FIELD_MEMORY_TYPE
     params.flags, params.memory_type = UCP_AM_SEND_FLAG_EAGER, UCS_MEMORY_TYPE_HOST
-    cdef void* request = ucp_am_send_nbx(link.ucx, link.ep, FRAMES_ID, NULL, 0, message, length,
+    cdef void* request = ucp_am_send_nbx(link.ucx, link.ep, AM_ID, NULL, 0, message, length,
                                          &params)
     if UCS_PTR_IS_ERR(request):
-        return link_break(link, "UCX cannot send", UCS_PTR_STATUS(request))
+        return link_fail(link, "UCX cannot send", UCS_PTR_STATUS(request))
     if request != NULL:
         ucp_request_free(link.ucx, request)
     return 0
@@ -76,47 +77,49 @@ cdef void release(Channel* channel, void* data) noexcept nogil:
 
 cdef ucs_status_t on_message(void* link, const void* header, size_t header_length, void* data,
                              size_t length, const ucp_am_recv_param_t* how) noexcept nogil:
-    if how.recv_attr & UCP_AM_RECV_ATTR_FLAG_DATA and channel_take(<Channel*>link, <char*>data,
-                                                                   length, data):
+    if how.recv_attr & UCP_AM_RECV_ATTR_FLAG_DATA and channel_deliver(<Channel*>link, <char*>data,
+                                                                      length, data):
         return UCS_INPROGRESS
     return UCS_OK
 
 
 cdef void on_failure(void* link, ucp_ep* ep, ucs_status_t status) noexcept nogil:
-    link_break(<Link*>link, "UCX has lost the peer", status)
+    link_fail(<Link*>link, "UCX has lost the peer", status)
 
 
 cdef int link_progress(void* handle, ErrandRunner run, void* context) noexcept nogil:
     cdef Link* link = <Link*>handle
     if link.channel.error or ucp_worker_progress(link.ucx, link.worker) == 0:
         return False
-    # Puts and gets come a piece at a time, and the engine has no part in them.
-    for _ in range(POLLS_IN_A_ROW):
-        if (channel_has_news(&link.channel) or (link.started > link.landed and link.requests == 0)
+    # Puts and gets advance a fragment at a time without the engine, so keep polling for them.
+    for _ in range(MAX_EXTRA_POLLS):
+        if (channel_is_readable(&link.channel)
+                or (link.started > link.landed and link.requests == 0)
                 or ucp_worker_progress(link.ucx, link.worker) == 0):
             break
-    link.refusals = 0
-    waker_hurry(&link.waker)
+    link.busy_arms = 0
+    event_fd_reset_backoff(&link.event_fd)
     return True
 
 
 cdef int link_arm(void* handle, unsigned wake, pollfd* wait) noexcept nogil:
     cdef Link* link = <Link*>handle
-    waker_describe(&link.waker, wake, wait)
-    if wake == 0 or channel_has_news(&link.channel):
+    event_fd_to_pollfd(&link.event_fd, wake, wait)
+    if wake == 0 or channel_is_readable(&link.channel):
         return wake != 0
     cdef ucs_status_t status = ucp_worker_arm(link.ucx, link.worker)
     if status != UCS_OK and status != UCS_ERR_BUSY:
-        link_break(link, "UCX cannot wait", status)
+        link_fail(link, "UCX cannot wait", status)
         return True
-    # Some devices do not ring for a completion that came just before they were armed.
+    # Some devices raise no event for a completion that came just before they were armed.
     if link_progress(link, NULL, NULL):
         return True
-    # UCX stays busy for as long as it has no room at the peer, which may be frozen.
-    link.refusals = link.refusals + 1 if status == UCS_ERR_BUSY else 0
-    if 0 < link.refusals <= PATIENT_REFUSALS:
+    # UCX stays busy while the peer's queue is full. The peer may be stopped, so do not spin for
+    # ever.
+    link.busy_arms = link.busy_arms + 1 if status == UCS_ERR_BUSY else 0
+    if 0 < link.busy_arms <= MAX_BUSY_ARMS:
         return True
-    waker_tick(&link.waker, link.refusals > 0)
+    event_fd_set_timer(&link.event_fd, link.busy_arms > 0)
     return False
 
 
@@ -126,17 +129,18 @@ cdef int open_worker(Link* link) noexcept nogil:
     cdef int descriptor = -1
     params.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE
     params.thread_mode = UCS_THREAD_MODE_SERIALIZED
-    handler = ucp_am_handler_param_t(
-        UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS
-        | UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG, FRAMES_ID,
-        UCP_AM_FLAG_WHOLE_MSG | UCP_AM_FLAG_PERSISTENT_DATA, NULL, link)
+    handler = ucp_am_handler_param_t(UCP_AM_HANDLER_PARAM_FIELD_ID
+                                     | UCP_AM_HANDLER_PARAM_FIELD_FLAGS
+                                     | UCP_AM_HANDLER_PARAM_FIELD_CB
+                                     | UCP_AM_HANDLER_PARAM_FIELD_ARG, AM_ID, UCP_AM_FLAG_WHOLE_MSG
+                                     | UCP_AM_FLAG_PERSISTENT_DATA, NULL, link)
     handler.cb = on_message
     cdef ucs_status_t status = (ucp_worker_create(link.ucx, link.context, &params, &link.worker)
                                 or ucp_worker_set_am_recv_handler(link.ucx, link.worker, &handler)
                                 or ucp_worker_get_efd(link.ucx, link.worker, &descriptor))
     if status != UCS_OK:
-        return library_fail(link.ucx, ENODEV, "make a worker", status)
-    return waker_watch(&link.waker, descriptor)
+        return library_fail(link.ucx, ENODEV, "create a worker", status)
+    return event_fd_add(&link.event_fd, descriptor)
 
 
 cdef int link_write_address(Link* link, void* out, size_t capacity) noexcept nogil:
@@ -144,13 +148,13 @@ cdef int link_write_address(Link* link, void* out, size_t capacity) noexcept nog
     cdef size_t length = 0
     cdef ucs_status_t status = ucp_worker_get_address(link.ucx, link.worker, &address, &length)
     if status != UCS_OK:
-        return library_fail(link.ucx, ENODEV, "give its address", status)
+        return library_fail(link.ucx, ENODEV, "get its worker's address", status)
     memcpy(out, address, min(length, capacity))
     ucp_worker_release_address(link.ucx, link.worker, address)
     if length <= capacity:
         return <int>length
-    return engine().fail(ENODEV, "UCX's address has %zu bytes, and %zu fit; name fewer devices in "
-                         "UCX_NET_DEVICES", length, capacity)
+    return engine().fail(ENODEV, "UCX's worker address has %zu bytes, but only %zu fit; name fewer "
+                         "devices in " "UCX_NET_DEVICES", length, capacity)
 
 
 cdef int link_new(const skiff_link_setup* setup, Link** out) noexcept nogil:
@@ -161,29 +165,31 @@ cdef int link_new(const skiff_link_setup* setup, Link** out) noexcept nogil:
     link.channel.transmit, link.channel.release = transmit, release
     link.automatic = setup.automatic
     memcpy(&link.local, setup.local, setup.local_length)
-    return waker_open(&link.waker) or channel_open(&link.channel, setup, SLOT_SIZE, 0)
+    return event_fd_open(&link.event_fd) or channel_open(&link.channel, setup, SLOT_SIZE, 0)
 
 
 cdef int fail_without_tcp(const Link* link, const char* cause) noexcept nogil:
     if link.automatic:
         return engine().fail(ENODEV, "%s", cause)
-    return engine().fail(ENODEV, "%.250s; use another transport, or name tcp in UCX_TLS on both "
-                         "sides (UCX_TLS=tcp), which opens a port through which anyone who reaches "
-                         "it can write this process's memory", cause)
+    return engine().fail(ENODEV, "%.250s; use another transport, or set UCX_TLS=tcp on both "
+                         "sides, but that opens a port, and anyone who reaches it can write "
+                         "this process's memory", cause)
 
 
-cdef int link_start(Link* link, Library* ucx, unsigned means) noexcept nogil:
-    link.ucx, link.has_rma = ucx, means != 0
-    if not (means or tcp_is_named() or (link.other_user and link.has_rdma_device)):
-        return fail_without_tcp(link, "the two sides do not both have RDMA devices, and UCX shares "
-                                "memory only with the same user in the same network namespace")
+cdef int link_start(Link* link, Library* ucx, unsigned caps) noexcept nogil:
+    link.ucx, link.has_rma = ucx, caps != 0
+    if not (caps or tcp_is_requested() or (link.other_user and link.has_rdma_device)):
+        return fail_without_tcp(link,
+                                "UCX needs an RDMA device on both sides, or shared memory, which "
+                                "works only with the same user in the same network namespace")
     if link.automatic:
-        means |= NO_TCP
-    return context_open(ucx, <sockaddr*>&link.local, means, &link.context) or open_worker(link)
+        caps |= NO_TCP
+    return context_open(ucx, <sockaddr*>&link.local, caps, &link.context) or open_worker(link)
 
 
 cdef bint may_use_tcp(Link* link) noexcept nogil:
-    """For active messages. UCX 1.13 tells that only in a report, where `am` marks their lane."""
+    """Whether active messages may go over TCP. UCX 1.13 shows that only in a printed report, where
+    `am` marks their lane."""
     cdef char report[REPORT_SIZE]
     cdef char* rest = <char*>memset(report, 0, sizeof(report))
     cdef const char* word
@@ -202,34 +208,36 @@ cdef bint may_use_tcp(Link* link) noexcept nogil:
     return True
 
 
-cdef int fail_to_reach(const Link* link, ucs_status_t status) noexcept nogil:
+cdef int fail_to_connect(const Link* link, ucs_status_t status) noexcept nogil:
     cdef char cause[256]
     snprintf(cause, sizeof(cause), "UCX cannot reach the peer: %.200s",
              library_cause(link.ucx, status))
-    ucx_complaint[0] = 0
-    if link.has_rma and tcp_is_named():
+    ucx_last_error[0] = 0
+    if link.has_rma and tcp_is_requested():
         return engine().fail(ENODEV, "%s", cause)
     return fail_without_tcp(link, cause)
 
 
-cdef int link_reach(Link* link, const void* address) noexcept nogil:
+cdef int link_connect(Link* link, const void* address) noexcept nogil:
     cdef ucp_ep_params_t params
-    # In UCX's other mode a peer's death can abort this process.
+    # Without UCP_ERR_HANDLING_MODE_PEER, a peer's death can abort this process.
     params.field_mask = (UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE
                          | UCP_EP_PARAM_FIELD_ERR_HANDLER)
     params.address, params.err_mode = <const ucp_address_t*>address, UCP_ERR_HANDLING_MODE_PEER
     params.err_handler.cb, params.err_handler.arg = on_failure, link
     cdef ucs_status_t status = ucp_ep_create(link.ucx, link.worker, &params, &link.ep)
     if status != UCS_OK:
-        return fail_to_reach(link, status)
+        return fail_to_connect(link, status)
     link.has_rma = link.has_rma and not may_use_tcp(link)
     if link.automatic and link.other_user:
-        return engine().fail(ENODEV, "the peer may be another user, who gets no puts and gets")
+        return engine().fail(ENODEV, "the peer may belong to another user, so UCX's put and get "
+                             "cannot be used")
     if link.automatic and not link.has_rma:
-        return engine().fail(ENODEV, "UCX would only add its own layer to TCP")
-    # UCX 1.13 maps the peer's shared buffers for the first long message, and aborts if the peer has
-    # died by then. These zeros, which the peer ignores, have it do so now.
-    return transmit(&link.channel, link.channel.memory + SLOT_SIZE, LONG_MESSAGE)
+        return engine().fail(ENODEV, "UCX would run over TCP here, and so gain nothing over the "
+                             "tcp transport")
+    # UCX 1.13 maps the peer's shared buffers at the first long message, and aborts if the peer has
+    # died by then. So send one now. It holds zeros, which the peer ignores.
+    return transmit(&link.channel, link.channel.memory + SLOT_SIZE, WARM_UP_SIZE)
 
 
 cdef void close_endpoint(Link* link) noexcept nogil:
@@ -238,7 +246,7 @@ cdef void close_endpoint(Link* link) noexcept nogil:
     cdef void* request = ucp_ep_close_nbx(link.ucx, link.ep, &params)
     if request == NULL or UCS_PTR_IS_ERR(request):
         return
-    for _ in range(CLOSING_POLLS):
+    for _ in range(MAX_CLOSE_POLLS):
         if ucp_request_check_status(link.ucx, request) != UCS_INPROGRESS:
             break
         ucp_worker_progress(link.ucx, link.worker)
@@ -250,8 +258,8 @@ cdef void link_abort(void* handle) noexcept nogil:
     if link.worker == NULL:
         return
     link.channel.error = link.channel.error or ECONNRESET
-    channel_forget_unread(&link.channel)
-    regions_drop_keys(link)
+    channel_drop_unread(&link.channel)
+    rma_destroy_rkeys(link)
     if link.ep != NULL:
         close_endpoint(link)
     ucp_worker_destroy(link.ucx, link.worker)
@@ -260,10 +268,10 @@ cdef void link_abort(void* handle) noexcept nogil:
 
 cdef void link_close(void* handle) noexcept nogil:
     cdef Link* link = <Link*>handle
-    waker_close(&link.waker)
+    event_fd_close(&link.event_fd)
     link_abort(link)
     if link.context != NULL:
-        regions_unmap(link)
+        rma_deregister_all(link)
         context_close(link.ucx, link.context)
     channel_close(&link.channel)
     free(link)

@@ -40,16 +40,16 @@ cdef extern from "<linux/inet_diag.h>" nogil:
         uint8_t idiag_state
         uint32_t idiag_uid
 
-cdef struct Question:
+cdef struct DiagRequest:
     nlmsghdr header
     inet_diag_req_v2 request
 
-cdef struct Answer:
+cdef struct DiagResponse:
     nlmsghdr header
     inet_diag_msg found
 
 
-cdef uint16_t take_host(const sockaddr* address, uint32_t* host) noexcept nogil:
+cdef uint16_t copy_host(const sockaddr* address, uint32_t* host) noexcept nogil:
     """Returns the port."""
     if address.sa_family == AF_INET:
         memcpy(host, &(<const sockaddr_in*>address).sin_addr, 4)
@@ -59,18 +59,18 @@ cdef uint16_t take_host(const sockaddr* address, uint32_t* host) noexcept nogil:
 
 
 cdef bint peer_socket_is_ours(const skiff_link_setup* setup) noexcept nogil:
-    cdef Question question
-    cdef Answer answer
-    cdef inet_diag_sockid* wanted = &question.request.id
+    cdef DiagRequest query
+    cdef DiagResponse response
+    cdef inet_diag_sockid* wanted = &query.request.id
     if setup.peer.sa_family not in (AF_INET, AF_INET6):
         return False
-    memset(&question, 0, sizeof(question))
-    question.header.nlmsg_len, question.header.nlmsg_flags = sizeof(question), NLM_F_REQUEST
-    question.header.nlmsg_type = SOCK_DIAG_BY_FAMILY
-    question.request.sdiag_family = setup.peer.sa_family
-    question.request.sdiag_protocol = IPPROTO_TCP
-    wanted.idiag_sport = take_host(setup.peer, wanted.idiag_src)
-    wanted.idiag_dport = take_host(setup.local, wanted.idiag_dst)
+    memset(&query, 0, sizeof(query))
+    query.header.nlmsg_len, query.header.nlmsg_flags = sizeof(query), NLM_F_REQUEST
+    query.header.nlmsg_type = SOCK_DIAG_BY_FAMILY
+    query.request.sdiag_family = setup.peer.sa_family
+    query.request.sdiag_protocol = IPPROTO_TCP
+    wanted.idiag_sport = copy_host(setup.peer, wanted.idiag_src)
+    wanted.idiag_dport = copy_host(setup.local, wanted.idiag_dst)
     wanted.idiag_cookie[0] = wanted.idiag_cookie[1] = INET_DIAG_NOCOOKIE
     if setup.peer.sa_family == AF_INET6:
         wanted.idiag_if = (<const sockaddr_in6*>setup.peer).sin6_scope_id
@@ -78,9 +78,10 @@ cdef bint peer_socket_is_ours(const skiff_link_setup* setup) noexcept nogil:
                              NETLINK_SOCK_DIAG)
     if kernel < 0:
         return False
-    cdef bint answered = (write(kernel, &question, sizeof(question)) == sizeof(question)
-                          and read(kernel, &answer, sizeof(answer)) == sizeof(answer))
+    cdef bint responded = (write(kernel, &query, sizeof(query)) == sizeof(query)
+                           and read(kernel, &response, sizeof(response)) == sizeof(response))
     close(kernel)
     # Without such a connection, the kernel describes a listener on that port.
-    return (answered and answer.header.nlmsg_type == SOCK_DIAG_BY_FAMILY
-            and answer.found.idiag_state == TCP_ESTABLISHED and is_our_user(answer.found.idiag_uid))
+    return (responded and response.header.nlmsg_type == SOCK_DIAG_BY_FAMILY
+            and response.found.idiag_state == TCP_ESTABLISHED
+            and is_our_user(response.found.idiag_uid))

@@ -11,11 +11,11 @@ from transports.ucx.context cimport SHARED_MEMORY, context_close, context_open
 from transports.ucx.library cimport library_load
 from transports.ucx.link cimport link_abort, link_arm, link_close, link_progress
 from transports.ucx.rma cimport (
-    access_completed, access_landed, access_start, access_submit, region_attach, region_conceal,
-    region_detach, region_expose,
+    region_deregister, region_register, rkey_release, rkey_unpack, rma_completed, rma_landed,
+    rma_start, rma_submit,
 )
 from transports.ucx.ucp cimport Library, ucp_context
-from transports.ucx.wireup cimport meeting_connect, meeting_establish, meeting_join, meeting_offer
+from transports.ucx.wireup cimport wireup_connect, wireup_establish, wireup_join, wireup_offer
 
 cdef skiff_transport table
 
@@ -39,12 +39,12 @@ cdef public const skiff_transport* skiff_transport_open(const skiff_host* host,
     table.traits = SKIFF_LINK_DRIVEN | SKIFF_LINK_KEEPALIVE
     table.frames_name = "active-messages"
     table.native_name = "put-get"
-    table.probe, table.offer, table.connect = ucx_probe, meeting_offer, meeting_connect
-    table.join, table.establish = meeting_join, meeting_establish
+    table.probe, table.offer, table.connect = ucx_probe, wireup_offer, wireup_connect
+    table.join, table.establish = wireup_join, wireup_establish
     table.send, table.recv, table.progress = channel_send, channel_recv, link_progress
-    table.expose, table.conceal = region_expose, region_conceal
-    table.attach, table.detach = region_attach, region_detach
-    table.start, table.submit, table.landed = access_start, access_submit, access_landed
-    table.completed = access_completed
+    table.expose, table.conceal = region_register, region_deregister
+    table.attach, table.detach = rkey_unpack, rkey_release
+    table.start, table.submit, table.landed = rma_start, rma_submit, rma_landed
+    table.completed = rma_completed
     table.arm, table.abort, table.close = link_arm, link_abort, link_close
     return &table

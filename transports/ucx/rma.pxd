@@ -3,15 +3,15 @@ from libc.stdint cimport uint32_t, uint64_t
 from transports.contract cimport skiff_access, skiff_reach, skiff_region
 from transports.ucx.link cimport Link
 
-cdef extern int region_expose(void* link, const skiff_region* region, void* key) noexcept nogil
-cdef extern void region_conceal(void* link, const skiff_region* region) noexcept nogil
-cdef extern int region_attach(void* link, const void* key, size_t key_length, uint64_t length,
-                              uint32_t access, skiff_reach* reach) noexcept nogil
-cdef extern void region_detach(void* link, void* mapped, uint64_t native,
-                               uint64_t length) noexcept nogil
-cdef extern ssize_t access_start(void* link, const skiff_access* access) noexcept nogil
-cdef extern int access_submit(void* link) noexcept nogil
-cdef extern uint64_t access_landed(void* link) noexcept nogil
-cdef extern void regions_drop_keys(Link* link) noexcept nogil
-cdef extern void regions_unmap(Link* link) noexcept nogil
-cdef extern uint64_t access_completed(void* link) noexcept nogil
+cdef extern int region_register(void* link, const skiff_region* region, void* key) noexcept nogil
+cdef extern void region_deregister(void* link, const skiff_region* region) noexcept nogil
+cdef extern int rkey_unpack(void* link, const void* key, size_t key_length, uint64_t length,
+                            uint32_t access, skiff_reach* unpacked) noexcept nogil
+cdef extern void rkey_release(void* link, void* mapped, uint64_t native,
+                              uint64_t length) noexcept nogil
+cdef extern ssize_t rma_start(void* link, const skiff_access* access) noexcept nogil
+cdef extern int rma_submit(void* link) noexcept nogil
+cdef extern uint64_t rma_landed(void* link) noexcept nogil
+cdef extern void rma_destroy_rkeys(Link* link) noexcept nogil
+cdef extern void rma_deregister_all(Link* link) noexcept nogil
+cdef extern uint64_t rma_completed(void* link) noexcept nogil

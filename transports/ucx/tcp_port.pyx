@@ -1,4 +1,4 @@
-"""Keeps UCX's TCP port shut unless the user asks for it.
+"""Keeps UCX's TCP port closed unless the user asks for it in UCX_TLS.
 
 UCX carries out any put that arrives there, from anyone and to any address, even with RMA off.
 """
@@ -20,7 +20,7 @@ cdef enum:
 
 
 cdef bint is_tcp(const char* item) noexcept nogil:
-    """The first of a list. A backslash turns aliases off, and :aux limits it to connecting."""
+    """Tests a list's first item. A backslash turns aliases off, and :aux limits it to wireup."""
     item += item[0] == c'\\'
     return strncmp(item, "tcp", 3) == 0 and strcspn(item, ",:") == 3
 
@@ -30,7 +30,7 @@ cdef const char* after_first(const char* items) noexcept nogil:
     return items + (items[0] != 0)
 
 
-cdef bint tcp_is_named() noexcept nogil:
+cdef bint tcp_is_requested() noexcept nogil:
     cdef const char* items = getenv("UCX_TLS")
     if items == NULL or items[0] == c'^':
         return False
@@ -55,7 +55,7 @@ cdef void write_without_tcp(const char* items, char* out) noexcept nogil:
         items = after_first(items)
 
 
-cdef int tcp_leave_out(Library* ucx, ucp_config_t* config) noexcept nogil:
+cdef int tcp_exclude(Library* ucx, ucp_config_t* config) noexcept nogil:
     """The list may come from one of UCX's files, and UCX shows it only by printing."""
     cdef char items[LIST_CAPACITY]
     cdef char* report = NULL
@@ -72,10 +72,10 @@ cdef int tcp_leave_out(Library* ucx, ucp_config_t* config) noexcept nogil:
     write_without_tcp(line if line != NULL else <char*>"all", items)
     free(report)
     cdef ucs_status_t status = ucp_config_modify(ucx, config, "TLS", items)
-    return 0 if status == UCS_OK else library_fail(ucx, ENODEV, "leave tcp out", status)
+    return 0 if status == UCS_OK else library_fail(ucx, ENODEV, "disable its tcp transport", status)
 
 
-cdef int tcp_check_left_out(Library* ucx, ucp_context* context) noexcept nogil:
+cdef int tcp_check_excluded(Library* ucx, ucp_context* context) noexcept nogil:
     """Releases differ in how they read a list, and another might give tcp an alias."""
     cdef char* report = NULL
     cdef size_t length
@@ -86,4 +86,6 @@ cdef int tcp_check_left_out(Library* ucx, ucp_context* context) noexcept nogil:
     fclose(stream)
     cdef bint has_tcp = report == NULL or strstr(report, " tcp/") != NULL
     free(report)
-    return engine().fail(ENODEV, "UCX would open its TCP port") if has_tcp else 0
+    return (engine().fail(ENODEV,
+                          "UCX would open its TCP port, although UCX_TLS does not ask for tcp")
+            if has_tcp else 0)

@@ -12,7 +12,7 @@ cdef extern from "transports/ucx/calls.h" nogil:
     struct ucx_functions:
         pass
     int ucx_depth
-    char ucx_complaint[256]
+    char ucx_last_error[256]
 
     ctypedef enum ucs_status_t:
         UCS_OK, UCS_INPROGRESS, UCS_ERR_BUSY
@@ -100,12 +100,12 @@ ctypedef ucs_log_func_rc_t (*LogHandler)(
     const ucs_log_component_config_t* part, const char* format, va_list arguments) noexcept nogil
 
 cdef enum:
-    VERSION_TEXT = 24
+    MAX_VERSION = 24
 
 # One loaded copy of UCX. It is never unloaded.
 cdef struct Library:
     ucx_functions functions
-    char version[VERSION_TEXT]
+    char version[MAX_VERSION]
     char path[PATH_MAX]
     pid_t process
     int contexts  # ours, which keep UCX's own thread running

@@ -1,1 +1,0 @@
-cdef extern void tune(int connected, double peer_timeout) noexcept nogil
