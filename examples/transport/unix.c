@@ -1,5 +1,5 @@
-/* A transport from outside Skiff: one Unix stream socket between two processes of a host.
- * It only moves bytes. The engine builds reads, writes, sums and messages on them. */
+/* An example plug-in: a transport over one Unix stream socket between two processes on a host.
+ * It only moves bytes. The engine builds reads, writes, sums and messages on top of them. */
 #define _GNU_SOURCE
 #include <errno.h>
 #include <stdio.h>
@@ -9,9 +9,9 @@
 
 #include <skiff_transport.h>
 
-/* The listening side has a door until its peer has come in. */
+/* `listener` is open only on the listening side, and only until its peer has connected. */
 struct link {
-    int door, stream;
+    int listener, stream;
     unsigned char token[SKIFF_TOKEN_LENGTH];
 };
 
@@ -29,7 +29,7 @@ static int unix_probe(const skiff_settings *settings, char *detail, size_t capac
 static void unix_close(void *handle)
 {
     struct link *link = handle;
-    host->drop(link->door);
+    host->drop(link->listener);
     host->drop(link->stream);
     free(link);
 }
@@ -39,7 +39,7 @@ static struct link *new_link(const skiff_link_setup *setup, void **out)
 {
     struct link *link = *out = malloc(sizeof *link);
     if (link) {
-        link->door = link->stream = -1;
+        link->listener = link->stream = -1;
         memcpy(link->token, setup->token, sizeof link->token);
     }
     return link;
@@ -50,24 +50,25 @@ static int new_socket(void)
     return host->keep(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 }
 
-static int cannot(const char *step)
+static int fail_step(const char *step)
 {
     return host->fail(ENODEV, "cannot %s: %s", step, strerror(errno));
 }
 
-/* The offer is the door's address. Binding to none makes Linux pick an unused abstract one. */
+/* Offers the address of a new socket. Binding to no name makes Linux pick an abstract one. */
 static int unix_offer(const skiff_link_setup *setup, void *offer, void **out)
 {
     struct sockaddr none = {.sa_family = AF_UNIX};
     socklen_t length = sizeof(struct sockaddr_un);
     struct link *link = new_link(setup, out);
-    if (!link || (link->door = new_socket()) < 0 || bind(link->door, &none, sizeof(sa_family_t)) ||
-        listen(link->door, 8) || getsockname(link->door, (struct sockaddr *)offer, &length))
-        return cannot("open a Unix socket");
+    if (!link || (link->listener = new_socket()) < 0 ||
+        bind(link->listener, &none, sizeof(sa_family_t)) || listen(link->listener, 8) ||
+        getsockname(link->listener, (struct sockaddr *)offer, &length))
+        return fail_step("open a Unix socket");
     return length;
 }
 
-/* Any process can knock, so the token shows that we are the one from the handshake. */
+/* Any process can connect, so send the token to prove that we are the peer from the handshake. */
 static int unix_connect(const skiff_link_setup *setup, const void *offer, size_t length,
                         void *answer, void **out)
 {
@@ -76,7 +77,7 @@ static int unix_connect(const skiff_link_setup *setup, const void *offer, size_t
     if (!link || (link->stream = new_socket()) < 0 ||
         connect(link->stream, (const struct sockaddr *)offer, length) ||
         send(link->stream, link->token, sizeof link->token, MSG_NOSIGNAL) < 0)
-        return cannot("reach the listener's Unix socket");
+        return fail_step("reach the listener's Unix socket");
     return 0;
 }
 
@@ -88,13 +89,14 @@ static int unix_join(void *handle, const void *answer, size_t length)
     unsigned char token[SKIFF_TOKEN_LENGTH];
     do {
         host->drop(link->stream);
-        link->stream = host->keep(accept4(link->door, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
+        link->stream =
+            host->keep(accept4(link->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
         if (link->stream < 0)
-            return cannot("accept on the Unix socket");
+            return fail_step("accept on the Unix socket");
     } while (recv(link->stream, token, sizeof token, 0) != sizeof token ||
              memcmp(token, link->token, sizeof token));
-    host->drop(link->door);
-    link->door = -1;
+    host->drop(link->listener);
+    link->listener = -1;
     return 0;
 }
 
@@ -104,7 +106,7 @@ static int unix_establish(void *handle, struct pollfd *wait)
     return 0;
 }
 
-static ssize_t outcome(ssize_t moved)
+static ssize_t check_result(ssize_t moved)
 {
     if (moved >= 0)
         return moved;
@@ -115,16 +117,16 @@ static ssize_t unix_send(void *handle, const struct iovec *pieces, int count, un
 {
     (void)flags;
     struct msghdr message = {.msg_iov = (struct iovec *)pieces, .msg_iovlen = count};
-    return outcome(sendmsg(((struct link *)handle)->stream, &message, MSG_NOSIGNAL));
+    return check_result(sendmsg(((struct link *)handle)->stream, &message, MSG_NOSIGNAL));
 }
 
 static ssize_t unix_recv(void *handle, const struct iovec *pieces, int count)
 {
     ssize_t received = readv(((struct link *)handle)->stream, pieces, count);
-    return received ? outcome(received) : host->fail(ECONNRESET, "the stream has ended");
+    return received ? check_result(received) : host->fail(ECONNRESET, "the stream has ended");
 }
 
-/* The kernel does the waking, so the engine may always sleep. */
+/* The kernel raises the events and nothing is buffered here, so the engine may always sleep. */
 static int unix_arm(void *handle, unsigned wake, struct pollfd *wait)
 {
     wait->fd = ((struct link *)handle)->stream;
