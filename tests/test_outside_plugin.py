@@ -18,7 +18,7 @@ import skiff
 EXAMPLES = ROOT / "examples"
 SOURCE = EXAMPLES / "transport/unix.c"
 
-# The example's table, with room behind it, as a plug-in from another release might have left it.
+# The example's table, with spare space after it, to imitate a plug-in from another release.
 ALTERED = """
 #define skiff_transport_open open_example
 #include "unix.c"

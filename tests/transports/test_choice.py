@@ -1,4 +1,4 @@
-"""A client moves on from a transport that does not work, and says why."""
+"""A client falls back from a transport that does not work, and says why."""
 
 import os
 import re
@@ -17,27 +17,27 @@ def listen(here, host):
     return here.listener.address
 
 
-def visit(here, address, settings):
+def connect_and_report(here, address, settings):
     with skiff.connect(address, timeout=PATIENCE * SLOWNESS, **settings) as peer:
         assert peer.window("grid").reduce("sum") == 6
         return peer.transport, peer.refused
 
 
-def across_a_wire(spawn, **settings):
+def between_two_hosts(spawn, **settings):
     client, server = spawn(), spawn()
     address = server.call(listen, namespaces.wire(client, server))
-    return client.call(visit, address, settings)
+    return client.call(connect_and_report, address, settings)
 
 
 def test_auto_between_hosts_with_no_rdma_path_ends_at_tcp(spawn):
-    transport, refused = across_a_wire(spawn)
+    transport, refused = between_two_hosts(spawn)
     assert (transport, list(refused)) == ("tcp", ["shm", "rdma", "ucx"])
     assert all(refused.values())
 
 
 @pytest.mark.rdma
-def test_auto_passes_over_a_card_between_hosts_and_says_what_to_add(spawn):
-    transport, refused = across_a_wire(spawn)
+def test_auto_skips_an_rdma_device_between_hosts_and_says_what_to_add(spawn):
+    transport, refused = between_two_hosts(spawn)
     advice = "cannot encrypt.* add the line `transport = shm, {}, tcp`"
     assert transport == "tcp"
     for name in "rdma", "ucx":
@@ -47,18 +47,18 @@ def test_auto_passes_over_a_card_between_hosts_and_says_what_to_add(spawn):
 
 
 @pytest.mark.rdma
-def test_auto_moves_on_from_a_device_that_is_listed_but_unusable(spawn, monkeypatch):
+def test_auto_falls_back_from_a_device_that_is_listed_but_unusable(spawn, monkeypatch):
     monkeypatch.setenv("SKIFF_ENCRYPT", "false")
-    transport, refused = across_a_wire(spawn)
+    transport, refused = between_two_hosts(spawn)
     assert transport == "tcp"
     assert "a device is listed, but" in refused["rdma"]
     assert refused["ucx"]  # it fails to start, or it starts and carries nothing
 
 
 @pytest.mark.parametrize("name", ["ucx", "udp"])
-def test_a_named_transport_crosses_a_wire(spawn, monkeypatch, name):
+def test_a_named_transport_works_between_hosts(spawn, monkeypatch, name):
     monkeypatch.setenv("UCX_TLS", "tcp")
-    assert across_a_wire(spawn, transport=name) == (name, {})
+    assert between_two_hosts(spawn, transport=name) == (name, {})
 
 
 def test_auto_follows_the_listeners_list(spawn, connect):
@@ -66,7 +66,7 @@ def test_auto_follows_the_listeners_list(spawn, connect):
     assert (peer.transport, peer.refused) == ("udp", {})
 
 
-def test_a_link_that_carries_nothing_is_given_up(spawn):
+def test_a_link_that_carries_nothing_is_abandoned(spawn):
     def behind_a_firewall(here):
         namespaces.isolate(here)
         namespaces.run("""
@@ -76,18 +76,18 @@ def test_a_link_that_carries_nothing_is_given_up(spawn):
         """)
         address = listen(here, "127.0.0.1")
         with pytest.raises(ConnectionError, match=r"udp: nothing came back.*firewall"):
-            visit(here, address, {"transport": "udp", "peer_timeout": 3})
-        return visit(here, address, {"transport": "udp,tcp", "peer_timeout": 3})
+            connect_and_report(here, address, {"transport": "udp", "peer_timeout": 3})
+        return connect_and_report(here, address, {"transport": "udp,tcp", "peer_timeout": 3})
 
     transport, refused = spawn().call(behind_a_firewall)
     assert transport == "tcp" and "nothing came back" in refused["udp"]
 
 
-def test_the_config_file_alone_moves_a_program(spawn, home):
+def test_the_config_file_alone_changes_the_transport(spawn, home):
     config = home / "skiff.conf"
     address = spawn().call(listen, "127.0.0.1")
     client = spawn()
     client.call(lambda here: os.environ.update(SKIFF_CONFIG=str(config)))
     for name in ("udp", "ucx", "tcp"):
         config.write_text(f'transport = "{name}"\n')
-        assert client.call(visit, address, {})[0] == name
+        assert client.call(connect_and_report, address, {})[0] == name

@@ -1,3 +1,5 @@
+"""The udp and fabric transports, on each of libfabric's providers."""
+
 import time
 from pathlib import Path
 
@@ -8,17 +10,17 @@ from support.roles import Client, Target
 import skiff
 
 
-def detail_of(name, **settings):
+def describe(name, **settings):
     return next(each for each in skiff.transports(**settings) if each.name == name)
 
 
 def test_udp_keeps_its_provider_and_fabric_takes_the_setting():
-    assert detail_of("udp", fabric_provider="tcp;ofi_rxm").detail.endswith("udp;ofi_rxd")
-    assert detail_of("fabric", fabric_provider="tcp;ofi_rxm").detail.endswith("tcp;ofi_rxm")
+    assert describe("udp", fabric_provider="tcp;ofi_rxm").detail.endswith("udp;ofi_rxd")
+    assert describe("fabric", fabric_provider="tcp;ofi_rxm").detail.endswith("tcp;ofi_rxm")
 
 
 @pytest.mark.parametrize("provider", ["udp;ofi_rxd", "tcp;ofi_rxm", "net", "sockets"])
-def test_a_provider_carries_data_and_then_rests(spawn, provider):
+def test_a_provider_carries_data_and_then_uses_no_cpu(spawn, provider):
     settings = {"transport": "fabric", "fabric_provider": provider}
     target = spawn(Target, **settings)
     target.register_full(100_000, 0)
@@ -26,17 +28,17 @@ def test_a_provider_carries_data_and_then_rests(spawn, provider):
     client.call(lambda here: here.grid.write(noise(100_000)))
     assert_same(target.contents(), noise(100_000))
 
-    def share_of_a_core(here):
+    def idle_cpu_share(here):
         time.sleep(0.5)
         before = time.process_time()
         time.sleep(0.5)
         return 2 * (time.process_time() - before)
 
-    assert client.call(share_of_a_core) < 0.1
+    assert client.call(idle_cpu_share) < 0.1
 
 
 def test_an_unknown_provider_is_named(spawn, connect):
-    unknown = detail_of("fabric", fabric_provider="carrier-pigeon")
+    unknown = describe("fabric", fabric_provider="carrier-pigeon")
     assert not unknown.usable and "'carrier-pigeon'" in unknown.detail
     with pytest.raises(ConnectionError, match="'carrier-pigeon'"):
         connect(spawn(Target), transport="fabric", fabric_provider="carrier-pigeon")

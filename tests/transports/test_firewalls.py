@@ -1,4 +1,4 @@
-"""Links and streams that a firewall cuts or forgets."""
+"""Links and streams that a firewall blocks, or whose state it expires."""
 
 import os
 import re
@@ -70,7 +70,7 @@ def assert_noticed(*calls, cause="check the firewall"):
 
 @pytest.mark.soak("tls")
 @pytest.mark.parametrize("transport", ["tcp", "tls"], indirect=True)
-def test_each_stream_is_watched_each_way(transport, spawn):
+def test_each_stream_is_monitored_in_both_directions(transport, spawn):
     def cut_one_of_each(here):
         behind_a_firewall(here)
         calls = [[], [], []]
@@ -117,7 +117,7 @@ def test_stripes_that_a_firewall_drops_cost_one_short_wait(transport, spawn):
 
 @pytest.mark.soak("tls", "ucx-tcp", "fabric")
 @pytest.mark.parametrize("transport", ["shm", *NETWORKED], indirect=True)
-def test_an_idle_connection_outlasts_a_firewalls_memory(transport, spawn):
+def test_an_idle_connection_outlasts_a_firewalls_timeout(transport, spawn):
     def idle(here):
         behind_a_firewall(here)
         drop("ct state invalid")
@@ -141,7 +141,7 @@ def test_an_idle_connection_outlasts_a_firewalls_memory(transport, spawn):
 @pytest.mark.soak("tls", "ucx-tcp", "udp", "fabric")
 @pytest.mark.parametrize("transport", NETWORKED, indirect=True)
 def test_a_slow_link_is_not_lost(transport, spawn):
-    def crawl(here):
+    def write_slowly(here):
         behind_a_firewall(here)
         namespaces.run("ip link set lo mtu 1500")
         pair = Pair()
@@ -149,4 +149,4 @@ def test_a_slow_link_is_not_lost(transport, spawn):
         pair.grid.write(np.ones(STRIPED // 2, "uint8"), at=np.s_[: STRIPED // 2])
         assert pair.array.sum() == STRIPED // 2
 
-    spawn().call(crawl)
+    spawn().call(write_slowly)

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.parametrize("transport", ["shm"], indirect=True)
 
 
 def mappings():
-    """The permissions of each that holds Skiff's memory."""
+    """The permissions of each mapping of memory that Skiff allocated."""
     lines = Path("/proc/self/maps").read_text().splitlines()
     return sorted(line.split()[1] for line in lines if "/memfd:skiff (" in line)
 
@@ -46,7 +46,7 @@ def test_slices_of_one_array_share_a_mapping_for_each_access(transport, target, 
     assert eventually(lambda: mappings() == before)
 
 
-def test_windows_across_the_parts_of_a_large_array(transport, target, connect):
+def test_windows_at_the_edges_of_a_large_arrays_mappings(transport, target, connect):
     edge, length = 256 * MIB, 600 * MIB + 1
     ranges = [(edge - 3, edge), (edge - 1, edge + 1), (edge, edge + 1), (1, length)]
     ranges.append((length - 1, length))

@@ -1,4 +1,4 @@
-"""Plain transfers are the device's own work, from any local memory."""
+"""The rdma transport does plain transfers as RDMA reads and writes, from any local memory."""
 
 import ctypes
 import mmap
@@ -49,9 +49,9 @@ def test_info_agrees_with_pyverbs(device):
               pyverbs.device.translate_mtu(port.active_mtu).split()[0], port.max_msg_sz)
     """
     command = ["/usr/bin/python3", "-c", script, device["name"], device["port"]]
-    said = subprocess.check_output(command, text=True).lower().split()
-    assert "active" in said[0]
-    assert said[1:] == [device["layer"].lower(), device["mtu"], device["largest"]]
+    reported = subprocess.check_output(command, text=True).lower().split()
+    assert "active" in reported[0]
+    assert reported[1:] == [device["layer"].lower(), device["mtu"], device["largest"]]
 
 
 @pytest.mark.parametrize("length", [8, 2000, MIB])
@@ -88,8 +88,8 @@ def test_transfers_land_while_the_target_is_stopped(target, connect):
     peer.send(b"nobody reads this")
     assert_same(grid.read(timeout=PATIENCE), data)
 
-    outlasted = time.monotonic() + 3
-    while time.monotonic() < outlasted:
+    after_timeout = time.monotonic() + 3
+    while time.monotonic() < after_timeout:
         grid.post_write(data).wait(PATIENCE)
     assert kernel.is_stopped(target.pid)
 
@@ -125,7 +125,7 @@ def test_new_pages_at_an_old_address_are_the_ones_used(target, peer):
 
 
 def test_a_run_of_posts_keeps_its_order_through_every_kind_of_buffer(target, peer):
-    """Inline, bounced, registered for the transfer, and inside a window; more than a queueful."""
+    """Inline, bounced, registered for the transfer, and in a window. They overfill the queue."""
     target.register_full(2000, 0)
     grid, inside, reads = peer.window("grid"), np.zeros((100, 2000), "int64"), []
     peer.register(inside, "ours", access="rw")
@@ -207,11 +207,11 @@ def test_a_window_that_cannot_be_locked_goes_by_frames(transport, spawn):
     assert owner.call(lambda here: here.array.sum()) == 3000
 
 
-@pytest.mark.parametrize(("room", "path"), [(MIB, "rdma"), (64 << 10, "send")])
-def test_a_local_buffer_larger_than_the_limit(target, spawn, room, path):
+@pytest.mark.parametrize(("headroom", "path"), [(MIB, "rdma"), (64 << 10, "send")])
+def test_a_local_buffer_larger_than_the_limit(target, spawn, headroom, path):
     def round_trip(here, address):
         with skiff.connect(address) as peer:
-            limit = kernel.status_bytes("VmPin") + room
+            limit = kernel.status_bytes("VmPin") + headroom
             resource.setrlimit(resource.RLIMIT_MEMLOCK, (limit, limit))
             grid, data = peer.window("grid"), noise(3 * MIB, "uint8")
             grid.write(data)

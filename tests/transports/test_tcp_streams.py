@@ -1,4 +1,4 @@
-"""A tcp link's streams: how many it has, and when they open."""
+"""How many stripes a tcp link has, when they open, and the pipes of its zero-copy sends."""
 
 import fcntl
 import os
@@ -54,13 +54,13 @@ def stripes_of_a_working_link(here, address, streams):
         (32, 32, 32),
     ],
 )
-def test_the_two_sides_agree(spawn, listener, client, stripes):
+def test_the_two_sides_agree_on_the_stripe_count(spawn, listener, client, stripes):
     address = spawn().call(listen, listener)
     assert stripes_of_a_working_link(None, address, client) == stripes
 
 
 @pytest.mark.parametrize("short_side", ["listener", "client"])
-def test_a_side_that_is_short_of_descriptors_gets_fewer(spawn, short_side):
+def test_a_side_that_is_short_of_descriptors_gets_fewer_stripes(spawn, short_side):
     sides = {"listener": spawn(), "client": spawn()}
     address = sides["listener"].call(listen, 32)
     sides[short_side].call(leave_descriptors, 32)
@@ -69,7 +69,7 @@ def test_a_side_that_is_short_of_descriptors_gets_fewer(spawn, short_side):
 
 @pytest.mark.parametrize("streams", [1, 3])
 @pytest.mark.parametrize("block", [(8 << 10) - 1, (8 << 10) + 1, 100_000])
-def test_scattered_blocks_on_either_side_of_the_size_that_is_lent(spawn, streams, block):
+def test_scattered_blocks_on_either_side_of_the_zerocopy_threshold(spawn, streams, block):
     count = (5 << 20) // block
 
     def listen_with_rows(here):
@@ -88,7 +88,7 @@ def test_scattered_blocks_on_either_side_of_the_size_that_is_lent(spawn, streams
         assert np.array_equal(rows.read(theirs), data[ours])
 
 
-def test_the_listening_side_can_be_the_first_to_need_them(spawn):
+def test_the_listening_side_can_be_the_first_to_need_stripes(spawn):
     def write_back(here):
         with here.listener.accept(PATIENCE) as client:
             client.window("theirs", timeout=PATIENCE).write(np.ones(16 << 20, "uint8"))
@@ -101,7 +101,7 @@ def test_the_listening_side_can_be_the_first_to_need_them(spawn):
     assert ours.all()
 
 
-def test_a_peer_that_is_slow_to_accept_them_still_gets_them(spawn):
+def test_a_peer_that_is_slow_to_accept_stripes_still_gets_them(spawn):
     server = spawn()
     with skiff.connect(server.call(listen, 3), transport="tcp") as peer:
         data = peer.window("data")
@@ -114,7 +114,7 @@ def test_a_peer_that_is_slow_to_accept_them_still_gets_them(spawn):
         assert eventually(lambda: data.read().size and peer.stats()["striped"])
 
 
-def test_a_link_whose_listener_has_closed_does_without_them(spawn):
+def test_a_link_whose_listener_has_closed_works_without_stripes(spawn):
     def accept_and_close(here):
         here.peer = here.listener.accept(PATIENCE)
         here.listener.close()
@@ -129,7 +129,7 @@ def test_a_link_whose_listener_has_closed_does_without_them(spawn):
 
 @pytest.mark.parametrize("encrypt", [False, True])
 @pytest.mark.parametrize(("replicas", "stripes"), [(1, 4), (2, 2), (5, 0)])
-def test_behind_a_balancer_those_that_reach_the_same_replica_are_used(
+def test_behind_a_balancer_stripes_that_reach_the_same_replica_are_used(
     spawn, monkeypatch, encrypt, replicas, stripes
 ):
     def listen_often(here):
@@ -144,7 +144,7 @@ def test_behind_a_balancer_those_that_reach_the_same_replica_are_used(
 
 
 @pytest.mark.parametrize("encrypt", [False, True])
-def test_one_that_ends_while_it_is_idle_costs_only_speed(spawn, encrypt):
+def test_a_stripe_that_ends_while_it_is_idle_costs_only_speed(spawn, encrypt):
     with (
         Balancer([spawn().call(listen, 3)]) as balancer,
         skiff.connect(balancer.address, transport="tcp", encrypt=encrypt) as peer,
@@ -176,19 +176,19 @@ def test_behind_source_nat(spawn):
 
 
 @pytest.mark.parametrize("encrypt", [False, True])
-def test_a_plug_in_that_dials_its_own_streams(spawn, monkeypatch, connect, encrypt):
+def test_a_plug_in_that_opens_its_own_streams(spawn, monkeypatch, connect, encrypt):
     def listen_with_it(here):
         here.listener = skiff.listen(encrypt=encrypt)
         here.listener.register(np.zeros(16 << 20, "uint8"), "data", access="rw")
         return here.listener.address
 
-    library = built(Path(__file__).parent / "libraries/libskiff_dialling.c")
+    library = built(Path(__file__).parent / "libraries/libskiff_striped.c")
     monkeypatch.setenv("SKIFF_TRANSPORT", str(library))
     data = np.random.default_rng(0).integers(0, 256, 16 << 20, "uint8")
     with skiff.connect(spawn().call(listen_with_it), timeout=PATIENCE) as peer:
         peer.window("data").write(data)
         assert np.array_equal(peer.window("data").read(), data)
-        assert (peer.transport, peer.encrypted) == ("dialling", encrypt)
+        assert (peer.transport, peer.encrypted) == ("striped", encrypt)
         assert peer.stats()["striped"] == 2
 
 
@@ -196,7 +196,7 @@ def count_pipes(here=None):
     return sum(kind.startswith("pipe:") for kind in leaks.descriptors()) // 2
 
 
-def test_links_share_a_few_pipes_and_keep_none_at_rest(spawn):
+def test_links_share_a_few_pipes_and_keep_none_when_idle(spawn):
     server = spawn()
     address, before = server.call(listen, 4), server.call(count_pipes)
     peers = [skiff.connect(address, transport="tcp") for _ in range(12)]

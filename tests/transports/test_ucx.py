@@ -1,4 +1,4 @@
-"""Which UCX is loaded, what it is told, and how it shares a process."""
+"""Which UCX is loaded, how it is configured, and that it leaves the process alone."""
 
 import ctypes
 import os
@@ -55,7 +55,7 @@ def test_two_releases_do_not_mix(spawn, connect):
     ids=["ucxx", "mpi4py"],
 )
 def test_a_process_that_has_loaded_its_own_ucx(spawn, first, still_works, library):
-    """It uses that one with its like, and the system's with a process that has no other."""
+    """It uses that copy with a peer of the same release, and the system's with any other."""
     plain = spawn(Target, transport="ucx")
     plain.register_full(300_000, 0)
     plain.start(lambda here: here.listener.accept(3 * PATIENCE).recv(PATIENCE))
@@ -143,12 +143,12 @@ def test_ucx_settings_are_respected(spawn, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("library", "complaint"), [("/no/libucp.so.0", "did not load"), ("libm.so.6", "is not UCX")]
+    ("library", "message"), [("/no/libucp.so.0", "did not load"), ("libm.so.6", "is not UCX")]
 )
-def test_a_wrong_library_is_named(spawn, monkeypatch, library, complaint):
+def test_a_wrong_library_is_named(spawn, monkeypatch, library, message):
     monkeypatch.setenv("SKIFF_UCX_LIBRARY", library)
     ucx = spawn().call(describe)
-    assert not ucx.usable and complaint in ucx.detail and library in ucx.detail
+    assert not ucx.usable and message in ucx.detail and library in ucx.detail
 
 
 @pytest.mark.parametrize("transport", ["ucx", "ucx-tcp"], indirect=True)

@@ -13,7 +13,7 @@ M_PERTURB = -6
 
 
 def listen(here):
-    ctypes.CDLL(None).mallopt(M_PERTURB, 0x55)  # new memory then reads as UCX's list of pieces
+    ctypes.CDLL(None).mallopt(M_PERTURB, 0x55)  # UCX reads this fill as its iov datatype
     here.array, here.listener = np.zeros(MIB, "int64"), skiff.listen(transport="ucx")
     here.listener.register(here.array, "grid", "rw")
     return here.listener.address

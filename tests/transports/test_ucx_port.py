@@ -1,4 +1,4 @@
-"""UCX's TCP port, through which a stranger could write memory, opens only on request."""
+"""UCX's TCP port, through which anyone could write memory, opens only on request."""
 
 import contextlib
 import os

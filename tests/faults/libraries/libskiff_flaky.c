@@ -1,4 +1,4 @@
-/* A transport that wraps tcp, and gives short reads and writes, delays, and at last an error.
+/* A transport that wraps tcp, and injects short reads and writes, delays and a final error.
  *
  * FLAKY_SEED seeds it. FLAKY_BYTES makes each stream fail after moving about that many. */
 #define _GNU_SOURCE
@@ -40,15 +40,15 @@ static int wrap_socket(const skiff_link_setup *setup, int socket, void **link) {
 }
 
 static ssize_t move(struct stream *stream, const struct iovec *pieces, int count, int sending) {
-    unsigned draw = rand_r(&stream->seeds[sending]);
+    unsigned chance = rand_r(&stream->seeds[sending]);
     struct iovec first = *pieces;
     if (stream->bytes_left == 0) return host->fail(EIO, "flaky has failed, as it was asked to");
-    if (draw % 4 == 0 && first.iov_len > 0) {
-        first.iov_len = draw % 16 ? 1 + draw / 16 % first.iov_len : 0;
+    if (chance % 4 == 0 && first.iov_len > 0) {
+        first.iov_len = chance % 16 ? 1 + chance / 16 % first.iov_len : 0;
         pieces = &first, count = 1;
-        /* What is held back needs an event of its own. */
+        /* The bytes that were held back need an event of its own. */
         timerfd_settime(stream->timer, 0,
-                        &(struct itimerspec){.it_value.tv_nsec = 1 + draw % 200000}, NULL);
+                        &(struct itimerspec){.it_value.tv_nsec = 1 + chance % 200000}, NULL);
         if (first.iov_len == 0) return 0;
     }
     ssize_t moved = sending ? tcp->send(stream->inner, pieces, count, 0)
@@ -58,12 +58,12 @@ static ssize_t move(struct stream *stream, const struct iovec *pieces, int count
     return moved;
 }
 
-static ssize_t give(void *link, const struct iovec *pieces, int count, unsigned flags) {
+static ssize_t flaky_send(void *link, const struct iovec *pieces, int count, unsigned flags) {
     (void)flags;
     return move(link, pieces, count, 1);
 }
 
-static ssize_t take(void *link, const struct iovec *pieces, int count) {
+static ssize_t flaky_recv(void *link, const struct iovec *pieces, int count) {
     return move(link, pieces, count, 0);
 }
 
@@ -78,24 +78,24 @@ static int arm(void *link, unsigned wake, struct pollfd *wait) {
     return wake && epoll_wait(stream->epoll, events, 2, 0) > 0;
 }
 
-static void end(void *link) {
+static void flaky_close(void *link) {
     struct stream *stream = link;
     tcp->close(stream->inner);
     host->drop(stream->epoll), host->drop(stream->timer);
     free(stream);
 }
 
-const skiff_transport *skiff_transport_open(const skiff_host *given, const char *name) {
+const skiff_transport *skiff_transport_open(const skiff_host *engine, const char *name) {
     typeof(&skiff_transport_open) open = dlsym(dlopen("libskiff_tcp.so", RTLD_NOW), __func__);
-    host = given, tcp = open(host, name);
+    host = engine, tcp = open(host, name);
     table = (skiff_transport){SKIFF_TRANSPORT_VERSION,
                               sizeof table,
                               .frames_name = "stream",
                               .probe = tcp->probe,
                               .wrap_socket = wrap_socket,
-                              .send = give,
-                              .recv = take,
+                              .send = flaky_send,
+                              .recv = flaky_recv,
                               .arm = arm,
-                              .close = end};
+                              .close = flaky_close};
     return &table;
 }

@@ -1,4 +1,4 @@
-/* A transport that dials its own streams, a main one and two stripes, and joins them by token. */
+/* A transport that opens its own streams, a main one and two stripes, each with its token. */
 #define _GNU_SOURCE
 #include <errno.h>
 #include <skiff_transport.h>
@@ -24,8 +24,8 @@ static int offer(const skiff_link_setup *setup, void *body, void **link) {
     return STRIPES * SKIFF_TOKEN_LENGTH;
 }
 
-static int dial(const skiff_link_setup *setup, const void *body, size_t length, void *answer,
-                void **link) {
+static int striped_connect(const skiff_link_setup *setup, const void *body, size_t length,
+                           void *answer, void **link) {
     int *sockets = new_link(link);
     (void)length, (void)answer;
     for (int at = 0; at <= STRIPES; at++) {
@@ -34,7 +34,7 @@ static int dial(const skiff_link_setup *setup, const void *body, size_t length, 
         sockets[at] = host->keep(socket(setup->peer->sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
         if (connect(sockets[at], setup->peer, setup->peer_length) < 0 ||
             send(sockets[at], token, SKIFF_TOKEN_LENGTH, MSG_NOSIGNAL) < 0)
-            return host->fail(errno, "cannot dial");
+            return host->fail(errno, "cannot connect");
     }
     return 0;
 }
@@ -50,20 +50,20 @@ static int establish(void *link, struct pollfd *wait) {
     return 0;
 }
 
-static ssize_t outcome(ssize_t count) {
+static ssize_t check_result(ssize_t count) {
     if (count > 0) return count;
     return count < 0 && errno == EAGAIN ? 0 : host->fail(ECONNRESET, "the stream has ended");
 }
 
-static ssize_t give(void *link, const struct iovec *pieces, int count, unsigned flags) {
+static ssize_t striped_send(void *link, const struct iovec *pieces, int count, unsigned flags) {
     struct msghdr message = {.msg_iov = (struct iovec *)pieces, .msg_iovlen = count};
     (void)flags;
-    return outcome(sendmsg(*(int *)link, &message, MSG_DONTWAIT | MSG_NOSIGNAL));
+    return check_result(sendmsg(*(int *)link, &message, MSG_DONTWAIT | MSG_NOSIGNAL));
 }
 
-static ssize_t take(void *link, const struct iovec *pieces, int count) {
+static ssize_t striped_recv(void *link, const struct iovec *pieces, int count) {
     struct msghdr message = {.msg_iov = (struct iovec *)pieces, .msg_iovlen = count};
-    return outcome(recvmsg(*(int *)link, &message, MSG_DONTWAIT));
+    return check_result(recvmsg(*(int *)link, &message, MSG_DONTWAIT));
 }
 
 static int arm(void *link, unsigned wake, struct pollfd *wait) {
@@ -72,18 +72,18 @@ static int arm(void *link, unsigned wake, struct pollfd *wait) {
     return 0;
 }
 
-static void end(void *link) {
+static void striped_close(void *link) {
     for (int at = 0; at <= STRIPES; at++) host->drop(((int *)link)[at]);
     free(link);
 }
 
-const skiff_transport *skiff_transport_open(const skiff_host *given, const char *name) {
+const skiff_transport *skiff_transport_open(const skiff_host *engine, const char *name) {
     static const skiff_transport table = {
         SKIFF_TRANSPORT_VERSION, sizeof table, SKIFF_LINK_SEALABLE, .frames_name = "stream",
-        .probe = probe, .offer = offer, .connect = dial, .establish = establish, .adopt = adopt,
-        .send = give, .recv = take, .arm = arm, .close = end, .stripe = stripe,
-        .adopt_stripe = adopt_stripe};
+        .probe = probe, .offer = offer, .connect = striped_connect, .establish = establish,
+        .adopt = adopt, .send = striped_send, .recv = striped_recv, .arm = arm,
+        .close = striped_close, .stripe = stripe, .adopt_stripe = adopt_stripe};
     (void)name;
-    host = given;
+    host = engine;
     return &table;
 }
