@@ -1,5 +1,22 @@
-# The OpenCL driver, and its side in the daemon's worker. Neither links to an OpenCL library.
+# OpenCL device memory, the OpenCL driver, and the driver's side in the daemon's worker. None links
+# to an OpenCL library. Device memory needs only CL/cl.h, which CUDA's toolkit may have too.
 find_path(SKIFF_OPENCL_INCLUDE CL/cl_icd.h)
+find_path(SKIFF_OPENCL_MEMORY_INCLUDE CL/cl.h HINTS ${SKIFF_OPENCL_INCLUDE}
+          PATHS ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda PATH_SUFFIXES include)
+
+set(memory "${CMAKE_BINARY_DIR}/pyx/memory/opencl")
+get_target_property(sources skiff SOURCES)
+list(FILTER sources INCLUDE REGEX "/pyx/memory/opencl/")
+list(REMOVE_ITEM sources "${memory}/not_built.c")
+if(SKIFF_OPENCL_MEMORY_INCLUDE)
+  set_property(SOURCE "${memory}/not_built.c" PROPERTY HEADER_FILE_ONLY ON)
+  set_property(SOURCE ${sources} APPEND PROPERTY COMPILE_DEFINITIONS CL_TARGET_OPENCL_VERSION=120)
+  target_include_directories(skiff SYSTEM PRIVATE ${SKIFF_OPENCL_MEMORY_INCLUDE})
+else()
+  message(STATUS "Leaving out OpenCL device memory: CL/cl.h is missing")
+  set_property(SOURCE ${sources} PROPERTY HEADER_FILE_ONLY ON)
+endif()
+
 if(NOT SKIFF_OPENCL_INCLUDE)
   message(STATUS "Leaving out the OpenCL driver: CL/cl_icd.h is missing")
   return()

@@ -1,4 +1,4 @@
-/* A client's batches of orders, at the daemon's OpenCL server. */
+/* A client's batches of requests, at the daemon's OpenCL server. */
 #include "peer.h"
 
 #include <dlfcn.h>
@@ -22,29 +22,29 @@ enum {
     LAUNCH = 21,
     MIGRATE,
     WRITE = 26,
-    VERBS = 29
+    OPCODES = 29
 };
-enum { OPTIONS = 4, CODE, BY_SLOT = 11, FACT_NAMES = 13 };
-enum { OUR_DEVICE = 1, OUR_CONTEXT, OUR_QUEUE, OUR_BUFFER, SLOTS = 10 };
+enum { OPTIONS = 4, CODE, BY_HANDLE = 11, RECORD_NAMES = 13 };
+enum { OUR_DEVICE = 1, OUR_CONTEXT, OUR_QUEUE, OUR_BUFFER, HANDLES = 10 };
 
-struct place {
-    uint64_t slot, origin[3], row_pitch, slice_pitch;
+struct operand {
+    uint64_t handle, origin[3], row_pitch, slice_pitch;
 };
-struct order {
-    uint16_t verb, traits;
+struct request {
+    uint16_t opcode, flags;
     uint32_t wait_count;
-    uint64_t tail_length, id;
+    uint64_t payload_length, id;
     uint32_t subject, parent;
     uint64_t values[3];
-    struct place source, target;
+    struct operand source, target;
     uint64_t region[3];
 };
-struct fact {
+struct record {
     uint32_t name, index, status, size;
 };
 
 static struct service server;
-static struct bytes batch, tail;
+static struct bytes batch, payload;
 
 static void set_up(void) {
     void *library = dlopen("libopencl_server.so", RTLD_NOW);
@@ -57,53 +57,56 @@ static void set_up(void) {
     listen_with((const char *[]){NULL});
 }
 
-static uint32_t slot(void) { return about(byte() % SLOTS); }
+static uint32_t handle(void) { return about(byte() % HANDLES); }
 
-static void put_fact(void) {
+static void put_record(void) {
     static struct bytes value;
-    uint32_t name = byte() % FACT_NAMES;
+    uint32_t name = byte() % RECORD_NAMES;
     value.size = 0;
-    if (name == BY_SLOT) PUT(&value, uint32_t, slot()), PUT(&value, uint32_t, PICK(-38, -41, 0));
+    if (name == BY_HANDLE)
+        PUT(&value, uint32_t, handle()), PUT(&value, uint32_t, PICK(-38, -41, 0));
     else if (byte() & 1)
-        for (int count = byte() % 3; count > 0; count--) PUT(&value, uint64_t, slot());
+        for (int count = byte() % 3; count > 0; count--) PUT(&value, uint64_t, handle());
     else put_input(&value, byte() % 32);
-    PUT(&tail, struct fact, name, about(0), about(0), about(value.size));
-    put(&tail, value.data, value.size);
-    put(&tail, NULL, 8 - value.size % 8);
+    PUT(&payload, struct record, name, about(0), about(0), about(value.size));
+    put(&payload, value.data, value.size);
+    put(&payload, NULL, 8 - value.size % 8);
 }
 
-static void put_order(uint64_t id) {
-    struct order order = {about(2 + byte() % VERBS), byte() % 16, .id = about(id)};
+static void put_request(uint64_t id) {
+    struct request request = {about(2 + byte() % OPCODES), byte() % 16, .id = about(id)};
     uint32_t waits = byte() % 3;
-    order.subject = order.verb >= MARKER && !rarely() ? OUR_QUEUE : slot();
-    order.parent = byte() & 1 ? OUR_CONTEXT : slot();
-    order.source.slot = slot(), order.target.slot = slot(), order.source.origin[0] = number();
-    for (int at = 0; at < 3; at++) order.values[at] = number(), order.region[at] = number();
-    tail.size = 0;
-    if (order.verb == WRITE) put_payload(&tail, order.region[0] % 4096);
-    else if (order.verb == CONTEXT || order.verb == MIGRATE) PUT(&tail, uint32_t, slot());
+    request.subject = request.opcode >= MARKER && !rarely() ? OUR_QUEUE : handle();
+    request.parent = byte() & 1 ? OUR_CONTEXT : handle();
+    request.source.handle = handle(), request.target.handle = handle();
+    request.source.origin[0] = number();
+    for (int at = 0; at < 3; at++) request.values[at] = number(), request.region[at] = number();
+    payload.size = 0;
+    if (request.opcode == WRITE) put_payload(&payload, request.region[0] % 4096);
+    else if (request.opcode == CONTEXT || request.opcode == MIGRATE)
+        PUT(&payload, uint32_t, handle());
     else
-        for (int facts = byte() % 4; facts > 0; facts--) put_fact();
-    order.wait_count = about(waits), order.tail_length = about(tail.size);
-    put(&batch, &order, sizeof order);
+        for (int records = byte() % 4; records > 0; records--) put_record();
+    request.wait_count = about(waits), request.payload_length = about(payload.size);
+    put(&batch, &request, sizeof request);
     while (waits--) PUT(&batch, uint64_t, id - byte() % 4);
-    put(&batch, tail.data, tail.size);
-    put(&batch, NULL, -tail.size % 8);
+    put(&batch, payload.data, payload.size);
+    put(&batch, NULL, -payload.size % 8);
 }
 
 static void try_input(void) {
     arrive();
     batch.size = 0;
-    PUT(&batch, struct order, HELLO);
-    PUT(&batch, struct order, DEVICE, .subject = OUR_DEVICE);
-    PUT(&batch, struct order, CONTEXT, .subject = OUR_CONTEXT, .tail_length = 4);
+    PUT(&batch, struct request, HELLO);
+    PUT(&batch, struct request, DEVICE, .subject = OUR_DEVICE);
+    PUT(&batch, struct request, CONTEXT, .subject = OUR_CONTEXT, .payload_length = 4);
     PUT(&batch, uint64_t, OUR_DEVICE);
-    PUT(&batch, struct order, QUEUE, .subject = OUR_QUEUE, .parent = OUR_CONTEXT,
-        .source.slot = OUR_DEVICE);
-    PUT(&batch, struct order, BUFFER, .subject = OUR_BUFFER, .parent = OUR_CONTEXT,
+    PUT(&batch, struct request, QUEUE, .subject = OUR_QUEUE, .parent = OUR_CONTEXT,
+        .source.handle = OUR_DEVICE);
+    PUT(&batch, struct request, BUFFER, .subject = OUR_BUFFER, .parent = OUR_CONTEXT,
         .values = {0, 512});
     for (uint64_t id = 1; has_input() && id < 100; id++) {
-        put_order(id);
+        put_request(id);
         if (rarely()) put_message(&batch), batch.size = 0;
     }
     put_message(&batch);

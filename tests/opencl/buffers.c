@@ -115,20 +115,20 @@ CASE(bad_arguments_fail_the_call_itself) {
     HOLDS(queues[0], buffer, i);
 }
 
-static atomic_int farewells;
-static void say_farewell(cl_mem buffer, void *digit) {
+static atomic_int destructor_calls;
+static void destructor(cl_mem buffer, void *digit) {
     (void)buffer;
-    farewells = 10 * farewells + (intptr_t)digit;
+    destructor_calls = 10 * destructor_calls + (intptr_t)digit;
 }
 
 CASE(destructors_run_after_the_last_use_newest_first) {
     cl_mem buffer = ramp_buffer(0, FEW);
-    cl_event gate = MAKE(clCreateUserEvent, context), used = scale(queues[0], buffer, 2, 0, gate);
-    OK(clSetMemObjectDestructorCallback(buffer, say_farewell, (void *)1));
-    OK(clSetMemObjectDestructorCallback(buffer, say_farewell, (void *)2));
+    cl_event user_event = MAKE(clCreateUserEvent, context), used = scale(queues[0], buffer, 2, 0, user_event);
+    OK(clSetMemObjectDestructorCallback(buffer, destructor, (void *)1));
+    OK(clSetMemObjectDestructorCallback(buffer, destructor, (void *)2));
     OK(clReleaseMemObject(buffer));
-    CHECK(farewells == 0);
-    OK(clSetUserEventStatus(gate, CL_COMPLETE));
+    CHECK(destructor_calls == 0);
+    OK(clSetUserEventStatus(user_event, CL_COMPLETE));
     await(used);
-    EVENTUALLY(farewells == 21);
+    EVENTUALLY(destructor_calls == 21);
 }

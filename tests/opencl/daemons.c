@@ -14,14 +14,14 @@ static unsigned long long bytes_through_tcp(void) {
     return total;
 }
 
-CASE(a_buffer_follows_its_kernels_and_does_not_come_here) {
+CASE(a_buffer_migrates_between_daemons_directly) {
     cl_mem buffer = ramp_buffer(0, MANY);
     await(scale(queues[0], buffer, 1, 0, NULL));
     unsigned long long before = bytes_through_tcp();
     cl_event last = NULL;
     EACH(step, 6) last = scale(queues[(step + 1) % 2], buffer, 2, 1, last);
     await(last);
-    CHECK(bytes_through_tcp() - before < MANY && complaint == NULL);
+    CHECK(bytes_through_tcp() - before < MANY && last_error == NULL);
     HOLDS(queues[1], buffer, 64 * i + 63);
 }
 

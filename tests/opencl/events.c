@@ -10,13 +10,13 @@ static cl_command_queue unordered(int device) {
 
 CASE(a_user_event_holds_a_queue_back) {
     cl_mem buffer = ramp_buffer(0, FEW);
-    cl_event gate = MAKE(clCreateUserEvent, context), first = scale(queues[0], buffer, 2, 0, gate);
+    cl_event user_event = MAKE(clCreateUserEvent, context), first = scale(queues[0], buffer, 2, 0, user_event);
     cl_event second = scale(queues[0], buffer, 1, 1, NULL);
     OK(clFlush(queues[0]));
     HOLDS(queues[1], buffer, i);
     CHECK(status_of(first) > CL_RUNNING && status_of(second) > CL_RUNNING);
-    OK(clSetUserEventStatus(gate, CL_COMPLETE));
-    GIVES(clSetUserEventStatus(gate, CL_COMPLETE), CL_INVALID_OPERATION);
+    OK(clSetUserEventStatus(user_event, CL_COMPLETE));
+    GIVES(clSetUserEventStatus(user_event, CL_COMPLETE), CL_INVALID_OPERATION);
     await(second);
     CHECK(status_of(first) == CL_COMPLETE);
     HOLDS(queues[0], buffer, 2 * i + 1);
@@ -24,9 +24,9 @@ CASE(a_user_event_holds_a_queue_back) {
 
 CASE(a_failed_user_event_ends_what_waits_for_it) {
     cl_mem buffer = ramp_buffer(0, FEW);
-    cl_event gate = MAKE(clCreateUserEvent, context);
-    cl_event last = scale(queues[1], buffer, 3, 0, scale(queues[0], buffer, 2, 0, gate));
-    OK(clSetUserEventStatus(gate, -99));
+    cl_event user_event = MAKE(clCreateUserEvent, context);
+    cl_event last = scale(queues[1], buffer, 3, 0, scale(queues[0], buffer, 2, 0, user_event));
+    OK(clSetUserEventStatus(user_event, -99));
     GIVES(clWaitForEvents(1, &last), CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST);
     CHECK(status_of(last) < 0);
     HOLDS(queues[0], buffer, i);
@@ -35,15 +35,15 @@ CASE(a_failed_user_event_ends_what_waits_for_it) {
 CASE(an_out_of_order_queue_passes_a_waiting_command_but_no_barrier) {
     cl_command_queue queue = unordered(0);
     cl_mem held = ramp_buffer(0, FEW), passing = ramp_buffer(0, FEW);
-    cl_event gate = MAKE(clCreateUserEvent, context), marker;
-    scale(queue, held, 2, 0, gate);
+    cl_event user_event = MAKE(clCreateUserEvent, context), marker;
+    scale(queue, held, 2, 0, user_event);
     OK(clEnqueueMarkerWithWaitList(queue, 0, NULL, &marker));
     await(scale(queue, passing, 5, 0, NULL));
     HOLDS(queue, passing, 5 * i);
     OK(clEnqueueBarrierWithWaitList(queue, NO_EVENTS));
     cl_event behind = scale(queue, held, 1, 1, NULL);
     CHECK(status_of(marker) > CL_COMPLETE && status_of(behind) > CL_RUNNING);
-    OK(clSetUserEventStatus(gate, CL_COMPLETE));
+    OK(clSetUserEventStatus(user_event, CL_COMPLETE));
     OK(clFinish(queue));
     CHECK(status_of(marker) == CL_COMPLETE);
     HOLDS(queue, held, 2 * i + 1);
@@ -52,13 +52,13 @@ CASE(an_out_of_order_queue_passes_a_waiting_command_but_no_barrier) {
 CASE(a_map_passes_a_waiting_command_too) {
     cl_command_queue queue = unordered(0);
     cl_mem mapped = ramp_buffer(0, FEW);
-    cl_event gate = MAKE(clCreateUserEvent, context), unmapped;
-    cl_event held = scale(queue, ramp_buffer(0, FEW), 2, 0, gate);
+    cl_event user_event = MAKE(clCreateUserEvent, context), unmapped;
+    cl_event held = scale(queue, ramp_buffer(0, FEW), 2, 0, user_event);
     int *host = MAKE(clEnqueueMapBuffer, queue, mapped, CL_TRUE, CL_MAP_READ, 0, 4 * FEW, NO_EVENTS);
     CHECK(host[7] == 7);
     OK(clEnqueueUnmapMemObject(queue, mapped, host, 0, NULL, &unmapped));
     await(unmapped);
-    OK(clSetUserEventStatus(gate, CL_COMPLETE));
+    OK(clSetUserEventStatus(user_event, CL_COMPLETE));
     await(held);
 }
 
@@ -82,17 +82,17 @@ CASE(polling_alone_sees_the_end) {
 }
 
 static atomic_int calls;
-static void open_gate(cl_event event, cl_int status, void *gate) {
+static void complete_user_event(cl_event event, cl_int status, void *user_event) {
     CHECK(status == CL_COMPLETE && status_of(event) == CL_COMPLETE);
     calls++;
-    OK(clSetUserEventStatus(gate, CL_COMPLETE));
+    OK(clSetUserEventStatus(user_event, CL_COMPLETE));
 }
 
 CASE(a_callback_runs_with_no_call_waiting_and_may_use_opencl) {
     cl_mem buffer = ramp_buffer(0, FEW);
-    cl_event gate = MAKE(clCreateUserEvent, context), first = scale(queues[0], buffer, 2, 0, NULL);
-    scale(queues[1], buffer, 1, 1, gate);
-    OK(clSetEventCallback(first, CL_COMPLETE, open_gate, gate));
+    cl_event user_event = MAKE(clCreateUserEvent, context), first = scale(queues[0], buffer, 2, 0, NULL);
+    scale(queues[1], buffer, 1, 1, user_event);
+    OK(clSetEventCallback(first, CL_COMPLETE, complete_user_event, user_event));
     OK(clReleaseEvent(first));
     EVENTUALLY(calls == 1);
     HOLDS(queues[1], buffer, 2 * i + 1);

@@ -37,7 +37,7 @@ CASE(waits_end_within_a_second_of_a_death) {
     GIVES(clWaitForEvents(1, &dependent), CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST);
     double noticed_at = seconds();
     CHECK(pthread_join(killer, NULL) == 0 && noticed_at < killed_at + 1);
-    EVENTUALLY(reported == CL_OUT_OF_RESOURCES && complaint && strstr(complaint, "is lost"));
+    EVENTUALLY(reported == CL_OUT_OF_RESOURCES && last_error && strstr(last_error, "is lost"));
     CHECK(!INFO(cl_bool, clGetDeviceInfo, devices[0], CL_DEVICE_AVAILABLE));
     GIVES(launch(queues[0], spin, 1, NO_EVENTS), CL_OUT_OF_RESOURCES);
     the_other_device_works();
@@ -63,7 +63,7 @@ CASE(an_old_copy_is_never_given_for_a_lost_one) {
     CHECK(kernel_from("kernel void nothing() {}", NULL, "nothing"));
 }
 
-CASE(a_move_from_a_daemon_that_dies_fails_in_time) {
+CASE(a_migration_from_a_daemon_that_dies_fails_in_time) {
     cl_mem buffer = ramp_buffer(0, MANY);
     await(scale(queues[0], buffer, 2, 0, NULL));
     ask_test("freeze 0");
@@ -74,7 +74,7 @@ CASE(a_move_from_a_daemon_that_dies_fails_in_time) {
     the_other_device_works();
 }
 
-CASE(a_death_in_the_middle_of_moves_is_no_wrong_result) {
+CASE(a_death_during_migrations_gives_no_wrong_result) {
     cl_mem buffer = ramp_buffer(0, MANY);
     cl_kernel kernel = common("scale");
     int *host = ramp(MANY), round = 0;

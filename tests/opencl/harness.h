@@ -22,9 +22,9 @@
 #define NO_EVENTS 0, NULL, NULL
 #define SIZES(...) ((size_t[3]){__VA_ARGS__})
 
-#define CHECK(condition) ((condition) ? (void)0 : give_up(__FILE__, __LINE__, #condition, 0))
+#define CHECK(condition) ((condition) ? (void)0 : fail_case(__FILE__, __LINE__, #condition, 0))
 #define GIVES(call, code) \
-    ({ cl_int got_ = (call); got_ == (code) ? (void)0 : give_up(__FILE__, __LINE__, #call, got_); })
+    ({ cl_int got_ = (call); got_ == (code) ? (void)0 : fail_case(__FILE__, __LINE__, #call, got_); })
 #define OK(call) GIVES(call, CL_SUCCESS)
 /* For a call whose last parameter takes the error. */
 #define MAKE(function, ...) \
@@ -48,9 +48,9 @@ static cl_platform_id platform;
 static cl_device_id devices[2];
 static cl_context context;
 static cl_command_queue queues[2];
-static char *_Atomic complaint; /* the last text that the context's callback got */
+static char *_Atomic last_error; /* the last text that the context's callback got */
 
-static inline void give_up(const char *file, int line, const char *what, int code) {
+static inline void fail_case(const char *file, int line, const char *what, int code) {
     fprintf(stderr, "%s:%d: %s: %s (%d)\n", file, line, running->name, what, code);
     _exit(1);
 }
@@ -72,7 +72,7 @@ static inline cl_program source(const char *text) {
 static inline cl_kernel kernel_from(const char *text, const char *options, const char *name) {
     cl_program program = source(text);
     if (clBuildProgram(program, 0, NULL, options, NULL, NULL))
-        give_up(__FILE__, __LINE__,
+        fail_case(__FILE__, __LINE__,
                 TEXT(clGetProgramBuildInfo, program, devices[0], CL_PROGRAM_BUILD_LOG), 0);
     cl_kernel kernel = MAKE(clCreateKernel, program, name);
     OK(clReleaseProgram(program));
@@ -149,15 +149,15 @@ static inline int *contents(cl_command_queue queue, cl_mem buffer) {
        free(held_); })
 
 /* Has the test do something to a daemon, such as "kill 0". */
-static inline void ask_test(const char *deed) {
-    printf("%s\n", deed);
+static inline void ask_test(const char *action) {
+    printf("%s\n", action);
     fflush(stdout);
     while (getchar() != '\n') CHECK(errno == EINTR);
 }
 
-static void complain(const char *text, const void *details, size_t size, void *data) {
+static void store_error(const char *text, const void *details, size_t size, void *data) {
     (void)details, (void)size, (void)data;
-    complaint = strdup(text);
+    last_error = strdup(text);
 }
 
 static void ignore_alarm(int number) { (void)number; }
@@ -171,7 +171,7 @@ static inline void keep_signalling(void) {
 
 #define CASE(title)                                              \
     static void title(void);                                     \
-    __attribute__((constructor)) static void offer_##title(void) { \
+    __attribute__((constructor)) static void register_##title(void) { \
         cases[case_count].name = #title;                         \
         cases[case_count++].run = title;                         \
     }                                                            \
@@ -185,7 +185,7 @@ int main(int argc, char **argv) {
     CHECK(count == 1);
     OK(clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 2, devices, &count));
     CHECK(count == 2);
-    context = MAKE(clCreateContext, NULL, 2, devices, complain, NULL);
+    context = MAKE(clCreateContext, NULL, 2, devices, store_error, NULL);
     EACH(i, 2) queues[i] = MAKE(clCreateCommandQueue, context, devices[i], 0);
     for (; running < cases + case_count; running++)
         if (argc < 2 || strcmp(argv[1], running->name) == 0) running->run(), ran++;

@@ -53,11 +53,11 @@ def started(daemons, source, *case, folder=None, **variables):
 
 
 def check(daemons, source, *case, victim=Served.newest_worker, **options):
-    """Runs it, and does to the daemons what it asks."""
+    """Runs the program, and kills, freezes or thaws a daemon whenever it prints that request."""
     with started(daemons, source, *case, **options) as program:
         for line in program.stdout:
-            deed, index = line.split()
+            action, index = line.split()
             pid = victim(daemons[int(index)])
-            os.kill(pid, SIGNALS[deed])
-            assert deed != "freeze" or eventually(lambda pid=pid: kernel.is_stopped(pid))
+            os.kill(pid, SIGNALS[action])
+            assert action != "freeze" or eventually(lambda pid=pid: kernel.is_stopped(pid))
             program.stdin.write("\n")

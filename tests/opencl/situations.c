@@ -1,4 +1,4 @@
-/* Cases for which the test sets the scene, or checks the output. */
+/* Cases that need a particular set-up of the daemons, or whose output the test checks. */
 #include "harness.h"
 
 #include <pthread.h>
@@ -77,11 +77,11 @@ CASE(a_queue_works_again_only_when_its_latest_failure_is_known) {
 }
 
 /* The daemons cannot connect to each other. */
-CASE(detour) {
+CASE(migration_through_the_client) {
     cl_mem buffer = ramp_buffer(0, MANY);
     await(scale(queues[1], buffer, 3, 0, scale(queues[0], buffer, 2, 0, NULL)));
     HOLDS(queues[0], buffer, 6 * i);
-    EVENTUALLY(complaint && strstr(complaint, "through this process"));
+    EVENTUALLY(last_error && strstr(last_error, "through this process"));
 }
 
 CASE(frozen_for_good) {
@@ -111,17 +111,17 @@ CASE(a_read_that_has_ended_writes_nothing_more) {
     CHECK(memchr((char *)host, -1, size) == NULL);
 }
 
-static void *cancel_soon(void *gate) {
+static void *cancel_soon(void *user_event) {
     usleep(100000);
-    OK(clSetUserEventStatus(gate, -1));
+    OK(clSetUserEventStatus(user_event, -1));
     return NULL;
 }
 
 CASE(signals_hide_no_cancellation) {
-    cl_event gate = MAKE(clCreateUserEvent, context);
-    cl_event event = scale(queues[0], ramp_buffer(0, FEW), 1, 0, gate);
+    cl_event user_event = MAKE(clCreateUserEvent, context);
+    cl_event event = scale(queues[0], ramp_buffer(0, FEW), 1, 0, user_event);
     pthread_t thread;
-    CHECK(pthread_create(&thread, NULL, cancel_soon, gate) == 0);
+    CHECK(pthread_create(&thread, NULL, cancel_soon, user_event) == 0);
     GIVES(clWaitForEvents(1, &event), CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST);
 }
 
@@ -151,15 +151,15 @@ CASE(forked) {
     cl_mem buffer = ramp_buffer(0, FEW);
     int status;
     await(scale(queues[0], buffer, 2, 0, NULL));
-    cl_event gate = MAKE(clCreateUserEvent, context), unended = scale(queues[0], buffer, 1, 0, gate);
+    cl_event user_event = MAKE(clCreateUserEvent, context), pending = scale(queues[0], buffer, 1, 0, user_event);
     if (fork() == 0) {
-        GIVES(clWaitForEvents(1, &unended), CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST);
+        GIVES(clWaitForEvents(1, &pending), CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST);
         GIVES(clFinish(queues[0]), CL_OUT_OF_RESOURCES);
         OK(clReleaseMemObject(buffer));
         exit(0);
     }
     CHECK(wait(&status) > 0 && status == 0);
-    OK(clSetUserEventStatus(gate, CL_COMPLETE));
+    OK(clSetUserEventStatus(user_event, CL_COMPLETE));
     HOLDS(queues[0], buffer, 2 * i);
 }
 

@@ -15,7 +15,7 @@ from opencl.running import check, two_daemons
 
 
 def servers_in_info(servers, **variables):
-    """Each row's address, verdict and detail."""
+    """Each row's address, "yes" or "no", and detail."""
     environment = os.environ | {"SKIFF_SERVERS": servers, **variables}
     output = subprocess.check_output([*SKIFF, "info"], env=environment, text=True, timeout=PATIENCE)
     return re.findall(r"^(127\S+) +(yes|no) +(.*?) *$", output, re.MULTILINE)
@@ -23,13 +23,13 @@ def servers_in_info(servers, **variables):
 
 def test_info_explains_each_daemon_that_gives_no_device(tcp_daemons, tmp_path):
     with (
-        Served(tmp_path, environment=os.environ | {"HOME": str(tmp_path)}) as stranger,
+        Served(tmp_path, environment=os.environ | {"HOME": str(tmp_path)}) as other_key,
         socket.create_server(("127.0.0.1", 0)) as silent,
         network.nobody_listening() as closed,
         skiff.listen("127.0.0.1:0") as listener,
     ):
         reasons = {
-            stranger.address: "key",
+            other_key.address: "key",
             network.address_of(silent): "server_timeout",
             closed: "nothing is listening",
             listener.address: "skiff serve",
@@ -84,9 +84,9 @@ def test_the_cgroups_memory_limit_holds(spawn, home):
 def test_buffers_go_through_the_client_if_daemons_cannot_reach_each_other(home, monkeypatch):
     monkeypatch.setenv("SKIFF_TRANSPORT", "tcp")
     with two_daemons(home) as daemons:
-        # They have read the key by now, and will need it again only to dial each other.
+        # They have read the key by now, and will need it again only to connect to each other.
         key = (home / ".config/skiff/key").rename(home / "client-key")
-        check(daemons, "situations.c", "detour", SKIFF_KEY_FILE=str(key))
+        check(daemons, "situations.c", "migration_through_the_client", SKIFF_KEY_FILE=str(key))
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,5 @@
-from forwarder.opencl.server.model cimport Request, Session
+from forwarder.opencl.server.types cimport Call, Session
 
 
-cdef extern void enqueue(Session* session, const Request* request) noexcept nogil
+cdef extern void enqueue(Session* session, const Call* call) noexcept nogil
 cdef extern void flush_queue(Session* session) noexcept nogil

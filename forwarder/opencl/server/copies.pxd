@@ -1,18 +1,19 @@
-from forwarder.opencl.protocol cimport Order
-from forwarder.opencl.server.model cimport Enqueue, Session
+from forwarder.opencl.protocol cimport Request
+from forwarder.opencl.server.types cimport EnqueueArgs, Session
 
 
-# The part of a memory object that a read or a write names. On the wire it has no gaps.
+# The part of a memory object that a read or a write names. On the wire it is packed.
 cdef struct Part:
     void* memory
     bint is_image, is_linear, reading
     size_t length
-    Order order
+    Request request
 
-cdef extern int part_of(Session* session, const Order* order, bint reading,
+cdef extern int part_of(Session* session, const Request* request, bint reading,
                         Part* part) noexcept nogil
-cdef extern int enqueue_part(Session* session, Enqueue how, const Part* part,
-                             void* host) noexcept nogil
-cdef extern int enqueue_copy(Session* session, Enqueue how, const Order* order) noexcept nogil
-cdef extern int enqueue_fill(Session* session, Enqueue how, const Order* order, const char* pattern,
-                             size_t size) noexcept nogil
+cdef extern int enqueue_read_write(Session* session, EnqueueArgs args, const Part* part,
+                                   void* host) noexcept nogil
+cdef extern int enqueue_copy(Session* session, EnqueueArgs args,
+                             const Request* request) noexcept nogil
+cdef extern int enqueue_fill(Session* session, EnqueueArgs args, const Request* request,
+                             const char* pattern, size_t size) noexcept nogil

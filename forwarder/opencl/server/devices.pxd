@@ -1,12 +1,12 @@
-from forwarder.opencl.common.records cimport Bytes
-from forwarder.opencl.protocol cimport Notice
-from forwarder.opencl.server.model cimport Request, Session
+from forwarder.opencl.common.serialize cimport Bytes
+from forwarder.opencl.protocol cimport Completion
+from forwarder.opencl.server.types cimport Call, Session
 
 
-# If it fails, the reply says why.
-cdef extern int greet(Session* session, const Request* request, Notice* notice,
-                      Bytes* reply) noexcept nogil
-cdef extern int find_device(Session* session, const Request* request, Bytes* reply) noexcept nogil
-cdef extern int partition(Session* session, const Request* request, Notice* notice,
-                          Bytes* reply) noexcept nogil
-cdef extern int list_formats(Session* session, const Request* request, Bytes* reply) noexcept nogil
+# If it fails, the response says why.
+cdef extern int hello(Session* session, const Call* call, Completion* completion,
+                      Bytes* response) noexcept nogil
+cdef extern int find_device(Session* session, const Call* call, Bytes* response) noexcept nogil
+cdef extern int partition(Session* session, const Call* call, Completion* completion,
+                          Bytes* response) noexcept nogil
+cdef extern int list_formats(Session* session, const Call* call, Bytes* response) noexcept nogil

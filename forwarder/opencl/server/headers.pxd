@@ -1,6 +1,6 @@
-from forwarder.opencl.common.records cimport Bytes
+from forwarder.opencl.common.serialize cimport Bytes
 
 
-# Stores the name of a new folder that has the headers among the facts, or "" if there are none.
-cdef extern bint headers_write(const Bytes* facts, char* folder) noexcept nogil
+# Writes the headers among the records into a new folder, and stores its path, or "" for none.
+cdef extern bint headers_write(const Bytes* info, char* folder) noexcept nogil
 cdef extern void headers_remove(const char* folder) noexcept nogil

@@ -1,11 +1,11 @@
-"""Lays the client's headers out for the compiler."""
+"""Writes the client's headers into a temporary folder for the compiler."""
 from libc.stdio cimport FILE, fclose, fopen, fwrite, remove, snprintf
 from libc.stdlib cimport getenv
 from libc.string cimport strchr, strpbrk, strstr
 from posix.stat cimport mkdir
 from posix.stdlib cimport mkdtemp
 
-from forwarder.opencl.common.records cimport Fact, fact_bytes, facts_next
+from forwarder.opencl.common.serialize cimport Record, info_next, record_data
 from forwarder.opencl.protocol cimport HEADER_NAME, HEADER_TEXT
 from pyx.includes.linux cimport PATH_MAX
 
@@ -16,7 +16,7 @@ cdef extern from "<ftw.h>" nogil:
     int nftw(const char* folder, void* visit, int descriptors, int flags)
 
 
-cdef bint write_header(const char* folder, const char* name, const Fact* text) noexcept nogil:
+cdef bint write_header(const char* folder, const char* name, const Record* text) noexcept nogil:
     cdef char path[PATH_MAX]
     if strstr(name, "../") or snprintf(path, sizeof(path), "%s/%s", folder, name) >= PATH_MAX:
         return False
@@ -29,7 +29,7 @@ cdef bint write_header(const char* folder, const char* name, const Fact* text) n
     cdef FILE* file = fopen(path, "we")
     if file == NULL:
         return False
-    cdef bint whole = fwrite(fact_bytes(text), 1, text.size, file) == text.size
+    cdef bint whole = fwrite(record_data(text), 1, text.size, file) == text.size
     return fclose(file) == 0 and whole
 
 
@@ -43,17 +43,17 @@ cdef bint make_folder(char* folder) noexcept nogil:
     return folder[0]
 
 
-cdef bint headers_write(const Bytes* facts, char* folder) noexcept nogil:
-    cdef const Fact* fact = facts_next(facts, NULL)
+cdef bint headers_write(const Bytes* info, char* folder) noexcept nogil:
+    cdef const Record* record = info_next(info, NULL)
     cdef const char* name = ""
     folder[0] = 0
-    while fact != NULL:
-        if fact.name == HEADER_NAME:
-            name = fact_bytes(fact)
-        elif fact.name == HEADER_TEXT and not ((folder[0] or make_folder(folder))
-                                               and write_header(folder, name, fact)):
+    while record != NULL:
+        if record.name == HEADER_NAME:
+            name = record_data(record)
+        elif record.name == HEADER_TEXT and not ((folder[0] or make_folder(folder))
+                                                 and write_header(folder, name, record)):
             return False
-        fact = facts_next(facts, fact)
+        record = info_next(info, record)
     return True
 
 

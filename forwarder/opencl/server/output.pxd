@@ -1,6 +1,6 @@
-from forwarder.opencl.server.model cimport Session
+from forwarder.opencl.server.types cimport Session
 
 
 cdef extern void output_capture() noexcept nogil
-# Adds what has been printed to the outbox. Call it with the session's lock.
+# Adds what has been printed to the next batch. Call it with the session's lock.
 cdef extern void output_forward(Session* session) noexcept nogil

@@ -1,11 +1,11 @@
-"""Catches what kernels print, which drivers write to this process's standard output."""
+"""Captures kernels' printf output, which drivers write to this process's standard output."""
 from libc.stdio cimport fflush, stdout
 from posix.fcntl cimport F_SETFL, O_APPEND, fcntl
 from posix.types cimport off_t
 from posix.unistd cimport STDOUT_FILENO, dup2, pread
 
-from forwarder.opencl.protocol cimport OUTPUT, Notice, notice_of
-from forwarder.opencl.server.ledger cimport notice_add
+from forwarder.opencl.protocol cimport OUTPUT, Completion, completion_of
+from forwarder.opencl.server.pending cimport completion_add
 from pyx.includes.linux cimport (
     MFD_CLOEXEC, memfd_create, pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock,
 )
@@ -34,12 +34,12 @@ cdef void output_capture() noexcept nogil:
 cdef void output_forward(Session* session) noexcept nogil:
     global taken
     cdef char text[CHUNK]
-    cdef Notice notice = notice_of(OUTPUT, 0, 0)
+    cdef Completion completion = completion_of(OUTPUT, 0, 0)
     fflush(stdout)
     pthread_mutex_lock(&lock)
     cdef ssize_t length = pread(file, text, sizeof(text), taken)
     while length > 0:
-        notice_add(session, &notice, text, length)
+        completion_add(session, &completion, text, length)
         taken += length
         fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, taken)
         length = pread(file, text, sizeof(text), taken)

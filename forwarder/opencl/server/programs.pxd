@@ -1,10 +1,9 @@
-from forwarder.opencl.common.records cimport Bytes
-from forwarder.opencl.server.model cimport Request, Session
+from forwarder.opencl.common.serialize cimport Bytes
+from forwarder.opencl.server.types cimport Call, Session
 
 
-cdef extern int build(Session* session, const Request* request, Bytes* reply) noexcept nogil
-cdef extern int fetch_binary(Session* session, const Request* request, Bytes* reply) noexcept nogil
-cdef extern int make_kernel(Session* session, const Request* request, Bytes* reply) noexcept nogil
-# Gives the kernel that the order names the arguments in its tail.
-cdef extern int set_arguments(Session* session, const Request* request,
-                              void** kernel) noexcept nogil
+cdef extern int build(Session* session, const Call* call, Bytes* response) noexcept nogil
+cdef extern int fetch_binary(Session* session, const Call* call, Bytes* response) noexcept nogil
+cdef extern int create_kernel(Session* session, const Call* call, Bytes* response) noexcept nogil
+# Sets the arguments in the payload on the request's kernel.
+cdef extern int set_arguments(Session* session, const Call* call, void** kernel) noexcept nogil

@@ -1,53 +1,53 @@
-"""Programs and kernels. Each is for one device, and each build starts from a new program."""
+"""Builds programs and creates kernels, each for one device. Each build uses a new program."""
 from libc.stdint cimport uint32_t, uint64_t
 from libc.stdlib cimport calloc, free
 
-from forwarder.opencl.cl cimport *
-from forwarder.opencl.common.records cimport (
-    Fact, bytes_add, bytes_add_text, bytes_at, bytes_free, fact_bytes, facts_find, facts_next,
-    facts_text,
+from forwarder.opencl.common.serialize cimport (
+    Record, bytes_add, bytes_add_text, bytes_free, bytes_view, info_find, info_next, info_text,
+    record_data,
 )
 from forwarder.opencl.protocol cimport (
-    BUILDING, BY_SIZE, BY_SLOT, BY_VALUE, CODE, COMPILING, FROM_BINARY, FROM_BUILT_INS, FROM_SOURCE,
-    LINKING, OPTIONS,
+    BUILDING, BY_HANDLE, BY_SIZE, BY_VALUE, CODE, COMPILING, FROM_BINARY, FROM_BUILT_INS,
+    FROM_SOURCE, LINKING, OPTIONS,
 )
-from forwarder.opencl.server.describe cimport describe_build, describe_kernel
+from forwarder.opencl.server.handles cimport handle_set, object_at, objects_at
 from forwarder.opencl.server.headers cimport headers_remove, headers_write
-from forwarder.opencl.server.slots cimport object_at, objects_at, slot_fill
+from forwarder.opencl.server.info cimport describe_build, describe_kernel
 from pyx.includes.linux cimport PATH_MAX
+from pyx.includes.opencl cimport *
 
 cdef enum:
     NVIDIA = 0x10de
 
 
-cdef void* load(Session* session, int form, void* context, cl_device_id device, const Fact* code,
-                int* status) noexcept nogil:
-    cdef const char* text = fact_bytes(code)
+cdef void* load(Session* session, int code_kind, void* context, cl_device_id device,
+                const Record* code, int* status) noexcept nogil:
+    cdef const char* text = record_data(code)
     cdef size_t size = code.size
-    if form == FROM_BINARY:
+    if code_kind == FROM_BINARY:
         return session.cl.clCreateProgramWithBinary(context, 1, &device, &size, <void*>&text, NULL,
                                                     status)
-    if form == FROM_BUILT_INS:
+    if code_kind == FROM_BUILT_INS:
         return session.cl.clCreateProgramWithBuiltInKernels(context, 1, &device, text, status)
     return session.cl.clCreateProgramWithSource(context, 1, &text, NULL, status)
 
 
-cdef int translate(Session* session, const Request* request, void* program, cl_device_id device,
-                   bint with_arguments) noexcept nogil:
+cdef int build_or_compile(Session* session, const Call* call, void* program, cl_device_id device,
+                          bint with_arguments) noexcept nogil:
     cdef char folder[PATH_MAX]
-    cdef Bytes options = bytes_at(NULL, 0)
-    cdef int status = 0 if headers_write(&request.tail, folder) else CL_OUT_OF_RESOURCES
+    cdef Bytes options = bytes_view(NULL, 0)
+    cdef int status = 0 if headers_write(&call.payload, folder) else CL_OUT_OF_RESOURCES
     if with_arguments:
         bytes_add_text(&options, "-cl-kernel-arg-info ")
     if folder[0]:
         bytes_add_text(&options, "-I ")
         bytes_add_text(&options, folder)
         bytes_add_text(&options, " ")
-    bytes_add_text(&options, facts_text(&request.tail, OPTIONS, 0))
+    bytes_add_text(&options, info_text(&call.payload, OPTIONS, 0))
     bytes_add(&options, "", 1)
     if options.failed:
         status = CL_OUT_OF_HOST_MEMORY
-    elif status == 0 and request.order.values[0] == BUILDING:
+    elif status == 0 and call.request.values[0] == BUILDING:
         status = session.cl.clBuildProgram(program, 1, &device, options.data, NULL, NULL)
     elif status == 0:
         status = session.cl.clCompileProgram(program, 1, &device, options.data, 0, NULL, NULL, NULL,
@@ -57,63 +57,65 @@ cdef int translate(Session* session, const Request* request, void* program, cl_d
     return status
 
 
-cdef bint is_nvidias(Session* session, cl_device_id device) noexcept nogil:
+cdef bint is_nvidia(Session* session, cl_device_id device) noexcept nogil:
     cdef unsigned vendor = 0
     session.cl.clGetDeviceInfo(device, CL_DEVICE_VENDOR_ID, sizeof(vendor), &vendor, NULL)
     return vendor == NVIDIA
 
 
-cdef int translate_telling_arguments(Session* session, const Request* request, void* program,
-                                     cl_device_id device) noexcept nogil:
-    """The client checks arguments by what that tells. With it, NVIDIA's driver cannot assemble a
-    kernel that has none, which after a compile would show only at the link."""
-    cdef bint doubtful = is_nvidias(session, device)
-    cdef bint wanted = request.order.values[1] == FROM_SOURCE and not (
-        doubtful and request.order.values[0] == COMPILING)
-    cdef int status = translate(session, request, program, device, wanted)
-    if status and wanted and doubtful:
-        return translate(session, request, program, device, False)
+cdef int build_with_argument_info(Session* session, const Call* call, void* program,
+                                  cl_device_id device) noexcept nogil:
+    """The client checks arguments by this info. With -cl-kernel-arg-info, NVIDIA's driver cannot
+    assemble a kernel without parameters, and after a compile that would show only at the link."""
+    cdef bint on_nvidia = is_nvidia(session, device)
+    cdef bint wanted = (call.request.values[1] == FROM_SOURCE
+                        and not (on_nvidia and call.request.values[0] == COMPILING))
+    cdef int status = build_or_compile(session, call, program, device, wanted)
+    if status and wanted and on_nvidia:
+        return build_or_compile(session, call, program, device, False)
     return status
 
 
-cdef void* link(Session* session, const Request* request, void* context, cl_device_id device,
-                const Fact* slots, int* status) noexcept nogil:
-    cdef Bytes inputs = objects_at(session, fact_bytes(slots), slots.size, A_PROGRAM, status)
+cdef void* link(Session* session, const Call* call, void* context, cl_device_id device,
+                const Record* handles, int* status) noexcept nogil:
+    cdef Bytes inputs = objects_at(session, record_data(handles), handles.size, KIND_PROGRAM,
+                                   status)
     cdef void* program = NULL
     if status[0] == 0:
-        program = session.cl.clLinkProgram(
-            context, 1, &device, facts_text(&request.tail, OPTIONS, 0),
-            inputs.length // sizeof(void*), <void*>inputs.data, NULL, NULL, status)
+        program = session.cl.clLinkProgram(context,
+                                           1, &device, info_text(&call.payload, OPTIONS, 0),
+                                           inputs.length // sizeof(void*), <void*>inputs.data, NULL,
+                                           NULL, status)
     bytes_free(&inputs)
     return program
 
 
-cdef int build(Session* session, const Request* request, Bytes* reply) noexcept nogil:
-    cdef const Fact* code = facts_find(&request.tail, CODE, 0)
-    cdef uint64_t stage = request.order.values[0]
+cdef int build(Session* session, const Call* call, Bytes* response) noexcept nogil:
+    cdef const Record* code = info_find(&call.payload, CODE, 0)
+    cdef uint64_t stage = call.request.values[0]
     cdef int status = 0 if code != NULL else CL_INVALID_VALUE
-    cdef void* context = object_at(session, request.order.parent, A_CONTEXT, &status)
-    cdef void* device = object_at(session, request.order.source.slot, A_DEVICE, &status)
+    cdef void* context = object_at(session, call.request.parent, KIND_CONTEXT, &status)
+    cdef void* device = object_at(session, call.request.source.handle, KIND_DEVICE, &status)
     cdef void* program
     if status:
         return status
     if stage == LINKING:
-        program = link(session, request, context, device, code, &status)
+        program = link(session, call, context, device, code, &status)
     else:
-        program = load(session, request.order.values[1], context, device, code, &status)
+        program = load(session, call.request.values[1], context, device, code, &status)
     if status == 0 and stage in (BUILDING, COMPILING):
-        status = translate_telling_arguments(session, request, program, device)
+        status = build_with_argument_info(session, call, program, device)
     if program != NULL:
-        describe_build(session, program, device, reply)
-    if slot_fill(session, request.order.subject, A_PROGRAM, program, status) == NULL:
+        describe_build(session, program, device, response)
+    if handle_set(session, call.request.subject, KIND_PROGRAM, program, status) == NULL:
         return CL_OUT_OF_HOST_MEMORY
     return status
 
 
-cdef int fetch_binary(Session* session, const Request* request, Bytes* reply) noexcept nogil:
+cdef int fetch_binary(Session* session, const Call* call, Bytes* response) noexcept nogil:
     # The program has an entry for each device of its context, of which one was built.
     cdef int status = 0
-    cdef void* program = object_at(session, request.order.parent, A_PROGRAM, &status)
+    cdef void* program = object_at(session, call.request.parent, KIND_PROGRAM, &status)
     cdef unsigned count = 0, at
     status = status or session.cl.clGetProgramInfo(program, CL_PROGRAM_NUM_DEVICES, sizeof(count),
                                                    &count, NULL)
@@ -124,9 +126,9 @@ cdef int fetch_binary(Session* session, const Request* request, Bytes* reply) no
     status = status or session.cl.clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES,
                                                    count * sizeof(size_t), sizes, NULL)
     for at in range(0 if status else count):
-        if sizes[at] and reply.length == 0:
-            places[at] = bytes_add(reply, NULL, sizes[at])
-    if reply.length:
+        if sizes[at] and response.length == 0:
+            places[at] = bytes_add(response, NULL, sizes[at])
+    if response.length:
         status = session.cl.clGetProgramInfo(program, CL_PROGRAM_BINARIES, count * sizeof(char*),
                                              places, NULL)
     free(sizes)
@@ -134,40 +136,40 @@ cdef int fetch_binary(Session* session, const Request* request, Bytes* reply) no
     return status
 
 
-cdef int make_kernel(Session* session, const Request* request, Bytes* reply) noexcept nogil:
+cdef int create_kernel(Session* session, const Call* call, Bytes* response) noexcept nogil:
     cdef int status = 0
-    cdef void* program = object_at(session, request.order.parent, A_PROGRAM, &status)
-    cdef void* device = object_at(session, request.order.source.slot, A_DEVICE, &status)
+    cdef void* program = object_at(session, call.request.parent, KIND_PROGRAM, &status)
+    cdef void* device = object_at(session, call.request.source.handle, KIND_DEVICE, &status)
     if status:
         return status
-    cdef void* kernel = session.cl.clCreateKernel(program, facts_text(&request.tail, CODE, 0),
+    cdef void* kernel = session.cl.clCreateKernel(program, info_text(&call.payload, CODE, 0),
                                                   &status)
     if kernel != NULL:
-        describe_kernel(session, kernel, device, reply)
-    if slot_fill(session, request.order.subject, A_KERNEL, kernel, status) == NULL:
+        describe_kernel(session, kernel, device, response)
+    if handle_set(session, call.request.subject, KIND_KERNEL, kernel, status) == NULL:
         return CL_OUT_OF_HOST_MEMORY
     return status
 
 
-cdef int set_argument(Session* session, void* kernel, const Fact* argument) noexcept nogil:
-    cdef const uint32_t* words = <uint32_t*>fact_bytes(argument)  # the padding makes two at least
-    cdef void* handle
+cdef int set_argument(Session* session, void* kernel, const Record* argument) noexcept nogil:
+    cdef const uint32_t* words = <uint32_t*>record_data(argument)  # padded to two words at least
+    cdef void* pointer
     cdef int status = 0
     if argument.name == BY_VALUE:
         return session.cl.clSetKernelArg(kernel, argument.index, argument.size, words)
     if argument.name == BY_SIZE:
         return session.cl.clSetKernelArg(kernel, argument.index, (<const size_t*>words)[0], NULL)
-    if argument.name != BY_SLOT or <int>words[1] not in (A_MEMORY, A_SAMPLER):
+    if argument.name != BY_HANDLE or <int>words[1] not in (KIND_MEMORY, KIND_SAMPLER):
         return CL_INVALID_ARG_VALUE
-    handle = object_at(session, words[0], words[1], &status)
-    return status or session.cl.clSetKernelArg(kernel, argument.index, sizeof(handle), &handle)
+    pointer = object_at(session, words[0], words[1], &status)
+    return status or session.cl.clSetKernelArg(kernel, argument.index, sizeof(pointer), &pointer)
 
 
-cdef int set_arguments(Session* session, const Request* request, void** kernel) noexcept nogil:
+cdef int set_arguments(Session* session, const Call* call, void** kernel) noexcept nogil:
     cdef int status = 0
-    cdef const Fact* argument = facts_next(&request.tail, NULL)
-    kernel[0] = object_at(session, request.order.source.slot, A_KERNEL, &status)
+    cdef const Record* argument = info_next(&call.payload, NULL)
+    kernel[0] = object_at(session, call.request.source.handle, KIND_KERNEL, &status)
     while status == 0 and argument != NULL:
         status = set_argument(session, kernel[0], argument)
-        argument = facts_next(&request.tail, argument)
+        argument = info_next(&call.payload, argument)
     return status

@@ -1,156 +1,156 @@
-"""Takes an OpenCL client's orders. Its objects last as long as the worker, which is its own."""
+"""Receives one client's requests and dispatches them. Its objects last until the worker exits."""
 from libc.errno cimport ETIMEDOUT
 from libc.stdint cimport uint64_t
 from libc.stdlib cimport calloc, free
 
-from forwarder.opencl.cl cimport CL_OUT_OF_HOST_MEMORY
-from forwarder.opencl.common.mail cimport mail_receive
-from forwarder.opencl.common.records cimport Bytes, bytes_at, bytes_free, padded
-from forwarder.opencl.protocol cimport (
-    ABORT, BINARY, BUILD, CONTEXT, DEVICE, DONE, FORMATS, HELLO, KERNEL, MARKER, OPENCL_CLIENT,
-    PARTITION, QUEUE, RELEASE, WATCH, Notice, Order, notice_of,
-)
-from forwarder.opencl.server.commands cimport enqueue, flush_queue
-from forwarder.opencl.server.devices cimport find_device, greet, list_formats, partition
-from forwarder.opencl.server.hauls cimport haul_abort
-from forwarder.opencl.server.ledger cimport (
-    ledger_arm, ledger_keep, ledger_report, ledger_watch, notice_send,
-)
-from forwarder.opencl.server.making cimport make_context, make_quietly
-from forwarder.opencl.server.model cimport Request, Session
-from forwarder.opencl.server.programs cimport build, fetch_binary, make_kernel, set_arguments
-from forwarder.opencl.server.slots cimport slot_clear
 from forwarder.dispatch.service cimport Service
+from forwarder.opencl.common.batch cimport batch_receive
+from forwarder.opencl.common.serialize cimport Bytes, bytes_free, bytes_view, padded
+from forwarder.opencl.protocol cimport (
+    ABORT, BINARY, BUILD, CONTEXT, DEVICE, DONE, FORMATS, HELLO, KERNEL, MAKE_URGENT, MARKER,
+    OPENCL_CLIENT, PARTITION, QUEUE, RELEASE, Completion, Request, completion_of,
+)
+from forwarder.opencl.server.bulk cimport bulk_abort
+from forwarder.opencl.server.commands cimport enqueue, flush_queue
+from forwarder.opencl.server.create cimport create_async, create_context
+from forwarder.opencl.server.devices cimport find_device, hello, list_formats, partition
+from forwarder.opencl.server.handles cimport handle_clear
+from forwarder.opencl.server.pending cimport (
+    completion_send, completion_thread, pending_arm, pending_make_urgent, pending_report,
+)
+from forwarder.opencl.server.programs cimport build, create_kernel, fetch_binary, set_arguments
+from forwarder.opencl.server.types cimport Call, Session
 from pyx.includes.api cimport (
     skiff_close, skiff_descriptor, skiff_endpoint, skiff_listener, skiff_settings_free,
     skiff_settings_load, skiff_shutdown,
 )
 from pyx.includes.atomic cimport atomic_get, atomic_set
 from pyx.includes.linux cimport POLLIN, poll, pollfd, sched_yield
+from pyx.includes.opencl cimport CL_OUT_OF_HOST_MEMORY
 from pyx.includes.threads cimport now, thread_spawn
 
 cdef enum:
     MAX_UNSENT_BITS = 33
 
-# A command that ends this soon is reported without a callback and a change of threads.
-cdef const double LOOKING_TIME = 200e-6
-# After this the wait is not the engine's, which would give up a client that is in a debugger.
-cdef const double LISTENING_TIME = 0.1
+# A command that finishes this soon is reported without a callback or a thread switch.
+cdef const double SPIN_TIME = 200e-6
+# After this it waits in poll(), since the engine would time out a client that is in a debugger.
+cdef const double RECEIVE_TIMEOUT = 0.1
 
 
-cdef int answer(Session* session, const Request* request, Notice* notice,
-                Bytes* reply) noexcept nogil:
-    cdef int verb = request.order.verb
+cdef int execute_sync(Session* session, const Call* call, Completion* completion,
+                      Bytes* response) noexcept nogil:
+    cdef int opcode = call.request.opcode
     cdef void* kernel
-    if verb == HELLO:
-        return greet(session, request, notice, reply)
-    if verb == DEVICE:
-        return find_device(session, request, reply)
-    if verb == PARTITION:
-        return partition(session, request, notice, reply)
-    if verb == CONTEXT:
-        return make_context(session, request)
-    if verb == FORMATS:
-        return list_formats(session, request, reply)
-    if verb == BUILD:
-        return build(session, request, reply)
-    if verb == BINARY:
-        return fetch_binary(session, request, reply)
-    if verb == KERNEL:
-        return make_kernel(session, request, reply)
-    return set_arguments(session, request, &kernel)
+    if opcode == HELLO:
+        return hello(session, call, completion, response)
+    if opcode == DEVICE:
+        return find_device(session, call, response)
+    if opcode == PARTITION:
+        return partition(session, call, completion, response)
+    if opcode == CONTEXT:
+        return create_context(session, call)
+    if opcode == FORMATS:
+        return list_formats(session, call, response)
+    if opcode == BUILD:
+        return build(session, call, response)
+    if opcode == BINARY:
+        return fetch_binary(session, call, response)
+    if opcode == KERNEL:
+        return create_kernel(session, call, response)
+    return set_arguments(session, call, &kernel)
 
 
-cdef void send_answer(Session* session, const Request* request) noexcept nogil:
-    cdef Notice notice = notice_of(DONE, request.order.id, 0)
-    cdef Bytes reply = bytes_at(NULL, 0)
+cdef void respond(Session* session, const Call* call) noexcept nogil:
+    cdef Completion completion = completion_of(DONE, call.request.id, 0)
+    cdef Bytes response = bytes_view(NULL, 0)
     flush_queue(session)
-    ledger_arm(session)  # a build takes long
-    notice.status = answer(session, request, &notice, &reply)
-    if reply.failed:
-        notice.status = CL_OUT_OF_HOST_MEMORY
-    notice_send(session, &notice, reply.data, reply.length)
-    bytes_free(&reply)
+    pending_arm(session)  # a build takes long
+    completion.status = execute_sync(session, call, &completion, &response)
+    if response.failed:
+        completion.status = CL_OUT_OF_HOST_MEMORY
+    completion_send(session, &completion, response.data, response.length)
+    bytes_free(&response)
 
 
-cdef void obey(Session* session, const Request* request) noexcept nogil:
-    cdef const Order* order = request.order
-    if order.verb >= MARKER:
-        enqueue(session, request)
-    elif order.verb == WATCH:
-        ledger_watch(session, order.values[0])
-    elif order.verb == RELEASE:
-        slot_clear(session, order.subject)
-    elif order.verb == ABORT:
-        haul_abort(session, order.values[0])
-    elif order.verb >= QUEUE:
-        make_quietly(session, order)
+cdef void handle_request(Session* session, const Call* call) noexcept nogil:
+    cdef const Request* request = call.request
+    if request.opcode >= MARKER:
+        enqueue(session, call)
+    elif request.opcode == MAKE_URGENT:
+        pending_make_urgent(session, request.values[0])
+    elif request.opcode == RELEASE:
+        handle_clear(session, request.subject)
+    elif request.opcode == ABORT:
+        bulk_abort(session, request.values[0])
+    elif request.opcode >= QUEUE:
+        create_async(session, request)
     else:
-        send_answer(session, request)
+        respond(session, call)
 
 
-cdef bint obey_batch(Session* session, const Bytes* batch) noexcept nogil:
-    """False if it is malformed, or the client takes no notices."""
+cdef bint handle_batch(Session* session, const Bytes* batch) noexcept nogil:
+    """False if the batch is malformed, or the client has stopped receiving completions."""
     cdef size_t at = 0, size
-    cdef const Order* order
-    cdef Request request
-    while batch.length - at >= sizeof(Order):
-        order = <const Order*>(batch.data + at)
-        size = sizeof(Order) + order.wait_count * sizeof(uint64_t)
-        if (order.tail_length > batch.length or size + padded(order.tail_length) > batch.length - at
-                or (session.cl == NULL) != (order.verb == HELLO)
-                or atomic_get(&session.outbox.unsent) >> MAX_UNSENT_BITS):
+    cdef const Request* request
+    cdef Call call
+    while batch.length - at >= sizeof(Request):
+        request = <const Request*>(batch.data + at)
+        size = sizeof(Request) + request.wait_count * sizeof(uint64_t)
+        if (request.payload_length > batch.length or size + padded(request.payload_length)
+                > batch.length - at or (session.cl == NULL) != (request.opcode == HELLO)
+                or atomic_get(&session.tx.unsent) >> MAX_UNSENT_BITS):
             return False
-        request.order, request.waits = order, <const uint64_t*>(order + 1)
-        request.tail = bytes_at(batch.data + at + size, order.tail_length)
-        obey(session, &request)
-        at += size + padded(order.tail_length)
+        call.request, call.waits = request, <const uint64_t*>(request + 1)
+        call.payload = bytes_view(batch.data + at + size, request.payload_length)
+        handle_request(session, &call)
+        at += size + padded(request.payload_length)
     flush_queue(session)
     return at == batch.length
 
 
-cdef int await_batch(Session* session, Bytes* inbox) noexcept nogil:
-    cdef skiff_endpoint* link = session.outbox.link
-    cdef double deadline = now() + LOOKING_TIME
+cdef int await_batch(Session* session, Bytes* rx) noexcept nogil:
+    cdef skiff_endpoint* endpoint = session.tx.endpoint
+    cdef double deadline = now() + SPIN_TIME
     cdef int result = -ETIMEDOUT
-    cdef pollfd entry
-    while result == -ETIMEDOUT and ledger_report(session):
+    cdef pollfd descriptor
+    while result == -ETIMEDOUT and pending_report(session):
         if now() > deadline:
-            ledger_arm(session)
+            pending_arm(session)
             break
         sched_yield()
-        result = mail_receive(link, inbox, 0)
+        result = batch_receive(endpoint, rx, 0)
     if result == -ETIMEDOUT:
-        result = mail_receive(link, inbox, LISTENING_TIME)
+        result = batch_receive(endpoint, rx, RECEIVE_TIMEOUT)
     while result == -ETIMEDOUT:
-        entry = pollfd(skiff_descriptor(link), POLLIN, 0)
-        poll(&entry, 1, -1 if entry.fd >= 0 else 0)
-        result = mail_receive(link, inbox, LISTENING_TIME)
+        descriptor = pollfd(skiff_descriptor(endpoint), POLLIN, 0)
+        poll(&descriptor, 1, -1 if descriptor.fd >= 0 else 0)
+        result = batch_receive(endpoint, rx, RECEIVE_TIMEOUT)
     return result
 
 
-cdef void* serve(void* started) noexcept nogil:
+cdef void* session_thread(void* started) noexcept nogil:
     cdef Session* session = <Session*>started
-    cdef Bytes inbox = bytes_at(NULL, 0)
-    if thread_spawn("opencl-ledger", ledger_keep, session) == 0:
-        while await_batch(session, &inbox) == 0 and obey_batch(session, &inbox):
+    cdef Bytes rx = bytes_view(NULL, 0)
+    if thread_spawn("opencl-complete", completion_thread, session) == 0:
+        while await_batch(session, &rx) == 0 and handle_batch(session, &rx):
             pass
     atomic_set(&session.ended, True)
-    ledger_arm(session)
-    skiff_shutdown(session.outbox.link, 0)
-    bytes_free(&inbox)
+    pending_arm(session)
+    skiff_shutdown(session.tx.endpoint, 0)
+    bytes_free(&rx)
     return NULL
 
 
-cdef void session_start(skiff_listener* room, skiff_endpoint* link) noexcept nogil:
+cdef void session_start(skiff_listener* listener, skiff_endpoint* endpoint) noexcept nogil:
     cdef Session* session = <Session*>calloc(1, sizeof(Session))
     if session != NULL and skiff_settings_load(&session.settings) == 0:
-        session.room, session.outbox.link = room, link
-        if thread_spawn("opencl-session", serve, session) == 0:
+        session.listener, session.tx.endpoint = listener, endpoint
+        if thread_spawn("opencl-session", session_thread, session) == 0:
             return
         skiff_settings_free(session.settings)
     free(session)
-    skiff_close(link)
+    skiff_close(endpoint)
 
 
 cdef public void skiff_service(void* service) noexcept nogil:

@@ -1,4 +1,4 @@
-"""OpenCL's table, with its buffers, copies and events."""
+"""OpenCL's MemoryOps table: buffers, copies and events."""
 from libc.errno cimport EINVAL, ENOMEM
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memset
@@ -6,24 +6,19 @@ from libc.string cimport memset
 from pyx.base.errors cimport fail
 from pyx.includes.api cimport SKIFF_NO_STREAM, SKIFF_OPENCL, skiff_place
 from pyx.includes.atomic cimport atomic_add
+from pyx.includes.opencl cimport *
 from pyx.includes.startup cimport at_load
 from pyx.memory.backing cimport Backing
 from pyx.memory.memory_ops cimport Address, Device
-from pyx.memory.opencl.api cimport (
-    CL_COMPLETE, CL_DEVICE_MAX_MEM_ALLOC_SIZE, CL_EVENT_COMMAND_EXECUTION_STATUS,
-    CL_INVALID_BUFFER_SIZE, CL_MAP_READ, CL_MAP_WRITE, CL_MEM_ALLOC_HOST_PTR,
-    CL_MEM_ASSOCIATED_MEMOBJECT, CL_MEM_CONTEXT, CL_MEM_COPY_OVERLAP,
-    CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_MEM_OFFSET, CL_MEM_READ_WRITE, CL_MEM_SIZE,
-    CL_OUT_OF_HOST_MEMORY, CL_OUT_OF_RESOURCES, cl, opencl_check, opencl_fact,
-)
+from pyx.memory.opencl.api cimport cl, opencl_check, opencl_number
 from pyx.memory.opencl.context cimport (
-    Accelerator, opencl_device_at, opencl_device_in, opencl_open, opencl_open_queue, opencl_start,
+    OpenClDevice, opencl_device_at, opencl_device_in, opencl_open, opencl_open_queue, opencl_start,
 )
 from pyx.memory.opencl.functions cimport opencl_add_functions
 
 
 cdef enum:
-    WIDEST_PATTERN = 16
+    MAX_PATTERN = 16
 
 cdef MemoryOps ops
 
@@ -33,11 +28,11 @@ cdef int locate(const skiff_place* place, const char* at, int64_t low, int64_t h
     if place.buffer == NULL and high <= low:  # an empty array has no buffer
         device[0] = opencl_device_at(0)
         return 0
-    cdef void* context = (<void*>opencl_fact(cl().GetMemObjectInfo, place.buffer, CL_MEM_CONTEXT)
-                          if place.buffer != NULL else NULL)
+    cdef void* context = (<void*>opencl_number(<void*>cl().clGetMemObjectInfo, place.buffer,
+                                               CL_MEM_CONTEXT) if place.buffer != NULL else NULL)
     if context == NULL:
         return fail(EINVAL, "an OpenCL place needs a cl_mem as its buffer")
-    cdef int64_t size = opencl_fact(cl().GetMemObjectInfo, place.buffer, CL_MEM_SIZE)
+    cdef int64_t size = opencl_number(<void*>cl().clGetMemObjectInfo, place.buffer, CL_MEM_SIZE)
     cdef int64_t offset = <int64_t>at
     if high > low and (offset < 0 or low < -offset or high > size - offset):
         return fail(EINVAL, "bytes %ld to %ld lie outside their OpenCL buffer, which has %ld",
@@ -47,56 +42,55 @@ cdef int locate(const skiff_place* place, const char* at, int64_t low, int64_t h
 
 
 cdef int allocate_pinned(Device* device, size_t length, char** out) noexcept nogil:
-    cdef Accelerator* accelerator = <Accelerator*>device
+    cdef OpenClDevice* opencl = <OpenClDevice*>device
     cdef int status = opencl_open(device)
     if status < 0:
         return status
-    cdef void* buffer = cl().CreateBuffer(
-        accelerator.context, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, length, NULL, &status)
+    cdef void* buffer = cl().clCreateBuffer(opencl.context, CL_MEM_READ_WRITE
+                                            | CL_MEM_ALLOC_HOST_PTR, length, NULL, &status)
     if status == 0:
-        out[0] = <char*>cl().EnqueueMapBuffer(
-            accelerator.zeroing_queue, buffer, True, CL_MAP_READ | CL_MAP_WRITE, 0, length, 0, NULL,
-            NULL, &status)
+        out[0] = <char*>cl().clEnqueueMapBuffer(opencl.zeroing_queue, buffer, True, CL_MAP_READ
+                                                | CL_MAP_WRITE, 0, length, 0, NULL, NULL, &status)
         if status != 0:
-            cl().ReleaseMemObject(buffer)
+            cl().clReleaseMemObject(buffer)
     return opencl_check(status, "allocate pinned memory")
 
 
-cdef int status_of(void* event) noexcept nogil:
+cdef int status_of(cl_event event) noexcept nogil:
     """Only a wait, which here returns at once, makes the work's results visible to other queues."""
     cdef int state = CL_COMPLETE
-    return (cl().GetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof(state), &state, NULL)
-            or state or cl().WaitForEvents(1, &event))
+    return (cl().clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof(state), &state,
+                                NULL) or state or cl().clWaitForEvents(1, &event))
 
 
 cdef int queue_zeros(void* queue, void* buffer, size_t offset, size_t length,
-                     void** event) noexcept nogil:
-    cdef char zeros[WIDEST_PATTERN]
+                     cl_event* event) noexcept nogil:
+    cdef char zeros[MAX_PATTERN]
     cdef size_t grain = offset | length | sizeof(zeros)
     memset(zeros, 0, sizeof(zeros))
-    return cl().EnqueueFillBuffer(queue, buffer, zeros, grain & -grain, offset, length, 0, NULL,
-                                  event)
+    return cl().clEnqueueFillBuffer(queue, buffer, zeros, grain & -grain, offset, length, 0, NULL,
+                                    event)
 
 
-cdef int allocate_zeros(Accelerator* accelerator, size_t length, void** buffer) noexcept nogil:
-    """A runtime finds the memory only at its first use, which the zeroing is."""
-    cdef void* event = NULL
+cdef int allocate_zeros(OpenClDevice* opencl, size_t length, void** buffer) noexcept nogil:
+    """A runtime allocates only at first use, so the zeroing is what detects a lack of memory."""
+    cdef cl_event event = NULL
     cdef int status = 0
-    buffer[0] = cl().CreateBuffer(accelerator.context, CL_MEM_READ_WRITE, length, NULL, &status)
+    buffer[0] = cl().clCreateBuffer(opencl.context, CL_MEM_READ_WRITE, length, NULL, &status)
     if status != 0:
         return status
-    status = queue_zeros(accelerator.zeroing_queue, buffer[0], 0, length, &event)
+    status = queue_zeros(opencl.zeroing_queue, buffer[0], 0, length, &event)
     if status == 0:
-        if cl().WaitForEvents(1, &event) != 0:
+        if cl().clWaitForEvents(1, &event) != 0:
             status = min(status_of(event), 0) or CL_OUT_OF_RESOURCES
-        cl().ReleaseEvent(event)
+        cl().clReleaseEvent(event)
     if status != 0:
-        cl().ReleaseMemObject(buffer[0])
+        cl().clReleaseMemObject(buffer[0])
     return status
 
 
 cdef int allocate(Device* device, size_t length, Address* out) noexcept nogil:
-    cdef Accelerator* accelerator = <Accelerator*>device
+    cdef OpenClDevice* opencl = <OpenClDevice*>device
     cdef void* buffer = NULL
     cdef int status = opencl_open(device)
     if status < 0:
@@ -105,31 +99,34 @@ cdef int allocate(Device* device, size_t length, Address* out) noexcept nogil:
     # Counted here, since a device in host memory takes any amount, until the process is killed.
     status = CL_MEM_OBJECT_ALLOCATION_FAILURE
     if length <= device.memory:
-        if <uint64_t>atomic_add(&accelerator.allocated, length) <= device.memory:
-            status = allocate_zeros(accelerator, length, &buffer)
+        if <uint64_t>atomic_add(&opencl.allocated, length) <= device.memory:
+            status = allocate_zeros(opencl, length, &buffer)
         if status != 0:
-            atomic_add(&accelerator.allocated, -<int64_t>length)
+            atomic_add(&opencl.allocated, -<int64_t>length)
     if status == 0:
         out[0] = Address(device, buffer, NULL)
     elif status in (CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_RESOURCES, CL_OUT_OF_HOST_MEMORY,
                     CL_INVALID_BUFFER_SIZE):
         return fail(ENOMEM, "%s has no room for %zu more bytes; it has %lu in all, and %lu for one "
-                    "buffer", device.name, length, device.memory,
-                    opencl_fact(cl().GetDeviceInfo, accelerator.id, CL_DEVICE_MAX_MEM_ALLOC_SIZE))
+                    "buffer", device.name,
+                    length, device.memory, opencl_number(<void*>cl().clGetDeviceInfo, opencl.id,
+                                                         CL_DEVICE_MAX_MEM_ALLOC_SIZE))
     return opencl_check(status, "allocate memory")
 
 
 cdef void release(const Address* memory) noexcept nogil:
     if opencl_start() > 0:
-        atomic_add(&(<Accelerator*>memory.device).allocated,
-                   -<int64_t>opencl_fact(cl().GetMemObjectInfo, memory.buffer, CL_MEM_SIZE))
-        cl().ReleaseMemObject(memory.buffer)
+        atomic_add(&(<OpenClDevice*>memory.device).allocated,
+                   -<int64_t>opencl_number(<void*>cl().clGetMemObjectInfo, memory.buffer,
+                                           CL_MEM_SIZE))
+        cl().clReleaseMemObject(memory.buffer)
 
 
 cdef Backing backing_of(void* buffer) noexcept nogil:
-    cdef uint64_t whole = opencl_fact(cl().GetMemObjectInfo, buffer, CL_MEM_ASSOCIATED_MEMOBJECT)
+    cdef uint64_t whole = opencl_number(<void*>cl().clGetMemObjectInfo, buffer,
+                                        CL_MEM_ASSOCIATED_MEMOBJECT)
     return Backing(whole or <uint64_t>buffer,
-                   opencl_fact(cl().GetMemObjectInfo, buffer, CL_MEM_OFFSET))
+                   opencl_number(<void*>cl().clGetMemObjectInfo, buffer, CL_MEM_OFFSET))
 
 
 cdef int copy(Device* device, void* queue, const Address* target, const Address* source,
@@ -141,17 +138,17 @@ cdef int copy(Device* device, void* queue, const Address* target, const Address*
             or (source.device != NULL and source.device != device)):
         return fail(EINVAL, "%s cannot copy straight to or from another context", device.name)
     if source.device == NULL:
-        status = cl().EnqueueWriteBuffer(queue, target.buffer, False, <size_t>target.at, length,
-                                         source.at, 0, NULL, NULL)
+        status = cl().clEnqueueWriteBuffer(queue, target.buffer, False, <size_t>target.at, length,
+                                           source.at, 0, NULL, NULL)
     elif target.device == NULL:
-        status = cl().EnqueueReadBuffer(queue, source.buffer, False, <size_t>source.at, length,
-                                        target.at, 0, NULL, NULL)
+        status = cl().clEnqueueReadBuffer(queue, source.buffer, False, <size_t>source.at, length,
+                                          target.at, 0, NULL, NULL)
     else:
-        status = cl().EnqueueCopyBuffer(queue, source.buffer, target.buffer, <size_t>source.at,
-                                        <size_t>target.at, length, 0, NULL, NULL)
+        status = cl().clEnqueueCopyBuffer(queue, source.buffer, target.buffer, <size_t>source.at,
+                                          <size_t>target.at, length, 0, NULL, NULL)
     if status == CL_MEM_COPY_OVERLAP:
         return fail(EINVAL, "the two sides of a copy on %s overlap", device.name)
-    return opencl_check(status or cl().Flush(queue), "copy")
+    return opencl_check(status or cl().clFlush(queue), "copy")
 
 
 cdef int clear(Device* device, void* queue, const Address* target, size_t length) noexcept nogil:
@@ -160,21 +157,21 @@ cdef int clear(Device* device, void* queue, const Address* target, size_t length
 
 
 cdef int finish(Device* device, void* queue) noexcept nogil:
-    return min(opencl_start(), 0) or opencl_check(cl().Finish(queue), "finish a copy or a kernel")
+    return min(opencl_start(), 0) or opencl_check(cl().clFinish(queue), "finish a copy or a kernel")
 
 
 cdef void release_event(Device* device, void* event) noexcept nogil:
     if event != NULL and opencl_start() > 0:
-        cl().ReleaseEvent(event)
+        cl().clReleaseEvent(event)
 
 
 cdef int record_event(Device* device, void* queue, void** out) noexcept nogil:
-    cdef void* event = NULL
+    cdef cl_event event = NULL
     cdef int status = min(opencl_start(), 0)
     out[0] = NULL
     if status < 0 or queue == NULL:
         return status
-    status = cl().EnqueueMarkerWithWaitList(queue, 0, NULL, &event) or cl().Flush(queue)
+    status = cl().clEnqueueMarkerWithWaitList(queue, 0, NULL, &event) or cl().clFlush(queue)
     if status == 0 and status_of(event) != CL_COMPLETE:
         out[0] = event
     else:

@@ -1,0 +1,21 @@
+from libc.stdint cimport uint64_t
+
+from forwarder.opencl.common.serialize cimport Bytes
+from forwarder.opencl.server.types cimport HandleEntry, Session
+
+
+# NULL unless the handle names an object of that kind. Then `status`, if still 0, gets the error.
+cdef extern HandleEntry* handle_lookup(Session* session, uint64_t handle, int kind,
+                                       int* status) noexcept nogil
+cdef extern void* object_at(Session* session, uint64_t handle, int kind, int* status) noexcept nogil
+# The objects for an array of 32-bit handles. The caller frees the result.
+cdef extern Bytes objects_at(Session* session, const void* handles, size_t size, int kind,
+                             int* status) noexcept nogil
+# Releases the handle's old object. If the table cannot grow, it releases `object` and gives NULL.
+cdef extern HandleEntry* handle_set(Session* session, uint64_t handle, int kind, void* object,
+                                    int status) noexcept nogil
+cdef extern void handle_clear(Session* session, uint64_t handle) noexcept nogil
+# Counts the memory object against memory_quota and, if `on_host`, the cgroup's memory limit. It
+# releases the object if either is exceeded.
+cdef extern void handle_charge(Session* session, HandleEntry* entry, uint64_t handle,
+                               bint on_host) noexcept nogil

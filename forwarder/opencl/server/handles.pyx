@@ -1,0 +1,119 @@
+"""The table from the client's handles to native objects."""
+from libc.stdint cimport uint32_t
+from libc.stdlib cimport calloc, free
+from libc.string cimport memcpy, memset
+
+from forwarder.opencl.common.serialize cimport bytes_add, bytes_view
+from forwarder.opencl.protocol cimport MAX_HANDLES, Request
+from forwarder.opencl.server.create cimport create_async
+from pyx.includes.api cimport skiff_settings_number
+from pyx.includes.atomic cimport atomic_add, atomic_get
+from pyx.includes.cgroup_api cimport skiff_memory_reserve, skiff_memory_unreserve
+from pyx.includes.opencl cimport *
+
+cdef enum:
+    MAX_NESTING = 3  # an image on a sub-buffer of a buffer
+
+cdef uint64_t charged  # by all the worker's sessions
+
+
+cdef public uint64_t skiff_service_allocated() noexcept nogil:
+    return atomic_get(&charged)
+
+
+cdef HandleEntry* handle_lookup(Session* session, uint64_t handle, int kind,
+                                int* status) noexcept nogil:
+    cdef HandleEntry* entry = &session.handles[handle] if handle < session.handle_count else NULL
+    cdef Request* request = entry.retry if entry != NULL else NULL
+    if request != NULL and session.nesting < MAX_NESTING:
+        entry.retry = NULL
+        session.nesting += 1
+        create_async(session, request)
+        session.nesting -= 1
+        free(request)
+    if entry != NULL and entry.kind == kind and entry.object != NULL:
+        return entry
+    status[0] = status[0] or (entry.error if entry != NULL and entry.kind == kind else 0) or kind
+    return NULL
+
+
+cdef void* object_at(Session* session, uint64_t handle, int kind, int* status) noexcept nogil:
+    cdef HandleEntry* entry = handle_lookup(session, handle, kind, status)
+    return entry.object if entry != NULL else NULL
+
+
+cdef Bytes objects_at(Session* session, const void* handles, size_t size, int kind,
+                      int* status) noexcept nogil:
+    cdef Bytes objects = bytes_view(NULL, 0)
+    cdef void* found
+    cdef size_t at
+    for at in range(size // sizeof(uint32_t)):
+        found = object_at(session, (<const uint32_t*>handles)[at], kind, status)
+        bytes_add(&objects, &found, sizeof(found))
+    if objects.failed:
+        status[0] = CL_OUT_OF_HOST_MEMORY
+    return objects
+
+
+cdef void release(Session* session, int kind, void* object) noexcept nogil:
+    if object == NULL:
+        return
+    if kind == KIND_MEMORY:
+        session.cl.clReleaseMemObject(object)
+    elif kind == KIND_QUEUE:
+        if session.unflushed == object:  # releasing flushes it
+            session.unflushed = NULL
+        session.cl.clReleaseCommandQueue(object)
+    elif kind == KIND_KERNEL:
+        session.cl.clReleaseKernel(object)
+    elif kind == KIND_PROGRAM:
+        session.cl.clReleaseProgram(object)
+    elif kind == KIND_SAMPLER:
+        session.cl.clReleaseSampler(object)
+    elif kind == KIND_CONTEXT:
+        session.cl.clReleaseContext(object)
+    else:
+        session.cl.clReleaseDevice(object)
+
+
+cdef void handle_clear(Session* session, uint64_t handle) noexcept nogil:
+    if handle < session.handle_count:
+        entry = &session.handles[handle]
+        release(session, KIND_QUEUE, entry.internal_queue)
+        release(session, entry.kind, entry.object)
+        atomic_add(&charged, -entry.charge)
+        skiff_memory_unreserve(entry.charge if entry.on_host else 0)
+        free(entry.retry)
+        memset(entry, 0, sizeof(HandleEntry))
+
+
+cdef HandleEntry* handle_set(Session* session, uint64_t handle, int kind, void* object,
+                             int status) noexcept nogil:
+    cdef size_t count = min(2 * handle + 64, <uint64_t>MAX_HANDLES)
+    cdef HandleEntry* grown
+    if session.handle_count <= handle < MAX_HANDLES:
+        # Its pages cost nothing until they are used.
+        grown = <HandleEntry*>calloc(count, sizeof(HandleEntry))
+        if grown != NULL:
+            if session.handles != NULL:
+                memcpy(grown, session.handles, session.handle_count * sizeof(HandleEntry))
+            free(session.handles)
+            session.handles, session.handle_count = grown, count
+    if handle >= session.handle_count:
+        release(session, kind, object)
+        return NULL
+    handle_clear(session, handle)
+    cdef HandleEntry* entry = &session.handles[handle]
+    entry.kind, entry.object, entry.error = kind, object, status
+    return entry
+
+
+cdef void handle_charge(Session* session, HandleEntry* entry, uint64_t handle,
+                        bint on_host) noexcept nogil:
+    # Drivers allocate at first use, so this is early enough.
+    cdef uint64_t quota = <uint64_t>skiff_settings_number(session.settings, "memory_quota")
+    session.cl.clGetMemObjectInfo(entry.object, CL_MEM_SIZE, sizeof(size_t), &entry.charge, NULL)
+    entry.on_host = on_host and skiff_memory_reserve(NULL, entry.charge) == 0
+    if ((<uint64_t>atomic_add(&charged, entry.charge) > quota and quota != 0)
+            or entry.on_host != on_host):
+        handle_set(session, handle, KIND_MEMORY, NULL, CL_MEM_OBJECT_ALLOCATION_FAILURE)

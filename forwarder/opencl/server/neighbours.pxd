@@ -1,6 +1,0 @@
-from pyx.includes.api cimport skiff_endpoint
-
-
-# A link to our client's worker at another daemon, or NULL. It is never closed.
-cdef extern skiff_endpoint* neighbour_at(const char* address, const char* workspace,
-                                         skiff_endpoint* client) noexcept nogil
