@@ -3,8 +3,9 @@ skiff_bare_objects(scif_common OBJECT forwarder/scif/common)
 set_target_properties(scif_common PROPERTIES POSITION_INDEPENDENT_CODE ON)
 skiff_bare_library(scif_gateway MODULE forwarder/scif/gateway/exports.map forwarder/scif/gateway)
 target_link_libraries(scif_gateway PRIVATE scif_common skiff ${CMAKE_DL_LIBS})
-skiff_bare_library(scif SHARED forwarder/scif/exports.map forwarder/scif/core forwarder/scif/direct
-                   forwarder/scif/memory forwarder/scif/remote)
+set(scif_folders base memory core direct remote api)
+list(TRANSFORM scif_folders PREPEND forwarder/scif/)
+skiff_bare_library(scif SHARED forwarder/scif/exports.map ${scif_folders})
 target_link_libraries(scif PRIVATE scif_common skiff m)
 set_target_properties(scif PROPERTIES SOVERSION 0)
 # Wheels hold no symbolic links, so the name that -lscif finds is a copy.

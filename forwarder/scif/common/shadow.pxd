@@ -1,6 +1,6 @@
 from libc.stdint cimport uint8_t, uint64_t
 
-from forwarder.scif.common.wire cimport Wire
+from forwarder.scif.common.stream cimport Wire
 
 
 # One side's copy of a forwarded window.
@@ -14,8 +14,6 @@ cdef struct Shadow:
     uint8_t* changed  # for each line, a bit for each word that is yet to be sent
     uint64_t first_changed, end_changed
 
-# Zeroed pages that a forked child does not get, or NULL.
-cdef extern char* map_unforked(size_t length) noexcept nogil
 # NULL when out of memory. The twin starts as zeros.
 cdef extern Shadow* shadow_new(char* memory, uint64_t length, int protection) noexcept nogil
 cdef extern void shadow_free(Shadow* shadow) noexcept nogil

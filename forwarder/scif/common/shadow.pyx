@@ -6,13 +6,11 @@ between exchanges, so the receiver can tell which bytes of a line changed, and s
 from libc.stdint cimport uint8_t, uint64_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcmp, memcpy
-from posix.mman cimport (
-    MADV_DONTFORK, MAP_ANONYMOUS, MAP_FAILED, MAP_PRIVATE, PROT_READ, PROT_WRITE, madvise, mmap,
-    munmap,
-)
+from posix.mman cimport munmap
 
-from forwarder.scif.common.wire cimport wire_get, wire_put
-from forwarder.scif.order cimport ranges_overlap
+from forwarder.scif.common.mappings cimport map_unforked
+from forwarder.scif.common.stream cimport wire_get, wire_put
+from forwarder.scif.request cimport ranges_overlap
 from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_publish, atomic_replace
 
 cdef enum:
@@ -43,14 +41,6 @@ cdef struct Burst:
 
 cdef inline size_t with_marks(uint64_t length) noexcept nogil:
     return length + length // LINE
-
-
-cdef char* map_unforked(size_t length) noexcept nogil:
-    cdef void* made = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
-    if made == MAP_FAILED:
-        return NULL
-    madvise(made, length, MADV_DONTFORK)
-    return <char*>made
 
 
 cdef Shadow* shadow_new(char* memory, uint64_t length, int protection) noexcept nogil:

@@ -1,9 +1,11 @@
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport uint8_t, uint64_t
 
-from forwarder.scif.core.ports cimport Port
-from forwarder.scif.core.readiness cimport Readiness
+from forwarder.scif.base.ports cimport Port
+from forwarder.scif.base.readiness cimport Readiness
+from forwarder.scif.common.shadow cimport Shadow
+from forwarder.scif.common.stream cimport Wire
 from forwarder.scif.memory.pages cimport Pages
-from forwarder.scif.order cimport SEND, Order
+from forwarder.scif.request cimport SEND, Order
 from pyx.includes.api cimport (
     skiff_endpoint, skiff_listener, skiff_request, skiff_settings, skiff_watcher, skiff_window,
 )
@@ -27,6 +29,7 @@ cdef enum Phase:
 
 cdef enum:
     MARK_SLOTS = 16
+    STAGING_SIZE = 1 << 20
 
 cdef struct Window:
     uint64_t offset, length
@@ -42,13 +45,34 @@ cdef struct Claim:
 
 cdef struct Mark:
     int number              # 0 in a free slot
-    skiff_request* request  # NULL if its transfers had already finished
+    skiff_request* posted   # NULL if its transfers had already finished
 
 cdef struct Staging:
     pthread_mutex_t lock
     char* memory
     uint64_t used
     bint awaits_reads  # a posted read may yet change what is to be copied
+
+# A window into which the gateway writes the poll events of its endpoint.
+cdef struct Board:
+    uint8_t events
+    int references
+
+cdef struct Forwarding:
+    Forwarding* sibling
+    pthread_mutex_t showing  # for the board
+    Board* board
+    skiff_window* board_window
+    bint lost  # the gateway is
+    bint drained  # the windows have been pulled since the card hung up
+
+    pthread_mutex_t turn  # one order and its reply at a time; for the rest too
+    Shadow* shadows
+    uint64_t shadowed  # bytes
+    bint ticking
+    int idle_ticks, stirs
+    double interval
+    Wire wire
 
 cdef struct Endpoint:
     int references
@@ -91,7 +115,7 @@ cdef struct Endpoint:
     # When another process carries out the calls
     bint dialling
     uint64_t owner  # its keeper
-    void* forwarding
+    Forwarding* forwarding
 
 
 cdef inline pthread_mutex_t* turn_for(Endpoint* endpoint, const Order* order) noexcept nogil:
@@ -101,8 +125,8 @@ cdef inline pthread_mutex_t* turn_for(Endpoint* endpoint, const Order* order) no
 # NULL when out of memory. The caller has the only reference.
 cdef extern Endpoint* endpoint_new(Way way) noexcept nogil
 cdef extern void endpoint_release(Endpoint* endpoint) noexcept nogil
-cdef extern int64_t endpoint_carry_out(Endpoint* endpoint, int epd, Order* order) noexcept nogil
-# Ends the endpoint, and every wait on it.
-cdef extern void endpoint_end(Endpoint* endpoint) noexcept nogil
+cdef extern void release_board(void* board) noexcept nogil
 # SCIF's state check: ECONNRESET, ENOTCONN or ENODEV.
 cdef extern int check_connected(Endpoint* endpoint) noexcept nogil
+# It returns the engine's errors.
+cdef extern int run_fence(Endpoint* endpoint, int kind, int flags) noexcept nogil

@@ -3,6 +3,10 @@ from libc.stdint cimport uint64_t
 from forwarder.scif.core.endpoint cimport Endpoint, Way
 
 
+ctypedef void (*EndpointCallback)(Endpoint* endpoint) noexcept nogil
+
+# Installs the fork handlers. The callbacks run at an endpoint's last close, and when we exit.
+cdef extern void table_init(EndpointCallback on_close, EndpointCallback on_exit) noexcept nogil
 # Returns the epd of a new endpoint, which lives until its last close. The caller gets a reference.
 cdef extern int table_open(Way way, Endpoint** endpoint) noexcept nogil
 # Gives a reference, or EBADF or ENOTTY. Unless `verified`, it trusts that the number has not been

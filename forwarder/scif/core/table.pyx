@@ -6,24 +6,16 @@ from libc.string cimport memset
 from posix.fcntl cimport F_GETFD, fcntl
 from posix.unistd cimport close
 
-from forwarder.scif.core.calls cimport Caller, calls_under_way, commence, conclude
-from forwarder.scif.core.endpoint cimport (
-    RELAYED, endpoint_carry_out, endpoint_end, endpoint_new, endpoint_release,
-)
-from forwarder.scif.core.keeper cimport keeper_after_fork, keeper_of, keeper_watch
-from forwarder.scif.core.ports cimport port_release
-from forwarder.scif.core.readiness cimport readiness_is_abandoned, readiness_open, socket_inode
-from forwarder.scif.memory.forks cimport guard_pages_across_fork
-from forwarder.scif.order cimport DRAIN, Order, order_of
-from forwarder.scif.remote.dialling cimport dialling_after_fork
-from forwarder.scif.remote.siblings cimport siblings_after_fork
-from forwarder.scif.remote.visits cimport visits_after_fork
+from forwarder.scif.base.agent cimport keeper_after_fork, keeper_of, keeper_watch
+from forwarder.scif.base.ports cimport port_release
+from forwarder.scif.base.readiness cimport readiness_is_abandoned, readiness_open, socket_inode
+from forwarder.scif.base.syscall cimport calls_under_way
+from forwarder.scif.core.endpoint cimport RELAYED, endpoint_new, endpoint_release
 from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_set
 from pyx.includes.linux cimport (
     pthread_atfork, pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock, pthread_once,
     pthread_once_t,
 )
-from pyx.includes.startup cimport at_load
 from pyx.includes.threads cimport thread_spawn
 
 
@@ -39,6 +31,7 @@ cdef Endpoint** by_number
 cdef int numbers
 cdef pthread_once_t exit_once
 cdef bint forking
+cdef EndpointCallback close_endpoint, drain_endpoint
 
 
 cdef void table_lock() noexcept nogil:
@@ -108,7 +101,7 @@ cdef void* retire(void* leaving) noexcept nogil:
     cdef Endpoint** link = &newest
     if endpoint == NULL:
         return NULL
-    endpoint_end(endpoint)
+    close_endpoint(endpoint)
     table_lock()
     while link[0] != endpoint:
         link = &link[0].next
@@ -253,17 +246,13 @@ cdef void disown_all() noexcept nogil:
     if numbers > 0:
         memset(by_number, 0, numbers * sizeof(Endpoint*))
     keeper_after_fork()
-    visits_after_fork()
-    dialling_after_fork()
-    siblings_after_fork()
     after_fork()
 
 
-cdef at_load install_fork_handlers() noexcept nogil:
-    cdef Caller caller = commence()
-    guard_pages_across_fork()
+cdef void table_init(EndpointCallback on_close, EndpointCallback on_exit) noexcept nogil:
+    global close_endpoint, drain_endpoint
+    close_endpoint, drain_endpoint = on_close, on_exit
     pthread_atfork(before_fork, after_fork, disown_all)
-    conclude(0, caller)
 
 
 cdef Endpoint* next_below(uint64_t inode) noexcept nogil:
@@ -283,16 +272,13 @@ cdef Endpoint* next_below(uint64_t inode) noexcept nogil:
 
 cdef void flush_all() noexcept nogil:
     # The endpoints stay open, so that threads blocked on them do not wake in a dying process.
-    cdef Order drain
     cdef uint64_t inode
     # A signal handler is exiting, and the interrupted call may hold locks. The engine flushes then.
     if calls_under_way:
         return
     cdef Endpoint* endpoint = next_below(<uint64_t>-1)
     while endpoint != NULL:
-        drain = order_of(DRAIN, 0)
-        if endpoint.way != RELAYED:
-            endpoint_carry_out(endpoint, -1, &drain)
+        drain_endpoint(endpoint)
         inode = endpoint.readiness.inode
         endpoint_release(endpoint)
         endpoint = next_below(inode)

@@ -1,7 +1,7 @@
 from libc.stdint cimport uint64_t
 
 from forwarder.scif.core.endpoint cimport Endpoint
-from forwarder.scif.order cimport Order
+from forwarder.scif.request cimport Order
 
 
 cdef extern uint64_t keeper_of_peer(Endpoint* endpoint) noexcept nogil

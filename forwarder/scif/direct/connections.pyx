@@ -7,16 +7,16 @@ from libc.stdint cimport uint16_t, uint64_t
 from libc.string cimport memcmp, memcpy, memset, strcmp
 from posix.fcntl cimport F_GETFL, F_SETFD, O_NONBLOCK, fcntl
 
-from forwarder.scif.core.calls cimport restarts, translate
+from forwarder.scif.base.agent cimport fill_randomly, keeper_id
+from forwarder.scif.base.nodes cimport ADDRESS_CAPACITY, load_settings, node_address, own_node
+from forwarder.scif.base.ports cimport port_permitted, port_reserve
+from forwarder.scif.base.readiness cimport readiness_show
+from forwarder.scif.base.syscall cimport restarts, translate
 from forwarder.scif.core.endpoint cimport (
     BOUND, CLOSED, CONNECTED, CONNECTING, DIRECT, LISTENING, STARTED, UNBOUND, endpoint_release,
 )
-from forwarder.scif.core.keeper cimport fill_randomly, keeper_id
-from forwarder.scif.core.nodes cimport ADDRESS_CAPACITY, load_settings, node_address, own_node
-from forwarder.scif.core.ports cimport port_permitted, port_reserve
-from forwarder.scif.core.readiness cimport readiness_show
 from forwarder.scif.core.table cimport flush_at_exit, table_close, table_open
-from forwarder.scif.order cimport BIND, HASTY, LISTEN, pack_address
+from forwarder.scif.request cimport BIND, HASTY, LISTEN, pack_address
 from pyx.includes.api cimport (
     SKIFF_CAN_RECV, SKIFF_CAN_SEND, SKIFF_CONNECTED, SKIFF_DEFER_ACCEPT, SKIFF_ENDED, SKIFF_FOREVER,
     SKIFF_USE_SOCKET, SKIFF_WATCH_LENIENT, skiff_accept, skiff_close, skiff_connect_start,

@@ -2,8 +2,8 @@
 from libc.errno cimport EINVAL
 from libc.stdint cimport int64_t
 
+from forwarder.scif.base.ports cimport port_release
 from forwarder.scif.core.endpoint cimport check_connected
-from forwarder.scif.core.ports cimport port_release
 from forwarder.scif.direct.connections cimport accept_next, change_phase, keeper_of_peer
 from forwarder.scif.direct.fences cimport (
     await_mark, finish_own_transfers, finish_peer_transfers, place_mark, place_signal,
@@ -12,7 +12,7 @@ from forwarder.scif.direct.fused cimport compute_remotely
 from forwarder.scif.direct.messages cimport move_bytes
 from forwarder.scif.direct.rma cimport read_or_write
 from forwarder.scif.direct.windows cimport add_window, remove_windows, windows_clear
-from forwarder.scif.order cimport (
+from forwarder.scif.request cimport (
     ACCEPT, BIND, COMPARE_SWAP, CONNECT, DRAIN, FETCH_ADD, LISTEN, LOCATE, MARK, READ, RECV, REDUCE,
     REGISTER, SEND, SIGNAL, UNREGISTER, WAIT, WRITE,
 )

@@ -8,13 +8,15 @@ from forwarder.scif.abi cimport (
     SCIF_FENCE_INIT_PEER, SCIF_FENCE_INIT_SELF, SCIF_PROT_WRITE, SCIF_SIGNAL_LOCAL,
     SCIF_SIGNAL_REMOTE,
 )
-from forwarder.scif.core.calls cimport translate
-from forwarder.scif.core.endpoint cimport DIRECT, MARK_SLOTS, Mark, Window, check_connected
+from forwarder.scif.base.syscall cimport translate
+from forwarder.scif.core.endpoint cimport (
+    DIRECT, MARK_SLOTS, Mark, Window, check_connected, run_fence,
+)
 from forwarder.scif.direct.windows cimport window_at
 from pyx.includes.api cimport (
     SKIFF_FENCE, SKIFF_FENCE_PEER, SKIFF_FOREVER, SKIFF_READ, SKIFF_SIGNAL, SKIFF_SILENT,
     SKIFF_UNBOUNDED, skiff_post, skiff_request, skiff_request_done, skiff_request_free,
-    skiff_request_wait, skiff_run, skiff_transfer,
+    skiff_request_wait, skiff_transfer,
 )
 from pyx.includes.atomic cimport atomic_get, atomic_publish, atomic_set
 from pyx.includes.linux cimport (
@@ -24,13 +26,6 @@ from pyx.includes.linux cimport (
 
 cdef enum:
     PEER_MARK = 1 << 30
-
-
-cdef int run_fence(Endpoint* endpoint, int kind, int flags) noexcept nogil:
-    cdef skiff_transfer fence
-    transfer_init(&fence, kind)
-    fence.flags = flags
-    return min(skiff_run(endpoint.link, &fence, SKIFF_FOREVER), 0)
 
 
 cdef int post_silently(Endpoint* endpoint, skiff_transfer* transfer) noexcept nogil:
@@ -55,14 +50,9 @@ cdef void finish_peer_transfers(Endpoint* endpoint) noexcept nogil:
 
 
 cdef void free_slot(Mark* slot) noexcept nogil:
-    if slot.request != NULL:
-        skiff_request_free(slot.request)
-    slot[0] = Mark(number=0, request=NULL)
-
-
-cdef void marks_clear(Endpoint* endpoint) noexcept nogil:
-    for index in range(MARK_SLOTS):
-        free_slot(&endpoint.marks[index])
+    if slot.posted != NULL:
+        skiff_request_free(slot.posted)
+    slot[0] = Mark(number=0, posted=NULL)
 
 
 cdef inline int fence_kind(int mark) noexcept nogil:
@@ -73,7 +63,7 @@ cdef int place_mark(Endpoint* endpoint, Order* order) noexcept nogil:
     # Marks are never released, so only a few have a posted fence. A wait on any other makes a new
     # fence, which covers at least as much.
     cdef skiff_transfer fence
-    cdef skiff_request* request = NULL
+    cdef skiff_request* posted = NULL
     cdef int result = check_connected(endpoint)
     if result < 0:
         return result
@@ -84,13 +74,13 @@ cdef int place_mark(Endpoint* endpoint, Order* order) noexcept nogil:
     cdef int mark = endpoint.last_mark | (PEER_MARK if order.flags == SCIF_FENCE_INIT_PEER else 0)
     order.values[0] = mark
     cdef Mark* slot = &endpoint.marks[mark % MARK_SLOTS]
-    if slot.request == NULL or skiff_request_done(slot.request):
+    if slot.posted == NULL or skiff_request_done(slot.posted):
         free_slot(slot)
         transfer_init(&fence, fence_kind(mark))
         fence.flags = SKIFF_UNBOUNDED
-        result = skiff_post(endpoint.link, &fence, &request)
+        result = skiff_post(endpoint.link, &fence, &posted)
         if result == 0:
-            slot[0] = Mark(number=mark, request=request)
+            slot[0] = Mark(number=mark, posted=posted)
     pthread_mutex_unlock(&endpoint.lock)
     return translate(result)
 
@@ -105,14 +95,14 @@ cdef int await_mark(Endpoint* endpoint, int mark) noexcept nogil:
     pthread_mutex_lock(&endpoint.lock)
     cdef Mark taken = slot[0]
     if taken.number == mark:
-        slot[0] = Mark(number=0, request=NULL)
+        slot[0] = Mark(number=0, posted=NULL)
     pthread_mutex_unlock(&endpoint.lock)
     if taken.number != mark:
         result = run_fence(endpoint, fence_kind(mark), 0)
-    elif taken.request != NULL:
+    elif taken.posted != NULL:
         result = -EINTR
         while result == -EINTR:
-            result = skiff_request_wait(taken.request, SKIFF_FOREVER)
+            result = skiff_request_wait(taken.posted, SKIFF_FOREVER)
         free_slot(&taken)
     return translate(min(result, 0))
 

@@ -1,5 +1,5 @@
 from forwarder.scif.core.endpoint cimport Endpoint
-from forwarder.scif.order cimport Order
+from forwarder.scif.request cimport Order
 
 
 # A reduction or an atomic operation.

@@ -2,10 +2,10 @@
 from libc.stdint cimport uint32_t, uint64_t
 
 from forwarder.engine cimport transfer_init
-from forwarder.scif.core.calls cimport translate
-from forwarder.scif.core.checks cimport check_transfer
+from forwarder.scif.base.checks cimport check_transfer
+from forwarder.scif.base.syscall cimport translate
 from forwarder.scif.core.endpoint cimport check_connected
-from forwarder.scif.order cimport FETCH_ADD, REDUCE
+from forwarder.scif.request cimport FETCH_ADD, REDUCE
 from pyx.includes.api cimport (
     SKIFF_COMPARE_SWAP, SKIFF_FETCH_ADD, SKIFF_FLOAT32, SKIFF_FOREVER, SKIFF_MIN, SKIFF_PROD,
     SKIFF_REDUCE, SKIFF_SUM, SKIFF_UINT8, skiff_remote_span, skiff_run, skiff_scalar,

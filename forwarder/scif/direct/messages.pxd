@@ -1,5 +1,5 @@
 from forwarder.scif.core.endpoint cimport Endpoint
-from forwarder.scif.order cimport Order
+from forwarder.scif.request cimport Order
 
 
 cdef extern int move_bytes(Endpoint* endpoint, const Order* order) noexcept nogil

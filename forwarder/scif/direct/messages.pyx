@@ -2,8 +2,8 @@
 from libc.errno cimport EFAULT, ENOTCONN, ETIMEDOUT
 from libc.stdint cimport int64_t
 
-from forwarder.scif.core.calls cimport accessible, restarts, translate
-from forwarder.scif.order cimport RECV
+from forwarder.scif.base.syscall cimport accessible, restarts, translate
+from forwarder.scif.request cimport RECV
 from pyx.includes.api cimport SKIFF_FOREVER, skiff_stream_recv, skiff_stream_send
 from pyx.includes.atomic cimport atomic_get
 

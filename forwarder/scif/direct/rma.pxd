@@ -1,5 +1,5 @@
 from forwarder.scif.core.endpoint cimport Endpoint
-from forwarder.scif.order cimport Order
+from forwarder.scif.request cimport Order
 
 
 # It never waits, and leaves every error for read_or_write to find.

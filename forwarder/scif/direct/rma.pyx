@@ -4,13 +4,13 @@ from libc.stdint cimport uint32_t, uint64_t, uintptr_t
 
 from forwarder.engine cimport transfer_init
 from forwarder.scif.abi cimport SCIF_PROT_READ, SCIF_PROT_WRITE, SCIF_RMA_SYNC, SCIF_RMA_USECPU
-from forwarder.scif.core.calls cimport translate
-from forwarder.scif.core.checks cimport before_last_line, check_transfer
-from forwarder.scif.core.endpoint cimport Window, check_connected
-from forwarder.scif.direct.fences cimport post_silently, run_fence
+from forwarder.scif.base.checks cimport before_last_line, check_transfer
+from forwarder.scif.base.syscall cimport translate
+from forwarder.scif.core.endpoint cimport Window, check_connected, run_fence
+from forwarder.scif.direct.fences cimport post_silently
 from forwarder.scif.direct.staging cimport staging_enter, staging_leave, suits_staging
 from forwarder.scif.direct.windows cimport window_at
-from forwarder.scif.order cimport PLAIN, SCALED, WRITE
+from forwarder.scif.request cimport PLAIN, SCALED, WRITE
 from pyx.includes.api cimport (
     SKIFF_FENCE, SKIFF_FOREVER, SKIFF_READ, SKIFF_READABLE, SKIFF_SCALED, SKIFF_WRITABLE,
     SKIFF_WRITE, skiff_remote_span, skiff_run, skiff_transfer, skiff_try_copy,
@@ -88,7 +88,7 @@ cdef int walk(Endpoint* endpoint, const Order* order, bint issuing) noexcept nog
     return result
 
 
-cdef int carry_out(Endpoint* endpoint, const Order* order) noexcept nogil:
+cdef int run_transfer(Endpoint* endpoint, const Order* order) noexcept nogil:
     cdef Stretch stretch
     cdef int result = cut_locally(endpoint, order, 0, &stretch)
     if result < 0:
@@ -104,15 +104,15 @@ cdef int carry_out(Endpoint* endpoint, const Order* order) noexcept nogil:
     return result
 
 
-cdef int carry_out_plainly(Endpoint* endpoint, const Order* order) noexcept nogil:
+cdef int run_from_vaddr(Endpoint* endpoint, const Order* order) noexcept nogil:
     """The program may free a plain buffer on return, since Intel's driver pins its pages."""
     cdef Order changed = order[0]
     if order.flags & BLOCKING or not suits_staging(endpoint, order):
         changed.flags |= SCIF_RMA_SYNC
-        return carry_out(endpoint, &changed)
+        return run_transfer(endpoint, &changed)
     cdef int result = staging_enter(endpoint, order, &changed.local)
     if result == 0:
-        result = carry_out(endpoint, &changed)
+        result = run_transfer(endpoint, &changed)
         staging_leave(endpoint)
     return result
 
@@ -134,7 +134,7 @@ cdef int read_or_write(Endpoint* endpoint, const Order* order) noexcept nogil:
     cdef int result = check_connected(endpoint) or check_transfer(order)
     if result == 0:
         pthread_rwlock_rdlock(&endpoint.window_lock)
-        result = translate(carry_out_plainly(endpoint, order) if order.traits & PLAIN
-                           else carry_out(endpoint, order))
+        result = translate(run_from_vaddr(endpoint, order) if order.traits & PLAIN
+                           else run_transfer(endpoint, order))
         pthread_rwlock_unlock(&endpoint.window_lock)
     return result

@@ -1,7 +1,7 @@
 from libc.stdint cimport uint64_t
 
 from forwarder.scif.core.endpoint cimport Endpoint
-from forwarder.scif.order cimport Order
+from forwarder.scif.request cimport Order
 
 
 # Whether a transfer from a plain buffer is quicker from a copy than if its caller waits.
@@ -10,4 +10,3 @@ cdef extern bint suits_staging(const Endpoint* endpoint, const Order* order) noe
 # transfer and then call staging_leave.
 cdef extern int staging_enter(Endpoint* endpoint, const Order* order, uint64_t* copy) noexcept nogil
 cdef extern void staging_leave(Endpoint* endpoint) noexcept nogil
-cdef extern void staging_free(Endpoint* endpoint) noexcept nogil

@@ -2,19 +2,16 @@
 from libc.errno cimport ENOMEM
 from libc.stdint cimport uintptr_t
 from libc.string cimport memcpy
-from posix.mman cimport munmap
 
-from forwarder.scif.common.shadow cimport map_unforked
-from forwarder.scif.core.endpoint cimport Staging
-from forwarder.scif.direct.fences cimport run_fence
-from forwarder.scif.order cimport WRITE
+from forwarder.scif.common.mappings cimport map_unforked
+from forwarder.scif.core.endpoint cimport STAGING_SIZE, Staging, run_fence
+from forwarder.scif.request cimport WRITE
 from pyx.includes.api cimport SKIFF_FENCE
 from pyx.includes.atomic cimport atomic_get, atomic_set
 from pyx.includes.linux cimport pthread_mutex_lock, pthread_mutex_unlock
 
 cdef enum:
     LONGEST_COPY = 64 << 10  # copying this takes about as long as a round trip
-    STAGING_SIZE = 1 << 20
     ALIGNMENT = 64
 
 
@@ -51,8 +48,3 @@ cdef int staging_enter(Endpoint* endpoint, const Order* order, uint64_t* copy) n
 
 cdef void staging_leave(Endpoint* endpoint) noexcept nogil:
     pthread_mutex_unlock(&endpoint.staging.lock)
-
-
-cdef void staging_free(Endpoint* endpoint) noexcept nogil:
-    if endpoint.staging.memory != NULL:
-        munmap(endpoint.staging.memory, STAGING_SIZE)

@@ -1,10 +1,9 @@
 from libc.stdint cimport int64_t, uint64_t
 
 from forwarder.scif.core.endpoint cimport Endpoint, Window
-from forwarder.scif.order cimport Order
+from forwarder.scif.request cimport Order
 
 
-cdef extern void windows_init(Endpoint* endpoint) noexcept nogil
 # The window that holds the offset, or NULL. Hold window_lock while using it.
 cdef extern Window* window_at(Endpoint* endpoint, uint64_t offset) noexcept nogil
 cdef extern int64_t add_window(Endpoint* endpoint, Order* order) noexcept nogil

@@ -6,13 +6,11 @@ from libc.string cimport memcpy, memmove, memset
 from posix.types cimport off_t
 
 from forwarder.scif.abi cimport SCIF_PROT_READ, SCIF_PROT_WRITE
-from forwarder.scif.core.calls cimport translate
-from forwarder.scif.core.checks cimport check_register, check_unregister
-from forwarder.scif.core.endpoint cimport Claim, check_connected
-from forwarder.scif.direct.fences cimport run_fence
-from forwarder.scif.memory.loans cimport is_on_loan
+from forwarder.scif.base.checks cimport check_register, check_unregister
+from forwarder.scif.base.syscall cimport translate
+from forwarder.scif.core.endpoint cimport Claim, check_connected, run_fence
 from forwarder.scif.memory.pages cimport (
-    Piece, file_of, pages_of, pages_release, pages_unpin, pages_would_stay,
+    Piece, file_of, is_on_loan, pages_of, pages_release, pages_unpin, pages_would_stay,
 )
 from pyx.includes.api cimport (
     SKIFF_AUTO_OFFSETS, SKIFF_FENCE, SKIFF_FENCE_PEER, SKIFF_FILE_BACKED, SKIFF_FIXED_OFFSET,
@@ -21,26 +19,8 @@ from pyx.includes.api cimport (
 )
 from pyx.includes.atomic cimport atomic_add, atomic_swap
 from pyx.includes.linux cimport (
-    pthread_mutex_lock, pthread_mutex_unlock, pthread_rwlock_init, pthread_rwlock_unlock,
-    pthread_rwlock_wrlock,
+    pthread_mutex_lock, pthread_mutex_unlock, pthread_rwlock_unlock, pthread_rwlock_wrlock,
 )
-
-
-cdef extern from "<pthread.h>" nogil:
-    enum:
-        PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP
-    ctypedef struct pthread_rwlockattr_t:
-        pass
-    int pthread_rwlockattr_init(pthread_rwlockattr_t* attributes)
-    int pthread_rwlockattr_setkind_np(pthread_rwlockattr_t* attributes, int kind)
-
-
-cdef void windows_init(Endpoint* endpoint) noexcept nogil:
-    cdef pthread_rwlockattr_t attributes
-    pthread_rwlockattr_init(&attributes)
-    # Otherwise threads that transfer without a pause would keep register waiting for ever.
-    pthread_rwlockattr_setkind_np(&attributes, PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP)
-    pthread_rwlock_init(&endpoint.window_lock, &attributes)
 
 
 cdef inline uint64_t end_of(const Window* window) noexcept nogil:

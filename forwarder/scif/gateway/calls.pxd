@@ -2,7 +2,7 @@ from libc.errno cimport EIO, errno
 from libc.stdint cimport int64_t
 
 from forwarder.scif.gateway.session cimport Session
-from forwarder.scif.order cimport Order
+from forwarder.scif.request cimport Order
 
 
 cdef inline int64_t outcome(int64_t result) noexcept nogil:

@@ -6,7 +6,7 @@ from posix.fcntl cimport F_GETFL, F_SETFD, F_SETFL, FD_CLOEXEC, O_NONBLOCK, fcnt
 
 from forwarder.scif.abi cimport SCIF_FENCE_INIT_SELF, scif_pollepd, scif_portID
 from forwarder.scif.gateway.vendor cimport Message, vendor
-from forwarder.scif.order cimport (
+from forwarder.scif.request cimport (
     ACCEPT, BIND, CLOSE, CONNECT, DRAIN, EXCHANGE, LISTEN, MARK, NODES, OPEN, PIECE, RECV, SEND,
     SIGNAL, UNREGISTER, WAIT, pack_address,
 )

@@ -1,8 +1,8 @@
 from libc.stdint cimport uint8_t, uint64_t
 
 from forwarder.scif.common.shadow cimport Shadow
-from forwarder.scif.common.wire cimport Wire
-from forwarder.scif.order cimport PIECE
+from forwarder.scif.common.stream cimport Wire
+from forwarder.scif.request cimport PIECE
 
 
 # One of a client's endpoints.

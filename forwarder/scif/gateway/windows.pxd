@@ -1,7 +1,7 @@
 from libc.stdint cimport int64_t, uint64_t
 
 from forwarder.scif.gateway.session cimport Session
-from forwarder.scif.order cimport Order
+from forwarder.scif.request cimport Order
 
 
 # All the shadows and their twins may take memory_quota.

@@ -5,13 +5,13 @@ from libc.string cimport memcpy
 from posix.mman cimport munmap
 
 from forwarder.scif.abi cimport SCIF_RMA_SYNC, SCIF_RMA_USECACHE
+from forwarder.scif.common.mappings cimport map_unforked
 from forwarder.scif.common.shadow cimport (
-    Shadow, changes_take, map_unforked, shadow_around, shadow_free, shadow_merge, shadow_new,
-    shadow_unlist,
+    Shadow, changes_take, shadow_around, shadow_free, shadow_merge, shadow_new, shadow_unlist,
 )
 from forwarder.scif.gateway.calls cimport outcome
 from forwarder.scif.gateway.vendor cimport vendor
-from forwarder.scif.order cimport PLAIN, WRITE
+from forwarder.scif.request cimport PLAIN, WRITE
 from pyx.includes.api cimport (
     skiff_settings, skiff_settings_free, skiff_settings_load, skiff_settings_number,
 )

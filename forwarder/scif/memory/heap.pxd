@@ -1,4 +1,4 @@
-from forwarder.scif.memory.maps cimport Mapping
+from forwarder.scif.memory.proc_maps cimport Mapping
 
 
 # Whether it is part of an arena, where malloc keeps its own records among the blocks.

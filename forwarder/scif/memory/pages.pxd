@@ -1,7 +1,7 @@
 from libc.stdint cimport int64_t, uint64_t
 
-from forwarder.scif.memory.maps cimport Mapping
-from forwarder.scif.order cimport Order
+from forwarder.scif.memory.proc_maps cimport Mapping
+from forwarder.scif.request cimport Order
 
 
 # A memfd that pages were moved onto, here or in a process that has lent it to us.
@@ -47,6 +47,12 @@ cdef extern void pages_unpin(Pages* pages) noexcept nogil
 cdef extern bint pages_would_stay(const Pages* pages) noexcept nogil
 # Drops one reference, without blocking.
 cdef extern void pages_release(void* pages) noexcept nogil
+
+# Takes a lock through `file`, a fresh description that is about to be sent. The importer's mapping
+# keeps the description open, so the lock lasts exactly until it unmaps the pages or dies.
+cdef extern void pages_mark_exported(Pages* pages, int file) noexcept nogil
+# Whether another process, or this one, still maps what was sent.
+cdef extern bint is_on_loan(const Pages* pages) noexcept nogil
 
 # For pages that come from another process: addresses first, then each piece, and then the seal.
 cdef extern Pages* pages_new(size_t length) noexcept nogil

@@ -2,7 +2,8 @@
 from libc.errno cimport EFAULT, ENOMEM, errno
 from libc.stdint cimport int64_t, uintptr_t
 from libc.stdlib cimport calloc, free
-from posix.fcntl cimport fcntl
+from libc.string cimport memset
+from posix.fcntl cimport F_RDLCK, F_UNLCK, F_WRLCK, fcntl
 from posix.mman cimport (
     MADV_DONTFORK, MADV_RANDOM, MAP_ANONYMOUS, MAP_FAILED, MAP_FIXED, MAP_PRIVATE, MAP_SHARED,
     PROT_NONE, PROT_READ, PROT_WRITE, madvise, mmap, munmap,
@@ -12,18 +13,22 @@ from posix.stat cimport fstat, struct_stat
 from posix.unistd cimport close, ftruncate
 
 from forwarder.scif.abi cimport SCIF_PROT_WRITE
-from forwarder.scif.memory.files cimport is_shared_with_nobody
+from forwarder.scif.common.mappings cimport map_again, map_private, map_shared
 from forwarder.scif.memory.heap cimport is_in_heap, is_whole_block
-from forwarder.scif.memory.loans cimport is_on_loan
-from forwarder.scif.memory.maps cimport MapReader, Mapping, maps_close, maps_next, maps_open
-from forwarder.scif.memory.swap cimport map_again, map_private, map_shared, swap_pages
-from forwarder.scif.order cimport PINNED
+from forwarder.scif.memory.proc_maps cimport MapReader, Mapping, maps_close, maps_next, maps_open
+from forwarder.scif.memory.remap cimport swap_pages
+from forwarder.scif.memory.shared_files cimport is_shared_with_nobody
+from forwarder.scif.request cimport PINNED
 from pyx.includes.atomic cimport atomic_add
 from pyx.includes.linux cimport (
     F_ADD_SEALS, F_SEAL_GROW, F_SEAL_SHRINK, MADV_POPULATE_READ, MFD_ALLOW_SEALING, MFD_CLOEXEC,
     memfd_create, pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock,
 )
 
+
+cdef extern from "<fcntl.h>" nogil:
+    enum:
+        F_OFD_GETLK, F_OFD_SETLK
 
 cdef pthread_mutex_t lock
 cdef Backing* backings  # those that have pieces
@@ -203,6 +208,27 @@ cdef int pages_of(Order* order, Pages** pinned) noexcept nogil:
     else:
         pinned[0] = pages
     return result
+
+
+cdef short use_lock(const Pages* pages, int file, int command, short kind) noexcept nogil:
+    # One byte stands for these pages, since a file may hold those of many windows.
+    cdef flock lock
+    memset(&lock, 0, sizeof(lock))
+    lock.l_type, lock.l_start, lock.l_len = kind, <uintptr_t>pages, 1
+    return lock.l_type if fcntl(file, command, &lock) == 0 else F_UNLCK
+
+
+cdef void pages_mark_exported(Pages* pages, int file) noexcept nogil:
+    pages.lent = True
+    use_lock(pages, file, F_OFD_SETLK, F_RDLCK)
+
+
+cdef bint is_on_loan(const Pages* pages) noexcept nogil:
+    cdef const Piece* piece = pages.pieces if pages.lent else NULL
+    while piece != NULL and (file_of(piece) < 0
+                             or use_lock(pages, file_of(piece), F_OFD_GETLK, F_WRLCK) == F_UNLCK):
+        piece = piece.next
+    return piece != NULL
 
 
 cdef void restore_unneeded(const Backing* backing, const Mapping* mapping) noexcept nogil:

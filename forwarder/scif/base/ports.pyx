@@ -1,0 +1,108 @@
+"""A SCIF port is the TCP port of that number at our node's address."""
+from libc.errno cimport EADDRINUSE, EADDRNOTAVAIL, EINVAL, ENOSPC, errno
+from libc.stdint cimport UINT16_MAX, uint16_t, uint32_t
+from libc.stdio cimport snprintf
+from libc.string cimport memcpy, memset
+from posix.unistd cimport close
+
+from forwarder.scif.abi cimport SCIF_ADMIN_PORT_END, SCIF_PORT_RSVD
+from forwarder.scif.base.nodes cimport HOST_CAPACITY, node_host, own_node
+from pyx.includes.api cimport skiff_settings
+from pyx.includes.linux cimport (
+    AF_UNIX, SOCK_CLOEXEC, SOCK_STREAM, SOL_SOCKET, SO_REUSEADDR, addrinfo, bind, freeaddrinfo,
+    getaddrinfo, setsockopt, sockaddr, sockaddr_un, socket,
+)
+
+
+cdef extern from "<netinet/in.h>" nogil:
+    struct sockaddr_in:
+        uint16_t sin_port  # sockaddr_in6 keeps its port in the same place
+    uint16_t htons(uint16_t number)
+
+cdef extern from "<linux/capability.h>" nogil:
+    enum:
+        CAP_SYS_ADMIN, _LINUX_CAPABILITY_VERSION_3
+    struct __user_cap_header_struct:
+        uint32_t version
+        int pid
+    struct __user_cap_data_struct:
+        uint32_t effective
+
+cdef extern from "<sys/syscall.h>" nogil:
+    enum:
+        SYS_capget
+    long syscall(long number, ...)
+
+
+cdef bint port_permitted(uint16_t number) noexcept nogil:
+    cdef __user_cap_header_struct header
+    cdef __user_cap_data_struct sets[2]
+    if number == 0 or number >= SCIF_ADMIN_PORT_END:
+        return True
+    header.version = _LINUX_CAPABILITY_VERSION_3
+    header.pid = 0
+    return syscall(SYS_capget, &header, sets) == 0 and (sets[0].effective >> CAP_SYS_ADMIN) & 1
+
+
+cdef int bound_socket(const sockaddr* address, size_t length) noexcept nogil:
+    cdef int made = socket(address.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0)
+    cdef int yes = 1, failure
+    if made < 0:
+        return -errno
+    setsockopt(made, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof(yes))
+    if bind(made, address, length) == 0:
+        return made
+    failure = -errno
+    close(made)
+    return failure
+
+
+cdef int take(Port* port, addrinfo* node, uint16_t number) noexcept nogil:
+    # SO_REUSEADDR gets past an earlier run's TIME_WAIT, but also lets two sockets share a port
+    # until one listens. An abstract Unix name is exclusive, has the same scope as a TCP port, and
+    # goes with its process.
+    cdef sockaddr_un name
+    (<sockaddr_in*>node.ai_addr).sin_port = htons(number)
+    memset(&name, 0, sizeof(name))
+    name.sun_family = AF_UNIX
+    cdef int prefix = 1 + snprintf(&name.sun_path[1], sizeof(name.sun_path) - 1, "skiff-scif-port")
+    memcpy(&name.sun_path[prefix], node.ai_addr, node.ai_addrlen)
+    cdef int claim = bound_socket(<sockaddr*>&name, sizeof(name))
+    if claim < 0:
+        return claim
+    cdef int reserved = bound_socket(node.ai_addr, node.ai_addrlen)
+    if reserved < 0:
+        close(claim)
+        return reserved
+    port[0] = Port(number=number, socket=reserved, claim=claim)
+    return number
+
+
+cdef int take_any(Port* port, addrinfo* node) noexcept nogil:
+    cdef int number, result
+    for number in range(SCIF_PORT_RSVD, UINT16_MAX + 1):
+        result = take(port, node, number)
+        if result != -EADDRINUSE:
+            return result
+    return -ENOSPC
+
+
+cdef int port_reserve(Port* port, const skiff_settings* settings, uint16_t number) noexcept nogil:
+    cdef char host[HOST_CAPACITY]
+    cdef addrinfo hints
+    cdef addrinfo* node
+    memset(&hints, 0, sizeof(hints))
+    hints.ai_socktype = SOCK_STREAM
+    if (node_host(settings, own_node(settings), host) < 0
+            or getaddrinfo(host, NULL, &hints, &node) != 0):
+        return -EADDRNOTAVAIL
+    cdef int result = take(port, node, number) if number else take_any(port, node)
+    freeaddrinfo(node)
+    return -EINVAL if result == -EADDRINUSE else result
+
+
+cdef void port_release(Port* port) noexcept nogil:
+    if port.socket >= 0:
+        close(port.socket)
+        close(port.claim)
+    port.socket = port.claim = -1

@@ -1,0 +1,102 @@
+"""What lies at an address, according to /proc/self/maps."""
+from libc.errno cimport ENOENT, ENOMEM, errno
+from libc.stdint cimport uint32_t, uint64_t, uintptr_t
+from libc.stdio cimport fclose, fopen, getline, sscanf
+from libc.stdlib cimport free, malloc, strtoul
+from libc.string cimport memset, strcspn
+from posix.mman cimport PROT_EXEC, PROT_READ, PROT_WRITE
+from posix.stdio cimport fileno
+
+from pyx.includes.linux cimport PATH_MAX
+
+
+cdef extern from "<sys/sysmacros.h>" nogil:
+    unsigned long makedev(unsigned major, unsigned minor)
+
+cdef extern from "<sys/ioctl.h>" nogil:
+    int ioctl(int descriptor, unsigned long command, void* argument)
+
+# Linux's procmap_query, which older headers lack.
+cdef struct Query:
+    uint64_t size, flags, address
+    uint64_t start, end, modes, page_size, offset, inode
+    uint32_t major, minor, path_size, build_id_size
+    uint64_t path, build_id
+
+cdef const unsigned long PROCMAP_QUERY_REQUEST = 0xC0686611
+
+cdef enum:
+    SHARED_MODE = 8  # the lower bits are PROT_*
+    COVERING_OR_NEXT = 0x10
+
+
+cdef int maps_open(MapReader* reader, char* start, char* end) noexcept nogil:
+    # /proc/self is empty once the main thread has left.
+    reader[0] = MapReader(file=fopen("/proc/thread-self/maps", "re"), line=NULL, capacity=PATH_MAX,
+                          by_text=False, position=start, end=end)
+    if reader.file == NULL:
+        return -errno
+    reader.line = <char*>malloc(reader.capacity)
+    if reader.line == NULL:
+        fclose(reader.file)
+        return -ENOMEM
+    return 0
+
+
+cdef bint ask(MapReader* reader, Query* query) noexcept nogil:
+    memset(query, 0, sizeof(Query))
+    query.size, query.flags = sizeof(Query), COVERING_OR_NEXT
+    query.address, reader.line[0] = <uintptr_t>reader.position, 0
+    query.path, query.path_size = <uintptr_t>reader.line, reader.capacity
+    if ioctl(fileno(reader.file), PROCMAP_QUERY_REQUEST, query) == 0:
+        return True
+    reader.by_text = errno != ENOENT
+    return False
+
+
+cdef bint parse(MapReader* reader, Query* query) noexcept nogil:
+    cdef char* rest
+    cdef char modes[5]
+    cdef int path_at = 0
+    while getline(&reader.line, &reader.capacity, reader.file) > 0:
+        query.start = strtoul(reader.line, &rest, 16)
+        query.end = strtoul(rest + 1, &rest, 16)
+        if query.end <= <uintptr_t>reader.position:
+            continue
+        rest[strcspn(rest, "\n")] = 0
+        if sscanf(rest, "%4s %lx %x:%x %lu %n", modes, &query.offset, &query.major, &query.minor,
+                  &query.inode, &path_at) != 5:
+            break
+        query.modes = ((PROT_READ if modes[0] == c'r' else 0)
+                       | (PROT_WRITE if modes[1] == c'w' else 0)
+                       | (PROT_EXEC if modes[2] == c'x' else 0)
+                       | (SHARED_MODE if modes[3] == c's' else 0))
+        query.path = <uintptr_t>(rest + path_at)
+        return True
+    return False
+
+
+cdef bint maps_next(MapReader* reader, Mapping* mapping) noexcept nogil:
+    cdef Query query
+    if reader.position >= reader.end:
+        return False
+    cdef bint found = not reader.by_text and ask(reader, &query)
+    if not (found or (reader.by_text and parse(reader, &query))):
+        return False
+    cdef char* start = <char*>query.start
+    cdef char* end = <char*>query.end
+    mapping.uncut_start, mapping.uncut_end = start, end
+    mapping.start = start if start > reader.position else reader.position
+    mapping.end = end if end < reader.end else reader.end
+    mapping.protection = query.modes & (PROT_READ | PROT_WRITE | PROT_EXEC)
+    mapping.shared = query.modes & SHARED_MODE != 0
+    mapping.device, mapping.inode = makedev(query.major, query.minor), query.inode
+    mapping.path = <char*>query.path
+    mapping.file_offset = query.offset + (mapping.start - start)
+    reader.position = mapping.end
+    return start < reader.end
+
+
+cdef void maps_close(MapReader* reader) noexcept nogil:
+    free(reader.line)
+    fclose(reader.file)
