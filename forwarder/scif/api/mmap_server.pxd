@@ -1,6 +1,6 @@
-from forwarder.scif.common.stream cimport Wire
-from forwarder.scif.request cimport Order
+from forwarder.scif.common.stream cimport Stream
+from forwarder.scif.request cimport Request
 
 
-# Replies to a BORROW, and sends the pages if it is granted.
-cdef extern void lend_windows(Wire* wire, const Order* order) noexcept nogil
+# Responds to an MMAP request, and exports the pages if it is granted.
+cdef extern void serve_mmap(Stream* stream, const Request* req) noexcept nogil

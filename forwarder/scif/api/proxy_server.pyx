@@ -1,4 +1,4 @@
-"""Serves other processes of this host: lets them in, and carries out their calls on our epds."""
+"""The fork proxy's server: runs the calls that other processes of this host make on our epds."""
 from libc.errno cimport ECONNRESET, ENOMEM
 from libc.stdint cimport int64_t, uintptr_t
 from libc.stdlib cimport free, malloc
@@ -8,18 +8,18 @@ from posix.time cimport CLOCK_REALTIME, clock_gettime, timespec
 from posix.unistd cimport close
 
 from forwarder.scif.abi cimport SCIF_PROT_WRITE, SCIF_RMA_SYNC
-from forwarder.scif.api.dispatch cimport carry_out
-from forwarder.scif.api.mmap_server cimport lend_windows
+from forwarder.scif.api.dispatch cimport epd_call
+from forwarder.scif.api.mmap_server cimport serve_mmap
 from forwarder.scif.common.stream cimport (
-    Wire, wire_flush, wire_get, wire_init, wire_put, wire_put_file, wire_put_reply,
+    Stream, stream_flush, stream_init, stream_read, stream_write, stream_write_fd, write_response,
 )
-from forwarder.scif.core.endpoint cimport RELAYED, Endpoint, endpoint_release, turn_for
+from forwarder.scif.core.endpoint cimport PROXIED, Endpoint, endpoint_release, message_lock
 from forwarder.scif.core.table cimport table_close, table_find, table_lock, table_unlock
-from forwarder.scif.memory.page_export cimport pages_receive
+from forwarder.scif.memory.page_export cimport pages_import
 from forwarder.scif.memory.pages cimport Pages, pages_unpin
 from forwarder.scif.request cimport (
-    ACCEPT, BORROW, CHAINED, HASTY, IN_TURN, OPEN, PIECE, PINNED, PLAIN, READ, RECV, REGISTER,
-    SCALED, SEND, WRITE, Order, Reply, brings_bytes, bytes_in_reply,
+    ACCEPT, CONTINUED, LOCKED, MMAP, NO_WAIT, OPEN, PIECE_SIZE, PINNED, READ, RECV, REGISTER,
+    SCALED, SEND, VADDR, WRITE, Request, Response, has_payload, response_length,
 )
 from pyx.includes.linux cimport (
     MSG_NOSIGNAL, POLLIN, SHUT_RDWR, poll, pollfd, pthread_mutex_t, pthread_mutex_timedlock,
@@ -29,37 +29,36 @@ from pyx.includes.passing cimport take_descriptors
 from pyx.includes.threads cimport thread_spawn
 
 cdef enum:
-    INTRODUCTION_MILLISECONDS = 30000
+    FIRST_REQUEST_MILLISECONDS = 30000
     REFUSAL_MILLISECONDS = 100
-    TURN_NANOSECONDS = 100_000_000
+    LOCK_NANOSECONDS = 100_000_000
     SECOND = 1_000_000_000
 
-cdef struct Visit:
-    Visit* next  # this and the descriptors under the table's lock
+cdef struct Proxy:
+    Proxy* next  # the table's lock covers this and the descriptors
     int epd, accepted
     Endpoint* endpoint
-    pthread_mutex_t* turn  # NULL until it has one
-    Wire wire
-    char stage[PIECE]
+    pthread_mutex_t* held_lock  # the endpoint's send or receive lock, or NULL
+    Stream stream
+    char buffer[PIECE_SIZE]
 
-cdef Visit* visits
+cdef Proxy* proxies
 
 
-cdef int64_t register_theirs(Visit* visit, Order* order) noexcept nogil:
+cdef int64_t register_imported(Proxy* proxy, Request* req) noexcept nogil:
     cdef Pages* pages = NULL
-    cdef int64_t result = pages_receive(
-        &visit.wire, order.length, PROT_READ | (PROT_WRITE if order.op & SCIF_PROT_WRITE else 0),
-        &pages)
+    cdef int protection = PROT_READ | (PROT_WRITE if req.op & SCIF_PROT_WRITE else 0)
+    cdef int64_t result = pages_import(&proxy.stream, req.length, protection, &pages)
     if result < 0:
         return result
-    order.traits, order.local = PINNED, <uintptr_t>pages
-    result = carry_out(visit.epd, order)
-    if order.traits & PINNED:
+    req.options, req.local = PINNED, <uintptr_t>pages
+    result = epd_call(proxy.epd, req)
+    if req.options & PINNED:
         pages_unpin(pages)
     return result
 
 
-cdef void let_go(int* descriptor) noexcept nogil:
+cdef void close_epd(int* descriptor) noexcept nogil:
     cdef Endpoint* endpoint
     table_lock()
     cdef int epd = descriptor[0]
@@ -71,121 +70,121 @@ cdef void let_go(int* descriptor) noexcept nogil:
         close(epd)
 
 
-cdef bint has_turn(Visit* visit, const Order* order) noexcept nogil:
-    """It keeps the turn until it leaves. One that waits for it asks again, if it still lives."""
-    cdef pthread_mutex_t* turn = turn_for(visit.endpoint, order)
+cdef bint lock_messages(Proxy* proxy, const Request* req) noexcept nogil:
+    """The lock is kept until the client disconnects. After a timeout, a live client asks again."""
+    cdef pthread_mutex_t* lock = message_lock(proxy.endpoint, req)
     cdef timespec until
-    if visit.turn == NULL:
+    if proxy.held_lock == NULL:
         clock_gettime(CLOCK_REALTIME, &until)
-        until.tv_nsec += TURN_NANOSECONDS if order.flags else 0
+        until.tv_nsec += LOCK_NANOSECONDS if req.flags else 0
         until = timespec(until.tv_sec + until.tv_nsec // SECOND, until.tv_nsec % SECOND)
-        visit.turn = turn if pthread_mutex_timedlock(turn, &until) == 0 else NULL
-    return visit.turn == turn
+        proxy.held_lock = lock if pthread_mutex_timedlock(lock, &until) == 0 else NULL
+    return proxy.held_lock == lock
 
 
-cdef int64_t serve(Visit* visit, Order* order, int64_t previous) noexcept nogil:
-    cdef bint skipped = order.traits & CHAINED and previous < 0
-    if order.verb in (SEND, RECV) and not has_turn(visit, order):
+cdef int64_t serve(Proxy* proxy, Request* req, int64_t previous) noexcept nogil:
+    cdef bint skipped = req.options & CONTINUED and previous < 0
+    if req.opcode in (SEND, RECV) and not lock_messages(proxy, req):
         skipped, previous = True, 0
-    order.traits = order.traits & (PLAIN | SCALED) | HASTY | IN_TURN
-    if order.verb in (ACCEPT, SEND, RECV):
-        order.flags = 0
-    if order.verb in (SEND, RECV) or order.traits & PLAIN:
-        visit.wire.broken |= order.length > PIECE
-        order.local = <uintptr_t>&visit.stage[0]
-        order.flags |= SCIF_RMA_SYNC if order.verb in (READ, WRITE) else 0
-        if not wire_get(&visit.wire, visit.stage, order.length if brings_bytes(order) else 0):
+    req.options = req.options & (VADDR | SCALED) | NO_WAIT | LOCKED
+    if req.opcode in (ACCEPT, SEND, RECV):
+        req.flags = 0
+    if req.opcode in (SEND, RECV) or req.options & VADDR:
+        proxy.stream.broken |= req.length > PIECE_SIZE
+        req.local = <uintptr_t>&proxy.buffer[0]
+        req.flags |= SCIF_RMA_SYNC if req.opcode in (READ, WRITE) else 0
+        if not stream_read(&proxy.stream, proxy.buffer, req.length if has_payload(req) else 0):
             return -ECONNRESET
     if skipped:
         return previous
-    return register_theirs(visit, order) if order.verb == REGISTER else carry_out(visit.epd, order)
+    return register_imported(proxy, req) if req.opcode == REGISTER else epd_call(proxy.epd, req)
 
 
-cdef void serve_calls(Visit* visit) noexcept nogil:
-    cdef Order order
+cdef void serve_calls(Proxy* proxy) noexcept nogil:
+    cdef Request req
     cdef int64_t result = 0
-    while wire_get(&visit.wire, &order, sizeof(order)):
-        result = serve(visit, &order, result)
-        wire_put_reply(&visit.wire, &order, result)
-        if order.traits & PLAIN:
-            wire_put(&visit.wire, visit.stage, bytes_in_reply(&order, result))
-        if order.verb == ACCEPT and result == 0:
-            visit.accepted = order.values[1]
-            wire_put_file(&visit.wire, "", 1, visit.accepted)
-            let_go(&visit.accepted)
-    if visit.turn != NULL:
-        pthread_mutex_unlock(visit.turn)
+    while stream_read(&proxy.stream, &req, sizeof(req)):
+        result = serve(proxy, &req, result)
+        write_response(&proxy.stream, &req, result)
+        if req.options & VADDR:
+            stream_write(&proxy.stream, proxy.buffer, response_length(&req, result))
+        if req.opcode == ACCEPT and result == 0:
+            proxy.accepted = req.values[1]
+            stream_write_fd(&proxy.stream, "", 1, proxy.accepted)
+            close_epd(&proxy.accepted)
+    if proxy.held_lock != NULL:
+        pthread_mutex_unlock(proxy.held_lock)
 
 
-cdef bint take_introduction(Visit* visit, Order* order) noexcept nogil:
-    cdef pollfd entry = pollfd(visit.wire.socket, POLLIN, 0)
-    if poll(&entry, 1, INTRODUCTION_MILLISECONDS) != 1:
+cdef bint read_first_request(Proxy* proxy, Request* req) noexcept nogil:
+    cdef pollfd entry = pollfd(proxy.stream.socket, POLLIN, 0)
+    if poll(&entry, 1, FIRST_REQUEST_MILLISECONDS) != 1:
         return False
-    table_lock()  # a child must not inherit the epd unnoticed. It has come, so this is quick
-    cdef ssize_t length = take_descriptors(entry.fd, order, sizeof(Order), &visit.epd, 1)
+    table_lock()  # so that no child inherits the epd unrecorded; the data is there, so it is quick
+    cdef ssize_t length = take_descriptors(entry.fd, req, sizeof(Request), &proxy.epd, 1)
     table_unlock()
-    return length == sizeof(Order)
+    return length == sizeof(Request)
 
 
-cdef void visit_end(Visit* visit) noexcept nogil:
-    cdef Visit** link = &visits
-    let_go(&visit.epd)
-    wire_flush(&visit.wire)
-    shutdown(visit.wire.socket, SHUT_RDWR)
+cdef void proxy_end(Proxy* proxy) noexcept nogil:
+    cdef Proxy** entry = &proxies
+    close_epd(&proxy.epd)
+    stream_flush(&proxy.stream)
+    shutdown(proxy.stream.socket, SHUT_RDWR)
     table_lock()
-    while link[0] != visit:
-        link = &link[0].next
-    link[0] = visit.next
-    close(visit.wire.socket)
+    while entry[0] != proxy:
+        entry = &entry[0].next
+    entry[0] = proxy.next
+    close(proxy.stream.socket)
     table_unlock()
-    free(visit)
+    free(proxy)
 
 
-cdef void* host(void* visitor) noexcept nogil:
-    cdef Visit* visit = <Visit*>visitor
-    cdef Order order
-    cdef bint introduced = take_introduction(visit, &order)
-    if introduced and order.verb == BORROW:
-        lend_windows(&visit.wire, &order)
-    elif introduced and order.verb == OPEN and table_find(visit.epd, True, &visit.endpoint) == 0:
-        if visit.endpoint.way != RELAYED:
-            serve_calls(visit)
-        endpoint_release(visit.endpoint)
-    visit_end(visit)
+cdef void* proxy_main(void* argument) noexcept nogil:
+    cdef Proxy* proxy = <Proxy*>argument
+    cdef Request req
+    cdef bint valid = read_first_request(proxy, &req)
+    if valid and req.opcode == MMAP:
+        serve_mmap(&proxy.stream, &req)
+    elif valid and req.opcode == OPEN and table_find(proxy.epd, True, &proxy.endpoint) == 0:
+        if proxy.endpoint.route != PROXIED:
+            serve_calls(proxy)
+        endpoint_release(proxy.endpoint)
+    proxy_end(proxy)
     return NULL
 
 
-cdef void turn_away(int socket) noexcept nogil:
+cdef void refuse(int socket) noexcept nogil:
     cdef pollfd entry = pollfd(socket, POLLIN, 0)
-    cdef Reply reply
-    memset(&reply, 0, sizeof(reply))
-    reply.result = -ENOMEM
-    poll(&entry, 1, REFUSAL_MILLISECONDS)  # it reads a reply only if its order could be sent
-    send(socket, &reply, sizeof(reply), MSG_NOSIGNAL)
+    cdef Response response
+    memset(&response, 0, sizeof(response))
+    response.result = -ENOMEM
+    poll(&entry, 1, REFUSAL_MILLISECONDS)  # the client reads only if its request could be sent
+    send(socket, &response, sizeof(response), MSG_NOSIGNAL)
 
 
-cdef void visit_start(int socket) noexcept nogil:
-    global visits
-    cdef Visit* visit = <Visit*>malloc(sizeof(Visit))
-    if visit == NULL:
-        turn_away(socket)
+cdef void proxy_start(int socket) noexcept nogil:
+    global proxies
+    cdef Proxy* proxy = <Proxy*>malloc(sizeof(Proxy))
+    if proxy == NULL:
+        refuse(socket)
         close(socket)
         return
-    wire_init(&visit.wire, NULL, socket)
-    visit.epd = visit.accepted = -1
-    visit.turn = NULL
+    stream_init(&proxy.stream, NULL, socket)
+    proxy.epd = proxy.accepted = -1
+    proxy.held_lock = NULL
     table_lock()
-    visit.next, visits = visits, visit
+    proxy.next, proxies = proxies, proxy
     table_unlock()
-    if thread_spawn("scif-visit", host, visit) < 0:
-        turn_away(socket)
-        visit_end(visit)
+    if thread_spawn("scif-proxy", proxy_main, proxy) < 0:
+        refuse(socket)
+        proxy_end(proxy)
 
 
-cdef void visits_after_fork() noexcept nogil:
-    global visits
-    while visits != NULL:
-        close(visits.wire.socket)
-        close(visits.epd)
-        close(visits.accepted)
-        visits = visits.next
+cdef void proxies_after_fork() noexcept nogil:
+    global proxies
+    while proxies != NULL:
+        close(proxies.stream.socket)
+        close(proxies.epd)
+        close(proxies.accepted)
+        proxies = proxies.next

@@ -1,4 +1,4 @@
-"""The contract's rules for arguments, which hold whoever carries out the call."""
+"""Checks of a request's arguments, which are the same on every route."""
 from libc.errno cimport EFAULT, EINVAL, ENXIO
 from libc.stdint cimport INT64_MAX, uint64_t
 from posix.types cimport off_t
@@ -7,8 +7,8 @@ from forwarder.scif.abi cimport (
     SCIF_MAP_FIXED, SCIF_PROT_READ, SCIF_PROT_WRITE, SCIF_RMA_ORDERED, SCIF_RMA_SYNC,
     SCIF_RMA_USECACHE, SCIF_RMA_USECPU,
 )
-from forwarder.scif.base.syscall cimport accessible
-from forwarder.scif.request cimport PINNED, PLAIN, READ, WRITE
+from forwarder.scif.base.syscall cimport is_accessible
+from forwarder.scif.request cimport PINNED, READ, VADDR, WRITE
 from pyx.includes.api cimport (
     SKIFF_BFLOAT16, SKIFF_FLOAT16, SKIFF_FLOAT32, SKIFF_FLOAT64, SKIFF_INT16, SKIFF_INT32,
     SKIFF_INT64, SKIFF_INT8, SKIFF_UINT16, SKIFF_UINT32, SKIFF_UINT64, SKIFF_UINT8,
@@ -28,17 +28,17 @@ cdef bint bad_range(off_t offset, uint64_t length) noexcept nogil:
     return length == 0 or (offset | length) % getpagesize() != 0 or overflows(offset, length)
 
 
-cdef int check_register(const Order* order) noexcept nogil:
-    cdef off_t offset = order.remote if order.flags else 0
-    if (order.flags & ~SCIF_MAP_FIXED or order.op & ~(SCIF_PROT_READ | SCIF_PROT_WRITE)
-            or (order.local % getpagesize() != 0 and not order.traits & PINNED)
-            or bad_range(offset, order.length) or offset < 0):
+cdef int check_register(const Request* req) noexcept nogil:
+    cdef off_t offset = req.remote if req.flags else 0
+    if (req.flags & ~SCIF_MAP_FIXED or req.op & ~(SCIF_PROT_READ | SCIF_PROT_WRITE)
+            or (req.local % getpagesize() != 0 and not req.options & PINNED)
+            or bad_range(offset, req.length) or offset < 0):
         return -EINVAL
     return 0
 
 
-cdef int check_unregister(const Order* order) noexcept nogil:
-    return -EINVAL if bad_range(order.remote, order.length) else 0
+cdef int check_unregister(const Request* req) noexcept nogil:
+    return -EINVAL if bad_range(req.remote, req.length) else 0
 
 
 cdef size_t element_size(int type) noexcept nogil:
@@ -51,24 +51,23 @@ cdef size_t element_size(int type) noexcept nogil:
     return type in (SKIFF_INT8, SKIFF_UINT8)
 
 
-cdef int check_transfer(const Order* order) noexcept nogil:
-    cdef off_t local_offset = 0 if order.traits & PLAIN else order.local
-    if (order.length == 0 or (order.flags and not order.flags & KNOWN_FLAGS)
-            or overflows(local_offset, order.length) or overflows(order.remote, order.length)):
+cdef int check_transfer(const Request* req) noexcept nogil:
+    cdef off_t local_offset = 0 if req.options & VADDR else req.local
+    if ((req.length == 0 or (req.flags and not req.flags & KNOWN_FLAGS)
+         or overflows(local_offset, req.length) or overflows(req.remote, req.length))):
         return -EINVAL
     # An element must not straddle two windows.
-    if order.type and (local_offset | order.remote | order.length) & (element_size(order.type) - 1):
+    if req.type and (local_offset | req.remote | req.length) & (element_size(req.type) - 1):
         return -EINVAL
-    if local_offset < 0 or <off_t>order.remote < 0:
+    if local_offset < 0 or <off_t>req.remote < 0:
         return -ENXIO
-    if order.traits & PLAIN and not accessible(<void*>order.local, order.length,
-                                               order.verb == READ):
+    if req.options & VADDR and not is_accessible(<void*>req.local, req.length, req.opcode == READ):
         return -EFAULT
     return 0
 
 
-cdef size_t before_last_line(const Order* order) noexcept nogil:
-    if not order.flags & SCIF_RMA_ORDERED:
+cdef size_t before_last_line(const Request* req) noexcept nogil:
+    if not req.flags & SCIF_RMA_ORDERED:
         return 0
-    cdef uint64_t target = order.remote if order.verb == WRITE else order.local
-    return order.length - min(order.length, (target + order.length - 1) % LINE + 1)
+    cdef uint64_t target = req.remote if req.opcode == WRITE else req.local
+    return req.length - min(req.length, (target + req.length - 1) % LINE + 1)

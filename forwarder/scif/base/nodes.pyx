@@ -1,14 +1,11 @@
-"""A SCIF node is an address from the settings, and its id is its place in that list."""
+"""SCIF nodes. A node's id is the position of its address in the `nodes` setting."""
 from libc.errno cimport EINVAL, ENODEV
-from libc.stdint cimport uint16_t
 from libc.stdio cimport snprintf
 from libc.stdlib cimport atoi
 from libc.string cimport strchr, strcspn
 from posix.strings cimport strcasecmp
 
-from pyx.includes.api cimport (
-    skiff_settings, skiff_settings_free, skiff_settings_get, skiff_settings_load,
-)
+from pyx.includes.api cimport skiff_settings_free, skiff_settings_get, skiff_settings_load
 
 
 cdef int count_nodes(const skiff_settings* settings) noexcept nogil:

@@ -1,13 +1,12 @@
-"""A SCIF port is the TCP port of that number at our node's address."""
+"""SCIF ports. Each is the TCP port of the same number at our node's address."""
 from libc.errno cimport EADDRINUSE, EADDRNOTAVAIL, EINVAL, ENOSPC, errno
-from libc.stdint cimport UINT16_MAX, uint16_t, uint32_t
+from libc.stdint cimport UINT16_MAX, uint32_t
 from libc.stdio cimport snprintf
 from libc.string cimport memcpy, memset
 from posix.unistd cimport close
 
 from forwarder.scif.abi cimport SCIF_ADMIN_PORT_END, SCIF_PORT_RSVD
 from forwarder.scif.base.nodes cimport HOST_CAPACITY, node_host, own_node
-from pyx.includes.api cimport skiff_settings
 from pyx.includes.linux cimport (
     AF_UNIX, SOCK_CLOEXEC, SOCK_STREAM, SOL_SOCKET, SO_REUSEADDR, addrinfo, bind, freeaddrinfo,
     getaddrinfo, setsockopt, sockaddr, sockaddr_un, socket,
@@ -45,43 +44,43 @@ cdef bint port_permitted(uint16_t number) noexcept nogil:
 
 
 cdef int bound_socket(const sockaddr* address, size_t length) noexcept nogil:
-    cdef int made = socket(address.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0)
+    cdef int descriptor = socket(address.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0)
     cdef int yes = 1, failure
-    if made < 0:
+    if descriptor < 0:
         return -errno
-    setsockopt(made, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof(yes))
-    if bind(made, address, length) == 0:
-        return made
+    setsockopt(descriptor, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof(yes))
+    if bind(descriptor, address, length) == 0:
+        return descriptor
     failure = -errno
-    close(made)
+    close(descriptor)
     return failure
 
 
-cdef int take(Port* port, addrinfo* node, uint16_t number) noexcept nogil:
+cdef int try_port(Port* port, addrinfo* node, uint16_t number) noexcept nogil:
     # SO_REUSEADDR gets past an earlier run's TIME_WAIT, but also lets two sockets share a port
     # until one listens. An abstract Unix name is exclusive, has the same scope as a TCP port, and
-    # goes with its process.
+    # is freed when its process dies.
     cdef sockaddr_un name
     (<sockaddr_in*>node.ai_addr).sin_port = htons(number)
     memset(&name, 0, sizeof(name))
     name.sun_family = AF_UNIX
     cdef int prefix = 1 + snprintf(&name.sun_path[1], sizeof(name.sun_path) - 1, "skiff-scif-port")
     memcpy(&name.sun_path[prefix], node.ai_addr, node.ai_addrlen)
-    cdef int claim = bound_socket(<sockaddr*>&name, sizeof(name))
-    if claim < 0:
-        return claim
+    cdef int lock_socket = bound_socket(<sockaddr*>&name, sizeof(name))
+    if lock_socket < 0:
+        return lock_socket
     cdef int reserved = bound_socket(node.ai_addr, node.ai_addrlen)
     if reserved < 0:
-        close(claim)
+        close(lock_socket)
         return reserved
-    port[0] = Port(number=number, socket=reserved, claim=claim)
+    port[0] = Port(number=number, socket=reserved, lock_socket=lock_socket)
     return number
 
 
-cdef int take_any(Port* port, addrinfo* node) noexcept nogil:
+cdef int try_any_port(Port* port, addrinfo* node) noexcept nogil:
     cdef int number, result
     for number in range(SCIF_PORT_RSVD, UINT16_MAX + 1):
-        result = take(port, node, number)
+        result = try_port(port, node, number)
         if result != -EADDRINUSE:
             return result
     return -ENOSPC
@@ -96,7 +95,7 @@ cdef int port_reserve(Port* port, const skiff_settings* settings, uint16_t numbe
     if (node_host(settings, own_node(settings), host) < 0
             or getaddrinfo(host, NULL, &hints, &node) != 0):
         return -EADDRNOTAVAIL
-    cdef int result = take(port, node, number) if number else take_any(port, node)
+    cdef int result = try_port(port, node, number) if number else try_any_port(port, node)
     freeaddrinfo(node)
     return -EINVAL if result == -EADDRINUSE else result
 
@@ -104,5 +103,5 @@ cdef int port_reserve(Port* port, const skiff_settings* settings, uint16_t numbe
 cdef void port_release(Port* port) noexcept nogil:
     if port.socket >= 0:
         close(port.socket)
-        close(port.claim)
-    port.socket = port.claim = -1
+        close(port.lock_socket)
+    port.socket = port.lock_socket = -1

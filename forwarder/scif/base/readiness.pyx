@@ -1,10 +1,9 @@
-"""The epd: one end of a socket pair, whose other end is worked so that poll tells the truth.
+"""Makes poll report an endpoint's events on its epd, which is one end of a socket pair.
 
-We keep no duplicate of it, so the kernel counts its holders for us. An event can be raised from the
-other end, but lowering one takes the epd, and waits for the end of the call that made it untrue.
+We keep no duplicate of the epd, so the kernel counts its holders for us. We raise an event through
+the other end. Clearing one needs the epd itself, so it is done at the end of a call.
 """
 from libc.errno cimport errno
-from libc.stdint cimport uint64_t
 from posix.fcntl cimport fcntl
 from posix.stat cimport S_ISSOCK, fstat, struct_stat
 from posix.unistd cimport close
@@ -19,9 +18,9 @@ from pyx.includes.threads cimport futex_wait, futex_wake, now
 
 
 cdef enum:
-    BALLAST = 2048  # unread, this makes a socket with the smallest send buffer unwritable
+    FILLER_BYTES = 2048  # unread, this makes a socket with the smallest send buffer unwritable
 
-cdef char zeros[BALLAST]
+cdef char zeros[FILLER_BYTES]
 
 
 cdef uint64_t socket_inode(int descriptor) noexcept nogil:
@@ -29,12 +28,12 @@ cdef uint64_t socket_inode(int descriptor) noexcept nogil:
     return status.st_ino if fstat(descriptor, &status) == 0 and S_ISSOCK(status.st_mode) else 0
 
 
-cdef bint load(int source, size_t length) noexcept nogil:
+cdef bint put_bytes(int source, size_t length) noexcept nogil:
     return send(source, zeros, length, MSG_DONTWAIT | MSG_NOSIGNAL) >= 0
 
 
-cdef void unload(int target, size_t length) noexcept nogil:
-    cdef char sink[BALLAST]
+cdef void take_bytes(int target, size_t length) noexcept nogil:
+    cdef char sink[FILLER_BYTES]
     recv(target, sink, length, MSG_DONTWAIT)
 
 
@@ -43,37 +42,37 @@ cdef int readiness_open(Readiness* readiness) noexcept nogil:
     cdef int smallest = 1
     if socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0:
         return -errno
-    readiness.first_number, readiness.control = ends[0], ends[1]
+    readiness.first_epd, readiness.control = ends[0], ends[1]
     readiness.inode = socket_inode(ends[0])
     setsockopt(ends[0], SOL_SOCKET, SO_SNDBUF, &smallest, sizeof(smallest))
-    load(ends[0], BALLAST)
+    put_bytes(ends[0], FILLER_BYTES)
     return ends[0]
 
 
-cdef void lower(Readiness* readiness, int epd, int events) noexcept nogil:
+cdef void clear_events(Readiness* readiness, int epd, int events) noexcept nogil:
     if socket_inode(epd) != readiness.inode:  # the number has been closed meanwhile
         return
     if events & POLLIN:
-        unload(epd, 1)
+        take_bytes(epd, 1)
     if events & POLLOUT:
-        load(epd, BALLAST)
+        put_bytes(epd, FILLER_BYTES)
     atomic_set(&readiness.shown, readiness.shown & ~events)
 
 
 cdef void hang_up(Readiness* readiness) noexcept nogil:
-    # No call need follow, so the epd is borrowed. Its number alone could pass to another file.
-    cdef int borrowed
+    # There may be no later call to clear POLLOUT, so duplicate the epd; its number may be reused.
+    cdef int duplicate
     # Closing a duplicate of another file would drop the program's locks on that.
-    if readiness.shown & POLLOUT and socket_inode(readiness.first_number) == readiness.inode:
-        borrowed = fcntl(readiness.first_number, F_DUPFD_CLOEXEC, 0)
-        lower(readiness, borrowed, POLLOUT)
-        close(borrowed)
+    if readiness.shown & POLLOUT and socket_inode(readiness.first_epd) == readiness.inode:
+        duplicate = fcntl(readiness.first_epd, F_DUPFD_CLOEXEC, 0)
+        clear_events(readiness, duplicate, POLLOUT)
+        close(duplicate)
     # Our end will show POLLHUP too. A byte left unread makes the last close add POLLERR.
-    readiness.abandoned = not load(readiness.control, 1)
+    readiness.epd_closed = not put_bytes(readiness.control, 1)
     shutdown(readiness.control, SHUT_RDWR)
 
 
-cdef void readiness_show(Readiness* readiness, int events) noexcept nogil:
+cdef void readiness_set(Readiness* readiness, int events) noexcept nogil:
     events |= readiness.events & POLLHUP
     if events == readiness.events:
         return
@@ -81,9 +80,9 @@ cdef void readiness_show(Readiness* readiness, int events) noexcept nogil:
     atomic_set(&readiness.events, events)
     cdef int raised = events & ~readiness.shown if not readiness.shown & POLLHUP else 0
     if raised & POLLIN:
-        load(readiness.control, 1)
+        put_bytes(readiness.control, 1)
     if raised & POLLOUT:
-        unload(readiness.control, BALLAST)
+        take_bytes(readiness.control, FILLER_BYTES)
     if raised & POLLHUP:
         hang_up(readiness)
     atomic_set(&readiness.shown, readiness.shown | raised)
@@ -92,19 +91,19 @@ cdef void readiness_show(Readiness* readiness, int events) noexcept nogil:
         futex_wake(&readiness.events)
 
 
-cdef inline int untrue(const Readiness* readiness) noexcept nogil:
+cdef inline int stale_events(const Readiness* readiness) noexcept nogil:
     cdef int shown = atomic_get(&readiness.shown)
     return 0 if shown & POLLHUP else shown & ~atomic_get(&readiness.events)
 
 
-cdef void readiness_settle(Readiness* readiness, int epd) noexcept nogil:
-    if untrue(readiness):
+cdef void readiness_clear_stale(Readiness* readiness, int epd) noexcept nogil:
+    if stale_events(readiness):
         pthread_mutex_lock(&readiness.lock)
-        lower(readiness, epd, untrue(readiness))
+        clear_events(readiness, epd, stale_events(readiness))
         pthread_mutex_unlock(&readiness.lock)
 
 
-cdef int readiness_await(Readiness* readiness, int events, double timeout) noexcept nogil:
+cdef int readiness_wait(Readiness* readiness, int events, double timeout) noexcept nogil:
     cdef double deadline = now() + timeout
     cdef int result = 0, seen
     atomic_add(&readiness.sleepers, 1)
@@ -117,11 +116,11 @@ cdef int readiness_await(Readiness* readiness, int events, double timeout) noexc
     return result
 
 
-cdef bint readiness_is_abandoned(Readiness* readiness) noexcept nogil:
+cdef bint readiness_epd_closed(Readiness* readiness) noexcept nogil:
     cdef pollfd ours = pollfd(readiness.control, 0, 0)
     pthread_mutex_lock(&readiness.lock)
     poll(&ours, 1, 0)
-    cdef bint abandoned = readiness.abandoned or ours.revents & (
-        POLLERR if readiness.shown & POLLHUP else POLLHUP)
+    cdef bint epd_closed = (readiness.epd_closed
+                            or ours.revents & (POLLERR if readiness.shown & POLLHUP else POLLHUP))
     pthread_mutex_unlock(&readiness.lock)
-    return abandoned
+    return epd_closed

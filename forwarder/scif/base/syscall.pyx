@@ -1,9 +1,9 @@
-"""What a system call would do for a driver: name errors, restart waits and check buffers."""
+"""Makes our calls act like system calls: errno values, SA_RESTART and checks of buffers."""
 from libc.errno cimport (
     EBADF, ECONNABORTED, ECONNRESET, EHOSTDOWN, EHOSTUNREACH, EINTR, ENODEV, ENXIO, EPROTO, ESTALE,
 )
 from libc.signal cimport SIG_DFL, SIG_IGN, SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP
-from libc.stdint cimport int64_t, uintptr_t
+from libc.stdint cimport uintptr_t
 from posix.mman cimport MS_ASYNC, madvise, msync
 from posix.signal cimport sigaction, sigaction_t
 
@@ -12,7 +12,7 @@ from pyx.includes.linux cimport MADV_POPULATE_READ, MADV_POPULATE_WRITE, getpage
 
 cdef extern from "<signal.h>" nogil:
     """
-    __thread int calls_under_way;
+    __thread int call_depth;
     """
     enum:
         NSIG, SA_RESETHAND, SA_RESTART
@@ -21,7 +21,7 @@ cdef enum:
     PROBED_PAGES = 16
 
 
-cdef int64_t translate(int64_t result) noexcept nogil:
+cdef int64_t to_scif_error(int64_t result) noexcept nogil:
     if result == -EBADF:  # another thread closed the endpoint during the call
         return -EINTR
     if result == -EHOSTDOWN or result == -EHOSTUNREACH:
@@ -31,10 +31,10 @@ cdef int64_t translate(int64_t result) noexcept nogil:
     return -ENXIO if result == -ESTALE else result
 
 
-cdef bint restarts(int64_t result) noexcept nogil:
+cdef bint should_restart(int64_t result) noexcept nogil:
     # Which signal came is unknown, so every handler that it might have run must agree.
     cdef sigaction_t action
-    cdef bint asked = False
+    cdef bint any_handler = False
     cdef int number
     if result != -EINTR:
         return False
@@ -46,11 +46,11 @@ cdef bint restarts(int64_t result) noexcept nogil:
         if <void*>action.sa_handler != <void*>SIG_DFL or action.sa_flags & SA_RESETHAND:
             if not action.sa_flags & SA_RESTART:
                 return False
-            asked = True
-    return asked
+            any_handler = True
+    return any_handler
 
 
-cdef bint accessible(const void* memory, size_t length, bint writing) noexcept nogil:
+cdef bint is_accessible(const void* memory, size_t length, bint writing) noexcept nogil:
     cdef uintptr_t page = getpagesize()
     cdef uintptr_t start = <uintptr_t>memory & ~(page - 1), end = <uintptr_t>memory + length
     cdef int advice = MADV_POPULATE_WRITE if writing else MADV_POPULATE_READ

@@ -11,8 +11,8 @@ cdef extern from "<sys/mman.h>" nogil:
 
 
 cdef char* map_anonymous(size_t length, int kind) noexcept nogil:
-    cdef void* made = mmap(NULL, length, PROT_READ | PROT_WRITE, kind | MAP_ANONYMOUS, -1, 0)
-    return NULL if made == MAP_FAILED else <char*>made
+    cdef void* memory = mmap(NULL, length, PROT_READ | PROT_WRITE, kind | MAP_ANONYMOUS, -1, 0)
+    return NULL if memory == MAP_FAILED else <char*>memory
 
 
 cdef char* map_private(size_t length) noexcept nogil:
@@ -24,16 +24,16 @@ cdef char* map_shared(size_t length) noexcept nogil:
 
 
 cdef char* map_unforked(size_t length) noexcept nogil:
-    cdef char* made = map_private(length)
-    if made != NULL:
-        madvise(made, length, MADV_DONTFORK)
-    return made
+    cdef char* memory = map_private(length)
+    if memory != NULL:
+        madvise(memory, length, MADV_DONTFORK)
+    return memory
 
 
 cdef char* map_again(char* shared, size_t length, char* place) noexcept nogil:
     cdef int flags = MREMAP_MAYMOVE | (MREMAP_FIXED if place != NULL else 0)
-    cdef void* made = mremap(shared, 0, length, flags, place)
-    return NULL if made == MAP_FAILED else <char*>made
+    cdef void* memory = mremap(shared, 0, length, flags, place)
+    return NULL if memory == MAP_FAILED else <char*>memory
 
 
 cdef bint move_mapping(char* source, size_t length, int protection, char* place) noexcept nogil:

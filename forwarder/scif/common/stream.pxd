@@ -1,28 +1,29 @@
 from libc.stdint cimport int64_t
 
-from forwarder.scif.request cimport Order
+from forwarder.scif.request cimport Request
 from pyx.includes.api cimport skiff_endpoint
 
 
 cdef enum:
-    WIRE_BUFFER = 16 << 10
+    STREAM_BUFFER = 16 << 10
 
-cdef struct Wire:
-    skiff_endpoint* link  # NULL if it is the socket
+cdef struct Stream:
+    skiff_endpoint* link  # NULL if the stream uses the socket
     int socket
-    bint broken  # for good
+    bint broken  # once set, it stays set
     size_t buffered
-    char buffer[WIRE_BUFFER]
+    char buffer[STREAM_BUFFER]
 
-cdef extern void wire_init(Wire* wire, skiff_endpoint* link, int socket) noexcept nogil
-cdef extern void wire_put(Wire* wire, const void* data, size_t length) noexcept nogil
-cdef extern void wire_flush(Wire* wire) noexcept nogil
-# It flushes first, and says whether the bytes came. A wire that breaks leaves the rest untouched.
-cdef extern bint wire_get(Wire* wire, void* data, size_t length) noexcept nogil
-# On a socket. The descriptor may be -1.
-cdef extern void wire_put_file(Wire* wire, const void* data, size_t length, int file) noexcept nogil
-cdef extern bint wire_get_file(Wire* wire, void* data, size_t length, int* file) noexcept nogil
+cdef extern void stream_init(Stream* stream, skiff_endpoint* link, int socket) noexcept nogil
+cdef extern void stream_write(Stream* stream, const void* data, size_t length) noexcept nogil
+cdef extern void stream_flush(Stream* stream) noexcept nogil
+# It flushes first, and says whether all the bytes came. On failure the rest of `data` is untouched.
+cdef extern bint stream_read(Stream* stream, void* data, size_t length) noexcept nogil
+# These pass a descriptor too, which may be -1. They need a socket.
+cdef extern void stream_write_fd(Stream* stream, const void* data, size_t length,
+                                 int file) noexcept nogil
+cdef extern bint stream_read_fd(Stream* stream, void* data, size_t length, int* file) noexcept nogil
 
-cdef extern void wire_put_reply(Wire* wire, const Order* order, int64_t result) noexcept nogil
-# Stores the values in the order. ECONNRESET if the wire is broken.
-cdef extern int64_t wire_get_reply(Wire* wire, Order* order) noexcept nogil
+cdef extern void write_response(Stream* stream, const Request* req, int64_t result) noexcept nogil
+# Returns the result, and stores the values in the request. ECONNRESET if the stream is broken.
+cdef extern int64_t read_response(Stream* stream, Request* req) noexcept nogil

@@ -1,11 +1,11 @@
-"""The life of an endpoint, whichever way its calls go."""
+"""A SCIF endpoint's allocation and references, and the check of its state."""
 from libc.errno cimport ECONNRESET, ENOTCONN
 from libc.stdlib cimport calloc, free
 from posix.mman cimport munmap
 from posix.unistd cimport close
 
 from forwarder.engine cimport transfer_init
-from forwarder.scif.base.syscall cimport translate
+from forwarder.scif.base.syscall cimport to_scif_error
 from pyx.includes.api cimport (
     SKIFF_FOREVER, skiff_close, skiff_fence, skiff_listener_close, skiff_request_free, skiff_run,
     skiff_settings_free, skiff_transfer,
@@ -23,12 +23,12 @@ cdef extern from "<pthread.h>" nogil:
     int pthread_rwlockattr_setkind_np(pthread_rwlockattr_t* attributes, int kind)
 
 
-cdef Endpoint* endpoint_new(Way way) noexcept nogil:
+cdef Endpoint* endpoint_new(Route route) noexcept nogil:
     cdef pthread_rwlockattr_t attributes
     cdef Endpoint* endpoint = <Endpoint*>calloc(1, sizeof(Endpoint))
     if endpoint != NULL:
-        endpoint.references, endpoint.way = 1, way
-        endpoint.port.socket = endpoint.port.claim = endpoint.readiness.control = -1
+        endpoint.references, endpoint.route = 1, route
+        endpoint.port.socket = endpoint.port.lock_socket = endpoint.readiness.control = -1
         pthread_rwlockattr_init(&attributes)
         # Otherwise threads that transfer without a pause would keep register waiting for ever.
         pthread_rwlockattr_setkind_np(&attributes, PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP)
@@ -36,9 +36,9 @@ cdef Endpoint* endpoint_new(Way way) noexcept nogil:
     return endpoint
 
 
-cdef void release_board(void* board) noexcept nogil:
-    if atomic_add(&(<Board*>board).references, -1) == 0:
-        free(board)
+cdef void event_window_release(void* event_window) noexcept nogil:
+    if atomic_add(&(<EventWindow*>event_window).references, -1) == 0:
+        free(event_window)
 
 
 cdef void endpoint_release(Endpoint* endpoint) noexcept nogil:
@@ -53,9 +53,9 @@ cdef void endpoint_release(Endpoint* endpoint) noexcept nogil:
         munmap(endpoint.staging.memory, STAGING_SIZE)
     if endpoint.listener != NULL:
         skiff_listener_close(endpoint.listener)
-    if endpoint.forwarding != NULL:
-        release_board(endpoint.forwarding.board)
-        free(endpoint.forwarding)
+    if endpoint.gateway != NULL:
+        event_window_release(endpoint.gateway.event_window)
+        free(endpoint.gateway)
     if endpoint.readiness.control >= 0:
         close(endpoint.readiness.control)
     if endpoint.settings != NULL:
@@ -64,10 +64,10 @@ cdef void endpoint_release(Endpoint* endpoint) noexcept nogil:
 
 
 cdef int check_connected(Endpoint* endpoint) noexcept nogil:
-    if not atomic_get(&endpoint.linked):
+    if not atomic_get(&endpoint.connected):
         return -ENOTCONN
-    if atomic_get(&endpoint.ended):  # any call on the link now fails at once with the reason
-        return translate(skiff_fence(endpoint.link)) or -ECONNRESET
+    if atomic_get(&endpoint.disconnected):  # any call on the link now fails at once with the reason
+        return to_scif_error(skiff_fence(endpoint.link)) or -ECONNRESET
     return 0
 
 

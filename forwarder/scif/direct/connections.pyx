@@ -1,22 +1,23 @@
-"""Bind, listen, connect and accept."""
+"""Bind, listen, connect and accept on a direct endpoint."""
 from libc.errno cimport (
     EACCES, EAGAIN, EBADF, ECONNREFUSED, ECONNRESET, EINPROGRESS, EINTR, EINVAL, EISCONN, ENODEV,
     EOPNOTSUPP, EPROTO, ETIMEDOUT,
 )
-from libc.stdint cimport uint16_t, uint64_t
+from libc.stdint cimport uint16_t
 from libc.string cimport memcmp, memcpy, memset, strcmp
 from posix.fcntl cimport F_GETFL, F_SETFD, O_NONBLOCK, fcntl
 
-from forwarder.scif.base.agent cimport fill_randomly, keeper_id
+from forwarder.scif.base.agent cimport agent_id, fill_random
 from forwarder.scif.base.nodes cimport ADDRESS_CAPACITY, load_settings, node_address, own_node
 from forwarder.scif.base.ports cimport port_permitted, port_reserve
-from forwarder.scif.base.readiness cimport readiness_show
-from forwarder.scif.base.syscall cimport restarts, translate
+from forwarder.scif.base.readiness cimport readiness_set
+from forwarder.scif.base.syscall cimport should_restart, to_scif_error
 from forwarder.scif.core.endpoint cimport (
-    BOUND, CLOSED, CONNECTED, CONNECTING, DIRECT, LISTENING, STARTED, UNBOUND, endpoint_release,
+    BOUND, CLOSED, CONNECTED, CONNECTING, CONNECT_PENDING, DIRECT, LISTENING, UNBOUND,
+    endpoint_release,
 )
 from forwarder.scif.core.table cimport flush_at_exit, table_close, table_open
-from forwarder.scif.request cimport BIND, HASTY, LISTEN, pack_address
+from forwarder.scif.request cimport BIND, LISTEN, NO_WAIT, pack_address
 from pyx.includes.api cimport (
     SKIFF_CAN_RECV, SKIFF_CAN_SEND, SKIFF_CONNECTED, SKIFF_DEFER_ACCEPT, SKIFF_ENDED, SKIFF_FOREVER,
     SKIFF_USE_SOCKET, SKIFF_WATCH_LENIENT, skiff_accept, skiff_close, skiff_connect_start,
@@ -32,41 +33,41 @@ cdef extern from "<arpa/inet.h>" nogil:
     uint16_t htons(uint16_t number)
     uint16_t ntohs(uint16_t number)
 
-# What each side tells the other. The node and the port are the connector's, in network byte order.
-cdef struct Greeting:
+# What each side sends as it connects. The node and the port are in network byte order.
+cdef struct PrivateData:
     char tag[4]
     uint16_t node
     uint16_t port
-    uint64_t keeper
+    uint64_t agent
     uint64_t key[2]  # the connector's
 
 
 cdef void listener_changed(void* context, unsigned state) noexcept nogil:
-    readiness_show(&(<Endpoint*>context).readiness, POLLIN if state & SKIFF_CAN_RECV else 0)
+    readiness_set(&(<Endpoint*>context).readiness, POLLIN if state & SKIFF_CAN_RECV else 0)
 
 
 cdef void link_changed(void* context, unsigned state) noexcept nogil:
     cdef Endpoint* endpoint = <Endpoint*>context
     cdef int events = POLLIN if state & SKIFF_CAN_RECV else 0
     if not state & SKIFF_CONNECTED:
-        readiness_show(&endpoint.readiness, POLLOUT if state & SKIFF_ENDED else 0)
+        readiness_set(&endpoint.readiness, POLLOUT if state & SKIFF_ENDED else 0)
         return
-    if not endpoint.linked:
-        atomic_set(&endpoint.linked, True)
+    if not endpoint.connected:
+        atomic_set(&endpoint.connected, True)
     if state & SKIFF_ENDED:
-        atomic_set(&endpoint.ended, True)
+        atomic_set(&endpoint.disconnected, True)
         events |= POLLHUP
     elif state & SKIFF_CAN_SEND:
         events |= POLLOUT
-    readiness_show(&endpoint.readiness, events)
+    readiness_set(&endpoint.readiness, events)
 
 
-cdef void note_link(Endpoint* endpoint) noexcept nogil:
+cdef void set_connected(Endpoint* endpoint) noexcept nogil:
     cdef skiff_endpoint_info info
     info.size = sizeof(info)
-    endpoint.instant = (skiff_describe(endpoint.link, &info) == 0
-                        and strcmp(info.transport, "shm") == 0)
-    atomic_set(&endpoint.linked, True)
+    endpoint.is_shm = (skiff_describe(endpoint.link, &info) == 0
+                       and strcmp(info.transport, "shm") == 0)
+    atomic_set(&endpoint.connected, True)
 
 
 cdef int watch_link(Endpoint* endpoint) noexcept nogil:
@@ -74,43 +75,43 @@ cdef int watch_link(Endpoint* endpoint) noexcept nogil:
                        &endpoint.watcher)
 
 
-cdef skiff_options options_for(Endpoint* endpoint, Greeting* greeting) noexcept nogil:
+cdef skiff_options options_for(Endpoint* endpoint, PrivateData* data) noexcept nogil:
     cdef skiff_options options
-    memcpy(greeting.tag, b"SCIF", sizeof(greeting.tag))
-    greeting.node, greeting.port = htons(own_node(endpoint.settings)), htons(endpoint.port.number)
-    greeting.keeper = keeper_id()
-    memcpy(greeting.key, endpoint.key, sizeof(greeting.key))
+    memcpy(data.tag, b"SCIF", sizeof(data.tag))
+    data.node, data.port = htons(own_node(endpoint.settings)), htons(endpoint.port.number)
+    data.agent = agent_id()
+    memcpy(data.key, endpoint.key, sizeof(data.key))
     memset(&options, 0, sizeof(options))
     options.size = sizeof(options)
     options.settings = endpoint.settings
-    options.greeting, options.greeting_length = greeting, sizeof(Greeting)
+    options.greeting, options.greeting_length = data, sizeof(PrivateData)
     return options
 
 
-cdef bint read_greeting(skiff_endpoint* link, Greeting* greeting) noexcept nogil:
+cdef bint read_private_data(skiff_endpoint* link, PrivateData* data) noexcept nogil:
     cdef skiff_endpoint_info info
     info.size = sizeof(info)
-    memset(greeting, 0, sizeof(Greeting))
+    memset(data, 0, sizeof(PrivateData))
     if skiff_describe(link, &info) == 0:
-        memcpy(greeting, info.greeting, min(info.greeting_length, sizeof(Greeting)))
-    return memcmp(greeting.tag, b"SCIF", sizeof(greeting.tag)) == 0
+        memcpy(data, info.greeting, min(info.greeting_length, sizeof(PrivateData)))
+    return memcmp(data.tag, b"SCIF", sizeof(data.tag)) == 0
 
 
-cdef uint64_t keeper_of_peer(Endpoint* endpoint) noexcept nogil:
-    cdef Greeting greeting
-    return greeting.keeper if read_greeting(endpoint.link, &greeting) else 0
+cdef uint64_t agent_of_peer(Endpoint* endpoint) noexcept nogil:
+    cdef PrivateData data
+    return data.agent if read_private_data(endpoint.link, &data) else 0
 
 
 cdef int bind_locked(Endpoint* endpoint, uint16_t port) noexcept nogil:
     if not port_permitted(port):
         return -EACCES
-    if endpoint.phase == CLOSED:
+    if endpoint.state == CLOSED:
         return -EBADF
-    if endpoint.phase != UNBOUND:
-        return -EINVAL if endpoint.phase == BOUND else -EISCONN
+    if endpoint.state != UNBOUND:
+        return -EINVAL if endpoint.state == BOUND else -EISCONN
     cdef int result = port_reserve(&endpoint.port, endpoint.settings, port)
     if result >= 0:
-        endpoint.phase = BOUND
+        endpoint.state = BOUND
     return result
 
 
@@ -121,13 +122,14 @@ cdef void drop_interrupted_attempt(Endpoint* endpoint) noexcept nogil:
 
 
 cdef int listen_locked(Endpoint* endpoint, int backlog) noexcept nogil:
-    if endpoint.phase == CLOSED:
+    if endpoint.state == CLOSED:
         return -EBADF
     drop_interrupted_attempt(endpoint)
-    if endpoint.phase != BOUND:
-        return -EINVAL if endpoint.phase == UNBOUND or atomic_get(&endpoint.ended) else -EISCONN
-    cdef Greeting greeting
-    cdef skiff_options options = options_for(endpoint, &greeting)
+    if endpoint.state != BOUND:
+        return (-EINVAL if endpoint.state == UNBOUND or atomic_get(&endpoint.disconnected)
+                else -EISCONN)
+    cdef PrivateData data
+    cdef skiff_options options = options_for(endpoint, &data)
     options.flags = SKIFF_USE_SOCKET | SKIFF_DEFER_ACCEPT
     options.socket = endpoint.port.socket
     options.backlog = max(backlog, 0)
@@ -140,23 +142,23 @@ cdef int listen_locked(Endpoint* endpoint, int backlog) noexcept nogil:
         skiff_listener_close(endpoint.listener)
         endpoint.listener = NULL
         return result
-    endpoint.phase = LISTENING
+    endpoint.state = LISTENING
     return 0
 
 
 cdef int connect_error(int result) noexcept nogil:
-    if result == -ECONNRESET or result == -EPROTO:  # no listener of ours saw it through
+    if result == -ECONNRESET or result == -EPROTO:  # no Skiff listener accepted it
         return -ECONNREFUSED
-    return -ENODEV if result == -ETIMEDOUT else translate(result)
+    return -ENODEV if result == -ETIMEDOUT else to_scif_error(result)
 
 
 cdef int start_connecting(Endpoint* endpoint, const char* address) noexcept nogil:
-    cdef int result = bind_locked(endpoint, 0) if endpoint.phase == UNBOUND else 0
+    cdef int result = bind_locked(endpoint, 0) if endpoint.state == UNBOUND else 0
     if result < 0:
         return result
-    cdef Greeting greeting
-    fill_randomly(endpoint.key, sizeof(endpoint.key))  # whoever refused the last attempt knows it
-    cdef skiff_options options = options_for(endpoint, &greeting)
+    cdef PrivateData data
+    fill_random(endpoint.key, sizeof(endpoint.key))  # a listener that refused us knows the old key
+    cdef skiff_options options = options_for(endpoint, &data)
     result = skiff_connect_start(address, &options, &endpoint.link)
     if result < 0:
         endpoint.link = NULL
@@ -170,89 +172,90 @@ cdef int finish_connecting(Endpoint* endpoint, int result) noexcept nogil:
     if skiff_state(endpoint.link) & SKIFF_CONNECTED:  # even if the peer has already left
         result = watch_link(endpoint) if endpoint.watcher == NULL else 0
     if result == 0:
-        note_link(endpoint)
-        endpoint.phase = CONNECTED
+        set_connected(endpoint)
+        endpoint.state = CONNECTED
         return endpoint.port.number
     if endpoint.watcher != NULL:
         skiff_unwatch(endpoint.watcher)
     skiff_close(endpoint.link)
     endpoint.watcher = NULL
     endpoint.link = NULL
-    endpoint.phase = BOUND
-    readiness_show(&endpoint.readiness, 0)
+    endpoint.state = BOUND
+    readiness_set(&endpoint.readiness, 0)
     return connect_error(result)
 
 
-cdef int await_connection(Endpoint* endpoint) noexcept nogil:
-    endpoint.phase = CONNECTING
+cdef int wait_for_connection(Endpoint* endpoint) noexcept nogil:
+    endpoint.state = CONNECTING
     pthread_mutex_unlock(&endpoint.lock)
     cdef int result = skiff_connect_wait(endpoint.link, SKIFF_FOREVER)
-    while restarts(result):
+    while should_restart(result):
         result = skiff_connect_wait(endpoint.link, SKIFF_FOREVER)
     pthread_mutex_lock(&endpoint.lock)
-    if endpoint.phase == CLOSED:
+    if endpoint.state == CLOSED:
         return -EINTR
     if result != -EINTR:
         return finish_connecting(endpoint, result)
     # The attempt goes on, since the listener may be accepting it at this moment.
-    endpoint.phase, endpoint.interrupted = BOUND, True
+    endpoint.state, endpoint.interrupted = BOUND, True
     return -EINTR
 
 
-cdef int connect_locked(Endpoint* endpoint, int epd, const Order* order) noexcept nogil:
+cdef int connect_locked(Endpoint* endpoint, int epd, const Request* req) noexcept nogil:
     cdef char address[ADDRESS_CAPACITY]
     if endpoint.settings == NULL and load_settings(&endpoint.settings) < 0:  # an accepted one
         endpoint.settings = NULL
-    elif node_address(endpoint.settings, order.remote >> 16, <uint16_t>order.remote, address) < 0:
+    elif node_address(endpoint.settings, req.remote >> 16, <uint16_t>req.remote, address) < 0:
         return -ENODEV
-    if endpoint.phase == STARTED:
+    if endpoint.state == CONNECT_PENDING:
         if not skiff_state(endpoint.link) & (SKIFF_CONNECTED | SKIFF_ENDED):
             return -EINPROGRESS
         return finish_connecting(endpoint, skiff_connect_wait(endpoint.link, 0))
-    if endpoint.phase == CLOSED:
+    if endpoint.state == CLOSED:
         return -EBADF
-    if endpoint.phase == LISTENING:
+    if endpoint.state == LISTENING:
         return -EOPNOTSUPP
-    if endpoint.phase == CONNECTING or endpoint.phase == CONNECTED:
-        return -EINVAL if atomic_get(&endpoint.ended) else -EISCONN
-    if endpoint.target != order.remote:
+    if endpoint.state == CONNECTING or endpoint.state == CONNECTED:
+        return -EINVAL if atomic_get(&endpoint.disconnected) else -EISCONN
+    if endpoint.target != req.remote:
         drop_interrupted_attempt(endpoint)
     cdef int result = 0 if endpoint.interrupted else start_connecting(endpoint, address)
-    endpoint.interrupted, endpoint.target = False, order.remote
+    endpoint.interrupted, endpoint.target = False, req.remote
     if result < 0:
         return result
-    if not (order.traits & HASTY or fcntl(epd, F_GETFL) & O_NONBLOCK):
-        return await_connection(endpoint)
+    if not (req.options & NO_WAIT or fcntl(epd, F_GETFL) & O_NONBLOCK):
+        return wait_for_connection(endpoint)
     result = watch_link(endpoint)
     if result < 0:
         return finish_connecting(endpoint, result)
-    endpoint.phase = STARTED
+    endpoint.state = CONNECT_PENDING
     return -EINPROGRESS
 
 
-cdef int change_phase(Endpoint* endpoint, int epd, const Order* order) noexcept nogil:
+cdef int change_state(Endpoint* endpoint, int epd, const Request* req) noexcept nogil:
     cdef int result
     pthread_mutex_lock(&endpoint.lock)
-    if order.verb == BIND:
-        result = bind_locked(endpoint, <uint16_t>order.local)
-    elif order.verb == LISTEN:
-        result = listen_locked(endpoint, order.flags)
+    if req.opcode == BIND:
+        result = bind_locked(endpoint, <uint16_t>req.local)
+    elif req.opcode == LISTEN:
+        result = listen_locked(endpoint, req.flags)
     else:
-        result = connect_locked(endpoint, epd, order)
+        result = connect_locked(endpoint, epd, req)
     pthread_mutex_unlock(&endpoint.lock)
     return result
 
 
-cdef int adopt(skiff_endpoint* link, const Greeting* greeting, uint16_t port) noexcept nogil:
+cdef int open_accepted(skiff_endpoint* link, const PrivateData* data,
+                       uint16_t port) noexcept nogil:
     cdef Endpoint* endpoint
     cdef int epd = table_open(DIRECT, &endpoint)
     if epd < 0:
         skiff_close(link)
         return epd
     fcntl(epd, F_SETFD, 0)
-    endpoint.link, endpoint.phase, endpoint.port.number = link, CONNECTED, port
-    endpoint.key[0], endpoint.key[1] = greeting.key[0] ^ 1, greeting.key[1]
-    note_link(endpoint)
+    endpoint.link, endpoint.state, endpoint.port.number = link, CONNECTED, port
+    endpoint.key[0], endpoint.key[1] = data.key[0] ^ 1, data.key[1]
+    set_connected(endpoint)
     cdef int result = watch_link(endpoint)
     if result < 0:
         table_close(endpoint, epd)
@@ -261,24 +264,24 @@ cdef int adopt(skiff_endpoint* link, const Greeting* greeting, uint16_t port) no
     return epd
 
 
-cdef int accept_next(Endpoint* endpoint, Order* order) noexcept nogil:
+cdef int accept_next(Endpoint* endpoint, Request* req) noexcept nogil:
     cdef skiff_endpoint* link
-    cdef Greeting greeting
+    cdef PrivateData data
     cdef int result
     pthread_mutex_lock(&endpoint.lock)
-    cdef bint listening = endpoint.phase == LISTENING
+    cdef bint listening = endpoint.state == LISTENING
     pthread_mutex_unlock(&endpoint.lock)
     if not listening:
         return -EINVAL
     while True:
-        result = skiff_accept(endpoint.listener, SKIFF_FOREVER if order.flags else 0, &link)
+        result = skiff_accept(endpoint.listener, SKIFF_FOREVER if req.flags else 0, &link)
         if result == 0:
-            if read_greeting(link, &greeting):
+            if read_private_data(link, &data):
                 break
             skiff_close(link)  # a Skiff client, but not a SCIF one
-        elif not restarts(result):
-            return -EAGAIN if result == -ETIMEDOUT else translate(result)
-    result = adopt(link, &greeting, endpoint.port.number)
-    order.values[0] = pack_address(ntohs(greeting.node), ntohs(greeting.port))
-    order.values[1] = result
+        elif not should_restart(result):
+            return -EAGAIN if result == -ETIMEDOUT else to_scif_error(result)
+    result = open_accepted(link, &data, endpoint.port.number)
+    req.values[0] = pack_address(ntohs(data.node), ntohs(data.port))
+    req.values[1] = result
     return min(result, 0)

@@ -1,8 +1,8 @@
 from libc.stdint cimport int64_t
 
 from forwarder.scif.core.endpoint cimport Endpoint
-from forwarder.scif.request cimport Order
+from forwarder.scif.request cimport Request
 
 
-cdef extern int64_t direct_carry_out(Endpoint* endpoint, int epd, Order* order) noexcept nogil
-cdef extern void direct_end(Endpoint* endpoint) noexcept nogil
+cdef extern int64_t direct_call(Endpoint* endpoint, int epd, Request* req) noexcept nogil
+cdef extern void direct_close(Endpoint* endpoint) noexcept nogil

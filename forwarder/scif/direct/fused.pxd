@@ -1,6 +1,5 @@
 from forwarder.scif.core.endpoint cimport Endpoint
-from forwarder.scif.request cimport Order
+from forwarder.scif.request cimport Request
 
 
-# A reduction or an atomic operation.
-cdef extern int compute_remotely(Endpoint* endpoint, Order* order) noexcept nogil
+cdef extern int reduce_or_atomic(Endpoint* endpoint, Request* req) noexcept nogil

@@ -1,5 +1,5 @@
 from forwarder.scif.core.endpoint cimport Endpoint
-from forwarder.scif.request cimport Order
+from forwarder.scif.request cimport Request
 
 
-cdef extern int move_bytes(Endpoint* endpoint, const Order* order) noexcept nogil
+cdef extern int send_or_recv(Endpoint* endpoint, const Request* req) noexcept nogil

@@ -1,25 +1,25 @@
-"""Send and receive."""
+"""Send and receive on a direct endpoint."""
 from libc.errno cimport EFAULT, ENOTCONN, ETIMEDOUT
 from libc.stdint cimport int64_t
 
-from forwarder.scif.base.syscall cimport accessible, restarts, translate
+from forwarder.scif.base.syscall cimport is_accessible, should_restart, to_scif_error
 from forwarder.scif.request cimport RECV
 from pyx.includes.api cimport SKIFF_FOREVER, skiff_stream_recv, skiff_stream_send
 from pyx.includes.atomic cimport atomic_get
 
 
-cdef int move_bytes(Endpoint* endpoint, const Order* order) noexcept nogil:
-    cdef void* data = <void*>order.local
-    if not atomic_get(&endpoint.linked):
+cdef int send_or_recv(Endpoint* endpoint, const Request* req) noexcept nogil:
+    cdef void* data = <void*>req.local
+    if not atomic_get(&endpoint.connected):
         return -ENOTCONN
-    if not accessible(data, order.length, order.verb == RECV):
+    if not is_accessible(data, req.length, req.opcode == RECV):
         return -EFAULT
-    cdef double timeout = SKIFF_FOREVER if order.flags else 0
+    cdef double timeout = SKIFF_FOREVER if req.flags else 0
     cdef int64_t result
     while True:
-        if order.verb == RECV:
-            result = skiff_stream_recv(endpoint.link, data, order.length, timeout)
+        if req.opcode == RECV:
+            result = skiff_stream_recv(endpoint.link, data, req.length, timeout)
         else:
-            result = skiff_stream_send(endpoint.link, data, order.length, timeout)
-        if not restarts(result):
-            return 0 if result == -ETIMEDOUT else translate(result)
+            result = skiff_stream_send(endpoint.link, data, req.length, timeout)
+        if not should_restart(result):
+            return 0 if result == -ETIMEDOUT else to_scif_error(result)

@@ -1,16 +1,15 @@
-"""An endpoint's own windows: their offsets, register and unregister."""
+"""Register and unregister on a direct endpoint, and the choice of offsets."""
 from libc.errno cimport EADDRINUSE, ENODEV, ENOMEM, ENXIO
-from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport calloc, free, malloc, realloc
 from libc.string cimport memcpy, memmove, memset
 from posix.types cimport off_t
 
 from forwarder.scif.abi cimport SCIF_PROT_READ, SCIF_PROT_WRITE
 from forwarder.scif.base.checks cimport check_register, check_unregister
-from forwarder.scif.base.syscall cimport translate
-from forwarder.scif.core.endpoint cimport Claim, check_connected, run_fence
+from forwarder.scif.base.syscall cimport to_scif_error
+from forwarder.scif.core.endpoint cimport Reservation, check_connected, run_fence
 from forwarder.scif.memory.pages cimport (
-    Piece, file_of, is_on_loan, pages_of, pages_release, pages_unpin, pages_would_stay,
+    Segment, file_of, pages_pin, pages_release, pages_stay_shared, pages_still_mapped, pages_unpin,
 )
 from pyx.includes.api cimport (
     SKIFF_AUTO_OFFSETS, SKIFF_FENCE, SKIFF_FENCE_PEER, SKIFF_FILE_BACKED, SKIFF_FIXED_OFFSET,
@@ -54,37 +53,40 @@ cdef uint64_t first_fit(Endpoint* endpoint, uint64_t offset, uint64_t length) no
     return offset
 
 
-cdef void drop_claims(Endpoint* endpoint, bint all) noexcept nogil:
-    """Those of windows that the peer has since unmapped. Only the kernel sees it do that."""
-    cdef Claim** link = &endpoint.claims
-    while link[0] != NULL:
-        claim = link[0]
-        if all or not is_on_loan(claim.pages):
-            link[0] = claim.next
-            pages_release(claim.pages)
-            free(claim)
+cdef void drop_reservations(Endpoint* endpoint, bint all) noexcept nogil:
+    """Frees the offsets of windows that the peer has unmapped since. It does not tell us when."""
+    cdef Reservation** entry = &endpoint.reservations
+    while entry[0] != NULL:
+        reservation = entry[0]
+        if all or not pages_still_mapped(reservation.pages):
+            entry[0] = reservation.next
+            pages_release(reservation.pages)
+            free(reservation)
         else:
-            link = &claim.next
+            entry = &reservation.next
 
 
-cdef void claim_if_mapped(Endpoint* endpoint, const Window* window) noexcept nogil:
-    cdef Claim* claim = <Claim*>malloc(sizeof(Claim)) if is_on_loan(window.pages) else NULL
-    if claim != NULL:
+cdef void reserve_if_mapped(Endpoint* endpoint, const Window* window) noexcept nogil:
+    cdef Reservation* reservation = (<Reservation*>malloc(sizeof(Reservation))
+                                     if pages_still_mapped(window.pages) else NULL)
+    if reservation != NULL:
         atomic_add(&window.pages.references, 1)
-        claim[0] = Claim(endpoint.claims, window.offset, window.length, window.pages)
-        endpoint.claims = claim
+        reservation[0] = Reservation(endpoint.reservations, window.offset, window.length,
+                                     window.pages)
+        endpoint.reservations = reservation
 
 
 cdef uint64_t first_free(Endpoint* endpoint, uint64_t offset, uint64_t length) noexcept nogil:
-    drop_claims(endpoint, False)
-    cdef Claim* claim = endpoint.claims
+    drop_reservations(endpoint, False)
+    cdef Reservation* reservation = endpoint.reservations
     offset = first_fit(endpoint, offset, length)
-    while claim != NULL:
-        if claim.offset < offset + length and offset < claim.offset + claim.length:
-            offset = first_fit(endpoint, claim.offset + claim.length, length)
-            claim = endpoint.claims
+    while reservation != NULL:
+        if (reservation.offset < offset + length
+                and offset < reservation.offset + reservation.length):
+            offset = first_fit(endpoint, reservation.offset + reservation.length, length)
+            reservation = endpoint.reservations
         else:
-            claim = claim.next
+            reservation = reservation.next
     return offset
 
 
@@ -101,14 +103,14 @@ cdef int insert(Endpoint* endpoint, const Window* window) noexcept nogil:
     return 0 if grown != NULL else -ENOMEM
 
 
-cdef int announce(Endpoint* endpoint, Window* window) noexcept nogil:
+cdef int register_segments(Endpoint* endpoint, Window* window) noexcept nogil:
     cdef skiff_window_spec spec
-    cdef Piece* piece = window.pages.pieces
+    cdef Segment* segment = window.pages.segments
     cdef size_t count = 0
     cdef int result
-    while piece != NULL:
+    while segment != NULL:
         count += 1
-        piece = piece.next
+        segment = segment.next
     window.handles = <skiff_window**>calloc(count + 1, sizeof(skiff_window*))
     if window.handles == NULL:
         return -ENOMEM
@@ -118,13 +120,13 @@ cdef int announce(Endpoint* endpoint, Window* window) noexcept nogil:
                    | (SKIFF_WRITABLE if window.protection & SCIF_PROT_WRITE else 0))
     spec.release = pages_release
     spec.context = window.pages
-    piece = window.pages.pieces
+    segment = window.pages.segments
     for index in range(count):
-        spec.memory = piece.memory
-        spec.length = piece.length
-        spec.offset = window.offset + (piece.memory - window.pages.memory)
-        spec.file = file_of(piece)
-        spec.file_offset = piece.file_offset
+        spec.memory = segment.memory
+        spec.length = segment.length
+        spec.offset = window.offset + (segment.memory - window.pages.memory)
+        spec.file = file_of(segment)
+        spec.file_offset = segment.file_offset
         spec.flags = SKIFF_FIXED_OFFSET | (SKIFF_FILE_BACKED if spec.file >= 0 else 0)
         atomic_add(&window.pages.references, 1)
         result = skiff_register(endpoint.link, &spec, &window.handles[index])
@@ -132,52 +134,52 @@ cdef int announce(Endpoint* endpoint, Window* window) noexcept nogil:
             window.handles[index] = NULL
             pages_release(window.pages)
             return result
-        piece = piece.next
+        segment = segment.next
     return 0
 
 
-cdef void withdraw(Endpoint* endpoint, Window* window) noexcept nogil:
-    """A lost peer may go on with the pages. That is harmless where the program gets new ones."""
+cdef void deregister_segments(Endpoint* endpoint, Window* window) noexcept nogil:
+    """A lost peer may still write the pages, which matters only if the program keeps them."""
     cdef skiff_window** handle = window.handles
     while handle != NULL and handle[0] != NULL:
-        if skiff_window_shutdown(handle[0], SKIFF_FOREVER) < 0 and pages_would_stay(window.pages):
-            endpoint.left_exposed = True
+        if skiff_window_shutdown(handle[0], SKIFF_FOREVER) < 0 and pages_stay_shared(window.pages):
+            endpoint.still_exposed = True
         skiff_window_close(handle[0])
         handle += 1
     free(window.handles)
     pages_unpin(window.pages)
 
 
-cdef int64_t add_window(Endpoint* endpoint, Order* order) noexcept nogil:
-    cdef int result = check_register(order) or check_connected(endpoint)
+cdef int64_t add_window(Endpoint* endpoint, Request* req) noexcept nogil:
+    cdef int result = check_register(req) or check_connected(endpoint)
     if result < 0:
         return result
-    cdef uint64_t wanted = order.remote if order.flags else SKIFF_AUTO_OFFSETS
-    cdef Window window = Window(offset=first_free(endpoint, wanted, order.length),
-                                length=order.length, protection=order.op, pages=NULL, handles=NULL)
-    if order.flags and (window.offset != wanted or end_of(&window) > SKIFF_AUTO_OFFSETS):
+    cdef uint64_t wanted = req.remote if req.flags else SKIFF_AUTO_OFFSETS
+    cdef Window window = Window(offset=first_free(endpoint, wanted, req.length), length=req.length,
+                                protection=req.op, pages=NULL, handles=NULL)
+    if req.flags and (window.offset != wanted or end_of(&window) > SKIFF_AUTO_OFFSETS):
         return -EADDRINUSE
     if end_of(&window) > SKIFF_LISTENER_OFFSETS:
         return -ENOMEM
-    result = pages_of(order, &window.pages)
+    result = pages_pin(req, &window.pages)
     if result < 0:
         return result
-    result = (announce(endpoint, &window) or run_fence(endpoint, SKIFF_FENCE, SKIFF_ROUND_TRIP)
-              or insert(endpoint, &window))
+    result = (register_segments(endpoint, &window)
+              or run_fence(endpoint, SKIFF_FENCE, SKIFF_ROUND_TRIP) or insert(endpoint, &window))
     if result < 0:
-        withdraw(endpoint, &window)
-        return translate(result)
+        deregister_segments(endpoint, &window)
+        return to_scif_error(result)
     return window.offset
 
 
-cdef int remove_windows(Endpoint* endpoint, const Order* order) noexcept nogil:
-    cdef off_t offset = order.remote
-    cdef int result = check_unregister(order) or check_connected(endpoint)
+cdef int remove_windows(Endpoint* endpoint, const Request* req) noexcept nogil:
+    cdef off_t offset = req.remote
+    cdef int result = check_unregister(req) or check_connected(endpoint)
     if result < 0:
         return result
     # As in Intel's driver, the range may start inside its first window.
     cdef size_t first = first_ending_after(endpoint, offset), last = first
-    cdef uint64_t reached = offset, end = offset + order.length
+    cdef uint64_t reached = offset, end = offset + req.length
     while (reached < end and last < endpoint.window_count
            and endpoint.windows[last].offset <= reached):
         reached = end_of(&endpoint.windows[last])
@@ -194,24 +196,24 @@ cdef int remove_windows(Endpoint* endpoint, const Order* order) noexcept nogil:
     endpoint.window_count -= last - first
     pthread_rwlock_unlock(&endpoint.window_lock)
     # Our own transfers may still be using the memory. If a fence fails, they have ended too.
-    if atomic_swap(&endpoint.peer_signals, False):
+    if atomic_swap(&endpoint.peer_signal_pending, False):
         run_fence(endpoint, SKIFF_FENCE_PEER, 0)
     run_fence(endpoint, SKIFF_FENCE, 0)
     for index in range(last - first):
-        claim_if_mapped(endpoint, &removed[index])
-        withdraw(endpoint, &removed[index])
+        reserve_if_mapped(endpoint, &removed[index])
+        deregister_segments(endpoint, &removed[index])
     free(removed)
-    return -ENODEV if endpoint.left_exposed else 0
+    return -ENODEV if endpoint.still_exposed else 0
 
 
 cdef void windows_clear(Endpoint* endpoint) noexcept nogil:
-    pthread_mutex_lock(&endpoint.registering)
+    pthread_mutex_lock(&endpoint.register_lock)
     pthread_rwlock_wrlock(&endpoint.window_lock)
     for index in range(endpoint.window_count):
-        withdraw(endpoint, &endpoint.windows[index])
-    drop_claims(endpoint, True)
+        deregister_segments(endpoint, &endpoint.windows[index])
+    drop_reservations(endpoint, True)
     free(endpoint.windows)
     endpoint.windows = NULL
     endpoint.window_count = 0
     pthread_rwlock_unlock(&endpoint.window_lock)
-    pthread_mutex_unlock(&endpoint.registering)
+    pthread_mutex_unlock(&endpoint.register_lock)

@@ -1,4 +1,4 @@
-"""Takes a client's orders for one endpoint, and keeps it told of that endpoint's poll events."""
+"""The gateway's thread for one endpoint: serves the client's requests, and reports poll events."""
 from libc.errno cimport ECONNRESET, ETIMEDOUT
 from libc.stdint cimport int64_t, uint16_t, uint64_t
 from libc.stdlib cimport free
@@ -8,15 +8,17 @@ from posix.stdlib cimport posix_memalign
 from forwarder.dispatch.service cimport Service
 from forwarder.engine cimport transfer_init
 from forwarder.scif.abi cimport SCIF_PROT_WRITE, scif_pollepd
-from forwarder.scif.common.shadow cimport changes_give, changes_take
-from forwarder.scif.common.stream cimport wire_flush, wire_get, wire_init, wire_put, wire_put_reply
+from forwarder.scif.common.shadow cimport changes_recv, changes_send
+from forwarder.scif.common.stream cimport (
+    stream_flush, stream_init, stream_read, stream_write, write_response,
+)
 from forwarder.scif.gateway.calls cimport call_vendor, close_endpoint
 from forwarder.scif.gateway.session cimport Session
 from forwarder.scif.gateway.vendor cimport vendor
 from forwarder.scif.gateway.windows cimport add_shadow, drop_shadows, limit_shadows, transfer
 from forwarder.scif.request cimport (
-    CHAINED, NODES, PIECE, PULLS, PUSHES, READ, RECV, REGISTER, SEND, UNREGISTER, WRITE, Order,
-    brings_bytes, bytes_in_reply,
+    CONTINUED, NODES, PIECE_SIZE, PULL, PUSH, READ, RECV, REGISTER, SEND, UNREGISTER, WRITE,
+    Request, has_payload, response_length,
 )
 from pyx.includes.api cimport (
     SKIFF_NOTIFY, SKIFF_SILENT, SKIFF_UNBOUNDED, SKIFF_WRITE, skiff_close, skiff_descriptor,
@@ -26,7 +28,7 @@ from pyx.includes.door_api cimport SKIFF_SCIF_CLIENT
 from pyx.includes.linux cimport POLLERR, POLLHUP, POLLIN, POLLOUT, getpagesize
 from pyx.includes.threads cimport thread_spawn
 
-cdef const double NEXT_ORDER_TIME = 30e-6  # one that comes this soon spares us a sleep
+cdef const double REQUEST_SPIN_TIME = 30e-6  # polling this long for the next saves a sleep
 
 cdef enum:
     HANG_UP_MILLISECONDS = 100
@@ -47,78 +49,79 @@ cdef void report_events(Session* session) noexcept nogil:
         transfer_init(&write, SKIFF_WRITE)
         write.flags = SKIFF_NOTIFY | SKIFF_SILENT | SKIFF_UNBOUNDED
         write.local, write.length = &session.events, 1
-        skiff_post(session.wire.link, &write, NULL)
+        skiff_post(session.stream.link, &write, NULL)
 
 
-cdef void sleep_until_news(Session* session) noexcept nogil:
+cdef void wait_for_event(Session* session) noexcept nogil:
     cdef scif_pollepd entries[2]
     cdef short awaited = events_of_interest(session) & ~session.events
     cdef bint watching = session.epd >= 0 and not (session.unconnected or session.events & POLLHUP)
-    entries[0] = scif_pollepd(skiff_descriptor(session.wire.link), POLLIN, 0)
+    entries[0] = scif_pollepd(skiff_descriptor(session.stream.link), POLLIN, 0)
     entries[1] = scif_pollepd(session.epd, awaited, 0)
-    # A driver wakes a poll only for the events that it asks for, so with none we go by the clock.
+    # A driver wakes a poll only for the events that it asks for, so with none we use a timeout.
     vendor().poll(entries, 2 if watching and awaited else 1,
                   HANG_UP_MILLISECONDS if entries[0].epd < 0 or (watching and not awaited) else -1)
 
 
-cdef bint take_order(Session* session, Order* order) noexcept nogil:
-    wire_flush(&session.wire)
-    cdef int64_t taken = skiff_stream_recv(session.wire.link, order, sizeof(Order), NEXT_ORDER_TIME)
+cdef bint read_request(Session* session, Request* req) noexcept nogil:
+    stream_flush(&session.stream)
+    cdef int64_t taken = skiff_stream_recv(session.stream.link, req, sizeof(Request),
+                                           REQUEST_SPIN_TIME)
     while taken == -ETIMEDOUT:
-        sleep_until_news(session)
+        wait_for_event(session)
         report_events(session)
-        taken = skiff_stream_recv(session.wire.link, order, sizeof(Order), 0)
-    return taken > 0 and wire_get(&session.wire, <char*>order + taken, sizeof(Order) - taken)
+        taken = skiff_stream_recv(session.stream.link, req, sizeof(Request), 0)
+    return taken > 0 and stream_read(&session.stream, <char*>req + taken, sizeof(Request) - taken)
 
 
-cdef int64_t handle(Session* session, Order* order, int64_t previous) noexcept nogil:
-    if order.verb == REGISTER:
-        return add_shadow(session, order)
-    session.wire.broken |= order.verb in (SEND, RECV, READ, WRITE) and order.length > PIECE
-    wire_get(&session.wire, session.stage, order.length if brings_bytes(order) else 0)
-    if order.traits & PUSHES:
-        changes_take(&session.wire, session.shadows, 0)
-    if session.wire.broken:
+cdef int64_t handle(Session* session, Request* req, int64_t previous) noexcept nogil:
+    if req.opcode == REGISTER:
+        return add_shadow(session, req)
+    session.stream.broken |= req.opcode in (SEND, RECV, READ, WRITE) and req.length > PIECE_SIZE
+    stream_read(&session.stream, session.buffer, req.length if has_payload(req) else 0)
+    if req.options & PUSH:
+        changes_recv(&session.stream, session.shadows, 0)
+    if session.stream.broken:
         return -ECONNRESET
-    if order.verb in (READ, WRITE):
-        return transfer(session, order, min(previous, 0) if order.traits & CHAINED else 0)
-    return call_vendor(session, order)
+    if req.opcode in (READ, WRITE):
+        return transfer(session, req, min(previous, 0) if req.options & CONTINUED else 0)
+    return call_vendor(session, req)
 
 
-cdef void reply(Session* session, const Order* order, int64_t result) noexcept nogil:
-    cdef size_t length = bytes_in_reply(order, result)
-    if order.verb == NODES and result > 0:
-        length = min(<size_t>result, order.length) * sizeof(uint16_t)
-    wire_put_reply(&session.wire, order, result)
-    wire_put(&session.wire, session.stage, length)
-    if order.traits & PULLS:  # a receive that found nothing needs nothing
-        changes_give(&session.wire, NULL if order.verb == RECV and result == 0 else session.shadows,
-                     SCIF_PROT_WRITE)
+cdef void respond(Session* session, const Request* req, int64_t result) noexcept nogil:
+    cdef size_t length = response_length(req, result)
+    if req.opcode == NODES and result > 0:
+        length = min(<size_t>result, req.length) * sizeof(uint16_t)
+    write_response(&session.stream, req, result)
+    stream_write(&session.stream, session.buffer, length)
+    if req.options & PULL:  # a receive that got no bytes announces no changes
+        changes_send(&session.stream, NULL if req.opcode == RECV and result == 0
+                     else session.shadows, SCIF_PROT_WRITE)
 
 
-cdef void* serve(void* started) noexcept nogil:
-    cdef Session* session = <Session*>started
-    cdef Order order
+cdef void* serve(void* argument) noexcept nogil:
+    cdef Session* session = <Session*>argument
+    cdef Request req
     cdef int64_t result = 0
-    while take_order(session, &order):
-        result = handle(session, &order, result)
+    while read_request(session, &req):
+        result = handle(session, &req, result)
         report_events(session)
-        reply(session, &order, result)
-        if order.verb == UNREGISTER and result == 0:
-            drop_shadows(session, order.remote, order.length)
+        respond(session, &req, result)
+        if req.opcode == UNREGISTER and result == 0:
+            drop_shadows(session, req.remote, req.length)
     close_endpoint(session)
     drop_shadows(session, 0, <uint64_t>-1)
-    skiff_close(session.wire.link)
+    skiff_close(session.stream.link)
     free(session)
     return NULL
 
 
-cdef void session_start(skiff_listener* room, skiff_endpoint* link) noexcept nogil:
+cdef void session_start(skiff_listener* listener, skiff_endpoint* link) noexcept nogil:
     cdef Session* session = NULL
     if posix_memalign(<void**>&session, getpagesize(), sizeof(Session)) == 0:
-        memset(&session.epd, 0, sizeof(Session) - sizeof(session.stage))
+        memset(&session.epd, 0, sizeof(Session) - sizeof(session.buffer))
         session.epd = -1
-        wire_init(&session.wire, link, -1)
+        stream_init(&session.stream, link, -1)
         if thread_spawn("scif-gateway", serve, session) == 0:
             return
     free(session)
@@ -126,6 +129,6 @@ cdef void session_start(skiff_listener* room, skiff_endpoint* link) noexcept nog
 
 
 cdef public void skiff_service(void* service) noexcept nogil:
-    """After skiff_gateway_load."""
+    """Call skiff_gateway_load first."""
     limit_shadows()
     (<Service*>service)[0] = Service(SKIFF_SCIF_CLIENT, session_start)

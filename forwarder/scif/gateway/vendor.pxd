@@ -7,7 +7,7 @@ from forwarder.scif.abi cimport scif_pollepd, scif_portID
 ctypedef int (*Message)(int epd, void* data, int length, int flags) noexcept nogil
 ctypedef int (*Transfer)(int epd, off_t local, size_t length, off_t remote,
                          int flags) noexcept nogil
-ctypedef int (*PlainTransfer)(int epd, void* local, size_t length, off_t remote,
+ctypedef int (*VaddrTransfer)(int epd, void* local, size_t length, off_t remote,
                               int flags) noexcept nogil
 
 # The calls of the library that reaches the card.
@@ -23,7 +23,7 @@ cdef struct Vendor:
                         int flags) noexcept nogil
     int (*unregister)(int epd, off_t offset, size_t length) noexcept nogil
     Transfer readfrom, writeto
-    PlainTransfer vreadfrom, vwriteto
+    VaddrTransfer vreadfrom, vwriteto
     int (*fence_mark)(int epd, int flags, int* mark) noexcept nogil
     int (*fence_wait)(int epd, int mark) noexcept nogil
     int (*fence_signal)(int epd, off_t local, uint64_t local_value, off_t remote,

@@ -14,7 +14,7 @@ cdef bint find(void* library, const char* name, void* call) noexcept nogil:
 
 
 cdef public const char* skiff_gateway_load(const char* path) noexcept nogil:
-    """Returns NULL, or why it cannot."""
+    """Returns NULL, or the reason for the failure."""
     cdef void* library = dlopen(path, RTLD_NOW | RTLD_LOCAL)
     if (library != NULL
             and find(library, "scif_open", &calls.open)

@@ -1,17 +1,16 @@
-"""The shadows that stand in for a client's windows, and transfers to and from the card."""
+"""The gateway's shadows of a client's windows, and transfers to and from the card."""
 from libc.errno cimport EINVAL, ENOMEM, ENXIO
-from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 from posix.mman cimport munmap
 
 from forwarder.scif.abi cimport SCIF_RMA_SYNC, SCIF_RMA_USECACHE
 from forwarder.scif.common.mappings cimport map_unforked
 from forwarder.scif.common.shadow cimport (
-    Shadow, changes_take, shadow_around, shadow_free, shadow_merge, shadow_new, shadow_unlist,
+    Shadow, changes_recv, shadow_find, shadow_free, shadow_merge, shadow_new, shadow_remove,
 )
-from forwarder.scif.gateway.calls cimport outcome
-from forwarder.scif.gateway.vendor cimport vendor
-from forwarder.scif.request cimport PLAIN, WRITE
+from forwarder.scif.gateway.calls cimport or_errno
+from forwarder.scif.gateway.vendor cimport Transfer, vendor
+from forwarder.scif.request cimport VADDR, WRITE
 from pyx.includes.api cimport (
     skiff_settings, skiff_settings_free, skiff_settings_load, skiff_settings_number,
 )
@@ -19,7 +18,7 @@ from pyx.includes.atomic cimport atomic_add, atomic_get
 from pyx.includes.cgroup_api cimport skiff_memory_reserve, skiff_memory_unreserve
 from pyx.includes.linux cimport getpagesize
 
-cdef const uint64_t LONGEST_WINDOW = 0x400000000000  # 64 TiB
+cdef const uint64_t MAX_WINDOW = 0x400000000000  # 64 TiB
 
 cdef uint64_t limit, used
 
@@ -73,16 +72,16 @@ cdef void deallocate(Shadow* shadow) noexcept nogil:
     discard(shadow)
 
 
-cdef int64_t add_shadow(Session* session, const Order* order) noexcept nogil:
-    cdef bint whole_pages = order.length > 0 and order.length % getpagesize() == 0
+cdef int64_t add_shadow(Session* session, const Request* req) noexcept nogil:
+    cdef bint whole_pages = req.length > 0 and req.length % getpagesize() == 0
     cdef Shadow* shadow = NULL
-    if whole_pages and order.length <= LONGEST_WINDOW:
-        shadow = allocate(order.length, order.op)
-    changes_take(&session.wire, shadow, 0)  # its contents, before the card can look
+    if whole_pages and req.length <= MAX_WINDOW:
+        shadow = allocate(req.length, req.op)
+    changes_recv(&session.stream, shadow, 0)  # its contents, before the card can read it
     if shadow == NULL:
         return -ENOMEM if whole_pages else -EINVAL
-    cdef int64_t offset = -EINVAL if session.wire.broken else outcome(vendor().add_window(
-        session.epd, shadow.memory, order.length, order.remote, order.op, order.flags))
+    cdef int64_t offset = -EINVAL if session.stream.broken else or_errno(vendor().add_window(
+        session.epd, shadow.memory, req.length, req.remote, req.op, req.flags))
     if offset < 0:
         deallocate(shadow)
     else:
@@ -91,29 +90,29 @@ cdef int64_t add_shadow(Session* session, const Order* order) noexcept nogil:
 
 
 cdef void drop_shadows(Session* session, uint64_t offset, uint64_t length) noexcept nogil:
-    cdef Shadow* shadow = shadow_unlist(&session.shadows, offset, length)
+    cdef Shadow* shadow = shadow_remove(&session.shadows, offset, length)
     while shadow != NULL:
         deallocate(shadow)
-        shadow = shadow_unlist(&session.shadows, offset, length)
+        shadow = shadow_remove(&session.shadows, offset, length)
 
 
-cdef int transfer(Session* session, const Order* order, int refusal) noexcept nogil:
-    # The stage has no window, which would take the offset that programs expect their own to get.
-    cdef int flags = order.flags | SCIF_RMA_SYNC
-    if order.traits & PLAIN:
-        return refusal or outcome(
-            (vendor().vwriteto if order.verb == WRITE else vendor().vreadfrom)(
-                session.epd, session.stage, order.length, order.remote, flags | SCIF_RMA_USECACHE))
-    cdef Shadow* shadow = shadow_around(session.shadows, order.local, order.length)
+cdef int transfer(Session* session, const Request* req, int earlier_error) noexcept nogil:
+    # The buffer has no window, which would take the offset that programs expect their own to get.
+    cdef int flags = req.flags | SCIF_RMA_SYNC
+    if req.options & VADDR:
+        return earlier_error or or_errno(
+            (vendor().vwriteto if req.opcode == WRITE else vendor().vreadfrom)(
+                session.epd, session.buffer, req.length, req.remote, flags | SCIF_RMA_USECACHE))
+    cdef Shadow* shadow = shadow_find(session.shadows, req.local, req.length)
     if shadow == NULL:
         return -ENXIO
-    cdef uint64_t at = order.local - shadow.offset
-    if order.verb == WRITE:
-        shadow_merge(shadow, at, session.stage, order.length)
-    cdef int result = refusal or outcome(
-        (vendor().writeto if order.verb == WRITE else vendor().readfrom)(
-            session.epd, order.local, order.length, order.remote, flags))
-    if result == 0 and order.verb != WRITE:
-        memcpy(session.stage, shadow.memory + at, order.length)
-        memcpy(shadow.twin + at, session.stage, order.length)
+    cdef uint64_t at = req.local - shadow.offset
+    if req.opcode == WRITE:
+        shadow_merge(shadow, at, session.buffer, req.length)
+    cdef Transfer call = vendor().writeto if req.opcode == WRITE else vendor().readfrom
+    cdef int result = earlier_error or or_errno(
+        call(session.epd, req.local, req.length, req.remote, flags))
+    if result == 0 and req.opcode != WRITE:
+        memcpy(session.buffer, shadow.memory + at, req.length)
+        memcpy(shadow.twin + at, session.buffer, req.length)
     return result

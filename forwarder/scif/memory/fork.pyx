@@ -9,8 +9,8 @@ from forwarder.scif.memory.pages cimport (
     pages_unlock,
 )
 from forwarder.scif.memory.proc_maps cimport MapReader, Mapping, maps_close, maps_next, maps_open
-from forwarder.scif.memory.remap cimport swap_pages, swaps_keep_stores
-from forwarder.scif.memory.shared_files cimport note_shared_memory
+from forwarder.scif.memory.remap cimport remap_keeps_stores, remap_pages
+from forwarder.scif.memory.shared_files cimport record_shared_memory
 from pyx.includes.linux cimport pthread_atfork
 
 
@@ -22,7 +22,7 @@ cdef enum:
 # Each is a mapping of its own, because the heap may be among the shared pages.
 cdef struct Copy:
     Copy* next
-    char* place
+    char* address
     size_t length
     int protection
     bint in_heap
@@ -32,7 +32,7 @@ cdef struct Copy:
 cdef Copy* copies
 
 
-cdef void list_moved() noexcept nogil:
+cdef void list_copies() noexcept nogil:
     global copies
     cdef MapReader reader
     cdef Mapping mapping
@@ -46,7 +46,7 @@ cdef void list_moved() noexcept nogil:
         copy = <Copy*>map_private(sizeof(Copy)) if backing != NULL else NULL
         if copy != NULL:
             length = mapping.end - mapping.start
-            copy[0] = Copy(next=copies, place=mapping.start, length=length, shared=NULL,
+            copy[0] = Copy(next=copies, address=mapping.start, length=length, shared=NULL,
                            protection=mapping.protection, in_heap=backing.in_heap,
                            contents=map_private(length))
             copies = copy
@@ -68,43 +68,44 @@ cdef void fill_changes(char* shared, const char* current, char* baseline,
                     shared[at] = current[at]
 
 
-cdef void step_aside(Copy* copy) noexcept nogil:
+cdef void make_private(Copy* copy) noexcept nogil:
     """Makes the parent's pages private until the fork is over, so that the kernel copies them."""
-    copy.shared = map_again(copy.place, copy.length, NULL)
+    copy.shared = map_again(copy.address, copy.length, NULL)
     cdef char* fresh = map_private(copy.length) if copy.shared != NULL else NULL
     if fresh != NULL:
-        swap_pages(copy.place, copy.length, copy.protection, True, fresh, fill_both, copy.contents)
+        remap_pages(copy.address, copy.length, copy.protection, True, fresh, fill_both,
+                    copy.contents)
     else:
-        memcpy(copy.contents, copy.place, copy.length)
+        memcpy(copy.contents, copy.address, copy.length)
 
 
-cdef void take(Copy* copy) noexcept nogil:
-    cdef uintptr_t frame = <uintptr_t>&copy, start = <uintptr_t>copy.place
-    # Two processes cannot return from fork on one stack. And malloc locks its arenas only after
-    # this, so a copy of its records might be out of date.
+cdef void take_copy(Copy* copy) noexcept nogil:
+    cdef uintptr_t frame = <uintptr_t>&copy, start = <uintptr_t>copy.address
+    # A copy will not do for the stack that fork is running on. Nor for the heap: malloc locks its
+    # arenas only after this handler, so a copy of its records might be out of date.
     if ((start < frame + FRAMES_ABOVE and frame - FRAMES_BELOW < start + copy.length)
-            or (copy.in_heap and swaps_keep_stores())):
-        step_aside(copy)
+            or (copy.in_heap and remap_keeps_stores())):
+        make_private(copy)
     elif copy.protection & PROT_READ:
-        memcpy(copy.contents, copy.place, copy.length)
-    elif mprotect(copy.place, copy.length, PROT_READ) == 0:
-        memcpy(copy.contents, copy.place, copy.length)
-        mprotect(copy.place, copy.length, copy.protection)
+        memcpy(copy.contents, copy.address, copy.length)
+    elif mprotect(copy.address, copy.length, PROT_READ) == 0:
+        memcpy(copy.contents, copy.address, copy.length)
+        mprotect(copy.address, copy.length, copy.protection)
 
 
 cdef void before_fork() noexcept nogil:
     pages_lock()
-    note_shared_memory()
+    record_shared_memory()
     pages_share_with_child()
-    list_moved()  # these use the heap, so they end before the first copy is taken
+    list_copies()  # these use the heap, so they end before the first copy is taken
     cdef Copy* copy = copies
     while copy != NULL:
         if copy.contents != NULL:
-            take(copy)
+            take_copy(copy)
         copy = copy.next
 
 
-cdef void drop_first() noexcept nogil:
+cdef void free_first_copy() noexcept nogil:
     global copies
     cdef Copy* copy = copies
     copies = copy.next
@@ -116,9 +117,9 @@ cdef void drop_first() noexcept nogil:
 cdef void in_parent() noexcept nogil:
     while copies != NULL:
         if copies.shared != NULL:
-            swap_pages(copies.place, copies.length, copies.protection, False, copies.shared,
-                       fill_changes, copies.contents)
-        drop_first()
+            remap_pages(copies.address, copies.length, copies.protection, False, copies.shared,
+                        fill_changes, copies.contents)
+        free_first_copy()
     pages_unlock()
 
 
@@ -127,15 +128,15 @@ cdef void in_child() noexcept nogil:
         if copies.shared != NULL:
             munmap(copies.shared, copies.length)
         elif copies.contents != NULL and move_mapping(copies.contents, copies.length,
-                                                      copies.protection, copies.place):
+                                                      copies.protection, copies.address):
             copies.contents = NULL
-        else:  # better no pages than the parent's
-            munmap(copies.place, copies.length)
-        drop_first()
+        else:  # the child must not keep the parent's pages
+            munmap(copies.address, copies.length)
+        free_first_copy()
     pages_forget()
     pages_unlock()
 
 
-cdef void guard_pages_across_fork() noexcept nogil:
-    note_shared_memory()
+cdef void pages_install_fork_handlers() noexcept nogil:
+    record_shared_memory()
     pthread_atfork(before_fork, in_parent, in_child)

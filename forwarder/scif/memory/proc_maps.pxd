@@ -5,8 +5,8 @@ from libc.stdio cimport FILE
 cdef struct Mapping:
     char* start
     char* end
-    char* uncut_start
-    char* uncut_end
+    char* vma_start
+    char* vma_end
     int protection
     bint shared
     uint64_t device, inode, file_offset
@@ -20,8 +20,8 @@ cdef struct MapReader:
     char* position
     char* end
 
-# Goes through the mappings in a range by rising address, each cut to the range. Those that it has
-# passed may be changed meanwhile.
+# Iterates over the mappings in a range by rising address, each clipped to the range. The caller may
+# change those that it has already been given.
 cdef extern int maps_open(MapReader* reader, char* start, char* end) noexcept nogil
 cdef extern bint maps_next(MapReader* reader, Mapping* mapping) noexcept nogil
 cdef extern void maps_close(MapReader* reader) noexcept nogil

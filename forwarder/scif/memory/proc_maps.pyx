@@ -1,6 +1,6 @@
-"""What lies at an address, according to /proc/self/maps."""
+"""Lists the process's mappings, from /proc/thread-self/maps."""
 from libc.errno cimport ENOENT, ENOMEM, errno
-from libc.stdint cimport uint32_t, uint64_t, uintptr_t
+from libc.stdint cimport uint32_t, uintptr_t
 from libc.stdio cimport fclose, fopen, getline, sscanf
 from libc.stdlib cimport free, malloc, strtoul
 from libc.string cimport memset, strcspn
@@ -19,7 +19,7 @@ cdef extern from "<sys/ioctl.h>" nogil:
 # Linux's procmap_query, which older headers lack.
 cdef struct Query:
     uint64_t size, flags, address
-    uint64_t start, end, modes, page_size, offset, inode
+    uint64_t start, end, permissions, page_size, offset, inode
     uint32_t major, minor, path_size, build_id_size
     uint64_t path, build_id
 
@@ -43,7 +43,7 @@ cdef int maps_open(MapReader* reader, char* start, char* end) noexcept nogil:
     return 0
 
 
-cdef bint ask(MapReader* reader, Query* query) noexcept nogil:
+cdef bint query_by_ioctl(MapReader* reader, Query* query) noexcept nogil:
     memset(query, 0, sizeof(Query))
     query.size, query.flags = sizeof(Query), COVERING_OR_NEXT
     query.address, reader.line[0] = <uintptr_t>reader.position, 0
@@ -54,9 +54,9 @@ cdef bint ask(MapReader* reader, Query* query) noexcept nogil:
     return False
 
 
-cdef bint parse(MapReader* reader, Query* query) noexcept nogil:
+cdef bint query_by_text(MapReader* reader, Query* query) noexcept nogil:
     cdef char* rest
-    cdef char modes[5]
+    cdef char permissions[5]
     cdef int path_at = 0
     while getline(&reader.line, &reader.capacity, reader.file) > 0:
         query.start = strtoul(reader.line, &rest, 16)
@@ -64,13 +64,13 @@ cdef bint parse(MapReader* reader, Query* query) noexcept nogil:
         if query.end <= <uintptr_t>reader.position:
             continue
         rest[strcspn(rest, "\n")] = 0
-        if sscanf(rest, "%4s %lx %x:%x %lu %n", modes, &query.offset, &query.major, &query.minor,
-                  &query.inode, &path_at) != 5:
+        if sscanf(rest, "%4s %lx %x:%x %lu %n", permissions, &query.offset, &query.major,
+                  &query.minor, &query.inode, &path_at) != 5:
             break
-        query.modes = ((PROT_READ if modes[0] == c'r' else 0)
-                       | (PROT_WRITE if modes[1] == c'w' else 0)
-                       | (PROT_EXEC if modes[2] == c'x' else 0)
-                       | (SHARED_MODE if modes[3] == c's' else 0))
+        query.permissions = ((PROT_READ if permissions[0] == c'r' else 0)
+                             | (PROT_WRITE if permissions[1] == c'w' else 0)
+                             | (PROT_EXEC if permissions[2] == c'x' else 0)
+                             | (SHARED_MODE if permissions[3] == c's' else 0))
         query.path = <uintptr_t>(rest + path_at)
         return True
     return False
@@ -80,16 +80,16 @@ cdef bint maps_next(MapReader* reader, Mapping* mapping) noexcept nogil:
     cdef Query query
     if reader.position >= reader.end:
         return False
-    cdef bint found = not reader.by_text and ask(reader, &query)
-    if not (found or (reader.by_text and parse(reader, &query))):
+    cdef bint found = not reader.by_text and query_by_ioctl(reader, &query)
+    if not (found or (reader.by_text and query_by_text(reader, &query))):
         return False
     cdef char* start = <char*>query.start
     cdef char* end = <char*>query.end
-    mapping.uncut_start, mapping.uncut_end = start, end
+    mapping.vma_start, mapping.vma_end = start, end
     mapping.start = start if start > reader.position else reader.position
     mapping.end = end if end < reader.end else reader.end
-    mapping.protection = query.modes & (PROT_READ | PROT_WRITE | PROT_EXEC)
-    mapping.shared = query.modes & SHARED_MODE != 0
+    mapping.protection = query.permissions & (PROT_READ | PROT_WRITE | PROT_EXEC)
+    mapping.shared = query.permissions & SHARED_MODE != 0
     mapping.device, mapping.inode = makedev(query.major, query.minor), query.inode
     mapping.path = <char*>query.path
     mapping.file_offset = query.offset + (mapping.start - start)

@@ -1,4 +1,4 @@
-"""Changes the pages under a range of addresses while the program is using it."""
+"""Replaces the pages under a range of addresses while the program is using it."""
 from libc.errno cimport EFAULT, ENOMEM, errno
 from libc.stdint cimport uint64_t, uintptr_t
 from libc.string cimport memcpy, memset
@@ -9,7 +9,7 @@ from posix.unistd cimport close
 
 from forwarder.scif.common.mappings cimport move_mapping
 from forwarder.scif.memory.store_watch cimport (
-    Watch, watch_begin, watch_close, watch_end, watch_open,
+    StoreWatch, watch_begin, watch_close, watch_end, watch_open,
 )
 from pyx.includes.linux cimport MADV_POPULATE_READ, MADV_POPULATE_WRITE
 
@@ -54,11 +54,11 @@ cdef extern from "<pthread.h>" nogil:
     uintptr_t pthread_self()
 
 cdef enum:
-    STEP = 32 << 20  # bounds the memory that exists twice
+    STEP = 32 << 20                  # bounds the memory that exists twice
     PROTECTS_SHARED_PAGES = 1 << 12  # UFFD_FEATURE_WP_HUGETLBFS_SHMEM, of Linux 5.19
 
 cdef struct Job:
-    char* place
+    char* address
     char* fresh
     char* baseline
     size_t length
@@ -67,8 +67,8 @@ cdef struct Job:
     Fill fill
     size_t done
     int result
-    Watch watch  # open if it has a snapshot
-    ucontext_t caller, worker
+    StoreWatch watch  # open if it has a snapshot
+    ucontext_t caller, context
     char stack[65536]
 
 # The range may hold the caller's own frames, so the work is done on a stack of its own. The lock on
@@ -76,32 +76,32 @@ cdef struct Job:
 cdef Job job
 
 
-cdef int open_guard() noexcept nogil:
-    cdef int guard = syscall(SYS_userfaultfd, O_CLOEXEC)
-    return guard if guard >= 0 else syscall(SYS_userfaultfd, O_CLOEXEC | UFFD_USER_MODE_ONLY)
+cdef int open_userfaultfd() noexcept nogil:
+    cdef int uffd = syscall(SYS_userfaultfd, O_CLOEXEC)
+    return uffd if uffd >= 0 else syscall(SYS_userfaultfd, O_CLOEXEC | UFFD_USER_MODE_ONLY)
 
 
-cdef bint swaps_keep_stores() noexcept nogil:
+cdef bint remap_keeps_stores() noexcept nogil:
     cdef uffdio_api handshake
     memset(&handshake, 0, sizeof(handshake))
     handshake.api = UFFD_API
-    cdef int guard = open_guard()
-    cdef bint able = (guard >= 0 and ioctl(guard, UFFDIO_API, &handshake) == 0
-                      and handshake.features & PROTECTS_SHARED_PAGES)
-    if guard >= 0:
-        close(guard)
-    return able
+    cdef int uffd = open_userfaultfd()
+    cdef bint supported = (uffd >= 0 and ioctl(uffd, UFFDIO_API, &handshake) == 0
+                           and handshake.features & PROTECTS_SHARED_PAGES)
+    if uffd >= 0:
+        close(uffd)
+    return supported
 
 
-cdef int hold_writers(char* start, size_t length) noexcept nogil:
+cdef int block_writers(char* start, size_t length) noexcept nogil:
     """Where the kernel allows it, makes writers wait until the returned descriptor is closed."""
     cdef uffdio_api handshake
     cdef uffdio_register registration
     cdef uffdio_writeprotect protection
     if pthread_self() - <uintptr_t>start < length or <uintptr_t>&errno - <uintptr_t>start < length:
         return -1  # this thread would wait for itself
-    cdef int guard = open_guard()
-    if guard < 0:
+    cdef int uffd = open_userfaultfd()
+    if uffd < 0:
         return -1
     memset(&handshake, 0, sizeof(handshake))
     memset(&registration, 0, sizeof(registration))
@@ -109,78 +109,72 @@ cdef int hold_writers(char* start, size_t length) noexcept nogil:
     registration.range = protection.range = uffdio_range(start=<uintptr_t>start, len=length)
     registration.mode = UFFDIO_REGISTER_MODE_WP
     protection.mode = UFFDIO_WRITEPROTECT_MODE_WP
-    if (ioctl(guard, UFFDIO_API, &handshake) == 0
-            and ioctl(guard, UFFDIO_REGISTER, &registration) == 0
-            and ioctl(guard, UFFDIO_WRITEPROTECT, &protection) == 0):
-        return guard
-    close(guard)
+    if (ioctl(uffd, UFFDIO_API, &handshake) == 0 and ioctl(uffd, UFFDIO_REGISTER, &registration)
+            == 0 and ioctl(uffd, UFFDIO_WRITEPROTECT, &protection) == 0):
+        return uffd
+    close(uffd)
     return -1
 
 
-cdef int put_in_place(size_t length) noexcept nogil:
-    if not move_mapping(job.fresh + job.done, length, job.protection, job.place + job.done):
+cdef int commit_step(size_t length) noexcept nogil:
+    if not move_mapping(job.fresh + job.done, length, job.protection, job.address + job.done):
         return -ENOMEM if errno == ENOMEM else -EFAULT
     job.done += length
     return 0
 
 
-cdef int swap_watched(size_t end) noexcept nogil:
+cdef int remap_watched(size_t end) noexcept nogil:
     cdef ssize_t length
     cdef int result = watch_open(&job.watch) if job.watch.snapshot == NULL else 0
     while result == 0 and job.done < end:
-        length = watch_begin(&job.watch, job.place + job.done, end - job.done, job.is_shared)
+        length = watch_begin(&job.watch, job.address + job.done, end - job.done, job.is_shared)
         if length < 0:
             return length
         memcpy(job.fresh + job.done, job.watch.snapshot, length)
-        result = put_in_place(length)
+        result = commit_step(length)
         watch_end(&job.watch, result == 0)
     return result
 
 
-cdef int swap_step(size_t at, size_t length) noexcept nogil:
-    # Only pages that are present can be guarded. A file's pages past its end show up here too.
-    if madvise(job.place + at, length, MADV_POPULATE_READ) < 0 and errno == EFAULT:
+cdef int remap_step(size_t at, size_t length) noexcept nogil:
+    # Only pages that are present can be write-protected. This also finds pages past a file's end.
+    if madvise(job.address + at, length, MADV_POPULATE_READ) < 0 and errno == EFAULT:
         return -EFAULT
     madvise(job.fresh + at, length, MADV_POPULATE_WRITE)
-    cdef int guard = hold_writers(job.place + at, length)
-    if guard < 0 and job.fill == NULL and job.protection & PROT_WRITE:
-        return swap_watched(at + length)
+    cdef int uffd = block_writers(job.address + at, length)
+    if uffd < 0 and job.fill == NULL and job.protection & PROT_WRITE:
+        return remap_watched(at + length)
     if job.fill != NULL:
-        job.fill(job.fresh + at, job.place + at, job.baseline + at, length)
+        job.fill(job.fresh + at, job.address + at, job.baseline + at, length)
     else:
-        memcpy(job.fresh + at, job.place + at, length)
-    cdef int result = put_in_place(length)
-    if guard >= 0:
-        close(guard)
+        memcpy(job.fresh + at, job.address + at, length)
+    cdef int result = commit_step(length)
+    if uffd >= 0:
+        close(uffd)
     return result
 
 
-cdef void work() noexcept nogil:
+cdef void run_job() noexcept nogil:
     job.done, job.result, job.watch.snapshot = 0, 0, NULL
     while job.result == 0 and job.done < job.length:
-        job.result = swap_step(job.done, min(<size_t>STEP, job.length - job.done))
+        job.result = remap_step(job.done, min(<size_t>STEP, job.length - job.done))
     if job.result < 0:
         munmap(job.fresh + job.done, job.length - job.done)
     if job.watch.snapshot != NULL:
         job.result = watch_close(&job.watch) or job.result
 
 
-cdef int swap_pages(char* place, size_t length, int protection, bint is_shared, char* fresh,
-                    Fill fill, char* baseline) noexcept nogil:
+cdef int remap_pages(char* address, size_t length, int protection, bint is_shared, char* fresh,
+                     Fill fill, char* baseline) noexcept nogil:
     if not protection & PROT_READ:
-        mprotect(place, length, protection | PROT_READ)
-    job.place = place
-    job.length = length
-    job.protection = protection
-    job.is_shared = is_shared
-    job.fresh = fresh
-    job.fill = fill
-    job.baseline = baseline
-    getcontext(&job.worker)
-    sigfillset(&job.worker.uc_sigmask)
-    job.worker.uc_link = &job.caller
-    job.worker.uc_stack.ss_sp = job.stack
-    job.worker.uc_stack.ss_size = sizeof(job.stack)
-    makecontext(&job.worker, work, 0)
-    swapcontext(&job.caller, &job.worker)
+        mprotect(address, length, protection | PROT_READ)
+    job.address, job.length, job.protection, job.is_shared = address, length, protection, is_shared
+    job.fresh, job.fill, job.baseline = fresh, fill, baseline
+    getcontext(&job.context)
+    sigfillset(&job.context.uc_sigmask)
+    job.context.uc_link = &job.caller
+    job.context.uc_stack.ss_sp = job.stack
+    job.context.uc_stack.ss_size = sizeof(job.stack)
+    makecontext(&job.context, run_job, 0)
+    swapcontext(&job.caller, &job.context)
     return job.result

@@ -1,4 +1,4 @@
-"""What stands behind memory that the program has shared itself."""
+"""Finds the file and the other users of memory that the program itself mapped MAP_SHARED."""
 from libc.stdint cimport UINTPTR_MAX, uint64_t
 from libc.stdio cimport snprintf
 from libc.stdlib cimport realloc
@@ -18,11 +18,11 @@ cdef extern from "<dirent.h>" nogil:
     int closedir(DIR* folder)
 
 cdef enum:
-    PATH_TEXT = 320
+    PATH_SIZE = 320
 
-cdef uint64_t* noted  # inodes
-cdef size_t noted_count
-cdef bint noted_all
+cdef uint64_t* forked_inodes
+cdef size_t forked_count
+cdef bint list_complete
 
 
 cdef int open_for(const char* path, bint writable) noexcept nogil:
@@ -30,12 +30,12 @@ cdef int open_for(const char* path, bint writable) noexcept nogil:
 
 
 cdef int file_reopen(int file, bint writable) noexcept nogil:
-    cdef char path[PATH_TEXT]
+    cdef char path[PATH_SIZE]
     snprintf(path, sizeof(path), "/proc/thread-self/fd/%d", file)
     return open_for(path, writable)
 
 
-cdef int open_if_behind(const char* path, const Mapping* mapping, bint writable) noexcept nogil:
+cdef int open_if_same_file(const char* path, const Mapping* mapping, bint writable) noexcept nogil:
     # On an overlay the two devices differ, so there only the mapping's own path will do.
     cdef struct_stat status
     if (stat(path, &status) < 0 or not S_ISREG(status.st_mode) or status.st_ino != mapping.inode
@@ -45,7 +45,7 @@ cdef int open_if_behind(const char* path, const Mapping* mapping, bint writable)
 
 
 cdef int find_among_descriptors(const Mapping* mapping, bint writable) noexcept nogil:
-    cdef char path[PATH_TEXT]
+    cdef char path[PATH_SIZE]
     cdef DIR* folder = opendir("/proc/thread-self/fd")
     cdef int file = -1
     if folder == NULL:
@@ -53,26 +53,26 @@ cdef int find_among_descriptors(const Mapping* mapping, bint writable) noexcept 
     cdef dirent* entry = readdir(folder)
     while entry != NULL and file < 0:
         snprintf(path, sizeof(path), "/proc/thread-self/fd/%s", entry.d_name)
-        file = open_if_behind(path, mapping, writable)
+        file = open_if_same_file(path, mapping, writable)
         entry = readdir(folder)
     closedir(folder)
     return file
 
 
-cdef int file_behind(char* address, bint writable) noexcept nogil:
-    cdef char path[PATH_TEXT]
+cdef int open_mapped_file(char* address, bint writable) noexcept nogil:
+    cdef char path[PATH_SIZE]
     cdef MapReader reader
     cdef Mapping mapping
     cdef int file = -1
     if maps_open(&reader, address, address + 1) < 0:
         return -1
     if maps_next(&reader, &mapping):
-        file = open_if_behind(mapping.path, &mapping, writable)
+        file = open_if_same_file(mapping.path, &mapping, writable)
         if file < 0:
             file = find_among_descriptors(&mapping, writable)
         if file < 0:  # this one needs privilege
-            snprintf(path, sizeof(path), "/proc/self/map_files/%lx-%lx",
-                     <size_t>mapping.uncut_start, <size_t>mapping.uncut_end)
+            snprintf(path, sizeof(path), "/proc/self/map_files/%lx-%lx", <size_t>mapping.vma_start,
+                     <size_t>mapping.vma_end)
             file = open_for(path, writable)
     maps_close(&reader)
     return file
@@ -82,21 +82,21 @@ cdef bint is_anonymous(const Mapping* mapping) noexcept nogil:
     return mapping.shared and strcmp(mapping.path, "/dev/zero (deleted)") == 0
 
 
-cdef void note_shared_memory() noexcept nogil:
-    global noted, noted_count, noted_all
+cdef void record_shared_memory() noexcept nogil:
+    global forked_inodes, forked_count, list_complete
     cdef MapReader reader
     cdef Mapping mapping
     cdef uint64_t* grown
-    noted_count, noted_all = 0, maps_open(&reader, NULL, <char*>UINTPTR_MAX) == 0
-    if not noted_all:
+    forked_count, list_complete = 0, maps_open(&reader, NULL, <char*>UINTPTR_MAX) == 0
+    if not list_complete:
         return
-    while noted_all and maps_next(&reader, &mapping):
+    while list_complete and maps_next(&reader, &mapping):
         if is_anonymous(&mapping):
-            grown = <uint64_t*>realloc(noted, (noted_count + 1) * sizeof(uint64_t))
-            noted_all = grown != NULL
-            if noted_all:
-                grown[noted_count] = mapping.inode
-                noted, noted_count = grown, noted_count + 1
+            grown = <uint64_t*>realloc(forked_inodes, (forked_count + 1) * sizeof(uint64_t))
+            list_complete = grown != NULL
+            if list_complete:
+                grown[forked_count] = mapping.inode
+                forked_inodes, forked_count = grown, forked_count + 1
     maps_close(&reader)
 
 
@@ -113,11 +113,11 @@ cdef bint has_alias(const Mapping* mapping) noexcept nogil:
     return found
 
 
-cdef bint is_shared_with_nobody(const Mapping* mapping) noexcept nogil:
+cdef bint is_unshared(const Mapping* mapping) noexcept nogil:
     cdef size_t index
-    if not noted_all or not is_anonymous(mapping):
+    if not list_complete or not is_anonymous(mapping):
         return False
-    for index in range(noted_count):
-        if noted[index] == mapping.inode:
+    for index in range(forked_count):
+        if forked_inodes[index] == mapping.inode:
             return False
     return not has_alias(mapping)

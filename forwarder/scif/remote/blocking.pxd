@@ -1,15 +1,15 @@
 from libc.stdint cimport int64_t
 
-from forwarder.scif.common.stream cimport Wire
+from forwarder.scif.common.stream cimport Stream
 from forwarder.scif.core.endpoint cimport Endpoint
-from forwarder.scif.request cimport Order
+from forwarder.scif.request cimport Request
 
 
 cdef struct Call:
     Endpoint* endpoint
     int epd
-    Wire* wire
-    # Asks the other process once; it does not wait for the peer.
-    int64_t (*attempt)(Endpoint* endpoint, Wire* wire, Order* order) noexcept nogil
+    Stream* stream
+    # Sends the request once. The server does not wait for the peer.
+    int64_t (*once)(Endpoint* endpoint, Stream* stream, Request* req) noexcept nogil
 
-cdef extern int64_t by_attempts(Call call, Order* order) noexcept nogil
+cdef extern int64_t blocking_call(Call call, Request* req) noexcept nogil

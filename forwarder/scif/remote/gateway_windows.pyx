@@ -1,81 +1,79 @@
-"""The windows of a forwarded endpoint, and the timer that carries changes while no call does."""
+"""A gateway client's windows, and the timer that exchanges their changes between calls."""
 from libc.errno cimport ENOMEM
-from libc.stdint cimport int64_t, uint64_t
 
 from forwarder.scif.abi cimport SCIF_PROT_WRITE
 from forwarder.scif.base.checks cimport check_register
 from forwarder.scif.common.shadow cimport (
-    Shadow, changes_give, changes_take, shadow_free, shadow_new, shadow_unlist,
+    Shadow, changes_recv, changes_send, shadow_free, shadow_new, shadow_remove,
 )
-from forwarder.scif.common.stream cimport wire_get_reply, wire_put
+from forwarder.scif.common.stream cimport read_response, stream_write
 from forwarder.scif.core.endpoint cimport check_connected, endpoint_release
-from forwarder.scif.memory.pages cimport Pages, pages_of, pages_unpin
-from forwarder.scif.remote.gateway_events cimport show_board, wake_timer
-from forwarder.scif.remote.rpc cimport errand_ask
-from forwarder.scif.request cimport EXCHANGE, PULLS, PUSHES, order_of
+from forwarder.scif.memory.pages cimport Pages, pages_pin, pages_unpin
+from forwarder.scif.remote.gateway_events cimport gateway_events_update, wake_timer
+from forwarder.scif.remote.rpc cimport rpc_call
+from forwarder.scif.request cimport EXCHANGE, PULL, PUSH, request_of
 from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_set
 from pyx.includes.linux cimport POLLHUP, pthread_mutex_lock, pthread_mutex_unlock
 from pyx.includes.threads cimport futex_wait, now, thread_spawn
 
 cdef enum:
-    BYTES_AN_INTERVAL = 256 << 10  # comparing them takes about a twentieth of the default one
+    BYTES_PER_INTERVAL = 256 << 10  # comparing them takes about 5% of the default interval
     BUSY_TICKS = 100
     IDLE_INTERVALS = 20
 
 
-cdef bint exchange(Forwarding* forwarding) noexcept nogil:
-    cdef Order order = order_of(EXCHANGE, 0)
-    order.traits = PUSHES | PULLS
-    wire_put(&forwarding.wire, &order, sizeof(order))
-    cdef bint pushed = changes_give(&forwarding.wire, forwarding.shadows, 0)
-    wire_get_reply(&forwarding.wire, &order)
-    return changes_take(&forwarding.wire, forwarding.shadows, SCIF_PROT_WRITE) or pushed
+cdef bint exchange(GatewayClient* client) noexcept nogil:
+    cdef Request req = request_of(EXCHANGE, 0)
+    req.options = PUSH | PULL
+    stream_write(&client.stream, &req, sizeof(req))
+    cdef bint pushed = changes_send(&client.stream, client.shadows, 0)
+    read_response(&client.stream, &req)
+    return changes_recv(&client.stream, client.shadows, SCIF_PROT_WRITE) or pushed
 
 
-cdef double pause_of(const Forwarding* forwarding) noexcept nogil:
-    cdef uint64_t least = IDLE_INTERVALS if forwarding.idle_ticks == BUSY_TICKS else 1
-    return forwarding.interval * max(forwarding.shadowed // BYTES_AN_INTERVAL, least)
+cdef double timer_period(const GatewayClient* client) noexcept nogil:
+    cdef uint64_t minimum = IDLE_INTERVALS if client.idle_ticks == BUSY_TICKS else 1
+    return client.interval * max(client.shadow_bytes // BYTES_PER_INTERVAL, minimum)
 
 
-cdef void* tick(void* held) noexcept nogil:
-    cdef Endpoint* endpoint = <Endpoint*>held
-    cdef Forwarding* forwarding = endpoint.forwarding
+cdef void* timer_main(void* argument) noexcept nogil:
+    cdef Endpoint* endpoint = <Endpoint*>argument
+    cdef GatewayClient* client = endpoint.gateway
     cdef double last = now(), due
-    cdef int stirs
-    cdef bint parting
-    pthread_mutex_lock(&forwarding.turn)
-    while forwarding.shadows != NULL and not forwarding.wire.broken:
-        due, stirs = last + pause_of(forwarding), atomic_get(&forwarding.stirs)
-        parting = atomic_get(&forwarding.board.events) & POLLHUP and not forwarding.drained
-        if now() < due and not parting:
-            pthread_mutex_unlock(&forwarding.turn)
-            futex_wait(&forwarding.stirs, stirs, due)
-            pthread_mutex_lock(&forwarding.turn)
+    cdef int wakeups
+    cdef bint hung_up
+    pthread_mutex_lock(&client.rpc_lock)
+    while client.shadows != NULL and not client.stream.broken:
+        due, wakeups = last + timer_period(client), atomic_get(&client.wakeups)
+        hung_up = atomic_get(&client.event_window.events) & POLLHUP and not client.drained
+        if now() < due and not hung_up:
+            pthread_mutex_unlock(&client.rpc_lock)
+            futex_wait(&client.wakeups, wakeups, due)
+            pthread_mutex_lock(&client.rpc_lock)
             continue
-        forwarding.idle_ticks = 0 if exchange(forwarding) else min(forwarding.idle_ticks + 1,
-                                                                   BUSY_TICKS)
+        client.idle_ticks = 0 if exchange(client) else min(client.idle_ticks + 1, BUSY_TICKS)
         last = now()
-        if parting:
-            atomic_set(&forwarding.drained, True)
-            show_board(endpoint, 0)
-    forwarding.ticking = False
-    pthread_mutex_unlock(&forwarding.turn)
+        if hung_up:
+            atomic_set(&client.drained, True)
+            gateway_events_update(endpoint, 0)
+    client.timer_running = False
+    pthread_mutex_unlock(&client.rpc_lock)
     endpoint_release(endpoint)
     return NULL
 
 
-cdef void shadows_stir(Forwarding* forwarding) noexcept nogil:
-    if forwarding.idle_ticks == BUSY_TICKS:
-        wake_timer(forwarding)
-    forwarding.idle_ticks = 0
+cdef void shadows_note_activity(GatewayClient* client) noexcept nogil:
+    if client.idle_ticks == BUSY_TICKS:
+        wake_timer(client)
+    client.idle_ticks = 0
 
 
-cdef int start_timer(Endpoint* endpoint, Forwarding* forwarding) noexcept nogil:
-    if not forwarding.ticking:
+cdef int start_timer(Endpoint* endpoint, GatewayClient* client) noexcept nogil:
+    if not client.timer_running:
         atomic_add(&endpoint.references, 1)
-        forwarding.ticking = thread_spawn("scif-shadow", tick, endpoint) == 0
-        atomic_add(&endpoint.references, 0 if forwarding.ticking else -1)
-    return 0 if forwarding.ticking else -ENOMEM
+        client.timer_running = thread_spawn("scif-shadow", timer_main, endpoint) == 0
+        atomic_add(&endpoint.references, 0 if client.timer_running else -1)
+    return 0 if client.timer_running else -ENOMEM
 
 
 cdef void discard(Shadow* shadow) noexcept nogil:
@@ -83,32 +81,32 @@ cdef void discard(Shadow* shadow) noexcept nogil:
     shadow_free(shadow)
 
 
-cdef int64_t shadows_register(Endpoint* endpoint, Forwarding* forwarding,
-                              Order* order) noexcept nogil:
+cdef int64_t shadows_register(Endpoint* endpoint, GatewayClient* client,
+                              Request* req) noexcept nogil:
     cdef Pages* pages = NULL
-    cdef int64_t result = (check_register(order) or check_connected(endpoint)
-                           or start_timer(endpoint, forwarding) or pages_of(order, &pages))
+    cdef int64_t result = (check_register(req) or check_connected(endpoint)
+                           or start_timer(endpoint, client) or pages_pin(req, &pages))
     if result < 0:
         return result
-    cdef Shadow* shadow = shadow_new(pages.memory, order.length, order.op)
+    cdef Shadow* shadow = shadow_new(pages.memory, req.length, req.op)
     if shadow == NULL:
         pages_unpin(pages)
         return -ENOMEM
     shadow.pages = pages
-    order.traits, order.local = PUSHES, 0
-    result = errand_ask(&forwarding.wire, order, shadow)
+    req.options, req.local = PUSH, 0
+    result = rpc_call(&client.stream, req, shadow)
     if result < 0:
         discard(shadow)
         return result
-    shadow.offset, shadow.next, forwarding.shadows = result, forwarding.shadows, shadow
-    forwarding.shadowed += shadow.length
+    shadow.offset, shadow.next, client.shadows = result, client.shadows, shadow
+    client.shadow_bytes += shadow.length
     return result
 
 
-cdef void shadows_drop(Forwarding* forwarding, uint64_t offset, uint64_t length) noexcept nogil:
-    cdef Shadow* shadow = shadow_unlist(&forwarding.shadows, offset, length)
+cdef void shadows_drop(GatewayClient* client, uint64_t offset, uint64_t length) noexcept nogil:
+    cdef Shadow* shadow = shadow_remove(&client.shadows, offset, length)
     while shadow != NULL:
-        forwarding.shadowed -= shadow.length
+        client.shadow_bytes -= shadow.length
         discard(shadow)
-        shadow = shadow_unlist(&forwarding.shadows, offset, length)
-    wake_timer(forwarding)
+        shadow = shadow_remove(&client.shadows, offset, length)
+    wake_timer(client)

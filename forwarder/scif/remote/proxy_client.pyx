@@ -1,139 +1,139 @@
-"""An epd that came from another process, which carries out our calls on it.
+"""The fork proxy's client: sends calls on an inherited epd to the process that opened it.
 
-Each call is one visit to that process's keeper. It shows the epd itself, which is all the proof
-that a driver would want.
+Each call is one connection to that process's agent. It passes the epd itself as its credential.
 """
 from libc.errno cimport ECONNREFUSED, ECONNRESET, EFAULT, EMFILE, ENODEV, EOPNOTSUPP
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport uint64_t
 from libc.stdlib cimport free, malloc
 from posix.fcntl cimport F_SETFD, fcntl
 from posix.unistd cimport close
 
 from forwarder.scif.abi cimport SCIF_PROT_WRITE
-from forwarder.scif.base.agent cimport keeper_dial
+from forwarder.scif.base.agent cimport agent_connect
 from forwarder.scif.base.checks cimport check_register, check_transfer
 from forwarder.scif.common.stream cimport (
-    Wire, wire_get, wire_get_file, wire_get_reply, wire_init, wire_put, wire_put_file,
+    Stream, read_response, stream_init, stream_read, stream_read_fd, stream_write, stream_write_fd,
 )
-from forwarder.scif.core.endpoint cimport Claim
+from forwarder.scif.core.endpoint cimport Reservation
 from forwarder.scif.core.table cimport table_close
-from forwarder.scif.memory.page_export cimport pages_send
-from forwarder.scif.memory.pages cimport Pages, pages_of, pages_unpin
-from forwarder.scif.remote.blocking cimport Call, by_attempts
-from forwarder.scif.remote.rpc cimport errand_ask, errand_transfer
+from forwarder.scif.memory.page_export cimport pages_export
+from forwarder.scif.memory.pages cimport Pages, pages_pin, pages_unpin
+from forwarder.scif.remote.blocking cimport Call, blocking_call
+from forwarder.scif.remote.rpc cimport rpc_call, rpc_transfer
 from forwarder.scif.request cimport (
-    ACCEPT, LOCATE, OPEN, PLAIN, POLL, READ, REGISTER, UNREGISTER, WRITE, order_of, ranges_overlap,
+    ACCEPT, MMAP_KEY, OPEN, POLL, READ, REGISTER, UNREGISTER, VADDR, WRITE, ranges_overlap,
+    request_of,
 )
 from pyx.includes.linux cimport POLLHUP, SHUT_WR, pthread_mutex_lock, pthread_mutex_unlock, shutdown
 
 
-cdef int arrive(Wire* wire, const Endpoint* endpoint, int epd) noexcept nogil:
-    cdef Order introduction = order_of(OPEN, 0)
-    cdef int socket = keeper_dial(endpoint.owner)
+cdef int connect_to_owner(Stream* stream, const Endpoint* endpoint, int epd) noexcept nogil:
+    cdef Request first = request_of(OPEN, 0)
+    cdef int socket = agent_connect(endpoint.owner)
     if socket < 0:
         return -ECONNRESET if socket == -ECONNREFUSED else socket
-    wire_init(wire, NULL, socket)
-    wire_put_file(wire, &introduction, sizeof(introduction), epd)
+    stream_init(stream, NULL, socket)
+    stream_write_fd(stream, &first, sizeof(first), epd)
     return 0
 
 
-cdef void leave(Wire* wire) noexcept nogil:
-    """Waits until the owner has closed the epd that we showed it."""
-    cdef char nothing
-    shutdown(wire.socket, SHUT_WR)
-    wire_get(wire, &nothing, 1)
-    close(wire.socket)
+cdef void disconnect(Stream* stream) noexcept nogil:
+    """Waits until the owner has closed its duplicate of the epd."""
+    cdef char byte
+    shutdown(stream.socket, SHUT_WR)
+    stream_read(stream, &byte, 1)
+    close(stream.socket)
 
 
 cdef void unpin_range(Endpoint* endpoint, uint64_t offset, uint64_t length) noexcept nogil:
-    cdef Claim** link = &endpoint.claims
-    pthread_mutex_lock(&endpoint.registering)
-    while link[0] != NULL:
-        claim = link[0]
-        if ranges_overlap(offset, length, claim.offset, claim.length):
-            link[0] = claim.next
-            pages_unpin(claim.pages)
-            free(claim)
+    cdef Reservation** entry = &endpoint.reservations
+    pthread_mutex_lock(&endpoint.register_lock)
+    while entry[0] != NULL:
+        reservation = entry[0]
+        if ranges_overlap(offset, length, reservation.offset, reservation.length):
+            entry[0] = reservation.next
+            pages_unpin(reservation.pages)
+            free(reservation)
         else:
-            link = &claim.next
-    pthread_mutex_unlock(&endpoint.registering)
+            entry = &reservation.next
+    pthread_mutex_unlock(&endpoint.register_lock)
 
 
-cdef int64_t register_pages(Wire* wire, Endpoint* endpoint, Order* order) noexcept nogil:
+cdef int64_t register_pages(Stream* stream, Endpoint* endpoint, Request* req) noexcept nogil:
     cdef Pages* pages = NULL
-    cdef int64_t result = check_register(order) or pages_of(order, &pages)
+    cdef int64_t result = check_register(req) or pages_pin(req, &pages)
     if result < 0:
         return result
-    wire_put(wire, order, sizeof(Order))
-    pages_send(wire, pages, 0, order.length, 0, order.op & SCIF_PROT_WRITE)
-    result = wire_get_reply(wire, order)
+    stream_write(stream, req, sizeof(Request))
+    pages_export(stream, pages, 0, req.length, 0, req.op & SCIF_PROT_WRITE)
+    result = read_response(stream, req)
     if result < 0:
         pages_unpin(pages)
         return -EFAULT if result == -EOPNOTSUPP else result
-    unpin_range(endpoint, result, order.length)  # of a window that another process closed
-    cdef Claim* claim = <Claim*>malloc(sizeof(Claim))
-    if claim != NULL:  # or else the pages stay shared for good
-        pthread_mutex_lock(&endpoint.registering)
-        claim[0] = Claim(endpoint.claims, result, order.length, pages)
-        endpoint.claims = claim
-        pthread_mutex_unlock(&endpoint.registering)
+    unpin_range(endpoint, result, req.length)  # of a window that another process closed
+    cdef Reservation* reservation = <Reservation*>malloc(sizeof(Reservation))
+    if reservation != NULL:  # or else the pages stay shared for good
+        pthread_mutex_lock(&endpoint.register_lock)
+        reservation[0] = Reservation(endpoint.reservations, result, req.length, pages)
+        endpoint.reservations = reservation
+        pthread_mutex_unlock(&endpoint.register_lock)
     return result
 
 
-cdef int64_t accept_there(Wire* wire, Order* order) noexcept nogil:
-    cdef char nothing
+cdef int64_t accept_at_owner(Stream* stream, Request* req) noexcept nogil:
+    cdef char byte
     cdef int accepted
-    cdef int64_t result = errand_ask(wire, order, NULL)
+    cdef int64_t result = rpc_call(stream, req, NULL)
     if result < 0:
         return result
-    if not wire_get_file(wire, &nothing, 1, &accepted) or accepted < 0:
+    if not stream_read_fd(stream, &byte, 1, &accepted) or accepted < 0:
         return -EMFILE
     fcntl(accepted, F_SETFD, 0)
-    order.values[1] = accepted
+    req.values[1] = accepted
     return 0
 
 
-cdef int transfer_plain(Wire* wire, const Order* order) noexcept nogil:
-    cdef Order state = order_of(LOCATE, 0)
-    cdef int result = check_transfer(order)
+cdef int transfer_vaddr(Stream* stream, const Request* req) noexcept nogil:
+    cdef Request probe = request_of(MMAP_KEY, 0)
+    cdef int result = check_transfer(req)
     if result == 0:
-        return errand_transfer(wire, order, NULL)
-    cdef int earlier = errand_ask(wire, &state, NULL)  # the state is checked first
+        return rpc_transfer(stream, req, NULL)
+    cdef int earlier = rpc_call(stream, &probe, NULL)  # the state is checked first
     return earlier if earlier < 0 and earlier != -EOPNOTSUPP else result
 
 
-cdef int64_t attempt(Endpoint* endpoint, Wire* wire, Order* order) noexcept nogil:
+cdef int64_t call_once(Endpoint* endpoint, Stream* stream, Request* req) noexcept nogil:
     cdef int64_t result
-    if order.verb == REGISTER:
-        result = register_pages(wire, endpoint, order)
-    elif order.verb == ACCEPT:
-        result = accept_there(wire, order)
-    elif order.verb in (READ, WRITE) and order.traits & PLAIN:
-        result = transfer_plain(wire, order)
+    if req.opcode == REGISTER:
+        result = register_pages(stream, endpoint, req)
+    elif req.opcode == ACCEPT:
+        result = accept_at_owner(stream, req)
+    elif req.opcode in (READ, WRITE) and req.options & VADDR:
+        result = transfer_vaddr(stream, req)
     else:
-        result = errand_ask(wire, order, NULL)
-    return -ECONNRESET if wire.broken else result
+        result = rpc_call(stream, req, NULL)
+    return -ECONNRESET if stream.broken else result
 
 
-cdef int64_t relayed_carry_out(Endpoint* endpoint, int epd, Order* order) noexcept nogil:
-    cdef Wire wire
-    cdef int64_t result = arrive(&wire, endpoint, epd)
+cdef int64_t proxy_call(Endpoint* endpoint, int epd, Request* req) noexcept nogil:
+    cdef Stream stream
+    cdef int64_t result = connect_to_owner(&stream, endpoint, epd)
     if result == 0:
-        result = by_attempts(Call(endpoint, epd, &wire, attempt), order)
-        leave(&wire)
-    if order.verb == UNREGISTER and result in (0, -ENODEV):
-        unpin_range(endpoint, order.remote, order.length)
-    return POLLHUP if order.verb == POLL and result == -ECONNRESET else result
+        result = blocking_call(Call(endpoint, epd, &stream, call_once), req)
+        disconnect(&stream)
+    if req.opcode == UNREGISTER and result in (0, -ENODEV):
+        unpin_range(endpoint, req.remote, req.length)
+    return POLLHUP if req.opcode == POLL and result == -ECONNRESET else result
 
 
-cdef void relayed_close(Endpoint* endpoint, int epd) noexcept nogil:
+cdef void proxy_close_epd(Endpoint* endpoint, int epd) noexcept nogil:
     # The owner's duplicate is then the last, and its close does the rest before we return.
-    cdef Wire wire
-    cdef bint arrived = arrive(&wire, endpoint, epd) == 0
+    cdef Stream stream
+    cdef bint connected = connect_to_owner(&stream, endpoint, epd) == 0
     table_close(endpoint, epd)
-    if arrived:
-        leave(&wire)
+    if connected:
+        disconnect(&stream)
 
 
-cdef void relayed_end(Endpoint* endpoint) noexcept nogil:
+cdef void proxy_close(Endpoint* endpoint) noexcept nogil:
     unpin_range(endpoint, 0, <uint64_t>-1)

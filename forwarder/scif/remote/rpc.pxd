@@ -1,11 +1,11 @@
 from libc.stdint cimport int64_t
 
 from forwarder.scif.common.shadow cimport Shadow
-from forwarder.scif.common.stream cimport Wire
-from forwarder.scif.request cimport Order
+from forwarder.scif.common.stream cimport Stream
+from forwarder.scif.request cimport Request
 
 
-# One order with its bytes, and its reply. Changes to `shadows` travel if the order says so.
-cdef extern int64_t errand_ask(Wire* wire, Order* order, Shadow* shadows) noexcept nogil
-# A read or a write, in pieces that overlap each other's journeys.
-cdef extern int errand_transfer(Wire* wire, const Order* order, Shadow* shadows) noexcept nogil
+# Sends one request and waits for its response. Changes to `shadows` go with PUSH and PULL.
+cdef extern int64_t rpc_call(Stream* stream, Request* req, Shadow* shadows) noexcept nogil
+# Runs a read or a write as a pipeline of pieces.
+cdef extern int rpc_transfer(Stream* stream, const Request* req, Shadow* shadows) noexcept nogil
