@@ -1,12 +1,12 @@
-/* A client's orders and changes, at the SCIF gateway. */
+/* Fuzzes the SCIF gateway with a client's requests and changes to windows. */
 #include "peer.h"
 
 #include <dlfcn.h>
 
-enum { SEND = 8, RECV, REGISTER, UNREGISTER, READ, WRITE, VERBS = 25, PUSHES = 32, PAGE = 4096 };
+enum { SEND = 8, RECV, REGISTER, UNREGISTER, READ, WRITE, OPCODES = 25, PUSH = 32, PAGE = 4096 };
 
-struct order {
-    uint16_t verb, traits;
+struct request {
+    uint16_t opcode, options;
     int32_t flags, op, type;
     uint64_t local, remote, length, values[3];
 };
@@ -23,32 +23,33 @@ static void set_up(void) {
     listen_with((const char *[]){NULL});
 }
 
-static uint64_t place(void) { return byte() % 4 * PAGE + about(byte() % 64 * 64); }
+static uint64_t offset(void) { return byte() % 4 * PAGE + about(byte() % 64 * 64); }
 
-static void put_changes(struct bytes *orders) {
+static void put_changes(struct bytes *requests) {
     for (int runs = byte() % 4; runs > 0; runs--) {
         uint64_t length = about(64 << byte() % 10);
-        PUT(orders, uint64_t, place());
-        PUT(orders, uint64_t, length);
-        put_payload(orders, length % 40000);
+        PUT(requests, uint64_t, offset());
+        PUT(requests, uint64_t, length);
+        put_payload(requests, length % 40000);
     }
-    put(orders, NULL, 16);
+    put(requests, NULL, 16);
 }
 
 static void try_input(void) {
-    static struct bytes orders;
+    static struct bytes requests;
     arrive();
-    for (orders.size = 0; has_input() && orders.size < 200000;) {
-        struct order order = {byte() & 1 ? SEND + byte() % 6 : about(byte() % VERBS), byte()};
-        order.flags = number(), order.op = byte(), order.type = about(0);
-        order.local = place() + byte() % 2 * number(), order.remote = place();
-        order.length = order.verb == REGISTER ? about(PAGE << byte() % 4) : number();
-        order.values[0] = number();
-        put(&orders, &order, sizeof order);
-        if (order.verb == SEND || order.verb == WRITE) put_payload(&orders, order.length % 40000);
-        if (order.verb == REGISTER || order.traits & PUSHES) put_changes(&orders);
+    for (requests.size = 0; has_input() && requests.size < 200000;) {
+        struct request request = {byte() & 1 ? SEND + byte() % 6 : about(byte() % OPCODES), byte()};
+        request.flags = number(), request.op = byte(), request.type = about(0);
+        request.local = offset() + byte() % 2 * number(), request.remote = offset();
+        request.length = request.opcode == REGISTER ? about(PAGE << byte() % 4) : number();
+        request.values[0] = number();
+        put(&requests, &request, sizeof request);
+        if (request.opcode == SEND || request.opcode == WRITE)
+            put_payload(&requests, request.length % 40000);
+        if (request.opcode == REGISTER || request.options & PUSH) put_changes(&requests);
     }
-    put_message(&orders);
+    put_message(&requests);
     gateway.start(listener, endpoint);
     skiff_fuzz_feed(endpoint, stream.data, stream.size, 1 << 20, true);
     skiff_fuzz_end(endpoint);

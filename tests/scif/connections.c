@@ -1,3 +1,4 @@
+/* Nodes, bind, listen, connect, accept and close. */
 #include "harness.h"
 
 #include <sys/epoll.h>
@@ -85,7 +86,7 @@ CASE_ONCE(calls_in_the_wrong_state) {
     FAILS(scif_send(fresh, &mark, 1, 0), ENOTCONN);
     FAILS(scif_register(fresh, pages(PAGE), PAGE, 0, READ_WRITE, 0), ENOTCONN);
     FAILS(scif_writeto(listener, 0, 0, 0, 0), ENOTCONN);
-    CHECK(scif_close(ends[0]) == 0 && polled(ends[1], 0, PATIENCE_MS) == POLLHUP);
+    CHECK(scif_close(ends[0]) == 0 && revents_of(ends[1], 0, TIMEOUT_MS) == POLLHUP);
     FAILS(scif_connect(ends[1], &address), EINVAL);
     FAILS(scif_listen(ends[1], 1), EINVAL);
     FAILS(scif_bind(ends[1], 0), EISCONN);
@@ -102,16 +103,17 @@ CASE(connect_ends_at_accept_and_may_be_retried) {
     FAILS(scif_connect(client, &address), ECONNREFUSED);
     CHECK(fcntl(client, F_SETFL, O_NONBLOCK) == 0);
     FAILS(scif_connect(client, &address), EINPROGRESS);
-    CHECK(polled(client, POLLOUT, PATIENCE_MS) == POLLOUT);
+    CHECK(revents_of(client, POLLOUT, TIMEOUT_MS) == POLLOUT);
     FAILS(scif_connect(client, &address), ECONNREFUSED);
 
-    CHECK(scif_listen(listener, 1) == 0 && polled(listener, POLLIN, 0) == 0);
+    CHECK(scif_listen(listener, 1) == 0 && revents_of(listener, POLLIN, 0) == 0);
     FAILS(scif_connect(client, &address), EINPROGRESS);
-    CHECK(polled(listener, POLLIN, PATIENCE_MS) == POLLIN && polled(client, POLLOUT, 50) == 0);
+    CHECK(revents_of(listener, POLLIN, TIMEOUT_MS) == POLLIN);
+    CHECK(revents_of(client, POLLOUT, 50) == 0);
     FAILS(scif_connect(client, &address), EINPROGRESS);
     CHECK(scif_accept(listener, &peer, &server, 0) == 0 && peer.node == 1 && peer.port == port);
-    CHECK(polled(listener, POLLIN, 0) == 0 && fcntl(server, F_GETFD) == 0);
-    CHECK(polled(client, POLLOUT, PATIENCE_MS) == POLLOUT);
+    CHECK(revents_of(listener, POLLIN, 0) == 0 && fcntl(server, F_GETFD) == 0);
+    CHECK(revents_of(client, POLLOUT, TIMEOUT_MS) == POLLOUT);
     CHECK(scif_connect(client, &address) == port);
     FAILS(scif_connect(client, &address), EISCONN);
 }
@@ -130,9 +132,9 @@ CASE(the_backlog_is_exact) {
     listening(0, &address);
     FAILS(scif_connect(scif_open(), &address), ECONNREFUSED);
     scif_epd_t listener = listening(1, &address), queued = connecting(&address);
-    CHECK(polled(listener, POLLIN, PATIENCE_MS) == POLLIN);
+    CHECK(revents_of(listener, POLLIN, TIMEOUT_MS) == POLLIN);
     FAILS(scif_connect(scif_open(), &address), ECONNREFUSED);
-    CHECK(scif_close(listener) == 0 && polled(queued, POLLOUT, PATIENCE_MS) == POLLOUT);
+    CHECK(scif_close(listener) == 0 && revents_of(queued, POLLOUT, TIMEOUT_MS) == POLLOUT);
     FAILS(scif_connect(queued, &address), ECONNREFUSED);
 }
 
@@ -140,15 +142,15 @@ CASE_ONCE(requests_are_accepted_in_order_up_to_the_backlog) {
     struct scif_portID address, peer;
     struct scif_pollepd later[3];
     scif_epd_t listener = listening(3, &address), first = connecting(&address), made;
-    CHECK(polled(listener, POLLIN, PATIENCE_MS) == POLLIN);
+    CHECK(revents_of(listener, POLLIN, TIMEOUT_MS) == POLLIN);
     for (int index = 0; index < 3; index++)
         later[index] = (struct scif_pollepd){connecting(&address), POLLOUT, 0};
-    CHECK(scif_poll(later, 3, PATIENCE_MS) == 1);
+    CHECK(scif_poll(later, 3, TIMEOUT_MS) == 1);
     for (int index = 0; index < 3; index++)
         FAILS(scif_connect(later[index].epd, &address),
               later[index].revents ? ECONNREFUSED : EINPROGRESS);
     CHECK(scif_accept(listener, &peer, &made, 0) == 0);
-    CHECK(polled(first, POLLOUT, PATIENCE_MS) == POLLOUT);
+    CHECK(revents_of(first, POLLOUT, TIMEOUT_MS) == POLLOUT);
     CHECK(peer.node == 0 && scif_connect(first, &address) == peer.port);
     for (int index = 0; index < 2; index++) CHECK(scif_accept(listener, &peer, &made, 0) == 0);
     FAILS(scif_accept(listener, &peer, &made, 0), EAGAIN);
@@ -157,30 +159,30 @@ CASE_ONCE(requests_are_accepted_in_order_up_to_the_backlog) {
 CASE_ONCE(a_withdrawn_request_leaves_the_queue) {
     struct scif_portID address, peer;
     scif_epd_t listener = listening(1, &address), client = connecting(&address), made;
-    CHECK(polled(listener, POLLIN, PATIENCE_MS) == POLLIN && scif_close(client) == 0);
-    EVENTUALLY(scif_polled(listener, POLLIN) == 0);
+    CHECK(revents_of(listener, POLLIN, TIMEOUT_MS) == POLLIN && scif_close(client) == 0);
+    EVENTUALLY(scif_revents(listener, POLLIN) == 0);
     FAILS(scif_accept(listener, &peer, &made, 0), EAGAIN);
-    CHECK(polled(listener, POLLIN, 0) == 0);
+    CHECK(revents_of(listener, POLLIN, 0) == 0);
     client = connecting(&address);
-    say(accepted(listener), 'a');
-    CHECK(polled(client, POLLOUT, PATIENCE_MS) == POLLOUT && scif_connect(client, &address) > 0);
-    CHECK(heard(client) == 'a');
+    send_byte(accepted(listener), 'a');
+    CHECK(revents_of(client, POLLOUT, TIMEOUT_MS) == POLLOUT && scif_connect(client, &address) > 0);
+    CHECK(recv_byte(client) == 'a');
 }
 
-static struct scif_portID unhurried;
+static struct scif_portID idle_listener;
 
 static void *connect_until_refused(void *epd) {
-    FAILS(scif_connect((intptr_t)epd, &unhurried), ECONNREFUSED);
+    FAILS(scif_connect((intptr_t)epd, &idle_listener), ECONNREFUSED);
     return NULL;
 }
 
 CASE_ONCE(a_connecting_endpoint_is_busy) {
     pthread_t thread;
-    scif_epd_t listener = listening(2, &unhurried), blocked = scif_open();
+    scif_epd_t listener = listening(2, &idle_listener), blocked = scif_open();
     CHECK(pthread_create(&thread, NULL, connect_until_refused, (void *)(intptr_t)blocked) == 0);
-    CHECK(polled(listener, POLLIN, PATIENCE_MS) == POLLIN);
-    FAILS(scif_connect(blocked, &unhurried), EISCONN);
-    scif_epd_t both[2] = {blocked, connecting(&unhurried)};
+    CHECK(revents_of(listener, POLLIN, TIMEOUT_MS) == POLLIN);
+    FAILS(scif_connect(blocked, &idle_listener), EISCONN);
+    scif_epd_t both[2] = {blocked, connecting(&idle_listener)};
     for (int index = 0; index < 2; index++) {
         FAILS(scif_bind(both[index], 0), EISCONN);
         FAILS(scif_listen(both[index], 1), EISCONN);
@@ -195,20 +197,20 @@ CASE_ONCE(o_nonblock_affects_only_connect) {
     scif_epd_t listener = listening(1, &address);
     const int total = 12 * MIB; /* more than the queue holds */
     char *data = pages(total);
-    pid_t child = forked();
+    pid_t child = fork_child();
     if (child == 0) {
         scif_epd_t epd = scif_open();
         usleep(50000);
         CHECK(scif_connect(epd, &address) > 0);
         usleep(50000);
-        say(epd, 'a');
+        send_byte(epd, 'a');
         usleep(50000);
         CHECK(scif_recv(epd, data, total, SCIF_RECV_BLOCK) == total);
         exit(0);
     }
     CHECK(fcntl(listener, F_SETFL, O_NONBLOCK) == 0);
     scif_epd_t epd = accepted(listener);
-    CHECK(fcntl(epd, F_SETFL, O_NONBLOCK) == 0 && heard(epd) == 'a');
+    CHECK(fcntl(epd, F_SETFL, O_NONBLOCK) == 0 && recv_byte(epd) == 'a');
     CHECK(scif_send(epd, data, total, SCIF_SEND_BLOCK) == total);
     reap(child);
 }
@@ -218,18 +220,18 @@ CASE(readiness_follows_the_stream) {
     char bytes[2] = "ab";
     struct epoll_event event = {.events = EPOLLIN};
     int poller = epoll_create1(0);
-    CHECK(scif_polled(scif_open(), POLLIN) == POLLERR);
+    CHECK(scif_revents(scif_open(), POLLIN) == POLLERR);
     connect_to_self(ends);
     CHECK(epoll_ctl(poller, EPOLL_CTL_ADD, ends[1], &event) == 0);
-    CHECK(polled(ends[1], POLLIN | POLLOUT, 0) == POLLOUT);
-    CHECK(scif_send(ends[0], bytes, 2, 0) == 2 && epoll_wait(poller, &event, 1, PATIENCE_MS) == 1);
-    CHECK(scif_recv(ends[1], bytes, 1, 0) == 1 && polled(ends[1], POLLIN, 0) == POLLIN);
+    CHECK(revents_of(ends[1], POLLIN | POLLOUT, 0) == POLLOUT);
+    CHECK(scif_send(ends[0], bytes, 2, 0) == 2 && epoll_wait(poller, &event, 1, TIMEOUT_MS) == 1);
+    CHECK(scif_recv(ends[1], bytes, 1, 0) == 1 && revents_of(ends[1], POLLIN, 0) == POLLIN);
     CHECK(scif_recv(ends[1], bytes, 1, 0) == 1 && epoll_wait(poller, &event, 1, 0) == 0);
     CHECK(scif_send(ends[0], bytes, 1, 0) == 1 && scif_close(ends[0]) == 0);
-    CHECK(polled(ends[1], 0, PATIENCE_MS) == POLLHUP);
-    CHECK(scif_polled(ends[1], POLLIN | POLLOUT) == (POLLIN | POLLHUP));
-    CHECK(scif_recv(ends[1], bytes, 2, 0) == 1 && scif_polled(ends[1], POLLIN) == POLLHUP);
-    CHECK(scif_close(ends[1]) == 0 && scif_polled(ends[1], POLLIN) == POLLNVAL);
+    await_hangup(ends[1]);
+    CHECK(scif_revents(ends[1], POLLIN | POLLOUT) == (POLLIN | POLLHUP));
+    CHECK(scif_recv(ends[1], bytes, 2, 0) == 1 && scif_revents(ends[1], POLLIN) == POLLHUP);
+    CHECK(scif_close(ends[1]) == 0 && scif_revents(ends[1], POLLIN) == POLLNVAL);
 }
 
 CASE(success_leaves_errno_alone) {
@@ -247,11 +249,11 @@ CASE(success_leaves_errno_alone) {
     CHECK(getenv("SKIFF_SCIF_GATEWAY") || scif_munmap(mapped(ends[1], 0, PAGE), PAGE) == 0);
     CHECK(scif_get_fd(epd) == epd);
     CHECK(scif_fence_signal(ends[1], 0, 0, 0, 1, SELF | SCIF_SIGNAL_REMOTE) == 0);
-    say(ends[0], 'a');
-    CHECK(heard(ends[1]) == 'a' && scif_polled(ends[0], POLLIN) == 0);
+    send_byte(ends[0], 'a');
+    CHECK(recv_byte(ends[1]) == 'a' && scif_revents(ends[0], POLLIN) == 0);
     IN_CHILD {
         errno = EDOM; /* fork promises nothing */
-        say(ends[0], 'b');
+        send_byte(ends[0], 'b');
         put(ends[1], 0, PAGE, 2);
         CHECK(scif_close(ends[0]) == 0 && errno == EDOM);
     }
@@ -292,7 +294,7 @@ CASE(a_signal_interrupts_a_wait) {
     struct scif_portID address, peer;
     scif_epd_t listener = listening(1, &address), ends[2], made;
     connect_to_self(ends);
-    keep_signalling(0);
+    start_alarms(0);
     FAILS(scif_accept(listener, &peer, &made, SCIF_ACCEPT_SYNC), EINTR);
     FAILS(scif_connect(scif_open(), &address), EINTR);
     FAILS(scif_recv(ends[0], &made, 1, SCIF_RECV_BLOCK), EINTR);
@@ -301,8 +303,8 @@ CASE(a_signal_interrupts_a_wait) {
 CASE_ONCE(a_restarting_signal_does_not_end_accept_or_connect) {
     struct scif_portID address;
     scif_epd_t listener = listening(1, &address);
-    pid_t child = forked();
-    keep_signalling(SA_RESTART);
+    pid_t child = fork_child();
+    start_alarms(SA_RESTART);
     if (child == 0) {
         EVENTUALLY(alarms > 5);
         CHECK(scif_connect(scif_open(), &address) > 0 && scif_connect(scif_open(), &address) > 0);
@@ -315,14 +317,14 @@ CASE_ONCE(a_restarting_signal_does_not_end_accept_or_connect) {
     reap(child);
 }
 
-PAIR(a_restarting_signal_does_not) {
+PAIR(a_restarting_signal_does_not_end_recv) {
     char byte = 1;
     if (host) {
-        keep_signalling(SA_RESTART);
-        meet();
+        start_alarms(SA_RESTART);
+        barrier();
         CHECK(scif_recv(epd, &byte, 1, SCIF_RECV_BLOCK) == 1 && alarms > 0);
     } else {
-        meet();
+        barrier();
         usleep(200000);
         CHECK(scif_send(epd, &byte, 1, SCIF_SEND_BLOCK) == 1);
     }

@@ -70,7 +70,7 @@ CASE_ONCE(another_kind_of_file_gives_enotty) {
     scif_epd_t epd = scif_open();
     CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, sockets) == 0);
     every_call_fails(sockets[0], ENOTTY);
-    CHECK(fcntl(sockets[0], F_GETFD) == 0 && polled(sockets[1], POLLIN, 0) == 0);
+    CHECK(fcntl(sockets[0], F_GETFD) == 0 && revents_of(sockets[1], POLLIN, 0) == 0);
     every_call_fails(open("/dev/null", O_RDWR), ENOTTY);
     CHECK(scif_close(epd) == 0 && dup2(sockets[0], epd) == epd);
     every_call_fails(epd, ENOTTY);
@@ -114,7 +114,7 @@ CASE_ONCE(a_frozen_peer_is_a_lost_node) {
     FAILS(scif_recv(epd, &byte, 1, SCIF_RECV_BLOCK), ENODEV);
     connected_calls_fail(epd, ENODEV);
     CHECK(scif_close(epd) == 0);
-    end_child(child);
+    kill_child(child);
 }
 
 static void limit(int resource, rlim_t most) {
@@ -142,5 +142,5 @@ CASE_ONCE(a_lack_of_memory_gives_enomem) {
     FAILS(scif_mmap(NULL, MIB, READ_WRITE, 0, ends[0], 0), ENOMEM);
     limit(RLIMIT_AS, RLIM_INFINITY);
     window(ends[0], memory, MIB, 0, READ_WRITE);
-    CHECK(peer_holds(ends[1], 0, MIB, 1));
+    CHECK(peer_matches(ends[1], 0, MIB, 1));
 }

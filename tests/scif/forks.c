@@ -12,17 +12,17 @@ static void set_up(void) {
     theirs = ends[1];
 }
 
-static void check_still_connected(void) { CHECK(polled(theirs, 0, 50) == 0); }
+static void check_still_connected(void) { CHECK(revents_of(theirs, 0, 50) == 0); }
 
 /* Each side has a window of four pages at 0, and this one's is full of pattern 1. */
 static void use_inherited_windows(scif_epd_t epd) {
     char *plain = pages(MIB);
-    CHECK(scif_writeto(epd, 0, 4 * PAGE, 0, 0) == 0 && peer_holds(epd, 0, 4 * PAGE, 1));
+    CHECK(scif_writeto(epd, 0, 4 * PAGE, 0, 0) == 0 && peer_matches(epd, 0, 4 * PAGE, 1));
     CHECK(scif_vwriteto(epd, fill(plain, 3 * PAGE, 2), 3 * PAGE, 0, SCIF_RMA_ORDERED) == 0);
     CHECK(scif_readfrom(epd, 0, 3 * PAGE, 0, 0) == 0);
     CHECK(scif_vreadfrom(epd, plain + 4 * PAGE + 1, 3 * PAGE, 0, 0) == 0);
     fence(epd, SELF);
-    CHECK(holds(plain + 4 * PAGE + 1, 3 * PAGE, 2));
+    CHECK(matches(plain + 4 * PAGE + 1, 3 * PAGE, 2));
     CHECK(scif_fence_signal(epd, 3 * PAGE, 5, 3 * PAGE, 6, SELF | BOTH_SIDES) == 0);
     fence(epd, PEER);
     FAILS(scif_writeto(epd, 0, 1, 4 * PAGE, 0), ENXIO);
@@ -32,61 +32,62 @@ static void use_inherited_windows(scif_epd_t epd) {
 PAIR(a_child_transfers_with_its_parents_windows) {
     char *memory = fresh_window(epd, 4 * PAGE, 0);
     if (host) fill(memory, 4 * PAGE, 1);
-    meet();
+    barrier();
     if (host) {
         IN_CHILD {
             fill(memory, 4 * PAGE, 9); /* a copy, which is in no window */
             use_inherited_windows(epd);
-            say(epd, 'a');
+            send_byte(epd, 'a');
         }
     } else {
-        CHECK(heard(epd) == 'a');
+        CHECK(recv_byte(epd) == 'a');
     }
     EVENTUALLY(word_at(memory + 3 * PAGE) == (host ? 5 : 6));
-    CHECK(holds(memory, 3 * PAGE, 2));
-    meet();
+    CHECK(matches(memory, 3 * PAGE, 2));
+    barrier();
 }
 
-PAIR(a_child_moves_bulk) {
+PAIR(a_child_moves_large_buffers) {
     const int total = 9 * MIB / SHRINK & -PAGE;
     char *data = host ? fill(pages(total), total, 1) : fresh_window(epd, total, 0);
-    meet();
+    barrier();
     IN_CHILD {
         CHECK((host ? scif_send : scif_recv)(epd, data, total, SCIF_SEND_BLOCK) == total);
-        CHECK(holds(data, total, 1));
+        CHECK(matches(data, total, 1));
         if (host) put(epd, 1, total - 1, 2);
-        CHECK(!host || peer_holds(epd, 1, total - 1, 2));
+        CHECK(!host || peer_matches(epd, 1, total - 1, 2));
     }
-    meet();
-    CHECK(host || holds(data + 1, total - 1, 2));
+    barrier();
+    CHECK(host || matches(data + 1, total - 1, 2));
 }
 
 PAIR(a_child_registers_and_maps) {
     char *memory = host ? NULL : fill(fresh_window(epd, PAGE, 0), PAGE, 1);
-    meet();
+    barrier();
     if (host) {
         IN_CHILD {
             char *own = window(epd, fill(aligned_alloc(PAGE, PAGE), PAGE, 2), PAGE, 0, READ_WRITE);
             char *view = mapped(epd, 0, PAGE);
-            CHECK(holds(view, PAGE, 1) && scif_writeto(epd, 0, PAGE, 0, SCIF_RMA_SYNC) == 0);
-            CHECK(holds(view, PAGE, 2) && fill(view, PAGE, 3));
-            meet();
-            meet();
-            CHECK(holds(own, PAGE, 5) && scif_unregister(epd, 0, PAGE) == 0 && holds(own, PAGE, 5));
+            CHECK(matches(view, PAGE, 1) && scif_writeto(epd, 0, PAGE, 0, SCIF_RMA_SYNC) == 0);
+            CHECK(matches(view, PAGE, 2) && fill(view, PAGE, 3));
+            barrier();
+            barrier();
+            CHECK(matches(own, PAGE, 5) && scif_unregister(epd, 0, PAGE) == 0);
+            CHECK(matches(own, PAGE, 5));
             free(own);
             churn_heap();
         }
     } else {
-        meet();
-        CHECK(holds(memory, PAGE, 3) && peer_holds(epd, 0, PAGE, 2));
+        barrier();
+        CHECK(matches(memory, PAGE, 3) && peer_matches(epd, 0, PAGE, 2));
         put(epd, 0, PAGE, 4);
         char *view = mapped(epd, 0, PAGE);
-        CHECK(holds(view, PAGE, 4) && scif_munmap(fill(view, PAGE, 5), PAGE) == 0);
-        meet();
+        CHECK(matches(view, PAGE, 4) && scif_munmap(fill(view, PAGE, 5), PAGE) == 0);
+        barrier();
     }
-    meet();
+    barrier();
     if (!host) FAILS(scif_vwriteto(epd, "x", 1, 0, 0), ENXIO);
-    meet();
+    barrier();
 }
 
 CASE_ONCE(windows_belong_to_the_endpoint_not_the_process) {
@@ -99,9 +100,9 @@ CASE_ONCE(windows_belong_to_the_endpoint_not_the_process) {
         CHECK(scif_register(ours, fill(memory, PAGE, 2), PAGE, 0, READ_WRITE, 0) == FIRST_OFFSET);
     }
     FAILS(scif_vwriteto(theirs, "x", 1, 0, 0), ENXIO);
-    CHECK(peer_holds(theirs, FIRST_OFFSET, PAGE, 2));
+    CHECK(peer_matches(theirs, FIRST_OFFSET, PAGE, 2));
     put(theirs, FIRST_OFFSET, PAGE, 3);
-    CHECK(holds(memory, PAGE, 1) && scif_unregister(ours, FIRST_OFFSET, PAGE) == 0);
+    CHECK(matches(memory, PAGE, 1) && scif_unregister(ours, FIRST_OFFSET, PAGE) == 0);
 }
 
 CASE_ONCE(a_child_registers_shared_memory) {
@@ -109,7 +110,7 @@ CASE_ONCE(a_child_registers_shared_memory) {
     char *memory = mmap(NULL, PAGE, READ_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     IN_CHILD window(ours, memory, PAGE, 0, READ_WRITE);
     put(theirs, 0, PAGE, 1);
-    CHECK(holds(memory, PAGE, 1));
+    CHECK(matches(memory, PAGE, 1));
 }
 
 CASE_ONCE(a_registered_range_may_be_kept_from_children) {
@@ -118,9 +119,9 @@ CASE_ONCE(a_registered_range_may_be_kept_from_children) {
     char *target = fresh_window(theirs, PAGE, 0);
     CHECK(madvise(memory, PAGE, MADV_DONTFORK) == 0);
     IN_CHILD CHECK(scif_writeto(ours, 0, PAGE, 0, SCIF_RMA_SYNC) == 0);
-    CHECK(holds(target, PAGE, 1));
+    CHECK(matches(target, PAGE, 1));
     put(theirs, 0, PAGE, 2);
-    CHECK(holds(memory, PAGE, 2));
+    CHECK(matches(memory, PAGE, 2));
 }
 
 CASE_ONCE(children_bind_listen_and_connect) {
@@ -135,12 +136,12 @@ CASE_ONCE(children_bind_listen_and_connect) {
         CHECK(scif_listen(listener, 1) == 0);
         FAILS(scif_accept(listener, &peer, &made, 0), EAGAIN);
     }
-    pid_t child = forked();
+    pid_t child = fork_child();
     if (child == 0) exit((*port = scif_connect(client, &address)) < 0);
     CHECK(scif_accept(listener, &peer, &made, SCIF_ACCEPT_SYNC) == 0);
     reap(child);
-    say(client, 'a');
-    CHECK(peer.port == *port && heard(made) == 'a');
+    send_byte(client, 'a');
+    CHECK(peer.port == *port && recv_byte(made) == 'a');
 }
 
 CASE_ONCE(a_child_connects_without_blocking_and_accepts) {
@@ -150,11 +151,11 @@ CASE_ONCE(a_child_connects_without_blocking_and_accepts) {
         CHECK(fcntl(client, F_SETFL, O_NONBLOCK) == 0);
         FAILS(scif_connect(client, &address), EINPROGRESS);
         CHECK(scif_accept(listener, &peer, &made, SCIF_ACCEPT_SYNC) == 0);
-        CHECK(polled(client, POLLOUT, PATIENCE_MS) == POLLOUT && fcntl(made, F_GETFD) == 0);
+        CHECK(revents_of(client, POLLOUT, TIMEOUT_MS) == POLLOUT && fcntl(made, F_GETFD) == 0);
         CHECK(peer.node == 0 && scif_connect(client, &address) == peer.port);
-        say(made, 'a');
+        send_byte(made, 'a');
     }
-    CHECK(heard(client) == 'a');
+    CHECK(recv_byte(client) == 'a');
     await_hangup(client); /* only the child had the accepted end */
 }
 
@@ -162,18 +163,19 @@ CASE_ONCE(a_child_polls_exactly) {
     struct scif_portID address;
     scif_epd_t unbound = scif_open(), listener = listening(1, &address);
     set_up();
-    say(theirs, 'a');
+    send_byte(theirs, 'a');
     CHECK(scif_close(theirs) == 0);
     await_hangup(ours);
     IN_CHILD {
-        CHECK(scif_polled(unbound, POLLIN) == POLLERR && scif_polled(listener, POLLOUT) == POLLERR);
-        CHECK(scif_polled(listener, POLLIN) == 0);
-        CHECK(scif_polled(ours, POLLIN) == (POLLIN | POLLHUP) && heard(ours) == 'a');
-        CHECK(scif_polled(ours, POLLIN) == POLLHUP);
+        CHECK(scif_revents(unbound, POLLIN) == POLLERR);
+        CHECK(scif_revents(listener, POLLOUT) == POLLERR);
+        CHECK(scif_revents(listener, POLLIN) == 0);
+        CHECK(scif_revents(ours, POLLIN) == (POLLIN | POLLHUP) && recv_byte(ours) == 'a');
+        CHECK(scif_revents(ours, POLLIN) == POLLHUP);
     }
 }
 
-CASE_ONCE(a_childs_messages_follow_the_rules) {
+CASE_ONCE(a_childs_messages_check_their_arguments) {
     char *data = pages(32 * MIB);
     set_up();
     IN_CHILD {
@@ -181,10 +183,11 @@ CASE_ONCE(a_childs_messages_follow_the_rules) {
         FAILS(scif_send(ours, data, -1, 0), EINVAL);
         FAILS(scif_recv(ours, data, 1, 2), EINVAL);
         FAILS(scif_send(ours, (void *)PAGE, 1, 0), EFAULT);
-        say(theirs, 'a');
+        send_byte(theirs, 'a');
         FAILS(scif_recv(ours, "read-only", 1, SCIF_RECV_BLOCK), EFAULT);
-        CHECK(polled(ours, POLLIN, PATIENCE_MS) == POLLIN);
-        CHECK(scif_recv(ours, data, 2, 0) == 1 && data[0] == 'a' && polled(ours, POLLIN, 0) == 0);
+        CHECK(revents_of(ours, POLLIN, TIMEOUT_MS) == POLLIN);
+        CHECK(scif_recv(ours, data, 2, 0) == 1 && data[0] == 'a');
+        CHECK(revents_of(ours, POLLIN, 0) == 0);
         int sent = scif_send(ours, data, 32 * MIB, 0);
         CHECK(sent >= 4095 && sent < 32 * MIB);
     }
@@ -196,53 +199,53 @@ CASE_ONCE(a_signal_interrupts_a_child) {
     char *data = pages(32 * MIB);
     set_up();
     IN_CHILD {
-        keep_signalling(0);
+        start_alarms(0);
         FAILS(scif_accept(listener, &peer, &made, SCIF_ACCEPT_SYNC), EINTR);
         FAILS(scif_connect(client, &address), EINTR);
         FAILS(scif_recv(ours, data, 1, SCIF_RECV_BLOCK), EINTR);
-        stop_signalling();
-        say(theirs, 'a');
-        CHECK(polled(ours, POLLIN, PATIENCE_MS) == POLLIN);
-        keep_signalling(0);
+        stop_alarms();
+        send_byte(theirs, 'a');
+        CHECK(revents_of(ours, POLLIN, TIMEOUT_MS) == POLLIN);
+        start_alarms(0);
         CHECK(scif_recv(ours, data, 2, SCIF_RECV_BLOCK) == 1 && data[0] == 'a');
         int sent = scif_send(ours, data, 32 * MIB, SCIF_SEND_BLOCK);
         CHECK(sent > 0 && sent < 32 * MIB);
     }
-    say(theirs, 'b'); /* no abandoned call takes it */
-    CHECK(heard(ours) == 'b');
+    send_byte(theirs, 'b'); /* no abandoned call takes it */
+    CHECK(recv_byte(ours) == 'b');
 }
 
 CASE_ONCE(a_restarting_signal_leaves_a_child_waiting) {
     set_up();
-    pid_t child = forked();
+    pid_t child = fork_child();
     if (child == 0) {
-        keep_signalling(SA_RESTART);
-        say(ours, 'a');
-        exit(heard(ours) != 'b' || alarms == 0);
+        start_alarms(SA_RESTART);
+        send_byte(ours, 'a');
+        exit(recv_byte(ours) != 'b' || alarms == 0);
     }
-    CHECK(heard(theirs) == 'a');
+    CHECK(recv_byte(theirs) == 'a');
     usleep(100000);
-    say(theirs, 'b');
+    send_byte(theirs, 'b');
     reap(child);
 }
 
 CASE_ONCE(a_killed_child_takes_no_later_message) {
     set_up();
-    pid_t child = forked();
+    pid_t child = fork_child();
     if (child == 0) {
-        say(ours, 'a');
-        exit(heard(ours));
+        send_byte(ours, 'a');
+        exit(recv_byte(ours));
     }
-    CHECK(heard(theirs) == 'a');
+    CHECK(recv_byte(theirs) == 'a');
     usleep(50000);
-    end_child(child);
+    kill_child(child);
     usleep(100000); /* its death is noticed in the background */
-    say(theirs, 'b');
-    CHECK(heard(ours) == 'b');
+    send_byte(theirs, 'b');
+    CHECK(recv_byte(ours) == 'b');
 }
 
 static void *echo_letter(void *unused) {
-    say(ours, heard(ours));
+    send_byte(ours, recv_byte(ours));
     return unused;
 }
 
@@ -252,9 +255,10 @@ CASE_ONCE(a_childs_waiting_thread_holds_up_no_other) {
     IN_CHILD {
         CHECK(pthread_create(&thread, NULL, echo_letter, NULL) == 0);
         usleep(50000);
-        say(ours, 'a');
-        say(theirs, 'b');
-        CHECK(heard(theirs) == 'a' && heard(theirs) == 'b' && pthread_join(thread, NULL) == 0);
+        send_byte(ours, 'a');
+        send_byte(theirs, 'b');
+        CHECK(recv_byte(theirs) == 'a' && recv_byte(theirs) == 'b');
+        CHECK(pthread_join(thread, NULL) == 0);
     }
 }
 
@@ -264,7 +268,7 @@ CASE_ONCE(the_messages_of_several_processes_do_not_interleave) {
     char *record = pages(RECORD);
     set_up();
     for (int index = 0; index < SENDERS; index++) {
-        if ((senders[index] = forked()) != 0) continue;
+        if ((senders[index] = fork_child()) != 0) continue;
         memset(record, 'a' + index, RECORD);
         for (int count = 0; count < RECORDS; count++)
             CHECK(scif_send(ours, record, RECORD, SCIF_SEND_BLOCK) == RECORD);
@@ -277,7 +281,7 @@ CASE_ONCE(the_messages_of_several_processes_do_not_interleave) {
     for (int index = 0; index < SENDERS; index++) reap(senders[index]);
 }
 
-CASE_ONCE(a_grandchild_makes_calls_and_no_heap_is_harmed) {
+CASE_ONCE(a_grandchild_makes_calls_and_every_heap_stays_intact) {
     set_up();
     char *memory = window(ours, aligned_alloc(PAGE, 4 * PAGE), 4 * PAGE, 0, READ_WRITE);
     free(window(theirs, aligned_alloc(PAGE, 4 * PAGE), 4 * PAGE, MIB, SCIF_PROT_READ));
@@ -290,25 +294,25 @@ CASE_ONCE(a_grandchild_makes_calls_and_no_heap_is_harmed) {
             free(fill(own, PAGE, 8));
             churn_heap();
             use_inherited_windows(ours);
-            say(ours, 'a');
+            send_byte(ours, 'a');
             churn_heap();
         }
         churn_heap();
-        CHECK(holds(own, PAGE, 7) && peer_holds(theirs, MIB, PAGE, 7));
-        say(ours, 'b');
+        CHECK(matches(own, PAGE, 7) && peer_matches(theirs, MIB, PAGE, 7));
+        send_byte(ours, 'b');
     }
     churn_heap();
-    CHECK(heard(theirs) == 'a' && heard(theirs) == 'b' && holds(memory, 3 * PAGE, 2));
+    CHECK(recv_byte(theirs) == 'a' && recv_byte(theirs) == 'b' && matches(memory, 3 * PAGE, 2));
 }
 
 ROLE(after_exec) {
     scif_epd_t epd = atoi(getenv("TEST_ACCEPTED"));
     FAILS(scif_send(atoi(getenv("TEST_OPENED")), "x", 1, 0), EBADF);
-    CHECK(heard(epd) == 'a' && scif_polled(epd, POLLIN | POLLOUT) == POLLOUT);
+    CHECK(recv_byte(epd) == 'a' && scif_revents(epd, POLLIN | POLLOUT) == POLLOUT);
     use_inherited_windows(epd);
-    CHECK(holds(mapped(epd, 0, PAGE), PAGE, 2));
+    CHECK(matches(mapped(epd, 0, PAGE), PAGE, 2));
     fill(fresh_window(epd, PAGE, MIB), PAGE, 3);
-    say(epd, 'b');
+    send_byte(epd, 'b');
     CHECK(scif_close(epd) == 0);
 }
 
@@ -325,36 +329,37 @@ CASE_ONCE(an_accepted_endpoint_survives_exec) {
     /* A high number, which nothing in the new program takes over. */
     export_number("TEST_OPENED", fcntl(ours, F_DUPFD_CLOEXEC, 500));
     export_number("TEST_ACCEPTED", theirs);
-    say(ours, 'a');
+    send_byte(ours, 'a');
     IN_CHILD CHECK(execl("/proc/self/exe", "forks", "after_exec", NULL) == 0);
-    CHECK(heard(ours) == 'b' && holds(memory, 3 * PAGE, 2) && peer_holds(ours, MIB, PAGE, 3));
+    CHECK(recv_byte(ours) == 'b' && matches(memory, 3 * PAGE, 2));
+    CHECK(peer_matches(ours, MIB, PAGE, 3));
 }
 
 PAIR(a_fork_server_leaves_the_connection_to_its_child) {
     if (host) {
-        pid_t child = forked();
+        pid_t child = fork_child();
         if (child == 0) {
-            CHECK(heard(epd) == 'a');
+            CHECK(recv_byte(epd) == 'a');
             char *memory = fresh_window(epd, PAGE, 0);
-            say(epd, 'b');
-            CHECK(heard(epd) == 'c' && holds(memory, PAGE, 1));
-            say(epd, 'd');
+            send_byte(epd, 'b');
+            CHECK(recv_byte(epd) == 'c' && matches(memory, PAGE, 1));
+            send_byte(epd, 'd');
             exit(scif_close(epd));
         }
         CHECK(scif_close(epd) == 0);
         FAILS(scif_send(epd, "x", 1, 0), EBADF);
-        meet();
+        barrier();
         reap(child);
     } else {
-        meet();
-        say(epd, 'a');
-        CHECK(heard(epd) == 'b');
+        barrier();
+        send_byte(epd, 'a');
+        CHECK(recv_byte(epd) == 'b');
         put(epd, 0, PAGE, 1);
-        say(epd, 'c');
+        send_byte(epd, 'c');
         await_hangup(epd);
-        CHECK(heard(epd) == 'd');
+        CHECK(recv_byte(epd) == 'd');
     }
-    meet(); /* so it was not the parent's exit that ended the connection */
+    barrier(); /* so it was not the parent's exit that ended the connection */
 }
 
 CASE_ONCE(a_childs_close_or_exit_leaves_the_connection) {
@@ -364,33 +369,33 @@ CASE_ONCE(a_childs_close_or_exit_leaves_the_connection) {
         CHECK(scif_close(ours) == 0);
         FAILS(scif_close(ours), EBADF);
     }
-    IN_CHILD say(ours, 'a');
+    IN_CHILD send_byte(ours, 'a');
     check_still_connected();
-    CHECK(heard(theirs) == 'a' && peer_holds(theirs, 0, PAGE, 1) && scif_close(ours) == 0);
+    CHECK(recv_byte(theirs) == 'a' && peer_matches(theirs, 0, PAGE, 1) && scif_close(ours) == 0);
     await_hangup(theirs);
 }
 
 CASE_ONCE(a_childs_death_may_be_the_last_close) {
     set_up();
-    pid_t child = forked();
+    pid_t child = fork_child();
     if (child == 0) pause();
     CHECK(scif_close(ours) == 0);
     check_still_connected();
-    end_child(child);
+    kill_child(child);
     await_hangup(theirs);
 }
 
 CASE(libc_close_may_be_the_last_close) {
     set_up();
     char *memory = fill(fresh_window(ours, PAGE, 0), PAGE, 1);
-    say(ours, 'a');
+    send_byte(ours, 'a');
     CHECK(close(ours) == 0);
     await_hangup(theirs);
-    CHECK(heard(theirs) == 'a');
+    CHECK(recv_byte(theirs) == 'a');
     FAILS(scif_vwriteto(theirs, "x", 1, 0, 0), ECONNRESET);
     CHECK(scif_close(theirs) == 0);
     EVENTUALLY(mapping_count("scif-window") == 0);
-    CHECK(holds(memory, PAGE, 1));
+    CHECK(matches(memory, PAGE, 1));
 }
 
 /* The old endpoint lives on, and the first call on the new one is a transfer. */
@@ -401,7 +406,7 @@ static void reuse_number(scif_epd_t listener, bool accepting) {
     int first = 200; /* whichever number comes next, it has been one of the old endpoint's */
     for (int hole; (hole = dup(2)) < first - 1;) CHECK(hole >= 0);
     for (int number = first; number < first + 20; number++)
-        CHECK(dup2(ours, number) == number && scif_polled(number, POLLOUT) == POLLOUT);
+        CHECK(dup2(ours, number) == number && scif_revents(number, POLLOUT) == POLLOUT);
     for (int number = first; number < first + 20; number++) CHECK(close(number) == 0);
     scif_epd_t fresh = accepting ? accepted(listener) : scif_open();
     CHECK(first <= fresh && fresh < first + 20);
@@ -416,7 +421,7 @@ CASE_ONCE(a_reused_number_never_reaches_the_old_peer) {
     connecting(&address);
     IN_CHILD reuse_number(listener, false);
     IN_CHILD reuse_number(listener, true); /* which the parent carries out */
-    CHECK(polled(listener, POLLIN, PATIENCE_MS) == POLLIN);
+    CHECK(revents_of(listener, POLLIN, TIMEOUT_MS) == POLLIN);
     reuse_number(listener, true);
 }
 
@@ -437,14 +442,14 @@ CASE_ONCE(calls_fail_once_the_opener_has_gone) {
     int status;
     CHECK(prctl(PR_SET_CHILD_SUBREAPER, 1) == 0);
     scif_epd_t listener = listening(1, &address);
-    pid_t opener = forked();
+    pid_t opener = fork_child();
     if (opener == 0) {
         scif_epd_t epd = scif_open();
         CHECK(scif_connect(epd, &address) > 0);
         if (fork() != 0) pause();
         char byte, *memory = pages(PAGE);
-        alarm(PATIENCE_MS / 1000);
-        say(epd, 'a');
+        alarm(TIMEOUT_MS / 1000);
+        send_byte(epd, 'a');
         FAILS(scif_recv(epd, &byte, 1, SCIF_RECV_BLOCK), ECONNRESET);
         FAILS(scif_send(epd, &byte, 1, SCIF_SEND_BLOCK), ECONNRESET);
         FAILS(scif_register(epd, memory, PAGE, 0, READ_WRITE, 0), ECONNRESET);
@@ -452,13 +457,13 @@ CASE_ONCE(calls_fail_once_the_opener_has_gone) {
         FAILS(scif_vwriteto(epd, &byte, 1, 0, 0), ECONNRESET);
         FAILS(scif_fence_mark(epd, SELF, &status), ECONNRESET);
         await_hangup(epd);
-        CHECK(scif_polled(epd, POLLIN) == POLLHUP && scif_close(epd) == 0);
+        CHECK(scif_revents(epd, POLLIN) == POLLHUP && scif_close(epd) == 0);
         exit(0);
     }
     scif_epd_t epd = accepted(listener);
-    CHECK(heard(epd) == 'a');
+    CHECK(recv_byte(epd) == 'a');
     usleep(50000);
-    end_child(opener);
+    kill_child(opener);
     CHECK(wait(&status) > 0 && status == 0);
     await_hangup(epd);
 }
@@ -468,14 +473,15 @@ CASE_ONCE(a_duplicate_is_the_same_endpoint) {
     char *memory = fill(fresh_window(ours, 4 * PAGE, 0), 4 * PAGE, 1);
     fresh_window(theirs, 4 * PAGE, 0);
     scif_epd_t copy = dup(ours), high = fcntl(ours, F_DUPFD, 700);
-    say(copy, 'a');
+    send_byte(copy, 'a');
     CHECK(scif_close(ours) == 0 && scif_get_fd(copy) == copy);
     FAILS(scif_send(ours, "x", 1, 0), EBADF);
     use_inherited_windows(copy);
-    CHECK(holds(memory, 3 * PAGE, 2) && scif_close(copy) == 0);
+    CHECK(matches(memory, 3 * PAGE, 2) && scif_close(copy) == 0);
     check_still_connected();
-    IN_CHILD say(high, 'b');
-    CHECK(heard(theirs) == 'a' && heard(theirs) == 'b' && scif_unregister(high, 0, 4 * PAGE) == 0);
+    IN_CHILD send_byte(high, 'b');
+    CHECK(recv_byte(theirs) == 'a' && recv_byte(theirs) == 'b');
+    CHECK(scif_unregister(high, 0, 4 * PAGE) == 0);
     CHECK(scif_close(high) == 0);
     await_hangup(theirs);
 }
@@ -483,15 +489,15 @@ CASE_ONCE(a_duplicate_is_the_same_endpoint) {
 CASE_ONCE(a_duplicate_shares_the_state) {
     struct scif_portID address = {0, 0};
     scif_epd_t first = scif_open(), copy = dup(first), replaced = scif_open();
-    CHECK(scif_polled(copy, POLLIN) == POLLERR);
+    CHECK(scif_revents(copy, POLLIN) == POLLERR);
     address.port = scif_bind(copy, 0);
     FAILS(scif_bind(first, 0), EINVAL);
     CHECK(dup2(first, replaced) == replaced && scif_listen(replaced, 1) == 0);
     CHECK(scif_close(first) == 0 && scif_close(replaced) == 0);
     scif_epd_t client = connecting(&address);
-    say(accepted(copy), 'a');
-    CHECK(polled(client, POLLOUT, PATIENCE_MS) == POLLOUT && scif_connect(client, &address) > 0);
-    CHECK(heard(client) == 'a' && scif_close(copy) == 0);
+    send_byte(accepted(copy), 'a');
+    CHECK(revents_of(client, POLLOUT, TIMEOUT_MS) == POLLOUT && scif_connect(client, &address) > 0);
+    CHECK(recv_byte(client) == 'a' && scif_close(copy) == 0);
     CHECK(scif_bind(scif_open(), address.port) == address.port);
 }
 
@@ -513,7 +519,7 @@ static bool forks_done;
 
 static void *fork_and_allocate(void *unused) {
     for (int round = 0; round < 40; round++) IN_CHILD {
-        alarm(PATIENCE_MS / 1000);
+        alarm(TIMEOUT_MS / 1000);
         malloc_trim(0); /* it walks every free block */
         churn_heap();
         _exit(0);
@@ -547,7 +553,7 @@ CASE_ONCE(a_hang_up_leaves_the_locks_of_the_file_that_took_the_number) {
     set_up();
     int kept = dup(ours), file = memfd_create("locked", 0);
     CHECK(dup2(file, ours) == ours && fcntl(ours, F_SETLK, &lock) == 0);
-    CHECK(scif_close(theirs) == 0 && polled(kept, 0, PATIENCE_MS) == POLLHUP);
+    CHECK(scif_close(theirs) == 0 && revents_of(kept, 0, TIMEOUT_MS) == POLLHUP);
     CHECK(scif_close(kept) == 0);
     IN_CHILD CHECK(fcntl(ours, F_GETLK, &lock) == 0 && lock.l_type == F_WRLCK);
 }
@@ -559,5 +565,5 @@ CASE(a_transfer_follows_its_number_to_another_endpoint) {
     char *old = fresh_window(first[1], PAGE, 0), *new = fresh_window(second[1], PAGE, 0);
     CHECK(dup(first[0]) >= 0 && dup2(second[0], first[0]) == first[0]);
     put(first[0], 0, PAGE, 1);
-    CHECK(holds(new, PAGE, 1) && is_zero(old, PAGE));
+    CHECK(matches(new, PAGE, 1) && is_zero(old, PAGE));
 }

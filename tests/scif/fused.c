@@ -1,4 +1,4 @@
-/* skiff_scif.h. The far side's numbers lie in two adjacent windows, and ours in three. */
+/* The calls of skiff_scif.h. The peer's numbers lie in two adjacent windows, and ours in three. */
 #include "harness.h"
 
 #include <skiff_scif.h>
@@ -39,9 +39,9 @@ static void compute(scif_epd_t epd) {
 static void compute_at_the_card(scif_epd_t epd, bool host, void (*work)(scif_epd_t)) {
     int64_t *numbers = adjacent_windows(epd, host ? 3 : 2);
     for (int index = 0; host && index < COUNT; index++) numbers[index] = index;
-    meet();
+    barrier();
     if (host) work(epd);
-    meet();
+    barrier();
     for (int index = 0; index < COUNT; index++)
         CHECK(numbers[index] == (host ? index : 4 * index + 1));
 }
@@ -55,7 +55,7 @@ static void compute_in_a_child(scif_epd_t epd) {
 }
 
 PAIR(operations_cross_adjacent_windows) { compute_at_the_card(epd, host, compute); }
-PAIR_ONCE(a_child_computes_too) { compute_at_the_card(epd, host, compute_in_a_child); }
+PAIR_ONCE(a_child_runs_fused_operations) { compute_at_the_card(epd, host, compute_in_a_child); }
 
 /* Two elements, one in each of the peer's windows. */
 #define CHECK_TYPE(element, type, member, wide)                                                    \
@@ -163,7 +163,7 @@ CASE(additions_from_two_processes_are_atomic) {
     const int rounds = 400 / SHRINK;
     connect_to_self(ends);
     char *counter = fresh_window(ends[1], PAGE, 0);
-    pid_t child = forked();
+    pid_t child = fork_child();
     for (int round = 0; round < rounds; round++) {
         CHECK(skiff_scif_fetch_add(ends[0], 0, SKIFF_INT64, one, &old) == 0);
         CHECK(skiff_scif_vwriteto(ends[0], &one, 8, 0, 0, SKIFF_SUM, SKIFF_INT64, NULL) == 0);

@@ -1,3 +1,4 @@
+/* scif_send and scif_recv. */
 #include "harness.h"
 
 PAIR(bytes_form_a_stream) {
@@ -7,7 +8,7 @@ PAIR(bytes_form_a_stream) {
         step = step * (host ? 3 : 7) + 1 < total - at ? step * (host ? 3 : 7) + 1 : total - at;
         CHECK((host ? scif_send : scif_recv)(epd, data + at, step, SCIF_SEND_BLOCK) == step);
     }
-    CHECK(holds(data, total, 1));
+    CHECK(matches(data, total, 1));
 }
 
 CASE_ONCE(bad_arguments) {
@@ -34,13 +35,13 @@ CASE(full_and_empty_give_zero) {
     CHECK(scif_recv(ends[1], copy, 1, 0) == 0);
     int sent = scif_send(ends[0], data, 4095, 0), count;
     CHECK(sent == 4095);
-    while (polled(ends[0], POLLOUT, 200) == POLLOUT) {
+    while (revents_of(ends[0], POLLOUT, 200) == POLLOUT) {
         CHECK((count = scif_send(ends[0], data + sent, MIB, 0)) > 0 && sent < 30 * MIB);
         sent += count;
     }
     CHECK(scif_send(ends[0], data, 1, 0) == 0);
-    CHECK(scif_recv(ends[1], copy, sent, SCIF_RECV_BLOCK) == sent && holds(copy, sent, 1));
-    CHECK(polled(ends[0], POLLOUT, PATIENCE_MS) == POLLOUT);
+    CHECK(scif_recv(ends[1], copy, sent, SCIF_RECV_BLOCK) == sent && matches(copy, sent, 1));
+    CHECK(revents_of(ends[0], POLLOUT, TIMEOUT_MS) == POLLOUT);
 }
 
 CASE(a_signal_part_way_gives_the_count) {
@@ -49,7 +50,7 @@ CASE(a_signal_part_way_gives_the_count) {
     char *data = fill(pages(total), total, 1), *copy = pages(total);
     setenv("SKIFF_MESSAGE_BUFFER", "64KiB", 1);
     connect_to_self(ends);
-    keep_signalling(0);
+    start_alarms(0);
     int sent = scif_send(ends[0], data, total, SCIF_SEND_BLOCK), count;
     CHECK(sent > 0 && sent < total);
     while ((count = scif_send(ends[0], data + sent, total - sent, SCIF_SEND_BLOCK)) > 0)
@@ -60,19 +61,19 @@ CASE(a_signal_part_way_gives_the_count) {
         CHECK((count = scif_recv(ends[1], copy + got, total - got, SCIF_RECV_BLOCK)) > 0);
     }
     FAILS(scif_recv(ends[1], copy, 1, SCIF_RECV_BLOCK), EINTR);
-    CHECK(holds(copy, sent, 1) && is_zero(copy + sent, total - sent));
+    CHECK(matches(copy, sent, 1) && is_zero(copy + sent, total - sent));
 }
 
 PAIR_ONCE(a_restarting_signal_leaves_a_send_waiting) {
     char *data = pages(MIB), byte;
     if (host) {
-        while (polled(epd, POLLOUT, 100) == POLLOUT) CHECK(scif_send(epd, data, MIB, 0) > 0);
-        keep_signalling(SA_RESTART);
-        meet();
-        say(epd, 'z');
+        while (revents_of(epd, POLLOUT, 100) == POLLOUT) CHECK(scif_send(epd, data, MIB, 0) > 0);
+        start_alarms(SA_RESTART);
+        barrier();
+        send_byte(epd, 'z');
         CHECK(alarms > 0);
     } else {
-        meet();
+        barrier();
         usleep(200000);
         for (byte = 0; byte != 'z';) {
             int count = scif_recv(epd, data, MIB, 0);
@@ -93,34 +94,34 @@ PAIR(a_close_part_way_gives_the_count) {
     }
 }
 
-static void expect_last_words(scif_epd_t epd, int length) {
+static void expect_last_bytes(scif_epd_t epd, int length) {
     char *data = pages(length + 1);
-    CHECK(polled(epd, 0, PATIENCE_MS) == POLLHUP);
+    await_hangup(epd);
     FAILS(scif_send(epd, data, 1, SCIF_SEND_BLOCK), ECONNRESET);
-    CHECK(scif_recv(epd, data, length + 1, SCIF_RECV_BLOCK) == length && holds(data, length, 1));
+    CHECK(scif_recv(epd, data, length + 1, SCIF_RECV_BLOCK) == length && matches(data, length, 1));
     FAILS(scif_recv(epd, data, 1, SCIF_RECV_BLOCK), ECONNRESET);
     FAILS(scif_recv(epd, data, 1, 0), ECONNRESET);
 }
 
-static void send_last_words(scif_epd_t epd, int length) {
+static void send_last_bytes(scif_epd_t epd, int length) {
     char *data = fill(pages(length), length, 1);
     for (int at = 0; at < length; at += 1024)
         CHECK(scif_send(epd, data + at, 1024, SCIF_SEND_BLOCK) == 1024);
 }
 
 PAIR(close_loses_no_message) {
-    (host ? expect_last_words : send_last_words)(epd, MIB);
+    (host ? expect_last_bytes : send_last_bytes)(epd, MIB);
     CHECK(scif_close(epd) == 0);
 }
 
 PAIR(exit_loses_no_message) {
     if (host) scif_send(epd, "never read", 10, SCIF_SEND_BLOCK);
-    (host ? expect_last_words : send_last_words)(epd, MIB);
+    (host ? expect_last_bytes : send_last_bytes)(epd, MIB);
 }
 
 PAIR(a_dead_peer_ends_a_wait) {
     char byte;
-    meet();
+    barrier();
     if (!host) _exit(0);
     FAILS(scif_recv(epd, &byte, 1, SCIF_RECV_BLOCK), ECONNRESET);
     FAILS(scif_vwriteto(epd, &byte, 1, 0, 0), ECONNRESET);

@@ -64,9 +64,9 @@ CASE_ONCE(closing_a_listener_frees_its_port_but_keeps_its_connections) {
     scif_epd_t server = accepted(listener), next = scif_open();
     CHECK(scif_close(listener) == 0 && scif_bind(next, address.port) == address.port);
     FAILS(scif_connect(scif_open(), &address), ECONNREFUSED);
-    CHECK(polled(client, POLLOUT, PATIENCE_MS) == POLLOUT && scif_connect(client, &address) > 0);
-    say(server, 'a');
-    CHECK(heard(client) == 'a' && scif_listen(next, 1) == 0);
+    CHECK(revents_of(client, POLLOUT, TIMEOUT_MS) == POLLOUT && scif_connect(client, &address) > 0);
+    send_byte(server, 'a');
+    CHECK(recv_byte(client) == 'a' && scif_listen(next, 1) == 0);
 }
 
 CASE_ONCE(a_bad_port_is_refused_and_an_unreachable_node_is_down) {
@@ -83,7 +83,7 @@ static void hold_ports_from(int first) {
     int ready[2];
     char token;
     CHECK(pipe(ready) == 0);
-    if (forked() == 0) {
+    if (fork_child() == 0) {
         for (int port = first; port < first + PORTS_EACH && port <= UINT16_MAX; port++) {
             struct sockaddr_in address = {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {0}};
             CHECK(bind(socket(AF_INET, SOCK_STREAM, 0), (void *)&address, sizeof address) == 0);

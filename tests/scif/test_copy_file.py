@@ -30,9 +30,9 @@ def namespace(*unshare):
     """Yields the id of a process that keeps a network namespace alive."""
     script = "mount -t sysfs sysfs /sys && echo ready && cat"  # UCX finds interfaces there
     command = [*unshare, "--net", "--mount", "sh", "-c", script]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, **PIPES) as keeper:
-        assert keeper.stdout.readline(), f"no network namespace: {keeper.stderr.read()}"
-        yield keeper.pid
+    with subprocess.Popen(command, stdin=subprocess.PIPE, **PIPES) as holder:
+        assert holder.stdout.readline(), f"no network namespace: {holder.stderr.read()}"
+        yield holder.pid
 
 
 def has_carrier(pid):
@@ -41,13 +41,13 @@ def has_carrier(pid):
 
 @pytest.fixture
 def two_hosts(tmp_path):
-    """For each node, the words that start a command on it."""
+    """For each node, the prefix that runs a command on it."""
     with (
         namespace("unshare", "--user", "--map-root-user") as first,
         namespace(*entering(first), "unshare") as second,
     ):
-        cable = f"link add wire type veth peer name wire netns {second}"
-        subprocess.run([*entering(first), IP, *cable.split()], check=True)
+        veth = f"link add wire type veth peer name wire netns {second}"
+        subprocess.run([*entering(first), IP, *veth.split()], check=True)
         prefixes = []
         for node, pid in enumerate((first, second)):
             steps = f"address add 10.9.0.{node + 1}/24 dev wire\nlink set wire up\n"
@@ -89,7 +89,7 @@ def test_between_network_namespaces(program, tmp_path, transport, two_hosts, siz
     check_copy(program, tmp_path, size, *two_hosts)
 
 
-def test_auto_finds_a_way_between_network_namespaces(program, tmp_path, two_hosts):
+def test_auto_finds_a_transport_between_network_namespaces(program, tmp_path, two_hosts):
     check_copy(program, tmp_path, 4096, *two_hosts)
 
 

@@ -1,3 +1,4 @@
+/* Reads, writes, fences and signals. */
 #include "harness.h"
 
 #define LARGE (32 * MIB / SHRINK)
@@ -5,7 +6,7 @@
 PAIR(every_flag_size_and_alignment) {
     const size_t sizes[] = {1, 7, 64, 65, PAGE + 1, 3 * MIB / SHRINK + 5};
     char *memory = fresh_window(epd, 8 * MIB, 0), *plain = pages(4 * MIB);
-    meet();
+    barrier();
     for (int flags = 0, seed = 1; host && flags < 16; flags++)
         for (size_t index = 0; index < sizeof sizes / sizeof *sizes; index++, seed += 2) {
             size_t size = sizes[index];
@@ -14,36 +15,36 @@ PAIR(every_flag_size_and_alignment) {
             CHECK(scif_writeto(epd, 3, size, 61, flags) == 0);
             CHECK(scif_vreadfrom(epd, plain + 1, size, 61, flags) == 0);
             if (!blocking) fence(epd, SELF);
-            CHECK(holds(plain + 1, size, seed));
+            CHECK(matches(plain + 1, size, seed));
             CHECK(scif_vwriteto(epd, fill(plain, size, seed + 1), size, 9, flags) == 0);
             CHECK(scif_readfrom(epd, 4 * MIB + 2, size, 9, flags) == 0);
             if (!blocking) fence(epd, SELF);
-            CHECK(holds(memory + 4 * MIB + 2, size, seed + 1));
+            CHECK(matches(memory + 4 * MIB + 2, size, seed + 1));
         }
-    meet();
+    barrier();
 }
 
 PAIR(a_peer_maps_the_window_only_over_shm) {
     if (!host) fresh_window(epd, PAGE, 0);
-    meet();
+    barrier();
     if (host) {
         put(epd, 0, PAGE, 1);
         CHECK(mapping_count("scif-window") == (strcmp(getenv("SKIFF_TRANSPORT"), "shm") == 0));
     }
-    meet();
+    barrier();
 }
 
 PAIR(a_range_crosses_adjacent_windows) {
     const size_t each = host ? 2 * PAGE : 3 * PAGE, total = 6 * PAGE;
     for (size_t at = 0; at < total; at += each) fresh_window(epd, each, at);
-    meet();
+    barrier();
     if (host) {
         put(epd, 5, total - 10, 1);
         CHECK(scif_readfrom(epd, 1, total - 10, 5, 0) == 0);
         CHECK(scif_writeto(epd, 1, total - 10, 8, SCIF_RMA_SYNC) == 0);
-        CHECK(peer_holds(epd, 8, total - 10, 1));
+        CHECK(peer_matches(epd, 8, total - 10, 1));
     }
-    meet();
+    barrier();
 }
 
 CASE(a_refused_transfer_moves_nothing) {
@@ -90,15 +91,15 @@ CASE(a_refused_transfer_moves_nothing) {
     FAILS(scif_vwriteto(epd, source, 1, 0, 16), EINVAL);
     FAILS(scif_vreadfrom(epd, source, 1, 0, 16), EINVAL);
     fence(epd, SELF);
-    CHECK(is_zero(target, 5 * PAGE) && holds(source, 2 * PAGE, 1));
-    CHECK(scif_writeto(epd, 0, PAGE, 0, 16 | SCIF_RMA_SYNC) == 0 && peer_holds(epd, 0, PAGE, 1));
+    CHECK(is_zero(target, 5 * PAGE) && matches(source, 2 * PAGE, 1));
+    CHECK(scif_writeto(epd, 0, PAGE, 0, 16 | SCIF_RMA_SYNC) == 0 && peer_matches(epd, 0, PAGE, 1));
 }
 
 PAIR(an_ordered_write_lands_its_last_line_last) {
     const size_t size = LARGE / 2;
     char *memory = fresh_window(epd, size, 0);
     for (int round = 1; round < 5; round++) {
-        meet();
+        barrier();
         if (host) {
             memset(memory, round, size);
             CHECK(scif_writeto(epd, 0, size, 0, SCIF_RMA_ORDERED) == 0);
@@ -107,65 +108,65 @@ PAIR(an_ordered_write_lands_its_last_line_last) {
             for (ssize_t at = size - 65; at >= 0; at -= 509) CHECK(memory[at] == round);
         }
     }
-    meet();
+    barrier();
 }
 
 PAIR(a_message_follows_the_writes_before_it) {
     const size_t size = 5000 * PAGE; /* more writes than the queue holds */
     char *memory = fresh_window(epd, size, 0), token;
-    meet();
+    barrier();
     if (host) {
         fill(memory, size, 1);
         for (size_t at = 0; at < size; at += PAGE) CHECK(scif_writeto(epd, at, PAGE, at, 0) == 0);
         CHECK(scif_send(epd, memory, 1, SCIF_SEND_BLOCK) == 1);
     } else {
-        CHECK(scif_recv(epd, &token, 1, SCIF_RECV_BLOCK) == 1 && holds(memory, size, 1));
+        CHECK(scif_recv(epd, &token, 1, SCIF_RECV_BLOCK) == 1 && matches(memory, size, 1));
     }
-    meet();
+    barrier();
 }
 
 /* The card starts a large write, and the host learns of that by other means. */
 static char *start_large_write(scif_epd_t epd, bool host) {
     char *memory = fresh_window(epd, LARGE, 0);
-    meet();
+    barrier();
     if (!host) {
         fill(memory, LARGE, 1);
         CHECK(scif_writeto(epd, 0, LARGE, 0, 0) == 0);
     }
-    meet();
+    barrier();
     return memory;
 }
 
 static bool has_landed(const char *memory) {
-    return memory[LARGE - 1] == pattern(LARGE - 1, 1) && holds(memory, LARGE, 1);
+    return memory[LARGE - 1] == pattern(LARGE - 1, 1) && matches(memory, LARGE, 1);
 }
 
 PAIR(a_peer_mark_covers_the_peers_writes) {
     char *memory = start_large_write(epd, host);
     if (host) fence(epd, PEER);
     CHECK(has_landed(memory));
-    meet();
+    barrier();
 }
 
 PAIR(a_peer_mark_covers_the_peers_reads) {
     char *memory = fresh_window(epd, LARGE, 0);
     if (host) fill(memory, LARGE, 1);
-    meet();
+    barrier();
     CHECK(host || scif_readfrom(epd, 0, LARGE, 0, 0) == 0);
-    meet();
+    barrier();
     fence(epd, host ? PEER : SELF);
     if (host) memset(memory + LARGE - PAGE, 0, PAGE);
-    meet();
+    barrier();
     CHECK(host || has_landed(memory));
 }
 
-static void offer_a_page(scif_epd_t epd) { fresh_window(epd, PAGE, 0); }
+static void register_a_page(scif_epd_t epd) { fresh_window(epd, PAGE, 0); }
 
 CASE_ONCE(marks_and_signals_do_not_wait) {
     pid_t child;
     int mark;
     setenv("SKIFF_TRANSPORT", "tcp", 1); /* where a stopped peer holds up every transfer */
-    scif_epd_t epd = connect_to_idle_child(&child, offer_a_page);
+    scif_epd_t epd = connect_to_idle_child(&child, register_a_page);
     char *flag = fresh_window(epd, PAGE, 0);
     freeze(child);
     CHECK(scif_vwriteto(epd, "x", 1, 0, 0) == 0 && scif_fence_mark(epd, SELF, &mark) == 0);
@@ -173,32 +174,32 @@ CASE_ONCE(marks_and_signals_do_not_wait) {
     usleep(50000);
     CHECK(word_at(flag) == 0 && kill(child, SIGCONT) == 0 && scif_fence_wait(epd, mark) == 0);
     EVENTUALLY(word_at(flag) == 1);
-    end_child(child);
+    kill_child(child);
 }
 
 PAIR(unregister_lets_the_peers_writes_finish) {
     char *memory = start_large_write(epd, host);
     CHECK((!host || scif_unregister(epd, 0, LARGE) == 0) && has_landed(memory));
-    meet();
+    barrier();
 }
 
 PAIR(unregister_lets_our_writes_finish) {
     char *memory = start_large_write(epd, host);
     if (!host) CHECK(scif_unregister(epd, 0, LARGE) == 0 && munmap(memory, LARGE) == 0);
-    meet();
+    barrier();
     CHECK(!host || has_landed(memory));
 }
 
 PAIR(close_lets_the_peers_writes_finish) {
     char *memory = start_large_write(epd, host);
     CHECK((!host || scif_close(epd) == 0) && has_landed(memory));
-    meet();
+    barrier();
 }
 
 PAIR(close_lets_our_writes_finish) {
     char *memory = start_large_write(epd, host);
     CHECK(host || scif_close(epd) == 0);
-    meet();
+    barrier();
     CHECK(has_landed(memory));
 }
 
@@ -208,7 +209,7 @@ static void signal_after_large_write(scif_epd_t epd, bool host, int initiator) {
     if (ours) CHECK(scif_fence_signal(epd, 64 * MIB, 1, 64 * MIB, 2, initiator | BOTH_SIDES) == 0);
     EVENTUALLY(word_at(flag) == (ours ? 1 : 2));
     CHECK(has_landed(memory));
-    meet();
+    barrier();
 }
 
 PAIR(a_signal_follows_our_writes) { signal_after_large_write(epd, host, SELF); }
@@ -293,7 +294,7 @@ static void *use_own_window(void *index) {
         off_t offset = scif_register(shared, memory, 16 * PAGE, 0, READ_WRITE, 0);
         CHECK(scif_writeto(shared, offset, 16 * PAGE, place, 0) == 0);
         CHECK(scif_unregister(shared, offset, 16 * PAGE) == 0 && munmap(memory, 16 * PAGE) == 0);
-        CHECK(peer_holds(shared, place, 16 * PAGE, place + round));
+        CHECK(peer_matches(shared, place, 16 * PAGE, place + round));
     }
     return NULL;
 }
@@ -301,10 +302,10 @@ static void *use_own_window(void *index) {
 PAIR(threads_on_both_sides_share_an_endpoint) {
     pthread_t threads[3];
     fresh_window(shared = epd, 3 * MIB, 0);
-    meet();
+    barrier();
     for (intptr_t index = 0; index < 3; index++)
         CHECK(pthread_create(&threads[index], NULL, use_own_window, (void *)index) == 0);
     for (int index = 0; index < 3; index++) pthread_join(threads[index], NULL);
     (void)host;
-    meet();
+    barrier();
 }

@@ -1,4 +1,4 @@
-/* `owner` registers, and `peer` is the other end of its connection. */
+/* scif_register and scif_unregister. `owner` registers, and is connected to `peer`. */
 #include "harness.h"
 
 #include <linux/filter.h>
@@ -50,7 +50,7 @@ CASE_ONCE(fixed_offsets_run_from_zero_to_the_automatic_ones) {
         window(owner, memory, PAGE, offsets[index], READ_WRITE);
         FAILS(scif_register(owner, pages(PAGE), PAGE, offsets[index], READ_WRITE, SCIF_MAP_FIXED),
               EADDRINUSE);
-        CHECK(peer_holds(peer, offsets[index], PAGE, 1));
+        CHECK(peer_matches(peer, offsets[index], PAGE, 1));
     }
 }
 
@@ -63,20 +63,20 @@ CASE_ONCE(each_endpoint_has_its_own_offsets) {
         CHECK(anywhere(fill(memory + index * PAGE, PAGE, index), PAGE) == FIRST_OFFSET);
     }
     for (int index = 0; index < 2; index++)
-        CHECK(peer_holds(peers[index], FIRST_OFFSET, PAGE, index));
+        CHECK(peer_matches(peers[index], FIRST_OFFSET, PAGE, index));
     FAILS(scif_vwriteto(owner, "x", 1, FIRST_OFFSET, 0), ENXIO);
 }
 
 PAIR(the_peer_knows_of_a_window_when_the_call_returns) {
     for (int round = 0; round < 5; round++) {
         if (host) fresh_window(epd, PAGE, 0);
-        meet();
+        barrier();
         CHECK(host || scif_vwriteto(epd, "x", 1, 0, 0) == 0);
-        meet();
+        barrier();
         CHECK(!host || scif_unregister(epd, 0, PAGE) == 0);
-        meet();
+        barrier();
         if (!host) FAILS(scif_vwriteto(epd, "x", 1, 0, 0), ENXIO);
-        meet();
+        barrier();
     }
 }
 
@@ -111,17 +111,17 @@ CASE_ONCE(unregister_takes_whole_windows) {
 
 static void share_both_ways(char *memory, size_t length) {
     window(owner, fill(memory, length, 1), length, 0, READ_WRITE);
-    CHECK(holds(memory, length, 1) && peer_holds(peer, 0, length, 1));
+    CHECK(matches(memory, length, 1) && peer_matches(peer, 0, length, 1));
     put(peer, 0, length, 2);
-    CHECK(holds(memory, length, 2));
+    CHECK(matches(memory, length, 2));
     fill(memory, length, 3);
-    CHECK(peer_holds(peer, 0, length, 3));
-    CHECK(scif_unregister(owner, 0, length) == 0 && holds(memory, length, 3));
+    CHECK(peer_matches(peer, 0, length, 3));
+    CHECK(scif_unregister(owner, 0, length) == 0 && matches(memory, length, 3));
 }
 
 static char initialised[2 * PAGE] __attribute__((aligned(PAGE))) = {1};
 
-CASE(any_memory_will_do) {
+CASE(any_memory_may_be_registered) {
     set_up();
     char stack[3 * PAGE] __attribute__((aligned(PAGE)));
     share_both_ways(stack, sizeof stack);
@@ -143,9 +143,9 @@ CASE(protection_is_kept) {
     CHECK(mprotect(memory, PAGE, PROT_READ) == 0);
     window(owner, memory, PAGE, 0, SCIF_PROT_READ);
     FAILS(read(zeros, memory, 1), EFAULT);
-    CHECK(peer_holds(peer, 0, PAGE, 1) && scif_unregister(owner, 0, PAGE) == 0);
+    CHECK(peer_matches(peer, 0, PAGE, 1) && scif_unregister(owner, 0, PAGE) == 0);
     FAILS(read(zeros, memory, 1), EFAULT);
-    CHECK(holds(memory, PAGE, 1));
+    CHECK(matches(memory, PAGE, 1));
 }
 
 CASE(the_page_of_a_local_variable_may_be_registered_and_forked) {
@@ -170,13 +170,13 @@ CASE(a_window_outlives_its_addresses) {
     char *memory = window(owner, fill(pages(2 * PAGE), 2 * PAGE, 1), 2 * PAGE, 0, READ_WRITE);
     CHECK(munmap(memory + PAGE, PAGE) == 0);
     CHECK(mmap(memory, PAGE, READ_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == memory);
-    CHECK(peer_holds(peer, 0, 2 * PAGE, 1));
+    CHECK(peer_matches(peer, 0, 2 * PAGE, 1));
     fill(memory, PAGE, 2);
     put(peer, 0, 2 * PAGE, 3);
     char *copy = window(peer, pages(2 * PAGE), 2 * PAGE, 0, READ_WRITE);
-    CHECK(scif_writeto(owner, 0, 2 * PAGE, 0, SCIF_RMA_SYNC) == 0 && holds(copy, 2 * PAGE, 3));
-    CHECK(scif_unregister(owner, 0, 2 * PAGE) == 0 && holds(memory, PAGE, 2));
-    CHECK(madvise(memory, PAGE, MADV_DONTNEED) == 0 && holds(memory, PAGE, 2)); /* still shared */
+    CHECK(scif_writeto(owner, 0, 2 * PAGE, 0, SCIF_RMA_SYNC) == 0 && matches(copy, 2 * PAGE, 3));
+    CHECK(scif_unregister(owner, 0, 2 * PAGE) == 0 && matches(memory, PAGE, 2));
+    CHECK(madvise(memory, PAGE, MADV_DONTNEED) == 0 && matches(memory, PAGE, 2)); /* still shared */
 }
 
 static bool is_private(char *page) {
@@ -192,13 +192,13 @@ CASE(a_page_may_be_in_several_windows) {
     window(peer, memory + 2 * PAGE, PAGE, 0, READ_WRITE);
     put(peer, 0, 2 * PAGE, 1);
     put(peer, 2 * PAGE, PAGE, 2);
-    CHECK(peer_holds(peer, MIB, PAGE, 2) && peer_holds(owner, 0, PAGE, 2));
+    CHECK(peer_matches(peer, MIB, PAGE, 2) && peer_matches(owner, 0, PAGE, 2));
     CHECK(scif_unregister(owner, 0, 3 * PAGE) == 0 && is_private(memory));
     put(peer, MIB, 2 * PAGE, 3);
-    CHECK(holds(memory + 2 * PAGE, 2 * PAGE, 3));
+    CHECK(matches(memory + 2 * PAGE, 2 * PAGE, 3));
     CHECK(scif_unregister(owner, MIB, 2 * PAGE) == 0 && is_private(memory + 3 * PAGE));
     put(owner, 0, PAGE, 4);
-    CHECK(holds(memory + 2 * PAGE, PAGE, 4));
+    CHECK(matches(memory + 2 * PAGE, PAGE, 4));
     CHECK(scif_close(peer) == 0 && is_private(memory + 2 * PAGE));
 }
 
@@ -209,7 +209,7 @@ CASE(a_forked_child_gets_its_own_pages) {
     pid_t child = fork();
     if (child == 0) {
         churn_heap();
-        CHECK(holds(kept, PAGE, 1));
+        CHECK(matches(kept, PAGE, 1));
         fill(kept, PAGE, 2);
         CHECK(scif_send(owner, kept + 1, 1, 0) == 1);
         CHECK(scif_close(owner) == 0);
@@ -220,9 +220,9 @@ CASE(a_forked_child_gets_its_own_pages) {
     fill(kept, PAGE, 4);
     churn_heap();
     reap(child);
-    CHECK(holds(kept, PAGE, 4) && peer_holds(peer, 0, PAGE, 4));
-    CHECK(heard(peer) == pattern(1, 2));
-    CHECK(polled(owner, POLLOUT, 0) == POLLOUT && scif_unregister(owner, MIB, 8 * PAGE) == 0);
+    CHECK(matches(kept, PAGE, 4) && peer_matches(peer, 0, PAGE, 4));
+    CHECK(recv_byte(peer) == pattern(1, 2));
+    CHECK(revents_of(owner, POLLOUT, 0) == POLLOUT && scif_unregister(owner, MIB, 8 * PAGE) == 0);
     churn_heap();
 }
 
@@ -255,7 +255,7 @@ CASE(windows_may_outnumber_descriptors) {
     for (int index = 0; index < 300; index++)
         window(owner, memory + index * PAGE, PAGE, index * PAGE, READ_WRITE);
     put(peer, 0, 300 * PAGE, 1);
-    CHECK(holds(memory, 300 * PAGE, 1) && scif_unregister(owner, 0, 300 * PAGE) == 0);
+    CHECK(matches(memory, 300 * PAGE, 1) && scif_unregister(owner, 0, 300 * PAGE) == 0);
 }
 
 static bool stop;
@@ -292,7 +292,7 @@ static void refuse_userfaultfd(void) {
         exit(UNSUPPORTED);
 }
 
-/* Each call, with a thread that counts in the pages, keeps the count or says that it may not. */
+/* While a thread counts in the pages, each call must keep the count or give EBUSY. */
 static void move_under_a_writer(char *memory, size_t length) {
     int real_stderr = dup(2), log = memfd_create("stderr", 0);
     off_t offset = -1;
@@ -321,11 +321,11 @@ CASE_ONCE(without_userfaultfd_a_lost_write_fails_the_call) {
     refuse_userfaultfd();
     set_up();
     char *memory = fill(pages(MIB), MIB, 1);
-    CHECK(scif_unregister(owner, anywhere(memory, MIB), MIB) == 0 && holds(memory, MIB, 1));
+    CHECK(scif_unregister(owner, anywhere(memory, MIB), MIB) == 0 && matches(memory, MIB, 1));
     for (int round = 0; round < 20 / SHRINK; round++) move_under_a_writer(memory, MIB);
 }
 
-CASE_ONCE(so_does_one_to_initialised_data) {
+CASE_ONCE(a_lost_write_to_initialised_data_fails_the_call) {
     static _Alignas(PAGE) char data[10][64 * PAGE] = {{1}};
     set_up();
     for (int round = 0; round < 10; round++) move_under_a_writer(data[round], sizeof data[0]);
@@ -339,6 +339,6 @@ CASE_ONCE(a_registered_block_can_be_reallocated) {
     off_t into = (uintptr_t)block % PAGE;
     window(ends[0], block - into, size + PAGE, 0, READ_WRITE);
     block = realloc(block, 2 * size);
-    CHECK(holds(block, PAGE, 1) && holds(fill(block + 2 * size - PAGE, PAGE, 2), PAGE, 2));
-    CHECK(peer_holds(ends[1], into, PAGE, 1));
+    CHECK(matches(block, PAGE, 1) && matches(fill(block + 2 * size - PAGE, PAGE, 2), PAGE, 2));
+    CHECK(peer_matches(ends[1], into, PAGE, 1));
 }

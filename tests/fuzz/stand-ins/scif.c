@@ -1,4 +1,4 @@
-/* A vendor's libscif that agrees to everything, and touches all the memory that it is given. */
+/* A vendor's libscif whose calls all succeed, and touch all the memory that they are given. */
 #include <scif.h>
 #include <string.h>
 

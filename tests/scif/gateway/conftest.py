@@ -16,7 +16,7 @@ def shared_gateway(gateway_home):
 
 @pytest.fixture
 def address(shared_gateway, gateway_home, home, monkeypatch):
-    """Of one gateway for many tests, which also shows that it outlives what each does to it."""
+    """One gateway serves many tests, which also shows that it survives each of them."""
     monkeypatch.setenv("HOME", str(gateway_home))
     monkeypatch.setenv("SKIFF_TRANSPORT", "tcp")
     return shared_gateway.address

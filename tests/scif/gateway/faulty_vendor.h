@@ -1,3 +1,3 @@
-/* What libraries/odd_vendor.c refuses. */
-#define ODD_BACKLOG 13
-#define SPOILT_OFFSET (1L << 20) /* a write that includes this byte of the peer's windows */
+/* What libraries/faulty_vendor.c refuses. */
+#define FAULTY_BACKLOG 13
+#define FAULTY_OFFSET (1L << 20) /* a write that includes this byte of the peer's windows */

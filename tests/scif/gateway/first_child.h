@@ -1,4 +1,4 @@
-/* Gives a program's first child, which is the second side of a PAIR, surroundings of its own.
+/* Gives a program's first child, which is the second side of a PAIR, its own gateway and network.
  *
  * TEST_CHILD_GATEWAY is its scif_gateway; without that it has none. If TEST_CHILD_NAMESPACES names
  * a folder such as /proc/PID/ns, the child moves to that network. */

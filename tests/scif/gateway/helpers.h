@@ -5,29 +5,15 @@
 
 #define LINE 64
 
-static inline char *open_window(scif_epd_t epd, size_t length, off_t offset) {
-    return window(epd, pages(length), length, offset, READ_WRITE);
-}
-
-static inline uint64_t flag_at(const char *place) {
-    return __atomic_load_n((const uint64_t *)place, __ATOMIC_ACQUIRE);
-}
-
 static inline void signal_peer(scif_epd_t epd, off_t offset, uint64_t value) {
     const int flags = SCIF_FENCE_INIT_SELF | SCIF_SIGNAL_REMOTE;
     CHECK(scif_fence_signal(epd, 0, 0, offset, value, flags) == 0);
 }
 
-static inline void send_token(scif_epd_t epd) {
-    CHECK(scif_send(epd, "", 1, SCIF_SEND_BLOCK) == 1);
-}
+static inline void send_token(scif_epd_t epd) { send_byte(epd, 0); }
+static inline void await_token(scif_epd_t epd) { recv_byte(epd); }
 
-static inline void await_token(scif_epd_t epd) {
-    char token;
-    CHECK(scif_recv(epd, &token, 1, SCIF_RECV_BLOCK) == 1);
-}
-
-/* Unlike meet(), this exchanges the changed bytes of windows. */
+/* Unlike barrier(), this exchanges the changed bytes of windows. */
 static inline void swap_tokens(scif_epd_t epd) {
     send_token(epd);
     await_token(epd);

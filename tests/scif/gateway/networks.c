@@ -1,5 +1,5 @@
 /* Cases for the three networks of test_networks.py. */
-#include "sides.h"
+#include "helpers.h"
 
 #include <arpa/inet.h>
 
@@ -16,7 +16,7 @@ PAIR(only_the_gateway_reaches_the_card) {
         send_address(epd, address);
         accepted(listener);
     }
-    meet();
+    barrier();
 }
 
 static long counter(const char *path) {
@@ -26,7 +26,7 @@ static long counter(const char *path) {
     return value;
 }
 
-/* Both ways, on the client's cable. */
+/* Both ways, on the client's veth. */
 static long bytes_carried(void) {
     return counter("/sys/class/net/wire/statistics/rx_bytes") +
            counter("/sys/class/net/wire/statistics/tx_bytes");
@@ -38,7 +38,7 @@ PAIR(only_changed_bytes_cross_the_network) {
     long before = host ? bytes_carried() : 0;
     window(epd, memory, host ? size : PAGE, 0, READ_WRITE);
     CHECK(!host || bytes_carried() - before >= size);
-    meet();
+    barrier();
 
     before = host ? bytes_carried() : 0;
     for (long at = 0; at < size; at += MIB) {
@@ -50,5 +50,5 @@ PAIR(only_changed_bytes_cross_the_network) {
     }
     usleep(100000); /* for the timer */
     CHECK(!host || bytes_carried() - before < size / 100);
-    meet();
+    barrier();
 }

@@ -16,7 +16,7 @@ OUR_LIBRARY = Path(skiff.get_library_dir()) / "libscif.so.0"
 
 
 def gateway(home, library=OUR_LIBRARY, address="127.0.0.1:0", **settings):
-    """It shares a key with the programs whose home that is."""
+    """A gateway that uses the key in this home folder."""
     environment = environment_at(home, **settings)
     return Served(home, f"--scif-library={library}", address=address, environment=environment)
 

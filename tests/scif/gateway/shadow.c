@@ -1,7 +1,7 @@
-/* The rule by which a client's window and its shadow at the gateway follow each other. */
-#include "sides.h"
+/* When changes pass between a client's window and its shadow at the gateway. */
+#include "helpers.h"
 
-#include "../freeing.h"
+#include "../free_on_return.h"
 
 static bool peer_has_flag(scif_epd_t epd, off_t offset, uint64_t value) {
     uint64_t found;
@@ -15,9 +15,9 @@ static void without_the_timer(void (*body)(scif_epd_t, bool)) {
 }
 
 static void card_reads(scif_epd_t epd, bool client, unsigned seed) {
-    meet();
-    CHECK(client || peer_holds(epd, 0, 2 * PAGE, seed));
-    meet();
+    barrier();
+    CHECK(client || peer_matches(epd, 0, 2 * PAGE, seed));
+    barrier();
 }
 
 static void send_changes(scif_epd_t epd, bool client) {
@@ -35,52 +35,52 @@ static void send_changes(scif_epd_t epd, bool client) {
     card_reads(epd, client, 4);
 }
 
-CASE(register_send_mark_and_signal_take_the_clients_changes) { without_the_timer(send_changes); }
+CASE(register_send_mark_and_signal_push_changes) { without_the_timer(send_changes); }
 
 static void card_writes(scif_epd_t epd, bool client, off_t offset, unsigned seed) {
-    meet();
+    barrier();
     if (!client) put(epd, offset, 2 * PAGE, seed);
-    meet();
+    barrier();
 }
 
 static void fetch_changes(scif_epd_t epd, bool client) {
-    char *memory = open_window(epd, 2 * PAGE, 0), *second = open_window(epd, 2 * PAGE, MIB);
+    char *memory = fresh_window(epd, 2 * PAGE, 0), *second = fresh_window(epd, 2 * PAGE, MIB);
     card_writes(epd, client, 0, 1);
     (client ? await_token : send_token)(epd);
-    CHECK(!client || holds(memory, 2 * PAGE, 1));
+    CHECK(!client || matches(memory, 2 * PAGE, 1));
     card_writes(epd, client, 0, 2);
     if (client) fence(epd, SCIF_FENCE_INIT_SELF);
-    CHECK(!client || holds(memory, 2 * PAGE, 2));
+    CHECK(!client || matches(memory, 2 * PAGE, 2));
     card_writes(epd, client, 0, 3);
     if (client) signal_peer(epd, 0, 1);
-    CHECK(!client || holds(memory, 2 * PAGE, 3));
+    CHECK(!client || matches(memory, 2 * PAGE, 3));
     card_writes(epd, client, 0, 4);
-    CHECK(!client || (scif_unregister(epd, 0, 2 * PAGE) == 0 && holds(memory, 2 * PAGE, 4)));
+    CHECK(!client || (scif_unregister(epd, 0, 2 * PAGE) == 0 && matches(memory, 2 * PAGE, 4)));
     card_writes(epd, client, MIB, 5);
-    CHECK(!client || (scif_close(epd) == 0 && holds(second, 2 * PAGE, 5)));
-    meet();
+    CHECK(!client || (scif_close(epd) == 0 && matches(second, 2 * PAGE, 5)));
+    barrier();
 }
 
-CASE(recv_wait_signal_unregister_and_close_bring_the_cards) { without_the_timer(fetch_changes); }
+CASE(recv_wait_signal_unregister_and_close_pull_changes) { without_the_timer(fetch_changes); }
 
-PAIR(the_timer_takes_the_clients_changes) {
-    char *flag = open_window(epd, PAGE, 0);
+PAIR(the_timer_pushes_changes) {
+    char *flag = fresh_window(epd, PAGE, 0);
     for (uint64_t round = 1; round <= 20; round++) {
-        meet();
+        barrier();
         if (host) __atomic_store_n((uint64_t *)flag, round, __ATOMIC_RELEASE);
         else EVENTUALLY(peer_has_flag(epd, 0, round));
     }
-    meet();
+    barrier();
 }
 
 /* They alternate byte by byte in the first lines, and in longer runs after. */
 static size_t run_at(size_t at) { return at < 2 * LINE ? 1 : 4 * LINE - 3; }
 
 PAIR(the_sides_may_change_different_bytes_of_one_word) {
-    char *memory = open_window(epd, PAGE, 0), *due = pages(PAGE);
+    char *memory = fresh_window(epd, PAGE, 0), *due = pages(PAGE);
     for (unsigned round = 1; round <= 50; round++) {
         fill(due, PAGE, round);
-        meet();
+        barrier();
         bool ours = host == round % 2;
         for (size_t at = 0, length; at < PAGE; at += length, ours = !ours) {
             length = at + run_at(at) < PAGE ? run_at(at) : PAGE - at;
@@ -88,17 +88,17 @@ PAIR(the_sides_may_change_different_bytes_of_one_word) {
             if (ours && !host) CHECK(scif_vwriteto(epd, due + at, length, at, SCIF_RMA_SYNC) == 0);
         }
         swap_tokens(epd);
-        CHECK(host ? holds(memory, PAGE, round) : peer_holds(epd, 0, PAGE, round));
+        CHECK(host ? matches(memory, PAGE, round) : peer_matches(epd, 0, PAGE, round));
     }
-    meet();
+    barrier();
 }
 
 PAIR(the_cards_writes_never_undo_a_store_beside_them) {
-    char *memory = open_window(epd, PAGE, 0);
-    meet();
+    char *memory = fresh_window(epd, PAGE, 0);
+    barrier();
     if (host) {
         volatile uint8_t *counter = (uint8_t *)memory;
-        for (uint8_t count = 0; flag_at(memory + LINE) == 0; *counter = ++count)
+        for (uint8_t count = 0; word_at(memory + LINE) == 0; *counter = ++count)
             CHECK(*counter == count);
         CHECK(memory[1] == 100);
     } else {
@@ -106,7 +106,7 @@ PAIR(the_cards_writes_never_undo_a_store_beside_them) {
             CHECK(scif_vwriteto(epd, &value, 1, 1, SCIF_RMA_SYNC) == 0);
         signal_peer(epd, LINE, 1);
     }
-    meet();
+    barrier();
 }
 
 PAIR(a_spinning_client_sees_a_signal_only_after_its_data) {
@@ -117,9 +117,9 @@ PAIR(a_spinning_client_sees_a_signal_only_after_its_data) {
     window(epd, memory + flags[2], PAGE, flags[2], READ_WRITE);
     for (uint64_t round = 1; round <= 240; round++) {
         size_t flag = flags[round % 3];
-        meet();
+        barrier();
         if (host) {
-            while (flag_at(memory + flag) != round) sched_yield();
+            while (word_at(memory + flag) != round) sched_yield();
             CHECK(data[size - 1] == (char)round && memcmp(data, data + 1, size - 1) == 0);
         } else {
             memset(data, round, size);
@@ -128,33 +128,33 @@ PAIR(a_spinning_client_sees_a_signal_only_after_its_data) {
             signal_peer(epd, flag, round);
         }
     }
-    meet();
+    barrier();
 }
 
 PAIR(a_page_may_be_in_two_windows_and_outlive_its_address) {
-    char *memory = open_window(epd, PAGE, 0);
+    char *memory = fresh_window(epd, PAGE, 0);
     window(epd, memory, PAGE, MIB, READ_WRITE);
-    meet();
+    barrier();
     if (host) {
         await_token(epd);
-        CHECK(holds(memory, PAGE, 1) && munmap(memory, PAGE) == 0);
+        CHECK(matches(memory, PAGE, 1) && munmap(memory, PAGE) == 0);
         swap_tokens(epd);
         CHECK(scif_writeto(epd, 0, PAGE, 0, SCIF_RMA_SYNC) == 0);
     } else {
         put(epd, 0, PAGE, 1);
         swap_tokens(epd);
-        CHECK(peer_holds(epd, MIB, PAGE, 1));
+        CHECK(peer_matches(epd, MIB, PAGE, 1));
         put(epd, MIB, PAGE, 2);
         send_token(epd);
     }
-    meet();
-    CHECK(host || holds(memory, PAGE, 2));
+    barrier();
+    CHECK(host || matches(memory, PAGE, 2));
 }
 
 PAIR(a_transfer_that_overruns_the_cards_windows_moves_nothing) {
     const size_t size = 2 * MIB;
     char *memory = window(epd, fill(pages(size), size, host), size, 0, READ_WRITE);
-    meet();
+    barrier();
     for (int flags = 0; host && flags <= SCIF_RMA_SYNC; flags += SCIF_RMA_SYNC) {
         FAILS(scif_writeto(epd, 0, size, 1, flags), ENXIO);
         FAILS(scif_readfrom(epd, 0, size, 1, flags), ENXIO);
@@ -162,47 +162,47 @@ PAIR(a_transfer_that_overruns_the_cards_windows_moves_nothing) {
         FAILS(scif_vreadfrom(epd, memory, size, MIB, flags), ENXIO);
     }
     swap_tokens(epd);
-    CHECK(holds(memory, size, host));
-    meet();
+    CHECK(matches(memory, size, host));
+    barrier();
 }
 
 PAIR(a_plain_buffer_may_be_freed_on_return) {
-    if (!host) open_window(epd, FREEING_WINDOW, 0);
-    meet();
+    if (!host) fresh_window(epd, FREE_TEST_WINDOW, 0);
+    barrier();
     if (host) transfer_and_free(epd);
-    meet();
+    barrier();
 }
 
-PAIR(a_short_write_takes_the_clearing_of_a_flag_along) {
-    char *flag = open_window(epd, PAGE, 0);
-    meet();
+PAIR(a_short_write_pushes_a_cleared_flag) {
+    char *flag = fresh_window(epd, PAGE, 0);
+    barrier();
     for (uint64_t round = 1; round <= 50; round++) {
         if (host) {
             __atomic_store_n((uint64_t *)flag, 0, __ATOMIC_RELEASE);
             CHECK(scif_vwriteto(epd, &round, 8, 0, SCIF_RMA_SYNC) == 0);
-            EVENTUALLY(flag_at(flag) == 1);
+            EVENTUALLY(word_at(flag) == 1);
         } else {
-            while (flag_at(flag) != round) sched_yield();
+            while (word_at(flag) != round) sched_yield();
             signal_peer(epd, 0, 1);
         }
     }
-    meet();
+    barrier();
 }
 
 static void read_the_doorbell(scif_epd_t epd, bool client) {
-    char *memory = open_window(epd, 2 * PAGE, 0);
-    meet();
+    char *memory = fresh_window(epd, 2 * PAGE, 0);
+    barrier();
     if (client) {
         EVENTUALLY(peer_has_flag(epd, 0, 1));
-        CHECK(holds(memory + PAGE, PAGE, 1));
+        CHECK(matches(memory + PAGE, PAGE, 1));
     } else {
         put(epd, PAGE, PAGE, 1);
         __atomic_store_n((uint64_t *)memory, 1, __ATOMIC_RELEASE);
     }
-    meet();
+    barrier();
 }
 
-CASE(a_short_read_brings_the_cards_changes) { without_the_timer(read_the_doorbell); }
+CASE(a_short_read_pulls_changes) { without_the_timer(read_the_doorbell); }
 
 static scif_epd_t another_connection(scif_epd_t epd, bool client) {
     struct scif_portID address;
@@ -219,28 +219,28 @@ static scif_epd_t another_connection(scif_epd_t epd, bool client) {
 
 static void announce_elsewhere(scif_epd_t epd, bool client) {
     scif_epd_t control = another_connection(epd, client);
-    char *memory = open_window(epd, PAGE, 0);
-    meet();
+    char *memory = fresh_window(epd, PAGE, 0);
+    barrier();
     if (client) {
         await_token(control);
-        CHECK(holds(memory, PAGE, 1));
+        CHECK(matches(memory, PAGE, 1));
         fill(memory, PAGE, 2);
         send_token(control);
     } else {
         put(epd, 0, PAGE, 1);
         swap_tokens(control);
-        CHECK(peer_holds(epd, 0, PAGE, 2));
+        CHECK(peer_matches(epd, 0, PAGE, 2));
     }
-    meet();
+    barrier();
 }
 
 CASE(a_message_exchanges_every_endpoints_windows) { without_the_timer(announce_elsewhere); }
 
 static void write_and_leave(scif_epd_t epd, bool client) {
-    char *memory = open_window(epd, MIB, 0);
-    meet();
+    char *memory = fresh_window(epd, MIB, 0);
+    barrier();
     if (client) {
-        CHECK(polled(epd, 0, PATIENCE_MS) == POLLHUP && holds(memory, MIB, 1));
+        CHECK(revents_of(epd, 0, TIMEOUT_MS) == POLLHUP && matches(memory, MIB, 1));
     } else {
         put(epd, 0, MIB, 1);
         CHECK(scif_close(epd) == 0);
@@ -250,12 +250,12 @@ static void write_and_leave(scif_epd_t epd, bool client) {
 CASE(a_hang_up_follows_the_cards_last_writes) { without_the_timer(write_and_leave); }
 
 PAIR(a_signal_on_a_page_of_its_own_follows_scattered_words) {
-    uint64_t *words = (uint64_t *)open_window(epd, MIB, 0);
+    uint64_t *words = (uint64_t *)fresh_window(epd, MIB, 0);
     const size_t first = PAGE / 8, last = MIB / 8 - 16;
     for (uint64_t round = 1; round <= 20; round++) {
-        meet();
+        barrier();
         if (host) {
-            while (flag_at((char *)words) != round) sched_yield();
+            while (word_at((char *)words) != round) sched_yield();
             CHECK(words[first] == round && words[last] == round);
         } else {
             for (size_t at = first; at <= last; at += 16) words[at] = round;
@@ -263,5 +263,5 @@ PAIR(a_signal_on_a_page_of_its_own_follows_scattered_words) {
             signal_peer(epd, 0, round);
         }
     }
-    meet();
+    barrier();
 }

@@ -42,7 +42,7 @@ def test_a_daemon_without_a_library(check_refusal, home):
 @pytest.mark.parametrize(
     ("name", "explanation"), [("libabsent.so", "No such file"), ("libskiff.so", "scif_open")]
 )
-def test_serve_refuses_an_unfit_library(name, explanation):
+def test_serve_refuses_an_unusable_library(name, explanation):
     option = f"--scif-library={skiff.get_library_dir()}/{name}"
     run = outcome(*SERVE, "127.0.0.1:0", option, timeout=PATIENCE)
     assert run.returncode != 0
@@ -53,11 +53,11 @@ def test_serve_refuses_an_unfit_library(name, explanation):
 
 
 def test_the_vendors_errno_comes_back(home):
-    with gateway(home, shared_library("odd_vendor", home)) as served:
+    with gateway(home, shared_library("faulty_vendor", home)) as served:
         check_case("failures.c", "the_vendors_errno_comes_back", SKIFF_SCIF_GATEWAY=served.address)
 
 
-@pytest.mark.parametrize("name", ["there_is_no_mapping", "the_card_computes_nothing"])
+@pytest.mark.parametrize("name", ["mmap_is_unsupported", "fused_operations_are_unsupported"])
 def test_unsupported_calls(address, name):
     check_case("failures.c", name, SKIFF_SCIF_GATEWAY=address)
 

@@ -9,7 +9,7 @@ CASES = [(source, name) for source in ("shadow.c", "waits.c") for name in cases_
 
 def test_the_whole_interface(transport, home):
     with gateway(home, SKIFF_TRANSPORT=transport) as served:
-        check_case("tour.c", "the_whole_interface", SKIFF_SCIF_GATEWAY=served.address)
+        check_case("whole_interface.c", "the_whole_interface", SKIFF_SCIF_GATEWAY=served.address)
 
 
 @pytest.mark.parametrize(("source", "name"), CASES)

@@ -11,7 +11,7 @@ from support.processes import Process
 
 from gateway.running import check_case, gateway
 
-GATEWAY_HOST, CARD_HOST = "10.9.4.1", "10.9.4.2"  # on the bus between those two
+GATEWAY_HOST, CARD_HOST = "10.9.4.1", "10.9.4.2"  # on `bus`, a veth that stands in for PCIe
 NODES = f"{GATEWAY_HOST},{CARD_HOST}"
 TRANSPORTS = ["tcp", "udp", "ucx"]
 OVER_TCP = {"UCX_TLS": "tcp"}
@@ -27,10 +27,10 @@ def await_bus(here):
     assert eventually(lambda: Path("/sys/class/net/bus/operstate").read_text() == "up\n")
 
 
-def lay_bus(middle, card):
+def connect_bus(middle, card):
     card.call(namespaces.isolate_beside, middle.pid)
-    cable = f"ip link add bus type veth peer name bus netns {card.pid}"
-    middle.call(lambda here: namespaces.run(cable))
+    veth = f"ip link add bus type veth peer name bus netns {card.pid}"
+    middle.call(lambda here: namespaces.run(veth))
     middle.call(join_bus, GATEWAY_HOST)
     card.call(join_bus, CARD_HOST)
     for side in (middle, card):
@@ -49,7 +49,7 @@ def rig(tmp_path_factory):
     with contextlib.ExitStack() as stack:
         client, middle, card = (stack.enter_context(contextlib.closing(Process())) for _ in "123")
         host = namespaces.wire(client, middle)
-        lay_bus(middle, card)
+        connect_bus(middle, card)
         address = middle.call(start_gateway, home, host)
         stack.callback(middle.call, lambda here: here.gateway.__exit__())
         yield SimpleNamespace(home=home, address=address, client=client, middle=middle, card=card)
@@ -73,7 +73,7 @@ def check_with_card(rig, place, source, name, **variables):
 @pytest.mark.parametrize("transport", TRANSPORTS, indirect=True)
 def test_the_whole_interface(rig, transport):
     check_with_card(
-        rig, rig.client, "tour.c", "the_whole_interface", SKIFF_SCIF_GATEWAY=rig.address
+        rig, rig.client, "whole_interface.c", "the_whole_interface", SKIFF_SCIF_GATEWAY=rig.address
     )
 
 
@@ -85,5 +85,5 @@ def test_case(rig, transport, name):
     check_with_card(rig, rig.client, "networks.c", name, SKIFF_SCIF_GATEWAY=rig.address)
 
 
-def test_there_is_no_mapping_between_networks_without_a_gateway(rig):
-    check_with_card(rig, rig.middle, "failures.c", "there_is_no_mapping")
+def test_mmap_is_unsupported_between_networks_without_a_gateway(rig):
+    check_with_card(rig, rig.middle, "failures.c", "mmap_is_unsupported")

@@ -19,7 +19,7 @@ CASES = {
         "success_leaves_errno_alone": ["first"],
         "close_wakes_a_blocked_thread": ["first"],
         "a_signal_interrupts_a_wait": ["first"],
-        "a_restarting_signal_does_not": ["first"],
+        "a_restarting_signal_does_not_end_recv": ["first"],
         "connections_leak_no_descriptors": ["first"],
     },
     "messages.c": {

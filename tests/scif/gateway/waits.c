@@ -1,7 +1,5 @@
 /* Calls that block at the gateway, and what else a client may do meanwhile. */
-#include "sides.h"
-
-#include <sys/time.h>
+#include "helpers.h"
 
 static void do_nothing(int number) { (void)number; }
 
@@ -12,12 +10,12 @@ static void interrupt_every(long microseconds) {
 }
 
 /* The card starts once a call of the client's was cut short, however slow the machine. It then
-   dawdles, so that calls are cut short with and without bytes moved. */
+   pauses often, so that calls are cut short with and without bytes moved. */
 static void stream(scif_epd_t epd, bool client, bool sends, int total) {
     char *data = sends ? fill(pages(total), total, 1) : pages(total);
     bool interrupted = false;
     if (client) interrupt_every(3000);
-    else meet();
+    else barrier();
     for (int at = 0; at < total;) {
         int length = client ? total - at : total / 8;
         if (!client) usleep(10000);
@@ -28,13 +26,13 @@ static void stream(scif_epd_t epd, bool client, bool sends, int total) {
         CHECK(client);
         interrupted = true;
         interrupt_every(0);
-        meet();
+        barrier();
         interrupt_every(3000);
     }
     interrupt_every(0);
-    CHECK(holds(data, total, 1));
+    CHECK(matches(data, total, 1));
     CHECK(interrupted == client);
-    meet();
+    barrier();
 }
 
 PAIR(interrupted_calls_neither_lose_nor_repeat_bytes) {
@@ -54,20 +52,20 @@ PAIR(a_blocked_thread_holds_up_no_other) {
         CHECK(pthread_create(&receiver, NULL, receive_seven, &epd) == 0);
         usleep(50000);
     }
-    char *memory = open_window(epd, MIB, 0);
-    meet();
+    char *memory = fresh_window(epd, MIB, 0);
+    barrier();
     if (host) {
         put(epd, 0, MIB, 1);
         fence(epd, SCIF_FENCE_INIT_PEER);
         send_token(epd);
-        CHECK(pthread_join(receiver, NULL) == 0 && holds(memory, MIB, 2));
+        CHECK(pthread_join(receiver, NULL) == 0 && matches(memory, MIB, 2));
     } else {
         await_token(epd);
-        CHECK(holds(memory, MIB, 1));
+        CHECK(matches(memory, MIB, 1));
         put(epd, 0, MIB, 2);
         CHECK(scif_send(epd, "\7", 1, SCIF_SEND_BLOCK) == 1);
     }
-    meet();
+    barrier();
 }
 
 PAIR(the_c_librarys_poll_follows_the_card) {
@@ -76,34 +74,36 @@ PAIR(the_c_librarys_poll_follows_the_card) {
     int queued = 0, count;
     if (host) {
         scif_epd_t listener = listening(1, &address);
-        CHECK(polled(listener, POLLIN, 0) == 0 && polled(epd, POLLIN | POLLOUT, 0) == POLLOUT);
+        CHECK(revents_of(listener, POLLIN, 0) == 0);
+        CHECK(revents_of(epd, POLLIN | POLLOUT, 0) == POLLOUT);
         send_address(epd, address);
-        CHECK(polled(listener, POLLIN, PATIENCE_MS) == POLLIN);
+        CHECK(revents_of(listener, POLLIN, TIMEOUT_MS) == POLLIN);
         scif_epd_t second = accepted(listener);
-        CHECK(polled(listener, POLLIN, 0) == 0 && polled(second, POLLIN, PATIENCE_MS) == POLLIN);
-        CHECK(scif_recv(second, data, 1, 0) == 1 && polled(second, POLLIN, 0) == POLLIN);
-        CHECK(scif_recv(second, data, 2, 0) == 1 && polled(second, POLLIN, 0) == 0);
-        for (; polled(epd, POLLOUT, 200) == POLLOUT; queued += count)
+        CHECK(revents_of(listener, POLLIN, 0) == 0);
+        CHECK(revents_of(second, POLLIN, TIMEOUT_MS) == POLLIN);
+        CHECK(scif_recv(second, data, 1, 0) == 1 && revents_of(second, POLLIN, 0) == POLLIN);
+        CHECK(scif_recv(second, data, 2, 0) == 1 && revents_of(second, POLLIN, 0) == 0);
+        for (; revents_of(epd, POLLOUT, 200) == POLLOUT; queued += count)
             CHECK((count = scif_send(epd, data, MIB, 0)) >= 0 && queued < 64 * MIB);
         CHECK(scif_send(epd, data, 1, 0) == 0);
         CHECK(scif_send(second, &queued, sizeof queued, SCIF_SEND_BLOCK) == sizeof queued);
-        CHECK(polled(epd, POLLOUT, PATIENCE_MS) == POLLOUT);
-        meet();
-        CHECK(polled(epd, 0, PATIENCE_MS) == POLLHUP);
+        CHECK(revents_of(epd, POLLOUT, TIMEOUT_MS) == POLLOUT);
+        barrier();
+        await_hangup(epd);
     } else {
         scif_epd_t second = scif_open();
         address = received_address(epd);
         CHECK(scif_connect(second, &address) > 0 && scif_send(second, "ab", 2, 0) == 2);
         CHECK(scif_recv(second, &queued, sizeof queued, SCIF_RECV_BLOCK) == sizeof queued);
         CHECK(scif_recv(epd, pages(queued), queued, SCIF_RECV_BLOCK) == queued);
-        meet();
+        barrier();
         CHECK(scif_close(epd) == 0);
     }
 }
 
 PAIR(a_forked_child_uses_an_inherited_endpoint) {
-    char *memory = open_window(epd, PAGE, 0);
-    meet();
+    char *memory = fresh_window(epd, PAGE, 0);
+    barrier();
     if (host) {
         pid_t child = fork();
         if (child == 0) {
@@ -114,13 +114,13 @@ PAIR(a_forked_child_uses_an_inherited_endpoint) {
         }
         reap(child);
         swap_tokens(epd);
-        CHECK(holds(memory, PAGE, 2));
+        CHECK(matches(memory, PAGE, 2));
     } else {
         await_token(epd);
-        CHECK(holds(memory, PAGE, 1));
+        CHECK(matches(memory, PAGE, 1));
         put(epd, 0, PAGE, 2);
         send_token(epd);
         swap_tokens(epd);
     }
-    meet();
+    barrier();
 }

@@ -1,5 +1,5 @@
 /* Every part of the interface in one case, since a gateway and its workers are slow to start. */
-#include "sides.h"
+#include "helpers.h"
 
 #define SIZE (2 * MIB / SHRINK + 3 * PAGE) /* more than a whole number of pieces */
 #define FLAGS (64 * MIB)
@@ -12,7 +12,7 @@ static void list_nodes(bool client) {
 }
 
 /* The harness had the card connect to the client. This is the other direction. */
-static scif_epd_t dial_the_card(scif_epd_t first, bool client) {
+static scif_epd_t connect_to_card(scif_epd_t first, bool client) {
     struct scif_portID address, caller;
     scif_epd_t epd;
     if (client) {
@@ -40,46 +40,46 @@ static scif_epd_t dial_the_card(scif_epd_t first, bool client) {
 static void message(scif_epd_t epd, bool sends) {
     char *data = pages(SIZE);
     if (sends) CHECK(scif_send(epd, fill(data, SIZE, 1), SIZE, SCIF_SEND_BLOCK) == SIZE);
-    else CHECK(scif_recv(epd, data, SIZE, SCIF_RECV_BLOCK) == SIZE && holds(data, SIZE, 1));
+    else CHECK(scif_recv(epd, data, SIZE, SCIF_RECV_BLOCK) == SIZE && matches(data, SIZE, 1));
     CHECK(munmap(data, SIZE) == 0);
 }
 
 static void transfer(scif_epd_t epd, char *memory, bool initiates, unsigned seed) {
     if (initiates) {
         await_token(epd);
-        CHECK(peer_holds(epd, 0, SIZE, seed));
+        CHECK(peer_matches(epd, 0, SIZE, seed));
         CHECK(scif_readfrom(epd, 0, SIZE, 0, 0) == 0);
         fence(epd, SCIF_FENCE_INIT_SELF);
-        CHECK(holds(memory, SIZE, seed));
+        CHECK(matches(memory, SIZE, seed));
         fill(memory + 3, SIZE - 9, seed + 1);
         CHECK(scif_writeto(epd, 3, SIZE - 9, 5, 0) == 0);
         swap_tokens(epd);
         put(epd, 0, SIZE, seed + 2);
-        meet();
+        barrier();
     } else {
         fill(memory, SIZE, seed);
         swap_tokens(epd);
-        CHECK(holds(memory + 5, SIZE - 9, seed + 1));
+        CHECK(matches(memory + 5, SIZE - 9, seed + 1));
         send_token(epd);
-        meet();
+        barrier();
         fence(epd, SCIF_FENCE_INIT_PEER);
-        CHECK(holds(memory, SIZE, seed + 2));
+        CHECK(matches(memory, SIZE, seed + 2));
     }
 }
 
 static void write_and_signal(scif_epd_t epd, char *memory, char *flag, bool writes, unsigned seed) {
     const int both = SCIF_FENCE_INIT_SELF | SCIF_SIGNAL_LOCAL | SCIF_SIGNAL_REMOTE;
-    meet();
+    barrier();
     if (writes) {
         fill(memory, SIZE, seed);
         CHECK(scif_writeto(epd, 0, SIZE, 0, 0) == 0);
         CHECK(scif_fence_signal(epd, FLAGS, seed, FLAGS, seed, both) == 0);
     }
-    EVENTUALLY(flag_at(flag) == seed);
-    CHECK(holds(memory, SIZE, seed));
+    EVENTUALLY(word_at(flag) == seed);
+    CHECK(matches(memory, SIZE, seed));
 }
 
-static void make_mistakes(scif_epd_t epd, char *memory) {
+static void check_errors(scif_epd_t epd, char *memory) {
     int mark;
     FAILS(scif_writeto(epd, 0, SIZE, 1, 0), ENXIO);
     FAILS(scif_readfrom(epd, 1, SIZE, 0, 0), ENXIO);
@@ -95,28 +95,28 @@ static void make_mistakes(scif_epd_t epd, char *memory) {
 PAIR(the_whole_interface) {
     list_nodes(host);
     scif_epd_t first = epd;
-    epd = dial_the_card(first, host);
+    epd = connect_to_card(first, host);
     message(epd, host);
     message(epd, !host);
 
-    char *memory = open_window(epd, SIZE, 0), *flag = open_window(epd, PAGE, FLAGS);
+    char *memory = fresh_window(epd, SIZE, 0), *flag = fresh_window(epd, PAGE, FLAGS);
     window(epd, pages(PAGE), PAGE, READ_ONLY, SCIF_PROT_READ);
     CHECK(scif_register(epd, pages(PAGE), PAGE, 0, READ_WRITE, 0) == FIRST_OFFSET);
     transfer(epd, memory, host, 10);
     transfer(epd, memory, !host, 20);
     write_and_signal(epd, memory, flag, host, 30);
     write_and_signal(epd, memory, flag, !host, 40);
-    make_mistakes(epd, memory);
+    check_errors(epd, memory);
 
     swap_tokens(epd);
-    CHECK(scif_unregister(epd, 0, SIZE) == 0 && holds(memory, SIZE, 40));
+    CHECK(scif_unregister(epd, 0, SIZE) == 0 && matches(memory, SIZE, 40));
     swap_tokens(epd);
     FAILS(scif_vwriteto(epd, memory, 1, 0, 0), ENXIO);
-    meet();
+    barrier();
 
     /* Each side is the first to close one of the two connections. */
     scif_epd_t other = host ? first : epd;
-    CHECK(scif_close(host ? epd : first) == 0 && polled(other, 0, PATIENCE_MS) == POLLHUP);
+    CHECK(scif_close(host ? epd : first) == 0 && revents_of(other, 0, TIMEOUT_MS) == POLLHUP);
     FAILS(scif_recv(other, memory, 1, SCIF_RECV_BLOCK), ECONNRESET);
     CHECK(scif_close(other) == 0);
 }
