@@ -1,4 +1,4 @@
-/* The SCIF user-space interface, carried by Skiff. Link with -lscif.
+/* The SCIF user-space interface, implemented by Skiff. Link with -lscif.
  *
  * A call that fails returns -1, cast to its return type, and sets errno. A call that succeeds
  * leaves errno alone. Every call is thread-safe.
@@ -123,18 +123,19 @@ int scif_get_fd(scif_epd_t epd);
 
 /* ---- Messages ------------------------------------------------------------------------------ */
 
-/* A stream of bytes. Both return the count moved: with the BLOCK flag all `len`, unless a signal
- * or the peer's end comes first; without it what could move at once, which may be 0. */
+/* Messages form a stream of bytes, and both calls return how many moved. With the BLOCK flag that
+ * is `len`, unless a signal or a disconnect comes first. Without it, it is as many as could move at
+ * once, which may be 0. */
 int scif_send(scif_epd_t epd, void *msg, int len, int flags);
 int scif_recv(scif_epd_t epd, void *msg, int len, int flags);
 
 /* ---- Windows ------------------------------------------------------------------------------- */
 
-/* Opens whole pages to the peer and returns their offset, which is `offset` with SCIF_MAP_FIXED.
- * The window keeps the pages whatever becomes of `addr`. EINVAL, EADDRINUSE, EFAULT.
+/* Registers whole pages and returns their offset, which is `offset` with SCIF_MAP_FIXED.
+ * The window keeps the pages even if `addr` is unmapped. EINVAL, EADDRINUSE, EFAULT.
  * EBUSY, from scif_unregister and scif_close too: another thread's stores to them may be lost. */
 off_t scif_register(scif_epd_t epd, void *addr, size_t len, off_t offset, int prot, int flags);
-/* Closes the windows in the range. ENXIO: it has a hole, or ends inside a window. ENODEV: the
+/* Removes the windows in the range. ENXIO: it has a hole, or ends inside a window. ENODEV: the
  * peer is lost, and may yet store into memory that is shared or in another window. */
 int scif_unregister(scif_epd_t epd, off_t offset, size_t len);
 /* Maps the peer's pages for plain loads and stores; `flags` may have SCIF_MAP_FIXED. ENXIO, EPERM,
@@ -153,7 +154,7 @@ int scif_writeto(scif_epd_t epd, off_t loffset, size_t len, off_t roffset, int f
 int scif_vreadfrom(scif_epd_t epd, void *addr, size_t len, off_t roffset, int flags);
 int scif_vwriteto(scif_epd_t epd, void *addr, size_t len, off_t roffset, int flags);
 
-/* Names the unfinished transfers issued by this side (INIT_SELF) or by the peer (INIT_PEER). */
+/* Marks the unfinished transfers issued by this side (INIT_SELF) or by the peer (INIT_PEER). */
 int scif_fence_mark(scif_epd_t epd, int flags, int *mark);
 int scif_fence_wait(scif_epd_t epd, int mark);
 /* Once those transfers have finished, stores `lval` at our `loff` (SCIF_SIGNAL_LOCAL) and `rval` at
