@@ -87,4 +87,6 @@ nav:
   - Internals:
       - architecture.md
       - internals/protocol.md
+      - internals/scif.md
+      - internals/opencl.md
       - internals/testing.md
