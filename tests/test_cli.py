@@ -16,7 +16,10 @@ from support.kernel import is_running
 from typer.testing import CliRunner
 
 import skiff
-from skiff.cli import app, trial
+from skiff.cli import app
+from skiff.cli.config import differs_from_default
+from skiff.cli.demo import transfers
+from skiff.cli.output import say_wrapped, show_table
 
 MATCHED = "Every result matches NumPy."
 
@@ -43,6 +46,14 @@ def assert_refused(result, status, message):
     assert re.fullmatch(f"skiff: .*{message}.*\n", result.stderr)
 
 
+def width(output):
+    return max(map(len, output.splitlines()))
+
+
+def unwrapped(output):
+    return " ".join(output.split())
+
+
 def paths_taken(output):
     return re.findall(r"(?m)^(\w+) +(\w+)\.zeros +([\w-]+) +\d", output)
 
@@ -61,14 +72,40 @@ def test_info_shows_folders_transports_devices_and_sources(with_devices):
         r"opencl:0 +yes",
         r"queue_depth +7 +\[red\]:smile:\.conf:2",
         r"encrypt +true +SKIFF_ENCRYPT",
-        r"peer_timeout +30 +default",
     ):
         assert re.search(f"(?m)^{row}", result.stdout)
+    assert width(result.stdout) <= 100
+
+
+def test_info_lists_only_changed_settings_unless_asked_for_all():
+    names = [each.name for each in skiff.settings()]
+
+    def listed(*options, **variables):
+        output = command("info", *options, **variables).stdout
+        assert width(output) <= 100
+        return [name for name in names if re.search(f"(?m)^{name}  ", output)]
+
+    assert listed(SKIFF_QUEUE_DEPTH="7", SKIFF_MESSAGE_BUFFER="4096KiB") == ["queue_depth"]
+    assert listed("--all") == names
+
+
+def test_a_setting_that_is_given_its_default_has_not_changed():
+    defaults = {each.name: each.default for each in skiff.settings() if "~" not in each.default}
+    assert not any(map(differs_from_default, skiff.settings(**defaults)))
+
+
+def test_long_text_is_wrapped_and_none_is_lost(capsys):
+    show_table(["A", "B", "C"], [["name", "/x" * 120, "yy " * 90]])
+    say_wrapped("zz " * 90)
+    output = capsys.readouterr().out
+    assert width(output) <= 100
+    assert [output.count(each) for each in "/xyz"] == [120, 120, 180, 180]
 
 
 def test_info_says_that_the_key_cannot_be_used(monkeypatch):
     monkeypatch.setenv("SKIFF_KEY_FILE", "/no/such/key")
-    assert "cannot open the key file /no/such/key" in CliRunner().invoke(app, ["info"]).output
+    output = CliRunner().invoke(app, ["info"]).output
+    assert "cannot open the key file /no/such/key" in unwrapped(output)
 
 
 def test_info_as_json(with_devices):
@@ -80,6 +117,7 @@ def test_info_as_json(with_devices):
     named = {each["name"]: each for key in ("transports", "devices") for each in report[key]}
     assert named["tcp"]["usable"] is named["opencl:0"]["usable"] is True
     assert named["cpu"].keys() == {"name", "usable", "memory", "detail"}
+    assert len(report["settings"]) == len(skiff.settings())
     (node,) = (each for each in report["settings"] if each["name"] == "node")
     assert (node["value"], node["source"]) == ("2", "SKIFF_NODE")
     assert "SCIF programs cannot start" in report["warnings"][0]
@@ -117,7 +155,7 @@ def test_run_passes_arguments_untouched(separator):
     ("script", "status"),
     [("exit 42", 42), ("kill -TERM $$", -signal.SIGTERM), ("kill -PIPE $$", -signal.SIGPIPE)],
 )
-def test_run_ends_as_the_program_does(script, status):
+def test_run_exits_with_the_programs_status(script, status):
     assert command("run", "--", "sh", "-c", script).returncode == status
 
 
@@ -134,7 +172,7 @@ def test_run_refuses_what_it_cannot_start():
 def test_node_beyond_nodes_is_explained():
     problem = "SKIFF_NODE: node is 2, but the last id in nodes .* is 1"
     assert_refused(command("run", "true", SKIFF_NODE="2"), 2, problem)
-    assert re.search(problem, command("info", SKIFF_NODE="2").stdout)
+    assert re.search(problem, unwrapped(command("info", SKIFF_NODE="2").stdout))
     assert command("run", "true", SKIFF_NODE="1").returncode == 0
 
 
@@ -149,7 +187,9 @@ def test_demo_covers_every_transport(with_devices):
     paths = paths_taken(result.stdout)
     assert {row[0] for row in paths} >= set(TRANSPORTS) - {"fabric"}
     assert {("shm", "skiff", "mapped"), ("tcp", "numpy", "stream")} <= set(paths)
-    assert re.search(r"Kernel on (cuda|opencl):0 .*\n4 MiB took", result.stdout)
+    assert re.search(r"Kernel on (cuda|opencl):0 .* On 4 MiB it took", unwrapped(result.stdout))
+    assert "Why shm took the" in result.stdout
+    assert width(result.stdout) <= 100
     assert MATCHED in result.stdout
 
 
@@ -191,7 +231,7 @@ ARRAYS = {
         for name in ARRAYS
     ],
 )
-def test_demo_takes_any_array(name):
+def test_demo_accepts_any_array(name):
     array, summable = ARRAYS[name]
     np.save("[red] mine.npy", array)
     result = command("demo", "[red] mine.npy", SKIFF_TRANSPORT="shm,tcp")
@@ -222,20 +262,20 @@ def test_demo_reports_the_second_process_failing():
 def test_demo_fails_on_a_mismatch(monkeypatch):
     monkeypatch.delenv("OCL_ICD_VENDORS")  # this process may have found its devices already
     np.save("small.npy", np.arange(10))
-    monkeypatch.setattr(trial, "digest", lambda array: b"not what the owner finds")
+    monkeypatch.setattr(transfers, "digest", lambda array: b"not what the owner finds")
     result = CliRunner().invoke(app, ["demo", "small.npy"])
     assert result.exit_code == 1
     assert "differ from NumPy's: write over shm" in result.output
     assert MATCHED not in result.output
 
 
-def test_demo_allows_a_total_only_its_rounding():
+def test_demo_tolerates_only_rounding_errors_in_a_sum():
     values = np.array([1e6, 0.25, -1e6])
-    assert trial.total_matches(np.float64(0.25 + 1e-10), values)
-    assert trial.total_matches(np.float32(2**24), np.array([2**24, 1], "float32"))
-    assert not trial.total_matches(np.float64(0.26), values)
-    assert not trial.total_matches(np.float64("nan"), values)
-    assert not trial.total_matches(np.int64(2**60), np.array([2**60, 1]))
+    assert transfers.total_matches(np.float64(0.25 + 1e-10), values)
+    assert transfers.total_matches(np.float32(2**24), np.array([2**24, 1], "float32"))
+    assert not transfers.total_matches(np.float64(0.26), values)
+    assert not transfers.total_matches(np.float64("nan"), values)
+    assert not transfers.total_matches(np.int64(2**60), np.array([2**60, 1]))
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])

@@ -8,7 +8,7 @@ from skiff.cli.output import fail
 
 
 def pin_config(name: str | None) -> None:
-    """Names the settings file, if there is one, so that a child finds it from any folder."""
+    """Sets SKIFF_CONFIG to an absolute path, so that a child finds the file from any folder."""
     if not (name := name or os.environ.get("SKIFF_CONFIG")):
         return
     try:
@@ -30,6 +30,16 @@ def checked_settings() -> list[skiff.Setting]:
 
 def setting_values() -> dict[str, str]:
     return {each.name: each.value for each in checked_settings()}
+
+
+def differs_from_default(setting: skiff.Setting) -> bool:
+    if setting.source == "default" or setting.value == setting.default:
+        return False
+    if setting.type == "path":  # the default may depend on XDG variables
+        return True
+    # A default is spelt for people, as 4MiB is, so parse it as the value was parsed.
+    parsed = {each.name: each.value for each in skiff.settings(**{setting.name: setting.default})}
+    return setting.value != parsed[setting.name]
 
 
 def _unless_none(settings: list[skiff.Setting], name: str) -> skiff.Setting | None:

@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 import skiff
-from skiff.cli.output import FAILED, fail, say, show_devices, show_json, show_table
+from skiff.cli.output import FAILED, fail, say_wrapped, show_devices, show_json, show_table
 from skiff.daemon.inquiries import Report, inquire
 
 
@@ -13,7 +13,7 @@ def _size(count: int | None) -> str:
 
 def _show_workspaces(workspaces: list[Report]) -> None:
     show_table(
-        ["Worker", "Workspace", "Allocated", "Resident"],
+        ["Worker PID", "Workspace", "Allocated", "Resident"],
         [
             [str(each["worker"]), each["name"], _size(each["allocated"]), _size(each["resident"])]
             for each in workspaces
@@ -30,10 +30,10 @@ def _show_workspaces(workspaces: list[Report]) -> None:
         for client in each["clients"]
     ]
     if clients:
-        show_table(["Client", "Worker", "Encrypted", "Connected for"], clients)
+        show_table(["Client", "Worker PID", "Encrypted", "Connected for"], clients)
 
 
-def _ask(address: str, timeout: float) -> Report:
+def _fetch_status(address: str, timeout: float) -> Report:
     try:
         return inquire(address, timeout)
     except TimeoutError:
@@ -45,21 +45,22 @@ def _ask(address: str, timeout: float) -> Report:
 
 
 def show_daemon_as_json(address: str, timeout: float) -> None:
-    report = _ask(address, timeout)
+    report = _fetch_status(address, timeout)
     devices = report["devices"] and [skiff.Device(*row)._asdict() for row in report["devices"]]
     show_json({"address": address} | report | {"devices": devices})
 
 
 def show_daemon(address: str, timeout: float) -> None:
-    report = _ask(address, timeout)
+    report = _fetch_status(address, timeout)
     workspaces, quota = report["workspaces"], report["memory_quota"]
-    say(f"Skiff {report['version']} is serving on {address}")
-    say(f"Clients: {sum(len(each['clients']) for each in workspaces)} of {report['max_clients']}")
-    say(f"Memory quota: {f'{_size(quota)} a workspace' if quota else 'none'}")
+    say_wrapped(f"Skiff {report['version']} is serving on {address}")
+    clients = sum(len(each["clients"]) for each in workspaces)
+    say_wrapped(f"Clients: {clients} of {report['max_clients']}")
+    say_wrapped(f"Memory quota: {f'{_size(quota)} per workspace' if quota else 'none'}")
     if kept := report["kept_workspaces"]:
-        say(f"Kept workspaces: {', '.join(map(repr, kept))}")
+        say_wrapped(f"Kept workspaces: {', '.join(map(repr, kept))}")
     if report["devices"] is None:
-        say("Its devices could not be listed; try `skiff info` on its machine.")
+        say_wrapped("The daemon could not list its devices; try `skiff info` on its machine.")
     else:
         show_devices([skiff.Device(*row) for row in report["devices"]])
     if workspaces:

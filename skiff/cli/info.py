@@ -9,18 +9,18 @@ import typer
 
 import skiff
 from skiff import _opencl
-from skiff.cli.config import checked_settings, node_problem, servers
+from skiff.cli.config import checked_settings, differs_from_default, node_problem, servers
 from skiff.cli.daemon_info import show_daemon, show_daemon_as_json
-from skiff.cli.output import FAILED, fail, say, show_devices, show_json, show_table
+from skiff.cli.output import FAILED, fail, say_wrapped, show_devices, show_json, show_table
 from skiff.daemon.child import ask_child
 
 
 def _show_servers() -> None:
     if not _opencl.is_built():
-        say(f"\nOpenCL programs cannot use servers: {_opencl.NOT_BUILT}")
+        say_wrapped(f"\nOpenCL programs cannot use servers: {_opencl.NOT_BUILT}")
         return
     show_table(
-        ["Server", "Usable", "OpenCL device"],
+        ["Server", "Usable", "OpenCL device, or why there is none"],
         [[each.address, "yes" if each.usable else "no", each.detail] for each in _opencl.survey()],
     )
 
@@ -29,12 +29,17 @@ def info(
     address: Annotated[
         str | None,
         typer.Argument(
-            metavar="[HOST:PORT]", help="Show that daemon's devices, clients and memory."
+            metavar="[HOST:PORT]", help="Show this daemon's devices, clients and memory instead."
         ),
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    show_all: Annotated[
+        bool, typer.Option("--all", help="Also list the settings that have their default values.")
+    ] = False,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print one JSON object, with every setting.")
+    ] = False,
 ) -> None:
-    """Show the version, the transports, the devices here and at `servers`, and each setting."""
+    """Show the transports, the devices, and the settings that differ from their defaults."""
     settings = checked_settings()
     if address is not None:
         timeout = next(float(each.value) for each in settings if each.name == "server_timeout")
@@ -42,7 +47,7 @@ def info(
     elif as_json:
         _show_this_machine_as_json()
     else:
-        _show_this_machine(settings)
+        _show_this_machine(settings, show_all)
 
 
 def _key_problem(settings: list[skiff.Setting]) -> str | None:
@@ -63,7 +68,7 @@ def _problems(settings: list[skiff.Setting]) -> Iterator[str]:
         yield problem
 
 
-def survey() -> dict[str, Any]:
+def json_report() -> dict[str, Any]:
     settings = skiff.settings()
     warnings = []
     if servers(settings) and not _opencl.is_built():
@@ -85,16 +90,28 @@ def survey() -> dict[str, Any]:
 def _show_this_machine_as_json() -> None:
     # In a child, since UCX and some drivers print on standard output.
     try:
-        report = ask_child(__name__, survey.__name__, None)
+        report = ask_child(__name__, json_report.__name__, None)
     except (OSError, ValueError, IndexError, subprocess.SubprocessError):
         fail("listing the transports and devices failed; try `skiff info` without --json", FAILED)
     show_json(report)
 
 
-def _show_this_machine(settings: list[skiff.Setting]) -> None:
-    say(f"Skiff {skiff.__version__}")
-    say(f"Libraries: {skiff.get_library_dir()}")
-    say(f"Headers:   {skiff.get_include()}")
+def _show_settings(settings: list[skiff.Setting], show_all: bool) -> None:
+    shown = [each for each in settings if show_all or differs_from_default(each)]
+    if shown:
+        show_table(
+            ["Setting", "Value", "Source", "Meaning"],
+            [[each.name, each.value, each.source, each.help] for each in shown],
+        )
+    if not show_all:
+        subject = "Every other setting" if shown else "Every setting"
+        say_wrapped(f"\n{subject} has its default value. `skiff info --all` lists them.")
+
+
+def _show_this_machine(settings: list[skiff.Setting], show_all: bool) -> None:
+    say_wrapped(f"Skiff {skiff.__version__}")
+    say_wrapped(f"Libraries: {skiff.get_library_dir()}")
+    say_wrapped(f"Headers:   {skiff.get_include()}")
     show_table(
         ["Transport", "Usable", "Detail"],
         [[each.name, "yes" if each.usable else "no", each.detail] for each in skiff.transports()],
@@ -102,9 +119,6 @@ def _show_this_machine(settings: list[skiff.Setting]) -> None:
     show_devices(skiff.devices())
     if servers(settings):
         _show_servers()
-    show_table(
-        ["Setting", "Value", "Source", "Meaning"],
-        [[each.name, each.value, each.source, each.help] for each in settings],
-    )
+    _show_settings(settings, show_all)
     for problem in _problems(settings):
-        say(f"\n{problem}")
+        say_wrapped(f"\n{problem}")

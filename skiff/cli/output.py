@@ -1,6 +1,7 @@
-"""How the commands print, and how they give up."""
+"""Text, tables and errors, as the commands print them."""
 
 import json
+import textwrap
 from typing import NoReturn
 
 import typer
@@ -12,6 +13,7 @@ import skiff
 
 FAILED = 1
 BAD_INPUT = 2
+PIPE_WIDTH = 100
 
 
 def _printable(text: str) -> str:
@@ -23,12 +25,20 @@ def _console() -> Console:
     # Paths and values are the user's text, so nothing in them is markup.
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
-        console.width = 10_000  # one row a line, for grep
+        console.width = PIPE_WIDTH
     return console
 
 
 def say(text: str) -> None:
+    """Prints the lines as they are, for text that is copied or logged."""
     _console().print(_printable(text), soft_wrap=True)
+
+
+def say_wrapped(text: str) -> None:
+    """Breaks lines only between words, so that a path stays whole."""
+    width = _console().width
+    for line in _printable(text).split("\n"):
+        say(textwrap.fill(line, width, break_long_words=False, break_on_hyphens=False))
 
 
 def show_json(report: object) -> None:

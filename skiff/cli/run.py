@@ -13,19 +13,19 @@ from skiff import _opencl
 from skiff.cli.config import checked_settings, node_problem, pin_config, scif_gateway, servers
 from skiff.cli.output import FAILED, fail
 
-# As in a shell.
+# Exit statuses, as in a shell.
 NOT_EXECUTABLE = 126
 NOT_FOUND = 127
 
 
-def _prefer_our_libraries() -> None:
+def _prepend_library_path() -> None:
     folders = [skiff.get_library_dir(), os.environ.get("LD_LIBRARY_PATH")]
     # An empty entry would mean the current folder.
     os.environ["LD_LIBRARY_PATH"] = ":".join(filter(None, folders))
 
 
-def _try_gateway(gateway: skiff.Setting) -> None:
-    """The program would get only an errno value, and seldom says which call gave it."""
+def _check_gateway(gateway: skiff.Setting) -> None:
+    """Fails with a clear message, where the program would get only an errno value."""
     library = ctypes.CDLL(str(Path(skiff.get_library_dir(), "libscif.so.0")), use_errno=True)
     library.skiff_last_error.restype = ctypes.c_char_p
     if library.scif_get_nodeIDs(None, 0, ctypes.byref(ctypes.c_uint16())) < 0:
@@ -42,18 +42,18 @@ def run(
         str | None, typer.Option(metavar="FILE", help="The settings file for the program.")
     ] = None,
 ) -> None:
-    """Run an unmodified program on Skiff's libscif, and on the OpenCL devices of `servers`."""
+    """Run an unmodified SCIF or OpenCL program on Skiff's libraries."""
     pin_config(config)
     settings = checked_settings()
     if problem := node_problem(settings):
         fail(problem)
     if gateway := scif_gateway(settings):
-        _try_gateway(gateway)
+        _check_gateway(gateway)
     if named := servers(settings):
         if not _opencl.is_built():
             fail(f"{named.source}: servers is set, but {_opencl.NOT_BUILT}", FAILED)
         _opencl.show_only_driver()
-    _prefer_our_libraries()
+    _prepend_library_path()
     # Python ignores these, and the program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)

@@ -15,7 +15,7 @@ import typer
 import skiff
 from skiff import _opencl
 from skiff.cli.config import pin_config, setting_values
-from skiff.cli.directions import directions
+from skiff.cli.hints import setup_hints
 from skiff.cli.output import FAILED, fail, say, show_devices
 from skiff.daemon import gateway
 from skiff.daemon.child import ask_child, list_devices
@@ -63,7 +63,7 @@ def _checked_scif_library(given: str) -> str:
     return path
 
 
-def _check_kept(names: list[str]) -> None:
+def _check_kept_names(names: list[str]) -> None:
     for name in names:
         try:
             check_kept_name(name)
@@ -86,42 +86,55 @@ def _bind_metrics(address: str) -> "MetricsServer":
 
 def serve(
     address: Annotated[
-        str, typer.Argument(metavar="[HOST:PORT]", help="0.0.0.0:PORT serves other machines.")
+        str,
+        typer.Argument(
+            metavar="[HOST:PORT]", help="Where to listen. Use 0.0.0.0:PORT to serve other machines."
+        ),
     ] = "127.0.0.1:7543",
     max_clients: Annotated[
         int, typer.Option(metavar="N", help="How many clients may be connected at once.")
     ] = DEFAULTS.max_clients,
     memory_quota: Annotated[
         str | None,
-        typer.Option(metavar="SIZE", help="What each workspace may allocate, such as 8GiB."),
+        typer.Option(metavar="SIZE", help="The most that a workspace may allocate, such as 8GiB."),
     ] = None,
     kernel_timeout: Annotated[
         float,
-        typer.Option(metavar="SECONDS", help="End a worker whose kernel runs longer; 0 is never."),
+        typer.Option(
+            metavar="SECONDS",
+            help="Kill a worker process whose kernel runs longer than this. 0 means no limit.",
+        ),
     ] = DEFAULTS.kernel_timeout,
     scif_library: Annotated[
         str | None,
-        typer.Option(metavar="PATH", help="Carry out clients' SCIF calls with this libscif."),
+        typer.Option(
+            metavar="PATH", help="Be a SCIF gateway: run clients' SCIF calls on this libscif."
+        ),
     ] = None,
     service: Annotated[
         list[str] | None,
-        typer.Option(metavar="MODULE", help="Publish the functions of this module or .py file."),
+        typer.Option(
+            metavar="MODULE", help="Let clients call the functions of this module or .py file."
+        ),
     ] = None,
     keep_workspace: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="Keep its named windows while it has no client."),
+        typer.Option(
+            metavar="NAME", help="Keep this workspace's named windows after its last client leaves."
+        ),
     ] = None,
     metrics: Annotated[
-        str | None, typer.Option(metavar="HOST:PORT", help="Serve Prometheus metrics there.")
+        str | None,
+        typer.Option(metavar="HOST:PORT", help="Serve Prometheus metrics at this address."),
     ] = None,
     config: Annotated[str | None, typer.Option(metavar="FILE", help="The settings file.")] = None,
 ) -> None:
-    """Let clients allocate memory and run kernels on this machine's devices."""
+    """Run the daemon, which lets clients allocate memory and run kernels on this machine."""
     if max_clients < 1:
         fail(f"--max-clients must be at least 1, not {max_clients}")
     if not kernel_timeout >= 0:
         fail(f"--kernel-timeout must be a number of seconds, or 0 for none, not {kernel_timeout}")
-    _check_kept(keep_workspace or [])
+    _check_kept_names(keep_workspace or [])
     pin_config(config)
     settings = setting_values()
     _opencl.hide_driver()
@@ -154,5 +167,5 @@ def serve(
             say(f"It publishes {signature}")
         daemon.inquiries.devices = list_devices()
         _show_devices(daemon.inquiries.devices)
-        say("\n" + directions(daemon.address, settings["key_file"], settings["encrypt"]))
+        say("\n" + setup_hints(daemon.address, settings["key_file"], settings["encrypt"]))
         daemon.loop.run()

@@ -9,21 +9,21 @@ from typing import Annotated, Any
 import typer
 
 import skiff
-from skiff.cli.bench import links, offload, report
+from skiff.cli.bench import offload, report, transports
 from skiff.cli.config import pin_config, setting_values
 from skiff.cli.output import FAILED, fail
 
-LARGEST_SIZE = 1 << 40
+MAX_SIZE = 1 << 40
 
 
-def _number(text: str) -> Any:
+def _parse_arg(text: str) -> Any:
     try:
         return ast.literal_eval(text)
     except (SyntaxError, ValueError):
         return text
 
 
-def _bytes_in(size: str) -> int:
+def _parse_size(size: str) -> int:
     try:
         found = {each.name: each.value for each in skiff.settings(memory_quota=size)}
     except ValueError:
@@ -48,55 +48,65 @@ def _work(kernel: str | None, service: str | None, numbers: list[str]) -> offloa
         return fail("--arg needs --kernel or --service") if numbers else None
     try:
         kind = offload.KernelWork if kernel else offload.ServiceWork
-        return kind(given, [*map(_number, numbers)])
+        return kind(given, [*map(_parse_arg, numbers)])
     except (TypeError, ValueError) as error:
         fail(f"{'--kernel' if kernel else '--service'} {error}")
 
 
 def bench(
-    address: Annotated[str, typer.Argument(metavar="HOST:PORT", help="The daemon.")],
+    address: Annotated[str, typer.Argument(metavar="HOST:PORT", help="The daemon's address.")],
     kernel: Annotated[
         str | None,
-        typer.Option(metavar="MODULE:NAME", help="Compare this skiff.Kernel here and there."),
+        typer.Option(
+            metavar="MODULE:NAME", help="Time this skiff.Kernel locally and at the daemon."
+        ),
     ] = None,
     service: Annotated[
         str | None,
-        typer.Option(metavar="MODULE:NAME", help="Compare this published function here and there."),
+        typer.Option(
+            metavar="MODULE:NAME", help="Time this function locally and as the daemon's service."
+        ),
     ] = None,
     arg: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="VALUE", help="For each of its parameters that is no array, in order."
+            metavar="VALUE",
+            help="A scalar argument of the kernel or function. Repeat it, in order.",
         ),
     ] = None,
     device: Annotated[
-        str, typer.Option(metavar="NAME", help="The daemon's device, for windows and the kernel.")
+        str,
+        typer.Option(metavar="NAME", help="The daemon's device to use for windows and the kernel."),
     ] = "cpu",
-    largest: Annotated[str, typer.Option(metavar="SIZE", help="The largest array.")] = "64MiB",
+    largest: Annotated[
+        str, typer.Option(metavar="SIZE", help="The largest array size to try.")
+    ] = "64MiB",
     seconds: Annotated[
         float, typer.Option(metavar="S", help="How long to spend on each measurement.")
     ] = 0.2,
     json_file: Annotated[
-        Path | None, typer.Option("--json", metavar="FILE", help="Write every figure there.")
+        Path | None,
+        typer.Option("--json", metavar="FILE", help="Write all results to this file as JSON."),
     ] = None,
     plot: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Draw them, as .png, .svg or .pdf.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Plot the results in this .png, .svg or .pdf file."),
     ] = None,
     config: Annotated[str | None, typer.Option(metavar="FILE", help="The settings file.")] = None,
 ) -> None:
-    """Measure the way to a daemon, and find the size from which offloading pays."""
+    """Measure latency and bandwidth to a daemon, and whether offloading work to it is faster."""
     pin_config(config)
     settings = setting_values()
     if not 0 < seconds <= 3600:
         fail(f"--seconds must be above 0 and at most 3600, not {seconds}")
-    if not 8 <= (most := _bytes_in(largest)) <= LARGEST_SIZE:
+    if not 8 <= (max_size := _parse_size(largest)) <= MAX_SIZE:
         fail(f"--largest must be from 8 bytes to 1 TiB, not {largest!r}")
     _check_outputs(json_file, plot)
     work = _work(kernel, service, arg or [])
-    plan = links.Plan(address, device, most, seconds, float(settings["server_timeout"]))
+    plan = transports.Plan(address, device, max_size, seconds, float(settings["server_timeout"]))
     try:
         figures: dict[str, Any] = {"address": address, "device": device}
-        figures["transports"] = links.measure_all(plan, settings["transport"])
+        figures["transports"] = transports.measure_all(plan, settings["transport"])
         report.show_transports(figures["transports"])
         if work:
             figures["offload"] = offload.compare(work, plan)

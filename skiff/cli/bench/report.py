@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from skiff.cli.bench.links import PERCENTILES
-from skiff.cli.output import say, show_table
+from skiff.cli.bench.transports import PERCENTILES
+from skiff.cli.output import say_wrapped, show_table
 
 _UNITS = ["B", "KiB", "MiB", "GiB", "TiB"]
 
@@ -35,10 +35,11 @@ def show_transports(transports: list[dict[str, Any]]) -> None:
         for largest in each["bytes_per_second"][-1:]
         for operation, latencies in each["latency_seconds"].items()
     ]
-    show_table(["Transport", "Operation", *(f"8 B, p{p}" for p in PERCENTILES), "Bandwidth"], rows)
+    percentiles = [f"8 B latency\np{each}" for each in PERCENTILES]
+    show_table(["Transport", "Operation", *percentiles, "Bandwidth"], rows)
     for each in transports:
         if "unusable" in each:
-            say(f"\n{each['name']} was not measured: {each['unusable']}")
+            say_wrapped(f"\n{each['name']} was not measured: {each['unusable']}")
 
 
 def show_offload(offload: dict[str, Any]) -> None:
@@ -47,12 +48,12 @@ def show_offload(offload: dict[str, Any]) -> None:
         for row in offload["sizes"]
         for here, there in [(row["local_seconds"], row["remote_seconds"])]
     ]
-    show_table(["Each array", "Here", "At the daemon", "Speed-up"], rows)
+    show_table(["Array size", "Local time", "Offloaded time", "Speed-up"], rows)
     subject = f"\nOffloading {offload['name']} over {offload['transport']}"
     if offload["pays_from"]:
-        say(f"{subject} pays from {_size(offload['pays_from'])}.")
+        say_wrapped(f"{subject} is faster for arrays of {_size(offload['pays_from'])} and more.")
     else:
-        say(f"{subject} does not pay, up to {rows[-1][0]}.")
+        say_wrapped(f"{subject} is not faster at {rows[-1][0]}, the largest size tried.")
 
 
 def draw(figures: dict[str, Any], path: Path) -> None:
@@ -74,10 +75,10 @@ def draw(figures: dict[str, Any], path: Path) -> None:
     bandwidth.legend()
     if offload:
         sizes = [row["size"] for row in offload["sizes"]]
-        for key, label in [("local_seconds", "here"), ("remote_seconds", "at the daemon")]:
+        for key, label in [("local_seconds", "local"), ("remote_seconds", "offloaded")]:
             last[0].loglog(sizes, [row[key] for row in offload["sizes"]], "-o", label=label)
         if offload["pays_from"]:
-            last[0].axvline(offload["pays_from"], color="grey", ls=":", label="pays from here")
+            last[0].axvline(offload["pays_from"], color="grey", ls=":", label="break-even")
         last[0].set(title=offload["name"], xlabel="bytes in each array", ylabel="seconds")
         last[0].legend()
     figure.savefig(path)

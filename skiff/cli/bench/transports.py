@@ -11,9 +11,9 @@ import numpy as np
 import skiff
 
 PERCENTILES = (50, 90, 99)
-FEWEST_RUNS = 3
-FEWEST_FOR_PERCENTILES = 100
-SMALLEST_SIZE = 8
+MIN_RUNS = 3
+MIN_PERCENTILE_RUNS = 100
+MIN_SIZE = 8
 
 
 class Plan(NamedTuple):
@@ -25,16 +25,16 @@ class Plan(NamedTuple):
 
     def sizes(self, factor: int) -> list[int]:
         sizes = [self.largest]
-        while sizes[0] // factor >= SMALLEST_SIZE:
+        while sizes[0] // factor >= MIN_SIZE:
             sizes.insert(0, sizes[0] // factor)
         return sizes
 
 
-def timings(work: Callable[[], object], seconds: float, fewest: int = FEWEST_RUNS) -> list[float]:
-    work()  # compiles, and touches the pages
+def timings(work: Callable[[], object], seconds: float, min_runs: int = MIN_RUNS) -> list[float]:
+    work()  # a warm-up, which compiles and touches the pages
     times: list[float] = []
     end = time.perf_counter() + seconds
-    while (began := time.perf_counter()) < end or len(times) < fewest:
+    while (began := time.perf_counter()) < end or len(times) < min_runs:
         work()
         times.append(time.perf_counter() - began)
     return times
@@ -43,17 +43,17 @@ def timings(work: Callable[[], object], seconds: float, fewest: int = FEWEST_RUN
 def _measure(peer: skiff.Endpoint, plan: Plan) -> dict[str, Any]:
     window = peer.zeros(plan.largest, "uint8", device=plan.device)
     sent = np.random.default_rng().integers(256, size=plan.largest, dtype=np.uint8)
-    back = np.zeros_like(sent)
+    received = np.zeros_like(sent)
 
     def operations(size: int) -> dict[str, Callable[[], object]]:
         return {
             "write": partial(window.write, sent[:size], np.s_[:size]),
-            "read": partial(window.read, np.s_[:size], out=back[:size]),
+            "read": partial(window.read, np.s_[:size], out=received[:size]),
         }
 
     figures: dict[str, Any] = {"path": window.path, "latency_seconds": {}}
-    for name, work in operations(SMALLEST_SIZE).items():
-        found = np.percentile(timings(work, plan.seconds, FEWEST_FOR_PERCENTILES), PERCENTILES)
+    for name, work in operations(MIN_SIZE).items():
+        found = np.percentile(timings(work, plan.seconds, MIN_PERCENTILE_RUNS), PERCENTILES)
         figures["latency_seconds"][name] = {
             f"p{each}": float(value) for each, value in zip(PERCENTILES, found, strict=True)
         }
@@ -65,18 +65,18 @@ def _measure(peer: skiff.Endpoint, plan: Plan) -> dict[str, Any]:
         }
         for size in plan.sizes(16)
     ]
-    if not np.array_equal(sent, back):
+    if not np.array_equal(sent, received):
         raise RuntimeError(f"what was read back over {peer.transport} is not what was written")
     return figures
 
 
 def measure_all(plan: Plan, wanted: str) -> list[dict[str, Any]]:
-    """`wanted` is the transport setting. One that cannot reach the daemon gets the reason."""
-    skiff.connect(plan.address, plan.timeout).close()  # a fault of the daemon's is said once
-    # fabric is udp again, unless a setting names another provider.
-    every = [each.name for each in skiff.transports() if each.name != "fabric"]
+    """`wanted` is the transport setting. A transport that cannot connect gets a row with why."""
+    skiff.connect(plan.address, plan.timeout).close()  # an unreachable daemon fails just once
+    # fabric is the same as udp, unless a setting names another provider.
+    names = [each.name for each in skiff.transports() if each.name != "fabric"]
     rows = []
-    for name in every if wanted == "auto" else wanted.split(","):
+    for name in names if wanted == "auto" else wanted.split(","):
         try:
             with skiff.connect(plan.address, plan.timeout, transport=name) as peer:
                 rows.append({"name": name} | _measure(peer, plan))

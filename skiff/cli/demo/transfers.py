@@ -1,8 +1,5 @@
-"""What the demo does to one remote window: check every operation against NumPy, then time it."""
+"""Checks each operation on one remote window against NumPy, then times it."""
 
-import statistics
-import timeit
-from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,19 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 import skiff
-from skiff.cli.target import Target, digest, word_window
-
-ROUNDS = 9
-ROUND_SECONDS = 0.005
-PATIENCE = 0.2  # seconds for all the rounds of one operation
+from skiff.cli.demo.target import Target, digest, word_window
+from skiff.cli.demo.timing import median_seconds
 
 
-class Trial(NamedTuple):
+class Result(NamedTuple):
     path: str
     path_reason: str
     mismatches: list[str]
     latency: float
-    # Seconds for the whole array; no sum for a dtype that cannot be summed.
+    # Seconds for the whole array. `sum` is None if the dtype cannot be summed.
     write: float
     read: float
     sum: float | None
@@ -40,18 +34,18 @@ def total_matches(total: np.number[Any], array: NDArray[Any]) -> bool:
     magnitude = np.abs(array).sum(dtype=np.float64, where=np.isfinite(array))
     if np.isinf(magnitude):
         return True  # the order decides whether it overflows, so any answer is right
-    slack = magnitude * (array.size * np.finfo(np.float64).eps)
+    tolerance = magnitude * (array.size * np.finfo(np.float64).eps)
     # The total is accumulated in float64, then rounded once to the array's dtype.
     expected = array.sum(dtype=np.float64).astype(array.dtype)
     rounding = np.finfo(array.dtype).eps
-    return bool(np.isclose(total, expected, rtol=rounding, atol=slack, equal_nan=True))
+    return bool(np.isclose(total, expected, rtol=rounding, atol=tolerance, equal_nan=True))
 
 
 def _mismatches(
     target: Target, window: skiff.RemoteWindow, array: NDArray[Any], out: NDArray[Any]
 ) -> list[str]:
     expected = digest(array)
-    target.take_digest(window.name)  # so that nothing is left from the last transport
+    target.take_digest(window.name)  # clears what the last transport wrote
     window.write(array)
     window.read(out=out)
     matches = {"read": digest(out) == expected}
@@ -66,23 +60,13 @@ def _mismatches(
     return [operation for operation, matched in matches.items() if not matched]
 
 
-def median_seconds(operation: Callable[[], object]) -> float:
-    """The median time of one call."""
-    timer = timeit.Timer(operation)
-    once = timer.timeit(1)
-    if once > PATIENCE:
-        return once
-    once = min(once, timer.timeit(1))
-    calls = max(1, int(ROUND_SECONDS / once))
-    rounds = min(ROUNDS, int(PATIENCE / once))
-    return statistics.median(timer.repeat(rounds, calls)) / calls
-
-
-def run_trial(target: Target, peer: skiff.Endpoint, memory: str, array: NDArray[Any]) -> Trial:
+def measure_window(
+    target: Target, peer: skiff.Endpoint, memory: str, array: NDArray[Any]
+) -> Result:
     window = peer.window(memory)
     out = np.zeros(array.shape, array.dtype)
     mismatches = _mismatches(target, window, array, out)
-    return Trial(
+    return Result(
         mismatches=mismatches,
         latency=median_seconds(
             partial(peer.window(word_window(memory)).write, np.ones(1, "int64"))

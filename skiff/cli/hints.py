@@ -1,4 +1,4 @@
-"""The commands that take a second machine from nothing to connected."""
+"""What `skiff serve` prints to help a second machine install Skiff and connect."""
 
 import getpass
 import importlib.metadata
@@ -23,14 +23,14 @@ ENCRYPTION = {
 }
 
 
-def _remote(host: str, path: Path) -> str:
+def _scp_path(host: str, path: Path) -> str:
     with suppress(KeyError, OSError):  # a container's user may have no name
         host = f"{getpass.getuser()}@{host}"
     return shlex.quote(f"{host}:{path}")
 
 
-def _install(host: str) -> list[str]:
-    """From wherever pip got this installation."""
+def _install_commands(host: str) -> list[str]:
+    """Installs from the same source that pip used for this installation."""
     origin = {}
     with suppress(importlib.metadata.PackageNotFoundError):
         record = importlib.metadata.distribution("skiff-rma").read_text("direct_url.json")
@@ -44,32 +44,32 @@ def _install(host: str) -> list[str]:
     if not (url.scheme and path.exists()):
         return [f"{PIP} ./skiff-source  # first put a copy of Skiff's source there"]
     if (path / ".git").exists():
-        return [f"git clone {_remote(host, path)} skiff-source", f"{PIP} ./skiff-source"]
-    return [f"scp -r {_remote(host, path)} .", f"{PIP} {shlex.quote(f'./{path.name}')}"]
+        return [f"git clone {_scp_path(host, path)} skiff-source", f"{PIP} ./skiff-source"]
+    return [f"scp -r {_scp_path(host, path)} .", f"{PIP} {shlex.quote(f'./{path.name}')}"]
 
 
-def directions(address: str, key_file: str, encrypt: str) -> str:
+def setup_hints(address: str, key_file: str, encrypt: str) -> str:
     warning = f"Whoever holds that key can run any code as this user. {ENCRYPTION[encrypt]}"
     if address.startswith("unix:"):
         return (
-            f"Programs on this machine that can reach that socket can skiff.connect({address!r}).\n"
+            f"Programs that can reach that socket connect with skiff.connect({address!r}).\n"
             f"They need the key in {key_file}.\n\n{warning}"
         )
     host, _, port = address.rpartition(":")
     heading = "On another machine (Debian or Ubuntu, with Python 3.11 or later):"
     if ipaddress.ip_address(host.strip("[]")).is_loopback:
         heading = (
-            f'This is loopback only: programs on this machine can skiff.connect("{address}").\n'
-            f"To serve others, run `skiff serve 0.0.0.0:{port}` instead.\n{heading}"
+            f'This is loopback only. Programs here connect with skiff.connect("{address}").\n'
+            f"To serve other machines, run `skiff serve 0.0.0.0:{port}` instead.\n{heading}"
         )
         host = socket.gethostname()
     program = f'import skiff; print(skiff.connect("{host}:{port}").zeros(4, "float32").read())'
     commands = [
         f"sudo apt-get install -y {PACKAGES}",
         "python3 -m venv skiff-env",
-        *_install(host),
+        *_install_commands(host),
         "mkdir -p ~/.config/skiff",
-        f"scp -p {_remote(host, Path(key_file).absolute())} ~/.config/skiff/key",
+        f"scp -p {_scp_path(host, Path(key_file).absolute())} ~/.config/skiff/key",
         f"skiff-env/bin/python -c {shlex.quote(program)}",
     ]
     return "\n".join([heading, "", *(f"    {command}" for command in commands), "", warning])
