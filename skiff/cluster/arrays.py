@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from skiff import _core
 from skiff._core import RemoteWindow, Request
-from skiff.cluster.copies import Copies
+from skiff.cluster.copies import ShardCopies
+from skiff.cluster.fanout import Failures, cancel_all, wait_all
 from skiff.cluster.indexing import Piece, split
 from skiff.cluster.placement import ClusterDevice, Shard
-from skiff.cluster.replication import Replicator, Update, starts_of
-from skiff.cluster.spreading import Losses, cancel, finish
+from skiff.cluster.replication import Replicator, Update, posts_of
 from skiff.service.calls import deadline_after
 
 Op = Literal["sum", "prod", "min", "max"]
@@ -23,21 +23,36 @@ _UFUNCS = {"sum": np.add, "prod": np.multiply, "min": np.minimum, "max": np.maxi
 
 
 class ClusterArray:
-    """Used as a `RemoteWindow` is. `Cluster.zeros` and `Cluster.array` make one."""
+    """An array whose first axis is split into shards, which lie on a cluster's devices.
+
+    `Cluster.zeros` and `Cluster.array` make one. You use it like a `RemoteWindow`: `array[at]`
+    reads into a new read-only NumPy array, `array[at] = value` broadcasts and writes, and
+    `numpy.asarray(array)` reads all of it. The transfers of different shards run in parallel.
+
+    An index may have integers, slices, `None` and `...` on any axis. The first axis also takes a
+    list or an array of integers, or a one-dimensional mask.
+
+    Attributes:
+        shape (tuple[int, ...]): The shape of the whole array.
+        ndim (int): The number of axes.
+        size (int): The number of elements.
+        dtype (numpy.dtype | str): The type of the elements, or its name if NumPy lacks it.
+        shards (list[Shard]): The `rows` and the `devices` of each shard, in row order.
+    """
 
     __array_ufunc__ = None
 
     def __init__(
         self,
-        losses: Losses,
+        failures: Failures,
         replicator: Replicator,
         shape: tuple[int, ...],
         shards: list[Shard],
         windows: list[dict[ClusterDevice, RemoteWindow]],
     ) -> None:
-        self._losses, self._replicator = losses, replicator
+        self._failures, self._replicator = failures, replicator
         self._copies = [
-            Copies(losses, at, shard.rows, windows[at]) for at, shard in enumerate(shards)
+            ShardCopies(failures, at, shard.rows, windows[at]) for at, shard in enumerate(shards)
         ]
         self.shape, self.shards = shape, shards
         self.ndim, self.size = len(shape), math.prod(shape)
@@ -52,40 +67,73 @@ class ClusterArray:
         return self.shape[0]
 
     def windows(self, shard: int) -> dict[ClusterDevice, RemoteWindow]:
-        """The copies of a shard that are not known to be lost. Replicas are read-only."""
-        copies = self._copies[shard]
-        self._replicator.settle([copies])
-        if len(copies.windows) == 1:
-            return copies.required()
-        return {device: _core.read_only(each) for device, each in copies.required().items()}
+        """Returns the remote windows that hold a shard, once its pending updates have finished.
 
-    def _gather(
+        Args:
+            shard: The shard's index in `shards`.
+
+        Returns:
+            The window of each copy that is not known to be lost, by device. If the array has
+                replicas the windows are read-only, so that the copies stay equal.
+
+        Raises:
+            IndexError: There is no such shard.
+            ShardLostError: The shard has no copy left.
+        """
+        copies = self._copies[shard]
+        self._replicator.wait_for_jobs([copies])
+        if len(copies.windows) == 1:
+            return copies.require_usable()
+        return {device: _core.read_only(each) for device, each in copies.require_usable().items()}
+
+    def _fetch(
         self,
         pieces: list[Piece],
-        start: Callable[[RemoteWindow, Piece], Callable[[], Request[Any]]],
+        make_post: Callable[[RemoteWindow, Piece], Callable[[], Request[Any]]],
         deadline: float,
     ) -> list[Any]:
-        """Each piece's result from one copy, and from the next if that is lost."""
-        self._replicator.settle([self._copies[piece.shard] for piece in pieces], deadline)
+        """Gets each piece's result from one copy, and fails over to the next if that is lost."""
+        self._replicator.wait_for_jobs([self._copies[piece.shard] for piece in pieces], deadline)
         results: dict[int, Any] = {}
         while missing := [piece for piece in pieces if piece.shard not in results]:
-            starts = [
-                (device.server, start(window, piece))
+            posts = [
+                (device.server, make_post(window, piece))
                 for piece in missing
-                for device, window in [*self._copies[piece.shard].required().items()][:1]
+                for device, window in [*self._copies[piece.shard].require_usable().items()][:1]
             ]
-            landed = zip(missing, self._losses.carry_out(starts, deadline, cancel), strict=True)
-            results |= {piece.shard: result[0] for piece, result in landed if result}
+            completed = zip(
+                missing, self._failures.post_all(posts, deadline, cancel_all), strict=True
+            )
+            results |= {piece.shard: result[0] for piece, result in completed if result}
         return [results[piece.shard] for piece in pieces]
 
     def read(self, at: Any = ..., *, out: Any = None, timeout: float | None = None) -> Any:
+        """Reads the selected elements from one copy of each shard.
+
+        If a daemon is lost during the read, another copy is read instead.
+
+        Args:
+            at: A NumPy index. The default is the whole array.
+            out: An array to fill, with the shape and dtype of the selection.
+            timeout: The most seconds to wait. `None` means no limit.
+
+        Returns:
+            `out` if it was given, or else a new NumPy array.
+
+        Raises:
+            IndexError: `at` is out of bounds, or is not a supported index.
+            ValueError: `out` has the wrong shape.
+            TypeError: `out` has the wrong dtype, or is missing for a dtype that NumPy lacks.
+            TimeoutError: The timeout has passed.
+            ShardLostError: A shard that the call needs has no copy left.
+        """
         deadline = deadline_after(timeout)
         shape, pieces = split(at, self.shape, self.shards)
         if out is None and isinstance(self.dtype, str):
             raise TypeError(f"NumPy has no {self.dtype}; pass out=")
         out = np.empty(shape, self.dtype) if out is None else out
         _check_shape("out", out, shape)
-        self._gather(
+        self._fetch(
             pieces,
             lambda window, p: partial(window.post_read, p.at, out=out, local_at=p.local_at),
             deadline,
@@ -101,7 +149,26 @@ class ClusterArray:
         scale: float | None = None,
         timeout: float | None = None,
     ) -> None:
-        """To every copy."""
+        """Writes `data` to every copy of the selected elements, and waits until it has arrived.
+
+        With replicas or a timeout, the call first copies `data` in host memory. After a timeout
+        or Ctrl-C such a write continues to every copy, and you may change `data` at once.
+        Otherwise `data` itself is sent, and Ctrl-C waits for the write to finish.
+
+        Args:
+            data: An array with the shape and dtype of the selection.
+            at: A NumPy index. The default is the whole array.
+            op: If given, each element becomes `op(element, scale * data)`.
+            scale: A factor for `data`, used with `op`.
+            timeout: The most seconds to wait. `None` means no limit.
+
+        Raises:
+            IndexError: `at` is out of bounds, or is not a supported index.
+            ValueError: `data` has the wrong shape, or `op` is unknown.
+            TypeError: `data` is not an array, or has the wrong dtype.
+            TimeoutError: The timeout has passed.
+            ShardLostError: A shard that the call needs has no copy left.
+        """
         deadline = deadline_after(timeout)
         shape, pieces = split(at, self.shape, self.shards)
         _check_shape("the data", data, shape)
@@ -109,7 +176,7 @@ class ClusterArray:
             raise ValueError(f"unknown op {op!r}; use 'sum', 'prod', 'min' or 'max'")
         used = [self._copies[piece.shard] for piece in pieces]
         is_queued = self._replicator.is_needed(used)
-        if is_private := is_queued or timeout is not None:
+        if is_snapshot := is_queued or timeout is not None:
             data, scale = _snapshot(data), copy.copy(scale)
         options: dict[str, Any] = {"op": op, "scale": scale}
         updates = [
@@ -118,7 +185,7 @@ class ClusterArray:
                 [copies],
                 {
                     device: partial(window.post_write, data, p.at, local_at=p.local_at, **options)
-                    for device, window in copies.required().items()
+                    for device, window in copies.require_usable().items()
                 },
             )
             for p, copies in zip(pieces, used, strict=True)
@@ -126,18 +193,36 @@ class ClusterArray:
         if is_queued:
             self._replicator.apply(updates, deadline, is_kernel=False)
         else:
-            self._losses.carry_out(starts_of(updates), deadline, id if is_private else finish)
+            self._failures.post_all(posts_of(updates), deadline, id if is_snapshot else wait_all)
         for copies in used:
-            copies.required()
+            copies.require_usable()
 
     def reduce(self, op: Op, at: Any = ..., *, timeout: float | None = None) -> Any:
-        """Each shard's part is computed where it is, and only the total is rounded."""
+        """Reduces the selected elements to one number.
+
+        Each daemon reduces its own part in 64 bits, and only the total is rounded. The placement
+        therefore changes nothing but the order of the operations.
+
+        Args:
+            op: `"sum"`, `"prod"`, `"min"` or `"max"`.
+            at: A NumPy index. The default is the whole array.
+            timeout: The most seconds to wait. `None` means no limit.
+
+        Returns:
+            A NumPy scalar, of the type that NumPy's own reduction would give.
+
+        Raises:
+            IndexError: `at` is out of bounds, or is not a supported index.
+            ValueError: `op` is unknown.
+            TimeoutError: The timeout has passed.
+            ShardLostError: A shard that the call needs has no copy left.
+        """
         deadline = deadline_after(timeout)
         shape, pieces = split(at, self.shape, self.shards)
         if not math.prod(shape):
             shard = next((each.shard for each in self._copies if each.usable()), 0)
             pieces = [Piece(shard, (slice(0),), ...)]
-        parts = self._gather(
+        parts = self._fetch(
             pieces, lambda window, p: partial(_core.post_partial_reduce, window, op, p.at), deadline
         )
         with np.errstate(all="ignore"):
@@ -145,10 +230,14 @@ class ClusterArray:
         return _core.finish_reduce(self._any_window, op, total)
 
     def free(self) -> None:
-        self._replicator.settle(self._copies)
+        """Frees every copy, once the array's pending updates have finished.
+
+        An array is also freed when nothing refers to it any more, or when its cluster is closed.
+        """
+        self._replicator.wait_for_jobs(self._copies)
         for copies in self._copies:
             for device, window in copies.windows.items():
-                with self._losses.noted(device.server):
+                with self._failures.tolerating(device.server):
                     window.free()
 
     def __getitem__(self, at: Any) -> NDArray[Any]:
@@ -168,12 +257,12 @@ class ClusterArray:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
-            raise ValueError("a ClusterArray is elsewhere, so it can only be copied")
+            raise ValueError("a ClusterArray is in remote memory, so it can only be copied")
         return np.asarray(self.read(), dtype)
 
 
 def _snapshot(data: Any) -> NDArray[Any]:
-    """A copy that the caller cannot change. What was broadcast stays so."""
+    """Copies `data`, so that the caller cannot change it. Broadcast axes are not expanded."""
     array = _core.host_array(data)
     distinct = array[(*(slice(None if stride else 1) for stride in array.strides), ...)]
     return np.broadcast_to(distinct.copy(), array.shape)

@@ -1,4 +1,4 @@
-"""The indexes in a portable kernel's body, as far as they are integer arithmetic."""
+"""Finds the array indexes in a portable kernel, and evaluates those that are integer arithmetic."""
 
 import ast
 import operator
@@ -27,11 +27,11 @@ _OPERATORS: dict[type[ast.AST], Callable[..., int]] = {
     ast.Eq: operator.eq,
     ast.NotEq: operator.ne,
 }
-_LONGEST = 1000  # characters of an index with its variables written out
+MAX_INDEX_LENGTH = 1000  # characters of an index after its variables are substituted
 
 
 class UnknownValueError(Exception):
-    """The source does not tell."""
+    """The value cannot be worked out from the kernel's source."""
 
 
 class Subscript(NamedTuple):
@@ -47,8 +47,8 @@ def subscripts_of(body: str, parameters: tuple[str, ...]) -> list[Subscript]:
     body = " ".join(re.sub(r"\b(\d+)[uUlL]+\b", r"\1", body).split())
     found = []
     for use in re.finditer(r"(?<![\w.])(?<!->)(\w+) ?\[", body):
-        text = _up_to(body, use.end(), "]")
-        index = _written_out(text, body, use.start(), parameters)
+        text = _text_until(body, use.end(), "]")
+        index = _substituted(text, body, use.start(), parameters)
         outer, count = index, 1
         while count:
             outer, count = re.subn(r"\[[^][]*\]", "", outer)
@@ -57,7 +57,7 @@ def subscripts_of(body: str, parameters: tuple[str, ...]) -> list[Subscript]:
     return found
 
 
-def _up_to(body: str, start: int, ends: str) -> str:
+def _text_until(body: str, start: int, ends: str) -> str:
     depth = 0
     for at in range(start, len(body)):
         if depth == 0 and body[at] in ends:
@@ -66,8 +66,8 @@ def _up_to(body: str, start: int, ends: str) -> str:
     return ""
 
 
-def _written_out(text: str, body: str, place: int, parameters: tuple[str, ...]) -> str:
-    """With the value of each variable that is set once, and the first value of a loop's."""
+def _substituted(text: str, body: str, place: int, parameters: tuple[str, ...]) -> str:
+    """Substitutes each variable that is assigned once, and a loop variable's first value."""
 
     def value_of(word: re.Match[str]) -> str:
         name = word[0]
@@ -86,8 +86,8 @@ def _written_out(text: str, body: str, place: int, parameters: tuple[str, ...]) 
         )
         if len(changes) > 1 and not is_loop:
             return "_"
-        value = _written_out(_up_to(body, end, ",;)"), body, start, parameters)
-        return f"({value})" if len(value) < _LONGEST else "_"
+        value = _substituted(_text_until(body, end, ",;)"), body, start, parameters)
+        return f"({value})" if len(value) < MAX_INDEX_LENGTH else "_"
 
     text = re.sub(r"\b[A-Za-z_]\w*\b(?! ?[\[(])", value_of, text)
     return re.sub(r"^([^?:]+)\?([^?:]+):([^?:]+)$", r"(\2) if (\1) else (\3)", text)

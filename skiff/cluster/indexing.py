@@ -33,14 +33,14 @@ def _expanded(at: Any, ndim: int) -> tuple[Any, ...]:
 
 def _slice_pieces(rows: range, shards: Sequence[Shard]) -> Iterator[tuple[int, Any, Any]]:
     for index, shard in enumerate(shards):
-        near, far = shard.rows.start, shard.rows.stop
+        begin, end = shard.rows.start, shard.rows.stop
         if rows.step < 0:
-            near, far = far - 1, near - 1
-        first, last = (len(range(rows.start, end, rows.step)) for end in (near, far))
-        if ours := rows[first:last]:
-            start, stop = ours.start - shard.rows.start, ours.stop - shard.rows.start
-            within = slice(start, stop if stop >= 0 else None, ours.step)
-            yield index, within, slice(first, first + len(ours))
+            begin, end = end - 1, begin - 1
+        first, last = (len(range(rows.start, edge, rows.step)) for edge in (begin, end))
+        if selected := rows[first:last]:
+            start, stop = selected.start - shard.rows.start, selected.stop - shard.rows.start
+            within = slice(start, stop if stop >= 0 else None, selected.step)
+            yield index, within, slice(first, first + len(selected))
 
 
 def _checked_positions(given: Any, length: int) -> Any:
@@ -75,10 +75,10 @@ def split(
         positions = _checked_positions(first, shape[0])
         head, parts = [*positions.shape], []
         for index, shard in enumerate(shards):
-            is_ours = (positions >= shard.rows.start) & (positions < shard.rows.stop)
-            if is_ours.any() and head:
-                parts.append((index, positions[is_ours] - shard.rows.start, is_ours.nonzero()[0]))
-            elif is_ours.any():
+            in_shard = (positions >= shard.rows.start) & (positions < shard.rows.stop)
+            if in_shard.any() and head:
+                parts.append((index, positions[in_shard] - shard.rows.start, in_shard.nonzero()[0]))
+            elif in_shard.any():
                 parts.append((index, operator.index(positions) - shard.rows.start, ...))
     return (*[1] * axis, *head, *tail), [
         Piece(index, (*before, within, *rest), (*[slice(None)] * axis, local))

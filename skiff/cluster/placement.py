@@ -8,6 +8,15 @@ from typing import Literal, NamedTuple
 
 
 class ClusterDevice(NamedTuple):
+    """A usable device of one of a cluster's daemons. It prints as `SERVER/NAME`.
+
+    Attributes:
+        server: The daemon's address.
+        name: The device's name at that daemon, such as `"cpu"` or `"cuda:0"`.
+        memory: The device's memory in bytes.
+        detail: A description of the device, such as its model.
+    """
+
     server: str
     name: str
     memory: int
@@ -18,14 +27,21 @@ class ClusterDevice(NamedTuple):
 
 
 class Shard(NamedTuple):
+    """A run of consecutive rows of a `ClusterArray`.
+
+    Attributes:
+        rows: The shard's positions on the array's first axis.
+        devices: The devices on which a copy of the shard was allocated.
+    """
+
     rows: range
-    devices: tuple[ClusterDevice, ...]  # each has a copy
+    devices: tuple[ClusterDevice, ...]
 
 
-def _holders(
+def _replica_devices(
     first: int, devices: Sequence[ClusterDevice], count: int, load: Counter[int]
 ) -> list[int]:
-    """Each copy is at another daemon, on the following device that has the fewest copies."""
+    """Puts each replica at a different daemon, on the next device that has the fewest."""
     following = [*range(first + 1, len(devices)), *range(first)]
     chosen = [first]
     while len(chosen) < count:
@@ -53,6 +69,9 @@ def place(
     bounds = [rows * at // count for at in range(count + 1)]
     load: Counter[int] = Counter()
     return [
-        Shard(range(*bound), tuple(devices[at] for at in _holders(first, devices, replicas, load)))
+        Shard(
+            range(*bound),
+            tuple(devices[at] for at in _replica_devices(first, devices, replicas, load)),
+        )
         for first, bound in enumerate(itertools.pairwise(bounds))
     ]

@@ -8,11 +8,11 @@ import numpy as np
 
 from skiff import _core, _dtypes
 from skiff._core import Endpoint, Kernel, RemoteWindow, Request
-from skiff.cluster.copies import Copies
+from skiff.cluster.copies import ShardCopies
+from skiff.cluster.fanout import Failures
 from skiff.cluster.placement import ClusterDevice
-from skiff.cluster.spreading import Losses
 
-COPY_BYTES = 16 << 20  # at a time, or one row
+COPY_CHUNK_BYTES = 16 << 20  # or one row, if that is larger
 DEVICE_WORK_ITEMS = 1 << 14
 
 # A sum of mixed words, so that it does not depend on how many work-items share them.
@@ -38,19 +38,19 @@ _CHECKSUM = (
 
 
 class Repairer:
-    """For one thread."""
+    """Compares copies by checksum, and overwrites those that differ. It is not thread-safe."""
 
-    def __init__(self, losses: Losses, endpoints: dict[str, Endpoint]) -> None:
-        self._losses, self._endpoints = losses, endpoints
+    def __init__(self, failures: Failures, endpoints: dict[str, Endpoint]) -> None:
+        self._failures, self._endpoints = failures, endpoints
         self._kernel = Kernel(*_CHECKSUM)
         self._sums: dict[ClusterDevice, RemoteWindow] = {}
 
-    def post_checksums(self, copies: Copies) -> dict[ClusterDevice, list[Request[Any]]]:
-        """A copy that gets none, as on a device with no compiler, counts as different."""
+    def post_checksums(self, copies: ShardCopies) -> dict[ClusterDevice, list[Request[Any]]]:
+        """A copy with no checksum, as on a device with no compiler, counts as different."""
         posted = {}
         usable = copies.usable()
         for device, window in usable.items() if len(usable) > 1 else ():
-            with suppress(Exception), self._losses.noted(device.server):
+            with suppress(Exception), self._failures.tolerating(device.server):
                 posted[device] = self._post_checksum(device, window)
         return posted
 
@@ -66,18 +66,18 @@ class Repairer:
     def _checksums(self, posted: dict[ClusterDevice, list[Request[Any]]]) -> dict[object, int]:
         found: dict[object, int] = {}
         for device, (launch, total) in posted.items():
-            with suppress(Exception), self._losses.noted(device.server):
+            with suppress(Exception), self._failures.tolerating(device.server):
                 launch.wait()
                 found[device] = int(total.wait())
         return found
 
     def repair(
         self,
-        copies: Copies,
+        copies: ShardCopies,
         updated: Collection[ClusterDevice],
         posted: dict[ClusterDevice, list[Request[Any]]],
     ) -> None:
-        """The others become as the first copy that was `updated`, or else are dropped."""
+        """Makes every copy equal to the first one in `updated`, and drops any that cannot be."""
         sums = self._checksums(posted)
         while usable := copies.usable():
             source = next((each for each in usable if each in updated or not updated), None)
@@ -94,17 +94,17 @@ class Repairer:
             else:
                 return
 
-    def _copy(self, copies: Copies, source: ClusterDevice, target: ClusterDevice) -> bool:
-        """False if the source has failed."""
+    def _copy(self, copies: ShardCopies, source: ClusterDevice, target: ClusterDevice) -> bool:
+        """Returns False if the source has failed."""
         window = copies.windows[source]
         dtype = window.dtype
         if isinstance(dtype, str):
             dtype = _dtypes.from_text(dtype, window.nbytes // window.size)
-        step = max(COPY_BYTES * len(window) // window.nbytes, 1)
+        step = max(COPY_CHUNK_BYTES * len(window) // window.nbytes, 1)
         for start in range(0, len(window), step):
             rows = slice(start, start + step)
             try:
-                with self._losses.raised(source.server):
+                with self._failures.recording(source.server):
                     shape = (min(step, len(window) - start), *window.shape[1:])
                     values = window.read(rows, out=np.empty(shape, dtype))
             except Exception as error:
@@ -113,7 +113,7 @@ class Repairer:
                     copies.drop(target, f"{source} was lost while it was being copied here")
                 return False
             try:
-                with self._losses.raised(target.server):
+                with self._failures.recording(target.server):
                     copies.windows[target].write(values, rows)
             except Exception as error:
                 copies.drop(target, f"it differs from the others, and cannot be written: {error}")

@@ -1,6 +1,6 @@
-"""Refuses a kernel whose indexes would reach other elements than they do with one shard.
+"""Refuses a kernel whose result would depend on how its arrays are sharded.
 
-Each index is worked out at the shards' edges. One that cannot be is let through.
+Each index is evaluated at the shards' edges. An index that cannot be evaluated is accepted.
 """
 
 import math
@@ -14,9 +14,9 @@ from skiff.cluster.expressions import Subscript, UnknownValueError, evaluate, su
 
 
 def check_subscripts(
-    body: str, arrays: dict[str, ClusterArray], arguments: dict[str, Any], starts: set[str]
+    body: str, arrays: dict[str, ClusterArray], arguments: dict[str, Any], first_row_names: set[str]
 ) -> None:
-    """`starts` names the parameters that get FIRST_ROW. The first array has several shards."""
+    """`first_row_names` are the parameters given FIRST_ROW. The first array has several shards."""
     first = next(iter(arrays.values()))
     width = _row_size(first)
     numbers = {}
@@ -24,8 +24,8 @@ def check_subscripts(
         with suppress(TypeError):
             numbers[name] = operator.index(value)
 
-    def reached(use: Subscript, start: int, i: int) -> int:
-        return evaluate(use.position, numbers | dict.fromkeys(starts, start) | {"i": i})
+    def evaluate_at(use: Subscript, start: int, i: int) -> int:
+        return evaluate(use.position, numbers | dict.fromkeys(first_row_names, start) | {"i": i})
 
     def depends_on_placement(use: Subscript, array: ClusterArray, rows: range) -> bool:
         is_whole = len(array.shards) == 1
@@ -34,10 +34,12 @@ def check_subscripts(
         for row in (0, len(rows) - 1):
             outside = []
             for i in (row * width, row * width + width - 1):
-                meant = reached(use, 0, rows.start * width + i)
-                if low + reached(use, rows.start, i) != meant:
+                unsharded = evaluate_at(use, 0, rows.start * width + i)
+                if low + evaluate_at(use, rows.start, i) != unsharded:
                     return True
-                outside.append(0 <= meant < math.prod(array.shape) and not low <= meant < high)
+                outside.append(
+                    0 <= unsharded < math.prod(array.shape) and not low <= unsharded < high
+                )
             # A kernel that works out its column may keep to its row by a condition.
             if all(outside) or (any(outside) and not re.search(r"%|\bi\s*(/|&(?!&))", body)):
                 return True
@@ -49,7 +51,7 @@ def check_subscripts(
         try:
             is_wrong = any(depends_on_placement(use, array, each.rows) for each in first.shards)
         except UnknownValueError:
-            is_wrong = len(array.shards) == 1 and not starts and use.grows_with_i
+            is_wrong = len(array.shards) == 1 and not first_row_names and use.grows_with_i
         if is_wrong:
             raise ValueError(_explanation(use, array, width))
 

@@ -39,7 +39,7 @@ def placements(cluster):
 
 
 @pytest.mark.parametrize("cluster", ["shm", "tcp"], indirect=True)
-def test_indexes_and_reductions_are_numpys(cluster):
+def test_indexing_and_reductions_match_numpy(cluster):
     for placement in placements(cluster):
         array, model = cluster.array(VALUES, **placement), VALUES.copy()
         for at in INDEXES:
@@ -61,7 +61,7 @@ def test_a_dtype_with_a_shape_adds_its_axes_once(cluster):
     np.testing.assert_array_equal(array.read(), np.zeros(4, "3i4"), strict=True)
 
 
-def test_kernels_run_on_every_copy_where_it_is(cluster):
+def test_kernels_run_on_every_copy_without_moving_data(cluster):
     kernel = skiff.Kernel(
         "double* x, const double* y, const double* table, long first",
         "x[i] = y[i] + table[first + i];",
@@ -77,7 +77,7 @@ def test_kernels_run_on_every_copy_where_it_is(cluster):
             np.testing.assert_array_equal(window.read(), np.array(shard.rows) + 0.5)
     with pytest.raises(ValueError, match="y is not where the first array is"):
         cluster.run(kernel, x, cluster.zeros(100), table, 0)
-    with pytest.raises(ValueError, match="copies of y would come to differ"):
+    with pytest.raises(ValueError, match="copies of y would diverge"):
         cluster.run(skiff.Kernel("double* x, double* y", "y[i] = x[i];"), x, table)
 
 
@@ -119,7 +119,7 @@ def test_a_kernels_result_does_not_depend_on_the_placement(cluster):
             run(*call)
 
 
-def test_a_replica_stands_in_and_a_lost_shard_is_named(cluster, kill):
+def test_reads_fail_over_to_a_replica_and_a_lost_shard_raises(cluster, kill):
     single, double = cluster.array(VALUES), cluster.array(VALUES, replicas=2)
     kill(1)
     with pytest.raises(skiff.ShardLostError, match="shard 1, rows 3 to 6, is lost") as caught:
@@ -139,7 +139,7 @@ def test_a_replica_stands_in_and_a_lost_shard_is_named(cluster, kill):
         double[0]
 
 
-def test_a_death_during_reads_gives_no_wrong_data(cluster, kill):
+def test_reads_stay_correct_while_a_daemon_dies(cluster, kill):
     values = np.random.default_rng(0).random(3_000_000)
     array = cluster.array(values, replicas=2)
     killer = threading.Timer(0.05, kill, [0])
@@ -162,7 +162,7 @@ def test_a_new_array_avoids_a_daemon_that_has_just_died(cluster, kill):
     assert len(cluster.zeros(10).shards) == 2
 
 
-def test_bad_input_is_named(cluster):
+def test_bad_input_raises(cluster):
     array = cluster.array(VALUES)
     assert_each_raises(
         (IndexError, "index 11 is out of bounds", lambda: array[11]),
@@ -181,7 +181,7 @@ def test_bad_input_is_named(cluster):
     np.testing.assert_array_equal(array, VALUES)
 
 
-def test_a_missing_daemon_is_named():
+def test_the_error_names_a_missing_daemon():
     with pytest.raises(ValueError, match="SKIFF_SERVERS"):
         skiff.Cluster()
     with (

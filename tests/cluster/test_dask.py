@@ -18,7 +18,7 @@ ADDRESS = "skiff://127.0.0.1"
 
 @pytest.fixture(scope="module")
 def checks():
-    """The file's helpers, without its tests and what only they need."""
+    """The check functions of Dask's test_comms.py, without its tests and their imports."""
     found = next(CHECKS.rglob("comm/tests/test_comms.py"), None)
     if found is None:
         pytest.skip("Dask's checks come from a Debian package")
@@ -96,7 +96,7 @@ def test_large_arrays_outlive_the_writers_close(checks, monkeypatch, link):
 
 @pytest.mark.parametrize("link", ["shm", "tcp"])
 @pytest.mark.parametrize("size", [10_000, 1_000_000])
-def test_a_write_has_taken_its_values(checks, monkeypatch, link, size):
+def test_arrays_may_change_once_write_returns(checks, monkeypatch, link, size):
     monkeypatch.setenv("SKIFF_TRANSPORT", link)
 
     async def write(comm, value):
@@ -123,14 +123,14 @@ def test_a_waiting_reader_gets_the_array_without_a_copy(checks, monkeypatch, lin
     monkeypatch.setattr("skiff.dask.COPY_RATE", 1)
     monkeypatch.delattr("skiff.dask._copies")
 
-    async def read_and_leave(comm):
+    async def read_and_abort(comm):
         message = await comm.read()
         comm.abort()
         return message["x"]
 
     async def check():
         one, other = await checks["get_comm_pair"](ADDRESS)
-        reading, data = asyncio.create_task(read_and_leave(other)), np.ones(1_000_000)
+        reading, data = asyncio.create_task(read_and_abort(other)), np.ones(1_000_000)
         await one.write({"x": checks["to_serialize"](data)})
         data[:] = 2
         assert (await reading).max() == 1
@@ -239,16 +239,16 @@ def test_a_local_cluster_and_a_worker_from_the_command_line(tmp_path):
 def test_require_encryption_turns_encrypt_on():
     from distributed.comm import connect, listen
 
-    async def meet():
-        async def answer(comm):
+    async def check():
+        async def respond(comm):
             await comm.write(comm.extra_info["encrypted"])
             await comm.close()
 
-        async with listen(ADDRESS, answer, require_encryption=True) as listener:
+        async with listen(ADDRESS, respond, require_encryption=True) as listener:
             comm = await connect(listener.contact_address)
             try:
                 return await comm.read()
             finally:
                 await comm.close()
 
-    assert asyncio.run(meet()) is True
+    assert asyncio.run(check()) is True

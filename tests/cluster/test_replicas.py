@@ -43,7 +43,7 @@ def test_ctrl_c_leaves_the_copies_equal(cluster):
 
 
 @pytest.mark.parametrize("replicas", [1, 2])
-def test_data_is_the_callers_after_a_timeout(cluster, daemons, replicas):
+def test_the_caller_may_change_its_data_after_a_timeout(cluster, daemons, replicas):
     array, data = cluster.zeros(3_000_000, replicas=replicas), np.ones(3_000_000)
     worker = daemons[1][0].newest_worker()
     os.kill(worker, signal.SIGSTOP)
@@ -77,7 +77,7 @@ def test_ctrl_c_lets_a_write_of_the_callers_own_array_finish(cluster, daemons):
     assert (array.reduce("max") <= 1, cluster.lost) == (True, {})
 
 
-def test_threads_write_in_one_order(cluster):
+def test_all_copies_see_concurrent_writes_in_one_order(cluster):
     array = cluster.array(np.ones(6, "int64"), replicas="all")
 
     def write(op):
@@ -89,7 +89,7 @@ def test_threads_write_in_one_order(cluster):
     assert_equal_copies(array)
 
 
-def test_a_kernel_that_gives_each_copy_another_result(cluster):
+def test_copies_are_made_equal_after_a_kernel_that_diverges(cluster):
     devices = [each for each in cluster.devices if each.name in ("cpu", "opencl:0")][:3]
     address = skiff.Kernel("uint8_t* x, long at", "if (i == at) x[i] = 1 + (uint64_t)x % 251;")
     array = cluster.zeros(8003, "uint8", devices=devices, replicas="all")
@@ -104,7 +104,7 @@ def test_a_kernel_that_gives_each_copy_another_result(cluster):
     assert [each.stats()["bytes_written"] for each in endpoints] == before  # none was copied
 
 
-def test_a_kernel_that_fails_on_one_copy(cluster):
+def test_a_copy_is_repaired_after_a_kernel_fails_on_it(cluster):
     devices = [next(d for d in cluster.devices if d.name == name) for name in ("opencl:0", "cpu")]
     array = cluster.zeros(5, "int32", devices=devices, replicas="all")
     with pytest.raises(skiff.CompileError):  # OpenCL reserves the name

@@ -9,10 +9,10 @@ from typing import Any, Final, Literal, Self
 from skiff import _core, _dtypes, _installation
 from skiff._core import Kernel, RemoteWindow, Request
 from skiff.cluster.arrays import ClusterArray
-from skiff.cluster.copies import Copies
+from skiff.cluster.copies import ShardCopies
+from skiff.cluster.fanout import Failures, parallel_map
 from skiff.cluster.placement import ClusterDevice, place
-from skiff.cluster.replication import Replicator, Update, starts_of
-from skiff.cluster.spreading import Losses, at_once
+from skiff.cluster.replication import Replicator, Update, posts_of
 from skiff.cluster.subscripts import check_subscripts
 from skiff.service.calls import deadline_after
 from skiff.service.client import Service, connect_service
@@ -22,9 +22,26 @@ Replicas = int | Literal["all"]
 
 
 class Cluster:
-    """The daemons in `servers`, by default the setting. Any other setting may be a keyword."""
+    """Connects to several daemons, so that arrays and kernels can span their devices.
 
-    FIRST_ROW: Final = object()  # as a kernel's argument: where the shard starts
+    As a context manager, it closes the cluster at the end of the block.
+
+    Args:
+        servers: The daemons' addresses, as a sequence or as one string with commas. The default
+            is the `servers` setting.
+        **settings: Any other settings, which apply to every connection.
+
+    Attributes:
+        devices (list[ClusterDevice]): Every usable device, in the order of `servers`.
+        services (dict[str, Service]): The connection to each daemon, by address.
+
+    Raises:
+        ValueError: No daemon is named, one is named twice, or a setting has a wrong value.
+        OSError: A daemon refuses the connection, or does not answer within `server_timeout`.
+    """
+
+    FIRST_ROW: Final = object()
+    """As an argument of `run`, this is replaced by the index of each shard's first row."""
 
     def __init__(self, servers: str | Sequence[str] | None = None, **settings: Any) -> None:
         chosen = settings if servers is None else settings | {"servers": servers}
@@ -34,34 +51,39 @@ class Cluster:
         addresses = values["servers"].split(",")
         if len(set(addresses)) < len(addresses):
             raise ValueError(f"servers names a daemon twice: {values['servers']}")
-        joined = at_once(
-            partial(_join, timeout=float(values["server_timeout"]), settings=settings),
+        connected = parallel_map(
+            partial(_connect, timeout=float(values["server_timeout"]), settings=settings),
             addresses,
             undo=lambda each: each[0].close(),
         )
         self.services = {
-            each: service for each, (service, _) in zip(addresses, joined, strict=True)
+            each: service for each, (service, _) in zip(addresses, connected, strict=True)
         }
-        self.devices = [device for _, devices in joined for device in devices]
-        self._losses = Losses()
+        self.devices = [device for _, devices in connected for device in devices]
+        self._failures = Failures()
         endpoints = {address: each.endpoint for address, each in self.services.items()}
-        self._replicator = Replicator(self._losses, endpoints)
+        self._replicator = Replicator(self._failures, endpoints)
 
     def __repr__(self) -> str:
         return f"<skiff.Cluster of {', '.join(map(str, self.devices))}>"
 
     @property
     def lost(self) -> dict[str, str]:
-        """Why each daemon that a call has found lost is, and each copy that it had to drop."""
-        return dict(self._losses)
+        """The daemons and the copies that can no longer be used, each with the reason.
 
-    def _chosen(self, devices: Devices) -> list[ClusterDevice]:
+        A daemon's key is its address. It appears once a call has found the connection broken.
+        A copy that could not be kept equal to the others has the key
+        `"SERVER/DEVICE, rows A to B"`. Lost copies are not made again.
+        """
+        return dict(self._failures)
+
+    def _select_devices(self, devices: Devices) -> list[ClusterDevice]:
         if devices is None:
-            living = [each for each in self.devices if each.server not in self._losses]
-            if not living:
+            alive = [each for each in self.devices if each.server not in self._failures]
+            if not alive:
                 raise ConnectionError(f"every daemon is lost: {self.lost}")
-            gpus = [each for each in living if each.name.startswith("cuda")]
-            return gpus or [each for each in living if each.name == "cpu"]
+            gpus = [each for each in alive if each.name.startswith("cuda")]
+            return gpus or [each for each in alive if each.name == "cpu"]
         chosen = [devices] if isinstance(devices, ClusterDevice | str) else list(devices)
         for each in chosen:
             if each not in self.devices:
@@ -71,37 +93,71 @@ class Cluster:
     def zeros(
         self, shape: Any, dtype: Any = "float64", *, devices: Devices = None, replicas: Replicas = 1
     ) -> ClusterArray:
-        """Partitions the first axis among `devices`; with `replicas="all"` each has it whole."""
+        """Allocates an array of zeros, with its first axis split evenly among `devices`.
+
+        Args:
+            shape: The array's shape. It needs at least one axis and one element.
+            dtype: The type of the elements.
+            devices: One or more of `Cluster.devices`. The default is every CUDA device, or else
+                every daemon's `cpu`, leaving out the daemons that are lost.
+            replicas: How many daemons hold a copy of each shard. With `"all"` the array is not
+                split, and every device holds all of it.
+
+        Returns:
+            The new array.
+
+        Raises:
+            ValueError: The shape is empty, a device is repeated or is not of this cluster, or
+                `replicas` is not between 1 and the number of daemons that have these devices.
+            MemoryError: A device is out of memory, or a daemon's quota is used up.
+            ConnectionError: A device in `devices` is lost, or every daemon is.
+        """
         shape, dtype = _dtypes.for_allocation(shape, dtype)
         if not shape or 0 in shape:
             raise ValueError(
                 f"a cluster's array needs an axis and an element; its shape is {shape}"
             )
-        shards = place(shape[0], self._chosen(devices), replicas)
+        shards = place(shape[0], self._select_devices(devices), replicas)
 
         def allocate(part: tuple[range, ClusterDevice]) -> RemoteWindow:
             rows, device = part
             endpoint = self.services[device.server].endpoint
-            with self._losses.noted(device.server):
+            with self._failures.tolerating(device.server):
                 try:
                     return endpoint.zeros((len(rows), *shape[1:]), dtype, device=device.name)
                 except MemoryError as error:
                     raise MemoryError(f"{device}: {error}") from None
-            raise ConnectionError(f"{device} is lost: {self._losses[device.server]}")
+            raise ConnectionError(f"{device} is lost: {self._failures[device.server]}")
 
         copies = [(shard.rows, device) for shard in shards for device in shard.devices]
-        known_losses = len(self._losses)
+        known_failures = len(self._failures)
         try:
-            made = iter(at_once(allocate, copies, undo=_free))
+            made = iter(parallel_map(allocate, copies, undo=_free))
         except ConnectionError:
-            if devices is not None or len(self._losses) == known_losses:
+            if devices is not None or len(self._failures) == known_failures:
                 raise
             return self.zeros(shape, dtype, replicas=replicas)
         windows = [{device: next(made) for device in shard.devices} for shard in shards]
-        return ClusterArray(self._losses, self._replicator, shape, shards, windows)
+        return ClusterArray(self._failures, self._replicator, shape, shards, windows)
 
     def array(self, data: Any, *, devices: Devices = None, replicas: Replicas = 1) -> ClusterArray:
-        """The same, with a copy of `data`."""
+        """Allocates an array as `zeros` does, and copies `data` into it.
+
+        Args:
+            data: An array, or anything that NumPy can make one from. It gives the shape and dtype.
+            devices: One or more of `Cluster.devices`. The default is every CUDA device, or else
+                every daemon's `cpu`, leaving out the daemons that are lost.
+            replicas: How many daemons hold a copy of each shard. With `"all"` the array is not
+                split, and every device holds all of it.
+
+        Returns:
+            The new array.
+
+        Raises:
+            ValueError: `data` is empty, or the placement is one that `zeros` refuses.
+            MemoryError: A device is out of memory, or a daemon's quota is used up.
+            ConnectionError: A device that the array needs is lost.
+        """
         data = data if hasattr(data, "shape") else _core.array_from(data)
         made = self.zeros(tuple(data.shape), data.dtype, devices=devices, replicas=replicas)
         try:
@@ -112,7 +168,25 @@ class Cluster:
         return made
 
     def run(self, kernel: Kernel, *args: Any, timeout: float | None = None) -> None:
-        """Runs it on every copy of each shard of the first array, with the others' parts there."""
+        """Runs a kernel on every copy of each shard of its first array, and waits for it.
+
+        The kernel's `i` counts elements from the start of the shard. Pass `Cluster.FIRST_ROW` to
+        learn where the shard lies in the whole array. Every other array must either have the same
+        shards as the first, or be whole on each of its devices and be a `const` parameter.
+
+        Args:
+            kernel: The kernel to run.
+            *args: One for each parameter: a `ClusterArray`, a number or `Cluster.FIRST_ROW`.
+            timeout: The most seconds to wait. `None` means no limit.
+
+        Raises:
+            TypeError: The arguments do not match the parameters, or none is a `ClusterArray`.
+            ValueError: An array is not placed as described above, or an index in a portable
+                kernel would reach a different element than it would with a single shard.
+            CompileError: The kernel does not compile for one of the devices.
+            TimeoutError: The timeout has passed. The kernel continues on every copy.
+            ShardLostError: A shard that the call needs has no copy left.
+        """
         deadline = deadline_after(timeout)
         if len(args) != len(kernel.parameters):
             raise TypeError(f"the kernel takes {', '.join(kernel.parameters)}; got {len(args)}")
@@ -123,11 +197,11 @@ class Cluster:
         first = next(iter(arrays.values()))
         accesses = {name: kernel.pointers.get(name, ("", "rw"))[1] for name in arrays}
         for name, array in arrays.items():
-            self._check_beside(first, array, name, accesses[name])
+            self._check_colocated(first, array, name, accesses[name])
         if len(first.shards) > 1:
-            starts = {name for name, value in named.items() if value is Cluster.FIRST_ROW}
-            check_subscripts(_core.portable_body(kernel), arrays, named, starts)
-        used: list[Copies] = []
+            first_row_names = {name for name, value in named.items() if value is Cluster.FIRST_ROW}
+            check_subscripts(_core.portable_body(kernel), arrays, named, first_row_names)
+        used: list[ShardCopies] = []
         updates = []
         for shard in first._copies:
             parts = {
@@ -141,14 +215,14 @@ class Cluster:
         if self._replicator.is_needed(used):
             self._replicator.apply(updates, deadline, is_kernel=True)
         else:
-            self._losses.carry_out(starts_of(updates), deadline)
+            self._failures.post_all(posts_of(updates), deadline)
         for copies in used:
-            copies.required()
+            copies.require_usable()
 
-    def _check_beside(
+    def _check_colocated(
         self, first: ClusterArray, array: ClusterArray, name: str, access: str
     ) -> None:
-        if array._losses is not self._losses:
+        if array._failures is not self._failures:
             raise ValueError(f"{name} is an array of another cluster")
         if array.shards == first.shards:
             return
@@ -159,10 +233,10 @@ class Cluster:
                 'replicas, or replicas="all"'
             )
         if access != "r" and (len(first.shards) > 1 or needed != set(array.shards[0].devices)):
-            raise ValueError(f"the copies of {name} would come to differ; make it a const pointer")
+            raise ValueError(f"the copies of {name} would diverge; make it a const pointer")
 
     def close(self) -> None:
-        """Disconnects, which frees the arrays."""
+        """Disconnects from every daemon, which frees the cluster's arrays."""
         for service in self.services.values():
             service.close()
         self._replicator.close()
@@ -174,7 +248,7 @@ class Cluster:
         self.close()
 
 
-def _join(
+def _connect(
     address: str, timeout: float, settings: dict[str, Any]
 ) -> tuple[Service, list[ClusterDevice]]:
     service = None
@@ -198,10 +272,10 @@ def _free(window: RemoteWindow) -> None:
 
 
 def _launches(
-    kernel: Kernel, named: dict[str, Any], parts: dict[str, Copies], shard: Copies
+    kernel: Kernel, named: dict[str, Any], parts: dict[str, ShardCopies], shard: ShardCopies
 ) -> dict[ClusterDevice, Callable[[], Request[Any]]]:
-    """One on each device that has a copy of every part."""
-    windows = {name: copies.required() for name, copies in parts.items()}
+    """Prepares a launch on each device that has a copy of every array's shard."""
+    windows = {name: copies.require_usable() for name, copies in parts.items()}
     numbers = {
         name: shard.rows.start if value is Cluster.FIRST_ROW else _number(name, value)
         for name, value in named.items()
@@ -212,7 +286,7 @@ def _launches(
             kernel.post,
             *(windows[name][device] if name in parts else numbers[name] for name in named),
         )
-        for device in shard.required()
+        for device in shard.require_usable()
         if all(device in each for each in windows.values())
     }
 
@@ -220,4 +294,4 @@ def _launches(
 def _number(name: str, value: Any) -> Any:
     if isinstance(value, RemoteWindow):
         raise TypeError(f"{name} must be a ClusterArray or a number, not one daemon's window")
-    return copy.copy(value)  # a 0-d array may change while the call goes on
+    return copy.copy(value)  # a 0-d array may change before the launch

@@ -1,4 +1,4 @@
-"""Work at several daemons at once, which goes on when one is lost."""
+"""Runs calls at several daemons in parallel, and continues when one of them is lost."""
 
 import operator
 from collections.abc import Callable, Iterable, Iterator
@@ -13,11 +13,12 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-class Losses(dict[str, str]):
-    """Why each lost daemon is, and each copy that was dropped."""
+class Failures(dict[str, str]):
+    """Maps each lost daemon, and each dropped copy, to the reason."""
 
     @contextmanager
-    def raised(self, server: str) -> Iterator[None]:
+    def recording(self, server: str) -> Iterator[None]:
+        """Records a connection error as the loss of `server`, and raises it."""
         try:
             yield
         except ConnectionError as error:
@@ -26,61 +27,61 @@ class Losses(dict[str, str]):
             raise
 
     @contextmanager
-    def noted(self, server: str) -> Iterator[None]:
-        """The same, and the loss is no error."""
+    def tolerating(self, server: str) -> Iterator[None]:
+        """Records a connection error as the loss of `server`, and suppresses it."""
         try:
-            with self.raised(server):
+            with self.recording(server):
                 yield
         except ConnectionError as error:
             if isinstance(error, ClosedError):
                 raise
 
-    def carry_out(
+    def post_all(
         self,
-        starts: Iterable[tuple[str, Callable[[], Request[Any]]]],
+        posts: Iterable[tuple[str, Callable[[], Request[Any]]]],
         deadline: float,
-        after_error: Callable[[list[Request[Any]]], object] = id,
+        on_error: Callable[[list[Request[Any]]], object] = id,
     ) -> list[list[Any]]:
-        """Posts each at its daemon. Gives a list of each one's result, empty if that is lost."""
+        """Posts all, then waits for all. Each gives `[result]`, or `[]` if its daemon is lost."""
         posted: list[tuple[str, list[Request[Any]]]] = []
         results: list[list[Any]] = []
         try:
-            for server, start in starts:
+            for server, post in posts:
                 posted.append((server, []))
-                with self.noted(server):
+                with self.tolerating(server):
                     # In one call, so that Ctrl-C cannot lose the request.
-                    posted[-1][1].extend(map(operator.call, [start]))
+                    posted[-1][1].extend(map(operator.call, [post]))
             for server, requests in posted:
                 results.append([])
-                with self.noted(server):
+                with self.tolerating(server):
                     results[-1] += [request.wait(time_left(deadline)) for request in requests]
         except BaseException as error:
-            after_error([request for _, requests in posted for request in requests])
+            on_error([request for _, requests in posted for request in requests])
             if isinstance(error, TimeoutError):
                 raise TimeoutError(f"timed out waiting for the daemon at {server}") from None
             raise
         return results
 
 
-def cancel(requests: list[Request[Any]]) -> None:
+def cancel_all(requests: list[Request[Any]]) -> None:
     for request in requests:
         request.cancel()
 
 
-def finish(requests: list[Request[Any]]) -> None:
-    """For writes, since cancelling one may end the connection and lose every array there."""
+def wait_all(requests: list[Request[Any]]) -> None:
+    """For writes: cancelling one may close the connection, which frees every array there."""
     try:
         for request in requests:
             with suppress(Exception):
                 request.wait()
     finally:
-        cancel(requests)  # after a second Ctrl-C
+        cancel_all(requests)  # after a second Ctrl-C
 
 
-def at_once(
+def parallel_map(
     work: Callable[[Item], Result], items: Iterable[Item], undo: Callable[[Result], object] = id
 ) -> list[Result]:
-    """For calls that cannot be posted. If one fails, `undo` gets the others' results."""
+    """Runs blocking calls on threads. If one fails, `undo` is called on the others' results."""
     from concurrent.futures import ThreadPoolExecutor  # here, to keep `import skiff` cheap
 
     pool = ThreadPoolExecutor(64, "skiff-cluster")
