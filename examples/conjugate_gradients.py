@@ -25,7 +25,7 @@ def sources(side: int) -> Vector:
 
 
 class Strip:
-    """A rank's unknowns. `padded` holds them between the nearest row of each neighbour's."""
+    """A rank's share of the unknowns. `padded` has room for a halo row on each side of them."""
 
     def __init__(self, side: int, rank: int, ranks: int, padded: Callable[[int], Vector]) -> None:
         start, stop = (side * (side * each // ranks) for each in (rank, rank + 1))
@@ -68,7 +68,7 @@ def solve(
         solution += length * direction
         residual -= length * product
         previous, norm = norm, dot(residual, residual)
-        if norm <= goal:  # All ranks have the same bits, so all stop together.
+        if norm <= goal:  # allreduce gives every rank the same value, so all stop together
             break
         direction *= norm / previous
         direction += residual
@@ -76,7 +76,7 @@ def solve(
 
 
 def edge_swapper(group: Any, strip: Strip) -> Callable[[], None]:
-    """The sums between two swaps keep a rank from overwriting a row that is still in use."""
+    """Returns the halo exchange. The allreduces between exchanges protect halos still in use."""
     for rank, (_, halo) in strip.edges.items():
         group.peer(rank).register(halo, "halo", "w")
     theirs = [(group.peer(r).window("halo", 60), edge) for r, (edge, _) in strip.edges.items()]

@@ -24,12 +24,15 @@ def best_device(peers: list[skiff.Endpoint]) -> str:
 
 @contextmanager
 def connected(count: int, description: str | None) -> Iterator[tuple[list[skiff.Endpoint], str]]:
-    """Endpoints to that many daemons, and the device to use there."""
+    """Yields endpoints to `count` daemons, and the name of the device to use at them."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument(
         "addresses", nargs="*", metavar="HOST:PORT", help="by default, new daemons on loopback"
     )
-    parser.add_argument("--device", help="such as cpu, cuda:0 or opencl:0; by default the best")
+    parser.add_argument(
+        "--device",
+        help="by default, the first usable of cuda:0, opencl:0 and cpu",
+    )
     options = parser.parse_args()
     if len(options.addresses) not in (0, count):
         parser.error(f"give the address of {count} daemon{'s' * (count > 1)}, or none")
@@ -51,6 +54,7 @@ def try_each(
     check: Callable[[Problem], None],
     *forms: Callable[[Problem], None],
 ) -> None:
+    """Runs each form of the computation, and checks its result."""
     for form in forms:
         form(problem)
         check(problem)

@@ -1,4 +1,4 @@
-"""Jacobi sweeps over a grid that two daemons share, which swap their edge rows after each."""
+"""Jacobi sweeps on a grid split between two daemons, with a halo exchange after each sweep."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 import skiff
 
-# The lower half is kept upside down, so in both the first row is fixed and the last has the halo.
+# The lower half is stored upside down, so one kernel serves both halves: the first row is the fixed
+# boundary, and the last row is next to the halo.
 SWEEP = skiff.Kernel(
     "float* next, const float* grid, const float* halo, long rows, long width",
     """
@@ -65,7 +66,7 @@ def prepare(
 
 
 def fused(problem: Problem) -> None:
-    """The daemons run all the sweeps between themselves."""
+    """Installs a triggered chain at each daemon, so that they run every sweep without us."""
     chains = []
     for half, other in problem.sides():
         chain = half.peer.chain()
@@ -80,7 +81,7 @@ def fused(problem: Problem) -> None:
 
 
 def unfused(problem: Problem) -> None:
-    """We start each sweep, and carry each row across."""
+    """Launches each sweep from here, and copies each edge row through this process."""
     for turn in (EVEN, ODD) * problem.rounds:
         for sweep in [SWEEP.post(*half.arguments(turn)) for half, _ in problem.sides()]:
             sweep.wait()

@@ -39,12 +39,12 @@ def prepare(peer: skiff.Endpoint, device: str, size: int = 128) -> Problem:
 
 
 def fused(problem: Problem) -> None:
-    """One round trip."""
+    """Writes, launches and reads as one chain, in one round trip."""
     problem.chain.run()
 
 
 def unfused(problem: Problem) -> None:
-    """Three."""
+    """Writes, launches and reads as three calls, in three round trips."""
     problem.a.write(problem.given)
     PRODUCT(problem.c, problem.a, problem.b, len(problem.given))
     problem.c.read(out=problem.result)

@@ -1,4 +1,4 @@
-"""Work for `skiff bench` to weigh: `--service offloading.py:spectrum` or `--kernel ...:relax`."""
+"""Work for `skiff bench` to time: `--service offloading.py:spectrum` or `--kernel ...:relax`."""
 
 import numpy as np
 from numpy.typing import NDArray

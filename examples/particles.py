@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-LONGEST_STEP = 1 / 240
+MAX_STEP = 1 / 240
 SOFTENING = 0.05
 
 
@@ -24,15 +24,15 @@ _swarm = _Swarm(np.empty((0, 2), np.float32), np.empty((0, 2), np.float32))
 
 
 def scatter(count: int) -> None:
-    """Starts again, with that many particles in orbit about the origin."""
+    """Restarts the simulation, with `count` particles in orbit about the origin."""
     positions = np.random.default_rng(0).uniform(-1, 1, (count, 2)).astype(np.float32)
     _swarm.positions, _swarm.time = positions, 0.0
     _swarm.velocities = positions[:, ::-1] * np.array([-1, 1], np.float32)
 
 
 def advance(time: float, sun: NDArray[np.float32]) -> tuple[float, NDArray[np.float32]]:
-    """Gives the time and the positions. The time is absolute, so a skipped call loses nothing."""
-    steps = math.ceil((time - _swarm.time) / LONGEST_STEP)
+    """Returns the time and the positions. `time` is absolute, so a skipped call loses nothing."""
+    steps = math.ceil((time - _swarm.time) / MAX_STEP)
     for _ in range(steps):
         step = (time - _swarm.time) / steps
         towards = sun - _swarm.positions

@@ -1,4 +1,4 @@
-"""Serves a table to one client, which says when it has finished.
+"""Serves a table to one client, and exits when that client sends a message.
 
 Give the address that this prints to `async_client.py` or `event_loop.c`.
 """
@@ -9,7 +9,7 @@ import skiff
 
 
 def main() -> None:
-    table = skiff.zeros((1000, 256), "float64")  # peers on this host map Skiff's own memory
+    table = skiff.zeros((1000, 256), "float64")  # peers on this host can map this memory
     table[:] = np.arange(1000)[:, None]
     with skiff.listen() as listener:
         listener.register(table, "table", access="rw")

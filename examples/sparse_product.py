@@ -45,12 +45,12 @@ def prepare(peer: skiff.Endpoint, device: str, size: int = 4096) -> Problem:
 
 
 def fused(problem: Problem) -> None:
-    """One round trip."""
+    """Writes, launches and reads as one chain, in one round trip."""
     problem.chain.run()
 
 
 def unfused(problem: Problem) -> None:
-    """Three."""
+    """Writes, launches and reads as three calls, in three round trips."""
     problem.x.write(problem.given)
     PRODUCT(problem.y, problem.x, *problem.matrix)
     problem.y.read(out=problem.result)

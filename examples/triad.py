@@ -29,11 +29,12 @@ def prepare(peer: skiff.Endpoint, device: str, size: int = 1 << 22) -> Problem:
 
 
 def fused(problem: Problem) -> None:
-    """The kernel runs on each piece of c as it lands."""
+    """The kernel runs on each piece of c as it arrives."""
     problem.a.write(problem.c, op=TRIAD, args=(problem.b, SCALE))
 
 
 def unfused(problem: Problem) -> None:
+    """Writes all of c to a staging window, and then launches the kernel."""
     problem.staging.write(problem.c)
     TRIAD(problem.a, problem.staging, problem.b, SCALE)
 

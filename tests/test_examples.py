@@ -16,7 +16,7 @@ EXAMPLES = ROOT / "examples"
 
 @pytest.fixture
 def run_client(transport):
-    """Runs a command against serve_table.py, whose table must then be larger by one throughout."""
+    """Runs a client against serve_table.py, and checks that it added one to every element."""
     command = [sys.executable, EXAMPLES / "serve_table.py"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
 
