@@ -237,7 +237,7 @@ def test_demo_accepts_any_array(name):
     result = command("demo", "[red] mine.npy", SKIFF_TRANSPORT="shm,tcp")
     assert (result.returncode, result.stderr) == (0, "")
     assert "[red] mine.npy" in result.stdout
-    assert ("cannot be summed" not in result.stdout) == summable
+    assert ("cannot be summed" not in unwrapped(result.stdout)) == summable
     assert "Kernel on cpu" in result.stdout
     assert MATCHED in result.stdout
 
