@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.21)
 project(skiff VERSION ${SKBUILD_PROJECT_VERSION} LANGUAGES C)
 
 option(SKIFF_WERROR "Treat compiler warnings as errors" OFF)
+option(SKIFF_DEBUG "Assert the rules of the engine's locks and states" OFF)
 option(SKIFF_FUZZ "Add the rig that tools/fuzz needs" OFF)
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
@@ -23,7 +24,8 @@ if(SKIFF_FUZZ)
 endif()
 skiff_bare_library(skiff SHARED pyx/exports.map ${folders})
 skiff_embed(skiff "${CMAKE_SOURCE_DIR}/pyx/fused/device_src")
-target_compile_definitions(skiff PRIVATE SKIFF_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(skiff PRIVATE SKIFF_VERSION="${PROJECT_VERSION}"
+                           $<$<BOOL:${SKIFF_DEBUG}>:SKIFF_DEBUG>)
 target_link_libraries(skiff PRIVATE OpenSSL::SSL OpenSSL::Crypto ${CMAKE_DL_LIBS} m)
 
 skiff_bare_library(dispatch MODULE forwarder/dispatch/exports.map forwarder/dispatch)

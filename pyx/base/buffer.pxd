@@ -1,7 +1,11 @@
-from pyx.engine.core.types cimport Buffer
-
 cdef enum:
     RESTING_BUFFER = 16 << 10
+
+cdef struct Buffer:
+    char* data
+    size_t capacity
+    size_t start
+    size_t end
 
 cdef extern bint buffer_reserve(Buffer* buffer, size_t room) noexcept nogil
 cdef extern void buffer_trim(Buffer* buffer) noexcept nogil

@@ -1,3 +1,7 @@
+from libc.stdint cimport uint64_t
+
+cdef extern uint64_t host_memory_size(bint with_swap) noexcept nogil  # 0 if unknown
+
 # Each is the tightest limit of this process's cgroup and its ancestors, or INFINITY.
 cdef extern double cgroup_cores() noexcept nogil  # as read within the last second
 cdef extern double cgroup_memory() noexcept nogil

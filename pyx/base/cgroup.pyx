@@ -10,7 +10,13 @@ from posix.unistd cimport F_OK, access, close, read
 from pyx.includes.atomic cimport atomic_get, atomic_set
 from pyx.includes.linux cimport PATH_MAX, retried, strsep
 from pyx.includes.threads cimport now
-from pyx.memory.host cimport host_memory_size
+
+
+cdef extern from "<sys/sysinfo.h>" nogil:
+    struct system_info "sysinfo":
+        unsigned long totalram, totalswap
+        unsigned mem_unit
+    int sysinfo(system_info* info)
 
 cdef enum:
     TEXT_CAPACITY = 8192
@@ -169,3 +175,10 @@ cdef bint cgroup_has_room(double length, double spare, double least_used, double
                 return False
         found = go_to_parent(&group)
     return True
+
+
+cdef uint64_t host_memory_size(bint with_swap) noexcept nogil:
+    cdef system_info machine
+    if sysinfo(&machine) != 0:
+        return 0
+    return (<uint64_t>machine.totalram + with_swap * machine.totalswap) * machine.mem_unit

@@ -1,5 +1,8 @@
 # Whole files, by name within an open folder. A failure gives -1 and leaves errno.
-from pyx.memory.memory_ops cimport Bytes
+
+cdef struct Bytes:
+    char* data  # from malloc
+    size_t length
 
 # The data is followed by a NUL.
 cdef extern int file_read_whole(int folder, const char* name, Bytes* content) noexcept nogil

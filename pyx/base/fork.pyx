@@ -4,71 +4,76 @@ The child closes every descriptor of the engine, so that peers still notice the 
 Inherited objects are never touched again: their locks may be held by threads that no longer exist.
 """
 from libc.errno cimport EBADF, ENOMEM, errno
-from libc.stdlib cimport realloc
+from libc.stdlib cimport abort, realloc
 from libc.string cimport memset
+from posix.uio cimport iovec
 from posix.unistd cimport close
 
 from pyx.base.errors cimport fail
-from pyx.base.parallel_copy cimport copier_after_fork
-from pyx.base.system cimport live
-from pyx.base.thread_pool cimport crew_after_fork
-from pyx.base.tls cimport tls_pause, tls_resume
-from pyx.engine.connection.control cimport control_after_fork, control_lock, control_unlock
-from pyx.engine.pipeline.range_lock cimport claims_after_fork
-from pyx.engine.progress.thread cimport workers_after_fork
-from pyx.engine.target.lock_server cimport locks_after_fork
-from pyx.fused.kernels.timer cimport stopwatches_after_fork
-from pyx.includes.api cimport skiff_resources
 from pyx.includes.linux cimport (
     pthread_atfork, pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock, pthread_once,
     pthread_once_t,
 )
-from pyx.memory.fork_copy cimport fork_copy_in_child, fork_copy_in_parent, fork_copy_take
+
+cdef enum:
+    MAX_ZEROED = 16
+
+cdef struct ForkHandlers:
+    void (*before)() noexcept nogil
+    void (*after)(bint in_child) noexcept nogil
 
 cdef pthread_once_t guarded
 cdef unsigned forks
 cdef pthread_mutex_t kept_lock
 cdef char* kept
 cdef int kept_capacity
+cdef ForkHandlers handlers[FORK_STAGES]
+cdef iovec zeroed[MAX_ZEROED]
+cdef int zeroed_count
+
+
+cdef void fork_register(ForkStage stage, void (*before)() noexcept nogil,
+                        void (*after)(bint in_child) noexcept nogil) noexcept nogil:
+    handlers[<int>stage] = ForkHandlers(before, after)
+
+
+cdef void fork_zero_in_child(void* variable, size_t size) noexcept nogil:
+    global zeroed_count
+    if zeroed_count == MAX_ZEROED:
+        abort()
+    zeroed[zeroed_count] = iovec(variable, size)
+    zeroed_count += 1
 
 
 cdef void before_fork() noexcept nogil:
-    fork_copy_take()  # it may take long, and probes must be answered meanwhile
-    control_lock()
-    tls_pause(False)
+    cdef int stage
+    for stage in range(<int>FORK_STAGES):
+        handlers[stage].before()
     pthread_mutex_lock(&kept_lock)
 
 
-cdef void unlock_all() noexcept nogil:
+cdef void resume(bint in_child) noexcept nogil:
+    cdef int stage
     pthread_mutex_unlock(&kept_lock)
-    tls_resume(False)
-    control_unlock()
+    for stage in reversed(range(<int>FORK_STAGES)):
+        handlers[stage].after(in_child)
 
 
 cdef void after_fork() noexcept nogil:
-    unlock_all()
-    fork_copy_in_parent()
+    resume(False)
 
 
 cdef void after_fork_in_child() noexcept nogil:
     global forks
-    cdef int descriptor
+    cdef int descriptor, at
     for descriptor in range(kept_capacity):
         if kept[descriptor]:
             kept[descriptor] = False
             close(descriptor)
     forks += 1
-    memset(live(), 0, sizeof(skiff_resources))
-    control_after_fork()
-    workers_after_fork()
-    copier_after_fork()
-    crew_after_fork()
-    locks_after_fork()
-    claims_after_fork()
-    stopwatches_after_fork()
-    tls_resume(True)
-    unlock_all()
-    fork_copy_in_child()
+    for at in range(zeroed_count):
+        memset(zeroed[at].iov_base, 0, zeroed[at].iov_len)
+    resume(True)
 
 
 cdef void install_handlers() noexcept nogil:

@@ -1,14 +1,15 @@
 """A thread that takes a share of each large transfer: one core cannot fill the memory bus."""
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
-from libc.string cimport memset
 
+from pyx.base.fork cimport fork_zero_in_child
 from pyx.base.spin cimport Spinner, move_to_another_core, spinner_pause, spinner_reset
 from pyx.base.system cimport core_count, thread_start
 from pyx.includes.atomic cimport (
     atomic_add, atomic_get, atomic_publish, atomic_replace, atomic_set, atomic_swap,
 )
 from pyx.includes.linux cimport sched_getcpu
+from pyx.includes.startup cimport at_load
 from pyx.includes.threads cimport futex_wait, futex_wake, now
 
 cdef enum:
@@ -123,5 +124,5 @@ cdef int copy_shared(CopyPart copy, void* context, uint64_t position,
     return job.result
 
 
-cdef void copier_after_fork() noexcept nogil:
-    memset(&copier, 0, sizeof(copier))
+cdef at_load reset_in_children() noexcept nogil:
+    fork_zero_in_child(&copier, sizeof(copier))

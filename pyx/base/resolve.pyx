@@ -7,9 +7,8 @@ from libc.string cimport memcpy, memset, strchr, strlen, strrchr, strspn
 
 from pyx.base.errors cimport fail, fail_memory
 from pyx.base.interfaces cimport if_nametoindex, lacks_zone, sockaddr_in6, zones_list
-from pyx.base.sockets cimport address_is_unix, address_resolve
+from pyx.base.sockets cimport ADDRESS_TEXT, address_is_unix, address_resolve
 from pyx.base.unix_socket cimport socket_file_address
-from pyx.engine.core.wire cimport ADDRESS_TEXT
 from pyx.includes.linux cimport addrinfo, freeaddrinfo, sockaddr_un
 
 cdef enum:

@@ -1,6 +1,7 @@
 from pyx.includes.linux cimport addrinfo, sockaddr, socklen_t
 
 cdef enum:
+    ADDRESS_TEXT = 288
     UNIX_PREFIX_LENGTH = 5
 
 # "unix:7000" is still a port on a host of that name.

@@ -16,7 +16,6 @@ from pyx.base.interfaces cimport (
     SCOPE_GLOBAL, SCOPE_WILDCARD, in_addr, lacks_zone, scope_of, sockaddr_in, wildcard_replace,
 )
 from pyx.base.unix_socket cimport socket_file_address
-from pyx.engine.core.types cimport ADDRESS_TEXT
 from pyx.includes.linux cimport (
     AF_INET, AF_INET6, AF_UNIX, AI_NUMERICSERV, F_DUPFD_CLOEXEC, IPPROTO_TCP, NI_NUMERICHOST,
     NI_NUMERICSERV, SOCK_CLOEXEC, SOCK_NONBLOCK, SOCK_STREAM, SOL_SOCKET, SOMAXCONN, SO_REUSEADDR,

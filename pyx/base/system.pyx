@@ -1,19 +1,17 @@
 """Deadlines, naps, threads, and the count of what is alive."""
 from libc.errno cimport ENOMEM
 from libc.math cimport INFINITY
-from libc.string cimport memset, strerror
+from libc.string cimport strerror
 from posix.mman cimport MAP_ANONYMOUS, MAP_FAILED, MAP_PRIVATE, PROT_NONE, mmap, munmap
 from posix.time cimport nanosleep, timespec
 
 from pyx.base.cgroup cimport cgroup_cores
-from pyx.base.errors cimport fail, struct_export
+from pyx.base.errors cimport fail
 from pyx.base.exhaustion cimport mappings_are_short
-from pyx.fused.kernels.kernel cimport kernel_count
-from pyx.includes.atomic cimport atomic_get
+from pyx.base.fork cimport fork_zero_in_child
 from pyx.includes.linux cimport CPU_COUNT, cpu_set_t, sched_getaffinity, sched_yield
+from pyx.includes.startup cimport at_load
 from pyx.includes.threads cimport now, thread_spawn
-from pyx.memory.device_memory cimport device_memory_count
-from pyx.memory.host cimport allocation_count
 
 
 cdef extern from *:
@@ -79,21 +77,9 @@ cdef skiff_resources* live() noexcept nogil:
     return &resources
 
 
-cdef public int skiff_live_resources(skiff_resources* out) noexcept nogil:
-    cdef skiff_resources snapshot
-    memset(&snapshot, 0, sizeof(snapshot))
-    snapshot.listeners = atomic_get(&resources.listeners)
-    snapshot.endpoints = atomic_get(&resources.endpoints)
-    snapshot.connections = atomic_get(&resources.connections)
-    snapshot.windows = atomic_get(&resources.windows)
-    snapshot.remote_windows = atomic_get(&resources.remote_windows)
-    snapshot.requests = atomic_get(&resources.requests)
-    snapshot.chains = atomic_get(&resources.chains)
-    snapshot.allocations = allocation_count()
-    snapshot.device_allocations = device_memory_count()
-    snapshot.kernels = kernel_count()
-    return struct_export(out, &snapshot, sizeof(snapshot))
-
-
 cdef public const char* skiff_version() noexcept nogil:
     return SKIFF_VERSION
+
+
+cdef at_load reset_in_children() noexcept nogil:
+    fork_zero_in_child(&resources, sizeof(resources))

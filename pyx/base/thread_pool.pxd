@@ -2,4 +2,3 @@ ctypedef void (*Work)(void* context, int index) noexcept nogil
 
 # Calls work(context, index) on a thread of its own, with every signal blocked. It may take long.
 cdef extern int crew_send(Work work, void* context, int index) noexcept nogil
-cdef extern void crew_after_fork() noexcept nogil

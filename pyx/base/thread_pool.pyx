@@ -1,14 +1,14 @@
 """Threads for work that may block. They start when wanted, and end after a while without work."""
 from libc.errno cimport ETIMEDOUT
 from libc.stdlib cimport calloc, free
-from libc.string cimport memset
 
 from pyx.base.errors cimport fail_memory
-from pyx.base.fork cimport fork_guard
+from pyx.base.fork cimport fork_guard, fork_zero_in_child
 from pyx.base.spin cimport spinner_may_move
 from pyx.base.system cimport thread_start
 from pyx.includes.atomic cimport atomic_get, atomic_set
 from pyx.includes.linux cimport pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock
+from pyx.includes.startup cimport at_load
 from pyx.includes.threads cimport futex_wait, futex_wake, now
 
 cdef const double PATIENCE = 2.0
@@ -79,7 +79,6 @@ cdef int crew_send(Work work, void* context, int index) noexcept nogil:
     return result
 
 
-cdef void crew_after_fork() noexcept nogil:
-    global idle
-    memset(&lock, 0, sizeof(lock))
-    idle = NULL
+cdef at_load reset_in_children() noexcept nogil:
+    fork_zero_in_child(&lock, sizeof(lock))
+    fork_zero_in_child(&idle, sizeof(idle))

@@ -35,6 +35,5 @@ cdef extern void tls_trim(Tls* tls) noexcept nogil
 
 # For a fork or the exit, with the control lock. It returns once none of ours is in OpenSSL.
 cdef extern void tls_pause(bint for_good) noexcept nogil
-cdef extern void tls_resume(bint in_child) noexcept nogil
 cdef extern int random_fill(unsigned char* data, size_t length) noexcept nogil
 cdef extern bint secrets_match(const void* left, const void* right, size_t length) noexcept nogil

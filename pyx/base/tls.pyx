@@ -6,10 +6,12 @@ from libc.stdlib cimport atexit, calloc, free
 from libc.string cimport memcmp, strlen
 
 from pyx.base.errors cimport fail, fail_memory
+from pyx.base.fork cimport FORK_TLS, fork_register
 from pyx.base.keyfile cimport KEY_LENGTH
 from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_publish, atomic_replace, atomic_set
 from pyx.includes.linux cimport EKEYREJECTED, MSG_NOSIGNAL, recv, sched_yield, send
 from pyx.includes.openssl cimport BIO, BIO_METHOD, EVP_MD, SSL, SSL_CTX, SSL_SESSION
+from pyx.includes.startup cimport at_load
 
 
 # A signal's handler may exit, or fork, while its own thread is one of the users.
@@ -327,10 +329,18 @@ cdef void tls_pause(bint for_good) noexcept nogil:
         sched_yield()
 
 
-cdef void tls_resume(bint in_child) noexcept nogil:
+cdef void pause_for_fork() noexcept nogil:
+    tls_pause(False)
+
+
+cdef void resume_after_fork(bint in_child) noexcept nogil:
     if in_child:
         atomic_set(&users, is_user)
     atomic_replace(&gate, PAUSED, OPEN)
+
+
+cdef at_load register_for_forks() noexcept nogil:
+    fork_register(FORK_TLS, pause_for_fork, resume_after_fork)
 
 
 cdef int random_fill(unsigned char* data, size_t length) noexcept nogil:

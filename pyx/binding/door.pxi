@@ -1,6 +1,6 @@
 # skiff_door.h, for skiff.daemon.
 from pyx.includes.door_api cimport *
-from transports.contract cimport SKIFF_TOKEN_LENGTH
+from pyx.includes.transport_api cimport SKIFF_TOKEN_LENGTH
 
 
 @cython.final

@@ -10,13 +10,14 @@ from posix.fcntl cimport O_CLOEXEC, O_RDONLY
 from posix.unistd cimport close, unlink
 
 from pyx.base.errors cimport fail, fail_system
-from pyx.base.files cimport AT_FDCWD, file_read_whole, file_write_whole, folders_make_above, openat
-from pyx.engine.core.wire cimport ADDRESS_TEXT
+from pyx.base.files cimport (
+    AT_FDCWD, Bytes, file_read_whole, file_write_whole, folders_make_above, openat,
+)
+from pyx.base.sockets cimport ADDRESS_TEXT
 from pyx.group.hosts cimport (
     is_wildcard, join_host_and_port, visit_own_addresses, with_port_of, with_zone,
 )
 from pyx.includes.linux cimport PATH_MAX
-from pyx.memory.memory_ops cimport Bytes
 
 cdef enum:
     MOST_ADDRESSES = 12

@@ -5,7 +5,7 @@ from libc.stdio cimport snprintf
 
 from pyx.base.errors cimport fail, fail_system, last_error
 from pyx.base.settings.store cimport settings_resolve
-from pyx.engine.core.wire cimport ADDRESS_TEXT
+from pyx.base.sockets cimport ADDRESS_TEXT
 from pyx.group.descriptors cimport check_descriptors
 from pyx.group.hosts cimport (
     LONGEST_ZONE, ends_of, is_link_local, is_loopback, is_same_host, is_wildcard, with_port_of,

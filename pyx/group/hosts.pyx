@@ -4,11 +4,9 @@ from libc.stdio cimport snprintf
 from libc.string cimport strchr, strcspn, strncasecmp, strrchr, strspn
 
 from pyx.base.errors cimport fail
-from pyx.base.sockets cimport address_text
-from pyx.engine.connection.control cimport control_lock, control_unlock
-from pyx.engine.connection.types cimport Connection
+from pyx.base.sockets cimport ADDRESS_TEXT, address_text
+from pyx.engine.core.locks cimport control_lock, control_unlock
 from pyx.engine.core.types cimport Endpoint
-from pyx.engine.core.wire cimport ADDRESS_TEXT
 from pyx.includes.linux cimport (
     AF_INET, AF_INET6, freeifaddrs, getifaddrs, getpeername, getsockname, ifaddrs, sockaddr,
     sockaddr_storage, socklen_t,
@@ -104,7 +102,7 @@ cdef int ends_of(skiff_endpoint* link, char* ours, char* theirs) noexcept nogil:
     cdef sockaddr_storage near, far
     cdef socklen_t length = sizeof(near)
     control_lock()
-    connection = <Connection*>(<Endpoint*>link).connection
+    connection = (<Endpoint*>link).conn.connection
     cdef bint is_open = (connection != NULL
                          and getsockname(connection.socket, <sockaddr*>&near, &length) == 0
                          and getpeername(connection.socket, <sockaddr*>&far, &length) == 0)

@@ -1,6 +1,6 @@
 from libc.stdint cimport uint32_t, uint64_t
 
-from pyx.engine.core.wire cimport ADDRESS_TEXT
+from pyx.base.sockets cimport ADDRESS_TEXT
 from pyx.includes.api cimport skiff_settings
 from pyx.includes.group_api cimport skiff_store
 from pyx.includes.linux cimport PATH_MAX

@@ -8,9 +8,8 @@ from libc.string cimport memset, strcmp, strlen
 from pyx.base.errors cimport fail, fail_memory, last_error, struct_export, struct_import
 from pyx.base.fork cimport check_generation, current_generation, fork_guard
 from pyx.base.settings.store cimport settings_resolve
-from pyx.base.sockets cimport address_check, address_is_unix
+from pyx.base.sockets cimport ADDRESS_TEXT, address_check, address_is_unix
 from pyx.base.system cimport deadline_after
-from pyx.engine.core.wire cimport ADDRESS_TEXT
 from pyx.group.forming cimport group_form
 from pyx.group.hosts cimport host_length
 from pyx.group.launchers cimport LONGEST_HOST, Seat, has_entry, job_with_place, seat_from_launcher

@@ -2,7 +2,7 @@
 from libc.errno cimport EADDRINUSE
 
 from pyx.base.errors cimport fail, last_error
-from pyx.engine.core.wire cimport ADDRESS_TEXT
+from pyx.base.sockets cimport ADDRESS_TEXT
 from pyx.group.entries cimport entry_publish, entry_withdraw
 from pyx.group.hosts cimport (
     LONGEST_ZONE, is_link_local, is_named, join_host_and_port, with_port_of, with_zone, zone_of,

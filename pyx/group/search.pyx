@@ -14,7 +14,7 @@ from libc.stdlib cimport atoi, calloc, free, strtoull
 from libc.string cimport memset, strcmp, strcpy, strcspn
 
 from pyx.base.errors cimport fail, fail_memory, last_error
-from pyx.engine.core.wire cimport ADDRESS_TEXT
+from pyx.base.sockets cimport ADDRESS_TEXT
 from pyx.group.entries cimport ENTRY_TEXT, entry_read
 from pyx.group.hosts cimport host_length, join_host_and_port, with_zone
 from pyx.group.launchers cimport DERIVED_PORTS, LONGEST_HOST, derived_port, has_entry

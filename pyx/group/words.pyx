@@ -4,7 +4,7 @@ from libc.stdio cimport snprintf
 from libc.string cimport memcmp, memcpy, memset
 
 from pyx.base.errors cimport fail, last_error
-from pyx.engine.core.wire cimport ADDRESS_TEXT
+from pyx.base.sockets cimport ADDRESS_TEXT
 from pyx.group.hosts cimport with_port_of
 from pyx.group.model cimport FOR_CONTROL, REFUSAL, WORD_TEXT
 from pyx.group.patience cimport goes_on, slice_of

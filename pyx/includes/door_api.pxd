@@ -2,7 +2,7 @@
 from libc.stdint cimport uint32_t, uint64_t
 
 from pyx.includes.api cimport SKIFF_MAX_TEXT, skiff_listener, skiff_options
-from transports.contract cimport SKIFF_TOKEN_LENGTH
+from pyx.includes.transport_api cimport SKIFF_TOKEN_LENGTH
 
 
 cdef extern from "skiff_door.h" nogil:

@@ -3,7 +3,7 @@ from libc.errno cimport EBADF, EINVAL, ENODEV, ENOENT, EPERM
 from libc.stdio cimport snprintf
 from libc.string cimport memset, strcmp, strcpy, strlen, strncmp
 
-from pyx.base.cgroup cimport cgroup_memory
+from pyx.base.cgroup cimport cgroup_memory, host_memory_size
 from pyx.base.errors cimport fail, last_error, struct_export, struct_import
 from pyx.base.system cimport core_count
 from pyx.base.text cimport text_join
@@ -13,7 +13,7 @@ from pyx.includes.api cimport (
 from pyx.memory.cuda.ipc cimport cuda_share_close, cuda_share_make, cuda_share_open
 from pyx.memory.cuda.memory cimport cuda_ops
 from pyx.memory.cuda.pinning cimport cuda_expose, cuda_is_pinned, cuda_pin
-from pyx.memory.host cimport Allocation, allocation_drop, allocation_hold, host_memory_size
+from pyx.memory.host cimport Allocation, allocation_drop, allocation_hold
 from pyx.memory.opencl.memory cimport opencl_ops
 
 

@@ -14,9 +14,11 @@ from posix.mman cimport (
 from posix.types cimport off_t
 from posix.unistd cimport close, lseek, sleep
 
+from pyx.base.fork cimport FORK_MEMORY, fork_register
 from pyx.includes.linux cimport (
     MADV_POPULATE_WRITE, getpagesize, pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock,
 )
+from pyx.includes.startup cimport at_load
 from pyx.includes.threads cimport now, thread_spawn
 from pyx.memory.host cimport Allocation, allocations_drop, allocations_hold
 
@@ -155,3 +157,14 @@ cdef void fork_copy_in_child() noexcept nogil:
     copy.memory, copy.length, copy.expiring = NULL, 0, False
     allocations_drop()
     pthread_mutex_unlock(&lock)
+
+
+cdef void after_fork(bint in_child) noexcept nogil:
+    if in_child:
+        fork_copy_in_child()
+    else:
+        fork_copy_in_parent()
+
+
+cdef at_load register_for_forks() noexcept nogil:
+    fork_register(FORK_MEMORY, fork_copy_take, after_fork)

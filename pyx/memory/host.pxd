@@ -19,4 +19,3 @@ cdef extern void allocation_drop(Allocation* allocation) noexcept nogil
 cdef extern Allocation* allocations_hold() noexcept nogil
 cdef extern void allocations_drop() noexcept nogil
 cdef extern int64_t allocation_count() noexcept nogil
-cdef extern uint64_t host_memory_size(bint with_swap) noexcept nogil  # 0 if unknown

@@ -6,6 +6,7 @@ from posix.mman cimport MAP_FAILED, MAP_SHARED, PROT_READ, PROT_WRITE, mmap, mun
 from posix.resource cimport RLIMIT_FSIZE, getrlimit, rlimit
 from posix.unistd cimport close, ftruncate
 
+from pyx.base.cgroup cimport host_memory_size
 from pyx.base.errors cimport fail, fail_memory, fail_system
 from pyx.base.fork cimport fork_guard
 from pyx.includes.linux cimport (
@@ -20,12 +21,6 @@ from pyx.memory.cuda.pinning cimport cuda_unpin
 cdef extern from "<fcntl.h>" nogil:
     enum:
         F_SEAL_SEAL
-
-cdef extern from "<sys/sysinfo.h>" nogil:
-    struct system_info "sysinfo":
-        unsigned long totalram, totalswap
-        unsigned mem_unit
-    int sysinfo(system_info* info)
 
 cdef pthread_mutex_t adding  # comes before the engine's locks
 cdef pthread_mutex_t mutex
@@ -61,13 +56,6 @@ cdef Allocation* find(const void* address) noexcept nogil:
     cdef Allocation probe = Allocation(<char*>address, 1, -1, 0, NULL, False, NULL, NULL)
     cdef Allocation** node = <Allocation**>tfind(&probe, &tree, compare)
     return node[0] if node != NULL else NULL
-
-
-cdef uint64_t host_memory_size(bint with_swap) noexcept nogil:
-    cdef system_info machine
-    if sysinfo(&machine) != 0:
-        return 0
-    return (<uint64_t>machine.totalram + with_swap * machine.totalswap) * machine.mem_unit
 
 
 cdef int check_length(size_t length) noexcept nogil:

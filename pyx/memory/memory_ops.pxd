@@ -4,6 +4,7 @@
 # negative errno value, with the cause in this thread's last error: EIO unless a better one fits.
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
+from pyx.base.files cimport Bytes
 from pyx.includes.api cimport (
     SKIFF_MAX_DEVICE, SKIFF_MAX_TEXT, skiff_place, skiff_scalar, skiff_settings,
 )
@@ -36,10 +37,6 @@ cdef struct Grid:
     uint64_t count[3]  # work-items in all, each at least 1; CUDA rounds up to whole groups
     uint32_t group[3]  # all 0 leaves the choice to the kind
     uint32_t shared_bytes
-
-cdef struct Bytes:
-    char* data  # from malloc
-    size_t length
 
 cdef struct MemoryOps:
     unsigned code  # a skiff_memory_kind

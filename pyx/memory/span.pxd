@@ -1,8 +1,8 @@
 from libc.stdint cimport int64_t, uint64_t
 from posix.uio cimport iovec
 
-from pyx.engine.core.wire cimport Axis, Pattern
 from pyx.includes.api cimport skiff_layout
+from pyx.memory.layout cimport Axis, Pattern
 from pyx.memory.memory_ops cimport Address, Device
 
 cdef enum:

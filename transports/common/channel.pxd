@@ -2,7 +2,7 @@ from libc.stdint cimport uint32_t, uint64_t
 from posix.uio cimport iovec
 
 from pyx.includes.api cimport SKIFF_MAX_TEXT
-from transports.contract cimport skiff_link_setup
+from pyx.includes.transport_api cimport skiff_link_setup
 
 cdef enum:
     SLOTS = 32  # the credit: how many data messages the peer may leave unread

@@ -11,8 +11,8 @@ from posix.mman cimport (
     munmap,
 )
 
+from pyx.includes.transport_api cimport SKIFF_TOKEN_LENGTH
 from transports.common.host cimport engine, fail_memory
-from transports.contract cimport SKIFF_TOKEN_LENGTH
 
 cdef enum:
     CONTROL_SIZE = 4096

@@ -1,4 +1,4 @@
-from transports.contract cimport skiff_host
+from pyx.includes.transport_api cimport skiff_host
 
 cdef extern void engine_set(const skiff_host* host) noexcept nogil
 cdef extern const skiff_host* engine() noexcept nogil

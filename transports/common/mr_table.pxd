@@ -1,6 +1,6 @@
 from libc.stdint cimport uint64_t
 
-from transports.contract cimport skiff_region
+from pyx.includes.transport_api cimport skiff_region
 
 cdef struct Registration:
     char* start

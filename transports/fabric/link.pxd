@@ -1,7 +1,7 @@
 from pyx.includes.linux cimport pollfd
+from pyx.includes.transport_api cimport InlineRequestHandler, skiff_link_setup
 from transports.common.channel cimport RX_DEPTH, Channel
 from transports.common.event_fd cimport EventFd
-from transports.contract cimport ErrandRunner, skiff_link_setup
 from transports.fabric.libfabric cimport (
     fi_addr_t, fi_context2, fi_info, fid_av, fid_cq, fid_domain, fid_ep, fid_fabric, fid_mr,
     fid_wait,
@@ -44,6 +44,6 @@ cdef extern int link_open(Link** out, const skiff_link_setup* setup, fi_info* in
                           void* address) noexcept nogil
 cdef extern int link_join(void* link, const void* address, size_t length) noexcept nogil
 cdef extern int link_establish(void* link, pollfd* wait) noexcept nogil
-cdef extern int link_progress(void* link, ErrandRunner run, void* context) noexcept nogil
+cdef extern int link_progress(void* link, InlineRequestHandler run, void* context) noexcept nogil
 cdef extern int link_arm(void* link, unsigned wake, pollfd* wait) noexcept nogil
 cdef extern void link_close(void* link) noexcept nogil

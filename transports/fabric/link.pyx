@@ -5,6 +5,7 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memset, strncmp
 
 from pyx.includes.linux cimport POLLIN, poll
+from pyx.includes.transport_api cimport SKIFF_MAX_OFFER, SKIFF_WAKE_INPUT
 from transports.common.channel cimport (
     channel_close, channel_deliver, channel_fail, channel_hello, channel_is_readable, channel_open,
 )
@@ -13,7 +14,6 @@ from transports.common.event_fd cimport (
     event_fd_set_timer, event_fd_to_pollfd,
 )
 from transports.common.host cimport engine, fail_memory
-from transports.contract cimport SKIFF_MAX_OFFER, SKIFF_WAKE_INPUT
 from transports.fabric.libfabric cimport (
     FI_ADDR_UNSPEC, FI_CQ_FORMAT_MSG, FI_EAGAIN, FI_EAVAIL, FI_EINTR, FI_GETWAIT, FI_MR_LOCAL,
     FI_RECV, FI_SEND, FI_TRANSMIT, FI_WAIT_FD, FI_WAIT_NONE, FI_WAIT_SET, fi_av_attr, fi_av_insert,
@@ -83,7 +83,7 @@ cdef void complete(Link* link, Operation* operation, size_t length) noexcept nog
         release(&link.channel, operation)
 
 
-cdef int link_progress(void* handle, ErrandRunner run, void* context) noexcept nogil:
+cdef int link_progress(void* handle, InlineRequestHandler run, void* context) noexcept nogil:
     cdef Link* link = <Link*>handle
     cdef fi_cq_msg_entry entries[CQ_BATCH]
     cdef fi_cq_err_entry failure

@@ -4,13 +4,13 @@ from libc.stdio cimport snprintf
 from libc.string cimport memcpy, strcmp, strncmp
 
 from pyx.includes.api cimport skiff_settings
-from transports.common.addresses cimport INET6_ADDRSTRLEN, address_text
-from transports.common.channel cimport channel_recv, channel_send
-from transports.common.host cimport engine, engine_set, fail_malformed
-from transports.contract cimport (
+from pyx.includes.transport_api cimport (
     SKIFF_LINK_DRIVEN, SKIFF_LINK_KEEPALIVE, SKIFF_MAX_OFFER, SKIFF_TRANSPORT_VERSION, skiff_host,
     skiff_link_setup, skiff_transport,
 )
+from transports.common.addresses cimport INET6_ADDRSTRLEN, address_text
+from transports.common.channel cimport channel_recv, channel_send
+from transports.common.host cimport engine, engine_set, fail_malformed
 from transports.fabric.libfabric cimport FI_MAJOR, FI_MINOR, fi_info
 from transports.fabric.library cimport library, library_find, library_load
 from transports.fabric.link cimport (

@@ -1,8 +1,8 @@
 # The state of an rdma link.
 from libc.stdint cimport uint32_t, uint64_t
 
+from pyx.includes.transport_api cimport SKIFF_TOKEN_LENGTH
 from transports.common.channel cimport Channel
-from transports.contract cimport SKIFF_TOKEN_LENGTH
 from transports.rdma.verbs cimport (
     ibv_comp_channel, ibv_cq, ibv_mr, ibv_pd, ibv_qp, ibv_send_wr, ibv_sge, rdma_cm_id,
     rdma_event_channel,

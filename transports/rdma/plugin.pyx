@@ -3,12 +3,12 @@ from libc.errno cimport ENODEV
 
 from pyx.includes.api cimport skiff_settings
 from pyx.includes.rdma_devices cimport has_rdma_device
-from transports.common.channel cimport channel_recv, channel_send
-from transports.common.host cimport engine, engine_set
-from transports.contract cimport (
+from pyx.includes.transport_api cimport (
     SKIFF_LINK_DRIVEN, SKIFF_LINK_GPU_DIRECT, SKIFF_LINK_ORDERED, SKIFF_TRANSPORT_VERSION,
     skiff_host, skiff_transport,
 )
+from transports.common.channel cimport channel_recv, channel_send
+from transports.common.host cimport engine, engine_set
 from transports.rdma.device cimport device_bind, device_describe, events_open
 from transports.rdma.queues cimport queues_abort, queues_arm, queues_progress, queues_submit
 from transports.rdma.rma cimport (

@@ -125,7 +125,7 @@ cdef void complete(Link* link, const ibv_wc* completion) noexcept nogil:
         release(&link.channel, slot)
 
 
-cdef int queues_progress(void* handle, ErrandRunner run, void* context) noexcept nogil:
+cdef int queues_progress(void* handle, InlineRequestHandler run, void* context) noexcept nogil:
     cdef Link* link = <Link*>handle
     cdef ibv_wc completions[CQ_BATCH]
     cdef int count = CQ_BATCH

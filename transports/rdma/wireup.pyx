@@ -8,6 +8,7 @@ from libc.stdlib cimport abs, calloc, free
 from libc.string cimport memcmp, memcpy, memset
 
 from pyx.includes.linux cimport POLLIN, sockaddr, sockaddr_storage
+from pyx.includes.transport_api cimport SKIFF_TOKEN_LENGTH, SKIFF_WAKE_INPUT
 from transports.common.addresses cimport INET6_ADDRSTRLEN, address_text
 from transports.common.channel cimport (
     RX_DEPTH, channel_close, channel_hello, channel_is_readable, channel_open,
@@ -15,7 +16,6 @@ from transports.common.channel cimport (
 from transports.common.host cimport (
     engine, fail_errno, fail_malformed, fail_memory, setting_unless_auto,
 )
-from transports.contract cimport SKIFF_TOKEN_LENGTH, SKIFF_WAKE_INPUT
 from transports.rdma.device cimport device_bind, events_open, fail_verbs
 from transports.rdma.link cimport BOUNCE_SIZE, SLOT_SIZE, Link
 from transports.rdma.queues cimport queues_arm, queues_close, queues_open, queues_post_receives

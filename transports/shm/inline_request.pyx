@@ -8,7 +8,7 @@ from libc.string cimport memcpy
 from pyx.includes.api cimport SKIFF_READ, SKIFF_WRITE
 from pyx.includes.atomic cimport atomic_get, atomic_publish, atomic_replace, cpu_relax
 from pyx.includes.threads cimport now
-from transports.contract cimport (
+from pyx.includes.transport_api cimport (
     SKIFF_EXPRESS_DECLINED, SKIFF_EXPRESS_DONE, SKIFF_EXPRESS_UNSURE, SKIFF_WAKE_INPUT,
 )
 from transports.shm.link cimport MAX_INLINE, InlineSlot, Link
@@ -82,7 +82,7 @@ cdef int inline_request_send(void* handle, const skiff_errand* request) noexcept
     return outcome
 
 
-cdef int inline_request_serve(void* handle, ErrandRunner run, void* context) noexcept nogil:
+cdef int inline_request_serve(void* handle, InlineRequestHandler run, void* context) noexcept nogil:
     cdef InlineSlot* slot = &(<Link*>handle).theirs.slot
     if atomic_get(&slot.state) != POSTED or not atomic_replace(&slot.state, POSTED, RUNNING):
         return False

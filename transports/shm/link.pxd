@@ -2,7 +2,7 @@
 from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
 from posix.types cimport pid_t
 
-from transports.contract cimport SKIFF_TOKEN_LENGTH
+from pyx.includes.transport_api cimport SKIFF_TOKEN_LENGTH
 
 cdef enum:
     RING_SIZE = 512 << 10

@@ -21,11 +21,11 @@ from pyx.includes.linux cimport (
     pollfd, send, sockaddr, sockaddr_un, socket, socklen_t, ucred,
 )
 from pyx.includes.passing cimport MAX_PASSED, send_descriptors
-from transports.common.host cimport engine, engine_set, fail_errno, fail_malformed, fail_memory
-from transports.contract cimport (
+from pyx.includes.transport_api cimport (
     SKIFF_LINK_INSTANT, SKIFF_LINK_PRIVATE, SKIFF_TOKEN_LENGTH, SKIFF_TRANSPORT_VERSION, skiff_host,
     skiff_link_setup, skiff_transport,
 )
+from transports.common.host cimport engine, engine_set, fail_errno, fail_malformed, fail_memory
 from transports.shm.descriptors cimport receive_descriptors
 from transports.shm.inline_request cimport inline_request_send, inline_request_serve
 from transports.shm.link cimport HEADER_SIZE, RING_SIZE, Link

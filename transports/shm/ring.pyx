@@ -13,10 +13,10 @@ from posix.mman cimport (
 
 from pyx.includes.atomic cimport atomic_get, atomic_publish, atomic_set, atomic_swap
 from pyx.includes.linux cimport POLLIN, eventfd_write, getpagesize, sched_getcpu
-from transports.common.host cimport engine, fail_errno
-from transports.contract cimport (
+from pyx.includes.transport_api cimport (
     SKIFF_SEND_PASSIVE, SKIFF_WAKE_INPUT, SKIFF_WAKE_PASSIVE, SKIFF_WAKE_ROOM,
 )
+from transports.common.host cimport engine, fail_errno
 from transports.shm.descriptors cimport file_is_short, file_may_shrink
 from transports.shm.link cimport HEADER_SIZE, RING_SIZE, SharedState
 

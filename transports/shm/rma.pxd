@@ -1,7 +1,7 @@
 from libc.stdint cimport uint32_t, uint64_t
 from posix.uio cimport iovec
 
-from transports.contract cimport skiff_reach, skiff_region
+from pyx.includes.transport_api cimport skiff_reach, skiff_region
 
 cdef extern int region_register(void* link, const skiff_region* region, void* key) noexcept nogil
 cdef extern int rkey_unpack(void* link, const void* key, size_t key_length, uint64_t length,

@@ -16,9 +16,9 @@ from pyx.includes.atomic cimport atomic_get
 from pyx.includes.limits cimport append_descriptor_remedy, append_mapping_remedy
 from pyx.includes.linux cimport process_vm_readv, process_vm_writev
 from pyx.includes.passing cimport send_descriptors
+from pyx.includes.transport_api cimport SKIFF_TOKEN_LENGTH
 from pyx.includes.users cimport REGION_IS_ALLOTTED, peer_is_our_user
 from transports.common.host cimport engine, fail_malformed
-from transports.contract cimport SKIFF_TOKEN_LENGTH
 from transports.shm.descriptors cimport file_is_short, file_may_shrink, receive_descriptors
 from transports.shm.link cimport Link
 from transports.shm.mappings cimport mapping_acquire, mapping_release

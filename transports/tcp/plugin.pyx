@@ -7,10 +7,10 @@ from pyx.includes.api cimport skiff_settings
 from pyx.includes.keepalive cimport keepalive_start
 from pyx.includes.linux cimport IPPROTO_TCP, TCP_CONGESTION, TCP_NODELAY, setsockopt
 from pyx.includes.loopback cimport stays_on_this_host
-from transports.common.host cimport engine, engine_set, fail_memory
-from transports.contract cimport (
+from pyx.includes.transport_api cimport (
     SKIFF_LINK_BORROWS, SKIFF_TRANSPORT_VERSION, skiff_host, skiff_link_setup, skiff_transport,
 )
+from transports.common.host cimport engine, engine_set, fail_memory
 from transports.tcp.pipes cimport pipes_close_idle
 from transports.tcp.stream cimport Stream, stream_arm, stream_close, stream_recv, stream_send
 

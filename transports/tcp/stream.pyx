@@ -7,10 +7,10 @@ from pyx.includes.likelihood cimport likely, unlikely
 from pyx.includes.linux cimport (
     MSG_MORE, MSG_NOSIGNAL, POLLIN, POLLOUT, msghdr, recv, recvmsg, retried, send, sendmsg,
 )
-from transports.common.host cimport engine
-from transports.contract cimport (
+from pyx.includes.transport_api cimport (
     SKIFF_SEND_ALL_STABLE, SKIFF_SEND_STABLE, SKIFF_WAKE_INPUT, SKIFF_WAKE_ROOM,
 )
+from transports.common.host cimport engine
 from transports.tcp.zerocopy cimport zerocopy_close, zerocopy_send
 
 

@@ -2,9 +2,9 @@
 from libc.stdint cimport uint64_t
 
 from pyx.includes.linux cimport pollfd, sockaddr_storage
+from pyx.includes.transport_api cimport InlineRequestHandler, skiff_link_setup
 from transports.common.channel cimport Channel
 from transports.common.event_fd cimport EventFd
-from transports.contract cimport ErrandRunner, skiff_link_setup
 from transports.ucx.ucp cimport Library, ucp_context, ucp_ep, ucp_rkey, ucp_worker, ucs_status_t
 
 cdef enum:
@@ -50,7 +50,7 @@ cdef extern int link_start(Link* link, Library* ucx, unsigned caps) noexcept nog
 # Returns the address's length.
 cdef extern int link_write_address(Link* link, void* out, size_t capacity) noexcept nogil
 cdef extern int link_connect(Link* link, const void* address) noexcept nogil
-cdef extern int link_progress(void* link, ErrandRunner run, void* context) noexcept nogil
+cdef extern int link_progress(void* link, InlineRequestHandler run, void* context) noexcept nogil
 cdef extern int link_arm(void* link, unsigned wake, pollfd* wait) noexcept nogil
 cdef extern int link_fail(Link* link, const char* what, ucs_status_t status) noexcept nogil
 cdef extern void link_abort(void* link) noexcept nogil

@@ -87,7 +87,7 @@ cdef void on_failure(void* link, ucp_ep* ep, ucs_status_t status) noexcept nogil
     link_fail(<Link*>link, "UCX has lost the peer", status)
 
 
-cdef int link_progress(void* handle, ErrandRunner run, void* context) noexcept nogil:
+cdef int link_progress(void* handle, InlineRequestHandler run, void* context) noexcept nogil:
     cdef Link* link = <Link*>handle
     if link.channel.error or ucp_worker_progress(link.ucx, link.worker) == 0:
         return False

@@ -1,4 +1,4 @@
-from transports.contract cimport skiff_link_setup
+from pyx.includes.transport_api cimport skiff_link_setup
 
 # Whether the other end of the handshake's socket belongs to our user. The kernel can tell only for
 # sockets in this network namespace.

@@ -2,11 +2,11 @@
 from libc.stdio cimport snprintf
 
 from pyx.includes.api cimport skiff_settings
-from transports.common.channel cimport channel_recv, channel_send
-from transports.common.host cimport engine_set
-from transports.contract cimport (
+from pyx.includes.transport_api cimport (
     SKIFF_LINK_DRIVEN, SKIFF_LINK_KEEPALIVE, SKIFF_TRANSPORT_VERSION, skiff_host, skiff_transport,
 )
+from transports.common.channel cimport channel_recv, channel_send
+from transports.common.host cimport engine_set
 from transports.ucx.context cimport SHARED_MEMORY, context_close, context_open
 from transports.ucx.library cimport library_load
 from transports.ucx.link cimport link_abort, link_arm, link_close, link_progress

@@ -1,6 +1,6 @@
 from libc.stdint cimport uint32_t, uint64_t
 
-from transports.contract cimport skiff_access, skiff_reach, skiff_region
+from pyx.includes.transport_api cimport skiff_access, skiff_reach, skiff_region
 from transports.ucx.link cimport Link
 
 cdef extern int region_register(void* link, const skiff_region* region, void* key) noexcept nogil

@@ -5,10 +5,10 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy
 
 from pyx.includes.api cimport SKIFF_READABLE, SKIFF_WRITABLE, SKIFF_WRITE
+from pyx.includes.transport_api cimport SKIFF_MAX_KEY
 from transports.common.channel cimport channel_error
 from transports.common.host cimport engine, fail_malformed, fail_memory
 from transports.common.mr_table cimport mr_table_add, mr_table_clear, mr_table_remove
-from transports.contract cimport SKIFF_MAX_KEY
 from transports.ucx.library cimport library_cause, library_fail
 from transports.ucx.link cimport Rkey, link_fail
 from transports.ucx.ucp cimport (

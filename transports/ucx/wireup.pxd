@@ -1,5 +1,5 @@
 from pyx.includes.linux cimport pollfd
-from transports.contract cimport skiff_link_setup
+from pyx.includes.transport_api cimport skiff_link_setup
 
 cdef extern int wireup_offer(const skiff_link_setup* setup, void* offer, void** out) noexcept nogil
 cdef extern int wireup_connect(const skiff_link_setup* setup, const void* offer, size_t length,

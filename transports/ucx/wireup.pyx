@@ -11,10 +11,10 @@ from posix.uio cimport iovec
 
 from pyx.includes.boot_id cimport read_boot_id
 from pyx.includes.rdma_devices cimport has_rdma_device
+from pyx.includes.transport_api cimport SKIFF_MAX_OFFER, SKIFF_WAKE_INPUT
 from transports.common.channel cimport channel_hello, channel_recv, channel_send
 from transports.common.event_fd cimport event_fd_set_timer
 from transports.common.host cimport engine, fail_malformed
-from transports.contract cimport SKIFF_MAX_OFFER, SKIFF_WAKE_INPUT
 from transports.ucx.context cimport RDMA_DEVICES, SHARED_MEMORY
 from transports.ucx.library cimport library_for_peer, library_is_release, library_load
 from transports.ucx.link cimport (

@@ -14,10 +14,9 @@ from pyx.base.settings.table cimport (
     SETTING_ADDRESSES, SETTING_BOOLEAN, SETTING_HOSTS, SETTING_LEVEL, SETTING_PATH, SETTING_SECONDS,
     SETTING_SIZE, SETTING_TEXT, SETTING_TRANSPORTS,
 )
+from pyx.base.settings.transports cimport TRANSPORT_NAME, built_in_at, transport_name_of
 from pyx.base.sockets cimport address_check, address_is_unix
 from pyx.base.text cimport text_join, text_trim
-from pyx.engine.core.handshake_wire cimport TRANSPORT_NAME
-from pyx.engine.link.plugins cimport transport_name_at, transport_name_of
 from pyx.includes.linux cimport PATH_MAX, realpath, strsep
 
 
@@ -161,10 +160,10 @@ cdef const char* known_transport(const char* given, const char* file, char* room
     if strchr(given, c'/') != NULL:
         return plugin_file(given, file, room)
     room[0] = 0
-    while transport_name_at(index) != NULL:
-        if same(given, transport_name_at(index)):
-            return transport_name_at(index)
-        text_join(room, VALUE_CAPACITY, ", ", transport_name_at(index))
+    while built_in_at(index) != NULL:
+        if same(given, built_in_at(index).name):
+            return built_in_at(index).name
+        text_join(room, VALUE_CAPACITY, ", ", built_in_at(index).name)
         index += 1
     if same(given, "auto"):
         fail(EINVAL, "auto cannot be part of a list; write it alone, or choose from %s", room)

@@ -4,35 +4,34 @@ from libc.math cimport INFINITY
 
 from pyx.base.errors cimport fail_wait
 from pyx.base.fork cimport current_generation
+from pyx.engine.api.close cimport CloseStep, close_in_steps, closing_within
 from pyx.engine.api.release cimport Subject, release_await, release_check
-from pyx.engine.connection.close cimport closing_within
-from pyx.engine.core.endpoint cimport endpoint_lock, endpoint_unlock
+from pyx.engine.core.endpoint cimport endpoint_changed
+from pyx.engine.core.locks cimport endpoint_lock, endpoint_unlock, listener_lock, listener_unlock
 from pyx.engine.core.op cimport op_enqueue
-from pyx.engine.core.types cimport INLINE_BUDGET, Endpoint, Listener, Op
+from pyx.engine.core.references cimport window_drop, window_unreference
+from pyx.engine.core.types cimport Endpoint, Listener, Op
 from pyx.engine.core.waitqueue cimport bell_ring
 from pyx.engine.core.window_table cimport catalog_at, catalog_remove
 from pyx.engine.core.wire cimport FRAME_WITHDRAW
-from pyx.engine.progress.progress cimport settle, transmit
-from pyx.engine.window.local cimport window_drop, window_unreference
+from pyx.engine.progress.progress cimport transmit_and_settle
 from pyx.includes.api cimport SKIFF_FOREVER, skiff_window
 from pyx.includes.atomic cimport atomic_get, atomic_swap
 from pyx.includes.closing_api cimport (
     CLOSING_AWAITS_RELEASE, CLOSING_BEGINS, CLOSING_INTERRUPTED, CLOSING_PAUSED, Closing,
 )
-from pyx.includes.linux cimport pthread_mutex_lock, pthread_mutex_unlock
 from pyx.includes.threads cimport now
 
 
 cdef void withdraw_from(Endpoint* ep, Window* window) noexcept nogil:
     cdef Op* withdrawal = NULL
     endpoint_lock(ep)
-    if not ep.error and catalog_at(&ep.windows, window.extent.offset) == &window.extent:
+    if not ep.error and catalog_at(&ep.windows.local, window.extent.offset) == &window.extent:
         withdrawal = op_enqueue(ep, FRAME_WITHDRAW)
     if withdrawal != NULL:
         withdrawal.offset = window.extent.offset
-        transmit(ep, INLINE_BUDGET)
-        settle(ep)
-    ep.changed = True
+        transmit_and_settle(ep)
+    endpoint_changed(ep)
     endpoint_unlock(ep)
 
 
@@ -49,7 +48,7 @@ cdef void window_withdraw(Window* window) noexcept nogil:
     ep = listener.first
     while ep != NULL:
         withdraw_from(ep, window)
-        ep = ep.next
+        ep = ep.conn.next
     bell_ring(&listener.bell)
     window_drop(window)
 
@@ -64,10 +63,10 @@ cdef public int skiff_window_close_step(skiff_window* handle, Closing* closing) 
         return 0
     if closing.stage == CLOSING_BEGINS:
         if window.listener != NULL:
-            pthread_mutex_lock(&window.listener.lock)
+            listener_lock(window.listener)
         window_withdraw(window)
         if window.listener != NULL:
-            pthread_mutex_unlock(&window.listener.lock)
+            listener_unlock(window.listener)
         closing.stage, closing.since = CLOSING_AWAITS_RELEASE, now()
     return release_await(subject_of(window), closing, closing.deadline)
 
@@ -82,11 +81,7 @@ cdef public int skiff_window_withdraw(skiff_window* handle, double timeout) noex
 
 
 cdef public int skiff_window_shutdown(skiff_window* handle, double timeout) noexcept nogil:
-    cdef Closing closing = closing_within(timeout)
-    cdef int result = CLOSING_PAUSED
-    while result > 0:
-        result = skiff_window_close_step(handle, &closing)
-    return result
+    return close_in_steps(<CloseStep>skiff_window_close_step, handle, timeout)
 
 
 cdef public int skiff_window_close(skiff_window* handle) noexcept nogil:

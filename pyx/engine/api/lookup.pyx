@@ -6,14 +6,15 @@ from libc.string cimport memcpy, memset, strcpy
 
 from pyx.base.errors cimport fail, struct_export
 from pyx.base.system cimport deadline_after
-from pyx.engine.core.endpoint cimport (
-    endpoint_drop, endpoint_enter, endpoint_error, endpoint_hold, endpoint_lock, endpoint_unlock,
-)
+from pyx.engine.core.endpoint cimport endpoint_error
+from pyx.engine.core.locks cimport endpoint_enter, endpoint_lock, endpoint_unlock
+from pyx.engine.core.references cimport endpoint_drop, endpoint_hold
 from pyx.engine.core.types cimport Endpoint, Extent, Remote
 from pyx.engine.core.validate cimport device_code_name
 from pyx.engine.core.window_table cimport catalog_at, catalog_below, catalog_named, catalog_nth
 from pyx.engine.core.wire cimport Announcement
-from pyx.engine.progress.progress cimport catch_up, unread_bytes
+from pyx.engine.link.rx cimport unread_bytes
+from pyx.engine.progress.progress cimport catch_up
 from pyx.engine.progress.wait cimport wait_until
 from pyx.engine.submit.request cimport plain_transfer
 from pyx.engine.window.remote cimport dtype_of, name_of, shape_of
@@ -36,14 +37,14 @@ cdef int export(const Endpoint* ep, const Remote* remote, skiff_remote_info* out
     strcpy(info.name, name_of(announcement))
     strcpy(info.dtype, dtype_of(announcement))
     device_code_name(remote.extent.device, info.device)
-    cdef const char* path_name = ep.transport.frames_name
+    cdef const char* path_name = ep.link.transport.frames_name
     info.path = SKIFF_PATH_FRAMES
     if remote.mapped != NULL:
         info.path, path_name = SKIFF_PATH_MAPPED, "mapped"
     elif remote.share != NULL:
         info.path, path_name = SKIFF_PATH_MAPPED, "cuda-ipc"
     elif remote.native and not remote.native_refused:
-        info.path, path_name = SKIFF_PATH_NATIVE, ep.transport.native_name
+        info.path, path_name = SKIFF_PATH_NATIVE, ep.link.transport.native_name
     snprintf(info.path_name, sizeof(info.path_name), "%s", path_name)
     if remote.reason != NULL:
         strcpy(info.path_reason, remote.reason)
@@ -51,15 +52,15 @@ cdef int export(const Endpoint* ep, const Remote* remote, skiff_remote_info* out
 
 
 cdef bint is_known(Endpoint* ep, void* name) noexcept nogil:
-    return ep.error or catalog_named(&ep.remotes, <const char*>name, 0) != NULL
+    return ep.error or catalog_named(&ep.windows.remote, <const char*>name, 0) != NULL
 
 
 cdef int await_announcements(Endpoint* ep) noexcept nogil:
     cdef skiff_transfer fence = plain_transfer(SKIFF_FENCE_PEER, 0, NULL, 0)
     cdef int result = -ETIMEDOUT
-    cdef uint64_t announced = ep.remote_ids - 1
-    while result == -ETIMEDOUT and announced != ep.remote_ids:
-        announced = ep.remote_ids
+    cdef uint64_t announced = ep.windows.remote_ids - 1
+    while result == -ETIMEDOUT and announced != ep.windows.remote_ids:
+        announced = ep.windows.remote_ids
         endpoint_unlock(ep)
         result = skiff_run(<skiff_endpoint*>ep, &fence, LOOKUP_TIME)
         endpoint_lock(ep)
@@ -77,7 +78,7 @@ cdef int find(Endpoint* ep, const char* name, double timeout,
     result = result or endpoint_error(ep)
     if result < 0:
         return result
-    cdef const Remote* remote = <Remote*>catalog_named(&ep.remotes, name, 0)
+    cdef const Remote* remote = <Remote*>catalog_named(&ep.windows.remote, name, 0)
     if remote == NULL:
         return fail(ENOENT, "the peer has no window named '%s'", name)
     return export(ep, remote, out)
@@ -96,7 +97,7 @@ cdef public int skiff_remote_find(skiff_endpoint* endpoint, const char* name, do
 
 
 cdef bint is_announced(Endpoint* ep, void* offset) noexcept nogil:
-    return ep.error or catalog_at(&ep.remotes, (<uint64_t*>offset)[0]) != NULL
+    return ep.error or catalog_at(&ep.windows.remote, (<uint64_t*>offset)[0]) != NULL
 
 
 cdef public int skiff_remote_await(skiff_endpoint* endpoint, uint64_t offset, double timeout,
@@ -107,7 +108,7 @@ cdef public int skiff_remote_await(skiff_endpoint* endpoint, uint64_t offset, do
         endpoint_hold(ep)
         result = (wait_until(ep, is_announced, &offset, deadline_after(timeout))
                   or endpoint_error(ep)
-                  or export(ep, <Remote*>catalog_at(&ep.remotes, offset), out))
+                  or export(ep, <Remote*>catalog_at(&ep.windows.remote, offset), out))
         endpoint_unlock(ep)
         endpoint_drop(ep)
     return result
@@ -122,16 +123,16 @@ cdef public int skiff_remote_at(skiff_endpoint* endpoint, size_t index,
     if index == 0:
         catch_up(ep)
     result = endpoint_error(ep)
-    if result == 0 and index < ep.remotes.count:
-        result = export(ep, <Remote*>catalog_nth(&ep.remotes, index), out)
+    if result == 0 and index < ep.windows.remote.count:
+        result = export(ep, <Remote*>catalog_nth(&ep.windows.remote, index), out)
     elif result == 0:
-        result = fail(ENOENT, "the peer has %zu windows", ep.remotes.count)
+        result = fail(ENOENT, "the peer has %zu windows", ep.windows.remote.count)
     endpoint_unlock(ep)
     return result
 
 
 cdef const Extent* window_around(const Endpoint* ep, uint64_t offset) noexcept nogil:
-    cdef const Extent* window = catalog_below(&ep.remotes, offset)
+    cdef const Extent* window = catalog_below(&ep.windows.remote, offset)
     return window if window != NULL and offset - window.offset < window.length else NULL
 
 
@@ -141,7 +142,7 @@ cdef public int skiff_remote_span(skiff_endpoint* endpoint, uint64_t offset, uin
     cdef int result = endpoint_enter(ep)
     if result < 0:
         return result
-    if unread_bytes(ep) > 0 or (ep.ordered and window_around(ep, offset) == NULL):
+    if unread_bytes(ep) > 0 or (ep.link.ordered and window_around(ep, offset) == NULL):
         catch_up(ep)
     cdef const Extent* window = window_around(ep, offset)
     result = endpoint_error(ep)

@@ -1,22 +1,21 @@
 """Waits for a window's notifications."""
 from libc.errno cimport ESTALE, ETIMEDOUT
-from libc.stdint cimport int64_t
 
 from pyx.base.errors cimport fail, fail_wait
 from pyx.base.system cimport deadline_after
-from pyx.engine.connection.listener cimport listener_catch_up
-from pyx.engine.core.endpoint cimport (
-    endpoint_drop, endpoint_error, endpoint_hold, endpoint_lock, endpoint_unlock,
+from pyx.engine.core.endpoint cimport endpoint_error
+from pyx.engine.core.locks cimport endpoint_lock, endpoint_unlock, listener_lock, listener_unlock
+from pyx.engine.core.references cimport (
+    endpoint_drop, endpoint_hold, window_check, window_unreference,
 )
-from pyx.engine.core.types cimport Endpoint, Listener
+from pyx.engine.core.types cimport Endpoint
 from pyx.engine.core.waitqueue cimport bell_prepare, bell_sleep
-from pyx.engine.progress.progress cimport settle
+from pyx.engine.progress.progress cimport catch_up, settle
 from pyx.engine.progress.wait cimport drive, wait_until
 from pyx.engine.target.lock_server cimport guarded_take, locks_grant
-from pyx.engine.window.local cimport window_check, window_unreference
+from pyx.engine.window.local cimport notification_try
 from pyx.includes.api cimport skiff_window
-from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_get_pointer, atomic_replace
-from pyx.includes.linux cimport pthread_mutex_lock, pthread_mutex_unlock
+from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_get_pointer
 from pyx.includes.threads cimport now
 
 cdef struct Claim:
@@ -24,13 +23,6 @@ cdef struct Claim:
     Guard* guard
     const int* stop
     bint taken
-
-
-cdef bint notification_try(Window* window) noexcept nogil:
-    cdef int64_t count = atomic_get(&window.notifications)
-    while count > 0 and not atomic_replace(&window.notifications, count, count - 1):
-        count = atomic_get(&window.notifications)
-    return count > 0
 
 
 cdef bint is_over(Claim* claim) noexcept nogil:
@@ -58,19 +50,32 @@ cdef int wait_on_endpoint(Endpoint* ep, Claim* claim, double deadline) noexcept 
 
 cdef void drive_likeliest(Listener* listener, Claim* claim, double deadline) noexcept nogil:
     """Polls the peer that notified last. Workers look after the others."""
-    pthread_mutex_lock(&listener.lock)
+    listener_lock(listener)
     cdef Endpoint* ep = <Endpoint*>atomic_get_pointer(&listener.last_notifier)
     if ep == NULL:
         ep = listener.last
     if ep != NULL:
         endpoint_hold(ep)
-    pthread_mutex_unlock(&listener.lock)
+    listener_unlock(listener)
     if ep != NULL:
         endpoint_lock(ep)
         drive(ep, is_over_or_ended, claim, deadline)
         settle(ep)
         endpoint_unlock(ep)
         endpoint_drop(ep)
+
+
+cdef void listener_catch_up(Listener* listener) noexcept nogil:
+    """Takes in the notifications that did not wake us, and asks to be woken by the next."""
+    listener_lock(listener)
+    cdef Endpoint* ep = listener.first
+    while ep != NULL:
+        if ep.link.instant or ep.link.ordered or atomic_get(&ep.lapse.watched):
+            endpoint_lock(ep)
+            catch_up(ep)
+            endpoint_unlock(ep)
+        ep = ep.conn.next
+    listener_unlock(listener)
 
 
 cdef int wait_on_listener(Listener* listener, Claim* claim, double deadline) noexcept nogil:

@@ -1,37 +1,42 @@
 """Makes a window of a caller's memory, and finds it a place in the window space."""
-from libc.errno cimport EADDRINUSE, EBADF, EDQUOT, EEXIST, EINVAL, ENOMEM
-from libc.stdint cimport INT64_MAX, uint64_t
+from libc.errno cimport EBADF, EINVAL, ENOMEM
+from libc.stdint cimport uint64_t
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy, strdup, strlen
 
-from pyx.base.errors cimport fail, fail_memory, fail_system, last_error, struct_import
+from pyx.base.errors cimport fail, fail_memory, last_error, struct_import
 from pyx.base.fork cimport current_generation
 from pyx.base.system cimport live
-from pyx.engine.connection.listener cimport listener_check, listener_hold
-from pyx.engine.core.endpoint cimport (
-    endpoint_enter, endpoint_error, endpoint_fail, endpoint_hold, endpoint_lock, endpoint_unlock,
+from pyx.engine.api.remote_alloc cimport is_allotment
+from pyx.engine.core.endpoint cimport endpoint_error
+from pyx.engine.core.locks cimport (
+    endpoint_enter, endpoint_lock, endpoint_unlock, listener_lock, listener_unlock,
 )
-from pyx.engine.core.types cimport Catalog, Endpoint, Extent, Listener, Window
+from pyx.engine.core.references cimport (
+    listener_check, window_drop, window_hold, window_set_endpoint, window_set_listener,
+    window_unreference,
+)
+from pyx.engine.core.types cimport Extent, Listener
+from pyx.engine.core.upcalls cimport endpoint_fail
 from pyx.engine.core.validate cimport shape_fits, type_named
-from pyx.engine.core.window_table cimport catalog_add, catalog_named, catalog_overlap
-from pyx.engine.core.wire cimport MAX_WINDOWS, Announcement
-from pyx.engine.target.remote_alloc cimport is_allotment
-from pyx.engine.window.local cimport window_drop, window_grant, window_hold, window_unreference
+from pyx.engine.core.window_table cimport catalog_add
+from pyx.engine.core.wire cimport Announcement
+from pyx.engine.progress.progress cimport transmit_and_settle
+from pyx.engine.window.local cimport window_add
+from pyx.engine.window.placement cimport window_place, window_place_in_listener
 from pyx.includes.api cimport (
-    SKIFF_CUDA, SKIFF_FILE_BACKED, SKIFF_FIXED_OFFSET, SKIFF_LISTENER_OFFSETS, SKIFF_MAX_DIMS,
-    SKIFF_MAX_DTYPE, SKIFF_MAX_NAME, SKIFF_NO_STREAM, SKIFF_READABLE, SKIFF_WRITABLE,
-    skiff_endpoint, skiff_listener, skiff_window, skiff_window_spec,
+    SKIFF_CUDA, SKIFF_FILE_BACKED, SKIFF_FIXED_OFFSET, SKIFF_MAX_DIMS, SKIFF_MAX_DTYPE,
+    SKIFF_MAX_NAME, SKIFF_NO_STREAM, SKIFF_READABLE, SKIFF_WRITABLE, skiff_endpoint, skiff_listener,
+    skiff_window, skiff_window_spec,
 )
-from pyx.includes.atomic cimport atomic_add, atomic_get
-from pyx.includes.linux cimport getrandom, pthread_mutex_lock, pthread_mutex_unlock
+from pyx.includes.atomic cimport atomic_add
+from pyx.includes.transport_api cimport skiff_region
 from pyx.includes.users cimport REGION_IS_ALLOTTED
 from pyx.memory.devices cimport place_read, share_make
 from pyx.memory.host cimport allocation_hold
 from pyx.memory.memory_ops cimport Address, Device
-from transports.contract cimport skiff_region
 
 cdef const size_t CUDA_STREAM_PER_THREAD = 2
-cdef const uint64_t OFFSET_STEP = 4096
 cdef const uint64_t LONGEST_WINDOW = 0x100000000000000
 
 
@@ -142,48 +147,11 @@ cdef int conclude(Window** out, const skiff_window_spec* spec, int result) noexc
     return result
 
 
-cdef int check_name(const Catalog* windows, const char* name) noexcept nogil:
-    cdef Extent* namesake = catalog_named(windows, name, 0) if name[0] else NULL
-    while namesake != NULL:
-        if not atomic_get(&(<Window*>namesake).withdrawn):
-            return fail(EEXIST, "there is already a window named '%s'; close it first", name)
-        namesake = catalog_named(windows, name, namesake.offset + 1)
-    return 0
-
-
-cdef int check_room(size_t count) noexcept nogil:
-    if count < MAX_WINDOWS:
-        return 0
-    return fail(EDQUOT, "a listener or an endpoint may have %d windows; close some", MAX_WINDOWS)
-
-
-cdef inline uint64_t offset_after(const Extent* extent) noexcept nogil:
-    # With a gap, so that a range that overruns one window is in no other.
-    return (extent.offset + extent.length) // OFFSET_STEP * OFFSET_STEP + 2 * OFFSET_STEP
-
-
-cdef int place(Extent* extent, const Catalog* windows, uint64_t* next_offset,
-               uint64_t limit) noexcept nogil:
-    """Automatic offsets are never used twice, so a stale one finds nothing."""
-    cdef const Extent* obstacle = extent
-    extent.offset = next_offset[0]
-    while obstacle != NULL:
-        if extent.offset + extent.length >= limit:
-            return fail(ENOMEM, "the window space is used up; connect again")
-        obstacle = catalog_overlap(windows, extent.offset, extent.length)
-        if obstacle != NULL:
-            extent.offset = offset_after(obstacle)
-    next_offset[0] = offset_after(extent)
-    return 0
-
-
-cdef int place_fixed(const Extent* extent, const Catalog* windows) noexcept nogil:
-    if (extent.offset >= SKIFF_LISTENER_OFFSETS
-            or extent.length > SKIFF_LISTENER_OFFSETS - extent.offset):
-        return fail(EINVAL, "a fixed window must end by offset %#lx", SKIFF_LISTENER_OFFSETS)
-    if catalog_overlap(windows, extent.offset, extent.length) != NULL:
-        return fail(EADDRINUSE, "another window has offsets from %#lx on", extent.offset)
-    return 0
+cdef int window_grant(Endpoint* ep, Window* window) noexcept nogil:
+    cdef int result = window_add(ep, window)
+    if result == 0:
+        transmit_and_settle(ep)
+    return result
 
 
 cdef public int skiff_register(skiff_endpoint* endpoint, const skiff_window_spec* given,
@@ -197,38 +165,17 @@ cdef public int skiff_register(skiff_endpoint* endpoint, const skiff_window_spec
     cdef Window* window = out[0]
     result = endpoint_enter(ep)
     if result == 0:
-        window.endpoint = endpoint_hold(ep)
-        atomic_add(&ep.holdings.unreleased, 1)
-        result = (endpoint_error(ep)
-                  or check_room(ep.windows.count - ep.listener_windows)
-                  or check_name(&ep.windows, spec.name)
-                  or (place_fixed(&window.extent, &ep.windows) if spec.flags & SKIFF_FIXED_OFFSET
-                      else place(&window.extent, &ep.windows, &ep.next_offset,
-                                 SKIFF_LISTENER_OFFSETS))
+        window_set_endpoint(window, ep)
+        result = (endpoint_error(ep) or window_place(ep, window, spec.flags & SKIFF_FIXED_OFFSET)
                   or window_grant(ep, window))
         endpoint_unlock(ep)
     return conclude(out, &spec, result)
 
 
-cdef int draw_first_offset(Listener* listener) noexcept nogil:
-    """So that an offset from an earlier listener at the same address finds nothing either."""
-    cdef uint64_t steps
-    if listener.next_offset != SKIFF_LISTENER_OFFSETS:
-        return 0
-    if getrandom(&steps, sizeof(steps), 0) < 0:
-        return fail_system("cannot draw the listener's first offset")
-    listener.next_offset += (steps >> 16) * OFFSET_STEP  # in the first half of its space
-    return 0
-
-
 cdef int publish(Listener* listener, Window* window) noexcept nogil:
     if listener.closed:
         return fail(EBADF, "the listener is closed")
-    cdef int result = (check_room(listener.windows.count)
-                       or check_name(&listener.windows, window.extent.name)
-                       or draw_first_offset(listener)
-                       or place(&window.extent, &listener.windows, &listener.next_offset,
-                                INT64_MAX)
+    cdef int result = (window_place_in_listener(listener, window)
                        or catalog_add(&listener.windows, &window.extent))
     if result < 0:
         return result
@@ -239,7 +186,7 @@ cdef int publish(Listener* listener, Window* window) noexcept nogil:
         if not ep.error and window_grant(ep, window) < 0:
             endpoint_fail(ep, ENOMEM)
         endpoint_unlock(ep)
-        ep = ep.next
+        ep = ep.conn.next
     return 0
 
 
@@ -253,11 +200,10 @@ cdef public int skiff_listener_register(skiff_listener* owner, const skiff_windo
         return result
     if spec.flags & SKIFF_FIXED_OFFSET:
         return conclude(out, &spec, fail(EINVAL, "a listener's window cannot have a fixed offset"))
-    out[0].listener = listener_hold(listener)
-    atomic_add(&listener.holdings.unreleased, 1)
-    pthread_mutex_lock(&listener.lock)
+    window_set_listener(out[0], listener)
+    listener_lock(listener)
     result = publish(listener, out[0])
-    pthread_mutex_unlock(&listener.lock)
+    listener_unlock(listener)
     return conclude(out, &spec, result)
 
 

@@ -1,28 +1,20 @@
 """Waits until no peer can reach the windows that are being closed."""
-from libc.errno cimport EHOSTDOWN, EINTR, ESTALE, ETIMEDOUT
+from libc.errno cimport EHOSTDOWN, EINTR, ETIMEDOUT
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
-from libc.stdlib cimport calloc, free
-from libc.string cimport strdup
 
 from pyx.base.errors cimport fail
 from pyx.base.settings.store cimport setting_number
-from pyx.base.system cimport live
-from pyx.engine.connection.control cimport control_expect
-from pyx.engine.core.endpoint cimport (
-    CLOSE_GRACE, endpoint_drop, endpoint_hold, endpoint_lock, endpoint_unlock,
-)
-from pyx.engine.core.types cimport AT_EXTRA, Arrival, Holdings
-from pyx.engine.core.window_table cimport catalog_at, catalog_nth, catalog_replace
-from pyx.engine.core.wire cimport Announcement
+from pyx.engine.core.endpoint cimport CLOSE_GRACE
+from pyx.engine.core.locks cimport endpoint_lock, endpoint_unlock, listener_lock, listener_unlock
+from pyx.engine.core.references cimport endpoint_drop, endpoint_hold, holdings_postpone
+from pyx.engine.core.types cimport Holdings
+from pyx.engine.core.wakeup cimport request_probe
+from pyx.engine.core.window_table cimport catalog_at, catalog_nth
 from pyx.engine.progress.wait cimport wait_until
-from pyx.engine.target.dispatch cimport is_request
-from pyx.engine.target.serve cimport arrival_fail
-from pyx.engine.window.local cimport window_drop
-from pyx.includes.api cimport SKIFF_NO_STREAM
-from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_replace, atomic_set
+from pyx.engine.target.serve cimport serve_revoke
+from pyx.includes.atomic cimport atomic_get
 from pyx.includes.closing_api cimport CLOSING_INTERRUPTED, CLOSING_PAUSED
-from pyx.includes.linux cimport pthread_mutex_lock, pthread_mutex_unlock
 from pyx.includes.threads cimport futex_wait, now
 
 cdef const double LOOK_TIME = 0.05  # between looks at all the peers, which keep them probed
@@ -34,12 +26,6 @@ cdef Holdings* holdings_of(Subject subject) noexcept nogil:
     return &subject.listener.holdings if subject.listener != NULL else &subject.endpoint.holdings
 
 
-cdef void postpone(Holdings* holdings, int64_t due) noexcept nogil:
-    cdef int64_t earlier = atomic_get(&holdings.due)
-    while earlier < due and not atomic_replace(&holdings.due, earlier, due):
-        earlier = atomic_get(&holdings.due)
-
-
 cdef void release_expect(Endpoint* ep) noexcept nogil:
     """The endpoint has ended, and cannot be probed. Its peer gets peer_timeout to let go."""
     cdef size_t at
@@ -47,19 +33,19 @@ cdef void release_expect(Endpoint* ep) noexcept nogil:
         return
     cdef int64_t due = <int64_t>(1000 * (now() + setting_number(ep.settings, "peer_timeout")))
     endpoint_lock(ep)
-    postpone(&ep.holdings, due)
-    if ep.listener_windows > 0:
-        postpone(&ep.listener.holdings, due)
-    for at in range(ep.windows.count):
-        postpone(&(<Window*>catalog_nth(&ep.windows, at)).holdings, due)
+    holdings_postpone(&ep.holdings, due)
+    if ep.windows.listener_count > 0:
+        holdings_postpone(&ep.conn.listener.holdings, due)
+    for at in range(ep.windows.local.count):
+        holdings_postpone(&(<Window*>catalog_nth(&ep.windows.local, at)).holdings, due)
     endpoint_unlock(ep)
 
 
 cdef bint holds(const Endpoint* ep, const Window* window) noexcept nogil:
     """With no window: whether it holds any of its listener's."""
     if window == NULL:
-        return ep.listener_windows > 0
-    return catalog_at(&ep.windows, window.extent.offset) == &window.extent
+        return ep.windows.listener_count > 0
+    return catalog_at(&ep.windows.local, window.extent.offset) == &window.extent
 
 
 cdef bint has_let_go(Endpoint* ep, void* window) noexcept nogil:
@@ -70,17 +56,17 @@ cdef Endpoint* first_peer(Subject subject) noexcept nogil:
     """The listener stays locked until next_peer has given NULL."""
     if subject.listener == NULL:
         return subject.endpoint
-    pthread_mutex_lock(&subject.listener.lock)
+    listener_lock(subject.listener)
     return unlock_at_end(subject.listener, subject.listener.first)
 
 
 cdef Endpoint* next_peer(Subject subject, const Endpoint* ep) noexcept nogil:
-    return unlock_at_end(subject.listener, ep.next) if subject.listener != NULL else NULL
+    return unlock_at_end(subject.listener, ep.conn.next) if subject.listener != NULL else NULL
 
 
 cdef Endpoint* unlock_at_end(Listener* listener, Endpoint* ep) noexcept nogil:
     if ep == NULL:
-        pthread_mutex_unlock(&listener.lock)
+        listener_unlock(listener)
     return ep
 
 
@@ -95,47 +81,10 @@ cdef Endpoint* find_holder(Subject subject) noexcept nogil:
             if holder == NULL:
                 holder = endpoint_hold(ep)
             else:
-                atomic_set(&ep.waited, True)
-                control_expect()
+                request_probe(ep)
         endpoint_unlock(ep)
         ep = next_peer(subject, ep)
     return holder
-
-
-cdef Window* tombstone_for(const Window* window) noexcept nogil:
-    """A window without memory, which refuses the peer's requests and takes its release."""
-    cdef Window* tombstone = <Window*>calloc(1, sizeof(Window))
-    cdef char* name = strdup(window.extent.name) if tombstone != NULL else NULL
-    if name == NULL:
-        free(tombstone)
-        return NULL
-    tombstone.extent, tombstone.stream = window.extent, SKIFF_NO_STREAM
-    tombstone.extent.name, tombstone.announcement = name, <Announcement*>name
-    tombstone.references = tombstone.holds = tombstone.holdings.unreleased = 1
-    tombstone.withdrawn = tombstone.revoked = True
-    atomic_add(&live().windows, 1)
-    return tombstone
-
-
-cdef void revoke_from(Endpoint* ep, Window* window) noexcept nogil:
-    """Refuses the peer's further requests. If it has no other way to the memory, it loses its hold.
-    A task that still uses the memory has its own. An answer may yet lend the pages to the link."""
-    cdef Arrival* arrival = &ep.arrival
-    atomic_set(&window.revoked, True)
-    if ep.exposed or ep.first_answer != NULL or ep.runner_is_away or arrival.lane != NULL:
-        return
-    cdef Window* tombstone = tombstone_for(window)
-    if tombstone == NULL:
-        return
-    if (arrival.stage > AT_EXTRA and is_request(arrival.frame.kind) and arrival.window == window
-            and arrival.task == NULL):
-        arrival.window = tombstone
-        arrival_fail(arrival,
-                     fail(ESTALE, "the peer closed the window before the transfer had ended"))
-    catalog_replace(&ep.windows, &tombstone.extent)
-    ep.listener_windows -= window.listener != NULL
-    ep.changed = True
-    window_drop(window)
 
 
 cdef void revoke(Subject subject) noexcept nogil:
@@ -145,12 +94,12 @@ cdef void revoke(Subject subject) noexcept nogil:
     while ep != NULL:
         endpoint_lock(ep)
         if subject.window != NULL and holds(ep, subject.window):
-            revoke_from(ep, subject.window)
+            serve_revoke(ep, subject.window)
         elif subject.window == NULL and subject.listener != NULL:
-            for at in range(ep.windows.count):
-                window = <Window*>catalog_nth(&ep.windows, at)
+            for at in range(ep.windows.local.count):
+                window = <Window*>catalog_nth(&ep.windows.local, at)
                 if window.listener != NULL:
-                    revoke_from(ep, window)
+                    serve_revoke(ep, window)
         endpoint_unlock(ep)
         ep = next_peer(subject, ep)
 

@@ -4,14 +4,14 @@ from libc.stdint cimport uint64_t
 from libc.stdlib cimport free, malloc
 
 from pyx.base.errors cimport fail, fail_memory, fail_system
-from pyx.base.fork cimport current_generation, descriptor_keep
-from pyx.engine.connection.listener cimport (
-    listener_catch_up, listener_check, listener_drop, listener_hold,
+from pyx.base.fork cimport current_generation, descriptor_drop, descriptor_keep
+from pyx.engine.api.notifications cimport listener_catch_up
+from pyx.engine.core.endpoint cimport endpoint_state, endpoint_watch
+from pyx.engine.core.locks cimport endpoint_enter, endpoint_unlock
+from pyx.engine.core.references cimport (
+    endpoint_drop, endpoint_hold, listener_check, listener_drop, listener_hold,
 )
-from pyx.engine.core.endpoint cimport (
-    endpoint_drop, endpoint_enter, endpoint_hold, endpoint_state, endpoint_unlock,
-)
-from pyx.engine.core.types cimport Endpoint, Listener, Watcher
+from pyx.engine.core.types cimport Listener, Watcher
 from pyx.engine.core.waitqueue cimport bell_unwatch, bell_watch
 from pyx.engine.progress.progress cimport catch_up, settle
 from pyx.includes.api cimport (
@@ -32,10 +32,9 @@ cdef public unsigned skiff_state(skiff_endpoint* endpoint) noexcept nogil:
 
 
 cdef void watch_endpoint(Endpoint* ep, Watcher* watcher) noexcept nogil:
-    ep.waiting_watchers += watcher.flags & SKIFF_WATCH_WAITING
-    ep.strict_watchers += not watcher.flags & SKIFF_WATCH_LENIENT
-    ep.bell.state = endpoint_state(ep)
-    bell_watch(&ep.bell, watcher)
+    ep.watch.waiting_watchers += watcher.flags & SKIFF_WATCH_WAITING
+    ep.watch.strict_watchers += not watcher.flags & SKIFF_WATCH_LENIENT
+    endpoint_watch(ep, watcher)
     settle(ep)
 
 
@@ -43,11 +42,11 @@ cdef void level_descriptor(void* context, unsigned state) noexcept nogil:
     cdef Endpoint* ep = <Endpoint*>context
     cdef bint raised = state & (SKIFF_CAN_RECV | SKIFF_CAN_POLL | SKIFF_ENDED) != 0
     cdef uint64_t count
-    if raised and not ep.descriptor_raised:
-        eventfd_write(ep.descriptor, 1)
-    elif ep.descriptor_raised and not raised:
-        eventfd_read(ep.descriptor, &count)
-    ep.descriptor_raised = raised
+    if raised and not ep.watch.descriptor_raised:
+        eventfd_write(ep.watch.descriptor, 1)
+    elif ep.watch.descriptor_raised and not raised:
+        eventfd_read(ep.watch.descriptor, &count)
+    ep.watch.descriptor_raised = raised
 
 
 cdef public int skiff_descriptor(skiff_endpoint* endpoint) noexcept nogil:
@@ -55,16 +54,21 @@ cdef public int skiff_descriptor(skiff_endpoint* endpoint) noexcept nogil:
     cdef int result = endpoint_enter(ep)
     if result < 0:
         return result
-    if ep.descriptor < 0:
-        ep.descriptor = descriptor_keep(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK))
-        if ep.descriptor < 0:
+    if ep.watch.descriptor_watcher.callback == NULL:
+        ep.watch.descriptor = descriptor_keep(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK))
+        if ep.watch.descriptor < 0:
             result = fail_system("cannot make the endpoint's descriptor")
         else:
-            ep.descriptor_watcher = Watcher(NULL, level_descriptor, ep, 0, NULL, NULL)
-            watch_endpoint(ep, &ep.descriptor_watcher)
-    result = result or ep.descriptor
+            ep.watch.descriptor_watcher = Watcher(NULL, level_descriptor, ep, 0, NULL, NULL)
+            watch_endpoint(ep, &ep.watch.descriptor_watcher)
+    result = result or ep.watch.descriptor
     endpoint_unlock(ep)
     return result
+
+
+cdef void watch_clear(Endpoint* ep) noexcept nogil:
+    if ep.watch.descriptor_watcher.callback != NULL:
+        descriptor_drop(ep.watch.descriptor)
 
 
 cdef int watcher_new(skiff_callback callback, void* context, unsigned flags,
@@ -111,8 +115,8 @@ cdef public void skiff_unwatch(skiff_watcher* handle) noexcept nogil:
         return
     cdef Endpoint* ep = watcher.endpoint
     if ep != NULL and endpoint_enter(ep) == 0:
-        ep.waiting_watchers -= watcher.flags & SKIFF_WATCH_WAITING
-        ep.strict_watchers -= not watcher.flags & SKIFF_WATCH_LENIENT
+        ep.watch.waiting_watchers -= watcher.flags & SKIFF_WATCH_WAITING
+        ep.watch.strict_watchers -= not watcher.flags & SKIFF_WATCH_LENIENT
         bell_unwatch(&ep.bell, watcher)
         settle(ep)
         endpoint_unlock(ep)

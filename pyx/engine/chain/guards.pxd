@@ -13,6 +13,3 @@ cdef extern void guards_end(Guards* guards) noexcept nogil
 # Ahead of a launch or a forward: locks what it writes for another chain, until it has notified.
 cdef extern int guards_lock_step(Guards* guards, Endpoint* ep, const Duty* duty,
                                  const int* stop) noexcept nogil
-
-# With the endpoint locked.
-cdef extern int take_locking_seen(Endpoint* ep) noexcept nogil

@@ -4,24 +4,20 @@ from libc.stdlib cimport calloc, free
 
 from pyx.base.errors cimport fail_memory
 from pyx.base.system cimport deadline_after
-from pyx.engine.core.endpoint cimport (
-    endpoint_drop, endpoint_hold, endpoint_lock, endpoint_unlock, protocol_error,
-)
-from pyx.engine.core.op cimport op_owe_first
-from pyx.engine.core.types cimport INLINE_BUDGET, Op, Window
+from pyx.engine.core.locks cimport endpoint_lock, endpoint_unlock, listener_lock, listener_unlock
+from pyx.engine.core.references cimport endpoint_drop, endpoint_hold, window_unreference
+from pyx.engine.core.types cimport ENDPOINT_OPEN, Guard, Window
 from pyx.engine.core.window_table cimport catalog_at, catalog_below
-from pyx.engine.core.wire cimport FRAME_LOCKING, MAX_LOCKED, STEP_FORWARD, STEP_PLAIN, STEP_WAIT
-from pyx.engine.progress.progress cimport settle, transmit
+from pyx.engine.core.wire cimport MAX_LOCKED, STEP_FORWARD, STEP_PLAIN, STEP_WAIT
+from pyx.engine.progress.progress cimport transmit_and_settle
 from pyx.engine.progress.wait cimport wait_until
 from pyx.engine.target.lock_server cimport (
-    Guard, guard_add, guard_await, guard_remove, lock_release, lock_take,
+    guard_add, guard_await, guard_remove, lock_release, lock_take, tell_of_locking,
 )
-from pyx.engine.window.local cimport window_hold, window_unreference
 from pyx.includes.api cimport (
     SKIFF_CONST, SKIFF_LAUNCH, SKIFF_MAX_STEPS, SKIFF_POINTER, SKIFF_READ, SKIFF_WRITE,
 )
 from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_get_pointer
-from pyx.includes.linux cimport pthread_mutex_lock, pthread_mutex_unlock
 from pyx.memory.span cimport Span, span_at, spans_may_overlap
 
 cdef const double STOP_TIME = 0.2  # between looks at whether the chain has been stopped
@@ -39,7 +35,7 @@ cdef struct Plan:
 
 
 cdef inline Window* window_at(const Endpoint* ep, uint64_t offset) noexcept nogil:
-    return <Window*>catalog_below(&ep.windows, offset)
+    return <Window*>catalog_below(&ep.windows.local, offset)
 
 
 cdef inline bint notifies(const Duty* duty) noexcept nogil:
@@ -138,16 +134,10 @@ cdef int guards_plan(Guards* guards, Endpoint* ep, Duty* duties, int count) noex
 
 cdef void tell(Endpoint* ep, Window* window) noexcept nogil:
     """A peer that has yet to hear of the window learns it from the announcement."""
-    cdef Op* op = NULL
     endpoint_lock(ep)
-    if (ep.connected and not ep.error
-            and catalog_at(&ep.windows, window.extent.offset) == &window.extent):
-        op = op_owe_first(ep, FRAME_LOCKING)
-    if op != NULL:
-        op.offset, op.window = window.extent.offset, window_hold(window)
-        atomic_add(&ep.locks.unseen, 1)
-        transmit(ep, INLINE_BUDGET)
-        settle(ep)
+    if (ep.state == ENDPOINT_OPEN and catalog_at(&ep.windows.local, window.extent.offset)
+            == &window.extent and tell_of_locking(ep, window)):
+        transmit_and_settle(ep)
     endpoint_unlock(ep)
 
 
@@ -155,37 +145,29 @@ cdef void tell_peers(Window* window) noexcept nogil:
     if window.listener == NULL:
         tell(window.endpoint, window)
         return
-    pthread_mutex_lock(&window.listener.lock)
+    listener_lock(window.listener)
     cdef Endpoint* ep = window.listener.first
     while ep != NULL:
         tell(ep, window)
-        ep = ep.next
-    pthread_mutex_unlock(&window.listener.lock)
-
-
-cdef int take_locking_seen(Endpoint* ep) noexcept nogil:
-    if not ep.locks.unseen:
-        return protocol_error("an answer to no word of locking")
-    atomic_add(&ep.locks.unseen, -1)
-    ep.changed = True
-    return 0
+        ep = ep.conn.next
+    listener_unlock(window.listener)
 
 
 cdef bint has_seen(Endpoint* ep, void* unused) noexcept nogil:
-    return not atomic_get(&ep.locks.unseen) or atomic_get(&ep.error)
+    return not atomic_get(&ep.target.locking_unseen) or atomic_get(&ep.error)
 
 
 cdef Endpoint* peer_to_await(Window* window) noexcept nogil:
     """Held."""
     if window.listener == NULL:
         return NULL if has_seen(window.endpoint, NULL) else endpoint_hold(window.endpoint)
-    pthread_mutex_lock(&window.listener.lock)
+    listener_lock(window.listener)
     cdef Endpoint* ep = window.listener.first
     while ep != NULL and has_seen(ep, NULL):
-        ep = ep.next
+        ep = ep.conn.next
     if ep != NULL:
         endpoint_hold(ep)
-    pthread_mutex_unlock(&window.listener.lock)
+    listener_unlock(window.listener)
     return ep
 
 

@@ -1,5 +1,5 @@
 """Chains that the peer has left here. Each has a thread, and ends with the peer's endpoint."""
-from libc.errno cimport EDQUOT, ENOMEM, ENXIO, EPERM, ESTALE
+from libc.errno cimport EDQUOT, ENXIO, EPERM, ESTALE
 from libc.stdint cimport uint64_t
 from libc.stdio cimport snprintf
 from libc.stdlib cimport calloc, free
@@ -7,32 +7,33 @@ from libc.string cimport memset, strcmp, strdup, strlen
 
 from pyx.base.errors cimport fail, fail_memory, last_error
 from pyx.base.settings.store cimport setting_number, settings_resolve
+from pyx.base.sockets cimport ADDRESS_TEXT
 from pyx.base.system cimport live, nap
 from pyx.base.thread_pool cimport crew_send
 from pyx.engine.chain.guards cimport guards_end, guards_plan, guards_start, guards_step_done
 from pyx.engine.chain.triggered_step cimport Duty, Guards, duty_do
-from pyx.engine.core.endpoint cimport (
-    CLOSE_GRACE, endpoint_drop, endpoint_error, endpoint_hold, endpoint_lock, endpoint_unlock,
-    protocol_error,
-)
+from pyx.engine.core.endpoint cimport CLOSE_GRACE, burden_add, endpoint_error, protocol_error
 from pyx.engine.core.frame_codec cimport extras_read, pattern_read
-from pyx.engine.core.op cimport op_enqueue, op_owe
-from pyx.engine.core.types cimport INLINE_BUDGET, Op
-from pyx.engine.core.waitqueue cimport bell_ring
+from pyx.engine.core.locks cimport endpoint_lock, endpoint_unlock
+from pyx.engine.core.op cimport op_enqueue
+from pyx.engine.core.references cimport endpoint_drop, endpoint_hold
+from pyx.engine.core.types cimport Endpoint, Op, Triggered
 from pyx.engine.core.wire cimport (
-    ADDRESS_TEXT, FRAME_RAN, MAX_REASON, STEP_FORWARD, STEP_WAIT, WORKSPACE_TEXT, Step,
+    FRAME_RAN, MAX_REASON, STEP_FORWARD, STEP_WAIT, WORKSPACE_TEXT, Frame, Step,
 )
-from pyx.engine.pipeline.kernel_slots cimport slot_kernel
-from pyx.engine.progress.progress cimport settle, transmit
+from pyx.engine.progress.progress cimport transmit_and_settle
 from pyx.engine.submit.request cimport plain_transfer
-from pyx.engine.target.lock_server cimport take_unlock
+from pyx.engine.target.kernel_table cimport slot_kernel
+from pyx.engine.target.triggered cimport (
+    triggered_add, triggered_remove, triggered_started, triggered_stop,
+)
 from pyx.fused.kernels.kernel cimport kernel_drop, kernel_hold
 from pyx.includes.api cimport (
     SKIFF_FENCE_PEER, SKIFF_FOREVER, SKIFF_LAUNCH, SKIFF_MAX_STEPS, SKIFF_READ, SKIFF_WRITE,
     skiff_close, skiff_connect, skiff_endpoint, skiff_options, skiff_run, skiff_settings,
     skiff_settings_free, skiff_settings_set, skiff_shutdown, skiff_transfer,
 )
-from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_set
+from pyx.includes.atomic cimport atomic_add, atomic_get
 from pyx.includes.door_api cimport SKIFF_FORWARDER
 from pyx.includes.threads cimport now
 
@@ -40,14 +41,11 @@ cdef enum:
     MAX_RESIDENTS = 64
 
 cdef struct Resident:
-    Resident* next
+    Triggered entry
     Endpoint* endpoint
-    uint64_t id
     uint64_t times
     uint64_t runs
     uint64_t replaces  # the chain that must end before this one runs
-    int stop
-    bint withholds_answers  # the peer is closing, and waits for its end
     char* bytes
     size_t size
     int count
@@ -57,7 +55,7 @@ cdef struct Resident:
 
 cdef void report(Endpoint* ep, uint64_t id, uint64_t runs, bint ended, int result) noexcept nogil:
     """With the lock. A report that has not left yet is brought up to date, so none pile up."""
-    cdef Op* op = ep.queue.head
+    cdef Op* op = ep.ops.queue.head
     if ep.error:
         return
     while op != NULL and not (op.kind == FRAME_RAN and op.offset == id and not op.op):
@@ -67,8 +65,7 @@ cdef void report(Endpoint* ep, uint64_t id, uint64_t runs, bint ended, int resul
     if op != NULL:
         op.offset, op.remote.length, op.op, op.operand.u64 = id, runs, ended, -result
         op.reason = strdup(last_error()) if result < 0 else NULL
-        transmit(ep, INLINE_BUDGET)
-        settle(ep)
+        transmit_and_settle(ep)
 
 
 cdef Endpoint* link_of_earlier(Resident* resident, const Duty* duty) noexcept nogil:
@@ -92,7 +89,7 @@ cdef void resident_free(Resident* resident) noexcept nogil:
         if duty.onward not in (NULL, resident.endpoint) and link_of_earlier(resident, duty) == NULL:
             skiff_shutdown(<skiff_endpoint*>duty.onward, CLOSE_GRACE)
             skiff_close(<skiff_endpoint*>duty.onward)
-    atomic_add(&resident.endpoint.burden, -resident.size)
+    burden_add(resident.endpoint, -resident.size)
     endpoint_drop(resident.endpoint)
     free(resident.bytes)
     free(resident)
@@ -101,30 +98,18 @@ cdef void resident_free(Resident* resident) noexcept nogil:
 
 cdef bint has_write_to_see(const Resident* resident) noexcept nogil:
     """A chain that is recalled still finishes with the writes that have landed."""
-    return resident.guards.first != NULL and not atomic_get(&resident.endpoint.error)
-
-
-cdef Resident* find(const Endpoint* ep, uint64_t id) noexcept nogil:
-    cdef Resident* resident = <Resident*>ep.residents
-    while resident != NULL and resident.id != id:
-        resident = resident.next
-    return resident
-
-
-cdef void release_answers(Endpoint* ep) noexcept nogil:
-    ep.answers_withheld -= 1
-    transmit(ep, INLINE_BUDGET)
-    settle(ep)
+    return resident.entry.has_guards and not atomic_get(&resident.endpoint.error)
 
 
 cdef void take_over(Resident* resident) noexcept nogil:
     """Its guards are up before those of the chain that it replaces go, so no write slips by."""
     cdef Endpoint* ep = resident.endpoint
     cdef double since = now()
-    guards_start(&resident.guards, &resident.stop)
+    guards_start(&resident.guards, &resident.entry.stop)
     endpoint_lock(ep)
-    release_answers(ep)
-    while recall(ep, resident.replaces) != NULL:
+    triggered_started(ep)
+    transmit_and_settle(ep)
+    while triggered_stop(ep, resident.replaces) != NULL:
         endpoint_unlock(ep)
         nap(since)
         endpoint_lock(ep)
@@ -136,7 +121,7 @@ cdef int do_duties(Resident* resident, const int* stop) noexcept nogil:
     cdef int at, result
     for at in range(resident.count):
         result = duty_do(resident.endpoint, &resident.duties[at], &resident.guards, stop)
-        if atomic_get(&resident.stop) and (result < 0 or not has_write_to_see(resident)):
+        if atomic_get(&resident.entry.stop) and (result < 0 or not has_write_to_see(resident)):
             return result == 0 and at == resident.count - 1
         if result == -ENXIO and stop != NULL:  # it was there at the rehearsal
             result = fail(ESTALE, "one of the chain's windows has been closed")
@@ -150,25 +135,21 @@ cdef int do_duties(Resident* resident, const int* stop) noexcept nogil:
 cdef void reside(void* context, int unused) noexcept nogil:
     cdef Resident* resident = <Resident*>context
     cdef Endpoint* ep = resident.endpoint
-    cdef Resident** link = <Resident**>&ep.residents
     cdef bint ended = False
     cdef bint is_last
     cdef int result
     take_over(resident)
     while not ended:
-        is_last = atomic_get(&resident.stop)
-        result = do_duties(resident, &resident.stop)
+        is_last = atomic_get(&resident.entry.stop)
+        result = do_duties(resident, &resident.entry.stop)
         resident.runs += result > 0
-        ended = result <= 0 or resident.runs == resident.times or is_last or (
-            atomic_get(&resident.stop) and not has_write_to_see(resident))
+        ended = (result <= 0 or resident.runs == resident.times or is_last
+                 or (atomic_get(&resident.entry.stop) and not has_write_to_see(resident)))
         endpoint_lock(ep)
-        report(ep, resident.id, resident.runs, ended, min(result, 0))
+        report(ep, resident.entry.id, resident.runs, ended, min(result, 0))
         if ended:
-            while link[0] != resident:
-                link = &link[0].next
-            link[0] = resident.next
-            if resident.withholds_answers:
-                release_answers(ep)
+            triggered_remove(ep, &resident.entry)
+            transmit_and_settle(ep)
         endpoint_unlock(ep)
     resident_free(resident)
 
@@ -221,7 +202,7 @@ cdef int dial(const Endpoint* ep, const Step* step, Endpoint** onward) noexcept 
     options.greeting, options.greeting_length = SKIFF_FORWARDER, strlen(SKIFF_FORWARDER)
     if step.workspace[0]:
         result = skiff_settings_set(settings, "workspace", step.workspace)
-    if ep.encrypted:
+    if ep.link.encrypted:
         result = result or skiff_settings_set(settings, "encrypt", "true")
     result = result or skiff_connect(step.address, &options, SKIFF_FOREVER,
                                      <skiff_endpoint**>onward)
@@ -245,7 +226,7 @@ cdef int connect_onward(Resident* resident) noexcept nogil:
 
 
 cdef int check_welcome(const Endpoint* ep) noexcept nogil:
-    cdef const Resident* resident = <Resident*>ep.residents
+    cdef const Triggered* resident = ep.target.residents
     cdef int count = 0
     if not setting_number(ep.settings, "allow_kernels"):
         return fail(EPERM, "the peer does not keep chains; give it the setting allow_kernels, or "
@@ -265,70 +246,32 @@ cdef int settle_in(Resident* resident) noexcept nogil:
     endpoint_unlock(ep)
     result = (result or connect_onward(resident) or min(do_duties(resident, NULL), 0)
               or guards_plan(&resident.guards, ep, resident.duties, resident.count))
+    resident.entry.has_guards = resident.guards.first != NULL
     endpoint_lock(ep)
     result = result or endpoint_error(ep) or crew_send(reside, resident, 0)
     if result == 0:
-        resident.next, ep.residents = <Resident*>ep.residents, resident
-        ep.answers_withheld += 1
+        triggered_add(ep, &resident.entry)
     else:
-        recall(ep, resident.replaces)
-        report(ep, resident.id, 0, True, result)
+        triggered_stop(ep, resident.replaces)
+        report(ep, resident.entry.id, 0, True, result)
     endpoint_unlock(ep)
     return result
 
 
-cdef int resident_admit(Endpoint* ep) noexcept nogil:
+cdef public int triggered_install(Endpoint* ep, const Frame* frame, char** extra) noexcept nogil:
     cdef char reason[MAX_REASON]
     cdef Resident* resident = <Resident*>calloc(1, sizeof(Resident))
     if resident == NULL:
         return fail_memory()
     atomic_add(&live().chains, 1)
     resident.endpoint = endpoint_hold(ep)
-    resident.id, resident.times = ep.arrival.frame.offset, ep.arrival.frame.value
-    resident.replaces = ep.arrival.frame.length if ep.arrival.frame.length < resident.id else 0
-    resident.bytes, resident.size, ep.arrival.extra = ep.arrival.extra, ep.arrival.frame.extra, NULL
-    atomic_add(&ep.burden, resident.size)
+    resident.entry.id, resident.times = frame.offset, frame.value
+    resident.replaces = frame.length if frame.length < resident.entry.id else 0
+    resident.bytes, resident.size, extra[0] = extra[0], frame.extra, NULL
+    burden_add(ep, resident.size)
     cdef int result = settle_in(resident)
     if result == 0:
         return 0
     snprintf(reason, sizeof(reason), "%s", last_error())
     resident_free(resident)
     return fail(-result, "%s", reason)
-
-
-cdef void stop(Resident* resident) noexcept nogil:
-    atomic_set(&resident.stop, True)
-    resident.endpoint.changed = True
-    if resident.endpoint.listener != NULL:
-        bell_ring(&resident.endpoint.listener.bell)
-
-
-cdef Resident* recall(Endpoint* ep, uint64_t id) noexcept nogil:
-    cdef Resident* resident = find(ep, id) if id else NULL
-    if resident != NULL:
-        stop(resident)
-    return resident
-
-
-cdef int take_recall(Endpoint* ep) noexcept nogil:
-    cdef Resident* resident = recall(ep, ep.arrival.frame.offset)
-    cdef Op* op
-    if resident != NULL:
-        if ep.arrival.frame.op and has_write_to_see(resident) and not resident.withholds_answers:
-            resident.withholds_answers = True
-            ep.answers_withheld += 1
-        return 0
-    # It has ended, and the peer will ignore this; or it never came.
-    op = op_owe(ep, FRAME_RAN)
-    if op == NULL:
-        return -ENOMEM
-    op.offset, op.op = ep.arrival.frame.offset, True
-    return 0
-
-
-cdef void residents_stop(Endpoint* ep) noexcept nogil:
-    cdef Resident* resident = <Resident*>ep.residents
-    take_unlock(ep)
-    while resident != NULL:
-        stop(resident)
-        resident = resident.next

@@ -1,8 +1,8 @@
 from pyx.engine.core.frame_codec cimport Extras
-from pyx.engine.core.types cimport Endpoint
-from pyx.engine.core.wire cimport Pattern, Step
-from pyx.engine.target.lock_server cimport Guard
+from pyx.engine.core.types cimport Endpoint, Guard, Lock
+from pyx.engine.core.wire cimport Step
 from pyx.fused.kernels.kernel cimport Kernel
+from pyx.memory.layout cimport Pattern
 
 # One step of a chain that a peer has left here. It points into the chain's own bytes.
 cdef struct Duty:
@@ -18,7 +18,7 @@ cdef struct Guards:
     void* first
     Duty* duties
     int duty_count
-    void* lock  # of the windows that it is filling for other chains
+    Lock* lock  # of the windows that it is filling for other chains
 
 # It takes the lock of `ep`, the endpoint to that peer, when it needs it.
 cdef extern int duty_do(Endpoint* ep, const Duty* duty, Guards* guards,

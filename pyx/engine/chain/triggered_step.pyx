@@ -8,18 +8,20 @@ from libc.string cimport memcpy, memset
 from pyx.base.errors cimport fail
 from pyx.engine.api.notifications cimport notification_take
 from pyx.engine.chain.guards cimport guards_is_last_use, guards_lock_step, guards_step_done
-from pyx.engine.core.endpoint cimport endpoint_error, endpoint_lock, endpoint_unlock
+from pyx.engine.core.endpoint cimport endpoint_error
 from pyx.engine.core.frame_codec cimport local_length
+from pyx.engine.core.locks cimport endpoint_lock, endpoint_unlock
 from pyx.engine.core.op cimport op_copy_draft, op_discard, op_fail
+from pyx.engine.core.references cimport window_drop, window_hold, window_unreference
 from pyx.engine.core.types cimport REPORT_TO_OWNER, Invocation, Op, Task, Window
 from pyx.engine.core.window_table cimport catalog_below
 from pyx.engine.core.wire cimport STEP_FORWARD, STEP_WAIT, Frame
 from pyx.engine.initiator.lock_client cimport lock_holds_back
-from pyx.engine.initiator.prepare cimport draft_check
 from pyx.engine.pipeline.task cimport task_await_streams, task_free, task_launch, task_new
 from pyx.engine.submit.post cimport post_draft
+from pyx.engine.submit.prepare cimport draft_check
 from pyx.engine.target.serve cimport find_target
-from pyx.engine.window.local cimport window_drop, window_hold, window_notify, window_unreference
+from pyx.engine.window.local cimport window_notify
 from pyx.engine.window.overlap cimport op_stage
 from pyx.fused.kernels.kernel cimport kernel_prepare
 from pyx.fused.kernels.timer cimport Stopwatch, stopwatch_start, stopwatch_stop
@@ -35,7 +37,7 @@ cdef const double LOCK_TIME = 200e-6  # a free lock comes sooner
 
 
 cdef int find_window(Endpoint* ep, uint64_t offset, Window** found) noexcept nogil:
-    cdef Window* window = <Window*>catalog_below(&ep.windows, offset)
+    cdef Window* window = <Window*>catalog_below(&ep.windows.local, offset)
     found[0] = window
     if (window == NULL or offset - window.extent.offset > window.extent.length
             or atomic_get(&window.withdrawn)):

@@ -1,5 +1,4 @@
-from pyx.engine.connection.types cimport Connection, Role
-from pyx.engine.core.types cimport Listener, Terms
+from pyx.engine.core.types cimport Connection, Listener, Role, Terms
 
 cdef extern void control_stop_listening(Listener* listener) noexcept nogil
 
@@ -8,5 +7,3 @@ cdef extern int control_listen(Listener* listener, int socket, Role role,
                                Terms* terms) noexcept nogil
 cdef extern int connection_arrive(Connection* parent, int socket, Connection** out) noexcept nogil
 cdef extern void take_client(Connection* parent) noexcept nogil
-cdef extern int reserve_restore() noexcept nogil
-cdef extern void accepting_after_fork() noexcept nogil

@@ -5,49 +5,22 @@ from pyx.base.errors cimport fail, fail_system
 from pyx.base.fork cimport descriptor_drop, descriptor_keep
 from pyx.base.log cimport LOG_INFO, log_say
 from pyx.base.sockets cimport address_text, socket_hasten
-from pyx.engine.connection.control cimport (
-    connection_close, connection_new, connection_unwatch, connection_watch, control_expect,
-    control_lock, control_unlock, first_connection,
-)
+from pyx.engine.connection.connection cimport connection_close, connection_new
+from pyx.engine.connection.control cimport connection_unwatch, connection_watch, first_connection
 from pyx.engine.connection.disconnect_reason cimport parting_await_questions
-from pyx.engine.connection.listener cimport listener_hold
-from pyx.engine.connection.negotiate cimport terms_of
-from pyx.engine.connection.types cimport LISTENING, SECURING, SNIFFING, Handshake
+from pyx.engine.connection.options cimport terms_of
+from pyx.engine.connection.reserve cimport reserve_restore, reserve_spend
+from pyx.engine.core.locks cimport control_lock, control_unlock
+from pyx.engine.core.references cimport listener_hold
+from pyx.engine.core.types cimport LISTENING, SECURING, SNIFFING, Handshake
+from pyx.engine.core.wakeup cimport control_expect
 from pyx.includes.limits cimport descriptor_limit
 from pyx.includes.linux cimport (
-    EFD_CLOEXEC, EPOLLIN, SHUT_RDWR, SOCK_CLOEXEC, SOCK_NONBLOCK, accept4, eventfd, getpeername,
-    shutdown, sockaddr,
+    EPOLLIN, SHUT_RDWR, SOCK_CLOEXEC, SOCK_NONBLOCK, accept4, getpeername, shutdown, sockaddr,
 )
 
 cdef enum:
     MAX_STRANGERS = 1024
-
-# A descriptor to give up when there is no other, so that a client can be told why it is refused.
-cdef int reserve
-cdef bint has_reserve
-
-
-cdef int reserve_restore() noexcept nogil:
-    """No client is admitted while this fails."""
-    global reserve, has_reserve
-    if not has_reserve:
-        reserve = descriptor_keep(eventfd(0, EFD_CLOEXEC))
-        has_reserve = reserve >= 0
-    return 0 if has_reserve else fail_system("there is no room for another connection")
-
-
-cdef bint reserve_spend() noexcept nogil:
-    global has_reserve
-    if not has_reserve:
-        return False
-    descriptor_drop(reserve)
-    has_reserve = False
-    return True
-
-
-cdef void accepting_after_fork() noexcept nogil:
-    global has_reserve
-    has_reserve = False
 
 
 cdef bint evict_stranger(size_t allowed, bint only_silent) noexcept nogil:
@@ -127,11 +100,11 @@ cdef int control_listen(Listener* listener, int socket, Role role, Terms* terms)
 
 cdef void control_stop_listening(Listener* listener) noexcept nogil:
     control_lock()
-    if listener.connection != NULL and (<Connection*>listener.connection).role.door:
+    if listener.connection != NULL and listener.connection.role.door:
         control_unlock()
         parting_await_questions()
         control_lock()
-    cdef Connection* parent = <Connection*>listener.connection
+    cdef Connection* parent = listener.connection
     cdef Connection* connection = first_connection()
     if parent != NULL:
         while connection != NULL:

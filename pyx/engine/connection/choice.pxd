@@ -1,8 +1,7 @@
-from pyx.engine.connection.types cimport Handshake
+from pyx.engine.core.types cimport Handshake
+from pyx.includes.transport_api cimport skiff_transport
 
 # An `entry` is one item of the transport setting, and has room for PATH_MAX bytes.
-cdef extern bint entry_at(const char* entries, size_t index, char* entry) noexcept nogil
-cdef extern void entry_names(const char* entries, char* names, size_t capacity) noexcept nogil
 cdef extern bint choice_next(const Handshake* handshake, char* entry) noexcept nogil
 cdef extern bint choice_is_automatic(const char* entries, const Handshake* handshake) noexcept nogil
 cdef extern int choice_check_worth(const char* entries, const Handshake* handshake) noexcept nogil
@@ -11,3 +10,7 @@ cdef extern int choice_check_reach(const Handshake* handshake) noexcept nogil
 cdef extern int choice_check_allowed(const char* entries, const Handshake* handshake) noexcept nogil
 cdef extern int fail_unencrypted(const char* name) noexcept nogil
 cdef extern bint choices_can_encrypt(const char* entries, const Handshake* handshake) noexcept nogil
+cdef extern bint requires_encryption(const Handshake* handshake) noexcept nogil
+cdef extern bint wants_encryption(const Handshake* handshake) noexcept nogil
+cdef extern bint can_encrypt(const skiff_transport* transport) noexcept nogil
+cdef extern int fail_cannot_encrypt() noexcept nogil

@@ -1,37 +1,32 @@
 """Which transports a client tries, and which a listener allows."""
 from libc.errno cimport ENODEV
-from libc.stdio cimport snprintf
-from libc.string cimport strcmp, strcpy, strcspn
+from libc.string cimport memcmp, strcmp, strcpy
 
 from pyx.base.errors cimport fail
-from pyx.base.text cimport text_join
-from pyx.engine.connection.hello cimport requires_encryption, wants_encryption
-from pyx.engine.core.handshake_wire cimport TRANSPORT_NAME
-from pyx.engine.link.plugins cimport can_encrypt, transport_name_of
+from pyx.base.settings.transports cimport TRANSPORT_NAME, entry_at, transport_name_of
+from pyx.engine.core.handshake_wire cimport ENCRYPT_AUTO, ENCRYPT_ON, Hello
 from pyx.includes.api cimport skiff_settings_get
 from pyx.includes.linux cimport AF_UNIX, PATH_MAX
 from pyx.includes.rdma_devices cimport has_rdma_device
-from transports.contract cimport SKIFF_LINK_PRIVATE, skiff_transport
+from pyx.includes.transport_api cimport SKIFF_LINK_PRIVATE, SKIFF_LINK_SEALABLE
 
 
-cdef bint entry_at(const char* entries, size_t index, char* entry) noexcept nogil:
-    for _ in range(index):
-        entries += strcspn(entries, ",")
-        entries += entries[0] != 0
-    snprintf(entry, PATH_MAX, "%.*s", <int>strcspn(entries, ","), entries)
-    return entries[0] != 0
+cdef bint stays_on_loopback(const Handshake* handshake) noexcept nogil:
+    """Through a tunnel or two proxies, each of two machines or pods sees only its own loopback."""
+    cdef const Hello* ours = &handshake.ours
+    cdef const Hello* theirs = &handshake.theirs
+    return (ours.on_loopback and theirs.on_loopback and ours.network == theirs.network
+            and memcmp(ours.boot_id, theirs.boot_id, sizeof(ours.boot_id)) == 0)
 
 
-cdef void entry_names(const char* entries, char* names, size_t capacity) noexcept nogil:
-    """The same list with each plug-in's name in place of its file."""
-    cdef char entry[PATH_MAX]
-    cdef char name[TRANSPORT_NAME]
-    cdef size_t index = 0
-    names[0] = 0
-    while entry_at(entries, index, entry):
-        transport_name_of(entry, name)
-        text_join(names, capacity, ",", name)
-        index += 1
+cdef bint requires_encryption(const Handshake* handshake) noexcept nogil:
+    return max(handshake.ours.encrypt, handshake.theirs.encrypt) == ENCRYPT_ON
+
+
+cdef bint wants_encryption(const Handshake* handshake) noexcept nogil:
+    if max(handshake.ours.encrypt, handshake.theirs.encrypt) == ENCRYPT_AUTO:
+        return not stays_on_loopback(handshake)
+    return requires_encryption(handshake)
 
 
 cdef bint find_named(const char* entries, const char* sought, char* entry) noexcept nogil:
@@ -106,6 +101,15 @@ cdef int choice_check_reach(const Handshake* handshake) noexcept nogil:
     return fail(ENODEV, "the peer is on another host, or in another network namespace")
 
 
+cdef bint can_encrypt(const skiff_transport* transport) noexcept nogil:
+    return (transport.traits & (SKIFF_LINK_PRIVATE | SKIFF_LINK_SEALABLE)
+            or transport.wrap_socket != NULL)
+
+
+cdef int fail_cannot_encrypt() noexcept nogil:
+    return fail(ENODEV, "it cannot encrypt, and the encrypt setting is on")
+
+
 cdef int fail_unencrypted(const char* name) noexcept nogil:
     return fail(ENODEV, "it cannot encrypt, so between hosts it is used only if asked for; on a "
                 "network that you trust, add the line `transport = shm, %s, tcp` to the settings",
@@ -120,7 +124,7 @@ cdef int choice_check_allowed(const char* entries, const Handshake* handshake) n
     if can_encrypt(transport) or not wants_encryption(handshake):
         return 0
     if requires_encryption(handshake):
-        return fail(ENODEV, "it cannot encrypt, and the encrypt setting is on")
+        return fail_cannot_encrypt()
     if choice_is_automatic(entries, handshake):
         return fail_unencrypted(handshake.transport_name)
     return 0

@@ -9,16 +9,15 @@ from pyx.base.errors cimport fail, last_error, struct_import
 from pyx.base.resolve cimport Dialling, dialling_prepare
 from pyx.base.sockets cimport address_is_unix, address_text
 from pyx.base.system cimport deadline_after
-from pyx.engine.connection.control cimport (
-    connection_close, connection_new, control_lock, control_unlock,
-)
+from pyx.engine.connection.connection cimport connection_close, connection_new
+from pyx.engine.connection.control_thread cimport control_thread_start
 from pyx.engine.connection.dial cimport dial_start
+from pyx.engine.connection.lifecycle cimport endpoint_new
 from pyx.engine.connection.options cimport terms_free, terms_read
-from pyx.engine.connection.types cimport DIALLING, Connection
-from pyx.engine.core.endpoint cimport (
-    endpoint_drop, endpoint_enter, endpoint_error, endpoint_hold, endpoint_new, endpoint_unlock,
-)
-from pyx.engine.core.types cimport REASON_TEXT, Endpoint, Terms
+from pyx.engine.core.endpoint cimport endpoint_error
+from pyx.engine.core.locks cimport control_lock, control_unlock, endpoint_enter, endpoint_unlock
+from pyx.engine.core.references cimport endpoint_drop, endpoint_hold
+from pyx.engine.core.types cimport DIALLING, REASON_TEXT, Connection, Endpoint, Terms
 from pyx.engine.progress.thread cimport worker_prepare
 from pyx.engine.progress.wait cimport wait_until
 from pyx.includes.api cimport (
@@ -42,7 +41,7 @@ cdef int dial(const char* address, const Dialling* dialling, Terms* terms,
               Endpoint** out) noexcept nogil:
     """Takes over the attempts. A failure to reach them is reported through the endpoint."""
     cdef Connection* connection
-    cdef int result = (worker_prepare(terms.settings)
+    cdef int result = (control_thread_start() or worker_prepare(terms.settings)
                        or connection_new(DIALLING, terms, &connection))
     if result < 0:
         free(dialling.attempts)
@@ -54,11 +53,11 @@ cdef int dial(const char* address, const Dialling* dialling, Terms* terms,
     if ep == NULL:
         connection_close(connection, 0)
         return -ENOMEM
-    ep.connection, connection.endpoint = connection, endpoint_hold(ep)
-    snprintf(ep.peer_address, sizeof(ep.peer_address), "%s", address)
+    ep.conn.connection, connection.endpoint = connection, endpoint_hold(ep)
+    snprintf(ep.conn.peer_address, sizeof(ep.conn.peer_address), "%s", address)
     if address_is_unix(address):  # with the whole path, which a chain may pass to another process
         address_text(<sockaddr*>&dialling.attempts.address, dialling.attempts.length,
-                     ep.peer_address)
+                     ep.conn.peer_address)
     result = dial_start(connection)
     if result < 0:
         connection_close(connection, -result)
@@ -104,7 +103,7 @@ cdef int await_decision(Endpoint* ep, double deadline) noexcept nogil:
     endpoint_hold(ep)
     result = wait_until(ep, is_decided, NULL, deadline)
     if result == -ETIMEDOUT or result == -EINTR:
-        fail(-result, "cannot connect to %s: %s", ep.peer_address, last_error())
+        fail(-result, "cannot connect to %s: %s", ep.conn.peer_address, last_error())
     elif not ep.connected:
         result = endpoint_error(ep)
     endpoint_unlock(ep)

@@ -1,23 +1,28 @@
-from libc.stdint cimport uint32_t
+from libc.stdint cimport uint32_t, uint64_t
 
-from pyx.engine.connection.types cimport Connection, Phase
-from pyx.engine.core.types cimport Terms
+from pyx.base.epoll cimport Poller
+from pyx.engine.core.types cimport Connection
 
-cdef extern void control_lock() noexcept nogil
-cdef extern void control_unlock() noexcept nogil
-cdef extern void control_after_fork() noexcept nogil
-cdef extern void control_expect() noexcept nogil
-cdef extern void control_notify() noexcept nogil
+cdef struct Control:
+    Poller poller
+    bint running
+    Connection* connections  # newest first
+    bint any_closed
+    uint64_t knocks
+    double tick
+    double keepalive_at  # 0 while no link needs one
 
-# With the control lock.
-cdef extern int connection_new(Phase phase, Terms* terms, Connection** out) noexcept nogil
+# All of these need the control lock.
 cdef extern Connection* first_connection() noexcept nogil
 cdef extern int connection_watch(Connection* connection, int descriptor,
                                  uint32_t events) noexcept nogil
 cdef extern void connection_unwatch(int descriptor) noexcept nogil
 cdef extern void control_pace(const Connection* connection) noexcept nogil
 cdef extern void control_keep_alive(Connection* connection) noexcept nogil
-cdef extern void connection_send(Connection* connection, const char* words,
-                                 size_t count) noexcept nogil
 cdef extern void connection_say(Connection* connection, char word) noexcept nogil
-cdef extern void connection_close(Connection* connection, int error) noexcept nogil
+cdef extern Control* control_state() noexcept nogil
+cdef extern void control_slow_down() noexcept nogil
+cdef extern void plan_keepalive(double time) noexcept nogil
+cdef extern void door_knock(Connection* connection) noexcept nogil
+cdef extern void connection_send(Connection* connection, const char* words, size_t count,
+                                 bint surely) noexcept nogil

@@ -1,4 +1,4 @@
-from pyx.engine.connection.types cimport Connection
+from pyx.engine.core.types cimport Connection
 from pyx.includes.linux cimport sockaddr, socklen_t
 
 cdef extern int dial_start(Connection* connection) noexcept nogil

@@ -14,7 +14,7 @@ from pyx.base.fork cimport descriptor_drop, descriptor_keep
 from pyx.base.resolve cimport Attempt, Dialling, dialling_add
 from pyx.base.sockets cimport socket_dial
 from pyx.engine.connection.control cimport connection_unwatch, connection_watch
-from pyx.engine.connection.types cimport Handshake
+from pyx.engine.core.types cimport Handshake
 from pyx.includes.linux cimport (
     AF_UNIX, EPOLLIN, EPOLLOUT, POLLIN, POLLOUT, SOL_SOCKET, SO_ERROR, getsockname, getsockopt,
     poll, pollfd, sockaddr_storage,

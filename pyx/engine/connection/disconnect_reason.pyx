@@ -3,27 +3,24 @@
 The daemon cannot write to the client's socket, whose stream and keys are the worker's. So it keeps
 the reason, and a client whose socket has ended connects again to ask.
 """
-from libc.errno cimport ECONNRESET, EINTR
 from libc.stdint cimport uint32_t
 from libc.stdio cimport snprintf
 from posix.stat cimport fstat, struct_stat
 
-from pyx.base.errors cimport fail
 from pyx.base.system cimport nap
-from pyx.engine.connection.control cimport control_lock, control_notify, control_unlock
 from pyx.engine.connection.handshake cimport handshake_dial_again
-from pyx.engine.connection.types cimport FOR_PARTING
+from pyx.engine.core.endpoint cimport DISCONNECT_REASON_MS
+from pyx.engine.core.locks cimport control_lock, control_unlock
+from pyx.engine.core.types cimport FOR_PARTING, Endpoint
 from pyx.includes.api cimport SKIFF_MAX_TEXT
 from pyx.includes.atomic cimport atomic_get, atomic_set
 from pyx.includes.linux cimport getrandom
-from pyx.includes.threads cimport futex_wait, futex_wake, now
+from pyx.includes.threads cimport futex_wake, now
 
 cdef enum:
     KEPT_REASONS = 1024
     MOST_QUESTIONS = 32
 
-# How long a client waits for the answer, and a daemon that is closing for the question.
-cdef const double PATIENCE = 0.5
 
 cdef struct Dismissal:
     uint64_t ticket  # 0 once it has been asked for
@@ -70,7 +67,8 @@ cdef bint expects_question() noexcept nogil:
     cdef size_t at
     control_lock()
     for at in range(min(dismissed, <size_t>KEPT_REASONS)):
-        expects |= dismissals[at].ticket != 0 and now() < dismissals[at].time + PATIENCE
+        expects |= (dismissals[at].ticket != 0
+                    and now() < dismissals[at].time + <double>DISCONNECT_REASON_MS / 1000)
     control_unlock()
     return expects
 
@@ -91,25 +89,7 @@ cdef void parting_ask(Connection* connection) noexcept nogil:
 
 cdef void parting_hear(Connection* connection, const char* reason) noexcept nogil:
     cdef Endpoint* ep = connection.endpoint
-    if not atomic_get(&ep.parted):
-        snprintf(ep.parting, sizeof(ep.parting), "%s", reason)
-        atomic_set(&ep.parted, True)
-        futex_wake(&ep.parted)
-
-
-cdef int fail_peer_gone(Endpoint* ep) noexcept nogil:
-    cdef double limit = now() + PATIENCE
-    cdef const char* or_else = ""
-    if ep.outflow.striping.error == ECONNRESET or ep.arrival.striping.error == ECONNRESET:
-        or_else = ", or a firewall has reset one of its streams"
-    if ep.workspace[0] == 0:
-        return fail(ECONNRESET, "the peer at %s has closed the connection or died%s",
-                    ep.peer_address, or_else)
-    control_notify()  # so that it watches for the socket's end
-    while not ep.error and futex_wait(&ep.parted, 0, limit) == -EINTR:
-        pass
-    if atomic_get(&ep.parted) and ep.parting[0] != 0:
-        return fail(ECONNRESET, "the daemon at %s has closed the connection: %s", ep.peer_address,
-                    ep.parting)
-    return fail(ECONNRESET, "the daemon at %s has closed the connection or died%s", ep.peer_address,
-                or_else)
+    if not atomic_get(&ep.conn.parted):
+        snprintf(ep.conn.parting, sizeof(ep.conn.parting), "%s", reason)
+        atomic_set(&ep.conn.parted, True)
+        futex_wake(&ep.conn.parted)

@@ -8,31 +8,23 @@ from posix.fcntl cimport fcntl
 from pyx.base.errors cimport fail, fail_system, last_error, struct_export
 from pyx.base.fork cimport descriptor_drop, descriptor_keep
 from pyx.engine.connection.accept cimport connection_arrive
-from pyx.engine.connection.control cimport (
-    connection_close, control_lock, control_unlock, first_connection,
-)
+from pyx.engine.connection.connection cimport connection_close
+from pyx.engine.connection.control cimport first_connection
 from pyx.engine.connection.disconnect_reason cimport parting_ticket
 from pyx.engine.connection.handshake cimport handshake_advance, handshake_start_tls
-from pyx.engine.connection.listener cimport listener_check, listener_open
-from pyx.engine.connection.negotiate cimport is_surely_encrypted, parley_say
+from pyx.engine.connection.listener cimport listener_open
+from pyx.engine.connection.message cimport parley_say
+from pyx.engine.connection.negotiate cimport is_surely_encrypted
 from pyx.engine.connection.tokens cimport token_room
-from pyx.engine.connection.types cimport JOINING, Handshake, Role
 from pyx.engine.core.handshake_wire cimport PARLEY_REDIRECT, PARLEY_REFUSE
-from pyx.engine.core.types cimport Listener
+from pyx.engine.core.locks cimport control_lock, control_unlock
+from pyx.engine.core.references cimport listener_check
+from pyx.engine.core.types cimport JOINING, Connection, Handshake, Listener, Role
 from pyx.includes.api cimport skiff_listener, skiff_options
 from pyx.includes.atomic cimport atomic_get
 from pyx.includes.door_api cimport SKIFF_FORWARDER, SKIFF_INQUIRER, SKIFF_SCIF_CLIENT, skiff_knock
-from pyx.includes.linux cimport F_DUPFD_CLOEXEC, eventfd_write
-from transports.contract cimport SKIFF_TOKEN_LENGTH
-
-cdef uint64_t knocks
-
-
-cdef void door_knock(Connection* connection) noexcept nogil:
-    global knocks
-    knocks += 1
-    connection.handshake.knock = knocks
-    eventfd_write(connection.parent.role.bell, 1)
+from pyx.includes.linux cimport F_DUPFD_CLOEXEC
+from pyx.includes.transport_api cimport SKIFF_TOKEN_LENGTH
 
 
 cdef public int skiff_door_open(const char* address, const skiff_options* options, int bell,
@@ -49,7 +41,7 @@ cdef int lock_listening(skiff_listener* handle, Connection** parent) noexcept no
     if result < 0:
         return result
     control_lock()
-    parent[0] = <Connection*>listener.connection
+    parent[0] = listener.connection
     if parent[0] == NULL:
         control_unlock()
         return fail(EBADF, "the listener is closed")

@@ -1,4 +1,4 @@
-from pyx.engine.connection.types cimport Connection, Purpose
+from pyx.engine.core.types cimport Connection, Purpose
 
 cdef extern int handshake_dial_again(Connection* owner, Purpose purpose, const unsigned char* key,
                                      Connection** out) noexcept nogil

@@ -6,30 +6,28 @@ from libc.string cimport memcpy, memset
 from pyx.base.errors cimport fail
 from pyx.base.settings.store cimport settings_resolve
 from pyx.base.tls cimport medium_of_socket, tls_free, tls_handshake, tls_new, tls_start
-from pyx.engine.connection.control cimport (
-    connection_close, connection_new, connection_unwatch, control_keep_alive,
-)
+from pyx.engine.connection.connection cimport connection_close, connection_new
+from pyx.engine.connection.control cimport connection_unwatch, control_keep_alive, door_knock
 from pyx.engine.connection.dial cimport dial_address, dial_advance, dial_free
 from pyx.engine.connection.disconnect_reason cimport parting_hear
-from pyx.engine.connection.dispatcher cimport door_knock
 from pyx.engine.connection.keepalive cimport liveness_keep_alive
 from pyx.engine.connection.negotiate cimport (
-    drop_link, give_up_if_late, hand_over_link, negotiate, negotiate_start, terms_of,
+    drop_link, give_up_if_late, hand_over_link, negotiate, negotiate_start,
 )
-from pyx.engine.connection.options cimport terms_free
+from pyx.engine.connection.options cimport terms_free, terms_of
 from pyx.engine.connection.stripe_setup cimport (
     stripe_advance, stripe_ended, stripe_introduce, stripe_join, stripe_tick,
 )
 from pyx.engine.connection.tokens cimport TOKEN_MARK, token_redeem, token_room
-from pyx.engine.connection.types cimport (
+from pyx.engine.core.types cimport (
     CLOSED, DIALLING, FOR_LINK, FOR_STRIPE, JOINING, OPEN, PARLEYING, SECURING, SNIFFING, Handshake,
+    Terms,
 )
-from pyx.engine.core.types cimport Terms
 from pyx.includes.api cimport skiff_settings_get
 from pyx.includes.linux cimport EKEYREJECTED, MSG_PEEK, recv, sockaddr
 from pyx.includes.stdc cimport explicit_bzero
 from pyx.includes.threads cimport now
-from transports.contract cimport SKIFF_LINK_INSTANT, SKIFF_LINK_KEEPALIVE, SKIFF_TOKEN_LENGTH
+from pyx.includes.transport_api cimport SKIFF_LINK_INSTANT, SKIFF_LINK_KEEPALIVE, SKIFF_TOKEN_LENGTH
 
 cdef enum:
     TLS_HANDSHAKE_RECORD = 0x16

@@ -1,4 +1,4 @@
-from pyx.engine.connection.types cimport Connection
+from pyx.engine.core.types cimport Connection
 
 # For the control thread, on an open connection that has a mux.
 cdef extern void heartbeat_wake(Connection* connection) noexcept nogil  # its socket has an event

@@ -9,17 +9,16 @@ from libc.errno cimport ECONNRESET, EHOSTDOWN
 from libc.stdint cimport uint8_t, uint32_t, uint64_t
 from libc.string cimport memset
 
-from pyx.engine.connection.control cimport connection_unwatch, connection_watch, control_expect
+from pyx.engine.connection.control cimport connection_unwatch, connection_watch
 from pyx.engine.connection.keepalive cimport answer_probe, liveness_take, lose_peer
-from pyx.engine.connection.types cimport Heartbeat
 from pyx.engine.connection.watchdog cimport is_starved
-from pyx.engine.core.endpoint cimport endpoint_lock_soon, endpoint_unlock
-from pyx.engine.core.types cimport Endpoint
+from pyx.engine.core.locks cimport endpoint_lock_soon, endpoint_unlock
+from pyx.engine.core.types cimport Endpoint, Heartbeat
+from pyx.engine.core.wakeup cimport control_expect, worker_kick
 from pyx.engine.link.mux cimport (
     MUX_CONTROL, mux_delivered, mux_has_control, mux_has_sent, mux_poll, mux_received,
     mux_send_control, mux_take_control,
 )
-from pyx.engine.progress.thread cimport worker_kick
 from pyx.includes.atomic cimport atomic_get
 from pyx.includes.linux cimport (
     EPOLLIN, IPPROTO_TCP, POLLERR, POLLHUP, POLLIN, POLLRDHUP, getsockopt, poll, pollfd, socklen_t,
@@ -52,9 +51,9 @@ cdef Backlog take_control(Connection* connection) noexcept nogil:
     cdef Backlog backlog = NO_BACKLOG
     if not endpoint_lock_soon(ep):
         return BUSY if socket_events(connection) or mux_has_control(connection.mux) else NO_BACKLOG
-    cdef int holds_data = mux_poll(connection.mux) if ep.link != NULL and not ep.error else 0
+    cdef int holds_data = mux_poll(connection.mux) if ep.link.handle != NULL and not ep.error else 0
     if holds_data > 0:
-        backlog = BEHIND_STRIPES if ep.arrival.striping.active and is_starved(ep) else BUSY
+        backlog = BEHIND_STRIPES if ep.pipeline.rx_stripes.active and is_starved(ep) else BUSY
     if holds_data != 0:
         worker_kick(ep)  # the socket no longer shows it
     cdef size_t count = mux_take_control(connection.mux, words)
@@ -65,7 +64,7 @@ cdef Backlog take_control(Connection* connection) noexcept nogil:
 
 cdef void watch(Connection* connection) noexcept nogil:
     cdef uint32_t events = 0 if connection.heartbeat.active else EPOLLIN | POLLRDHUP  # as in epoll
-    if atomic_get(&connection.endpoint.broken):
+    if atomic_get(&connection.endpoint.progress.broken):
         events = POLLRDHUP
     if connection.peer_left:
         events = 0
@@ -95,7 +94,7 @@ cdef void heartbeat_wake(Connection* connection) noexcept nogil:
 
 cdef void heartbeat_notice(Connection* connection) noexcept nogil:
     if not connection.peer_left and (mux_has_control(connection.mux)
-                                     or atomic_get(&connection.endpoint.broken)):
+                                     or atomic_get(&connection.endpoint.progress.broken)):
         heartbeat_wake(connection)
 
 
@@ -116,7 +115,7 @@ cdef bint awaits_machine(Connection* connection, double elapsed) noexcept nogil:
 cdef bint heartbeat_tick(Connection* connection, double elapsed) noexcept nogil:
     cdef Heartbeat* heartbeat = &connection.heartbeat
     cdef Endpoint* ep = connection.endpoint
-    cdef uint64_t striped = atomic_get(&ep.arrival.striping.moved)
+    cdef uint64_t striped = atomic_get(&ep.pipeline.rx_stripes.moved)
     cdef uint64_t delivered = mux_delivered(connection.mux) + striped
     cdef bint arriving = delivered != heartbeat.delivered
     heartbeat.active |= mux_has_sent(connection.mux)

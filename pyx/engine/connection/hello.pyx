@@ -1,22 +1,28 @@
-"""Each side's first message, and what follows from the two: whether to encrypt."""
+"""Each side's first message."""
 from libc.stdint cimport uint64_t
-from libc.string cimport memcmp, memcpy, strcmp, strcpy
+from libc.string cimport memcpy, strcmp, strcpy
 from posix.stat cimport stat, struct_stat
+from posix.unistd cimport close
 
 from pyx.base.settings.store cimport setting_number
 from pyx.base.system cimport core_count
 from pyx.base.tls cimport tls_write
-from pyx.engine.connection.negotiate cimport parley_begin, terms_of
-from pyx.engine.connection.stripe_setup cimport stripes_affordable
+from pyx.engine.connection.message cimport parley_begin
+from pyx.engine.connection.options cimport terms_of
 from pyx.engine.core.endpoint cimport protocol_error
 from pyx.engine.core.handshake_wire cimport (
     ENCRYPT_AUTO, ENCRYPT_OFF, ENCRYPT_ON, PARLEY_HELLO, Hello,
 )
+from pyx.engine.core.types cimport Handshake
 from pyx.engine.core.wire cimport MIN_MESSAGE_BUFFER
 from pyx.includes.api cimport SKIFF_MAX_GREETING, skiff_settings, skiff_settings_get
 from pyx.includes.boot_id cimport read_boot_id
-from pyx.includes.linux cimport AF_UNIX
+from pyx.includes.limits cimport descriptor_limit, free_descriptors
+from pyx.includes.linux cimport AF_UNIX, EFD_CLOEXEC, eventfd
 from pyx.includes.loopback cimport stays_on_this_host
+
+cdef enum:
+    FREE_PER_STRIPE = 8  # the program must be left most of the descriptors that are free
 
 
 cdef unsigned encrypt_mode(const skiff_settings* settings) noexcept nogil:
@@ -28,6 +34,15 @@ cdef unsigned encrypt_mode(const skiff_settings* settings) noexcept nogil:
 cdef uint64_t network_namespace() noexcept nogil:
     cdef struct_stat status
     return status.st_ino if stat("/proc/self/ns/net", &status) == 0 else 0
+
+
+cdef unsigned stripes_affordable() noexcept nogil:
+    """Half of the limit is kept for later connections, which matter more than speed."""
+    cdef int lowest_free = eventfd(0, EFD_CLOEXEC)
+    if lowest_free < 0:
+        return 0
+    close(lowest_free)
+    return min(free_descriptors() // FREE_PER_STRIPE, max(descriptor_limit() // 2 - lowest_free, 0))
 
 
 cdef int hello_say(Connection* connection) noexcept nogil:
@@ -61,21 +76,3 @@ cdef int hello_take(Connection* connection, const Parley* parley) noexcept nogil
     memcpy(handshake.greeting.data, handshake.theirs.greeting, parley.body_length)
     strcpy(handshake.peer_choices, parley.choices)
     return 0
-
-
-cdef bint stays_on_loopback(const Handshake* handshake) noexcept nogil:
-    """Through a tunnel or two proxies, each of two machines or pods sees only its own loopback."""
-    cdef const Hello* ours = &handshake.ours
-    cdef const Hello* theirs = &handshake.theirs
-    return (ours.on_loopback and theirs.on_loopback and ours.network == theirs.network
-            and memcmp(ours.boot_id, theirs.boot_id, sizeof(ours.boot_id)) == 0)
-
-
-cdef bint requires_encryption(const Handshake* handshake) noexcept nogil:
-    return max(handshake.ours.encrypt, handshake.theirs.encrypt) == ENCRYPT_ON
-
-
-cdef bint wants_encryption(const Handshake* handshake) noexcept nogil:
-    if max(handshake.ours.encrypt, handshake.theirs.encrypt) == ENCRYPT_AUTO:
-        return not stays_on_loopback(handshake)
-    return requires_encryption(handshake)

@@ -1,5 +1,4 @@
-from pyx.engine.connection.types cimport Connection
-from pyx.engine.core.types cimport Endpoint
+from pyx.engine.core.types cimport Connection, Endpoint
 
 cdef extern void control_accept(Endpoint* ep) noexcept nogil
 cdef extern bint control_hang_up(Endpoint* ep) noexcept nogil

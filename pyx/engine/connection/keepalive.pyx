@@ -4,27 +4,26 @@ from libc.limits cimport INT_MAX
 
 from pyx.base.errors cimport fail
 from pyx.base.tls cimport Medium, medium_of_socket, tls_receive
-from pyx.engine.connection.control cimport (
-    connection_close, connection_say, connection_unwatch, connection_watch, control_lock,
-    control_unlock,
-)
+from pyx.engine.connection.connection cimport connection_close
+from pyx.engine.connection.control cimport connection_say, connection_unwatch, connection_watch
 from pyx.engine.connection.disconnect_reason cimport parting_ask
 from pyx.engine.connection.handshake cimport handshake_conclude, handshake_tick
-from pyx.engine.connection.tally cimport Tally
-from pyx.engine.connection.types cimport (
-    AWAITING_VERDICT, CLOSED, DRAINING, LISTENING, OPEN, PARLEYING,
-)
 from pyx.engine.connection.watchdog cimport (
     watchdog_answer, watchdog_give_up, watchdog_hear_tally, watchdog_keep_alive, watchdog_probe,
 )
-from pyx.engine.core.endpoint cimport endpoint_lock, endpoint_unlock
 from pyx.engine.core.handshake_wire cimport (
     CONTROL_ACCEPT, CONTROL_KEEPALIVE, CONTROL_PING, CONTROL_PONG, CONTROL_REFUSE, CONTROL_STUCK,
     CONTROL_SUSPECT, CONTROL_TALLY,
 )
+from pyx.engine.core.locks cimport control_lock, control_unlock, endpoint_lock, endpoint_unlock
+from pyx.engine.core.types cimport (
+    AWAITING_VERDICT, CLOSED, DRAINING, LISTENING, OPEN, PARLEYING, Tally,
+)
+from pyx.engine.core.wakeup cimport (
+    endpoint_hang_up, take_probe_request, take_served_unasked, worker_kick,
+)
 from pyx.engine.link.mux cimport MUX_CONTROL, mux_poll, mux_release, mux_take_control
-from pyx.engine.progress.thread cimport worker_kick
-from pyx.includes.atomic cimport atomic_get, atomic_set, atomic_swap
+from pyx.includes.atomic cimport atomic_get
 from pyx.includes.keepalive cimport KEEPALIVES_PER_TIMEOUT, keepalive_interval, keepalive_start
 from pyx.includes.linux cimport EPOLLIN, IPPROTO_TCP, SHUT_WR, setsockopt, shutdown
 
@@ -63,23 +62,24 @@ cdef void liveness_accept(Connection* connection) noexcept nogil:
 
 cdef void control_accept(Endpoint* ep) noexcept nogil:
     control_lock()
-    if ep.connection != NULL:
-        liveness_accept(<Connection*>ep.connection)
+    if ep.conn.connection != NULL:
+        liveness_accept(ep.conn.connection)
     control_unlock()
 
 
 cdef bint control_hang_up(Endpoint* ep) noexcept nogil:
     """Tells the peer that we no longer touch its memory. True once it cannot touch ours."""
     control_lock()
-    cdef Connection* connection = <Connection*>ep.connection
-    if connection != NULL and connection.phase == OPEN and ep.exposed and not connection.peer_left:
+    cdef Connection* connection = ep.conn.connection
+    if (connection != NULL and connection.phase == OPEN and ep.windows.exposed
+            and not connection.peer_left):
         shutdown(connection.socket, SHUT_WR)
         connection.phase = DRAINING
         connection_unwatch(connection.socket)  # a heartbeat may have left it so
         connection_watch(connection, connection.socket, EPOLLIN)
     elif connection != NULL and connection.phase != DRAINING:
         connection_close(connection, ECONNRESET)
-    cdef bint let_go = ep.connection == NULL
+    cdef bint let_go = ep.conn.connection == NULL
     control_unlock()
     return let_go
 
@@ -87,11 +87,10 @@ cdef bint control_hang_up(Endpoint* ep) noexcept nogil:
 cdef void lose_peer(Connection* connection, int error) noexcept nogil:
     cdef Endpoint* ep = connection.endpoint
     if connection.phase == OPEN:
-        if not atomic_get(&ep.hangup):
-            atomic_set(&ep.hangup, error)
-            if connection.ticket and error == ECONNRESET:
-                parting_ask(connection)
-        worker_kick(ep)
+        is_news = not atomic_get(&ep.hangup)
+        endpoint_hang_up(ep, error)
+        if is_news and connection.ticket and error == ECONNRESET:
+            parting_ask(connection)
     elif error == EHOSTDOWN and connection.handshake != NULL and connection.handshake.redirected:
         connection_close(connection, -fail(error, "the daemon's worker has not answered within "
                                            "peer_timeout; a service call may be holding its GIL"))
@@ -157,14 +156,14 @@ cdef bint liveness_needs_probing(Connection* connection) noexcept nogil:
     cdef Endpoint* ep = connection.endpoint
     if connection.phase == OPEN:
         return (not atomic_get(&ep.hangup)
-                and atomic_swap(&ep.waited, False) | atomic_get(&ep.expecting))
+                and take_probe_request(ep) | atomic_get(&ep.progress.expecting))
     return LISTENING < connection.phase <= AWAITING_VERDICT
 
 
 cdef void liveness_probe(Connection* connection, double elapsed) noexcept nogil:
     if connection.phase <= PARLEYING and handshake_tick(connection, elapsed):
         return
-    if connection.phase == OPEN and atomic_swap(&connection.endpoint.served_unasked, False):
+    if connection.phase == OPEN and take_served_unasked(connection.endpoint):
         connection.silence = 0
     if connection.probing:
         connection.silence += elapsed

@@ -1,12 +1,7 @@
-from pyx.engine.connection.types cimport Connection, Handshake
-from pyx.engine.core.handshake_wire cimport Parley
-from pyx.engine.core.types cimport Terms
-from transports.contract cimport skiff_link_setup
+from pyx.engine.core.types cimport Connection, Handshake
+from pyx.includes.transport_api cimport skiff_link_setup
 
-cdef extern Terms* terms_of(Connection* connection) noexcept nogil
 cdef extern skiff_link_setup setup_of(Connection* connection) noexcept nogil
-cdef extern void parley_begin(Connection* connection, Parley* parley, unsigned kind) noexcept nogil
-cdef extern int parley_say(Connection* connection, unsigned kind, const char* text) noexcept nogil
 cdef extern int negotiate_start(Connection* connection) noexcept nogil
 cdef extern int negotiate(Connection* connection) noexcept nogil
 cdef extern void drop_link(Handshake* handshake) noexcept nogil

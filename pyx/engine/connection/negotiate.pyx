@@ -6,56 +6,49 @@ reason why each was passed over. One that runs on this very socket is admitted a
 from libc.errno cimport EAGAIN, ECONNREFUSED, EMFILE, ENFILE, ENODEV, ENOMEM, EPROTO, ETIMEDOUT
 from libc.stdint cimport uint64_t
 from libc.stdio cimport snprintf
-from libc.string cimport memcpy, memset, strchr, strcmp, strcpy, strlen
+from libc.string cimport memcpy, strchr, strcmp, strcpy, strlen
 
 from pyx.base.errors cimport fail, last_error
 from pyx.base.exhaustion cimport shortage
 from pyx.base.log cimport LOG_WARNING, log_say
-from pyx.base.settings.store cimport setting_number
+from pyx.base.settings.transports cimport TRANSPORT_NAME, transport_name_of
 from pyx.base.text cimport text_join
 from pyx.base.tls cimport tls_free, tls_read, tls_trim, tls_write
-from pyx.engine.connection.accept cimport reserve_restore
+from pyx.engine.connection.accept_queue cimport listener_attach, listener_has_room
 from pyx.engine.connection.choice cimport (
     choice_check_allowed, choice_check_reach, choice_check_worth, choice_find, choice_is_automatic,
-    choice_next, choices_can_encrypt, entry_names,
+    choice_next, choices_can_encrypt, requires_encryption, wants_encryption,
 )
+from pyx.engine.connection.connection cimport connection_close
 from pyx.engine.connection.control cimport (
-    connection_close, connection_say, connection_unwatch, connection_watch,
+    connection_say, connection_unwatch, connection_watch, door_knock,
 )
 from pyx.engine.connection.disconnect_reason cimport parting_ask, parting_hear, parting_reason
-from pyx.engine.connection.dispatcher cimport door_knock
 from pyx.engine.connection.handshake cimport handshake_conclude, handshake_start_tls
-from pyx.engine.connection.hello cimport (
-    hello_say, hello_take, requires_encryption, wants_encryption,
-)
+from pyx.engine.connection.hello cimport hello_say, hello_take
 from pyx.engine.connection.keepalive cimport liveness_accept
-from pyx.engine.connection.listener cimport listener_attach, listener_has_room, listener_hold
+from pyx.engine.connection.lifecycle cimport endpoint_link, endpoint_new
+from pyx.engine.connection.message cimport our_choices, parley_begin, parley_say
+from pyx.engine.connection.options cimport terms_of
+from pyx.engine.connection.plugins cimport transport_load
+from pyx.engine.connection.reserve cimport reserve_restore
 from pyx.engine.connection.socket_link cimport socket_link_open, socket_link_start
 from pyx.engine.connection.tokens cimport tokens_mint, tokens_validate
-from pyx.engine.connection.types cimport AWAITING_VERDICT, FOR_PARTING
-from pyx.engine.core.endpoint cimport endpoint_hold, endpoint_link, endpoint_new, protocol_error
+from pyx.engine.core.endpoint cimport protocol_error
 from pyx.engine.core.handshake_wire cimport (
     CONTROL_REFUSE, MAX_CHOICES, MAX_REFUSALS, PARLEY_ADMIT, PARLEY_ASK, PARLEY_DECLINE,
     PARLEY_HELLO, PARLEY_JOIN, PARLEY_LINKED, PARLEY_OFFER, PARLEY_PROPOSE, PARLEY_REDIRECT,
-    PARLEY_REFUSE, PROTOCOL_VERSION, TRANSPORT_NAME,
+    PARLEY_REFUSE, PROTOCOL_VERSION, Parley,
 )
-from pyx.engine.core.types cimport STRIPES_POSSIBLE, STRIPES_SETTLED, Endpoint, Listener
+from pyx.engine.core.references cimport endpoint_hold, listener_hold
+from pyx.engine.core.types cimport AWAITING_VERDICT, FOR_PARTING, Endpoint, Listener, Mux
+from pyx.engine.link.link cimport link_configure
 from pyx.engine.link.mux cimport mux_carrier, mux_release
-from pyx.engine.link.plugins cimport transport_load, transport_name_of
 from pyx.engine.link.tls_link cimport seal_link
 from pyx.engine.progress.thread cimport worker_prepare
-from pyx.includes.api cimport skiff_settings_get
 from pyx.includes.door_api cimport SKIFF_MAX_WORKSPACE
 from pyx.includes.linux cimport PATH_MAX, getsockname, pollfd, sockaddr, socklen_t
-from transports.contract cimport SKIFF_LINK_PRIVATE, SKIFF_LINK_SEALABLE, SKIFF_TOKEN_LENGTH
-
-
-cdef Terms* terms_of(Connection* connection) noexcept nogil:
-    return &(connection.parent if connection.parent != NULL else connection).handshake.terms
-
-
-cdef const char* our_choices(Connection* connection) noexcept nogil:
-    return skiff_settings_get(terms_of(connection).settings, "transport")
+from pyx.includes.transport_api cimport SKIFF_LINK_PRIVATE, SKIFF_LINK_SEALABLE, SKIFF_TOKEN_LENGTH
 
 
 cdef bint is_surely_encrypted(Connection* connection) noexcept nogil:
@@ -122,37 +115,19 @@ cdef void drop_link(Handshake* handshake) noexcept nogil:
         handshake.link = NULL
 
 
-cdef void parley_begin(Connection* connection, Parley* parley, unsigned kind) noexcept nogil:
-    """Fills in what every message says."""
-    memset(parley, 0, sizeof(Parley))
-    parley.version, parley.kind = PROTOCOL_VERSION, kind
-    parley.message_buffer = <size_t>setting_number(terms_of(connection).settings, "message_buffer")
-    memcpy(parley.token, connection.handshake.tokens[0], SKIFF_TOKEN_LENGTH)
-    strcpy(parley.transport, connection.handshake.transport_name)
-    strcpy(parley.workspace, connection.handshake.workspace)
-    entry_names(our_choices(connection), parley.choices, sizeof(parley.choices))
-
-
-cdef int parley_say(Connection* connection, unsigned kind, const char* text) noexcept nogil:
-    cdef Parley parley
-    parley_begin(connection, &parley, kind)
-    snprintf(parley.text, sizeof(parley.text), "%s", text)
-    return tls_write(connection.handshake.tls, &parley, sizeof(parley))
-
-
 cdef void hand_over_link(Connection* connection) noexcept nogil:
     cdef Handshake* handshake = connection.handshake
     cdef Endpoint* ep = connection.endpoint
-    ep.greeting, ep.encrypted = handshake.greeting, handshake.encrypted
-    if connection.mux != NULL:
-        ep.stripe_transport = mux_carrier(connection.mux)
-        ep.stripe_state = STRIPES_POSSIBLE if connection.stripes.count else STRIPES_SETTLED
-        if connection.parent == NULL:
-            mux_release(connection.mux)
-    strcpy(ep.transport_name, handshake.transport_name)
-    strcpy(ep.refused, handshake.refused)
+    cdef Mux* mux = connection.mux
+    ep.conn.greeting = handshake.greeting
+    link_configure(ep, handshake.encrypted, mux_carrier(mux) if mux != NULL else NULL,
+                   connection.stripes.count > 0)
+    if mux != NULL and connection.parent == NULL:
+        mux_release(mux)
+    strcpy(ep.conn.transport_name, handshake.transport_name)
+    strcpy(ep.conn.refused, handshake.refused)
     if handshake.redirected:
-        strcpy(ep.workspace, handshake.workspace)
+        strcpy(ep.conn.workspace, handshake.workspace)
     endpoint_link(ep, handshake.transport, handshake.link, handshake.credit)
     handshake.link = NULL
 
@@ -358,9 +333,9 @@ cdef int admit(Connection* connection) noexcept nogil:
     cdef Endpoint* ep = endpoint_new(terms_of(connection).settings)
     if ep == NULL:
         return -ENOMEM
-    ep.connection, connection.endpoint = connection, endpoint_hold(ep)
-    ep.listener = listener_hold(listener)
-    strcpy(ep.peer_address, connection.handshake.peer_address)
+    ep.conn.connection, connection.endpoint = connection, endpoint_hold(ep)
+    ep.conn.listener = listener_hold(listener)
+    strcpy(ep.conn.peer_address, connection.handshake.peer_address)
     handshake_conclude(connection)
     listener_attach(listener, ep)
     if not listener.deferred:

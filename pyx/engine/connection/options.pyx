@@ -45,3 +45,7 @@ cdef void terms_free(Terms* terms) noexcept nogil:
     if terms.settings != NULL:
         skiff_settings_free(terms.settings)
     explicit_bzero(terms, sizeof(Terms))
+
+
+cdef Terms* terms_of(Connection* connection) noexcept nogil:
+    return &(connection.parent if connection.parent != NULL else connection).handshake.terms

@@ -1,4 +1,4 @@
-from pyx.engine.connection.types cimport Connection, Handshake
+from pyx.engine.core.types cimport Connection, Handshake
 
 # Each leaves its result in the handshake's `transport` and `link`. They need the control lock.
 cdef extern int socket_link_open(Connection* connection) noexcept nogil

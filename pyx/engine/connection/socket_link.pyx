@@ -11,7 +11,7 @@ from pyx.engine.connection.stripe_setup cimport stripes_plan
 from pyx.engine.link.mux cimport mux_new, mux_transport
 from pyx.engine.link.tls_link cimport seal_with_session
 from pyx.includes.linux cimport EPOLLIN, F_DUPFD_CLOEXEC
-from transports.contract cimport skiff_link_setup
+from pyx.includes.transport_api cimport skiff_link_setup
 
 
 cdef int socket_link_open(Connection* connection) noexcept nogil:

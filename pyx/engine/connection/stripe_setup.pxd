@@ -1,11 +1,4 @@
-from pyx.engine.connection.types cimport Connection
-from pyx.engine.core.types cimport Endpoint
-
-cdef extern unsigned stripes_affordable() noexcept nogil
-
-# With the endpoint's lock.
-cdef extern int stripes_ask(Endpoint* ep) noexcept nogil
-cdef extern int take_stripes(Endpoint* ep) noexcept nogil
+from pyx.engine.core.types cimport Connection
 
 # With the control lock. `owner` is the link's connection, and `stripe` a further one.
 cdef extern int stripes_plan(Connection* owner, const unsigned char* token) noexcept nogil

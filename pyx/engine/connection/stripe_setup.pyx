@@ -4,49 +4,36 @@ The client dials them all at once. Each shows the link's token, starts TLS with 
 link's two sides have, and gives its number. When all have been accepted or have failed, a frame
 tells the listener which ones to use. Behind a balancer that may be none.
 """
-from libc.errno cimport EAGAIN, ECONNREFUSED, ECONNRESET, ENOMEM
+from libc.errno cimport EAGAIN, ECONNREFUSED, ECONNRESET
 from libc.stdint cimport uint8_t, uint32_t
 from libc.string cimport memcpy, strcpy
-from posix.unistd cimport close
 
 from pyx.base.errors cimport fail, last_error
 from pyx.base.log cimport LOG_WARNING, log_say
 from pyx.base.tls cimport secrets_match, tls_derive_key, tls_read, tls_write
-from pyx.engine.connection.control cimport connection_close, control_notify, first_connection
+from pyx.engine.connection.connection cimport connection_close
+from pyx.engine.connection.control cimport first_connection
 from pyx.engine.connection.handshake cimport handshake_dial_again, socket_receive
+from pyx.engine.connection.hello cimport stripes_affordable
 from pyx.engine.connection.socket_link cimport socket_link_open, socket_link_seal
-from pyx.engine.connection.types cimport FOR_STRIPE, OPEN, Handshake, StripePlan
-from pyx.engine.core.endpoint cimport endpoint_fail, endpoint_lock, endpoint_unlock, protocol_error
+from pyx.engine.core.endpoint cimport protocol_error
 from pyx.engine.core.handshake_wire cimport CONTROL_ACCEPT, Hello
-from pyx.engine.core.op cimport op_owe_first
 from pyx.engine.core.types cimport (
-    STRIPES_DIALLING, STRIPES_LATE, STRIPES_POSSIBLE, STRIPES_SETTLED, STRIPES_WANTED, Op,
+    FOR_STRIPE, OPEN, STRIPES_DIALLING, STRIPES_SETTLED, Handshake, StripePlan,
 )
-from pyx.engine.core.wire cimport FRAME_STRIPES, STRIPES_ARE_LATE
-from pyx.engine.link.mux cimport Mux, mux_add_stripe, mux_keep_stripes
-from pyx.engine.progress.thread cimport worker_kick
-from pyx.includes.atomic cimport atomic_get, atomic_replace, atomic_set
-from pyx.includes.limits cimport descriptor_limit, free_descriptors
-from pyx.includes.linux cimport AF_UNIX, EFD_CLOEXEC, MSG_NOSIGNAL, eventfd, retried, send
+from pyx.engine.link.link cimport stripes_begin_dialling, stripes_report
+from pyx.engine.link.mux cimport mux_add_stripe
+from pyx.includes.atomic cimport atomic_get
+from pyx.includes.linux cimport AF_UNIX, MSG_NOSIGNAL, retried, send
 from pyx.includes.threads cimport now
-from transports.contract cimport SKIFF_MAX_STRIPES, SKIFF_TOKEN_LENGTH
+from pyx.includes.transport_api cimport SKIFF_MAX_STRIPES, SKIFF_TOKEN_LENGTH
 
 cdef enum:
     MOST_BY_CORES = 8
     MOST_ENCRYPTED = 16  # such a stream is only as fast as its core
-    FREE_PER_STRIPE = 8  # the program must be left most of the descriptors that are free
 
 # The first payload waits for them so many seconds, and a few times what the link's handshake took.
 cdef const double LEAST_PATIENCE = 0.5
-
-
-cdef unsigned stripes_affordable() noexcept nogil:
-    """Half of the limit is kept for later connections, which matter more than speed."""
-    cdef int lowest_free = eventfd(0, EFD_CLOEXEC)
-    if lowest_free < 0:
-        return 0
-    close(lowest_free)
-    return min(free_descriptors() // FREE_PER_STRIPE, max(descriptor_limit() // 2 - lowest_free, 0))
 
 
 cdef uint32_t agreed_count(const Hello* ours, const Hello* theirs, bint encrypted) noexcept nogil:
@@ -71,68 +58,23 @@ cdef int stripes_plan(Connection* owner, const unsigned char* token) noexcept no
     return tls_derive_key(handshake.tls, token, SKIFF_TOKEN_LENGTH, plan.key)
 
 
-# The endpoint's part
-
-cdef int stripes_ask(Endpoint* ep) noexcept nogil:
-    """1 means that a frame has gone to the head of the queue."""
-    if not atomic_replace(&ep.stripe_state, STRIPES_POSSIBLE, STRIPES_WANTED):
-        return 0
-    if ep.listener == NULL:
-        control_notify()
-        return 0
-    return 1 if op_owe_first(ep, FRAME_STRIPES) != NULL else -ENOMEM
-
-
-cdef int take_stripes(Endpoint* ep) noexcept nogil:
-    if ep.listener == NULL:
-        return stripes_ask(ep)
-    if ep.arrival.frame.op == STRIPES_ARE_LATE:  # the result may have passed it in the queue
-        if ep.stripe_state != STRIPES_SETTLED:
-            atomic_set(&ep.stripe_state, STRIPES_LATE)
-        return 0
-    cdef int count = (mux_keep_stripes(<Mux*>ep.link, ep.arrival.frame.offset)
-                      if ep.stripe_state != STRIPES_SETTLED else -1)
-    if count < 0:
-        return protocol_error("stripes that it has not opened")
-    ep.stripes = count
-    atomic_set(&ep.stripe_state, STRIPES_SETTLED)
-    return 0
-
-
 # The client's part
-
-cdef void tell_listener(Connection* owner, bint late) noexcept nogil:
-    cdef Endpoint* ep = owner.endpoint
-    cdef uint32_t opened = owner.stripes.opened
-    endpoint_lock(ep)
-    cdef Op* op = op_owe_first(ep, FRAME_STRIPES) if not ep.error else NULL
-    if op == NULL:
-        endpoint_fail(ep, ENOMEM)
-    elif late:
-        op.op = STRIPES_ARE_LATE
-    else:
-        op.offset = opened if opened & (opened - 1) else 0  # one alone would gain nothing
-        ep.stripes = mux_keep_stripes(owner.mux, op.offset)
-    atomic_set(&ep.stripe_state, STRIPES_LATE if late else STRIPES_SETTLED)
-    worker_kick(ep)
-    endpoint_unlock(ep)
-
 
 cdef void stripe_tick(Connection* stripe) noexcept nogil:
     cdef Connection* owner = stripe.handshake.owner
     if (stripe.parent == NULL and now() > owner.stripes.late_at
-            and atomic_get(&owner.endpoint.stripe_state) == STRIPES_DIALLING):
-        tell_listener(owner, True)
+            and atomic_get(&owner.endpoint.link.stripe_state) == STRIPES_DIALLING):
+        stripes_report(owner.endpoint, owner.stripes.opened, True)
 
 
 cdef void count_down(Connection* owner, int error) noexcept nogil:
     cdef StripePlan* plan = &owner.stripes
     if error:
         log_say(owner.endpoint.settings, LOG_WARNING, "a further stream to %s did not open, so "
-                "large transfers may be slower: %s", owner.endpoint.peer_address, last_error())
+                "large transfers may be slower: %s", owner.endpoint.conn.peer_address, last_error())
     plan.dialling -= 1
     if plan.dialling == 0:
-        tell_listener(owner, False)
+        stripes_report(owner.endpoint, owner.stripes.opened, False)
 
 
 cdef void stripes_dial_if_wanted(Connection* owner) noexcept nogil:
@@ -140,8 +82,7 @@ cdef void stripes_dial_if_wanted(Connection* owner) noexcept nogil:
     cdef Connection* stripe
     cdef uint32_t index
     cdef int result
-    if (owner.endpoint.listener != NULL
-            or not atomic_replace(&owner.endpoint.stripe_state, STRIPES_WANTED, STRIPES_DIALLING)):
+    if owner.endpoint.conn.listener != NULL or not stripes_begin_dialling(owner.endpoint):
         return
     cdef uint32_t count = min(plan.count, stripes_affordable())
     plan.dialling, plan.late_at = 1, now() + plan.patience
@@ -173,11 +114,12 @@ cdef bint stripe_join(Connection* stripe) noexcept nogil:
     """Finds the link whose token it has shown."""
     cdef Handshake* handshake = stripe.handshake
     cdef Connection* owner = first_connection()
-    while owner != NULL and not (
-            owner.phase == OPEN and owner.stripes.count > 0
-            and owner.endpoint.listener == stripe.parent.listener
-            and atomic_get(&owner.endpoint.stripe_state) != STRIPES_SETTLED
-            and secrets_match(owner.stripes.token, handshake.tokens[0], SKIFF_TOKEN_LENGTH)):
+    while owner != NULL and not (owner.phase == OPEN and owner.stripes.count > 0
+                                 and owner.endpoint.conn.listener == stripe.parent.listener
+                                 and atomic_get(&owner.endpoint.link.stripe_state)
+                                 != STRIPES_SETTLED
+                                 and secrets_match(owner.stripes.token, handshake.tokens[0],
+                                                   SKIFF_TOKEN_LENGTH)):
         owner = owner.next
     if owner == NULL:
         return False
@@ -194,7 +136,7 @@ cdef int add_to_link(Connection* stripe) noexcept nogil:
     cdef Handshake* handshake = stripe.handshake
     cdef Connection* owner = handshake.owner
     handshake.transport, handshake.encrypted = owner.stripes.transport, owner.stripes.encrypted
-    strcpy(handshake.transport_name, owner.endpoint.transport_name)
+    strcpy(handshake.transport_name, owner.endpoint.conn.transport_name)
     cdef int result = socket_link_open(stripe) or socket_link_seal(handshake)
     if result < 0:
         return result

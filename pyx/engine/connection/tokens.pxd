@@ -1,6 +1,6 @@
 from libc.stdint cimport uint32_t
 
-from pyx.engine.connection.types cimport Connection, Handshake
+from pyx.engine.core.types cimport Connection, Handshake
 
 cdef enum:
     TOKEN_MARK = 83  # a token's first byte, which TLS never starts with

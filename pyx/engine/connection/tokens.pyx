@@ -6,8 +6,8 @@ from libc.string cimport memcpy
 
 from pyx.base.tls cimport random_fill, secrets_match
 from pyx.engine.connection.control cimport connection_unwatch, first_connection
-from pyx.engine.connection.types cimport TOKEN_COUNT
-from transports.contract cimport SKIFF_TOKEN_LENGTH
+from pyx.engine.core.types cimport TOKEN_COUNT
+from pyx.includes.transport_api cimport SKIFF_TOKEN_LENGTH
 
 
 cdef int tokens_mint(Connection* connection) noexcept nogil:

@@ -1,5 +1,4 @@
-from pyx.engine.connection.types cimport Connection
-from pyx.engine.core.types cimport Endpoint
+from pyx.engine.core.types cimport Connection, Endpoint
 
 cdef extern bint is_starved(const Endpoint* ep) noexcept nogil  # with its lock
 

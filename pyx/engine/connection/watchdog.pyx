@@ -10,18 +10,17 @@ from libc.string cimport memcpy
 
 from pyx.base.errors cimport fail
 from pyx.engine.connection.control cimport connection_say, connection_send
-from pyx.engine.connection.tally cimport Flow, Tally, Watchdog
-from pyx.engine.core.endpoint cimport (
-    endpoint_fail, endpoint_lock, endpoint_lock_soon, endpoint_unlock,
-)
 from pyx.engine.core.handshake_wire cimport (
     CONTROL_PING, CONTROL_STUCK, CONTROL_SUSPECT, CONTROL_TALLY,
 )
-from pyx.engine.core.types cimport Endpoint, Striping
+from pyx.engine.core.locks cimport endpoint_lock, endpoint_lock_soon, endpoint_unlock
+from pyx.engine.core.types cimport Flow, Striping, Tally, Watchdog
+from pyx.engine.core.upcalls cimport endpoint_fail
+from pyx.engine.core.wakeup cimport worker_kick
 from pyx.engine.core.wire cimport FRAME_CREDIT, Frame
 from pyx.engine.initiator.rma_offload cimport native_is_moving
+from pyx.engine.link.rx cimport inflow_look_again
 from pyx.engine.link.tx cimport outflow_frame, outflow_is_empty
-from pyx.engine.progress.thread cimport worker_kick
 from pyx.includes.atomic cimport atomic_get
 
 cdef enum:
@@ -31,9 +30,9 @@ cdef enum:
 
 cdef bint lock_if_open(Endpoint* ep) noexcept nogil:
     """An instant link cannot get stuck, and this thread must not wait for a busy endpoint."""
-    if ep.instant or not endpoint_lock_soon(ep):
+    if ep.link.instant or not endpoint_lock_soon(ep):
         return False
-    if not ep.error and ep.link != NULL:
+    if not ep.error and ep.link.handle != NULL:
         return True
     endpoint_unlock(ep)
     return False
@@ -44,25 +43,23 @@ cdef uint64_t striped_so_far(const Striping* striping) noexcept nogil:
 
 
 cdef bint is_starved(const Endpoint* ep) noexcept nogil:
-    cdef const Striping* striping = &ep.arrival.striping
+    cdef const Striping* striping = &ep.pipeline.rx_stripes
     if striping.active:
         return 0 < striping.hands == atomic_get(&striping.waiting)
-    return ep.inflow.dry and not ep.runner_is_away
+    return ep.inflow.dry and not ep.run.runner_is_away
 
 
 cdef Tally tally_of(Endpoint* ep) noexcept nogil:
-    return Tally(
-        ep.outflow.flushed + striped_so_far(&ep.outflow.striping) + (ep.outflow.blocked != 0),
-        ep.counters.link_bytes_received + ep.inflow.available
-        + striped_so_far(&ep.arrival.striping),
-        ep.native.landed + (ep.transport.completed(ep.link) if ep.transport.completed != NULL
-                            else 0),
-        is_starved(ep))
+    return Tally(ep.outflow.flushed
+                 + striped_so_far(&ep.pipeline.tx_stripes) + (ep.outflow.blocked != 0),
+                 ep.inflow.received + ep.inflow.available + striped_so_far(&ep.pipeline.rx_stripes),
+                 ep.native.landed + (ep.link.transport.completed(ep.link.handle)
+                                     if ep.link.transport.completed != NULL else 0), is_starved(ep))
 
 
 cdef void have_link_read(Endpoint* ep) noexcept nogil:
     """So that the next tally says `starved` only if someone has tried again."""
-    ep.inflow.dry = False
+    inflow_look_again(ep)
     worker_kick(ep)
 
 
@@ -87,7 +84,7 @@ cdef void watchdog_answer(Connection* connection, bint suspected) noexcept nogil
     endpoint_unlock(ep)
     words[0] = CONTROL_TALLY
     memcpy(&words[1], &ours, sizeof(ours))
-    connection_send(connection, words, sizeof(words))
+    connection_send(connection, words, sizeof(words), False)
 
 
 cdef double follow(Flow* flow, bint under_way, uint64_t progress, double seconds) noexcept nogil:
@@ -134,7 +131,8 @@ cdef void watchdog_give_up(Connection* connection) noexcept nogil:
     cdef Endpoint* ep = connection.endpoint
     endpoint_lock(ep)
     fail(EHOSTDOWN, "the peer at %s answers probes, but data sent over %s has not arrived within "
-         "peer_timeout; check the firewall and the route", ep.peer_address, ep.transport_name)
+         "peer_timeout; check the firewall and the route", ep.conn.peer_address,
+         ep.conn.transport_name)
     endpoint_fail(ep, EHOSTDOWN)
     endpoint_unlock(ep)
 

@@ -1,26 +1,41 @@
-from libc.stdint cimport uint64_t
+from libc.stdint cimport int64_t
 
-from pyx.engine.core.types cimport Endpoint
+from pyx.engine.core.locks cimport check_locked
+from pyx.engine.core.types cimport Chunk, Endpoint, EndpointState, Watcher
+from pyx.engine.core.wire cimport FRAGMENT_CHARGE
 from pyx.includes.api cimport skiff_settings
-from transports.contract cimport skiff_transport
+from pyx.includes.atomic cimport atomic_add
 
 cdef enum:
     CLOSE_GRACE = 1  # seconds that closing gives a peer for what should take a moment
+    # How long a client waits for its daemon's reason, and a daemon that is closing for the question.
+    DISCONNECT_REASON_MS = 500
 
-cdef extern Endpoint* endpoint_new(const skiff_settings* settings) noexcept nogil
-cdef extern int endpoint_link(Endpoint* ep, const skiff_transport* transport, void* link,
-                              uint64_t credit) noexcept nogil
-cdef extern Endpoint* endpoint_hold(Endpoint* ep) noexcept nogil
-cdef extern void endpoint_drop(Endpoint* ep) noexcept nogil
-
-cdef extern void endpoint_lock(Endpoint* ep) noexcept nogil
-cdef extern bint endpoint_lock_soon(Endpoint* ep) noexcept nogil
-cdef extern bint endpoint_try_lock(Endpoint* ep) noexcept nogil
-cdef extern void endpoint_unlock(Endpoint* ep) noexcept nogil
-cdef extern int endpoint_enter(Endpoint* ep) noexcept nogil
 
 cdef extern unsigned endpoint_state(const Endpoint* ep) noexcept nogil
 cdef extern int endpoint_error(const Endpoint* ep) noexcept nogil
 cdef extern int protocol_error(const char* what) noexcept nogil
-cdef extern void endpoint_fail(Endpoint* ep, int code) noexcept nogil
-cdef extern void endpoint_retire(Endpoint* ep) noexcept nogil
+cdef extern void endpoint_set_error(Endpoint* ep, int code) noexcept nogil
+cdef extern void endpoint_watch(Endpoint* ep, Watcher* watcher) noexcept nogil
+cdef extern void endpoint_advance(Endpoint* ep, EndpointState state) noexcept nogil
+cdef extern void endpoint_clear(Endpoint* ep) noexcept nogil
+cdef extern int endpoint_init(Endpoint* ep, const skiff_settings* settings) noexcept nogil
+
+
+cdef inline bint mailbox_can_recv(const Endpoint* ep) noexcept nogil:
+    cdef const Chunk* chunk = ep.mailbox.head
+    return chunk != NULL and (chunk.filled > chunk.taken or chunk.length == 0)
+
+
+cdef inline bint mailbox_can_send(const Endpoint* ep) noexcept nogil:
+    return ep.mailbox.credit > FRAGMENT_CHARGE and ep.mailbox.sends.head == NULL
+
+
+cdef inline void endpoint_changed(Endpoint* ep) noexcept nogil:
+    """Whoever waits for it or watches it hears of that when it is unlocked."""
+    check_locked(ep)
+    ep.changed = True
+
+
+cdef inline void burden_add(Endpoint* ep, int64_t bytes) noexcept nogil:
+    atomic_add(&ep.burden, bytes)

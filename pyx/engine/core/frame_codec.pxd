@@ -1,7 +1,9 @@
 from libc.stdint cimport uint64_t
 
 from pyx.engine.core.types cimport Op
-from pyx.engine.core.wire cimport Call, Frame, Loan, Pattern
+from pyx.engine.core.wire cimport Call, Frame, Loan
+from pyx.fused.ops.spans cimport Fusion
+from pyx.memory.layout cimport Pattern
 from pyx.memory.memory_ops cimport Share
 
 # What a request's extra holds. Each may be NULL.
@@ -21,3 +23,4 @@ cdef extern int extras_read(const Frame* frame, char* extra, Extras* extras) noe
 cdef extern int pattern_read(char* bytes, size_t size, Pattern** pattern) noexcept nogil
 cdef extern uint64_t local_length(uint64_t length, unsigned type,
                                   unsigned local_type) noexcept nogil
+cdef extern Fusion fusion_of(const Frame* frame, unsigned local_type) noexcept nogil

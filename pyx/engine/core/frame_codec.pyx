@@ -106,3 +106,10 @@ cdef int extras_read(const Frame* frame, char* extra, Extras* extras) noexcept n
             return protocol_error("a compare-and-swap with no expected value")
         return 0
     return pattern_read(extra + start, frame.extra - start, &extras.pattern)
+
+
+cdef Fusion fusion_of(const Frame* frame, unsigned local_type) noexcept nogil:
+    cdef Fusion fusion
+    fusion.op, fusion.type, fusion.source_type = frame.op, frame.type, local_type or frame.type
+    fusion.scaled, fusion.scale.u64 = frame.flags & SKIFF_SCALED, frame.value
+    return fusion

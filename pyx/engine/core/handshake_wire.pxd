@@ -1,14 +1,14 @@
 # The handshake's messages, little-endian. docs/internals/protocol.md describes them.
 from libc.stdint cimport uint32_t, uint64_t
 
+from pyx.base.settings.transports cimport TRANSPORT_NAME
 from pyx.includes.api cimport SKIFF_MAX_GREETING
 from pyx.includes.door_api cimport SKIFF_MAX_WORKSPACE
-from transports.contract cimport SKIFF_MAX_OFFER, SKIFF_TOKEN_LENGTH
+from pyx.includes.transport_api cimport SKIFF_MAX_OFFER, SKIFF_TOKEN_LENGTH
 
 cdef enum:
     PROTOCOL_VERSION = 3
     MAX_REFUSALS = 1024
-    TRANSPORT_NAME = 32
     MAX_CHOICES = 416
 
 cdef enum:

@@ -1,4 +1,7 @@
-from pyx.engine.core.types cimport Endpoint, Op, Queue
+from pyx.engine.core.locks cimport check_locked
+from pyx.engine.core.types cimport REPORT_TO_OWNER, Endpoint, Op, Queue, queue_pop, queue_push
+from pyx.includes.api cimport SKIFF_AWAITED, SKIFF_FENCE, SKIFF_FENCE_PEER, SKIFF_RECV
+from pyx.includes.linux cimport ECANCELED
 
 cdef extern void op_adopt(Op* op) noexcept nogil
 cdef extern Op* op_clone(const Op* draft) noexcept nogil
@@ -16,3 +19,31 @@ cdef extern void op_report(Op* op, int result) noexcept nogil
 cdef extern void op_finish(Op* op, int result) noexcept nogil
 cdef extern void queue_finish(Queue* queue, int result) noexcept nogil
 cdef extern bint queue_remove(Queue* queue, Op* op) noexcept nogil
+cdef extern int take_silent_error(Endpoint* ep) noexcept nogil
+cdef extern void op_put_after(Op* earlier, Op* op) noexcept nogil
+cdef extern bint op_unqueue(Op* op) noexcept nogil
+cdef extern void mark_failure_seen(Op* op) noexcept nogil
+cdef extern Op* take_completion(Endpoint* ep) noexcept nogil
+
+
+cdef inline bint is_unseen_failure(const Op* op) noexcept nogil:
+    """Of an op that is done. These are counted in the endpoint's unseen_failures."""
+    return (op.result < 0 and op.result != -ECANCELED
+            and op.report == REPORT_TO_OWNER and not op.flags & SKIFF_AWAITED
+            and op.kind not in (SKIFF_RECV, SKIFF_FENCE, SKIFF_FENCE_PEER))
+
+
+cdef inline void op_push(Endpoint* ep, Op* op) noexcept nogil:
+    """Behind all that have yet to start."""
+    check_locked(ep)
+    queue_push(&ep.ops.queue, op)
+
+
+cdef inline Op* op_pop(Endpoint* ep) noexcept nogil:
+    check_locked(ep)
+    return queue_pop(&ep.ops.queue)
+
+
+cdef inline void op_count_posted(Endpoint* ep) noexcept nogil:
+    """It counts against queue_depth until the program has been told of its end."""
+    ep.ops.posted += 1

@@ -5,21 +5,20 @@ from libc.string cimport memcpy, strdup
 
 from pyx.base.errors cimport fail_memory, last_error
 from pyx.base.system cimport live
-from pyx.engine.core.endpoint cimport endpoint_fail
+from pyx.engine.core.endpoint cimport burden_add
+from pyx.engine.core.references cimport remote_free, window_drop
 from pyx.engine.core.types cimport (
     OP_LAST_FRAGMENT, OP_OWED, OP_STAGED, OP_URGENT, REPORT_NOTHING, REPORT_TO_FENCE,
-    REPORT_TO_POLL, Invocation, queue_pop, queue_push,
+    REPORT_TO_POLL, Invocation,
 )
-from pyx.engine.core.wire cimport FRAME_RELEASE, Pattern
-from pyx.engine.submit.flush cimport is_unseen_failure
-from pyx.engine.window.local cimport window_drop
-from pyx.engine.window.overlap cimport op_unstage
-from pyx.engine.window.remote cimport remote_free
+from pyx.engine.core.upcalls cimport endpoint_fail
+from pyx.engine.core.wire cimport FRAME_RELEASE
 from pyx.fused.kernels.kernel cimport kernel_drop, kernel_hold
-from pyx.includes.api cimport SKIFF_FENCE, SKIFF_RECV, SKIFF_ROUND_TRIP
+from pyx.includes.api cimport SKIFF_ROUND_TRIP
 from pyx.includes.atomic cimport atomic_add, atomic_publish
 from pyx.includes.likelihood cimport unlikely
-from pyx.memory.span cimport pattern_size
+from pyx.memory.layout cimport Pattern
+from pyx.memory.span cimport Span, pattern_size
 
 
 cdef void op_adopt(Op* op) noexcept nogil:
@@ -74,7 +73,7 @@ cdef Op* op_new(Endpoint* ep, unsigned kind) noexcept nogil:
 cdef Op* op_enqueue(Endpoint* ep, unsigned kind) noexcept nogil:
     cdef Op* op = op_new(ep, kind)
     if op != NULL:
-        queue_push(&ep.queue, op)
+        op_push(ep, op)
     return op
 
 
@@ -83,7 +82,7 @@ cdef Op* op_owe(Endpoint* ep, unsigned kind) noexcept nogil:
     cdef Op* op = op_enqueue(ep, kind)
     if op != NULL:
         op.flags = OP_OWED
-        atomic_add(&ep.burden, sizeof(Op))
+        burden_add(ep, sizeof(Op))
     return op
 
 
@@ -92,7 +91,7 @@ cdef Op* op_owe_first(Endpoint* ep, unsigned kind) noexcept nogil:
     cdef Op* op = op_new(ep, kind)
     if op != NULL:
         op.flags = OP_OWED | OP_URGENT
-        atomic_add(&ep.burden, sizeof(Op))
+        burden_add(ep, sizeof(Op))
         op_put_first(ep, op)
     return op
 
@@ -109,10 +108,26 @@ cdef int op_put_first(Endpoint* ep, Op* op) noexcept nogil:
     """Ahead of the op that was about to start. Returns a measure of work, as starting one does."""
     if op == NULL:
         return -ENOMEM
-    op.next, ep.queue.head = ep.queue.head, op
+    op.next, ep.ops.queue.head = ep.ops.queue.head, op
     if op.next == NULL:
-        ep.queue.tail = op
+        ep.ops.queue.tail = op
     return 1
+
+
+cdef void op_put_after(Op* earlier, Op* op) noexcept nogil:
+    op.next, earlier.next = earlier.next, op
+    if op.next == NULL:
+        op.endpoint.ops.queue.tail = op
+
+
+cdef bint op_unqueue(Op* op) noexcept nogil:
+    """False unless it had yet to start."""
+    return queue_remove(&op.endpoint.ops.queue, op)
+
+
+cdef void op_unstage(Op* op) noexcept nogil:
+    """So that the caller's pattern is freed with the op."""
+    op.local = (<Span*>op.copy)[0]
 
 
 cdef void op_discard(Op* op) noexcept nogil:
@@ -150,6 +165,7 @@ cdef void op_fail(Op* op, int result) noexcept nogil:
 
 cdef void op_report(Op* op, int result) noexcept nogil:
     cdef Endpoint* ep = op.endpoint
+    check_locked(ep)
     if unlikely(op.done or op.report == REPORT_NOTHING):
         return
     if unlikely(result != op.result and op.reason != NULL):
@@ -157,17 +173,17 @@ cdef void op_report(Op* op, int result) noexcept nogil:
         op.reason = NULL
     op.result = result
     if unlikely(result < 0):
-        ep.counters.failed += op.kind != SKIFF_RECV
-        atomic_add(&ep.unseen_failures, is_unseen_failure(op))
+        ep.ops.failed += op.kind != SKIFF_RECV
+        atomic_add(&ep.ops.unseen_failures, is_unseen_failure(op))
     atomic_publish(&op.done, True)
     ep.changed = True
     if op.report == REPORT_TO_POLL:
         atomic_add(&op.references, 1)
-        queue_push(&ep.completions, op)
+        queue_push(&ep.ops.completions, op)
         return
-    ep.posted -= 1
-    if op.report == REPORT_TO_FENCE and ep.silent_error == 0:
-        ep.silent_error = -result
+    ep.ops.posted -= 1
+    if op.report == REPORT_TO_FENCE and ep.ops.silent_error == 0:
+        ep.ops.silent_error = -result
 
 
 cdef void op_finish(Op* op, int result) noexcept nogil:
@@ -179,11 +195,23 @@ cdef void op_finish(Op* op, int result) noexcept nogil:
     if unlikely(op.window != NULL):
         window_drop(op.window)
     if unlikely(op.flags & OP_OWED):
-        atomic_add(&op.endpoint.burden, -sizeof(Op))
+        burden_add(op.endpoint, -sizeof(Op))
     if unlikely(op.kind == FRAME_RELEASE):
         remote_free(op.endpoint, op.target)
     op_report(op, result)
     op_release(op)
+
+
+cdef Op* take_completion(Endpoint* ep) noexcept nogil:
+    ep.ops.posted -= 1
+    ep.changed = True
+    return queue_pop(&ep.ops.completions)
+
+
+cdef int take_silent_error(Endpoint* ep) noexcept nogil:
+    cdef int error = ep.ops.silent_error
+    ep.ops.silent_error = 0
+    return error
 
 
 cdef void queue_finish(Queue* queue, int result) noexcept nogil:
@@ -203,3 +231,10 @@ cdef bint queue_remove(Queue* queue, Op* op) noexcept nogil:
     if queue.tail == op:
         queue.tail = previous
     return True
+
+
+cdef void mark_failure_seen(Op* op) noexcept nogil:
+    """With the lock, unless the op is done and nobody else can reach it."""
+    if op.done and is_unseen_failure(op):
+        op.flags |= SKIFF_AWAITED
+        atomic_add(&op.endpoint.ops.unseen_failures, -1)

@@ -1,8 +1,9 @@
 from libc.stdint cimport uint64_t
 
 from pyx.engine.core.types cimport Extent
-from pyx.engine.core.wire cimport Frame, Pattern
+from pyx.engine.core.wire cimport Frame
 from pyx.includes.api cimport SKIFF_READ, SKIFF_READABLE, SKIFF_WRITABLE, SKIFF_WRITE
+from pyx.memory.layout cimport Pattern
 
 cdef extern int type_named(const char* dtype) noexcept nogil
 cdef extern const char* device_code_name(unsigned code, char* name) noexcept nogil

@@ -1,7 +1,11 @@
 # The wire protocol, little-endian. docs/internals/protocol.md describes it.
-from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
 
-from pyx.includes.api cimport SKIFF_MAX_DEVICE, SKIFF_MAX_DIMS, SKIFF_MAX_DTYPE, SKIFF_MAX_NAME
+from pyx.base.sockets cimport ADDRESS_TEXT
+from pyx.includes.api cimport (
+    SKIFF_ALLOCATE, SKIFF_CHAIN, SKIFF_COMPARE_SWAP, SKIFF_DEALLOCATE, SKIFF_FENCE, SKIFF_LAUNCH,
+    SKIFF_MAX_DEVICE, SKIFF_MAX_DIMS, SKIFF_MAX_DTYPE, SKIFF_MAX_NAME, SKIFF_READ, SKIFF_WRITE,
+)
 from pyx.memory.memory_ops cimport Grid, Share
 
 cdef enum:
@@ -19,7 +23,6 @@ cdef enum:
     KERNEL_SLOTS = 256
     MAX_LOCKED = 32  # windows in one lock: as many as a kernel has parameters
     STRIPE_PIECE = 512 << 10  # piece k of a striped payload travels on stripe k % count
-    ADDRESS_TEXT = 288
     WORKSPACE_TEXT = 96
 
 # Requests, which the target numbers and answers, have the values of skiff_kind.
@@ -72,16 +75,6 @@ cdef struct Frame:
     uint64_t length
     uint64_t value
 
-cdef struct Axis:
-    uint64_t count
-    int64_t stride
-
-# Followed by `ndim` axes and `start_count` starts.
-cdef struct Pattern:
-    uint64_t block
-    uint32_t ndim
-    uint32_t start_count
-
 # Followed by the shape, the name, the dtype and the transport's key.
 cdef struct Announcement:
     uint32_t access
@@ -128,3 +121,13 @@ cdef struct Step:
     Frame frame
     char address[ADDRESS_TEXT]
     char workspace[WORKSPACE_TEXT]
+
+
+cdef inline bint is_request(unsigned kind) noexcept nogil:
+    return (SKIFF_WRITE <= kind <= SKIFF_FENCE
+            or (SKIFF_LAUNCH <= kind <= SKIFF_DEALLOCATE and kind != SKIFF_CHAIN))
+
+
+cdef inline bint wants_reply(unsigned kind) noexcept nogil:
+    """Whether the request gets an answer of its own even when it succeeds."""
+    return SKIFF_READ <= kind <= SKIFF_COMPARE_SWAP or kind == SKIFF_ALLOCATE

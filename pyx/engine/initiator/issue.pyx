@@ -5,29 +5,32 @@ from libc.stdlib cimport free, malloc
 from libc.string cimport strlen
 
 from pyx.base.errors cimport fail_memory
-from pyx.engine.connection.stripe_setup cimport stripes_ask
+from pyx.engine.core.blocking cimport is_patient_or_stall, pass_again, pass_stall
+from pyx.engine.core.counters cimport count_transfer
 from pyx.engine.core.frame_codec cimport extras_write, request_frame
-from pyx.engine.core.op cimport op_fail, op_finish, op_put_first, op_round_trip
+from pyx.engine.core.op cimport op_fail, op_finish, op_pop, op_push, op_put_first, op_round_trip
 from pyx.engine.core.types cimport (
     INLINE_BUDGET, NEEDS_TIME, OP_BACKGROUND, OP_ENTRUSTED, OP_FOLLOWS_STREAM, OP_FOR_PEER,
     OP_HAULED, OP_LENT, OP_OVERLAPS, OP_PART, OP_SNAPSHOT, OP_STAGED, OP_STARTED, OP_STEP,
-    OP_URGENT, STRIPES_LATE, STRIPES_SETTLED, Op, queue_pop, queue_push,
+    OP_URGENT, STRIPES_LATE, STRIPES_SETTLED, queue_push,
 )
 from pyx.engine.core.wire cimport (
     FRAME_AFTER_STREAM, FRAME_ALONE, FRAME_ANNOUNCE, FRAME_CALL, FRAME_CHAINED, FRAME_DEFINE,
     FRAME_FENCE_PEER, FRAME_FRAGMENT, FRAME_LOCKING, FRAME_NOTIFY, FRAME_RAN, FRAME_RECALL,
     FRAME_SNAPSHOT, FRAME_STRIPED, MAX_EXTRA, MAX_SNAPSHOT, MAX_SNAPSHOTS, MAX_UNANSWERED, Frame,
+    is_request,
 )
 from pyx.engine.initiator.lock_client cimport lock_clear
 from pyx.engine.initiator.rma_copy cimport direct_step
 from pyx.engine.initiator.rma_device cimport haul_lend, haul_step
 from pyx.engine.initiator.rma_offload cimport native_advance, native_holds_frames
+from pyx.engine.link.link cimport stripes_ask
 from pyx.engine.link.tx cimport (
-    WORTH_LENDING, outflow_absorb, outflow_frame, outflow_is_ready, outflow_stage,
+    WORTH_LENDING, outflow_absorb, outflow_frame, outflow_is_ready, outflow_put,
+    outflow_set_blocked, outflow_stage,
 )
+from pyx.engine.pipeline.ipc_source cimport loan_note
 from pyx.engine.pipeline.stripes cimport WORTH_STRIPING, suits_stripes
-from pyx.engine.progress.blocking_thread cimport is_patient_or_stall
-from pyx.engine.target.dispatch cimport is_request
 from pyx.engine.window.local cimport window_announce
 from pyx.engine.window.overlap cimport op_stage
 from pyx.includes.api cimport (
@@ -36,10 +39,10 @@ from pyx.includes.api cimport (
 )
 from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_get_pointer
 from pyx.includes.likelihood cimport unlikely
+from pyx.includes.transport_api cimport SKIFF_LINK_BORROWS, SKIFF_SEND_PASSIVE
 from pyx.memory.memory_ops cimport Device, Share
 from pyx.memory.span cimport Span, pattern_size, span_is_disjoint, spans_may_overlap
 from pyx.memory.stream_copy cimport OUTGROWS_CACHE
-from transports.contract cimport SKIFF_LINK_BORROWS, SKIFF_SEND_PASSIVE
 
 cdef enum:
     WORTH_ROUND_TRIP = 8 << 20  # copying a read of this size costs more than waiting for it
@@ -55,7 +58,7 @@ cdef void skip(Op* op) noexcept nogil:
 
 cdef bint goes_alone(const Endpoint* ep, const Op* op) noexcept nogil:
     """Lent pages are read only as we receive them, so a later read would pass this one."""
-    if not ep.transport.traits & SKIFF_LINK_BORROWS or op.local.length < WORTH_LENDING:
+    if not ep.link.transport.traits & SKIFF_LINK_BORROWS or op.local.length < WORTH_LENDING:
         return False
     if op.flags & OP_STEP and (op.next == NULL or op.next.kind != SKIFF_READ):
         return True
@@ -69,7 +72,8 @@ cdef bint gains_by_snapshot(const Endpoint* ep, const Op* op) noexcept nogil:
     if op.flags & SKIFF_AWAITED or op.local.device != NULL:
         return False
     # A peer with direct access to the buffer could see a later op, and find the buffer unfilled.
-    if ep.instant or op.target.is_ours or (ep.transport.start != NULL and ep.windows.count):
+    if ep.link.instant or op.target.is_ours or (ep.link.transport.start != NULL
+                                                and ep.windows.local.count):
         return False
     return op.local.length <= SMALL_READ or (
         op.local.length < WORTH_LENDING and op.next != NULL and op.next.kind < SKIFF_FENCE
@@ -81,19 +85,19 @@ cdef unsigned way_to_read(Endpoint* ep, Op* op) noexcept nogil:
     if op.kernel == NULL and suits_stripes(ep, op.local.length) and span_is_disjoint(&op.local):
         return FRAME_STRIPED | alone
     # A snapshot is taken on arrival, so it would pass a read that is still being answered.
-    if (gains_by_snapshot(ep, op) and not (ep.reads_in_flight or op.flags & OP_STAGED)
+    if (gains_by_snapshot(ep, op) and not (ep.initiator.reads_in_flight or op.flags & OP_STAGED)
             and max(op.local.length, op.remote.length) <= MAX_SNAPSHOT
-            and ep.snapshots_asked + op.local.length <= MAX_SNAPSHOTS):
+            and ep.initiator.snapshots_asked + op.local.length <= MAX_SNAPSHOTS):
         op.flags |= OP_SNAPSHOT
-        ep.snapshots_asked += op.local.length
+        ep.initiator.snapshots_asked += op.local.length
         return FRAME_SNAPSHOT
     return alone
 
 
 cdef bint write_gains_by_stripes(const Endpoint* ep, const Op* op) noexcept nogil:
     """Two streams copy plain bytes faster than one only if those are not in the cache anyway."""
-    if (ep.stripes == 2 and op.local.length < OUTGROWS_CACHE and op.local.device == NULL
-            and not (ep.encrypted or op.op or op.local_type or op.target.extent.device)):
+    if (ep.link.stripes == 2 and op.local.length < OUTGROWS_CACHE and op.local.device == NULL
+            and not (ep.link.encrypted or op.op or op.local_type or op.target.extent.device)):
         return False
     return span_is_disjoint(&op.remote)
 
@@ -102,7 +106,7 @@ cdef int way_to_write(Endpoint* ep, Op* op, Frame* frame, Share* loan) noexcept 
     if op.local.device != NULL and haul_lend(op, loan):
         frame.flags |= FRAME_CALL
         op.flags |= OP_LENT
-        ep.has_lent = True
+        loan_note(ep)
     elif op.flags & OP_PART:
         return -EIO
     elif suits_stripes(ep, op.local.length) and write_gains_by_stripes(ep, op):
@@ -145,18 +149,19 @@ cdef int send_request(Endpoint* ep, Op* op) noexcept nogil:
     cdef int result = 0
     if op.kind == SKIFF_READ:
         frame.flags |= way_to_read(ep, op)
-        if not ep.reads_in_flight:
-            ep.layouts_asked = 0
-        ep.layouts_asked += pattern_size(op.remote.pattern) if op.remote.pattern != NULL else 0
-        ep.reads_in_flight += not op.flags & OP_SNAPSHOT
-        ep.read_is_alone = frame.flags & FRAME_ALONE
+        if not ep.initiator.reads_in_flight:
+            ep.initiator.layouts_asked = 0
+        ep.initiator.layouts_asked += (pattern_size(op.remote.pattern) if op.remote.pattern != NULL
+                                       else 0)
+        ep.initiator.reads_in_flight += not op.flags & OP_SNAPSHOT
+        ep.initiator.read_is_alone = frame.flags & FRAME_ALONE
     elif op.kind == SKIFF_WRITE and not op.flags & OP_ENTRUSTED:
         result = way_to_write(ep, op, &frame, &loan)
     elif op.kind == SKIFF_FENCE and op.flags & OP_FOLLOWS_STREAM:
         frame.flags |= FRAME_AFTER_STREAM
     elif op.kind == SKIFF_LEAVE:
         # Writes wait for it as for a read, since only then is it known which need a lock.
-        ep.reads_in_flight, ep.read_is_alone, ep.chains_sent = 1, True, op.offset
+        ep.initiator.reads_in_flight, ep.initiator.read_is_alone, ep.initiator.chains_sent = 1, True, op.offset
     if result < 0:
         op_fail(op, result)
         skip(op)
@@ -164,8 +169,8 @@ cdef int send_request(Endpoint* ep, Op* op) noexcept nogil:
     if op.flags & OP_STEP:
         frame.flags |= FRAME_CHAINED if op.parent.flags & OP_STARTED else 0
         op.parent.flags |= OP_STARTED
-    ep.requests_sent += 1
-    ep.unconfirmed = ep.native.could_overtake = False
+    ep.initiator.requests_sent += 1
+    ep.initiator.unconfirmed = ep.native.could_overtake = False
     if not frame.flags & FRAME_CALL:
         result = send_plain(ep, op, &frame)
     elif op.flags & OP_LENT and not frame.flags & FRAME_STRIPED:
@@ -173,7 +178,7 @@ cdef int send_request(Endpoint* ep, Op* op) noexcept nogil:
     else:
         result = send_call(ep, op, &frame, NULL)
     if frame.length > 0 or op.kind > SKIFF_FENCE or frame.flags & FRAME_AFTER_STREAM:
-        ep.native.after_request = ep.requests_sent
+        ep.native.after_request = ep.initiator.requests_sent
     if result == 0 and op.flags & OP_STEP and op.local.length <= INLINE_BUDGET:
         outflow_absorb(ep)  # so that the whole chain leaves at once
     return result
@@ -182,10 +187,10 @@ cdef int send_request(Endpoint* ep, Op* op) noexcept nogil:
 cdef int send_op(Endpoint* ep, Op* op) noexcept nogil:
     cdef Frame frame = request_frame(op)
     if op.kind == SKIFF_FENCE:
-        if op.flags & SKIFF_ROUND_TRIP or (ep.unconfirmed and not op.flags & OP_FOR_PEER):
+        if op.flags & SKIFF_ROUND_TRIP or (ep.initiator.unconfirmed and not op.flags & OP_FOR_PEER):
             return send_request(ep, op)
         return 0
-    if (op.kind == SKIFF_WRITE and op.flags & SKIFF_NOTIFY and ep.instant
+    if (op.kind == SKIFF_WRITE and op.flags & SKIFF_NOTIFY and ep.link.instant
             and op.moved == op.remote.length and not op.flags & OP_STEP and op.kernel == NULL
             and not op.target.needs_lock):
         # The data has landed, and the owner looks at the link before it counts notifications.
@@ -199,8 +204,8 @@ cdef int send_op(Endpoint* ep, Op* op) noexcept nogil:
         ep.native.could_overtake = True
         return window_announce(ep, op.window)
     if op.kind == FRAME_FRAGMENT:
-        ep.unconfirmed, ep.native.could_overtake = not ep.instant, True
-        ep.mailbox.confirmed_by = ep.requests_sent + 1
+        ep.initiator.unconfirmed, ep.native.could_overtake = not ep.link.instant, True
+        ep.mailbox.confirmed_by = ep.initiator.requests_sent + 1
         return outflow_frame(ep, &frame, NULL, &op.local, SKIFF_SEND_PASSIVE)
     if op.kind == FRAME_DEFINE:
         frame.extra = op.kernel.definition_size
@@ -211,7 +216,7 @@ cdef int send_op(Endpoint* ep, Op* op) noexcept nogil:
     if op.kind == SKIFF_FENCE_PEER:
         frame.kind = FRAME_FENCE_PEER
     if op.kind == FRAME_RECALL:
-        ep.unconfirmed = True
+        ep.initiator.unconfirmed = True
     if op.kind == FRAME_LOCKING:  # as it is now, since these may pass each other
         frame.op = atomic_get_pointer(&op.window.guards) != NULL
     frame.extra = op.extra_size
@@ -226,13 +231,13 @@ cdef int64_t advance_direct(Endpoint* ep, Op* op, int64_t budget) noexcept nogil
         op_fail(op, moved)
         skip(op)
         return 1
-    if moved < 0 or op.path == SKIFF_PATH_FRAMES or op != ep.queue.head:
+    if moved < 0 or op.path == SKIFF_PATH_FRAMES or op != ep.ops.queue.head:
         return moved
     if op.moved == op.remote.length and op.flags & SKIFF_NOTIFY:
         op.path = SKIFF_PATH_FRAMES
         op.flags |= OP_ENTRUSTED
     elif op.moved == op.remote.length:
-        op_finish(queue_pop(&ep.queue), 0)
+        op_finish(op_pop(ep), 0)
     return max(moved, 1)
 
 
@@ -252,7 +257,7 @@ cdef bint is_cleared(Endpoint* ep, Op* op) noexcept nogil:
     cdef Device* device = op.local.device
     cdef int reached = device.ops.query_event(device, op.gate) if op.gate != NULL else 1
     if reached == 0:
-        ep.stalls |= NEEDS_TIME
+        pass_stall(ep, NEEDS_TIME)
         return False
     if op.gate != NULL:
         device.ops.release_event(device, op.gate)
@@ -269,8 +274,8 @@ cdef inline uint64_t comparing_cost(const Span* span) noexcept nogil:
 
 cdef bint awaits_snapshot(const Endpoint* ep, const Op* op) noexcept nogil:
     """Whether it might send bytes that an earlier read has yet to bring."""
-    cdef const Op* earlier = ep.in_flight.head
-    cdef uint64_t unseen = ep.snapshots_asked
+    cdef const Op* earlier = ep.initiator.in_flight.head
+    cdef uint64_t unseen = ep.initiator.snapshots_asked
     cdef uint64_t cost = 0
     while unseen > 0 and earlier != NULL:
         cost += 1
@@ -294,9 +299,9 @@ cdef bint awaits_answers(Endpoint* ep, Op* op) noexcept nogil:
     """
     cdef Op* later = op
     while later != NULL and later.sequence == 0:
-        later.sequence = ep.requests_applied
+        later.sequence = ep.target.requests_applied
         later = later.next
-    return ep.first_answer.sequence <= op.sequence and not op.flags & OP_URGENT
+    return ep.target.first_answer.sequence <= op.sequence and not op.flags & OP_URGENT
 
 
 cdef int64_t advance_unframed(Endpoint* ep, Op* op, int64_t budget) noexcept nogil:
@@ -304,7 +309,7 @@ cdef int64_t advance_unframed(Endpoint* ep, Op* op, int64_t budget) noexcept nog
         return follow_stream(ep, op)
     if op.flags & OP_BACKGROUND:
         return native_advance(ep, op, budget)
-    return advance_direct(ep, op, budget) if ep.in_flight.head == NULL else 0
+    return advance_direct(ep, op, budget) if ep.initiator.in_flight.head == NULL else 0
 
 
 cdef inline bint may_follow_reads(const Endpoint* ep, const Op* op) noexcept nogil:
@@ -316,21 +321,21 @@ cdef inline bint may_follow_reads(const Endpoint* ep, const Op* op) noexcept nog
 cdef bint awaits_reads(const Endpoint* ep, const Op* op) noexcept nogil:
     # The target streams a read from its window while it goes on taking frames, so whatever could
     # change those bytes waits here. Stalling there instead could deadlock both sides.
-    if ep.reads_in_flight and (not may_follow_reads(ep, op) or ep.read_is_alone
-                               or ep.layouts_asked > MAX_EXTRA):
+    if ep.initiator.reads_in_flight and (not may_follow_reads(ep, op) or ep.initiator.read_is_alone
+                                         or ep.initiator.layouts_asked > MAX_EXTRA):
         return not op.flags & OP_URGENT
-    return (ep.snapshots_asked and op.kind in (SKIFF_WRITE, FRAME_FRAGMENT)
+    return (ep.initiator.snapshots_asked and op.kind in (SKIFF_WRITE, FRAME_FRAGMENT)
             and awaits_snapshot(ep, op))
 
 
 cdef bint awaits_stripes(const Endpoint* ep, const Op* op) noexcept nogil:
     return (op.kind in (SKIFF_WRITE, SKIFF_READ)
-            and atomic_get(&ep.stripe_state) not in (STRIPES_SETTLED, STRIPES_LATE))
+            and atomic_get(&ep.link.stripe_state) not in (STRIPES_SETTLED, STRIPES_LATE))
 
 
 cdef bint is_staged(Endpoint* ep, Op* op) noexcept nogil:
     """Earlier ops may change the window in which the buffer lies, so they end first."""
-    if ep.in_flight.head != NULL:
+    if ep.initiator.in_flight.head != NULL:
         return False
     op_fail(op, op_stage(op))
     if op.result < 0:
@@ -338,36 +343,57 @@ cdef bint is_staged(Endpoint* ep, Op* op) noexcept nogil:
     return True
 
 
+cdef void issue_inline(Endpoint* ep, const skiff_transfer* transfer) noexcept nogil:
+    """Frames a small plain read or write that has no op yet. The caller has reserved the room."""
+    cdef Frame frame = Frame(transfer.kind, transfer.flags & SKIFF_NOTIFY, 0, 0, 0, transfer.offset,
+                             transfer.length, 0)
+    outflow_put(ep, &frame, transfer.local, transfer.length if frame.kind == SKIFF_WRITE else 0)
+    ep.initiator.requests_sent += 1
+    ep.initiator.unconfirmed = False
+    if frame.kind == SKIFF_READ:
+        ep.initiator.reads_in_flight, ep.initiator.read_is_alone, ep.initiator.layouts_asked = 1, False, 0
+    count_transfer(ep, frame.kind, False, SKIFF_PATH_FRAMES, frame.length)
+
+
+cdef void issue_track(Endpoint* ep, Op* op) noexcept nogil:
+    """The op has just been framed, and now waits for its end."""
+    op.flags |= OP_STARTED
+    op.sequence = ep.initiator.requests_sent
+    op.mark = ep.native.after_byte = ep.outflow.accepted
+    queue_push(&ep.initiator.peer_fences if op.kind == SKIFF_FENCE_PEER
+               else &ep.initiator.in_flight, op)
+
+
 cdef int64_t issue_ops(Endpoint* ep, int64_t budget) noexcept nogil:
     """Starts what may start now, and returns a measure of that work."""
     cdef int64_t work = 0
     cdef int64_t result
     cdef Op* op
-    while ep.queue.head != NULL:
-        op = ep.queue.head
-        if awaits_reads(ep, op) or (unlikely(ep.snapshots_held) and awaits_answers(ep, op)):
+    while ep.ops.queue.head != NULL:
+        op = ep.ops.queue.head
+        if awaits_reads(ep, op) or (unlikely(ep.target.snapshots_held) and awaits_answers(ep, op)):
             break
         if unlikely(op.flags & OP_FOR_PEER) and op.mark:  # see take_fence_peer
-            if ep.first_answer != NULL and ep.first_answer.sequence <= op.mark:
+            if ep.target.first_answer != NULL and ep.target.first_answer.sequence <= op.mark:
                 break
             op.mark = 0
-            queue_push(&ep.queue, queue_pop(&ep.queue))
+            op_push(ep, op_pop(ep))
             continue
         if op.result < 0 or (op.flags & OP_STEP and op.parent.result < 0):
             skip(op)
         elif op.local.device != NULL and not is_cleared(ep, op):
             break
-        if unlikely(ep.locks.in_use) and op.kind != SKIFF_CHAIN:
+        if unlikely(ep.windows.need_locks) and op.kind != SKIFF_CHAIN:
             result = lock_clear(ep, op)
             if result <= 0:
                 return result or work
-            if op != ep.queue.head:
+            if op != ep.ops.queue.head:
                 continue
         if unlikely(op.flags & OP_OVERLAPS) and not is_staged(ep, op):
             break
         if op.path != SKIFF_PATH_FRAMES:
             if work >= budget:
-                ep.more = True
+                pass_again(ep)
                 break
             result = advance_unframed(ep, op, budget)
             if result <= 0:
@@ -375,7 +401,7 @@ cdef int64_t issue_ops(Endpoint* ep, int64_t budget) noexcept nogil:
             work += result
             continue
         if (not outflow_is_ready(ep) or native_holds_frames(ep)
-                or (ep.requests_sent - ep.requests_answered >= MAX_UNANSWERED
+                or (ep.initiator.requests_sent - ep.initiator.requests_answered >= MAX_UNANSWERED
                     and not op.flags & OP_URGENT)):
             break
         if unlikely(op.local.length >= WORTH_STRIPING) and awaits_stripes(ep, op):
@@ -385,14 +411,10 @@ cdef int64_t issue_ops(Endpoint* ep, int64_t budget) noexcept nogil:
             continue
         result = send_op(ep, op)
         if result == -EAGAIN:
-            ep.outflow.blocked = True
+            outflow_set_blocked(ep, True)
             break
         if result < 0:
             return result
-        op.flags |= OP_STARTED
-        op.sequence = ep.requests_sent
-        op.mark = ep.native.after_byte = ep.outflow.accepted
-        queue_push(&ep.peer_fences if op.kind == SKIFF_FENCE_PEER else &ep.in_flight,
-                   queue_pop(&ep.queue))
+        issue_track(ep, op_pop(ep))
         work += 1
     return work

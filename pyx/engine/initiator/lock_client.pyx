@@ -9,10 +9,10 @@ from libc.stdlib cimport malloc
 from libc.string cimport memcpy
 
 from pyx.base.errors cimport fail_memory
-from pyx.engine.core.op cimport op_new, op_owe_first, op_put_first
+from pyx.engine.core.op cimport op_new, op_put_after, op_put_first
 from pyx.engine.core.types cimport OP_LOCKS, OP_PART, OP_STEP, Remote
-from pyx.engine.core.window_table cimport catalog_at, catalog_below
-from pyx.engine.core.wire cimport FRAME_LOCK, FRAME_LOCKING_SEEN, FRAME_UNLOCK, MAX_LOCKED
+from pyx.engine.core.window_table cimport catalog_below
+from pyx.engine.core.wire cimport FRAME_LOCK, FRAME_UNLOCK, MAX_LOCKED
 from pyx.includes.api cimport (
     SKIFF_COMPARE_SWAP, SKIFF_CONST, SKIFF_FETCH_ADD, SKIFF_NOTIFY, SKIFF_POINTER, SKIFF_SIGNAL,
     SKIFF_WRITE,
@@ -21,7 +21,7 @@ from pyx.includes.api cimport (
 
 cdef int add_window(const Endpoint* ep, uint64_t offset, uint64_t* offsets,
                     int count) noexcept nogil:
-    cdef const Remote* window = <Remote*>catalog_below(&ep.remotes, offset)
+    cdef const Remote* window = <Remote*>catalog_below(&ep.windows.remote, offset)
     cdef int at
     if (window == NULL or not window.needs_lock or count == MAX_LOCKED
             or offset - window.extent.offset >= window.extent.length):
@@ -67,9 +67,7 @@ cdef int ask(Endpoint* ep, Op* op, uint64_t* offsets, int count) noexcept nogil:
     cdef Op* unlock = op_new(ep, FRAME_UNLOCK)
     if unlock == NULL:
         return -ENOMEM
-    unlock.next, last.next = last.next, unlock
-    if unlock.next == NULL:
-        ep.queue.tail = unlock
+    op_put_after(last, unlock)
     while op != unlock:
         count = list_windows(op, offsets, count)
         op.flags |= OP_LOCKS
@@ -77,8 +75,8 @@ cdef int ask(Endpoint* ep, Op* op, uint64_t* offsets, int count) noexcept nogil:
     cdef Op* lock = op_new(ep, FRAME_LOCK)
     if op_put_first(ep, lock) < 0:
         return -ENOMEM
-    ep.locks.asked += 1
-    lock.offset, lock.extra_size = ep.locks.asked, count * sizeof(uint64_t)
+    ep.initiator.locks_asked += 1
+    lock.offset, lock.extra_size = ep.initiator.locks_asked, count * sizeof(uint64_t)
     lock.extra = <char*>malloc(lock.extra_size)
     if lock.extra == NULL:
         return fail_memory()
@@ -92,14 +90,14 @@ cdef int lock_clear(Endpoint* ep, Op* op) noexcept nogil:
         return 1
     cdef int count = list_windows(op, offsets, 0)
     if count == 0 or op.flags & OP_LOCKS:
-        return count == 0 or ep.locks.granted == ep.locks.asked
+        return count == 0 or ep.initiator.locks_granted == ep.initiator.locks_asked
     return ask(ep, op, offsets, count)
 
 
 cdef Op* lock_holds_back(const Endpoint* ep) noexcept nogil:
-    cdef Op* op = ep.queue.head
+    cdef Op* op = ep.ops.queue.head
     return op if (op != NULL and op.flags & OP_LOCKS and not (op.done or op.moved)
-                  and ep.locks.granted != ep.locks.asked) else NULL
+                  and ep.initiator.locks_granted != ep.initiator.locks_asked) else NULL
 
 
 cdef const char* lock_explanation() noexcept nogil:
@@ -107,14 +105,6 @@ cdef const char* lock_explanation() noexcept nogil:
             "so see what else that chain waits for")
 
 
-cdef int take_locking(Endpoint* ep) noexcept nogil:
-    cdef Remote* window = <Remote*>catalog_at(&ep.remotes, ep.arrival.frame.offset)
-    if window != NULL:
-        window.needs_lock = ep.arrival.frame.op
-        ep.locks.in_use |= window.needs_lock
-    return 0 if op_owe_first(ep, FRAME_LOCKING_SEEN) != NULL else -ENOMEM
-
-
 cdef int take_locked(Endpoint* ep) noexcept nogil:
-    ep.locks.granted = max(ep.locks.granted, ep.arrival.frame.offset)
+    ep.initiator.locks_granted = max(ep.initiator.locks_granted, ep.arrival.frame.offset)
     return 0

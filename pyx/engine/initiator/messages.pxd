@@ -3,8 +3,6 @@ from libc.stdint cimport int64_t, uint64_t
 from pyx.engine.core.types cimport Endpoint, Op
 
 cdef extern void mailbox_open(Endpoint* ep, uint64_t credit) noexcept nogil
-cdef extern bint mailbox_can_recv(const Endpoint* ep) noexcept nogil
-cdef extern bint mailbox_can_send(const Endpoint* ep) noexcept nogil
 cdef extern void mailbox_empty(Endpoint* ep) noexcept nogil
 
 cdef extern void release_sends(Endpoint* ep) noexcept nogil
@@ -17,3 +15,5 @@ cdef extern int fragment_begin(Endpoint* ep) noexcept nogil
 cdef extern int64_t fragment_step(Endpoint* ep) noexcept nogil
 cdef extern int take_retract(Endpoint* ep) noexcept nogil
 cdef extern int send_credit(Endpoint* ep) noexcept nogil
+cdef extern bint message_unqueue(Op* op) noexcept nogil
+cdef extern void message_post(Endpoint* ep, Op* op) noexcept nogil

@@ -5,16 +5,18 @@ from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy
 
 from pyx.base.errors cimport fail_memory
-from pyx.engine.core.endpoint cimport protocol_error
-from pyx.engine.core.op cimport op_enqueue, op_finish, op_release
+from pyx.base.settings.store cimport setting_number
+from pyx.engine.core.endpoint cimport endpoint_changed, mailbox_can_recv, protocol_error
+from pyx.engine.core.op cimport op_enqueue, op_finish, op_release, queue_finish, queue_remove
 from pyx.engine.core.types cimport (
-    OP_LAST_FRAGMENT, OP_STARTED, OP_STREAM, Arrival, Chunk, Mailbox, queue_pop,
+    OP_LAST_FRAGMENT, OP_STARTED, OP_STREAM, Arrival, Chunk, Mailbox, queue_pop, queue_push,
 )
 from pyx.engine.core.wire cimport (
     FRAGMENT_CHARGE, FRAME_CREDIT, FRAME_FRAGMENT, FRAME_RETRACT, MAX_MESSAGE_BITS, Frame,
 )
 from pyx.engine.link.rx cimport inflow_into
 from pyx.engine.link.tx cimport outflow_absorb, outflow_frame, outflow_is_ready
+from pyx.includes.api cimport SKIFF_SEND
 from pyx.includes.atomic cimport atomic_add
 from pyx.includes.linux cimport ECANCELED
 from pyx.memory.span cimport Span, contiguous
@@ -24,18 +26,27 @@ cdef enum:
 
 
 cdef void mailbox_open(Endpoint* ep, uint64_t credit) noexcept nogil:
+    ep.mailbox.capacity = <uint64_t>setting_number(ep.settings, "message_buffer")
     ep.mailbox.credit = credit
     # Several fragments at a time keep a long message moving while credit travels back.
     ep.mailbox.fragment_limit = min(credit // 4, <uint64_t>LONGEST_FRAGMENT)
 
 
-cdef bint mailbox_can_recv(const Endpoint* ep) noexcept nogil:
-    cdef const Chunk* chunk = ep.mailbox.head
-    return chunk != NULL and (chunk.filled > chunk.taken or chunk.length == 0)
+cdef void message_post(Endpoint* ep, Op* op) noexcept nogil:
+    """A send or a receive."""
+    if op.kind == SKIFF_SEND:
+        queue_push(&ep.mailbox.sends, op)
+        release_sends(ep)
+        return
+    queue_push(&ep.mailbox.receives, op)
+    deliver_messages(ep)
+    if ep.error:
+        queue_finish(&ep.mailbox.receives, -ep.error)
 
 
-cdef bint mailbox_can_send(const Endpoint* ep) noexcept nogil:
-    return ep.mailbox.credit > FRAGMENT_CHARGE and ep.mailbox.sends.head == NULL
+cdef bint message_unqueue(Op* op) noexcept nogil:
+    cdef Mailbox* mailbox = &op.endpoint.mailbox
+    return queue_remove(&mailbox.sends if op.kind == SKIFF_SEND else &mailbox.receives, op)
 
 
 # Sending
@@ -60,22 +71,23 @@ cdef void release_sends(Endpoint* ep) noexcept nogil:
         atomic_add(&message.references, 1)
         message.moved += length
         mailbox.credit -= length + FRAGMENT_CHARGE
-        ep.changed |= mailbox.credit <= FRAGMENT_CHARGE
+        if mailbox.credit <= FRAGMENT_CHARGE:
+            endpoint_changed(ep)
         if length == left:
             fragment.flags = OP_LAST_FRAGMENT
             message.flags |= OP_LAST_FRAGMENT
-            ep.counters.messages_sent += 1
+            ep.mailbox.sent += 1
             op_release(queue_pop(&mailbox.sends))
 
 
 cdef int cancel_send(Op* message) noexcept nogil:
     """Fragments that are paid for still go, from a copy. Returns the message's result."""
     cdef Endpoint* ep = message.endpoint
-    cdef Op* op = ep.in_flight.tail if ep.in_flight.head != NULL else NULL
+    cdef Op* op = ep.initiator.in_flight.tail if ep.initiator.in_flight.head != NULL else NULL
     if op != NULL and op.parent == message and op.mark == ep.outflow.accepted:
         if not outflow_absorb(ep):
             return fail_memory()
-    op = ep.queue.head
+    op = ep.ops.queue.head
     while op != NULL:
         if op.parent == message:
             op.copy = <char*>malloc(op.local.length + 1)
@@ -92,7 +104,7 @@ cdef int cancel_send(Op* message) noexcept nogil:
 
 cdef int take_credit(Endpoint* ep) noexcept nogil:
     ep.mailbox.credit += ep.arrival.frame.length
-    ep.changed = True
+    endpoint_changed(ep)
     release_sends(ep)
     return 0
 
@@ -142,9 +154,9 @@ cdef Op* receiver_for(Endpoint* ep, uint64_t remaining) noexcept nogil:
 cdef void received(Endpoint* ep, Op* op, uint64_t length) noexcept nogil:
     op.moved += length
     if op.moved == op.remote.length:
-        ep.counters.messages_received += 1
-        if ep.detached:  # its other counts are in the listener's already
-            atomic_add(&ep.listener.departed.messages_received, 1)
+        ep.mailbox.received += 1
+        if ep.conn.detached:  # its other counts are in the listener's already
+            atomic_add(&ep.conn.listener.departed.messages_received, 1)
         op_finish(queue_pop(&ep.mailbox.receives), 0)
 
 
@@ -165,7 +177,7 @@ cdef void deliver_messages(Endpoint* ep) noexcept nogil:
             mailbox.owed += length
         if chunk.taken == chunk.length:
             drop_chunks(mailbox, &mailbox.head, chunk.next)
-        ep.changed = True
+        endpoint_changed(ep)
         received(ep, op, length)
 
 
@@ -231,7 +243,7 @@ cdef int64_t fragment_step(Endpoint* ep) noexcept nogil:
     cdef int64_t moved = inflow_into(ep, &room, chunk.filled, left) if left > 0 else 0
     if moved > 0 or left == 0:
         chunk.filled += moved
-        ep.changed = True
+        endpoint_changed(ep)
         deliver_messages(ep)
     return moved
 
@@ -251,7 +263,7 @@ cdef int take_retract(Endpoint* ep) noexcept nogil:
     if op != NULL and not op.flags & OP_STREAM:
         op.flags &= ~OP_STARTED
         op.moved = 0
-    ep.changed = True
+    endpoint_changed(ep)
     return 0
 
 

@@ -18,12 +18,13 @@ from pyx.includes.api cimport (
 )
 from pyx.includes.atomic cimport atomic_set, memory_fence
 from pyx.includes.likelihood cimport unlikely
+from pyx.includes.transport_api cimport (
+    SKIFF_EXPRESS_DECLINED, SKIFF_EXPRESS_DONE, SKIFF_MAX_PIECES, skiff_errand,
+)
 from pyx.memory.span cimport Span, span_copy, span_is_fine, span_pieces
 from pyx.memory.stream_copy cimport OUTGROWS_CACHE, copy_uncached
-from transports.contract cimport SKIFF_EXPRESS_DECLINED, SKIFF_EXPRESS_DONE, skiff_errand
 
 cdef enum:
-    MAX_PIECES = 256
     FEW_BLOCKS = 16
     DIRECT_STEP = 8 << 20
     WORTH_DEPOT = 1 << 20
@@ -34,9 +35,8 @@ cdef bint suits_native(const Span* span) noexcept nogil:
 
 
 cdef bint link_reaches(const Op* op) noexcept nogil:
-    return op.local.device == NULL or (
-        op.endpoint.gpu_direct and op.local.device.ops.code == SKIFF_CUDA
-        and op.local.length > INLINE_BUDGET)
+    return op.local.device == NULL or (op.endpoint.link.gpu_direct and op.local.device.ops.code
+                                       == SKIFF_CUDA and op.local.length > INLINE_BUDGET)
 
 
 cdef void direct_choose_path(Op* op) noexcept nogil:
@@ -48,7 +48,7 @@ cdef void direct_choose_path(Op* op) noexcept nogil:
             and overlaps_window(window, op.offset, &op.remote, &op.local)):
         op.flags |= OP_OVERLAPS
         return
-    if op.flags & OP_STEP and (small or not op.endpoint.instant):
+    if op.flags & OP_STEP and (small or not op.endpoint.link.instant):
         return  # frames need not wait for the steps before
     if window.mapped != NULL and (plain or op.kind == SKIFF_SIGNAL):
         op.path = SKIFF_PATH_MAPPED
@@ -64,7 +64,7 @@ cdef void direct_choose_path(Op* op) noexcept nogil:
             op.flags |= OP_HAULED | OP_FOLLOWS_STREAM  # the owner does, at each part
     elif (window.native and not window.native_refused and plain and link_reaches(op)
           and suits_native(&op.local) and suits_native(&op.remote)):
-        if op.endpoint.transport.start != NULL:
+        if op.endpoint.link.transport.start != NULL:
             if not native_suits(op):
                 return
             op.flags |= OP_BACKGROUND
@@ -98,17 +98,18 @@ cdef int copy_mapped(void* context, uint64_t position, uint64_t length) noexcept
 cdef int copy_native(void* context, uint64_t position, uint64_t length) noexcept nogil:
     cdef Op* op = <Op*>context
     cdef Endpoint* ep = op.endpoint
-    cdef iovec local[MAX_PIECES]
-    cdef iovec remote[MAX_PIECES]
+    cdef iovec local[SKIFF_MAX_PIECES]
+    cdef iovec remote[SKIFF_MAX_PIECES]
     cdef uint64_t end = position + length
     cdef int local_count, remote_count
     cdef ssize_t moved
     while position < end:
         length = end - position
-        local_count = span_pieces(&op.local, position, &length, local, MAX_PIECES)
-        remote_count = span_pieces(&op.remote, position, &length, remote, MAX_PIECES)
-        moved = (ep.transport.put if op.kind == SKIFF_WRITE else ep.transport.get)(
-            ep.link, op.target.native, local, local_count, remote, remote_count)
+        local_count = span_pieces(&op.local, position, &length, local, SKIFF_MAX_PIECES)
+        remote_count = span_pieces(&op.remote, position, &length, remote, SKIFF_MAX_PIECES)
+        moved = (ep.link.transport.put if op.kind == SKIFF_WRITE
+                 else ep.link.transport.get)(ep.link.handle, op.target.native, local, local_count,
+                                             remote, remote_count)
         if moved < 0:
             return moved
         position += moved
@@ -118,13 +119,12 @@ cdef int copy_native(void* context, uint64_t position, uint64_t length) noexcept
 cdef bint went_express(Op* op) noexcept nogil:
     """An errand beats a system call, and beats a store that a notification must follow."""
     cdef Endpoint* ep = op.endpoint
-    if (not (op.path == SKIFF_PATH_NATIVE or op.flags & SKIFF_NOTIFY)
-            or ep.transport.express == NULL or op.moved > 0
-            or op.local.pattern != NULL or op.remote.pattern != NULL):
+    if (not (op.path == SKIFF_PATH_NATIVE or op.flags & SKIFF_NOTIFY) or ep.link.transport.express
+            == NULL or op.moved > 0 or op.local.pattern != NULL or op.remote.pattern != NULL):
         return False
     cdef skiff_errand errand = skiff_errand(op.kind, op.flags & SKIFF_NOTIFY, op.offset,
                                             op.local.length, op.local.base)
-    cdef int outcome = ep.transport.express(ep.link, &errand)
+    cdef int outcome = ep.link.transport.express(ep.link.handle, &errand)
     if outcome == SKIFF_EXPRESS_DECLINED:
         return False
     op.flags &= ~SKIFF_NOTIFY
@@ -158,7 +158,7 @@ cdef int64_t direct_step(Op* op, uint64_t budget) noexcept nogil:
         return length
     op.moved = 0
     if result == -EPERM:
-        fail(EPERM, "%s: the system has begun to refuse it", op.endpoint.transport.native_name)
+        fail(EPERM, "%s: the system has begun to refuse it", op.endpoint.link.transport.native_name)
         remote_refuse_native(op.target)
     elif result != -EFAULT:
         return fail(ECONNRESET, "its memory is gone")

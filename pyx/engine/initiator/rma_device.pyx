@@ -5,19 +5,21 @@ brought, part by part, to the endpoint's *depot* on the device.
 """
 from libc.errno cimport EPERM
 from libc.stdint cimport uint64_t
-from libc.stdlib cimport free, malloc
 
 from pyx.base.errors cimport fail, fail_memory, last_error
-from pyx.base.thread_pool cimport crew_send
+from pyx.engine.core.counters cimport count_fallback
 from pyx.engine.core.op cimport op_clone, op_copy_draft, op_discard, op_put_first
-from pyx.engine.core.types cimport OP_HAULED, OP_PART, REPORT_NOTHING
+from pyx.engine.core.types cimport OP_HAULED, OP_PART, REPORT_NOTHING, Remote
 from pyx.engine.pipeline.device_copy cimport ferry
 from pyx.engine.window.remote cimport remote_refuse_native
 from pyx.fused.ops.builtin cimport type_size
-from pyx.includes.api cimport SKIFF_COPY, SKIFF_NOTIFY, SKIFF_PATH_FRAMES, SKIFF_SCALED, SKIFF_WRITE
+from pyx.includes.api cimport (
+    SKIFF_COPY, SKIFF_NOTIFY, SKIFF_PATH_FRAMES, SKIFF_PATH_MAPPED, SKIFF_SCALED, SKIFF_WRITE,
+)
 from pyx.includes.atomic cimport atomic_add
 from pyx.memory.devices cimport share_close, share_make, share_open
 from pyx.memory.memory_ops cimport Address, Device
+from pyx.memory.release_later cimport device_release_later
 from pyx.memory.span cimport Span, address_in, span_at
 
 cdef enum:
@@ -44,48 +46,26 @@ cdef bint open_window(Remote* window) noexcept nogil:
     return result == 0
 
 
-cdef void let_go(void* context, int is_ours) noexcept nogil:
-    cdef Address* memory = <Address*>context
-    if is_ours:
-        memory.device.ops.release(memory)
-    else:
-        share_close(memory, False)
-    free(memory)
-
-
-cdef void let_go_later(const Address* memory, bint is_ours) noexcept nogil:
-    """The driver may first wait for the device to fall idle, so another thread does it."""
-    cdef Address* copy = <Address*>malloc(sizeof(Address)) if memory.device != NULL else NULL
-    if copy != NULL:
-        copy[0] = memory[0]
-        if crew_send(let_go, copy, is_ours) < 0:
-            let_go(copy, is_ours)
-
-
-cdef void haul_close(const Remote* window) noexcept nogil:
-    let_go_later(&window.opened, False)
-
-
 cdef void haul_clear(Endpoint* ep) noexcept nogil:
-    let_go_later(&ep.depot, True)
-    ep.depot.device = NULL
+    device_release_later(&ep.initiator.depot, True)
+    ep.initiator.depot.device = NULL
 
 
 cdef bint haul_lend(const Op* op, Share* loan) noexcept nogil:
     """Whether the owner can fetch a fused write's source itself. If we can open its memory, we
     take it that it can open ours."""
     cdef Address source = address_in(&op.local, 0)
-    return (is_fused(op) and op.local.length > 0 and op.endpoint.transport.shared_word != NULL
-            and open_window(<Remote*>op.target)
-            and op.target.opened.device == op.local.device and share_make(&source, loan) == 0)
+    return (is_fused(op) and op.local.length > 0 and op.endpoint.link.transport.shared_word != NULL
+            and open_window(<Remote*>op.target) and op.target.opened.device == op.local.device
+            and share_make(&source, loan) == 0)
 
 
 cdef bint open_depot(Endpoint* ep, Device* device) noexcept nogil:
-    if ep.depot.device != device:
+    if ep.initiator.depot.device != device:
         haul_clear(ep)
-        if device.ops.allocate(device, DEPOT_SIZE, &ep.depot) < 0:
-            ep.depot.device = NULL
-    return ep.depot.device != NULL
+        if device.ops.allocate(device, DEPOT_SIZE, &ep.initiator.depot) < 0:
+            ep.initiator.depot.device = NULL
+    return ep.initiator.depot.device != NULL
 
 
 cdef int put_part_first(Op* op, uint64_t first, const Span* source, bint is_last) noexcept nogil:
@@ -110,7 +90,7 @@ cdef int64_t lend_part(Op* op) noexcept nogil:
     cdef size_t local_size = type_size(op.local_type or op.type)
     cdef uint64_t first = op.moved // size
     cdef uint64_t length = min(op.local.length - first * local_size, <uint64_t>DEPOT_SIZE)
-    cdef Span part = span_at(&ep.depot, length, NULL)
+    cdef Span part = span_at(&ep.initiator.depot, length, NULL)
     cdef Span shifted = part
     if length == 0:
         return 1
@@ -127,7 +107,7 @@ cdef bint aim_at_device(Op* op) noexcept nogil:
     if not open_window(window):
         return False
     if is_fused(op):
-        return (op.endpoint.transport.shared_word != NULL
+        return (op.endpoint.link.transport.shared_word != NULL
                 and open_depot(op.endpoint, window.opened.device))
     if (op.local.device not in (NULL, window.opened.device)
             and (op.local.pattern != NULL or op.remote.pattern != NULL
@@ -141,8 +121,7 @@ cdef bint aim_at_device(Op* op) noexcept nogil:
 cdef int64_t haul_step(Op* op) noexcept nogil:
     """Moves the op's next bytes, or changes it to the frames' path. A failure is the op's alone."""
     if op.target.mapped == NULL and not aim_at_device(op):
-        op.endpoint.counters.mapped -= 1
-        op.endpoint.counters.framed += 1
+        count_fallback(op.endpoint, SKIFF_PATH_MAPPED)
         op.path = SKIFF_PATH_FRAMES
         op.flags &= ~OP_HAULED
         return 1

@@ -14,4 +14,4 @@ cdef inline bint native_is_moving(const Endpoint* ep) noexcept nogil:
 
 
 cdef inline bint native_holds_frames(const Endpoint* ep) noexcept nogil:
-    return ep.native.reads or (not ep.ordered and native_is_moving(ep))
+    return ep.native.reads or (not ep.link.ordered and native_is_moving(ep))

@@ -8,15 +8,19 @@ from libc.stdint cimport uint64_t
 from libc.stdlib cimport free, malloc
 
 from pyx.base.errors cimport fail_memory
-from pyx.engine.core.op cimport op_put_first, op_round_trip
-from pyx.engine.core.types cimport OP_BACKGROUND, OP_ENTRUSTED, PUMP_BUDGET, queue_pop, queue_push
+from pyx.engine.core.blocking cimport pass_again
+from pyx.engine.core.counters cimport count_fallback
+from pyx.engine.core.op cimport op_pop, op_put_first, op_round_trip
+from pyx.engine.core.types cimport OP_BACKGROUND, OP_ENTRUSTED, PUMP_BUDGET, queue_push
+from pyx.engine.core.wakeup cimport note_served_unasked
 from pyx.engine.window.remote cimport remote_refuse_native
-from pyx.includes.api cimport SKIFF_NOTIFY, SKIFF_PATH_FRAMES, SKIFF_READ, SKIFF_WRITE
-from pyx.includes.atomic cimport atomic_publish
+from pyx.includes.api cimport (
+    SKIFF_NOTIFY, SKIFF_PATH_FRAMES, SKIFF_PATH_NATIVE, SKIFF_READ, SKIFF_WRITE,
+)
+from pyx.includes.transport_api cimport skiff_access
 from pyx.memory.span cimport (
     Row, Span, contiguous, span_gather, span_is_disjoint, span_row, span_scatter,
 )
-from transports.contract cimport skiff_access
 
 cdef enum:
     # A transfer this small uses memory of its own, so it can be cancelled after it has started.
@@ -28,21 +32,22 @@ cdef enum:
 
 cdef bint native_suits(const Op* op) noexcept nogil:
     cdef const Endpoint* ep = op.endpoint
-    if op.remote.length == 0 or ep.ordered:
+    if op.remote.length == 0 or ep.link.ordered:
         return op.remote.length > 0
-    if op.remote.length <= FRAMES_WIN and (op.flags & SKIFF_NOTIFY or ep.native.could_overtake
-                                           or ep.queue.head != NULL or ep.in_flight.head != NULL):
+    if op.remote.length <= FRAMES_WIN and (op.flags & SKIFF_NOTIFY
+                                           or ep.native.could_overtake or ep.ops.queue.head != NULL
+                                           or ep.initiator.in_flight.head != NULL):
         return False
     # Where blocks coincide the last must win, and the link may land them in any order.
     return span_is_disjoint(&op.remote if op.kind == SKIFF_WRITE else &op.local)
 
 
 cdef bint may_start(const Endpoint* ep, const Op* op) noexcept nogil:
-    if not ep.ordered:
-        return ep.in_flight.head == NULL
+    if not ep.link.ordered:
+        return ep.initiator.in_flight.head == NULL
     # A copied read reaches its buffer only when it ends, which could undo a later one.
     return (ep.outflow.flushed >= ep.native.after_byte
-            and ep.requests_answered >= ep.native.after_request
+            and ep.initiator.requests_answered >= ep.native.after_request
             and (op.remote.length <= OWN_COPY or not ep.native.copied_reads))
 
 
@@ -64,12 +69,12 @@ cdef ssize_t start_piece(Endpoint* ep, Op* op) noexcept nogil:
     cdef skiff_access access = skiff_access(op.kind, op.moved > 0, op.target.native,
                                             <uint64_t>theirs.start, theirs.size, ours.start,
                                             ours.size, local.device != NULL)
-    cdef ssize_t taken = ep.transport.start(ep.link, &access)
+    cdef ssize_t taken = ep.link.transport.start(ep.link.handle, &access)
     if taken > 0:
         op.moved += taken
         ep.native.started += taken
         op.native_mark = ep.native.started
-        ep.counters.native_requests += 1
+        ep.native.requests += 1
     return taken
 
 
@@ -78,8 +83,7 @@ cdef int64_t turn_to_frames(Endpoint* ep, Op* op, int refusal) noexcept nogil:
         return 0
     if refusal == -EPERM and not op.target.native_refused:
         remote_refuse_native(op.target)
-    ep.counters.native -= 1
-    ep.counters.framed += 1
+    count_fallback(ep, SKIFF_PATH_NATIVE)
     op.path, op.moved = SKIFF_PATH_FRAMES, 0
     op.flags &= ~OP_BACKGROUND
     return 1
@@ -91,11 +95,11 @@ cdef void leave_queue(Endpoint* ep, Op* op) noexcept nogil:
         op.flags |= OP_ENTRUSTED
         return
     if op.kind == SKIFF_READ:
-        ep.reads_in_flight += 1
+        ep.initiator.reads_in_flight += 1
         ep.native.reads += 1
         ep.native.copied_reads += op.copy != NULL
     op.sequence = 0  # it is no request, so no answer ends it
-    queue_push(&ep.in_flight, queue_pop(&ep.queue))
+    queue_push(&ep.initiator.in_flight, op_pop(ep))
 
 
 cdef int64_t native_advance(Endpoint* ep, Op* op, int64_t budget) noexcept nogil:
@@ -103,12 +107,12 @@ cdef int64_t native_advance(Endpoint* ep, Op* op, int64_t budget) noexcept nogil
     cdef int64_t work = 0
     cdef ssize_t taken
     if op.moved == 0:
-        if ep.native.could_overtake and not ep.ordered:
+        if ep.native.could_overtake and not ep.link.ordered:
             return op_put_first(ep, op_round_trip(ep))
         if not may_start(ep, op):
             return 0
         if op.remote.length > PUMP_BUDGET > budget:
-            ep.more = True  # pinning this much would hold up a caller that only posts
+            pass_again(ep)  # pinning this much would hold up a caller that only posts
             return 0
         if op.remote.length <= OWN_COPY and op.copy == NULL and take_own_copy(op) < 0:
             return -ENOMEM
@@ -128,17 +132,16 @@ cdef int native_submit(Endpoint* ep) noexcept nogil:
     if ep.native.submitted == ep.native.started:
         return 0
     ep.native.submitted = ep.native.started
-    cdef int result = ep.transport.submit(ep.link)
+    cdef int result = ep.link.transport.submit(ep.link.handle)
     native_count_landed(ep)
     return result
 
 
 cdef void native_count_landed(Endpoint* ep) noexcept nogil:
-    cdef uint64_t landed = ep.transport.landed(ep.link)
+    cdef uint64_t landed = ep.link.transport.landed(ep.link.handle)
     if landed != ep.native.landed:
         ep.native.landed = landed
-        ep.outflow.unanswered_flushes = 0
-        atomic_publish(&ep.served_unasked, True)
+        note_served_unasked(ep)
 
 
 cdef void native_end_read(Endpoint* ep, Op* op) noexcept nogil:

@@ -1,12 +1,10 @@
 from libc.stdint cimport uint32_t, uint64_t
 
-from transports.contract cimport skiff_transport
+from pyx.engine.core.types cimport Mux
+from pyx.includes.transport_api cimport skiff_transport
 
 cdef enum:
     MUX_CONTROL = 256  # control bytes that may wait, each way
-
-cdef struct Mux:
-    char opaque
 
 # Takes over the link if it succeeds. The mux is a link too, and lives until it has been both closed
 # as one and dropped. It sends no data until mux_release. mux_new needs the control lock.

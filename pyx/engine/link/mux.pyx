@@ -8,16 +8,16 @@ from libc.string cimport memcpy, memmove, memset
 from posix.uio cimport iovec
 
 from pyx.base.errors cimport fail_memory
-from pyx.engine.connection.control cimport control_expect, control_notify
 from pyx.engine.core.endpoint cimport protocol_error
+from pyx.engine.core.wakeup cimport control_expect, control_notify
 from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_publish, atomic_set, atomic_swap
 from pyx.includes.iovecs cimport Cursor, total_length
 from pyx.includes.likelihood cimport likely, unlikely
 from pyx.includes.linux cimport (
     pollfd, pthread_mutex_lock, pthread_mutex_t, pthread_mutex_trylock, pthread_mutex_unlock,
 )
-from transports.contract cimport (
-    SKIFF_MAX_STRIPES, SKIFF_SEND_ALL_STABLE, SKIFF_WAKE_INPUT, SKIFF_WAKE_ROOM,
+from pyx.includes.transport_api cimport (
+    SKIFF_MAX_PIECES, SKIFF_MAX_STRIPES, SKIFF_SEND_ALL_STABLE, SKIFF_WAKE_INPUT, SKIFF_WAKE_ROOM,
 )
 
 cdef enum:
@@ -26,7 +26,6 @@ cdef enum:
     LONGEST_CONTROL = 64
     SHORT_RECORD = 1024  # copying it behind its header costs less than sending two pieces
     INPUT = (8 << 10) + HEADER
-    MAX_PIECES = 256
 
 # Once a record has been offered to the carrier, the rest of it must be the next bytes offered.
 cdef struct Output:
@@ -69,7 +68,7 @@ cdef Table* tables
 cdef int select_pieces(Cursor cursor, size_t length, iovec* out) noexcept nogil:
     """Describes the next `length` bytes, or as many as leave room for one more piece."""
     cdef int count = 0
-    while length > 0 and count < MAX_PIECES - 1:
+    while length > 0 and count < SKIFF_MAX_PIECES - 1:
         out[count] = iovec(<char*>cursor.piece.iov_base + cursor.offset,
                            min(cursor.piece.iov_len - cursor.offset, length))
         length -= out[count].iov_len
@@ -112,7 +111,7 @@ cdef ssize_t flush_control(State* mux) noexcept nogil:
 cdef ssize_t send_piece(State* mux, const iovec* pieces, int count, unsigned flags) noexcept nogil:
     """Some of the present record, with what is left of its header."""
     cdef Output* output = &mux.output
-    cdef iovec selected[MAX_PIECES]
+    cdef iovec selected[SKIFF_MAX_PIECES]
     cdef char joined[HEADER + SHORT_RECORD]
     cdef size_t length = min(total_length(pieces, count), output.data_left)
     selected[0] = iovec(<char*>&output.header + HEADER - output.header_left, output.header_left)
@@ -229,7 +228,7 @@ cdef ssize_t fetch(State* mux, Cursor* cursor, size_t wanted, bint* dry) noexcep
     """What is known to be data goes straight to the cursor, and the rest to the buffer, which holds
     no data. Returns how much the first was."""
     cdef Input* input = &mux.input
-    cdef iovec pieces[MAX_PIECES]
+    cdef iovec pieces[SKIFF_MAX_PIECES]
     cdef size_t direct = min(wanted, input.data_left), selected
     cdef int count = 0
     cdef bint reads_on = direct < wanted or wanted == 0

@@ -9,3 +9,13 @@ cdef extern bint inflow_set_aside(Endpoint* ep) noexcept nogil
 cdef extern void inflow_return(Endpoint* ep) noexcept nogil
 cdef extern int64_t inflow_into(Endpoint* ep, const Span* target, uint64_t position,
                                 uint64_t length) noexcept nogil
+cdef extern uint64_t unread_bytes(Endpoint* ep) noexcept nogil
+
+
+cdef inline void inflow_look_again(Endpoint* ep) noexcept nogil:
+    """More may have arrived since a short read."""
+    ep.inflow.dry = False
+
+
+cdef inline void inflow_count_striped(Endpoint* ep, uint64_t length) noexcept nogil:
+    ep.inflow.received += length

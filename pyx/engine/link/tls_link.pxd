@@ -1,4 +1,4 @@
-from pyx.engine.connection.types cimport Handshake
+from pyx.engine.core.types cimport Handshake
 
 # Puts the handshake's link, which is up, inside another whose `establish` starts TLS on it.
 cdef extern int seal_link(Handshake* handshake, bint listening) noexcept nogil

@@ -21,7 +21,7 @@ from pyx.base.tls cimport (
 from pyx.includes.iovecs cimport Cursor, total_length
 from pyx.includes.linux cimport pollfd, pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock
 from pyx.includes.stdc cimport explicit_bzero
-from transports.contract cimport (
+from pyx.includes.transport_api cimport (
     SKIFF_LINK_PRIVATE, SKIFF_TOKEN_LENGTH, SKIFF_WAKE_INPUT, skiff_transport,
 )
 

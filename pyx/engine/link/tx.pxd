@@ -1,8 +1,9 @@
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
-from pyx.base.buffer cimport RESTING_BUFFER, buffer_reserve, buffered
-from pyx.engine.core.types cimport Buffer, Endpoint
+from pyx.base.buffer cimport RESTING_BUFFER, Buffer, buffer_reserve, buffered
+from pyx.engine.core.locks cimport check_locked
+from pyx.engine.core.types cimport Endpoint
 from pyx.engine.core.wire cimport Frame
 from pyx.includes.likelihood cimport likely
 from pyx.memory.span cimport Span
@@ -31,6 +32,7 @@ cdef inline bint outflow_reserve(Endpoint* ep, size_t extra) noexcept nogil:
 cdef inline void outflow_put(Endpoint* ep, const Frame* frame, const void* following,
                              size_t length) noexcept nogil:
     """Into room that is reserved."""
+    check_locked(ep)
     cdef char* place = ep.outflow.buffer.data + ep.outflow.buffer.end
     cdef Frame* header = <Frame*>place
     # Field by field: loading several at once would wait for the stores that have just made them.
@@ -42,7 +44,7 @@ cdef inline void outflow_put(Endpoint* ep, const Frame* frame, const void* follo
     ep.outflow.buffer.end += sizeof(Frame) + length
     ep.outflow.accepted += sizeof(Frame) + length
     ep.outflow.urgent = True
-    ep.counters.frames_sent += 1
+    ep.outflow.frames += 1
 
 
 cdef inline bint outflow_has_payload(const Endpoint* ep) noexcept nogil:
@@ -56,3 +58,7 @@ cdef inline bint outflow_is_ready(const Endpoint* ep) noexcept nogil:
 
 cdef inline bint outflow_is_empty(const Endpoint* ep) noexcept nogil:
     return ep.outflow.flushed == ep.outflow.accepted
+
+
+cdef inline void outflow_set_blocked(Endpoint* ep, bint blocked) noexcept nogil:
+    ep.outflow.blocked = blocked

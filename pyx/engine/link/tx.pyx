@@ -1,27 +1,25 @@
 """Puts frames on the link: small ones coalesced, large payloads straight from their memory."""
 from libc.stdint cimport uint64_t
-from libc.stdlib cimport free
-from libc.string cimport memcpy
 from posix.uio cimport iovec
 
-from pyx.base.buffer cimport buffer_free, buffer_reserve
+from pyx.base.buffer cimport buffer_free
 from pyx.base.errors cimport fail_memory
-from pyx.engine.core.types cimport PIECE, Buffer, Outflow
+from pyx.engine.core.blocking cimport is_patient_or_stall, pass_again
+from pyx.engine.core.types cimport PIECE, Outflow
 from pyx.engine.core.wire cimport FRAME_ANSWER, FRAME_STRIPED
 from pyx.engine.pipeline.staging cimport piece_fetch, room_of
 from pyx.engine.pipeline.stripes cimport stripes_collect, stripes_send
-from pyx.engine.progress.blocking_thread cimport is_patient_or_stall
 from pyx.includes.likelihood cimport unlikely
+from pyx.includes.transport_api cimport (
+    SKIFF_LINK_BORROWS, SKIFF_MAX_PIECES, SKIFF_SEND_ALL_STABLE, SKIFF_SEND_PASSIVE,
+    SKIFF_SEND_STABLE,
+)
 from pyx.memory.device_queue cimport LANE_PIECE, lane_return, lane_take
 from pyx.memory.span cimport span_gather, span_is_fine, span_pieces
-from transports.contract cimport (
-    SKIFF_LINK_BORROWS, SKIFF_SEND_ALL_STABLE, SKIFF_SEND_PASSIVE, SKIFF_SEND_STABLE,
-)
 
 cdef enum:
     ABSORBED_PAYLOAD = 4 << 20
     BLOCK_WORTH_LENDING = 8 << 10
-    MAX_PIECES = 256
 
 
 cdef void unstage(Outflow* outflow) noexcept nogil:
@@ -75,7 +73,7 @@ cdef bint outflow_lends(const Endpoint* ep, const Span* payload) noexcept nogil:
     """Whether the link may use a stable payload's own pages until the peer has received them."""
     return (payload.length >= WORTH_LENDING and payload.device == NULL
             and (payload.pattern == NULL or payload.pattern.block >= BLOCK_WORTH_LENDING)
-            and ep.transport.traits & SKIFF_LINK_BORROWS)
+            and ep.link.transport.traits & SKIFF_LINK_BORROWS)
 
 
 cdef int outflow_frame(Endpoint* ep, const Frame* frame, const void* extra, const Span* payload,
@@ -103,11 +101,11 @@ cdef int outflow_frame(Endpoint* ep, const Frame* frame, const void* extra, cons
 cdef ssize_t send_some(Endpoint* ep, uint64_t limit) noexcept nogil:
     cdef Outflow* outflow = &ep.outflow
     cdef Buffer* buffer = &outflow.buffer
-    cdef iovec pieces[MAX_PIECES]
+    cdef iovec pieces[SKIFF_MAX_PIECES]
     cdef int count = 0
     cdef unsigned flags = 0 if outflow.urgent else SKIFF_SEND_PASSIVE
     cdef uint64_t length = min(outflow.payload.length - outflow.position, limit)
-    if outflow.striping.active:
+    if ep.pipeline.tx_stripes.active:
         length = 0
     elif outflow.lane != NULL:
         length = min(length, outflow.staged_to - outflow.position)
@@ -124,12 +122,12 @@ cdef ssize_t send_some(Endpoint* ep, uint64_t limit) noexcept nogil:
         count += 1
     elif length > 0:
         count += span_pieces(&outflow.payload, outflow.position, &length, pieces + count,
-                             MAX_PIECES - count)
+                             SKIFF_MAX_PIECES - count)
         if outflow.payload.pattern == NULL:
             flags |= outflow.payload_flags
         elif outflow.payload_flags and buffered(buffer) == 0:
             flags |= SKIFF_SEND_ALL_STABLE
-    cdef ssize_t sent = ep.transport.send(ep.link, pieces, count, flags)
+    cdef ssize_t sent = ep.link.transport.send(ep.link.handle, pieces, count, flags)
     if sent <= 0:
         return sent
     cdef size_t from_buffer = min(<size_t>sent, buffered(buffer))
@@ -143,8 +141,8 @@ cdef int64_t bring_up_payload(Endpoint* ep) noexcept nogil:
     """The buffer is empty. 0 means that the payload cannot go on yet."""
     cdef Outflow* outflow = &ep.outflow
     cdef int result = 1
-    if outflow.striping.active:
-        result = stripes_collect(&outflow.striping)
+    if ep.pipeline.tx_stripes.active:
+        result = stripes_collect(&ep.pipeline.tx_stripes)
         if result > 0:
             outflow.position = outflow.payload.length
             outflow.flushed += outflow.payload.length
@@ -160,7 +158,7 @@ cdef int64_t outflow_flush(Endpoint* ep, int64_t budget) noexcept nogil:
     cdef ssize_t sent
     while not outflow_is_empty(ep):
         if total >= budget:
-            ep.more = True
+            pass_again(ep)
             return total
         sent = bring_up_payload(ep) if buffered(&ep.outflow.buffer) == 0 else 1
         if sent <= 0:
@@ -183,8 +181,8 @@ cdef int64_t outflow_flush_buffer(Endpoint* ep) noexcept nogil:
     """The same, and quicker, when the buffer is not empty and no payload follows it."""
     cdef Outflow* outflow = &ep.outflow
     cdef iovec piece = iovec(outflow.buffer.data + outflow.buffer.start, buffered(&outflow.buffer))
-    cdef ssize_t sent = ep.transport.send(ep.link, &piece, 1,
-                                          0 if outflow.urgent else SKIFF_SEND_PASSIVE)
+    cdef ssize_t sent = ep.link.transport.send(ep.link.handle, &piece, 1, 0 if outflow.urgent
+                                               else SKIFF_SEND_PASSIVE)
     outflow.flushed += max(sent, 0)
     outflow.blocked = False
     if unlikely(sent != <ssize_t>piece.iov_len):
@@ -198,8 +196,8 @@ cdef int64_t outflow_flush_buffer(Endpoint* ep) noexcept nogil:
 cdef bint outflow_absorb(Endpoint* ep) noexcept nogil:
     """Copies the rest of the payload, if it is modest, so that its owner can have it back."""
     cdef uint64_t left = ep.outflow.payload.length - ep.outflow.position
-    if ep.outflow.striping.active or (ep.outflow.lane != NULL
-                                      and ep.outflow.staged_to < ep.outflow.payload.length):
+    if ep.pipeline.tx_stripes.active or (ep.outflow.lane != NULL
+                                         and ep.outflow.staged_to < ep.outflow.payload.length):
         return False
     return left <= ABSORBED_PAYLOAD and pack(&ep.outflow, left)
 
@@ -207,4 +205,3 @@ cdef bint outflow_absorb(Endpoint* ep) noexcept nogil:
 cdef void outflow_clear(Endpoint* ep) noexcept nogil:
     unstage(&ep.outflow)
     buffer_free(&ep.outflow.buffer)
-    free(ep.outflow.striping.reason)

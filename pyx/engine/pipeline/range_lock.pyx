@@ -1,31 +1,23 @@
 """Takes the update lock for the memory that a request uses."""
-from libc.errno cimport ESTALE
 from libc.stdint cimport uint64_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy
 
 from pyx.base.errors cimport fail
-from pyx.engine.core.types cimport Window
+from pyx.base.fork cimport fork_zero_in_child
 from pyx.engine.pipeline.task cimport task_check_open
-from pyx.engine.progress.blocking_thread cimport (
-    is_runner_or_stall, runner_come_back, runner_go_away, runner_replies_first,
-)
 from pyx.fused.kernels.timer cimport stopwatch_restart
-from pyx.includes.api cimport SKIFF_CONST, SKIFF_MAX_PARAMETERS, SKIFF_POINTER, SKIFF_REDUCE
+from pyx.includes.api cimport SKIFF_CONST, SKIFF_MAX_PARAMETERS, SKIFF_POINTER
 from pyx.includes.atomic cimport atomic_get, atomic_publish
-from pyx.includes.likelihood cimport likely
 from pyx.includes.linux cimport ECANCELED
+from pyx.includes.startup cimport at_load
 from pyx.memory.backing cimport BACKING_NOT_SOUGHT, BACKING_PRIVATE, Backing, backing_on_host
 from pyx.memory.device_queue cimport LANE_RANGES, lane_finish, lane_gather
-from pyx.memory.memory_ops cimport Device
-from pyx.memory.span cimport Span
-from pyx.memory.update_lock cimport (
-    UpdateLock, claim_start, updates_extend, updates_lock, updates_lock_unless_slow, updates_unlock,
-)
+from pyx.memory.update_lock cimport Claim, claim_start, updates_extend, updates_lock, updates_unlock
 
 cdef UpdateLock host_lock
 
 
-cdef inline UpdateLock* lock_of(const Device* device) noexcept nogil:
+cdef UpdateLock* lock_of(const Device* device) noexcept nogil:
     return &host_lock if device == NULL else <UpdateLock*>&device.update_lock
 
 
@@ -44,8 +36,8 @@ cdef void seek_backing(Window* window) noexcept nogil:
     atomic_publish(&window.backing.object, found.object)
 
 
-cdef inline void set_range(Range* range, const Window* window, const Span* part,
-                           bint written) noexcept nogil:
+cdef void set_range(Range* range, const Window* window, const Span* part,
+                    bint written) noexcept nogil:
     """The whole window, unless `part` is contiguous."""
     cdef bint whole = part == NULL or part.pattern != NULL
     range.buffer, range.written = window.start.buffer, written
@@ -53,36 +45,6 @@ cdef inline void set_range(Range* range, const Window* window, const Span* part,
     range.high = range.low + (window.extent.length if whole else part.length)
     range.backing.object = atomic_get(&window.backing.object)
     range.backing.shift = atomic_get(&window.backing.shift)
-
-
-cdef int arrival_patience(const void* endpoint) noexcept nogil:
-    cdef const Endpoint* ep = <const Endpoint*>endpoint
-    return -ESTALE if atomic_get(&ep.error) or atomic_get(&ep.arrival.window.revoked) else 0
-
-
-cdef int await_kernel(Endpoint* ep, Claim* claim) noexcept nogil:
-    """The runner queues for the memory. If it only polled, launches in a row would starve it."""
-    if not is_runner_or_stall(ep) or runner_replies_first(ep):
-        return 0
-    runner_go_away(ep)
-    seek_backing(ep.arrival.window)
-    set_range(claim.ranges, ep.arrival.window, &ep.arrival.target, claim.ranges.written)
-    updates_lock(&host_lock, claim, arrival_patience, ep)
-    cdef int result = runner_come_back(ep)
-    if result < 0 and claim.held:
-        arrival_unlock(claim)
-    ep.more = True
-    return result or claim.held
-
-
-cdef int arrival_lock(Endpoint* ep, Claim* claim, Range* range) noexcept nogil:
-    set_range(range, ep.arrival.window, &ep.arrival.target, ep.arrival.frame.kind != SKIFF_REDUCE)
-    claim_start(claim, range, 1, NULL, False)
-    return 1 if likely(updates_lock_unless_slow(&host_lock, claim)) else await_kernel(ep, claim)
-
-
-cdef void arrival_unlock(Claim* claim) noexcept nogil:
-    updates_unlock(&host_lock, claim)
 
 
 cdef int task_patience(const void* context) noexcept nogil:
@@ -150,5 +112,5 @@ cdef int launch_lock(const Task* task, Lane* lane) noexcept nogil:
     return result
 
 
-cdef void claims_after_fork() noexcept nogil:
-    memset(&host_lock, 0, sizeof(host_lock))
+cdef at_load reset_in_children() noexcept nogil:
+    fork_zero_in_child(&host_lock, sizeof(host_lock))

@@ -3,7 +3,7 @@ from libc.errno cimport EINVAL
 from libc.string cimport memcpy
 
 from pyx.base.errors cimport fail
-from pyx.engine.initiator.ipc_revoke cimport loan_enter, loan_leave
+from pyx.engine.pipeline.ipc_source cimport loan_enter, loan_leave
 from pyx.engine.pipeline.range_lock cimport task_lock, task_unlock
 from pyx.fused.kernels.kernel cimport Kernel, kernel_run_piece
 from pyx.fused.ops.builtin cimport type_size

@@ -14,7 +14,8 @@ cdef extern int stripes_receive(Endpoint* ep, const Span* target, const Task* ta
 cdef extern int stripes_collect(Striping* striping) noexcept nogil
 cdef extern void stripes_let_go(Striping* striping) noexcept nogil
 cdef extern void stripes_stop(Striping* striping) noexcept nogil
+cdef extern void stripes_clear(Endpoint* ep) noexcept nogil
 
 
 cdef inline bint suits_stripes(Endpoint* ep, uint64_t length) noexcept nogil:
-    return ep.stripes > 0 and length >= WORTH_STRIPING and stripes_are_intact(ep)
+    return ep.link.stripes > 0 and length >= WORTH_STRIPING and stripes_are_intact(ep)

@@ -8,25 +8,25 @@ from libc.string cimport memset, strdup
 from posix.uio cimport iovec
 
 from pyx.base.errors cimport fail, last_error
-from pyx.engine.core.endpoint cimport endpoint_lock
-from pyx.engine.core.types cimport INLINE_BUDGET, PIECE
+from pyx.engine.core.blocking cimport helper_leave, helper_send
+from pyx.engine.core.locks cimport endpoint_lock
+from pyx.engine.core.types cimport PIECE
+from pyx.engine.core.upcalls cimport endpoint_resume
 from pyx.engine.core.wire cimport STRIPE_PIECE
 from pyx.engine.pipeline.staging cimport piece_fetch, piece_land, piece_store, room_of
 from pyx.engine.pipeline.task cimport task_check_open
-from pyx.engine.progress.blocking_thread cimport helper_leave, helper_send
-from pyx.engine.progress.progress cimport break_off, pump, settle
 from pyx.fused.kernels.kernel cimport Kernel, kernel_prepare
 from pyx.fused.kernels.timer cimport Stopwatch, stopwatch_start, stopwatch_stop
 from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_replace, atomic_set
 from pyx.includes.linux cimport ECANCELED, POLLRDHUP, poll, pollfd, sched_yield
+from pyx.includes.transport_api cimport (
+    SKIFF_MAX_PIECES, SKIFF_MAX_STRIPES, SKIFF_SEND_ALL_STABLE, SKIFF_SEND_STABLE, SKIFF_WAKE_INPUT,
+    SKIFF_WAKE_ROOM,
+)
 from pyx.memory.device_queue cimport Lane, lane_finish, lane_return, lane_take
 from pyx.memory.span cimport contiguous, span_is_fine, span_pieces
-from transports.contract cimport (
-    SKIFF_MAX_STRIPES, SKIFF_SEND_ALL_STABLE, SKIFF_SEND_STABLE, SKIFF_WAKE_INPUT, SKIFF_WAKE_ROOM,
-)
 
 cdef enum:
-    MAX_PIECES = 256
     STOP_MILLISECONDS = 100  # between looks at whether to give up
 
 cdef struct Hand:
@@ -55,14 +55,14 @@ cdef void note_failure(Striping* striping, int result) noexcept nogil:
 cdef ssize_t move_some(Hand* hand, const Span* span, uint64_t position,
                        uint64_t length) noexcept nogil:
     cdef const Endpoint* ep = hand.striping.endpoint
-    cdef iovec pieces[MAX_PIECES]
-    cdef int count = span_pieces(span, position, &length, pieces, MAX_PIECES)
+    cdef iovec pieces[SKIFF_MAX_PIECES]
+    cdef int count = span_pieces(span, position, &length, pieces, SKIFF_MAX_PIECES)
     if not hand.striping.sending:
-        return ep.stripe_transport.recv(hand.stripe, pieces, count)
+        return ep.link.stripe_transport.recv(hand.stripe, pieces, count)
     # The room stands in for a span that has been let go, and is soon filled again.
     cdef bint stable = hand.striping.lends and span == &hand.striping.span
     cdef unsigned flags = SKIFF_SEND_STABLE if count == 1 else SKIFF_SEND_ALL_STABLE
-    return ep.stripe_transport.send(hand.stripe, pieces, count, flags if stable else 0)
+    return ep.link.stripe_transport.send(hand.stripe, pieces, count, flags if stable else 0)
 
 
 cdef int move_piece(Hand* hand, uint64_t position, uint64_t length) noexcept nogil:
@@ -85,8 +85,9 @@ cdef int move_piece(Hand* hand, uint64_t position, uint64_t length) noexcept nog
         if moved < 0:
             return moved
         if moved == 0:
-            striping.endpoint.stripe_transport.arm(
-                hand.stripe, SKIFF_WAKE_ROOM if striping.sending else SKIFF_WAKE_INPUT, &wait)
+            striping.endpoint.link.stripe_transport.arm(hand.stripe, SKIFF_WAKE_ROOM
+                                                        if striping.sending else SKIFF_WAKE_INPUT,
+                                                        &wait)
             atomic_add(&striping.waiting, 1)
             poll(&wait, 1, STOP_MILLISECONDS)
             atomic_add(&striping.waiting, -1)
@@ -145,7 +146,7 @@ cdef int carry_pieces(Hand* hand, int index) noexcept nogil:
                   else receive_piece(hand, position, length))
         position += step
         if position % STRIPE_PIECE == 0:
-            position += <uint64_t>(striping.endpoint.stripes - 1) * STRIPE_PIECE
+            position += <uint64_t>(striping.endpoint.link.stripes - 1) * STRIPE_PIECE
     note_failure(striping, lane_finish(hand.lane))
     lane_return(hand.lane)
     return result
@@ -154,17 +155,14 @@ cdef int carry_pieces(Hand* hand, int index) noexcept nogil:
 cdef void carry(void* context, int index) noexcept nogil:
     cdef Striping* striping = <Striping*>context
     cdef Endpoint* ep = striping.endpoint
-    cdef Hand hand = Hand(striping, ep.transport.stripe(ep.link, index), NULL,
+    cdef Hand hand = Hand(striping, ep.link.transport.stripe(ep.link.handle, index), NULL,
                           striping.span.device != NULL or not striping.plain)
     cdef int result = carry_pieces(&hand, index)
     note_failure(striping, result)  # or, if this thread is the last, the payload passes for whole
     endpoint_lock(ep)
     striping.hands -= 1
-    if result < 0:
-        break_off(ep, result)
-    elif striping.hands == 0:
-        pump(ep, INLINE_BUDGET)
-        settle(ep)
+    if result < 0 or striping.hands == 0:
+        endpoint_resume(ep, result)
     helper_leave(ep)
 
 
@@ -173,14 +171,14 @@ cdef int start(Endpoint* ep, Striping* striping, const Span* span, const Task* t
     cdef int result = 0
     free(striping.reason)
     memset(striping, 0, sizeof(Striping))
-    striping.endpoint, striping.sending = ep, striping == &ep.outflow.striping
+    striping.endpoint, striping.sending = ep, striping == &ep.pipeline.tx_stripes
     striping.active, striping.length, striping.task = True, length, task
     striping.untouchable, striping.is_callers, striping.lends = span == NULL, is_callers, lends
     if span != NULL:
         striping.span = span[0]
         striping.plain = not span_is_fine(span) and (task == NULL or task.plain)
-    ep.counters.striped += 1
-    while (striping.hands < ep.stripes and <uint64_t>striping.hands * STRIPE_PIECE < length
+    ep.pipeline.striped_payloads += 1
+    while (striping.hands < ep.link.stripes and <uint64_t>striping.hands * STRIPE_PIECE < length
            and result == 0):
         result = helper_send(ep, carry, striping, striping.hands)
         striping.hands += result == 0
@@ -191,22 +189,22 @@ cdef bint stripes_are_intact(Endpoint* ep) noexcept nogil:
     """A balancer or a firewall may end one while it is idle. The link then does without."""
     cdef pollfd waits[SKIFF_MAX_STRIPES]
     cdef int at
-    if ep.stripe_transport == ep.transport:  # a plug-in's own, which need not be sockets
+    if ep.link.stripe_transport == ep.link.transport:  # a plug-in's own, which need not be sockets
         return True
-    for at in range(ep.stripes):
-        ep.stripe_transport.arm(ep.transport.stripe(ep.link, at), 0, &waits[at])
+    for at in range(ep.link.stripes):
+        ep.link.stripe_transport.arm(ep.link.transport.stripe(ep.link.handle, at), 0, &waits[at])
         waits[at].events = POLLRDHUP
-    return poll(waits, ep.stripes, 0) <= 0
+    return poll(waits, ep.link.stripes, 0) <= 0
 
 
 cdef int stripes_send(Endpoint* ep, const Span* payload, bint is_callers,
                       bint lends) noexcept nogil:
-    return start(ep, &ep.outflow.striping, payload, NULL, payload.length, is_callers, lends)
+    return start(ep, &ep.pipeline.tx_stripes, payload, NULL, payload.length, is_callers, lends)
 
 
 cdef int stripes_receive(Endpoint* ep, const Span* target, const Task* task) noexcept nogil:
     """The arrival's body. With no target it is dropped."""
-    return start(ep, &ep.arrival.striping, target, task, ep.arrival.length, task == NULL, False)
+    return start(ep, &ep.pipeline.rx_stripes, target, task, ep.arrival.length, task == NULL, False)
 
 
 cdef int stripes_collect(Striping* striping) noexcept nogil:
@@ -231,3 +229,8 @@ cdef void stripes_stop(Striping* striping) noexcept nogil:
     if striping.active:
         atomic_set(&striping.stopped, True)
         stripes_let_go(striping)
+
+
+cdef void stripes_clear(Endpoint* ep) noexcept nogil:
+    free(ep.pipeline.tx_stripes.reason)
+    free(ep.pipeline.rx_stripes.reason)

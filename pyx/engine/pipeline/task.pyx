@@ -5,12 +5,13 @@ from libc.stdlib cimport calloc, free
 
 from pyx.base.errors cimport fail, fail_memory
 from pyx.base.system cimport nap
+from pyx.engine.core.frame_codec cimport fusion_of
+from pyx.engine.core.references cimport window_drop, window_hold
 from pyx.engine.core.types cimport Extent
 from pyx.engine.core.validate_call cimport Usage, check_arguments, check_conversion
 from pyx.engine.core.window_table cimport catalog_below
+from pyx.engine.pipeline.ipc_source cimport check_cuda_ipc_peer
 from pyx.engine.pipeline.range_lock cimport launch_lock
-from pyx.engine.target.apply cimport fusion_of
-from pyx.engine.window.local cimport check_cuda_ipc_peer, window_drop, window_hold
 from pyx.fused.kernels.kernel cimport Parameter, kernel_drop, kernel_hold, kernel_launch
 from pyx.fused.ops.builtin cimport type_size
 from pyx.includes.api cimport (
@@ -55,8 +56,8 @@ cdef int bind_arguments(Endpoint* ep, Task* task, const Extras* extras) noexcept
         argument = extras.arguments[at]
         if not parameter.flags & SKIFF_POINTER:
             value.number.u64, value.size = argument, type_size(parameter.type)
-        elif bind_pointer(task, parameter, <Window*>catalog_below(&ep.windows, argument), argument,
-                          value) < 0:
+        elif bind_pointer(task, parameter, <Window*>catalog_below(&ep.windows.local, argument),
+                          argument, value) < 0:
             return -EINVAL
     return 0
 
@@ -74,7 +75,7 @@ cdef void describe(Task* task, const Frame* frame, const Extras* extras) noexcep
 cdef int task_new(Endpoint* ep, const Frame* frame, const Extras* extras, Kernel* kernel,
                   Window* window, const Span* span, Task** out) noexcept nogil:
     """With the lock. A launch has no window of its own, and no span."""
-    cdef Usage usage = Usage(kernel, extras.call, extras.arguments, &ep.windows, True,
+    cdef Usage usage = Usage(kernel, extras.call, extras.arguments, &ep.windows.local, True,
                              <Extent*>window, frame.length // max(type_size(frame.type), 1u))
     cdef int result = check_cuda_ipc_peer(ep) if extras.loan != NULL else 0
     if result == 0 and window != NULL and extras.call != NULL:

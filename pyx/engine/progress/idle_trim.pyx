@@ -4,10 +4,9 @@ The control thread keeps the time, so that an endpoint at rest costs no wake-up.
 """
 from libc.stdint cimport uint64_t
 
-from pyx.base.buffer cimport buffer_trim
-from pyx.engine.connection.control cimport control_expect
 from pyx.engine.core.types cimport AT_HEADER, Rest
-from pyx.engine.progress.thread cimport worker_kick
+from pyx.engine.core.wakeup cimport control_expect, worker_kick
+from pyx.engine.link.link cimport link_trim_buffers
 from pyx.includes.atomic cimport atomic_get, atomic_publish, atomic_set, atomic_swap
 
 cdef enum:
@@ -17,7 +16,7 @@ cdef const double QUIET_TIME = 0.4
 
 
 cdef inline uint64_t traffic_of(const Endpoint* ep) noexcept nogil:
-    return ep.outflow.flushed + ep.counters.link_bytes_received
+    return ep.outflow.flushed + ep.inflow.received
 
 
 cdef void rest_note(Endpoint* ep) noexcept nogil:
@@ -45,9 +44,7 @@ cdef bint rest_tick(Endpoint* ep, double elapsed) noexcept nogil:
 
 cdef void trim_buffers(Endpoint* ep) noexcept nogil:
     if ep.arrival.stage == AT_HEADER:
-        buffer_trim(&ep.inflow.buffer)
-        buffer_trim(&ep.inflow.spare)
-        buffer_trim(&ep.outflow.buffer)
+        link_trim_buffers(ep)
 
 
 cdef void rest_if_due(Endpoint* ep) noexcept nogil:
@@ -56,6 +53,7 @@ cdef void rest_if_due(Endpoint* ep) noexcept nogil:
             and rest.traffic == traffic_of(ep)):
         return
     trim_buffers(ep)
-    rest.retrying = ep.transport.trim != NULL and ep.transport.trim(ep.link) and not rest.retrying
+    rest.retrying = (ep.link.transport.trim != NULL and ep.link.transport.trim(ep.link.handle)
+                     and not rest.retrying)
     if not rest.retrying:
         rest.trimmed_at = rest.traffic

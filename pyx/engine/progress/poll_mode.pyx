@@ -33,8 +33,13 @@ cdef void lapse_note_poll(Endpoint* ep) noexcept nogil:
     atomic_publish(&ep.lapse.polled, True)
 
 
+cdef void lapse_note_joins(Endpoint* ep, int count) noexcept nogil:
+    ep.lapse.joins = count
+
+
 cdef bint is_lapsed(const Endpoint* ep) noexcept nogil:
-    return atomic_get(&ep.lapse.watched) and not (ep.armed or ep.drivers or ep.has_runner)
+    return atomic_get(&ep.lapse.watched) and not (ep.progress.armed or ep.progress.drivers
+                                                  or ep.progress.has_runner)
 
 
 cdef bint lapse_suits(Endpoint* ep, double time) noexcept nogil:
@@ -54,7 +59,7 @@ cdef bint lapse_goes_on(Endpoint* ep, double time) noexcept nogil:
     """Whether callers still poll the link. Asked without the endpoint's lock."""
     cdef double latest = max(load_time(&ep.lapse.left_at), load_time(&ep.lapse.returned_at))
     cdef bint recent = time - latest < STILL_BUSY
-    if not ((atomic_swap(&ep.lapse.polled, False) and recent) or atomic_get(&ep.drivers)):
+    if not ((atomic_swap(&ep.lapse.polled, False) and recent) or atomic_get(&ep.progress.drivers)):
         return False
     ep.lapse.looks += recent and ep.lapse.looks < WORTH_A_WAIT
     return True

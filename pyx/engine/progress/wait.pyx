@@ -3,14 +3,15 @@ from libc.errno cimport ETIMEDOUT
 
 from pyx.base.errors cimport fail_wait
 from pyx.base.spin cimport Spinner, spinner_pause, spinner_reset
-from pyx.engine.connection.control cimport control_expect
-from pyx.engine.core.endpoint cimport endpoint_lock, endpoint_try_lock, endpoint_unlock
+from pyx.engine.core.blocking cimport set_pumper
+from pyx.engine.core.locks cimport endpoint_lock, endpoint_try_lock, endpoint_unlock
 from pyx.engine.core.types cimport HURRIED, NEEDS_PATIENCE, PATIENT, PUMP_BUDGET
 from pyx.engine.core.waitqueue cimport bell_prepare, bell_sleep
+from pyx.engine.core.wakeup cimport request_probe
 from pyx.engine.progress.blocking_thread cimport runner_summon
 from pyx.engine.progress.poll_mode cimport lapse_note_poll
 from pyx.engine.progress.progress cimport disarm, pump, settle, take_in
-from pyx.includes.atomic cimport atomic_publish, atomic_set
+from pyx.includes.atomic cimport atomic_publish
 from pyx.includes.likelihood cimport likely, unlikely
 from pyx.includes.threads cimport now
 
@@ -22,18 +23,18 @@ cdef bint drive(Endpoint* ep, Condition ready, void* subject, double deadline) n
     cdef double time = now()
     cdef bint worked
     cdef bint satisfied
-    if unlikely(time >= deadline or ep.drivers or ep.link == NULL):
+    if unlikely(time >= deadline or ep.progress.drivers or ep.link.handle == NULL):
         take_in(ep)
         return ready(ep, subject)
-    atomic_publish(&ep.drivers, 1)
+    atomic_publish(&ep.progress.drivers, 1)
     lapse_note_poll(ep)
     disarm(ep)
-    spinner_reset(&spinner, ep.spin_time, time)
+    spinner_reset(&spinner, ep.progress.spin_time, time)
     while True:
-        ep.pumper = PATIENT
+        set_pumper(ep, PATIENT)
         worked = pump(ep, PUMP_BUDGET)
-        ep.pumper = HURRIED
-        if unlikely(ep.stalls & NEEDS_PATIENCE):
+        set_pumper(ep, HURRIED)
+        if unlikely(ep.run.stalls & NEEDS_PATIENCE):
             runner_summon(ep)
         satisfied = ready(ep, subject)
         if satisfied:
@@ -42,7 +43,7 @@ cdef bint drive(Endpoint* ep, Condition ready, void* subject, double deadline) n
         if unlikely(time >= deadline):
             break
         if worked:
-            spinner_reset(&spinner, ep.spin_time, time)
+            spinner_reset(&spinner, ep.progress.spin_time, time)
         endpoint_unlock(ep)
         worked = worked or spinner_pause(&spinner, time)
         while worked and unlikely(not endpoint_try_lock(ep)):
@@ -51,7 +52,7 @@ cdef bint drive(Endpoint* ep, Condition ready, void* subject, double deadline) n
             endpoint_lock(ep)
             satisfied = ready(ep, subject)
             break
-    atomic_publish(&ep.drivers, 0)
+    atomic_publish(&ep.progress.drivers, 0)
     return satisfied
 
 
@@ -77,6 +78,5 @@ cdef int wait_until(Endpoint* ep, Condition ready, void* subject, double deadlin
     if likely(satisfied) or ready(ep, subject):
         return 0
     # A program that polls in a loop is waiting too, though never at the moment of a probe.
-    atomic_set(&ep.waited, True)
-    control_expect()
+    request_probe(ep)
     return fail_wait(result)

@@ -3,17 +3,18 @@ from libc.errno cimport ECONNABORTED, ENOMEM
 
 from pyx.base.errors cimport fail
 from pyx.base.system cimport deadline_after
-from pyx.engine.core.endpoint cimport endpoint_fail
-from pyx.engine.core.op cimport op_finish, op_release, op_report, queue_remove
+from pyx.engine.core.op cimport op_finish, op_release, op_report, op_unqueue
 from pyx.engine.core.types cimport (
-    AT_STRIPES, INLINE_BUDGET, OP_ENTRUSTED, OP_HELD_BACK, OP_LENT, OP_STAGED, OP_STARTED, Endpoint,
-    Queue,
+    AT_STRIPES, OP_ENTRUSTED, OP_HELD_BACK, OP_LENT, OP_STAGED, OP_STARTED, Endpoint, Queue,
 )
+from pyx.engine.core.upcalls cimport endpoint_fail
 from pyx.engine.initiator.lock_client cimport lock_holds_back
-from pyx.engine.initiator.messages cimport cancel_recv, cancel_send, deliver_messages, release_sends
+from pyx.engine.initiator.messages cimport (
+    cancel_recv, cancel_send, deliver_messages, message_unqueue, release_sends,
+)
 from pyx.engine.link.tx cimport outflow_absorb
 from pyx.engine.pipeline.stripes cimport stripes_let_go
-from pyx.engine.progress.progress cimport settle, transmit
+from pyx.engine.progress.progress cimport transmit_and_settle
 from pyx.engine.progress.wait cimport wait_until
 from pyx.includes.api cimport SKIFF_CHAIN, SKIFF_RECV, SKIFF_SEND, SKIFF_WRITE
 from pyx.includes.atomic cimport atomic_get
@@ -28,7 +29,7 @@ cdef bint reclaim_buffer(Endpoint* ep, const Op* op) noexcept nogil:
     if op.native_mark > ep.native.landed:
         return op.copy != NULL
     if ep.arrival.stage == AT_STRIPES and ep.arrival.answered == op:
-        stripes_let_go(&ep.arrival.striping)
+        stripes_let_go(&ep.pipeline.rx_stripes)
     if op.kind != SKIFF_WRITE or not op.flags & OP_STARTED or op.flags & (OP_ENTRUSTED | OP_STAGED):
         return True
     if op.flags & OP_LENT:
@@ -39,17 +40,17 @@ cdef bint reclaim_buffer(Endpoint* ep, const Op* op) noexcept nogil:
 cdef bint abandon_steps(Endpoint* ep, const Op* chain) noexcept nogil:
     """As reclaim_buffer, for each step. Those that have not started are dropped."""
     cdef bint reclaimed = True
-    cdef Op* op = ep.in_flight.head
+    cdef Op* op = ep.initiator.in_flight.head
     while op != NULL:
         if op.parent == chain:
             reclaimed &= reclaim_buffer(ep, op)
             op.done = True
         op = op.next
-    op = ep.queue.head
+    op = ep.ops.queue.head
     while op != NULL:
         step, op = op, op.next
         if step.parent == chain:
-            queue_remove(&ep.queue, step)
+            op_unqueue(step)
             op_finish(step, -ECANCELED)
     return reclaimed
 
@@ -66,10 +67,11 @@ cdef bint has_begun_to_fuse(const Queue* queue, const Op* whole) noexcept nogil:
 
 cdef uint64_t op_fused_progress(const Op* op) noexcept nogil:
     cdef const Endpoint* ep = op.endpoint
-    if op.done or not (has_begun_to_fuse(&ep.in_flight, op) or has_begun_to_fuse(&ep.queue, op)):
+    if op.done or not (has_begun_to_fuse(&ep.initiator.in_flight, op)
+                       or has_begun_to_fuse(&ep.ops.queue, op)):
         return 0
-    return (1 + ep.outflow.flushed + ep.requests_answered
-            + (atomic_get(&ep.outflow.striping.moved) if ep.outflow.striping.active else 0))
+    return (1 + ep.outflow.flushed + ep.initiator.requests_answered
+            + (atomic_get(&ep.pipeline.tx_stripes.moved) if ep.pipeline.tx_stripes.active else 0))
 
 
 cdef bint link_has_let_go(Endpoint* ep, void* subject) noexcept nogil:
@@ -99,11 +101,9 @@ cdef void op_cancel(Op* op) noexcept nogil:
         op.flags |= OP_HELD_BACK
     op_report(op, result)
     # One that has left stays in flight, to take the peer's answer.
-    if op.native_mark <= ep.native.landed and queue_remove(
-            &ep.mailbox.sends if op.kind == SKIFF_SEND else
-            &ep.mailbox.receives if op.kind == SKIFF_RECV else &ep.queue, op):
+    if (op.native_mark <= ep.native.landed
+            and (message_unqueue(op) if op.kind in (SKIFF_SEND, SKIFF_RECV) else op_unqueue(op))):
         op_release(op)
     release_sends(ep)
     deliver_messages(ep)
-    transmit(ep, INLINE_BUDGET)
-    settle(ep)
+    transmit_and_settle(ep)

@@ -1,11 +1,8 @@
 from libc.stdint cimport uint64_t
 
-from pyx.engine.core.types cimport Endpoint, Remote
+from pyx.engine.core.types cimport Endpoint, Op
 from pyx.includes.api cimport skiff_endpoint, skiff_transfer
 
-cdef extern bint is_bare_copy(const skiff_transfer* transfer) noexcept nogil
-cdef extern Remote* window_for_copy(Endpoint* ep, uint64_t id, unsigned kind, uint64_t offset,
-                                    const void* local, uint64_t length) noexcept nogil
 cdef extern bint shortcut_takes(Endpoint* ep, const skiff_transfer* transfer) noexcept nogil
 
 # For the engine's own protocols, which order their accesses themselves. On success the peer's
@@ -14,3 +11,4 @@ cdef extern int mapped_borrow(skiff_endpoint* endpoint, uint64_t offset,
                               char** place) noexcept nogil
 cdef extern void mapped_return(skiff_endpoint* endpoint, unsigned kind,
                                uint64_t length) noexcept nogil
+cdef extern Op* small_frame_send(Endpoint* ep, const skiff_transfer* transfer) noexcept nogil

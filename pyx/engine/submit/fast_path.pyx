@@ -1,23 +1,39 @@
 """A copy to or from a mapped window that skips the drafting of a transfer."""
 from libc.errno cimport EAGAIN, ENOMEM, ESTALE
+from libc.stdint cimport int64_t
+from libc.stdlib cimport malloc
 from libc.string cimport memmove
 
 from pyx.base.errors cimport fail
 from pyx.base.fork cimport current_generation
-from pyx.engine.core.endpoint cimport (
-    endpoint_error, endpoint_lock, endpoint_try_lock, endpoint_unlock,
-)
-from pyx.engine.core.types cimport INLINE_BUDGET, Extent
+from pyx.engine.core.counters cimport count_transfer
+from pyx.engine.core.endpoint cimport endpoint_error
+from pyx.engine.core.locks cimport endpoint_lock, endpoint_try_lock, endpoint_unlock
+from pyx.engine.core.op cimport op_adopt, op_count_posted
+from pyx.engine.core.types cimport INLINE_BUDGET, REPORT_TO_OWNER, Extent, Remote
 from pyx.engine.core.validate cimport allows_copy
 from pyx.engine.core.window_table cimport catalog_below
-from pyx.engine.progress.progress cimport unread_bytes
+from pyx.engine.core.wire cimport MAX_UNANSWERED
+from pyx.engine.initiator.issue cimport issue_inline, issue_track
+from pyx.engine.link.rx cimport unread_bytes
+from pyx.engine.link.tx cimport (
+    COALESCED_PAYLOAD, outflow_flush_buffer, outflow_is_ready, outflow_reserve,
+)
+from pyx.engine.progress.poll_mode cimport lapse_note_joins
+from pyx.engine.progress.progress cimport break_off
+from pyx.engine.submit.prepare cimport draft_from
 from pyx.engine.window.overlap cimport overlaps_window
 from pyx.includes.api cimport (
-    SKIFF_AWAITED, SKIFF_NOTIFY, SKIFF_SILENT, SKIFF_UNBOUNDED, SKIFF_WRITE,
+    SKIFF_AWAITED, SKIFF_NOTIFY, SKIFF_PATH_MAPPED, SKIFF_SILENT, SKIFF_UNBOUNDED, SKIFF_WRITE,
+    skiff_request,
 )
 from pyx.includes.atomic cimport atomic_get, memory_fence
 from pyx.includes.likelihood cimport likely, unlikely
 from pyx.memory.span cimport Span, contiguous
+
+cdef enum:
+    # The post after so many shows the lapse that its poster is still at it.
+    MOST_JOINED = 100
 
 
 cdef bint is_bare_copy(const skiff_transfer* transfer) noexcept nogil:
@@ -34,10 +50,10 @@ cdef Remote* window_for_copy(Endpoint* ep, uint64_t id, unsigned kind, uint64_t 
                              const void* local, uint64_t length) noexcept nogil:
     """NULL if the copy might be refused, must wait, or must be staged."""
     cdef Span span
-    cdef Remote* window = <Remote*>catalog_below(&ep.remotes, offset)
+    cdef Remote* window = <Remote*>catalog_below(&ep.windows.remote, offset)
     if unlikely(not allows_copy(<Extent*>window, kind, offset, length) or (id and id != window.id)
-                or ep.posted >= ep.queue_depth or ep.error or atomic_get(&ep.hangup)
-                or ep.queue.head != NULL or window.needs_lock):
+                or ep.ops.posted >= ep.ops.queue_depth or ep.error or atomic_get(&ep.hangup)
+                or ep.ops.queue.head != NULL or window.needs_lock):
         return NULL
     if unlikely(window.is_ours):
         span = contiguous(local, length)
@@ -45,19 +61,10 @@ cdef Remote* window_for_copy(Endpoint* ep, uint64_t id, unsigned kind, uint64_t 
     return window
 
 
-cdef inline void count_mapped(Endpoint* ep, unsigned kind, uint64_t length) noexcept nogil:
-    ep.counters.mapped += 1
-    if kind == SKIFF_WRITE:
-        ep.counters.writes += 1
-        ep.counters.bytes_written += length
-    else:
-        ep.counters.reads += 1
-        ep.counters.bytes_read += length
-
-
 cdef inline bint copy_at_once(Endpoint* ep, uint64_t id, unsigned kind, uint64_t offset,
                               void* local, uint64_t length) noexcept nogil:
-    if local == NULL or length > INLINE_BUDGET or not ep.instant or ep.in_flight.head != NULL:
+    if (local == NULL or length > INLINE_BUDGET or not ep.link.instant
+            or ep.initiator.in_flight.head != NULL):
         return False
     cdef const Remote* window = window_for_copy(ep, id, kind, offset, local, length)
     # Anything unread might be the window's end.
@@ -69,13 +76,13 @@ cdef inline bint copy_at_once(Endpoint* ep, uint64_t id, unsigned kind, uint64_t
     else:
         memmove(local, place, length)
     memory_fence()
-    count_mapped(ep, kind, length)
+    count_transfer(ep, kind, False, SKIFF_PATH_MAPPED, length)
     return True
 
 
 cdef bint shortcut_takes(Endpoint* ep, const skiff_transfer* transfer) noexcept nogil:
     """Called with the lock. True means that the transfer has ended well."""
-    return (ep.instant and is_bare_copy(transfer) and not transfer.flags & SKIFF_NOTIFY
+    return (ep.link.instant and is_bare_copy(transfer) and not transfer.flags & SKIFF_NOTIFY
             and copy_at_once(ep, transfer.window, transfer.kind, transfer.offset, transfer.local,
                              transfer.length))
 
@@ -90,11 +97,73 @@ cdef public int skiff_try_copy(skiff_endpoint* endpoint, unsigned kind, uint64_t
     return 0 if copied else -EAGAIN
 
 
+cdef inline Remote* framed_window(Endpoint* ep, const skiff_transfer* transfer) noexcept nogil:
+    """NULL unless frames are the only way to it, and this one may follow the others at once."""
+    if unlikely(not ep.connected or ep.link.instant or ep.link.driven or ep.link.transport.start
+                != NULL or not is_bare_copy(transfer) or transfer.length > COALESCED_PAYLOAD
+                or ep.initiator.reads_in_flight or ep.initiator.snapshots_asked
+                or ep.target.snapshots_held or not outflow_is_ready(ep)
+                or ep.initiator.requests_sent - ep.initiator.requests_answered >= MAX_UNANSWERED):
+        return NULL
+    cdef Remote* window = window_for_copy(ep, transfer.window, transfer.kind, transfer.offset,
+                                          transfer.local, transfer.length)
+    if unlikely(window == NULL or window.mapped != NULL or window.native or window.extent.device):
+        return NULL
+    return window if outflow_reserve(ep, 0) else NULL
+
+
+cdef Op* small_frame_send(Endpoint* ep, const skiff_transfer* transfer) noexcept nogil:
+    """Sends first, and makes the op while the frame is on its way. NULL if it has done nothing.
+
+    The op is in flight, with a reference for its owner too.
+    """
+    cdef Remote* window = framed_window(ep, transfer)
+    cdef Op* op = <Op*>malloc(sizeof(Op)) if window != NULL else NULL
+    if unlikely(op == NULL):
+        return NULL
+    issue_inline(ep, transfer)
+    cdef int64_t sent = outflow_flush_buffer(ep)
+    draft_from(op, ep, transfer)
+    op_adopt(op)
+    op.references, op.report, op.target = 2, REPORT_TO_OWNER, window
+    issue_track(ep, op)
+    op_count_posted(ep)
+    if unlikely(sent < 0):
+        break_off(ep, sent)
+    return op
+
+
+cdef inline bint waits_to_leave(const Endpoint* ep, const Op* op) noexcept nogil:
+    """Whether it is a small write at the very end of the outflow, where someone will see to it."""
+    return (not op.done and op == ep.initiator.in_flight.tail and op.kind == SKIFF_WRITE
+            and not op.op and not op.local_type and not op.flags & SKIFF_NOTIFY
+            and not op.result and op.local.length <= COALESCED_PAYLOAD and op.joined < MOST_JOINED
+            and op.mark == ep.outflow.accepted and op.mark > ep.outflow.flushed)
+
+
+cdef public int skiff_try_join(skiff_request* request,
+                               const skiff_transfer* transfer) noexcept nogil:
+    cdef Op* op = <Op*>request
+    if (op == NULL or transfer == NULL or transfer.size != sizeof(skiff_transfer) or transfer.kind
+            != SKIFF_WRITE or transfer.flags & SKIFF_NOTIFY or op.endpoint.generation
+            != current_generation() or not endpoint_try_lock(op.endpoint)):
+        return -EAGAIN
+    cdef Endpoint* ep = op.endpoint
+    cdef bint joins = waits_to_leave(ep, op) and framed_window(ep, transfer) == op.target
+    if joins:
+        issue_inline(ep, transfer)
+        op.sequence, op.mark = ep.initiator.requests_sent, ep.outflow.accepted
+        op.joined += 1
+        lapse_note_joins(ep, op.joined)
+    endpoint_unlock(ep)
+    return 0 if joins else -EAGAIN
+
+
 cdef int mapped_borrow(skiff_endpoint* endpoint, uint64_t offset, char** place) noexcept nogil:
     cdef Endpoint* ep = <Endpoint*>endpoint
     cdef int result = 0
     endpoint_lock(ep)
-    cdef const Remote* window = <Remote*>catalog_below(&ep.remotes, offset)
+    cdef const Remote* window = <Remote*>catalog_below(&ep.windows.remote, offset)
     if ep.error:
         result = endpoint_error(ep)
     elif window == NULL or window.extent.offset != offset:
@@ -109,5 +178,5 @@ cdef int mapped_borrow(skiff_endpoint* endpoint, uint64_t offset, char** place) 
 
 
 cdef void mapped_return(skiff_endpoint* endpoint, unsigned kind, uint64_t length) noexcept nogil:
-    count_mapped(<Endpoint*>endpoint, kind, length)
+    count_transfer(<Endpoint*>endpoint, kind, False, SKIFF_PATH_MAPPED, length)
     endpoint_unlock(<Endpoint*>endpoint)

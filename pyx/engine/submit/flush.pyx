@@ -12,15 +12,14 @@ from libc.string cimport strerror
 from pyx.base.errors cimport fail, last_error
 from pyx.base.fork cimport current_generation
 from pyx.base.settings.store cimport setting_number
-from pyx.engine.chain.triggered_client cimport chains_recall_last
-from pyx.engine.core.endpoint cimport CLOSE_GRACE, endpoint_enter, endpoint_lock, endpoint_unlock
-from pyx.engine.core.op cimport op_round_trip
-from pyx.engine.core.types cimport (
-    AT_HEADER, INLINE_BUDGET, OP_FAREWELL, REPORT_NOTHING, Op, Queue, queue_push,
-)
+from pyx.engine.core.endpoint cimport CLOSE_GRACE
+from pyx.engine.core.locks cimport endpoint_enter, endpoint_lock, endpoint_unlock
+from pyx.engine.core.op cimport op_push, op_round_trip
+from pyx.engine.core.types cimport AT_HEADER, OP_FAREWELL, REPORT_NOTHING, Op, Queue
 from pyx.engine.core.wire cimport FRAME_FRAGMENT
 from pyx.engine.initiator.lock_client cimport lock_explanation, lock_holds_back
-from pyx.engine.progress.progress cimport settle, transmit
+from pyx.engine.initiator.triggered cimport chains_recall_last
+from pyx.engine.progress.progress cimport transmit_and_settle
 from pyx.engine.progress.wait cimport Condition, wait_until
 from pyx.engine.submit.request cimport plain_transfer
 from pyx.includes.api cimport (
@@ -28,7 +27,7 @@ from pyx.includes.api cimport (
     skiff_post, skiff_request, skiff_request_done, skiff_request_free, skiff_request_wait,
     skiff_transfer,
 )
-from pyx.includes.atomic cimport atomic_add, atomic_get
+from pyx.includes.atomic cimport atomic_get
 from pyx.includes.closing_api cimport (
     CLOSING_BEGINS, CLOSING_DISCONNECTS, CLOSING_FENCES, CLOSING_INTERRUPTED, CLOSING_PAUSED,
     CLOSING_SAYS_FAREWELL, CLOSING_SENDS, ClosingStage,
@@ -41,18 +40,17 @@ cdef const double LOOK_TIME = 0.05  # between looks at the peer's progress
 cdef void farewell_begin(Endpoint* ep) noexcept nogil:
     """A driven link may still hold our last answers. Once the peer replies, it has them."""
     endpoint_lock(ep)
-    cdef Op* farewell = op_round_trip(ep) if ep.driven and not ep.error else NULL
+    cdef Op* farewell = op_round_trip(ep) if ep.link.driven and not ep.error else NULL
     if farewell != NULL:
         farewell.flags |= OP_FAREWELL
-        ep.farewells += 1
-        queue_push(&ep.queue, farewell)
-        transmit(ep, INLINE_BUDGET)
-        settle(ep)
+        ep.submit.farewells_begun += 1
+        op_push(ep, farewell)
+        transmit_and_settle(ep)
     endpoint_unlock(ep)
 
 
 cdef bint has_said_farewell(Endpoint* ep, void* unused) noexcept nogil:
-    return ep.farewells == 0 or ep.error
+    return ep.submit.farewells_begun == ep.initiator.farewells_ended or ep.error
 
 
 cdef int farewell_await(Endpoint* ep, const Closing* closing) noexcept nogil:
@@ -76,12 +74,6 @@ cdef public bint skiff_request_has_failed(const skiff_request* request) noexcept
     return op.result < 0 if atomic_get(&op.done) else op.endpoint.generation != current_generation()
 
 
-cdef void mark_failure_seen(Op* op) noexcept nogil:
-    if op.done and is_unseen_failure(op):
-        op.flags |= SKIFF_AWAITED
-        atomic_add(&op.endpoint.unseen_failures, -1)
-
-
 cdef bint is_posted(const Op* op) noexcept nogil:
     """Whether the program has left it to us. A blocking call reports its own failure."""
     cdef const Op* whole = op.parent if op.parent != NULL else <Op*>op
@@ -99,7 +91,7 @@ cdef bint any_posted(const Queue* queue) noexcept nogil:
 
 
 cdef uint64_t last_posted_message(const Endpoint* ep) noexcept nogil:
-    cdef uint64_t number = ep.counters.messages_sent
+    cdef uint64_t number = ep.mailbox.sent
     cdef uint64_t last = 0
     cdef const Op* op = ep.mailbox.sends.head
     while op != NULL:
@@ -110,7 +102,7 @@ cdef uint64_t last_posted_message(const Endpoint* ep) noexcept nogil:
 
 cdef int check_completions(const Endpoint* ep) noexcept nogil:
     """The first failure that skiff_poll has yet to report."""
-    cdef const Op* op = ep.completions.head
+    cdef const Op* op = ep.ops.completions.head
     while op != NULL and (op.result == 0 or op.kind in (SKIFF_RECV, SKIFF_FENCE, SKIFF_FENCE_PEER)):
         op = op.next
     if op == NULL:
@@ -134,12 +126,12 @@ cdef void conclude(Endpoint* ep, Closing* closing) noexcept nogil:
     endpoint_lock(ep)
     if ep.error not in (0, EBADF, ECONNRESET) and (closing.has_posted or closing.has_sent):
         note_failure(closing, fail(ep.error, "%s", ep.reason))
-    if ep.silent_error and closing.was_open:
-        note_failure(closing, fail(ep.silent_error, "a posted transfer failed: %s",
-                                   &ep.reason[0] if ep.error else strerror(ep.silent_error)))
+    if ep.ops.silent_error and closing.was_open:
+        note_failure(closing, fail(ep.ops.silent_error, "a posted transfer failed: %s",
+                                   &ep.reason[0] if ep.error else strerror(ep.ops.silent_error)))
     if closing.implicit and closing.was_open:
         note_failure(closing, check_completions(ep))
-        if closing.has_posted and ep.counters.failed != closing.failures:
+        if closing.has_posted and ep.ops.failed != closing.failures:
             note_failure(closing, fail(ep.error or EIO, "a posted transfer failed: %s",
                                        &ep.reason[0] if ep.error else <char*>"it was refused"))
     endpoint_unlock(ep)
@@ -162,10 +154,12 @@ cdef void post_fence(Endpoint* ep, Closing* closing) noexcept nogil:
 cdef void begin(Endpoint* ep, Closing* closing) noexcept nogil:
     endpoint_lock(ep)
     cdef bint is_up = ep.connected and not ep.error
-    closing.was_open, closing.failures = ep.error != EBADF, ep.counters.failed
+    closing.was_open, closing.failures = ep.error != EBADF, ep.ops.failed
     closing.last_message = last_posted_message(ep)
-    closing.has_posted = closing.last_message or any_posted(&ep.queue) or any_posted(&ep.in_flight)
-    closing.has_sent = is_up and not ep.instant and ep.requests_answered < ep.mailbox.confirmed_by
+    closing.has_posted = (closing.last_message or any_posted(&ep.ops.queue)
+                          or any_posted(&ep.initiator.in_flight))
+    closing.has_sent = (is_up and not ep.link.instant
+                        and ep.initiator.requests_answered < ep.mailbox.confirmed_by)
     cdef bint has_chains = is_up and chains_recall_last(ep)
     endpoint_unlock(ep)
     if is_up and (closing.has_posted or closing.has_sent or has_chains or not closing.implicit):
@@ -181,23 +175,23 @@ cdef bint is_fenced(Endpoint* ep, void* subject) noexcept nogil:
 
 
 cdef bint are_messages_out(Endpoint* ep, void* closing) noexcept nogil:
-    return (ep.error or ep.counters.messages_sent >= (<Closing*>closing).last_message
+    return (ep.error or ep.mailbox.sent >= (<Closing*>closing).last_message
             or not any_posted(&ep.mailbox.sends))
 
 
 cdef uint64_t progress_of(const Endpoint* ep, ClosingStage stage) noexcept nogil:
     """A number that changes while what we wait for is moving."""
-    cdef const Op* oldest = ep.in_flight.head
-    cdef const Op* waiting = ep.mailbox.sends.head if stage == CLOSING_SENDS else ep.queue.head
+    cdef const Op* oldest = ep.initiator.in_flight.head
+    cdef const Op* waiting = ep.mailbox.sends.head if stage == CLOSING_SENDS else ep.ops.queue.head
     cdef uint64_t total = <size_t>waiting + (waiting.moved if waiting != NULL else 0)
     if oldest != NULL:
         total += oldest.moved + min(ep.outflow.flushed, oldest.mark)
     if stage == CLOSING_SENDS:
-        return total + ep.counters.messages_sent
-    return (total + ep.requests_answered + ep.native.landed
-            + (ep.outflow.flushed if oldest == NULL else 0)
+        return total + ep.mailbox.sent
+    return (total + ep.initiator.requests_answered
+            + ep.native.landed + (ep.outflow.flushed if oldest == NULL else 0)
             + (ep.arrival.position if ep.arrival.stage != AT_HEADER else 0)
-            + atomic_get(&ep.outflow.striping.moved) + atomic_get(&ep.arrival.striping.moved))
+            + atomic_get(&ep.pipeline.tx_stripes.moved) + atomic_get(&ep.pipeline.rx_stripes.moved))
 
 
 cdef int give_up(const Endpoint* ep, const Closing* closing, double limit) noexcept nogil:
@@ -205,10 +199,10 @@ cdef int give_up(const Endpoint* ep, const Closing* closing, double limit) noexc
         return 0
     if closing.stage == CLOSING_SENDS:
         return fail(ETIMEDOUT, "a posted message still waits for room, since the peer at %s does "
-                    "not receive", ep.peer_address)
+                    "not receive", ep.conn.peer_address)
     if limit < closing.deadline:
         return fail(ETIMEDOUT, "the peer at %s has made no progress within peer_timeout",
-                    ep.peer_address)
+                    ep.conn.peer_address)
     return fail(ETIMEDOUT, "timed out waiting for posted transfers; pass a longer timeout, or none")
 
 

@@ -4,4 +4,3 @@ from pyx.includes.api cimport skiff_transfer
 cdef extern int post(Endpoint* ep, const skiff_transfer* given, unsigned flags, Report report,
                      Op** request) noexcept nogil
 cdef extern int post_draft(Op* draft, Op** request) noexcept nogil
-cdef extern void enqueue_step(Op* step) noexcept nogil

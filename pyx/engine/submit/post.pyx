@@ -3,31 +3,30 @@ from libc.errno cimport EAGAIN, EINVAL
 from libc.stdint cimport uint64_t
 
 from pyx.base.errors cimport fail, fail_memory, struct_import
-from pyx.engine.chain.chain cimport chain_enqueue
-from pyx.engine.connection.disconnect_reason cimport fail_peer_gone
-from pyx.engine.connection.exit cimport exit_note_post
-from pyx.engine.core.endpoint cimport endpoint_error, endpoint_hold
-from pyx.engine.core.op cimport op_clone, op_discard, op_release, queue_finish
+from pyx.engine.core.counters cimport count_op
+from pyx.engine.core.endpoint cimport endpoint_error
+from pyx.engine.core.op cimport op_clone, op_count_posted, op_discard, op_push, op_release
+from pyx.engine.core.references cimport endpoint_hold
 from pyx.engine.core.types cimport (
     INLINE_BUDGET, OP_BACKGROUND, OP_HAULED, REPORT_TO_FENCE, REPORT_TO_OWNER, REPORT_TO_POLL,
-    queue_push,
 )
 from pyx.engine.initiator.issue cimport issue_ops
-from pyx.engine.initiator.messages cimport deliver_messages, release_sends
-from pyx.engine.initiator.prepare cimport draft_aim, draft_from
+from pyx.engine.initiator.kernel_slots cimport slot_assign
+from pyx.engine.initiator.messages cimport message_post
 from pyx.engine.initiator.rma_copy cimport direct_step
+from pyx.engine.link.rx cimport unread_bytes
 from pyx.engine.link.tx cimport outflow_is_ready
-from pyx.engine.pipeline.kernel_slots cimport slot_assign
 from pyx.engine.progress.poll_mode cimport is_lapsed, lapse_note_poll, lapse_note_return
 from pyx.engine.progress.progress cimport (
-    pump, settle, settle_in_run, take_in, transmit, unread_bytes,
+    fail_peer_gone, pump, settle, settle_in_run, take_in, transmit,
 )
-from pyx.engine.submit.fast_path cimport shortcut_takes
-from pyx.engine.submit.small_frames cimport small_frame_send
+from pyx.engine.submit.chain_steps cimport chain_enqueue
+from pyx.engine.submit.exit cimport exit_note_post
+from pyx.engine.submit.fast_path cimport shortcut_takes, small_frame_send
+from pyx.engine.submit.prepare cimport draft_aim, draft_from
 from pyx.includes.api cimport (
-    SKIFF_AWAITED, SKIFF_CHAIN, SKIFF_COMPARE_SWAP, SKIFF_COPY, SKIFF_FENCE, SKIFF_FETCH_ADD,
-    SKIFF_LAUNCH, SKIFF_NOTIFY, SKIFF_PATH_FRAMES, SKIFF_PATH_MAPPED, SKIFF_PATH_NATIVE, SKIFF_READ,
-    SKIFF_RECV, SKIFF_SEND, SKIFF_SILENT, SKIFF_UNBOUNDED, SKIFF_WRITE, skiff_chain, skiff_counters,
+    SKIFF_AWAITED, SKIFF_CHAIN, SKIFF_FENCE, SKIFF_NOTIFY, SKIFF_PATH_FRAMES, SKIFF_RECV,
+    SKIFF_SEND, SKIFF_SILENT, SKIFF_UNBOUNDED, SKIFF_WRITE, skiff_chain,
 )
 from pyx.includes.atomic cimport atomic_get
 from pyx.includes.likelihood cimport likely, unlikely
@@ -38,32 +37,11 @@ cdef enum:
     NATIVE_BATCH = 8192
 
 
-cdef void count(skiff_counters* counters, const Op* op) noexcept nogil:
-    if op.kind >= SKIFF_FENCE:
-        counters.launches += op.kind == SKIFF_LAUNCH
-        counters.chains += op.kind == SKIFF_CHAIN
-        return
-    if op.kind == SKIFF_READ:
-        counters.reads += 1
-        counters.bytes_read += op.remote.length
-    elif op.kind == SKIFF_FETCH_ADD or op.kind == SKIFF_COMPARE_SWAP:
-        counters.atomics += 1
-    elif op.op == SKIFF_COPY and not op.local_type:
-        counters.writes += 1
-    else:
-        counters.fused += 1
-    if op.kind == SKIFF_WRITE:
-        counters.bytes_written += op.remote.length
-    counters.mapped += op.path == SKIFF_PATH_MAPPED
-    counters.native += op.path == SKIFF_PATH_NATIVE
-    counters.framed += op.path == SKIFF_PATH_FRAMES
-
-
 cdef int admit(Endpoint* ep, const Op* draft) noexcept nogil:
     # Direct access checks nothing itself, so first hear of a closed window or a closed link.
     if atomic_get(&ep.hangup) or unread_bytes(ep) > 0:
         take_in(ep)
-    if ep.posted >= ep.queue_depth and not draft.flags & SKIFF_UNBOUNDED:
+    if ep.ops.posted >= ep.ops.queue_depth and not draft.flags & SKIFF_UNBOUNDED:
         return fail(EAGAIN, "queue_depth transfers are under way; poll or fence first")
     if draft.kind == SKIFF_RECV and ep.connected:
         return 0
@@ -75,7 +53,7 @@ cdef int admit(Endpoint* ep, const Op* draft) noexcept nogil:
 cdef bint finish_at_once(Endpoint* ep, Op* draft) noexcept nogil:
     """A small direct transfer with nothing ahead of it needs no queue and no memory."""
     if (draft.path == SKIFF_PATH_FRAMES or draft.remote.length > INLINE_BUDGET
-            or ep.queue.head != NULL or ep.in_flight.head != NULL
+            or ep.ops.queue.head != NULL or ep.initiator.in_flight.head != NULL
             or draft.flags & (OP_BACKGROUND | OP_HAULED) or draft.target.needs_lock):
         return False
     if direct_step(draft, INLINE_BUDGET) < 0 or draft.path == SKIFF_PATH_FRAMES:
@@ -86,54 +64,58 @@ cdef bint finish_at_once(Endpoint* ep, Op* draft) noexcept nogil:
     return True
 
 
+cdef inline uint64_t answered_mark(const Endpoint* ep) noexcept nogil:
+    return ep.initiator.requests_answered + ep.native.landed
+
+
+cdef int unanswered_flushes(const Endpoint* ep) noexcept nogil:
+    """How many posts have been sent by themselves since the peer last answered anything."""
+    return ep.submit.unanswered_flushes if ep.submit.answered_mark == answered_mark(ep) else 0
+
+
+cdef void set_unanswered_flushes(Endpoint* ep, int count) noexcept nogil:
+    ep.submit.unanswered_flushes, ep.submit.answered_mark = count, answered_mark(ep)
+
+
 cdef void send_batch(Endpoint* ep) noexcept nogil:
     """On a lapsed link the poster takes the answers too, and its run goes on."""
     lapse_note_poll(ep)
     pump(ep, INLINE_BUDGET)
-    if ep.requests_answered < ep.requests_sent:
-        ep.outflow.unanswered_flushes = EAGER_FLUSHES
+    if ep.initiator.requests_answered < ep.initiator.requests_sent:
+        set_unanswered_flushes(ep, EAGER_FLUSHES)
 
 
 cdef bint start(Endpoint* ep, Op* op) noexcept nogil:
     """True for a write amid a run of calls, if nobody at the peer waits to hear of it."""
-    cdef bint batched = not ep.instant and op.kind < SKIFF_FENCE and not op.flags & SKIFF_AWAITED
-    cdef bint quiet = (op.kind == SKIFF_WRITE and not op.flags & SKIFF_NOTIFY and not ep.driven
-                       and ep.transport.start == NULL)
-    if op.kind == SKIFF_RECV:
-        queue_push(&ep.mailbox.receives, op)
-        deliver_messages(ep)
-        if ep.error:
-            queue_finish(&ep.mailbox.receives, -ep.error)
-    elif op.kind == SKIFF_SEND:
-        queue_push(&ep.mailbox.sends, op)
-        release_sends(ep)
+    cdef bint batched = (not ep.link.instant and op.kind < SKIFF_FENCE
+                         and not op.flags & SKIFF_AWAITED)
+    cdef bint quiet = (op.kind == SKIFF_WRITE and not op.flags & SKIFF_NOTIFY and not ep.link.driven
+                       and ep.link.transport.start == NULL)
+    if op.kind == SKIFF_RECV or op.kind == SKIFF_SEND:
+        message_post(ep, op)
     else:
-        queue_push(&ep.queue, op)
-    if batched and ep.outflow.unanswered_flushes >= EAGER_FLUSHES:
+        op_push(ep, op)
+    if batched and unanswered_flushes(ep) >= EAGER_FLUSHES:
         if (issue_ops(ep, INLINE_BUDGET) > 0 and outflow_is_ready(ep)
                 and ep.native.started - ep.native.submitted < NATIVE_BATCH):
             return quiet
         if quiet and is_lapsed(ep):
             send_batch(ep)
             return True
-    cdef uint64_t requests = ep.requests_sent
+    cdef uint64_t requests = ep.initiator.requests_sent
     cdef uint64_t started = ep.native.started
     transmit(ep, INLINE_BUDGET)
-    ep.outflow.unanswered_flushes += batched and (
-        ep.requests_sent != requests or ep.native.started > max(started, ep.native.landed))
+    if batched and (ep.initiator.requests_sent != requests
+                    or ep.native.started > max(started, ep.native.landed)):
+        set_unanswered_flushes(ep, unanswered_flushes(ep) + 1)
     return batched and quiet and is_lapsed(ep)
-
-
-cdef void enqueue_step(Op* step) noexcept nogil:
-    count(&step.endpoint.counters, step)
-    queue_push(&step.endpoint.queue, step)
 
 
 cdef int submit(Endpoint* ep, Op* draft, skiff_chain* chain, Op** request,
                 bint* in_run) noexcept nogil:
     cdef int result = admit(ep, draft) or draft_aim(draft) or slot_assign(ep, draft)
     if result == 0:
-        count(&ep.counters, draft)
+        count_op(draft)
     if result < 0 or (draft.report != REPORT_TO_POLL and finish_at_once(ep, draft)):
         op_discard(draft)
         return result
@@ -145,7 +127,7 @@ cdef int submit(Endpoint* ep, Op* draft, skiff_chain* chain, Op** request,
     if result < 0:
         op_release(op)
         return result
-    ep.posted += 1
+    op_count_posted(ep)
     op.references += request != NULL
     in_run[0] = start(ep, op)
     if request == NULL:
@@ -160,7 +142,7 @@ cdef int submit(Endpoint* ep, Op* draft, skiff_chain* chain, Op** request,
 
 cdef int submit_and_settle(Op* draft, skiff_chain* chain, Op** request) noexcept nogil:
     cdef Endpoint* ep = draft.endpoint
-    if not ep.instant:
+    if not ep.link.instant:
         lapse_note_return(ep)
     cdef bint in_run = False
     cdef int result = submit(ep, draft, chain, request, &in_run)
@@ -191,7 +173,7 @@ cdef int post(Endpoint* ep, const skiff_transfer* given, unsigned flags, Report 
         transfer = &imported
     if report == REPORT_TO_OWNER and shortcut_takes(ep, transfer):
         return 0
-    if unlikely(ep.exit_state):
+    if unlikely(ep.submit.exit_state):
         exit_note_post(ep, transfer.kind)
     if report == REPORT_TO_OWNER and (flags | transfer.flags) & SKIFF_AWAITED:
         request[0] = small_frame_send(ep, transfer)

@@ -1,22 +1,21 @@
 """skiff.h's ways to run, post, await and cancel a transfer."""
 from libc.errno cimport EBADF, ECONNRESET, EINTR, EINVAL, EMSGSIZE, ESTALE, ETIMEDOUT
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int64_t
 from libc.string cimport memset, strerror
 
 from pyx.base.errors cimport fail, fail_wait
 from pyx.base.fork cimport current_generation
 from pyx.base.system cimport deadline_after
-from pyx.engine.core.endpoint cimport (
-    endpoint_drop, endpoint_enter, endpoint_error, endpoint_hold, endpoint_unlock,
-)
-from pyx.engine.core.op cimport op_release
+from pyx.engine.core.endpoint cimport endpoint_error
+from pyx.engine.core.locks cimport endpoint_enter, endpoint_unlock
+from pyx.engine.core.op cimport mark_failure_seen, op_release, take_completion
+from pyx.engine.core.references cimport endpoint_drop, endpoint_hold
 from pyx.engine.core.types cimport (
-    OP_HELD_BACK, OP_RUNS_CODE, OP_STREAM, REPORT_TO_OWNER, REPORT_TO_POLL, Endpoint, Op, queue_pop,
+    OP_HELD_BACK, OP_RUNS_CODE, OP_STREAM, REPORT_TO_OWNER, REPORT_TO_POLL, Endpoint, Op,
 )
 from pyx.engine.initiator.lock_client cimport lock_explanation
 from pyx.engine.progress.wait cimport wait_until
 from pyx.engine.submit.cancel cimport op_cancel, op_fused_progress
-from pyx.engine.submit.flush cimport mark_failure_seen
 from pyx.engine.submit.post cimport post
 from pyx.includes.api cimport (
     SKIFF_AWAITED, SKIFF_FENCE, SKIFF_FOREVER, SKIFF_READ, SKIFF_RECV, SKIFF_SEND, SKIFF_SIGNAL,
@@ -52,7 +51,7 @@ cdef int result_of(const Op* op) noexcept nogil:
         return fail(code, "%s", op.reason)
     if code == EBADF:
         return endpoint_error(op.endpoint)
-    if code == ECONNRESET and op.flags & OP_RUNS_CODE and not op.endpoint.parting[0]:
+    if code == ECONNRESET and op.flags & OP_RUNS_CODE and not op.endpoint.conn.parting[0]:
         return fail(code, "%s; the kernel may have crashed it", op.endpoint.reason)
     if op.endpoint.error:
         return fail(code, "%s", op.endpoint.reason)
@@ -112,7 +111,7 @@ cdef public int skiff_post(skiff_endpoint* endpoint, const skiff_transfer* trans
 
 
 cdef bint can_poll(Endpoint* ep, void* unused) noexcept nogil:
-    return ep.completions.head != NULL or ep.error
+    return ep.ops.completions.head != NULL or ep.error
 
 
 cdef public int skiff_poll(skiff_endpoint* endpoint, skiff_completion* completions, int capacity,
@@ -127,12 +126,10 @@ cdef public int skiff_poll(skiff_endpoint* endpoint, skiff_completion* completio
         return result
     endpoint_hold(ep)
     result = wait_until(ep, can_poll, NULL, deadline_after(timeout))
-    while count < capacity and ep.completions.head != NULL:
-        op = queue_pop(&ep.completions)
+    while count < capacity and ep.ops.completions.head != NULL:
+        op = take_completion(ep)
         completions[count] = skiff_completion(op.cookie, result_of(op) or <int64_t>length_of(op))
         op_release(op)
-        ep.posted -= 1
-        ep.changed = True
         count += 1
     if count == 0 and result != -ETIMEDOUT:
         count = result or endpoint_error(ep)

@@ -2,10 +2,8 @@ from libc.stdint cimport int64_t
 
 from pyx.engine.core.types cimport Endpoint
 from pyx.engine.core.wire cimport Frame
-from pyx.fused.ops.spans cimport Fusion
 from pyx.includes.api cimport skiff_scalar
 
-cdef extern Fusion fusion_of(const Frame* frame, unsigned local_type) noexcept nogil
 cdef extern void update_element(const Frame* frame, const void* expected, char* element,
                                 skiff_scalar* old) noexcept nogil
 # Each does the arrival's next piece and returns its length, or 0 if it must wait.

@@ -1,16 +1,26 @@
 """Runs fused writes, reductions and atomics on host windows, one piece at a time."""
+from libc.errno cimport ESTALE
 from libc.stdint cimport uint64_t
 from libc.string cimport memcmp, memcpy
 
 from pyx.base.parallel_copy cimport run_both
+from pyx.engine.core.blocking cimport (
+    is_runner_or_stall, pass_again, runner_come_back, runner_go_away,
+)
+from pyx.engine.core.frame_codec cimport fusion_of
 from pyx.engine.core.types cimport PIECE, Arrival
 from pyx.engine.link.rx cimport inflow_peek, inflow_set_aside, inflow_skip
-from pyx.engine.pipeline.range_lock cimport arrival_lock, arrival_unlock
+from pyx.engine.pipeline.range_lock cimport lock_of, seek_backing, set_range
+from pyx.engine.target.respond cimport runner_replies_first
 from pyx.fused.ops.builtin cimport fused_apply, type_size
-from pyx.fused.ops.spans cimport spans_fuse, spans_reduce
-from pyx.includes.api cimport SKIFF_FETCH_ADD, SKIFF_SCALED, SKIFF_SUM
+from pyx.fused.ops.spans cimport Fusion, spans_fuse, spans_reduce
+from pyx.includes.api cimport SKIFF_FETCH_ADD, SKIFF_REDUCE, SKIFF_SUM
+from pyx.includes.atomic cimport atomic_get
+from pyx.includes.likelihood cimport likely
 from pyx.memory.span cimport Span, contiguous
-from pyx.memory.update_lock cimport Claim, Range
+from pyx.memory.update_lock cimport (
+    Claim, Range, claim_start, updates_lock, updates_lock_unless_slow, updates_unlock,
+)
 
 cdef struct Relay:
     Endpoint* endpoint
@@ -20,11 +30,35 @@ cdef struct Relay:
     Claim* claim
 
 
-cdef Fusion fusion_of(const Frame* frame, unsigned local_type) noexcept nogil:
-    cdef Fusion fusion
-    fusion.op, fusion.type, fusion.source_type = frame.op, frame.type, local_type or frame.type
-    fusion.scaled, fusion.scale.u64 = frame.flags & SKIFF_SCALED, frame.value
-    return fusion
+cdef int arrival_patience(const void* endpoint) noexcept nogil:
+    cdef const Endpoint* ep = <const Endpoint*>endpoint
+    return -ESTALE if atomic_get(&ep.error) or atomic_get(&ep.arrival.window.revoked) else 0
+
+
+cdef int await_kernel(Endpoint* ep, Claim* claim) noexcept nogil:
+    """The runner queues for the memory. If it only polled, launches in a row would starve it."""
+    if not is_runner_or_stall(ep) or runner_replies_first(ep):
+        return 0
+    runner_go_away(ep)
+    seek_backing(ep.arrival.window)
+    set_range(claim.ranges, ep.arrival.window, &ep.arrival.target, claim.ranges.written)
+    updates_lock(lock_of(NULL), claim, arrival_patience, ep)
+    cdef int result = runner_come_back(ep)
+    if result < 0 and claim.held:
+        arrival_unlock(claim)
+    pass_again(ep)
+    return result or claim.held
+
+
+cdef int arrival_lock(Endpoint* ep, Claim* claim, Range* range) noexcept nogil:
+    """1, or 0 to be tried again, or the endpoint's error. It may unlock the endpoint meanwhile."""
+    set_range(range, ep.arrival.window, &ep.arrival.target, ep.arrival.frame.kind != SKIFF_REDUCE)
+    claim_start(claim, range, 1, NULL, False)
+    return 1 if likely(updates_lock_unless_slow(lock_of(NULL), claim)) else await_kernel(ep, claim)
+
+
+cdef void arrival_unlock(Claim* claim) noexcept nogil:
+    updates_unlock(lock_of(NULL), claim)
 
 
 cdef int64_t apply_reduction(Endpoint* ep) noexcept nogil:
@@ -71,7 +105,7 @@ cdef int64_t apply_arriving(Endpoint* ep) noexcept nogil:
         return locked
     length -= length % size
     cdef Relay relay = Relay(ep, ep.inflow.bytes, length, left - length, &claim)
-    if ep.transport.view != NULL or min(relay.length, relay.to_come) < PIECE:
+    if ep.link.transport.view != NULL or min(relay.length, relay.to_come) < PIECE:
         apply_relayed(&relay)
         inflow_skip(ep, length)
         return length

@@ -5,10 +5,7 @@ from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy
 
 from pyx.base.errors cimport fail, fail_memory
-from pyx.engine.chain.guards cimport take_locking_seen
-from pyx.engine.chain.triggered_client cimport take_ran
-from pyx.engine.chain.triggered_server cimport take_recall
-from pyx.engine.connection.stripe_setup cimport take_stripes
+from pyx.engine.core.blocking cimport pass_again
 from pyx.engine.core.endpoint cimport protocol_error
 from pyx.engine.core.op cimport op_fail
 from pyx.engine.core.types cimport AT_BODY, AT_EXTRA, AT_HEADER, AT_STRIPES, AT_TASK, Arrival, Op
@@ -16,26 +13,30 @@ from pyx.engine.core.wire cimport (
     FRAME_ANNOUNCE, FRAME_ANSWER, FRAME_CREDIT, FRAME_DEFINE, FRAME_FENCE_PEER, FRAME_FRAGMENT,
     FRAME_LOCK, FRAME_LOCKED, FRAME_LOCKING, FRAME_LOCKING_SEEN, FRAME_NOTIFY, FRAME_PEER_FENCED,
     FRAME_RAN, FRAME_RECALL, FRAME_RELEASE, FRAME_RETRACT, FRAME_STRIPES, FRAME_UNLOCK,
-    FRAME_WITHDRAW, MAX_ANNOUNCEMENT, MAX_EXTRA, MAX_LOCKED, MAX_REASON, Frame,
+    FRAME_WITHDRAW, MAX_ANNOUNCEMENT, MAX_EXTRA, MAX_LOCKED, MAX_REASON, Frame, is_request,
 )
-from pyx.engine.initiator.complete cimport (
-    answer_begin, answer_pieces, answer_step, take_peer_fenced,
-)
-from pyx.engine.initiator.lock_client cimport take_locked, take_locking
+from pyx.engine.initiator.complete cimport take_peer_fenced
+from pyx.engine.initiator.lock_client cimport take_locked
 from pyx.engine.initiator.messages cimport fragment_begin, fragment_step, take_credit, take_retract
 from pyx.engine.initiator.rma_offload cimport native_count_landed, native_is_moving
-from pyx.engine.link.rx cimport inflow_into, inflow_peek, inflow_return, inflow_skip
-from pyx.engine.pipeline.kernel_slots cimport take_define
+from pyx.engine.initiator.triggered cimport take_ran
+from pyx.engine.link.link cimport take_stripes
+from pyx.engine.link.rx cimport (
+    inflow_count_striped, inflow_into, inflow_look_again, inflow_peek, inflow_return, inflow_skip,
+)
 from pyx.engine.pipeline.stripes cimport stripes_collect, stripes_receive
 from pyx.engine.pipeline.task cimport task_free
 from pyx.engine.target.execute cimport perform_pieces, perform_task
-from pyx.engine.target.lock_server cimport take_lock, take_unlock
+from pyx.engine.target.fast_path cimport small_arrival_take
+from pyx.engine.target.kernel_table cimport take_define
+from pyx.engine.target.lock_server cimport take_lock, take_locking_seen, take_unlock
+from pyx.engine.target.read_payload cimport answer_begin, answer_pieces, answer_step
 from pyx.engine.target.serve cimport (
     arrival_fail, serve_begin, serve_end, serve_errand, serve_step, take_fence_peer,
 )
-from pyx.engine.target.small_arrivals cimport small_arrival_take
+from pyx.engine.target.triggered cimport take_recall
 from pyx.engine.window.local cimport take_notify, take_release
-from pyx.engine.window.remote cimport take_announce, take_withdraw
+from pyx.engine.window.remote cimport take_announce, take_locking, take_withdraw
 from pyx.includes.atomic cimport atomic_get
 from pyx.includes.likelihood cimport likely, unlikely
 from pyx.memory.device_queue cimport lane_return
@@ -63,7 +64,7 @@ cdef int take_bodiless(Endpoint* ep, unsigned kind) noexcept nogil:
     if kind == FRAME_RETRACT:
         return take_retract(ep)
     if kind == FRAME_ANNOUNCE:
-        return take_announce(ep)
+        return take_announce(ep, &ep.arrival.extra)
     if kind == FRAME_WITHDRAW:
         return take_withdraw(ep)
     if kind == FRAME_RELEASE:
@@ -123,18 +124,18 @@ cdef int64_t step_body(Endpoint* ep) noexcept nogil:
 cdef int64_t step_stripes(Endpoint* ep) noexcept nogil:
     cdef Arrival* arrival = &ep.arrival
     cdef Op* op = arrival.answered
-    if not arrival.striping.active and op != NULL:
+    if not ep.pipeline.rx_stripes.active and op != NULL:
         return stripes_receive(ep, NULL if op.done else &op.local, NULL) or 1
-    if not arrival.striping.active:
+    if not ep.pipeline.rx_stripes.active:
         return stripes_receive(ep, NULL if arrival.error else &arrival.target, arrival.task) or 1
-    cdef int result = stripes_collect(&arrival.striping)
+    cdef int result = stripes_collect(&ep.pipeline.rx_stripes)
     if result == 0:
         return 0
     if op != NULL:
         op_fail(op, result)
     else:
         arrival_fail(arrival, result)
-    ep.counters.link_bytes_received += arrival.length
+    inflow_count_striped(ep, arrival.length)
     arrival.position, arrival.stage = arrival.length, AT_BODY
     return 1
 
@@ -170,7 +171,7 @@ cdef int64_t take_header(Endpoint* ep) noexcept nogil:
     cdef int64_t length = sizeof(Frame)
     memcpy(&arrival.frame, ep.inflow.bytes, sizeof(Frame))
     inflow_skip(ep, sizeof(Frame))
-    ep.counters.frames_received += 1
+    ep.target.frames_received += 1
     if arrival.frame.extra > 0 and arrival.frame.extra > extra_limit(arrival.frame.kind):
         return protocol_error("an oversized frame")
     if atomic_get(&ep.burden) + arrival.frame.extra > ep.most_burden:
@@ -211,17 +212,17 @@ cdef int64_t receive_frames(Endpoint* ep, int64_t budget) noexcept nogil:
     """Takes in what has arrived, up to about `budget` bytes, and returns a measure of that work."""
     cdef int64_t work = 0
     cdef int64_t step = 1
-    cdef uint64_t last_frame = ep.counters.frames_received + budget // FRAME_COST
-    if unlikely(ep.runner_is_away):
+    cdef uint64_t last_frame = ep.target.frames_received + budget // FRAME_COST
+    if unlikely(ep.run.runner_is_away):
         return 0
-    if ep.transport.progress != NULL:
-        work = ep.transport.progress(ep.link, serve_errand, ep)
+    if ep.link.transport.progress != NULL:
+        work = ep.link.transport.progress(ep.link.handle, serve_errand, ep)
     if unlikely(native_is_moving(ep)):
         native_count_landed(ep)
-    ep.inflow.dry = False
+    inflow_look_again(ep)
     while step > 0 and not ep.error:
-        if unlikely(work >= budget or ep.counters.frames_received > last_frame):
-            ep.more = True
+        if unlikely(work >= budget or ep.target.frames_received > last_frame):
+            pass_again(ep)
             break
         step = step_frame(ep)
         if unlikely(step < 0):
@@ -240,4 +241,3 @@ cdef void arrival_clear(Endpoint* ep) noexcept nogil:
     free(arrival.extra)
     free(arrival.reason)
     free(arrival.snapshot)
-    free(arrival.striping.reason)

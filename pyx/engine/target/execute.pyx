@@ -5,11 +5,12 @@ from libc.string cimport memcmp, memcpy
 
 from pyx.base.errors cimport fail_memory
 from pyx.base.parallel_copy cimport run_both
-from pyx.engine.chain.triggered_server cimport resident_admit
+from pyx.engine.core.blocking cimport is_runner_or_stall, runner_come_back, runner_go_away
 from pyx.engine.core.frame_codec cimport local_length
 from pyx.engine.core.types cimport AT_BODY, AT_PIECES, AT_STRIPES, Arrival, Task
-from pyx.engine.core.wire cimport FRAME_CHAINED, FRAME_SNAPSHOT, FRAME_STRIPED, Frame
-from pyx.engine.link.rx cimport inflow_into
+from pyx.engine.core.upcalls cimport remote_alloc_serve, triggered_install
+from pyx.engine.core.wire cimport FRAME_CHAINED, FRAME_SNAPSHOT, FRAME_STRIPED, Frame, is_request
+from pyx.engine.link.rx cimport inflow_into, inflow_look_again
 from pyx.engine.pipeline.range_lock cimport task_lock, task_unlock
 from pyx.engine.pipeline.staging cimport (
     piece_fetch, piece_land, piece_produce, piece_store, pieces_borrow, room_of,
@@ -17,12 +18,8 @@ from pyx.engine.pipeline.staging cimport (
 from pyx.engine.pipeline.task cimport (
     task_await_streams, task_check_open, task_has_other_stream, task_launch,
 )
-from pyx.engine.progress.blocking_thread cimport (
-    is_runner_or_stall, runner_come_back, runner_go_away, runner_replies_first,
-)
 from pyx.engine.target.apply cimport update_element
-from pyx.engine.target.dispatch cimport is_request
-from pyx.engine.target.remote_alloc cimport allotment_free, allotment_make
+from pyx.engine.target.respond cimport runner_replies_first
 from pyx.engine.target.serve cimport arrival_fail
 from pyx.fused.kernels.kernel cimport kernel_is_prepared, kernel_prepare
 from pyx.fused.kernels.timer cimport Stopwatch, stopwatch_start, stopwatch_stop
@@ -156,11 +153,11 @@ cdef int start(Endpoint* ep, Task* task, bint may_stay_queued) noexcept nogil:
 
 cdef int provide_service(Endpoint* ep) noexcept nogil:
     cdef Arrival* arrival = &ep.arrival
-    if arrival.frame.kind == SKIFF_ALLOCATE:
-        return allotment_make(ep, arrival.extra, arrival.frame.extra, &arrival.total.u64)
-    if arrival.frame.kind == SKIFF_DEALLOCATE:
-        return allotment_free(ep, arrival.frame.offset)
-    return resident_admit(ep) if arrival.frame.kind == SKIFF_LEAVE else 0
+    if arrival.frame.kind == SKIFF_ALLOCATE or arrival.frame.kind == SKIFF_DEALLOCATE:
+        return remote_alloc_serve(ep, &arrival.frame, arrival.extra, &arrival.total.u64)
+    if arrival.frame.kind == SKIFF_LEAVE:
+        return triggered_install(ep, &arrival.frame, &arrival.extra)
+    return 0
 
 
 cdef int64_t perform_task(Endpoint* ep) noexcept nogil:
@@ -224,7 +221,7 @@ cdef void land(void* context) noexcept nogil:
 cdef void receive_next(void* context) noexcept nogil:
     # If the link has failed, the next look at it will say so again.
     cdef Endpoint* ep = (<Landing*>context).endpoint
-    ep.inflow.dry = False
+    inflow_look_again(ep)
     room_fill(ep)
     runner_go_away(ep)
 

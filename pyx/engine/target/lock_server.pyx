@@ -5,35 +5,30 @@ granted while the chain still lacks a notification, and to one writer at a time.
 all its windows and gets them together, so no two writers wait for each other.
 """
 from libc.errno cimport ECONNRESET, ENOMEM
+from libc.stdint cimport uint64_t
 from libc.stdlib cimport calloc, free
-from libc.string cimport memset
 
 from pyx.base.errors cimport fail, fail_memory
+from pyx.base.fork cimport fork_zero_in_child
 from pyx.base.thread_pool cimport crew_send
-from pyx.engine.api.notifications cimport notification_try
-from pyx.engine.core.endpoint cimport (
-    endpoint_drop, endpoint_hold, endpoint_lock, endpoint_unlock, protocol_error,
-)
+from pyx.engine.core.endpoint cimport endpoint_changed, protocol_error
+from pyx.engine.core.locks cimport endpoint_lock, endpoint_unlock
 from pyx.engine.core.op cimport op_owe_first
-from pyx.engine.core.types cimport INLINE_BUDGET, Op
+from pyx.engine.core.references cimport (
+    endpoint_drop, endpoint_hold, window_hold, window_unreference,
+)
+from pyx.engine.core.types cimport Op
+from pyx.engine.core.upcalls cimport endpoint_resume
+from pyx.engine.core.wakeup cimport endpoint_hang_up
 from pyx.engine.core.window_table cimport catalog_at
-from pyx.engine.core.wire cimport FRAME_LOCKED, MAX_LOCKED
-from pyx.engine.progress.progress cimport settle, transmit
-from pyx.engine.progress.thread cimport worker_kick
-from pyx.engine.window.local cimport window_unreference
+from pyx.engine.core.wire cimport FRAME_LOCKED, FRAME_LOCKING
+from pyx.engine.window.local cimport notification_try
 from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_set, atomic_set_pointer
 from pyx.includes.linux cimport ECANCELED, pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock
+from pyx.includes.startup cimport at_load
 from pyx.includes.threads cimport futex_wait, futex_wake, now
 
 cdef const double STOP_TIME = 0.2  # between looks at whether a chain has been stopped
-
-cdef struct Lock:
-    Lock* next
-    Endpoint* endpoint  # NULL for a chain of ours
-    uint64_t id
-    int granted
-    int count
-    Window* windows[MAX_LOCKED]  # referenced
 
 cdef struct Locks:
     pthread_mutex_t mutex  # also over each window's guards
@@ -43,7 +38,7 @@ cdef Locks locks
 
 
 cdef bint is_free(const Window* window) noexcept nogil:
-    cdef const Guard* guard = <Guard*>window.guards
+    cdef const Guard* guard = window.guards
     while guard != NULL and atomic_get(&window.notifications) < guard.awaited:
         guard = guard.next
     return guard == NULL and not window.locked
@@ -81,7 +76,7 @@ cdef Endpoint* grant_next() noexcept nogil:
 
 
 cdef void queue_grant(Endpoint* ep) noexcept nogil:
-    cdef const Lock* lock = <Lock*>ep.locks.peers
+    cdef const Lock* lock = ep.target.peer_lock
     cdef Op* op = (op_owe_first(ep, FRAME_LOCKED) if lock != NULL and atomic_get(&lock.granted)
                    else NULL)
     if op != NULL:
@@ -92,8 +87,7 @@ cdef void send_grant(void* endpoint, int unused) noexcept nogil:
     cdef Endpoint* ep = <Endpoint*>endpoint
     endpoint_lock(ep)
     queue_grant(ep)
-    transmit(ep, INLINE_BUDGET)
-    settle(ep)
+    endpoint_resume(ep, 0)
     endpoint_unlock(ep)
     endpoint_drop(ep)
 
@@ -108,8 +102,7 @@ cdef void grant_all(Endpoint* locked) noexcept nogil:
             queue_grant(ep)
             endpoint_drop(ep)
         elif crew_send(send_grant, ep, 0) < 0:
-            atomic_set(&ep.hangup, ECONNRESET)  # or it would wait for ever
-            worker_kick(ep)
+            endpoint_hang_up(ep, ECONNRESET)  # or it would wait for ever
             endpoint_drop(ep)
         ep = grant_next()
 
@@ -120,13 +113,13 @@ cdef void locks_grant() noexcept nogil:
 
 cdef void guard_add(Guard* guard) noexcept nogil:
     pthread_mutex_lock(&locks.mutex)
-    guard.next = <Guard*>guard.window.guards
+    guard.next = guard.window.guards
     atomic_set_pointer(&guard.window.guards, guard)
     pthread_mutex_unlock(&locks.mutex)
 
 
 cdef void guard_remove(Guard* guard) noexcept nogil:
-    cdef Guard** link = <Guard**>&guard.window.guards
+    cdef Guard** link = &guard.window.guards
     pthread_mutex_lock(&locks.mutex)
     while link[0] != guard:
         link = &link[0].next
@@ -187,7 +180,7 @@ cdef void release(Lock* lock, Endpoint* locked) noexcept nogil:
     grant_all(locked)
 
 
-cdef int lock_take(Window** windows, int count, const int* stop, void** out) noexcept nogil:
+cdef int lock_take(Window** windows, int count, const int* stop, Lock** out) noexcept nogil:
     cdef Lock* lock = <Lock*>calloc(1, sizeof(Lock))
     cdef int at
     if lock == NULL:
@@ -203,20 +196,20 @@ cdef int lock_take(Window** windows, int count, const int* stop, void** out) noe
     return 0
 
 
-cdef void lock_release(void* lock) noexcept nogil:
-    release(<Lock*>lock, NULL)
+cdef void lock_release(Lock* lock) noexcept nogil:
+    release(lock, NULL)
 
 
 cdef int take_lock(Endpoint* ep) noexcept nogil:
     cdef size_t at
-    if ep.locks.peers != NULL:
+    if ep.target.peer_lock != NULL:
         return protocol_error("a second lock")
     cdef Lock* lock = <Lock*>calloc(1, sizeof(Lock))
     if lock == NULL:
         return fail_memory()
-    lock.endpoint, lock.id, ep.locks.peers = ep, ep.arrival.frame.offset, lock
+    lock.endpoint, lock.id, ep.target.peer_lock = ep, ep.arrival.frame.offset, lock
     for at in range(ep.arrival.frame.extra // sizeof(uint64_t)):
-        window = <Window*>catalog_at(&ep.windows, (<uint64_t*>ep.arrival.extra)[at])
+        window = <Window*>catalog_at(&ep.windows.local, (<uint64_t*>ep.arrival.extra)[at])
         if window != NULL:
             add_window(lock, window)
     request(lock, ep)
@@ -225,12 +218,29 @@ cdef int take_lock(Endpoint* ep) noexcept nogil:
 
 cdef int take_unlock(Endpoint* ep) noexcept nogil:
     """Also when the endpoint ends."""
-    cdef Lock* lock = <Lock*>ep.locks.peers
+    cdef Lock* lock = ep.target.peer_lock
     if lock != NULL:
-        ep.locks.peers = NULL
+        ep.target.peer_lock = NULL
         release(lock, ep)
     return 0
 
 
-cdef void locks_after_fork() noexcept nogil:
-    memset(&locks, 0, sizeof(locks))
+cdef at_load reset_in_children() noexcept nogil:
+    fork_zero_in_child(&locks, sizeof(locks))
+
+
+cdef bint tell_of_locking(Endpoint* ep, Window* window) noexcept nogil:
+    """Queues the news that a window has gained or lost its guards."""
+    cdef Op* op = op_owe_first(ep, FRAME_LOCKING)
+    if op != NULL:
+        op.offset, op.window = window.extent.offset, window_hold(window)
+        atomic_add(&ep.target.locking_unseen, 1)
+    return op != NULL
+
+
+cdef int take_locking_seen(Endpoint* ep) noexcept nogil:
+    if not ep.target.locking_unseen:
+        return protocol_error("an answer to no word of locking")
+    atomic_add(&ep.target.locking_unseen, -1)
+    endpoint_changed(ep)
+    return 0

@@ -4,32 +4,32 @@ from libc.stdlib cimport free, malloc
 from libc.string cimport memset, strdup, strlen
 
 from pyx.base.errors cimport fail_memory, last_error
-from pyx.engine.core.endpoint cimport protocol_error
+from pyx.engine.core.blocking cimport (
+    is_runner_or_stall, pass_again, runner_come_back, runner_go_away,
+)
+from pyx.engine.core.endpoint cimport burden_add, protocol_error
+from pyx.engine.core.references cimport window_drop, window_hold
 from pyx.engine.core.types cimport Answer, Arrival, Task
 from pyx.engine.core.wire cimport (
-    ANSWER_FAILED, ANSWER_PARTIAL, FRAME_ALONE, FRAME_ANSWER, FRAME_PEER_FENCED, FRAME_SNAPSHOT,
-    FRAME_STRIPED, MAX_UNANSWERED, Frame,
+    ANSWER_FAILED, ANSWER_PARTIAL, FRAME_ALONE, FRAME_ANSWER, FRAME_CHAINED, FRAME_PEER_FENCED,
+    FRAME_SNAPSHOT, FRAME_STRIPED, MAX_UNANSWERED, Frame,
 )
 from pyx.engine.link.tx cimport (
-    outflow_frame, outflow_has_payload, outflow_is_ready, outflow_lends, outflow_put,
-    outflow_reserve,
+    outflow_frame, outflow_has_payload, outflow_is_empty, outflow_is_ready, outflow_lends,
+    outflow_put, outflow_reserve,
 )
 from pyx.engine.pipeline.staging cimport piece_elements, piece_fetch, piece_produce, room_of
 from pyx.engine.pipeline.stripes cimport suits_stripes
 from pyx.engine.pipeline.task cimport task_free
-from pyx.engine.progress.blocking_thread cimport (
-    is_runner_or_stall, runner_come_back, runner_go_away,
-)
 from pyx.engine.target.execute cimport perform_rest
-from pyx.engine.window.local cimport window_drop, window_hold
+from pyx.engine.window.local cimport windows_note_exposed
 from pyx.fused.kernels.timer cimport Stopwatch, stopwatch_start, stopwatch_stop
 from pyx.fused.ops.builtin cimport type_size
 from pyx.includes.api cimport SKIFF_READ
-from pyx.includes.atomic cimport atomic_add
+from pyx.includes.transport_api cimport SKIFF_SEND_STABLE
 from pyx.memory.device_queue cimport LANE_PIECE, lane_finish, lane_return, lane_take
 from pyx.memory.memory_ops cimport Device
 from pyx.memory.span cimport contiguous, span_gather
-from transports.contract cimport SKIFF_SEND_STABLE
 
 
 cdef void take_snapshot(Arrival* arrival, Answer* answer) noexcept nogil:
@@ -47,7 +47,7 @@ cdef void take_source(Endpoint* ep, Answer* answer) noexcept nogil:
     if arrival.frame.flags & FRAME_SNAPSHOT:
         take_snapshot(arrival, answer)
         answer.snapshot = answer.source.length
-        ep.snapshots_held += answer.snapshot
+        ep.target.snapshots_held += answer.snapshot
     elif arrival.task != NULL:
         answer.task, arrival.task = arrival.task, NULL
         if answer.task.kernel == NULL:
@@ -58,7 +58,7 @@ cdef void take_source(Endpoint* ep, Answer* answer) noexcept nogil:
         answer.copy, arrival.extra = arrival.extra, NULL  # it holds the pattern
     if arrival.frame.extra and not arrival.frame.flags & FRAME_SNAPSHOT:
         answer.burden = arrival.frame.extra
-        atomic_add(&ep.burden, answer.burden)
+        burden_add(ep, answer.burden)
     answer.alone = arrival.frame.flags & FRAME_ALONE
     answer.striped = arrival.frame.flags & FRAME_STRIPED and suits_stripes(ep, answer.source.length)
 
@@ -66,7 +66,7 @@ cdef void take_source(Endpoint* ep, Answer* answer) noexcept nogil:
 cdef int queue_answer(Endpoint* ep) noexcept nogil:
     """For the request that has just arrived."""
     cdef Arrival* arrival = &ep.arrival
-    if ep.answer_count > MAX_UNANSWERED:
+    if ep.target.answer_count > MAX_UNANSWERED:
         return protocol_error("too many requests at once")
     cdef bint has_data = arrival.frame.kind == SKIFF_READ and not arrival.error
     cdef bint needs_room = (has_data and arrival.frame.flags & FRAME_SNAPSHOT
@@ -76,26 +76,26 @@ cdef int queue_answer(Endpoint* ep) noexcept nogil:
     if answer == NULL:
         return fail_memory()
     memset(answer, 0, sizeof(Answer))
-    answer.sequence, answer.value = ep.requests_applied, arrival.total.u64
+    answer.sequence, answer.value = ep.target.requests_applied, arrival.total.u64
     answer.error, answer.reason, arrival.reason = arrival.error, arrival.reason, NULL
     if has_data:
         take_source(ep, answer)
-    if ep.first_answer == NULL:
-        ep.first_answer = answer
+    if ep.target.first_answer == NULL:
+        ep.target.first_answer = answer
     else:
-        ep.last_answer.next = answer
-    ep.last_answer = answer
-    ep.answer_count += 1
-    ep.requests_acknowledged = ep.requests_applied
+        ep.target.last_answer.next = answer
+    ep.target.last_answer = answer
+    ep.target.answer_count += 1
+    ep.target.requests_acknowledged = ep.target.requests_applied
     return 0
 
 
 cdef void pop_answer(Endpoint* ep) noexcept nogil:
-    cdef Answer* answer = ep.first_answer
-    ep.first_answer = answer.next
-    ep.answer_count -= 1
+    cdef Answer* answer = ep.target.first_answer
+    ep.target.first_answer = answer.next
+    ep.target.answer_count -= 1
     if answer.burden:
-        atomic_add(&ep.burden, -answer.burden)
+        burden_add(ep, -answer.burden)
     lane_return(answer.lane)
     if answer.window != NULL:
         window_drop(answer.window)
@@ -151,10 +151,11 @@ cdef int send_answer(Endpoint* ep, Answer* answer) noexcept nogil:
     elif has_parts_to_make(answer):
         frame.flags = ANSWER_PARTIAL
     answer.started, answer.has_part = frame.flags != ANSWER_PARTIAL, False
-    ep.snapshots_held -= answer.snapshot
+    ep.target.snapshots_held -= answer.snapshot
     # A copy is freed, or filled again, as soon as the link has taken it.
     cdef bint stable = answer.window != NULL and answer.alone
-    ep.exposed |= stable and outflow_lends(ep, &answer.source)
+    if stable and outflow_lends(ep, &answer.source):
+        windows_note_exposed(ep)
     return outflow_frame(ep, &frame, answer.reason, &answer.source,
                          SKIFF_SEND_STABLE if stable else 0)
 
@@ -169,11 +170,11 @@ cdef inline int send_bare(Endpoint* ep, unsigned kind, uint64_t offset) noexcept
 
 cdef int acknowledge(Endpoint* ep) noexcept nogil:
     """Answers all that has been applied, when no answer is queued. 0 if that needs no frame."""
-    if (ep.requests_acknowledged == ep.requests_applied or ep.arrival.unfinished
-            or ep.answers_withheld):
+    if (ep.target.requests_acknowledged == ep.target.requests_applied or ep.arrival.unfinished
+            or ep.target.answers_withheld):
         return 0
-    ep.requests_acknowledged = ep.requests_applied
-    return send_bare(ep, FRAME_ANSWER, ep.requests_applied) or 1
+    ep.target.requests_acknowledged = ep.target.requests_applied
+    return send_bare(ep, FRAME_ANSWER, ep.target.requests_applied) or 1
 
 
 cdef int send_answers(Endpoint* ep) noexcept nogil:
@@ -181,15 +182,15 @@ cdef int send_answers(Endpoint* ep) noexcept nogil:
     cdef Answer* answer
     cdef int count = 0
     cdef int result
-    while not (outflow_has_payload(ep) or ep.runner_is_away):
-        answer = ep.first_answer
+    while not (outflow_has_payload(ep) or ep.run.runner_is_away):
+        answer = ep.target.first_answer
         if answer != NULL and answer.started:
             pop_answer(ep)
             continue
         if not outflow_is_ready(ep):
             break
-        if ep.peer_fences_due > 0:
-            ep.peer_fences_due -= 1
+        if has_fence_to_report(ep):
+            ep.target.fences_reported += 1
             result = send_bare(ep, FRAME_PEER_FENCED, 0)
         elif answer == NULL:
             result = acknowledge(ep)
@@ -208,5 +209,16 @@ cdef int send_answers(Endpoint* ep) noexcept nogil:
 
 
 cdef void drop_answers(Endpoint* ep) noexcept nogil:
-    while ep.first_answer != NULL:
+    while ep.target.first_answer != NULL:
         pop_answer(ep)
+
+
+cdef bint runner_replies_first(Endpoint* ep) noexcept nogil:
+    """Before a long wait. True, once for each request, if earlier responses should leave first."""
+    if (ep.arrival.has_replied or ep.arrival.frame.flags & FRAME_CHAINED
+            or (ep.target.requests_acknowledged == ep.target.requests_applied
+                and ep.target.first_answer == NULL and outflow_is_empty(ep))):
+        return False
+    ep.arrival.has_replied = True
+    pass_again(ep)
+    return True

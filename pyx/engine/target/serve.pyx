@@ -9,35 +9,35 @@ from pyx.base.log cimport LOG_WARNING, log_say
 from pyx.engine.core.endpoint cimport protocol_error
 from pyx.engine.core.frame_codec cimport Extras, extras_read, local_length
 from pyx.engine.core.op cimport op_owe
-from pyx.engine.core.types cimport AT_STRIPES, AT_TASK, OP_FOR_PEER, Extent, Op
+from pyx.engine.core.references cimport window_hold
+from pyx.engine.core.types cimport AT_EXTRA, AT_STRIPES, AT_TASK, OP_FOR_PEER, Extent, Op
 from pyx.engine.core.validate cimport check_request
 from pyx.engine.core.window_table cimport catalog_below
 from pyx.engine.core.wire cimport (
     FRAME_AFTER_STREAM, FRAME_CALL, FRAME_CHAINED, FRAME_SNAPSHOT, FRAME_STRIPED, MAX_SNAPSHOT,
-    MAX_SNAPSHOTS,
+    MAX_SNAPSHOTS, is_request, wants_reply,
 )
 from pyx.engine.initiator.rma_copy cimport store_signal
 from pyx.engine.link.rx cimport inflow_into
-from pyx.engine.pipeline.kernel_slots cimport slot_kernel
 from pyx.engine.pipeline.task cimport task_free, task_new
 from pyx.engine.target.apply cimport apply_arriving, apply_atomic, apply_reduction
-from pyx.engine.target.dispatch cimport wants_reply
+from pyx.engine.target.kernel_table cimport slot_kernel
 from pyx.engine.target.respond cimport queue_answer
-from pyx.engine.window.local cimport window_hold, window_notify
+from pyx.engine.window.local cimport tombstone_for, window_notify, window_replace
 from pyx.fused.kernels.kernel cimport Kernel
 from pyx.fused.ops.builtin cimport reduce_start
 from pyx.includes.api cimport (
     SKIFF_COMPARE_SWAP, SKIFF_COPY, SKIFF_FENCE, SKIFF_LAUNCH, SKIFF_NOTIFY, SKIFF_READ,
     SKIFF_REDUCE, SKIFF_SIGNAL, SKIFF_WRITE,
 )
-from pyx.includes.atomic cimport atomic_get
+from pyx.includes.atomic cimport atomic_get, atomic_set
 from pyx.includes.linux cimport ECANCELED
 from pyx.memory.span cimport contiguous, span_at
 
 
 cdef int find_target(Endpoint* ep, const Frame* frame, Pattern* pattern, Window** found,
                      Span* target) noexcept nogil:
-    cdef Window* window = <Window*>catalog_below(&ep.windows, frame.offset)
+    cdef Window* window = <Window*>catalog_below(&ep.windows.local, frame.offset)
     cdef int result = check_request(<Extent*>window, frame, pattern)
     if result < 0:
         return result
@@ -65,7 +65,7 @@ cdef int serve_errand(void* endpoint, const skiff_errand* errand) noexcept nogil
         memcpy(errand.local, target.base, target.length)
     if writing and request.flags & SKIFF_NOTIFY:
         window_notify(ep, window)
-    ep.counters.served += 1
+    ep.target.served += 1
     return 0
 
 
@@ -82,7 +82,7 @@ cdef int bind(Endpoint* ep, const Extras* extras) noexcept nogil:
     cdef Kernel* kernel = NULL
     cdef int result = 0
     if frame.kind == SKIFF_FENCE and frame.flags & FRAME_AFTER_STREAM:
-        arrival.window = <Window*>catalog_below(&ep.windows, frame.offset)
+        arrival.window = <Window*>catalog_below(&ep.windows.local, frame.offset)
         if arrival.window == NULL:
             return 0
     elif frame.kind < SKIFF_FENCE:
@@ -108,11 +108,11 @@ cdef int check_claims(const Endpoint* ep, const Extras* extras) noexcept nogil:
     if extras.call != NULL and frame.kind != SKIFF_LAUNCH:
         length = local_length(length, frame.type, extras.call.local_type)
     if frame.flags & FRAME_SNAPSHOT and (max(frame.length, length) > MAX_SNAPSHOT
-                                         or ep.snapshots_held + length > MAX_SNAPSHOTS):
+                                         or ep.target.snapshots_held + length > MAX_SNAPSHOTS):
         return protocol_error("too much to copy aside")
-    if (frame.flags & FRAME_STRIPED and not ep.stripes) or (
-            extras.loan != NULL and (frame.flags & FRAME_STRIPED
-                                     or ep.transport.shared_word == NULL)):
+    if ((frame.flags & FRAME_STRIPED and not ep.link.stripes)
+            or (extras.loan != NULL
+                and (frame.flags & FRAME_STRIPED or ep.link.transport.shared_word == NULL))):
         return protocol_error("a way of sending that this link lacks")
     return 0
 
@@ -156,7 +156,8 @@ cdef int64_t serve_step(Endpoint* ep) noexcept nogil:
         return 0
     if not arrival.error and atomic_get(&arrival.window.revoked):
         arrival.error = ESTALE
-    if frame.kind == SKIFF_REDUCE and ep.broken:  # it may be endless, and nobody will hear of it
+    # it may be endless, and nobody will hear of it
+    if frame.kind == SKIFF_REDUCE and ep.progress.broken:
         arrival.error = ECONNRESET
     if frame.kind != SKIFF_WRITE and arrival.error:
         return left
@@ -171,13 +172,13 @@ cdef int serve_end(Endpoint* ep) noexcept nogil:
     cdef Arrival* arrival = &ep.arrival
     cdef unsigned kind = arrival.frame.kind
     cdef int result = 0
-    ep.requests_applied += 1
-    ep.counters.served += 1
+    ep.target.requests_applied += 1
+    ep.target.served += 1
     if kind == SKIFF_SIGNAL and not arrival.error and arrival.task == NULL:
         store_signal(arrival.target.base, arrival.frame.value)
     if arrival.error:
-        ep.counters.refused += 1
-        log_say(ep.settings, LOG_WARNING, "a request from %s failed: %s", ep.peer_address,
+        ep.target.refused += 1
+        log_say(ep.settings, LOG_WARNING, "a request from %s failed: %s", ep.conn.peer_address,
                 arrival.reason if arrival.reason != NULL else strerror(arrival.error))
     if arrival.error or wants_reply(kind):
         result = queue_answer(ep)
@@ -203,11 +204,30 @@ cdef int take_fence_peer(Endpoint* ep) noexcept nogil:
     fence.flags |= OP_FOR_PEER
     # It must also cover what we issue while earlier reads are being answered, such as the
     # withdrawal of their window. So it waits for the answer in `mark`, and then queues again.
-    if signal.length == 0 and ep.first_answer != NULL:
-        fence.mark = ep.last_answer.sequence
+    if signal.length == 0 and ep.target.first_answer != NULL:
+        fence.mark = ep.target.last_answer.sequence
     signal.kind = SKIFF_SIGNAL
     if (signal.length > 0 and find_target(ep, &signal, NULL, &window, &target) == 0
             and target.device == NULL):
         fence.window, fence.local = window_hold(window), target
         fence.expected.u64 = signal.value
     return 0
+
+
+cdef void serve_revoke(Endpoint* ep, Window* window) noexcept nogil:
+    """Refuses the peer's further requests. If it has no other way to the memory, it loses its hold.
+    A task that still uses the memory has its own. An answer may yet lend the pages to the link."""
+    cdef Arrival* arrival = &ep.arrival
+    atomic_set(&window.revoked, True)
+    if (ep.windows.exposed or ep.target.first_answer != NULL or ep.run.runner_is_away
+            or arrival.lane != NULL):
+        return
+    cdef Window* tombstone = tombstone_for(window)
+    if tombstone == NULL:
+        return
+    if (arrival.stage > AT_EXTRA and is_request(arrival.frame.kind) and arrival.window == window
+            and arrival.task == NULL):
+        arrival.window = tombstone
+        arrival_fail(arrival,
+                     fail(ESTALE, "the peer closed the window before the transfer had ended"))
+    window_replace(ep, window, tombstone)

@@ -13,5 +13,3 @@ cdef extern bint overlaps_window(const Remote* window, uint64_t offset, const Sp
 # With the endpoint locked, before the op starts and as it ends. Both may wait for a device.
 cdef extern int op_stage(Op* op) noexcept nogil
 cdef extern void op_deliver_staged(Op* op) noexcept nogil
-
-cdef extern void op_unstage(Op* op) noexcept nogil

@@ -79,8 +79,3 @@ cdef void op_deliver_staged(Op* op) noexcept nogil:
     """Gives a read's result to the caller."""
     if op.kind != SKIFF_WRITE and not (op.done or op.result) and op.moved > 0:
         op_fail(op, copy(op, &(<Staging*>op.copy).callers, &op.local, op.moved))
-
-
-cdef void op_unstage(Op* op) noexcept nogil:
-    """So that the caller's pattern is freed with the op."""
-    op.local = (<Staging*>op.copy).callers

@@ -6,8 +6,9 @@ from libc.string cimport memset, strdup
 
 from pyx.base.errors cimport fail, fail_memory, last_error
 from pyx.base.system cimport live
-from pyx.engine.core.endpoint cimport protocol_error
-from pyx.engine.core.op cimport op_owe
+from pyx.engine.core.endpoint cimport burden_add, endpoint_changed, protocol_error
+from pyx.engine.core.op cimport op_owe, op_owe_first
+from pyx.engine.core.references cimport remote_free
 from pyx.engine.core.sorted_list cimport BY_ID, sorted_add, sorted_clear, sorted_from, sorted_remove
 from pyx.engine.core.types cimport Extent, Op
 from pyx.engine.core.validate cimport shape_fits, type_named
@@ -16,18 +17,17 @@ from pyx.engine.core.window_table cimport (
     catalog_remove,
 )
 from pyx.engine.core.wire cimport (
-    ANNOUNCE_LOCKING, ANNOUNCE_NO_KEY, ANNOUNCE_SHARED, ANNOUNCE_STREAM, FRAME_RELEASE, MAX_WINDOWS,
-    Announcement, Frame,
+    ANNOUNCE_LOCKING, ANNOUNCE_NO_KEY, ANNOUNCE_SHARED, ANNOUNCE_STREAM, FRAME_LOCKING_SEEN,
+    FRAME_RELEASE, MAX_WINDOWS, Frame,
 )
-from pyx.engine.initiator.rma_device cimport haul_close
-from pyx.engine.window.local cimport check_cuda_ipc_peer
+from pyx.engine.pipeline.ipc_source cimport check_cuda_ipc_peer
 from pyx.engine.window.overlap cimport overlap_unmask
 from pyx.includes.api cimport (
     SKIFF_MAX_DIMS, SKIFF_MAX_DTYPE, SKIFF_MAX_NAME, SKIFF_MAX_TEXT, SKIFF_OPENCL,
 )
 from pyx.includes.atomic cimport atomic_add
+from pyx.includes.transport_api cimport skiff_reach
 from pyx.memory.memory_ops cimport Share
-from transports.contract cimport skiff_reach
 
 
 cdef extern from "<string.h>" nogil:
@@ -54,47 +54,49 @@ cdef bint is_well_formed(const Frame* frame, const Announcement* announcement) n
 cdef int attach(Endpoint* ep, Remote* remote, size_t key_length) noexcept nogil:
     cdef skiff_reach reach
     memset(&reach, 0, sizeof(reach))
-    cdef int result = ep.transport.attach(ep.link, key_of(remote.announcement), key_length,
-                                          remote.extent.length, remote.extent.access, &reach)
+    cdef int result = ep.link.transport.attach(ep.link.handle, key_of(remote.announcement),
+                                               key_length, remote.extent.length,
+                                               remote.extent.access, &reach)
     remote.mapped, remote.native = <char*>reach.mapped, reach.native
-    remote.native_refused = ep.transport.put == NULL and ep.transport.start == NULL
+    remote.native_refused = ep.link.transport.put == NULL and ep.link.transport.start == NULL
     remote.reason = strdup(reach.reason) if reach.reason[0] else NULL
     return result
 
 
 cdef int enter(Endpoint* ep, Remote* remote) noexcept nogil:
-    if sorted_add(&ep.remotes_by_id, BY_ID, &remote.extent) < 0:
+    if sorted_add(&ep.windows.remote_by_id, BY_ID, &remote.extent) < 0:
         return -ENOMEM
-    cdef int result = catalog_add(&ep.remotes, &remote.extent)
+    cdef int result = catalog_add(&ep.windows.remote, &remote.extent)
     if result < 0:
-        sorted_remove(&ep.remotes_by_id, BY_ID, &remote.extent)
+        sorted_remove(&ep.windows.remote_by_id, BY_ID, &remote.extent)
     return result
 
 
-cdef int take_announce(Endpoint* ep) noexcept nogil:
+cdef int take_announce(Endpoint* ep, char** extra) noexcept nogil:
+    """Takes over the frame's extra."""
     cdef const Frame* frame = &ep.arrival.frame
-    cdef Announcement* announcement = <Announcement*>ep.arrival.extra
+    cdef Announcement* announcement = <Announcement*>extra[0]
     if (not is_well_formed(frame, announcement)
-            or catalog_overlap(&ep.remotes, frame.offset, frame.length) != NULL):
+            or catalog_overlap(&ep.windows.remote, frame.offset, frame.length) != NULL):
         return protocol_error("a malformed window")
-    if ep.remotes.count >= 2 * MAX_WINDOWS:
+    if ep.windows.remote.count >= 2 * MAX_WINDOWS:
         return protocol_error("too many windows")
     cdef Remote* remote = <Remote*>calloc(1, sizeof(Remote))
     if remote == NULL:
         return fail_memory()
     atomic_add(&live().remote_windows, 1)
     remote.burden = sizeof(Remote) + frame.extra + SKIFF_MAX_TEXT
-    atomic_add(&ep.burden, remote.burden)
-    ep.arrival.extra = NULL
-    ep.remote_ids += 1
-    ep.changed = True
-    remote.id, remote.announcement = ep.remote_ids, announcement
+    burden_add(ep, remote.burden)
+    extra[0] = NULL
+    ep.windows.remote_ids += 1
+    endpoint_changed(ep)
+    remote.id, remote.announcement = ep.windows.remote_ids, announcement
     remote.extent = Extent(frame.offset, frame.length, announcement.access,
                            type_named(dtype_of(announcement)), name_of(announcement),
                            announcement.device)
     remote.has_stream = frame.flags & ANNOUNCE_STREAM
     remote.needs_lock = frame.flags & ANNOUNCE_LOCKING != 0
-    ep.locks.in_use |= remote.needs_lock
+    ep.windows.need_locks |= remote.needs_lock
     overlap_unmask(remote, frame.value)
     cdef int result = 0
     cdef size_t key_length = <char*>announcement + frame.extra - key_of(announcement)
@@ -102,11 +104,11 @@ cdef int take_announce(Endpoint* ep) noexcept nogil:
         remote.reason = strndup(key_of(announcement), min(key_length, <size_t>SKIFF_MAX_TEXT - 1))
     elif frame.flags & ANNOUNCE_SHARED:
         remote.share = <const Share*>key_of(announcement)
-        if key_length != sizeof(Share) or not ep.instant:
+        if key_length != sizeof(Share) or not ep.link.instant:
             result = protocol_error("a malformed window")
         elif check_cuda_ipc_peer(ep) < 0:  # we would lend it the sources of fused writes
             remote.share, remote.reason = NULL, strdup(last_error())
-    elif ep.transport.attach != NULL:
+    elif ep.link.transport.attach != NULL:
         result = attach(ep, remote, key_length)
     result = result or enter(ep, remote)
     if result < 0:
@@ -116,24 +118,32 @@ cdef int take_announce(Endpoint* ep) noexcept nogil:
 
 cdef int take_withdraw(Endpoint* ep) noexcept nogil:
     """New transfers fail from now on. The release queues behind those already issued."""
-    cdef Remote* remote = <Remote*>catalog_at(&ep.remotes, ep.arrival.frame.offset)
+    cdef Remote* remote = <Remote*>catalog_at(&ep.windows.remote, ep.arrival.frame.offset)
     if remote == NULL:
         return protocol_error("the withdrawal of no window")
     cdef Op* release = op_owe(ep, FRAME_RELEASE)
     if release == NULL:
         return -ENOMEM
-    catalog_remove(&ep.remotes, &remote.extent)
-    sorted_remove(&ep.remotes_by_id, BY_ID, &remote.extent)
+    catalog_remove(&ep.windows.remote, &remote.extent)
+    sorted_remove(&ep.windows.remote_by_id, BY_ID, &remote.extent)
     release.offset, release.target = remote.extent.offset, remote
     return 0
 
 
+cdef int take_locking(Endpoint* ep) noexcept nogil:
+    cdef Remote* window = <Remote*>catalog_at(&ep.windows.remote, ep.arrival.frame.offset)
+    if window != NULL:
+        window.needs_lock = ep.arrival.frame.op
+        ep.windows.need_locks |= window.needs_lock
+    return 0 if op_owe_first(ep, FRAME_LOCKING_SEEN) != NULL else -ENOMEM
+
+
 cdef int remote_for(Endpoint* ep, uint64_t id, uint64_t offset, Remote** out) noexcept nogil:
     """The window that a transfer names. Its range is not checked here."""
-    out[0] = <Remote*>catalog_below(&ep.remotes, offset)
+    out[0] = <Remote*>catalog_below(&ep.windows.remote, offset)
     if id == 0 or (out[0] != NULL and out[0].id == id):
         return 0
-    out[0] = <Remote*>sorted_from(&ep.remotes_by_id, BY_ID, NULL, id)
+    out[0] = <Remote*>sorted_from(&ep.windows.remote_by_id, BY_ID, NULL, id)
     if out[0] != NULL and out[0].id == id:
         return 0
     return fail(ESTALE, "the peer has closed this window")
@@ -148,20 +158,9 @@ cdef void remote_refuse_native(Remote* remote) noexcept nogil:
     remote.native_refused = True
 
 
-cdef void remote_free(Endpoint* ep, Remote* remote) noexcept nogil:
-    if remote.mapped != NULL or remote.native:
-        ep.transport.detach(ep.link, remote.mapped, remote.native, remote.extent.length)
-    haul_close(remote)
-    atomic_add(&ep.burden, -remote.burden)
-    free(remote.announcement)
-    free(remote.reason)
-    free(remote)
-    atomic_add(&live().remote_windows, -1)
-
-
 cdef void remotes_clear(Endpoint* ep) noexcept nogil:
     cdef size_t at
-    for at in range(ep.remotes.count):
-        remote_free(ep, <Remote*>catalog_nth(&ep.remotes, at))
-    catalog_clear(&ep.remotes)
-    sorted_clear(&ep.remotes_by_id)
+    for at in range(ep.windows.remote.count):
+        remote_free(ep, <Remote*>catalog_nth(&ep.windows.remote, at))
+    catalog_clear(&ep.windows.remote)
+    sorted_clear(&ep.windows.remote_by_id)

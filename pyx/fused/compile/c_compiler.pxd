@@ -1,6 +1,6 @@
 # For the host, what a MemoryOps's compile, describe_compiler and load are for a device.
+from pyx.base.files cimport Bytes
 from pyx.includes.api cimport skiff_settings
-from pyx.memory.memory_ops cimport Bytes
 
 cdef extern int c_describe_compiler(const skiff_settings* settings, char* text,
                                     size_t capacity) noexcept nogil

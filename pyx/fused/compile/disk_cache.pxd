@@ -1,6 +1,6 @@
 # Compiled programs under the kernel_cache setting. Any trouble with it only means a miss.
+from pyx.base.files cimport Bytes
 from pyx.includes.api cimport skiff_settings
-from pyx.memory.memory_ops cimport Bytes
 
 cdef enum:
     DIGEST_SIZE = 32

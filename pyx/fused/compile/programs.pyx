@@ -3,9 +3,11 @@ from libc.stdio cimport fclose, ferror, fprintf
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcmp, memset, strlen
 from posix.dlfcn cimport dlclose
+from posix.unistd cimport write
 
 from pyx.base.errors cimport fail, fail_memory, last_error
 from pyx.base.exhaustion cimport shortage
+from pyx.base.files cimport Bytes
 from pyx.fused.compile.c_compiler cimport c_compile, c_describe_compiler, c_load
 from pyx.fused.compile.device_src cimport dialect_text, halves_text, open_memstream
 from pyx.fused.compile.disk_cache cimport digest_add, disk_cache_read, disk_cache_write
@@ -14,7 +16,6 @@ from pyx.includes.api cimport skiff_settings_get
 from pyx.includes.atomic cimport atomic_get_pointer, atomic_set_pointer
 from pyx.includes.linux cimport pthread_atfork, pthread_mutex_lock, pthread_mutex_unlock
 from pyx.includes.startup cimport at_load
-from pyx.memory.memory_ops cimport Bytes
 
 cdef enum:
     MOST_IDLE = 64

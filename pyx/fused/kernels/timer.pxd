@@ -6,4 +6,3 @@ cdef struct Stopwatch:
 cdef extern void stopwatch_start(Stopwatch* stopwatch) noexcept nogil
 cdef extern void stopwatch_stop(Stopwatch* stopwatch) noexcept nogil
 cdef extern void stopwatch_restart() noexcept nogil  # this thread's, if it has one
-cdef extern void stopwatches_after_fork() noexcept nogil

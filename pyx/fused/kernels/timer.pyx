@@ -1,7 +1,7 @@
 """Times the kernels that run here for peers, so that a daemon can end one that takes too long."""
-from libc.string cimport memset
-
+from pyx.base.fork cimport fork_zero_in_child
 from pyx.includes.linux cimport pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock
+from pyx.includes.startup cimport at_load
 from pyx.includes.threads cimport now
 
 
@@ -50,7 +50,6 @@ cdef public double skiff_longest_kernel() noexcept nogil:
     return seconds
 
 
-cdef void stopwatches_after_fork() noexcept nogil:
-    global stopwatches
-    memset(&stopwatches_lock, 0, sizeof(stopwatches_lock))
-    stopwatches = NULL
+cdef at_load reset_in_children() noexcept nogil:
+    fork_zero_in_child(&stopwatches_lock, sizeof(stopwatches_lock))
+    fork_zero_in_child(&stopwatches, sizeof(stopwatches))

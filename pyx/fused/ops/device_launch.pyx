@@ -4,7 +4,6 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
 from pyx.base.errors cimport fail
-from pyx.engine.core.wire cimport Axis, Pattern
 from pyx.fused.kernels.arguments cimport (
     Call, add_address, add_memory, add_number, divided_up, group_size, launch_groups,
     make_room_in_notes,
@@ -15,6 +14,7 @@ from pyx.fused.ops.builtin cimport (
 from pyx.fused.ops.device_programs cimport MOST_IN_FLIGHT, stock_fold, stock_move, unsigned_type
 from pyx.includes.api cimport SKIFF_BYTES, SKIFF_COPY, SKIFF_FLOAT64, SKIFF_INT64, SKIFF_UINT64
 from pyx.memory.device_queue cimport LANE_PIECE, lane_copy, lane_finish
+from pyx.memory.layout cimport Axis, Pattern
 from pyx.memory.memory_ops cimport Address, Device
 from pyx.memory.span cimport (
     Row, address_in, axes_of, pattern_size, span_is_disjoint, span_row, starts_of,

@@ -6,6 +6,7 @@ from libc.stdlib cimport calloc, free, strtoul
 from libc.string cimport memchr, memcpy, strlen, strncmp, strspn
 
 from pyx.base.errors cimport fail, fail_memory
+from pyx.base.files cimport Bytes
 from pyx.includes.api cimport skiff_settings
 from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_set
 from pyx.memory.cuda.api cimport (
@@ -16,8 +17,7 @@ from pyx.memory.cuda.api cimport (
 from pyx.memory.cuda.context cimport Gpu, Visit, cuda_enter, cuda_leave, cuda_major_version
 from pyx.memory.cuda.nvrtc cimport nvrtc_compile, nvrtc_describe
 from pyx.memory.cuda.queues cimport MAX_ARGUMENTS, Launch, queue_launch
-from pyx.memory.memory_ops cimport Bytes, Device, Grid, Value
-
+from pyx.memory.memory_ops cimport Device, Grid, Value
 
 cdef enum:
     USUAL_GROUP = 256

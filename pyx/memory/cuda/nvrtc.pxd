@@ -1,6 +1,6 @@
 # `driver_major` is 13 for a driver of CUDA 13.x, and `architecture` 90 for sm_90.
+from pyx.base.files cimport Bytes
 from pyx.includes.api cimport skiff_settings
-from pyx.memory.memory_ops cimport Bytes
 
 cdef extern int nvrtc_compile(const skiff_settings* settings, int driver_major, int architecture,
                               const char* source, bint every_function_on_device,

@@ -13,7 +13,6 @@ from pyx.includes.linux cimport (
 from pyx.memory.cuda.nvrtc_search cimport nvrtc_find
 from pyx.memory.driver cimport Library, library_bind
 
-
 cdef enum:
     MAX_ARCHITECTURES = 128
     LONG_PATH = PATH_MAX + 64

@@ -5,20 +5,18 @@ from libc.string cimport memcpy
 from posix.uio cimport iovec
 
 from pyx.base.errors cimport fail
-from pyx.engine.connection.control cimport control_lock, control_unlock
-from pyx.engine.connection.listener cimport listener_attach, listener_hold
-from pyx.engine.connection.negotiate cimport terms_of
-from pyx.engine.connection.types cimport Connection
-from pyx.engine.core.endpoint cimport (
-    endpoint_drop, endpoint_hold, endpoint_link, endpoint_lock, endpoint_new, endpoint_unlock,
-)
-from pyx.engine.core.types cimport Endpoint, Listener
+from pyx.engine.connection.accept_queue cimport listener_attach
+from pyx.engine.connection.lifecycle cimport endpoint_link, endpoint_new
+from pyx.engine.connection.options cimport terms_of
+from pyx.engine.core.locks cimport control_lock, control_unlock, endpoint_lock, endpoint_unlock
+from pyx.engine.core.references cimport endpoint_drop, endpoint_hold, listener_hold
+from pyx.engine.core.types cimport ENDPOINT_RELEASED, Endpoint, Listener
 from pyx.engine.progress.progress cimport break_off, catch_up
 from pyx.includes.api cimport skiff_accept, skiff_endpoint, skiff_listener
 from pyx.includes.atomic cimport atomic_get, atomic_set
 from pyx.includes.linux cimport eventfd, pollfd, sched_yield
 from pyx.includes.threads cimport now
-from transports.contract cimport skiff_transport
+from pyx.includes.transport_api cimport skiff_transport
 
 cdef enum:
     CREDIT = 1 << 20
@@ -78,9 +76,9 @@ cdef public skiff_endpoint* skiff_fuzz_open(skiff_listener* handle) noexcept nog
     table.frames_name, table.send, table.recv = "script", swallow, take
     table.arm, table.close = arm, close
     control_lock()
-    cdef Endpoint* ep = endpoint_new(terms_of(<Connection*>listener.connection).settings)
+    cdef Endpoint* ep = endpoint_new(terms_of(listener.connection).settings)
     control_unlock()
-    ep.listener = listener_hold(listener)
+    ep.conn.listener = listener_hold(listener)
     endpoint_link(endpoint_hold(ep), &table, &script, CREDIT)
     listener_attach(listener, ep)
     skiff_accept(handle, 0, &accepted)
@@ -88,7 +86,7 @@ cdef public skiff_endpoint* skiff_fuzz_open(skiff_listener* handle) noexcept nog
 
 
 cdef bint is_busy(const Endpoint* ep, bint for_reader) noexcept nogil:
-    return not ep.error and (script.left > 0 or ep.runner_is_away
+    return not ep.error and (script.left > 0 or ep.run.runner_is_away
                              or (for_reader and ep.mailbox.head != NULL))
 
 
@@ -102,7 +100,7 @@ cdef public void skiff_fuzz_feed(skiff_endpoint* endpoint, const char* bytes, si
     catch_up(ep)
     while is_busy(ep, for_reader) and now() < deadline:
         endpoint_unlock(ep)
-        if ep.has_runner or script.left == 0:
+        if ep.progress.has_runner or script.left == 0:
             sched_yield()
         endpoint_lock(ep)
         catch_up(ep)
@@ -120,7 +118,7 @@ cdef public void skiff_fuzz_end(skiff_endpoint* endpoint) noexcept nogil:
     """The peer goes, and the endpoint must let go of everything."""
     cdef Endpoint* ep = <Endpoint*>endpoint
     cdef double deadline = now() + HANG
-    while not atomic_get(&ep.released):
+    while atomic_get(&ep.state) != ENDPOINT_RELEASED:
         endpoint_lock(ep)
         script.ended = True
         if not ep.error:

@@ -1,0 +1,196 @@
+"""skiff.h's calls that build a chain, and follow one that is installed at the peer."""
+from libc.errno cimport EINVAL
+from libc.stdint cimport int64_t, uint64_t
+from libc.stdio cimport snprintf
+from libc.stdlib cimport calloc, free, realloc
+from libc.string cimport memcpy, memset
+
+from pyx.base.errors cimport fail, fail_memory, struct_import
+from pyx.base.fork cimport current_generation
+from pyx.base.system cimport deadline_after, live
+from pyx.engine.core.endpoint cimport endpoint_error
+from pyx.engine.core.locks cimport endpoint_enter, endpoint_lock, endpoint_unlock
+from pyx.engine.core.op cimport op_discard
+from pyx.engine.core.references cimport endpoint_drop, endpoint_hold
+from pyx.engine.core.types cimport Chain, Endpoint, Link
+from pyx.engine.core.validate_call cimport LABEL_SIZE, window_label
+from pyx.engine.core.wire cimport STEP_FORWARD, STEP_WAIT
+from pyx.engine.initiator.triggered cimport chain_forget, chain_recall
+from pyx.engine.progress.progress cimport catch_up, transmit_and_settle
+from pyx.engine.progress.wait cimport wait_until
+from pyx.engine.submit.chain_steps cimport chain_check_own
+from pyx.engine.submit.prepare cimport draft_check, draft_from
+from pyx.includes.api cimport (
+    SKIFF_FENCE, SKIFF_LAUNCH, SKIFF_LISTENER_OFFSETS, SKIFF_MAX_STEPS, SKIFF_READ, SKIFF_WRITE,
+    skiff_chain, skiff_endpoint, skiff_forward, skiff_transfer,
+)
+from pyx.includes.atomic cimport atomic_add
+
+cdef struct Goal:
+    const Chain* chain
+    uint64_t runs
+
+
+cdef int chain_enter(const Chain* chain) noexcept nogil:
+    if chain == NULL:
+        return fail(EINVAL, "the chain is NULL")
+    return endpoint_enter(<Endpoint*>chain.endpoint)
+
+
+cdef public int skiff_chain_new(skiff_endpoint* endpoint, skiff_chain** out) noexcept nogil:
+    cdef Endpoint* ep = <Endpoint*>endpoint
+    cdef int result = endpoint_enter(ep) if out != NULL else fail(EINVAL, "the chain needs a place")
+    if result < 0:
+        return result
+    endpoint_unlock(ep)
+    cdef Chain* chain = <Chain*>calloc(1, sizeof(Chain))
+    if chain == NULL:
+        return fail_memory()
+    chain.endpoint = endpoint_hold(ep)
+    atomic_add(&live().chains, 1)
+    out[0] = <skiff_chain*>chain
+    return 0
+
+
+cdef int append(Chain* chain, Link* link, int result) noexcept nogil:
+    """Takes over the link, unless `result` says that it is no good. Unlocks."""
+    cdef Link* links = NULL
+    if result == 0 and chain.count == SKIFF_MAX_STEPS:
+        result = fail(EINVAL, "a chain may have %d steps; split it", SKIFF_MAX_STEPS)
+    if result == 0:
+        links = <Link*>realloc(chain.links, (chain.count + 1) * sizeof(Link))
+        result = fail_memory() if links == NULL else 0
+    if result == 0:
+        link.draft.target = NULL
+        links[chain.count] = link[0]
+        chain.links, chain.count = links, chain.count + 1
+    else:
+        op_discard(&link.draft)
+    endpoint_unlock(chain.endpoint)
+    return result
+
+
+cdef public int skiff_chain_add(skiff_chain* handle, const skiff_transfer* given) noexcept nogil:
+    cdef Chain* chain = <Chain*>handle
+    cdef skiff_transfer transfer
+    cdef Link link
+    cdef int result = struct_import(&transfer, sizeof(transfer), given) or chain_enter(chain)
+    if result < 0:
+        return result
+    memset(&link, 0, sizeof(link))
+    if transfer.kind >= SKIFF_FENCE and transfer.kind != SKIFF_LAUNCH:
+        return append(chain, &link, fail(EINVAL, "a step is a transfer on a window, or a launch"))
+    return append(chain, &link, endpoint_error(chain.endpoint)
+                  or draft_from(&link.draft, chain.endpoint, &transfer) or draft_check(&link.draft))
+
+
+cdef public int skiff_chain_add_wait(skiff_chain* handle, uint64_t window,
+                                     uint64_t offset) noexcept nogil:
+    cdef Chain* chain = <Chain*>handle
+    cdef Link link
+    cdef int result = chain_enter(chain)
+    if result < 0:
+        return result
+    memset(&link, 0, sizeof(link))
+    link.step.role, link.own_window, link.step.own_offset = STEP_WAIT, window, offset
+    return append(chain, &link, chain_check_own(chain.endpoint, &link))
+
+
+cdef int aim_at_third(Link* link, const skiff_forward* forward) noexcept nogil:
+    cdef Endpoint* third = <Endpoint*>forward.third
+    cdef char label[LABEL_SIZE]
+    cdef int result = endpoint_enter(third)
+    if result < 0:
+        return result
+    link.draft.endpoint = third
+    result = endpoint_error(third) or draft_check(&link.draft)
+    if result == 0 and link.draft.offset < SKIFF_LISTENER_OFFSETS:
+        result = fail(EINVAL, "the node cannot reach window %s, which is ours alone; its owner "
+                      "must register it with the listener",
+                      window_label(&link.draft.target.extent, label))
+    if snprintf(link.step.address, sizeof(link.step.address),
+                "%s", forward.address if forward.address != NULL and forward.address[0]
+                else <const char*>third.conn.peer_address) >= <int>sizeof(link.step.address):
+        result = fail(EINVAL, "the third party's address is too long")
+    memcpy(link.step.workspace, third.conn.workspace, sizeof(link.step.workspace))
+    endpoint_unlock(third)
+    return result
+
+
+cdef public int skiff_chain_add_forward(skiff_chain* handle, const skiff_forward* given_forward,
+                                        const skiff_transfer* given) noexcept nogil:
+    cdef Chain* chain = <Chain*>handle
+    cdef skiff_forward forward
+    cdef skiff_transfer transfer
+    cdef Link link
+    if (struct_import(&forward, sizeof(forward), given_forward) < 0
+            or struct_import(&transfer, sizeof(transfer), given) < 0):
+        return -EINVAL
+    if transfer.kind != SKIFF_WRITE and transfer.kind != SKIFF_READ:
+        return fail(EINVAL, "a forward is a write or a read")
+    memset(&link, 0, sizeof(link))
+    link.step.role = STEP_FORWARD
+    link.own_window, link.step.own_offset = forward.window, forward.offset
+    transfer.local, transfer.place = &link, NULL  # the node puts its own memory here
+    cdef int result = draft_from(&link.draft, NULL, &transfer)
+    if result == 0 and forward.third != NULL:
+        result = aim_at_third(&link, &forward)
+    result = result or chain_enter(chain)
+    if result < 0:
+        op_discard(&link.draft)
+        return result
+    return append(chain, &link, chain_check_own(chain.endpoint, &link))
+
+
+cdef bint is_reached(Endpoint* ep, void* subject) noexcept nogil:
+    cdef const Goal* goal = <Goal*>subject
+    return goal.chain.runs >= goal.runs or goal.chain.ended or ep.error
+
+
+cdef public int64_t skiff_chain_wait(skiff_chain* handle, uint64_t times,
+                                     double timeout) noexcept nogil:
+    cdef Chain* chain = <Chain*>handle
+    cdef Goal goal = Goal(chain, times)
+    cdef int64_t result = chain_enter(chain)
+    if result < 0:
+        return result
+    cdef Endpoint* ep = chain.endpoint
+    catch_up(ep)
+    result = (wait_until(ep, is_reached, &goal, deadline_after(timeout)) if chain.id
+              else fail(EINVAL, "the chain has not been left at the peer"))
+    if result == 0 and chain.error and (chain.runs < times or times == 0):
+        result = fail(chain.error, "%s", chain.reason)
+    elif result == 0:
+        result = <int64_t>chain.runs if chain.ended or chain.runs >= times else endpoint_error(ep)
+    endpoint_unlock(ep)
+    return result
+
+
+cdef public int skiff_chain_recall(skiff_chain* handle) noexcept nogil:
+    cdef Chain* chain = <Chain*>handle
+    cdef int result = chain_enter(chain)
+    if result == 0:
+        chain_recall(chain)
+        transmit_and_settle(chain.endpoint)
+        endpoint_unlock(chain.endpoint)
+    return result
+
+
+cdef public void skiff_chain_free(skiff_chain* handle) noexcept nogil:
+    cdef Chain* chain = <Chain*>handle
+    cdef int at
+    if chain == NULL or chain.endpoint.generation != current_generation():
+        return
+    cdef Endpoint* ep = chain.endpoint
+    endpoint_lock(ep)
+    if chain.id:
+        chain_forget(chain)
+        transmit_and_settle(ep)
+    endpoint_unlock(ep)
+    for at in range(chain.count):
+        op_discard(&chain.links[at].draft)
+    free(chain.links)
+    free(chain.reason)
+    free(chain)
+    atomic_add(&live().chains, -1)
+    endpoint_drop(ep)

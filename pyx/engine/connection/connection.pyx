@@ -1,0 +1,122 @@
+"""Creates and closes the control thread's connections."""
+from libc.errno cimport ESHUTDOWN
+from libc.stdlib cimport calloc, free
+
+from pyx.base.errors cimport fail, fail_memory, last_error
+from pyx.base.fork cimport descriptor_drop
+from pyx.base.log cimport LOG_WARNING, log_say
+from pyx.base.settings.store cimport setting_number
+from pyx.base.system cimport live
+from pyx.base.tls cimport tls_free, tls_pause, tls_prepare
+from pyx.engine.connection.control cimport connection_unwatch, control_pace, control_state
+from pyx.engine.connection.handshake cimport handshake_end, handshake_free
+from pyx.engine.connection.options cimport terms_move, terms_of
+from pyx.engine.core.locks cimport (
+    control_lock, control_unlock, endpoint_lock, endpoint_unlock, locks_forget,
+)
+from pyx.engine.core.references cimport endpoint_drop, listener_drop
+from pyx.engine.core.types cimport AWAITING_VERDICT, CLOSED, LISTENING, OPEN, Endpoint, Handshake
+from pyx.engine.core.upcalls cimport endpoint_fail
+from pyx.engine.core.wakeup cimport control_expect, worker_kick
+from pyx.engine.link.mux cimport mux_drop
+from pyx.includes.atomic cimport atomic_add
+from pyx.includes.linux cimport SHUT_RDWR, eventfd_write, shutdown
+
+cdef bint exiting
+
+
+cdef void stop_handshakes() noexcept nogil:
+    """At exit, libraries free themselves under any that is running."""
+    global exiting
+    locks_forget()
+    control_lock()
+    cdef Connection* connection = control_state().connections
+    while connection != NULL:
+        if connection.phase < AWAITING_VERDICT:
+            connection_close(connection, -fail(ESHUTDOWN, "the process is exiting"))
+        connection = connection.next
+    exiting = True
+    control_unlock()
+
+
+cdef void leave_openssl() noexcept nogil:
+    stop_handshakes()
+    control_lock()
+    tls_pause(True)
+    control_unlock()
+
+
+cdef int connection_new(Phase phase, Terms* terms, Connection** out) noexcept nogil:
+    """Takes over the terms, if there are any."""
+    if exiting:
+        return fail(ESHUTDOWN, "the process is exiting")
+    cdef int result = tls_prepare(stop_handshakes, leave_openssl)
+    if result < 0:
+        return result
+    cdef Connection* connection = <Connection*>calloc(1, sizeof(Connection))
+    cdef Handshake* handshake = <Handshake*>calloc(1, sizeof(Handshake))
+    if connection == NULL or handshake == NULL:
+        free(connection)
+        free(handshake)
+        return fail_memory()
+    connection.phase, connection.handshake = phase, handshake
+    connection.socket = handshake.link_descriptor = -1
+    if terms != NULL:
+        connection.peer_timeout = setting_number(terms.settings, "peer_timeout")
+        control_pace(connection)
+        terms_move(&handshake.terms, terms)
+    connection.next, control_state().connections = control_state().connections, connection
+    atomic_add(&live().connections, 1)
+    if phase != LISTENING:
+        control_expect()
+    out[0] = connection
+    return 0
+
+
+cdef void close_owned(Connection* owner) noexcept nogil:
+    cdef Connection* connection = control_state().connections
+    while connection != NULL:
+        if connection.handshake != NULL and connection.handshake.owner == owner:
+            connection.handshake.owner = NULL
+            connection_close(connection, 0)
+        connection = connection.next
+
+
+cdef void connection_close(Connection* connection, int error) noexcept nogil:
+    """An endpoint that is still connecting fails with `error` and this thread's last error."""
+    cdef Endpoint* ep = connection.endpoint
+    if connection.phase == CLOSED:
+        return
+    if error and connection.parent != NULL:
+        atomic_add(&connection.parent.listener.turned_away, 1)
+        log_say(terms_of(connection).settings, LOG_WARNING, "%s was turned away: %s",
+                connection.handshake.peer_address, last_error())
+    if connection.is_owner:
+        close_owned(connection)
+    if connection.handshake != NULL and connection.handshake.owner != NULL:
+        handshake_end(connection, error)
+    if ep != NULL:
+        if connection.phase < OPEN:
+            fail(error, "cannot connect to %s: %s", ep.conn.peer_address, last_error())
+            endpoint_lock(ep)
+            endpoint_fail(ep, error)
+            endpoint_unlock(ep)
+        ep.conn.connection = NULL
+        worker_kick(ep)
+        endpoint_drop(ep)
+    if connection.listener != NULL:
+        connection.listener.connection = NULL
+        listener_drop(connection.listener)
+    handshake_free(connection)
+    tls_free(connection.tls)
+    connection_unwatch(connection.socket)
+    if connection.shared or connection.mux != NULL:
+        shutdown(connection.socket, SHUT_RDWR)
+    mux_drop(connection.mux)
+    descriptor_drop(connection.socket)
+    connection.phase = CLOSED
+    connection.parent = NULL
+    atomic_add(&live().connections, -1)
+    if not control_state().any_closed:
+        control_state().any_closed = True
+        eventfd_write(control_state().poller.alarm, 1)

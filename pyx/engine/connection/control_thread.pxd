@@ -1,0 +1,1 @@
+cdef extern int control_thread_start() noexcept nogil

@@ -1,0 +1,158 @@
+"""The control thread: hands each socket's events to its phase, and keeps the time.
+
+The phases are in accept.pyx, handshake.pyx, keepalive.pyx and heartbeat.pyx. The thread moves no
+data, so it answers probes however busy the progress threads are.
+"""
+from libc.stdlib cimport free
+
+from pyx.base.epoll cimport Poller, poller_start
+from pyx.engine.connection.accept cimport take_client
+from pyx.engine.connection.control cimport (
+    Control, connection_say, connection_watch, control_keep_alive, control_pace, control_slow_down,
+    control_state, plan_keepalive,
+)
+from pyx.engine.connection.handshake cimport handshake_advance
+from pyx.engine.connection.heartbeat cimport heartbeat_notice, heartbeat_tick, heartbeat_wake
+from pyx.engine.connection.keepalive cimport liveness_hear, liveness_needs_probing, liveness_probe
+from pyx.engine.connection.reserve cimport reserve_restore
+from pyx.engine.connection.stripe_setup cimport stripes_dial_if_wanted
+from pyx.engine.core.handshake_wire cimport CONTROL_KEEPALIVE
+from pyx.engine.core.locks cimport control_lock, control_unlock
+from pyx.engine.core.types cimport AWAITING_VERDICT, CLOSED, LISTENING, OPEN, Connection
+from pyx.engine.core.wakeup cimport control_alarm
+from pyx.engine.progress.idle_trim cimport rest_tick
+from pyx.includes.atomic cimport atomic_get, atomic_set, atomic_swap
+from pyx.includes.linux cimport EPOLLIN, epoll_event, epoll_wait
+from pyx.includes.stdc cimport explicit_bzero
+from pyx.includes.threads cimport now
+
+cdef enum:
+    MAX_EVENTS = 16
+
+cdef const double KEEPALIVE_SLACK = 1  # so that many links share a wake-up
+
+
+cdef void sweep() noexcept nogil:
+    """Frees closed connections. Only now can no fetched event still point to one."""
+    cdef Connection** link = &control_state().connections
+    cdef Connection* connection
+    control_state().any_closed = False
+    while link[0] != NULL:
+        connection = link[0]
+        if connection.phase == CLOSED:
+            link[0] = connection.next
+            explicit_bzero(connection, sizeof(Connection))
+            free(connection)
+        else:
+            if connection.phase == LISTENING:
+                reserve_restore()
+            link = &connection.next
+
+
+cdef inline bint has_heartbeat(const Connection* connection) noexcept nogil:
+    return connection.phase == OPEN and connection.mux != NULL
+
+
+cdef void tick(double elapsed) noexcept nogil:
+    cdef Connection* connection = control_state().connections
+    # Time in which this process was stopped does not count against its peers.
+    elapsed = min(elapsed, 2 * control_state().tick)
+    atomic_set(&control_alarm().ticking, False)
+    control_slow_down()
+    while connection != NULL:
+        if connection.phase != CLOSED:
+            control_pace(connection)
+        if has_heartbeat(connection) and heartbeat_tick(connection, elapsed):
+            atomic_set(&control_alarm().ticking, True)
+        if connection.paused and connection.phase == LISTENING:
+            connection.paused = connection_watch(connection, connection.socket, EPOLLIN) < 0
+            atomic_set(&control_alarm().ticking, True)
+        elif liveness_needs_probing(connection):
+            liveness_probe(connection, elapsed)
+            atomic_set(&control_alarm().ticking, True)
+        if connection.phase == OPEN and rest_tick(connection.endpoint, elapsed):
+            atomic_set(&control_alarm().ticking, True)
+        connection = connection.next
+
+
+cdef void take_notices() noexcept nogil:
+    cdef Connection* connection = control_state().connections
+    while connection != NULL:
+        if has_heartbeat(connection):
+            stripes_dial_if_wanted(connection)
+            heartbeat_notice(connection)
+        connection = connection.next
+
+
+cdef void send_keepalives() noexcept nogil:
+    cdef Connection* connection = control_state().connections
+    cdef double soon = now() + KEEPALIVE_SLACK
+    control_state().keepalive_at = 0
+    while connection != NULL:
+        if connection.phase == OPEN and connection.watchdog.keepalive_at > soon:
+            plan_keepalive(connection.watchdog.keepalive_at)
+        elif connection.phase == OPEN and connection.watchdog.keepalive_at:
+            connection_say(connection, CONTROL_KEEPALIVE)
+            control_keep_alive(connection)
+        connection = connection.next
+
+
+cdef int milliseconds_until(double time) noexcept nogil:
+    return <int>(max(time - now(), 0.0) * 1000) + 1
+
+
+cdef void handle(Connection* connection) noexcept nogil:
+    if connection == NULL or connection.phase == CLOSED:
+        return
+    if connection.phase == LISTENING:
+        take_client(connection)
+    elif connection.phase < AWAITING_VERDICT:
+        handshake_advance(connection)
+    elif has_heartbeat(connection):
+        heartbeat_wake(connection)
+    else:
+        liveness_hear(connection)
+
+
+cdef void* control_forever(void* argument) noexcept nogil:
+    cdef epoll_event events[MAX_EVENTS]
+    cdef double ticked_at = 0
+    cdef bint ticking = False
+    cdef int timeout = -1
+    cdef int count, at
+    while True:
+        count = epoll_wait((<Poller*>argument).epoll, events, MAX_EVENTS, timeout)
+        control_lock()
+        for at in range(count):
+            handle(<Connection*>events[at].data.ptr)
+        if atomic_swap(&control_alarm().notified, False):
+            take_notices()
+        if not ticking:
+            ticked_at = now()
+        elif now() - ticked_at >= control_state().tick:
+            tick(now() - ticked_at)
+            ticked_at = now()
+        if control_state().any_closed:
+            sweep()
+        if 0 < control_state().keepalive_at <= now():
+            send_keepalives()
+        ticking = atomic_get(&control_alarm().ticking)
+        if ticking:
+            timeout = milliseconds_until(ticked_at + control_state().tick)
+        else:
+            timeout = (milliseconds_until(control_state().keepalive_at)
+                       if control_state().keepalive_at else -1)
+        control_unlock()
+    return argument
+
+
+cdef int control_thread_start() noexcept nogil:
+    """Call it before the first connection_new."""
+    cdef Control* control = control_state()
+    if control.running:
+        return 0
+    control_slow_down()
+    cdef int result = poller_start(&control.poller, "skiff-control", control_forever,
+                                   &control.poller)
+    control.running, control_alarm().descriptor = result == 0, control.poller.alarm
+    return result

@@ -1,0 +1,2 @@
+cdef extern int reserve_restore() noexcept nogil
+cdef extern bint reserve_spend() noexcept nogil

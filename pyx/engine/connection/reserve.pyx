@@ -1,0 +1,30 @@
+"""A descriptor to give up when there is no other, so as to tell a client why it is refused."""
+from pyx.base.errors cimport fail_system
+from pyx.base.fork cimport descriptor_drop, descriptor_keep, fork_zero_in_child
+from pyx.includes.linux cimport EFD_CLOEXEC, eventfd
+from pyx.includes.startup cimport at_load
+
+cdef int reserve
+cdef bint has_reserve
+
+
+cdef at_load reset_in_children() noexcept nogil:
+    fork_zero_in_child(&has_reserve, sizeof(has_reserve))
+
+
+cdef int reserve_restore() noexcept nogil:
+    """No client is admitted while this fails."""
+    global reserve, has_reserve
+    if not has_reserve:
+        reserve = descriptor_keep(eventfd(0, EFD_CLOEXEC))
+        has_reserve = reserve >= 0
+    return 0 if has_reserve else fail_system("there is no room for another connection")
+
+
+cdef bint reserve_spend() noexcept nogil:
+    global has_reserve
+    if not has_reserve:
+        return False
+    descriptor_drop(reserve)
+    has_reserve = False
+    return True

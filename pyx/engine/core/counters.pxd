@@ -1,0 +1,10 @@
+from libc.stdint cimport uint64_t
+
+from pyx.engine.core.types cimport Endpoint, Op
+from pyx.includes.api cimport skiff_counters
+
+cdef extern skiff_counters counters_of(const Endpoint* ep) noexcept nogil
+cdef extern void count_transfer(Endpoint* ep, unsigned kind, bint is_fused, unsigned path,
+                                uint64_t length) noexcept nogil
+cdef extern void count_fallback(Endpoint* ep, unsigned path) noexcept nogil
+cdef extern void count_op(const Op* op) noexcept nogil

@@ -1,0 +1,121 @@
+"""Counts the references to endpoints, listeners and windows, and frees each after the last."""
+from libc.errno cimport EBADF, EINVAL
+from libc.stdlib cimport free
+
+from pyx.base.errors cimport fail
+from pyx.base.fork cimport check_generation
+from pyx.base.system cimport live
+from pyx.engine.core.endpoint cimport burden_add
+from pyx.engine.core.upcalls cimport endpoint_free
+from pyx.engine.core.window_table cimport catalog_clear
+from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_replace
+from pyx.includes.likelihood cimport unlikely
+from pyx.includes.threads cimport futex_wake
+from pyx.memory.host cimport allocation_drop
+from pyx.memory.release_later cimport device_release_later
+
+
+cdef Endpoint* endpoint_hold(Endpoint* ep) noexcept nogil:
+    atomic_add(&ep.references, 1)
+    return ep
+
+
+cdef bint endpoint_hold_unless_freed(Endpoint* ep) noexcept nogil:
+    cdef int count = atomic_get(&ep.references)
+    while count > 0 and not atomic_replace(&ep.references, count, count + 1):
+        count = atomic_get(&ep.references)
+    return count > 0
+
+
+cdef void endpoint_drop(Endpoint* ep) noexcept nogil:
+    if unlikely(atomic_add(&ep.references, -1) == 0):
+        endpoint_free(ep)
+
+
+cdef Listener* listener_hold(Listener* listener) noexcept nogil:
+    atomic_add(&listener.references, 1)
+    return listener
+
+
+cdef void listener_drop(Listener* listener) noexcept nogil:
+    if atomic_add(&listener.references, -1) == 0:
+        catalog_clear(&listener.windows)
+        free(listener)
+        atomic_add(&live().listeners, -1)
+
+
+cdef int listener_check(const Listener* listener) noexcept nogil:
+    if listener == NULL:
+        return fail(EINVAL, "the listener is NULL")
+    return check_generation(listener.generation)
+
+
+cdef Window* window_hold(Window* window) noexcept nogil:
+    atomic_add(&window.holds, 1)
+    return window
+
+
+cdef void window_set_endpoint(Window* window, Endpoint* ep) noexcept nogil:
+    window.endpoint = endpoint_hold(ep)
+    atomic_add(&ep.holdings.unreleased, 1)
+
+
+cdef void window_set_listener(Window* window, Listener* listener) noexcept nogil:
+    window.listener = listener_hold(listener)
+    atomic_add(&listener.holdings.unreleased, 1)
+
+
+cdef void holdings_postpone(Holdings* holdings, int64_t due) noexcept nogil:
+    cdef int64_t earlier = atomic_get(&holdings.due)
+    while earlier < due and not atomic_replace(&holdings.due, earlier, due):
+        earlier = atomic_get(&holdings.due)
+
+
+cdef void count_release(Holdings* holdings) noexcept nogil:
+    if atomic_add(&holdings.unreleased, -1) == 0:
+        futex_wake(&holdings.unreleased)
+
+
+cdef void window_drop(Window* window) noexcept nogil:
+    if atomic_add(&window.holds, -1) > 0:
+        return
+    if window.allocation != NULL:
+        allocation_drop(window.allocation)
+    if window.release != NULL:
+        window.release(window.context)
+    atomic_add(&live().windows, -1)
+    count_release(&window.holdings)
+    if window.endpoint != NULL:
+        count_release(&window.endpoint.holdings)
+    if window.listener != NULL:
+        count_release(&window.listener.holdings)
+    window_unreference(window)
+
+
+cdef void window_unreference(Window* window) noexcept nogil:
+    if atomic_add(&window.references, -1) > 0:
+        return
+    if window.endpoint != NULL:
+        endpoint_drop(window.endpoint)
+    if window.listener != NULL:
+        listener_drop(window.listener)
+    free(window.announcement)
+    free(window.why_unshared)
+    free(window)
+
+
+cdef int window_check(const Window* window) noexcept nogil:
+    if window == NULL:
+        return fail(EINVAL, "the window is NULL")
+    return -EBADF if check_generation(window.generation) < 0 else 0
+
+
+cdef void remote_free(Endpoint* ep, Remote* remote) noexcept nogil:
+    if remote.mapped != NULL or remote.native:
+        ep.link.transport.detach(ep.link.handle, remote.mapped, remote.native, remote.extent.length)
+    device_release_later(&remote.opened, False)
+    burden_add(ep, -remote.burden)
+    free(remote.announcement)
+    free(remote.reason)
+    free(remote)
+    atomic_add(&live().remote_windows, -1)

@@ -1,0 +1,37 @@
+from pyx.engine.core.types cimport Endpoint, RunQueue
+from pyx.includes.atomic cimport atomic_publish, atomic_set, atomic_swap
+
+cdef struct ControlAlarm:
+    int descriptor  # an eventfd
+    int ticking  # these two are atomic
+    int notified
+
+cdef extern ControlAlarm* control_alarm() noexcept nogil
+cdef extern void request_probe(Endpoint* ep) noexcept nogil
+cdef extern void control_expect() noexcept nogil
+cdef extern void worker_kick(Endpoint* ep) noexcept nogil
+cdef extern void endpoint_hang_up(Endpoint* ep, int error) noexcept nogil
+cdef extern void control_notify() noexcept nogil
+cdef extern void run_queue_join(RunQueue* queue, Endpoint* ep) noexcept nogil
+cdef extern void run_queue_unlock_and_wake(RunQueue* queue) noexcept nogil
+
+
+cdef inline bint run_queue_claim(Endpoint* ep) noexcept nogil:
+    """True if the caller must hand the endpoint to its progress thread, since nobody else has."""
+    return not atomic_swap(&ep.wakeup.listed, True)
+
+
+cdef inline void run_queue_release(Endpoint* ep) noexcept nogil:
+    atomic_set(&ep.wakeup.listed, False)
+
+
+cdef inline bint take_probe_request(Endpoint* ep) noexcept nogil:
+    return atomic_swap(&ep.wakeup.waited, False)
+
+
+cdef inline void note_served_unasked(Endpoint* ep) noexcept nogil:
+    atomic_publish(&ep.wakeup.served_unasked, True)
+
+
+cdef inline bint take_served_unasked(Endpoint* ep) noexcept nogil:
+    return atomic_swap(&ep.wakeup.served_unasked, False)

@@ -1,0 +1,62 @@
+"""Wakes an endpoint's progress thread, or the control thread. None of this needs a lock."""
+from pyx.base.fork cimport fork_zero_in_child
+from pyx.engine.core.references cimport endpoint_hold
+from pyx.includes.atomic cimport atomic_get, atomic_replace, atomic_set_pointer
+from pyx.includes.linux cimport eventfd_write, pthread_mutex_lock, pthread_mutex_unlock
+from pyx.includes.startup cimport at_load
+
+cdef ControlAlarm control
+
+
+cdef at_load reset_in_children() noexcept nogil:
+    fork_zero_in_child(&control, sizeof(control))
+
+
+cdef void run_queue_join(RunQueue* queue, Endpoint* ep) noexcept nogil:
+    ep.wakeup.queue = queue
+
+
+cdef void run_queue_unlock_and_wake(RunQueue* queue) noexcept nogil:
+    cdef bint sleeping = queue.sleeping
+    queue.sleeping = False
+    pthread_mutex_unlock(&queue.lock)
+    if sleeping:
+        eventfd_write(queue.alarm, 1)
+
+
+cdef void worker_kick(Endpoint* ep) noexcept nogil:
+    cdef RunQueue* queue = ep.wakeup.queue
+    if not run_queue_claim(ep):
+        return
+    pthread_mutex_lock(&queue.lock)
+    ep.wakeup.next_kicked = queue.kicked
+    atomic_set_pointer(&queue.kicked, endpoint_hold(ep))
+    run_queue_unlock_and_wake(queue)
+
+
+cdef void endpoint_hang_up(Endpoint* ep, int error) noexcept nogil:
+    """The next pass of progress ends the endpoint, once it has taken in what has arrived."""
+    atomic_replace(&ep.hangup, 0, error)
+    worker_kick(ep)
+
+
+cdef ControlAlarm* control_alarm() noexcept nogil:
+    return &control
+
+
+cdef void control_expect() noexcept nogil:
+    """Starts the probes, which run only while something waits for a peer."""
+    if not atomic_get(&control.ticking) and not atomic_swap(&control.ticking, True):
+        eventfd_write(control.descriptor, 1)
+
+
+cdef void control_notify() noexcept nogil:
+    """An endpoint has something for this thread: control bytes, or a wish for stripes."""
+    if not atomic_swap(&control.notified, True):
+        eventfd_write(control.descriptor, 1)
+
+
+cdef void request_probe(Endpoint* ep) noexcept nogil:
+    """Something has waited for the peer, though it may not at the moment of the next probe."""
+    atomic_set(&ep.wakeup.waited, True)
+    control_expect()

@@ -1,8 +1,0 @@
-from pyx.engine.core.types cimport Endpoint
-
-# For the owner, around its use of the initiator's memory. ECANCELED means that it must not.
-cdef extern int loan_enter(const Endpoint* ep) noexcept nogil
-cdef extern void loan_leave(const Endpoint* ep) noexcept nogil
-
-# For the initiator, with the endpoint locked, as that ends. The owner then reads no source again.
-cdef extern void loans_revoke(Endpoint* ep) noexcept nogil

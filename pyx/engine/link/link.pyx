@@ -1,0 +1,101 @@
+"""Opens and closes an endpoint's link, and follows the opening of its stripes."""
+from libc.errno cimport ENOMEM
+
+from pyx.base.buffer cimport buffer_free, buffer_trim
+from pyx.base.settings.store cimport setting_number
+from pyx.engine.core.endpoint cimport protocol_error
+from pyx.engine.core.locks cimport endpoint_lock, endpoint_unlock
+from pyx.engine.core.op cimport op_owe_first
+from pyx.engine.core.types cimport (
+    STRIPES_DIALLING, STRIPES_LATE, STRIPES_POSSIBLE, STRIPES_SETTLED, STRIPES_WANTED, Mux, Op,
+)
+from pyx.engine.core.upcalls cimport endpoint_fail
+from pyx.engine.core.wakeup cimport control_notify, worker_kick
+from pyx.engine.core.wire cimport FRAME_STRIPES, STRIPES_ARE_LATE
+from pyx.engine.link.mux cimport mux_keep_stripes
+from pyx.engine.link.tx cimport outflow_clear
+from pyx.includes.atomic cimport atomic_replace, atomic_set
+from pyx.includes.transport_api cimport (
+    SKIFF_LINK_DRIVEN, SKIFF_LINK_GPU_DIRECT, SKIFF_LINK_INSTANT, SKIFF_LINK_ORDERED,
+)
+
+
+cdef void link_configure(Endpoint* ep, bint encrypted, const skiff_transport* stripe_transport,
+                         bint may_stripe) noexcept nogil:
+    """Before link_open. `stripe_transport` is NULL unless the engine opens the stripes."""
+    ep.link.encrypted, ep.link.stripe_transport = encrypted, stripe_transport
+    ep.link.stripe_state = STRIPES_POSSIBLE if may_stripe else STRIPES_SETTLED
+
+
+cdef void link_open(Endpoint* ep, const skiff_transport* transport, void* link) noexcept nogil:
+    ep.link.transport, ep.link.handle = transport, link
+    ep.link.instant = transport.traits & SKIFF_LINK_INSTANT
+    ep.link.driven = transport.traits & SKIFF_LINK_DRIVEN
+    ep.link.ordered = transport.traits & SKIFF_LINK_ORDERED
+    ep.link.gpu_direct = (transport.traits & SKIFF_LINK_GPU_DIRECT
+                          and setting_number(ep.settings, "gpu_direct") != 0)
+    if ep.link.stripe_transport == NULL:
+        ep.link.stripe_transport = transport
+    while transport.stripe != NULL and transport.stripe(link, ep.link.stripes) != NULL:
+        ep.link.stripes += 1
+
+
+cdef void link_close(Endpoint* ep) noexcept nogil:
+    ep.link.transport.close(ep.link.handle)
+    ep.link.handle = NULL
+    outflow_clear(ep)
+    buffer_free(&ep.inflow.buffer)
+    buffer_free(&ep.inflow.spare)
+
+
+cdef void link_trim_buffers(Endpoint* ep) noexcept nogil:
+    buffer_trim(&ep.inflow.buffer)
+    buffer_trim(&ep.inflow.spare)
+    buffer_trim(&ep.outflow.buffer)
+
+
+cdef int stripes_ask(Endpoint* ep) noexcept nogil:
+    """1 means that a frame has gone to the head of the queue."""
+    if not atomic_replace(&ep.link.stripe_state, STRIPES_POSSIBLE, STRIPES_WANTED):
+        return 0
+    if ep.conn.listener == NULL:
+        control_notify()
+        return 0
+    return 1 if op_owe_first(ep, FRAME_STRIPES) != NULL else -ENOMEM
+
+
+cdef int take_stripes(Endpoint* ep) noexcept nogil:
+    if ep.conn.listener == NULL:
+        return stripes_ask(ep)
+    if ep.arrival.frame.op == STRIPES_ARE_LATE:  # the result may have passed it in the queue
+        if ep.link.stripe_state != STRIPES_SETTLED:
+            atomic_set(&ep.link.stripe_state, STRIPES_LATE)
+        return 0
+    cdef int count = (mux_keep_stripes(<Mux*>ep.link.handle, ep.arrival.frame.offset)
+                      if ep.link.stripe_state != STRIPES_SETTLED else -1)
+    if count < 0:
+        return protocol_error("stripes that it has not opened")
+    ep.link.stripes = count
+    atomic_set(&ep.link.stripe_state, STRIPES_SETTLED)
+    return 0
+
+
+cdef bint stripes_begin_dialling(Endpoint* ep) noexcept nogil:
+    """False unless they are wanted. It needs no lock."""
+    return atomic_replace(&ep.link.stripe_state, STRIPES_WANTED, STRIPES_DIALLING)
+
+
+cdef void stripes_report(Endpoint* ep, uint32_t opened, bint late) noexcept nogil:
+    """The client tells the listener which have opened, by a bit for each. It takes the lock."""
+    endpoint_lock(ep)
+    cdef Op* op = op_owe_first(ep, FRAME_STRIPES) if not ep.error else NULL
+    if op == NULL:
+        endpoint_fail(ep, ENOMEM)
+    elif late:
+        op.op = STRIPES_ARE_LATE
+    else:
+        op.offset = opened if opened & (opened - 1) else 0  # one alone would gain nothing
+        ep.link.stripes = mux_keep_stripes(<Mux*>ep.link.handle, op.offset)
+    atomic_set(&ep.link.stripe_state, STRIPES_LATE if late else STRIPES_SETTLED)
+    worker_kick(ep)
+    endpoint_unlock(ep)

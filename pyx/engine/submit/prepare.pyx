@@ -1,0 +1,250 @@
+"""Turns a caller's transfer into an op, and checks it against our copy of the peer's windows."""
+from libc.errno cimport EINVAL, EMSGSIZE, ENXIO
+from libc.stdint cimport uint64_t
+from libc.stdio cimport snprintf
+from libc.stdlib cimport calloc
+from libc.string cimport memcpy, memset
+
+from pyx.base.errors cimport fail, fail_memory, struct_import
+from pyx.engine.core.endpoint cimport endpoint_error
+from pyx.engine.core.frame_codec cimport local_length, request_frame
+from pyx.engine.core.types cimport OP_RUNS_CODE, OP_STEP, Extent, Invocation, Remote
+from pyx.engine.core.validate cimport check_request
+from pyx.engine.core.validate_call cimport (
+    LABEL_SIZE, Usage, check_arguments, check_conversion, check_piecewise, default_count,
+    window_label,
+)
+from pyx.engine.core.wire cimport MAX_MESSAGE_BITS, Frame, Order
+from pyx.engine.initiator.rma_copy cimport direct_choose_path
+from pyx.engine.progress.progress cimport take_in
+from pyx.engine.window.remote cimport remote_for
+from pyx.fused.kernels.kernel cimport Kernel, kernel_hold
+from pyx.fused.ops.builtin cimport type_size
+from pyx.includes.api cimport (
+    SKIFF_ALLOCATE, SKIFF_AWAITED, SKIFF_CHAIN, SKIFF_COMPARE_SWAP, SKIFF_DEALLOCATE, SKIFF_FENCE,
+    SKIFF_FENCE_PEER, SKIFF_FETCH_ADD, SKIFF_LAUNCH, SKIFF_LEAVE, SKIFF_MAX, SKIFF_MAX_DIMS,
+    SKIFF_MAX_DTYPE, SKIFF_MAX_NAME, SKIFF_MAX_PARAMETERS, SKIFF_NOTIFY, SKIFF_NO_STREAM,
+    SKIFF_POINTER, SKIFF_READ, SKIFF_REDUCE, SKIFF_ROUND_TRIP, SKIFF_SCALED, SKIFF_SEND,
+    SKIFF_SIGNAL, SKIFF_SILENT, SKIFF_UNBOUNDED, SKIFF_WRITE, skiff_allocation, skiff_call,
+)
+from pyx.memory.devices cimport place_read
+from pyx.memory.memory_ops cimport Address
+from pyx.memory.span cimport Reach, contiguous, span_at, span_lay_out, span_measure
+
+cdef enum:
+    KNOWN_FLAGS = (SKIFF_NOTIFY | SKIFF_SCALED | SKIFF_ROUND_TRIP | SKIFF_SILENT | SKIFF_UNBOUNDED
+                   | SKIFF_AWAITED)
+
+
+cdef int check_form(const skiff_transfer* transfer) noexcept nogil:
+    cdef unsigned kind = transfer.kind
+    cdef bint is_copy = kind == SKIFF_WRITE or kind == SKIFF_READ
+    if not SKIFF_WRITE <= kind <= SKIFF_DEALLOCATE or transfer.flags & ~KNOWN_FLAGS:
+        return fail(EINVAL, "the transfer has an unknown kind or flag")
+    if transfer.op > SKIFF_MAX or (transfer.type and type_size(transfer.type) == 0) or (
+            transfer.local_type and (transfer.local_type > 255 or transfer.type == 0
+                                     or type_size(<unsigned>transfer.local_type) == 0)):
+        return fail(EINVAL, "the transfer has an unknown op or element type")
+    if transfer.flags & (SKIFF_NOTIFY | SKIFF_SCALED) and kind != SKIFF_WRITE:
+        return fail(EINVAL, "only a write can notify or scale")
+    if is_copy:
+        return 0
+    if kind == SKIFF_SEND and transfer.length >> MAX_MESSAGE_BITS:
+        return fail(EMSGSIZE, "a message must be under 1 TiB; split it")
+    if transfer.local_layout != NULL or (transfer.remote_layout != NULL and kind != SKIFF_REDUCE):
+        return fail(EINVAL, "this kind of transfer takes no layout")
+    if transfer.place != NULL or transfer.local_type:
+        return fail(EINVAL, "only a write or a read takes a buffer on a device, or a local type")
+    if ((transfer.call != NULL) != (kind == SKIFF_LAUNCH)
+            or (transfer.chain != NULL) != (kind == SKIFF_CHAIN or kind == SKIFF_LEAVE)):
+        return fail(EINVAL, "the transfer lacks the call or chain of its kind, or has another's")
+    return 0
+
+
+cdef void take_grid(Invocation* invocation, const skiff_call* call) noexcept nogil:
+    """A count that was left out stays all zeros, until check_call has found the window."""
+    cdef int axis
+    cdef bint counted = call.count[0] or call.count[1] or call.count[2]
+    cdef bint grouped = call.group[0] or call.group[1] or call.group[2]
+    for axis in range(3):
+        invocation.call.grid.count[axis] = call.count[axis] or <uint64_t>(counted and axis > 0)
+        invocation.call.grid.group[axis] = call.group[axis] or <unsigned>grouped
+    invocation.call.grid.shared_bytes = call.shared_bytes
+
+
+cdef int take_call(Op* op, const skiff_call* given) noexcept nogil:
+    cdef skiff_call call
+    cdef unsigned skipped = 0 if op.kind == SKIFF_LAUNCH else 2
+    cdef unsigned at
+    if struct_import(&call, sizeof(call), given) < 0:
+        return -EINVAL
+    if (call.kernel == NULL or call.argument_count + skipped > SKIFF_MAX_PARAMETERS
+            or call.argument_count > SKIFF_MAX_PARAMETERS
+            or (call.argument_count > 0 and call.arguments == NULL)):
+        return fail(EINVAL, "a call needs a kernel, and an argument for each of its parameters")
+    op.invocation = <Invocation*>calloc(1, sizeof(Invocation))
+    if op.invocation == NULL:
+        return fail_memory()
+    op.kernel = kernel_hold(<Kernel*>call.kernel)
+    op.flags |= OP_RUNS_CODE
+    op.invocation.call.argument_count, op.invocation.produced = call.argument_count, call.produced
+    for at in range(call.argument_count):
+        op.invocation.arguments[at] = call.arguments[at].value.u64
+        if op.kernel.parameters[skipped + at].flags & SKIFF_POINTER:
+            op.invocation.arguments[at] = call.arguments[at].offset
+            op.invocation.window_ids[at] = call.arguments[at].window
+    if op.kind == SKIFF_LAUNCH:
+        take_grid(op.invocation, &call)
+        return 0
+    op.type = op.kernel.parameters[op.kind == SKIFF_READ].type
+    op.local_type = op.kernel.parameters[op.kind != SKIFF_READ].type
+    return check_piecewise(op.kernel, op.kind)
+
+
+cdef bint put_text(char* out, size_t capacity, const char* text) noexcept nogil:
+    return snprintf(out, capacity, "%s", text if text != NULL else <const char*>"") < <int>capacity
+
+
+cdef int order_write(const skiff_allocation* given, char** extra, size_t* size) noexcept nogil:
+    cdef skiff_allocation allocation
+    if struct_import(&allocation, sizeof(allocation), given) < 0:
+        return -EINVAL
+    if allocation.ndim > SKIFF_MAX_DIMS or (allocation.ndim > 0 and allocation.shape == NULL):
+        return fail(EINVAL, "a window needs a shape of %d dimensions at most", SKIFF_MAX_DIMS)
+    cdef Order* order = <Order*>calloc(1, sizeof(Order))
+    if order == NULL:
+        return fail_memory()
+    extra[0], size[0] = <char*>order, sizeof(Order)
+    order.itemsize, order.ndim = allocation.itemsize, allocation.ndim
+    if allocation.ndim > 0:
+        memcpy(order.shape, allocation.shape, allocation.ndim * sizeof(uint64_t))
+    if not put_text(order.device, sizeof(order.device), allocation.device):
+        return fail(EINVAL, "there is no such device; use 'cpu', 'cuda:0' or 'opencl:0'")
+    if not (put_text(order.name, sizeof(order.name), allocation.name)
+            and put_text(order.dtype, sizeof(order.dtype), allocation.dtype)):
+        return fail(EINVAL, "a window's name may have %d bytes, and its dtype's description %d",
+                    SKIFF_MAX_NAME - 1, SKIFF_MAX_DTYPE - 1)
+    return 0
+
+
+cdef void size_spans(Op* op, const skiff_transfer* transfer) noexcept nogil:
+    op.local = contiguous(transfer.local, local_length(transfer.length, op.type, op.local_type))
+    op.remote = contiguous(NULL, transfer.length)
+    if op.kind == SKIFF_REDUCE:
+        op.local.length = 8
+    elif op.kind == SKIFF_FETCH_ADD or op.kind == SKIFF_COMPARE_SWAP:
+        op.local.length = op.remote.length = transfer.length or type_size(op.type)
+    elif op.kind == SKIFF_SIGNAL:
+        op.local.length, op.remote.length = 0, transfer.length or 8
+    elif op.kind == SKIFF_FENCE or op.kind >= SKIFF_LAUNCH:
+        op.local.length, op.remote.length = 8 if op.kind == SKIFF_ALLOCATE else 0, 0
+    elif op.kind == SKIFF_FENCE_PEER:
+        op.local.length = 0
+
+
+cdef int locate(Op* op, const skiff_transfer* transfer) noexcept nogil:
+    cdef Reach reach = Reach(0, op.local.length)
+    cdef Address start
+    cdef int result = 0
+    if transfer.local_layout != NULL:
+        result = span_lay_out(&op.local, transfer.local_layout) or span_measure(&op.local, &reach)
+    if result == 0 and transfer.place != NULL and op.local.length > 0:
+        result = place_read(transfer.place, transfer.local, reach.low, reach.high, &start,
+                            &op.stream)
+        if result == 0:
+            op.local = span_at(&start, op.local.length, op.local.pattern)
+    if result == 0 and op.local.base == NULL and op.local.device == NULL and op.local.length > 0:
+        return fail(EINVAL, "the transfer's local buffer is NULL")
+    return result
+
+
+cdef int draft_from(Op* op, Endpoint* ep, const skiff_transfer* transfer) noexcept nogil:
+    memset(op, 0, sizeof(Op))
+    cdef int result = check_form(transfer)
+    if result < 0:
+        return result
+    op.endpoint, op.cookie = ep, transfer.cookie
+    op.kind, op.flags = transfer.kind, transfer.flags
+    op.op, op.type, op.local_type = transfer.op, transfer.type, <unsigned>transfer.local_type
+    op.window_id, op.offset = transfer.window, transfer.offset
+    op.operand, op.expected = transfer.operand, transfer.expected
+    if transfer.call != NULL:
+        result = take_call(op, transfer.call)
+    elif op.kind == SKIFF_ALLOCATE:
+        result = order_write(transfer.allocation, &op.extra, &op.extra_size)
+    elif op.local_type == op.type:
+        op.local_type = 0
+    if result < 0:
+        return result
+    size_spans(op, transfer)
+    if transfer.remote_layout != NULL:
+        result = span_lay_out(&op.remote, transfer.remote_layout)
+    return result or locate(op, transfer)
+
+
+cdef int check_call(Op* op) noexcept nogil:
+    cdef Invocation* invocation = op.invocation
+    cdef uint64_t* count = invocation.call.grid.count
+    cdef Usage usage = Usage(op.kernel, &invocation.call, &invocation.arguments[0],
+                             &op.endpoint.windows.remote, False, <const Extent*>op.target,
+                             op.remote.length // max(type_size(op.type), 1u))
+    cdef Remote* window
+    cdef char label[LABEL_SIZE]
+    cdef unsigned at
+    cdef int result
+    for at in range(invocation.call.argument_count):
+        result = remote_for(<Endpoint*>op.endpoint, invocation.window_ids[at],
+                            invocation.arguments[at], &window)
+        if result < 0:
+            return result
+        if invocation.window_ids[at] and (invocation.arguments[at] - window.extent.offset
+                                          > window.extent.length):
+            return fail(ENXIO, "argument %u is outside window %s", at,
+                        window_label(&window.extent, label))
+    if op.kind == SKIFF_LAUNCH and count[1] == 0:
+        count[0], count[1], count[2] = default_count(&usage), 1, 1
+    return check_arguments(&usage)
+
+
+cdef int check_window(Op* op, const Frame* request) noexcept nogil:
+    return (remote_for(op.endpoint, op.window_id, op.offset, &op.target)
+            or check_request(<const Extent*>op.target, request, op.remote.pattern))
+
+
+cdef int check_window_starts(Op* op) noexcept nogil:
+    cdef int result = remote_for(op.endpoint, op.window_id, op.offset, &op.target)
+    if result == 0 and (op.target == NULL or op.target.extent.offset != op.offset):
+        return fail(ENXIO, "none of the peer's windows starts at offset %#lx", op.offset)
+    return result
+
+
+cdef int draft_check(Op* op) noexcept nogil:
+    """Finds its windows, as they are now."""
+    cdef Frame request = request_frame(op)
+    if op.kind == SKIFF_FENCE_PEER and request.length > 0:
+        request.kind = SKIFF_SIGNAL
+    if request.kind == SKIFF_DEALLOCATE:
+        return check_window_starts(op)
+    if request.kind >= SKIFF_FENCE:
+        return check_call(op) if request.kind == SKIFF_LAUNCH else 0
+    cdef int result = check_window(op, &request)
+    if result == -ENXIO and op.endpoint.link.ordered and not op.flags & OP_STEP:
+        # The caller may know of the window from a write that landed behind its announcement.
+        take_in(op.endpoint)
+        result = endpoint_error(op.endpoint) or check_window(op, &request)
+    if result == 0 and op.local_type:
+        result = check_conversion(&request, op.local_type, op.kernel)
+    if result == 0 and op.kind == SKIFF_FENCE_PEER and op.target.extent.device:
+        return fail(EINVAL, "the signal of a fence on the peer's transfers needs a host window")
+    return result or (check_call(op) if op.kernel != NULL else 0)
+
+
+cdef int draft_aim(Op* op) noexcept nogil:
+    """Checks it, picks its path, and notes how far its buffer's stream must get."""
+    cdef int result = draft_check(op)
+    if result < 0 or op.kind >= SKIFF_FENCE:
+        return result
+    direct_choose_path(op)
+    if op.local.device != NULL and op.stream != SKIFF_NO_STREAM:
+        return op.local.device.ops.record_event(op.local.device, op.stream, &op.gate)
+    return 0

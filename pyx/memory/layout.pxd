@@ -1,0 +1,12 @@
+# A strided or scattered layout, as it is kept and as it travels.
+from libc.stdint cimport int64_t, uint32_t, uint64_t
+
+cdef struct Axis:
+    uint64_t count
+    int64_t stride
+
+# Followed by `ndim` axes and `start_count` starts.
+cdef struct Pattern:
+    uint64_t block
+    uint32_t ndim
+    uint32_t start_count
