@@ -24,7 +24,7 @@ soak: strict-build
 lint: strict-build linters
 
 strict-build:
-	@tools/setup test -Ccmake.define.SKIFF_WERROR=ON
+	@SKIFF_DEBUG=ON tools/setup test -Ccmake.define.SKIFF_WERROR=ON
 
 linters:
 	$(BIN)/ruff check .
@@ -32,6 +32,7 @@ linters:
 	$(BIN)/cython-lint --no-pycodestyle $(ALL_CYTHON)
 	$(BIN)/pycodestyle --max-line-length 100 --ignore $(NOT_FOR_CYTHON) $(ALL_CYTHON)
 	$(BIN)/python tools/check_bare_cython.py $(BARE_CYTHON)
+	$(BIN)/python tools/check_layers.py
 	$(BIN)/mypy
 	$(BIN)/stubtest skiff._core
 

@@ -11,6 +11,14 @@ from pathlib import Path
 import networkx
 
 ENGINE = "core pipeline link window initiator target progress submit api connection chain"
+SCIF = "common base memory core direct remote api"
+FORWARDERS = ["pyx/includes", "forwarder/engine", "forwarder/dispatch"]
+
+
+def under(parent: str, names: str) -> list[str]:
+    return [f"{parent}/{name}" for name in names.split()]
+
+
 # Lowest first. A folder may use itself and those before it in its row.
 STACKS = [
     [
@@ -18,18 +26,23 @@ STACKS = [
         "pyx/base",
         "pyx/memory",
         "pyx/fused",
-        *(f"pyx/engine/{folder}" for folder in ENGINE.split()),
+        *under("pyx/engine", ENGINE),
         "pyx/group",
         "pyx/service",
     ],
     ["pyx/includes", "pyx/binding"],
     ["pyx/includes", "transports"],
-    ["pyx/includes", "forwarder"],
+    [*FORWARDERS, *under("forwarder/scif", f"abi request {SCIF}")],
+    [*FORWARDERS, *under("forwarder/scif", "abi request common gateway")],
+    [*FORWARDERS, *under("forwarder/opencl", "protocol common server")],
+    [*FORWARDERS, *under("forwarder/opencl", "protocol common client/core client/api")],
 ]
 MAX_CYCLE = 12
 UPCALLS = Path("pyx/engine/core/upcalls.pxd")
 
 CIMPORT = re.compile(r"^(?:from|cimport) ((?:pyx|transports|forwarder)[\w.]*)", re.MULTILINE)
+CALL = re.compile(r"(?<![.\w])(\w+)\(")
+PUBLIC = re.compile(r"^cdef public [^(\n]*?(\w+)\(", re.MULTILINE)
 COMMENT_OR_STRING = re.compile(r'"""[\s\S]*?"""|"(?:\\.|[^"\\\n])*"|#.*')
 
 
@@ -63,23 +76,20 @@ def layer_faults(sources: dict[Path, str]) -> Iterator[str]:
     for cycle in networkx.strongly_connected_components(graph):
         if len(cycle) > MAX_CYCLE:
             names = ", ".join(sorted(map(str, cycle)))
-            yield f"a cycle of cimports has {len(cycle)} modules, and {MAX_CYCLE} are allowed: {names}"
+            yield f"a cycle of cimports holds more than {MAX_CYCLE} modules: {names}"
 
 
 def hidden_calls(sources: dict[Path, str]) -> Iterator[str]:
-    """The linker would let a declaration reach a function of any layer."""
-    definers = {
-        name: path
-        for path, code in sources.items()
-        if path.suffix != ".pxd" and path.parts[0] == "pyx"
-        for name in re.findall(r"^cdef public [^(\n]*?(\w+)\(", code, re.MULTILINE)
+    """A public function can be declared anywhere, or come from skiff.h, and so needs no cimport."""
+    library = {
+        path: code for path, code in sources.items() if any(map(path.is_relative_to, STACKS[0][1:]))
     }
-    for path, code in sources.items():
-        if path == UPCALLS or path.is_relative_to("pyx/includes"):
-            continue
-        for name in re.findall(r"^cdef extern (?!from)[^(\n]*?(\w+)\(", code, re.MULTILINE):
-            if name in definers and not may_use(path, definers[name]):
-                yield f"{path}: it declares {name} of {definers[name]}, which is not below it"
+    upcalls = set(CALL.findall(library.get(UPCALLS, "")))
+    definers = {name: path for path, code in library.items() for name in PUBLIC.findall(code)}
+    for path, code in library.items():
+        for name in sorted(set(CALL.findall(code)) & definers.keys() - upcalls):
+            if not may_use(path, definers[name]):
+                yield f"{path}: it calls {name} of {definers[name]}, which is not below it"
 
 
 def part_owners(sources: dict[Path, str]) -> dict[str, Path]:
@@ -92,7 +102,9 @@ def part_owners(sources: dict[Path, str]) -> dict[str, Path]:
         for name in re.findall(r"^cdef struct (\w+):", code, re.MULTILINE)
     }
     _, _, rest = sources.get(core / "types.pxd", "").partition("cdef struct Endpoint:\n")
-    fields = re.findall(r"^    (?:const )?(\w+)\** (\w+)", rest.partition("\ncdef ")[0], re.MULTILINE)
+    fields = re.findall(
+        r"^    (?:const )?(\w+)\** (\w+)", rest.partition("\ncdef ")[0], re.MULTILINE
+    )
     return {field: declarers.get(kind, core) for kind, field in fields}
 
 

@@ -8,42 +8,43 @@ from pyx.includes.linux cimport (
 )
 
 
-cdef int control(Poller* poller, int action, int descriptor, uint32_t events,
+cdef int control(EpollSet* epoll_set, int action, int descriptor, uint32_t events,
                  void* owner) noexcept nogil:
     cdef epoll_event event
     event.events = events
     event.data.ptr = owner
-    return epoll_ctl(poller.epoll, action, descriptor, &event)
+    return epoll_ctl(epoll_set.epoll, action, descriptor, &event)
 
 
-cdef int poller_add(Poller* poller, int descriptor, uint32_t events, void* owner) noexcept nogil:
-    if control(poller, EPOLL_CTL_ADD, descriptor, events, owner) < 0:
+cdef int epoll_set_add(EpollSet* epoll_set, int descriptor, uint32_t events,
+                       void* owner) noexcept nogil:
+    if control(epoll_set, EPOLL_CTL_ADD, descriptor, events, owner) < 0:
         return fail_system("cannot watch a descriptor")
     return 0
 
 
-cdef void poller_change(Poller* poller, int descriptor, uint32_t events,
-                        void* owner) noexcept nogil:
-    control(poller, EPOLL_CTL_MOD, descriptor, events, owner)
+cdef void epoll_set_change(EpollSet* epoll_set, int descriptor, uint32_t events,
+                           void* owner) noexcept nogil:
+    control(epoll_set, EPOLL_CTL_MOD, descriptor, events, owner)
 
 
-cdef void poller_remove(Poller* poller, int descriptor) noexcept nogil:
+cdef void epoll_set_remove(EpollSet* epoll_set, int descriptor) noexcept nogil:
     # Closing is not enough: a child between fork and exec may hold a duplicate.
-    control(poller, EPOLL_CTL_DEL, descriptor, 0, NULL)
+    control(epoll_set, EPOLL_CTL_DEL, descriptor, 0, NULL)
 
 
-cdef int poller_start(Poller* poller, const char* name, void* (*run)(void*) noexcept nogil,
-                      void* argument) noexcept nogil:
+cdef int epoll_set_start(EpollSet* epoll_set, const char* name, void* (*run)(void*) noexcept nogil,
+                         void* argument) noexcept nogil:
     cdef int result
-    poller.epoll = descriptor_keep(epoll_create1(EPOLL_CLOEXEC))
-    poller.alarm = descriptor_keep(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK))
-    if poller.epoll < 0 or poller.alarm < 0:
+    epoll_set.epoll = descriptor_keep(epoll_create1(EPOLL_CLOEXEC))
+    epoll_set.alarm = descriptor_keep(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK))
+    if epoll_set.epoll < 0 or epoll_set.alarm < 0:
         result = fail_system("cannot make descriptors for a background thread")
     else:
         # Edge-triggered, so that nobody has to read it.
-        result = (poller_add(poller, poller.alarm, EPOLLIN | EPOLLET, NULL)
+        result = (epoll_set_add(epoll_set, epoll_set.alarm, EPOLLIN | EPOLLET, NULL)
                   or thread_start(name, run, argument))
     if result < 0:
-        descriptor_drop(poller.epoll)
-        descriptor_drop(poller.alarm)
+        descriptor_drop(epoll_set.epoll)
+        descriptor_drop(epoll_set.alarm)
     return result

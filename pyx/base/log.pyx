@@ -19,7 +19,7 @@ cdef extern from "<time.h>" nogil:
     tm* gmtime_r(const time_t* seconds, tm* parts)
 
 cdef enum:
-    LONGEST_LINE = 2048
+    MAX_LINE = 2048
 
 
 cdef const char* level_name(int level) noexcept nogil:
@@ -56,21 +56,21 @@ cdef size_t begin_line(char* line, Level level) noexcept nogil:
     cdef timespec moment
     cdef tm parts
     clock_gettime(CLOCK_REALTIME, &moment)
-    cdef size_t used = strftime(line, LONGEST_LINE, "%FT%T", gmtime_r(&moment.tv_sec, &parts))
-    return used + snprintf(line + used, LONGEST_LINE - used, ".%06ldZ skiff[%d] %s: ",
+    cdef size_t used = strftime(line, MAX_LINE, "%FT%T", gmtime_r(&moment.tv_sec, &parts))
+    return used + snprintf(line + used, MAX_LINE - used, ".%06ldZ skiff[%d] %s: ",
                            moment.tv_nsec // 1000, getpid(), level_name(level))
 
 
 cdef void log_say(const skiff_settings* settings, Level level, const char* format,
                   ...) noexcept nogil:
-    cdef char line[LONGEST_LINE]
+    cdef char line[MAX_LINE]
     cdef va_list arguments
     cdef int saved = errno
     if <int>level > <int>setting_number(settings, "log_level"):
         return
     cdef size_t at = begin_line(line, level)
     va_start(arguments, format)
-    vsnprintf(line + at, LONGEST_LINE - at, format, arguments)
+    vsnprintf(line + at, MAX_LINE - at, format, arguments)
     va_end(arguments)
     cdef size_t end = strlen(line)
     # A name, or a peer's words, must not start a line or command a terminal.

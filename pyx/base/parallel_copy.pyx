@@ -14,7 +14,7 @@ from pyx.includes.threads cimport futex_wait, futex_wake, now
 
 cdef enum:
     PART = 256 << 10
-    WORTH_SHARING = 2 * PART
+    PARALLEL_THRESHOLD = 2 * PART
 
 cdef const double SPIN_TIME = 100e-6
 
@@ -118,7 +118,7 @@ cdef int copy_shared(CopyPart copy, void* context, uint64_t position,
     """Calls `copy` on parts of the range, in any order. Each has finished on return."""
     cdef SharedCopy job = SharedCopy(copy, context, position, position + length,
                                      (length + PART - 1) // PART, 0, 0)
-    if length < WORTH_SHARING:
+    if length < PARALLEL_THRESHOLD:
         return copy(context, position, length)
     run_both(copy_upwards, copy_downwards, &job)
     return job.result

@@ -8,7 +8,7 @@ from libc.string cimport memcpy, memset, strchr, strlen, strrchr, strspn
 from pyx.base.errors cimport fail, fail_memory
 from pyx.base.interfaces cimport if_nametoindex, lacks_zone, sockaddr_in6, zones_list
 from pyx.base.sockets cimport ADDRESS_TEXT, address_is_unix, address_resolve
-from pyx.base.unix_socket cimport socket_file_address
+from pyx.base.unix_socket cimport unix_socket_address
 from pyx.includes.linux cimport addrinfo, freeaddrinfo, sockaddr_un
 
 cdef enum:
@@ -87,7 +87,7 @@ cdef int add_host(Dialling* dialling, const char* address) noexcept nogil:
 
 cdef int add_file(Dialling* dialling, const char* address) noexcept nogil:
     cdef sockaddr_un file
-    cdef int length = socket_file_address(address, &file)
+    cdef int length = unix_socket_address(address, &file)
     return length if length < 0 else dialling_add(dialling, <sockaddr*>&file, length)
 
 

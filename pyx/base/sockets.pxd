@@ -23,4 +23,4 @@ cdef extern int socket_listen(const char* address, char* text) noexcept nogil
 cdef extern int socket_adopt(int bound) noexcept nogil
 cdef extern int socket_dial(const sockaddr* address, socklen_t length) noexcept nogil
 
-cdef extern void socket_hasten(int descriptor) noexcept nogil
+cdef extern void socket_set_nodelay(int descriptor) noexcept nogil

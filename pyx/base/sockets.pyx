@@ -15,7 +15,7 @@ from pyx.base.fork cimport descriptor_drop, descriptor_keep
 from pyx.base.interfaces cimport (
     SCOPE_GLOBAL, SCOPE_WILDCARD, in_addr, lacks_zone, scope_of, sockaddr_in, wildcard_replace,
 )
-from pyx.base.unix_socket cimport socket_file_address
+from pyx.base.unix_socket cimport unix_socket_address
 from pyx.includes.linux cimport (
     AF_INET, AF_INET6, AF_UNIX, AI_NUMERICSERV, F_DUPFD_CLOEXEC, IPPROTO_TCP, NI_NUMERICHOST,
     NI_NUMERICSERV, SOCK_CLOEXEC, SOCK_NONBLOCK, SOCK_STREAM, SOL_SOCKET, SOMAXCONN, SO_REUSEADDR,
@@ -33,7 +33,7 @@ cdef extern from "<string.h>" nogil:
     char* strcasestr(const char* text, const char* sought)
 
 cdef enum:
-    LONGEST_HOST = 255
+    MAX_HOST = 255
 
 
 cdef int split(const char* address, char* host, const char** port) noexcept nogil:
@@ -49,7 +49,7 @@ cdef int split(const char* address, char* host, const char** port) noexcept nogi
         address, length = address + 1, length - 2
     elif memchr(address, ord(":"), length) != NULL:
         return -1
-    if length > LONGEST_HOST:
+    if length > MAX_HOST:
         return -1
     memcpy(host, address, length)
     host[length] = 0
@@ -64,11 +64,11 @@ cdef bint address_is_unix(const char* address) noexcept nogil:
 
 
 cdef int address_check(const char* address) noexcept nogil:
-    cdef char host[LONGEST_HOST + 1]
+    cdef char host[MAX_HOST + 1]
     cdef const char* port
     cdef sockaddr_un file
     if address_is_unix(address):
-        return min(socket_file_address(address, &file), 0)
+        return min(unix_socket_address(address, &file), 0)
     if split(address, host, &port) < 0:
         return fail(EINVAL, "'%s' is not an address; write host:port or [ipv6]:port, with a port "
                     "up to 65535, or unix:/path", address)
@@ -76,7 +76,7 @@ cdef int address_check(const char* address) noexcept nogil:
 
 
 cdef int address_resolve(const char* address, addrinfo** found) noexcept nogil:
-    cdef char host[LONGEST_HOST + 1]
+    cdef char host[MAX_HOST + 1]
     cdef const char* port = NULL
     cdef addrinfo hints
     if address == NULL:
@@ -179,7 +179,7 @@ cdef int listen_everywhere(const addrinfo* named, const char* text) noexcept nog
 
 cdef bint is_host_name(const char* name) noexcept nogil:
     """Whether it is this machine's, with or without a domain."""
-    cdef char ours[LONGEST_HOST + 1]
+    cdef char ours[MAX_HOST + 1]
     cdef size_t length = strcspn(name, ".")
     return (gethostname(ours, sizeof(ours)) == 0 and strcspn(ours, ".") == length
             and strncasecmp(name, ours, length) == 0)
@@ -190,7 +190,7 @@ cdef bint hides_our_address(const char* address, const addrinfo* each) noexcept 
 
     Debian maps a machine's own names to 127.0.1.1. An alias for 127.0.0.1 is meant to stay there.
     """
-    cdef char name[LONGEST_HOST + 1]
+    cdef char name[MAX_HOST + 1]
     cdef const char* port
     cdef in_addr numeric
     split(address, name, &port)
@@ -233,13 +233,13 @@ cdef int socket_adopt(int bound) noexcept nogil:
 cdef int socket_dial(const sockaddr* address, socklen_t length) noexcept nogil:
     cdef int descriptor = socket_open(address.sa_family)
     if descriptor >= 0 and (connect(descriptor, address, length) == 0 or errno == EINPROGRESS):
-        socket_hasten(descriptor)
+        socket_set_nodelay(descriptor)
         return descriptor
     cdef int result = -errno
     descriptor_drop(descriptor)
     return result
 
 
-cdef void socket_hasten(int descriptor) noexcept nogil:
+cdef void socket_set_nodelay(int descriptor) noexcept nogil:
     cdef int on = 1
     setsockopt(descriptor, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on))

@@ -29,8 +29,8 @@ cdef enum:
 cdef const double YIELD_INTERVAL = 30e-6  # a round trip over loopback ends sooner
 cdef const double COMPANY = 2.5e-6
 cdef const double HOG = 1e-3  # a yield this long met a thread that does not yield back
-cdef const double LEAST_CAUTION = 20e-3
-cdef const double MOST_CAUTION = 0.5
+cdef const double MIN_CAUTION = 20e-3
+cdef const double MAX_CAUTION = 0.5
 cdef const double MOVE_INTERVAL = 1e-3
 
 
@@ -60,8 +60,8 @@ cdef void learn(double time, double away) noexcept nogil:
     habits.crowded = habits.crowded + 1 if away > COMPANY else 0
     if away > HOG:
         # One may be chance. Each that follows closely doubles the time without yielding.
-        habits.caution = (min(max(2 * habits.caution, LEAST_CAUTION), MOST_CAUTION)
-                          if time - habits.hogged_until < LEAST_CAUTION else 0)
+        habits.caution = (min(max(2 * habits.caution, MIN_CAUTION), MAX_CAUTION)
+                          if time - habits.hogged_until < MIN_CAUTION else 0)
         habits.hogged_until = time + away + habits.caution
     elif habits.crowded >= PROOF and habits.may_move and time - habits.moved_at > MOVE_INTERVAL:
         habits.moved_at, habits.crowded = time, 0

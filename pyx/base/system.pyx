@@ -17,9 +17,9 @@ from pyx.includes.threads cimport now, thread_spawn
 cdef extern from *:
     const char* SKIFF_VERSION
 
-cdef const double LONGEST_TIMEOUT = 1e9
-cdef const double SHORTEST_NAP = 50e-6
-cdef const double LONGEST_NAP = 1e-3
+cdef const double MAX_TIMEOUT = 1e9
+cdef const double MIN_SLEEP = 50e-6
+cdef const double MAX_SLEEP = 1e-3
 
 cdef skiff_resources resources
 
@@ -27,14 +27,14 @@ cdef skiff_resources resources
 cdef double deadline_after(double timeout) noexcept nogil:
     if timeout == 0:
         return 0
-    return now() + timeout if 0 < timeout < LONGEST_TIMEOUT else INFINITY
+    return now() + timeout if 0 < timeout < MAX_TIMEOUT else INFINITY
 
 
-cdef void nap(double waiting_since) noexcept nogil:
+cdef void sleep_with_backoff(double waiting_since) noexcept nogil:
     """Between two looks at something that cannot wake us. It adds about an eighth to the wait."""
-    cdef double seconds = min((now() - waiting_since) / 8, LONGEST_NAP)
+    cdef double seconds = min((now() - waiting_since) / 8, MAX_SLEEP)
     cdef timespec length = timespec(0, <long>(seconds * 1e9))
-    if seconds < SHORTEST_NAP:
+    if seconds < MIN_SLEEP:
         sched_yield()
     else:
         nanosleep(&length, NULL)

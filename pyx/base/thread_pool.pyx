@@ -11,71 +11,71 @@ from pyx.includes.linux cimport pthread_mutex_lock, pthread_mutex_t, pthread_mut
 from pyx.includes.startup cimport at_load
 from pyx.includes.threads cimport futex_wait, futex_wake, now
 
-cdef const double PATIENCE = 2.0
+cdef const double IDLE_TIMEOUT = 2.0
 
-cdef struct Hand:
-    Hand* next
+cdef struct PoolThread:
+    PoolThread* next
     int has_work
     Work work
     void* context
     int index
 
 cdef pthread_mutex_t lock
-cdef Hand* idle  # the last to have worked comes first, since its cache is warm
+cdef PoolThread* idle  # the last to have worked comes first, since its cache is warm
 
 
-cdef bint await_work(Hand* hand) noexcept nogil:
+cdef bint await_work(PoolThread* thread) noexcept nogil:
     global idle
-    cdef double deadline = now() + PATIENCE
-    cdef Hand** link = &idle
+    cdef double deadline = now() + IDLE_TIMEOUT
+    cdef PoolThread** link = &idle
     cdef bint leaves
     pthread_mutex_lock(&lock)
-    hand.has_work = False
-    hand.next, idle = idle, hand
+    thread.has_work = False
+    thread.next, idle = idle, thread
     pthread_mutex_unlock(&lock)
-    while not atomic_get(&hand.has_work):
-        if futex_wait(&hand.has_work, False, deadline) == -ETIMEDOUT:
+    while not atomic_get(&thread.has_work):
+        if futex_wait(&thread.has_work, False, deadline) == -ETIMEDOUT:
             pthread_mutex_lock(&lock)
-            leaves = not hand.has_work
+            leaves = not thread.has_work
             if leaves:
-                while link[0] != hand:
+                while link[0] != thread:
                     link = &link[0].next
-                link[0] = hand.next
+                link[0] = thread.next
             pthread_mutex_unlock(&lock)
             return not leaves
     return True
 
 
 cdef void* work_while_wanted(void* argument) noexcept nogil:
-    cdef Hand* hand = <Hand*>argument
+    cdef PoolThread* thread = <PoolThread*>argument
     spinner_may_move()
     while True:
-        hand.work(hand.context, hand.index)
-        if not await_work(hand):
-            free(hand)
+        thread.work(thread.context, thread.index)
+        if not await_work(thread):
+            free(thread)
             return NULL
 
 
-cdef int crew_send(Work work, void* context, int index) noexcept nogil:
+cdef int thread_pool_run(Work work, void* context, int index) noexcept nogil:
     global idle
     fork_guard()
     pthread_mutex_lock(&lock)
-    cdef Hand* hand = idle
-    if hand != NULL:
-        idle = hand.next
-        hand.work, hand.context, hand.index = work, context, index
-        atomic_set(&hand.has_work, True)
+    cdef PoolThread* thread = idle
+    if thread != NULL:
+        idle = thread.next
+        thread.work, thread.context, thread.index = work, context, index
+        atomic_set(&thread.has_work, True)
     pthread_mutex_unlock(&lock)
-    if hand != NULL:
-        futex_wake(&hand.has_work)
+    if thread != NULL:
+        futex_wake(&thread.has_work)
         return 0
-    hand = <Hand*>calloc(1, sizeof(Hand))
-    if hand == NULL:
+    thread = <PoolThread*>calloc(1, sizeof(PoolThread))
+    if thread == NULL:
         return fail_memory()
-    hand.work, hand.context, hand.index = work, context, index
-    cdef int result = thread_start("skiff-crew", work_while_wanted, hand)
+    thread.work, thread.context, thread.index = work, context, index
+    cdef int result = thread_start("skiff-pool", work_while_wanted, thread)
     if result < 0:
-        free(hand)
+        free(thread)
     return result
 
 

@@ -29,7 +29,7 @@ cdef enum:
     LOCK_TRIES = 1000  # a millisecond apart
 
 
-cdef int socket_file_address(const char* address, sockaddr_un* out) noexcept nogil:
+cdef int unix_socket_address(const char* address, sockaddr_un* out) noexcept nogil:
     cdef const char* path = address + UNIX_PREFIX_LENGTH
     cdef char folder[PATH_MAX]
     folder[0] = 0
@@ -112,9 +112,9 @@ cdef int open_to_clients(int descriptor, const char* path, uint64_t* identity) n
     return result
 
 
-cdef int socket_file_listen(const char* text, uint64_t* identity) noexcept nogil:
+cdef int unix_socket_listen(const char* text, uint64_t* identity) noexcept nogil:
     cdef sockaddr_un address
-    cdef int length = socket_file_address(text, &address)
+    cdef int length = unix_socket_address(text, &address)
     if length < 0:
         return length
     cdef int descriptor = socket_open(AF_UNIX)
@@ -127,7 +127,7 @@ cdef int socket_file_listen(const char* text, uint64_t* identity) noexcept nogil
     return result or descriptor
 
 
-cdef void socket_file_remove(const char* address, const uint64_t* identity) noexcept nogil:
+cdef void unix_socket_remove(const char* address, const uint64_t* identity) noexcept nogil:
     cdef const char* path = address + UNIX_PREFIX_LENGTH
     cdef struct_stat status
     if lstat(path, &status) == 0 and status.st_dev == identity[0] and status.st_ino == identity[1]:

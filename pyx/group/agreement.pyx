@@ -12,7 +12,7 @@ from pyx.base.errors cimport fail
 from pyx.fused.ops.builtin cimport fused_apply, type_name, type_size
 from pyx.group.folding cimport Fold, fold_of, is_paired, opponent, partners_of, rounds_of
 from pyx.group.letters cimport letter_await, letter_post, letters_open
-from pyx.group.model cimport LONGEST_NOTE, MOST_CARRIED, MOST_PARTNERS, WORD_TEXT, Group
+from pyx.group.model cimport MAX_CARRIED, MAX_NOTE, MAX_PARTNERS, WORD_TEXT, Group
 from pyx.group.steps cimport finish, post_message
 from pyx.includes.api cimport SKIFF_RECV, SKIFF_SEND, skiff_device_copy
 from pyx.includes.group_api cimport (
@@ -103,7 +103,7 @@ cdef int merge(Note* lower, Note* higher) noexcept nogil:
         memcpy(lower, higher, sizeof(Note) + higher.length)
     elif memcmp(call, &higher.signature, sizeof(Signature)):
         start_quarrel(lower, higher)
-    elif lower.length != higher.length if adds else lower.length + higher.length > MOST_CARRIED:
+    elif lower.length != higher.length if adds else lower.length + higher.length > MAX_CARRIED:
         return fail(EPROTO, "it broke the protocol")
     elif adds:
         fused_apply(call.op, call.type, payload_of(lower), type_size(call.type), payload_of(higher),
@@ -126,7 +126,7 @@ cdef void exchange(Run* run, uint32_t rank, bint sends, bint receives) noexcept 
     if run.patience.group.members[rank].letters.box == NULL:
         sending = post_message(run, rank, SKIFF_SEND, ours, length) if sends else NULL
         if receives:
-            length = finish(run, post_message(run, rank, SKIFF_RECV, theirs, LONGEST_NOTE))
+            length = finish(run, post_message(run, rank, SKIFF_RECV, theirs, MAX_NOTE))
         finish(run, sending)
     else:
         if sends:
@@ -185,7 +185,7 @@ cdef int copy_out(const skiff_collective* call, Note* note) noexcept nogil:
 
 cdef void meet_partners(Run* run, Fold fold) noexcept nogil:
     cdef Group* group = run.patience.group
-    cdef uint32_t partners[MOST_PARTNERS]
+    cdef uint32_t partners[MAX_PARTNERS]
     cdef unsigned at
     for at in range(partners_of(fold, group.rank, partners)):
         group.has_far_partner |= not letters_open(run, partners[at])
@@ -198,8 +198,9 @@ cdef bint agree(Run* run) noexcept nogil:
     cdef Fold fold = fold_of(group.size)
     cdef Note* note = <Note*>group.notes[0]
     # An allgather's notes grow as they go, and the others' are whole in every round.
-    cdef bint carried = 0 < call.length <= <uint64_t>MOST_CARRIED // (
-        1 if call.kind == SKIFF_ALLGATHER else rounds_of(fold))
+    cdef bint carried = 0 < call.length <= <uint64_t>MAX_CARRIED // (1
+                                                                     if call.kind == SKIFF_ALLGATHER
+                                                                     else rounds_of(fold))
     sign(&note.signature, call)
     note.rank, note.is_quarrel, note.length = group.rank, False, 0
     run.result = copy_in(call, group, note) if carried else 0

@@ -14,7 +14,7 @@ from pyx.group.steps cimport (
 from pyx.includes.group_api cimport SKIFF_ALLGATHER, SKIFF_BROADCAST
 
 cdef enum:
-    LEAST_RING_BLOCK = 128 << 10  # below this, a ring's many steps cost more than pairing off does
+    MIN_RING_BLOCK = 128 << 10  # below this, a ring's many steps cost more than pairing off does
     CHAIN_PIECE = 1 << 20
 
 
@@ -140,7 +140,7 @@ cdef void move_in_bulk(Run* run) noexcept nogil:
         spread_by_tree(run, whole, behind(run, run.call.root))
     elif not run.needs_windows:
         reduce_in_slices(run)
-    elif fold_of(size).pairs and whole.length // size >= LEAST_RING_BLOCK:
+    elif fold_of(size).pairs and whole.length // size >= MIN_RING_BLOCK:
         reduce_in_a_ring(run, whole)
     else:
         reduce_by_halves(run, whole)

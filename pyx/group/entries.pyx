@@ -20,7 +20,7 @@ from pyx.group.hosts cimport (
 from pyx.includes.linux cimport PATH_MAX
 
 cdef enum:
-    MOST_ADDRESSES = 12
+    MAX_ADDRESSES = 12
 
 cdef struct Draft:
     const char* door
@@ -38,7 +38,7 @@ cdef bint add_address(void* context, const char* host) noexcept nogil:
     draft.text[length] = c' '
     strcpy(&draft.text[length + 1], address)
     draft.addresses += 1
-    return draft.addresses == MOST_ADDRESSES
+    return draft.addresses == MAX_ADDRESSES
 
 
 cdef int write_file(const char* file, const char* text) noexcept nogil:

@@ -8,7 +8,7 @@ from pyx.base.settings.store cimport settings_resolve
 from pyx.base.sockets cimport ADDRESS_TEXT
 from pyx.group.descriptors cimport check_descriptors
 from pyx.group.hosts cimport (
-    LONGEST_ZONE, ends_of, is_link_local, is_loopback, is_same_host, is_wildcard, with_port_of,
+    MAX_ZONE, ends_of, is_link_local, is_loopback, is_same_host, is_wildcard, with_port_of,
     with_zone, zone_of,
 )
 from pyx.group.model cimport (
@@ -94,7 +94,8 @@ cdef int seat_newcomer(Group* group, const char* door, skiff_endpoint* link) noe
     return result
 
 
-cdef int gather(const Patience* patience, skiff_listener* door, const char* bound) noexcept nogil:
+cdef int gather(const CancelCheck* patience, skiff_listener* door,
+                const char* bound) noexcept nogil:
     cdef Group* group = patience.group
     cdef uint32_t missing = group.size - 1, first = 1
     cdef skiff_endpoint* link
@@ -112,12 +113,12 @@ cdef int gather(const Patience* patience, skiff_listener* door, const char* boun
                 group.size, first)
 
 
-cdef int collect_addresses(const Patience* patience) noexcept nogil:
+cdef int collect_addresses(const CancelCheck* patience) noexcept nogil:
     cdef Group* group = patience.group
     cdef Word word
     cdef char ours[ADDRESS_TEXT]
     cdef char theirs[ADDRESS_TEXT]
-    cdef char zone[LONGEST_ZONE]
+    cdef char zone[MAX_ZONE]
     cdef uint32_t rank
     cdef int result
     for rank in range(1, group.size):
@@ -137,7 +138,7 @@ cdef int draw(void* place, size_t length) noexcept nogil:
     return fail_system("cannot draw a name for the group") if getentropy(place, length) < 0 else 0
 
 
-cdef int lead(const Patience* patience, const Seat* seat) noexcept nogil:
+cdef int lead(const CancelCheck* patience, const Seat* seat) noexcept nogil:
     cdef Group* group = patience.group
     cdef skiff_listener* door = NULL
     cdef char bound[ADDRESS_TEXT]
@@ -175,13 +176,13 @@ cdef int take_addresses(Group* group, skiff_endpoint* link) noexcept nogil:
     return result or (0 if length == expected else fail(EPROTO, "rank 0 broke the protocol"))
 
 
-cdef int follow(const Patience* patience, const Seat* seat) noexcept nogil:
+cdef int follow(const CancelCheck* patience, const Seat* seat) noexcept nogil:
     cdef Group* group = patience.group
     cdef Word word
     cdef char ours[ADDRESS_TEXT]
     cdef char theirs[ADDRESS_TEXT]
     cdef char bound[ADDRESS_TEXT]
-    cdef char zone[LONGEST_ZONE]
+    cdef char zone[MAX_ZONE]
     cdef int result = (draw(&group.caller, sizeof(group.caller))
                        or find_rank_0(patience, seat, control_of(group, 0), &word))
     if result < 0:
@@ -205,7 +206,7 @@ cdef int follow(const Patience* patience, const Seat* seat) noexcept nogil:
     return 0
 
 
-cdef int group_form(const Patience* patience, const Seat* seat) noexcept nogil:
+cdef int group_form(const CancelCheck* patience, const Seat* seat) noexcept nogil:
     """Rank 0 holds a control link for every rank, and one stream of tcp is the cheapest."""
     cdef Group* group = patience.group
     return (settings_resolve(group.settings, &group.control_settings)

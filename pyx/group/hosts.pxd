@@ -2,7 +2,7 @@
 from pyx.includes.api cimport skiff_endpoint
 
 cdef enum:
-    LONGEST_ZONE = 16
+    MAX_ZONE = 16
 
 ctypedef bint (*AddressVisitor)(void* context, const char* address) noexcept nogil
 

@@ -87,13 +87,13 @@ cdef void zone_of(const char* address, char* zone) noexcept nogil:
     cdef char own[ADDRESS_TEXT]
     cdef const char* mark = strchr(address, c'%')
     if mark != NULL:
-        snprintf(zone, LONGEST_ZONE, "%.*s", <int>strcspn(mark + 1, "]"), mark + 1)
+        snprintf(zone, MAX_ZONE, "%.*s", <int>strcspn(mark + 1, "]"), mark + 1)
         return
     zone[0] = 0
     first = each = list_interfaces()
     while each != NULL:
         if describe(each, own) and is_same_host(own, address):
-            snprintf(zone, LONGEST_ZONE, "%.*s", <int>strcspn(each.ifa_name, ":"), each.ifa_name)
+            snprintf(zone, MAX_ZONE, "%.*s", <int>strcspn(each.ifa_name, ":"), each.ifa_name)
         each = each.ifa_next
     freeifaddrs(first)
 

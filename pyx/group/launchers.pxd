@@ -6,14 +6,14 @@ from pyx.includes.group_api cimport skiff_store
 from pyx.includes.linux cimport PATH_MAX
 
 cdef enum:
-    LONGEST_HOST = 256
+    MAX_HOST = 256
     DERIVED_PORTS = 4
 
 # Who we are, and how to find rank 0.
 cdef struct Seat:
     uint32_t rank, size
     uint64_t job  # 0 if no launcher names it
-    char this_host[LONGEST_HOST]
+    char this_host[MAX_HOST]
     # Where rank 0 listens. The others dial it, unless there is an entry or a first host.
     char address[ADDRESS_TEXT]
     # Rank 0's entry goes into whichever of these is set.
@@ -21,7 +21,7 @@ cdef struct Seat:
     char key[32]
     char file[PATH_MAX]
     # If this is set, rank 0 listens on a derived port if it can: there, or on another of `nodes`.
-    char first_host[LONGEST_HOST]
+    char first_host[MAX_HOST]
     const char* nodes  # Slurm's list, or NULL
 
 # `address` may be NULL. The seat already has the caller's store, if there is one.

@@ -21,8 +21,8 @@ cdef enum:
 cdef struct Job:
     long rank, size
     bint has_numbers, on_one_host
-    char this_host[LONGEST_HOST]
-    char first_host[LONGEST_HOST]  # empty if the launcher does not say
+    char this_host[MAX_HOST]
+    char first_host[MAX_HOST]  # empty if the launcher does not say
     const char* nodes
     Digest name
 
@@ -86,10 +86,10 @@ cdef int read_hydra(Job* job) noexcept nogil:
 cdef int read_slurm(Job* job) noexcept nogil:
     job.on_one_host = number("SLURM_STEP_NUM_NODES") == 1
     job.nodes = variable("SLURM_STEP_NODELIST")
-    if not nodelist_nth(job.nodes, 0, job.first_host, LONGEST_HOST):
+    if not nodelist_nth(job.nodes, 0, job.first_host, MAX_HOST):
         job.first_host[0] = 0
     if getenv("SLURMD_NODENAME"):
-        snprintf(job.this_host, LONGEST_HOST, "%s", variable("SLURMD_NODENAME"))
+        snprintf(job.this_host, MAX_HOST, "%s", variable("SLURMD_NODENAME"))
     return (read_numbers(job, "SLURM_PROCID", "SLURM_STEP_NUM_TASKS")
             or name_by(job, variable("SLURM_CLUSTER_NAME"))
             or name_by(job, variable("SLURM_JOB_ID")) or name_by(job, variable("SLURM_STEP_ID")))
@@ -114,7 +114,7 @@ cdef int read_torchrun(Job* job) noexcept nogil:
             and outer.size == number("WORLD_SIZE")):
         job.name = outer.name
     job.on_one_host = number("LOCAL_WORLD_SIZE") == number("WORLD_SIZE")
-    snprintf(job.first_host, LONGEST_HOST, "%s", variable("MASTER_ADDR"))
+    snprintf(job.first_host, MAX_HOST, "%s", variable("MASTER_ADDR"))
     # Each host counts its own restarts.
     return (read_numbers(job, "RANK", "WORLD_SIZE") or name_by(job, variable("MASTER_PORT"))
             or name_by(job, variable("TORCHELASTIC_RUN_ID"))
@@ -124,7 +124,7 @@ cdef int read_torchrun(Job* job) noexcept nogil:
 cdef int read_job(Job* job) noexcept nogil:
     """The innermost launcher first: torchrun and mpirun are often started by Slurm."""
     memset(job, 0, sizeof(Job))
-    gethostname(job.this_host, LONGEST_HOST - 1)
+    gethostname(job.this_host, MAX_HOST - 1)
     cdef bint is_torchrun = getenv("RANK") and getenv("WORLD_SIZE") and getenv("MASTER_ADDR")
     return ((read_torchrun(job) if is_torchrun else read_mpirun_or_srun(job))
             or (job.on_one_host and name_by(job, job.this_host)))  # machines may share a folder

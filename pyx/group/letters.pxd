@@ -6,7 +6,7 @@ from pyx.group.model cimport Member, Run
 cdef extern bint letters_open(Run* run, uint32_t rank) noexcept nogil
 cdef extern void letters_close(Member* member) noexcept nogil
 
-# Of at most LONGEST_NOTE bytes. A rank may have two with another that are not answered yet.
+# Of at most MAX_NOTE bytes. A rank may have two with another that are not answered yet.
 cdef extern void letter_post(Run* run, uint32_t rank, const void* data,
                              uint64_t length) noexcept nogil
 # NULL once the run has failed. The letter may be changed where it lies.

@@ -10,7 +10,7 @@ from pyx.base.errors cimport fail
 from pyx.base.spin cimport Spinner, spinner_pause, spinner_reset
 from pyx.engine.submit.fast_path cimport mapped_borrow, mapped_return
 from pyx.engine.submit.request cimport plain_transfer
-from pyx.group.model cimport FOR_COLLECTIVES, LONGEST_NOTE, Letters
+from pyx.group.model cimport FOR_COLLECTIVES, MAX_NOTE, Letters
 from pyx.group.patience cimport slice_of
 from pyx.group.steps cimport find_window, reach, tries_again
 from pyx.includes.api cimport (
@@ -29,7 +29,7 @@ cdef enum:
 cdef struct Slot:
     uint64_t stamp  # the letter's number in the high half, and its length in the low
     uint64_t unused
-    char letter[LONGEST_NOTE + LINE - 16]
+    char letter[MAX_NOTE + LINE - 16]
 
 cdef struct Box:
     int is_asleep
@@ -144,6 +144,6 @@ cdef char* letter_await(Run* run, uint32_t rank, uint64_t* length) noexcept nogi
         sleep_for(run, letters)
     cdef Slot* slot = &(<Box*>letters.box).slots[letters.awaited % 2]
     length[0] = atomic_get(&slot.stamp) & UINT32_MAX
-    if run.result == 0 and length[0] > LONGEST_NOTE:
+    if run.result == 0 and length[0] > MAX_NOTE:
         run.result = fail(EPROTO, "it broke the protocol")
     return &slot.letter[0] if run.result == 0 else NULL

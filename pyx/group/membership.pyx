@@ -12,10 +12,10 @@ from pyx.base.sockets cimport ADDRESS_TEXT, address_check, address_is_unix
 from pyx.base.system cimport deadline_after
 from pyx.group.forming cimport group_form
 from pyx.group.hosts cimport host_length
-from pyx.group.launchers cimport LONGEST_HOST, Seat, has_entry, job_with_place, seat_from_launcher
+from pyx.group.launchers cimport MAX_HOST, Seat, has_entry, job_with_place, seat_from_launcher
 from pyx.group.letters cimport letters_close
 from pyx.group.model cimport (
-    FOR_COLLECTIVES, FOR_CONTROL, FOR_PROGRAM, GOODBYE, LONGEST_NOTE, NUMERIC_ADDRESS, WORD_TEXT,
+    FOR_COLLECTIVES, FOR_CONTROL, FOR_PROGRAM, GOODBYE, MAX_NOTE, NUMERIC_ADDRESS, WORD_TEXT,
     Member,
 )
 from pyx.group.patience cimport goes_on, slice_of
@@ -43,7 +43,7 @@ cdef int group_check(const Group* group) noexcept nogil:
         fail(EBADF, "the group is closed") if atomic_get(&group.closing) else 0)
 
 
-cdef int link_to(const Patience* patience, uint32_t rank, Purpose purpose,
+cdef int link_to(const CancelCheck* patience, uint32_t rank, Purpose purpose,
                  skiff_endpoint** link) noexcept nogil:
     cdef Group* group = patience.group
     # In a collective the other rank wants it too, so at first only the higher one dials.
@@ -75,7 +75,7 @@ cdef int seat_as_given(const skiff_group_spec* spec, Seat* seat) noexcept nogil:
     snprintf(seat.address, ADDRESS_TEXT, "%s",
              spec.address if spec.address != NULL else <const char*>"*:0")
     if spec.store != NULL:
-        gethostname(seat.this_host, LONGEST_HOST - 1)
+        gethostname(seat.this_host, MAX_HOST - 1)
     elif spec.address == NULL:
         return fail(EINVAL, "a group with a rank and a size needs rank 0's address, or a store")
     else:
@@ -107,7 +107,7 @@ cdef int find_seat(Group* group, const skiff_group_spec* spec, Seat* seat) noexc
     return result or (check_address(seat) if seat.size > 1 else 0)
 
 
-cdef int form_in_turn(const Patience* patience, const Seat* seat) noexcept nogil:
+cdef int form_in_turn(const CancelCheck* patience, const Seat* seat) noexcept nogil:
     """A job's groups share one entry and one port, so a process forms them one at a time."""
     cdef int ours = patience.group.generation + 1, result
     while atomic_swap(&launched_forming, ours) == ours:
@@ -127,7 +127,7 @@ cdef int furnish(Group* group, const Seat* seat) noexcept nogil:
         return fail(EINVAL, "a group has at most %d ranks, not %u", SKIFF_MAX_RANKS, seat.size)
     group.members = <Member*>calloc(seat.size, sizeof(Member))
     group.addresses = <char*>calloc(seat.size, NUMERIC_ADDRESS)
-    group.notes[0], group.notes[1] = <char*>malloc(LONGEST_NOTE), <char*>malloc(LONGEST_NOTE)
+    group.notes[0], group.notes[1] = <char*>malloc(MAX_NOTE), <char*>malloc(MAX_NOTE)
     if not (group.members and group.addresses and group.notes[0] and group.notes[1]):
         return fail_memory()
     group.rank, group.size, group.job = seat.rank, seat.size, seat.job
@@ -151,7 +151,7 @@ cdef public int skiff_group_join(const skiff_group_spec* given, double timeout,
     fork_guard()
     group.generation, group.last_call = current_generation(), INT64_MAX
     group.interrupted, group.context = spec.interrupted, spec.context
-    cdef Patience patience = Patience(group, deadline_after(timeout))
+    cdef CancelCheck patience = CancelCheck(group, deadline_after(timeout))
     cdef int result = (settings_resolve(spec.settings, &group.settings)
                        or find_seat(group, &spec, &seat) or furnish(group, &seat))
     if result == 0 and group.size > 1:
@@ -175,7 +175,7 @@ cdef public uint32_t skiff_group_size(const skiff_group* group) noexcept nogil:
 
 cdef public int skiff_group_peer(skiff_group* handle, uint32_t rank, double timeout,
                                  skiff_endpoint** peer) noexcept nogil:
-    cdef Patience patience = Patience(<Group*>handle, deadline_after(timeout))
+    cdef CancelCheck patience = CancelCheck(<Group*>handle, deadline_after(timeout))
     cdef int result = group_check(patience.group)
     if result < 0:
         return result

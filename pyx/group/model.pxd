@@ -11,9 +11,9 @@ from pyx.includes.linux cimport pthread_mutex_t
 cdef enum:
     NUMERIC_ADDRESS = 80
     WORD_TEXT = 496
-    MOST_CARRIED = 256 << 10  # by the messages in which the ranks agree on a call
-    LONGEST_NOTE = MOST_CARRIED + 128  # such a message
-    MOST_PARTNERS = 17
+    MAX_CARRIED = 256 << 10  # by the messages in which the ranks agree on a call
+    MAX_NOTE = MAX_CARRIED + 128  # such a message
+    MAX_PARTNERS = 17
 
 cdef enum Purpose:
     FOR_COLLECTIVES, FOR_PROGRAM, FOR_CONTROL
@@ -90,13 +90,13 @@ cdef struct Group:
     bint has_met_partners, has_far_partner
 
 # How long a caller will wait.
-cdef struct Patience:
+cdef struct CancelCheck:
     Group* group
     double deadline
 
 # A collective under way. After its first error every step does nothing.
 cdef struct Run:
-    Patience patience
+    CancelCheck patience
     skiff_collective call
     int result
     bint quarrelled  # which leaves the group as it was

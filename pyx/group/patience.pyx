@@ -8,11 +8,11 @@ from pyx.includes.threads cimport now
 cdef const double SLICE = 0.2
 
 
-cdef double slice_of(const Patience* patience) noexcept nogil:
+cdef double slice_of(const CancelCheck* patience) noexcept nogil:
     return max(min(patience.deadline - now(), SLICE), 0.0)
 
 
-cdef bint goes_on(const Patience* patience, int* result) noexcept nogil:
+cdef bint goes_on(const CancelCheck* patience, int* result) noexcept nogil:
     group = patience.group
     if result[0] not in (-ETIMEDOUT, -EINTR):
         return False

@@ -5,7 +5,7 @@ from pyx.base.errors cimport fail, last_error
 from pyx.base.sockets cimport ADDRESS_TEXT
 from pyx.group.entries cimport entry_publish, entry_withdraw
 from pyx.group.hosts cimport (
-    LONGEST_ZONE, is_link_local, is_named, join_host_and_port, with_port_of, with_zone, zone_of,
+    MAX_ZONE, is_link_local, is_named, join_host_and_port, with_port_of, with_zone, zone_of,
 )
 from pyx.group.launchers cimport DERIVED_PORTS, derived_port, has_entry
 from pyx.group.model cimport FOR_CONTROL
@@ -25,7 +25,7 @@ cdef int open_at_given(const Group* group, const char* given, skiff_listener** d
                        char* bound) noexcept nogil:
     """A name may resolve to loopback here, or not yet at all, so it stands for every interface."""
     cdef char address[ADDRESS_TEXT]
-    cdef char zone[LONGEST_ZONE]
+    cdef char zone[MAX_ZONE]
     with_port_of(<const char*>"*:0" if is_named(given) else given, given, address)
     cdef int result = open_at(group, address, door, bound)
     if result in (0, -EADDRINUSE) or not is_link_local(given):

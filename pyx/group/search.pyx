@@ -17,7 +17,7 @@ from pyx.base.errors cimport fail, fail_memory, last_error
 from pyx.base.sockets cimport ADDRESS_TEXT
 from pyx.group.entries cimport ENTRY_TEXT, entry_read
 from pyx.group.hosts cimport host_length, join_host_and_port, with_zone
-from pyx.group.launchers cimport DERIVED_PORTS, LONGEST_HOST, derived_port, has_entry
+from pyx.group.launchers cimport DERIVED_PORTS, MAX_HOST, derived_port, has_entry
 from pyx.group.model cimport FOR_CONTROL, REFUSAL, WELCOME, WORD_TEXT
 from pyx.group.nodelist cimport nodelist_nth
 from pyx.group.patience cimport goes_on, slice_of
@@ -31,10 +31,10 @@ from pyx.includes.linux cimport EKEYREJECTED
 from pyx.includes.threads cimport futex_wait, futex_wake, now
 
 cdef enum:
-    MOST_DIALS = 32  # of each kind
+    MAX_DIALS = 32  # of each kind
 
-cdef const double SHORTEST_PAUSE = 0.002
-cdef const double LONGEST_PAUSE = 0.2
+cdef const double MIN_PAUSE = 0.002
+cdef const double MAX_PAUSE = 0.2
 cdef const double HEAD_START = 0.5  # of an address over the next best
 cdef const double SWEEP_STEP = 0.05
 cdef const double SWEEP_PAUSE = 1
@@ -47,19 +47,19 @@ cdef struct Dial:
     bint has_failed
 
 cdef struct Dials:
-    Dial all[MOST_DIALS]
+    Dial all[MAX_DIALS]
     int count
     uint64_t name  # that rank 0 must answer to; 0 at a given address
 
 cdef struct Search:
-    const Patience* patience
+    const CancelCheck* patience
     const Seat* seat
     Dials listed   # given, or from the entry
     Dials derived  # the first host at the first derived port
     Dials swept    # every node at every derived port, in turn
     unsigned long next_node
     int next_port, next_slot
-    double sweep_due, entry_due, entry_pause, wake_time
+    double device_op_due, entry_due, entry_pause, wake_time
     char entry[ENTRY_TEXT]
     char obstacle[WORD_TEXT]
     bint has_met_other_key
@@ -81,7 +81,7 @@ cdef bint is_due(Search* search, double time) noexcept nogil:
 
 
 cdef inline double longer(double pause) noexcept nogil:
-    return min(max(2 * pause, SHORTEST_PAUSE), LONGEST_PAUSE)
+    return min(max(2 * pause, MIN_PAUSE), MAX_PAUSE)
 
 
 cdef void add_once(Dials* dials, const char* address) noexcept nogil:
@@ -89,7 +89,7 @@ cdef void add_once(Dials* dials, const char* address) noexcept nogil:
     for at in range(dials.count):
         if strcmp(dials.all[at].address, address) == 0:
             return
-    if dials.count < MOST_DIALS:
+    if dials.count < MAX_DIALS:
         snprintf(dials.all[dials.count].address, ADDRESS_TEXT, "%s", address)
         dials.count += 1
 
@@ -212,21 +212,21 @@ cdef int advance(Search* search, Dials* dials, bint* may_start) noexcept nogil:
 cdef int sweep(Search* search) noexcept nogil:
     """One address at a time, so that a large job does not flood its nodes or its name server."""
     cdef const Seat* seat = search.seat
-    cdef char host[LONGEST_HOST]
+    cdef char host[MAX_HOST]
     cdef Dial* dial = &search.swept.all[search.next_slot]
-    if not is_due(search, search.sweep_due):
+    if not is_due(search, search.device_op_due):
         return 0
-    search.sweep_due = now() + SWEEP_STEP
-    search.wake_time = min(search.wake_time, search.sweep_due)
+    search.device_op_due = now() + SWEEP_STEP
+    search.wake_time = min(search.wake_time, search.device_op_due)
     search.next_node += 1
     strcpy(host, seat.first_host)
-    if seat.nodes == NULL or not nodelist_nth(seat.nodes, search.next_node, host, LONGEST_HOST):
+    if seat.nodes == NULL or not nodelist_nth(seat.nodes, search.next_node, host, MAX_HOST):
         strcpy(host, seat.first_host)
         search.next_node, search.next_port = 0, (search.next_port + 1) % DERIVED_PORTS
         if search.next_port == 0:
-            search.sweep_due = now() + SWEEP_PAUSE
+            search.device_op_due = now() + SWEEP_PAUSE
             return 0
-    search.next_slot = (search.next_slot + 1) % MOST_DIALS
+    search.next_slot = (search.next_slot + 1) % MAX_DIALS
     if dial.link != NULL and skiff_connect_wait(dial.link, 0) == 0:
         return 0  # rank 0 may be about to welcome this one
     hang_up(dial)
@@ -271,7 +271,7 @@ cdef int run(Search* search) noexcept nogil:
     return min(result, 0)
 
 
-cdef int find_rank_0(const Patience* patience, const Seat* seat, skiff_endpoint** link,
+cdef int find_rank_0(const CancelCheck* patience, const Seat* seat, skiff_endpoint** link,
                      Word* welcome) noexcept nogil:
     cdef char address[ADDRESS_TEXT]
     cdef Search* search = <Search*>calloc(1, sizeof(Search))
@@ -280,7 +280,7 @@ cdef int find_rank_0(const Patience* patience, const Seat* seat, skiff_endpoint*
     search.patience, search.seat, search.link, search.welcome = patience, seat, link, welcome
     if seat.first_host[0]:
         search.derived.name = search.swept.name = seat.job
-        search.swept.count, search.sweep_due = MOST_DIALS, now() + HEAD_START
+        search.swept.count, search.device_op_due = MAX_DIALS, now() + HEAD_START
         join_host_and_port(seat.first_host, derived_port(seat, 0), address)
         add(&search.derived, address)
     elif not has_entry(seat):

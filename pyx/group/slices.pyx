@@ -11,7 +11,7 @@ from pyx.base.errors cimport fail
 from pyx.fused.ops.builtin cimport fused_apply, type_size
 from pyx.group.folding cimport Fold, fold_of, is_paired, opponent, partners_of
 from pyx.group.letters cimport letter_await, letter_post, letter_reread
-from pyx.group.model cimport MOST_CARRIED, MOST_PARTNERS
+from pyx.group.model cimport MAX_CARRIED, MAX_PARTNERS
 
 cdef enum:
     SHARE = 64 << 10  # of a slice, for each rank
@@ -73,8 +73,8 @@ cdef void reduce_slice(Run* run, Fold fold, char* data, uint64_t length) noexcep
 
 cdef void reduce_in_slices(Run* run) noexcept nogil:
     cdef Fold fold = fold_of(run.patience.group.size)
-    cdef uint64_t start = 0, step = min(<uint64_t>SHARE * fold.players, <uint64_t>MOST_CARRIED)
-    cdef uint32_t partners[MOST_PARTNERS]
+    cdef uint64_t start = 0, step = min(<uint64_t>SHARE * fold.players, <uint64_t>MAX_CARRIED)
+    cdef uint32_t partners[MAX_PARTNERS]
     cdef unsigned at, count = partners_of(fold, run.patience.group.rank, partners)
     while start < run.call.length and run.result == 0:
         reduce_slice(run, fold, <char*>run.call.data + start, min(step, run.call.length - start))

@@ -1,6 +1,6 @@
 from libc.stdint cimport uint64_t
 
-from pyx.group.model cimport Group, Hello, Patience, Purpose, Word, WordKind
+from pyx.group.model cimport CancelCheck, Group, Hello, Purpose, Word, WordKind
 from pyx.includes.api cimport skiff_endpoint, skiff_listener
 
 cdef extern int group_listen(const Group* group, const char* address, Purpose purpose,
@@ -14,7 +14,7 @@ cdef extern int word_send(skiff_endpoint* link, WordKind kind, int code, uint64_
                           const char* text) noexcept nogil
 cdef extern int word_take(skiff_endpoint* link, Word* word, double timeout) noexcept nogil
 # A refusal is returned as its error.
-cdef extern int word_await(const Patience* patience, skiff_endpoint* link, WordKind kind,
+cdef extern int word_await(const CancelCheck* patience, skiff_endpoint* link, WordKind kind,
                            Word* word) noexcept nogil
 # Closes it, and keeps this thread's last error.
 cdef extern void link_drop(skiff_endpoint* link) noexcept nogil

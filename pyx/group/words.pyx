@@ -82,7 +82,7 @@ cdef int word_take(skiff_endpoint* link, Word* word, double timeout) noexcept no
     return result or (0 if length == sizeof(Word) else fail(EPROTO, "a rank broke the protocol"))
 
 
-cdef int word_await(const Patience* patience, skiff_endpoint* link, WordKind kind,
+cdef int word_await(const CancelCheck* patience, skiff_endpoint* link, WordKind kind,
                     Word* word) noexcept nogil:
     cdef int result = word_take(link, word, slice_of(patience))
     while goes_on(patience, &result):

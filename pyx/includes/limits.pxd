@@ -10,7 +10,7 @@ from posix.unistd cimport close, read
 from pyx.includes.linux cimport POLLNVAL, poll, pollfd
 
 cdef enum:
-    MOST_COUNTED = 256
+    MAX_COUNTED = 256
     DEFAULT_MAPPING_LIMIT = 65530
 
 
@@ -21,10 +21,10 @@ cdef inline int descriptor_limit() noexcept nogil:
 
 
 cdef inline int free_descriptors() noexcept nogil:
-    """Up to MOST_COUNTED. They are given out from the bottom, so the highest ones tell."""
-    cdef pollfd highest[MOST_COUNTED]
+    """Up to MAX_COUNTED. They are given out from the bottom, so the highest ones tell."""
+    cdef pollfd highest[MAX_COUNTED]
     cdef int limit = descriptor_limit()
-    cdef int count = min(limit, <int>MOST_COUNTED)
+    cdef int count = min(limit, <int>MAX_COUNTED)
     cdef int unused = 0
     cdef int at
     for at in range(count):

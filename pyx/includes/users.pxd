@@ -11,7 +11,7 @@ cdef enum:
     OVERFLOW_UID = 65534
     # In a region's access: the memory is freed with the window, so a mapping that a peer keeps
     # shows it nothing more.
-    REGION_IS_ALLOTTED = 1 << 16
+    REGION_IS_REMOTE_ALLOC = 1 << 16
 
 
 cdef inline bint every_user_has_an_id() noexcept nogil:

@@ -14,13 +14,14 @@ from pyx.includes.linux cimport (
 from pyx.includes.startup cimport at_load
 from pyx.includes.tree cimport tdelete, tfind, tsearch
 from pyx.memory.device_queue cimport (
-    LANE_PIECE, Lane, lane_copy, lane_finish, lane_return, lane_take,
+    BOUNCE_SIZE, DeviceQueue, device_queue_copy, device_queue_finish, device_queue_get,
+    device_queue_put,
 )
 from pyx.memory.devices cimport device_named, memory_ops_of, place_read
 from pyx.memory.memory_ops cimport Address, Device, MemoryOps
 
 cdef enum:
-    LONGEST_NAP = 500  # microseconds
+    MAX_SLEEP = 500  # microseconds
 
 cdef pthread_mutex_t lock
 cdef void* tree  # of the Address of each allocation
@@ -112,42 +113,44 @@ cdef int64_t device_memory_count() noexcept nogil:
 
 
 cdef int await_stream(Device* device, void* stream) noexcept nogil:
-    cdef void* mark = NULL
-    cdef unsigned nap = 1
-    cdef int result = 0 if stream == SKIFF_NO_STREAM else device.ops.record_event(device, stream, &mark)
-    if result < 0 or mark == NULL:
+    cdef void* event = NULL
+    cdef unsigned sleep_with_backoff = 1
+    cdef int result = 0 if stream == SKIFF_NO_STREAM else device.ops.record_event(device, stream,
+                                                                                  &event)
+    if result < 0 or event == NULL:
         return result
     while result == 0:
-        usleep(nap)
-        nap = min(2 * nap, <unsigned>LONGEST_NAP)
-        result = device.ops.query_event(device, mark)
-    device.ops.release_event(device, mark)
+        usleep(sleep_with_backoff)
+        sleep_with_backoff = min(2 * sleep_with_backoff, <unsigned>MAX_SLEEP)
+        result = device.ops.query_event(device, event)
+    device.ops.release_event(device, event)
     return min(result, 0)
 
 
 cdef int copy_directly(const Address* target, const Address* source, size_t length) noexcept nogil:
-    cdef Lane* lane
-    cdef int result = lane_take(target.device if target.device != NULL else source.device, NULL,
-                                &lane)
-    result = result or lane_copy(lane, target, source, length) or lane_finish(lane)
-    lane_return(lane)
+    cdef DeviceQueue* queue
+    cdef int result = device_queue_get(target.device if target.device != NULL else source.device,
+                                       NULL, &queue)
+    result = result or device_queue_copy(queue, target, source,
+                                         length) or device_queue_finish(queue)
+    device_queue_put(queue)
     return result
 
 
 cdef int copy_through_host(Address target, Address source, size_t length) noexcept nogil:
-    cdef Lane* lane
+    cdef DeviceQueue* queue
     cdef Address room
     cdef size_t step
-    cdef int result = lane_take(source.device, NULL, &lane)
+    cdef int result = device_queue_get(source.device, NULL, &queue)
     while result == 0 and length > 0:
-        room = Address(NULL, NULL, lane.rooms[0])
-        step = min(length, <size_t>LANE_PIECE)
-        result = (lane_copy(lane, &room, &source, step) or lane_finish(lane)
+        room = Address(NULL, NULL, queue.bounce[0])
+        step = min(length, <size_t>BOUNCE_SIZE)
+        result = (device_queue_copy(queue, &room, &source, step) or device_queue_finish(queue)
                   or copy_directly(&target, &room, step))
         target.at += step
         source.at += step
         length -= step
-    lane_return(lane)
+    device_queue_put(queue)
     return result
 
 

@@ -9,126 +9,128 @@ from pyx.includes.linux cimport (
     getpagesize, pthread_atfork, pthread_mutex_lock, pthread_mutex_unlock,
 )
 from pyx.includes.startup cimport at_load
-from pyx.memory.update_lock cimport updates_unlock
+from pyx.memory.update_lock cimport update_lock_release
 
 cdef Device host  # for its pool alone
 
 
-cdef void forget_host_lanes() noexcept nogil:
+cdef void forget_host_queues() noexcept nogil:
     memset(&host, 0, sizeof(host))
 
 
 cdef at_load guard_forks() noexcept nogil:
-    pthread_atfork(NULL, NULL, forget_host_lanes)
+    pthread_atfork(NULL, NULL, forget_host_queues)
 
 
-cdef int need_room(Device* device, char** room) noexcept nogil:
+cdef int need_pinned(Device* device, char** room) noexcept nogil:
     if room[0] != NULL:
         return 0
     if device != NULL:
-        return device.ops.allocate_pinned(device, LANE_PIECE, room)
-    return 0 if posix_memalign(<void**>room, getpagesize(), LANE_PIECE) == 0 else fail_memory()
+        return device.ops.allocate_pinned(device, BOUNCE_SIZE, room)
+    return 0 if posix_memalign(<void**>room, getpagesize(), BOUNCE_SIZE) == 0 else fail_memory()
 
 
 cdef int need_scratch(Device* device, Address* scratch) noexcept nogil:
     if device == NULL:
-        return need_room(NULL, &scratch.at)
-    return 0 if scratch.device != NULL else device.ops.allocate(device, LANE_PIECE, scratch)
+        return need_pinned(NULL, &scratch.at)
+    return 0 if scratch.device != NULL else device.ops.allocate(device, BOUNCE_SIZE, scratch)
 
 
-cdef int equip(Lane* lane) noexcept nogil:
+cdef int equip(DeviceQueue* queue) noexcept nogil:
     """Adds what the lane lacks, so the next taker goes on from where a failure left it."""
-    cdef Device* device = lane.device
+    cdef Device* device = queue.device
     cdef int result = 0
     cdef int side
-    if device != NULL and lane.queue == NULL:
-        result = device.ops.open_queue(device, &lane.queue)
+    if device != NULL and queue.handle == NULL:
+        result = device.ops.open_queue(device, &queue.handle)
     for side in range(2):
-        result = result or need_room(device, &lane.rooms[side])
-        result = result or need_scratch(device, &lane.scratch[side])
-        result = result or need_scratch(device, &lane.spare[side])
-    return result or need_room(device, &lane.notes)
+        result = result or need_pinned(device, &queue.bounce[side])
+        result = result or need_scratch(device, &queue.scratch[side])
+        result = result or need_scratch(device, &queue.spare[side])
+    return result or need_pinned(device, &queue.argument_buffer)
 
 
-cdef int lane_take(Device* device, const skiff_settings* settings, Lane** out) noexcept nogil:
+cdef int device_queue_get(Device* device, const skiff_settings* settings,
+                          DeviceQueue** out) noexcept nogil:
     cdef Device* pool = device if device != NULL else &host
     cdef int result = device.ops.start() if device != NULL else 0
     out[0] = NULL
     if result < 0:
         return result
-    pthread_mutex_lock(&pool.lanes_lock)
-    cdef Lane* lane = <Lane*>pool.idle_lanes
-    if lane != NULL:
-        pool.idle_lanes = lane.next
-    pthread_mutex_unlock(&pool.lanes_lock)
-    if lane == NULL:
-        lane = <Lane*>calloc(1, sizeof(Lane))
-        if lane == NULL:
+    pthread_mutex_lock(&pool.queues_lock)
+    cdef DeviceQueue* queue = <DeviceQueue*>pool.idle_queues
+    if queue != NULL:
+        pool.idle_queues = queue.next
+    pthread_mutex_unlock(&pool.queues_lock)
+    if queue == NULL:
+        queue = <DeviceQueue*>calloc(1, sizeof(DeviceQueue))
+        if queue == NULL:
             return fail_memory()
-    lane.next, lane.device, lane.settings, lane.turn = NULL, device, settings, 0
-    result = equip(lane)
+    queue.next, queue.device, queue.settings, queue.turn = NULL, device, settings, 0
+    result = equip(queue)
     if result < 0:
-        lane_return(lane)
+        device_queue_put(queue)
     else:
-        out[0] = lane
+        out[0] = queue
     return result
 
 
-cdef void lane_return(Lane* lane) noexcept nogil:
-    if lane == NULL or (lane.device != NULL and lane.device.ops.start() < 0):
+cdef void device_queue_put(DeviceQueue* queue) noexcept nogil:
+    if queue == NULL or (queue.device != NULL and queue.device.ops.start() < 0):
         return
-    cdef Device* pool = lane.device if lane.device != NULL else &host
-    lane_finish(lane)
-    pthread_mutex_lock(&pool.lanes_lock)
-    lane.next = <Lane*>pool.idle_lanes
-    pool.idle_lanes = lane
-    pthread_mutex_unlock(&pool.lanes_lock)
+    cdef Device* pool = queue.device if queue.device != NULL else &host
+    device_queue_finish(queue)
+    pthread_mutex_lock(&pool.queues_lock)
+    queue.next = <DeviceQueue*>pool.idle_queues
+    pool.idle_queues = queue
+    pthread_mutex_unlock(&pool.queues_lock)
 
 
-cdef int lane_copy(Lane* lane, const Address* target, const Address* source,
-                   size_t length) noexcept nogil:
+cdef int device_queue_copy(DeviceQueue* queue, const Address* target, const Address* source,
+                           size_t length) noexcept nogil:
     cdef int result = 0
     if length == 0:
         return 0
     if target.device == NULL and source.device == NULL:
-        if lane.busy:
-            result = lane.device.ops.finish(lane.device, lane.queue)
+        if queue.busy:
+            result = queue.device.ops.finish(queue.device, queue.handle)
         if result == 0:
             memmove(target.at, source.at, length)
         return result
-    if lane.device == NULL:
+    if queue.device == NULL:
         return fail(EINVAL, "device memory cannot be copied on the host")
-    lane.busy = True
-    return lane.device.ops.copy(lane.device, lane.queue, target, source, length)
+    queue.busy = True
+    return queue.device.ops.copy(queue.device, queue.handle, target, source, length)
 
 
-cdef int lane_clear(Lane* lane, const Address* target, size_t length) noexcept nogil:
-    if lane.device == NULL:
+cdef int device_queue_clear(DeviceQueue* queue, const Address* target,
+                            size_t length) noexcept nogil:
+    if queue.device == NULL:
         memset(target.at, 0, length)
         return 0
-    lane.busy = True
-    return lane.device.ops.clear(lane.device, lane.queue, target, length)
+    queue.busy = True
+    return queue.device.ops.clear(queue.device, queue.handle, target, length)
 
 
-cdef int lane_launch(Lane* lane, void* function, const Value* values, int count,
-                     const Grid* grid) noexcept nogil:
-    if lane.device == NULL:
+cdef int device_queue_launch(DeviceQueue* queue, void* function, const Value* values, int count,
+                             const Grid* grid) noexcept nogil:
+    if queue.device == NULL:
         return fail(EINVAL, "a device's kernel cannot run on the host")
-    lane.busy = True
-    return lane.device.ops.launch(lane.device, lane.queue, function, values, count, grid)
+    queue.busy = True
+    return queue.device.ops.launch(queue.device, queue.handle, function, values, count, grid)
 
 
-cdef void lane_gather(Lane* lane) noexcept nogil:
-    if lane.device != NULL and lane.device.ops.gather != NULL:
-        lane.busy = lane.gathering = True
-        lane.device.ops.gather(lane.queue)
+cdef void device_queue_gather(DeviceQueue* queue) noexcept nogil:
+    if queue.device != NULL and queue.device.ops.gather != NULL:
+        queue.busy = queue.gathering = True
+        queue.device.ops.gather(queue.handle)
 
 
-cdef int lane_finish(Lane* lane) noexcept nogil:
-    cdef bint was_busy = lane.busy
-    lane.busy, lane.gathering, lane.room_in_use, lane.notes_used = False, False, False, 0
-    cdef int result = lane.device.ops.finish(lane.device, lane.queue) if was_busy else 0
-    if lane.locked != NULL:
-        updates_unlock(lane.locked, &lane.claim)
-        lane.locked = NULL
+cdef int device_queue_finish(DeviceQueue* queue) noexcept nogil:
+    cdef bint was_busy = queue.busy
+    queue.busy, queue.gathering, queue.bounce_in_use, queue.arguments_used = False, False, False, 0
+    cdef int result = queue.device.ops.finish(queue.device, queue.handle) if was_busy else 0
+    if queue.locked != NULL:
+        update_lock_release(queue.locked, &queue.claim)
+        queue.locked = NULL
     return result

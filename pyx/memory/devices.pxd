@@ -2,7 +2,7 @@
 from libc.stdint cimport int64_t, uint64_t
 
 from pyx.includes.api cimport skiff_place
-from pyx.memory.memory_ops cimport Address, Device, MemoryOps, Share
+from pyx.memory.memory_ops cimport Address, Device, IpcKey, MemoryOps
 
 # Checks a caller's place and address, for the bytes from `low` to `high` around it. It makes no
 # slow call, except to load the driver. `stream` becomes SKIFF_NO_STREAM if there is none to honour.
@@ -14,13 +14,13 @@ cdef extern int device_named(const char* name, Device** device) noexcept nogil
 cdef extern const MemoryOps* memory_ops_of(unsigned code) noexcept nogil
 
 # EPERM says why this memory cannot be shared. It is quick.
-cdef extern int share_make(const Address* memory, Share* share) noexcept nogil
+cdef extern int ipc_export(const Address* memory, IpcKey* ipc_key) noexcept nogil
 # Gives the shared address, and how many bytes lie before it and from it on. A share made by this
 # process opens too. It is slow the first time, and EPERM says why it cannot be done.
-cdef extern int share_open(const Share* share, Address* memory, uint64_t* before,
-                           uint64_t* after) noexcept nogil
+cdef extern int ipc_open(const IpcKey* ipc_key, Address* memory, uint64_t* before,
+                         uint64_t* after) noexcept nogil
 # With `linger` the mapping stays for a second, in case it is wanted again.
-cdef extern void share_close(const Address* memory, bint linger) noexcept nogil
+cdef extern void ipc_close(const Address* memory, bint linger) noexcept nogil
 
 # Whether the device copies this host memory at full speed: it is the program's own pinned memory,
 # or from skiff_alloc, which is then pinned until it is freed.

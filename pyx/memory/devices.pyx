@@ -10,7 +10,7 @@ from pyx.base.text cimport text_join
 from pyx.includes.api cimport (
     SKIFF_CUDA, SKIFF_HOST, SKIFF_MAX_TEXT, SKIFF_NO_STREAM, SKIFF_OPENCL, skiff_device_info,
 )
-from pyx.memory.cuda.ipc cimport cuda_share_close, cuda_share_make, cuda_share_open
+from pyx.memory.cuda.ipc cimport cuda_ipc_close, cuda_ipc_export, cuda_ipc_open
 from pyx.memory.cuda.memory cimport cuda_ops
 from pyx.memory.cuda.pinning cimport cuda_expose, cuda_is_pinned, cuda_pin
 from pyx.memory.host cimport Allocation, allocation_drop, allocation_hold
@@ -135,20 +135,20 @@ cdef bint is_cuda(const Device* device) noexcept nogil:
     return device != NULL and device.ops.code == SKIFF_CUDA
 
 
-cdef int share_make(const Address* memory, Share* share) noexcept nogil:
+cdef int ipc_export(const Address* memory, IpcKey* ipc_key) noexcept nogil:
     if not is_cuda(memory.device):
         return fail(EPERM, "of device memory, only CUDA's can be shared between processes")
-    return cuda_share_make(memory, share)
+    return cuda_ipc_export(memory, ipc_key)
 
 
-cdef int share_open(const Share* share, Address* memory, uint64_t* before,
-                    uint64_t* after) noexcept nogil:
-    return cuda_share_open(share, memory, before, after)
+cdef int ipc_open(const IpcKey* ipc_key, Address* memory, uint64_t* before,
+                  uint64_t* after) noexcept nogil:
+    return cuda_ipc_open(ipc_key, memory, before, after)
 
 
-cdef void share_close(const Address* memory, bint linger) noexcept nogil:
+cdef void ipc_close(const Address* memory, bint linger) noexcept nogil:
     if is_cuda(memory.device):
-        cuda_share_close(memory, linger)
+        cuda_ipc_close(memory, linger)
 
 
 cdef bint host_memory_pin(Device* device, const void* memory, uint64_t length) noexcept nogil:

@@ -32,7 +32,7 @@ cdef extern from "<unistd.h>" nogil:
         SEEK_DATA, SEEK_HOLE
 
 cdef enum:
-    WORTH_KEEPING = 16 << 20
+    KEEP_THRESHOLD = 16 << 20
     SECONDS_KEPT = 1
 
 # Of all the shared allocations, end to end.
@@ -130,7 +130,7 @@ cdef void* expire(void* unused) noexcept nogil:
 
 cdef void fork_copy_in_parent() noexcept nogil:
     copy.used_at = now()
-    if copy.filled >= WORTH_KEEPING and not copy.expiring:
+    if copy.filled >= KEEP_THRESHOLD and not copy.expiring:
         copy.expiring = thread_spawn("skiff-fork", expire, NULL) == 0
     if not copy.expiring:
         discard()

@@ -6,7 +6,7 @@ cdef struct Axis:
     int64_t stride
 
 # Followed by `ndim` axes and `start_count` starts.
-cdef struct Pattern:
+cdef struct Layout:
     uint64_t block
     uint32_t ndim
     uint32_t start_count

@@ -13,7 +13,7 @@ from pyx.memory.backing cimport Backing
 from pyx.memory.update_lock cimport UpdateLock
 
 cdef enum:
-    SHARE_SIZE = 160
+    IPC_KEY_SIZE = 160
     DEVICE_IDENTITY = 16
 
 # Where contiguous bytes start.
@@ -23,9 +23,9 @@ cdef struct Address:
     char* at
 
 # What another process of this host needs in order to open some device memory. It travels.
-cdef struct Share:
+cdef struct IpcKey:
     unsigned char identity[DEVICE_IDENTITY]  # the device's
-    unsigned char key[SHARE_SIZE - DEVICE_IDENTITY]
+    unsigned char key[IPC_KEY_SIZE - DEVICE_IDENTITY]
 
 # A kernel's argument. `size` is 0 for a pointer; OpenCL then gets its `buffer` alone.
 cdef struct Value:
@@ -96,5 +96,5 @@ cdef struct Device:
     bint is_cpu
     bint has_doubles
     UpdateLock update_lock  # a claim lasts from queueing the work until that has finished
-    pthread_mutex_t lanes_lock
-    void* idle_lanes
+    pthread_mutex_t queues_lock
+    void* idle_queues

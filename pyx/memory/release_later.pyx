@@ -1,8 +1,8 @@
 """Frees or closes device memory on a pool thread: a driver may first wait for the device."""
 from libc.stdlib cimport free, malloc
 
-from pyx.base.thread_pool cimport crew_send
-from pyx.memory.devices cimport share_close
+from pyx.base.thread_pool cimport thread_pool_run
+from pyx.memory.devices cimport ipc_close
 
 
 cdef void release(void* context, int is_ours) noexcept nogil:
@@ -10,7 +10,7 @@ cdef void release(void* context, int is_ours) noexcept nogil:
     if is_ours:
         memory.device.ops.release(memory)
     else:
-        share_close(memory, False)
+        ipc_close(memory, False)
     free(memory)
 
 
@@ -18,5 +18,5 @@ cdef void device_release_later(const Address* memory, bint is_ours) noexcept nog
     cdef Address* copy = <Address*>malloc(sizeof(Address)) if memory.device != NULL else NULL
     if copy != NULL:
         copy[0] = memory[0]
-        if crew_send(release, copy, is_ours) < 0:
+        if thread_pool_run(release, copy, is_ours) < 0:
             release(copy, is_ours)

@@ -15,7 +15,7 @@ from pyx.includes.linux cimport getpagesize
 
 cdef enum:
     STEP = 4 << 20
-    MOST_SPARE = 256 << 20
+    MAX_SPARE = 256 << 20
 
 cdef uint64_t reserved  # it covers pages that are in swap, or that a driver has yet to touch
 
@@ -47,7 +47,7 @@ cdef public int skiff_memory_reserve(void* memory, uint64_t length) noexcept nog
     cdef double limit = cgroup_memory()
     # The rest is for links, threads and new workers.
     if limit < INFINITY and commit(<char*>memory, length, others,
-                                   min(limit / 8, <double>MOST_SPARE)) < 0:
+                                   min(limit / 8, <double>MAX_SPARE)) < 0:
         skiff_memory_unreserve(length)
         return -ENOMEM
     return 0

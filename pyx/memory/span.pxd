@@ -2,7 +2,7 @@ from libc.stdint cimport int64_t, uint64_t
 from posix.uio cimport iovec
 
 from pyx.includes.api cimport skiff_layout
-from pyx.memory.layout cimport Axis, Pattern
+from pyx.memory.layout cimport Axis, Layout
 from pyx.memory.memory_ops cimport Address, Device
 
 cdef enum:
@@ -12,7 +12,7 @@ cdef enum:
 cdef struct Span:
     char* base
     uint64_t length
-    Pattern* pattern  # NULL when contiguous
+    Layout* layout  # NULL when contiguous
     Device* device  # with `buffer` and `base`, as in an Address
     void* buffer
 
@@ -28,7 +28,7 @@ cdef struct Reach:
     int64_t low
     int64_t high
 
-cdef extern int span_lay_out(Span* span, const skiff_layout* layout) noexcept nogil
+cdef extern int span_lay_out(Span* span, const skiff_layout* given) noexcept nogil
 cdef extern int span_measure(const Span* span, Reach* reach) noexcept nogil
 cdef extern bint span_is_disjoint(const Span* span) noexcept nogil
 cdef extern bint spans_may_overlap(const Span* one, const Span* other) noexcept nogil
@@ -47,25 +47,25 @@ cdef inline Span contiguous(const void* base, uint64_t length) noexcept nogil:
     return Span(<char*>base, length, NULL, NULL, NULL)
 
 
-cdef inline Span span_at(const Address* start, uint64_t length, Pattern* pattern) noexcept nogil:
-    return Span(<char*>start.at, length, pattern, <Device*>start.device, <void*>start.buffer)
+cdef inline Span span_at(const Address* start, uint64_t length, Layout* layout) noexcept nogil:
+    return Span(<char*>start.at, length, layout, <Device*>start.device, <void*>start.buffer)
 
 
 cdef inline Address address_in(const Span* span, uint64_t distance) noexcept nogil:
     return Address(<Device*>span.device, <void*>span.buffer, <char*>span.base + distance)
 
 
-cdef inline Axis* axes_of(const Pattern* pattern) noexcept nogil:
-    return <Axis*>(pattern + 1)
+cdef inline Axis* axes_of(const Layout* layout) noexcept nogil:
+    return <Axis*>(layout + 1)
 
 
-cdef inline int64_t* starts_of(const Pattern* pattern) noexcept nogil:
-    return <int64_t*>(axes_of(pattern) + pattern.ndim)
+cdef inline int64_t* starts_of(const Layout* layout) noexcept nogil:
+    return <int64_t*>(axes_of(layout) + layout.ndim)
 
 
 cdef inline bint span_is_fine(const Span* span) noexcept nogil:
-    return span.pattern != NULL and span.pattern.block < SMALL_BLOCK
+    return span.layout != NULL and span.layout.block < SMALL_BLOCK
 
 
-cdef inline size_t pattern_size(const Pattern* pattern) noexcept nogil:
-    return sizeof(Pattern) + pattern.ndim * sizeof(Axis) + pattern.start_count * sizeof(int64_t)
+cdef inline size_t layout_size(const Layout* layout) noexcept nogil:
+    return sizeof(Layout) + layout.ndim * sizeof(Axis) + layout.start_count * sizeof(int64_t)

@@ -17,31 +17,31 @@ cdef enum:
     GRID_WORDS = 2048
 
 
-cdef int span_lay_out(Span* span, const skiff_layout* given) noexcept nogil:
+cdef int span_lay_out(Span* span, const skiff_layout* imported) noexcept nogil:
     """Gives the span its own copy of a caller's layout."""
-    cdef skiff_layout layout
-    cdef Pattern header
+    cdef skiff_layout given
+    cdef Layout header
     cdef unsigned axis
-    if struct_import(&layout, sizeof(layout), given) < 0:
+    if struct_import(&given, sizeof(given), imported) < 0:
         return -EINVAL
-    if layout.starts == NULL:
-        layout.start_count = 0
-    if layout.ndim > SKIFF_MAX_DIMS or layout.start_count > SKIFF_MAX_STARTS:
+    if given.starts == NULL:
+        given.start_count = 0
+    if given.ndim > SKIFF_MAX_DIMS or given.start_count > SKIFF_MAX_STARTS:
         return fail(EINVAL, "a transfer may have %d dimensions and %d scattered blocks; split it",
                     SKIFF_MAX_DIMS, SKIFF_MAX_STARTS)
-    if layout.ndim > 0 and (layout.counts == NULL or layout.strides == NULL):
+    if given.ndim > 0 and (given.counts == NULL or given.strides == NULL):
         return fail(EINVAL, "a layout with dimensions needs counts and strides")
-    header = Pattern(layout.block, layout.ndim, <unsigned>layout.start_count)
-    if layout.starts != NULL and layout.start_count == 0:
+    header = Layout(given.block, given.ndim, <unsigned>given.start_count)
+    if given.starts != NULL and given.start_count == 0:
         header.block = 0
-    span.pattern = <Pattern*>malloc(pattern_size(&header))
-    if span.pattern == NULL:
+    span.layout = <Layout*>malloc(layout_size(&header))
+    if span.layout == NULL:
         return fail_memory()
-    span.pattern[0] = header
-    for axis in range(layout.ndim):
-        axes_of(span.pattern)[axis] = Axis(layout.counts[axis], layout.strides[axis])
-    if layout.start_count > 0:
-        memcpy(starts_of(span.pattern), layout.starts, layout.start_count * sizeof(int64_t))
+    span.layout[0] = header
+    for axis in range(given.ndim):
+        axes_of(span.layout)[axis] = Axis(given.counts[axis], given.strides[axis])
+    if given.start_count > 0:
+        memcpy(starts_of(span.layout), given.starts, given.start_count * sizeof(int64_t))
     return 0
 
 
@@ -50,37 +50,37 @@ cdef bint widen(Reach* reach, int64_t low, int64_t high) noexcept nogil:
                 or add_overflows(reach.high, high, &reach.high))
 
 
-cdef bint pattern_total_is(const Pattern* pattern, uint64_t length) noexcept nogil:
+cdef bint layout_total_is(const Layout* layout, uint64_t length) noexcept nogil:
     cdef int64_t total
     cdef unsigned axis
-    cdef bint overflowed = pattern.block > <uint64_t>INT64_MAX
-    overflowed |= multiply_overflows(pattern.block, max(pattern.start_count, 1u), &total)
-    for axis in range(pattern.ndim):
-        overflowed |= axes_of(pattern)[axis].count > <uint64_t>INT64_MAX
-        overflowed |= multiply_overflows(total, axes_of(pattern)[axis].count, &total)
+    cdef bint overflowed = layout.block > <uint64_t>INT64_MAX
+    overflowed |= multiply_overflows(layout.block, max(layout.start_count, 1u), &total)
+    for axis in range(layout.ndim):
+        overflowed |= axes_of(layout)[axis].count > <uint64_t>INT64_MAX
+        overflowed |= multiply_overflows(total, axes_of(layout)[axis].count, &total)
     return not overflowed and <uint64_t>total == length
 
 
 cdef int span_measure(const Span* span, Reach* reach) noexcept nogil:
-    cdef const Pattern* pattern = span.pattern
+    cdef const Layout* layout = span.layout
     cdef int64_t step, lowest, highest
     cdef unsigned at
     cdef bint fits = span.length <= <uint64_t>INT64_MAX
     reach[0] = Reach(0, span.length)
-    if pattern != NULL and not pattern_total_is(pattern, span.length):
+    if layout != NULL and not layout_total_is(layout, span.length):
         return fail(EINVAL, "a layout's blocks do not add up to the transfer's %lu bytes",
                     span.length)
-    if pattern != NULL and span.length > 0:
-        reach.high = pattern.block
-        for at in range(pattern.ndim):
-            fits &= not multiply_overflows(axes_of(pattern)[at].count - 1,
-                                           axes_of(pattern)[at].stride, &step)
+    if layout != NULL and span.length > 0:
+        reach.high = layout.block
+        for at in range(layout.ndim):
+            fits &= not multiply_overflows(axes_of(layout)[at].count - 1,
+                                           axes_of(layout)[at].stride, &step)
             fits &= widen(reach, min(step, 0), max(step, 0))
-        if pattern.start_count > 0:
-            lowest = highest = starts_of(pattern)[0]
-            for at in range(pattern.start_count):
-                lowest = min(lowest, starts_of(pattern)[at])
-                highest = max(highest, starts_of(pattern)[at])
+        if layout.start_count > 0:
+            lowest = highest = starts_of(layout)[0]
+            for at in range(layout.start_count):
+                lowest = min(lowest, starts_of(layout)[at])
+                highest = max(highest, starts_of(layout)[at])
             fits &= widen(reach, lowest, highest)
     return 0 if fits else fail(ENXIO, "the transfer's range wraps around the address space")
 
@@ -97,17 +97,17 @@ cdef int compare_strides(const void* left, const void* right) noexcept nogil:
     return compare_starts(&one, &other)
 
 
-cdef bint starts_are_on_a_grid(const Pattern* pattern, int64_t distance) noexcept nogil:
+cdef bint starts_are_on_a_grid(const Layout* layout, int64_t distance) noexcept nogil:
     """Whether each has a cell of its own, as distinct rows of an array have. It spares a sort."""
-    cdef const int64_t* starts = starts_of(pattern)
+    cdef const int64_t* starts = starts_of(layout)
     cdef int64_t lowest = starts[0]
     cdef uint64_t taken[GRID_WORDS]
     cdef uint64_t cell, bit
     cdef unsigned at
-    for at in range(pattern.start_count):
+    for at in range(layout.start_count):
         lowest = min(lowest, starts[at])
     memset(taken, 0, sizeof(taken))
-    for at in range(pattern.start_count):
+    for at in range(layout.start_count):
         cell = <uint64_t>(starts[at] - lowest) // distance
         bit = 1ULL << cell % 64
         if (cell >= 64 * GRID_WORDS or <int64_t>cell * distance != starts[at] - lowest
@@ -117,15 +117,15 @@ cdef bint starts_are_on_a_grid(const Pattern* pattern, int64_t distance) noexcep
     return True
 
 
-cdef bint starts_are_apart(const Pattern* pattern, int64_t distance) noexcept nogil:
-    cdef size_t count = pattern.start_count
+cdef bint starts_are_apart(const Layout* layout, int64_t distance) noexcept nogil:
+    cdef size_t count = layout.start_count
     cdef size_t at = 1
-    if distance == 0 or starts_are_on_a_grid(pattern, distance):
+    if distance == 0 or starts_are_on_a_grid(layout, distance):
         return True
     cdef int64_t* starts = <int64_t*>malloc(count * sizeof(int64_t))
     if starts == NULL:
         return False
-    memcpy(starts, starts_of(pattern), count * sizeof(int64_t))
+    memcpy(starts, starts_of(layout), count * sizeof(int64_t))
     qsort(starts, count, sizeof(int64_t), compare_starts)
     while at < count and starts[at] - starts[at - 1] >= distance:
         at += 1
@@ -135,19 +135,19 @@ cdef bint starts_are_apart(const Pattern* pattern, int64_t distance) noexcept no
 
 cdef bint span_is_disjoint(const Span* span) noexcept nogil:
     """True only if no byte of a measured span comes twice. Interleaved blocks give False too."""
-    cdef const Pattern* pattern = span.pattern
-    if pattern == NULL:
+    cdef const Layout* layout = span.layout
+    if layout == NULL:
         return True
     cdef Axis axes[SKIFF_MAX_DIMS]
-    cdef int64_t extent = pattern.block
+    cdef int64_t extent = layout.block
     cdef unsigned at
-    memcpy(axes, axes_of(pattern), pattern.ndim * sizeof(Axis))
-    qsort(axes, pattern.ndim, sizeof(Axis), compare_strides)
-    for at in range(pattern.ndim):
+    memcpy(axes, axes_of(layout), layout.ndim * sizeof(Axis))
+    qsort(axes, layout.ndim, sizeof(Axis), compare_strides)
+    for at in range(layout.ndim):
         if axes[at].count > 1 and llabs(axes[at].stride) < extent:
             return False
         extent += (axes[at].count - 1) * llabs(axes[at].stride)
-    return pattern.start_count < 2 or starts_are_apart(pattern, extent)
+    return layout.start_count < 2 or starts_are_apart(layout, extent)
 
 
 cdef bint spans_may_overlap(const Span* one, const Span* other) noexcept nogil:
@@ -162,24 +162,24 @@ cdef bint spans_may_overlap(const Span* one, const Span* other) noexcept nogil:
 
 cdef Row span_row(const Span* span, uint64_t position, uint64_t limit) noexcept nogil:
     """The evenly spaced blocks from `position` on, of `limit` bytes at most."""
-    cdef const Pattern* pattern = span.pattern
-    if pattern == NULL:
+    cdef const Layout* layout = span.layout
+    if layout == NULL:
         return Row(span.base + position, 1, limit, 0)
-    cdef uint64_t block = position // pattern.block
-    cdef uint64_t skipped = position % pattern.block
-    cdef Row row = Row(span.base + skipped, 1, min(pattern.block - skipped, limit), 0)
-    cdef const Axis* axis = axes_of(pattern) + pattern.ndim
+    cdef uint64_t block = position // layout.block
+    cdef uint64_t skipped = position % layout.block
+    cdef Row row = Row(span.base + skipped, 1, min(layout.block - skipped, limit), 0)
+    cdef const Axis* axis = axes_of(layout) + layout.ndim
     cdef uint64_t index
-    if pattern.ndim > 0 and row.size == pattern.block:
-        row.count = min(axis[-1].count - block % axis[-1].count, limit // pattern.block)
+    if layout.ndim > 0 and row.size == layout.block:
+        row.count = min(axis[-1].count - block % axis[-1].count, limit // layout.block)
         row.stride = axis[-1].stride
-    while axis != axes_of(pattern):
+    while axis != axes_of(layout):
         axis -= 1
         index = block % axis.count
         block //= axis.count
         row.start += <int64_t>index * axis.stride
-    if pattern.start_count > 0:
-        row.start += starts_of(pattern)[block]
+    if layout.start_count > 0:
+        row.start += starts_of(layout)[block]
     return row
 
 

@@ -29,7 +29,7 @@ cdef enum:
     LINE = 64
 
 
-cdef void copy_uncached(char* target, const char* source, uint64_t length) noexcept nogil:
+cdef void stream_copy(char* target, const char* source, uint64_t length) noexcept nogil:
     cdef uint64_t done = min(-<size_t>target % LINE, length) if CAN_STREAM else length
     memcpy(target, source, done)
     while length - done >= LINE:

@@ -17,12 +17,12 @@ cdef struct Range:
 cdef struct Claim:
     Range* ranges
     int count
-    const void* team  # claims of one team may overlap, as one write's pieces may. NULL is no team
+    const void* group  # claims of one team may overlap, as one write's pieces may. NULL is no team
     bint slow  # it may be held for long, as by a user's kernel
     # The rest is the lock's.
     Claim* next
     bint held
-    bint hurried
+    bint is_non_blocking
     bint delayed  # it waits for a slow one
     int wakes
 
@@ -32,18 +32,19 @@ cdef struct UpdateLock:
     int waiters
 
 # 0 to go on waiting, or else the error to give up with.
-ctypedef int (*Patience)(const void* context) noexcept nogil
+ctypedef int (*CancelCheck)(const void* context) noexcept nogil
 
-cdef extern int updates_lock(UpdateLock* lock, Claim* claim, Patience patience,
-                             const void* context) noexcept nogil
+cdef extern int update_lock_acquire(UpdateLock* lock, Claim* claim, CancelCheck check_cancelled,
+                                    const void* context) noexcept nogil
 # For a thread that has other work: False, and not locked, if it would wait for a slow claim.
-cdef extern bint updates_lock_unless_slow(UpdateLock* lock, Claim* claim) noexcept nogil
+cdef extern bint update_lock_unless_slow(UpdateLock* lock, Claim* claim) noexcept nogil
 # Adds ranges to a held claim, which has room for them. False if another holds or wants them.
-cdef extern bint updates_extend(UpdateLock* lock, Claim* claim, const Claim* more) noexcept nogil
-cdef extern void updates_unlock(UpdateLock* lock, Claim* claim) noexcept nogil
+cdef extern bint update_lock_extend(UpdateLock* lock, Claim* claim,
+                                    const Claim* more) noexcept nogil
+cdef extern void update_lock_release(UpdateLock* lock, Claim* claim) noexcept nogil
 
 
-cdef inline void claim_start(Claim* claim, Range* ranges, int count, const void* team,
+cdef inline void claim_start(Claim* claim, Range* ranges, int count, const void* group,
                              bint slow) noexcept nogil:
-    claim.ranges, claim.count, claim.team, claim.slow = ranges, count, team, slow
+    claim.ranges, claim.count, claim.group, claim.slow = ranges, count, group, slow
     claim.held = False

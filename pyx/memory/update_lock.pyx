@@ -22,7 +22,7 @@ cdef inline bint ranges_overlap(const Range* one, const Range* other) noexcept n
 
 cdef bint claims_conflict(const Claim* one, const Claim* other) noexcept nogil:
     cdef int ours, theirs
-    if one.team != NULL and one.team == other.team:
+    if one.group != NULL and one.group == other.group:
         return False
     for ours in range(one.count):
         for theirs in range(other.count):
@@ -39,17 +39,17 @@ cdef bint is_blocked(const UpdateLock* lock, const Claim* claim) noexcept nogil:
     while other != NULL:
         if other == claim:
             earlier = False
-        elif ((other.held or (earlier and not (other.hurried and claim.hurried)))
+        elif ((other.held or (earlier and not (other.is_non_blocking and claim.is_non_blocking)))
               and claims_conflict(other, claim)):
             return True
         other = other.next
     return False
 
 
-cdef inline Claim** find_end(UpdateLock* lock, Claim* claim, bint hurried) noexcept nogil:
+cdef inline Claim** find_end(UpdateLock* lock, Claim* claim, bint is_non_blocking) noexcept nogil:
     """Where a new claim goes. Also notes whether it would be delayed there."""
     cdef Claim** link = &lock.first
-    claim.next, claim.hurried, claim.delayed, claim.wakes = NULL, hurried, False, 0
+    claim.next, claim.is_non_blocking, claim.delayed, claim.wakes = NULL, is_non_blocking, False, 0
     while link[0] != NULL:
         if not claim.delayed and (link[0].slow or link[0].delayed):
             claim.delayed = claims_conflict(link[0], claim)
@@ -70,15 +70,15 @@ cdef inline void leave(UpdateLock* lock, Claim* claim) noexcept nogil:
         other = other.next
 
 
-cdef int await_turn(UpdateLock* lock, Claim* claim, Patience patience,
+cdef int await_turn(UpdateLock* lock, Claim* claim, CancelCheck check_cancelled,
                     const void* context) noexcept nogil:
     cdef int wakes, result = 0
     while result == 0 and is_blocked(lock, claim):
         wakes = claim.wakes
         lock.waiters += 1
         pthread_mutex_unlock(&lock.mutex)
-        if futex_wait(&claim.wakes, wakes, now() + STOP_TIME) < 0 and patience != NULL:
-            result = patience(context)
+        if futex_wait(&claim.wakes, wakes, now() + STOP_TIME) < 0 and check_cancelled != NULL:
+            result = check_cancelled(context)
         pthread_mutex_lock(&lock.mutex)
         lock.waiters -= 1
     if result < 0:
@@ -88,16 +88,16 @@ cdef int await_turn(UpdateLock* lock, Claim* claim, Patience patience,
     return result
 
 
-cdef int updates_lock(UpdateLock* lock, Claim* claim, Patience patience,
-                      const void* context) noexcept nogil:
+cdef int update_lock_acquire(UpdateLock* lock, Claim* claim, CancelCheck check_cancelled,
+                             const void* context) noexcept nogil:
     pthread_mutex_lock(&lock.mutex)
     find_end(lock, claim, False)[0] = claim
-    cdef int result = await_turn(lock, claim, patience, context)
+    cdef int result = await_turn(lock, claim, check_cancelled, context)
     pthread_mutex_unlock(&lock.mutex)
     return result
 
 
-cdef bint updates_lock_unless_slow(UpdateLock* lock, Claim* claim) noexcept nogil:
+cdef bint update_lock_unless_slow(UpdateLock* lock, Claim* claim) noexcept nogil:
     pthread_mutex_lock(&lock.mutex)
     cdef Claim** end = find_end(lock, claim, True)
     if not claim.delayed:
@@ -108,7 +108,7 @@ cdef bint updates_lock_unless_slow(UpdateLock* lock, Claim* claim) noexcept nogi
     return claim.held
 
 
-cdef bint updates_extend(UpdateLock* lock, Claim* claim, const Claim* more) noexcept nogil:
+cdef bint update_lock_extend(UpdateLock* lock, Claim* claim, const Claim* more) noexcept nogil:
     pthread_mutex_lock(&lock.mutex)
     cdef const Claim* other = lock.first
     while other != NULL and (other == claim or not claims_conflict(other, more)):
@@ -120,7 +120,7 @@ cdef bint updates_extend(UpdateLock* lock, Claim* claim, const Claim* more) noex
     return other == NULL
 
 
-cdef void updates_unlock(UpdateLock* lock, Claim* claim) noexcept nogil:
+cdef void update_lock_release(UpdateLock* lock, Claim* claim) noexcept nogil:
     pthread_mutex_lock(&lock.mutex)
     leave(lock, claim)
     pthread_mutex_unlock(&lock.mutex)

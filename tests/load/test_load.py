@@ -1,4 +1,4 @@
-"""Many endpoints, windows, threads, processes and cycles. bench/test_growth.py has the times."""
+"""Many endpoints, windows, threads, processes and cycles. bench/test_cost.py has the times."""
 
 import gc
 import resource

@@ -17,7 +17,7 @@ from pyx.includes.limits cimport append_descriptor_remedy, append_mapping_remedy
 from pyx.includes.linux cimport process_vm_readv, process_vm_writev
 from pyx.includes.passing cimport send_descriptors
 from pyx.includes.transport_api cimport SKIFF_TOKEN_LENGTH
-from pyx.includes.users cimport REGION_IS_ALLOTTED, peer_is_our_user
+from pyx.includes.users cimport REGION_IS_REMOTE_ALLOC, peer_is_our_user
 from transports.common.host cimport engine, fail_malformed
 from transports.shm.descriptors cimport file_is_short, file_may_shrink, receive_descriptors
 from transports.shm.link cimport Link
@@ -33,7 +33,7 @@ cdef struct PackedRkey:
 cdef int region_register(void* handle, const skiff_region* region, void* out) noexcept nogil:
     cdef Link* link = <Link*>handle
     cdef bint same_user = peer_is_our_user(link.socket)
-    if not same_user and not region.access & REGION_IS_ALLOTTED:
+    if not same_user and not region.access & REGION_IS_REMOTE_ALLOC:
         return engine().fail(EPERM, "the peer belongs to another user, and so may map only host "
                              "memory that was allocated for peers; direct access to other "
                              "memory could not be limited to the window or revoked")

@@ -1,3 +1,3 @@
 from pyx.engine.core.types cimport Window
 
-cdef extern void window_withdraw(Window* window) noexcept nogil
+cdef extern void window_deregister(Window* window) noexcept nogil

@@ -11,10 +11,10 @@ from pyx.engine.core.locks cimport endpoint_lock, endpoint_unlock, listener_lock
 from pyx.engine.core.op cimport op_enqueue
 from pyx.engine.core.references cimport window_drop, window_unreference
 from pyx.engine.core.types cimport Endpoint, Listener, Op
-from pyx.engine.core.waitqueue cimport bell_ring
-from pyx.engine.core.window_table cimport catalog_at, catalog_remove
-from pyx.engine.core.wire cimport FRAME_WITHDRAW
-from pyx.engine.progress.progress cimport transmit_and_settle
+from pyx.engine.core.waitqueue cimport waitq_wake
+from pyx.engine.core.window_table cimport window_table_at, window_table_remove
+from pyx.engine.core.wire cimport FRAME_DEREGISTER
+from pyx.engine.progress.progress cimport send_and_release
 from pyx.includes.api cimport SKIFF_FOREVER, skiff_window
 from pyx.includes.atomic cimport atomic_get, atomic_swap
 from pyx.includes.closing_api cimport (
@@ -23,33 +23,33 @@ from pyx.includes.closing_api cimport (
 from pyx.includes.threads cimport now
 
 
-cdef void withdraw_from(Endpoint* ep, Window* window) noexcept nogil:
-    cdef Op* withdrawal = NULL
+cdef void deregister_from(Endpoint* ep, Window* window) noexcept nogil:
+    cdef Op* op = NULL
     endpoint_lock(ep)
-    if not ep.error and catalog_at(&ep.windows.local, window.extent.offset) == &window.extent:
-        withdrawal = op_enqueue(ep, FRAME_WITHDRAW)
-    if withdrawal != NULL:
-        withdrawal.offset = window.extent.offset
-        transmit_and_settle(ep)
+    if not ep.error and window_table_at(&ep.windows.local, window.info.offset) == &window.info:
+        op = op_enqueue(ep, FRAME_DEREGISTER)
+    if op != NULL:
+        op.offset = window.info.offset
+        send_and_release(ep)
     endpoint_changed(ep)
     endpoint_unlock(ep)
 
 
-cdef void window_withdraw(Window* window) noexcept nogil:
+cdef void window_deregister(Window* window) noexcept nogil:
     """Tells every peer. For a listener's window, the caller has locked the listener."""
     cdef Listener* listener = window.listener
     cdef Endpoint* ep
-    if atomic_swap(&window.withdrawn, True):
+    if atomic_swap(&window.deregistered, True):
         return
     if listener == NULL:
-        withdraw_from(window.endpoint, window)
+        deregister_from(window.endpoint, window)
         return
-    catalog_remove(&listener.windows, &window.extent)
+    window_table_remove(&listener.windows, &window.info)
     ep = listener.first
     while ep != NULL:
-        withdraw_from(ep, window)
+        deregister_from(ep, window)
         ep = ep.conn.next
-    bell_ring(&listener.bell)
+    waitq_wake(&listener.waitq)
     window_drop(window)
 
 
@@ -64,7 +64,7 @@ cdef public int skiff_window_close_step(skiff_window* handle, Closing* closing) 
     if closing.stage == CLOSING_BEGINS:
         if window.listener != NULL:
             listener_lock(window.listener)
-        window_withdraw(window)
+        window_deregister(window)
         if window.listener != NULL:
             listener_unlock(window.listener)
         closing.stage, closing.since = CLOSING_AWAITS_RELEASE, now()
@@ -88,8 +88,9 @@ cdef public int skiff_window_close(skiff_window* handle) noexcept nogil:
     cdef Window* window = <Window*>handle
     if window == NULL or window.generation != current_generation():
         return 0
-    cdef bint is_shut_down = atomic_get(&window.withdrawn) or (
-        window.endpoint != NULL and atomic_get(&window.endpoint.error) == EBADF)
+    cdef bint is_shut_down = (atomic_get(&window.deregistered)
+                              or (window.endpoint != NULL
+                                  and atomic_get(&window.endpoint.error) == EBADF))
     cdef int result = (release_check(subject_of(window)) if is_shut_down
                        else skiff_window_shutdown(handle, SKIFF_FOREVER))
     window_unreference(window)

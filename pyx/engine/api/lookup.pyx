@@ -9,12 +9,14 @@ from pyx.base.system cimport deadline_after
 from pyx.engine.core.endpoint cimport endpoint_error
 from pyx.engine.core.locks cimport endpoint_enter, endpoint_lock, endpoint_unlock
 from pyx.engine.core.references cimport endpoint_drop, endpoint_hold
-from pyx.engine.core.types cimport Endpoint, Extent, Remote
+from pyx.engine.core.types cimport Endpoint, RemoteWindow, WindowInfo
 from pyx.engine.core.validate cimport device_code_name
-from pyx.engine.core.window_table cimport catalog_at, catalog_below, catalog_named, catalog_nth
+from pyx.engine.core.window_table cimport (
+    window_table_at, window_table_below, window_table_named, window_table_nth,
+)
 from pyx.engine.core.wire cimport Announcement
 from pyx.engine.link.rx cimport unread_bytes
-from pyx.engine.progress.progress cimport catch_up
+from pyx.engine.progress.progress cimport drain_and_release
 from pyx.engine.progress.wait cimport wait_until
 from pyx.engine.submit.request cimport plain_transfer
 from pyx.engine.window.remote cimport dtype_of, name_of, shape_of
@@ -26,22 +28,23 @@ from pyx.includes.api cimport (
 cdef const double LOOKUP_TIME = 1.0
 
 
-cdef int export(const Endpoint* ep, const Remote* remote, skiff_remote_info* out) noexcept nogil:
+cdef int export(const Endpoint* ep, const RemoteWindow* remote,
+                skiff_remote_info* out) noexcept nogil:
     cdef const Announcement* announcement = remote.announcement
     cdef skiff_remote_info info
     memset(&info, 0, sizeof(info))
-    info.id, info.access = remote.id, remote.extent.access
-    info.offset, info.length = remote.extent.offset, remote.extent.length
+    info.id, info.access = remote.id, remote.info.access
+    info.offset, info.length = remote.info.offset, remote.info.length
     info.itemsize, info.ndim = announcement.itemsize, announcement.ndim
     memcpy(info.shape, shape_of(announcement), announcement.ndim * sizeof(uint64_t))
     strcpy(info.name, name_of(announcement))
     strcpy(info.dtype, dtype_of(announcement))
-    device_code_name(remote.extent.device, info.device)
+    device_code_name(remote.info.device, info.device)
     cdef const char* path_name = ep.link.transport.frames_name
     info.path = SKIFF_PATH_FRAMES
     if remote.mapped != NULL:
         info.path, path_name = SKIFF_PATH_MAPPED, "mapped"
-    elif remote.share != NULL:
+    elif remote.ipc_key != NULL:
         info.path, path_name = SKIFF_PATH_MAPPED, "cuda-ipc"
     elif remote.native and not remote.native_refused:
         info.path, path_name = SKIFF_PATH_NATIVE, ep.link.transport.native_name
@@ -52,7 +55,7 @@ cdef int export(const Endpoint* ep, const Remote* remote, skiff_remote_info* out
 
 
 cdef bint is_known(Endpoint* ep, void* name) noexcept nogil:
-    return ep.error or catalog_named(&ep.windows.remote, <const char*>name, 0) != NULL
+    return ep.error or window_table_named(&ep.windows.remote, <const char*>name, 0) != NULL
 
 
 cdef int await_announcements(Endpoint* ep) noexcept nogil:
@@ -70,7 +73,7 @@ cdef int await_announcements(Endpoint* ep) noexcept nogil:
 cdef int find(Endpoint* ep, const char* name, double timeout,
               skiff_remote_info* out) noexcept nogil:
     cdef int result = 0
-    catch_up(ep)
+    drain_and_release(ep)
     if timeout != 0:
         result = wait_until(ep, is_known, <void*>name, deadline_after(timeout))
     elif not is_known(ep, <void*>name):
@@ -78,7 +81,7 @@ cdef int find(Endpoint* ep, const char* name, double timeout,
     result = result or endpoint_error(ep)
     if result < 0:
         return result
-    cdef const Remote* remote = <Remote*>catalog_named(&ep.windows.remote, name, 0)
+    cdef const RemoteWindow* remote = <RemoteWindow*>window_table_named(&ep.windows.remote, name, 0)
     if remote == NULL:
         return fail(ENOENT, "the peer has no window named '%s'", name)
     return export(ep, remote, out)
@@ -97,7 +100,7 @@ cdef public int skiff_remote_find(skiff_endpoint* endpoint, const char* name, do
 
 
 cdef bint is_announced(Endpoint* ep, void* offset) noexcept nogil:
-    return ep.error or catalog_at(&ep.windows.remote, (<uint64_t*>offset)[0]) != NULL
+    return ep.error or window_table_at(&ep.windows.remote, (<uint64_t*>offset)[0]) != NULL
 
 
 cdef public int skiff_remote_await(skiff_endpoint* endpoint, uint64_t offset, double timeout,
@@ -108,7 +111,7 @@ cdef public int skiff_remote_await(skiff_endpoint* endpoint, uint64_t offset, do
         endpoint_hold(ep)
         result = (wait_until(ep, is_announced, &offset, deadline_after(timeout))
                   or endpoint_error(ep)
-                  or export(ep, <Remote*>catalog_at(&ep.windows.remote, offset), out))
+                  or export(ep, <RemoteWindow*>window_table_at(&ep.windows.remote, offset), out))
         endpoint_unlock(ep)
         endpoint_drop(ep)
     return result
@@ -121,18 +124,18 @@ cdef public int skiff_remote_at(skiff_endpoint* endpoint, size_t index,
     if result < 0:
         return result
     if index == 0:
-        catch_up(ep)
+        drain_and_release(ep)
     result = endpoint_error(ep)
     if result == 0 and index < ep.windows.remote.count:
-        result = export(ep, <Remote*>catalog_nth(&ep.windows.remote, index), out)
+        result = export(ep, <RemoteWindow*>window_table_nth(&ep.windows.remote, index), out)
     elif result == 0:
         result = fail(ENOENT, "the peer has %zu windows", ep.windows.remote.count)
     endpoint_unlock(ep)
     return result
 
 
-cdef const Extent* window_around(const Endpoint* ep, uint64_t offset) noexcept nogil:
-    cdef const Extent* window = catalog_below(&ep.windows.remote, offset)
+cdef const WindowInfo* window_around(const Endpoint* ep, uint64_t offset) noexcept nogil:
+    cdef const WindowInfo* window = window_table_below(&ep.windows.remote, offset)
     return window if window != NULL and offset - window.offset < window.length else NULL
 
 
@@ -143,8 +146,8 @@ cdef public int skiff_remote_span(skiff_endpoint* endpoint, uint64_t offset, uin
     if result < 0:
         return result
     if unread_bytes(ep) > 0 or (ep.link.ordered and window_around(ep, offset) == NULL):
-        catch_up(ep)
-    cdef const Extent* window = window_around(ep, offset)
+        drain_and_release(ep)
+    cdef const WindowInfo* window = window_around(ep, offset)
     result = endpoint_error(ep)
     if result == 0 and window == NULL:
         result = fail(ENXIO, "the peer has no window at offset %#lx", offset)

@@ -9,9 +9,9 @@ from pyx.engine.core.references cimport (
     endpoint_drop, endpoint_hold, window_check, window_unreference,
 )
 from pyx.engine.core.types cimport Endpoint
-from pyx.engine.core.waitqueue cimport bell_prepare, bell_sleep
-from pyx.engine.progress.progress cimport catch_up, settle
-from pyx.engine.progress.wait cimport drive, wait_until
+from pyx.engine.core.waitqueue cimport waitq_prepare, waitq_sleep
+from pyx.engine.progress.progress cimport drain_and_release, release_progress
+from pyx.engine.progress.wait cimport poll_until, wait_until
 from pyx.engine.target.lock_server cimport guarded_take, locks_grant
 from pyx.engine.window.local cimport notification_try
 from pyx.includes.api cimport skiff_window
@@ -32,7 +32,7 @@ cdef bint is_over(Claim* claim) noexcept nogil:
     if atomic_get(&claim.window.notifications) > 0:
         claim.taken = (guarded_take(claim.window, claim.guard) if claim.guard != NULL
                        else notification_try(claim.window))
-    return claim.taken or stopped or atomic_get(&claim.window.withdrawn)
+    return claim.taken or stopped or atomic_get(&claim.window.deregistered)
 
 
 cdef bint is_over_or_ended(Endpoint* ep, void* claim) noexcept nogil:
@@ -48,7 +48,7 @@ cdef int wait_on_endpoint(Endpoint* ep, Claim* claim, double deadline) noexcept 
     return result
 
 
-cdef void drive_likeliest(Listener* listener, Claim* claim, double deadline) noexcept nogil:
+cdef void poll_likeliest(Listener* listener, Claim* claim, double deadline) noexcept nogil:
     """Polls the peer that notified last. Workers look after the others."""
     listener_lock(listener)
     cdef Endpoint* ep = <Endpoint*>atomic_get_pointer(&listener.last_notifier)
@@ -59,20 +59,20 @@ cdef void drive_likeliest(Listener* listener, Claim* claim, double deadline) noe
     listener_unlock(listener)
     if ep != NULL:
         endpoint_lock(ep)
-        drive(ep, is_over_or_ended, claim, deadline)
-        settle(ep)
+        poll_until(ep, is_over_or_ended, claim, deadline)
+        release_progress(ep)
         endpoint_unlock(ep)
         endpoint_drop(ep)
 
 
-cdef void listener_catch_up(Listener* listener) noexcept nogil:
+cdef void listener_drain_rx(Listener* listener) noexcept nogil:
     """Takes in the notifications that did not wake us, and asks to be woken by the next."""
     listener_lock(listener)
     cdef Endpoint* ep = listener.first
     while ep != NULL:
-        if ep.link.instant or ep.link.ordered or atomic_get(&ep.lapse.watched):
+        if ep.link.immediate or ep.link.ordered or atomic_get(&ep.poll_mode.watched):
             endpoint_lock(ep)
-            catch_up(ep)
+            drain_and_release(ep)
             endpoint_unlock(ep)
         ep = ep.conn.next
     listener_unlock(listener)
@@ -80,18 +80,18 @@ cdef void listener_catch_up(Listener* listener) noexcept nogil:
 
 cdef int wait_on_listener(Listener* listener, Claim* claim, double deadline) noexcept nogil:
     cdef int result = 0
-    cdef int rings
-    drive_likeliest(listener, claim, deadline)
+    cdef int wakeups
+    poll_likeliest(listener, claim, deadline)
     if is_over(claim):
         return 0
     atomic_add(&listener.window_waiters, 1)
-    listener_catch_up(listener)
+    listener_drain_rx(listener)
     while result == 0 and not is_over(claim):
         if now() >= deadline:
             result = -ETIMEDOUT
         else:
-            rings = bell_prepare(&listener.bell)
-            result = bell_sleep(&listener.bell, rings, 0 if is_over(claim) else deadline)
+            wakeups = waitq_prepare(&listener.waitq)
+            result = waitq_sleep(&listener.waitq, wakeups, 0 if is_over(claim) else deadline)
     atomic_add(&listener.window_waiters, -1)
     if is_over(claim):
         return 0
@@ -102,7 +102,7 @@ cdef int notification_take(Window* window, Guard* guard, const int* stop,
                            double deadline) noexcept nogil:
     cdef Claim claim = Claim(window, guard, stop, False)
     cdef int result = 0
-    if not atomic_get(&window.withdrawn) and not is_over(&claim):
+    if not atomic_get(&window.deregistered) and not is_over(&claim):
         if window.listener != NULL:
             result = wait_on_listener(window.listener, &claim, deadline)
         else:

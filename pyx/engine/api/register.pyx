@@ -7,7 +7,7 @@ from libc.string cimport memcpy, strdup, strlen
 from pyx.base.errors cimport fail, fail_memory, last_error, struct_import
 from pyx.base.fork cimport current_generation
 from pyx.base.system cimport live
-from pyx.engine.api.remote_alloc cimport is_allotment
+from pyx.engine.api.remote_alloc cimport is_remote_alloc
 from pyx.engine.core.endpoint cimport endpoint_error
 from pyx.engine.core.locks cimport (
     endpoint_enter, endpoint_lock, endpoint_unlock, listener_lock, listener_unlock,
@@ -16,12 +16,12 @@ from pyx.engine.core.references cimport (
     listener_check, window_drop, window_hold, window_set_endpoint, window_set_listener,
     window_unreference,
 )
-from pyx.engine.core.types cimport Extent, Listener
+from pyx.engine.core.types cimport Listener, WindowInfo
 from pyx.engine.core.upcalls cimport endpoint_fail
 from pyx.engine.core.validate cimport shape_fits, type_named
-from pyx.engine.core.window_table cimport catalog_add
+from pyx.engine.core.window_table cimport window_table_add
 from pyx.engine.core.wire cimport Announcement
-from pyx.engine.progress.progress cimport transmit_and_settle
+from pyx.engine.progress.progress cimport send_and_release
 from pyx.engine.window.local cimport window_add
 from pyx.engine.window.placement cimport window_place, window_place_in_listener
 from pyx.includes.api cimport (
@@ -31,13 +31,13 @@ from pyx.includes.api cimport (
 )
 from pyx.includes.atomic cimport atomic_add
 from pyx.includes.transport_api cimport skiff_region
-from pyx.includes.users cimport REGION_IS_ALLOTTED
-from pyx.memory.devices cimport place_read, share_make
+from pyx.includes.users cimport REGION_IS_REMOTE_ALLOC
+from pyx.memory.devices cimport ipc_export, place_read
 from pyx.memory.host cimport allocation_hold
 from pyx.memory.memory_ops cimport Address, Device
 
 cdef const size_t CUDA_STREAM_PER_THREAD = 2
-cdef const uint64_t LONGEST_WINDOW = 0x100000000000000
+cdef const uint64_t MAX_WINDOW = 0x100000000000000
 
 
 cdef int check_spec(skiff_window_spec* spec) noexcept nogil:
@@ -49,7 +49,7 @@ cdef int check_spec(skiff_window_spec* spec) noexcept nogil:
             or spec.access & ~(SKIFF_READABLE | SKIFF_WRITABLE)):
         return fail(EINVAL, "the window has an unknown flag or access bit")
     if ((spec.memory == NULL and spec.length > 0 and spec.place == NULL)
-            or spec.length > LONGEST_WINDOW):
+            or spec.length > MAX_WINDOW):
         return fail(EINVAL, "the window's memory is NULL, or its length is impossible")
     if strlen(spec.name) >= SKIFF_MAX_NAME or strlen(spec.dtype) >= SKIFF_MAX_DTYPE:
         return fail(EINVAL, "a window's name may have %d bytes, and its dtype's description %d",
@@ -78,8 +78,8 @@ cdef int describe(Window* window, const skiff_window_spec* spec) noexcept nogil:
         memcpy(window.announcement + 1, spec.shape, shape_size)
     memcpy(name, spec.name, header.name_size)
     memcpy(name + header.name_size, spec.dtype, header.dtype_size)
-    window.extent = Extent(spec.offset, spec.length, spec.access, type_named(spec.dtype), name,
-                           header.device)
+    window.info = WindowInfo(spec.offset, spec.length, spec.access, type_named(spec.dtype), name,
+                             header.device)
     return 0
 
 
@@ -100,9 +100,9 @@ cdef int locate(Window* window, const skiff_window_spec* spec) noexcept nogil:
 cdef void find_sharing(Window* window, const skiff_window_spec* spec) noexcept nogil:
     """What lets a peer on this host reach the memory by itself."""
     window.region = skiff_region(spec.memory, spec.length, spec.access, -1, 0,
-                                 window.extent.device >> 16)
+                                 window.info.device >> 16)
     if window.start.device != NULL:
-        window.shared = spec.length > 0 and share_make(&window.start, &window.share) == 0
+        window.shared = spec.length > 0 and ipc_export(&window.start, &window.ipc_key) == 0
         window.why_unshared = strdup(last_error()) if spec.length and not window.shared else NULL
     elif spec.flags & SKIFF_FILE_BACKED:
         window.region.file, window.region.file_offset = spec.file, spec.file_offset
@@ -111,7 +111,7 @@ cdef void find_sharing(Window* window, const skiff_window_spec* spec) noexcept n
     if window.allocation != NULL:
         window.region.file = window.allocation.file
         window.region.file_offset = <char*>spec.memory - window.allocation.memory
-        window.region.access |= REGION_IS_ALLOTTED if is_allotment(spec) else 0
+        window.region.access |= REGION_IS_REMOTE_ALLOC if is_remote_alloc(spec) else 0
 
 
 cdef int window_new(const skiff_window_spec* given, skiff_window_spec* spec,
@@ -129,7 +129,7 @@ cdef int window_new(const skiff_window_spec* given, skiff_window_spec* spec,
         free(window)
         return result
     window.generation = current_generation()
-    window.references, window.holds, window.holdings.unreleased = 2, 1, 1
+    window.references, window.holds, window.releases.pending = 2, 1, 1
     find_sharing(window, spec)
     atomic_add(&live().windows, 1)
     out[0] = window
@@ -150,7 +150,7 @@ cdef int conclude(Window** out, const skiff_window_spec* spec, int result) noexc
 cdef int window_grant(Endpoint* ep, Window* window) noexcept nogil:
     cdef int result = window_add(ep, window)
     if result == 0:
-        transmit_and_settle(ep)
+        send_and_release(ep)
     return result
 
 
@@ -176,7 +176,7 @@ cdef int publish(Listener* listener, Window* window) noexcept nogil:
     if listener.closed:
         return fail(EBADF, "the listener is closed")
     cdef int result = (window_place_in_listener(listener, window)
-                       or catalog_add(&listener.windows, &window.extent))
+                       or window_table_add(&listener.windows, &window.info))
     if result < 0:
         return result
     window_hold(window)
@@ -208,4 +208,4 @@ cdef public int skiff_listener_register(skiff_listener* owner, const skiff_windo
 
 
 cdef public uint64_t skiff_window_offset(const skiff_window* window) noexcept nogil:
-    return (<const Window*>window).extent.offset
+    return (<const Window*>window).info.offset

@@ -7,10 +7,10 @@ from pyx.base.errors cimport fail
 from pyx.base.settings.store cimport setting_number
 from pyx.engine.core.endpoint cimport CLOSE_GRACE
 from pyx.engine.core.locks cimport endpoint_lock, endpoint_unlock, listener_lock, listener_unlock
-from pyx.engine.core.references cimport endpoint_drop, endpoint_hold, holdings_postpone
-from pyx.engine.core.types cimport Holdings
+from pyx.engine.core.references cimport endpoint_drop, endpoint_hold, releases_postpone
+from pyx.engine.core.types cimport Releases
 from pyx.engine.core.wakeup cimport request_probe
-from pyx.engine.core.window_table cimport catalog_at, catalog_nth
+from pyx.engine.core.window_table cimport window_table_at, window_table_nth
 from pyx.engine.progress.wait cimport wait_until
 from pyx.engine.target.serve cimport serve_revoke
 from pyx.includes.atomic cimport atomic_get
@@ -20,10 +20,10 @@ from pyx.includes.threads cimport futex_wait, now
 cdef const double LOOK_TIME = 0.05  # between looks at all the peers, which keep them probed
 
 
-cdef Holdings* holdings_of(Subject subject) noexcept nogil:
+cdef Releases* releases_of(Subject subject) noexcept nogil:
     if subject.window != NULL:
-        return &subject.window.holdings
-    return &subject.listener.holdings if subject.listener != NULL else &subject.endpoint.holdings
+        return &subject.window.releases
+    return &subject.listener.releases if subject.listener != NULL else &subject.endpoint.releases
 
 
 cdef void release_expect(Endpoint* ep) noexcept nogil:
@@ -33,11 +33,11 @@ cdef void release_expect(Endpoint* ep) noexcept nogil:
         return
     cdef int64_t due = <int64_t>(1000 * (now() + setting_number(ep.settings, "peer_timeout")))
     endpoint_lock(ep)
-    holdings_postpone(&ep.holdings, due)
+    releases_postpone(&ep.releases, due)
     if ep.windows.listener_count > 0:
-        holdings_postpone(&ep.conn.listener.holdings, due)
+        releases_postpone(&ep.conn.listener.releases, due)
     for at in range(ep.windows.local.count):
-        holdings_postpone(&(<Window*>catalog_nth(&ep.windows.local, at)).holdings, due)
+        releases_postpone(&(<Window*>window_table_nth(&ep.windows.local, at)).releases, due)
     endpoint_unlock(ep)
 
 
@@ -45,7 +45,7 @@ cdef bint holds(const Endpoint* ep, const Window* window) noexcept nogil:
     """With no window: whether it holds any of its listener's."""
     if window == NULL:
         return ep.windows.listener_count > 0
-    return catalog_at(&ep.windows.local, window.extent.offset) == &window.extent
+    return window_table_at(&ep.windows.local, window.info.offset) == &window.info
 
 
 cdef bint has_let_go(Endpoint* ep, void* window) noexcept nogil:
@@ -97,7 +97,7 @@ cdef void revoke(Subject subject) noexcept nogil:
             serve_revoke(ep, subject.window)
         elif subject.window == NULL and subject.listener != NULL:
             for at in range(ep.windows.local.count):
-                window = <Window*>catalog_nth(&ep.windows.local, at)
+                window = <Window*>window_table_nth(&ep.windows.local, at)
                 if window.listener != NULL:
                     serve_revoke(ep, window)
         endpoint_unlock(ep)
@@ -105,7 +105,7 @@ cdef void revoke(Subject subject) noexcept nogil:
 
 
 cdef int release_check(Subject subject) noexcept nogil:
-    if atomic_get(&holdings_of(subject).unreleased) == 0:
+    if atomic_get(&releases_of(subject).pending) == 0:
         return 0
     return fail(ETIMEDOUT, "a peer has not let go of %s, and may still read or write it. The "
                 "memory is held until it does or dies; close again before you reuse the memory",
@@ -114,25 +114,25 @@ cdef int release_check(Subject subject) noexcept nogil:
 
 cdef int release_await(Subject subject, Closing* closing, double deadline) noexcept nogil:
     """One step. The windows have been withdrawn, or their endpoint has ended."""
-    cdef Holdings* holdings = holdings_of(subject)
-    cdef int count = atomic_get(&holdings.unreleased)
+    cdef Releases* releases = releases_of(subject)
+    cdef int count = atomic_get(&releases.pending)
     cdef Endpoint* holder
     cdef double limit, until
     cdef int result
     while count > 0:
         holder, limit = find_holder(subject), deadline
         if holder == NULL and deadline == INFINITY:
-            limit = max(closing.since + CLOSE_GRACE, atomic_get(&holdings.due) / 1000.0)
+            limit = max(closing.since + CLOSE_GRACE, atomic_get(&releases.due) / 1000.0)
         until = min(limit, closing.pause, now() + LOOK_TIME)
         if holder == NULL:
-            result = futex_wait(&holdings.unreleased, count, until)
+            result = futex_wait(&releases.pending, count, until)
         else:
             endpoint_lock(holder)
             result = wait_until(holder, has_let_go, subject.window, until)
             endpoint_unlock(holder)
             endpoint_drop(holder)
             closing.since = now()
-        count = atomic_get(&holdings.unreleased)
+        count = atomic_get(&releases.pending)
         if count > 0 and now() >= limit:
             revoke(subject)
             return release_check(subject)

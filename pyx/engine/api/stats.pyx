@@ -30,7 +30,7 @@ cdef public int skiff_describe(skiff_endpoint* endpoint, skiff_endpoint_info* ou
     if ep.connected:
         info = skiff_endpoint_info(sizeof(info), &ep.conn.transport_name[0],
                                    &ep.conn.peer_address[0], &ep.conn.refused[0],
-                                   &ep.conn.greeting.data[0], ep.conn.greeting.length,
+                                   &ep.conn.private_data.data[0], ep.conn.private_data.length,
                                    &ep.conn.workspace[0], ep.link.encrypted)
         result = struct_export(out, &info, sizeof(info))
     else:
@@ -80,7 +80,7 @@ cdef uint64_t sum_peers(Listener* listener, skiff_counters* sums) noexcept nogil
             endpoint_lock(ep)
             add_endpoint(sums, ep)
             connected += not ep.error
-            kept += atomic_get(&ep.burden)
+            kept += atomic_get(&ep.peer_bytes)
             endpoint_unlock(ep)
         ep = ep.conn.next
     for at in range(counter_count()):
@@ -105,7 +105,7 @@ cdef public int skiff_listener_stats(skiff_listener* handle, skiff_counters* sum
     counters.windows = listener.windows.count
     listener_unlock(listener)
     counters.turned_away = atomic_get(&listener.turned_away)
-    counters.allocated = atomic_get(&listener.allotted)
+    counters.allocated = atomic_get(&listener.remote_allocated)
     if sums_out != NULL:
         result = struct_export(sums_out, &sums, sizeof(sums))
     if result == 0 and out != NULL:

@@ -5,15 +5,15 @@ from libc.stdlib cimport free, malloc
 
 from pyx.base.errors cimport fail, fail_memory, fail_system
 from pyx.base.fork cimport current_generation, descriptor_drop, descriptor_keep
-from pyx.engine.api.notifications cimport listener_catch_up
+from pyx.engine.api.notifications cimport listener_drain_rx
 from pyx.engine.core.endpoint cimport endpoint_state, endpoint_watch
 from pyx.engine.core.locks cimport endpoint_enter, endpoint_unlock
 from pyx.engine.core.references cimport (
     endpoint_drop, endpoint_hold, listener_check, listener_drop, listener_hold,
 )
 from pyx.engine.core.types cimport Listener, Watcher
-from pyx.engine.core.waitqueue cimport bell_unwatch, bell_watch
-from pyx.engine.progress.progress cimport catch_up, settle
+from pyx.engine.core.waitqueue cimport waitq_unwatch, waitq_watch
+from pyx.engine.progress.progress cimport drain_and_release, release_progress
 from pyx.includes.api cimport (
     SKIFF_CAN_POLL, SKIFF_CAN_RECV, SKIFF_ENDED, SKIFF_WATCH_LENIENT, SKIFF_WATCH_WAITING,
     skiff_callback, skiff_endpoint, skiff_listener, skiff_watcher,
@@ -25,7 +25,7 @@ cdef public unsigned skiff_state(skiff_endpoint* endpoint) noexcept nogil:
     cdef Endpoint* ep = <Endpoint*>endpoint
     if endpoint_enter(ep) < 0:
         return SKIFF_ENDED
-    catch_up(ep)
+    drain_and_release(ep)
     cdef unsigned state = endpoint_state(ep)
     endpoint_unlock(ep)
     return state
@@ -35,7 +35,7 @@ cdef void watch_endpoint(Endpoint* ep, Watcher* watcher) noexcept nogil:
     ep.watch.waiting_watchers += watcher.flags & SKIFF_WATCH_WAITING
     ep.watch.strict_watchers += not watcher.flags & SKIFF_WATCH_LENIENT
     endpoint_watch(ep, watcher)
-    settle(ep)
+    release_progress(ep)
 
 
 cdef void level_descriptor(void* context, unsigned state) noexcept nogil:
@@ -104,8 +104,8 @@ cdef public int skiff_listener_watch(skiff_listener* watched, skiff_callback cal
     cdef int result = listener_check(listener) or watcher_new(callback, context, 0, out)
     if result == 0:
         out[0].listener = listener_hold(listener)
-        bell_watch(&listener.bell, out[0])
-        listener_catch_up(listener)
+        waitq_watch(&listener.waitq, out[0])
+        listener_drain_rx(listener)
     return result
 
 
@@ -117,11 +117,11 @@ cdef public void skiff_unwatch(skiff_watcher* handle) noexcept nogil:
     if ep != NULL and endpoint_enter(ep) == 0:
         ep.watch.waiting_watchers -= watcher.flags & SKIFF_WATCH_WAITING
         ep.watch.strict_watchers -= not watcher.flags & SKIFF_WATCH_LENIENT
-        bell_unwatch(&ep.bell, watcher)
-        settle(ep)
+        waitq_unwatch(&ep.waitq, watcher)
+        release_progress(ep)
         endpoint_unlock(ep)
         endpoint_drop(ep)
     elif ep == NULL and watcher.listener.generation == current_generation():
-        bell_unwatch(&watcher.listener.bell, watcher)
+        waitq_unwatch(&watcher.listener.waitq, watcher)
         listener_drop(watcher.listener)
     free(watcher)

@@ -12,14 +12,14 @@ from pyx.engine.core.endpoint cimport endpoint_error
 from pyx.engine.core.locks cimport endpoint_enter, endpoint_lock, endpoint_unlock
 from pyx.engine.core.op cimport op_discard
 from pyx.engine.core.references cimport endpoint_drop, endpoint_hold
-from pyx.engine.core.types cimport Chain, Endpoint, Link
+from pyx.engine.core.types cimport Chain, ChainStep, Endpoint
 from pyx.engine.core.validate_call cimport LABEL_SIZE, window_label
 from pyx.engine.core.wire cimport STEP_FORWARD, STEP_WAIT
-from pyx.engine.initiator.triggered cimport chain_forget, chain_recall
-from pyx.engine.progress.progress cimport catch_up, transmit_and_settle
+from pyx.engine.initiator.triggered cimport chain_cancel, chain_forget
+from pyx.engine.progress.progress cimport drain_and_release, send_and_release
 from pyx.engine.progress.wait cimport wait_until
 from pyx.engine.submit.chain_steps cimport chain_check_own
-from pyx.engine.submit.prepare cimport draft_check, draft_from
+from pyx.engine.submit.prepare cimport op_check, op_prepare
 from pyx.includes.api cimport (
     SKIFF_FENCE, SKIFF_LAUNCH, SKIFF_LISTENER_OFFSETS, SKIFF_MAX_STEPS, SKIFF_READ, SKIFF_WRITE,
     skiff_chain, skiff_endpoint, skiff_forward, skiff_transfer,
@@ -52,20 +52,20 @@ cdef public int skiff_chain_new(skiff_endpoint* endpoint, skiff_chain** out) noe
     return 0
 
 
-cdef int append(Chain* chain, Link* link, int result) noexcept nogil:
+cdef int append(Chain* chain, ChainStep* step, int result) noexcept nogil:
     """Takes over the link, unless `result` says that it is no good. Unlocks."""
-    cdef Link* links = NULL
+    cdef ChainStep* steps = NULL
     if result == 0 and chain.count == SKIFF_MAX_STEPS:
         result = fail(EINVAL, "a chain may have %d steps; split it", SKIFF_MAX_STEPS)
     if result == 0:
-        links = <Link*>realloc(chain.links, (chain.count + 1) * sizeof(Link))
-        result = fail_memory() if links == NULL else 0
+        steps = <ChainStep*>realloc(chain.steps, (chain.count + 1) * sizeof(ChainStep))
+        result = fail_memory() if steps == NULL else 0
     if result == 0:
-        link.draft.target = NULL
-        links[chain.count] = link[0]
-        chain.links, chain.count = links, chain.count + 1
+        step.prepared.target = NULL
+        steps[chain.count] = step[0]
+        chain.steps, chain.count = steps, chain.count + 1
     else:
-        op_discard(&link.draft)
+        op_discard(&step.prepared)
     endpoint_unlock(chain.endpoint)
     return result
 
@@ -73,46 +73,47 @@ cdef int append(Chain* chain, Link* link, int result) noexcept nogil:
 cdef public int skiff_chain_add(skiff_chain* handle, const skiff_transfer* given) noexcept nogil:
     cdef Chain* chain = <Chain*>handle
     cdef skiff_transfer transfer
-    cdef Link link
+    cdef ChainStep step
     cdef int result = struct_import(&transfer, sizeof(transfer), given) or chain_enter(chain)
     if result < 0:
         return result
-    memset(&link, 0, sizeof(link))
+    memset(&step, 0, sizeof(step))
     if transfer.kind >= SKIFF_FENCE and transfer.kind != SKIFF_LAUNCH:
-        return append(chain, &link, fail(EINVAL, "a step is a transfer on a window, or a launch"))
-    return append(chain, &link, endpoint_error(chain.endpoint)
-                  or draft_from(&link.draft, chain.endpoint, &transfer) or draft_check(&link.draft))
+        return append(chain, &step, fail(EINVAL, "a step is a transfer on a window, or a launch"))
+    return append(chain, &step, endpoint_error(chain.endpoint)
+                  or op_prepare(&step.prepared, chain.endpoint, &transfer)
+                  or op_check(&step.prepared))
 
 
 cdef public int skiff_chain_add_wait(skiff_chain* handle, uint64_t window,
                                      uint64_t offset) noexcept nogil:
     cdef Chain* chain = <Chain*>handle
-    cdef Link link
+    cdef ChainStep step
     cdef int result = chain_enter(chain)
     if result < 0:
         return result
-    memset(&link, 0, sizeof(link))
-    link.step.role, link.own_window, link.step.own_offset = STEP_WAIT, window, offset
-    return append(chain, &link, chain_check_own(chain.endpoint, &link))
+    memset(&step, 0, sizeof(step))
+    step.spec.role, step.own_window, step.spec.own_offset = STEP_WAIT, window, offset
+    return append(chain, &step, chain_check_own(chain.endpoint, &step))
 
 
-cdef int aim_at_third(Link* link, const skiff_forward* forward) noexcept nogil:
+cdef int check_third_party(ChainStep* step, const skiff_forward* forward) noexcept nogil:
     cdef Endpoint* third = <Endpoint*>forward.third
     cdef char label[LABEL_SIZE]
     cdef int result = endpoint_enter(third)
     if result < 0:
         return result
-    link.draft.endpoint = third
-    result = endpoint_error(third) or draft_check(&link.draft)
-    if result == 0 and link.draft.offset < SKIFF_LISTENER_OFFSETS:
+    step.prepared.endpoint = third
+    result = endpoint_error(third) or op_check(&step.prepared)
+    if result == 0 and step.prepared.offset < SKIFF_LISTENER_OFFSETS:
         result = fail(EINVAL, "the node cannot reach window %s, which is ours alone; its owner "
                       "must register it with the listener",
-                      window_label(&link.draft.target.extent, label))
-    if snprintf(link.step.address, sizeof(link.step.address),
+                      window_label(&step.prepared.target.info, label))
+    if snprintf(step.spec.address, sizeof(step.spec.address),
                 "%s", forward.address if forward.address != NULL and forward.address[0]
-                else <const char*>third.conn.peer_address) >= <int>sizeof(link.step.address):
+                else <const char*>third.conn.peer_address) >= <int>sizeof(step.spec.address):
         result = fail(EINVAL, "the third party's address is too long")
-    memcpy(link.step.workspace, third.conn.workspace, sizeof(link.step.workspace))
+    memcpy(step.spec.workspace, third.conn.workspace, sizeof(step.spec.workspace))
     endpoint_unlock(third)
     return result
 
@@ -122,24 +123,24 @@ cdef public int skiff_chain_add_forward(skiff_chain* handle, const skiff_forward
     cdef Chain* chain = <Chain*>handle
     cdef skiff_forward forward
     cdef skiff_transfer transfer
-    cdef Link link
+    cdef ChainStep step
     if (struct_import(&forward, sizeof(forward), given_forward) < 0
             or struct_import(&transfer, sizeof(transfer), given) < 0):
         return -EINVAL
     if transfer.kind != SKIFF_WRITE and transfer.kind != SKIFF_READ:
         return fail(EINVAL, "a forward is a write or a read")
-    memset(&link, 0, sizeof(link))
-    link.step.role = STEP_FORWARD
-    link.own_window, link.step.own_offset = forward.window, forward.offset
-    transfer.local, transfer.place = &link, NULL  # the node puts its own memory here
-    cdef int result = draft_from(&link.draft, NULL, &transfer)
+    memset(&step, 0, sizeof(step))
+    step.spec.role = STEP_FORWARD
+    step.own_window, step.spec.own_offset = forward.window, forward.offset
+    transfer.local, transfer.place = &step, NULL  # the node puts its own memory here
+    cdef int result = op_prepare(&step.prepared, NULL, &transfer)
     if result == 0 and forward.third != NULL:
-        result = aim_at_third(&link, &forward)
+        result = check_third_party(&step, &forward)
     result = result or chain_enter(chain)
     if result < 0:
-        op_discard(&link.draft)
+        op_discard(&step.prepared)
         return result
-    return append(chain, &link, chain_check_own(chain.endpoint, &link))
+    return append(chain, &step, chain_check_own(chain.endpoint, &step))
 
 
 cdef bint is_reached(Endpoint* ep, void* subject) noexcept nogil:
@@ -155,7 +156,7 @@ cdef public int64_t skiff_chain_wait(skiff_chain* handle, uint64_t times,
     if result < 0:
         return result
     cdef Endpoint* ep = chain.endpoint
-    catch_up(ep)
+    drain_and_release(ep)
     result = (wait_until(ep, is_reached, &goal, deadline_after(timeout)) if chain.id
               else fail(EINVAL, "the chain has not been left at the peer"))
     if result == 0 and chain.error and (chain.runs < times or times == 0):
@@ -170,8 +171,8 @@ cdef public int skiff_chain_recall(skiff_chain* handle) noexcept nogil:
     cdef Chain* chain = <Chain*>handle
     cdef int result = chain_enter(chain)
     if result == 0:
-        chain_recall(chain)
-        transmit_and_settle(chain.endpoint)
+        chain_cancel(chain)
+        send_and_release(chain.endpoint)
         endpoint_unlock(chain.endpoint)
     return result
 
@@ -185,11 +186,11 @@ cdef public void skiff_chain_free(skiff_chain* handle) noexcept nogil:
     endpoint_lock(ep)
     if chain.id:
         chain_forget(chain)
-        transmit_and_settle(ep)
+        send_and_release(ep)
     endpoint_unlock(ep)
     for at in range(chain.count):
-        op_discard(&chain.links[at].draft)
-    free(chain.links)
+        op_discard(&chain.steps[at].prepared)
+    free(chain.steps)
     free(chain.reason)
     free(chain)
     atomic_add(&live().chains, -1)

@@ -7,9 +7,9 @@ from pyx.base.system cimport deadline_after
 from pyx.engine.core.locks cimport endpoint_lock, endpoint_unlock, listener_lock, listener_unlock
 from pyx.engine.core.references cimport endpoint_drop, endpoint_hold, window_unreference
 from pyx.engine.core.types cimport ENDPOINT_OPEN, Guard, Window
-from pyx.engine.core.window_table cimport catalog_at, catalog_below
+from pyx.engine.core.window_table cimport window_table_at, window_table_below
 from pyx.engine.core.wire cimport MAX_LOCKED, STEP_FORWARD, STEP_PLAIN, STEP_WAIT
-from pyx.engine.progress.progress cimport transmit_and_settle
+from pyx.engine.progress.progress cimport send_and_release
 from pyx.engine.progress.wait cimport wait_until
 from pyx.engine.target.lock_server cimport (
     guard_add, guard_await, guard_remove, lock_release, lock_take, tell_of_locking,
@@ -35,26 +35,26 @@ cdef struct Plan:
 
 
 cdef inline Window* window_at(const Endpoint* ep, uint64_t offset) noexcept nogil:
-    return <Window*>catalog_below(&ep.windows.local, offset)
+    return <Window*>window_table_below(&ep.windows.local, offset)
 
 
-cdef inline bint notifies(const Duty* duty) noexcept nogil:
-    return duty.step.role == STEP_PLAIN and duty.step.frame.kind == SKIFF_WRITE
+cdef inline bint notifies(const TriggeredStep* step) noexcept nogil:
+    return step.spec.role == STEP_PLAIN and step.spec.frame.kind == SKIFF_WRITE
 
 
-cdef int list_windows(const Endpoint* ep, const Duty* duty, bint written,
+cdef int list_windows(const Endpoint* ep, const TriggeredStep* step, bint written,
                       Window** windows) noexcept nogil:
     """Ours that the step uses; or only those that it may write."""
     cdef int count = 0
     cdef unsigned at, flags
-    if duty.step.role == STEP_FORWARD:
-        windows[0] = window_at(ep, duty.step.own_offset)
-        return not written or duty.step.frame.kind == SKIFF_READ
-    if duty.step.role == STEP_PLAIN and duty.step.frame.kind == SKIFF_LAUNCH:
-        for at in range(duty.extras.call.argument_count):
-            flags = duty.kernel.parameters[at].flags
+    if step.spec.role == STEP_FORWARD:
+        windows[0] = window_at(ep, step.spec.own_offset)
+        return not written or step.spec.frame.kind == SKIFF_READ
+    if step.spec.role == STEP_PLAIN and step.spec.frame.kind == SKIFF_LAUNCH:
+        for at in range(step.fields.call.argument_count):
+            flags = step.kernel.parameters[at].flags
             if flags & SKIFF_POINTER and not (written and flags & SKIFF_CONST):
-                windows[count] = window_at(ep, duty.extras.arguments[at])
+                windows[count] = window_at(ep, step.fields.arguments[at])
                 count += 1
     return count
 
@@ -62,17 +62,18 @@ cdef int list_windows(const Endpoint* ep, const Duty* duty, bint written,
 cdef bint share_memory(const Window* one, const Window* other) noexcept nogil:
     if one == NULL:
         return False
-    cdef Span first = span_at(&one.start, one.extent.length, NULL)
-    cdef Span second = span_at(&other.start, other.extent.length, NULL)
+    cdef Span first = span_at(&one.start, one.info.length, NULL)
+    cdef Span second = span_at(&other.start, other.info.length, NULL)
     return spans_may_overlap(&first, &second)
 
 
-cdef char role_of(const Endpoint* ep, const Duty* duty, const Window* window) noexcept nogil:
+cdef char role_of(const Endpoint* ep, const TriggeredStep* step,
+                  const Window* window) noexcept nogil:
     cdef Window* windows[MAX_LOCKED]
     cdef int at
-    if duty.step.role == STEP_WAIT:
-        return WAITS if window_at(ep, duty.step.own_offset) == window else 0
-    for at in range(list_windows(ep, duty, False, windows)):
+    if step.spec.role == STEP_WAIT:
+        return WAITS if window_at(ep, step.spec.own_offset) == window else 0
+    for at in range(list_windows(ep, step, False, windows)):
         if windows[at] == window or share_memory(windows[at], window):
             return USES
     return 0
@@ -89,7 +90,7 @@ cdef int awaited_from(const Guards* guards, const Plan* plan, int position) noex
     """The waits from that step on, up to the next use of what a wait has brought."""
     cdef int count = 0
     while True:
-        position %= guards.duty_count
+        position %= guards.step_count
         if plan.roles[position] == USES and (count > 0 or plan.has_waited):
             return count
         count += plan.roles[position] == WAITS
@@ -103,8 +104,8 @@ cdef int add_plan(Guards* guards, const Endpoint* ep, Window* window) noexcept n
     cdef int at
     if plan == NULL:
         return fail_memory()
-    for at in range(guards.duty_count):
-        plan.roles[at] = role_of(ep, &guards.duties[at], window)
+    for at in range(guards.step_count):
+        plan.roles[at] = role_of(ep, &guards.steps[at], window)
         roles |= plan.roles[at]
     if not roles & USES:
         free(plan)
@@ -112,21 +113,21 @@ cdef int add_plan(Guards* guards, const Endpoint* ep, Window* window) noexcept n
     atomic_add(&window.references, 1)
     plan.guard.window, plan.guard.awaited = window, awaited_from(guards, plan, 0)
     plan.next, guards.first = <Plan*>guards.first, plan
-    for at in range(guards.duty_count):
+    for at in range(guards.step_count):
         if plan.roles[at] == WAITS:
-            guards.duties[at].guard = &plan.guard
+            guards.steps[at].guard = &plan.guard
     return 0
 
 
-cdef int guards_plan(Guards* guards, Endpoint* ep, Duty* duties, int count) noexcept nogil:
+cdef int guards_plan(Guards* guards, Endpoint* ep, TriggeredStep* steps, int count) noexcept nogil:
     cdef Window* window
     cdef int result = 0
     cdef int at
-    guards.duties, guards.duty_count = duties, count
+    guards.steps, guards.step_count = steps, count
     endpoint_lock(ep)
     for at in range(count):
-        window = window_at(ep, duties[at].step.own_offset)
-        if duties[at].step.role == STEP_WAIT and window != NULL and duties[at].guard == NULL:
+        window = window_at(ep, steps[at].spec.own_offset)
+        if steps[at].spec.role == STEP_WAIT and window != NULL and steps[at].guard == NULL:
             result = result or add_plan(guards, ep, window)
     endpoint_unlock(ep)
     return result
@@ -135,9 +136,9 @@ cdef int guards_plan(Guards* guards, Endpoint* ep, Duty* duties, int count) noex
 cdef void tell(Endpoint* ep, Window* window) noexcept nogil:
     """A peer that has yet to hear of the window learns it from the announcement."""
     endpoint_lock(ep)
-    if (ep.state == ENDPOINT_OPEN and catalog_at(&ep.windows.local, window.extent.offset)
-            == &window.extent and tell_of_locking(ep, window)):
-        transmit_and_settle(ep)
+    if (ep.state == ENDPOINT_OPEN and window_table_at(&ep.windows.local, window.info.offset)
+            == &window.info and tell_of_locking(ep, window)):
+        send_and_release(ep)
     endpoint_unlock(ep)
 
 
@@ -195,11 +196,11 @@ cdef void guards_start(Guards* guards, const int* stop) noexcept nogil:
         plan = plan.next
 
 
-cdef bint guards_is_last_use(const Guards* guards, const Duty* duty) noexcept nogil:
+cdef bint guards_is_last_use(const Guards* guards, const TriggeredStep* step) noexcept nogil:
     cdef const Plan* plan = <Plan*>guards.first
-    while plan != NULL and plan.roles[duty - guards.duties] != USES:
+    while plan != NULL and plan.roles[step - guards.steps] != USES:
         plan = plan.next
-    return plan != NULL and awaited_from(guards, plan, duty - guards.duties + 1) > 0
+    return plan != NULL and awaited_from(guards, plan, step - guards.steps + 1) > 0
 
 
 cdef void unlock(Guards* guards) noexcept nogil:
@@ -208,10 +209,10 @@ cdef void unlock(Guards* guards) noexcept nogil:
         guards.lock = NULL
 
 
-cdef void guards_step_done(Guards* guards, const Duty* duty) noexcept nogil:
+cdef void guards_step_done(Guards* guards, const TriggeredStep* step) noexcept nogil:
     cdef Plan* plan = <Plan*>guards.first
-    cdef int position = duty - guards.duties
-    if notifies(duty) and not (position + 1 < guards.duty_count and notifies(duty + 1)):
+    cdef int position = step - guards.steps
+    if notifies(step) and not (position + 1 < guards.step_count and notifies(step + 1)):
         unlock(guards)
     while plan != NULL:
         plan.has_waited |= plan.roles[position] == WAITS
@@ -238,14 +239,14 @@ cdef bint feeds_another_chain(const Guards* guards, const Endpoint* ep,
     cdef int at
     if window == NULL or atomic_get_pointer(&window.guards) == NULL or plan_for(guards, window):
         return False
-    for at in range(guards.duty_count):
-        duty = &guards.duties[at]
-        if notifies(duty) and window_at(ep, duty.step.frame.offset) == window:
+    for at in range(guards.step_count):
+        step = &guards.steps[at]
+        if notifies(step) and window_at(ep, step.spec.frame.offset) == window:
             return True
     return False
 
 
-cdef int guards_lock_step(Guards* guards, Endpoint* ep, const Duty* duty,
+cdef int guards_lock_step(Guards* guards, Endpoint* ep, const TriggeredStep* step,
                           const int* stop) noexcept nogil:
     cdef Window* written[MAX_LOCKED]
     cdef Window* wanted[MAX_LOCKED]
@@ -254,13 +255,13 @@ cdef int guards_lock_step(Guards* guards, Endpoint* ep, const Duty* duty,
     if guards.lock != NULL:
         return 0
     endpoint_lock(ep)
-    while duty != guards.duties + guards.duty_count and not notifies(duty):
-        for at in range(list_windows(ep, duty, True, written)):
+    while step != guards.steps + guards.step_count and not notifies(step):
+        for at in range(list_windows(ep, step, True, written)):
             if count < MAX_LOCKED and feeds_another_chain(guards, ep, written[at]):
                 atomic_add(&written[at].references, 1)
                 wanted[count] = written[at]
                 count += 1
-        duty += 1
+        step += 1
     endpoint_unlock(ep)
     cdef int result = lock_take(wanted, count, stop, &guards.lock) if count > 0 else 0
     for at in range(count):

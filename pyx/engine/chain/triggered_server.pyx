@@ -8,20 +8,20 @@ from libc.string cimport memset, strcmp, strdup, strlen
 from pyx.base.errors cimport fail, fail_memory, last_error
 from pyx.base.settings.store cimport setting_number, settings_resolve
 from pyx.base.sockets cimport ADDRESS_TEXT
-from pyx.base.system cimport live, nap
-from pyx.base.thread_pool cimport crew_send
+from pyx.base.system cimport live, sleep_with_backoff
+from pyx.base.thread_pool cimport thread_pool_run
 from pyx.engine.chain.guards cimport guards_end, guards_plan, guards_start, guards_step_done
-from pyx.engine.chain.triggered_step cimport Duty, Guards, duty_do
-from pyx.engine.core.endpoint cimport CLOSE_GRACE, burden_add, endpoint_error, protocol_error
-from pyx.engine.core.frame_codec cimport extras_read, pattern_read
+from pyx.engine.chain.triggered_step cimport Guards, TriggeredStep, triggered_step_run
+from pyx.engine.core.endpoint cimport CLOSE_GRACE, endpoint_error, peer_bytes_add, protocol_error
+from pyx.engine.core.frame_codec cimport header_ext_read, layout_read
 from pyx.engine.core.locks cimport endpoint_lock, endpoint_unlock
 from pyx.engine.core.op cimport op_enqueue
 from pyx.engine.core.references cimport endpoint_drop, endpoint_hold
 from pyx.engine.core.types cimport Endpoint, Op, Triggered
 from pyx.engine.core.wire cimport (
-    FRAME_RAN, MAX_REASON, STEP_FORWARD, STEP_WAIT, WORKSPACE_TEXT, Frame, Step,
+    FRAME_CHAIN_STATUS, MAX_REASON, STEP_FORWARD, STEP_WAIT, WORKSPACE_TEXT, Frame, StepSpec,
 )
-from pyx.engine.progress.progress cimport transmit_and_settle
+from pyx.engine.progress.progress cimport send_and_release
 from pyx.engine.submit.request cimport plain_transfer
 from pyx.engine.target.kernel_table cimport slot_kernel
 from pyx.engine.target.triggered cimport (
@@ -38,9 +38,9 @@ from pyx.includes.door_api cimport SKIFF_FORWARDER
 from pyx.includes.threads cimport now
 
 cdef enum:
-    MAX_RESIDENTS = 64
+    MAX_TRIGGERED = 64
 
-cdef struct Resident:
+cdef struct InstalledChain:
     Triggered entry
     Endpoint* endpoint
     uint64_t times
@@ -49,7 +49,7 @@ cdef struct Resident:
     char* bytes
     size_t size
     int count
-    Duty duties[SKIFF_MAX_STEPS]
+    TriggeredStep steps[SKIFF_MAX_STEPS]
     Guards guards
 
 
@@ -58,139 +58,138 @@ cdef void report(Endpoint* ep, uint64_t id, uint64_t runs, bint ended, int resul
     cdef Op* op = ep.ops.queue.head
     if ep.error:
         return
-    while op != NULL and not (op.kind == FRAME_RAN and op.offset == id and not op.op):
+    while op != NULL and not (op.kind == FRAME_CHAIN_STATUS and op.offset == id and not op.op):
         op = op.next
     if op == NULL:
-        op = op_enqueue(ep, FRAME_RAN)
+        op = op_enqueue(ep, FRAME_CHAIN_STATUS)
     if op != NULL:
         op.offset, op.remote.length, op.op, op.operand.u64 = id, runs, ended, -result
         op.reason = strdup(last_error()) if result < 0 else NULL
-        transmit_and_settle(ep)
+        send_and_release(ep)
 
 
-cdef Endpoint* link_of_earlier(Resident* resident, const Duty* duty) noexcept nogil:
+cdef Endpoint* earlier_endpoint(InstalledChain* chain, const TriggeredStep* step) noexcept nogil:
     """An earlier step's endpoint to the same third party."""
-    cdef const Duty* earlier = resident.duties
-    while earlier != duty:
-        if (earlier.onward != NULL and strcmp(earlier.step.address, duty.step.address) == 0
-                and strcmp(earlier.step.workspace, duty.step.workspace) == 0):
+    cdef const TriggeredStep* earlier = chain.steps
+    while earlier != step:
+        if (earlier.onward != NULL and strcmp(earlier.spec.address, step.spec.address) == 0
+                and strcmp(earlier.spec.workspace, step.spec.workspace) == 0):
             return <Endpoint*>earlier.onward
         earlier += 1
     return NULL
 
 
-cdef void resident_free(Resident* resident) noexcept nogil:
-    cdef Duty* duty = resident.duties + resident.count
-    guards_end(&resident.guards)
-    while duty != resident.duties:
-        duty -= 1
-        if duty.kernel != NULL:
-            kernel_drop(duty.kernel)
-        if duty.onward not in (NULL, resident.endpoint) and link_of_earlier(resident, duty) == NULL:
-            skiff_shutdown(<skiff_endpoint*>duty.onward, CLOSE_GRACE)
-            skiff_close(<skiff_endpoint*>duty.onward)
-    burden_add(resident.endpoint, -resident.size)
-    endpoint_drop(resident.endpoint)
-    free(resident.bytes)
-    free(resident)
+cdef void chain_free(InstalledChain* chain) noexcept nogil:
+    cdef TriggeredStep* step = chain.steps + chain.count
+    guards_end(&chain.guards)
+    while step != chain.steps:
+        step -= 1
+        if step.kernel != NULL:
+            kernel_drop(step.kernel)
+        if step.onward not in (NULL, chain.endpoint) and earlier_endpoint(chain, step) == NULL:
+            skiff_shutdown(<skiff_endpoint*>step.onward, CLOSE_GRACE)
+            skiff_close(<skiff_endpoint*>step.onward)
+    peer_bytes_add(chain.endpoint, -chain.size)
+    endpoint_drop(chain.endpoint)
+    free(chain.bytes)
+    free(chain)
     atomic_add(&live().chains, -1)
 
 
-cdef bint has_write_to_see(const Resident* resident) noexcept nogil:
+cdef bint has_write_to_see(const InstalledChain* chain) noexcept nogil:
     """A chain that is recalled still finishes with the writes that have landed."""
-    return resident.entry.has_guards and not atomic_get(&resident.endpoint.error)
+    return chain.entry.has_guards and not atomic_get(&chain.endpoint.error)
 
 
-cdef void take_over(Resident* resident) noexcept nogil:
+cdef void replace_earlier(InstalledChain* chain) noexcept nogil:
     """Its guards are up before those of the chain that it replaces go, so no write slips by."""
-    cdef Endpoint* ep = resident.endpoint
+    cdef Endpoint* ep = chain.endpoint
     cdef double since = now()
-    guards_start(&resident.guards, &resident.entry.stop)
+    guards_start(&chain.guards, &chain.entry.stop)
     endpoint_lock(ep)
     triggered_started(ep)
-    transmit_and_settle(ep)
-    while triggered_stop(ep, resident.replaces) != NULL:
+    send_and_release(ep)
+    while triggered_stop(ep, chain.replaces) != NULL:
         endpoint_unlock(ep)
-        nap(since)
+        sleep_with_backoff(since)
         endpoint_lock(ep)
     endpoint_unlock(ep)
 
 
-cdef int do_duties(Resident* resident, const int* stop) noexcept nogil:
+cdef int run_steps(InstalledChain* chain, const int* stop) noexcept nogil:
     """Returns 1 if it got to the end."""
     cdef int at, result
-    for at in range(resident.count):
-        result = duty_do(resident.endpoint, &resident.duties[at], &resident.guards, stop)
-        if atomic_get(&resident.entry.stop) and (result < 0 or not has_write_to_see(resident)):
-            return result == 0 and at == resident.count - 1
+    for at in range(chain.count):
+        result = triggered_step_run(chain.endpoint, &chain.steps[at], &chain.guards, stop)
+        if atomic_get(&chain.entry.stop) and (result < 0 or not has_write_to_see(chain)):
+            return result == 0 and at == chain.count - 1
         if result == -ENXIO and stop != NULL:  # it was there at the rehearsal
             result = fail(ESTALE, "one of the chain's windows has been closed")
         if result < 0:
             return fail(-result, "step %d of the chain, at the peer: %s", at + 1, last_error())
         if stop != NULL:
-            guards_step_done(&resident.guards, &resident.duties[at])
+            guards_step_done(&chain.guards, &chain.steps[at])
     return 1
 
 
-cdef void reside(void* context, int unused) noexcept nogil:
-    cdef Resident* resident = <Resident*>context
-    cdef Endpoint* ep = resident.endpoint
+cdef void run_chain(void* context, int unused) noexcept nogil:
+    cdef InstalledChain* chain = <InstalledChain*>context
+    cdef Endpoint* ep = chain.endpoint
     cdef bint ended = False
     cdef bint is_last
     cdef int result
-    take_over(resident)
+    replace_earlier(chain)
     while not ended:
-        is_last = atomic_get(&resident.entry.stop)
-        result = do_duties(resident, &resident.entry.stop)
-        resident.runs += result > 0
-        ended = (result <= 0 or resident.runs == resident.times or is_last
-                 or (atomic_get(&resident.entry.stop) and not has_write_to_see(resident)))
+        is_last = atomic_get(&chain.entry.stop)
+        result = run_steps(chain, &chain.entry.stop)
+        chain.runs += result > 0
+        ended = (result <= 0 or chain.runs == chain.times or is_last
+                 or (atomic_get(&chain.entry.stop) and not has_write_to_see(chain)))
         endpoint_lock(ep)
-        report(ep, resident.entry.id, resident.runs, ended, min(result, 0))
+        report(ep, chain.entry.id, chain.runs, ended, min(result, 0))
         if ended:
-            triggered_remove(ep, &resident.entry)
-            transmit_and_settle(ep)
+            triggered_remove(ep, &chain.entry)
+            send_and_release(ep)
         endpoint_unlock(ep)
-    resident_free(resident)
+    chain_free(chain)
 
 
-cdef bint is_well_formed(const Step* step, size_t room, int position) noexcept nogil:
-    if room < sizeof(Step) or position == SKIFF_MAX_STEPS:
+cdef bint is_well_formed(const StepSpec* spec, size_t room, int position) noexcept nogil:
+    if room < sizeof(StepSpec) or position == SKIFF_MAX_STEPS:
         return False
-    if (<uint64_t>step.own_pattern_size + step.frame.extra > room - sizeof(Step)
-            or step.address[ADDRESS_TEXT - 1] or step.workspace[WORKSPACE_TEXT - 1]):
+    if (<uint64_t>spec.own_layout_size + spec.frame.ext > room - sizeof(StepSpec)
+            or spec.address[ADDRESS_TEXT - 1] or spec.workspace[WORKSPACE_TEXT - 1]):
         return False
-    if position == 0 or step.role == STEP_WAIT:
-        return step.role == STEP_WAIT
-    return step.frame.kind == SKIFF_WRITE or step.frame.kind == (
-        SKIFF_READ if step.role == STEP_FORWARD else SKIFF_LAUNCH)
+    if position == 0 or spec.role == STEP_WAIT:
+        return spec.role == STEP_WAIT
+    return (spec.frame.kind == SKIFF_WRITE
+            or spec.frame.kind == (SKIFF_READ if spec.role == STEP_FORWARD else SKIFF_LAUNCH))
 
 
-cdef int read_duties(Resident* resident) noexcept nogil:
+cdef int read_steps(InstalledChain* chain) noexcept nogil:
     """With the lock."""
-    cdef char* at = resident.bytes
-    cdef char* end = at + resident.size
-    cdef Duty* duty
-    cdef int result = 0 if resident.size > 0 else protocol_error("an empty chain")
+    cdef char* at = chain.bytes
+    cdef char* end = at + chain.size
+    cdef TriggeredStep* step
+    cdef int result = 0 if chain.size > 0 else protocol_error("an empty chain")
     while at < end and result == 0:
-        if not is_well_formed(<Step*>at, end - at, resident.count):
+        if not is_well_formed(<StepSpec*>at, end - at, chain.count):
             return protocol_error("a malformed chain")
-        duty = &resident.duties[resident.count]
-        resident.count += 1
-        duty.step = <Step*>at
-        at += sizeof(Step) + duty.step.own_pattern_size
-        result = (pattern_read(<char*>(duty.step + 1), duty.step.own_pattern_size,
-                               &duty.own_pattern)
-                  or extras_read(&duty.step.frame, at, &duty.extras))
-        if result == 0 and duty.extras.call != NULL:
-            result = slot_kernel(resident.endpoint, duty.extras.call.slot, &duty.kernel)
-        if duty.kernel != NULL:
-            kernel_hold(duty.kernel)
-        at += duty.step.frame.extra
+        step = &chain.steps[chain.count]
+        chain.count += 1
+        step.spec = <StepSpec*>at
+        at += sizeof(StepSpec) + step.spec.own_layout_size
+        result = (layout_read(<char*>(step.spec + 1), step.spec.own_layout_size, &step.own_layout)
+                  or header_ext_read(&step.spec.frame, at, &step.fields))
+        if result == 0 and step.fields.call != NULL:
+            result = slot_kernel(chain.endpoint, step.fields.call.slot, &step.kernel)
+        if step.kernel != NULL:
+            kernel_hold(step.kernel)
+        at += step.spec.frame.ext
     return result
 
 
-cdef int dial(const Endpoint* ep, const Step* step, Endpoint** onward) noexcept nogil:
+cdef int dial(const Endpoint* ep, const StepSpec* spec, Endpoint** onward) noexcept nogil:
     cdef skiff_options options
     cdef skiff_transfer fence = plain_transfer(SKIFF_FENCE_PEER, 0, NULL, 0)
     cdef skiff_settings* settings = NULL
@@ -200,78 +199,78 @@ cdef int dial(const Endpoint* ep, const Step* step, Endpoint** onward) noexcept 
     memset(&options, 0, sizeof(options))
     options.size, options.settings = sizeof(options), settings
     options.greeting, options.greeting_length = SKIFF_FORWARDER, strlen(SKIFF_FORWARDER)
-    if step.workspace[0]:
-        result = skiff_settings_set(settings, "workspace", step.workspace)
+    if spec.workspace[0]:
+        result = skiff_settings_set(settings, "workspace", spec.workspace)
     if ep.link.encrypted:
         result = result or skiff_settings_set(settings, "encrypt", "true")
-    result = result or skiff_connect(step.address, &options, SKIFF_FOREVER,
+    result = result or skiff_connect(spec.address, &options, SKIFF_FOREVER,
                                      <skiff_endpoint**>onward)
     skiff_settings_free(settings)
     # Once this has come back, so have the announcements of its windows.
     return result or skiff_run(<skiff_endpoint*>onward[0], &fence, SKIFF_FOREVER)
 
 
-cdef int connect_onward(Resident* resident) noexcept nogil:
-    cdef Duty* duty
+cdef int connect_onward(InstalledChain* chain) noexcept nogil:
+    cdef TriggeredStep* step
     cdef int at, result
-    for at in range(resident.count):
-        duty = &resident.duties[at]
-        if duty.step.role != STEP_FORWARD:
+    for at in range(chain.count):
+        step = &chain.steps[at]
+        if step.spec.role != STEP_FORWARD:
             continue
-        duty.onward = link_of_earlier(resident, duty) if duty.step.address[0] else resident.endpoint
-        result = dial(resident.endpoint, duty.step, &duty.onward) if duty.onward == NULL else 0
+        step.onward = earlier_endpoint(chain, step) if step.spec.address[0] else chain.endpoint
+        result = dial(chain.endpoint, step.spec, &step.onward) if step.onward == NULL else 0
         if result < 0:
             return fail(-result, "the peer cannot reach the third party: %s", last_error())
     return 0
 
 
-cdef int check_welcome(const Endpoint* ep) noexcept nogil:
-    cdef const Triggered* resident = ep.target.residents
+cdef int check_allowed(const Endpoint* ep) noexcept nogil:
+    cdef const Triggered* chain = ep.target.triggered
     cdef int count = 0
     if not setting_number(ep.settings, "allow_kernels"):
         return fail(EPERM, "the peer does not keep chains; give it the setting allow_kernels, or "
                     "connect to `skiff serve`")
-    while resident != NULL:
+    while chain != NULL:
         count += 1
-        resident = resident.next
-    if count >= MAX_RESIDENTS:
-        return fail(EDQUOT, "the peer keeps %d chains at a time for us; close one", MAX_RESIDENTS)
+        chain = chain.next
+    if count >= MAX_TRIGGERED:
+        return fail(EDQUOT, "the peer keeps %d chains at a time for us; close one", MAX_TRIGGERED)
     return 0
 
 
-cdef int settle_in(Resident* resident) noexcept nogil:
-    cdef Endpoint* ep = resident.endpoint
+cdef int start_chain(InstalledChain* chain) noexcept nogil:
+    cdef Endpoint* ep = chain.endpoint
     endpoint_lock(ep)
-    cdef int result = check_welcome(ep) or read_duties(resident)
+    cdef int result = check_allowed(ep) or read_steps(chain)
     endpoint_unlock(ep)
-    result = (result or connect_onward(resident) or min(do_duties(resident, NULL), 0)
-              or guards_plan(&resident.guards, ep, resident.duties, resident.count))
-    resident.entry.has_guards = resident.guards.first != NULL
+    result = (result or connect_onward(chain) or min(run_steps(chain, NULL), 0)
+              or guards_plan(&chain.guards, ep, chain.steps, chain.count))
+    chain.entry.has_guards = chain.guards.first != NULL
     endpoint_lock(ep)
-    result = result or endpoint_error(ep) or crew_send(reside, resident, 0)
+    result = result or endpoint_error(ep) or thread_pool_run(run_chain, chain, 0)
     if result == 0:
-        triggered_add(ep, &resident.entry)
+        triggered_add(ep, &chain.entry)
     else:
-        triggered_stop(ep, resident.replaces)
-        report(ep, resident.entry.id, 0, True, result)
+        triggered_stop(ep, chain.replaces)
+        report(ep, chain.entry.id, 0, True, result)
     endpoint_unlock(ep)
     return result
 
 
-cdef public int triggered_install(Endpoint* ep, const Frame* frame, char** extra) noexcept nogil:
+cdef public int triggered_install(Endpoint* ep, const Frame* frame, char** ext) noexcept nogil:
     cdef char reason[MAX_REASON]
-    cdef Resident* resident = <Resident*>calloc(1, sizeof(Resident))
-    if resident == NULL:
+    cdef InstalledChain* chain = <InstalledChain*>calloc(1, sizeof(InstalledChain))
+    if chain == NULL:
         return fail_memory()
     atomic_add(&live().chains, 1)
-    resident.endpoint = endpoint_hold(ep)
-    resident.entry.id, resident.times = frame.offset, frame.value
-    resident.replaces = frame.length if frame.length < resident.entry.id else 0
-    resident.bytes, resident.size, extra[0] = extra[0], frame.extra, NULL
-    burden_add(ep, resident.size)
-    cdef int result = settle_in(resident)
+    chain.endpoint = endpoint_hold(ep)
+    chain.entry.id, chain.times = frame.offset, frame.value
+    chain.replaces = frame.length if frame.length < chain.entry.id else 0
+    chain.bytes, chain.size, ext[0] = ext[0], frame.ext, NULL
+    peer_bytes_add(ep, chain.size)
+    cdef int result = start_chain(chain)
     if result == 0:
         return 0
     snprintf(reason, sizeof(reason), "%s", last_error())
-    resident_free(resident)
+    chain_free(chain)
     return fail(-result, "%s", reason)

@@ -11,123 +11,126 @@ from pyx.engine.chain.guards cimport guards_is_last_use, guards_lock_step, guard
 from pyx.engine.core.endpoint cimport endpoint_error
 from pyx.engine.core.frame_codec cimport local_length
 from pyx.engine.core.locks cimport endpoint_lock, endpoint_unlock
-from pyx.engine.core.op cimport op_copy_draft, op_discard, op_fail
+from pyx.engine.core.op cimport op_copy_prepared, op_discard, op_fail
 from pyx.engine.core.references cimport window_drop, window_hold, window_unreference
 from pyx.engine.core.types cimport REPORT_TO_OWNER, Invocation, Op, Task, Window
-from pyx.engine.core.window_table cimport catalog_below
+from pyx.engine.core.window_table cimport window_table_below
 from pyx.engine.core.wire cimport STEP_FORWARD, STEP_WAIT, Frame
 from pyx.engine.initiator.lock_client cimport lock_holds_back
 from pyx.engine.pipeline.task cimport task_await_streams, task_free, task_launch, task_new
-from pyx.engine.submit.post cimport post_draft
-from pyx.engine.submit.prepare cimport draft_check
+from pyx.engine.submit.post cimport post_prepared
+from pyx.engine.submit.prepare cimport op_check
 from pyx.engine.target.serve cimport find_target
 from pyx.engine.window.local cimport window_notify
 from pyx.engine.window.overlap cimport op_stage
 from pyx.fused.kernels.kernel cimport kernel_prepare
-from pyx.fused.kernels.timer cimport Stopwatch, stopwatch_start, stopwatch_stop
+from pyx.fused.kernels.timer cimport KernelTimer, kernel_timer_start, kernel_timer_stop
 from pyx.includes.api cimport (
     SKIFF_AWAITED, SKIFF_LAUNCH, SKIFF_NOTIFY, SKIFF_NO_STREAM, SKIFF_READ, SKIFF_SCALED,
     SKIFF_UNBOUNDED, SKIFF_WRITE, skiff_request, skiff_request_free, skiff_request_wait,
 )
 from pyx.includes.atomic cimport atomic_add, atomic_get
-from pyx.memory.device_queue cimport Lane, lane_finish, lane_return, lane_take
+from pyx.memory.device_queue cimport (
+    DeviceQueue, device_queue_finish, device_queue_get, device_queue_put,
+)
 
 cdef const double STOP_TIME = 0.2  # between looks at whether the chain's endpoint has ended
 cdef const double LOCK_TIME = 200e-6  # a free lock comes sooner
 
 
 cdef int find_window(Endpoint* ep, uint64_t offset, Window** found) noexcept nogil:
-    cdef Window* window = <Window*>catalog_below(&ep.windows.local, offset)
+    cdef Window* window = <Window*>window_table_below(&ep.windows.local, offset)
     found[0] = window
-    if (window == NULL or offset - window.extent.offset > window.extent.length
-            or atomic_get(&window.withdrawn)):
+    if (window == NULL or offset - window.info.offset > window.info.length
+            or atomic_get(&window.deregistered)):
         return fail(ESTALE, "one of the chain's windows has been closed")
     return endpoint_error(ep)
 
 
-cdef int wait(Endpoint* ep, const Duty* duty, const int* stop) noexcept nogil:
+cdef int wait(Endpoint* ep, const TriggeredStep* step, const int* stop) noexcept nogil:
     cdef Window* window = NULL
     endpoint_lock(ep)
-    cdef int result = find_window(ep, duty.step.own_offset, &window)
+    cdef int result = find_window(ep, step.spec.own_offset, &window)
     if result == 0:
         atomic_add(&window.references, 1)
     endpoint_unlock(ep)
     if result == 0:
-        result = notification_take(window, duty.guard, stop, INFINITY) if stop != NULL else 0
+        result = notification_take(window, step.guard, stop, INFINITY) if stop != NULL else 0
         window_unreference(window)
     return result
 
 
-cdef int notify(Endpoint* ep, const Duty* duty, bint in_earnest) noexcept nogil:
+cdef int notify(Endpoint* ep, const TriggeredStep* step, bint is_live) noexcept nogil:
     cdef Window* window = NULL
     endpoint_lock(ep)
-    cdef int result = find_window(ep, duty.step.frame.offset, &window)
-    if result == 0 and in_earnest:
+    cdef int result = find_window(ep, step.spec.frame.offset, &window)
+    if result == 0 and is_live:
         window_notify(ep, window)
     endpoint_unlock(ep)
     return result
 
 
-cdef int launch_on(Lane* lane, const Task* task, const int* given_up) noexcept nogil:
-    cdef Stopwatch stopwatch
+cdef int launch_on(DeviceQueue* queue, const Task* task, const int* given_up) noexcept nogil:
+    cdef KernelTimer timer
     cdef void* followed = SKIFF_NO_STREAM
-    stopwatch_start(&stopwatch)
-    cdef int result = kernel_prepare(<Kernel*>task.kernel, lane)
+    kernel_timer_start(&timer)
+    cdef int result = kernel_prepare(<Kernel*>task.kernel, queue)
     if result == 0 and given_up != NULL:
-        result = task_await_streams(task, &followed, given_up) or task_launch(task, lane)
-    result = lane_finish(lane) or result
-    stopwatch_stop(&stopwatch)
+        result = task_await_streams(task, &followed, given_up) or task_launch(task, queue)
+    result = device_queue_finish(queue) or result
+    kernel_timer_stop(&timer)
     return result
 
 
-cdef int launch(Endpoint* ep, const Duty* duty, bint in_earnest) noexcept nogil:
+cdef int launch(Endpoint* ep, const TriggeredStep* step, bint is_live) noexcept nogil:
     cdef Task* task = NULL
-    cdef Lane* lane = NULL
+    cdef DeviceQueue* queue = NULL
     endpoint_lock(ep)
-    cdef int result = endpoint_error(ep) or task_new(ep, &duty.step.frame, &duty.extras,
-                                                     <Kernel*>duty.kernel, NULL, NULL, &task)
+    cdef int result = endpoint_error(ep) or task_new(ep, &step.spec.frame, &step.fields,
+                                                     <Kernel*>step.kernel, NULL, NULL, &task)
     endpoint_unlock(ep)
-    result = result or lane_take(task.device, ep.settings, &lane)
+    result = result or device_queue_get(task.device, ep.settings, &queue)
     if result == 0:
-        result = launch_on(lane, task, &ep.error if in_earnest else NULL)
-        lane_return(lane)
+        result = launch_on(queue, task, &ep.error if is_live else NULL)
+        device_queue_put(queue)
     task_free(task)
     return result
 
 
-cdef int draft_forward(Op* draft, const Duty* duty) noexcept nogil:
+cdef int prepare_forward(Op* prepared, const TriggeredStep* step) noexcept nogil:
     """All but our own memory."""
-    cdef const Frame* frame = &duty.step.frame
-    cdef const Extras* extras = &duty.extras
+    cdef const Frame* frame = &step.spec.frame
+    cdef const ExtFields* fields = &step.fields
     cdef Op model
     cdef Invocation invocation
     memset(&model, 0, sizeof(model))
-    model.endpoint, model.report = <Endpoint*>duty.onward, REPORT_TO_OWNER
+    model.endpoint, model.report = <Endpoint*>step.onward, REPORT_TO_OWNER
     model.kind, model.op, model.type = frame.kind, frame.op, frame.type
     model.flags = frame.flags & (SKIFF_NOTIFY | SKIFF_SCALED) | SKIFF_AWAITED | SKIFF_UNBOUNDED
     model.offset, model.operand.u64 = frame.offset, frame.value
-    model.local_type = extras.call.local_type if extras.call != NULL else 0
+    model.local_type = fields.call.local_type if fields.call != NULL else 0
     model.local.length = local_length(frame.length, frame.type, model.local_type)
     model.remote.length = frame.length
-    model.local.pattern, model.remote.pattern = <Pattern*>duty.own_pattern, <Pattern*>extras.pattern
-    if duty.kernel != NULL:
+    model.local.layout, model.remote.layout = <Layout*>step.own_layout, <Layout*>fields.layout
+    if step.kernel != NULL:
         memset(&invocation, 0, sizeof(invocation))
-        invocation.call = extras.call[0]
-        memcpy(invocation.arguments, extras.arguments,
-               extras.call.argument_count * sizeof(uint64_t))
-        model.kernel, model.invocation = <Kernel*>duty.kernel, &invocation
-    return op_copy_draft(draft, &model)
+        invocation.call = fields.call[0]
+        memcpy(invocation.arguments, fields.arguments,
+               fields.call.argument_count * sizeof(uint64_t))
+        model.kernel, model.invocation = <Kernel*>step.kernel, &invocation
+    return op_copy_prepared(prepared, &model)
 
 
-cdef int bind_own_memory(Endpoint* ep, const Duty* duty, Op* draft, Window** held) noexcept nogil:
-    cdef Frame access = Frame(SKIFF_READ if draft.kind == SKIFF_WRITE else SKIFF_WRITE, 0, 0, 0, 0,
-                              duty.step.own_offset, draft.local.length, 0)
+cdef int bind_own_memory(Endpoint* ep, const TriggeredStep* step, Op* prepared,
+                         Window** held) noexcept nogil:
+    cdef Frame access = Frame(SKIFF_READ if prepared.kind == SKIFF_WRITE else SKIFF_WRITE, 0, 0, 0,
+                              0, step.spec.own_offset, prepared.local.length, 0)
     cdef Window* window = NULL
     endpoint_lock(ep)
     cdef int result = (find_window(ep, access.offset, &window)
-                       or find_target(ep, &access, draft.local.pattern, &window, &draft.local))
+                       or find_target(ep, &access, prepared.local.layout, &window, &prepared.local))
     if result == 0:
-        held[0], draft.stream = window_hold(window), window.stream
+        held[0], prepared.stream = window_hold(window), window.stream
     endpoint_unlock(ep)
     return result
 
@@ -139,7 +142,7 @@ cdef bint is_held_back(Op* request) noexcept nogil:
     return held
 
 
-cdef void let_source_go(Op* request, Guards* guards, const Duty* duty) noexcept nogil:
+cdef void let_source_go(Op* request, Guards* guards, const TriggeredStep* step) noexcept nogil:
     """If the write waits for a lock, it goes on from a copy. Chains that forward in a ring would
     otherwise each wait for the next."""
     endpoint_lock(request.endpoint)
@@ -148,56 +151,59 @@ cdef void let_source_go(Op* request, Guards* guards, const Duty* duty) noexcept 
         op_fail(request, op_stage(request))
     endpoint_unlock(request.endpoint)
     if staged:
-        guards_step_done(guards, duty)
+        guards_step_done(guards, step)
 
 
-cdef int send_onward(Endpoint* ep, Op* draft, const Duty* duty, Guards* guards,
+cdef int send_onward(Endpoint* ep, Op* prepared, const TriggeredStep* step, Guards* guards,
                      const int* stop) noexcept nogil:
-    cdef bint may_let_go = draft.kind == SKIFF_WRITE and guards_is_last_use(guards, duty)
-    cdef double patience = LOCK_TIME if may_let_go else STOP_TIME
-    cdef Endpoint* onward = draft.endpoint
+    cdef bint may_let_go = prepared.kind == SKIFF_WRITE and guards_is_last_use(guards, step)
+    cdef double timeout = LOCK_TIME if may_let_go else STOP_TIME
+    cdef Endpoint* onward = prepared.endpoint
     cdef Op* request = NULL
     endpoint_lock(onward)
-    cdef int result = post_draft(draft, &request)
+    cdef int result = post_prepared(prepared, &request)
     endpoint_unlock(onward)
     if request == NULL:
         return result
     result = -ETIMEDOUT
     while result in (-ETIMEDOUT, -EINTR) and not atomic_get(&ep.error):
-        result = skiff_request_wait(<skiff_request*>request, patience)
-        patience = min(2 * patience, STOP_TIME)
-        if (result == -ETIMEDOUT and patience == STOP_TIME and atomic_get(stop)
+        result = skiff_request_wait(<skiff_request*>request, timeout)
+        timeout = min(2 * timeout, STOP_TIME)
+        if (result == -ETIMEDOUT and timeout == STOP_TIME and atomic_get(stop)
                 and is_held_back(request)):
             break
         if result == -ETIMEDOUT and may_let_go:
-            let_source_go(request, guards, duty)
+            let_source_go(request, guards, step)
     skiff_request_free(<skiff_request*>request)
     return result
 
 
-cdef int forward(Endpoint* ep, const Duty* duty, Guards* guards, const int* stop) noexcept nogil:
-    cdef Op draft
+cdef int forward(Endpoint* ep, const TriggeredStep* step, Guards* guards,
+                 const int* stop) noexcept nogil:
+    cdef Op prepared
     cdef Window* window = NULL
-    cdef int result = draft_forward(&draft, duty) or bind_own_memory(ep, duty, &draft, &window)
+    cdef int result = prepare_forward(&prepared, step) or bind_own_memory(ep, step, &prepared,
+                                                                          &window)
     if result == 0 and stop != NULL:
-        result = send_onward(ep, &draft, duty, guards, stop)
+        result = send_onward(ep, &prepared, step, guards, stop)
     else:
-        endpoint_lock(draft.endpoint)
-        result = result or endpoint_error(draft.endpoint) or draft_check(&draft)
-        endpoint_unlock(draft.endpoint)
-        op_discard(&draft)
+        endpoint_lock(prepared.endpoint)
+        result = result or endpoint_error(prepared.endpoint) or op_check(&prepared)
+        endpoint_unlock(prepared.endpoint)
+        op_discard(&prepared)
     if window != NULL:
         window_drop(window)
     return result
 
 
-cdef int duty_do(Endpoint* ep, const Duty* duty, Guards* guards, const int* stop) noexcept nogil:
+cdef int triggered_step_run(Endpoint* ep, const TriggeredStep* step, Guards* guards,
+                            const int* stop) noexcept nogil:
     """With no `stop` it only rehearses: it finds what would fail, and compiles the kernel."""
-    if duty.step.role == STEP_WAIT:
-        return wait(ep, duty, stop)
-    if duty.step.role != STEP_FORWARD and duty.step.frame.kind != SKIFF_LAUNCH:
-        return notify(ep, duty, stop != NULL)
-    cdef int result = guards_lock_step(guards, ep, duty, stop) if stop != NULL else 0
-    if duty.step.role == STEP_FORWARD:
-        return result or forward(ep, duty, guards, stop)
-    return result or launch(ep, duty, stop != NULL)
+    if step.spec.role == STEP_WAIT:
+        return wait(ep, step, stop)
+    if step.spec.role != STEP_FORWARD and step.spec.frame.kind != SKIFF_LAUNCH:
+        return notify(ep, step, stop != NULL)
+    cdef int result = guards_lock_step(guards, ep, step, stop) if stop != NULL else 0
+    if step.spec.role == STEP_FORWARD:
+        return result or forward(ep, step, guards, stop)
+    return result or launch(ep, step, stop != NULL)

@@ -4,15 +4,15 @@ from libc.errno cimport ECONNREFUSED, EMFILE, ENFILE, ENOBUFS, ENOMEM, errno
 from pyx.base.errors cimport fail, fail_system
 from pyx.base.fork cimport descriptor_drop, descriptor_keep
 from pyx.base.log cimport LOG_INFO, log_say
-from pyx.base.sockets cimport address_text, socket_hasten
+from pyx.base.sockets cimport address_text, socket_set_nodelay
 from pyx.engine.connection.connection cimport connection_close, connection_new
 from pyx.engine.connection.control cimport connection_unwatch, connection_watch, first_connection
-from pyx.engine.connection.disconnect_reason cimport parting_await_questions
-from pyx.engine.connection.options cimport terms_of
+from pyx.engine.connection.disconnect_reason cimport reason_await_queries
+from pyx.engine.connection.params cimport params_of
 from pyx.engine.connection.reserve cimport reserve_restore, reserve_spend
 from pyx.engine.core.locks cimport control_lock, control_unlock
 from pyx.engine.core.references cimport listener_hold
-from pyx.engine.core.types cimport LISTENING, SECURING, SNIFFING, Handshake
+from pyx.engine.core.types cimport AWAITING_FIRST_BYTE, LISTENING, SECURING, Handshake
 from pyx.engine.core.wakeup cimport control_expect
 from pyx.includes.limits cimport descriptor_limit
 from pyx.includes.linux cimport (
@@ -20,19 +20,20 @@ from pyx.includes.linux cimport (
 )
 
 cdef enum:
-    MAX_STRANGERS = 1024
+    MAX_UNAUTHENTICATED = 1024
 
 
-cdef bint evict_stranger(size_t allowed, bint only_silent) noexcept nogil:
+cdef bint evict_unauthenticated(size_t allowed, bint only_silent) noexcept nogil:
     """Closes the oldest socket that has not shown the key, if there are more than `allowed`."""
     cdef Connection* connection = first_connection()
     cdef Connection* oldest = NULL
     cdef size_t count = 0
     while connection != NULL:
-        if (SNIFFING <= connection.phase <= SECURING and connection.parent != NULL
+        if (AWAITING_FIRST_BYTE <= connection.phase <= SECURING and connection.parent != NULL
                 and (connection.silence > 0 or not only_silent)):
             count += 1
-            if oldest == NULL or connection.phase == SNIFFING or oldest.phase != SNIFFING:
+            if (oldest == NULL or connection.phase == AWAITING_FIRST_BYTE
+                    or oldest.phase != AWAITING_FIRST_BYTE):
                 oldest = connection
         connection = connection.next
     if count > allowed:
@@ -42,14 +43,15 @@ cdef bint evict_stranger(size_t allowed, bint only_silent) noexcept nogil:
 
 cdef int connection_arrive(Connection* parent, int socket, Connection** out) noexcept nogil:
     """Takes over the socket."""
-    evict_stranger(min(<size_t>descriptor_limit() // 4, <size_t>MAX_STRANGERS) - 1, False)
-    cdef int result = connection_new(SNIFFING, NULL, out)
+    evict_unauthenticated(min(<size_t>descriptor_limit() // 4, <size_t>MAX_UNAUTHENTICATED) - 1,
+                          False)
+    cdef int result = connection_new(AWAITING_FIRST_BYTE, NULL, out)
     if result < 0:
         descriptor_drop(socket)
         return result
     cdef Connection* connection = out[0]
     cdef Handshake* handshake = connection.handshake
-    socket_hasten(socket)
+    socket_set_nodelay(socket)
     connection.socket, connection.parent = socket, parent
     connection.peer_timeout = parent.peer_timeout
     handshake.peer_length = sizeof(handshake.peer)
@@ -70,39 +72,41 @@ cdef int accept_from(Connection* parent) noexcept nogil:
 cdef void take_client(Connection* parent) noexcept nogil:
     cdef Connection* connection
     cdef int socket = accept_from(parent)
-    if socket < 0 and errno in (EMFILE, ENFILE) and (evict_stranger(0, True) or reserve_spend()):
+    if socket < 0 and errno in (EMFILE,
+                                ENFILE) and (evict_unauthenticated(0, True) or reserve_spend()):
         socket = accept_from(parent)
     if socket >= 0:
         connection_arrive(parent, socket, &connection)
-    elif errno in (EMFILE, ENFILE, ENOBUFS, ENOMEM) and not evict_stranger(0, True):
+    elif errno in (EMFILE, ENFILE, ENOBUFS, ENOMEM) and not evict_unauthenticated(0, True):
         # The socket stays readable, and would keep this thread spinning.
         connection_unwatch(parent.socket)
         parent.paused = True
         control_expect()
 
 
-cdef int control_listen(Listener* listener, int socket, Role role, Terms* terms) noexcept nogil:
+cdef int control_listen(Listener* listener, int socket, Role role,
+                        ConnectParams* params) noexcept nogil:
     """Takes over the socket, which a room lacks, and the terms."""
     cdef Connection* connection = NULL
-    cdef int result = reserve_restore() or connection_new(LISTENING, terms, &connection)
+    cdef int result = reserve_restore() or connection_new(LISTENING, params, &connection)
     if result < 0:
         descriptor_drop(socket)
         return result
     connection.socket, connection.role = socket, role
     connection.listener, listener.connection = listener_hold(listener), connection
-    result = 0 if role.room else connection_watch(connection, socket, EPOLLIN)
+    result = 0 if role.worker_id else connection_watch(connection, socket, EPOLLIN)
     if result < 0:
         connection_close(connection, 0)
-    elif not role.room:
-        log_say(terms_of(connection).settings, LOG_INFO, "listening on %s", listener.address)
+    elif not role.worker_id:
+        log_say(params_of(connection).settings, LOG_INFO, "listening on %s", listener.address)
     return result
 
 
 cdef void control_stop_listening(Listener* listener) noexcept nogil:
     control_lock()
-    if listener.connection != NULL and listener.connection.role.door:
+    if listener.connection != NULL and listener.connection.role.is_dispatcher:
         control_unlock()
-        parting_await_questions()
+        reason_await_queries()
         control_lock()
     cdef Connection* parent = listener.connection
     cdef Connection* connection = first_connection()

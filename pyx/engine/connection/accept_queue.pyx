@@ -10,16 +10,16 @@ from pyx.engine.core.locks cimport endpoint_lock, endpoint_unlock, listener_lock
 from pyx.engine.core.references cimport endpoint_drop, endpoint_hold
 from pyx.engine.core.types cimport Window
 from pyx.engine.core.upcalls cimport endpoint_fail
-from pyx.engine.core.waitqueue cimport bell_ring
-from pyx.engine.core.window_table cimport catalog_nth
+from pyx.engine.core.waitqueue cimport waitq_wake
+from pyx.engine.core.window_table cimport window_table_nth
 from pyx.includes.api cimport SKIFF_CAN_RECV, SKIFF_ENDED
 from pyx.includes.atomic cimport atomic_get_pointer, atomic_set, atomic_set_pointer
 
 
 cdef void announce_state(Listener* listener) noexcept nogil:
-    atomic_set(&listener.bell.state, (SKIFF_CAN_RECV if listener.waiting else 0)
+    atomic_set(&listener.waitq.state, (SKIFF_CAN_RECV if listener.waiting else 0)
                | (SKIFF_ENDED if listener.closed else 0))
-    bell_ring(&listener.bell)
+    waitq_wake(&listener.waitq)
 
 
 cdef bint listener_has_room(Listener* listener) noexcept nogil:
@@ -42,7 +42,7 @@ cdef void listener_attach(Listener* listener, Endpoint* ep) noexcept nogil:
     listener.total_peers += 1
     endpoint_lock(ep)
     for at in range(listener.windows.count):
-        if not ep.error and window_grant(ep, <Window*>catalog_nth(&listener.windows, at)) < 0:
+        if not ep.error and window_grant(ep, <Window*>window_table_nth(&listener.windows, at)) < 0:
             endpoint_fail(ep, ENOMEM)
     endpoint_unlock(ep)
     announce_state(listener)

@@ -51,8 +51,8 @@ cdef bint choice_next(const Handshake* handshake, char* entry) noexcept nogil:
     """The first choice that the client has not tried."""
     cdef char name[TRANSPORT_NAME]
     cdef char unused[PATH_MAX]
-    cdef const char* entries = named_choices(
-        skiff_settings_get(handshake.terms.settings, "transport"), handshake)
+    cdef const char* entries = named_choices(skiff_settings_get(handshake.params.settings,
+                                                                "transport"), handshake)
     cdef size_t index = 0
     if entries == NULL:
         entries = "shm,rdma,ucx,tcp"

@@ -13,12 +13,12 @@ from pyx.engine.connection.connection cimport connection_close, connection_new
 from pyx.engine.connection.control_thread cimport control_thread_start
 from pyx.engine.connection.dial cimport dial_start
 from pyx.engine.connection.lifecycle cimport endpoint_new
-from pyx.engine.connection.options cimport terms_free, terms_read
+from pyx.engine.connection.params cimport params_free, params_read
 from pyx.engine.core.endpoint cimport endpoint_error
 from pyx.engine.core.locks cimport control_lock, control_unlock, endpoint_enter, endpoint_unlock
 from pyx.engine.core.references cimport endpoint_drop, endpoint_hold
-from pyx.engine.core.types cimport DIALLING, REASON_TEXT, Connection, Endpoint, Terms
-from pyx.engine.progress.thread cimport worker_prepare
+from pyx.engine.core.types cimport DIALLING, REASON_TEXT, ConnectParams, Connection, Endpoint
+from pyx.engine.progress.thread cimport progress_thread_prepare
 from pyx.engine.progress.wait cimport wait_until
 from pyx.includes.api cimport (
     SKIFF_WAIT_FOR_LISTENER, skiff_close, skiff_endpoint, skiff_options, skiff_settings_get,
@@ -29,27 +29,27 @@ from pyx.includes.retrying cimport listener_may_come, pause_after
 from pyx.includes.threads cimport now
 
 
-cdef int check_workspace(const Terms* terms) noexcept nogil:
-    cdef size_t length = strlen(skiff_settings_get(terms.settings, "workspace"))
+cdef int check_workspace(const ConnectParams* params) noexcept nogil:
+    cdef size_t length = strlen(skiff_settings_get(params.settings, "workspace"))
     if length < SKIFF_MAX_WORKSPACE:
         return 0
     return fail(EINVAL, "the workspace setting has %zu bytes; give a name of at most %d", length,
                 SKIFF_MAX_WORKSPACE - 1)
 
 
-cdef int dial(const char* address, const Dialling* dialling, Terms* terms,
+cdef int dial(const char* address, const Dialling* dialling, ConnectParams* params,
               Endpoint** out) noexcept nogil:
     """Takes over the attempts. A failure to reach them is reported through the endpoint."""
     cdef Connection* connection
-    cdef int result = (control_thread_start() or worker_prepare(terms.settings)
-                       or connection_new(DIALLING, terms, &connection))
+    cdef int result = (control_thread_start() or progress_thread_prepare(params.settings)
+                       or connection_new(DIALLING, params, &connection))
     if result < 0:
         free(dialling.attempts)
         return result
     connection.handshake.dialling = dialling[0]
     strcpy(connection.handshake.workspace,
-           skiff_settings_get(connection.handshake.terms.settings, "workspace"))
-    cdef Endpoint* ep = endpoint_new(connection.handshake.terms.settings)
+           skiff_settings_get(connection.handshake.params.settings, "workspace"))
+    cdef Endpoint* ep = endpoint_new(connection.handshake.params.settings)
     if ep == NULL:
         connection_close(connection, 0)
         return -ENOMEM
@@ -78,17 +78,17 @@ cdef bint wants_to_wait(const skiff_options* given, skiff_options* rest) noexcep
 cdef public int skiff_connect_start(const char* address, const skiff_options* given,
                                     skiff_endpoint** out) noexcept nogil:
     cdef skiff_options options
-    cdef Terms terms
+    cdef ConnectParams params
     cdef Dialling dialling
     if wants_to_wait(given, &options):
         return fail(EINVAL, "only skiff_connect takes SKIFF_WAIT_FOR_LISTENER")
-    cdef int result = (terms_read(given, &options, &terms) or check_workspace(&terms)
+    cdef int result = (params_read(given, &options, &params) or check_workspace(&params)
                        or dialling_prepare(&dialling, address))
     if result == 0:
         control_lock()
-        result = dial(address, &dialling, &terms, <Endpoint**>out)
+        result = dial(address, &dialling, &params, <Endpoint**>out)
         control_unlock()
-    terms_free(&terms)
+    params_free(&params)
     return result
 
 

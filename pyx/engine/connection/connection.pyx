@@ -10,14 +10,14 @@ from pyx.base.system cimport live
 from pyx.base.tls cimport tls_free, tls_pause, tls_prepare
 from pyx.engine.connection.control cimport connection_unwatch, control_pace, control_state
 from pyx.engine.connection.handshake cimport handshake_end, handshake_free
-from pyx.engine.connection.options cimport terms_move, terms_of
+from pyx.engine.connection.params cimport params_move, params_of
 from pyx.engine.core.locks cimport (
     control_lock, control_unlock, endpoint_lock, endpoint_unlock, locks_forget,
 )
 from pyx.engine.core.references cimport endpoint_drop, listener_drop
-from pyx.engine.core.types cimport AWAITING_VERDICT, CLOSED, LISTENING, OPEN, Endpoint, Handshake
+from pyx.engine.core.types cimport AWAITING_ACCEPT, CLOSED, LISTENING, OPEN, Endpoint, Handshake
 from pyx.engine.core.upcalls cimport endpoint_fail
-from pyx.engine.core.wakeup cimport control_expect, worker_kick
+from pyx.engine.core.wakeup cimport control_expect, progress_wake
 from pyx.engine.link.mux cimport mux_drop
 from pyx.includes.atomic cimport atomic_add
 from pyx.includes.linux cimport SHUT_RDWR, eventfd_write, shutdown
@@ -32,7 +32,7 @@ cdef void stop_handshakes() noexcept nogil:
     control_lock()
     cdef Connection* connection = control_state().connections
     while connection != NULL:
-        if connection.phase < AWAITING_VERDICT:
+        if connection.phase < AWAITING_ACCEPT:
             connection_close(connection, -fail(ESHUTDOWN, "the process is exiting"))
         connection = connection.next
     exiting = True
@@ -46,7 +46,7 @@ cdef void leave_openssl() noexcept nogil:
     control_unlock()
 
 
-cdef int connection_new(Phase phase, Terms* terms, Connection** out) noexcept nogil:
+cdef int connection_new(Phase phase, ConnectParams* params, Connection** out) noexcept nogil:
     """Takes over the terms, if there are any."""
     if exiting:
         return fail(ESHUTDOWN, "the process is exiting")
@@ -61,10 +61,10 @@ cdef int connection_new(Phase phase, Terms* terms, Connection** out) noexcept no
         return fail_memory()
     connection.phase, connection.handshake = phase, handshake
     connection.socket = handshake.link_descriptor = -1
-    if terms != NULL:
-        connection.peer_timeout = setting_number(terms.settings, "peer_timeout")
+    if params != NULL:
+        connection.peer_timeout = setting_number(params.settings, "peer_timeout")
         control_pace(connection)
-        terms_move(&handshake.terms, terms)
+        params_move(&handshake.params, params)
     connection.next, control_state().connections = control_state().connections, connection
     atomic_add(&live().connections, 1)
     if phase != LISTENING:
@@ -89,7 +89,7 @@ cdef void connection_close(Connection* connection, int error) noexcept nogil:
         return
     if error and connection.parent != NULL:
         atomic_add(&connection.parent.listener.turned_away, 1)
-        log_say(terms_of(connection).settings, LOG_WARNING, "%s was turned away: %s",
+        log_say(params_of(connection).settings, LOG_WARNING, "%s was turned away: %s",
                 connection.handshake.peer_address, last_error())
     if connection.is_owner:
         close_owned(connection)
@@ -102,7 +102,7 @@ cdef void connection_close(Connection* connection, int error) noexcept nogil:
             endpoint_fail(ep, error)
             endpoint_unlock(ep)
         ep.conn.connection = NULL
-        worker_kick(ep)
+        progress_wake(ep)
         endpoint_drop(ep)
     if connection.listener != NULL:
         connection.listener.connection = NULL
@@ -119,4 +119,4 @@ cdef void connection_close(Connection* connection, int error) noexcept nogil:
     atomic_add(&live().connections, -1)
     if not control_state().any_closed:
         control_state().any_closed = True
-        eventfd_write(control_state().poller.alarm, 1)
+        eventfd_write(control_state().epoll_set.alarm, 1)

@@ -1,5 +1,5 @@
 """What the control thread keeps: the connections, their sockets and its clock."""
-from pyx.base.epoll cimport poller_add, poller_remove
+from pyx.base.epoll cimport epoll_set_add, epoll_set_remove
 from pyx.base.fork cimport fork_zero_in_child
 from pyx.base.tls cimport tls_send
 from pyx.engine.core.handshake_wire cimport CONTROL_ACCEPT, CONTROL_REFUSE
@@ -13,8 +13,8 @@ from pyx.includes.threads cimport now
 cdef enum:
     TICKS_PER_TIMEOUT = 10
 
-cdef const double LONGEST_TICK = 0.5
-cdef const double SHORTEST_TICK = 0.005
+cdef const double MAX_TICK = 0.5
+cdef const double MIN_TICK = 0.005
 
 cdef Control control
 
@@ -30,7 +30,7 @@ cdef Control* control_state() noexcept nogil:
 
 cdef void control_slow_down() noexcept nogil:
     """Until control_pace has been called for each connection."""
-    control.tick = LONGEST_TICK
+    control.tick = MAX_TICK
 
 
 cdef Connection* first_connection() noexcept nogil:
@@ -38,34 +38,34 @@ cdef Connection* first_connection() noexcept nogil:
 
 
 cdef int connection_watch(Connection* connection, int descriptor, uint32_t events) noexcept nogil:
-    return poller_add(&control.poller, descriptor, events, connection)
+    return epoll_set_add(&control.epoll_set, descriptor, events, connection)
 
 
 cdef void connection_unwatch(int descriptor) noexcept nogil:
     if descriptor >= 0:
-        poller_remove(&control.poller, descriptor)
+        epoll_set_remove(&control.epoll_set, descriptor)
 
 
-cdef void connection_send(Connection* connection, const char* words, size_t count,
+cdef void connection_send(Connection* connection, const char* bytes, size_t count,
                           bint surely) noexcept nogil:
     """Unless `surely`, the bytes are left out if they would have to wait for another thread."""
     # If this fails the socket has ended, and reading it will say so.
     if connection.mux != NULL:
-        mux_send_control(connection.mux, words, count, surely)
+        mux_send_control(connection.mux, bytes, count, surely)
     elif connection.tls != NULL:
-        tls_send(connection.tls, words, count)
+        tls_send(connection.tls, bytes, count)
     else:
-        retried(send(connection.socket, words, count, MSG_NOSIGNAL))
+        retried(send(connection.socket, bytes, count, MSG_NOSIGNAL))
 
 
-cdef void connection_say(Connection* connection, char word) noexcept nogil:
-    connection_send(connection, &word, 1, word == CONTROL_ACCEPT or word == CONTROL_REFUSE)
+cdef void connection_send_byte(Connection* connection, char byte) noexcept nogil:
+    connection_send(connection, &byte, 1, byte == CONTROL_ACCEPT or byte == CONTROL_REFUSE)
 
 
 cdef double tick_for(const Connection* connection) noexcept nogil:
     cdef double timeout = min(connection.peer_timeout,
                               connection.heartbeat.peer_timeout or connection.peer_timeout)
-    return max(min(timeout / TICKS_PER_TIMEOUT, LONGEST_TICK), SHORTEST_TICK)
+    return max(min(timeout / TICKS_PER_TIMEOUT, MAX_TICK), MIN_TICK)
 
 
 cdef void control_pace(const Connection* connection) noexcept nogil:
@@ -83,8 +83,8 @@ cdef void control_keep_alive(Connection* connection) noexcept nogil:
     plan_keepalive(connection.watchdog.keepalive_at)
 
 
-cdef void door_knock(Connection* connection) noexcept nogil:
+cdef void dispatcher_notify(Connection* connection) noexcept nogil:
     """Has the connection wait for the daemon to admit or refuse it."""
-    control.knocks += 1
-    connection.handshake.knock = control.knocks
-    eventfd_write(connection.parent.role.bell, 1)
+    control.last_request_id += 1
+    connection.handshake.request_id = control.last_request_id
+    eventfd_write(connection.parent.role.event_fd, 1)

@@ -5,22 +5,22 @@ data, so it answers probes however busy the progress threads are.
 """
 from libc.stdlib cimport free
 
-from pyx.base.epoll cimport Poller, poller_start
+from pyx.base.epoll cimport EpollSet, epoll_set_start
 from pyx.engine.connection.accept cimport take_client
 from pyx.engine.connection.control cimport (
-    Control, connection_say, connection_watch, control_keep_alive, control_pace, control_slow_down,
-    control_state, plan_keepalive,
+    Control, connection_send_byte, connection_watch, control_keep_alive, control_pace,
+    control_slow_down, control_state, plan_keepalive,
 )
 from pyx.engine.connection.handshake cimport handshake_advance
 from pyx.engine.connection.heartbeat cimport heartbeat_notice, heartbeat_tick, heartbeat_wake
-from pyx.engine.connection.keepalive cimport liveness_hear, liveness_needs_probing, liveness_probe
+from pyx.engine.connection.keepalive cimport keepalive_is_needed, keepalive_probe, keepalive_receive
 from pyx.engine.connection.reserve cimport reserve_restore
 from pyx.engine.connection.stripe_setup cimport stripes_dial_if_wanted
 from pyx.engine.core.handshake_wire cimport CONTROL_KEEPALIVE
 from pyx.engine.core.locks cimport control_lock, control_unlock
-from pyx.engine.core.types cimport AWAITING_VERDICT, CLOSED, LISTENING, OPEN, Connection
+from pyx.engine.core.types cimport AWAITING_ACCEPT, CLOSED, LISTENING, OPEN, Connection
 from pyx.engine.core.wakeup cimport control_alarm
-from pyx.engine.progress.idle_trim cimport rest_tick
+from pyx.engine.progress.idle_trim cimport idle_trim_tick
 from pyx.includes.atomic cimport atomic_get, atomic_set, atomic_swap
 from pyx.includes.linux cimport EPOLLIN, epoll_event, epoll_wait
 from pyx.includes.stdc cimport explicit_bzero
@@ -67,10 +67,10 @@ cdef void tick(double elapsed) noexcept nogil:
         if connection.paused and connection.phase == LISTENING:
             connection.paused = connection_watch(connection, connection.socket, EPOLLIN) < 0
             atomic_set(&control_alarm().ticking, True)
-        elif liveness_needs_probing(connection):
-            liveness_probe(connection, elapsed)
+        elif keepalive_is_needed(connection):
+            keepalive_probe(connection, elapsed)
             atomic_set(&control_alarm().ticking, True)
-        if connection.phase == OPEN and rest_tick(connection.endpoint, elapsed):
+        if connection.phase == OPEN and idle_trim_tick(connection.endpoint, elapsed):
             atomic_set(&control_alarm().ticking, True)
         connection = connection.next
 
@@ -92,7 +92,7 @@ cdef void send_keepalives() noexcept nogil:
         if connection.phase == OPEN and connection.watchdog.keepalive_at > soon:
             plan_keepalive(connection.watchdog.keepalive_at)
         elif connection.phase == OPEN and connection.watchdog.keepalive_at:
-            connection_say(connection, CONTROL_KEEPALIVE)
+            connection_send_byte(connection, CONTROL_KEEPALIVE)
             control_keep_alive(connection)
         connection = connection.next
 
@@ -106,12 +106,12 @@ cdef void handle(Connection* connection) noexcept nogil:
         return
     if connection.phase == LISTENING:
         take_client(connection)
-    elif connection.phase < AWAITING_VERDICT:
+    elif connection.phase < AWAITING_ACCEPT:
         handshake_advance(connection)
     elif has_heartbeat(connection):
         heartbeat_wake(connection)
     else:
-        liveness_hear(connection)
+        keepalive_receive(connection)
 
 
 cdef void* control_forever(void* argument) noexcept nogil:
@@ -121,7 +121,7 @@ cdef void* control_forever(void* argument) noexcept nogil:
     cdef int timeout = -1
     cdef int count, at
     while True:
-        count = epoll_wait((<Poller*>argument).epoll, events, MAX_EVENTS, timeout)
+        count = epoll_wait((<EpollSet*>argument).epoll, events, MAX_EVENTS, timeout)
         control_lock()
         for at in range(count):
             handle(<Connection*>events[at].data.ptr)
@@ -152,7 +152,7 @@ cdef int control_thread_start() noexcept nogil:
     if control.running:
         return 0
     control_slow_down()
-    cdef int result = poller_start(&control.poller, "skiff-control", control_forever,
-                                   &control.poller)
-    control.running, control_alarm().descriptor = result == 0, control.poller.alarm
+    cdef int result = epoll_set_start(&control.epoll_set, "skiff-control", control_forever,
+                                      &control.epoll_set)
+    control.running, control_alarm().descriptor = result == 0, control.epoll_set.alarm
     return result

@@ -10,13 +10,13 @@ from pyx.base.fork cimport descriptor_drop, descriptor_keep
 from pyx.engine.connection.accept cimport connection_arrive
 from pyx.engine.connection.connection cimport connection_close
 from pyx.engine.connection.control cimport first_connection
-from pyx.engine.connection.disconnect_reason cimport parting_ticket
+from pyx.engine.connection.disconnect_reason cimport reason_ticket
 from pyx.engine.connection.handshake cimport handshake_advance, handshake_start_tls
 from pyx.engine.connection.listener cimport listener_open
-from pyx.engine.connection.message cimport parley_say
+from pyx.engine.connection.message cimport message_send
 from pyx.engine.connection.negotiate cimport is_surely_encrypted
-from pyx.engine.connection.tokens cimport token_room
-from pyx.engine.core.handshake_wire cimport PARLEY_REDIRECT, PARLEY_REFUSE
+from pyx.engine.connection.tokens cimport token_worker_id
+from pyx.engine.core.handshake_wire cimport HANDSHAKE_REDIRECT, HANDSHAKE_REFUSE
 from pyx.engine.core.locks cimport control_lock, control_unlock
 from pyx.engine.core.references cimport listener_check
 from pyx.engine.core.types cimport JOINING, Connection, Handshake, Listener, Role
@@ -27,11 +27,11 @@ from pyx.includes.linux cimport F_DUPFD_CLOEXEC
 from pyx.includes.transport_api cimport SKIFF_TOKEN_LENGTH
 
 
-cdef public int skiff_door_open(const char* address, const skiff_options* options, int bell,
+cdef public int skiff_door_open(const char* address, const skiff_options* options, int event_fd,
                                 skiff_listener** out) noexcept nogil:
-    if bell < 0:
+    if event_fd < 0:
         return fail(EINVAL, "a door's bell must be an eventfd")
-    return listener_open(address, options, Role(True, bell, 0), out)
+    return listener_open(address, options, Role(True, event_fd, 0), out)
 
 
 cdef int lock_listening(skiff_listener* handle, Connection** parent) noexcept nogil:
@@ -48,18 +48,18 @@ cdef int lock_listening(skiff_listener* handle, Connection** parent) noexcept no
     return 0
 
 
-cdef int lock_knocker(skiff_listener* door, uint64_t id, Connection** out) noexcept nogil:
+cdef int lock_request(skiff_listener* dispatcher, uint64_t id, Connection** out) noexcept nogil:
     """Finds the one with that id, or for 0 the oldest not yet reported. Takes the control lock if
     it succeeds."""
     cdef Connection* parent = NULL
-    cdef int result = lock_listening(door, &parent)
+    cdef int result = lock_listening(dispatcher, &parent)
     if result < 0:
         return result
     cdef Connection* connection = first_connection()
     out[0] = NULL
     while connection != NULL:
-        if connection.parent == parent and connection.handshake.knock != 0:
-            if connection.handshake.knock == id or not (id or connection.handshake.reported):
+        if connection.parent == parent and connection.handshake.request_id != 0:
+            if connection.handshake.request_id == id or not (id or connection.handshake.reported):
                 out[0] = connection
         connection = connection.next
     if out[0] == NULL:
@@ -68,67 +68,67 @@ cdef int lock_knocker(skiff_listener* door, uint64_t id, Connection** out) noexc
     return 0
 
 
-cdef bint greets_with(const Handshake* handshake, const char* text) noexcept nogil:
-    return (handshake.greeting.length == strlen(text)
-            and memcmp(handshake.greeting.data, text, strlen(text)) == 0)
+cdef bint has_private_data(const Handshake* handshake, const char* text) noexcept nogil:
+    return (handshake.private_data.length == strlen(text)
+            and memcmp(handshake.private_data.data, text, strlen(text)) == 0)
 
 
-cdef public int skiff_door_next(skiff_listener* door, skiff_knock* out) noexcept nogil:
+cdef public int skiff_door_next(skiff_listener* dispatcher, skiff_knock* out) noexcept nogil:
     cdef Connection* connection = NULL
     cdef skiff_knock knock
-    cdef int result = lock_knocker(door, 0, &connection)
+    cdef int result = lock_request(dispatcher, 0, &connection)
     if result < 0:
         return result
     cdef Handshake* handshake = connection.handshake
     memset(&knock, 0, sizeof(knock))
-    handshake.reported, knock.id = True, handshake.knock
+    handshake.reported, knock.id = True, handshake.request_id
     strcpy(knock.peer_address, handshake.peer_address)
     if connection.phase == JOINING:
-        knock.room = token_room(handshake.tokens[0])
+        knock.room = token_worker_id(handshake.tokens[0])
         memcpy(knock.token, handshake.tokens[0], SKIFF_TOKEN_LENGTH)
     else:
         strcpy(knock.workspace, handshake.workspace)
-        knock.forwarder = greets_with(handshake, SKIFF_FORWARDER)
-        knock.scif_client = greets_with(handshake, SKIFF_SCIF_CLIENT)
-        knock.inquirer = greets_with(handshake, SKIFF_INQUIRER)
+        knock.forwarder = has_private_data(handshake, SKIFF_FORWARDER)
+        knock.scif_client = has_private_data(handshake, SKIFF_SCIF_CLIENT)
+        knock.inquirer = has_private_data(handshake, SKIFF_INQUIRER)
         knock.encrypted = is_surely_encrypted(connection)
     control_unlock()
     return struct_export(out, &knock, sizeof(knock))
 
 
-cdef void conclude(Connection* connection, unsigned verdict, const char* text) noexcept nogil:
+cdef void conclude(Connection* connection, unsigned kind, const char* text) noexcept nogil:
     # If saying it fails the socket has ended, and whoever holds it next will find that.
     if connection.phase != JOINING:
-        parley_say(connection, verdict, text)
+        message_send(connection, kind, text)
     connection_close(connection, 0)
     control_unlock()
 
 
-cdef public int skiff_door_admit(skiff_listener* door, uint64_t id,
+cdef public int skiff_door_admit(skiff_listener* dispatcher, uint64_t id,
                                  const char* workspace) noexcept nogil:
     cdef Connection* connection = NULL
-    cdef int result = lock_knocker(door, id, &connection)
+    cdef int result = lock_request(dispatcher, id, &connection)
     if result < 0:
         return result
     result = fcntl(connection.socket, F_DUPFD_CLOEXEC, 0)
     if result < 0:
         result = fail_system("it has no room for another connection")
-        conclude(connection, PARLEY_REFUSE, last_error())
+        conclude(connection, HANDSHAKE_REFUSE, last_error())
         return result
     snprintf(connection.handshake.workspace, sizeof(connection.handshake.workspace), "%s",
              workspace if workspace != NULL else <const char*>"")
-    cdef uint64_t ticket = parting_ticket(result)
+    cdef uint64_t ticket = reason_ticket(result)
     memcpy(connection.handshake.tokens[0], &ticket, sizeof(ticket))
-    conclude(connection, PARLEY_REDIRECT, "")
+    conclude(connection, HANDSHAKE_REDIRECT, "")
     return result
 
 
-cdef public int skiff_door_refuse(skiff_listener* door, uint64_t id,
+cdef public int skiff_door_refuse(skiff_listener* dispatcher, uint64_t id,
                                   const char* reason) noexcept nogil:
     cdef Connection* connection = NULL
-    cdef int result = lock_knocker(door, id, &connection)
+    cdef int result = lock_request(dispatcher, id, &connection)
     if result == 0:
-        conclude(connection, PARLEY_REFUSE, reason)
+        conclude(connection, HANDSHAKE_REFUSE, reason)
     return result
 
 
@@ -140,7 +140,7 @@ cdef public int skiff_room_open(uint32_t room, const skiff_options* options,
 
 
 cdef public uint64_t skiff_room_allocated(skiff_listener* listener) noexcept nogil:
-    return atomic_get(&(<Listener*>listener).allotted)
+    return atomic_get(&(<Listener*>listener).remote_allocated)
 
 
 cdef public int skiff_room_enter(skiff_listener* listener, int socket,

@@ -7,21 +7,21 @@ from pyx.base.errors cimport fail
 from pyx.base.settings.store cimport settings_resolve
 from pyx.base.tls cimport medium_of_socket, tls_free, tls_handshake, tls_new, tls_start
 from pyx.engine.connection.connection cimport connection_close, connection_new
-from pyx.engine.connection.control cimport connection_unwatch, control_keep_alive, door_knock
+from pyx.engine.connection.control cimport connection_unwatch, control_keep_alive, dispatcher_notify
 from pyx.engine.connection.dial cimport dial_address, dial_advance, dial_free
-from pyx.engine.connection.disconnect_reason cimport parting_hear
-from pyx.engine.connection.keepalive cimport liveness_keep_alive
+from pyx.engine.connection.disconnect_reason cimport reason_received
+from pyx.engine.connection.keepalive cimport keepalive_configure
 from pyx.engine.connection.negotiate cimport (
     drop_link, give_up_if_late, hand_over_link, negotiate, negotiate_start,
 )
-from pyx.engine.connection.options cimport terms_free, terms_of
+from pyx.engine.connection.params cimport params_free, params_of
 from pyx.engine.connection.stripe_setup cimport (
     stripe_advance, stripe_ended, stripe_introduce, stripe_join, stripe_tick,
 )
-from pyx.engine.connection.tokens cimport TOKEN_MARK, token_redeem, token_room
+from pyx.engine.connection.tokens cimport TOKEN_MARK, token_redeem, token_worker_id
 from pyx.engine.core.types cimport (
-    CLOSED, DIALLING, FOR_LINK, FOR_STRIPE, JOINING, OPEN, PARLEYING, SECURING, SNIFFING, Handshake,
-    Terms,
+    AWAITING_FIRST_BYTE, CLOSED, DIALLING, FOR_LINK, FOR_STRIPE, JOINING, NEGOTIATING, OPEN,
+    SECURING, ConnectParams, Handshake,
 )
 from pyx.includes.api cimport skiff_settings_get
 from pyx.includes.linux cimport EKEYREJECTED, MSG_PEEK, recv, sockaddr
@@ -36,12 +36,12 @@ cdef enum:
 cdef int handshake_dial_again(Connection* owner, Purpose purpose, const unsigned char* key,
                               Connection** out) noexcept nogil:
     """A further connection to where the owner's went. If this succeeds, handshake_end follows."""
-    cdef Terms terms
-    memset(&terms, 0, sizeof(terms))
-    memcpy(terms.key, key, sizeof(terms.key))
-    cdef int result = (settings_resolve(owner.endpoint.settings, &terms.settings)
-                       or connection_new(DIALLING, &terms, out))
-    terms_free(&terms)
+    cdef ConnectParams params
+    memset(&params, 0, sizeof(params))
+    memcpy(params.key, key, sizeof(params.key))
+    cdef int result = (settings_resolve(owner.endpoint.settings, &params.settings)
+                       or connection_new(DIALLING, &params, out))
+    params_free(&params)
     if result < 0:
         return result
     cdef Handshake* handshake = out[0].handshake
@@ -58,14 +58,15 @@ cdef void handshake_end(Connection* connection, int error) noexcept nogil:
     if connection.handshake.purpose == FOR_STRIPE:
         stripe_ended(connection, error)
     else:
-        parting_hear(connection.handshake.owner, "")
+        reason_received(connection.handshake.owner, "")
 
 
 cdef int handshake_start_tls(Connection* connection, bint as_server) noexcept nogil:
     cdef Handshake* handshake = connection.handshake
-    cdef const Terms* terms = &handshake.terms if handshake.owner != NULL else terms_of(connection)
-    handshake.tls = tls_new(medium_of_socket(connection.socket), terms.key, as_server)
-    handshake.said_hello = handshake.heard_hello = False
+    cdef const ConnectParams* params = (&handshake.params if handshake.owner != NULL
+                                        else params_of(connection))
+    handshake.tls = tls_new(medium_of_socket(connection.socket), params.key, as_server)
+    handshake.sent_hello = handshake.got_hello = False
     handshake.connected_at = now()
     connection.phase = SECURING
     return 0 if handshake.tls != NULL else -ENOMEM
@@ -91,7 +92,7 @@ cdef int socket_receive(Connection* connection, void* data, size_t length,
     return -EAGAIN if count < 0 and errno == EAGAIN else fail(ECONNRESET, "it has hung up")
 
 
-cdef int sniff(Connection* connection) noexcept nogil:
+cdef int read_first_byte(Connection* connection) noexcept nogil:
     cdef char first
     cdef int result = socket_receive(connection, &first, 1, MSG_PEEK)
     if result == -ECONNRESET:  # a health check, which is neither logged nor counted
@@ -114,9 +115,9 @@ cdef int join(Connection* connection) noexcept nogil:
         if count < 0:
             return count
         joiner.received += count
-    if connection.parent.role.door and token_room(joiner.tokens[0]) != 0:
+    if connection.parent.role.is_dispatcher and token_worker_id(joiner.tokens[0]) != 0:
         connection_unwatch(connection.socket)
-        door_knock(connection)
+        dispatcher_notify(connection)
         return -EAGAIN
     if stripe_join(connection):
         return handshake_start_tls(connection, True)
@@ -128,39 +129,39 @@ cdef int join(Connection* connection) noexcept nogil:
     return -EAGAIN
 
 
-cdef int speak_first(Connection* connection) noexcept nogil:
+cdef int send_first_message(Connection* connection) noexcept nogil:
     """As soon as TLS allows, which for its server is half a round trip before it is up."""
     cdef Handshake* handshake = connection.handshake
-    if handshake.said_hello or handshake.purpose == FOR_STRIPE:
+    if handshake.sent_hello or handshake.purpose == FOR_STRIPE:
         return 0
     cdef int result = tls_start(handshake.tls)
-    handshake.said_hello = result == 0
+    handshake.sent_hello = result == 0
     return result or negotiate_start(connection)
 
 
 cdef int secure(Connection* connection) noexcept nogil:
     cdef const char* key_file
-    cdef int result = speak_first(connection) or tls_handshake(connection.handshake.tls)
+    cdef int result = send_first_message(connection) or tls_handshake(connection.handshake.tls)
     if result == -EKEYREJECTED and connection.parent == NULL:
-        key_file = skiff_settings_get(terms_of(connection).settings, "key_file")
+        key_file = skiff_settings_get(params_of(connection).settings, "key_file")
         return fail(EKEYREJECTED, "its key is not the one in %s; copy the listener's key file "
                     "(its key_file setting, by default ~/.config/skiff/key) to %s here",
                     key_file, key_file)
     if result < 0:
         return result
-    connection.phase = PARLEYING
+    connection.phase = NEGOTIATING
     if connection.handshake.purpose == FOR_LINK:
-        liveness_keep_alive(connection, True)
+        keepalive_configure(connection, True)
     return 0
 
 
 cdef void handshake_advance(Connection* connection) noexcept nogil:
     cdef int result = 0
-    while result == 0 and connection.phase <= PARLEYING:
+    while result == 0 and connection.phase <= NEGOTIATING:
         if connection.phase == DIALLING:
             result = finish_dialling(connection)
-        elif connection.phase == SNIFFING:
-            result = sniff(connection)
+        elif connection.phase == AWAITING_FIRST_BYTE:
+            result = read_first_byte(connection)
         elif connection.phase == JOINING:
             result = join(connection)
         elif connection.phase == SECURING:
@@ -193,11 +194,11 @@ cdef bint handshake_tick(Connection* connection, double elapsed) noexcept nogil:
 cdef void handshake_conclude(Connection* connection) noexcept nogil:
     if connection.handshake.transport.traits & SKIFF_LINK_INSTANT:
         # Such a peer can reach our memory until it dies, whatever becomes of the network.
-        liveness_keep_alive(connection, False)
+        keepalive_configure(connection, False)
     if connection.handshake.transport.traits & SKIFF_LINK_KEEPALIVE:
         control_keep_alive(connection)
     if connection.ticket:
-        memcpy(connection.key, connection.handshake.terms.key, sizeof(connection.key))
+        memcpy(connection.key, connection.handshake.params.key, sizeof(connection.key))
     hand_over_link(connection)
     handshake_free(connection)
     connection.parent = NULL
@@ -212,7 +213,7 @@ cdef void handshake_free(Connection* connection) noexcept nogil:
     drop_link(handshake)
     tls_free(handshake.tls)
     dial_free(connection)
-    terms_free(&handshake.terms)
+    params_free(&handshake.params)
     explicit_bzero(handshake, sizeof(Handshake))
     free(handshake)
     connection.handshake = NULL

@@ -10,11 +10,11 @@ from libc.stdint cimport uint8_t, uint32_t, uint64_t
 from libc.string cimport memset
 
 from pyx.engine.connection.control cimport connection_unwatch, connection_watch
-from pyx.engine.connection.keepalive cimport answer_probe, liveness_take, lose_peer
+from pyx.engine.connection.keepalive cimport answer_probe, keepalive_handle, lose_peer
 from pyx.engine.connection.watchdog cimport is_starved
 from pyx.engine.core.locks cimport endpoint_lock_soon, endpoint_unlock
 from pyx.engine.core.types cimport Endpoint, Heartbeat
-from pyx.engine.core.wakeup cimport control_expect, worker_kick
+from pyx.engine.core.wakeup cimport control_expect, progress_wake
 from pyx.engine.link.mux cimport (
     MUX_CONTROL, mux_delivered, mux_has_control, mux_has_sent, mux_poll, mux_received,
     mux_send_control, mux_take_control,
@@ -47,7 +47,7 @@ cdef short socket_events(const Connection* connection) noexcept nogil:
 cdef Backlog take_control(Connection* connection) noexcept nogil:
     """Acts on the control bytes that have come, and says whether input is left unread."""
     cdef Endpoint* ep = connection.endpoint
-    cdef char words[MUX_CONTROL]
+    cdef char bytes[MUX_CONTROL]
     cdef Backlog backlog = NO_BACKLOG
     if not endpoint_lock_soon(ep):
         return BUSY if socket_events(connection) or mux_has_control(connection.mux) else NO_BACKLOG
@@ -55,10 +55,10 @@ cdef Backlog take_control(Connection* connection) noexcept nogil:
     if holds_data > 0:
         backlog = BEHIND_STRIPES if ep.pipeline.rx_stripes.active and is_starved(ep) else BUSY
     if holds_data != 0:
-        worker_kick(ep)  # the socket no longer shows it
-    cdef size_t count = mux_take_control(connection.mux, words)
+        progress_wake(ep)  # the socket no longer shows it
+    cdef size_t count = mux_take_control(connection.mux, bytes)
     endpoint_unlock(ep)
-    liveness_take(connection, words, count)
+    keepalive_handle(connection, bytes, count)
     return backlog
 
 

@@ -7,11 +7,11 @@ from posix.unistd cimport close
 from pyx.base.settings.store cimport setting_number
 from pyx.base.system cimport core_count
 from pyx.base.tls cimport tls_write
-from pyx.engine.connection.message cimport parley_begin
-from pyx.engine.connection.options cimport terms_of
+from pyx.engine.connection.message cimport message_init
+from pyx.engine.connection.params cimport params_of
 from pyx.engine.core.endpoint cimport protocol_error
 from pyx.engine.core.handshake_wire cimport (
-    ENCRYPT_AUTO, ENCRYPT_OFF, ENCRYPT_ON, PARLEY_HELLO, Hello,
+    ENCRYPT_AUTO, ENCRYPT_OFF, ENCRYPT_ON, HANDSHAKE_HELLO, Hello,
 )
 from pyx.engine.core.types cimport Handshake
 from pyx.engine.core.wire cimport MIN_MESSAGE_BUFFER
@@ -45,34 +45,34 @@ cdef unsigned stripes_affordable() noexcept nogil:
     return min(free_descriptors() // FREE_PER_STRIPE, max(descriptor_limit() // 2 - lowest_free, 0))
 
 
-cdef int hello_say(Connection* connection) noexcept nogil:
+cdef int hello_send(Connection* connection) noexcept nogil:
     cdef Hello* ours = &connection.handshake.ours
-    cdef Parley parley
-    terms = terms_of(connection)
-    memcpy(ours.greeting, terms.greeting.data, terms.greeting.length)
-    ours.peer_timeout, ours.encrypt = connection.peer_timeout, encrypt_mode(terms.settings)
+    cdef HandshakeMessage message
+    params = params_of(connection)
+    memcpy(ours.private_data, params.private_data.data, params.private_data.length)
+    ours.peer_timeout, ours.encrypt = connection.peer_timeout, encrypt_mode(params.settings)
     if connection.handshake.peer.ss_family == AF_UNIX:
         ours.on_loopback = True
     else:
         ours.on_loopback, ours.network = stays_on_this_host(connection.socket), network_namespace()
-    ours.is_door = connection.parent != NULL and connection.parent.role.door
-    ours.streams = <unsigned>setting_number(terms.settings, "tcp_streams")
+    ours.is_dispatcher = connection.parent != NULL and connection.parent.role.is_dispatcher
+    ours.streams = <unsigned>setting_number(params.settings, "tcp_streams")
     ours.cores, ours.affordable = core_count(), stripes_affordable()
     read_boot_id(ours.boot_id, sizeof(ours.boot_id))
-    parley_begin(connection, &parley, PARLEY_HELLO)
-    parley.body_length = terms.greeting.length
-    memcpy(parley.body, ours, sizeof(Hello))
-    return tls_write(connection.handshake.tls, &parley, sizeof(parley))
+    message_init(connection, &message, HANDSHAKE_HELLO)
+    message.body_length = params.private_data.length
+    memcpy(message.body, ours, sizeof(Hello))
+    return tls_write(connection.handshake.tls, &message, sizeof(message))
 
 
-cdef int hello_take(Connection* connection, const Parley* parley) noexcept nogil:
+cdef int hello_handle(Connection* connection, const HandshakeMessage* message) noexcept nogil:
     cdef Handshake* handshake = connection.handshake
-    memcpy(&handshake.theirs, parley.body, sizeof(Hello))
-    if (parley.body_length > SKIFF_MAX_GREETING or parley.message_buffer < MIN_MESSAGE_BUFFER
+    memcpy(&handshake.theirs, message.body, sizeof(Hello))
+    if (message.body_length > SKIFF_MAX_GREETING or message.message_buffer < MIN_MESSAGE_BUFFER
             or handshake.theirs.encrypt > ENCRYPT_ON or not handshake.theirs.peer_timeout > 0):
         return protocol_error("a malformed hello")
-    handshake.credit = parley.message_buffer
-    handshake.greeting.length = parley.body_length
-    memcpy(handshake.greeting.data, handshake.theirs.greeting, parley.body_length)
-    strcpy(handshake.peer_choices, parley.choices)
+    handshake.credit = message.message_buffer
+    handshake.private_data.length = message.body_length
+    memcpy(handshake.private_data.data, handshake.theirs.private_data, message.body_length)
+    strcpy(handshake.peer_choices, message.choices)
     return 0

@@ -5,22 +5,24 @@ from libc.limits cimport INT_MAX
 from pyx.base.errors cimport fail
 from pyx.base.tls cimport Medium, medium_of_socket, tls_receive
 from pyx.engine.connection.connection cimport connection_close
-from pyx.engine.connection.control cimport connection_say, connection_unwatch, connection_watch
-from pyx.engine.connection.disconnect_reason cimport parting_ask
+from pyx.engine.connection.control cimport (
+    connection_send_byte, connection_unwatch, connection_watch,
+)
+from pyx.engine.connection.disconnect_reason cimport reason_query
 from pyx.engine.connection.handshake cimport handshake_conclude, handshake_tick
 from pyx.engine.connection.watchdog cimport (
-    watchdog_answer, watchdog_give_up, watchdog_hear_tally, watchdog_keep_alive, watchdog_probe,
+    watchdog_answer, watchdog_give_up, watchdog_keep_alive, watchdog_probe, watchdog_receive_counts,
 )
 from pyx.engine.core.handshake_wire cimport (
-    CONTROL_ACCEPT, CONTROL_KEEPALIVE, CONTROL_PING, CONTROL_PONG, CONTROL_REFUSE, CONTROL_STUCK,
-    CONTROL_SUSPECT, CONTROL_TALLY,
+    CONTROL_ACCEPT, CONTROL_COUNTS, CONTROL_KEEPALIVE, CONTROL_PING, CONTROL_PONG, CONTROL_REFUSE,
+    CONTROL_STUCK, CONTROL_SUSPECT,
 )
 from pyx.engine.core.locks cimport control_lock, control_unlock, endpoint_lock, endpoint_unlock
 from pyx.engine.core.types cimport (
-    AWAITING_VERDICT, CLOSED, DRAINING, LISTENING, OPEN, PARLEYING, Tally,
+    AWAITING_ACCEPT, CLOSED, DRAINING, LISTENING, NEGOTIATING, OPEN, LinkCounts,
 )
 from pyx.engine.core.wakeup cimport (
-    endpoint_hang_up, take_probe_request, take_served_unasked, worker_kick,
+    endpoint_hang_up, progress_wake, take_probe_request, take_served_unasked,
 )
 from pyx.engine.link.mux cimport MUX_CONTROL, mux_poll, mux_release, mux_take_control
 from pyx.includes.atomic cimport atomic_get
@@ -36,7 +38,7 @@ cdef enum:
     DISCARDED_AT_ONCE = 16 << 10
 
 
-cdef void liveness_keep_alive(Connection* connection, bint may_end) noexcept nogil:
+cdef void keepalive_configure(Connection* connection, bint may_end) noexcept nogil:
     """A machine that vanishes sends no end, and nothing probes a peer that nobody waits for."""
     cdef int interval = keepalive_interval(connection.peer_timeout)
     cdef double seconds = max(connection.peer_timeout, <double>(KEEPALIVES_PER_TIMEOUT * interval))
@@ -50,20 +52,20 @@ cdef void liveness_keep_alive(Connection* connection, bint may_end) noexcept nog
                sizeof(milliseconds))
 
 
-cdef void liveness_accept(Connection* connection) noexcept nogil:
-    connection_say(connection, CONTROL_ACCEPT)
+cdef void connection_accept(Connection* connection) noexcept nogil:
+    connection_send_byte(connection, CONTROL_ACCEPT)
     if connection.mux != NULL:
         # Data waits until now, since the client could not read past it to the verdict.
         mux_release(connection.mux)
         endpoint_lock(connection.endpoint)
-        worker_kick(connection.endpoint)
+        progress_wake(connection.endpoint)
         endpoint_unlock(connection.endpoint)
 
 
 cdef void control_accept(Endpoint* ep) noexcept nogil:
     control_lock()
     if ep.conn.connection != NULL:
-        liveness_accept(ep.conn.connection)
+        connection_accept(ep.conn.connection)
     control_unlock()
 
 
@@ -90,7 +92,7 @@ cdef void lose_peer(Connection* connection, int error) noexcept nogil:
         is_news = not atomic_get(&ep.hangup)
         endpoint_hang_up(ep, error)
         if is_news and connection.ticket and error == ECONNRESET:
-            parting_ask(connection)
+            reason_query(connection)
     elif error == EHOSTDOWN and connection.handshake != NULL and connection.handshake.redirected:
         connection_close(connection, -fail(error, "the daemon's worker has not answered within "
                                            "peer_timeout; a service call may be holding its GIL"))
@@ -103,73 +105,73 @@ cdef void lose_peer(Connection* connection, int error) noexcept nogil:
 cdef void answer_probe(Connection* connection, bint suspected) noexcept nogil:
     if connection.phase == OPEN:
         watchdog_answer(connection, suspected)
-    connection_say(connection, CONTROL_PONG)
+    connection_send_byte(connection, CONTROL_PONG)
 
 
-cdef void liveness_take(Connection* connection, const char* words, size_t count) noexcept nogil:
+cdef void keepalive_handle(Connection* connection, const char* bytes, size_t count) noexcept nogil:
     cdef size_t at
     for at in range(count):
         connection.probing, connection.silence = False, 0
         if connection.phase == CLOSED:
             return
         if connection.watchdog.missing > 0:
-            watchdog_hear_tally(connection, words[at])
-        elif words[at] in (CONTROL_PING, CONTROL_SUSPECT) and connection.phase < DRAINING:
-            answer_probe(connection, words[at] == CONTROL_SUSPECT)
-        elif words[at] == CONTROL_TALLY:
-            connection.watchdog.missing = sizeof(Tally)
-        elif words[at] == CONTROL_STUCK and connection.phase == OPEN:
+            watchdog_receive_counts(connection, bytes[at])
+        elif bytes[at] in (CONTROL_PING, CONTROL_SUSPECT) and connection.phase < DRAINING:
+            answer_probe(connection, bytes[at] == CONTROL_SUSPECT)
+        elif bytes[at] == CONTROL_COUNTS:
+            connection.watchdog.missing = sizeof(LinkCounts)
+        elif bytes[at] == CONTROL_STUCK and connection.phase == OPEN:
             watchdog_give_up(connection)
-        elif words[at] == CONTROL_KEEPALIVE and connection.phase == OPEN:
+        elif bytes[at] == CONTROL_KEEPALIVE and connection.phase == OPEN:
             watchdog_keep_alive(connection)
-        elif words[at] == CONTROL_ACCEPT and connection.phase == AWAITING_VERDICT:
+        elif bytes[at] == CONTROL_ACCEPT and connection.phase == AWAITING_ACCEPT:
             handshake_conclude(connection)
-        elif words[at] == CONTROL_REFUSE and connection.phase == AWAITING_VERDICT:
+        elif bytes[at] == CONTROL_REFUSE and connection.phase == AWAITING_ACCEPT:
             connection_close(connection, -fail(ECONNREFUSED, "the listener's backlog is full"))
 
 
-cdef void liveness_hear(Connection* connection) noexcept nogil:
-    cdef char words[DISCARDED_AT_ONCE]
+cdef void keepalive_receive(Connection* connection) noexcept nogil:
+    cdef char bytes[DISCARDED_AT_ONCE]
     cdef Medium socket = medium_of_socket(connection.socket)
     cdef ssize_t count
-    if connection.mux != NULL and connection.phase == AWAITING_VERDICT:
+    if connection.mux != NULL and connection.phase == AWAITING_ACCEPT:
         count = mux_poll(connection.mux)
-        liveness_take(connection, words, mux_take_control(connection.mux, words))
-        if connection.phase != AWAITING_VERDICT:
+        keepalive_handle(connection, bytes, mux_take_control(connection.mux, bytes))
+        if connection.phase != AWAITING_ACCEPT:
             return
         count = -ECONNRESET if count else 0
     elif connection.mux != NULL:
-        count = min(socket.read(socket.context, words, sizeof(words)), 0)
+        count = min(socket.read(socket.context, bytes, sizeof(bytes)), 0)
     elif connection.tls != NULL:
-        count = tls_receive(connection.tls, words, MUX_CONTROL)
+        count = tls_receive(connection.tls, bytes, MUX_CONTROL)
     else:
-        count = socket.read(socket.context, words, MUX_CONTROL)
+        count = socket.read(socket.context, bytes, MUX_CONTROL)
     if count >= 0:
-        liveness_take(connection, words, count)
+        keepalive_handle(connection, bytes, count)
         return
     connection.peer_left = True
     connection_unwatch(connection.socket)
     lose_peer(connection, ECONNRESET)
 
 
-cdef bint liveness_needs_probing(Connection* connection) noexcept nogil:
+cdef bint keepalive_is_needed(Connection* connection) noexcept nogil:
     cdef Endpoint* ep = connection.endpoint
     if connection.phase == OPEN:
         return (not atomic_get(&ep.hangup)
                 and take_probe_request(ep) | atomic_get(&ep.progress.expecting))
-    return LISTENING < connection.phase <= AWAITING_VERDICT
+    return LISTENING < connection.phase <= AWAITING_ACCEPT
 
 
-cdef void liveness_probe(Connection* connection, double elapsed) noexcept nogil:
-    if connection.phase <= PARLEYING and handshake_tick(connection, elapsed):
+cdef void keepalive_probe(Connection* connection, double elapsed) noexcept nogil:
+    if connection.phase <= NEGOTIATING and handshake_tick(connection, elapsed):
         return
     if connection.phase == OPEN and take_served_unasked(connection.endpoint):
         connection.silence = 0
     if connection.probing:
         connection.silence += elapsed
     # With a mux, a probe can be read along with data and then wait behind it. The next is seen.
-    if connection.phase >= AWAITING_VERDICT and (connection.mux != NULL or not connection.probing):
-        connection_say(connection, watchdog_probe(connection, elapsed))
+    if connection.phase >= AWAITING_ACCEPT and (connection.mux != NULL or not connection.probing):
+        connection_send_byte(connection, watchdog_probe(connection, elapsed))
     connection.probing = True
     if connection.silence >= connection.peer_timeout:
         lose_peer(connection, EHOSTDOWN)

@@ -5,7 +5,7 @@ from libc.stdlib cimport calloc, free
 from pyx.base.errors cimport fail_memory
 from pyx.base.log cimport LOG_DEBUG, LOG_ERROR, LOG_INFO, LOG_WARNING, Level, log_say
 from pyx.engine.api.release cimport release_expect
-from pyx.engine.api.remote_alloc cimport allotments_end
+from pyx.engine.api.remote_alloc cimport remote_allocs_end
 from pyx.engine.api.watch cimport watch_clear
 from pyx.engine.connection.accept_queue cimport listener_detach
 from pyx.engine.connection.keepalive cimport control_hang_up
@@ -20,18 +20,20 @@ from pyx.engine.core.types cimport (
 from pyx.engine.initiator.complete cimport fail_ops
 from pyx.engine.initiator.kernel_slots cimport slots_clear
 from pyx.engine.initiator.messages cimport mailbox_empty, mailbox_open
-from pyx.engine.initiator.rma_device cimport haul_clear
-from pyx.engine.initiator.rma_offload cimport native_is_moving
+from pyx.engine.initiator.rma_device cimport device_rma_clear
+from pyx.engine.initiator.rma_offload cimport offload_is_busy
 from pyx.engine.link.link cimport link_close, link_open
-from pyx.engine.pipeline.ipc_source cimport loans_revoke
+from pyx.engine.pipeline.ipc_source cimport ipc_sources_revoke
 from pyx.engine.pipeline.stripes cimport stripes_clear, stripes_stop
-from pyx.engine.progress.progress cimport progress_stop, settle
-from pyx.engine.progress.thread cimport worker_adopt, worker_assign, worker_forget
+from pyx.engine.progress.progress cimport progress_stop, release_progress
+from pyx.engine.progress.thread cimport (
+    progress_thread_adopt, progress_thread_assign, progress_thread_forget,
+)
 from pyx.engine.submit.exit cimport exit_enlist, exit_forget
-from pyx.engine.target.dispatch cimport arrival_clear
+from pyx.engine.target.dispatch cimport rx_frame_clear
 from pyx.engine.target.kernel_table cimport kernels_clear
-from pyx.engine.target.respond cimport drop_answers
-from pyx.engine.target.triggered cimport residents_stop
+from pyx.engine.target.respond cimport drop_responses
+from pyx.engine.target.triggered cimport triggered_stop_all
 from pyx.engine.window.local cimport windows_clear
 from pyx.engine.window.remote cimport remotes_clear
 from pyx.includes.threads cimport futex_wake
@@ -44,7 +46,7 @@ cdef Endpoint* endpoint_new(const skiff_settings* settings) noexcept nogil:
     if ep == NULL:
         fail_memory()
         return NULL
-    if worker_assign(ep, settings) < 0 or endpoint_init(ep, settings) < 0:
+    if progress_thread_assign(ep, settings) < 0 or endpoint_init(ep, settings) < 0:
         free(ep)
         return NULL
     return ep
@@ -64,8 +66,8 @@ cdef void log_end(const Endpoint* ep) noexcept nogil:
     if ep.error == EBADF or ep.error == ECONNRESET:
         level = LOG_WARNING if ep.ops.posted > 0 and ep.error != EBADF else LOG_INFO
     log_say(ep.settings, level, "%s has ended, with %lu bytes sent and %lu received: %s",
-            ep.conn.peer_address, ep.outflow.flushed, ep.inflow.received,
-            <const char*>"we closed it" if ep.error == EBADF else ep.reason)
+            ep.conn.peer_address, ep.tx.flushed, ep.rx.received, <const char*>"we closed it"
+            if ep.error == EBADF else ep.reason)
 
 
 cdef int endpoint_link(Endpoint* ep, const skiff_transport* transport, void* link,
@@ -78,12 +80,12 @@ cdef int endpoint_link(Endpoint* ep, const skiff_transport* transport, void* lin
     else:
         link_open(ep, transport, link)
         mailbox_open(ep, credit)
-        if worker_adopt(ep) < 0:
+        if progress_thread_adopt(ep) < 0:
             endpoint_fail(ep, ENOTCONN)
         else:
             endpoint_advance(ep, ENDPOINT_OPEN)
             log_link(ep)
-            settle(ep)
+            release_progress(ep)
     cdef int result = endpoint_error(ep)
     endpoint_unlock(ep)
     return result
@@ -95,15 +97,15 @@ cdef public void endpoint_fail(Endpoint* ep, int code) noexcept nogil:
         return
     endpoint_set_error(ep, code)
     log_end(ep)
-    if native_is_moving(ep):
+    if offload_is_busy(ep):
         ep.link.transport.abort(ep.link.handle)
-    loans_revoke(ep)
+    ipc_sources_revoke(ep)
     stripes_stop(&ep.pipeline.tx_stripes)
     stripes_stop(&ep.pipeline.rx_stripes)
-    residents_stop(ep)
+    triggered_stop_all(ep)
     fail_ops(ep, -code)
-    if ep.run.helpers == 0:
-        drop_answers(ep)
+    if ep.run.pool_threads == 0:
+        drop_responses(ep)
     progress_stop(ep)
 
 
@@ -114,26 +116,26 @@ cdef public void endpoint_retire(Endpoint* ep) noexcept nogil:
     cdef bint first_call = ep.state == ENDPOINT_ENDED
     if first_call:
         endpoint_advance(ep, ENDPOINT_RETIRED)
-    cdef bint is_deserted = ep.run.helpers == 0
-    if ep.link.handle != NULL and is_deserted:
+    cdef bint is_unused = ep.run.pool_threads == 0
+    if ep.link.handle != NULL and is_unused:
         remotes_clear(ep)
-        worker_forget(ep)
+        progress_thread_forget(ep)
         link_close(ep)
-        drop_answers(ep)
+        drop_responses(ep)
         stripes_clear(ep)
-        arrival_clear(ep)
+        rx_frame_clear(ep)
         slots_clear(ep)
         kernels_clear(ep)
-        haul_clear(ep)
+        device_rma_clear(ep)
     endpoint_unlock(ep)
     cdef bint peer_let_go = control_hang_up(ep)
-    if first_call and not (peer_let_go and is_deserted):
+    if first_call and not (peer_let_go and is_unused):
         release_expect(ep)
     if first_call and ep.conn.listener != NULL:
         listener_detach(ep.conn.listener, ep)
-    if is_deserted:
-        allotments_end(ep)
-    if peer_let_go and is_deserted and ep.state != ENDPOINT_RELEASED:
+    if is_unused:
+        remote_allocs_end(ep)
+    if peer_let_go and is_unused and ep.state != ENDPOINT_RELEASED:
         endpoint_lock(ep)
         windows_clear(ep)
         endpoint_advance(ep, ENDPOINT_RELEASED)

@@ -6,29 +6,29 @@ from pyx.base.errors cimport fail, fail_memory, fail_wait
 from pyx.base.fork cimport current_generation, descriptor_drop
 from pyx.base.sockets cimport address_is_unix, address_to_dial, socket_adopt, socket_listen
 from pyx.base.system cimport deadline_after, live
-from pyx.base.unix_socket cimport socket_file_listen, socket_file_remove
+from pyx.base.unix_socket cimport unix_socket_listen, unix_socket_remove
 from pyx.engine.api.close cimport (
     CloseStep, close_in_steps, endpoint_await_release, endpoint_disconnect,
 )
-from pyx.engine.api.deregister cimport window_withdraw
+from pyx.engine.api.deregister cimport window_deregister
 from pyx.engine.api.release cimport Subject, release_await, release_check
 from pyx.engine.connection.accept cimport control_listen, control_stop_listening
 from pyx.engine.connection.accept_queue cimport announce_state, take_waiting
 from pyx.engine.connection.control_thread cimport control_thread_start
 from pyx.engine.connection.keepalive cimport control_accept
-from pyx.engine.connection.options cimport terms_free, terms_read
+from pyx.engine.connection.params cimport params_free, params_read
 from pyx.engine.core.locks cimport control_lock, control_unlock, listener_lock, listener_unlock
 from pyx.engine.core.references cimport endpoint_drop, listener_check, listener_drop, listener_hold
-from pyx.engine.core.types cimport Endpoint, Listener, Terms, Window
-from pyx.engine.core.waitqueue cimport bell_prepare, bell_sleep
-from pyx.engine.core.window_table cimport catalog_nth
-from pyx.engine.submit.flush cimport farewell_await, farewell_begin
+from pyx.engine.core.types cimport ConnectParams, Endpoint, Listener, Window
+from pyx.engine.core.waitqueue cimport waitq_prepare, waitq_sleep
+from pyx.engine.core.window_table cimport window_table_nth
+from pyx.engine.submit.flush cimport close_flush_await, close_flush_begin
 from pyx.includes.api cimport (
     SKIFF_DEFER_ACCEPT, SKIFF_FOREVER, SKIFF_LISTENER_OFFSETS, SKIFF_USE_SOCKET, skiff_endpoint,
 )
 from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_set
 from pyx.includes.closing_api cimport (
-    CLOSING_AWAITS_RELEASE, CLOSING_BEGINS, CLOSING_PAUSED, CLOSING_SAYS_FAREWELL, Closing,
+    CLOSING_AWAITS_RELEASE, CLOSING_BEGINS, CLOSING_FLUSHES_LINK, CLOSING_PAUSED, Closing,
 )
 from pyx.includes.threads cimport now
 
@@ -37,7 +37,7 @@ cdef public int skiff_accept(skiff_listener* handle, double timeout,
                              skiff_endpoint** out) noexcept nogil:
     cdef Listener* listener = <Listener*>handle
     cdef double deadline = deadline_after(timeout)
-    cdef int rings
+    cdef int wakeups
     cdef int result = listener_check(listener)
     if result < 0:
         return result
@@ -45,9 +45,9 @@ cdef public int skiff_accept(skiff_listener* handle, double timeout,
     listener_lock(listener)
     listener.acceptors += 1
     while result == 0 and not (listener.closed or listener.waiting):
-        rings = bell_prepare(&listener.bell)
+        wakeups = waitq_prepare(&listener.waitq)
         listener_unlock(listener)
-        result = bell_sleep(&listener.bell, rings, deadline) or (0 if deadline else -ETIMEDOUT)
+        result = waitq_sleep(&listener.waitq, wakeups, deadline) or (0 if deadline else -ETIMEDOUT)
         listener_lock(listener)
     listener.acceptors -= 1
     if listener.closed:
@@ -69,7 +69,7 @@ cdef int open_socket(Listener* listener, const char* address,
     if options.flags & SKIFF_USE_SOCKET:
         socket = socket_adopt(options.socket)
     elif address_is_unix(address):
-        socket = socket_file_listen(address, listener.socket_file)
+        socket = unix_socket_listen(address, listener.socket_file)
     else:
         return socket_listen(address, listener.address)
     if socket >= 0:
@@ -81,27 +81,27 @@ cdef void remove_socket_file(Listener* listener) noexcept nogil:
     """Only once, since a later listener's file may get the same inode."""
     listener_lock(listener)
     if listener.socket_file[1]:
-        socket_file_remove(listener.address, listener.socket_file)
+        unix_socket_remove(listener.address, listener.socket_file)
     listener.socket_file[1] = 0
     listener_unlock(listener)
 
 
 cdef int start_listening(Listener* listener, const char* address, const skiff_options* options,
-                         Role role, Terms* terms) noexcept nogil:
+                         Role role, ConnectParams* params) noexcept nogil:
     listener.generation = current_generation()
     listener.deferred = options.flags & SKIFF_DEFER_ACCEPT
     listener.backlog = options.backlog
     listener.next_offset = SKIFF_LISTENER_OFFSETS
-    listener.unattended = role.room != 0
+    listener.unattended = role.worker_id != 0
     cdef int socket = -1
-    if not role.room:
+    if not role.worker_id:
         socket = open_socket(listener, address, options)
         if socket < 0:
             return socket
     control_lock()
     cdef int result = control_thread_start()
     if result == 0:
-        result = control_listen(listener, socket, role, terms)
+        result = control_listen(listener, socket, role, params)
     else:
         descriptor_drop(socket)
     control_unlock()
@@ -113,8 +113,8 @@ cdef int start_listening(Listener* listener, const char* address, const skiff_op
 cdef int listener_open(const char* address, const skiff_options* given, Role role,
                        skiff_listener** out) noexcept nogil:
     cdef skiff_options options
-    cdef Terms terms
-    cdef int result = terms_read(given, &options, &terms)
+    cdef ConnectParams params
+    cdef int result = params_read(given, &options, &params)
     if result < 0:
         return result
     cdef Listener* listener = <Listener*>calloc(1, sizeof(Listener))
@@ -122,12 +122,12 @@ cdef int listener_open(const char* address, const skiff_options* given, Role rol
         result = fail_memory()
     else:
         atomic_add(&live().listeners, 1)
-        result = start_listening(listener_hold(listener), address, &options, role, &terms)
+        result = start_listening(listener_hold(listener), address, &options, role, &params)
         if result < 0:
             listener_drop(listener)
         else:
             out[0] = <skiff_listener*>listener
-    terms_free(&terms)
+    params_free(&params)
     return result
 
 
@@ -146,8 +146,8 @@ cdef Endpoint* turn_away_waiting(Listener* listener) noexcept nogil:
     cdef Endpoint* ep
     while listener.waiting:
         ep = take_waiting(listener)
-        if ep.link.driven:
-            farewell_begin(ep)
+        if ep.link.manual_progress:
+            close_flush_begin(ep)
         else:
             endpoint_disconnect(ep)
         ep.conn.next_closing, chain = chain, ep
@@ -162,16 +162,16 @@ cdef void begin_closing(Listener* listener, Closing* closing) noexcept nogil:
     atomic_set(&listener.closed, True)
     closing.endpoints = turn_away_waiting(listener)
     while listener.windows.count > 0:
-        window_withdraw(<Window*>catalog_nth(&listener.windows, 0))
+        window_deregister(<Window*>window_table_nth(&listener.windows, 0))
     announce_state(listener)
     listener_unlock(listener)
-    closing.stage, closing.since = CLOSING_SAYS_FAREWELL, now()
+    closing.stage, closing.since = CLOSING_FLUSHES_LINK, now()
 
 
 cdef int disconnect_waiting(Closing* closing) noexcept nogil:
     cdef Endpoint* ep = <Endpoint*>closing.endpoints
     while ep != NULL:
-        if farewell_await(ep, closing) != 0:
+        if close_flush_await(ep, closing) != 0:
             return CLOSING_PAUSED
         endpoint_disconnect(ep)
         ep = ep.conn.next_closing
@@ -196,7 +196,7 @@ cdef public int skiff_listener_close_step(skiff_listener* handle, Closing* closi
         return 0
     if closing.stage == CLOSING_BEGINS:
         begin_closing(listener, closing)
-    if closing.stage == CLOSING_SAYS_FAREWELL and disconnect_waiting(closing) != 0:
+    if closing.stage == CLOSING_FLUSHES_LINK and disconnect_waiting(closing) != 0:
         return CLOSING_PAUSED
     return drop_waiting(closing) or release_await(Subject(NULL, listener, NULL), closing,
                                                   closing.deadline)

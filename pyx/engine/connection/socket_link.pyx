@@ -5,11 +5,11 @@ from posix.fcntl cimport fcntl
 from pyx.base.errors cimport fail_system
 from pyx.base.fork cimport descriptor_keep
 from pyx.engine.connection.control cimport control_pace
-from pyx.engine.connection.keepalive cimport liveness_keep_alive
+from pyx.engine.connection.keepalive cimport keepalive_configure
 from pyx.engine.connection.negotiate cimport setup_of
 from pyx.engine.connection.stripe_setup cimport stripes_plan
 from pyx.engine.link.mux cimport mux_new, mux_transport
-from pyx.engine.link.tls_link cimport seal_with_session
+from pyx.engine.link.tls_link cimport tls_link_wrap_session
 from pyx.includes.linux cimport EPOLLIN, F_DUPFD_CLOEXEC
 from pyx.includes.transport_api cimport skiff_link_setup
 
@@ -24,14 +24,14 @@ cdef int socket_link_open(Connection* connection) noexcept nogil:
     return handshake.transport.wrap_socket(&setup, socket, &handshake.link)
 
 
-cdef int socket_link_seal(Handshake* handshake) noexcept nogil:
-    return seal_with_session(handshake) if handshake.encrypted else 0
+cdef int socket_link_encrypt(Handshake* handshake) noexcept nogil:
+    return tls_link_wrap_session(handshake) if handshake.encrypted else 0
 
 
 cdef int socket_link_start(Connection* connection, const unsigned char* token) noexcept nogil:
     """After the handshake's last message. Control bytes then travel in the link's records."""
     cdef Handshake* handshake = connection.handshake
-    cdef int result = stripes_plan(connection, token) or socket_link_seal(handshake)
+    cdef int result = stripes_plan(connection, token) or socket_link_encrypt(handshake)
     if result < 0:
         return result
     connection.mux = mux_new(handshake.transport, handshake.link)
@@ -41,5 +41,5 @@ cdef int socket_link_start(Connection* connection, const unsigned char* token) n
     connection.heartbeat.peer_timeout = handshake.theirs.peer_timeout
     connection.heartbeat.events = EPOLLIN
     control_pace(connection)
-    liveness_keep_alive(connection, True)
+    keepalive_configure(connection, True)
     return 0

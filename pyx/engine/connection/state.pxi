@@ -1,18 +1,18 @@
 # The control thread's view of a socket, all under the control lock; and an endpoint's part.
 # core/types.pxd includes this file.
 
-cdef struct Greeting:
+cdef struct PrivateData:
     size_t length
     char data[SKIFF_MAX_GREETING]
 
 # What a listener or a connect was given.
-cdef struct Terms:
+cdef struct ConnectParams:
     skiff_settings* settings
-    Greeting greeting
+    PrivateData private_data
     unsigned char key[KEY_LENGTH]
 
-# One side's view of the link. It follows CONTROL_TALLY, little-endian.
-cdef struct Tally:
+# One side's view of the link. It follows CONTROL_COUNTS, little-endian.
+cdef struct LinkCounts:
     uint64_t sent  # one more if the link has refused the next byte
     uint64_t received
     uint64_t accessed  # grows as native accesses move
@@ -25,7 +25,7 @@ cdef struct Flow:
     double stuck_for
 
 cdef struct Watchdog:
-    Tally theirs
+    LinkCounts theirs
     size_t missing  # bytes of it
     double tick  # the time that the next tally stands for
     Flow inbound
@@ -38,11 +38,11 @@ cdef enum:
 cdef enum Phase:
     LISTENING
     DIALLING
-    SNIFFING  # accepted; the first byte tells TLS from a token
+    AWAITING_FIRST_BYTE  # accepted; the first byte tells TLS from a token
     JOINING
     SECURING
-    PARLEYING
-    AWAITING_VERDICT
+    NEGOTIATING
+    AWAITING_ACCEPT
     OPEN
     DRAINING  # we have hung up, and wait for the peer to let go of our memory
     CLOSED
@@ -50,7 +50,7 @@ cdef enum Phase:
 cdef enum Purpose:
     FOR_LINK
     FOR_STRIPE
-    FOR_PARTING
+    FOR_REASON
 
 # See stripe_setup.pyx.
 cdef struct StripePlan:
@@ -75,21 +75,21 @@ cdef struct Heartbeat:
 
 # What a listener is to a daemon, if anything. See skiff_door.h.
 cdef struct Role:
-    bint door
-    int bell
-    uint32_t room
+    bint is_dispatcher
+    int event_fd
+    uint32_t worker_id
 
 # What a connection needs only until it is open.
 cdef struct Handshake:
-    Terms terms  # the listening side goes by its parent's, but for a stripe's key
+    ConnectParams params  # the listening side goes by its parent's, but for a stripe's key
     Purpose purpose
     Connection* owner  # the link's connection, if this one has another purpose
     uint32_t stripe
     double connected_at
     Hello ours
     Hello theirs
-    bint said_hello
-    bint heard_hello
+    bint sent_hello
+    bint got_hello
     bint encrypted
     Dialling dialling
     sockaddr_storage local
@@ -97,7 +97,7 @@ cdef struct Handshake:
     socklen_t peer_length
     char peer_address[ADDRESS_TEXT]
     Tls* tls
-    Parley inbox
+    HandshakeMessage inbox
     size_t received
     char tried[MAX_CHOICES]
     char peer_choices[MAX_CHOICES]
@@ -110,13 +110,13 @@ cdef struct Handshake:
     int link_descriptor
     uint64_t live_tokens  # a bit for each
     unsigned char tokens[TOKEN_COUNT][SKIFF_TOKEN_LENGTH]  # the link's, then each stripe's
-    Greeting greeting
+    PrivateData private_data
     uint64_t credit
     char refused[MAX_REFUSALS]
     int shortage  # the errno value, if a limit on either side has ruled out a transport
     char workspace[SKIFF_MAX_WORKSPACE]  # the one asked for, and then the one given
     bint redirected
-    uint64_t knock  # its id, while it waits at a door
+    uint64_t request_id  # its id, while it waits at a door
     bint reported
 
 cdef struct Connection:
@@ -133,7 +133,7 @@ cdef struct Connection:
     socklen_t listener_address_length
     unsigned char key[KEY_LENGTH]
     uint64_t ticket  # from a daemon; see parting.pyx
-    int questions
+    int queries
     Connection* parent  # the listening socket, until the handshake ends
     Listener* listener
     Endpoint* endpoint
@@ -156,11 +156,11 @@ cdef struct EndpointConnection:
     Endpoint* next_closing
 
     # These do not change once the endpoint is open.
-    Greeting greeting
+    PrivateData private_data
     char transport_name[TRANSPORT_NAME]
     char peer_address[ADDRESS_TEXT]
     char workspace[WORKSPACE_TEXT]
     char refused[MAX_REFUSALS]
 
-    int parted  # the daemon has answered; atomic
-    char parting[256]  # why it disconnected us
+    int has_disconnect_reason  # the daemon has answered; atomic
+    char disconnect_reason[256]  # why it disconnected us

@@ -15,7 +15,7 @@ from pyx.engine.connection.connection cimport connection_close
 from pyx.engine.connection.control cimport first_connection
 from pyx.engine.connection.handshake cimport handshake_dial_again, socket_receive
 from pyx.engine.connection.hello cimport stripes_affordable
-from pyx.engine.connection.socket_link cimport socket_link_open, socket_link_seal
+from pyx.engine.connection.socket_link cimport socket_link_encrypt, socket_link_open
 from pyx.engine.core.endpoint cimport protocol_error
 from pyx.engine.core.handshake_wire cimport CONTROL_ACCEPT, Hello
 from pyx.engine.core.types cimport (
@@ -29,20 +29,20 @@ from pyx.includes.threads cimport now
 from pyx.includes.transport_api cimport SKIFF_MAX_STRIPES, SKIFF_TOKEN_LENGTH
 
 cdef enum:
-    MOST_BY_CORES = 8
-    MOST_ENCRYPTED = 16  # such a stream is only as fast as its core
+    MAX_BY_CORES = 8
+    MAX_ENCRYPTED = 16  # such a stream is only as fast as its core
 
 # The first payload waits for them so many seconds, and a few times what the link's handshake took.
-cdef const double LEAST_PATIENCE = 0.5
+cdef const double MIN_STRIPE_WAIT = 0.5
 
 
 cdef uint32_t agreed_count(const Hello* ours, const Hello* theirs, bint encrypted) noexcept nogil:
     cdef uint32_t cores = min(ours.cores, theirs.cores)
     # Sending costs more than receiving, so even two cores are kept busier by two streams.
     cdef uint32_t by_cores = cores // 2 if cores > 3 else min(cores, <uint32_t>2)
-    cdef uint32_t count = (min(ours.streams, theirs.streams) or ours.streams or theirs.streams
-                           or (min(cores, <uint32_t>MOST_ENCRYPTED) if encrypted
-                               else min(by_cores, <uint32_t>MOST_BY_CORES)))
+    cdef uint32_t count = (min(ours.streams, theirs.streams) or ours.streams
+                           or theirs.streams or (min(cores, <uint32_t>MAX_ENCRYPTED) if encrypted
+                                                 else min(by_cores, <uint32_t>MAX_BY_CORES)))
     count = min(count, ours.affordable, theirs.affordable, <uint32_t>SKIFF_MAX_STRIPES)
     return count if count > 1 else 0
 
@@ -53,7 +53,7 @@ cdef int stripes_plan(Connection* owner, const unsigned char* token) noexcept no
     if handshake.peer.ss_family != AF_UNIX:
         plan.count = agreed_count(&handshake.ours, &handshake.theirs, handshake.encrypted)
     plan.transport, plan.encrypted = handshake.transport, handshake.encrypted
-    plan.patience = LEAST_PATIENCE + 3 * (now() - handshake.connected_at)
+    plan.patience = MIN_STRIPE_WAIT + 3 * (now() - handshake.connected_at)
     memcpy(plan.token, token, SKIFF_TOKEN_LENGTH)
     return tls_derive_key(handshake.tls, token, SKIFF_TOKEN_LENGTH, plan.key)
 
@@ -126,7 +126,7 @@ cdef bint stripe_join(Connection* stripe) noexcept nogil:
     if not owner.is_owner:
         owner.stripes.count = min(owner.stripes.count, stripes_affordable() + 1)
     handshake.purpose, handshake.owner, owner.is_owner = FOR_STRIPE, owner, True
-    memcpy(handshake.terms.key, owner.stripes.key, sizeof(handshake.terms.key))
+    memcpy(handshake.params.key, owner.stripes.key, sizeof(handshake.params.key))
     return True
 
 
@@ -137,7 +137,7 @@ cdef int add_to_link(Connection* stripe) noexcept nogil:
     cdef Connection* owner = handshake.owner
     handshake.transport, handshake.encrypted = owner.stripes.transport, owner.stripes.encrypted
     strcpy(handshake.transport_name, owner.endpoint.conn.transport_name)
-    cdef int result = socket_link_open(stripe) or socket_link_seal(handshake)
+    cdef int result = socket_link_open(stripe) or socket_link_encrypt(handshake)
     if result < 0:
         return result
     link, handshake.link = handshake.link, NULL
@@ -149,7 +149,7 @@ cdef int add_to_link(Connection* stripe) noexcept nogil:
 
 cdef int accept(Connection* stripe) noexcept nogil:
     cdef uint8_t index
-    cdef char word = CONTROL_ACCEPT
+    cdef char byte = CONTROL_ACCEPT
     cdef int result = tls_read(stripe.handshake.tls, &index, 1)
     if result < 0:
         return result
@@ -159,19 +159,19 @@ cdef int accept(Connection* stripe) noexcept nogil:
     result = add_to_link(stripe)
     # Not in TLS, which is the link's now. A forged one could only end the connection.
     if result == 0:
-        retried(send(stripe.socket, &word, 1, MSG_NOSIGNAL))
+        retried(send(stripe.socket, &byte, 1, MSG_NOSIGNAL))
     return result
 
 
 cdef int await_acceptance(Connection* stripe) noexcept nogil:
     cdef Handshake* handshake = stripe.handshake
-    cdef char word = handshake.stripe
-    cdef int result = 0 if handshake.linking else tls_write(handshake.tls, &word, 1)
+    cdef char byte = handshake.stripe
+    cdef int result = 0 if handshake.linking else tls_write(handshake.tls, &byte, 1)
     handshake.linking = True
-    result = result or socket_receive(stripe, &word, 1, 0)
+    result = result or socket_receive(stripe, &byte, 1, 0)
     if result < 0:
         return result
-    return add_to_link(stripe) if word == CONTROL_ACCEPT else protocol_error("a stripe's answer")
+    return add_to_link(stripe) if byte == CONTROL_ACCEPT else protocol_error("a stripe's answer")
 
 
 cdef int stripe_advance(Connection* stripe) noexcept nogil:

@@ -6,6 +6,6 @@ cdef enum:
     TOKEN_MARK = 83  # a token's first byte, which TLS never starts with
 
 cdef extern int tokens_mint(Connection* connection) noexcept nogil
-cdef extern uint32_t token_room(const unsigned char* token) noexcept nogil
+cdef extern uint32_t token_worker_id(const unsigned char* token) noexcept nogil
 cdef extern void tokens_validate(Handshake* handshake) noexcept nogil
 cdef extern Connection* token_redeem(Connection* joiner) noexcept nogil

@@ -16,14 +16,14 @@ cdef int tokens_mint(Connection* connection) noexcept nogil:
     cdef int at
     for at in range(TOKEN_COUNT):
         handshake.tokens[at][0] = TOKEN_MARK
-        memcpy(&handshake.tokens[at][1], &connection.parent.role.room, sizeof(uint32_t))
+        memcpy(&handshake.tokens[at][1], &connection.parent.role.worker_id, sizeof(uint32_t))
     return result
 
 
-cdef uint32_t token_room(const unsigned char* token) noexcept nogil:
-    cdef uint32_t room
-    memcpy(&room, token + 1, sizeof(room))
-    return room
+cdef uint32_t token_worker_id(const unsigned char* token) noexcept nogil:
+    cdef uint32_t worker_id
+    memcpy(&worker_id, token + 1, sizeof(worker_id))
+    return worker_id
 
 
 cdef void tokens_validate(Handshake* handshake) noexcept nogil:

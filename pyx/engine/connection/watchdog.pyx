@@ -9,28 +9,28 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 
 from pyx.base.errors cimport fail
-from pyx.engine.connection.control cimport connection_say, connection_send
+from pyx.engine.connection.control cimport connection_send, connection_send_byte
 from pyx.engine.core.handshake_wire cimport (
-    CONTROL_PING, CONTROL_STUCK, CONTROL_SUSPECT, CONTROL_TALLY,
+    CONTROL_COUNTS, CONTROL_PING, CONTROL_STUCK, CONTROL_SUSPECT,
 )
 from pyx.engine.core.locks cimport endpoint_lock, endpoint_lock_soon, endpoint_unlock
-from pyx.engine.core.types cimport Flow, Striping, Tally, Watchdog
+from pyx.engine.core.types cimport Flow, LinkCounts, Striping, Watchdog
 from pyx.engine.core.upcalls cimport endpoint_fail
-from pyx.engine.core.wakeup cimport worker_kick
+from pyx.engine.core.wakeup cimport progress_wake
 from pyx.engine.core.wire cimport FRAME_CREDIT, Frame
-from pyx.engine.initiator.rma_offload cimport native_is_moving
-from pyx.engine.link.rx cimport inflow_look_again
-from pyx.engine.link.tx cimport outflow_frame, outflow_is_empty
+from pyx.engine.initiator.rma_offload cimport offload_is_busy
+from pyx.engine.link.rx cimport rx_look_again
+from pyx.engine.link.tx cimport tx_frame, tx_is_empty
 from pyx.includes.atomic cimport atomic_get
 
 cdef enum:
-    TALLY_SIZE = 32
+    COUNTS_SIZE = 32
     TICKS_TO_SUSPECT = 2
 
 
 cdef bint lock_if_open(Endpoint* ep) noexcept nogil:
     """An instant link cannot get stuck, and this thread must not wait for a busy endpoint."""
-    if ep.link.instant or not endpoint_lock_soon(ep):
+    if ep.link.immediate or not endpoint_lock_soon(ep):
         return False
     if not ep.error and ep.link.handle != NULL:
         return True
@@ -45,22 +45,22 @@ cdef uint64_t striped_so_far(const Striping* striping) noexcept nogil:
 cdef bint is_starved(const Endpoint* ep) noexcept nogil:
     cdef const Striping* striping = &ep.pipeline.rx_stripes
     if striping.active:
-        return 0 < striping.hands == atomic_get(&striping.waiting)
-    return ep.inflow.dry and not ep.run.runner_is_away
+        return 0 < striping.threads == atomic_get(&striping.waiting)
+    return ep.rx.drained and not ep.run.is_blocking
 
 
-cdef Tally tally_of(Endpoint* ep) noexcept nogil:
-    return Tally(ep.outflow.flushed
-                 + striped_so_far(&ep.pipeline.tx_stripes) + (ep.outflow.blocked != 0),
-                 ep.inflow.received + ep.inflow.available + striped_so_far(&ep.pipeline.rx_stripes),
-                 ep.native.landed + (ep.link.transport.completed(ep.link.handle)
-                                     if ep.link.transport.completed != NULL else 0), is_starved(ep))
+cdef LinkCounts link_counts_of(Endpoint* ep) noexcept nogil:
+    return LinkCounts(ep.tx.flushed + striped_so_far(&ep.pipeline.tx_stripes)
+                      + (ep.tx.blocked != 0), ep.rx.received
+                      + ep.rx.available + striped_so_far(&ep.pipeline.rx_stripes), ep.offload.landed
+                      + (ep.link.transport.completed(ep.link.handle)
+                         if ep.link.transport.completed != NULL else 0), is_starved(ep))
 
 
 cdef void have_link_read(Endpoint* ep) noexcept nogil:
     """So that the next tally says `starved` only if someone has tried again."""
-    inflow_look_again(ep)
-    worker_kick(ep)
+    rx_look_again(ep)
+    progress_wake(ep)
 
 
 cdef bint has_suspicion(const Watchdog* watchdog) noexcept nogil:
@@ -75,16 +75,16 @@ cdef char watchdog_probe(Connection* connection, double elapsed) noexcept nogil:
 
 cdef void watchdog_answer(Connection* connection, bint suspected) noexcept nogil:
     cdef Endpoint* ep = connection.endpoint
-    cdef char words[1 + TALLY_SIZE]
+    cdef char bytes[1 + COUNTS_SIZE]
     if not lock_if_open(ep):
         return
-    cdef Tally ours = tally_of(ep)
+    cdef LinkCounts ours = link_counts_of(ep)
     if suspected:
         have_link_read(ep)
     endpoint_unlock(ep)
-    words[0] = CONTROL_TALLY
-    memcpy(&words[1], &ours, sizeof(ours))
-    connection_send(connection, words, sizeof(words), False)
+    bytes[0] = CONTROL_COUNTS
+    memcpy(&bytes[1], &ours, sizeof(ours))
+    connection_send(connection, bytes, sizeof(bytes), False)
 
 
 cdef double follow(Flow* flow, bint under_way, uint64_t progress, double seconds) noexcept nogil:
@@ -96,16 +96,15 @@ cdef double follow(Flow* flow, bint under_way, uint64_t progress, double seconds
 
 cdef bint is_stuck(Connection* connection, Endpoint* ep) noexcept nogil:
     cdef Watchdog* watchdog = &connection.watchdog
-    cdef const Tally* theirs = &watchdog.theirs
-    cdef Tally ours = tally_of(ep)
+    cdef const LinkCounts* theirs = &watchdog.theirs
+    cdef LinkCounts ours = link_counts_of(ep)
     cdef double seconds = watchdog.tick if ours.starved and theirs.starved else 0
     # Frames may be queued behind native accesses.
     cdef uint64_t accessed = ours.accessed + theirs.accessed
     cdef double inbound = follow(&watchdog.inbound, theirs.sent > ours.received,
                                  ours.received + accessed, seconds)
-    cdef double outbound = follow(&watchdog.outbound,
-                                  ours.sent > theirs.received or native_is_moving(ep),
-                                  theirs.received + accessed, seconds)
+    cdef double outbound = follow(&watchdog.outbound, ours.sent > theirs.received
+                                  or offload_is_busy(ep), theirs.received + accessed, seconds)
     watchdog.tick = 0
     if not has_suspicion(watchdog):
         return False
@@ -113,17 +112,17 @@ cdef bint is_stuck(Connection* connection, Endpoint* ep) noexcept nogil:
     return max(inbound, outbound) + <double>TICKS_TO_SUSPECT * seconds >= connection.peer_timeout
 
 
-cdef void watchdog_hear_tally(Connection* connection, char byte) noexcept nogil:
+cdef void watchdog_receive_counts(Connection* connection, char byte) noexcept nogil:
     cdef Watchdog* watchdog = &connection.watchdog
     cdef Endpoint* ep = connection.endpoint
-    (<char*>&watchdog.theirs)[sizeof(Tally) - watchdog.missing] = byte
+    (<char*>&watchdog.theirs)[sizeof(LinkCounts) - watchdog.missing] = byte
     watchdog.missing -= 1
     if watchdog.missing > 0 or not lock_if_open(ep):
         return
     cdef bint stuck = is_stuck(connection, ep)
     endpoint_unlock(ep)
     if stuck:
-        connection_say(connection, CONTROL_STUCK)
+        connection_send_byte(connection, CONTROL_STUCK)
         watchdog_give_up(connection)
 
 
@@ -144,6 +143,6 @@ cdef void watchdog_keep_alive(Connection* connection) noexcept nogil:
     cdef Frame frame = Frame(FRAME_CREDIT, 0, 0, 0, 0, 0, 0, 0)
     if not lock_if_open(ep):
         return
-    if outflow_is_empty(ep) and outflow_frame(ep, &frame, NULL, NULL, 0) == 0:
-        worker_kick(ep)
+    if tx_is_empty(ep) and tx_frame(ep, &frame, NULL, NULL, 0) == 0:
+        progress_wake(ep)
     endpoint_unlock(ep)

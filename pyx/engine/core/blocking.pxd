@@ -1,21 +1,21 @@
 from pyx.base.thread_pool cimport Work
-from pyx.engine.core.types cimport HURRIED, NEEDS_PATIENCE, RUNNER, Endpoint, Pumper
+from pyx.engine.core.types cimport MAY_BLOCK, NEEDS_BLOCKING, NON_BLOCKING, Endpoint, ProgressMode
 from pyx.includes.likelihood cimport likely
 
-cdef extern void helper_leave(Endpoint* ep) noexcept nogil  # unlocks
-cdef extern int helper_send(Endpoint* ep, Work work, void* context, int index) noexcept nogil
-cdef extern int runner_come_back(Endpoint* ep) noexcept nogil
-cdef extern void runner_go_away(Endpoint* ep) noexcept nogil
+cdef extern void pool_thread_done(Endpoint* ep) noexcept nogil  # unlocks
+cdef extern int pool_thread_start(Endpoint* ep, Work work, void* context, int index) noexcept nogil
+cdef extern int blocking_end(Endpoint* ep) noexcept nogil
+cdef extern void blocking_begin(Endpoint* ep) noexcept nogil
 
 
-cdef inline Pumper set_pumper(Endpoint* ep, Pumper pumper) noexcept nogil:
+cdef inline ProgressMode set_progress_mode(Endpoint* ep, ProgressMode mode) noexcept nogil:
     """Returns what it was."""
-    ep.run.pumper, pumper = pumper, ep.run.pumper
-    return pumper
+    ep.run.mode, mode = mode, ep.run.mode
+    return mode
 
 
 cdef inline void pass_begin(Endpoint* ep) noexcept nogil:
-    if likely(not ep.run.runner_is_away):
+    if likely(not ep.run.is_blocking):
         ep.run.more, ep.run.stalls = False, 0
 
 
@@ -28,14 +28,14 @@ cdef inline void pass_stall(Endpoint* ep, unsigned need) noexcept nogil:
     ep.run.stalls |= need
 
 
-cdef inline bint is_patient_or_stall(Endpoint* ep) noexcept nogil:
+cdef inline bint may_wait_or_stall(Endpoint* ep) noexcept nogil:
     """Whether this thread may wait for a device's copy. If not, one that may will come."""
-    if ep.run.pumper == HURRIED:
-        ep.run.stalls |= NEEDS_PATIENCE
-    return ep.run.pumper != HURRIED
+    if ep.run.mode == NON_BLOCKING:
+        ep.run.stalls |= NEEDS_BLOCKING
+    return ep.run.mode != NON_BLOCKING
 
 
-cdef inline bint is_runner_or_stall(Endpoint* ep) noexcept nogil:
-    if ep.run.pumper != RUNNER:
-        ep.run.stalls |= NEEDS_PATIENCE
-    return ep.run.pumper == RUNNER
+cdef inline bint may_block_or_stall(Endpoint* ep) noexcept nogil:
+    if ep.run.mode != MAY_BLOCK:
+        ep.run.stalls |= NEEDS_BLOCKING
+    return ep.run.mode == MAY_BLOCK

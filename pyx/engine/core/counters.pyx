@@ -48,8 +48,8 @@ cdef skiff_counters counters_of(const Endpoint* ep) noexcept nogil:
     counters.failed, counters.served, counters.refused = (ep.ops.failed, ep.target.served,
                                                           ep.target.refused)
     counters.messages_sent, counters.messages_received = ep.mailbox.sent, ep.mailbox.received
-    counters.frames_sent, counters.frames_received = ep.outflow.frames, ep.target.frames_received
-    counters.link_bytes_sent, counters.link_bytes_received = ep.outflow.flushed, ep.inflow.received
-    counters.native_requests, counters.striped = ep.native.requests, ep.pipeline.striped_payloads
-    counters.kept = atomic_get(&ep.burden)
+    counters.frames_sent, counters.frames_received = ep.tx.frames, ep.target.frames_received
+    counters.link_bytes_sent, counters.link_bytes_received = ep.tx.flushed, ep.rx.received
+    counters.native_requests, counters.striped = ep.offload.requests, ep.pipeline.striped_payloads
+    counters.kept = atomic_get(&ep.peer_bytes)
     return counters

@@ -37,5 +37,5 @@ cdef inline void endpoint_changed(Endpoint* ep) noexcept nogil:
     ep.changed = True
 
 
-cdef inline void burden_add(Endpoint* ep, int64_t bytes) noexcept nogil:
-    atomic_add(&ep.burden, bytes)
+cdef inline void peer_bytes_add(Endpoint* ep, int64_t bytes) noexcept nogil:
+    atomic_add(&ep.peer_bytes, bytes)

@@ -8,7 +8,7 @@ from pyx.base.settings.store cimport setting_number, settings_resolve
 from pyx.base.system cimport live
 from pyx.engine.core.op cimport op_release
 from pyx.engine.core.types cimport ENDPOINT_CONNECTING, ENDPOINT_ENDED, ENDPOINT_OPEN, queue_pop
-from pyx.engine.core.waitqueue cimport bell_watch
+from pyx.engine.core.waitqueue cimport waitq_watch
 from pyx.includes.api cimport (
     SKIFF_CAN_POLL, SKIFF_CAN_RECV, SKIFF_CAN_SEND, SKIFF_CONNECTED, SKIFF_ENDED,
     skiff_settings_free,
@@ -22,7 +22,7 @@ cdef int endpoint_init(Endpoint* ep, const skiff_settings* settings) noexcept no
         return -ENOMEM
     ep.references, ep.generation = 2, current_generation()
     ep.ops.queue_depth = <int>setting_number(settings, "queue_depth")
-    ep.most_burden = <int64_t>setting_number(settings, "peer_memory")
+    ep.max_peer_bytes = <int64_t>setting_number(settings, "peer_memory")
     atomic_add(&live().endpoints, 1)
     return 0
 
@@ -71,5 +71,5 @@ cdef int protocol_error(const char* what) noexcept nogil:
 
 
 cdef void endpoint_watch(Endpoint* ep, Watcher* watcher) noexcept nogil:
-    ep.bell.state = endpoint_state(ep)
-    bell_watch(&ep.bell, watcher)
+    ep.waitq.state = endpoint_state(ep)
+    waitq_watch(&ep.waitq, watcher)

@@ -8,9 +8,9 @@ from pyx.includes.api cimport (
     SKIFF_COMPARE_SWAP, SKIFF_LAUNCH, SKIFF_MAX_DIMS, SKIFF_MAX_PARAMETERS, SKIFF_NOTIFY,
     SKIFF_READ, SKIFF_SCALED, SKIFF_WRITE, skiff_scalar,
 )
-from pyx.memory.span cimport pattern_size
+from pyx.memory.span cimport layout_size
 
-cdef const uint64_t LONGEST_CALL = 0x100000000000000  # so that no change of type overflows
+cdef const uint64_t MAX_CALL = 0x100000000000000  # so that no change of type overflows
 
 
 cdef Frame request_frame(const Op* op) noexcept nogil:
@@ -31,81 +31,84 @@ cdef size_t put(char* out, size_t at, const void* bytes, size_t size) noexcept n
     return at + size
 
 
-cdef inline size_t size_of(const Pattern* pattern) noexcept nogil:
-    return pattern_size(pattern) if pattern != NULL else 0
+cdef inline size_t size_of(const Layout* layout) noexcept nogil:
+    return layout_size(layout) if layout != NULL else 0
 
 
-cdef size_t pattern_write(const Pattern* pattern, char* out, size_t at) noexcept nogil:
-    return put(out, at, pattern, size_of(pattern))
+cdef size_t layout_write(const Layout* layout, char* out, size_t at) noexcept nogil:
+    return put(out, at, layout, size_of(layout))
 
 
-cdef size_t extras_write(const Op* op, const Share* share, char* out, size_t at) noexcept nogil:
+cdef size_t header_ext_write(const Op* op, const IpcKey* ipc_key, char* out,
+                             size_t at) noexcept nogil:
     """The extra of a request that has FRAME_CALL."""
     cdef Call call
-    cdef Loan loan
+    cdef IpcSource ipc_source
     memset(&call, 0, sizeof(call))
     if op.invocation != NULL:
         call = op.invocation.call
-    call.local_type, call.lent = op.local_type, share != NULL
+    call.local_type, call.has_ipc_source = op.local_type, ipc_key != NULL
     at = put(out, at, &call, sizeof(call))
     if op.invocation != NULL:
         at = put(out, at, op.invocation.arguments, call.argument_count * sizeof(uint64_t))
-    if share != NULL:
-        loan.share, loan.pattern_size = share[0], size_of(op.local.pattern)
-        loan.first, loan.count = op.moved, op.local.length // type_size(op.local_type or op.type)
-        at = pattern_write(op.local.pattern, out, put(out, at, &loan, sizeof(loan)))
-    return pattern_write(op.remote.pattern, out, at)
+    if ipc_key != NULL:
+        ipc_source.ipc_key, ipc_source.layout_size = ipc_key[0], size_of(op.local.layout)
+        ipc_source.first, ipc_source.count = op.moved, op.local.length // type_size(op.local_type
+                                                                                    or op.type)
+        at = layout_write(op.local.layout, out, put(out, at, &ipc_source, sizeof(ipc_source)))
+    return layout_write(op.remote.layout, out, at)
 
 
-cdef int pattern_read(char* bytes, size_t size, Pattern** pattern) noexcept nogil:
-    pattern[0] = <Pattern*>bytes if size > 0 else NULL
-    if size > 0 and (size < sizeof(Pattern) or pattern[0].ndim > SKIFF_MAX_DIMS
-                     or size != pattern_size(pattern[0])):
+cdef int layout_read(char* bytes, size_t size, Layout** layout) noexcept nogil:
+    layout[0] = <Layout*>bytes if size > 0 else NULL
+    if size > 0 and (size < sizeof(Layout) or layout[0].ndim > SKIFF_MAX_DIMS
+                     or size != layout_size(layout[0])):
         return protocol_error("a malformed layout")
     return 0
 
 
 cdef bint suits_kind(const Frame* frame, const Call* call) noexcept nogil:
     if frame.kind == SKIFF_LAUNCH:
-        return call.slot and not call.lent
+        return call.slot and not call.has_ipc_source
     return ((frame.kind == SKIFF_WRITE
-             or (frame.kind == SKIFF_READ and call.slot and not call.lent))
-            and frame.length <= LONGEST_CALL and type_size(frame.type) > 0
+             or (frame.kind == SKIFF_READ and call.slot and not call.has_ipc_source))
+            and frame.length <= MAX_CALL and type_size(frame.type) > 0
             and (type_size(call.local_type) > 0 or not (call.local_type or call.slot)))
 
 
-cdef size_t call_read(const Frame* frame, char* extra, Extras* extras) noexcept nogil:
+cdef size_t call_read(const Frame* frame, char* ext, ExtFields* fields) noexcept nogil:
     """Returns where the request's pattern starts, or 0 if the call is malformed."""
-    cdef const Call* call = <Call*>extra
-    if (frame.extra < sizeof(Call) or call.argument_count > SKIFF_MAX_PARAMETERS
+    cdef const Call* call = <Call*>ext
+    if (frame.ext < sizeof(Call) or call.argument_count > SKIFF_MAX_PARAMETERS
             or not suits_kind(frame, call)):
         return 0
     cdef size_t end = sizeof(Call) + call.argument_count * sizeof(uint64_t)
-    extras.call, extras.arguments = call, <uint64_t*>(call + 1)
-    if not call.lent:
-        return end if end <= frame.extra else 0
-    extras.loan = <Loan*>(extra + end)
-    end += sizeof(Loan)
+    fields.call, fields.arguments = call, <uint64_t*>(call + 1)
+    if not call.has_ipc_source:
+        return end if end <= frame.ext else 0
+    fields.ipc_source = <IpcSource*>(ext + end)
+    end += sizeof(IpcSource)
     cdef uint64_t elements = frame.length // type_size(frame.type)
-    if (end > frame.extra or extras.loan.pattern_size > frame.extra - end
-            or extras.loan.first > elements or extras.loan.count > elements - extras.loan.first
-            or pattern_read(extra + end, extras.loan.pattern_size, &extras.lent_pattern) < 0):
+    if (end > frame.ext
+            or fields.ipc_source.layout_size > frame.ext - end or fields.ipc_source.first > elements
+            or fields.ipc_source.count > elements - fields.ipc_source.first
+            or layout_read(ext + end, fields.ipc_source.layout_size, &fields.source_layout) < 0):
         return 0
-    return end + extras.loan.pattern_size
+    return end + fields.ipc_source.layout_size
 
 
-cdef int extras_read(const Frame* frame, char* extra, Extras* extras) noexcept nogil:
+cdef int header_ext_read(const Frame* frame, char* ext, ExtFields* fields) noexcept nogil:
     cdef size_t start = 0
-    extras[0] = Extras(NULL, NULL, NULL, NULL, NULL)
+    fields[0] = ExtFields(NULL, NULL, NULL, NULL, NULL)
     if frame.flags & FRAME_CALL or frame.kind == SKIFF_LAUNCH:
-        start = call_read(frame, extra, extras)
+        start = call_read(frame, ext, fields)
         if start == 0:
             return protocol_error("a malformed call")
     elif frame.kind == SKIFF_COMPARE_SWAP:
-        if frame.extra != sizeof(skiff_scalar):
+        if frame.ext != sizeof(skiff_scalar):
             return protocol_error("a compare-and-swap with no expected value")
         return 0
-    return pattern_read(extra + start, frame.extra - start, &extras.pattern)
+    return layout_read(ext + start, frame.ext - start, &fields.layout)
 
 
 cdef Fusion fusion_of(const Frame* frame, unsigned local_type) noexcept nogil:

@@ -12,16 +12,16 @@ cdef enum:
     MAX_CHOICES = 416
 
 cdef enum:
-    PARLEY_HELLO = 1  # in every version, the client's first message has this kind and this size
-    PARLEY_OFFER
-    PARLEY_DECLINE
-    PARLEY_JOIN
-    PARLEY_LINKED
-    PARLEY_ADMIT
-    PARLEY_REDIRECT
-    PARLEY_REFUSE
-    PARLEY_PROPOSE
-    PARLEY_ASK
+    HANDSHAKE_HELLO = 1  # in every version, the client's first message has this kind and this size
+    HANDSHAKE_OFFER
+    HANDSHAKE_DECLINE
+    HANDSHAKE_JOIN
+    HANDSHAKE_LINKED
+    HANDSHAKE_ADMIT
+    HANDSHAKE_REDIRECT
+    HANDSHAKE_REFUSE
+    HANDSHAKE_PROPOSE
+    HANDSHAKE_ASK
 
 cdef enum:
     ENCRYPT_OFF
@@ -30,18 +30,18 @@ cdef enum:
 
 # The body of a hello. The message's `body_length` is the greeting's.
 cdef struct Hello:
-    char greeting[SKIFF_MAX_GREETING]
+    char private_data[SKIFF_MAX_GREETING]
     double peer_timeout
     uint32_t encrypt
     uint32_t on_loopback  # as far as the sender can see
-    uint32_t is_door
+    uint32_t is_dispatcher
     uint32_t streams  # its tcp_streams
     uint32_t cores
     uint32_t affordable  # stripes, with the descriptors that it has left
     uint64_t network  # its namespace's inode; 0 on a Unix socket
     char boot_id[40]
 
-cdef struct Parley:
+cdef struct HandshakeMessage:
     uint32_t version
     uint32_t kind
     uint64_t message_buffer
@@ -61,6 +61,6 @@ cdef enum:
     CONTROL_PING = 63
     CONTROL_PONG = 33
     CONTROL_SUSPECT = 83  # these four are watchdog.pyx's
-    CONTROL_TALLY = 84
+    CONTROL_COUNTS = 84
     CONTROL_STUCK = 88
     CONTROL_KEEPALIVE = 75

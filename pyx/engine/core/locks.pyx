@@ -5,8 +5,8 @@ from posix.time cimport CLOCK_REALTIME, clock_gettime, timespec
 from pyx.base.errors cimport fail
 from pyx.base.fork cimport FORK_CONTROL, check_generation, fork_register
 from pyx.engine.core.endpoint cimport endpoint_state
-from pyx.engine.core.types cimport ENDPOINT_ENDED, ENDPOINT_OPEN, ENDPOINT_RELEASED, HURRIED
-from pyx.engine.core.waitqueue cimport bell_ring
+from pyx.engine.core.types cimport ENDPOINT_ENDED, ENDPOINT_OPEN, ENDPOINT_RELEASED, NON_BLOCKING
+from pyx.engine.core.waitqueue cimport waitq_wake
 from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_publish, cpu_relax
 from pyx.includes.likelihood cimport unlikely
 from pyx.includes.linux cimport (
@@ -110,11 +110,12 @@ cdef inline void check_invariants(const Endpoint* ep) noexcept nogil:
     check(ep.state != ENDPOINT_OPEN or (ep.connected and ep.link.handle != NULL))
     check(ep.state != ENDPOINT_RELEASED or (ep.link.handle == NULL and ep.windows.local.count == 0))
     check(not ep.error or (ep.ops.queue.head == NULL and ep.initiator.in_flight.head == NULL))
-    check(ep.initiator.requests_answered <= ep.initiator.requests_sent)
+    check(ep.initiator.requests_confirmed <= ep.initiator.requests_sent)
     check(ep.target.requests_acknowledged <= ep.target.requests_applied)
-    check(ep.outflow.flushed <= ep.outflow.accepted and ep.native.landed <= ep.native.started)
-    check(ep.ops.posted >= 0 and ep.run.helpers >= 0)
-    check(ep.run.pumper == HURRIED and (ep.progress.has_runner or not ep.run.runner_is_away))
+    check(ep.tx.flushed <= ep.tx.accepted and ep.offload.landed <= ep.offload.started)
+    check(ep.ops.posted >= 0 and ep.run.pool_threads >= 0)
+    check(ep.run.mode == NON_BLOCKING
+          and (ep.progress.has_blocking_thread or not ep.run.is_blocking))
 
 
 cdef void endpoint_unlock(Endpoint* ep) noexcept nogil:
@@ -122,8 +123,8 @@ cdef void endpoint_unlock(Endpoint* ep) noexcept nogil:
     check_invariants(ep)
     if ep.changed:
         ep.changed = False
-        atomic_publish(&ep.bell.state, endpoint_state(ep))
-        bell_ring(&ep.bell)
+        atomic_publish(&ep.waitq.state, endpoint_state(ep))
+        waitq_wake(&ep.waitq)
     note_locked(&thread_locks.endpoint, NULL)
     pthread_mutex_unlock(&ep.lock)
 

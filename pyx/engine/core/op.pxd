@@ -4,12 +4,12 @@ from pyx.includes.api cimport SKIFF_AWAITED, SKIFF_FENCE, SKIFF_FENCE_PEER, SKIF
 from pyx.includes.linux cimport ECANCELED
 
 cdef extern void op_adopt(Op* op) noexcept nogil
-cdef extern Op* op_clone(const Op* draft) noexcept nogil
+cdef extern Op* op_clone(const Op* prepared) noexcept nogil
 cdef extern Op* op_new(Endpoint* ep, unsigned kind) noexcept nogil
-cdef extern Op* op_owe_first(Endpoint* ep, unsigned kind) noexcept nogil
+cdef extern Op* op_enqueue_urgent(Endpoint* ep, unsigned kind) noexcept nogil
 cdef extern Op* op_enqueue(Endpoint* ep, unsigned kind) noexcept nogil
-cdef extern Op* op_owe(Endpoint* ep, unsigned kind) noexcept nogil
-cdef extern int op_copy_draft(Op* copy, const Op* draft) noexcept nogil
+cdef extern Op* op_enqueue_charged(Endpoint* ep, unsigned kind) noexcept nogil
+cdef extern int op_copy_prepared(Op* copy, const Op* prepared) noexcept nogil
 cdef extern void op_fail(Op* op, int result) noexcept nogil
 cdef extern int op_put_first(Endpoint* ep, Op* op) noexcept nogil
 cdef extern Op* op_round_trip(Endpoint* ep) noexcept nogil

@@ -5,10 +5,10 @@ from libc.string cimport memcpy, strdup
 
 from pyx.base.errors cimport fail_memory, last_error
 from pyx.base.system cimport live
-from pyx.engine.core.endpoint cimport burden_add
+from pyx.engine.core.endpoint cimport peer_bytes_add
 from pyx.engine.core.references cimport remote_free, window_drop
 from pyx.engine.core.types cimport (
-    OP_LAST_FRAGMENT, OP_OWED, OP_STAGED, OP_URGENT, REPORT_NOTHING, REPORT_TO_FENCE,
+    OP_CHARGED, OP_LAST_FRAGMENT, OP_STAGED, OP_URGENT, REPORT_NOTHING, REPORT_TO_FENCE,
     REPORT_TO_POLL, Invocation,
 )
 from pyx.engine.core.upcalls cimport endpoint_fail
@@ -17,8 +17,8 @@ from pyx.fused.kernels.kernel cimport kernel_drop, kernel_hold
 from pyx.includes.api cimport SKIFF_ROUND_TRIP
 from pyx.includes.atomic cimport atomic_add, atomic_publish
 from pyx.includes.likelihood cimport unlikely
-from pyx.memory.layout cimport Pattern
-from pyx.memory.span cimport Span, pattern_size
+from pyx.memory.layout cimport Layout
+from pyx.memory.span cimport Span, layout_size
 
 
 cdef void op_adopt(Op* op) noexcept nogil:
@@ -27,10 +27,10 @@ cdef void op_adopt(Op* op) noexcept nogil:
     atomic_add(&live().requests, 1)
 
 
-cdef Op* op_clone(const Op* draft) noexcept nogil:
+cdef Op* op_clone(const Op* prepared) noexcept nogil:
     cdef Op* op = <Op*>malloc(sizeof(Op))
     if op != NULL:
-        op[0] = draft[0]
+        op[0] = prepared[0]
         op_adopt(op)
     return op
 
@@ -41,17 +41,17 @@ cdef void* duplicate(const void* original, size_t size, bint* failed) noexcept n
     return memcpy(copy, original, size) if copy != NULL else NULL
 
 
-cdef Pattern* duplicate_pattern(const Pattern* pattern, bint* failed) noexcept nogil:
-    return <Pattern*>duplicate(pattern, pattern_size(pattern) if pattern != NULL else 0, failed)
+cdef Layout* duplicate_layout(const Layout* layout, bint* failed) noexcept nogil:
+    return <Layout*>duplicate(layout, layout_size(layout) if layout != NULL else 0, failed)
 
 
-cdef int op_copy_draft(Op* copy, const Op* draft) noexcept nogil:
+cdef int op_copy_prepared(Op* copy, const Op* prepared) noexcept nogil:
     """Of a chain's step, which has not been aimed. Discard the copy even if this fails."""
     cdef bint failed = False
-    copy[0] = draft[0]
-    copy.local.pattern = duplicate_pattern(draft.local.pattern, &failed)
-    copy.remote.pattern = duplicate_pattern(draft.remote.pattern, &failed)
-    copy.invocation = <Invocation*>duplicate(draft.invocation, sizeof(Invocation), &failed)
+    copy[0] = prepared[0]
+    copy.local.layout = duplicate_layout(prepared.local.layout, &failed)
+    copy.remote.layout = duplicate_layout(prepared.remote.layout, &failed)
+    copy.invocation = <Invocation*>duplicate(prepared.invocation, sizeof(Invocation), &failed)
     if copy.kernel != NULL:
         kernel_hold(copy.kernel)
     return fail_memory() if failed else 0
@@ -77,21 +77,21 @@ cdef Op* op_enqueue(Endpoint* ep, unsigned kind) noexcept nogil:
     return op
 
 
-cdef Op* op_owe(Endpoint* ep, unsigned kind) noexcept nogil:
+cdef Op* op_enqueue_charged(Endpoint* ep, unsigned kind) noexcept nogil:
     """Queues one that the peer's frame has asked for."""
     cdef Op* op = op_enqueue(ep, kind)
     if op != NULL:
-        op.flags = OP_OWED
-        burden_add(ep, sizeof(Op))
+        op.flags = OP_CHARGED
+        peer_bytes_add(ep, sizeof(Op))
     return op
 
 
-cdef Op* op_owe_first(Endpoint* ep, unsigned kind) noexcept nogil:
+cdef Op* op_enqueue_urgent(Endpoint* ep, unsigned kind) noexcept nogil:
     """The same ahead of all others, some of which may be waiting for what it brings about."""
     cdef Op* op = op_new(ep, kind)
     if op != NULL:
-        op.flags = OP_OWED | OP_URGENT
-        burden_add(ep, sizeof(Op))
+        op.flags = OP_CHARGED | OP_URGENT
+        peer_bytes_add(ep, sizeof(Op))
         op_put_first(ep, op)
     return op
 
@@ -133,16 +133,16 @@ cdef void op_unstage(Op* op) noexcept nogil:
 cdef void op_discard(Op* op) noexcept nogil:
     if unlikely(op.flags & OP_STAGED):
         op_unstage(op)
-    if unlikely(op.local.pattern != NULL or op.remote.pattern != NULL or op.invocation != NULL):
-        free(op.local.pattern)
-        free(op.remote.pattern)
+    if unlikely(op.local.layout != NULL or op.remote.layout != NULL or op.invocation != NULL):
+        free(op.local.layout)
+        free(op.remote.layout)
         free(op.invocation)
     if unlikely(op.kernel != NULL):
         kernel_drop(op.kernel)
-    if unlikely(op.gate != NULL):
-        op.local.device.ops.release_event(op.local.device, op.gate)
-    if unlikely(op.extra != NULL):
-        free(op.extra)
+    if unlikely(op.event != NULL):
+        op.local.device.ops.release_event(op.local.device, op.event)
+    if unlikely(op.ext != NULL):
+        free(op.ext)
 
 
 cdef void op_release(Op* op) noexcept nogil:
@@ -194,8 +194,8 @@ cdef void op_finish(Op* op, int result) noexcept nogil:
         op_release(op.parent)
     if unlikely(op.window != NULL):
         window_drop(op.window)
-    if unlikely(op.flags & OP_OWED):
-        burden_add(op.endpoint, -sizeof(Op))
+    if unlikely(op.flags & OP_CHARGED):
+        peer_bytes_add(op.endpoint, -sizeof(Op))
     if unlikely(op.kind == FRAME_RELEASE):
         remote_free(op.endpoint, op.target)
     op_report(op, result)

@@ -5,9 +5,9 @@ from libc.stdlib cimport free
 from pyx.base.errors cimport fail
 from pyx.base.fork cimport check_generation
 from pyx.base.system cimport live
-from pyx.engine.core.endpoint cimport burden_add
+from pyx.engine.core.endpoint cimport peer_bytes_add
 from pyx.engine.core.upcalls cimport endpoint_free
-from pyx.engine.core.window_table cimport catalog_clear
+from pyx.engine.core.window_table cimport window_table_clear
 from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_replace
 from pyx.includes.likelihood cimport unlikely
 from pyx.includes.threads cimport futex_wake
@@ -39,7 +39,7 @@ cdef Listener* listener_hold(Listener* listener) noexcept nogil:
 
 cdef void listener_drop(Listener* listener) noexcept nogil:
     if atomic_add(&listener.references, -1) == 0:
-        catalog_clear(&listener.windows)
+        window_table_clear(&listener.windows)
         free(listener)
         atomic_add(&live().listeners, -1)
 
@@ -57,23 +57,23 @@ cdef Window* window_hold(Window* window) noexcept nogil:
 
 cdef void window_set_endpoint(Window* window, Endpoint* ep) noexcept nogil:
     window.endpoint = endpoint_hold(ep)
-    atomic_add(&ep.holdings.unreleased, 1)
+    atomic_add(&ep.releases.pending, 1)
 
 
 cdef void window_set_listener(Window* window, Listener* listener) noexcept nogil:
     window.listener = listener_hold(listener)
-    atomic_add(&listener.holdings.unreleased, 1)
+    atomic_add(&listener.releases.pending, 1)
 
 
-cdef void holdings_postpone(Holdings* holdings, int64_t due) noexcept nogil:
-    cdef int64_t earlier = atomic_get(&holdings.due)
-    while earlier < due and not atomic_replace(&holdings.due, earlier, due):
-        earlier = atomic_get(&holdings.due)
+cdef void releases_postpone(Releases* releases, int64_t due) noexcept nogil:
+    cdef int64_t earlier = atomic_get(&releases.due)
+    while earlier < due and not atomic_replace(&releases.due, earlier, due):
+        earlier = atomic_get(&releases.due)
 
 
-cdef void count_release(Holdings* holdings) noexcept nogil:
-    if atomic_add(&holdings.unreleased, -1) == 0:
-        futex_wake(&holdings.unreleased)
+cdef void count_release(Releases* releases) noexcept nogil:
+    if atomic_add(&releases.pending, -1) == 0:
+        futex_wake(&releases.pending)
 
 
 cdef void window_drop(Window* window) noexcept nogil:
@@ -84,11 +84,11 @@ cdef void window_drop(Window* window) noexcept nogil:
     if window.release != NULL:
         window.release(window.context)
     atomic_add(&live().windows, -1)
-    count_release(&window.holdings)
+    count_release(&window.releases)
     if window.endpoint != NULL:
-        count_release(&window.endpoint.holdings)
+        count_release(&window.endpoint.releases)
     if window.listener != NULL:
-        count_release(&window.listener.holdings)
+        count_release(&window.listener.releases)
     window_unreference(window)
 
 
@@ -110,11 +110,11 @@ cdef int window_check(const Window* window) noexcept nogil:
     return -EBADF if check_generation(window.generation) < 0 else 0
 
 
-cdef void remote_free(Endpoint* ep, Remote* remote) noexcept nogil:
+cdef void remote_free(Endpoint* ep, RemoteWindow* remote) noexcept nogil:
     if remote.mapped != NULL or remote.native:
-        ep.link.transport.detach(ep.link.handle, remote.mapped, remote.native, remote.extent.length)
+        ep.link.transport.detach(ep.link.handle, remote.mapped, remote.native, remote.info.length)
     device_release_later(&remote.opened, False)
-    burden_add(ep, -remote.burden)
+    peer_bytes_add(ep, -remote.peer_bytes)
     free(remote.announcement)
     free(remote.reason)
     free(remote)

@@ -3,24 +3,24 @@ from libc.stdlib cimport free, malloc, realloc
 from libc.string cimport memcpy, memmove, memset, strcmp
 
 from pyx.base.errors cimport fail_memory
-from pyx.engine.core.types cimport BLOCK_ENTRIES, Block, Remote
+from pyx.engine.core.types cimport BLOCK_ENTRIES, Block, RemoteWindow
 
 cdef struct Position:
     size_t block
     size_t entry
 
 
-cdef inline uint64_t number_of(const Extent* extent, Key key) noexcept nogil:
-    return (<const Remote*>extent).id if key == BY_ID else extent.offset
+cdef inline uint64_t number_of(const WindowInfo* info, Key key) noexcept nogil:
+    return (<const RemoteWindow*>info).id if key == BY_ID else info.offset
 
 
-cdef inline bint precedes(const Extent* extent, Key key, const char* name,
+cdef inline bint precedes(const WindowInfo* info, Key key, const char* name,
                           uint64_t number) noexcept nogil:
-    cdef int order = strcmp(extent.name, name) if key == BY_NAME else 0
-    return order < 0 or (order == 0 and number_of(extent, key) < number)
+    cdef int order = strcmp(info.name, name) if key == BY_NAME else 0
+    return order < 0 or (order == 0 and number_of(info, key) < number)
 
 
-cdef inline Position locate(const Sorted* sorted, Key key, const char* name,
+cdef inline Position locate(const SortedList* sorted, Key key, const char* name,
                             uint64_t number) noexcept nogil:
     """Just after the last entry that precedes the key, in that entry's block. Not if empty."""
     cdef size_t low = 1
@@ -44,7 +44,7 @@ cdef inline Position locate(const Sorted* sorted, Key key, const char* name,
     return position
 
 
-cdef Position first_from(const Sorted* sorted, Key key, const char* name,
+cdef Position first_from(const SortedList* sorted, Key key, const char* name,
                          uint64_t number) noexcept nogil:
     cdef Position position = locate(sorted, key, name, number)
     if position.entry == sorted.blocks[position.block].count:
@@ -52,7 +52,7 @@ cdef Position first_from(const Sorted* sorted, Key key, const char* name,
     return position
 
 
-cdef Block* insert_block(Sorted* sorted, size_t at) noexcept nogil:
+cdef Block* insert_block(SortedList* sorted, size_t at) noexcept nogil:
     cdef void* larger = realloc(sorted.blocks, (sorted.count + 1) * sizeof(Block*))
     if larger == NULL:
         return NULL
@@ -66,36 +66,36 @@ cdef Block* insert_block(Sorted* sorted, size_t at) noexcept nogil:
     return block
 
 
-cdef bint split(Sorted* sorted, size_t at) noexcept nogil:
+cdef bint split(SortedList* sorted, size_t at) noexcept nogil:
     cdef Block* lower = sorted.blocks[at]
     cdef Block* upper = insert_block(sorted, at + 1)
     if upper != NULL:
         lower.count = upper.count = BLOCK_ENTRIES // 2
-        memcpy(upper.entries, &lower.entries[lower.count], upper.count * sizeof(Extent*))
+        memcpy(upper.entries, &lower.entries[lower.count], upper.count * sizeof(WindowInfo*))
     return upper != NULL
 
 
-cdef int sorted_add(Sorted* sorted, Key key, Extent* extent) noexcept nogil:
+cdef int sorted_add(SortedList* sorted, Key key, WindowInfo* info) noexcept nogil:
     if sorted.count == 0 and insert_block(sorted, 0) == NULL:
         return fail_memory()
-    cdef Position at = locate(sorted, key, extent.name, number_of(extent, key))
+    cdef Position at = locate(sorted, key, info.name, number_of(info, key))
     cdef Block* block = sorted.blocks[at.block]
     if block.count == BLOCK_ENTRIES:
-        return sorted_add(sorted, key, extent) if split(sorted, at.block) else fail_memory()
+        return sorted_add(sorted, key, info) if split(sorted, at.block) else fail_memory()
     memmove(&block.entries[at.entry + 1], &block.entries[at.entry],
-            (block.count - at.entry) * sizeof(Extent*))
-    block.entries[at.entry] = extent
+            (block.count - at.entry) * sizeof(WindowInfo*))
+    block.entries[at.entry] = info
     block.count += 1
     sorted.before_cursor += at.block < sorted.cursor
     return 0
 
 
-cdef void sorted_remove(Sorted* sorted, Key key, const Extent* extent) noexcept nogil:
-    cdef Position at = first_from(sorted, key, extent.name, number_of(extent, key))
+cdef void sorted_remove(SortedList* sorted, Key key, const WindowInfo* info) noexcept nogil:
+    cdef Position at = first_from(sorted, key, info.name, number_of(info, key))
     cdef Block* block = sorted.blocks[at.block]
     block.count -= 1
     memmove(&block.entries[at.entry], &block.entries[at.entry + 1],
-            (block.count - at.entry) * sizeof(Extent*))
+            (block.count - at.entry) * sizeof(WindowInfo*))
     sorted.before_cursor -= at.block < sorted.cursor
     if block.count == 0:
         free(block)
@@ -105,21 +105,21 @@ cdef void sorted_remove(Sorted* sorted, Key key, const Extent* extent) noexcept 
         sorted.cursor = sorted.before_cursor = 0
 
 
-cdef void sorted_replace(Sorted* sorted, Key key, Extent* extent) noexcept nogil:
+cdef void sorted_replace(SortedList* sorted, Key key, WindowInfo* info) noexcept nogil:
     """It takes the place of the entry with the same key."""
-    cdef Position at = first_from(sorted, key, extent.name, number_of(extent, key))
-    sorted.blocks[at.block].entries[at.entry] = extent
+    cdef Position at = first_from(sorted, key, info.name, number_of(info, key))
+    sorted.blocks[at.block].entries[at.entry] = info
 
 
-cdef void sorted_clear(Sorted* sorted) noexcept nogil:
+cdef void sorted_clear(SortedList* sorted) noexcept nogil:
     cdef size_t at
     for at in range(sorted.count):
         free(sorted.blocks[at])
     free(sorted.blocks)
-    memset(sorted, 0, sizeof(Sorted))
+    memset(sorted, 0, sizeof(SortedList))
 
 
-cdef Extent* sorted_below(const Sorted* sorted, uint64_t offset) noexcept nogil:
+cdef WindowInfo* sorted_below(const SortedList* sorted, uint64_t offset) noexcept nogil:
     """In a list by offset, the last entry that starts at or before `offset`."""
     if sorted.count == 0:
         return NULL
@@ -127,8 +127,8 @@ cdef Extent* sorted_below(const Sorted* sorted, uint64_t offset) noexcept nogil:
     return sorted.blocks[at.block].entries[at.entry - 1] if at.entry > 0 else NULL
 
 
-cdef Extent* sorted_from(const Sorted* sorted, Key key, const char* name,
-                         uint64_t number) noexcept nogil:
+cdef WindowInfo* sorted_from(const SortedList* sorted, Key key, const char* name,
+                             uint64_t number) noexcept nogil:
     """The first entry that does not precede the key."""
     if sorted.count == 0:
         return NULL
@@ -136,7 +136,7 @@ cdef Extent* sorted_from(const Sorted* sorted, Key key, const char* name,
     return sorted.blocks[at.block].entries[at.entry] if at.block < sorted.count else NULL
 
 
-cdef Extent* sorted_nth(Sorted* sorted, size_t index) noexcept nogil:
+cdef WindowInfo* sorted_nth(SortedList* sorted, size_t index) noexcept nogil:
     """It must exist. One near the last that was asked for is found at once."""
     while index < sorted.before_cursor:
         sorted.cursor -= 1

@@ -2,15 +2,15 @@
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 from pyx.base.buffer cimport Buffer
-from pyx.base.epoll cimport Poller
+from pyx.base.epoll cimport EpollSet
 from pyx.base.keyfile cimport KEY_LENGTH
 from pyx.base.resolve cimport Dialling
 from pyx.base.settings.transports cimport TRANSPORT_NAME
 from pyx.base.sockets cimport ADDRESS_TEXT
 from pyx.base.tls cimport Tls
-from pyx.engine.core.handshake_wire cimport MAX_CHOICES, MAX_REFUSALS, Hello, Parley
+from pyx.engine.core.handshake_wire cimport MAX_CHOICES, MAX_REFUSALS, HandshakeMessage, Hello
 from pyx.engine.core.wire cimport (
-    KERNEL_SLOTS, MAX_LOCKED, WORKSPACE_TEXT, Announcement, Call, Frame, Loan, Step,
+    KERNEL_SLOTS, MAX_LOCKED, WORKSPACE_TEXT, Announcement, Call, Frame, IpcSource, StepSpec,
 )
 from pyx.fused.kernels.kernel cimport Kernel
 from pyx.fused.ops.spans cimport Fusion
@@ -24,19 +24,19 @@ from pyx.includes.transport_api cimport (
     SKIFF_MAX_STRIPES, SKIFF_TOKEN_LENGTH, skiff_region, skiff_transport,
 )
 from pyx.memory.backing cimport Backing
-from pyx.memory.device_queue cimport Lane
+from pyx.memory.device_queue cimport DeviceQueue
 from pyx.memory.host cimport Allocation
-from pyx.memory.memory_ops cimport Address, Device, Grid, Share, Value
+from pyx.memory.memory_ops cimport Address, Device, Grid, IpcKey, Value
 from pyx.memory.span cimport Span
 
 cdef enum:
     REASON_TEXT = 1536
-    PUMP_BUDGET = 2 << 20  # bytes each way before the endpoint's lock is offered to others
+    PROGRESS_BUDGET = 2 << 20  # bytes each way before the endpoint's lock is offered to others
     INLINE_BUDGET = 64 << 10  # bytes that a post moves itself
     PIECE = 128 << 10  # what stays in cache between arriving and being applied
 
 # What initiator and target both know of a window.
-cdef struct Extent:
+cdef struct WindowInfo:
     uint64_t offset
     uint64_t length
     uint32_t access
@@ -52,23 +52,23 @@ cdef enum:
 
 cdef struct Block:
     size_t count
-    Extent* entries[BLOCK_ENTRIES]
+    WindowInfo* entries[BLOCK_ENTRIES]
 
 # See sorted.pyx.
-cdef struct Sorted:
+cdef struct SortedList:
     Block** blocks
     size_t count
     size_t cursor  # the block that was last asked for by index...
     size_t before_cursor  # ...and how many entries come before it
 
-cdef struct Catalog:
-    Sorted by_offset
-    Sorted by_name
+cdef struct WindowTable:
+    SortedList by_offset
+    SortedList by_name
     size_t count
 
 # What closing a window, or its owner, waits for. Both are atomic. See release.pyx.
-cdef struct Holdings:
-    int unreleased  # windows
+cdef struct Releases:
+    int pending  # windows
     int64_t due  # in ms: when the peers of ended endpoints count as frozen
 
 cdef struct Watcher:
@@ -80,29 +80,29 @@ cdef struct Watcher:
     Listener* listener
 
 # Wakes sleeping threads and calls watchers.
-cdef struct Bell:
-    int rings
+cdef struct WaitQueue:
+    int wakeups
     int sleepers
     unsigned state
     pthread_mutex_t lock
     Watcher* watchers
 
 cdef struct Window:
-    Extent extent
+    WindowInfo info
     skiff_region region
     Address start
     Backing backing  # see claims.pyx
     void* stream  # SKIFF_NO_STREAM for host memory too
     bint shared
-    Share share
+    IpcKey ipc_key
     char* why_unshared
-    bint allotted  # a peer allocated it; these two under the listener's lock
-    const Endpoint* tenant  # it closes when this ends
+    bint remote_allocated  # a peer allocated it; these two under the listener's lock
+    const Endpoint* client  # it closes when this ends
     unsigned generation
     int references  # the handle, and one for all holds together
     int holds  # each peer that may touch the memory; at 0 the memory is released
-    int withdrawn
-    Holdings holdings
+    int deregistered
+    Releases releases
     int revoked  # the target refuses it
     int64_t notifications
     Guard* guards  # these two are lock_server.pyx's
@@ -115,18 +115,18 @@ cdef struct Window:
     void (*release)(void* context) noexcept nogil
     void* context
 
-cdef struct Remote:
-    Extent extent
+cdef struct RemoteWindow:
+    WindowInfo info
     uint64_t id
     char* mapped
     uint64_t native
-    size_t burden
+    size_t peer_bytes
     bint native_refused
     bint has_stream
     bint needs_lock
     bint is_ours  # the peer is this process, and has it at `our_address`
     char* our_address
-    const Share* share  # NULL once it has failed to open
+    const IpcKey* ipc_key  # NULL once it has failed to open
     Address opened
     Announcement* announcement
     char* reason
@@ -148,17 +148,18 @@ cdef enum:
     OP_STARTED = 1 << 17
     OP_LAST_FRAGMENT = 1 << 18
     OP_FOR_PEER = 1 << 19
-    OP_ENTRUSTED = 1 << 20  # the peer has the write's bytes, and only its word is missing
-    OP_BACKGROUND = 1 << 21  # the link moves it by itself
-    OP_FAREWELL = 1 << 22
-    OP_HAULED = 1 << 23  # a direct transfer that a device makes
+    OP_AWAITS_ACK = 1 << 20  # the peer has the write's bytes, and only its word is missing
+    OP_OFFLOADED = 1 << 21  # the link moves it by itself
+    OP_CLOSE_FLUSH = 1 << 22
+    OP_DEVICE_RMA = 1 << 23  # a direct transfer that a device makes
     OP_FOLLOWS_STREAM = 1 << 24  # a fence has waited for the window's stream; or is that fence
     OP_SNAPSHOT = 1 << 25
-    OP_LENT = 1 << 26  # the peer, or the stripes, read the caller's buffer in their own time
+    # the peer, or the stripes, read the caller's buffer in their own time
+    OP_SOURCE_IN_USE = 1 << 26
     OP_STEP = 1 << 27  # of the chain that is its parent
     OP_RUNS_CODE = 1 << 28
     OP_PART = 1 << 29  # of its parent, from element `moved` on
-    OP_OWED = 1 << 30  # to the peer, so it counts in the endpoint's `burden`
+    OP_CHARGED = 1 << 30  # to the peer, so it counts in the endpoint's `burden`
 
 # An op's call of a kernel.
 cdef struct Invocation:
@@ -181,27 +182,27 @@ cdef struct Op:
     unsigned type
     unsigned local_type  # 0 unless it is widened, or a kernel's
     unsigned path
-    unsigned joined  # so many later writes, of which `sequence` and `mark` are the last one's
+    unsigned coalesced  # so many later writes, of which `sequence` and `mark` are the last one's
     uint64_t window_id
     uint64_t offset
     Span local
     Span remote  # on a direct path `base` is the mapping, or the offset within the window
     uint64_t moved
     uint64_t sequence  # ends once the peer has answered this request...
-    uint64_t mark  # ...and this many bytes have left...
-    uint64_t native_mark  # ...and this many have landed by native access
+    uint64_t tx_end  # ...and this many bytes have left...
+    uint64_t offload_end  # ...and this many have landed by native access
     skiff_scalar operand
     skiff_scalar expected
     void* cookie
-    Remote* target
+    RemoteWindow* target
     Window* window  # held
     Op* parent  # a fragment's message, a step's chain, or the op that this goes ahead of
     void* stream  # of a local buffer on a device...
-    void* gate  # ...and how far that must get before the op starts
+    void* event  # ...and how far that must get before the op starts
     Kernel* kernel  # held
     Invocation* invocation
-    char* extra  # for the kinds that make their own
-    size_t extra_size
+    char* ext  # for the kinds that make their own
+    size_t ext_size
     char* reason  # for its failure
     char* copy  # stands in for the caller's buffer, so that cancelling can give that back
 
@@ -210,14 +211,14 @@ cdef struct Queue:
     Op* tail
 
 # What the thread that is pumping may wait for. See runner.pyx.
-cdef enum Pumper:
-    HURRIED
-    PATIENT
-    RUNNER
+cdef enum ProgressMode:
+    NON_BLOCKING
+    MAY_WAIT
+    MAY_BLOCK
 
 cdef enum:
-    NEEDS_PATIENCE = 1
-    NEEDS_TIME = 2
+    NEEDS_BLOCKING = 1
+    NEEDS_RETRY = 2
 
 # In order. An endpoint never goes back, and skips only ENDPOINT_OPEN, if connecting fails.
 cdef enum EndpointState:
@@ -239,23 +240,23 @@ cdef struct Ops:
 
 # The pass of progress that is under way. See blocking.pyx.
 cdef struct Pass:
-    Pumper pumper
+    ProgressMode mode
     bint more  # it stopped with work left
     unsigned stalls  # NEEDS_*, since it began
-    bint runner_is_away
-    int helpers  # the runner and the stripes' threads, which use the link without the lock
+    bint is_blocking
+    int pool_threads  # the runner and the stripes' threads, which use the link without the lock
 
 # The endpoints that a progress thread has been asked to look at.
 cdef struct RunQueue:
     pthread_mutex_t lock
-    Endpoint* kicked
+    Endpoint* woken
     bint sleeping
     int alarm  # an eventfd
 
 # What other threads tell the progress thread and the control thread. See wakeup.pyx.
 cdef struct Wakeup:
     RunQueue* queue
-    Endpoint* next_kicked  # under that queue's lock. The rest is atomic
+    Endpoint* next_woken  # under that queue's lock. The rest is atomic
     int listed  # its progress thread has it, or is about to
     int waited  # something has waited for the peer since the last probe
     int served_unasked  # native access has landed since then, so the peer's silence is harmless
@@ -283,27 +284,27 @@ cdef struct Endpoint:
     bint connected  # it is open, or has been
     bint changed  # wake the wait queue on unlocking
     skiff_settings* settings
-    Bell bell
+    WaitQueue waitq
     Ops ops
     Pass run
     Wakeup wakeup
-    Holdings holdings
-    int64_t burden  # bytes that the peer's frames have made us keep; atomic
-    int64_t most_burden
+    Releases releases
+    int64_t peer_bytes  # bytes that the peer's frames have made us keep; atomic
+    int64_t max_peer_bytes
     skiff_counters counters  # only those of our own transfers; see counters.pyx
 
     EndpointLink link
-    Outflow outflow
-    Inflow inflow
+    Tx tx
+    Rx rx
     EndpointWindows windows
     Initiator initiator
-    Native native
+    Offload offload
     Mailbox mailbox
     Target target
-    Arrival arrival
+    RxFrame rx_frame
     Progress progress
-    Lapse lapse
-    Rest rest
+    PollMode poll_mode
+    IdleTrim idle_trim
     Submit submit
     Watch watch
     Pipeline pipeline
@@ -325,13 +326,13 @@ cdef struct Listener:
     int acceptors
     Endpoint* last_notifier
     int window_waiters
-    Catalog windows
-    Holdings holdings
+    WindowTable windows
+    Releases releases
     uint64_t next_offset
-    int64_t allotted  # bytes that peers have allocated...
-    int64_t leaving  # ...and of those, the ones that go once every peer has let go
+    int64_t remote_allocated  # bytes that peers have allocated...
+    int64_t freeing_bytes  # ...and of those, the ones that go once every peer has let go
     int being_freed
-    Bell bell
+    WaitQueue waitq
     Connection* connection
     char address[ADDRESS_TEXT]
     uint64_t socket_file[2]  # the device and inode of the file that closing removes, or zeros

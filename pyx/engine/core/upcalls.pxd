@@ -15,6 +15,6 @@ cdef extern void endpoint_resume(Endpoint* ep, int result) noexcept nogil
 
 # A peer's request to act as its program here, which the blocking thread serves without the lock.
 # They are in api/remote_alloc.pyx and chain/triggered_server.pyx.
-cdef extern int remote_alloc_serve(Endpoint* ep, const Frame* frame, const char* extra,
+cdef extern int remote_alloc_serve(Endpoint* ep, const Frame* frame, const char* ext,
                                    uint64_t* offset) noexcept nogil
-cdef extern int triggered_install(Endpoint* ep, const Frame* frame, char** extra) noexcept nogil
+cdef extern int triggered_install(Endpoint* ep, const Frame* frame, char** ext) noexcept nogil

@@ -50,8 +50,8 @@ cdef bint shape_fits(const uint64_t* shape, unsigned ndim, uint64_t itemsize,
     return length == 0 if empty else exact and elements == 1
 
 
-cdef int check_elements(const Extent* window, const Frame* request,
-                        const Pattern* pattern) noexcept nogil:
+cdef int check_elements(const WindowInfo* window, const Frame* request,
+                        const Layout* layout) noexcept nogil:
     cdef size_t size = type_size(request.type)
     cdef bint atomic = request.kind == SKIFF_FETCH_ADD or request.kind == SKIFF_COMPARE_SWAP
     if size == 0 or not (atomic or op_is_fused(request.op)
@@ -59,18 +59,18 @@ cdef int check_elements(const Extent* window, const Frame* request,
         return fail(EINVAL, "the transfer needs a known op and element type")
     if window.type != UNTYPED and window.type != request.type:
         return fail(EPROTOTYPE, "its elements are not %s", type_name(request.type))
-    if request.length % size != 0 or (pattern != NULL and pattern.block % size != 0):
+    if request.length % size != 0 or (layout != NULL and layout.block % size != 0):
         return fail(EINVAL, "the blocks are not whole %s elements", type_name(request.type))
     if (request.kind == SKIFF_REDUCE and request.length == 0
             and (request.op == SKIFF_MIN or request.op == SKIFF_MAX)):
         return fail(EINVAL, "an empty range has no minimum or maximum")
-    if atomic and (request.length != size or pattern != NULL):
+    if atomic and (request.length != size or layout != NULL):
         return fail(EINVAL, "an atomic operation works on exactly one element")
     return 0
 
 
-cdef int check_range(const Extent* window, const Frame* request, Pattern* pattern) noexcept nogil:
-    cdef Span span = Span(NULL, request.length, pattern, NULL, NULL)
+cdef int check_range(const WindowInfo* window, const Frame* request, Layout* layout) noexcept nogil:
+    cdef Span span = Span(NULL, request.length, layout, NULL, NULL)
     cdef Reach reach
     cdef int result = span_measure(&span, &reach)
     if result < 0:
@@ -82,7 +82,7 @@ cdef int check_range(const Extent* window, const Frame* request, Pattern* patter
     return 0
 
 
-cdef int check_permission(const Extent* window, const Frame* request) noexcept nogil:
+cdef int check_permission(const WindowInfo* window, const Frame* request) noexcept nogil:
     cdef unsigned kind = request.kind
     cdef unsigned needed = SKIFF_READABLE | SKIFF_WRITABLE
     if kind == SKIFF_WRITE and request.length == 0 and request.flags & SKIFF_NOTIFY:
@@ -99,10 +99,10 @@ cdef int check_permission(const Extent* window, const Frame* request) noexcept n
     return 0
 
 
-cdef int check_operation(const Extent* window, const Frame* request,
-                         const Pattern* pattern) noexcept nogil:
+cdef int check_operation(const WindowInfo* window, const Frame* request,
+                         const Layout* layout) noexcept nogil:
     cdef unsigned kind = request.kind
-    if kind == SKIFF_SIGNAL and (request.length != 8 or pattern != NULL):
+    if kind == SKIFF_SIGNAL and (request.length != 8 or layout != NULL):
         return fail(EINVAL, "a signal is 8 contiguous bytes")
     if kind == SKIFF_READ or kind == SKIFF_SIGNAL or (kind == SKIFF_WRITE
                                                       and request.op == SKIFF_COPY):
@@ -110,16 +110,16 @@ cdef int check_operation(const Extent* window, const Frame* request,
             return fail(EINVAL, "only a write or a reduction takes an op, and a scale needs one")
         if not request.flags & FRAME_CALL:
             return 0
-    return check_elements(window, request, pattern)
+    return check_elements(window, request, layout)
 
 
-cdef int check_request(const Extent* window, const Frame* request,
-                       Pattern* pattern) noexcept nogil:
+cdef int check_request(const WindowInfo* window, const Frame* request,
+                       Layout* layout) noexcept nogil:
     cdef char label[LABEL_SIZE]
     if window == NULL:
         return fail(ENXIO, "the peer has no window at offset %#lx", request.offset)
-    cdef int result = (check_range(window, request, pattern) or check_permission(window, request)
-                       or check_operation(window, request, pattern))
+    cdef int result = (check_range(window, request, layout) or check_permission(window, request)
+                       or check_operation(window, request, layout))
     if result == 0:
         return 0
     return fail(-result, "window %s: %s", window_label(window, label), last_error())

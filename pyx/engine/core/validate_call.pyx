@@ -4,9 +4,9 @@ from libc.stdint cimport UINT64_MAX, int64_t
 from libc.stdio cimport snprintf
 
 from pyx.base.errors cimport fail
-from pyx.engine.core.types cimport UNTYPED, Remote, Window
+from pyx.engine.core.types cimport UNTYPED, RemoteWindow, Window
 from pyx.engine.core.validate cimport device_code_name
-from pyx.engine.core.window_table cimport catalog_below
+from pyx.engine.core.window_table cimport window_table_below
 from pyx.fused.analysis.conditions cimport conditions_reach
 from pyx.fused.analysis.stencils cimport stencil_is_in_place
 from pyx.fused.kernels.kernel cimport Parameter
@@ -18,7 +18,7 @@ from pyx.includes.api cimport (
 )
 
 
-cdef const char* window_label(const Extent* window, char* label) noexcept nogil:
+cdef const char* window_label(const WindowInfo* window, char* label) noexcept nogil:
     if window.name[0]:
         snprintf(label, LABEL_SIZE, "'%s'", window.name)
     else:
@@ -68,7 +68,7 @@ cdef int check_conversion(const Frame* request, unsigned local_type,
     return 0
 
 
-cdef int check_pointer(const Parameter* parameter, const Extent* window,
+cdef int check_pointer(const Parameter* parameter, const WindowInfo* window,
                        uint64_t offset) noexcept nogil:
     cdef unsigned needed = SKIFF_READABLE if parameter.flags & SKIFF_CONST else SKIFF_WRITABLE
     cdef char label[LABEL_SIZE]
@@ -88,8 +88,8 @@ cdef int check_pointer(const Parameter* parameter, const Extent* window,
     return 0
 
 
-cdef int fail_apart(const Parameter* parameter, const Extent* window,
-                    const Extent* other) noexcept nogil:
+cdef int fail_apart(const Parameter* parameter, const WindowInfo* window,
+                    const WindowInfo* other) noexcept nogil:
     cdef char here[SKIFF_MAX_DEVICE]
     cdef char there[SKIFF_MAX_DEVICE]
     return fail(EINVAL, "a kernel's windows must share a device, and '%s' is on %s, not on %s",
@@ -99,11 +99,11 @@ cdef int fail_apart(const Parameter* parameter, const Extent* window,
 
 cdef uint64_t elements_from(const Usage* usage, uint64_t offset, uint64_t size) noexcept nogil:
     """Up to the end of its window. With no `size` they are the window's own elements."""
-    cdef const Extent* window = catalog_below(usage.windows, offset)
+    cdef const WindowInfo* window = window_table_below(usage.windows, offset)
     if window == NULL or offset - window.offset > window.length:
         return 0
     size = size or ((<const Window*>window).announcement.itemsize if usage.are_ours
-                    else (<const Remote*>window).announcement.itemsize)
+                    else (<const RemoteWindow*>window).announcement.itemsize)
     return (window.length - (offset - window.offset)) // max(size, 1u)
 
 
@@ -137,7 +137,7 @@ cdef const skiff_scalar* values_of(const Usage* usage, skiff_scalar* values) noe
     return values
 
 
-cdef int check_length(const Usage* usage, unsigned number, const Extent* window) noexcept nogil:
+cdef int check_length(const Usage* usage, unsigned number, const WindowInfo* window) noexcept nogil:
     cdef const Kernel* kernel = usage.kernel
     cdef const Parameter* parameter = &kernel.parameters[number]
     cdef unsigned skipped = kernel.parameter_count - usage.call.argument_count
@@ -161,7 +161,8 @@ cdef int check_length(const Usage* usage, unsigned number, const Extent* window)
                 <const char*>"transfer less" if skipped else <const char*>"give a smaller count")
 
 
-cdef int check_in_place(const Usage* usage, unsigned number, const Extent* window) noexcept nogil:
+cdef int check_in_place(const Usage* usage, unsigned number,
+                        const WindowInfo* window) noexcept nogil:
     """For a launch, and a pointer whose element i it may write."""
     cdef const Parameter* written = &usage.kernel.parameters[number]
     cdef const Parameter* read
@@ -186,10 +187,10 @@ cdef int check_in_place(const Usage* usage, unsigned number, const Extent* windo
 
 cdef int check_arguments(const Usage* usage) noexcept nogil:
     cdef const Kernel* kernel = usage.kernel
-    cdef const Extent* subject = usage.subject
+    cdef const WindowInfo* subject = usage.subject
     cdef unsigned skipped = 2 if subject != NULL else 0
     cdef const Parameter* parameter
-    cdef const Extent* window
+    cdef const WindowInfo* window
     cdef unsigned at
     cdef int result
     if usage.call.argument_count + skipped != kernel.parameter_count:
@@ -199,7 +200,7 @@ cdef int check_arguments(const Usage* usage) noexcept nogil:
         parameter = &kernel.parameters[skipped + at]
         if not parameter.flags & SKIFF_POINTER:
             continue
-        window = catalog_below(usage.windows, usage.arguments[at])
+        window = window_table_below(usage.windows, usage.arguments[at])
         result = check_pointer(parameter, window, usage.arguments[at])
         if result == 0 and subject != NULL and window.device != subject.device:
             result = fail_apart(parameter, window, subject)

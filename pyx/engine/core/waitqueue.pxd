@@ -1,7 +1,7 @@
-from pyx.engine.core.types cimport Bell, Watcher
+from pyx.engine.core.types cimport WaitQueue, Watcher
 
-cdef extern void bell_ring(Bell* bell) noexcept nogil
-cdef extern int bell_prepare(Bell* bell) noexcept nogil
-cdef extern int bell_sleep(Bell* bell, int rings, double deadline) noexcept nogil
-cdef extern void bell_watch(Bell* bell, Watcher* watcher) noexcept nogil
-cdef extern void bell_unwatch(Bell* bell, Watcher* watcher) noexcept nogil
+cdef extern void waitq_wake(WaitQueue* waitq) noexcept nogil
+cdef extern int waitq_prepare(WaitQueue* waitq) noexcept nogil
+cdef extern int waitq_sleep(WaitQueue* waitq, int wakeups, double deadline) noexcept nogil
+cdef extern void waitq_watch(WaitQueue* waitq, Watcher* watcher) noexcept nogil
+cdef extern void waitq_unwatch(WaitQueue* waitq, Watcher* watcher) noexcept nogil

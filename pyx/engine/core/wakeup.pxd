@@ -9,7 +9,7 @@ cdef struct ControlAlarm:
 cdef extern ControlAlarm* control_alarm() noexcept nogil
 cdef extern void request_probe(Endpoint* ep) noexcept nogil
 cdef extern void control_expect() noexcept nogil
-cdef extern void worker_kick(Endpoint* ep) noexcept nogil
+cdef extern void progress_wake(Endpoint* ep) noexcept nogil
 cdef extern void endpoint_hang_up(Endpoint* ep, int error) noexcept nogil
 cdef extern void control_notify() noexcept nogil
 cdef extern void run_queue_join(RunQueue* queue, Endpoint* ep) noexcept nogil

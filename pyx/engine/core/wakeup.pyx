@@ -24,20 +24,20 @@ cdef void run_queue_unlock_and_wake(RunQueue* queue) noexcept nogil:
         eventfd_write(queue.alarm, 1)
 
 
-cdef void worker_kick(Endpoint* ep) noexcept nogil:
+cdef void progress_wake(Endpoint* ep) noexcept nogil:
     cdef RunQueue* queue = ep.wakeup.queue
     if not run_queue_claim(ep):
         return
     pthread_mutex_lock(&queue.lock)
-    ep.wakeup.next_kicked = queue.kicked
-    atomic_set_pointer(&queue.kicked, endpoint_hold(ep))
+    ep.wakeup.next_woken = queue.woken
+    atomic_set_pointer(&queue.woken, endpoint_hold(ep))
     run_queue_unlock_and_wake(queue)
 
 
 cdef void endpoint_hang_up(Endpoint* ep, int error) noexcept nogil:
     """The next pass of progress ends the endpoint, once it has taken in what has arrived."""
     atomic_replace(&ep.hangup, 0, error)
-    worker_kick(ep)
+    progress_wake(ep)
 
 
 cdef ControlAlarm* control_alarm() noexcept nogil:

@@ -1,15 +1,15 @@
 from libc.stdint cimport uint64_t
 
-from pyx.engine.core.types cimport Catalog, Extent
+from pyx.engine.core.types cimport WindowInfo, WindowTable
 
-cdef extern int catalog_add(Catalog* catalog, Extent* extent) noexcept nogil
-cdef extern void catalog_remove(Catalog* catalog, const Extent* extent) noexcept nogil
-cdef extern void catalog_replace(Catalog* catalog, Extent* extent) noexcept nogil
-cdef extern void catalog_clear(Catalog* catalog) noexcept nogil
-cdef extern Extent* catalog_below(const Catalog* catalog, uint64_t offset) noexcept nogil
-cdef extern Extent* catalog_at(const Catalog* catalog, uint64_t offset) noexcept nogil
-cdef extern Extent* catalog_overlap(const Catalog* catalog, uint64_t offset,
-                                    uint64_t length) noexcept nogil
-cdef extern Extent* catalog_named(const Catalog* catalog, const char* name,
-                                  uint64_t from_offset) noexcept nogil
-cdef extern Extent* catalog_nth(Catalog* catalog, size_t index) noexcept nogil
+cdef extern int window_table_add(WindowTable* table, WindowInfo* info) noexcept nogil
+cdef extern void window_table_remove(WindowTable* table, const WindowInfo* info) noexcept nogil
+cdef extern void window_table_replace(WindowTable* table, WindowInfo* info) noexcept nogil
+cdef extern void window_table_clear(WindowTable* table) noexcept nogil
+cdef extern WindowInfo* window_table_below(const WindowTable* table, uint64_t offset) noexcept nogil
+cdef extern WindowInfo* window_table_at(const WindowTable* table, uint64_t offset) noexcept nogil
+cdef extern WindowInfo* window_table_overlap(const WindowTable* table, uint64_t offset,
+                                             uint64_t length) noexcept nogil
+cdef extern WindowInfo* window_table_named(const WindowTable* table, const char* name,
+                                           uint64_t from_offset) noexcept nogil
+cdef extern WindowInfo* window_table_nth(WindowTable* table, size_t index) noexcept nogil

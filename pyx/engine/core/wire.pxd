@@ -6,14 +6,14 @@ from pyx.includes.api cimport (
     SKIFF_ALLOCATE, SKIFF_CHAIN, SKIFF_COMPARE_SWAP, SKIFF_DEALLOCATE, SKIFF_FENCE, SKIFF_LAUNCH,
     SKIFF_MAX_DEVICE, SKIFF_MAX_DIMS, SKIFF_MAX_DTYPE, SKIFF_MAX_NAME, SKIFF_READ, SKIFF_WRITE,
 )
-from pyx.memory.memory_ops cimport Grid, Share
+from pyx.memory.memory_ops cimport Grid, IpcKey
 
 cdef enum:
-    MAX_UNANSWERED = 4096
+    MAX_OUTSTANDING = 4096
     MAX_ANNOUNCEMENT = 4096
     FRAGMENT_CHARGE = 64  # credit that a fragment costs beyond its bytes
     MIN_MESSAGE_BUFFER = 8192
-    MAX_EXTRA = 257 << 20  # room for two of the largest patterns, or for the largest kernel
+    MAX_HEADER_EXT = 257 << 20  # room for two of the largest patterns, or for the largest kernel
     MAX_WINDOWS = 1 << 17  # of an endpoint, and as many again of its listener
     MAX_MESSAGE_BITS = 40
     MAX_REASON = 8192
@@ -27,19 +27,19 @@ cdef enum:
 
 # Requests, which the target numbers and answers, have the values of skiff_kind.
 cdef enum:
-    FRAME_ANSWER = 32
+    FRAME_RESPONSE = 32
     FRAME_NOTIFY
     FRAME_FRAGMENT
     FRAME_RETRACT
     FRAME_CREDIT
     FRAME_ANNOUNCE
-    FRAME_WITHDRAW
+    FRAME_DEREGISTER
     FRAME_RELEASE
     FRAME_FENCE_PEER
     FRAME_PEER_FENCED
     FRAME_DEFINE
-    FRAME_RECALL
-    FRAME_RAN
+    FRAME_CANCEL_CHAIN
+    FRAME_CHAIN_STATUS
     FRAME_LOCKING
     FRAME_LOCKING_SEEN
     FRAME_LOCKED
@@ -57,8 +57,8 @@ cdef enum:
     FRAME_ALONE = 128  # a read: nothing follows until it has ended, so its pages may be lent
 
 cdef enum:
-    ANSWER_FAILED = 1
-    ANSWER_PARTIAL = 2
+    RESPONSE_FAILED = 1
+    RESPONSE_PARTIAL = 2
     STRIPES_ARE_LATE = 1  # in `op`
     ANNOUNCE_NO_KEY = 1  # in the key's place is the reason why there is none
     ANNOUNCE_SHARED = 2  # the key is a Share
@@ -70,7 +70,7 @@ cdef struct Frame:
     uint8_t flags
     uint8_t op
     uint8_t type
-    uint32_t extra  # bytes between this header and the payload
+    uint32_t ext  # bytes between this header and the payload
     uint64_t offset
     uint64_t length
     uint64_t value
@@ -88,19 +88,19 @@ cdef struct Announcement:
 cdef struct Call:
     uint16_t slot  # the kernel's, from 1
     uint8_t local_type
-    uint8_t lent
+    uint8_t has_ipc_source
     uint32_t argument_count
     Grid grid
 
 # The source of a write, for the target to fetch by itself. Followed by its pattern.
-cdef struct Loan:
-    Share share
+cdef struct IpcSource:
+    IpcKey ipc_key
     uint64_t first  # it holds these of the write's elements
     uint64_t count
-    uint64_t pattern_size
+    uint64_t layout_size
 
 # The extra of SKIFF_ALLOCATE.
-cdef struct Order:
+cdef struct AllocRequest:
     uint32_t itemsize
     uint32_t ndim
     uint64_t shape[SKIFF_MAX_DIMS]
@@ -114,9 +114,9 @@ cdef enum:
     STEP_FORWARD  # to the peer that left the chain if there is no address
 
 # The extra of SKIFF_LEAVE is a row of these, each followed by its own pattern and its extra.
-cdef struct Step:
+cdef struct StepSpec:
     uint32_t role
-    uint32_t own_pattern_size
+    uint32_t own_layout_size
     uint64_t own_offset
     Frame frame
     char address[ADDRESS_TEXT]
@@ -128,6 +128,6 @@ cdef inline bint is_request(unsigned kind) noexcept nogil:
             or (SKIFF_LAUNCH <= kind <= SKIFF_DEALLOCATE and kind != SKIFF_CHAIN))
 
 
-cdef inline bint wants_reply(unsigned kind) noexcept nogil:
+cdef inline bint needs_response(unsigned kind) noexcept nogil:
     """Whether the request gets an answer of its own even when it succeeds."""
     return SKIFF_READ <= kind <= SKIFF_COMPARE_SWAP or kind == SKIFF_ALLOCATE

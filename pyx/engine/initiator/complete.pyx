@@ -5,11 +5,11 @@ from pyx.base.errors cimport fail
 from pyx.engine.core.endpoint cimport endpoint_changed, protocol_error
 from pyx.engine.core.op cimport op_finish, op_pop, queue_finish, take_silent_error
 from pyx.engine.core.types cimport (
-    OP_BACKGROUND, OP_FAREWELL, OP_FOR_PEER, OP_SNAPSHOT, OP_STAGED, queue_pop,
+    OP_CLOSE_FLUSH, OP_FOR_PEER, OP_OFFLOADED, OP_SNAPSHOT, OP_STAGED, queue_pop,
 )
-from pyx.engine.core.wire cimport ANSWER_FAILED, FRAME_STRIPED, MAX_ERRNO, wants_reply
+from pyx.engine.core.wire cimport FRAME_STRIPED, MAX_ERRNO, RESPONSE_FAILED, needs_response
 from pyx.engine.initiator.rma_copy cimport store_signal
-from pyx.engine.initiator.rma_offload cimport native_end_read
+from pyx.engine.initiator.rma_offload cimport offload_end_read
 from pyx.engine.window.overlap cimport op_deliver_staged
 from pyx.includes.api cimport SKIFF_FENCE, SKIFF_LEAVE, SKIFF_READ
 from pyx.includes.likelihood cimport unlikely
@@ -21,8 +21,8 @@ cdef void finish_fence(Endpoint* ep, Op* op) noexcept nogil:
         store_signal(op.local.base, op.expected.u64)
     if op.flags & OP_FOR_PEER:
         ep.initiator.fences_for_peer += 1
-    elif op.flags & OP_FAREWELL:
-        ep.initiator.farewells_ended += 1
+    elif op.flags & OP_CLOSE_FLUSH:
+        ep.initiator.close_flushes_ended += 1
         endpoint_changed(ep)
     elif op.kind == SKIFF_FENCE and not op.done and op.parent == NULL:
         result = -take_silent_error(ep)
@@ -31,8 +31,8 @@ cdef void finish_fence(Endpoint* ep, Op* op) noexcept nogil:
 
 cdef void complete_ops(Endpoint* ep) noexcept nogil:
     cdef Op* op = ep.initiator.in_flight.head
-    while (op != NULL and op.sequence <= ep.initiator.requests_answered
-           and op.mark <= ep.outflow.flushed and op.native_mark <= ep.native.landed):
+    while (op != NULL and op.sequence <= ep.initiator.requests_confirmed
+           and op.tx_end <= ep.tx.flushed and op.offload_end <= ep.offload.landed):
         queue_pop(&ep.initiator.in_flight)
         if op.flags & OP_SNAPSHOT:
             ep.initiator.snapshots_asked -= op.local.length
@@ -40,8 +40,8 @@ cdef void complete_ops(Endpoint* ep) noexcept nogil:
             ep.initiator.reads_in_flight -= op.kind == SKIFF_READ or op.kind == SKIFF_LEAVE
         if unlikely(op.flags & OP_STAGED):
             op_deliver_staged(op)
-        if unlikely(op.flags & OP_BACKGROUND) and op.kind == SKIFF_READ:
-            native_end_read(ep, op)
+        if unlikely(op.flags & OP_OFFLOADED) and op.kind == SKIFF_READ:
+            offload_end_read(ep, op)
         if unlikely(op.kind == SKIFF_FENCE):
             finish_fence(ep, op)
         else:
@@ -49,18 +49,18 @@ cdef void complete_ops(Endpoint* ep) noexcept nogil:
         op = ep.initiator.in_flight.head
 
 
-cdef void note_answered(Endpoint* ep, uint64_t sequence) noexcept nogil:
-    ep.initiator.requests_answered = sequence
+cdef void note_confirmed(Endpoint* ep, uint64_t sequence) noexcept nogil:
+    ep.initiator.requests_confirmed = sequence
     complete_ops(ep)
 
 
 cdef bint fits(const Endpoint* ep, const Frame* frame, const Op* op) noexcept nogil:
     # The stripes' threads may have sent it all, and not yet have said so.
-    if (frame.offset == op.sequence and op.mark > ep.outflow.flushed
+    if (frame.offset == op.sequence and op.tx_end > ep.tx.flushed
             and not ep.pipeline.tx_stripes.active):
         return False
-    if frame.flags & ANSWER_FAILED:
-        return frame.flags == ANSWER_FAILED and 0 < frame.value <= MAX_ERRNO and frame.length == 0
+    if frame.flags & RESPONSE_FAILED:
+        return frame.flags == RESPONSE_FAILED and 0 < frame.value <= MAX_ERRNO and frame.length == 0
     if op.kind != SKIFF_READ:
         return frame.flags == 0 and frame.length == 0
     cdef uint64_t left = op.local.length - op.moved
@@ -72,28 +72,28 @@ cdef bint fits(const Endpoint* ep, const Frame* frame, const Op* op) noexcept no
 
 cdef int fail_as_peer_says(const Endpoint* ep, int code) noexcept nogil:
     """For the reason in the extra of the frame that has arrived."""
-    if ep.arrival.extra == NULL:
+    if ep.rx_frame.ext == NULL:
         return fail(code, "the peer refused the transfer: %s", strerror(code))
-    return fail(code, "%.*s", <int>ep.arrival.frame.extra, ep.arrival.extra)
+    return fail(code, "%.*s", <int>ep.rx_frame.header.ext, ep.rx_frame.ext)
 
 
-cdef int answer_match(Endpoint* ep, const Frame* frame, Op** out) noexcept nogil:
+cdef int response_match(Endpoint* ep, const Frame* frame, Op** out) noexcept nogil:
     """An answer speaks of one request, and says that the unanswered ones before it succeeded."""
     cdef Op* op = ep.initiator.in_flight.head
-    if not ep.initiator.requests_answered < frame.offset <= ep.initiator.requests_sent:
+    if not ep.initiator.requests_confirmed < frame.offset <= ep.initiator.requests_sent:
         return protocol_error("an answer to no request")
     while op.sequence < frame.offset:
-        if wants_reply(op.kind) and op.sequence > ep.initiator.requests_answered:
+        if needs_response(op.kind) and op.sequence > ep.initiator.requests_confirmed:
             return protocol_error("a request that got no reply")
         op = op.next
     if not fits(ep, frame, op):
         return protocol_error("an answer that does not fit its request")
     out[0] = op
-    note_answered(ep, frame.offset - 1)
+    note_confirmed(ep, frame.offset - 1)
     return 0
 
 
-cdef int take_peer_fenced(Endpoint* ep) noexcept nogil:
+cdef int handle_peer_fenced(Endpoint* ep) noexcept nogil:
     if ep.initiator.peer_fences.head == NULL:
         return protocol_error("an answer to no fence")
     finish_fence(ep, queue_pop(&ep.initiator.peer_fences))

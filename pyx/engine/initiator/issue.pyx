@@ -5,32 +5,31 @@ from libc.stdlib cimport free, malloc
 from libc.string cimport strlen
 
 from pyx.base.errors cimport fail_memory
-from pyx.engine.core.blocking cimport is_patient_or_stall, pass_again, pass_stall
+from pyx.engine.core.blocking cimport may_wait_or_stall, pass_again, pass_stall
 from pyx.engine.core.counters cimport count_transfer
-from pyx.engine.core.frame_codec cimport extras_write, request_frame
+from pyx.engine.core.frame_codec cimport header_ext_write, request_frame
 from pyx.engine.core.op cimport op_fail, op_finish, op_pop, op_push, op_put_first, op_round_trip
 from pyx.engine.core.types cimport (
-    INLINE_BUDGET, NEEDS_TIME, OP_BACKGROUND, OP_ENTRUSTED, OP_FOLLOWS_STREAM, OP_FOR_PEER,
-    OP_HAULED, OP_LENT, OP_OVERLAPS, OP_PART, OP_SNAPSHOT, OP_STAGED, OP_STARTED, OP_STEP,
-    OP_URGENT, STRIPES_LATE, STRIPES_SETTLED, queue_push,
+    INLINE_BUDGET, NEEDS_RETRY, OP_AWAITS_ACK, OP_DEVICE_RMA, OP_FOLLOWS_STREAM, OP_FOR_PEER,
+    OP_OFFLOADED, OP_OVERLAPS, OP_PART, OP_SNAPSHOT, OP_SOURCE_IN_USE, OP_STAGED, OP_STARTED,
+    OP_STEP, OP_URGENT, STRIPES_LATE, STRIPES_SETTLED, queue_push,
 )
 from pyx.engine.core.wire cimport (
-    FRAME_AFTER_STREAM, FRAME_ALONE, FRAME_ANNOUNCE, FRAME_CALL, FRAME_CHAINED, FRAME_DEFINE,
-    FRAME_FENCE_PEER, FRAME_FRAGMENT, FRAME_LOCKING, FRAME_NOTIFY, FRAME_RAN, FRAME_RECALL,
-    FRAME_SNAPSHOT, FRAME_STRIPED, MAX_EXTRA, MAX_SNAPSHOT, MAX_SNAPSHOTS, MAX_UNANSWERED, Frame,
-    is_request,
+    FRAME_AFTER_STREAM, FRAME_ALONE, FRAME_ANNOUNCE, FRAME_CALL, FRAME_CANCEL_CHAIN, FRAME_CHAINED,
+    FRAME_CHAIN_STATUS, FRAME_DEFINE, FRAME_FENCE_PEER, FRAME_FRAGMENT, FRAME_LOCKING, FRAME_NOTIFY,
+    FRAME_SNAPSHOT, FRAME_STRIPED, MAX_HEADER_EXT, MAX_OUTSTANDING, MAX_SNAPSHOT, MAX_SNAPSHOTS,
+    Frame, is_request,
 )
 from pyx.engine.initiator.lock_client cimport lock_clear
-from pyx.engine.initiator.rma_copy cimport direct_step
-from pyx.engine.initiator.rma_device cimport haul_lend, haul_step
-from pyx.engine.initiator.rma_offload cimport native_advance, native_holds_frames
+from pyx.engine.initiator.rma_copy cimport rma_copy_step
+from pyx.engine.initiator.rma_device cimport device_rma_step, ipc_export_source
+from pyx.engine.initiator.rma_offload cimport offload_advance, offload_holds_frames
 from pyx.engine.link.link cimport stripes_ask
 from pyx.engine.link.tx cimport (
-    WORTH_LENDING, outflow_absorb, outflow_frame, outflow_is_ready, outflow_put,
-    outflow_set_blocked, outflow_stage,
+    ZERO_COPY_THRESHOLD, tx_absorb, tx_frame, tx_is_ready, tx_put, tx_set_blocked, tx_stage,
 )
-from pyx.engine.pipeline.ipc_source cimport loan_note
-from pyx.engine.pipeline.stripes cimport WORTH_STRIPING, suits_stripes
+from pyx.engine.pipeline.ipc_source cimport ipc_source_note
+from pyx.engine.pipeline.stripes cimport STRIPE_THRESHOLD, suits_stripes
 from pyx.engine.window.local cimport window_announce
 from pyx.engine.window.overlap cimport op_stage
 from pyx.includes.api cimport (
@@ -40,44 +39,44 @@ from pyx.includes.api cimport (
 from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_get_pointer
 from pyx.includes.likelihood cimport unlikely
 from pyx.includes.transport_api cimport SKIFF_LINK_BORROWS, SKIFF_SEND_PASSIVE
-from pyx.memory.memory_ops cimport Device, Share
-from pyx.memory.span cimport Span, pattern_size, span_is_disjoint, spans_may_overlap
-from pyx.memory.stream_copy cimport OUTGROWS_CACHE
+from pyx.memory.memory_ops cimport Device, IpcKey
+from pyx.memory.span cimport Span, layout_size, span_is_disjoint, spans_may_overlap
+from pyx.memory.stream_copy cimport STREAM_COPY_THRESHOLD
 
 cdef enum:
-    WORTH_ROUND_TRIP = 8 << 20  # copying a read of this size costs more than waiting for it
+    ROUND_TRIP_THRESHOLD = 8 << 20  # copying a read of this size costs more than waiting for it
     SMALL_READ = 16 << 10  # copying it aside costs little, even if nothing follows it
-    MOST_COMPARED = 256  # ops in flight. A write with more ahead of it waits instead
+    MAX_COMPARED = 256  # ops in flight. A write with more ahead of it waits instead
 
 
 cdef void skip(Op* op) noexcept nogil:
     """It does nothing, like the end of a chain, and so still ends in its turn."""
     op.kind, op.path = SKIFF_CHAIN, SKIFF_PATH_FRAMES
-    op.flags &= ~(OP_BACKGROUND | OP_OVERLAPS)
+    op.flags &= ~(OP_OFFLOADED | OP_OVERLAPS)
 
 
 cdef bint goes_alone(const Endpoint* ep, const Op* op) noexcept nogil:
     """Lent pages are read only as we receive them, so a later read would pass this one."""
-    if not ep.link.transport.traits & SKIFF_LINK_BORROWS or op.local.length < WORTH_LENDING:
+    if not ep.link.transport.traits & SKIFF_LINK_BORROWS or op.local.length < ZERO_COPY_THRESHOLD:
         return False
     if op.flags & OP_STEP and (op.next == NULL or op.next.kind != SKIFF_READ):
         return True
-    return op.flags & SKIFF_AWAITED or op.local.length >= WORTH_ROUND_TRIP
+    return op.flags & SKIFF_AWAITED or op.local.length >= ROUND_TRIP_THRESHOLD
 
 
 cdef bint gains_by_snapshot(const Endpoint* ep, const Op* op) noexcept nogil:
     # A device's bytes are copied aside anyway, and a chain should not wait for its own read.
-    if op.flags & OP_STEP or op.target.extent.device or op.kernel != NULL:
+    if op.flags & OP_STEP or op.target.info.device or op.kernel != NULL:
         return True
     if op.flags & SKIFF_AWAITED or op.local.device != NULL:
         return False
     # A peer with direct access to the buffer could see a later op, and find the buffer unfilled.
-    if ep.link.instant or op.target.is_ours or (ep.link.transport.start != NULL
-                                                and ep.windows.local.count):
+    if ep.link.immediate or op.target.is_ours or (ep.link.transport.start != NULL
+                                                  and ep.windows.local.count):
         return False
-    return op.local.length <= SMALL_READ or (
-        op.local.length < WORTH_LENDING and op.next != NULL and op.next.kind < SKIFF_FENCE
-        and op.next.kind != SKIFF_READ)
+    return op.local.length <= SMALL_READ or (op.local.length < ZERO_COPY_THRESHOLD
+                                             and op.next != NULL and op.next.kind < SKIFF_FENCE
+                                             and op.next.kind != SKIFF_READ)
 
 
 cdef unsigned way_to_read(Endpoint* ep, Op* op) noexcept nogil:
@@ -96,67 +95,68 @@ cdef unsigned way_to_read(Endpoint* ep, Op* op) noexcept nogil:
 
 cdef bint write_gains_by_stripes(const Endpoint* ep, const Op* op) noexcept nogil:
     """Two streams copy plain bytes faster than one only if those are not in the cache anyway."""
-    if (ep.link.stripes == 2 and op.local.length < OUTGROWS_CACHE and op.local.device == NULL
-            and not (ep.link.encrypted or op.op or op.local_type or op.target.extent.device)):
+    if (ep.link.stripes == 2 and op.local.length < STREAM_COPY_THRESHOLD and op.local.device == NULL
+            and not (ep.link.encrypted or op.op or op.local_type or op.target.info.device)):
         return False
     return span_is_disjoint(&op.remote)
 
 
-cdef int way_to_write(Endpoint* ep, Op* op, Frame* frame, Share* loan) noexcept nogil:
-    if op.local.device != NULL and haul_lend(op, loan):
+cdef int way_to_write(Endpoint* ep, Op* op, Frame* frame, IpcKey* ipc_source) noexcept nogil:
+    if op.local.device != NULL and ipc_export_source(op, ipc_source):
         frame.flags |= FRAME_CALL
-        op.flags |= OP_LENT
-        loan_note(ep)
+        op.flags |= OP_SOURCE_IN_USE
+        ipc_source_note(ep)
     elif op.flags & OP_PART:
         return -EIO
     elif suits_stripes(ep, op.local.length) and write_gains_by_stripes(ep, op):
         frame.flags |= FRAME_STRIPED
-        op.flags |= OP_LENT
+        op.flags |= OP_SOURCE_IN_USE
     elif op.local.device != NULL:
-        return outflow_stage(ep, &op.local)
+        return tx_stage(ep, &op.local)
     return 0
 
 
-cdef int send_call(Endpoint* ep, const Op* op, Frame* frame, const Share* loan) noexcept nogil:
-    frame.extra = extras_write(op, loan, NULL, 0)
-    cdef char* extra = <char*>malloc(frame.extra)
-    if extra == NULL:
+cdef int send_call(Endpoint* ep, const Op* op, Frame* frame,
+                   const IpcKey* ipc_source) noexcept nogil:
+    frame.ext = header_ext_write(op, ipc_source, NULL, 0)
+    cdef char* ext = <char*>malloc(frame.ext)
+    if ext == NULL:
         return fail_memory()
-    extras_write(op, loan, extra, 0)
-    cdef int result = outflow_frame(
-        ep, frame, extra, &op.local if op.kind == SKIFF_WRITE and loan == NULL else NULL, 0)
-    free(extra)
+    header_ext_write(op, ipc_source, ext, 0)
+    cdef int result = tx_frame(ep, frame, ext, &op.local
+                               if op.kind == SKIFF_WRITE and ipc_source == NULL else NULL, 0)
+    free(ext)
     return result
 
 
 cdef int send_plain(Endpoint* ep, const Op* op, Frame* frame) noexcept nogil:
-    cdef const void* extra = op.extra
+    cdef const void* ext = op.ext
     cdef const Span* payload = &op.local if op.kind == SKIFF_WRITE else NULL
-    frame.extra = op.extra_size
-    if op.flags & OP_ENTRUSTED:
-        frame.offset, frame.length, payload = op.target.extent.offset, 0, NULL
+    frame.ext = op.ext_size
+    if op.flags & OP_AWAITS_ACK:
+        frame.offset, frame.length, payload = op.target.info.offset, 0, NULL
     elif op.kind == SKIFF_COMPARE_SWAP:
-        extra, frame.extra = &op.expected, sizeof(op.expected)
-    elif op.remote.pattern != NULL:
-        extra, frame.extra = op.remote.pattern, pattern_size(op.remote.pattern)
+        ext, frame.ext = &op.expected, sizeof(op.expected)
+    elif op.remote.layout != NULL:
+        ext, frame.ext = op.remote.layout, layout_size(op.remote.layout)
     # A write's pages are never lent: if it is cancelled, no call takes them back from a socket.
-    return outflow_frame(ep, frame, extra, payload, 0)
+    return tx_frame(ep, frame, ext, payload, 0)
 
 
 cdef int send_request(Endpoint* ep, Op* op) noexcept nogil:
     cdef Frame frame = request_frame(op)
-    cdef Share loan
+    cdef IpcKey ipc_source
     cdef int result = 0
     if op.kind == SKIFF_READ:
         frame.flags |= way_to_read(ep, op)
         if not ep.initiator.reads_in_flight:
             ep.initiator.layouts_asked = 0
-        ep.initiator.layouts_asked += (pattern_size(op.remote.pattern) if op.remote.pattern != NULL
+        ep.initiator.layouts_asked += (layout_size(op.remote.layout) if op.remote.layout != NULL
                                        else 0)
         ep.initiator.reads_in_flight += not op.flags & OP_SNAPSHOT
         ep.initiator.read_is_alone = frame.flags & FRAME_ALONE
-    elif op.kind == SKIFF_WRITE and not op.flags & OP_ENTRUSTED:
-        result = way_to_write(ep, op, &frame, &loan)
+    elif op.kind == SKIFF_WRITE and not op.flags & OP_AWAITS_ACK:
+        result = way_to_write(ep, op, &frame, &ipc_source)
     elif op.kind == SKIFF_FENCE and op.flags & OP_FOLLOWS_STREAM:
         frame.flags |= FRAME_AFTER_STREAM
     elif op.kind == SKIFF_LEAVE:
@@ -170,17 +170,17 @@ cdef int send_request(Endpoint* ep, Op* op) noexcept nogil:
         frame.flags |= FRAME_CHAINED if op.parent.flags & OP_STARTED else 0
         op.parent.flags |= OP_STARTED
     ep.initiator.requests_sent += 1
-    ep.initiator.unconfirmed = ep.native.could_overtake = False
+    ep.initiator.unconfirmed = ep.offload.could_overtake = False
     if not frame.flags & FRAME_CALL:
         result = send_plain(ep, op, &frame)
-    elif op.flags & OP_LENT and not frame.flags & FRAME_STRIPED:
-        result = send_call(ep, op, &frame, &loan)
+    elif op.flags & OP_SOURCE_IN_USE and not frame.flags & FRAME_STRIPED:
+        result = send_call(ep, op, &frame, &ipc_source)
     else:
         result = send_call(ep, op, &frame, NULL)
     if frame.length > 0 or op.kind > SKIFF_FENCE or frame.flags & FRAME_AFTER_STREAM:
-        ep.native.after_request = ep.initiator.requests_sent
+        ep.offload.after_request = ep.initiator.requests_sent
     if result == 0 and op.flags & OP_STEP and op.local.length <= INLINE_BUDGET:
-        outflow_absorb(ep)  # so that the whole chain leaves at once
+        tx_absorb(ep)  # so that the whole chain leaves at once
     return result
 
 
@@ -190,44 +190,45 @@ cdef int send_op(Endpoint* ep, Op* op) noexcept nogil:
         if op.flags & SKIFF_ROUND_TRIP or (ep.initiator.unconfirmed and not op.flags & OP_FOR_PEER):
             return send_request(ep, op)
         return 0
-    if (op.kind == SKIFF_WRITE and op.flags & SKIFF_NOTIFY and ep.link.instant
+    if (op.kind == SKIFF_WRITE and op.flags & SKIFF_NOTIFY and ep.link.immediate
             and op.moved == op.remote.length and not op.flags & OP_STEP and op.kernel == NULL
             and not op.target.needs_lock):
         # The data has landed, and the owner looks at the link before it counts notifications.
-        frame = Frame(FRAME_NOTIFY, 0, 0, 0, 0, op.target.extent.offset, 0, 0)
-        return outflow_frame(ep, &frame, NULL, NULL, SKIFF_SEND_PASSIVE)
+        frame = Frame(FRAME_NOTIFY, 0, 0, 0, 0, op.target.info.offset, 0, 0)
+        return tx_frame(ep, &frame, NULL, NULL, SKIFF_SEND_PASSIVE)
     if is_request(op.kind):
         return send_request(ep, op)
     if op.kind == SKIFF_CHAIN:
         return 0
     if op.kind == FRAME_ANNOUNCE:
-        ep.native.could_overtake = True
+        ep.offload.could_overtake = True
         return window_announce(ep, op.window)
     if op.kind == FRAME_FRAGMENT:
-        ep.initiator.unconfirmed, ep.native.could_overtake = not ep.link.instant, True
+        ep.initiator.unconfirmed, ep.offload.could_overtake = not ep.link.immediate, True
         ep.mailbox.confirmed_by = ep.initiator.requests_sent + 1
-        return outflow_frame(ep, &frame, NULL, &op.local, SKIFF_SEND_PASSIVE)
+        return tx_frame(ep, &frame, NULL, &op.local, SKIFF_SEND_PASSIVE)
     if op.kind == FRAME_DEFINE:
-        frame.extra = op.kernel.definition_size
-        return outflow_frame(ep, &frame, op.kernel.definition, NULL, 0)
-    if op.kind == FRAME_RAN:
-        frame.extra = strlen(op.reason) if op.reason != NULL else 0
-        return outflow_frame(ep, &frame, op.reason, NULL, SKIFF_SEND_PASSIVE)
+        frame.ext = op.kernel.definition_size
+        return tx_frame(ep, &frame, op.kernel.definition, NULL, 0)
+    if op.kind == FRAME_CHAIN_STATUS:
+        frame.ext = strlen(op.reason) if op.reason != NULL else 0
+        return tx_frame(ep, &frame, op.reason, NULL, SKIFF_SEND_PASSIVE)
     if op.kind == SKIFF_FENCE_PEER:
         frame.kind = FRAME_FENCE_PEER
-    if op.kind == FRAME_RECALL:
+    if op.kind == FRAME_CANCEL_CHAIN:
         ep.initiator.unconfirmed = True
     if op.kind == FRAME_LOCKING:  # as it is now, since these may pass each other
         frame.op = atomic_get_pointer(&op.window.guards) != NULL
-    frame.extra = op.extra_size
-    return outflow_frame(ep, &frame, op.extra, NULL, 0)
+    frame.ext = op.ext_size
+    return tx_frame(ep, &frame, op.ext, NULL, 0)
 
 
 cdef int64_t advance_direct(Endpoint* ep, Op* op, int64_t budget) noexcept nogil:
-    if op.flags & OP_HAULED and not is_patient_or_stall(ep):
+    if op.flags & OP_DEVICE_RMA and not may_wait_or_stall(ep):
         return 0
-    cdef int64_t moved = haul_step(op) if op.flags & OP_HAULED else direct_step(op, budget)
-    if moved < 0 and op.flags & OP_HAULED:
+    cdef int64_t moved = device_rma_step(op) if op.flags & OP_DEVICE_RMA else rma_copy_step(op,
+                                                                                            budget)
+    if moved < 0 and op.flags & OP_DEVICE_RMA:
         op_fail(op, moved)
         skip(op)
         return 1
@@ -235,7 +236,7 @@ cdef int64_t advance_direct(Endpoint* ep, Op* op, int64_t budget) noexcept nogil
         return moved
     if op.moved == op.remote.length and op.flags & SKIFF_NOTIFY:
         op.path = SKIFF_PATH_FRAMES
-        op.flags |= OP_ENTRUSTED
+        op.flags |= OP_AWAITS_ACK
     elif op.moved == op.remote.length:
         op_finish(op_pop(ep), 0)
     return max(moved, 1)
@@ -247,7 +248,7 @@ cdef int64_t follow_stream(Endpoint* ep, Op* op) noexcept nogil:
     op.flags |= OP_FOLLOWS_STREAM
     if fence != NULL:
         fence.flags |= OP_FOLLOWS_STREAM
-        fence.offset, fence.parent, fence.done = op.target.extent.offset, op, False
+        fence.offset, fence.parent, fence.done = op.target.info.offset, op, False
         atomic_add(&op.references, 1)
     return op_put_first(ep, fence)
 
@@ -255,21 +256,21 @@ cdef int64_t follow_stream(Endpoint* ep, Op* op) noexcept nogil:
 cdef bint is_cleared(Endpoint* ep, Op* op) noexcept nogil:
     """Whether an op with a buffer on a device may start."""
     cdef Device* device = op.local.device
-    cdef int reached = device.ops.query_event(device, op.gate) if op.gate != NULL else 1
+    cdef int reached = device.ops.query_event(device, op.event) if op.event != NULL else 1
     if reached == 0:
-        pass_stall(ep, NEEDS_TIME)
+        pass_stall(ep, NEEDS_RETRY)
         return False
-    if op.gate != NULL:
-        device.ops.release_event(device, op.gate)
-        op.gate = NULL
+    if op.event != NULL:
+        device.ops.release_event(device, op.event)
+        op.event = NULL
     if reached < 0:
         op_fail(op, reached)
         skip(op)
-    return op.kind != SKIFF_WRITE or op.path != SKIFF_PATH_FRAMES or is_patient_or_stall(ep)
+    return op.kind != SKIFF_WRITE or op.path != SKIFF_PATH_FRAMES or may_wait_or_stall(ep)
 
 
 cdef inline uint64_t comparing_cost(const Span* span) noexcept nogil:
-    return span.pattern.start_count // 16 if span.pattern != NULL else 0
+    return span.layout.start_count // 16 if span.layout != NULL else 0
 
 
 cdef bint awaits_snapshot(const Endpoint* ep, const Op* op) noexcept nogil:
@@ -281,7 +282,7 @@ cdef bint awaits_snapshot(const Endpoint* ep, const Op* op) noexcept nogil:
         cost += 1
         if earlier.flags & OP_SNAPSHOT:
             cost += comparing_cost(&earlier.local) + comparing_cost(&op.local)
-        if cost > MOST_COMPARED and not op.flags & OP_STEP:
+        if cost > MAX_COMPARED and not op.flags & OP_STEP:
             return True
         if earlier.flags & OP_SNAPSHOT:
             if spans_may_overlap(&earlier.local, &op.local):
@@ -291,7 +292,7 @@ cdef bint awaits_snapshot(const Endpoint* ep, const Op* op) noexcept nogil:
     return False
 
 
-cdef bint awaits_answers(Endpoint* ep, Op* op) noexcept nogil:
+cdef bint awaits_responses(Endpoint* ep, Op* op) noexcept nogil:
     """The op may be a reaction to what followed the peer's snapshot, so that answer goes first.
 
     Until an op starts, `sequence` is the last request whose answer it waits for. Later ones do not
@@ -301,28 +302,28 @@ cdef bint awaits_answers(Endpoint* ep, Op* op) noexcept nogil:
     while later != NULL and later.sequence == 0:
         later.sequence = ep.target.requests_applied
         later = later.next
-    return ep.target.first_answer.sequence <= op.sequence and not op.flags & OP_URGENT
+    return ep.target.first_response.sequence <= op.sequence and not op.flags & OP_URGENT
 
 
 cdef int64_t advance_unframed(Endpoint* ep, Op* op, int64_t budget) noexcept nogil:
     if op.target.has_stream and not op.flags & OP_FOLLOWS_STREAM:
         return follow_stream(ep, op)
-    if op.flags & OP_BACKGROUND:
-        return native_advance(ep, op, budget)
+    if op.flags & OP_OFFLOADED:
+        return offload_advance(ep, op, budget)
     return advance_direct(ep, op, budget) if ep.initiator.in_flight.head == NULL else 0
 
 
 cdef inline bint may_follow_reads(const Endpoint* ep, const Op* op) noexcept nogil:
     """It changes nothing at the target, which takes it up only after their answers."""
     return op.kind == SKIFF_READ or (op.kind == SKIFF_FENCE_PEER and op.remote.length == 0
-                                     and not ep.native.reads)
+                                     and not ep.offload.reads)
 
 
 cdef bint awaits_reads(const Endpoint* ep, const Op* op) noexcept nogil:
     # The target streams a read from its window while it goes on taking frames, so whatever could
     # change those bytes waits here. Stalling there instead could deadlock both sides.
     if ep.initiator.reads_in_flight and (not may_follow_reads(ep, op) or ep.initiator.read_is_alone
-                                         or ep.initiator.layouts_asked > MAX_EXTRA):
+                                         or ep.initiator.layouts_asked > MAX_HEADER_EXT):
         return not op.flags & OP_URGENT
     return (ep.initiator.snapshots_asked and op.kind in (SKIFF_WRITE, FRAME_FRAGMENT)
             and awaits_snapshot(ep, op))
@@ -347,7 +348,7 @@ cdef void issue_inline(Endpoint* ep, const skiff_transfer* transfer) noexcept no
     """Frames a small plain read or write that has no op yet. The caller has reserved the room."""
     cdef Frame frame = Frame(transfer.kind, transfer.flags & SKIFF_NOTIFY, 0, 0, 0, transfer.offset,
                              transfer.length, 0)
-    outflow_put(ep, &frame, transfer.local, transfer.length if frame.kind == SKIFF_WRITE else 0)
+    tx_put(ep, &frame, transfer.local, transfer.length if frame.kind == SKIFF_WRITE else 0)
     ep.initiator.requests_sent += 1
     ep.initiator.unconfirmed = False
     if frame.kind == SKIFF_READ:
@@ -359,7 +360,7 @@ cdef void issue_track(Endpoint* ep, Op* op) noexcept nogil:
     """The op has just been framed, and now waits for its end."""
     op.flags |= OP_STARTED
     op.sequence = ep.initiator.requests_sent
-    op.mark = ep.native.after_byte = ep.outflow.accepted
+    op.tx_end = ep.offload.after_byte = ep.tx.accepted
     queue_push(&ep.initiator.peer_fences if op.kind == SKIFF_FENCE_PEER
                else &ep.initiator.in_flight, op)
 
@@ -371,12 +372,13 @@ cdef int64_t issue_ops(Endpoint* ep, int64_t budget) noexcept nogil:
     cdef Op* op
     while ep.ops.queue.head != NULL:
         op = ep.ops.queue.head
-        if awaits_reads(ep, op) or (unlikely(ep.target.snapshots_held) and awaits_answers(ep, op)):
+        if awaits_reads(ep,
+                        op) or (unlikely(ep.target.snapshots_held) and awaits_responses(ep, op)):
             break
-        if unlikely(op.flags & OP_FOR_PEER) and op.mark:  # see take_fence_peer
-            if ep.target.first_answer != NULL and ep.target.first_answer.sequence <= op.mark:
+        if unlikely(op.flags & OP_FOR_PEER) and op.tx_end:  # see handle_fence_peer
+            if ep.target.first_response != NULL and ep.target.first_response.sequence <= op.tx_end:
                 break
-            op.mark = 0
+            op.tx_end = 0
             op_push(ep, op_pop(ep))
             continue
         if op.result < 0 or (op.flags & OP_STEP and op.parent.result < 0):
@@ -400,18 +402,18 @@ cdef int64_t issue_ops(Endpoint* ep, int64_t budget) noexcept nogil:
                 return result or work
             work += result
             continue
-        if (not outflow_is_ready(ep) or native_holds_frames(ep)
-                or (ep.initiator.requests_sent - ep.initiator.requests_answered >= MAX_UNANSWERED
+        if (not tx_is_ready(ep) or offload_holds_frames(ep)
+                or (ep.initiator.requests_sent - ep.initiator.requests_confirmed >= MAX_OUTSTANDING
                     and not op.flags & OP_URGENT)):
             break
-        if unlikely(op.local.length >= WORTH_STRIPING) and awaits_stripes(ep, op):
+        if unlikely(op.local.length >= STRIPE_THRESHOLD) and awaits_stripes(ep, op):
             result = stripes_ask(ep)
             if result <= 0:
                 return result or work
             continue
         result = send_op(ep, op)
         if result == -EAGAIN:
-            outflow_set_blocked(ep, True)
+            tx_set_blocked(ep, True)
             break
         if result < 0:
             return result

@@ -7,4 +7,4 @@ cdef extern int lock_clear(Endpoint* ep, Op* op) noexcept nogil
 # The op that waits for a lock, or NULL; and what to tell whoever waits for it.
 cdef extern Op* lock_holds_back(const Endpoint* ep) noexcept nogil
 cdef extern const char* lock_explanation() noexcept nogil
-cdef extern int take_locked(Endpoint* ep) noexcept nogil
+cdef extern int handle_locked(Endpoint* ep) noexcept nogil

@@ -10,8 +10,8 @@ from libc.string cimport memcpy
 
 from pyx.base.errors cimport fail_memory
 from pyx.engine.core.op cimport op_new, op_put_after, op_put_first
-from pyx.engine.core.types cimport OP_LOCKS, OP_PART, OP_STEP, Remote
-from pyx.engine.core.window_table cimport catalog_below
+from pyx.engine.core.types cimport OP_LOCKS, OP_PART, OP_STEP, RemoteWindow
+from pyx.engine.core.window_table cimport window_table_below
 from pyx.engine.core.wire cimport FRAME_LOCK, FRAME_UNLOCK, MAX_LOCKED
 from pyx.includes.api cimport (
     SKIFF_COMPARE_SWAP, SKIFF_CONST, SKIFF_FETCH_ADD, SKIFF_NOTIFY, SKIFF_POINTER, SKIFF_SIGNAL,
@@ -21,15 +21,15 @@ from pyx.includes.api cimport (
 
 cdef int add_window(const Endpoint* ep, uint64_t offset, uint64_t* offsets,
                     int count) noexcept nogil:
-    cdef const Remote* window = <Remote*>catalog_below(&ep.windows.remote, offset)
+    cdef const RemoteWindow* window = <RemoteWindow*>window_table_below(&ep.windows.remote, offset)
     cdef int at
     if (window == NULL or not window.needs_lock or count == MAX_LOCKED
-            or offset - window.extent.offset >= window.extent.length):
+            or offset - window.info.offset >= window.info.length):
         return count
     for at in range(count):
-        if offsets[at] == window.extent.offset:
+        if offsets[at] == window.info.offset:
             return count
-    offsets[count] = window.extent.offset
+    offsets[count] = window.info.offset
     return count + 1
 
 
@@ -76,11 +76,11 @@ cdef int ask(Endpoint* ep, Op* op, uint64_t* offsets, int count) noexcept nogil:
     if op_put_first(ep, lock) < 0:
         return -ENOMEM
     ep.initiator.locks_asked += 1
-    lock.offset, lock.extra_size = ep.initiator.locks_asked, count * sizeof(uint64_t)
-    lock.extra = <char*>malloc(lock.extra_size)
-    if lock.extra == NULL:
+    lock.offset, lock.ext_size = ep.initiator.locks_asked, count * sizeof(uint64_t)
+    lock.ext = <char*>malloc(lock.ext_size)
+    if lock.ext == NULL:
         return fail_memory()
-    memcpy(lock.extra, offsets, lock.extra_size)
+    memcpy(lock.ext, offsets, lock.ext_size)
     return 1
 
 
@@ -105,6 +105,6 @@ cdef const char* lock_explanation() noexcept nogil:
             "so see what else that chain waits for")
 
 
-cdef int take_locked(Endpoint* ep) noexcept nogil:
-    ep.initiator.locks_granted = max(ep.initiator.locks_granted, ep.arrival.frame.offset)
+cdef int handle_locked(Endpoint* ep) noexcept nogil:
+    ep.initiator.locks_granted = max(ep.initiator.locks_granted, ep.rx_frame.header.offset)
     return 0

@@ -9,27 +9,27 @@ from pyx.base.settings.store cimport setting_number
 from pyx.engine.core.endpoint cimport endpoint_changed, mailbox_can_recv, protocol_error
 from pyx.engine.core.op cimport op_enqueue, op_finish, op_release, queue_finish, queue_remove
 from pyx.engine.core.types cimport (
-    OP_LAST_FRAGMENT, OP_STARTED, OP_STREAM, Arrival, Chunk, Mailbox, queue_pop, queue_push,
+    OP_LAST_FRAGMENT, OP_STARTED, OP_STREAM, Chunk, Mailbox, RxFrame, queue_pop, queue_push,
 )
 from pyx.engine.core.wire cimport (
     FRAGMENT_CHARGE, FRAME_CREDIT, FRAME_FRAGMENT, FRAME_RETRACT, MAX_MESSAGE_BITS, Frame,
 )
-from pyx.engine.link.rx cimport inflow_into
-from pyx.engine.link.tx cimport outflow_absorb, outflow_frame, outflow_is_ready
+from pyx.engine.link.rx cimport rx_into
+from pyx.engine.link.tx cimport tx_absorb, tx_frame, tx_is_ready
 from pyx.includes.api cimport SKIFF_SEND
 from pyx.includes.atomic cimport atomic_add
 from pyx.includes.linux cimport ECANCELED
 from pyx.memory.span cimport Span, contiguous
 
 cdef enum:
-    LONGEST_FRAGMENT = 1 << 20
+    MAX_FRAGMENT = 1 << 20
 
 
 cdef void mailbox_open(Endpoint* ep, uint64_t credit) noexcept nogil:
     ep.mailbox.capacity = <uint64_t>setting_number(ep.settings, "message_buffer")
     ep.mailbox.credit = credit
     # Several fragments at a time keep a long message moving while credit travels back.
-    ep.mailbox.fragment_limit = min(credit // 4, <uint64_t>LONGEST_FRAGMENT)
+    ep.mailbox.fragment_limit = min(credit // 4, <uint64_t>MAX_FRAGMENT)
 
 
 cdef void message_post(Endpoint* ep, Op* op) noexcept nogil:
@@ -84,8 +84,8 @@ cdef int cancel_send(Op* message) noexcept nogil:
     """Fragments that are paid for still go, from a copy. Returns the message's result."""
     cdef Endpoint* ep = message.endpoint
     cdef Op* op = ep.initiator.in_flight.tail if ep.initiator.in_flight.head != NULL else NULL
-    if op != NULL and op.parent == message and op.mark == ep.outflow.accepted:
-        if not outflow_absorb(ep):
+    if op != NULL and op.parent == message and op.tx_end == ep.tx.accepted:
+        if not tx_absorb(ep):
             return fail_memory()
     op = ep.ops.queue.head
     while op != NULL:
@@ -102,8 +102,8 @@ cdef int cancel_send(Op* message) noexcept nogil:
     return -ECANCELED
 
 
-cdef int take_credit(Endpoint* ep) noexcept nogil:
-    ep.mailbox.credit += ep.arrival.frame.length
+cdef int handle_credit(Endpoint* ep) noexcept nogil:
+    ep.mailbox.credit += ep.rx_frame.header.length
     endpoint_changed(ep)
     release_sends(ep)
     return 0
@@ -201,7 +201,7 @@ cdef int cancel_recv(Op* op) noexcept nogil:
 
 cdef int fragment_begin(Endpoint* ep) noexcept nogil:
     cdef Mailbox* mailbox = &ep.mailbox
-    cdef const Frame* frame = &ep.arrival.frame
+    cdef const Frame* frame = &ep.rx_frame.header
     mailbox.charged += frame.length + FRAGMENT_CHARGE
     if frame.length > min(frame.offset, mailbox.capacity) or mailbox.charged > mailbox.capacity:
         return protocol_error("a message beyond its credit")
@@ -213,7 +213,7 @@ cdef int fragment_begin(Endpoint* ep) noexcept nogil:
 cdef int64_t fill_receiver(Endpoint* ep, Op* op, uint64_t left) noexcept nogil:
     cdef int64_t moved = 0
     if left > 0:
-        moved = inflow_into(ep, &op.local, op.moved, min(left, op.remote.length - op.moved))
+        moved = rx_into(ep, &op.local, op.moved, min(left, op.remote.length - op.moved))
         if moved <= 0:
             return moved
     ep.mailbox.owed += moved + (FRAGMENT_CHARGE if <uint64_t>moved == left else 0)
@@ -223,9 +223,9 @@ cdef int64_t fill_receiver(Endpoint* ep, Op* op, uint64_t left) noexcept nogil:
 
 cdef int64_t fragment_step(Endpoint* ep) noexcept nogil:
     cdef Mailbox* mailbox = &ep.mailbox
-    cdef const Arrival* arrival = &ep.arrival
-    cdef uint64_t left = arrival.frame.length - arrival.position
-    cdef uint64_t remaining = arrival.frame.offset - arrival.position
+    cdef const RxFrame* rx_frame = &ep.rx_frame
+    cdef uint64_t left = rx_frame.header.length - rx_frame.position
+    cdef uint64_t remaining = rx_frame.header.offset - rx_frame.position
     cdef Op* op = receiver_for(ep, remaining) if mailbox.head == NULL else NULL
     if op != NULL:
         return fill_receiver(ep, op, left)
@@ -240,7 +240,7 @@ cdef int64_t fragment_step(Endpoint* ep) noexcept nogil:
             mailbox.tail.next = chunk
         mailbox.tail = chunk
     cdef Span room = contiguous(bytes_of(chunk), chunk.length)
-    cdef int64_t moved = inflow_into(ep, &room, chunk.filled, left) if left > 0 else 0
+    cdef int64_t moved = rx_into(ep, &room, chunk.filled, left) if left > 0 else 0
     if moved > 0 or left == 0:
         chunk.filled += moved
         endpoint_changed(ep)
@@ -248,7 +248,7 @@ cdef int64_t fragment_step(Endpoint* ep) noexcept nogil:
     return moved
 
 
-cdef int take_retract(Endpoint* ep) noexcept nogil:
+cdef int handle_retract(Endpoint* ep) noexcept nogil:
     """The sender has given up part-way: forget what has come of its last message."""
     cdef Mailbox* mailbox = &ep.mailbox
     cdef Chunk** unfinished = &mailbox.head
@@ -271,9 +271,9 @@ cdef int send_credit(Endpoint* ep) noexcept nogil:
     """Returns credit in large amounts, or at once to a sender that has run out."""
     cdef Mailbox* mailbox = &ep.mailbox
     cdef bint starved = mailbox.capacity - mailbox.charged <= FRAGMENT_CHARGE
-    if mailbox.owed < (1u if starved else mailbox.capacity // 8) or not outflow_is_ready(ep):
+    if mailbox.owed < (1u if starved else mailbox.capacity // 8) or not tx_is_ready(ep):
         return 0
     cdef Frame frame = Frame(FRAME_CREDIT, 0, 0, 0, 0, 0, mailbox.owed, 0)
     mailbox.charged -= mailbox.owed
     mailbox.owed = 0
-    return 1 if outflow_frame(ep, &frame, NULL, NULL, 0) == 0 else -ENOMEM
+    return 1 if tx_frame(ep, &frame, NULL, NULL, 0) == 0 else -ENOMEM

@@ -6,10 +6,10 @@ from posix.uio cimport iovec
 from pyx.base.errors cimport fail
 from pyx.base.parallel_copy cimport copy_shared
 from pyx.engine.core.types cimport (
-    INLINE_BUDGET, OP_BACKGROUND, OP_ENTRUSTED, OP_FOLLOWS_STREAM, OP_HAULED, OP_OVERLAPS, OP_STEP,
-    Endpoint, Remote,
+    INLINE_BUDGET, OP_AWAITS_ACK, OP_DEVICE_RMA, OP_FOLLOWS_STREAM, OP_OFFLOADED, OP_OVERLAPS,
+    OP_STEP, Endpoint, RemoteWindow,
 )
-from pyx.engine.initiator.rma_offload cimport native_suits
+from pyx.engine.initiator.rma_offload cimport offload_suits
 from pyx.engine.window.overlap cimport overlaps_window
 from pyx.engine.window.remote cimport remote_refuse_native
 from pyx.includes.api cimport (
@@ -22,16 +22,16 @@ from pyx.includes.transport_api cimport (
     SKIFF_EXPRESS_DECLINED, SKIFF_EXPRESS_DONE, SKIFF_MAX_PIECES, skiff_errand,
 )
 from pyx.memory.span cimport Span, span_copy, span_is_fine, span_pieces
-from pyx.memory.stream_copy cimport OUTGROWS_CACHE, copy_uncached
+from pyx.memory.stream_copy cimport STREAM_COPY_THRESHOLD, stream_copy
 
 cdef enum:
     FEW_BLOCKS = 16
     DIRECT_STEP = 8 << 20
-    WORTH_DEPOT = 1 << 20
+    DEVICE_BOUNCE_THRESHOLD = 1 << 20
 
 
 cdef bint suits_native(const Span* span) noexcept nogil:
-    return not span_is_fine(span) or span.length <= FEW_BLOCKS * span.pattern.block
+    return not span_is_fine(span) or span.length <= FEW_BLOCKS * span.layout.block
 
 
 cdef bint link_reaches(const Op* op) noexcept nogil:
@@ -39,35 +39,36 @@ cdef bint link_reaches(const Op* op) noexcept nogil:
                                        == SKIFF_CUDA and op.local.length > INLINE_BUDGET)
 
 
-cdef void direct_choose_path(Op* op) noexcept nogil:
-    cdef const Remote* window = op.target
+cdef void choose_path(Op* op) noexcept nogil:
+    cdef const RemoteWindow* window = op.target
     cdef bint plain = op.kind in (SKIFF_READ, SKIFF_WRITE) and not (op.op or op.local_type)
     cdef bint small = op.remote.length <= INLINE_BUDGET
-    cdef uint64_t start = op.offset - window.extent.offset
+    cdef uint64_t start = op.offset - window.info.offset
     if (unlikely(window.is_ours) and op.kind in (SKIFF_READ, SKIFF_WRITE) and op.local.length > 0
             and overlaps_window(window, op.offset, &op.remote, &op.local)):
         op.flags |= OP_OVERLAPS
         return
-    if op.flags & OP_STEP and (small or not op.endpoint.link.instant):
+    if op.flags & OP_STEP and (small or not op.endpoint.link.immediate):
         return  # frames need not wait for the steps before
     if window.mapped != NULL and (plain or op.kind == SKIFF_SIGNAL):
         op.path = SKIFF_PATH_MAPPED
         op.remote.base = window.mapped + start
-        op.flags |= OP_HAULED if op.local.device != NULL else 0
-    elif window.share != NULL:
+        op.flags |= OP_DEVICE_RMA if op.local.device != NULL else 0
+    elif window.ipc_key != NULL:
         # The owner makes a small copy as quickly as we could, and we then need no device.
         if plain and (op.local.device != NULL or not small):
             op.path = SKIFF_PATH_MAPPED
-            op.flags |= OP_HAULED
-        elif op.kind == SKIFF_WRITE and op.local.device == NULL and op.local.length >= WORTH_DEPOT:
+            op.flags |= OP_DEVICE_RMA
+        elif (op.kind == SKIFF_WRITE and op.local.device == NULL
+              and op.local.length >= DEVICE_BOUNCE_THRESHOLD):
             op.path = SKIFF_PATH_MAPPED
-            op.flags |= OP_HAULED | OP_FOLLOWS_STREAM  # the owner does, at each part
+            op.flags |= OP_DEVICE_RMA | OP_FOLLOWS_STREAM  # the owner does, at each part
     elif (window.native and not window.native_refused and plain and link_reaches(op)
           and suits_native(&op.local) and suits_native(&op.remote)):
         if op.endpoint.link.transport.start != NULL:
-            if not native_suits(op):
+            if not offload_suits(op):
                 return
-            op.flags |= OP_BACKGROUND
+            op.flags |= OP_OFFLOADED
         op.path = SKIFF_PATH_NATIVE
         op.remote.base = <char*>start
 
@@ -85,10 +86,10 @@ cdef int copy_mapped(void* context, uint64_t position, uint64_t length) noexcept
     cdef Op* op = <Op*>context
     cdef const Span* target = &op.remote if op.kind == SKIFF_WRITE else &op.local
     cdef const Span* source = &op.local if op.kind == SKIFF_WRITE else &op.remote
-    if target.pattern != NULL or source.pattern != NULL:
+    if target.layout != NULL or source.layout != NULL:
         span_copy(target, source, position, length)
-    elif target.length >= OUTGROWS_CACHE:
-        copy_uncached(target.base + position, source.base + position, length)
+    elif target.length >= STREAM_COPY_THRESHOLD:
+        stream_copy(target.base + position, source.base + position, length)
     elif length > 0:
         memmove(target.base + position, source.base + position, length)
     memory_fence()
@@ -116,15 +117,15 @@ cdef int copy_native(void* context, uint64_t position, uint64_t length) noexcept
     return 0
 
 
-cdef bint went_express(Op* op) noexcept nogil:
+cdef bint try_inline_request(Op* op) noexcept nogil:
     """An errand beats a system call, and beats a store that a notification must follow."""
     cdef Endpoint* ep = op.endpoint
     if (not (op.path == SKIFF_PATH_NATIVE or op.flags & SKIFF_NOTIFY) or ep.link.transport.express
-            == NULL or op.moved > 0 or op.local.pattern != NULL or op.remote.pattern != NULL):
+            == NULL or op.moved > 0 or op.local.layout != NULL or op.remote.layout != NULL):
         return False
-    cdef skiff_errand errand = skiff_errand(op.kind, op.flags & SKIFF_NOTIFY, op.offset,
-                                            op.local.length, op.local.base)
-    cdef int outcome = ep.link.transport.express(ep.link.handle, &errand)
+    cdef skiff_errand inline_request = skiff_errand(op.kind, op.flags & SKIFF_NOTIFY, op.offset,
+                                                    op.local.length, op.local.base)
+    cdef int outcome = ep.link.transport.express(ep.link.handle, &inline_request)
     if outcome == SKIFF_EXPRESS_DECLINED:
         return False
     op.flags &= ~SKIFF_NOTIFY
@@ -133,32 +134,32 @@ cdef bint went_express(Op* op) noexcept nogil:
     else:
         op.path = SKIFF_PATH_FRAMES
         if op.kind == SKIFF_WRITE:
-            op.flags |= OP_ENTRUSTED
+            op.flags |= OP_AWAITS_ACK
     return True
 
 
-cdef int64_t direct_step(Op* op, uint64_t budget) noexcept nogil:
+cdef int64_t rma_copy_step(Op* op, uint64_t budget) noexcept nogil:
     """Moves the op's next bytes. If the transport refuses, the op changes to the frames' path."""
     if op.kind == SKIFF_SIGNAL:
         store_signal(op.remote.base, op.operand.u64)
         op.moved = 8
         return 8
-    if went_express(op):
+    if try_inline_request(op):
         return 1
     cdef uint64_t length = min(op.remote.length - op.moved,
                                budget if budget <= INLINE_BUDGET else <uint64_t>DIRECT_STEP)
     cdef const Span* destination = &op.remote if op.kind == SKIFF_WRITE else &op.local
     copy = copy_mapped if op.path == SKIFF_PATH_MAPPED else copy_native
     # Blocks may coincide, and then the last one must win: only one thread writes those.
-    cdef int result = (copy_shared(copy, op, op.moved, length)
-                       if length > INLINE_BUDGET and destination.pattern == NULL
-                       else copy(op, op.moved, length))
+    cdef int result = (copy_shared(copy, op, op.moved, length) if length > INLINE_BUDGET
+                       and destination.layout == NULL else copy(op, op.moved, length))
     if result == 0:
         op.moved += length
         return length
     op.moved = 0
     if result == -EPERM:
-        fail(EPERM, "%s: the system has begun to refuse it", op.endpoint.link.transport.native_name)
+        fail(EPERM, "%s is no longer used, because the kernel now refuses it",
+             op.endpoint.link.transport.native_name)
         remote_refuse_native(op.target)
     elif result != -EFAULT:
         return fail(ECONNRESET, "its memory is gone")

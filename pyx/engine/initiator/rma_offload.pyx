@@ -11,7 +11,7 @@ from pyx.base.errors cimport fail_memory
 from pyx.engine.core.blocking cimport pass_again
 from pyx.engine.core.counters cimport count_fallback
 from pyx.engine.core.op cimport op_pop, op_put_first, op_round_trip
-from pyx.engine.core.types cimport OP_BACKGROUND, OP_ENTRUSTED, PUMP_BUDGET, queue_push
+from pyx.engine.core.types cimport OP_AWAITS_ACK, OP_OFFLOADED, PROGRESS_BUDGET, queue_push
 from pyx.engine.core.wakeup cimport note_served_unasked
 from pyx.engine.window.remote cimport remote_refuse_native
 from pyx.includes.api cimport (
@@ -30,12 +30,12 @@ cdef enum:
     PIECE_COST = 4096  # starting a piece takes as long as copying this many bytes
 
 
-cdef bint native_suits(const Op* op) noexcept nogil:
+cdef bint offload_suits(const Op* op) noexcept nogil:
     cdef const Endpoint* ep = op.endpoint
     if op.remote.length == 0 or ep.link.ordered:
         return op.remote.length > 0
     if op.remote.length <= FRAMES_WIN and (op.flags & SKIFF_NOTIFY
-                                           or ep.native.could_overtake or ep.ops.queue.head != NULL
+                                           or ep.offload.could_overtake or ep.ops.queue.head != NULL
                                            or ep.initiator.in_flight.head != NULL):
         return False
     # Where blocks coincide the last must win, and the link may land them in any order.
@@ -46,9 +46,9 @@ cdef bint may_start(const Endpoint* ep, const Op* op) noexcept nogil:
     if not ep.link.ordered:
         return ep.initiator.in_flight.head == NULL
     # A copied read reaches its buffer only when it ends, which could undo a later one.
-    return (ep.outflow.flushed >= ep.native.after_byte
-            and ep.initiator.requests_answered >= ep.native.after_request
-            and (op.remote.length <= OWN_COPY or not ep.native.copied_reads))
+    return (ep.tx.flushed >= ep.offload.after_byte
+            and ep.initiator.requests_confirmed >= ep.offload.after_request
+            and (op.remote.length <= OWN_COPY or not ep.offload.copied_reads))
 
 
 cdef int take_own_copy(Op* op) noexcept nogil:
@@ -57,7 +57,7 @@ cdef int take_own_copy(Op* op) noexcept nogil:
         return fail_memory()
     if op.kind == SKIFF_WRITE:
         span_gather(&op.local, 0, op.copy, op.local.length)
-        free(op.local.pattern)
+        free(op.local.layout)
         op.local = contiguous(op.copy, op.local.length)
     return 0
 
@@ -72,46 +72,46 @@ cdef ssize_t start_piece(Endpoint* ep, Op* op) noexcept nogil:
     cdef ssize_t taken = ep.link.transport.start(ep.link.handle, &access)
     if taken > 0:
         op.moved += taken
-        ep.native.started += taken
-        op.native_mark = ep.native.started
-        ep.native.requests += 1
+        ep.offload.started += taken
+        op.offload_end = ep.offload.started
+        ep.offload.requests += 1
     return taken
 
 
 cdef int64_t turn_to_frames(Endpoint* ep, Op* op, int refusal) noexcept nogil:
-    if native_is_moving(ep):
+    if offload_is_busy(ep):
         return 0
     if refusal == -EPERM and not op.target.native_refused:
         remote_refuse_native(op.target)
     count_fallback(ep, SKIFF_PATH_NATIVE)
     op.path, op.moved = SKIFF_PATH_FRAMES, 0
-    op.flags &= ~OP_BACKGROUND
+    op.flags &= ~OP_OFFLOADED
     return 1
 
 
 cdef void leave_queue(Endpoint* ep, Op* op) noexcept nogil:
     if op.flags & SKIFF_NOTIFY:
         op.path = SKIFF_PATH_FRAMES
-        op.flags |= OP_ENTRUSTED
+        op.flags |= OP_AWAITS_ACK
         return
     if op.kind == SKIFF_READ:
         ep.initiator.reads_in_flight += 1
-        ep.native.reads += 1
-        ep.native.copied_reads += op.copy != NULL
+        ep.offload.reads += 1
+        ep.offload.copied_reads += op.copy != NULL
     op.sequence = 0  # it is no request, so no answer ends it
     queue_push(&ep.initiator.in_flight, op_pop(ep))
 
 
-cdef int64_t native_advance(Endpoint* ep, Op* op, int64_t budget) noexcept nogil:
+cdef int64_t offload_advance(Endpoint* ep, Op* op, int64_t budget) noexcept nogil:
     """Starts more of the op at the head of the queue. Returns the work done: 0 if it must wait."""
     cdef int64_t work = 0
     cdef ssize_t taken
     if op.moved == 0:
-        if ep.native.could_overtake and not ep.link.ordered:
+        if ep.offload.could_overtake and not ep.link.ordered:
             return op_put_first(ep, op_round_trip(ep))
         if not may_start(ep, op):
             return 0
-        if op.remote.length > PUMP_BUDGET > budget:
+        if op.remote.length > PROGRESS_BUDGET > budget:
             pass_again(ep)  # pinning this much would hold up a caller that only posts
             return 0
         if op.remote.length <= OWN_COPY and op.copy == NULL and take_own_copy(op) < 0:
@@ -128,24 +128,24 @@ cdef int64_t native_advance(Endpoint* ep, Op* op, int64_t budget) noexcept nogil
     return work
 
 
-cdef int native_submit(Endpoint* ep) noexcept nogil:
-    if ep.native.submitted == ep.native.started:
+cdef int offload_submit(Endpoint* ep) noexcept nogil:
+    if ep.offload.submitted == ep.offload.started:
         return 0
-    ep.native.submitted = ep.native.started
+    ep.offload.submitted = ep.offload.started
     cdef int result = ep.link.transport.submit(ep.link.handle)
-    native_count_landed(ep)
+    offload_count_landed(ep)
     return result
 
 
-cdef void native_count_landed(Endpoint* ep) noexcept nogil:
+cdef void offload_count_landed(Endpoint* ep) noexcept nogil:
     cdef uint64_t landed = ep.link.transport.landed(ep.link.handle)
-    if landed != ep.native.landed:
-        ep.native.landed = landed
+    if landed != ep.offload.landed:
+        ep.offload.landed = landed
         note_served_unasked(ep)
 
 
-cdef void native_end_read(Endpoint* ep, Op* op) noexcept nogil:
-    ep.native.reads -= 1
-    ep.native.copied_reads -= op.copy != NULL
+cdef void offload_end_read(Endpoint* ep, Op* op) noexcept nogil:
+    ep.offload.reads -= 1
+    ep.offload.copied_reads -= op.copy != NULL
     if op.copy != NULL and not op.done:
         span_scatter(&op.local, 0, op.copy, op.local.length)

@@ -6,16 +6,16 @@ cdef struct Slots:
     uint64_t used_at[KERNEL_SLOTS]
     uint64_t clock
 
-cdef struct Link:
-    Op draft  # a forward's is as the node will post it
-    Step step
+cdef struct ChainStep:
+    Op prepared  # a forward's is as the node will post it
+    StepSpec spec
     uint64_t own_window
 
 cdef struct Chain:
     Endpoint* endpoint
-    Link* links
+    ChainStep* steps
     int count
-    Chain* next_left
+    Chain* next_triggered
     uint64_t id  # 0 until it is left
     uint64_t runs
     bint ended
@@ -26,24 +26,24 @@ cdef struct Initiator:
     Queue in_flight
     Queue peer_fences
     uint64_t requests_sent
-    uint64_t requests_answered
+    uint64_t requests_confirmed
     int reads_in_flight
     bint read_is_alone  # the last of those has FRAME_ALONE
     uint64_t layouts_asked  # bytes that the peer may still be keeping for those reads
     uint64_t snapshots_asked
     bint unconfirmed  # a message has left since the last request
     uint64_t fences_for_peer  # that have ended, and that the target must report
-    int farewells_ended
+    int close_flushes_ended
     Slots* slots
-    Address depot  # see rma_device.pyx
-    Chain* chains_left  # installed at the peer
+    Address device_bounce  # see rma_device.pyx
+    Chain* triggered  # installed at the peer
     uint64_t chain_ids
     uint64_t chains_sent  # the last id to have left
     uint64_t locks_asked  # these two number our requests for a window lock
     uint64_t locks_granted
 
 # Transfers that the link moves in the background.
-cdef struct Native:
+cdef struct Offload:
     uint64_t requests
     uint64_t started  # these three count bytes
     uint64_t submitted

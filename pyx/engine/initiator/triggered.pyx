@@ -5,62 +5,62 @@ from libc.string cimport strdup
 
 from pyx.base.errors cimport last_error
 from pyx.engine.core.endpoint cimport endpoint_changed, protocol_error
-from pyx.engine.core.op cimport op_enqueue, op_owe_first
-from pyx.engine.core.wire cimport FRAME_RECALL, MAX_ERRNO
+from pyx.engine.core.op cimport op_enqueue, op_enqueue_urgent
+from pyx.engine.core.wire cimport FRAME_CANCEL_CHAIN, MAX_ERRNO
 from pyx.engine.initiator.complete cimport fail_as_peer_says
 
 
-cdef void chain_recall(Chain* chain) noexcept nogil:
+cdef void chain_cancel(Chain* chain) noexcept nogil:
     """Queues the frame that stops it."""
     cdef Endpoint* ep = chain.endpoint
     if chain.id == 0 or chain.ended or ep.error:
         return
     # The ops ahead of it may be writes that this chain holds back.
-    cdef Op* op = (op_owe_first if chain.id <= ep.initiator.chains_sent
-                   else op_enqueue)(ep, FRAME_RECALL)
+    cdef Op* op = (op_enqueue_urgent if chain.id <= ep.initiator.chains_sent
+                   else op_enqueue)(ep, FRAME_CANCEL_CHAIN)
     if op != NULL:
         op.offset = chain.id
 
 
-cdef void chain_note_left(Chain* chain, Op* op) noexcept nogil:
+cdef void chain_note_installed(Chain* chain, Op* op) noexcept nogil:
     """Gives it a new id, which `op` carries to the peer."""
     cdef Endpoint* ep = chain.endpoint
     # If the last leave may not have reached the peer, a recall in its turn ends it.
     if chain.id > ep.initiator.chains_sent:
-        chain_recall(chain)
+        chain_cancel(chain)
     op.remote.length = chain.id  # which this one replaces
     if chain.id == 0:
-        chain.next_left, ep.initiator.chains_left = ep.initiator.chains_left, chain
+        chain.next_triggered, ep.initiator.triggered = ep.initiator.triggered, chain
     ep.initiator.chain_ids += 1
     op.offset = chain.id = ep.initiator.chain_ids
     chain.runs, chain.ended, chain.error = 0, False, 0
 
 
-cdef bint chains_recall_last(Endpoint* ep) noexcept nogil:
+cdef bint chains_cancel_last(Endpoint* ep) noexcept nogil:
     """Behind all that is queued. The next fence waits until they have seen each notified write."""
-    cdef Chain* chain = ep.initiator.chains_left
+    cdef Chain* chain = ep.initiator.triggered
     cdef bint any = False
     cdef Op* op
     while chain != NULL:
-        op = NULL if chain.ended or ep.error else op_enqueue(ep, FRAME_RECALL)
+        op = NULL if chain.ended or ep.error else op_enqueue(ep, FRAME_CANCEL_CHAIN)
         if op != NULL:
             op.offset, op.op, any = chain.id, True, True
-        chain = chain.next_left
+        chain = chain.next_triggered
     return any
 
 
-cdef int take_ran(Endpoint* ep) noexcept nogil:
-    cdef Chain* chain = ep.initiator.chains_left
-    if ep.arrival.frame.value > MAX_ERRNO:
+cdef int handle_chain_status(Endpoint* ep) noexcept nogil:
+    cdef Chain* chain = ep.initiator.triggered
+    if ep.rx_frame.header.value > MAX_ERRNO:
         return protocol_error("a malformed report on a chain")
-    while chain != NULL and chain.id != ep.arrival.frame.offset:
-        chain = chain.next_left
+    while chain != NULL and chain.id != ep.rx_frame.header.offset:
+        chain = chain.next_triggered
     if chain == NULL or chain.ended:
         return 0
-    chain.runs, chain.ended = ep.arrival.frame.length, ep.arrival.frame.op
+    chain.runs, chain.ended = ep.rx_frame.header.length, ep.rx_frame.header.op
     endpoint_changed(ep)
-    if ep.arrival.frame.value:
-        chain.error = -fail_as_peer_says(ep, <int>ep.arrival.frame.value)
+    if ep.rx_frame.header.value:
+        chain.error = -fail_as_peer_says(ep, <int>ep.rx_frame.header.value)
         free(chain.reason)
         chain.reason = strdup(last_error())
         return 0 if chain.reason != NULL else -ENOMEM
@@ -68,8 +68,8 @@ cdef int take_ran(Endpoint* ep) noexcept nogil:
 
 
 cdef void chain_forget(Chain* chain) noexcept nogil:
-    cdef Chain** link = &chain.endpoint.initiator.chains_left
-    chain_recall(chain)
+    cdef Chain** link = &chain.endpoint.initiator.triggered
+    chain_cancel(chain)
     while link[0] != chain:
-        link = &link[0].next_left
-    link[0] = chain.next_left
+        link = &link[0].next_triggered
+    link[0] = chain.next_triggered

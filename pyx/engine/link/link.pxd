@@ -13,4 +13,4 @@ cdef extern bint stripes_begin_dialling(Endpoint* ep) noexcept nogil
 cdef extern void stripes_report(Endpoint* ep, uint32_t opened, bint late) noexcept nogil
 cdef extern int stripes_ask(Endpoint* ep) noexcept nogil
 cdef extern void link_trim_buffers(Endpoint* ep) noexcept nogil
-cdef extern int take_stripes(Endpoint* ep) noexcept nogil
+cdef extern int handle_stripes(Endpoint* ep) noexcept nogil

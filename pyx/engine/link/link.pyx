@@ -5,15 +5,15 @@ from pyx.base.buffer cimport buffer_free, buffer_trim
 from pyx.base.settings.store cimport setting_number
 from pyx.engine.core.endpoint cimport protocol_error
 from pyx.engine.core.locks cimport endpoint_lock, endpoint_unlock
-from pyx.engine.core.op cimport op_owe_first
+from pyx.engine.core.op cimport op_enqueue_urgent
 from pyx.engine.core.types cimport (
     STRIPES_DIALLING, STRIPES_LATE, STRIPES_POSSIBLE, STRIPES_SETTLED, STRIPES_WANTED, Mux, Op,
 )
 from pyx.engine.core.upcalls cimport endpoint_fail
-from pyx.engine.core.wakeup cimport control_notify, worker_kick
+from pyx.engine.core.wakeup cimport control_notify, progress_wake
 from pyx.engine.core.wire cimport FRAME_STRIPES, STRIPES_ARE_LATE
 from pyx.engine.link.mux cimport mux_keep_stripes
-from pyx.engine.link.tx cimport outflow_clear
+from pyx.engine.link.tx cimport tx_clear
 from pyx.includes.atomic cimport atomic_replace, atomic_set
 from pyx.includes.transport_api cimport (
     SKIFF_LINK_DRIVEN, SKIFF_LINK_GPU_DIRECT, SKIFF_LINK_INSTANT, SKIFF_LINK_ORDERED,
@@ -29,8 +29,8 @@ cdef void link_configure(Endpoint* ep, bint encrypted, const skiff_transport* st
 
 cdef void link_open(Endpoint* ep, const skiff_transport* transport, void* link) noexcept nogil:
     ep.link.transport, ep.link.handle = transport, link
-    ep.link.instant = transport.traits & SKIFF_LINK_INSTANT
-    ep.link.driven = transport.traits & SKIFF_LINK_DRIVEN
+    ep.link.immediate = transport.traits & SKIFF_LINK_INSTANT
+    ep.link.manual_progress = transport.traits & SKIFF_LINK_DRIVEN
     ep.link.ordered = transport.traits & SKIFF_LINK_ORDERED
     ep.link.gpu_direct = (transport.traits & SKIFF_LINK_GPU_DIRECT
                           and setting_number(ep.settings, "gpu_direct") != 0)
@@ -43,15 +43,15 @@ cdef void link_open(Endpoint* ep, const skiff_transport* transport, void* link) 
 cdef void link_close(Endpoint* ep) noexcept nogil:
     ep.link.transport.close(ep.link.handle)
     ep.link.handle = NULL
-    outflow_clear(ep)
-    buffer_free(&ep.inflow.buffer)
-    buffer_free(&ep.inflow.spare)
+    tx_clear(ep)
+    buffer_free(&ep.rx.buffer)
+    buffer_free(&ep.rx.spare)
 
 
 cdef void link_trim_buffers(Endpoint* ep) noexcept nogil:
-    buffer_trim(&ep.inflow.buffer)
-    buffer_trim(&ep.inflow.spare)
-    buffer_trim(&ep.outflow.buffer)
+    buffer_trim(&ep.rx.buffer)
+    buffer_trim(&ep.rx.spare)
+    buffer_trim(&ep.tx.buffer)
 
 
 cdef int stripes_ask(Endpoint* ep) noexcept nogil:
@@ -61,17 +61,17 @@ cdef int stripes_ask(Endpoint* ep) noexcept nogil:
     if ep.conn.listener == NULL:
         control_notify()
         return 0
-    return 1 if op_owe_first(ep, FRAME_STRIPES) != NULL else -ENOMEM
+    return 1 if op_enqueue_urgent(ep, FRAME_STRIPES) != NULL else -ENOMEM
 
 
-cdef int take_stripes(Endpoint* ep) noexcept nogil:
+cdef int handle_stripes(Endpoint* ep) noexcept nogil:
     if ep.conn.listener == NULL:
         return stripes_ask(ep)
-    if ep.arrival.frame.op == STRIPES_ARE_LATE:  # the result may have passed it in the queue
+    if ep.rx_frame.header.op == STRIPES_ARE_LATE:  # the result may have passed it in the queue
         if ep.link.stripe_state != STRIPES_SETTLED:
             atomic_set(&ep.link.stripe_state, STRIPES_LATE)
         return 0
-    cdef int count = (mux_keep_stripes(<Mux*>ep.link.handle, ep.arrival.frame.offset)
+    cdef int count = (mux_keep_stripes(<Mux*>ep.link.handle, ep.rx_frame.header.offset)
                       if ep.link.stripe_state != STRIPES_SETTLED else -1)
     if count < 0:
         return protocol_error("stripes that it has not opened")
@@ -88,7 +88,7 @@ cdef bint stripes_begin_dialling(Endpoint* ep) noexcept nogil:
 cdef void stripes_report(Endpoint* ep, uint32_t opened, bint late) noexcept nogil:
     """The client tells the listener which have opened, by a bit for each. It takes the lock."""
     endpoint_lock(ep)
-    cdef Op* op = op_owe_first(ep, FRAME_STRIPES) if not ep.error else NULL
+    cdef Op* op = op_enqueue_urgent(ep, FRAME_STRIPES) if not ep.error else NULL
     if op == NULL:
         endpoint_fail(ep, ENOMEM)
     elif late:
@@ -97,5 +97,5 @@ cdef void stripes_report(Endpoint* ep, uint32_t opened, bint late) noexcept nogi
         op.offset = opened if opened & (opened - 1) else 0  # one alone would gain nothing
         ep.link.stripes = mux_keep_stripes(<Mux*>ep.link.handle, op.offset)
     atomic_set(&ep.link.stripe_state, STRIPES_LATE if late else STRIPES_SETTLED)
-    worker_kick(ep)
+    progress_wake(ep)
     endpoint_unlock(ep)

@@ -23,7 +23,7 @@ from pyx.includes.transport_api cimport (
 cdef enum:
     HEADER = 4  # a record's length, plus IS_CONTROL
     IS_CONTROL = 1 << 30
-    LONGEST_CONTROL = 64
+    MAX_CONTROL = 64
     SHORT_RECORD = 1024  # copying it behind its header costs less than sending two pieces
     INPUT = (8 << 10) + HEADER
 
@@ -211,7 +211,7 @@ cdef inline int find_data(State* mux) noexcept nogil:
             input.start += HEADER
             continue
         header -= IS_CONTROL
-        if header > LONGEST_CONTROL:
+        if header > MAX_CONTROL:
             return protocol_error("a malformed record")
         if input.end - input.start < HEADER + header:
             break
@@ -224,7 +224,7 @@ cdef inline bint holds_data(const Input* input) noexcept nogil:
     return input.data_left > 0 and input.end > input.start
 
 
-cdef ssize_t fetch(State* mux, Cursor* cursor, size_t wanted, bint* dry) noexcept nogil:
+cdef ssize_t fetch(State* mux, Cursor* cursor, size_t wanted, bint* drained) noexcept nogil:
     """What is known to be data goes straight to the cursor, and the rest to the buffer, which holds
     no data. Returns how much the first was."""
     cdef Input* input = &mux.input
@@ -242,7 +242,7 @@ cdef ssize_t fetch(State* mux, Cursor* cursor, size_t wanted, bint* dry) noexcep
     input.start, input.end = 0, input.end - input.start
     pieces[count] = iovec(&mux.buffer[input.end], INPUT - input.end if reads_on else 0)
     cdef ssize_t received = mux.carrier.recv(mux.link, pieces, count + reads_on)
-    dry[0] = received < <ssize_t>(direct + pieces[count].iov_len)
+    drained[0] = received < <ssize_t>(direct + pieces[count].iov_len)
     if received <= 0:
         return received
     atomic_publish(&input.received, input.received + received)
@@ -258,7 +258,7 @@ cdef ssize_t mux_recv(void* handle, const iovec* pieces, int count) noexcept nog
     cdef Cursor cursor = Cursor(pieces, 0)
     cdef size_t wanted = total_length(pieces, count), total = 0
     cdef ssize_t step = 0
-    cdef bint dry = False
+    cdef bint drained = False
     if unlikely(atomic_get(&mux.output.control_refused)):
         mux_send_control(<Mux*>mux, NULL, 0, False)
     while total < wanted:
@@ -267,10 +267,10 @@ cdef ssize_t mux_recv(void* handle, const iovec* pieces, int count) noexcept nog
             step = min(wanted - total, input.data_left, input.end - input.start)
             advance(&cursor, step, mux.buffer + input.start)
             input.start += step
-        elif dry:
+        elif drained:
             break
         elif likely(step == 0):
-            step = fetch(mux, &cursor, wanted - total, &dry)
+            step = fetch(mux, &cursor, wanted - total, &drained)
         if unlikely(step < 0):
             break
         input.data_left -= step
@@ -285,10 +285,10 @@ cdef ssize_t mux_recv(void* handle, const iovec* pieces, int count) noexcept nog
 cdef int mux_poll(Mux* handle) noexcept nogil:
     cdef State* mux = <State*>handle
     cdef uint64_t limit = mux.input.received + INPUT  # a peer could send control bytes for ever
-    cdef bint dry = False
+    cdef bint drained = False
     cdef ssize_t result = find_data(mux)
-    while result == 0 and not (dry or holds_data(&mux.input)) and mux.input.received < limit:
-        result = fetch(mux, NULL, 0, &dry) or find_data(mux)
+    while result == 0 and not (drained or holds_data(&mux.input)) and mux.input.received < limit:
+        result = fetch(mux, NULL, 0, &drained) or find_data(mux)
     return result or holds_data(&mux.input)
 
 

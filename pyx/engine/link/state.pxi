@@ -15,8 +15,8 @@ cdef enum:
 cdef struct EndpointLink:
     const skiff_transport* transport
     void* handle  # NULL before it opens and after it closes
-    bint instant  # these three are the transport's traits
-    bint driven
+    bint immediate  # these three are the transport's traits
+    bint manual_progress
     bint ordered
     bint gpu_direct
     bint encrypted
@@ -24,12 +24,12 @@ cdef struct EndpointLink:
     int stripe_state  # atomic
     const skiff_transport* stripe_transport
 
-cdef struct Outflow:
+cdef struct Tx:
     Buffer buffer
     Span payload  # follows the buffer on the link
     uint64_t position
     unsigned payload_flags
-    Lane* lane  # a device's payload is in its room, from `staged_from` to `staged_to`
+    DeviceQueue* queue  # a device's payload is in its room, from `staged_from` to `staged_to`
     uint64_t staged_from
     uint64_t staged_to
     bint urgent
@@ -38,11 +38,11 @@ cdef struct Outflow:
     uint64_t flushed
     uint64_t frames
 
-cdef struct Inflow:
+cdef struct Rx:
     Buffer buffer  # unused when the transport has `view`
     Buffer spare
     const char* bytes
     size_t available
     size_t consumed
-    bint dry
+    bint drained
     uint64_t received  # bytes in all, those of the stripes too

@@ -160,8 +160,8 @@ cdef ssize_t flush(Stream* stream) noexcept nogil:
     return min(sent, 0)
 
 
-cdef ssize_t sealed_send(void* handle, const iovec* pieces, int count,
-                         unsigned flags) noexcept nogil:
+cdef ssize_t tls_link_send(void* handle, const iovec* pieces, int count,
+                           unsigned flags) noexcept nogil:
     cdef Stream* stream = <Stream*>handle
     cdef Output* output = &stream.output
     cdef size_t offered = total_length(pieces, count)
@@ -175,7 +175,7 @@ cdef ssize_t sealed_send(void* handle, const iovec* pieces, int count,
     return result
 
 
-cdef ssize_t sealed_recv(void* handle, const iovec* pieces, int count) noexcept nogil:
+cdef ssize_t tls_link_recv(void* handle, const iovec* pieces, int count) noexcept nogil:
     cdef Stream* stream = <Stream*>handle
     cdef const iovec* end = pieces + count
     cdef size_t filled = 0
@@ -201,7 +201,7 @@ cdef ssize_t sealed_recv(void* handle, const iovec* pieces, int count) noexcept 
     return total if got >= 0 or (total > 0 and got == -ECONNRESET) else got
 
 
-cdef int sealed_arm(void* handle, unsigned wake, pollfd* wait) noexcept nogil:
+cdef int tls_link_arm(void* handle, unsigned wake, pollfd* wait) noexcept nogil:
     cdef Stream* stream = <Stream*>handle
     pthread_mutex_lock(&stream.lock)
     cdef bint holds_input = wake & SKIFF_WAKE_INPUT and not stream.input.starved
@@ -209,7 +209,7 @@ cdef int sealed_arm(void* handle, unsigned wake, pollfd* wait) noexcept nogil:
     return stream.carrier.arm(stream.handle, wake, wait) or holds_input
 
 
-cdef int sealed_trim(void* handle) noexcept nogil:
+cdef int tls_link_trim(void* handle) noexcept nogil:
     cdef Stream* stream = <Stream*>handle
     for _ in range(1 + stream.stripes):
         pthread_mutex_lock(&stream.lock)
@@ -225,7 +225,7 @@ cdef int sealed_trim(void* handle) noexcept nogil:
     return False
 
 
-cdef int sealed_establish(void* handle, pollfd* wait) noexcept nogil:
+cdef int tls_link_establish(void* handle, pollfd* wait) noexcept nogil:
     """Both sides wait on their first unfinished stream, so one of them can always go on."""
     cdef Stream* stream = <Stream*>handle + (<Stream*>handle).stripes + 1
     cdef int result = 0, step
@@ -242,11 +242,11 @@ cdef int sealed_establish(void* handle, pollfd* wait) noexcept nogil:
     return result
 
 
-cdef void* sealed_stripe(void* handle, int index) noexcept nogil:
+cdef void* tls_link_stripe(void* handle, int index) noexcept nogil:
     return <Stream*>handle + 1 + index if index < (<Stream*>handle).stripes else NULL
 
 
-cdef void sealed_close(void* handle) noexcept nogil:
+cdef void tls_link_close(void* handle) noexcept nogil:
     cdef Stream* streams = <Stream*>handle
     cdef int at
     streams.carrier.close(streams.handle)
@@ -278,9 +278,10 @@ cdef Stream* put_inside(Handshake* handshake, int stripes) noexcept nogil:
         return NULL
     if table.send == NULL:
         table.traits, table.frames_name = SKIFF_LINK_PRIVATE, "tls"
-        table.establish, table.close, table.stripe = sealed_establish, sealed_close, sealed_stripe
-        table.send, table.recv, table.arm = sealed_send, sealed_recv, sealed_arm
-        table.trim = sealed_trim
+        table.establish, table.close, table.stripe = (tls_link_establish, tls_link_close,
+                                                      tls_link_stripe)
+        table.send, table.recv, table.arm = tls_link_send, tls_link_recv, tls_link_arm
+        table.trim = tls_link_trim
     streams.stripes = stripes
     for at in range(1 + stripes):
         streams[at].carrier = carrier
@@ -289,7 +290,7 @@ cdef Stream* put_inside(Handshake* handshake, int stripes) noexcept nogil:
     return streams
 
 
-cdef int seal_link(Handshake* handshake, bint listening) noexcept nogil:
+cdef int tls_link_wrap(Handshake* handshake, bint listening) noexcept nogil:
     cdef const skiff_transport* carrier = handshake.transport
     cdef int stripes = 0, result = 0, at
     while carrier.stripe != NULL and carrier.stripe(handshake.link, stripes) != NULL:
@@ -302,7 +303,7 @@ cdef int seal_link(Handshake* handshake, bint listening) noexcept nogil:
     return result
 
 
-cdef int seal_with_session(Handshake* handshake) noexcept nogil:
+cdef int tls_link_wrap_session(Handshake* handshake) noexcept nogil:
     cdef Stream* stream = put_inside(handshake, 0)
     if stream == NULL:
         return fail_memory()

@@ -5,5 +5,5 @@ from pyx.memory.memory_ops cimport Device
 from pyx.memory.span cimport Span
 
 # Copies the same range of two spans, one of them on `device`, and waits for it.
-cdef extern int ferry(const skiff_settings* settings, Device* device, const Span* target,
-                      const Span* source, uint64_t position, uint64_t length) noexcept nogil
+cdef extern int device_copy(const skiff_settings* settings, Device* device, const Span* target,
+                            const Span* source, uint64_t position, uint64_t length) noexcept nogil

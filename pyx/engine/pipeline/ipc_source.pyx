@@ -5,7 +5,7 @@ The owner may come to that write long after it was cancelled, so the two agree b
 from libc.errno cimport EPERM
 
 from pyx.base.errors cimport fail
-from pyx.base.system cimport nap
+from pyx.base.system cimport sleep_with_backoff
 from pyx.includes.api cimport SKIFF_HOST
 from pyx.includes.atomic cimport atomic_add, atomic_get
 from pyx.includes.linux cimport ECANCELED
@@ -24,33 +24,33 @@ cdef int check_cuda_ipc_peer(Endpoint* ep) noexcept nogil:
     if ep.link.transport.shared_word == NULL or ep.link.transport.expose == NULL:
         return 0
     if ep.link.transport.expose(ep.link.handle, &nothing, key) == -EPERM:
-        return fail(EPERM, "cuda-ipc: the peer is another user, and a handle opens a whole "
-                    "allocation for writing")
+        return fail(EPERM, "cuda-ipc is not used, because the peer is another user, and a handle "
+                    "opens a whole " "allocation for writing")
     if ep.link.transport.conceal != NULL:
         ep.link.transport.conceal(ep.link.handle, &nothing)
     return 0
 
 
-cdef void loan_note(Endpoint* ep) noexcept nogil:
-    ep.pipeline.has_lent = True
+cdef void ipc_source_note(Endpoint* ep) noexcept nogil:
+    ep.pipeline.has_ipc_sources = True
 
 
-cdef int loan_enter(const Endpoint* ep) noexcept nogil:
+cdef int ipc_source_enter(const Endpoint* ep) noexcept nogil:
     if atomic_add(ep.link.transport.shared_word(ep.link.handle, False), IN_USE) & REVOKED:
-        loan_leave(ep)
+        ipc_source_leave(ep)
         return fail(ECANCELED, "the transfer was cancelled")
     return 0
 
 
-cdef void loan_leave(const Endpoint* ep) noexcept nogil:
+cdef void ipc_source_leave(const Endpoint* ep) noexcept nogil:
     atomic_add(ep.link.transport.shared_word(ep.link.handle, False), -IN_USE)
 
 
-cdef void loans_revoke(Endpoint* ep) noexcept nogil:
+cdef void ipc_sources_revoke(Endpoint* ep) noexcept nogil:
     cdef double since = now()
-    if ep.link.handle == NULL or not ep.pipeline.has_lent:
+    if ep.link.handle == NULL or not ep.pipeline.has_ipc_sources:
         return
     word = ep.link.transport.shared_word(ep.link.handle, True)
     atomic_add(word, REVOKED)
     while atomic_get(word) != REVOKED and not atomic_get(&ep.hangup):
-        nap(since)
+        sleep_with_backoff(since)

@@ -5,14 +5,16 @@ from libc.string cimport memcpy
 from pyx.base.errors cimport fail
 from pyx.base.fork cimport fork_zero_in_child
 from pyx.engine.pipeline.task cimport task_check_open
-from pyx.fused.kernels.timer cimport stopwatch_restart
+from pyx.fused.kernels.timer cimport kernel_timer_restart
 from pyx.includes.api cimport SKIFF_CONST, SKIFF_MAX_PARAMETERS, SKIFF_POINTER
 from pyx.includes.atomic cimport atomic_get, atomic_publish
 from pyx.includes.linux cimport ECANCELED
 from pyx.includes.startup cimport at_load
 from pyx.memory.backing cimport BACKING_NOT_SOUGHT, BACKING_PRIVATE, Backing, backing_on_host
-from pyx.memory.device_queue cimport LANE_RANGES, lane_finish, lane_gather
-from pyx.memory.update_lock cimport Claim, claim_start, updates_extend, updates_lock, updates_unlock
+from pyx.memory.device_queue cimport QUEUE_RANGES, device_queue_finish, device_queue_gather
+from pyx.memory.update_lock cimport (
+    Claim, claim_start, update_lock_acquire, update_lock_extend, update_lock_release,
+)
 
 cdef UpdateLock host_lock
 
@@ -28,7 +30,7 @@ cdef void seek_backing(Window* window) noexcept nogil:
     if atomic_get(&window.backing.object) != BACKING_NOT_SOUGHT:
         return
     if device == NULL:
-        found = backing_on_host(window.start.at, window.extent.length, window.region.file,
+        found = backing_on_host(window.start.at, window.info.length, window.region.file,
                                 window.region.file_offset)
     elif window.start.buffer != NULL:
         found = device.ops.backing_of(window.start.buffer)
@@ -39,17 +41,17 @@ cdef void seek_backing(Window* window) noexcept nogil:
 cdef void set_range(Range* range, const Window* window, const Span* part,
                     bint written) noexcept nogil:
     """The whole window, unless `part` is contiguous."""
-    cdef bint whole = part == NULL or part.pattern != NULL
+    cdef bint whole = part == NULL or part.layout != NULL
     range.buffer, range.written = window.start.buffer, written
     range.low = <uint64_t>window.start.at if whole else <uint64_t>part.base
-    range.high = range.low + (window.extent.length if whole else part.length)
+    range.high = range.low + (window.info.length if whole else part.length)
     range.backing.object = atomic_get(&window.backing.object)
     range.backing.shift = atomic_get(&window.backing.shift)
 
 
-cdef int task_patience(const void* context) noexcept nogil:
+cdef int check_task_cancelled(const void* context) noexcept nogil:
     cdef const Task* task = <const Task*>context
-    stopwatch_restart()  # the time spent behind others' kernels is not this one's
+    kernel_timer_restart()  # the time spent behind others' kernels is not this one's
     if atomic_get(task.given_up):
         return fail(ECANCELED, "the transfer was cancelled")
     return task_check_open(task)
@@ -72,43 +74,43 @@ cdef int list_ranges(const Task* task, const Span* span, bint writing,
     return count
 
 
-cdef int task_lock(const Task* task, Lane* lane, bint writing) noexcept nogil:
-    cdef int result = lane_finish(lane)
+cdef int task_lock(const Task* task, DeviceQueue* queue, bint writing) noexcept nogil:
+    cdef int result = device_queue_finish(queue)
     if result < 0:
         return result
-    claim_start(&lane.claim, lane.ranges, list_ranges(task, &task.span, writing, lane.ranges),
+    claim_start(&queue.claim, queue.ranges, list_ranges(task, &task.span, writing, queue.ranges),
                 NULL if task.solitary else <void*>task, task.kernel != NULL)
-    return updates_lock(lock_of(lane.device), &lane.claim, task_patience, task)
+    return update_lock_acquire(lock_of(queue.device), &queue.claim, check_task_cancelled, task)
 
 
-cdef int task_unlock(Lane* lane) noexcept nogil:
-    cdef int result = lane_finish(lane)
-    if lane.claim.held:
-        updates_unlock(lock_of(lane.device), &lane.claim)
+cdef int task_unlock(DeviceQueue* queue) noexcept nogil:
+    cdef int result = device_queue_finish(queue)
+    if queue.claim.held:
+        update_lock_release(lock_of(queue.device), &queue.claim)
     return result
 
 
-cdef int launch_lock(const Task* task, Lane* lane) noexcept nogil:
+cdef int launch_lock(const Task* task, DeviceQueue* queue) noexcept nogil:
     """A chain's earlier launches may still be queued, and then they finish before we would wait."""
-    cdef UpdateLock* lock = lock_of(lane.device)
+    cdef UpdateLock* lock = lock_of(queue.device)
     cdef Range ranges[SKIFF_MAX_PARAMETERS]
-    cdef bint gathering = lane.gathering
+    cdef bint gathering = queue.gathering
     cdef Claim wanted
     cdef int result
     claim_start(&wanted, ranges, list_ranges(task, NULL, False, ranges), NULL, True)
-    if lane.locked != NULL:
-        if (lane.claim.count + wanted.count <= LANE_RANGES
-                and updates_extend(lock, &lane.claim, &wanted)):
+    if queue.locked != NULL:
+        if (queue.claim.count + wanted.count <= QUEUE_RANGES
+                and update_lock_extend(lock, &queue.claim, &wanted)):
             return 0
-        result = lane_finish(lane)
+        result = device_queue_finish(queue)
         if result < 0:
             return result
         if gathering:
-            lane_gather(lane)
-    memcpy(lane.ranges, ranges, wanted.count * sizeof(Range))
-    claim_start(&lane.claim, lane.ranges, wanted.count, NULL, True)
-    result = updates_lock(lock, &lane.claim, task_patience, task)
-    lane.locked = lock if result == 0 else NULL
+            device_queue_gather(queue)
+    memcpy(queue.ranges, ranges, wanted.count * sizeof(Range))
+    claim_start(&queue.claim, queue.ranges, wanted.count, NULL, True)
+    result = update_lock_acquire(lock, &queue.claim, check_task_cancelled, task)
+    queue.locked = lock if result == 0 else NULL
     return result
 
 

@@ -3,15 +3,17 @@ from libc.errno cimport EINVAL
 from libc.string cimport memcpy
 
 from pyx.base.errors cimport fail
-from pyx.engine.pipeline.ipc_source cimport loan_enter, loan_leave
+from pyx.engine.pipeline.ipc_source cimport ipc_source_enter, ipc_source_leave
 from pyx.engine.pipeline.range_lock cimport task_lock, task_unlock
 from pyx.fused.kernels.kernel cimport Kernel, kernel_run_piece
 from pyx.fused.ops.builtin cimport type_size
-from pyx.fused.ops.device_launch cimport sweep_copy
+from pyx.fused.ops.device_launch cimport device_op_copy
 from pyx.fused.ops.spans cimport spans_copy, spans_fuse
 from pyx.includes.api cimport SKIFF_CONST, SKIFF_CUDA, SKIFF_MAX_PARAMETERS
-from pyx.memory.device_queue cimport LANE_PIECE, lane_clear, lane_copy, lane_finish
-from pyx.memory.devices cimport share_close, share_open
+from pyx.memory.device_queue cimport (
+    BOUNCE_SIZE, device_queue_clear, device_queue_copy, device_queue_finish,
+)
+from pyx.memory.devices cimport ipc_close, ipc_open
 from pyx.memory.memory_ops cimport Address, Value
 from pyx.memory.span cimport (
     Reach, Row, address_in, contiguous, span_at, span_gather, span_measure, span_row, span_scatter,
@@ -21,93 +23,94 @@ cdef enum:
     NEARBY = 64 << 10
 
 
-cdef inline bint kernels_reach_room(const Lane* lane, uint64_t length) noexcept nogil:
+cdef inline bint kernels_reach_bounce(const DeviceQueue* queue, uint64_t length) noexcept nogil:
     """A GPU takes longer to pass between its copy engine and its cores than they take to reach this
     little of the host's memory."""
-    return length <= NEARBY and lane.device != NULL and lane.device.ops.code == SKIFF_CUDA
+    return length <= NEARBY and queue.device != NULL and queue.device.ops.code == SKIFF_CUDA
 
 
-cdef int copy_with_room(Lane* lane, const Span* span, uint64_t position, uint64_t length,
-                        bint storing) noexcept nogil:
-    cdef Span room = contiguous(room_of(lane), length)
+cdef int copy_with_bounce(DeviceQueue* queue, const Span* span, uint64_t position, uint64_t length,
+                          bint storing) noexcept nogil:
+    cdef Span room = contiguous(bounce_of(queue), length)
     copy = spans_copy
-    if lane.gathering and kernels_reach_room(lane, length):
-        room.device, copy = lane.device, sweep_copy
+    if queue.gathering and kernels_reach_bounce(queue, length):
+        room.device, copy = queue.device, device_op_copy
     if storing:
-        return copy(lane, span, position, &room, 0, length)
-    return copy(lane, &room, 0, span, position, length)
+        return copy(queue, span, position, &room, 0, length)
+    return copy(queue, &room, 0, span, position, length)
 
 
-cdef int piece_store(Lane* lane, const Span* target, uint64_t position,
+cdef int piece_store(DeviceQueue* queue, const Span* target, uint64_t position,
                      uint64_t length) noexcept nogil:
     """From the room. A device may go on copying while the lane's other room is filled."""
     if target.device == NULL:
-        span_scatter(target, position, room_of(lane), length)
+        span_scatter(target, position, bounce_of(queue), length)
         return 0
-    cdef int result = lane_finish(lane) if lane.room_in_use else 0
-    result = result or copy_with_room(lane, target, position, length, True)
-    lane.room_in_use, lane.turn = lane.busy, not lane.turn
+    cdef int result = device_queue_finish(queue) if queue.bounce_in_use else 0
+    result = result or copy_with_bounce(queue, target, position, length, True)
+    queue.bounce_in_use, queue.turn = queue.busy, not queue.turn
     return result
 
 
-cdef int piece_fetch(Lane* lane, const Span* source, uint64_t position,
+cdef int piece_fetch(DeviceQueue* queue, const Span* source, uint64_t position,
                      uint64_t length) noexcept nogil:
     """Into the room, where it is on return."""
     if source.device == NULL:
-        span_gather(source, position, room_of(lane), length)
+        span_gather(source, position, bounce_of(queue), length)
         return 0
-    cdef int result = copy_with_room(lane, source, position, length, False)
-    return lane_finish(lane) or result
+    cdef int result = copy_with_bounce(queue, source, position, length, False)
+    return device_queue_finish(queue) or result
 
 
 cdef uint64_t piece_elements(const Task* task) noexcept nogil:
     """How many elements fit a lane's buffer, in either of the task's types."""
-    return LANE_PIECE // max(type_size(task.fusion.type), type_size(task.fusion.source_type))
+    return BOUNCE_SIZE // max(type_size(task.fusion.type), type_size(task.fusion.source_type))
 
 
-cdef inline bint would_change_loan(const Task* task) noexcept nogil:
+cdef inline bint would_change_ipc_source(const Task* task) noexcept nogil:
     """A kernel may use its source as scratch, but a lent source is the initiator's own array."""
-    return task.loan != NULL and not task.kernel.parameters[1].flags & SKIFF_CONST
+    return task.ipc_source != NULL and not task.kernel.parameters[1].flags & SKIFF_CONST
 
 
-cdef int lay_flat(Lane* lane, const Span* span, uint64_t position, uint64_t length, size_t size,
-                  int scratch, bint must_copy, Address* flat) noexcept nogil:
+cdef int lay_flat(DeviceQueue* queue, const Span* span, uint64_t position, uint64_t length,
+                  size_t size, int scratch, bint must_copy, Address* flat) noexcept nogil:
     """Where a kernel finds these bytes in a row. 1 means that they were copied to scratch."""
     cdef Row row = span_row(span, position, length)
-    cdef Span copy = span_at(&lane.scratch[scratch], length, NULL)
+    cdef Span copy = span_at(&queue.scratch[scratch], length, NULL)
     if row.size == length and <size_t>row.start % size == 0 and not must_copy:
         flat[0] = address_in(span, row.start - span.base)
         return 0
-    flat[0] = lane.scratch[scratch]
-    return spans_copy(lane, &copy, 0, span, position, length) or 1
+    flat[0] = queue.scratch[scratch]
+    return spans_copy(queue, &copy, 0, span, position, length) or 1
 
 
-cdef int run_step(Lane* lane, const Task* task, Value* values, const Span* source,
+cdef int run_step(DeviceQueue* queue, const Task* task, Value* values, const Span* source,
                   uint64_t source_position, uint64_t first, uint64_t count) noexcept nogil:
     cdef size_t size = type_size(task.fusion.type)
     cdef size_t source_size = type_size(task.fusion.source_type)
-    cdef Span copy = span_at(&lane.scratch[1], count * size, NULL)
-    cdef int result = lay_flat(lane, source, source_position, count * source_size, source_size, 0,
-                               would_change_loan(task), &values[1].pointer)
-    cdef int copied = result if result < 0 else lay_flat(
-        lane, &task.span, first * size, copy.length, size, 1, False, &values[0].pointer)
+    cdef Span copy = span_at(&queue.scratch[1], count * size, NULL)
+    cdef int result = lay_flat(queue, source, source_position, count * source_size, source_size, 0,
+                               would_change_ipc_source(task), &values[1].pointer)
+    cdef int copied = result if result < 0 else lay_flat(queue, &task.span,
+                                                         first * size, copy.length, size, 1, False,
+                                                         &values[0].pointer)
     if copied < 0:
         return copied
-    result = <int>min(kernel_run_piece(<Kernel*>task.kernel, lane, values, first, count, NULL), 0)
+    result = <int>min(kernel_run_piece(<Kernel*>task.kernel, queue, values, first, count, NULL), 0)
     if result == 0 and copied:
-        return spans_copy(lane, &task.span, first * size, &copy, 0, copy.length)
+        return spans_copy(queue, &task.span, first * size, &copy, 0, copy.length)
     return result
 
 
-cdef int run_kernel(Lane* lane, const Task* task, const Span* source, uint64_t first,
+cdef int run_kernel(DeviceQueue* queue, const Task* task, const Span* source, uint64_t first,
                     uint64_t count) noexcept nogil:
     cdef Value values[SKIFF_MAX_PARAMETERS]
     cdef size_t size = type_size(task.fusion.type)
     cdef size_t source_size = type_size(task.fusion.source_type)
-    cdef bint in_place = (task.span.pattern == NULL and <size_t>task.span.base % size == 0
-                          and source.pattern == NULL and <size_t>source.base % source_size == 0
-                          and not would_change_loan(task))
-    cdef uint64_t most = count if in_place and lane.device != NULL else piece_elements(task)
+    cdef bint in_place = (task.span.layout == NULL and <size_t>task.span.base % size == 0
+                          and source.layout == NULL and <size_t>source.base % source_size == 0
+                          and not would_change_ipc_source(task))
+    cdef uint64_t most = count if in_place and queue.device != NULL else piece_elements(task)
     cdef uint64_t done = 0
     cdef uint64_t step
     cdef int result = 0
@@ -117,63 +120,64 @@ cdef int run_kernel(Lane* lane, const Task* task, const Span* source, uint64_t f
         if task.overlaps:
             # A block that comes twice must see what was done to it the first time.
             step = span_row(&task.span, (first + done) * size, step * size).size // size
-        result = run_step(lane, task, values, source, done * source_size, first + done, step)
+        result = run_step(queue, task, values, source, done * source_size, first + done, step)
         done += step
     return result
 
 
-cdef int combine(Lane* lane, const Task* task, const Span* source, uint64_t first,
+cdef int combine(DeviceQueue* queue, const Task* task, const Span* source, uint64_t first,
                  uint64_t count) noexcept nogil:
     """With task_lock."""
     if task.kernel != NULL:
-        return run_kernel(lane, task, source, first, count)
-    return spans_fuse(lane, &task.fusion, &task.span, first * type_size(task.fusion.type), source,
+        return run_kernel(queue, task, source, first, count)
+    return spans_fuse(queue, &task.fusion, &task.span, first * type_size(task.fusion.type), source,
                       0, count)
 
 
-cdef int piece_land(Lane* lane, const Task* task, char* bytes, uint64_t position,
-                    uint64_t length) noexcept nogil:
+cdef int piece_apply(DeviceQueue* queue, const Task* task, char* bytes, uint64_t position,
+                     uint64_t length) noexcept nogil:
     """Applies a piece of a write. `bytes` is the room, or for a fused write either room."""
     if task.plain:
-        return piece_store(lane, &task.span, position, length)
+        return piece_store(queue, &task.span, position, length)
     cdef size_t size = type_size(task.fusion.source_type)
     cdef Address arrived = Address(NULL, NULL, bytes)
     cdef Span source = contiguous(bytes, length)
-    cdef int result = task_lock(task, lane, True)
-    if kernels_reach_room(lane, length):
-        source.device = lane.device
-    elif lane.device != NULL:
-        source = span_at(&lane.scratch[0], length, NULL)
-        result = result or lane_copy(lane, &lane.scratch[0], &arrived, length)
-    result = result or combine(lane, task, &source, position // size, length // size)
-    return task_unlock(lane) or result
+    cdef int result = task_lock(task, queue, True)
+    if kernels_reach_bounce(queue, length):
+        source.device = queue.device
+    elif queue.device != NULL:
+        source = span_at(&queue.scratch[0], length, NULL)
+        result = result or device_queue_copy(queue, &queue.scratch[0], &arrived, length)
+    result = result or combine(queue, task, &source, position // size, length // size)
+    return task_unlock(queue) or result
 
 
-cdef int pieces_borrow(const Endpoint* ep, Lane* lane, Task* task) noexcept nogil:
+cdef int apply_ipc_source(const Endpoint* ep, DeviceQueue* queue, Task* task) noexcept nogil:
     """Applies a write straight from the initiator's memory, on the same device."""
     cdef Address start
     cdef uint64_t before, after
     cdef Reach reach
-    cdef int result = (span_measure(&task.lent, &reach)
-                       or share_open(&task.loan.share, &start, &before, &after))
+    cdef int result = (span_measure(&task.source, &reach)
+                       or ipc_open(&task.ipc_source.ipc_key, &start, &before, &after))
     if result < 0:
         return result
-    task.lent = span_at(&start, task.lent.length, task.lent.pattern)
+    task.source = span_at(&start, task.source.length, task.source.layout)
     if (task.plain or start.device != task.device or reach.low < -<int64_t>before
             or reach.high > <int64_t>after):
         result = fail(EINVAL, "the source of the write is not where it was said to be")
     else:
-        result = task_lock(task, lane, True) or loan_enter(ep)
+        result = task_lock(task, queue, True) or ipc_source_enter(ep)
         if result == 0:
-            result = combine(lane, task, &task.lent, task.loan.first, task.loan.count)
-            result = lane_finish(lane) or result
-            loan_leave(ep)
-        result = task_unlock(lane) or result
-    share_close(&start, True)
+            result = combine(queue, task, &task.source, task.ipc_source.first,
+                             task.ipc_source.count)
+            result = device_queue_finish(queue) or result
+            ipc_source_leave(ep)
+        result = task_unlock(queue) or result
+    ipc_close(&start, True)
     return result
 
 
-cdef int64_t piece_produce(Lane* lane, const Task* task, uint64_t first, uint64_t count,
+cdef int64_t piece_produce(DeviceQueue* queue, const Task* task, uint64_t first, uint64_t count,
                            char* packed) noexcept nogil:
     """Runs a read's kernel on piece_elements at most. Returns the bytes that it kept."""
     cdef Value values[SKIFF_MAX_PARAMETERS]
@@ -181,14 +185,14 @@ cdef int64_t piece_produce(Lane* lane, const Task* task, uint64_t first, uint64_
     if count == 0:
         return 0
     memcpy(values, task.values, task.kernel.parameter_count * sizeof(Value))
-    values[0].pointer = lane.scratch[0]
+    values[0].pointer = queue.scratch[0]
     # What the kernel leaves unassigned would show the bytes of the lane's last user.
-    cdef int64_t kept = (
-        task_lock(task, lane, False)
-        or lane_clear(lane, &lane.scratch[0], count * type_size(task.fusion.source_type))
-        or lay_flat(lane, &task.span, first * size, count * size, size, 1, False,
-                    &values[1].pointer))
+    cdef int64_t kept = (task_lock(task, queue, False)
+                         or device_queue_clear(queue, &queue.scratch[0],
+                                               count * type_size(task.fusion.source_type))
+                         or lay_flat(queue, &task.span, first * size, count * size, size, 1, False,
+                                     &values[1].pointer))
     if kept >= 0:
-        kept = kernel_run_piece(<Kernel*>task.kernel, lane, values, first, count, packed)
-    kept = task_unlock(lane) or kept
+        kept = kernel_run_piece(<Kernel*>task.kernel, queue, values, first, count, packed)
+    kept = task_unlock(queue) or kept
     return kept if kept < 0 else kept * <int64_t>type_size(task.fusion.source_type)

@@ -14,9 +14,9 @@ cdef struct Task:
     Window* windows[SKIFF_MAX_PARAMETERS]  # held; the first is the span's
     int window_count
     const int* given_up  # its endpoint's error
-    const Loan* loan
-    Span lent
-    char* extra  # holds the patterns
+    const IpcSource* ipc_source
+    Span source
+    char* ext  # holds the patterns
 
 # A payload on its way over the stripes. See stripes.pyx.
 cdef struct Striping:
@@ -24,12 +24,12 @@ cdef struct Striping:
     bint active
     bint sending
     bint is_callers  # the span is, and not a window
-    bint lends  # the link may keep the span's pages
+    bint zero_copy  # the link may keep the span's pages
     Span span
     bint plain  # the link can reach it as it lies, if it is the host's
     uint64_t length
     const Task* task  # NULL unless it is a write that arrives
-    int hands
+    int threads
     int waiting  # those of them that wait for their stripe; atomic, as is `moved`
     uint64_t moved
     int touching
@@ -42,4 +42,4 @@ cdef struct Pipeline:
     Striping tx_stripes
     Striping rx_stripes
     uint64_t striped_payloads
-    bint has_lent  # see ipc_source.pyx
+    bint has_ipc_sources  # see ipc_source.pyx

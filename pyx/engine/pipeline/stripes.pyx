@@ -8,31 +8,33 @@ from libc.string cimport memset, strdup
 from posix.uio cimport iovec
 
 from pyx.base.errors cimport fail, last_error
-from pyx.engine.core.blocking cimport helper_leave, helper_send
+from pyx.engine.core.blocking cimport pool_thread_done, pool_thread_start
 from pyx.engine.core.locks cimport endpoint_lock
 from pyx.engine.core.types cimport PIECE
 from pyx.engine.core.upcalls cimport endpoint_resume
 from pyx.engine.core.wire cimport STRIPE_PIECE
-from pyx.engine.pipeline.staging cimport piece_fetch, piece_land, piece_store, room_of
+from pyx.engine.pipeline.staging cimport bounce_of, piece_apply, piece_fetch, piece_store
 from pyx.engine.pipeline.task cimport task_check_open
 from pyx.fused.kernels.kernel cimport Kernel, kernel_prepare
-from pyx.fused.kernels.timer cimport Stopwatch, stopwatch_start, stopwatch_stop
+from pyx.fused.kernels.timer cimport KernelTimer, kernel_timer_start, kernel_timer_stop
 from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_replace, atomic_set
 from pyx.includes.linux cimport ECANCELED, POLLRDHUP, poll, pollfd, sched_yield
 from pyx.includes.transport_api cimport (
     SKIFF_MAX_PIECES, SKIFF_MAX_STRIPES, SKIFF_SEND_ALL_STABLE, SKIFF_SEND_STABLE, SKIFF_WAKE_INPUT,
     SKIFF_WAKE_ROOM,
 )
-from pyx.memory.device_queue cimport Lane, lane_finish, lane_return, lane_take
+from pyx.memory.device_queue cimport (
+    DeviceQueue, device_queue_finish, device_queue_get, device_queue_put,
+)
 from pyx.memory.span cimport contiguous, span_is_fine, span_pieces
 
 cdef enum:
     STOP_MILLISECONDS = 100  # between looks at whether to give up
 
-cdef struct Hand:
+cdef struct StripeThread:
     Striping* striping
     void* stripe
-    Lane* lane
+    DeviceQueue* queue
     bint staged  # the bytes pass through the lane's room
 
 
@@ -52,40 +54,40 @@ cdef void note_failure(Striping* striping, int result) noexcept nogil:
             striping.reason = strdup(last_error())
 
 
-cdef ssize_t move_some(Hand* hand, const Span* span, uint64_t position,
+cdef ssize_t move_some(StripeThread* thread, const Span* span, uint64_t position,
                        uint64_t length) noexcept nogil:
-    cdef const Endpoint* ep = hand.striping.endpoint
+    cdef const Endpoint* ep = thread.striping.endpoint
     cdef iovec pieces[SKIFF_MAX_PIECES]
     cdef int count = span_pieces(span, position, &length, pieces, SKIFF_MAX_PIECES)
-    if not hand.striping.sending:
-        return ep.link.stripe_transport.recv(hand.stripe, pieces, count)
+    if not thread.striping.sending:
+        return ep.link.stripe_transport.recv(thread.stripe, pieces, count)
     # The room stands in for a span that has been let go, and is soon filled again.
-    cdef bint stable = hand.striping.lends and span == &hand.striping.span
+    cdef bint stable = thread.striping.zero_copy and span == &thread.striping.span
     cdef unsigned flags = SKIFF_SEND_STABLE if count == 1 else SKIFF_SEND_ALL_STABLE
-    return ep.link.stripe_transport.send(hand.stripe, pieces, count, flags if stable else 0)
+    return ep.link.stripe_transport.send(thread.stripe, pieces, count, flags if stable else 0)
 
 
-cdef int move_piece(Hand* hand, uint64_t position, uint64_t length) noexcept nogil:
+cdef int move_piece(StripeThread* thread, uint64_t position, uint64_t length) noexcept nogil:
     """Between the stripe and the span, or else the room. A failure is the link's."""
-    cdef Striping* striping = hand.striping
-    cdef Span room = contiguous(room_of(hand.lane), length)
+    cdef Striping* striping = thread.striping
+    cdef Span room = contiguous(bounce_of(thread.queue), length)
     cdef pollfd wait
     cdef uint64_t done = 0
     cdef ssize_t moved
     while done < length:
-        if not hand.staged and touch(striping):
-            moved = move_some(hand, &striping.span, position + done, length - done)
+        if not thread.staged and touch(striping):
+            moved = move_some(thread, &striping.span, position + done, length - done)
             atomic_add(&striping.touching, -1)
         elif atomic_get(&striping.stopped) or (striping.sending
                                                and atomic_get(&striping.untouchable)):
             # A room that was not filled still has the bytes of its last user.
             return fail(ECANCELED, "the transfer was cancelled")
         else:
-            moved = move_some(hand, &room, done, length - done)
+            moved = move_some(thread, &room, done, length - done)
         if moved < 0:
             return moved
         if moved == 0:
-            striping.endpoint.link.stripe_transport.arm(hand.stripe, SKIFF_WAKE_ROOM
+            striping.endpoint.link.stripe_transport.arm(thread.stripe, SKIFF_WAKE_ROOM
                                                         if striping.sending else SKIFF_WAKE_INPUT,
                                                         &wait)
             atomic_add(&striping.waiting, 1)
@@ -96,92 +98,97 @@ cdef int move_piece(Hand* hand, uint64_t position, uint64_t length) noexcept nog
     return 0
 
 
-cdef int send_piece(Hand* hand, uint64_t position, uint64_t length) noexcept nogil:
+cdef int send_piece(StripeThread* thread, uint64_t position, uint64_t length) noexcept nogil:
     cdef int result = 0
-    if hand.staged and touch(hand.striping):
-        result = piece_fetch(hand.lane, &hand.striping.span, position, length)
-        atomic_add(&hand.striping.touching, -1)
-    return result or move_piece(hand, position, length)
+    if thread.staged and touch(thread.striping):
+        result = piece_fetch(thread.queue, &thread.striping.span, position, length)
+        atomic_add(&thread.striping.touching, -1)
+    return result or move_piece(thread, position, length)
 
 
-cdef int land(Hand* hand, uint64_t position, uint64_t length) noexcept nogil:
-    cdef const Striping* striping = hand.striping
-    cdef Stopwatch stopwatch
+cdef int land(StripeThread* thread, uint64_t position, uint64_t length) noexcept nogil:
+    cdef const Striping* striping = thread.striping
+    cdef KernelTimer timer
     if striping.task == NULL:
-        return piece_store(hand.lane, &striping.span, position, length) or lane_finish(hand.lane)
-    stopwatch_start(&stopwatch)
-    cdef int result = piece_land(hand.lane, striping.task, room_of(hand.lane), position, length)
-    stopwatch_stop(&stopwatch)
+        return piece_store(thread.queue, &striping.span, position,
+                           length) or device_queue_finish(thread.queue)
+    kernel_timer_start(&timer)
+    cdef int result = piece_apply(thread.queue, striping.task, bounce_of(thread.queue), position,
+                                  length)
+    kernel_timer_stop(&timer)
     return result
 
 
-cdef int receive_piece(Hand* hand, uint64_t position, uint64_t length) noexcept nogil:
+cdef int receive_piece(StripeThread* thread, uint64_t position, uint64_t length) noexcept nogil:
     """After a failure that is not the link's, the rest is received and dropped."""
-    cdef Striping* striping = hand.striping
+    cdef Striping* striping = thread.striping
     if striping.task != NULL:
         note_failure(striping, task_check_open(striping.task))
-    cdef int result = move_piece(hand, position, length)
-    if result == 0 and hand.staged and touch(striping):
-        note_failure(striping, land(hand, position, length))
+    cdef int result = move_piece(thread, position, length)
+    if result == 0 and thread.staged and touch(striping):
+        note_failure(striping, land(thread, position, length))
         atomic_add(&striping.touching, -1)
     return result
 
 
-cdef int carry_pieces(Hand* hand, int index) noexcept nogil:
-    cdef Striping* striping = hand.striping
+cdef int carry_pieces(StripeThread* thread, int index) noexcept nogil:
+    cdef Striping* striping = thread.striping
     cdef uint64_t position = <uint64_t>index * STRIPE_PIECE
     cdef uint64_t length
     # A device is best given much at a time, and a core what stays in its cache.
     cdef uint64_t step = STRIPE_PIECE
-    if hand.staged and striping.span.device == NULL:
+    if thread.staged and striping.span.device == NULL:
         step = PIECE
-    cdef int result = lane_take(striping.span.device, striping.endpoint.settings, &hand.lane)
+    cdef int result = device_queue_get(striping.span.device, striping.endpoint.settings,
+                                       &thread.queue)
     if result < 0:
         return result
     if striping.task != NULL and striping.task.kernel != NULL:
-        note_failure(striping, kernel_prepare(<Kernel*>striping.task.kernel, hand.lane))
+        note_failure(striping, kernel_prepare(<Kernel*>striping.task.kernel, thread.queue))
     while position < striping.length and result == 0:
         length = min(striping.length - position, step)
-        result = (send_piece(hand, position, length) if striping.sending
-                  else receive_piece(hand, position, length))
+        result = (send_piece(thread, position, length) if striping.sending
+                  else receive_piece(thread, position, length))
         position += step
         if position % STRIPE_PIECE == 0:
             position += <uint64_t>(striping.endpoint.link.stripes - 1) * STRIPE_PIECE
-    note_failure(striping, lane_finish(hand.lane))
-    lane_return(hand.lane)
+    note_failure(striping, device_queue_finish(thread.queue))
+    device_queue_put(thread.queue)
     return result
 
 
 cdef void carry(void* context, int index) noexcept nogil:
     cdef Striping* striping = <Striping*>context
     cdef Endpoint* ep = striping.endpoint
-    cdef Hand hand = Hand(striping, ep.link.transport.stripe(ep.link.handle, index), NULL,
-                          striping.span.device != NULL or not striping.plain)
-    cdef int result = carry_pieces(&hand, index)
+    cdef StripeThread thread = StripeThread(striping,
+                                            ep.link.transport.stripe(ep.link.handle, index), NULL,
+                                            striping.span.device != NULL or not striping.plain)
+    cdef int result = carry_pieces(&thread, index)
     note_failure(striping, result)  # or, if this thread is the last, the payload passes for whole
     endpoint_lock(ep)
-    striping.hands -= 1
-    if result < 0 or striping.hands == 0:
+    striping.threads -= 1
+    if result < 0 or striping.threads == 0:
         endpoint_resume(ep, result)
-    helper_leave(ep)
+    pool_thread_done(ep)
 
 
 cdef int start(Endpoint* ep, Striping* striping, const Span* span, const Task* task,
-               uint64_t length, bint is_callers, bint lends) noexcept nogil:
+               uint64_t length, bint is_callers, bint zero_copy) noexcept nogil:
     cdef int result = 0
     free(striping.reason)
     memset(striping, 0, sizeof(Striping))
     striping.endpoint, striping.sending = ep, striping == &ep.pipeline.tx_stripes
     striping.active, striping.length, striping.task = True, length, task
-    striping.untouchable, striping.is_callers, striping.lends = span == NULL, is_callers, lends
+    striping.untouchable, striping.is_callers, striping.zero_copy = (span == NULL, is_callers,
+                                                                     zero_copy)
     if span != NULL:
         striping.span = span[0]
         striping.plain = not span_is_fine(span) and (task == NULL or task.plain)
     ep.pipeline.striped_payloads += 1
-    while (striping.hands < ep.link.stripes and <uint64_t>striping.hands * STRIPE_PIECE < length
+    while (striping.threads < ep.link.stripes and <uint64_t>striping.threads * STRIPE_PIECE < length
            and result == 0):
-        result = helper_send(ep, carry, striping, striping.hands)
-        striping.hands += result == 0
+        result = pool_thread_start(ep, carry, striping, striping.threads)
+        striping.threads += result == 0
     return result
 
 
@@ -198,18 +205,18 @@ cdef bint stripes_are_intact(Endpoint* ep) noexcept nogil:
 
 
 cdef int stripes_send(Endpoint* ep, const Span* payload, bint is_callers,
-                      bint lends) noexcept nogil:
-    return start(ep, &ep.pipeline.tx_stripes, payload, NULL, payload.length, is_callers, lends)
+                      bint zero_copy) noexcept nogil:
+    return start(ep, &ep.pipeline.tx_stripes, payload, NULL, payload.length, is_callers, zero_copy)
 
 
 cdef int stripes_receive(Endpoint* ep, const Span* target, const Task* task) noexcept nogil:
     """The arrival's body. With no target it is dropped."""
-    return start(ep, &ep.pipeline.rx_stripes, target, task, ep.arrival.length, task == NULL, False)
+    return start(ep, &ep.pipeline.rx_stripes, target, task, ep.rx_frame.length, task == NULL, False)
 
 
 cdef int stripes_collect(Striping* striping) noexcept nogil:
     """0 while the payload is on its way, and then 1, or why it has not landed."""
-    if striping.hands > 0:
+    if striping.threads > 0:
         return 0
     striping.active = False
     if striping.error:

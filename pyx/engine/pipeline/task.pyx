@@ -4,12 +4,12 @@ from libc.stdint cimport uint64_t
 from libc.stdlib cimport calloc, free
 
 from pyx.base.errors cimport fail, fail_memory
-from pyx.base.system cimport nap
+from pyx.base.system cimport sleep_with_backoff
 from pyx.engine.core.frame_codec cimport fusion_of
 from pyx.engine.core.references cimport window_drop, window_hold
-from pyx.engine.core.types cimport Extent
+from pyx.engine.core.types cimport WindowInfo
 from pyx.engine.core.validate_call cimport Usage, check_arguments, check_conversion
-from pyx.engine.core.window_table cimport catalog_below
+from pyx.engine.core.window_table cimport window_table_below
 from pyx.engine.pipeline.ipc_source cimport check_cuda_ipc_peer
 from pyx.engine.pipeline.range_lock cimport launch_lock
 from pyx.fused.kernels.kernel cimport Parameter, kernel_drop, kernel_hold, kernel_launch
@@ -37,49 +37,49 @@ cdef int bind_pointer(Task* task, const Parameter* parameter, Window* window, ui
                       Value* value) noexcept nogil:
     task.solitary |= not parameter.flags & SKIFF_CONST
     value.pointer = window.start
-    value.pointer.at += offset - window.extent.offset
+    value.pointer.at += offset - window.info.offset
     if (parameter.type != SKIFF_BYTES
             and <size_t>value.pointer.at % type_size(parameter.type) != 0):
         return fail(EINVAL, "'%s': the window's elements are not aligned", parameter.name)
     return add_window(task, window)
 
 
-cdef int bind_arguments(Endpoint* ep, Task* task, const Extras* extras) noexcept nogil:
-    cdef unsigned skipped = task.kernel.parameter_count - extras.call.argument_count
+cdef int bind_arguments(Endpoint* ep, Task* task, const ExtFields* fields) noexcept nogil:
+    cdef unsigned skipped = task.kernel.parameter_count - fields.call.argument_count
     cdef const Parameter* parameter
     cdef Value* value
     cdef uint64_t argument
     cdef unsigned at
-    task.grid, task.solitary = extras.call.grid, task.kernel.language == SKIFF_INSTALLED
-    for at in range(extras.call.argument_count):
+    task.grid, task.solitary = fields.call.grid, task.kernel.language == SKIFF_INSTALLED
+    for at in range(fields.call.argument_count):
         parameter, value = &task.kernel.parameters[skipped + at], &task.values[skipped + at]
-        argument = extras.arguments[at]
+        argument = fields.arguments[at]
         if not parameter.flags & SKIFF_POINTER:
             value.number.u64, value.size = argument, type_size(parameter.type)
-        elif bind_pointer(task, parameter, <Window*>catalog_below(&ep.windows.local, argument),
+        elif bind_pointer(task, parameter, <Window*>window_table_below(&ep.windows.local, argument),
                           argument, value) < 0:
             return -EINVAL
     return 0
 
 
-cdef void describe(Task* task, const Frame* frame, const Extras* extras) noexcept nogil:
-    cdef unsigned local_type = extras.call.local_type if extras.call != NULL else 0
+cdef void describe(Task* task, const Frame* frame, const ExtFields* fields) noexcept nogil:
+    cdef unsigned local_type = fields.call.local_type if fields.call != NULL else 0
     task.plain = frame.op == SKIFF_COPY and not local_type
     task.fusion = fusion_of(frame, local_type)
-    if extras.loan != NULL:
-        task.loan = extras.loan
-        task.lent.length = extras.loan.count * type_size(task.fusion.source_type)
-        task.lent.pattern = extras.lent_pattern
+    if fields.ipc_source != NULL:
+        task.ipc_source = fields.ipc_source
+        task.source.length = fields.ipc_source.count * type_size(task.fusion.source_type)
+        task.source.layout = fields.source_layout
 
 
-cdef int task_new(Endpoint* ep, const Frame* frame, const Extras* extras, Kernel* kernel,
+cdef int task_new(Endpoint* ep, const Frame* frame, const ExtFields* fields, Kernel* kernel,
                   Window* window, const Span* span, Task** out) noexcept nogil:
     """With the lock. A launch has no window of its own, and no span."""
-    cdef Usage usage = Usage(kernel, extras.call, extras.arguments, &ep.windows.local, True,
-                             <Extent*>window, frame.length // max(type_size(frame.type), 1u))
-    cdef int result = check_cuda_ipc_peer(ep) if extras.loan != NULL else 0
-    if result == 0 and window != NULL and extras.call != NULL:
-        result = check_conversion(frame, extras.call.local_type, kernel)
+    cdef Usage usage = Usage(kernel, fields.call, fields.arguments, &ep.windows.local, True,
+                             <WindowInfo*>window, frame.length // max(type_size(frame.type), 1u))
+    cdef int result = check_cuda_ipc_peer(ep) if fields.ipc_source != NULL else 0
+    if result == 0 and window != NULL and fields.call != NULL:
+        result = check_conversion(frame, fields.call.local_type, kernel)
     if result == 0 and kernel != NULL:
         result = check_arguments(&usage)
     if result < 0:
@@ -91,10 +91,10 @@ cdef int task_new(Endpoint* ep, const Frame* frame, const Extras* extras, Kernel
     if window != NULL:
         add_window(task, window)
         task.span = span[0]
-        describe(task, frame, extras)
+        describe(task, frame, fields)
     if kernel != NULL:
         task.kernel = kernel_hold(kernel)
-        result = bind_arguments(ep, task, extras)
+        result = bind_arguments(ep, task, fields)
     if result < 0:
         task_free(task)
     else:
@@ -102,12 +102,12 @@ cdef int task_new(Endpoint* ep, const Frame* frame, const Extras* extras, Kernel
     return result
 
 
-cdef int task_launch(const Task* task, Lane* lane) noexcept nogil:
+cdef int task_launch(const Task* task, DeviceQueue* queue) noexcept nogil:
     """Its windows stay locked until the lane has finished."""
     if not (task.grid.count[0] and task.grid.count[1] and task.grid.count[2]):
         return 0
-    return launch_lock(task, lane) or kernel_launch(<Kernel*>task.kernel, lane, task.values,
-                                                    &task.grid)
+    return launch_lock(task, queue) or kernel_launch(<Kernel*>task.kernel, queue, task.values,
+                                                     &task.grid)
 
 
 cdef void task_free(Task* task) noexcept nogil:
@@ -118,7 +118,7 @@ cdef void task_free(Task* task) noexcept nogil:
         window_drop(task.windows[at])
     if task.kernel != NULL:
         kernel_drop(task.kernel)
-    free(task.extra)
+    free(task.ext)
     free(task)
 
 
@@ -132,18 +132,18 @@ cdef int task_check_open(const Task* task) noexcept nogil:
 
 cdef int await_stream(const Task* task, void* stream, const int* given_up) noexcept nogil:
     cdef Device* device = <Device*>task.device
-    cdef void* mark = NULL
-    cdef int result = device.ops.record_event(device, stream, &mark)
-    if mark == NULL:
+    cdef void* event = NULL
+    cdef int result = device.ops.record_event(device, stream, &event)
+    if event == NULL:
         return result
     cdef double since = now()
     while result == 0:
-        result = device.ops.query_event(device, mark) or task_check_open(task)
+        result = device.ops.query_event(device, event) or task_check_open(task)
         if result == 0 and atomic_get(given_up):
             result = fail(ECANCELED, "the transfer was cancelled")
         elif result == 0:
-            nap(since)
-    device.ops.release_event(device, mark)
+            sleep_with_backoff(since)
+    device.ops.release_event(device, event)
     return min(result, 0)
 
 

@@ -1,3 +1,3 @@
 from pyx.engine.core.types cimport Endpoint
 
-cdef extern void runner_summon(Endpoint* ep) noexcept nogil
+cdef extern void blocking_thread_start(Endpoint* ep) noexcept nogil

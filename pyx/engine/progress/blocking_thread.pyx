@@ -3,13 +3,13 @@
 It goes on polling the link until that falls idle, so a run of such requests changes thread once.
 """
 from pyx.base.spin cimport Spinner, spinner_pause, spinner_reset
-from pyx.base.system cimport nap
-from pyx.engine.core.blocking cimport helper_leave, helper_send, set_pumper
+from pyx.base.system cimport sleep_with_backoff
+from pyx.engine.core.blocking cimport pool_thread_done, pool_thread_start, set_progress_mode
 from pyx.engine.core.locks cimport endpoint_lock, endpoint_try_lock, endpoint_unlock
-from pyx.engine.core.types cimport HURRIED, PUMP_BUDGET, RUNNER
+from pyx.engine.core.types cimport MAY_BLOCK, NON_BLOCKING, PROGRESS_BUDGET
 from pyx.engine.core.upcalls cimport endpoint_fail
-from pyx.engine.progress.progress cimport disarm, pump, settle
-from pyx.engine.target.execute cimport perform_rest
+from pyx.engine.progress.progress cimport disarm, endpoint_progress, release_progress
+from pyx.engine.target.execute cimport execute_finish
 from pyx.includes.threads cimport now
 
 
@@ -23,7 +23,7 @@ cdef bint pause(Endpoint* ep, Spinner* spinner, bint worked) noexcept nogil:
     if not worked:
         staying = spinner_pause(spinner, now())
     if not staying and waiting:
-        nap(spinner.idle_since)
+        sleep_with_backoff(spinner.idle_since)
     while staying and not endpoint_try_lock(ep):
         staying = spinner_pause(spinner, now())
     if not staying:
@@ -39,22 +39,22 @@ cdef void run(void* endpoint, int unused) noexcept nogil:
     endpoint_lock(ep)
     disarm(ep)
     while True:
-        set_pumper(ep, RUNNER)
-        worked = pump(ep, PUMP_BUDGET)
-        set_pumper(ep, HURRIED)
+        set_progress_mode(ep, MAY_BLOCK)
+        worked = endpoint_progress(ep, PROGRESS_BUDGET)
+        set_progress_mode(ep, NON_BLOCKING)
         if ep.error or not pause(ep, &spinner, worked):
             break
-    perform_rest(ep)
-    set_pumper(ep, HURRIED)
-    ep.progress.has_runner = False
-    settle(ep)
-    helper_leave(ep)
+    execute_finish(ep)
+    set_progress_mode(ep, NON_BLOCKING)
+    ep.progress.has_blocking_thread = False
+    release_progress(ep)
+    pool_thread_done(ep)
 
 
-cdef void runner_summon(Endpoint* ep) noexcept nogil:
-    if ep.progress.has_runner or ep.error:
+cdef void blocking_thread_start(Endpoint* ep) noexcept nogil:
+    if ep.progress.has_blocking_thread or ep.error:
         return
-    cdef int result = helper_send(ep, run, ep, 0)
-    ep.progress.has_runner = result == 0
+    cdef int result = pool_thread_start(ep, run, ep, 0)
+    ep.progress.has_blocking_thread = result == 0
     if result < 0:
         endpoint_fail(ep, -result)

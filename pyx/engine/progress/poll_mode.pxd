@@ -1,12 +1,12 @@
 from pyx.engine.core.types cimport Endpoint
 
 cdef enum:
-    LAPSE_MILLISECONDS = 1  # how often a worker looks at lapsed endpoints
+    POLL_MODE_TICK_MS = 1  # how often a worker looks at lapsed endpoints
 
-cdef extern void lapse_note_return(Endpoint* ep) noexcept nogil
-cdef extern void lapse_note_poll(Endpoint* ep) noexcept nogil
-cdef extern bint is_lapsed(const Endpoint* ep) noexcept nogil
-cdef extern bint lapse_suits(Endpoint* ep, double time) noexcept nogil
-cdef extern bint lapse_goes_on(Endpoint* ep, double time) noexcept nogil
-cdef extern void lapse_judge(Endpoint* ep, bint peer_was_waiting) noexcept nogil
-cdef extern void lapse_note_joins(Endpoint* ep, int count) noexcept nogil
+cdef extern void poll_mode_note_return(Endpoint* ep) noexcept nogil
+cdef extern void poll_mode_note_poll(Endpoint* ep) noexcept nogil
+cdef extern bint is_in_poll_mode(const Endpoint* ep) noexcept nogil
+cdef extern bint poll_mode_suits(Endpoint* ep, double time) noexcept nogil
+cdef extern bint poll_mode_goes_on(Endpoint* ep, double time) noexcept nogil
+cdef extern void poll_mode_judge(Endpoint* ep, bint peer_was_waiting) noexcept nogil
+cdef extern void poll_mode_note_coalesced(Endpoint* ep, int count) noexcept nogil

@@ -16,57 +16,62 @@ cdef extern from * nogil:
     void store_time(double* place, double time)
 
 cdef enum:
-    LEAST_STREAK = 16
-    MOST_DOUBLINGS = 8
-    WORTH_A_WAIT = 8  # a lapse that outlasts so many looks has saved more than its end can cost
+    MIN_BUSY_CALLS = 16
+    MAX_BACKOFF = 8
+    PAYOFF_TICKS = 8  # a lapse that outlasts so many looks has saved more than its end can cost
 
 cdef const double STRAIGHT_BACK = 30e-6
-cdef const double EACH_JOIN = 2e-6
+cdef const double TIME_PER_COALESCED = 2e-6
 cdef const double STILL_BUSY = 200e-6  # a call may work this long before it polls
 
 
-cdef void lapse_note_return(Endpoint* ep) noexcept nogil:
-    store_time(&ep.lapse.returned_at, now())
+cdef void poll_mode_note_return(Endpoint* ep) noexcept nogil:
+    store_time(&ep.poll_mode.returned_at, now())
 
 
-cdef void lapse_note_poll(Endpoint* ep) noexcept nogil:
-    atomic_publish(&ep.lapse.polled, True)
+cdef void poll_mode_note_poll(Endpoint* ep) noexcept nogil:
+    atomic_publish(&ep.poll_mode.polled, True)
 
 
-cdef void lapse_note_joins(Endpoint* ep, int count) noexcept nogil:
-    ep.lapse.joins = count
+cdef void poll_mode_note_coalesced(Endpoint* ep, int count) noexcept nogil:
+    ep.poll_mode.coalesced = count
 
 
-cdef bint is_lapsed(const Endpoint* ep) noexcept nogil:
-    return atomic_get(&ep.lapse.watched) and not (ep.progress.armed or ep.progress.drivers
-                                                  or ep.progress.has_runner)
+cdef bint is_in_poll_mode(const Endpoint* ep) noexcept nogil:
+    return atomic_get(&ep.poll_mode.watched) and not (ep.progress.armed
+                                                      or ep.progress.polling_callers
+                                                      or ep.progress.has_blocking_thread)
 
 
-cdef bint lapse_suits(Endpoint* ep, double time) noexcept nogil:
+cdef bint poll_mode_suits(Endpoint* ep, double time) noexcept nogil:
     """Asked each time that a caller leaves nothing that is urgent."""
-    cdef int needed = LEAST_STREAK << ep.lapse.doubts
-    cdef double back = ep.lapse.returned_at if ep.lapse.returned_at > ep.lapse.left_at else time
-    if back - ep.lapse.left_at < STRAIGHT_BACK + ep.lapse.joins * EACH_JOIN:
-        ep.lapse.streak = min(ep.lapse.streak + 1 + ep.lapse.joins, 2 * needed)
+    cdef int needed = MIN_BUSY_CALLS << ep.poll_mode.backoff
+    cdef double back = (ep.poll_mode.returned_at if ep.poll_mode.returned_at > ep.poll_mode.left_at
+                        else time)
+    if back - ep.poll_mode.left_at < STRAIGHT_BACK + ep.poll_mode.coalesced * TIME_PER_COALESCED:
+        ep.poll_mode.busy_calls = min(ep.poll_mode.busy_calls + 1 + ep.poll_mode.coalesced,
+                                      2 * needed)
     else:
-        ep.lapse.streak //= 2
-    ep.lapse.joins = 0
-    store_time(&ep.lapse.left_at, time)
-    return ep.lapse.streak >= needed
+        ep.poll_mode.busy_calls //= 2
+    ep.poll_mode.coalesced = 0
+    store_time(&ep.poll_mode.left_at, time)
+    return ep.poll_mode.busy_calls >= needed
 
 
-cdef bint lapse_goes_on(Endpoint* ep, double time) noexcept nogil:
+cdef bint poll_mode_goes_on(Endpoint* ep, double time) noexcept nogil:
     """Whether callers still poll the link. Asked without the endpoint's lock."""
-    cdef double latest = max(load_time(&ep.lapse.left_at), load_time(&ep.lapse.returned_at))
+    cdef double latest = max(load_time(&ep.poll_mode.left_at), load_time(&ep.poll_mode.returned_at))
     cdef bint recent = time - latest < STILL_BUSY
-    if not ((atomic_swap(&ep.lapse.polled, False) and recent) or atomic_get(&ep.progress.drivers)):
+    if not ((atomic_swap(&ep.poll_mode.polled, False) and recent)
+            or atomic_get(&ep.progress.polling_callers)):
         return False
-    ep.lapse.looks += recent and ep.lapse.looks < WORTH_A_WAIT
+    ep.poll_mode.ticks += recent and ep.poll_mode.ticks < PAYOFF_TICKS
     return True
 
 
-cdef void lapse_judge(Endpoint* ep, bint peer_was_waiting) noexcept nogil:
-    cdef bint was_costly = peer_was_waiting and ep.lapse.looks < WORTH_A_WAIT
-    ep.lapse.doubts = min(max(ep.lapse.doubts + (1 if was_costly else -1), 0), MOST_DOUBLINGS)
-    ep.lapse.looks = 0
-    ep.lapse.streak = 0
+cdef void poll_mode_judge(Endpoint* ep, bint peer_was_waiting) noexcept nogil:
+    cdef bint was_costly = peer_was_waiting and ep.poll_mode.ticks < PAYOFF_TICKS
+    ep.poll_mode.backoff = min(max(ep.poll_mode.backoff + (1 if was_costly else -1), 0),
+                               MAX_BACKOFF)
+    ep.poll_mode.ticks = 0
+    ep.poll_mode.busy_calls = 0

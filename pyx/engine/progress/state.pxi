@@ -1,22 +1,22 @@
 # Who makes progress on an endpoint. core/types.pxd includes this file.
 
-cdef struct Worker:
-    Poller poller
+cdef struct ProgressThread:
+    EpollSet epoll_set
     RunQueue queue
     bint may_spin
     Endpoint* listed
-    Endpoint* lapsed  # under the queue's lock
+    Endpoint* in_poll_mode  # under the queue's lock
     double looked_at
 
 cdef struct Progress:
-    Worker* worker
+    ProgressThread* thread
     Endpoint* next_listed  # on that thread's own list
-    int drivers  # atomic
-    bint has_runner
+    int polling_callers  # atomic
+    bint has_blocking_thread
     unsigned armed  # atomic
     int link_descriptor
     uint32_t polled_events
-    int unpolled_pumps  # that took something in since those became none
+    int unpolled_passes  # that took something in since those became none
     double spin_time
     double active_at
     double drain_until
@@ -25,13 +25,13 @@ cdef struct Progress:
     int expecting  # something waits for the peer now; atomic
 
 # See lapse.pyx.
-cdef struct Lapse:
+cdef struct PollMode:
     double left_at
     double returned_at
-    int streak
-    int joins  # since `left_at`. They are calls too, but too short to read the clock in
-    int doubts
-    int looks  # the worker's, that have found this lapse going on
+    int busy_calls
+    int coalesced  # since `left_at`. They are calls too, but too short to read the clock in
+    int backoff
+    int ticks  # the worker's, that have found this lapse going on
     bint wanted  # as soon as the worker lets go
     int polled  # by a caller, since the worker last looked
     int watched  # on its worker's list of lapsed endpoints
@@ -39,7 +39,7 @@ cdef struct Lapse:
     Endpoint* next
 
 # See rest.pyx. The counts are of bytes that have passed either way.
-cdef struct Rest:
+cdef struct IdleTrim:
     uint64_t trimmed_at
     bint retrying
     uint64_t traffic  # these three are atomic

@@ -3,39 +3,39 @@ from libc.errno cimport ETIMEDOUT
 
 from pyx.base.errors cimport fail_wait
 from pyx.base.spin cimport Spinner, spinner_pause, spinner_reset
-from pyx.engine.core.blocking cimport set_pumper
+from pyx.engine.core.blocking cimport set_progress_mode
 from pyx.engine.core.locks cimport endpoint_lock, endpoint_try_lock, endpoint_unlock
-from pyx.engine.core.types cimport HURRIED, NEEDS_PATIENCE, PATIENT, PUMP_BUDGET
-from pyx.engine.core.waitqueue cimport bell_prepare, bell_sleep
+from pyx.engine.core.types cimport MAY_WAIT, NEEDS_BLOCKING, NON_BLOCKING, PROGRESS_BUDGET
+from pyx.engine.core.waitqueue cimport waitq_prepare, waitq_sleep
 from pyx.engine.core.wakeup cimport request_probe
-from pyx.engine.progress.blocking_thread cimport runner_summon
-from pyx.engine.progress.poll_mode cimport lapse_note_poll
-from pyx.engine.progress.progress cimport disarm, pump, settle, take_in
+from pyx.engine.progress.blocking_thread cimport blocking_thread_start
+from pyx.engine.progress.poll_mode cimport poll_mode_note_poll
+from pyx.engine.progress.progress cimport disarm, drain_rx, endpoint_progress, release_progress
 from pyx.includes.atomic cimport atomic_publish
 from pyx.includes.likelihood cimport likely, unlikely
 from pyx.includes.threads cimport now
 
 
-cdef bint drive(Endpoint* ep, Condition ready, void* subject, double deadline) noexcept nogil:
+cdef bint poll_until(Endpoint* ep, Condition ready, void* subject, double deadline) noexcept nogil:
     """Polls until the condition holds, the deadline comes, or the link stays idle. The caller
     settles afterwards."""
     cdef Spinner spinner
     cdef double time = now()
     cdef bint worked
     cdef bint satisfied
-    if unlikely(time >= deadline or ep.progress.drivers or ep.link.handle == NULL):
-        take_in(ep)
+    if unlikely(time >= deadline or ep.progress.polling_callers or ep.link.handle == NULL):
+        drain_rx(ep)
         return ready(ep, subject)
-    atomic_publish(&ep.progress.drivers, 1)
-    lapse_note_poll(ep)
+    atomic_publish(&ep.progress.polling_callers, 1)
+    poll_mode_note_poll(ep)
     disarm(ep)
     spinner_reset(&spinner, ep.progress.spin_time, time)
     while True:
-        set_pumper(ep, PATIENT)
-        worked = pump(ep, PUMP_BUDGET)
-        set_pumper(ep, HURRIED)
-        if unlikely(ep.run.stalls & NEEDS_PATIENCE):
-            runner_summon(ep)
+        set_progress_mode(ep, MAY_WAIT)
+        worked = endpoint_progress(ep, PROGRESS_BUDGET)
+        set_progress_mode(ep, NON_BLOCKING)
+        if unlikely(ep.run.stalls & NEEDS_BLOCKING):
+            blocking_thread_start(ep)
         satisfied = ready(ep, subject)
         if satisfied:
             break
@@ -52,17 +52,17 @@ cdef bint drive(Endpoint* ep, Condition ready, void* subject, double deadline) n
             endpoint_lock(ep)
             satisfied = ready(ep, subject)
             break
-    atomic_publish(&ep.progress.drivers, 0)
+    atomic_publish(&ep.progress.polling_callers, 0)
     return satisfied
 
 
 cdef int sleep_once(Endpoint* ep, Condition ready, void* subject, double deadline) noexcept nogil:
-    cdef int rings = bell_prepare(&ep.bell)
-    settle(ep)
+    cdef int wakeups = waitq_prepare(&ep.waitq)
+    release_progress(ep)
     if ready(ep, subject):
-        return bell_sleep(&ep.bell, rings, 0)
+        return waitq_sleep(&ep.waitq, wakeups, 0)
     endpoint_unlock(ep)
-    cdef int result = bell_sleep(&ep.bell, rings, deadline)
+    cdef int result = waitq_sleep(&ep.waitq, wakeups, deadline)
     endpoint_lock(ep)
     return result
 
@@ -70,11 +70,11 @@ cdef int sleep_once(Endpoint* ep, Condition ready, void* subject, double deadlin
 cdef int wait_until(Endpoint* ep, Condition ready, void* subject, double deadline) noexcept nogil:
     """The condition must come to hold when the endpoint ends, and may be asked again once true."""
     cdef int result = 0
-    cdef bint satisfied = ready(ep, subject) or drive(ep, ready, subject, deadline)
+    cdef bint satisfied = ready(ep, subject) or poll_until(ep, ready, subject, deadline)
     while unlikely(not satisfied) and result == 0:
         result = sleep_once(ep, ready, subject, deadline) if now() < deadline else -ETIMEDOUT
         satisfied = ready(ep, subject)
-    settle(ep)
+    release_progress(ep)
     if likely(satisfied) or ready(ep, subject):
         return 0
     # A program that polls in a loop is waiting too, though never at the moment of a probe.

@@ -5,16 +5,17 @@ from pyx.base.errors cimport fail
 from pyx.base.system cimport deadline_after
 from pyx.engine.core.op cimport op_finish, op_release, op_report, op_unqueue
 from pyx.engine.core.types cimport (
-    AT_STRIPES, OP_ENTRUSTED, OP_HELD_BACK, OP_LENT, OP_STAGED, OP_STARTED, Endpoint, Queue,
+    AT_STRIPES, OP_AWAITS_ACK, OP_HELD_BACK, OP_SOURCE_IN_USE, OP_STAGED, OP_STARTED, Endpoint,
+    Queue,
 )
 from pyx.engine.core.upcalls cimport endpoint_fail
 from pyx.engine.initiator.lock_client cimport lock_holds_back
 from pyx.engine.initiator.messages cimport (
     cancel_recv, cancel_send, deliver_messages, message_unqueue, release_sends,
 )
-from pyx.engine.link.tx cimport outflow_absorb
+from pyx.engine.link.tx cimport tx_absorb
 from pyx.engine.pipeline.stripes cimport stripes_let_go
-from pyx.engine.progress.progress cimport transmit_and_settle
+from pyx.engine.progress.progress cimport send_and_release
 from pyx.engine.progress.wait cimport wait_until
 from pyx.includes.api cimport SKIFF_CHAIN, SKIFF_RECV, SKIFF_SEND, SKIFF_WRITE
 from pyx.includes.atomic cimport atomic_get
@@ -26,15 +27,16 @@ cdef const double NATIVE_GRACE = 0.01
 
 cdef bint reclaim_buffer(Endpoint* ep, const Op* op) noexcept nogil:
     """Lets a started transfer go on without its caller's buffer, if it can."""
-    if op.native_mark > ep.native.landed:
+    if op.offload_end > ep.offload.landed:
         return op.copy != NULL
-    if ep.arrival.stage == AT_STRIPES and ep.arrival.answered == op:
+    if ep.rx_frame.stage == AT_STRIPES and ep.rx_frame.request == op:
         stripes_let_go(&ep.pipeline.rx_stripes)
-    if op.kind != SKIFF_WRITE or not op.flags & OP_STARTED or op.flags & (OP_ENTRUSTED | OP_STAGED):
+    if (op.kind != SKIFF_WRITE or not op.flags & OP_STARTED
+            or op.flags & (OP_AWAITS_ACK | OP_STAGED)):
         return True
-    if op.flags & OP_LENT:
+    if op.flags & OP_SOURCE_IN_USE:
         return False
-    return op.mark != ep.outflow.accepted or outflow_absorb(ep)
+    return op.tx_end != ep.tx.accepted or tx_absorb(ep)
 
 
 cdef bint abandon_steps(Endpoint* ep, const Op* chain) noexcept nogil:
@@ -70,13 +72,13 @@ cdef uint64_t op_fused_progress(const Op* op) noexcept nogil:
     if op.done or not (has_begun_to_fuse(&ep.initiator.in_flight, op)
                        or has_begun_to_fuse(&ep.ops.queue, op)):
         return 0
-    return (1 + ep.outflow.flushed + ep.initiator.requests_answered
+    return (1 + ep.tx.flushed + ep.initiator.requests_confirmed
             + (atomic_get(&ep.pipeline.tx_stripes.moved) if ep.pipeline.tx_stripes.active else 0))
 
 
 cdef bint link_has_let_go(Endpoint* ep, void* subject) noexcept nogil:
     cdef const Op* op = <Op*>subject
-    return op.native_mark <= ep.native.landed or op.copy != NULL or op.done or ep.error
+    return op.offload_end <= ep.offload.landed or op.copy != NULL or op.done or ep.error
 
 
 cdef void op_cancel(Op* op) noexcept nogil:
@@ -101,9 +103,9 @@ cdef void op_cancel(Op* op) noexcept nogil:
         op.flags |= OP_HELD_BACK
     op_report(op, result)
     # One that has left stays in flight, to take the peer's answer.
-    if (op.native_mark <= ep.native.landed
+    if (op.offload_end <= ep.offload.landed
             and (message_unqueue(op) if op.kind in (SKIFF_SEND, SKIFF_RECV) else op_unqueue(op))):
         op_release(op)
     release_sends(ep)
     deliver_messages(ep)
-    transmit_and_settle(ep)
+    send_and_release(ep)

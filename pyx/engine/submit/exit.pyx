@@ -10,7 +10,7 @@ from libc.stdlib cimport atexit, calloc, free
 from libc.string cimport memset
 from posix.unistd cimport STDERR_FILENO
 
-from pyx.base.system cimport nap
+from pyx.base.system cimport sleep_with_backoff
 from pyx.engine.core.endpoint cimport CLOSE_GRACE
 from pyx.engine.core.locks cimport endpoint_lock_soon, endpoint_unlock, locks_forget
 from pyx.engine.core.references cimport endpoint_drop, endpoint_hold_unless_freed
@@ -145,7 +145,7 @@ cdef void flush_all() noexcept nogil:
             link[0] = flush.next
             endpoint_drop(flush.endpoint)
             free(flush)
-        nap(began)
+        sleep_with_backoff(began)
 
 
 cdef void report_unseen_failures() noexcept nogil:

@@ -10,18 +10,16 @@ from pyx.engine.core.counters cimport count_transfer
 from pyx.engine.core.endpoint cimport endpoint_error
 from pyx.engine.core.locks cimport endpoint_lock, endpoint_try_lock, endpoint_unlock
 from pyx.engine.core.op cimport op_adopt, op_count_posted
-from pyx.engine.core.types cimport INLINE_BUDGET, REPORT_TO_OWNER, Extent, Remote
+from pyx.engine.core.types cimport INLINE_BUDGET, REPORT_TO_OWNER, RemoteWindow, WindowInfo
 from pyx.engine.core.validate cimport allows_copy
-from pyx.engine.core.window_table cimport catalog_below
-from pyx.engine.core.wire cimport MAX_UNANSWERED
+from pyx.engine.core.window_table cimport window_table_below
+from pyx.engine.core.wire cimport MAX_OUTSTANDING
 from pyx.engine.initiator.issue cimport issue_inline, issue_track
 from pyx.engine.link.rx cimport unread_bytes
-from pyx.engine.link.tx cimport (
-    COALESCED_PAYLOAD, outflow_flush_buffer, outflow_is_ready, outflow_reserve,
-)
-from pyx.engine.progress.poll_mode cimport lapse_note_joins
-from pyx.engine.progress.progress cimport break_off
-from pyx.engine.submit.prepare cimport draft_from
+from pyx.engine.link.tx cimport COALESCED_PAYLOAD, tx_flush_buffer, tx_is_ready, tx_reserve
+from pyx.engine.progress.poll_mode cimport poll_mode_note_coalesced
+from pyx.engine.progress.progress cimport fail_link
+from pyx.engine.submit.prepare cimport op_prepare
 from pyx.engine.window.overlap cimport overlaps_window
 from pyx.includes.api cimport (
     SKIFF_AWAITED, SKIFF_NOTIFY, SKIFF_PATH_MAPPED, SKIFF_SILENT, SKIFF_UNBOUNDED, SKIFF_WRITE,
@@ -33,7 +31,7 @@ from pyx.memory.span cimport Span, contiguous
 
 cdef enum:
     # The post after so many shows the lapse that its poster is still at it.
-    MOST_JOINED = 100
+    MAX_COALESCED = 100
 
 
 cdef bint is_bare_copy(const skiff_transfer* transfer) noexcept nogil:
@@ -46,14 +44,14 @@ cdef bint is_bare_copy(const skiff_transfer* transfer) noexcept nogil:
                   and transfer.place == NULL and transfer.call == NULL)
 
 
-cdef Remote* window_for_copy(Endpoint* ep, uint64_t id, unsigned kind, uint64_t offset,
-                             const void* local, uint64_t length) noexcept nogil:
+cdef RemoteWindow* window_for_copy(Endpoint* ep, uint64_t id, unsigned kind, uint64_t offset,
+                                   const void* local, uint64_t length) noexcept nogil:
     """NULL if the copy might be refused, must wait, or must be staged."""
     cdef Span span
-    cdef Remote* window = <Remote*>catalog_below(&ep.windows.remote, offset)
-    if unlikely(not allows_copy(<Extent*>window, kind, offset, length) or (id and id != window.id)
-                or ep.ops.posted >= ep.ops.queue_depth or ep.error or atomic_get(&ep.hangup)
-                or ep.ops.queue.head != NULL or window.needs_lock):
+    cdef RemoteWindow* window = <RemoteWindow*>window_table_below(&ep.windows.remote, offset)
+    if unlikely(not allows_copy(<WindowInfo*>window, kind, offset, length)
+                or (id and id != window.id) or ep.ops.posted >= ep.ops.queue_depth or ep.error
+                or atomic_get(&ep.hangup) or ep.ops.queue.head != NULL or window.needs_lock):
         return NULL
     if unlikely(window.is_ours):
         span = contiguous(local, length)
@@ -63,14 +61,14 @@ cdef Remote* window_for_copy(Endpoint* ep, uint64_t id, unsigned kind, uint64_t 
 
 cdef inline bint copy_at_once(Endpoint* ep, uint64_t id, unsigned kind, uint64_t offset,
                               void* local, uint64_t length) noexcept nogil:
-    if (local == NULL or length > INLINE_BUDGET or not ep.link.instant
+    if (local == NULL or length > INLINE_BUDGET or not ep.link.immediate
             or ep.initiator.in_flight.head != NULL):
         return False
-    cdef const Remote* window = window_for_copy(ep, id, kind, offset, local, length)
+    cdef const RemoteWindow* window = window_for_copy(ep, id, kind, offset, local, length)
     # Anything unread might be the window's end.
     if window == NULL or window.mapped == NULL or unread_bytes(ep) > 0:
         return False
-    cdef char* place = window.mapped + (offset - window.extent.offset)
+    cdef char* place = window.mapped + (offset - window.info.offset)
     if kind == SKIFF_WRITE:
         memmove(place, local, length)
     else:
@@ -82,7 +80,7 @@ cdef inline bint copy_at_once(Endpoint* ep, uint64_t id, unsigned kind, uint64_t
 
 cdef bint shortcut_takes(Endpoint* ep, const skiff_transfer* transfer) noexcept nogil:
     """Called with the lock. True means that the transfer has ended well."""
-    return (ep.link.instant and is_bare_copy(transfer) and not transfer.flags & SKIFF_NOTIFY
+    return (ep.link.immediate and is_bare_copy(transfer) and not transfer.flags & SKIFF_NOTIFY
             and copy_at_once(ep, transfer.window, transfer.kind, transfer.offset, transfer.local,
                              transfer.length))
 
@@ -97,19 +95,20 @@ cdef public int skiff_try_copy(skiff_endpoint* endpoint, unsigned kind, uint64_t
     return 0 if copied else -EAGAIN
 
 
-cdef inline Remote* framed_window(Endpoint* ep, const skiff_transfer* transfer) noexcept nogil:
+cdef inline RemoteWindow* framed_window(Endpoint* ep,
+                                        const skiff_transfer* transfer) noexcept nogil:
     """NULL unless frames are the only way to it, and this one may follow the others at once."""
-    if unlikely(not ep.connected or ep.link.instant or ep.link.driven or ep.link.transport.start
-                != NULL or not is_bare_copy(transfer) or transfer.length > COALESCED_PAYLOAD
-                or ep.initiator.reads_in_flight or ep.initiator.snapshots_asked
-                or ep.target.snapshots_held or not outflow_is_ready(ep)
-                or ep.initiator.requests_sent - ep.initiator.requests_answered >= MAX_UNANSWERED):
+    if unlikely(not ep.connected or ep.link.immediate or ep.link.manual_progress
+                or ep.link.transport.start != NULL or not is_bare_copy(transfer)
+                or transfer.length > COALESCED_PAYLOAD or ep.initiator.reads_in_flight
+                or ep.initiator.snapshots_asked or ep.target.snapshots_held or not tx_is_ready(ep)
+                or ep.initiator.requests_sent - ep.initiator.requests_confirmed >= MAX_OUTSTANDING):
         return NULL
-    cdef Remote* window = window_for_copy(ep, transfer.window, transfer.kind, transfer.offset,
-                                          transfer.local, transfer.length)
-    if unlikely(window == NULL or window.mapped != NULL or window.native or window.extent.device):
+    cdef RemoteWindow* window = window_for_copy(ep, transfer.window, transfer.kind, transfer.offset,
+                                                transfer.local, transfer.length)
+    if unlikely(window == NULL or window.mapped != NULL or window.native or window.info.device):
         return NULL
-    return window if outflow_reserve(ep, 0) else NULL
+    return window if tx_reserve(ep, 0) else NULL
 
 
 cdef Op* small_frame_send(Endpoint* ep, const skiff_transfer* transfer) noexcept nogil:
@@ -117,28 +116,28 @@ cdef Op* small_frame_send(Endpoint* ep, const skiff_transfer* transfer) noexcept
 
     The op is in flight, with a reference for its owner too.
     """
-    cdef Remote* window = framed_window(ep, transfer)
+    cdef RemoteWindow* window = framed_window(ep, transfer)
     cdef Op* op = <Op*>malloc(sizeof(Op)) if window != NULL else NULL
     if unlikely(op == NULL):
         return NULL
     issue_inline(ep, transfer)
-    cdef int64_t sent = outflow_flush_buffer(ep)
-    draft_from(op, ep, transfer)
+    cdef int64_t sent = tx_flush_buffer(ep)
+    op_prepare(op, ep, transfer)
     op_adopt(op)
     op.references, op.report, op.target = 2, REPORT_TO_OWNER, window
     issue_track(ep, op)
     op_count_posted(ep)
     if unlikely(sent < 0):
-        break_off(ep, sent)
+        fail_link(ep, sent)
     return op
 
 
 cdef inline bint waits_to_leave(const Endpoint* ep, const Op* op) noexcept nogil:
     """Whether it is a small write at the very end of the outflow, where someone will see to it."""
     return (not op.done and op == ep.initiator.in_flight.tail and op.kind == SKIFF_WRITE
-            and not op.op and not op.local_type and not op.flags & SKIFF_NOTIFY
-            and not op.result and op.local.length <= COALESCED_PAYLOAD and op.joined < MOST_JOINED
-            and op.mark == ep.outflow.accepted and op.mark > ep.outflow.flushed)
+            and not op.op and not op.local_type and not op.flags & SKIFF_NOTIFY and not op.result
+            and op.local.length <= COALESCED_PAYLOAD and op.coalesced < MAX_COALESCED
+            and op.tx_end == ep.tx.accepted and op.tx_end > ep.tx.flushed)
 
 
 cdef public int skiff_try_join(skiff_request* request,
@@ -149,24 +148,24 @@ cdef public int skiff_try_join(skiff_request* request,
             != current_generation() or not endpoint_try_lock(op.endpoint)):
         return -EAGAIN
     cdef Endpoint* ep = op.endpoint
-    cdef bint joins = waits_to_leave(ep, op) and framed_window(ep, transfer) == op.target
-    if joins:
+    cdef bint coalesced = waits_to_leave(ep, op) and framed_window(ep, transfer) == op.target
+    if coalesced:
         issue_inline(ep, transfer)
-        op.sequence, op.mark = ep.initiator.requests_sent, ep.outflow.accepted
-        op.joined += 1
-        lapse_note_joins(ep, op.joined)
+        op.sequence, op.tx_end = ep.initiator.requests_sent, ep.tx.accepted
+        op.coalesced += 1
+        poll_mode_note_coalesced(ep, op.coalesced)
     endpoint_unlock(ep)
-    return 0 if joins else -EAGAIN
+    return 0 if coalesced else -EAGAIN
 
 
 cdef int mapped_borrow(skiff_endpoint* endpoint, uint64_t offset, char** place) noexcept nogil:
     cdef Endpoint* ep = <Endpoint*>endpoint
     cdef int result = 0
     endpoint_lock(ep)
-    cdef const Remote* window = <Remote*>catalog_below(&ep.windows.remote, offset)
+    cdef const RemoteWindow* window = <RemoteWindow*>window_table_below(&ep.windows.remote, offset)
     if ep.error:
         result = endpoint_error(ep)
-    elif window == NULL or window.extent.offset != offset:
+    elif window == NULL or window.info.offset != offset:
         result = fail(ESTALE, "it has closed its window")
     elif window.mapped == NULL:
         result = fail(ENOMEM, "a peer's window cannot be mapped; are descriptors or memory short?")

@@ -15,11 +15,11 @@ from pyx.base.settings.store cimport setting_number
 from pyx.engine.core.endpoint cimport CLOSE_GRACE
 from pyx.engine.core.locks cimport endpoint_enter, endpoint_lock, endpoint_unlock
 from pyx.engine.core.op cimport op_push, op_round_trip
-from pyx.engine.core.types cimport AT_HEADER, OP_FAREWELL, REPORT_NOTHING, Op, Queue
+from pyx.engine.core.types cimport AT_HEADER, OP_CLOSE_FLUSH, REPORT_NOTHING, Op, Queue
 from pyx.engine.core.wire cimport FRAME_FRAGMENT
 from pyx.engine.initiator.lock_client cimport lock_explanation, lock_holds_back
-from pyx.engine.initiator.triggered cimport chains_recall_last
-from pyx.engine.progress.progress cimport transmit_and_settle
+from pyx.engine.initiator.triggered cimport chains_cancel_last
+from pyx.engine.progress.progress cimport send_and_release
 from pyx.engine.progress.wait cimport Condition, wait_until
 from pyx.engine.submit.request cimport plain_transfer
 from pyx.includes.api cimport (
@@ -29,34 +29,34 @@ from pyx.includes.api cimport (
 )
 from pyx.includes.atomic cimport atomic_get
 from pyx.includes.closing_api cimport (
-    CLOSING_BEGINS, CLOSING_DISCONNECTS, CLOSING_FENCES, CLOSING_INTERRUPTED, CLOSING_PAUSED,
-    CLOSING_SAYS_FAREWELL, CLOSING_SENDS, ClosingStage,
+    CLOSING_BEGINS, CLOSING_DISCONNECTS, CLOSING_FENCES, CLOSING_FLUSHES_LINK, CLOSING_INTERRUPTED,
+    CLOSING_PAUSED, CLOSING_SENDS, ClosingStage,
 )
 from pyx.includes.threads cimport now
 
 cdef const double LOOK_TIME = 0.05  # between looks at the peer's progress
 
 
-cdef void farewell_begin(Endpoint* ep) noexcept nogil:
+cdef void close_flush_begin(Endpoint* ep) noexcept nogil:
     """A driven link may still hold our last answers. Once the peer replies, it has them."""
     endpoint_lock(ep)
-    cdef Op* farewell = op_round_trip(ep) if ep.link.driven and not ep.error else NULL
-    if farewell != NULL:
-        farewell.flags |= OP_FAREWELL
-        ep.submit.farewells_begun += 1
-        op_push(ep, farewell)
-        transmit_and_settle(ep)
+    cdef Op* flush = op_round_trip(ep) if ep.link.manual_progress and not ep.error else NULL
+    if flush != NULL:
+        flush.flags |= OP_CLOSE_FLUSH
+        ep.submit.close_flushes_begun += 1
+        op_push(ep, flush)
+        send_and_release(ep)
     endpoint_unlock(ep)
 
 
-cdef bint has_said_farewell(Endpoint* ep, void* unused) noexcept nogil:
-    return ep.submit.farewells_begun == ep.initiator.farewells_ended or ep.error
+cdef bint is_close_flushed(Endpoint* ep, void* unused) noexcept nogil:
+    return ep.submit.close_flushes_begun == ep.initiator.close_flushes_ended or ep.error
 
 
-cdef int farewell_await(Endpoint* ep, const Closing* closing) noexcept nogil:
+cdef int close_flush_await(Endpoint* ep, const Closing* closing) noexcept nogil:
     cdef double limit = min(closing.deadline, closing.since + CLOSE_GRACE)
     endpoint_lock(ep)
-    cdef int result = wait_until(ep, has_said_farewell, NULL, min(limit, closing.pause))
+    cdef int result = wait_until(ep, is_close_flushed, NULL, min(limit, closing.pause))
     endpoint_unlock(ep)
     return 0 if result == 0 or now() >= limit else CLOSING_PAUSED
 
@@ -137,8 +137,8 @@ cdef void conclude(Endpoint* ep, Closing* closing) noexcept nogil:
     endpoint_unlock(ep)
     skiff_request_free(closing.fence)
     closing.fence = NULL
-    farewell_begin(ep)
-    enter(closing, CLOSING_SAYS_FAREWELL)
+    close_flush_begin(ep)
+    enter(closing, CLOSING_FLUSHES_LINK)
 
 
 cdef void post_fence(Endpoint* ep, Closing* closing) noexcept nogil:
@@ -158,9 +158,9 @@ cdef void begin(Endpoint* ep, Closing* closing) noexcept nogil:
     closing.last_message = last_posted_message(ep)
     closing.has_posted = (closing.last_message or any_posted(&ep.ops.queue)
                           or any_posted(&ep.initiator.in_flight))
-    closing.has_sent = (is_up and not ep.link.instant
-                        and ep.initiator.requests_answered < ep.mailbox.confirmed_by)
-    cdef bint has_chains = is_up and chains_recall_last(ep)
+    closing.has_sent = (is_up and not ep.link.immediate
+                        and ep.initiator.requests_confirmed < ep.mailbox.confirmed_by)
+    cdef bint has_chains = is_up and chains_cancel_last(ep)
     endpoint_unlock(ep)
     if is_up and (closing.has_posted or closing.has_sent or has_chains or not closing.implicit):
         post_fence(ep, closing)
@@ -185,12 +185,12 @@ cdef uint64_t progress_of(const Endpoint* ep, ClosingStage stage) noexcept nogil
     cdef const Op* waiting = ep.mailbox.sends.head if stage == CLOSING_SENDS else ep.ops.queue.head
     cdef uint64_t total = <size_t>waiting + (waiting.moved if waiting != NULL else 0)
     if oldest != NULL:
-        total += oldest.moved + min(ep.outflow.flushed, oldest.mark)
+        total += oldest.moved + min(ep.tx.flushed, oldest.tx_end)
     if stage == CLOSING_SENDS:
         return total + ep.mailbox.sent
-    return (total + ep.initiator.requests_answered
-            + ep.native.landed + (ep.outflow.flushed if oldest == NULL else 0)
-            + (ep.arrival.position if ep.arrival.stage != AT_HEADER else 0)
+    return (total + ep.initiator.requests_confirmed
+            + ep.offload.landed + (ep.tx.flushed if oldest == NULL else 0)
+            + (ep.rx_frame.position if ep.rx_frame.stage != AT_HEADER else 0)
             + atomic_get(&ep.pipeline.tx_stripes.moved) + atomic_get(&ep.pipeline.rx_stripes.moved))
 
 
@@ -252,10 +252,10 @@ cdef int flush_step(Endpoint* ep, Closing* closing) noexcept nogil:
     cdef int result = 0
     if closing.stage == CLOSING_BEGINS:
         begin(ep, closing)
-    while closing.stage < CLOSING_SAYS_FAREWELL and result == 0:
+    while closing.stage < CLOSING_FLUSHES_LINK and result == 0:
         result = await_stage(ep, closing)
-    if closing.stage == CLOSING_SAYS_FAREWELL:
-        result = farewell_await(ep, closing)
+    if closing.stage == CLOSING_FLUSHES_LINK:
+        result = close_flush_await(ep, closing)
         if result == 0:
             enter(closing, CLOSING_DISCONNECTS)
     return result

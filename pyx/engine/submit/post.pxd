@@ -3,4 +3,4 @@ from pyx.includes.api cimport skiff_transfer
 
 cdef extern int post(Endpoint* ep, const skiff_transfer* given, unsigned flags, Report report,
                      Op** request) noexcept nogil
-cdef extern int post_draft(Op* draft, Op** request) noexcept nogil
+cdef extern int post_prepared(Op* prepared, Op** request) noexcept nogil

@@ -8,22 +8,24 @@ from pyx.engine.core.endpoint cimport endpoint_error
 from pyx.engine.core.op cimport op_clone, op_count_posted, op_discard, op_push, op_release
 from pyx.engine.core.references cimport endpoint_hold
 from pyx.engine.core.types cimport (
-    INLINE_BUDGET, OP_BACKGROUND, OP_HAULED, REPORT_TO_FENCE, REPORT_TO_OWNER, REPORT_TO_POLL,
+    INLINE_BUDGET, OP_DEVICE_RMA, OP_OFFLOADED, REPORT_TO_FENCE, REPORT_TO_OWNER, REPORT_TO_POLL,
 )
 from pyx.engine.initiator.issue cimport issue_ops
 from pyx.engine.initiator.kernel_slots cimport slot_assign
 from pyx.engine.initiator.messages cimport message_post
-from pyx.engine.initiator.rma_copy cimport direct_step
+from pyx.engine.initiator.rma_copy cimport rma_copy_step
 from pyx.engine.link.rx cimport unread_bytes
-from pyx.engine.link.tx cimport outflow_is_ready
-from pyx.engine.progress.poll_mode cimport is_lapsed, lapse_note_poll, lapse_note_return
+from pyx.engine.link.tx cimport tx_is_ready
+from pyx.engine.progress.poll_mode cimport (
+    is_in_poll_mode, poll_mode_note_poll, poll_mode_note_return,
+)
 from pyx.engine.progress.progress cimport (
-    fail_peer_gone, pump, settle, settle_in_run, take_in, transmit,
+    drain_rx, endpoint_progress, fail_peer_gone, progress_tx, release_in_batch, release_progress,
 )
 from pyx.engine.submit.chain_steps cimport chain_enqueue
 from pyx.engine.submit.exit cimport exit_note_post
 from pyx.engine.submit.fast_path cimport shortcut_takes, small_frame_send
-from pyx.engine.submit.prepare cimport draft_aim, draft_from
+from pyx.engine.submit.prepare cimport op_prepare, op_select_path
 from pyx.includes.api cimport (
     SKIFF_AWAITED, SKIFF_CHAIN, SKIFF_FENCE, SKIFF_NOTIFY, SKIFF_PATH_FRAMES, SKIFF_RECV,
     SKIFF_SEND, SKIFF_SILENT, SKIFF_UNBOUNDED, SKIFF_WRITE, skiff_chain,
@@ -37,91 +39,91 @@ cdef enum:
     NATIVE_BATCH = 8192
 
 
-cdef int admit(Endpoint* ep, const Op* draft) noexcept nogil:
+cdef int admit(Endpoint* ep, const Op* prepared) noexcept nogil:
     # Direct access checks nothing itself, so first hear of a closed window or a closed link.
     if atomic_get(&ep.hangup) or unread_bytes(ep) > 0:
-        take_in(ep)
-    if ep.ops.posted >= ep.ops.queue_depth and not draft.flags & SKIFF_UNBOUNDED:
+        drain_rx(ep)
+    if ep.ops.posted >= ep.ops.queue_depth and not prepared.flags & SKIFF_UNBOUNDED:
         return fail(EAGAIN, "queue_depth transfers are under way; poll or fence first")
-    if draft.kind == SKIFF_RECV and ep.connected:
+    if prepared.kind == SKIFF_RECV and ep.connected:
         return 0
     if not ep.error and atomic_get(&ep.hangup):
         return fail_peer_gone(ep)
     return endpoint_error(ep) if ep.error or not ep.connected else 0
 
 
-cdef bint finish_at_once(Endpoint* ep, Op* draft) noexcept nogil:
+cdef bint finish_at_once(Endpoint* ep, Op* prepared) noexcept nogil:
     """A small direct transfer with nothing ahead of it needs no queue and no memory."""
-    if (draft.path == SKIFF_PATH_FRAMES or draft.remote.length > INLINE_BUDGET
+    if (prepared.path == SKIFF_PATH_FRAMES or prepared.remote.length > INLINE_BUDGET
             or ep.ops.queue.head != NULL or ep.initiator.in_flight.head != NULL
-            or draft.flags & (OP_BACKGROUND | OP_HAULED) or draft.target.needs_lock):
+            or prepared.flags & (OP_OFFLOADED | OP_DEVICE_RMA) or prepared.target.needs_lock):
         return False
-    if direct_step(draft, INLINE_BUDGET) < 0 or draft.path == SKIFF_PATH_FRAMES:
+    if rma_copy_step(prepared, INLINE_BUDGET) < 0 or prepared.path == SKIFF_PATH_FRAMES:
         return False
-    if draft.flags & SKIFF_NOTIFY:
-        draft.path = SKIFF_PATH_FRAMES
+    if prepared.flags & SKIFF_NOTIFY:
+        prepared.path = SKIFF_PATH_FRAMES
         return False
     return True
 
 
-cdef inline uint64_t answered_mark(const Endpoint* ep) noexcept nogil:
-    return ep.initiator.requests_answered + ep.native.landed
+cdef inline uint64_t confirmed_count(const Endpoint* ep) noexcept nogil:
+    return ep.initiator.requests_confirmed + ep.offload.landed
 
 
-cdef int unanswered_flushes(const Endpoint* ep) noexcept nogil:
+cdef int unconfirmed_flushes(const Endpoint* ep) noexcept nogil:
     """How many posts have been sent by themselves since the peer last answered anything."""
-    return ep.submit.unanswered_flushes if ep.submit.answered_mark == answered_mark(ep) else 0
+    return ep.submit.unconfirmed_flushes if ep.submit.confirmed_count == confirmed_count(ep) else 0
 
 
-cdef void set_unanswered_flushes(Endpoint* ep, int count) noexcept nogil:
-    ep.submit.unanswered_flushes, ep.submit.answered_mark = count, answered_mark(ep)
+cdef void set_unconfirmed_flushes(Endpoint* ep, int count) noexcept nogil:
+    ep.submit.unconfirmed_flushes, ep.submit.confirmed_count = count, confirmed_count(ep)
 
 
 cdef void send_batch(Endpoint* ep) noexcept nogil:
     """On a lapsed link the poster takes the answers too, and its run goes on."""
-    lapse_note_poll(ep)
-    pump(ep, INLINE_BUDGET)
-    if ep.initiator.requests_answered < ep.initiator.requests_sent:
-        set_unanswered_flushes(ep, EAGER_FLUSHES)
+    poll_mode_note_poll(ep)
+    endpoint_progress(ep, INLINE_BUDGET)
+    if ep.initiator.requests_confirmed < ep.initiator.requests_sent:
+        set_unconfirmed_flushes(ep, EAGER_FLUSHES)
 
 
 cdef bint start(Endpoint* ep, Op* op) noexcept nogil:
     """True for a write amid a run of calls, if nobody at the peer waits to hear of it."""
-    cdef bint batched = (not ep.link.instant and op.kind < SKIFF_FENCE
+    cdef bint batched = (not ep.link.immediate and op.kind < SKIFF_FENCE
                          and not op.flags & SKIFF_AWAITED)
-    cdef bint quiet = (op.kind == SKIFF_WRITE and not op.flags & SKIFF_NOTIFY and not ep.link.driven
-                       and ep.link.transport.start == NULL)
+    cdef bint quiet = (op.kind == SKIFF_WRITE and not op.flags & SKIFF_NOTIFY
+                       and not ep.link.manual_progress and ep.link.transport.start == NULL)
     if op.kind == SKIFF_RECV or op.kind == SKIFF_SEND:
         message_post(ep, op)
     else:
         op_push(ep, op)
-    if batched and unanswered_flushes(ep) >= EAGER_FLUSHES:
-        if (issue_ops(ep, INLINE_BUDGET) > 0 and outflow_is_ready(ep)
-                and ep.native.started - ep.native.submitted < NATIVE_BATCH):
+    if batched and unconfirmed_flushes(ep) >= EAGER_FLUSHES:
+        if (issue_ops(ep, INLINE_BUDGET) > 0 and tx_is_ready(ep)
+                and ep.offload.started - ep.offload.submitted < NATIVE_BATCH):
             return quiet
-        if quiet and is_lapsed(ep):
+        if quiet and is_in_poll_mode(ep):
             send_batch(ep)
             return True
     cdef uint64_t requests = ep.initiator.requests_sent
-    cdef uint64_t started = ep.native.started
-    transmit(ep, INLINE_BUDGET)
+    cdef uint64_t started = ep.offload.started
+    progress_tx(ep, INLINE_BUDGET)
     if batched and (ep.initiator.requests_sent != requests
-                    or ep.native.started > max(started, ep.native.landed)):
-        set_unanswered_flushes(ep, unanswered_flushes(ep) + 1)
-    return batched and quiet and is_lapsed(ep)
+                    or ep.offload.started > max(started, ep.offload.landed)):
+        set_unconfirmed_flushes(ep, unconfirmed_flushes(ep) + 1)
+    return batched and quiet and is_in_poll_mode(ep)
 
 
-cdef int submit(Endpoint* ep, Op* draft, skiff_chain* chain, Op** request,
-                bint* in_run) noexcept nogil:
-    cdef int result = admit(ep, draft) or draft_aim(draft) or slot_assign(ep, draft)
+cdef int submit(Endpoint* ep, Op* prepared, skiff_chain* chain, Op** request,
+                bint* in_batch) noexcept nogil:
+    cdef int result = admit(ep, prepared) or op_select_path(prepared) or slot_assign(ep, prepared)
     if result == 0:
-        count_op(draft)
-    if result < 0 or (draft.report != REPORT_TO_POLL and finish_at_once(ep, draft)):
-        op_discard(draft)
+        count_op(prepared)
+    if result < 0 or (prepared.report != REPORT_TO_POLL and finish_at_once(ep, prepared)):
+        op_discard(prepared)
         return result
-    cdef Op* op = op_clone(draft)
+    cdef Op* op = op_clone(prepared)
     if op == NULL:
-        op_discard(draft)
+        op_discard(prepared)
         return fail_memory()
     result = chain_enqueue(chain, op) if chain != NULL else 0
     if result < 0:
@@ -129,7 +131,7 @@ cdef int submit(Endpoint* ep, Op* draft, skiff_chain* chain, Op** request,
         return result
     op_count_posted(ep)
     op.references += request != NULL
-    in_run[0] = start(ep, op)
+    in_batch[0] = start(ep, op)
     if request == NULL:
         return 0
     if op.done and op.result == 0 and op.kind != SKIFF_RECV:
@@ -140,24 +142,24 @@ cdef int submit(Endpoint* ep, Op* draft, skiff_chain* chain, Op** request,
     return 0
 
 
-cdef int submit_and_settle(Op* draft, skiff_chain* chain, Op** request) noexcept nogil:
-    cdef Endpoint* ep = draft.endpoint
-    if not ep.link.instant:
-        lapse_note_return(ep)
-    cdef bint in_run = False
-    cdef int result = submit(ep, draft, chain, request, &in_run)
-    if in_run:
-        settle_in_run(ep)
+cdef int submit_and_release(Op* prepared, skiff_chain* chain, Op** request) noexcept nogil:
+    cdef Endpoint* ep = prepared.endpoint
+    if not ep.link.immediate:
+        poll_mode_note_return(ep)
+    cdef bint in_batch = False
+    cdef int result = submit(ep, prepared, chain, request, &in_batch)
+    if in_batch:
+        release_in_batch(ep)
     # A caller that goes on to wait will drive the link, and then settle.
     elif (request == NULL or request[0] == NULL or request[0].done
-          or not draft.flags & SKIFF_AWAITED):
-        settle(ep)
+          or not prepared.flags & SKIFF_AWAITED):
+        release_progress(ep)
     return result
 
 
-cdef int post_draft(Op* draft, Op** request) noexcept nogil:
+cdef int post_prepared(Op* prepared, Op** request) noexcept nogil:
     """As post, and takes over the draft."""
-    return submit_and_settle(draft, NULL, request)
+    return submit_and_release(prepared, NULL, request)
 
 
 cdef int post(Endpoint* ep, const skiff_transfer* given, unsigned flags, Report report,
@@ -166,7 +168,7 @@ cdef int post(Endpoint* ep, const skiff_transfer* given, unsigned flags, Report 
     has succeeded already."""
     cdef skiff_transfer imported
     cdef const skiff_transfer* transfer = given
-    cdef Op draft
+    cdef Op prepared
     if unlikely(given == NULL or given.size != sizeof(skiff_transfer)):
         if struct_import(&imported, sizeof(imported), given) < 0:
             return -EINVAL
@@ -178,14 +180,15 @@ cdef int post(Endpoint* ep, const skiff_transfer* given, unsigned flags, Report 
     if report == REPORT_TO_OWNER and (flags | transfer.flags) & SKIFF_AWAITED:
         request[0] = small_frame_send(ep, transfer)
         if likely(request[0] != NULL):
-            lapse_note_return(ep)
+            poll_mode_note_return(ep)
             endpoint_hold(ep)
             return 0
-    cdef int result = draft_from(&draft, ep, transfer)
+    cdef int result = op_prepare(&prepared, ep, transfer)
     if result < 0:
-        op_discard(&draft)
+        op_discard(&prepared)
         return result
-    draft.flags |= flags
-    draft.report = (REPORT_TO_FENCE if report == REPORT_TO_POLL and draft.flags & SKIFF_SILENT
-                    else report)
-    return submit_and_settle(&draft, transfer.chain if draft.kind >= SKIFF_CHAIN else NULL, request)
+    prepared.flags |= flags
+    prepared.report = (REPORT_TO_FENCE if report == REPORT_TO_POLL and prepared.flags & SKIFF_SILENT
+                       else report)
+    return submit_and_release(&prepared, transfer.chain if prepared.kind >= SKIFF_CHAIN else NULL,
+                              request)

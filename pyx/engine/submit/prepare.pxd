@@ -2,6 +2,7 @@
 from pyx.engine.core.types cimport Endpoint, Op
 from pyx.includes.api cimport skiff_transfer
 
-cdef extern int draft_from(Op* draft, Endpoint* ep, const skiff_transfer* transfer) noexcept nogil
-cdef extern int draft_check(Op* draft) noexcept nogil
-cdef extern int draft_aim(Op* draft) noexcept nogil
+cdef extern int op_prepare(Op* prepared, Endpoint* ep,
+                           const skiff_transfer* transfer) noexcept nogil
+cdef extern int op_check(Op* prepared) noexcept nogil
+cdef extern int op_select_path(Op* prepared) noexcept nogil

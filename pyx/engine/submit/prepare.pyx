@@ -8,15 +8,15 @@ from libc.string cimport memcpy, memset
 from pyx.base.errors cimport fail, fail_memory, struct_import
 from pyx.engine.core.endpoint cimport endpoint_error
 from pyx.engine.core.frame_codec cimport local_length, request_frame
-from pyx.engine.core.types cimport OP_RUNS_CODE, OP_STEP, Extent, Invocation, Remote
+from pyx.engine.core.types cimport OP_RUNS_CODE, OP_STEP, Invocation, RemoteWindow, WindowInfo
 from pyx.engine.core.validate cimport check_request
 from pyx.engine.core.validate_call cimport (
     LABEL_SIZE, Usage, check_arguments, check_conversion, check_piecewise, default_count,
     window_label,
 )
-from pyx.engine.core.wire cimport MAX_MESSAGE_BITS, Frame, Order
-from pyx.engine.initiator.rma_copy cimport direct_choose_path
-from pyx.engine.progress.progress cimport take_in
+from pyx.engine.core.wire cimport MAX_MESSAGE_BITS, AllocRequest, Frame
+from pyx.engine.initiator.rma_copy cimport choose_path
+from pyx.engine.progress.progress cimport drain_rx
 from pyx.engine.window.remote cimport remote_for
 from pyx.fused.kernels.kernel cimport Kernel, kernel_hold
 from pyx.fused.ops.builtin cimport type_size
@@ -105,23 +105,24 @@ cdef bint put_text(char* out, size_t capacity, const char* text) noexcept nogil:
     return snprintf(out, capacity, "%s", text if text != NULL else <const char*>"") < <int>capacity
 
 
-cdef int order_write(const skiff_allocation* given, char** extra, size_t* size) noexcept nogil:
+cdef int alloc_request_write(const skiff_allocation* given, char** ext,
+                             size_t* size) noexcept nogil:
     cdef skiff_allocation allocation
     if struct_import(&allocation, sizeof(allocation), given) < 0:
         return -EINVAL
     if allocation.ndim > SKIFF_MAX_DIMS or (allocation.ndim > 0 and allocation.shape == NULL):
         return fail(EINVAL, "a window needs a shape of %d dimensions at most", SKIFF_MAX_DIMS)
-    cdef Order* order = <Order*>calloc(1, sizeof(Order))
-    if order == NULL:
+    cdef AllocRequest* request = <AllocRequest*>calloc(1, sizeof(AllocRequest))
+    if request == NULL:
         return fail_memory()
-    extra[0], size[0] = <char*>order, sizeof(Order)
-    order.itemsize, order.ndim = allocation.itemsize, allocation.ndim
+    ext[0], size[0] = <char*>request, sizeof(AllocRequest)
+    request.itemsize, request.ndim = allocation.itemsize, allocation.ndim
     if allocation.ndim > 0:
-        memcpy(order.shape, allocation.shape, allocation.ndim * sizeof(uint64_t))
-    if not put_text(order.device, sizeof(order.device), allocation.device):
+        memcpy(request.shape, allocation.shape, allocation.ndim * sizeof(uint64_t))
+    if not put_text(request.device, sizeof(request.device), allocation.device):
         return fail(EINVAL, "there is no such device; use 'cpu', 'cuda:0' or 'opencl:0'")
-    if not (put_text(order.name, sizeof(order.name), allocation.name)
-            and put_text(order.dtype, sizeof(order.dtype), allocation.dtype)):
+    if not (put_text(request.name, sizeof(request.name), allocation.name)
+            and put_text(request.dtype, sizeof(request.dtype), allocation.dtype)):
         return fail(EINVAL, "a window's name may have %d bytes, and its dtype's description %d",
                     SKIFF_MAX_NAME - 1, SKIFF_MAX_DTYPE - 1)
     return 0
@@ -152,13 +153,13 @@ cdef int locate(Op* op, const skiff_transfer* transfer) noexcept nogil:
         result = place_read(transfer.place, transfer.local, reach.low, reach.high, &start,
                             &op.stream)
         if result == 0:
-            op.local = span_at(&start, op.local.length, op.local.pattern)
+            op.local = span_at(&start, op.local.length, op.local.layout)
     if result == 0 and op.local.base == NULL and op.local.device == NULL and op.local.length > 0:
         return fail(EINVAL, "the transfer's local buffer is NULL")
     return result
 
 
-cdef int draft_from(Op* op, Endpoint* ep, const skiff_transfer* transfer) noexcept nogil:
+cdef int op_prepare(Op* op, Endpoint* ep, const skiff_transfer* transfer) noexcept nogil:
     memset(op, 0, sizeof(Op))
     cdef int result = check_form(transfer)
     if result < 0:
@@ -171,7 +172,7 @@ cdef int draft_from(Op* op, Endpoint* ep, const skiff_transfer* transfer) noexce
     if transfer.call != NULL:
         result = take_call(op, transfer.call)
     elif op.kind == SKIFF_ALLOCATE:
-        result = order_write(transfer.allocation, &op.extra, &op.extra_size)
+        result = alloc_request_write(transfer.allocation, &op.ext, &op.ext_size)
     elif op.local_type == op.type:
         op.local_type = 0
     if result < 0:
@@ -186,9 +187,9 @@ cdef int check_call(Op* op) noexcept nogil:
     cdef Invocation* invocation = op.invocation
     cdef uint64_t* count = invocation.call.grid.count
     cdef Usage usage = Usage(op.kernel, &invocation.call, &invocation.arguments[0],
-                             &op.endpoint.windows.remote, False, <const Extent*>op.target,
+                             &op.endpoint.windows.remote, False, <const WindowInfo*>op.target,
                              op.remote.length // max(type_size(op.type), 1u))
-    cdef Remote* window
+    cdef RemoteWindow* window
     cdef char label[LABEL_SIZE]
     cdef unsigned at
     cdef int result
@@ -197,10 +198,10 @@ cdef int check_call(Op* op) noexcept nogil:
                             invocation.arguments[at], &window)
         if result < 0:
             return result
-        if invocation.window_ids[at] and (invocation.arguments[at] - window.extent.offset
-                                          > window.extent.length):
+        if (invocation.window_ids[at]
+                and (invocation.arguments[at] - window.info.offset > window.info.length)):
             return fail(ENXIO, "argument %u is outside window %s", at,
-                        window_label(&window.extent, label))
+                        window_label(&window.info, label))
     if op.kind == SKIFF_LAUNCH and count[1] == 0:
         count[0], count[1], count[2] = default_count(&usage), 1, 1
     return check_arguments(&usage)
@@ -208,17 +209,17 @@ cdef int check_call(Op* op) noexcept nogil:
 
 cdef int check_window(Op* op, const Frame* request) noexcept nogil:
     return (remote_for(op.endpoint, op.window_id, op.offset, &op.target)
-            or check_request(<const Extent*>op.target, request, op.remote.pattern))
+            or check_request(<const WindowInfo*>op.target, request, op.remote.layout))
 
 
 cdef int check_window_starts(Op* op) noexcept nogil:
     cdef int result = remote_for(op.endpoint, op.window_id, op.offset, &op.target)
-    if result == 0 and (op.target == NULL or op.target.extent.offset != op.offset):
+    if result == 0 and (op.target == NULL or op.target.info.offset != op.offset):
         return fail(ENXIO, "none of the peer's windows starts at offset %#lx", op.offset)
     return result
 
 
-cdef int draft_check(Op* op) noexcept nogil:
+cdef int op_check(Op* op) noexcept nogil:
     """Finds its windows, as they are now."""
     cdef Frame request = request_frame(op)
     if op.kind == SKIFF_FENCE_PEER and request.length > 0:
@@ -230,21 +231,21 @@ cdef int draft_check(Op* op) noexcept nogil:
     cdef int result = check_window(op, &request)
     if result == -ENXIO and op.endpoint.link.ordered and not op.flags & OP_STEP:
         # The caller may know of the window from a write that landed behind its announcement.
-        take_in(op.endpoint)
+        drain_rx(op.endpoint)
         result = endpoint_error(op.endpoint) or check_window(op, &request)
     if result == 0 and op.local_type:
         result = check_conversion(&request, op.local_type, op.kernel)
-    if result == 0 and op.kind == SKIFF_FENCE_PEER and op.target.extent.device:
+    if result == 0 and op.kind == SKIFF_FENCE_PEER and op.target.info.device:
         return fail(EINVAL, "the signal of a fence on the peer's transfers needs a host window")
     return result or (check_call(op) if op.kernel != NULL else 0)
 
 
-cdef int draft_aim(Op* op) noexcept nogil:
+cdef int op_select_path(Op* op) noexcept nogil:
     """Checks it, picks its path, and notes how far its buffer's stream must get."""
-    cdef int result = draft_check(op)
+    cdef int result = op_check(op)
     if result < 0 or op.kind >= SKIFF_FENCE:
         return result
-    direct_choose_path(op)
+    choose_path(op)
     if op.local.device != NULL and op.stream != SKIFF_NO_STREAM:
-        return op.local.device.ops.record_event(op.local.device, op.stream, &op.gate)
+        return op.local.device.ops.record_event(op.local.device, op.stream, &op.event)
     return 0

@@ -51,7 +51,7 @@ cdef int result_of(const Op* op) noexcept nogil:
         return fail(code, "%s", op.reason)
     if code == EBADF:
         return endpoint_error(op.endpoint)
-    if code == ECONNRESET and op.flags & OP_RUNS_CODE and not op.endpoint.conn.parting[0]:
+    if code == ECONNRESET and op.flags & OP_RUNS_CODE and not op.endpoint.conn.disconnect_reason[0]:
         return fail(code, "%s; the kernel may have crashed it", op.endpoint.reason)
     if op.endpoint.error:
         return fail(code, "%s", op.endpoint.reason)

@@ -5,24 +5,24 @@ from libc.string cimport memcmp, memcpy
 
 from pyx.base.errors cimport fail_memory
 from pyx.base.parallel_copy cimport run_both
-from pyx.engine.core.blocking cimport is_runner_or_stall, runner_come_back, runner_go_away
+from pyx.engine.core.blocking cimport blocking_begin, blocking_end, may_block_or_stall
 from pyx.engine.core.frame_codec cimport local_length
-from pyx.engine.core.types cimport AT_BODY, AT_PIECES, AT_STRIPES, Arrival, Task
+from pyx.engine.core.types cimport AT_BODY, AT_PIECES, AT_STRIPES, RxFrame, Task
 from pyx.engine.core.upcalls cimport remote_alloc_serve, triggered_install
 from pyx.engine.core.wire cimport FRAME_CHAINED, FRAME_SNAPSHOT, FRAME_STRIPED, Frame, is_request
-from pyx.engine.link.rx cimport inflow_into, inflow_look_again
+from pyx.engine.link.rx cimport rx_into, rx_look_again
 from pyx.engine.pipeline.range_lock cimport task_lock, task_unlock
 from pyx.engine.pipeline.staging cimport (
-    piece_fetch, piece_land, piece_produce, piece_store, pieces_borrow, room_of,
+    apply_ipc_source, bounce_of, piece_apply, piece_fetch, piece_produce, piece_store,
 )
 from pyx.engine.pipeline.task cimport (
     task_await_streams, task_check_open, task_has_other_stream, task_launch,
 )
 from pyx.engine.target.apply cimport update_element
-from pyx.engine.target.respond cimport runner_replies_first
-from pyx.engine.target.serve cimport arrival_fail
+from pyx.engine.target.respond cimport respond_before_blocking
+from pyx.engine.target.serve cimport rx_frame_fail
 from pyx.fused.kernels.kernel cimport kernel_is_prepared, kernel_prepare
-from pyx.fused.kernels.timer cimport Stopwatch, stopwatch_start, stopwatch_stop
+from pyx.fused.kernels.timer cimport KernelTimer, kernel_timer_start, kernel_timer_stop
 from pyx.fused.ops.builtin cimport reduce_start, type_size
 from pyx.fused.ops.spans cimport spans_reduce
 from pyx.includes.api cimport (
@@ -30,7 +30,8 @@ from pyx.includes.api cimport (
     SKIFF_NO_STREAM, SKIFF_READ, SKIFF_REDUCE, SKIFF_SIGNAL, SKIFF_WRITE,
 )
 from pyx.memory.device_queue cimport (
-    LANE_PIECE, Lane, lane_finish, lane_gather, lane_return, lane_take,
+    BOUNCE_SIZE, DeviceQueue, device_queue_finish, device_queue_gather, device_queue_get,
+    device_queue_put,
 )
 from pyx.memory.span cimport Span, contiguous, span_is_disjoint
 
@@ -42,222 +43,225 @@ cdef struct Landing:
     uint64_t length
 
 
-cdef void give_back_lane(Arrival* arrival) noexcept nogil:
-    if arrival.lane != NULL:
-        arrival_fail(arrival, lane_finish(arrival.lane))
-        lane_return(arrival.lane)
-        arrival.lane = NULL
+cdef void put_queue(RxFrame* rx_frame) noexcept nogil:
+    if rx_frame.queue != NULL:
+        rx_frame_fail(rx_frame, device_queue_finish(rx_frame.queue))
+        device_queue_put(rx_frame.queue)
+        rx_frame.queue = NULL
 
 
 cdef unsigned next_step(const Endpoint* ep) noexcept nogil:
     """The kind of the chain's next step, if that has come. This one's work may then stay queued,
     so a chain waits for its device only once."""
     cdef Frame following
-    if ep.inflow.available < sizeof(Frame) or ep.arrival.frame.flags & SKIFF_NOTIFY:
+    if ep.rx.available < sizeof(Frame) or ep.rx_frame.header.flags & SKIFF_NOTIFY:
         return 0
-    memcpy(&following, ep.inflow.bytes, sizeof(Frame))
+    memcpy(&following, ep.rx.bytes, sizeof(Frame))
     return following.kind if is_request(following.kind) and following.flags & FRAME_CHAINED else 0
 
 
-cdef void conclude(Arrival* arrival, bint may_stay_queued) noexcept nogil:
-    if not (may_stay_queued and not arrival.error and arrival.lane != NULL and arrival.lane.busy):
-        give_back_lane(arrival)
+cdef void conclude(RxFrame* rx_frame, bint may_stay_queued) noexcept nogil:
+    if not (may_stay_queued and not rx_frame.error and rx_frame.queue != NULL
+            and rx_frame.queue.busy):
+        put_queue(rx_frame)
 
 
-cdef int take_snapshot(Arrival* arrival, const Task* task) noexcept nogil:
+cdef int take_snapshot(RxFrame* rx_frame, const Task* task) noexcept nogil:
     cdef uint64_t length = task.span.length
     cdef int64_t kept
     if task.kernel != NULL:
         length = local_length(length, task.fusion.type, task.fusion.source_type)
-    arrival.snapshot = <char*>malloc(length + 1)
-    if arrival.snapshot == NULL:
+    rx_frame.snapshot = <char*>malloc(length + 1)
+    if rx_frame.snapshot == NULL:
         return fail_memory()
     if task.kernel != NULL:
-        kept = piece_produce(arrival.lane, task, 0, task.span.length // type_size(task.fusion.type),
-                             arrival.snapshot)
+        kept = piece_produce(rx_frame.queue, task, 0,
+                             task.span.length // type_size(task.fusion.type), rx_frame.snapshot)
     else:
-        kept = piece_fetch(arrival.lane, &task.span, 0, length) or <int64_t>length
-        memcpy(arrival.snapshot, room_of(arrival.lane), length)
-    arrival.snapshot_length = max(kept, 0)
+        kept = piece_fetch(rx_frame.queue, &task.span, 0, length) or <int64_t>length
+        memcpy(rx_frame.snapshot, bounce_of(rx_frame.queue), length)
+    rx_frame.snapshot_length = max(kept, 0)
     return <int>min(kept, 0)
 
 
-cdef int run_atomic(Arrival* arrival, const Task* task) noexcept nogil:
+cdef int run_atomic(RxFrame* rx_frame, const Task* task) noexcept nogil:
     """One element makes the trip to the host and back, which needs no compiler."""
-    cdef const Frame* frame = &arrival.frame
-    cdef Lane* lane = arrival.lane
-    cdef int result = task_lock(task, lane, True) or piece_fetch(lane, &task.span, 0, frame.length)
-    cdef char* element = room_of(lane)
+    cdef const Frame* frame = &rx_frame.header
+    cdef DeviceQueue* queue = rx_frame.queue
+    cdef int result = task_lock(task, queue, True) or piece_fetch(queue, &task.span, 0,
+                                                                  frame.length)
+    cdef char* element = bounce_of(queue)
     if result == 0:
-        update_element(frame, task.extra, element, &arrival.total)
-    if result == 0 and memcmp(element, &arrival.total, frame.length) != 0:
-        result = piece_store(lane, &task.span, 0, frame.length)
-    return task_unlock(lane) or result
+        update_element(frame, task.ext, element, &rx_frame.total)
+    if result == 0 and memcmp(element, &rx_frame.total, frame.length) != 0:
+        result = piece_store(queue, &task.span, 0, frame.length)
+    return task_unlock(queue) or result
 
 
-cdef int run_reduction(Arrival* arrival, const Task* task) noexcept nogil:
-    cdef const Frame* frame = &arrival.frame
-    reduce_start(frame.op, frame.type, &arrival.total)
-    cdef int result = task_lock(task, arrival.lane, False) or spans_reduce(
-        arrival.lane, frame.op, frame.type, &task.span, 0, frame.length // type_size(frame.type),
-        &arrival.total)
-    return task_unlock(arrival.lane) or result
+cdef int run_reduction(RxFrame* rx_frame, const Task* task) noexcept nogil:
+    cdef const Frame* frame = &rx_frame.header
+    reduce_start(frame.op, frame.type, &rx_frame.total)
+    cdef int result = (task_lock(task, rx_frame.queue, False)
+                       or spans_reduce(rx_frame.queue, frame.op, frame.type, &task.span, 0,
+                                       frame.length // type_size(frame.type), &rx_frame.total))
+    return task_unlock(rx_frame.queue) or result
 
 
 cdef int operate(Endpoint* ep, Task* task) noexcept nogil:
     """All of the request but what depends on the link."""
-    cdef Arrival* arrival = &ep.arrival
-    cdef const Frame* frame = &arrival.frame
+    cdef RxFrame* rx_frame = &ep.rx_frame
+    cdef const Frame* frame = &rx_frame.header
     if frame.kind == SKIFF_LAUNCH:
-        return task_launch(task, arrival.lane)
+        return task_launch(task, rx_frame.queue)
     if frame.kind == SKIFF_WRITE:
         task.overlaps = task.kernel != NULL and not span_is_disjoint(&task.span)
-        return pieces_borrow(ep, arrival.lane, task) if task.loan != NULL else 0
+        return apply_ipc_source(ep, rx_frame.queue, task) if task.ipc_source != NULL else 0
     if frame.kind == SKIFF_READ:
-        return take_snapshot(arrival, task) if frame.flags & FRAME_SNAPSHOT else 0
+        return take_snapshot(rx_frame, task) if frame.flags & FRAME_SNAPSHOT else 0
     if frame.kind == SKIFF_REDUCE:
-        return run_reduction(arrival, task)
+        return run_reduction(rx_frame, task)
     if frame.kind == SKIFF_SIGNAL:
-        memcpy(room_of(arrival.lane), &frame.value, frame.length)
-        return piece_store(arrival.lane, &task.span, 0, frame.length)
-    return run_atomic(arrival, task)
+        memcpy(bounce_of(rx_frame.queue), &frame.value, frame.length)
+        return piece_store(rx_frame.queue, &task.span, 0, frame.length)
+    return run_atomic(rx_frame, task)
 
 
-cdef int unlock_before_wait(Arrival* arrival, const Task* task) noexcept nogil:
+cdef int unlock_before_wait(RxFrame* rx_frame, const Task* task) noexcept nogil:
     """Earlier steps' launches lock their memory while they stay queued. They finish if this step
     may have to wait for the owner's stream, or for the compiler."""
-    cdef Lane* lane = arrival.lane
-    if lane != NULL and lane.locked != NULL and (
-            task_has_other_stream(task, arrival.followed)
-            or (task.kernel != NULL and not kernel_is_prepared(task.kernel, lane))):
-        return lane_finish(lane)
+    cdef DeviceQueue* queue = rx_frame.queue
+    if (queue != NULL and queue.locked != NULL
+            and (task_has_other_stream(task, rx_frame.followed)
+                 or (task.kernel != NULL and not kernel_is_prepared(task.kernel, queue)))):
+        return device_queue_finish(queue)
     return 0
 
 
 cdef int start(Endpoint* ep, Task* task, bint may_stay_queued) noexcept nogil:
-    cdef Arrival* arrival = &ep.arrival
-    if not arrival.unfinished:
-        arrival.followed = SKIFF_NO_STREAM
-    cdef int result = (unlock_before_wait(arrival, task)
-                       or task_await_streams(task, &arrival.followed, &ep.error))
-    if result < 0 or arrival.frame.kind == SKIFF_FENCE:
+    cdef RxFrame* rx_frame = &ep.rx_frame
+    if not rx_frame.unfinished:
+        rx_frame.followed = SKIFF_NO_STREAM
+    cdef int result = (unlock_before_wait(rx_frame, task)
+                       or task_await_streams(task, &rx_frame.followed, &ep.error))
+    if result < 0 or rx_frame.header.kind == SKIFF_FENCE:
         return result
-    if arrival.lane == NULL:
-        result = lane_take(task.device, ep.settings, &arrival.lane)
+    if rx_frame.queue == NULL:
+        result = device_queue_get(task.device, ep.settings, &rx_frame.queue)
     if result == 0 and task.kernel != NULL:
-        result = kernel_prepare(task.kernel, arrival.lane)
-    if result == 0 and may_stay_queued and arrival.frame.kind == SKIFF_LAUNCH:
-        lane_gather(arrival.lane)
+        result = kernel_prepare(task.kernel, rx_frame.queue)
+    if result == 0 and may_stay_queued and rx_frame.header.kind == SKIFF_LAUNCH:
+        device_queue_gather(rx_frame.queue)
     return result or operate(ep, task)
 
 
 cdef int provide_service(Endpoint* ep) noexcept nogil:
-    cdef Arrival* arrival = &ep.arrival
-    if arrival.frame.kind == SKIFF_ALLOCATE or arrival.frame.kind == SKIFF_DEALLOCATE:
-        return remote_alloc_serve(ep, &arrival.frame, arrival.extra, &arrival.total.u64)
-    if arrival.frame.kind == SKIFF_LEAVE:
-        return triggered_install(ep, &arrival.frame, &arrival.extra)
+    cdef RxFrame* rx_frame = &ep.rx_frame
+    if rx_frame.header.kind == SKIFF_ALLOCATE or rx_frame.header.kind == SKIFF_DEALLOCATE:
+        return remote_alloc_serve(ep, &rx_frame.header, rx_frame.ext, &rx_frame.total.u64)
+    if rx_frame.header.kind == SKIFF_LEAVE:
+        return triggered_install(ep, &rx_frame.header, &rx_frame.ext)
     return 0
 
 
-cdef int64_t perform_task(Endpoint* ep) noexcept nogil:
-    cdef Arrival* arrival = &ep.arrival
-    cdef Task* task = arrival.task
-    cdef unsigned kind = arrival.frame.kind
-    cdef Stopwatch stopwatch
-    if not is_runner_or_stall(ep):
+cdef int64_t execute_task(Endpoint* ep) noexcept nogil:
+    cdef RxFrame* rx_frame = &ep.rx_frame
+    cdef Task* task = rx_frame.task
+    cdef unsigned kind = rx_frame.header.kind
+    cdef KernelTimer timer
+    if not may_block_or_stall(ep):
         return 0
     if (not (kind == SKIFF_WRITE and task != NULL and task.kernel == NULL)
-            and runner_replies_first(ep)):
+            and respond_before_blocking(ep)):
         return 0
-    cdef bint has_payload = kind == SKIFF_WRITE and arrival.length > 0
-    cdef bint striped = has_payload and arrival.frame.flags & FRAME_STRIPED
+    cdef bint has_payload = kind == SKIFF_WRITE and rx_frame.length > 0
+    cdef bint striped = has_payload and rx_frame.header.flags & FRAME_STRIPED
     cdef bint may_stay_queued = (kind in (SKIFF_WRITE, SKIFF_LAUNCH) and not has_payload
                                  and next_step(ep) != 0)
-    cdef bint awaits_payload = has_payload and ep.inflow.available < arrival.length
-    runner_go_away(ep)
-    stopwatch_start(&stopwatch)
-    if arrival.lane != NULL and (task == NULL or task.device != arrival.lane.device):
-        give_back_lane(arrival)
-    if task != NULL and not arrival.error:
-        arrival_fail(arrival, start(ep, task, may_stay_queued))
-    cdef bint in_pieces = has_payload and task != NULL and not (striped or arrival.error)
+    cdef bint awaits_payload = has_payload and ep.rx.available < rx_frame.length
+    blocking_begin(ep)
+    kernel_timer_start(&timer)
+    if rx_frame.queue != NULL and (task == NULL or task.device != rx_frame.queue.device):
+        put_queue(rx_frame)
+    if task != NULL and not rx_frame.error:
+        rx_frame_fail(rx_frame, start(ep, task, may_stay_queued))
+    cdef bint in_pieces = has_payload and task != NULL and not (striped or rx_frame.error)
     if not in_pieces:
-        conclude(arrival, may_stay_queued)
-    elif awaits_payload and arrival.lane.locked != NULL:
-        arrival_fail(arrival, lane_finish(arrival.lane))
-    stopwatch_stop(&stopwatch)
-    if task == NULL and not arrival.error:
-        arrival_fail(arrival, provide_service(ep))
-    arrival.stage = AT_PIECES if in_pieces else AT_STRIPES if striped else AT_BODY
-    return runner_come_back(ep) or 1
+        conclude(rx_frame, may_stay_queued)
+    elif awaits_payload and rx_frame.queue.locked != NULL:
+        rx_frame_fail(rx_frame, device_queue_finish(rx_frame.queue))
+    kernel_timer_stop(&timer)
+    if task == NULL and not rx_frame.error:
+        rx_frame_fail(rx_frame, provide_service(ep))
+    rx_frame.stage = AT_PIECES if in_pieces else AT_STRIPES if striped else AT_BODY
+    return blocking_end(ep) or 1
 
 
-cdef int64_t room_fill(Endpoint* ep) noexcept nogil:
+cdef int64_t bounce_fill(Endpoint* ep) noexcept nogil:
     """Receives more of the piece that starts at the arrival's position."""
-    cdef Arrival* arrival = &ep.arrival
-    cdef Span room = contiguous(room_of(arrival.lane),
-                                min(arrival.length - arrival.position, <uint64_t>LANE_PIECE))
-    cdef uint64_t before = arrival.received
-    cdef uint64_t filled = before - arrival.position
+    cdef RxFrame* rx_frame = &ep.rx_frame
+    cdef Span room = contiguous(bounce_of(rx_frame.queue),
+                                min(rx_frame.length - rx_frame.position, <uint64_t>BOUNCE_SIZE))
+    cdef uint64_t before = rx_frame.received
+    cdef uint64_t filled = before - rx_frame.position
     cdef int64_t moved = 1
     while moved > 0 and filled < room.length:
-        moved = inflow_into(ep, &room, filled, room.length - filled)
+        moved = rx_into(ep, &room, filled, room.length - filled)
         filled += max(moved, 0)
-    arrival.received = arrival.position + filled
-    return <int64_t>(arrival.received - before) or min(moved, 0)
+    rx_frame.received = rx_frame.position + filled
+    return <int64_t>(rx_frame.received - before) or min(moved, 0)
 
 
 cdef void land(void* context) noexcept nogil:
     cdef Landing* landing = <Landing*>context
-    cdef Arrival* arrival = &landing.endpoint.arrival
-    cdef Stopwatch stopwatch
-    stopwatch_start(&stopwatch)
-    arrival_fail(arrival, task_check_open(arrival.task) or piece_land(
-        arrival.lane, arrival.task, landing.bytes, landing.position, landing.length))
-    stopwatch_stop(&stopwatch)
+    cdef RxFrame* rx_frame = &landing.endpoint.rx_frame
+    cdef KernelTimer timer
+    kernel_timer_start(&timer)
+    rx_frame_fail(rx_frame, task_check_open(rx_frame.task)
+                  or piece_apply(rx_frame.queue, rx_frame.task, landing.bytes, landing.position,
+                                 landing.length))
+    kernel_timer_stop(&timer)
 
 
 cdef void receive_next(void* context) noexcept nogil:
     # If the link has failed, the next look at it will say so again.
     cdef Endpoint* ep = (<Landing*>context).endpoint
-    inflow_look_again(ep)
-    room_fill(ep)
-    runner_go_away(ep)
+    rx_look_again(ep)
+    bounce_fill(ep)
+    blocking_begin(ep)
 
 
-cdef int64_t perform_pieces(Endpoint* ep) noexcept nogil:
+cdef int64_t execute_pieces(Endpoint* ep) noexcept nogil:
     """Receives and applies the next piece of a write."""
-    cdef Arrival* arrival = &ep.arrival
-    if not is_runner_or_stall(ep):
+    cdef RxFrame* rx_frame = &ep.rx_frame
+    if not may_block_or_stall(ep):
         return 0
-    cdef Landing landing = Landing(ep, room_of(arrival.lane), arrival.position,
-                                   min(arrival.length - arrival.position, <uint64_t>LANE_PIECE))
-    cdef int64_t moved = room_fill(ep)
-    if arrival.received < landing.position + landing.length:
+    cdef Landing landing = Landing(ep, bounce_of(rx_frame.queue), rx_frame.position,
+                                   min(rx_frame.length - rx_frame.position, <uint64_t>BOUNCE_SIZE))
+    cdef int64_t moved = bounce_fill(ep)
+    if rx_frame.received < landing.position + landing.length:
         return moved
-    arrival.position = arrival.received
-    cdef bint is_last = arrival.position == arrival.length
+    rx_frame.position = rx_frame.received
+    cdef bint is_last = rx_frame.position == rx_frame.length
     cdef unsigned following = next_step(ep) if is_last else 0
     if following == SKIFF_LAUNCH:
-        lane_gather(arrival.lane)
-    if is_last or arrival.error or arrival.lane.device != NULL or arrival.task.plain:
-        runner_go_away(ep)
-        if not arrival.error:
+        device_queue_gather(rx_frame.queue)
+    if is_last or rx_frame.error or rx_frame.queue.device != NULL or rx_frame.task.plain:
+        blocking_begin(ep)
+        if not rx_frame.error:
             land(&landing)
     else:
         # Receiving and applying each take all the memory bandwidth of a core.
-        arrival.lane.turn = not arrival.lane.turn
+        rx_frame.queue.turn = not rx_frame.queue.turn
         run_both(receive_next, land, &landing)
-    if is_last or arrival.error:
-        conclude(arrival, following != 0)
-        arrival.position, arrival.stage = arrival.received, AT_BODY
-    return runner_come_back(ep) or <int64_t>landing.length
+    if is_last or rx_frame.error:
+        conclude(rx_frame, following != 0)
+        rx_frame.position, rx_frame.stage = rx_frame.received, AT_BODY
+    return blocking_end(ep) or <int64_t>landing.length
 
 
-cdef void perform_rest(Endpoint* ep) noexcept nogil:
+cdef void execute_finish(Endpoint* ep) noexcept nogil:
     """The runner leaves nothing queued on a device, so that no other thread has to wait for it."""
-    if ep.arrival.lane != NULL and ep.arrival.lane.busy:
-        runner_go_away(ep)
-        arrival_fail(&ep.arrival, lane_finish(ep.arrival.lane))
-        runner_come_back(ep)
+    if ep.rx_frame.queue != NULL and ep.rx_frame.queue.busy:
+        blocking_begin(ep)
+        rx_frame_fail(&ep.rx_frame, device_queue_finish(ep.rx_frame.queue))
+        blocking_end(ep)

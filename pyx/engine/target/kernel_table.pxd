@@ -3,4 +3,4 @@ from pyx.fused.kernels.kernel cimport Kernel
 
 cdef extern int slot_kernel(const Endpoint* ep, unsigned slot, Kernel** kernel) noexcept nogil
 cdef extern void kernels_clear(Endpoint* ep) noexcept nogil
-cdef extern int take_define(Endpoint* ep) noexcept nogil
+cdef extern int handle_define(Endpoint* ep) noexcept nogil

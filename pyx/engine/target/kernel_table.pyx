@@ -4,32 +4,32 @@ from libc.stdlib cimport calloc, free
 
 from pyx.base.errors cimport fail, fail_memory
 from pyx.base.settings.store cimport setting_number
-from pyx.engine.core.endpoint cimport burden_add, protocol_error
+from pyx.engine.core.endpoint cimport peer_bytes_add, protocol_error
 from pyx.engine.core.wire cimport KERNEL_SLOTS
 from pyx.fused.kernels.kernel cimport definition_has_code, kernel_drop, kernel_from_definition
 
 
-cdef int take_define(Endpoint* ep) noexcept nogil:
+cdef int handle_define(Endpoint* ep) noexcept nogil:
     """A kernel that is refused leaves its slot empty, and the call then gets the error."""
     cdef Kernel* kernel = NULL
-    if not 0 < ep.arrival.frame.offset <= KERNEL_SLOTS or ep.arrival.extra == NULL:
+    if not 0 < ep.rx_frame.header.offset <= KERNEL_SLOTS or ep.rx_frame.ext == NULL:
         return protocol_error("a malformed kernel")
     if ep.target.kernels == NULL:
         ep.target.kernels = <Kernel**>calloc(KERNEL_SLOTS, sizeof(Kernel*))
         if ep.target.kernels == NULL:
             return fail_memory()
-    definition, ep.arrival.extra = ep.arrival.extra, NULL
-    if (definition_has_code(definition, ep.arrival.frame.extra)
+    definition, ep.rx_frame.ext = ep.rx_frame.ext, NULL
+    if (definition_has_code(definition, ep.rx_frame.header.ext)
             and not setting_number(ep.settings, "allow_kernels")):
         free(definition)
-    elif kernel_from_definition(definition, ep.arrival.frame.extra, &kernel) < 0:
+    elif kernel_from_definition(definition, ep.rx_frame.header.ext, &kernel) < 0:
         kernel = NULL
-    cdef Kernel** slot = &ep.target.kernels[ep.arrival.frame.offset - 1]
+    cdef Kernel** slot = &ep.target.kernels[ep.rx_frame.header.offset - 1]
     if slot[0] != NULL:
-        burden_add(ep, -slot[0].definition_size)
+        peer_bytes_add(ep, -slot[0].definition_size)
         kernel_drop(slot[0])
     slot[0] = kernel
-    burden_add(ep, kernel.definition_size if kernel != NULL else 0)
+    peer_bytes_add(ep, kernel.definition_size if kernel != NULL else 0)
     return 0
 
 

@@ -13,7 +13,7 @@ cdef extern void lock_release(Lock* lock) noexcept nogil
 cdef extern bint guarded_take(Window* window, Guard* guard) noexcept nogil
 
 # With the endpoint locked.
-cdef extern int take_lock(Endpoint* ep) noexcept nogil
-cdef extern int take_unlock(Endpoint* ep) noexcept nogil
+cdef extern int handle_lock(Endpoint* ep) noexcept nogil
+cdef extern int handle_unlock(Endpoint* ep) noexcept nogil
 cdef extern bint tell_of_locking(Endpoint* ep, Window* window) noexcept nogil
-cdef extern int take_locking_seen(Endpoint* ep) noexcept nogil
+cdef extern int handle_locking_seen(Endpoint* ep) noexcept nogil

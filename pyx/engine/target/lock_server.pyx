@@ -10,17 +10,17 @@ from libc.stdlib cimport calloc, free
 
 from pyx.base.errors cimport fail, fail_memory
 from pyx.base.fork cimport fork_zero_in_child
-from pyx.base.thread_pool cimport crew_send
+from pyx.base.thread_pool cimport thread_pool_run
 from pyx.engine.core.endpoint cimport endpoint_changed, protocol_error
 from pyx.engine.core.locks cimport endpoint_lock, endpoint_unlock
-from pyx.engine.core.op cimport op_owe_first
+from pyx.engine.core.op cimport op_enqueue_urgent
 from pyx.engine.core.references cimport (
     endpoint_drop, endpoint_hold, window_hold, window_unreference,
 )
 from pyx.engine.core.types cimport Op
 from pyx.engine.core.upcalls cimport endpoint_resume
 from pyx.engine.core.wakeup cimport endpoint_hang_up
-from pyx.engine.core.window_table cimport catalog_at
+from pyx.engine.core.window_table cimport window_table_at
 from pyx.engine.core.wire cimport FRAME_LOCKED, FRAME_LOCKING
 from pyx.engine.window.local cimport notification_try
 from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_set, atomic_set_pointer
@@ -77,7 +77,7 @@ cdef Endpoint* grant_next() noexcept nogil:
 
 cdef void queue_grant(Endpoint* ep) noexcept nogil:
     cdef const Lock* lock = ep.target.peer_lock
-    cdef Op* op = (op_owe_first(ep, FRAME_LOCKED) if lock != NULL and atomic_get(&lock.granted)
+    cdef Op* op = (op_enqueue_urgent(ep, FRAME_LOCKED) if lock != NULL and atomic_get(&lock.granted)
                    else NULL)
     if op != NULL:
         op.offset = lock.id
@@ -101,7 +101,7 @@ cdef void grant_all(Endpoint* locked) noexcept nogil:
         elif ep == locked:
             queue_grant(ep)
             endpoint_drop(ep)
-        elif crew_send(send_grant, ep, 0) < 0:
+        elif thread_pool_run(send_grant, ep, 0) < 0:
             endpoint_hang_up(ep, ECONNRESET)  # or it would wait for ever
             endpoint_drop(ep)
         ep = grant_next()
@@ -200,23 +200,23 @@ cdef void lock_release(Lock* lock) noexcept nogil:
     release(lock, NULL)
 
 
-cdef int take_lock(Endpoint* ep) noexcept nogil:
+cdef int handle_lock(Endpoint* ep) noexcept nogil:
     cdef size_t at
     if ep.target.peer_lock != NULL:
         return protocol_error("a second lock")
     cdef Lock* lock = <Lock*>calloc(1, sizeof(Lock))
     if lock == NULL:
         return fail_memory()
-    lock.endpoint, lock.id, ep.target.peer_lock = ep, ep.arrival.frame.offset, lock
-    for at in range(ep.arrival.frame.extra // sizeof(uint64_t)):
-        window = <Window*>catalog_at(&ep.windows.local, (<uint64_t*>ep.arrival.extra)[at])
+    lock.endpoint, lock.id, ep.target.peer_lock = ep, ep.rx_frame.header.offset, lock
+    for at in range(ep.rx_frame.header.ext // sizeof(uint64_t)):
+        window = <Window*>window_table_at(&ep.windows.local, (<uint64_t*>ep.rx_frame.ext)[at])
         if window != NULL:
             add_window(lock, window)
     request(lock, ep)
     return -ENOMEM if ep.error else 0
 
 
-cdef int take_unlock(Endpoint* ep) noexcept nogil:
+cdef int handle_unlock(Endpoint* ep) noexcept nogil:
     """Also when the endpoint ends."""
     cdef Lock* lock = ep.target.peer_lock
     if lock != NULL:
@@ -231,14 +231,14 @@ cdef at_load reset_in_children() noexcept nogil:
 
 cdef bint tell_of_locking(Endpoint* ep, Window* window) noexcept nogil:
     """Queues the news that a window has gained or lost its guards."""
-    cdef Op* op = op_owe_first(ep, FRAME_LOCKING)
+    cdef Op* op = op_enqueue_urgent(ep, FRAME_LOCKING)
     if op != NULL:
-        op.offset, op.window = window.extent.offset, window_hold(window)
+        op.offset, op.window = window.info.offset, window_hold(window)
         atomic_add(&ep.target.locking_unseen, 1)
     return op != NULL
 
 
-cdef int take_locking_seen(Endpoint* ep) noexcept nogil:
+cdef int handle_locking_seen(Endpoint* ep) noexcept nogil:
     if not ep.target.locking_unseen:
         return protocol_error("an answer to no word of locking")
     atomic_add(&ep.target.locking_unseen, -1)

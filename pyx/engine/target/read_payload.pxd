@@ -2,6 +2,6 @@ from libc.stdint cimport int64_t
 
 from pyx.engine.core.types cimport Endpoint
 
-cdef extern int answer_begin(Endpoint* ep) noexcept nogil
-cdef extern int64_t answer_pieces(Endpoint* ep) noexcept nogil
-cdef extern int64_t answer_step(Endpoint* ep) noexcept nogil
+cdef extern int response_begin(Endpoint* ep) noexcept nogil
+cdef extern int64_t response_pieces(Endpoint* ep) noexcept nogil
+cdef extern int64_t response_step(Endpoint* ep) noexcept nogil

@@ -4,221 +4,222 @@ from libc.stdlib cimport free, malloc
 from libc.string cimport memset, strdup, strlen
 
 from pyx.base.errors cimport fail_memory, last_error
-from pyx.engine.core.blocking cimport (
-    is_runner_or_stall, pass_again, runner_come_back, runner_go_away,
-)
-from pyx.engine.core.endpoint cimport burden_add, protocol_error
+from pyx.engine.core.blocking cimport blocking_begin, blocking_end, may_block_or_stall, pass_again
+from pyx.engine.core.endpoint cimport peer_bytes_add, protocol_error
 from pyx.engine.core.references cimport window_drop, window_hold
-from pyx.engine.core.types cimport Answer, Arrival, Task
+from pyx.engine.core.types cimport Response, RxFrame, Task
 from pyx.engine.core.wire cimport (
-    ANSWER_FAILED, ANSWER_PARTIAL, FRAME_ALONE, FRAME_ANSWER, FRAME_CHAINED, FRAME_PEER_FENCED,
-    FRAME_SNAPSHOT, FRAME_STRIPED, MAX_UNANSWERED, Frame,
+    FRAME_ALONE, FRAME_CHAINED, FRAME_PEER_FENCED, FRAME_RESPONSE, FRAME_SNAPSHOT, FRAME_STRIPED,
+    MAX_OUTSTANDING, RESPONSE_FAILED, RESPONSE_PARTIAL, Frame,
 )
 from pyx.engine.link.tx cimport (
-    outflow_frame, outflow_has_payload, outflow_is_empty, outflow_is_ready, outflow_lends,
-    outflow_put, outflow_reserve,
+    tx_frame, tx_has_payload, tx_is_empty, tx_is_ready, tx_is_zero_copy, tx_put, tx_reserve,
 )
-from pyx.engine.pipeline.staging cimport piece_elements, piece_fetch, piece_produce, room_of
+from pyx.engine.pipeline.staging cimport bounce_of, piece_elements, piece_fetch, piece_produce
 from pyx.engine.pipeline.stripes cimport suits_stripes
 from pyx.engine.pipeline.task cimport task_free
-from pyx.engine.target.execute cimport perform_rest
+from pyx.engine.target.execute cimport execute_finish
 from pyx.engine.window.local cimport windows_note_exposed
-from pyx.fused.kernels.timer cimport Stopwatch, stopwatch_start, stopwatch_stop
+from pyx.fused.kernels.timer cimport KernelTimer, kernel_timer_start, kernel_timer_stop
 from pyx.fused.ops.builtin cimport type_size
 from pyx.includes.api cimport SKIFF_READ
 from pyx.includes.transport_api cimport SKIFF_SEND_STABLE
-from pyx.memory.device_queue cimport LANE_PIECE, lane_finish, lane_return, lane_take
+from pyx.memory.device_queue cimport (
+    BOUNCE_SIZE, device_queue_finish, device_queue_get, device_queue_put,
+)
 from pyx.memory.memory_ops cimport Device
 from pyx.memory.span cimport contiguous, span_gather
 
 
-cdef void take_snapshot(Arrival* arrival, Answer* answer) noexcept nogil:
+cdef void take_snapshot(RxFrame* rx_frame, Response* response) noexcept nogil:
     """A task has made its own. Any other is made now, in the room behind the answer."""
-    if arrival.task != NULL:
-        answer.copy, arrival.snapshot = arrival.snapshot, NULL
-        answer.source = contiguous(answer.copy, arrival.snapshot_length)
+    if rx_frame.task != NULL:
+        response.copy, rx_frame.snapshot = rx_frame.snapshot, NULL
+        response.source = contiguous(response.copy, rx_frame.snapshot_length)
     else:
-        answer.source = contiguous(answer + 1, arrival.target.length)
-        span_gather(&arrival.target, 0, answer.source.base, answer.source.length)
+        response.source = contiguous(response + 1, rx_frame.target.length)
+        span_gather(&rx_frame.target, 0, response.source.base, response.source.length)
 
 
-cdef void take_source(Endpoint* ep, Answer* answer) noexcept nogil:
-    cdef Arrival* arrival = &ep.arrival
-    if arrival.frame.flags & FRAME_SNAPSHOT:
-        take_snapshot(arrival, answer)
-        answer.snapshot = answer.source.length
-        ep.target.snapshots_held += answer.snapshot
-    elif arrival.task != NULL:
-        answer.task, arrival.task = arrival.task, NULL
-        if answer.task.kernel == NULL:
-            answer.source = answer.task.span
+cdef void take_source(Endpoint* ep, Response* response) noexcept nogil:
+    cdef RxFrame* rx_frame = &ep.rx_frame
+    if rx_frame.header.flags & FRAME_SNAPSHOT:
+        take_snapshot(rx_frame, response)
+        response.snapshot = response.source.length
+        ep.target.snapshots_held += response.snapshot
+    elif rx_frame.task != NULL:
+        response.task, rx_frame.task = rx_frame.task, NULL
+        if response.task.kernel == NULL:
+            response.source = response.task.span
     else:
-        answer.window = window_hold(arrival.window)
-        answer.source = arrival.target
-        answer.copy, arrival.extra = arrival.extra, NULL  # it holds the pattern
-    if arrival.frame.extra and not arrival.frame.flags & FRAME_SNAPSHOT:
-        answer.burden = arrival.frame.extra
-        burden_add(ep, answer.burden)
-    answer.alone = arrival.frame.flags & FRAME_ALONE
-    answer.striped = arrival.frame.flags & FRAME_STRIPED and suits_stripes(ep, answer.source.length)
+        response.window = window_hold(rx_frame.window)
+        response.source = rx_frame.target
+        response.copy, rx_frame.ext = rx_frame.ext, NULL  # it holds the pattern
+    if rx_frame.header.ext and not rx_frame.header.flags & FRAME_SNAPSHOT:
+        response.peer_bytes = rx_frame.header.ext
+        peer_bytes_add(ep, response.peer_bytes)
+    response.alone = rx_frame.header.flags & FRAME_ALONE
+    response.striped = (rx_frame.header.flags & FRAME_STRIPED
+                        and suits_stripes(ep, response.source.length))
 
 
-cdef int queue_answer(Endpoint* ep) noexcept nogil:
+cdef int queue_response(Endpoint* ep) noexcept nogil:
     """For the request that has just arrived."""
-    cdef Arrival* arrival = &ep.arrival
-    if ep.target.answer_count > MAX_UNANSWERED:
+    cdef RxFrame* rx_frame = &ep.rx_frame
+    if ep.target.response_count > MAX_OUTSTANDING:
         return protocol_error("too many requests at once")
-    cdef bint has_data = arrival.frame.kind == SKIFF_READ and not arrival.error
-    cdef bint needs_room = (has_data and arrival.frame.flags & FRAME_SNAPSHOT
-                            and arrival.task == NULL)
-    cdef size_t room = arrival.target.length if needs_room else 0
-    cdef Answer* answer = <Answer*>malloc(sizeof(Answer) + room)
-    if answer == NULL:
+    cdef bint has_data = rx_frame.header.kind == SKIFF_READ and not rx_frame.error
+    cdef bint needs_room = (has_data and rx_frame.header.flags & FRAME_SNAPSHOT
+                            and rx_frame.task == NULL)
+    cdef size_t room = rx_frame.target.length if needs_room else 0
+    cdef Response* response = <Response*>malloc(sizeof(Response) + room)
+    if response == NULL:
         return fail_memory()
-    memset(answer, 0, sizeof(Answer))
-    answer.sequence, answer.value = ep.target.requests_applied, arrival.total.u64
-    answer.error, answer.reason, arrival.reason = arrival.error, arrival.reason, NULL
+    memset(response, 0, sizeof(Response))
+    response.sequence, response.value = ep.target.requests_applied, rx_frame.total.u64
+    response.error, response.reason, rx_frame.reason = rx_frame.error, rx_frame.reason, NULL
     if has_data:
-        take_source(ep, answer)
-    if ep.target.first_answer == NULL:
-        ep.target.first_answer = answer
+        take_source(ep, response)
+    if ep.target.first_response == NULL:
+        ep.target.first_response = response
     else:
-        ep.target.last_answer.next = answer
-    ep.target.last_answer = answer
-    ep.target.answer_count += 1
+        ep.target.last_response.next = response
+    ep.target.last_response = response
+    ep.target.response_count += 1
     ep.target.requests_acknowledged = ep.target.requests_applied
     return 0
 
 
-cdef void pop_answer(Endpoint* ep) noexcept nogil:
-    cdef Answer* answer = ep.target.first_answer
-    ep.target.first_answer = answer.next
-    ep.target.answer_count -= 1
-    if answer.burden:
-        burden_add(ep, -answer.burden)
-    lane_return(answer.lane)
-    if answer.window != NULL:
-        window_drop(answer.window)
-    task_free(answer.task)
-    free(answer.copy)
-    free(answer.reason)
-    free(answer)
+cdef void pop_response(Endpoint* ep) noexcept nogil:
+    cdef Response* response = ep.target.first_response
+    ep.target.first_response = response.next
+    ep.target.response_count -= 1
+    if response.peer_bytes:
+        peer_bytes_add(ep, -response.peer_bytes)
+    device_queue_put(response.queue)
+    if response.window != NULL:
+        window_drop(response.window)
+    task_free(response.task)
+    free(response.copy)
+    free(response.reason)
+    free(response)
 
 
-cdef bint has_parts_to_make(const Answer* answer) noexcept nogil:
-    return (answer.task != NULL and not (answer.error or answer.striped)
-            and answer.position < answer.task.span.length)
+cdef bint has_parts_to_make(const Response* response) noexcept nogil:
+    return (response.task != NULL and not (response.error or response.striped)
+            and response.position < response.task.span.length)
 
 
-cdef int64_t produce(const Endpoint* ep, Answer* answer) noexcept nogil:
-    cdef const Task* task = answer.task
-    cdef uint64_t position = answer.position
+cdef int64_t produce(const Endpoint* ep, Response* response) noexcept nogil:
+    cdef const Task* task = response.task
+    cdef uint64_t position = response.position
     cdef size_t size = type_size(task.fusion.type)
     cdef uint64_t length = min(task.span.length - position, piece_elements(task) * size
-                               if task.kernel != NULL else <uint64_t>LANE_PIECE)
+                               if task.kernel != NULL else <uint64_t>BOUNCE_SIZE)
     cdef int64_t kept = 0
-    if answer.lane == NULL:
-        kept = lane_take(<Device*>task.device, ep.settings, &answer.lane)
+    if response.queue == NULL:
+        kept = device_queue_get(<Device*>task.device, ep.settings, &response.queue)
     if kept < 0:
         return kept
-    answer.position += length
+    response.position += length
     if task.kernel == NULL:
-        return piece_fetch(answer.lane, &task.span, position, length) or <int64_t>length
-    kept = piece_produce(answer.lane, task, position // size, length // size, room_of(answer.lane))
-    return lane_finish(answer.lane) or kept
+        return piece_fetch(response.queue, &task.span, position, length) or <int64_t>length
+    kept = piece_produce(response.queue, task, position // size, length // size,
+                         bounce_of(response.queue))
+    return device_queue_finish(response.queue) or kept
 
 
-cdef int make_part(Endpoint* ep, Answer* answer) noexcept nogil:
-    cdef Stopwatch stopwatch
-    perform_rest(ep)  # a queued launch may hold the memory that the part needs
-    runner_go_away(ep)
-    stopwatch_start(&stopwatch)
-    cdef int64_t kept = produce(ep, answer)
-    stopwatch_stop(&stopwatch)
-    answer.has_part = kept != 0
-    answer.source = contiguous(room_of(answer.lane) if kept > 0 else NULL, max(kept, 0))
+cdef int make_part(Endpoint* ep, Response* response) noexcept nogil:
+    cdef KernelTimer timer
+    execute_finish(ep)  # a queued launch may hold the memory that the part needs
+    blocking_begin(ep)
+    kernel_timer_start(&timer)
+    cdef int64_t kept = produce(ep, response)
+    kernel_timer_stop(&timer)
+    response.has_part = kept != 0
+    response.source = contiguous(bounce_of(response.queue) if kept > 0 else NULL, max(kept, 0))
     if kept < 0:
-        answer.error, answer.reason = -kept, strdup(last_error())
-    return runner_come_back(ep)
+        response.error, response.reason = -kept, strdup(last_error())
+    return blocking_end(ep)
 
 
-cdef int send_answer(Endpoint* ep, Answer* answer) noexcept nogil:
-    cdef Frame frame = Frame(FRAME_ANSWER, FRAME_STRIPED if answer.striped else 0, 0, 0, 0,
-                             answer.sequence, answer.source.length, answer.value)
-    if answer.error:
-        frame.flags, frame.value = ANSWER_FAILED, answer.error
-        frame.extra = strlen(answer.reason) if answer.reason != NULL else 0
-    elif has_parts_to_make(answer):
-        frame.flags = ANSWER_PARTIAL
-    answer.started, answer.has_part = frame.flags != ANSWER_PARTIAL, False
-    ep.target.snapshots_held -= answer.snapshot
+cdef int send_response(Endpoint* ep, Response* response) noexcept nogil:
+    cdef Frame frame = Frame(FRAME_RESPONSE, FRAME_STRIPED if response.striped else 0, 0, 0, 0,
+                             response.sequence, response.source.length, response.value)
+    if response.error:
+        frame.flags, frame.value = RESPONSE_FAILED, response.error
+        frame.ext = strlen(response.reason) if response.reason != NULL else 0
+    elif has_parts_to_make(response):
+        frame.flags = RESPONSE_PARTIAL
+    response.started, response.has_part = frame.flags != RESPONSE_PARTIAL, False
+    ep.target.snapshots_held -= response.snapshot
     # A copy is freed, or filled again, as soon as the link has taken it.
-    cdef bint stable = answer.window != NULL and answer.alone
-    if stable and outflow_lends(ep, &answer.source):
+    cdef bint stable = response.window != NULL and response.alone
+    if stable and tx_is_zero_copy(ep, &response.source):
         windows_note_exposed(ep)
-    return outflow_frame(ep, &frame, answer.reason, &answer.source,
-                         SKIFF_SEND_STABLE if stable else 0)
+    return tx_frame(ep, &frame, response.reason, &response.source, SKIFF_SEND_STABLE if stable
+                    else 0)
 
 
 cdef inline int send_bare(Endpoint* ep, unsigned kind, uint64_t offset) noexcept nogil:
     cdef Frame frame = Frame(kind, 0, 0, 0, 0, offset, 0, 0)
-    if not outflow_reserve(ep, 0):
+    if not tx_reserve(ep, 0):
         return fail_memory()
-    outflow_put(ep, &frame, NULL, 0)
+    tx_put(ep, &frame, NULL, 0)
     return 0
 
 
 cdef int acknowledge(Endpoint* ep) noexcept nogil:
     """Answers all that has been applied, when no answer is queued. 0 if that needs no frame."""
-    if (ep.target.requests_acknowledged == ep.target.requests_applied or ep.arrival.unfinished
-            or ep.target.answers_withheld):
+    if (ep.target.requests_acknowledged == ep.target.requests_applied or ep.rx_frame.unfinished
+            or ep.target.acks_withheld):
         return 0
     ep.target.requests_acknowledged = ep.target.requests_applied
-    return send_bare(ep, FRAME_ANSWER, ep.target.requests_applied) or 1
+    return send_bare(ep, FRAME_RESPONSE, ep.target.requests_applied) or 1
 
 
-cdef int send_answers(Endpoint* ep) noexcept nogil:
+cdef int send_responses(Endpoint* ep) noexcept nogil:
     """Returns a measure of the work done."""
-    cdef Answer* answer
+    cdef Response* response
     cdef int count = 0
     cdef int result
-    while not (outflow_has_payload(ep) or ep.run.runner_is_away):
-        answer = ep.target.first_answer
-        if answer != NULL and answer.started:
-            pop_answer(ep)
+    while not (tx_has_payload(ep) or ep.run.is_blocking):
+        response = ep.target.first_response
+        if response != NULL and response.started:
+            pop_response(ep)
             continue
-        if not outflow_is_ready(ep):
+        if not tx_is_ready(ep):
             break
         if has_fence_to_report(ep):
             ep.target.fences_reported += 1
             result = send_bare(ep, FRAME_PEER_FENCED, 0)
-        elif answer == NULL:
+        elif response == NULL:
             result = acknowledge(ep)
             if result == 0:
                 break
-        elif has_parts_to_make(answer) and not answer.has_part:
-            if is_runner_or_stall(ep):
-                return make_part(ep, answer) or count + <int>LANE_PIECE
+        elif has_parts_to_make(response) and not response.has_part:
+            if may_block_or_stall(ep):
+                return make_part(ep, response) or count + <int>BOUNCE_SIZE
             break
         else:
-            result = send_answer(ep, answer)
+            result = send_response(ep, response)
         if result < 0:
             return result
         count += 1
     return count
 
 
-cdef void drop_answers(Endpoint* ep) noexcept nogil:
-    while ep.target.first_answer != NULL:
-        pop_answer(ep)
+cdef void drop_responses(Endpoint* ep) noexcept nogil:
+    while ep.target.first_response != NULL:
+        pop_response(ep)
 
 
-cdef bint runner_replies_first(Endpoint* ep) noexcept nogil:
+cdef bint respond_before_blocking(Endpoint* ep) noexcept nogil:
     """Before a long wait. True, once for each request, if earlier responses should leave first."""
-    if (ep.arrival.has_replied or ep.arrival.frame.flags & FRAME_CHAINED
+    if (ep.rx_frame.has_responded or ep.rx_frame.header.flags & FRAME_CHAINED
             or (ep.target.requests_acknowledged == ep.target.requests_applied
-                and ep.target.first_answer == NULL and outflow_is_empty(ep))):
+                and ep.target.first_response == NULL and tx_is_empty(ep))):
         return False
-    ep.arrival.has_replied = True
+    ep.rx_frame.has_responded = True
     pass_again(ep)
     return True

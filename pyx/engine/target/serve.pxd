@@ -1,17 +1,17 @@
 from libc.stdint cimport int64_t
 
-from pyx.engine.core.types cimport Arrival, Endpoint, Window
+from pyx.engine.core.types cimport Endpoint, RxFrame, Window
 from pyx.engine.core.wire cimport Frame
 from pyx.includes.transport_api cimport skiff_errand
-from pyx.memory.layout cimport Pattern
+from pyx.memory.layout cimport Layout
 from pyx.memory.span cimport Span
 
-cdef extern int find_target(Endpoint* ep, const Frame* frame, Pattern* pattern, Window** found,
+cdef extern int find_target(Endpoint* ep, const Frame* frame, Layout* layout, Window** found,
                             Span* target) noexcept nogil
-cdef extern void arrival_fail(Arrival* arrival, int result) noexcept nogil
+cdef extern void rx_frame_fail(RxFrame* rx_frame, int result) noexcept nogil
 cdef extern int serve_begin(Endpoint* ep) noexcept nogil
 cdef extern int64_t serve_step(Endpoint* ep) noexcept nogil
 cdef extern int serve_end(Endpoint* ep) noexcept nogil
-cdef extern int serve_errand(void* endpoint, const skiff_errand* errand) noexcept nogil
-cdef extern int take_fence_peer(Endpoint* ep) noexcept nogil
+cdef extern int serve_inline_request(void* endpoint, const skiff_errand* errand) noexcept nogil
+cdef extern int handle_fence_peer(Endpoint* ep) noexcept nogil
 cdef extern void serve_revoke(Endpoint* ep, Window* window) noexcept nogil

@@ -2,17 +2,17 @@
 
 cdef enum Stage:
     AT_HEADER
-    AT_EXTRA
+    AT_HEADER_EXT
     AT_TASK  # these three are for some frames only, and each leads on to AT_BODY
     AT_PIECES
     AT_STRIPES
     AT_BODY
 
 # The frame that is coming in.
-cdef struct Arrival:
+cdef struct RxFrame:
     Stage stage
-    Frame frame
-    char* extra
+    Frame header
+    char* ext
     uint64_t length  # of the body
     uint64_t position
     Span target
@@ -22,18 +22,18 @@ cdef struct Arrival:
     skiff_scalar total
     char* snapshot
     uint64_t snapshot_length
-    Op* answered
+    Op* request
     bint after_failure
     Task* task
-    Lane* lane
+    DeviceQueue* queue
     uint64_t received  # from `position` to here it is in the lane's room
-    bint has_replied  # to earlier requests, ahead of a task that may take long
+    bint has_responded  # to earlier requests, ahead of a task that may take long
     bint unfinished  # the last request's work may still be queued on the lane
     void* followed  # the stream that it waited for
 
 # A reply that carries more than an acknowledgement.
-cdef struct Answer:
-    Answer* next
+cdef struct Response:
+    Response* next
     uint64_t sequence
     int error
     uint64_t value
@@ -44,9 +44,9 @@ cdef struct Answer:
     bint alone  # FRAME_ALONE
     char* copy  # a snapshot, or else the source's pattern
     uint64_t snapshot  # how much it counts against MAX_SNAPSHOTS
-    size_t burden
+    size_t peer_bytes
     Task* task  # from `position` on it has parts still to make, each in the lane's room
-    Lane* lane
+    DeviceQueue* queue
     uint64_t position
     bint has_part
     char* reason
@@ -72,19 +72,19 @@ cdef struct Triggered:
     uint64_t id
     int stop  # atomic
     bint has_guards
-    bint withholds_answers  # the peer is closing, and waits for its end
+    bint withholds_acks  # the peer is closing, and waits for its end
 
 cdef struct Target:
-    Answer* first_answer
-    Answer* last_answer
-    int answer_count
+    Response* first_response
+    Response* last_response
+    int response_count
     uint64_t requests_applied
     uint64_t requests_acknowledged
     uint64_t fences_reported  # of the initiator's fences_for_peer
     uint64_t snapshots_held
     Kernel** kernels  # by slot
-    Triggered* residents
-    int answers_withheld  # until so many of those have started, or ended
+    Triggered* triggered
+    int acks_withheld  # until so many of those have started, or ended
     Lock* peer_lock
     int locking_unseen  # FRAME_LOCKING that the peer has yet to answer; atomic
     uint64_t frames_received

@@ -6,5 +6,5 @@ cdef extern void triggered_add(Endpoint* ep, Triggered* chain) noexcept nogil
 cdef extern void triggered_remove(Endpoint* ep, Triggered* chain) noexcept nogil
 cdef extern void triggered_started(Endpoint* ep) noexcept nogil
 cdef extern Triggered* triggered_stop(Endpoint* ep, uint64_t id) noexcept nogil
-cdef extern void residents_stop(Endpoint* ep) noexcept nogil
-cdef extern int take_recall(Endpoint* ep) noexcept nogil
+cdef extern void triggered_stop_all(Endpoint* ep) noexcept nogil
+cdef extern int handle_cancel_chain(Endpoint* ep) noexcept nogil

@@ -4,8 +4,8 @@ from pyx.engine.core.types cimport Endpoint, Window
 cdef extern void windows_clear(Endpoint* ep) noexcept nogil
 cdef extern int window_announce(Endpoint* ep, const Window* window) noexcept nogil
 cdef extern void window_notify(Endpoint* ep, Window* window) noexcept nogil
-cdef extern int take_notify(Endpoint* ep) noexcept nogil
-cdef extern int take_release(Endpoint* ep) noexcept nogil
+cdef extern int handle_notify(Endpoint* ep) noexcept nogil
+cdef extern int handle_release(Endpoint* ep) noexcept nogil
 cdef extern bint notification_try(Window* window) noexcept nogil
 cdef extern int window_add(Endpoint* ep, Window* window) noexcept nogil
 cdef extern void windows_note_exposed(Endpoint* ep) noexcept nogil

@@ -12,15 +12,16 @@ from pyx.engine.core.endpoint cimport endpoint_changed, protocol_error
 from pyx.engine.core.op cimport op_enqueue
 from pyx.engine.core.references cimport window_drop, window_hold
 from pyx.engine.core.types cimport Op
-from pyx.engine.core.waitqueue cimport bell_ring
+from pyx.engine.core.waitqueue cimport waitq_wake
 from pyx.engine.core.window_table cimport (
-    catalog_add, catalog_at, catalog_clear, catalog_nth, catalog_remove, catalog_replace,
+    window_table_add, window_table_at, window_table_clear, window_table_nth, window_table_remove,
+    window_table_replace,
 )
 from pyx.engine.core.wire cimport (
     ANNOUNCE_LOCKING, ANNOUNCE_NO_KEY, ANNOUNCE_SHARED, ANNOUNCE_STREAM, FRAME_ANNOUNCE,
     MAX_ANNOUNCEMENT, Announcement, Frame,
 )
-from pyx.engine.link.tx cimport outflow_frame
+from pyx.engine.link.tx cimport tx_frame
 from pyx.engine.pipeline.ipc_source cimport check_cuda_ipc_peer
 from pyx.engine.window.overlap cimport overlap_masked_address
 from pyx.includes.api cimport SKIFF_CUDA, SKIFF_HOST, SKIFF_NO_STREAM
@@ -34,15 +35,15 @@ from pyx.memory.devices cimport device_memory_expose
 cdef void windows_clear(Endpoint* ep) noexcept nogil:
     cdef size_t at
     for at in range(ep.windows.local.count):
-        window_drop(<Window*>catalog_nth(&ep.windows.local, at))
-    catalog_clear(&ep.windows.local)
+        window_drop(<Window*>window_table_nth(&ep.windows.local, at))
+    window_table_clear(&ep.windows.local)
     ep.windows.listener_count = 0
 
 
 cdef int window_add(Endpoint* ep, Window* window) noexcept nogil:
     """Queues its announcement."""
     cdef Op* announcement
-    if catalog_add(&ep.windows.local, &window.extent) < 0:
+    if window_table_add(&ep.windows.local, &window.info) < 0:
         return -ENOMEM
     window_hold(window)
     ep.windows.listener_count += window.listener != NULL
@@ -59,7 +60,8 @@ cdef int expose(Endpoint* ep, const Window* window, char* key) noexcept nogil:
     if result == 0:
         result = ep.link.transport.expose(ep.link.handle, &window.region, key)
     if result == -EPERM or (result < 0 and window.region.kind):
-        return fail(EPERM, "%s: at the owner, %s", ep.link.transport.native_name, last_error())
+        return fail(EPERM, "%s is not used; the window's owner reports: %s",
+                    ep.link.transport.native_name, last_error())
     return result
 
 
@@ -73,26 +75,26 @@ cdef int make_key(Endpoint* ep, const Window* window, char* key, uint8_t* flags)
     if kind != SKIFF_CUDA:
         return fail(EPERM, "only its owner can reach OpenCL memory")
     if ep.link.transport.traits & SKIFF_LINK_GPU_DIRECT:
-        return fail(EPERM, "%s: the owner's gpu_direct setting is off",
+        return fail(EPERM, "%s is not used, because the owner's gpu_direct setting is off",
                     ep.link.transport.native_name)
-    if not ep.link.instant:
-        return fail(EPERM, "cuda-ipc: it needs the shm transport")
+    if not ep.link.immediate:
+        return fail(EPERM, "cuda-ipc is not used, because it needs the shm transport")
     if check_cuda_ipc_peer(ep) < 0:
         return -EPERM
     if not window.shared:
-        return fail(EPERM, "cuda-ipc: %s", window.why_unshared if window.why_unshared != NULL
-                    else <char*>"the window is empty")
-    memcpy(key, &window.share, sizeof(window.share))
+        return fail(EPERM, "cuda-ipc is not used, because %s", window.why_unshared
+                    if window.why_unshared != NULL else <char*>"the window is empty")
+    memcpy(key, &window.ipc_key, sizeof(window.ipc_key))
     flags[0] = ANNOUNCE_SHARED
-    return sizeof(window.share)
+    return sizeof(window.ipc_key)
 
 
 cdef int window_announce(Endpoint* ep, const Window* window) noexcept nogil:
-    cdef char extra[MAX_ANNOUNCEMENT]
-    cdef char* key = extra + window.announcement_size
-    cdef Frame frame = Frame(FRAME_ANNOUNCE, 0, 0, 0, 0, window.extent.offset,
-                             window.extent.length, overlap_masked_address(window))
-    memcpy(extra, window.announcement, window.announcement_size)
+    cdef char ext[MAX_ANNOUNCEMENT]
+    cdef char* key = ext + window.announcement_size
+    cdef Frame frame = Frame(FRAME_ANNOUNCE, 0, 0, 0, 0, window.info.offset, window.info.length,
+                             overlap_masked_address(window))
+    memcpy(ext, window.announcement, window.announcement_size)
     cdef int key_length = make_key(ep, window, key, &frame.flags)
     ep.windows.exposed |= key_length >= 0 and (ep.link.transport.expose != NULL or frame.flags != 0)
     if key_length == -EPERM:
@@ -101,11 +103,11 @@ cdef int window_announce(Endpoint* ep, const Window* window) noexcept nogil:
     if key_length < 0:
         return key_length
     log_say(ep.settings, LOG_DEBUG, "%s is told of the window '%s', of %lu bytes",
-            ep.conn.peer_address, window.extent.name, window.extent.length)
+            ep.conn.peer_address, window.info.name, window.info.length)
     frame.flags |= ANNOUNCE_STREAM if window.stream != SKIFF_NO_STREAM else 0
     frame.flags |= ANNOUNCE_LOCKING if atomic_get_pointer(&window.guards) != NULL else 0
-    frame.extra = window.announcement_size + key_length
-    return outflow_frame(ep, &frame, extra, NULL, 0)
+    frame.ext = window.announcement_size + key_length
+    return tx_frame(ep, &frame, ext, NULL, 0)
 
 
 cdef void window_notify(Endpoint* ep, Window* window) noexcept nogil:
@@ -114,7 +116,7 @@ cdef void window_notify(Endpoint* ep, Window* window) noexcept nogil:
         endpoint_changed(ep)
     else:
         atomic_set_pointer(&window.listener.last_notifier, ep)
-        bell_ring(&window.listener.bell)
+        waitq_wake(&window.listener.waitq)
 
 
 cdef bint notification_try(Window* window) noexcept nogil:
@@ -124,21 +126,21 @@ cdef bint notification_try(Window* window) noexcept nogil:
     return count > 0
 
 
-cdef int take_notify(Endpoint* ep) noexcept nogil:
-    cdef Window* window = <Window*>catalog_at(&ep.windows.local, ep.arrival.frame.offset)
+cdef int handle_notify(Endpoint* ep) noexcept nogil:
+    cdef Window* window = <Window*>window_table_at(&ep.windows.local, ep.rx_frame.header.offset)
     if window == NULL:
         return protocol_error("a notification for no window")
     window_notify(ep, window)
     return 0
 
 
-cdef int take_release(Endpoint* ep) noexcept nogil:
-    cdef Window* window = <Window*>catalog_at(&ep.windows.local, ep.arrival.frame.offset)
-    if window == NULL or not atomic_get(&window.withdrawn):
+cdef int handle_release(Endpoint* ep) noexcept nogil:
+    cdef Window* window = <Window*>window_table_at(&ep.windows.local, ep.rx_frame.header.offset)
+    if window == NULL or not atomic_get(&window.deregistered):
         return protocol_error("the release of a window that is open")
     if ep.link.transport.conceal != NULL:
         ep.link.transport.conceal(ep.link.handle, &window.region)
-    catalog_remove(&ep.windows.local, &window.extent)
+    window_table_remove(&ep.windows.local, &window.info)
     ep.windows.listener_count -= window.listener != NULL
     window_drop(window)
     endpoint_changed(ep)
@@ -148,20 +150,20 @@ cdef int take_release(Endpoint* ep) noexcept nogil:
 cdef Window* tombstone_for(const Window* window) noexcept nogil:
     """A window without memory, which refuses the peer's requests and takes its release."""
     cdef Window* tombstone = <Window*>calloc(1, sizeof(Window))
-    cdef char* name = strdup(window.extent.name) if tombstone != NULL else NULL
+    cdef char* name = strdup(window.info.name) if tombstone != NULL else NULL
     if name == NULL:
         free(tombstone)
         return NULL
-    tombstone.extent, tombstone.stream = window.extent, SKIFF_NO_STREAM
-    tombstone.extent.name, tombstone.announcement = name, <Announcement*>name
-    tombstone.references = tombstone.holds = tombstone.holdings.unreleased = 1
-    tombstone.withdrawn = tombstone.revoked = True
+    tombstone.info, tombstone.stream = window.info, SKIFF_NO_STREAM
+    tombstone.info.name, tombstone.announcement = name, <Announcement*>name
+    tombstone.references = tombstone.holds = tombstone.releases.pending = 1
+    tombstone.deregistered = tombstone.revoked = True
     atomic_add(&live().windows, 1)
     return tombstone
 
 
 cdef void window_replace(Endpoint* ep, Window* window, Window* tombstone) noexcept nogil:
-    catalog_replace(&ep.windows.local, &tombstone.extent)
+    window_table_replace(&ep.windows.local, &tombstone.info)
     ep.windows.listener_count -= window.listener != NULL
     endpoint_changed(ep)
     window_drop(window)

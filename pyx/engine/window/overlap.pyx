@@ -8,8 +8,8 @@ from posix.unistd cimport getpid
 
 from pyx.base.errors cimport fail_memory
 from pyx.engine.core.op cimport op_fail
-from pyx.engine.core.types cimport OP_BACKGROUND, OP_HAULED, OP_OVERLAPS, OP_STAGED
-from pyx.engine.pipeline.device_copy cimport ferry
+from pyx.engine.core.types cimport OP_DEVICE_RMA, OP_OFFLOADED, OP_OVERLAPS, OP_STAGED
+from pyx.engine.pipeline.device_copy cimport device_copy
 from pyx.includes.api cimport SKIFF_OPENCL, SKIFF_PATH_FRAMES, SKIFF_WRITE
 from pyx.includes.atomic cimport atomic_get, atomic_replace
 from pyx.includes.openssl cimport RAND_bytes
@@ -40,26 +40,26 @@ cdef uint64_t overlap_masked_address(const Window* window) noexcept nogil:
     return <uint64_t>window.start.at ^ mask()
 
 
-cdef void overlap_unmask(Remote* remote, uint64_t masked) noexcept nogil:
+cdef void overlap_unmask(RemoteWindow* remote, uint64_t masked) noexcept nogil:
     """Another process's address comes out as noise. If that looks like one, it costs a copy."""
     remote.our_address = <char*>(masked ^ mask())
     remote.is_ours = <uint64_t>remote.our_address >> ADDRESS_BITS == 0
 
 
-cdef bint overlaps_window(const Remote* window, uint64_t offset, const Span* remote,
+cdef bint overlaps_window(const RemoteWindow* window, uint64_t offset, const Span* remote,
                           const Span* local) noexcept nogil:
-    if window.extent.device >> 16 == SKIFF_OPENCL:
+    if window.info.device >> 16 == SKIFF_OPENCL:
         return local.device != NULL  # two handles may name the same bytes
     cdef Span ours = local[0]
-    ours.base = window.our_address + (offset - window.extent.offset)
-    ours.length, ours.pattern = remote.length, remote.pattern
+    ours.base = window.our_address + (offset - window.info.offset)
+    ours.length, ours.layout = remote.length, remote.layout
     return spans_may_overlap(local, &ours)
 
 
 cdef int copy(const Op* op, const Span* target, const Span* source, uint64_t length) noexcept nogil:
     device = target.device if target.device != NULL else source.device
     if device != NULL:
-        return ferry(op.endpoint.settings, device, target, source, 0, length)
+        return device_copy(op.endpoint.settings, device, target, source, 0, length)
     span_copy(target, source, 0, length)
     return 0
 
@@ -71,7 +71,7 @@ cdef int op_stage(Op* op) noexcept nogil:
         return fail_memory()
     staging.callers, op.copy = op.local, <char*>staging
     op.local, op.path = contiguous(staging + 1, op.local.length), SKIFF_PATH_FRAMES
-    op.flags = op.flags & ~(OP_BACKGROUND | OP_HAULED | OP_OVERLAPS) | OP_STAGED
+    op.flags = op.flags & ~(OP_OFFLOADED | OP_DEVICE_RMA | OP_OVERLAPS) | OP_STAGED
     return copy(op, &op.local, &staging.callers, op.local.length) if op.kind == SKIFF_WRITE else 0
 
 

@@ -1,14 +1,15 @@
 from libc.stdint cimport uint64_t
 
-from pyx.engine.core.types cimport Endpoint, Remote
+from pyx.engine.core.types cimport Endpoint, RemoteWindow
 from pyx.engine.core.wire cimport Announcement
 
-cdef extern int take_withdraw(Endpoint* ep) noexcept nogil
-cdef extern int remote_for(Endpoint* ep, uint64_t id, uint64_t offset, Remote** out) noexcept nogil
-cdef extern void remote_refuse_native(Remote* remote) noexcept nogil
+cdef extern int handle_deregister(Endpoint* ep) noexcept nogil
+cdef extern int remote_for(Endpoint* ep, uint64_t id, uint64_t offset,
+                           RemoteWindow** out) noexcept nogil
+cdef extern void remote_refuse_native(RemoteWindow* remote) noexcept nogil
 cdef extern void remotes_clear(Endpoint* ep) noexcept nogil
-cdef extern int take_announce(Endpoint* ep, char** extra) noexcept nogil
-cdef extern int take_locking(Endpoint* ep) noexcept nogil
+cdef extern int handle_announce(Endpoint* ep, char** ext) noexcept nogil
+cdef extern int handle_locking(Endpoint* ep) noexcept nogil
 
 
 cdef inline const uint64_t* shape_of(const Announcement* announcement) noexcept nogil:

@@ -6,15 +6,15 @@ from libc.string cimport memset, strdup
 
 from pyx.base.errors cimport fail, fail_memory, last_error
 from pyx.base.system cimport live
-from pyx.engine.core.endpoint cimport burden_add, endpoint_changed, protocol_error
-from pyx.engine.core.op cimport op_owe, op_owe_first
+from pyx.engine.core.endpoint cimport endpoint_changed, peer_bytes_add, protocol_error
+from pyx.engine.core.op cimport op_enqueue_charged, op_enqueue_urgent
 from pyx.engine.core.references cimport remote_free
 from pyx.engine.core.sorted_list cimport BY_ID, sorted_add, sorted_clear, sorted_from, sorted_remove
-from pyx.engine.core.types cimport Extent, Op
+from pyx.engine.core.types cimport Op, WindowInfo
 from pyx.engine.core.validate cimport shape_fits, type_named
 from pyx.engine.core.window_table cimport (
-    catalog_add, catalog_at, catalog_below, catalog_clear, catalog_nth, catalog_overlap,
-    catalog_remove,
+    window_table_add, window_table_at, window_table_below, window_table_clear, window_table_nth,
+    window_table_overlap, window_table_remove,
 )
 from pyx.engine.core.wire cimport (
     ANNOUNCE_LOCKING, ANNOUNCE_NO_KEY, ANNOUNCE_SHARED, ANNOUNCE_STREAM, FRAME_LOCKING_SEEN,
@@ -27,7 +27,7 @@ from pyx.includes.api cimport (
 )
 from pyx.includes.atomic cimport atomic_add
 from pyx.includes.transport_api cimport skiff_reach
-from pyx.memory.memory_ops cimport Share
+from pyx.memory.memory_ops cimport IpcKey
 
 
 cdef extern from "<string.h>" nogil:
@@ -39,75 +39,73 @@ cdef inline const char* key_of(const Announcement* announcement) noexcept nogil:
 
 
 cdef bint is_well_formed(const Frame* frame, const Announcement* announcement) noexcept nogil:
-    return (frame.extra >= sizeof(Announcement) and announcement.ndim <= SKIFF_MAX_DIMS
+    return (frame.ext >= sizeof(Announcement) and announcement.ndim <= SKIFF_MAX_DIMS
             and 0 < announcement.name_size <= SKIFF_MAX_NAME
-            and 0 < announcement.dtype_size <= SKIFF_MAX_DTYPE
-            and announcement.device >> 16 <= SKIFF_OPENCL
-            and key_of(announcement) - <const char*>announcement <= frame.extra
-            and dtype_of(announcement)[-1] == 0 and key_of(announcement)[-1] == 0
-            and frame.offset <= <uint64_t>INT64_MAX
-            and frame.length <= <uint64_t>INT64_MAX - frame.offset
+            and 0 < announcement.dtype_size <= SKIFF_MAX_DTYPE and announcement.device >> 16
+            <= SKIFF_OPENCL and key_of(announcement) - <const char*>announcement <= frame.ext
+            and dtype_of(announcement)[-1] == 0 and key_of(announcement)[-1] == 0 and frame.offset
+            <= <uint64_t>INT64_MAX and frame.length <= <uint64_t>INT64_MAX - frame.offset
             and shape_fits(shape_of(announcement), announcement.ndim, announcement.itemsize,
                            frame.length))
 
 
-cdef int attach(Endpoint* ep, Remote* remote, size_t key_length) noexcept nogil:
+cdef int attach(Endpoint* ep, RemoteWindow* remote, size_t key_length) noexcept nogil:
     cdef skiff_reach reach
     memset(&reach, 0, sizeof(reach))
     cdef int result = ep.link.transport.attach(ep.link.handle, key_of(remote.announcement),
-                                               key_length, remote.extent.length,
-                                               remote.extent.access, &reach)
+                                               key_length, remote.info.length, remote.info.access,
+                                               &reach)
     remote.mapped, remote.native = <char*>reach.mapped, reach.native
     remote.native_refused = ep.link.transport.put == NULL and ep.link.transport.start == NULL
     remote.reason = strdup(reach.reason) if reach.reason[0] else NULL
     return result
 
 
-cdef int enter(Endpoint* ep, Remote* remote) noexcept nogil:
-    if sorted_add(&ep.windows.remote_by_id, BY_ID, &remote.extent) < 0:
+cdef int enter(Endpoint* ep, RemoteWindow* remote) noexcept nogil:
+    if sorted_add(&ep.windows.remote_by_id, BY_ID, &remote.info) < 0:
         return -ENOMEM
-    cdef int result = catalog_add(&ep.windows.remote, &remote.extent)
+    cdef int result = window_table_add(&ep.windows.remote, &remote.info)
     if result < 0:
-        sorted_remove(&ep.windows.remote_by_id, BY_ID, &remote.extent)
+        sorted_remove(&ep.windows.remote_by_id, BY_ID, &remote.info)
     return result
 
 
-cdef int take_announce(Endpoint* ep, char** extra) noexcept nogil:
+cdef int handle_announce(Endpoint* ep, char** ext) noexcept nogil:
     """Takes over the frame's extra."""
-    cdef const Frame* frame = &ep.arrival.frame
-    cdef Announcement* announcement = <Announcement*>extra[0]
+    cdef const Frame* frame = &ep.rx_frame.header
+    cdef Announcement* announcement = <Announcement*>ext[0]
     if (not is_well_formed(frame, announcement)
-            or catalog_overlap(&ep.windows.remote, frame.offset, frame.length) != NULL):
+            or window_table_overlap(&ep.windows.remote, frame.offset, frame.length) != NULL):
         return protocol_error("a malformed window")
     if ep.windows.remote.count >= 2 * MAX_WINDOWS:
         return protocol_error("too many windows")
-    cdef Remote* remote = <Remote*>calloc(1, sizeof(Remote))
+    cdef RemoteWindow* remote = <RemoteWindow*>calloc(1, sizeof(RemoteWindow))
     if remote == NULL:
         return fail_memory()
     atomic_add(&live().remote_windows, 1)
-    remote.burden = sizeof(Remote) + frame.extra + SKIFF_MAX_TEXT
-    burden_add(ep, remote.burden)
-    extra[0] = NULL
+    remote.peer_bytes = sizeof(RemoteWindow) + frame.ext + SKIFF_MAX_TEXT
+    peer_bytes_add(ep, remote.peer_bytes)
+    ext[0] = NULL
     ep.windows.remote_ids += 1
     endpoint_changed(ep)
     remote.id, remote.announcement = ep.windows.remote_ids, announcement
-    remote.extent = Extent(frame.offset, frame.length, announcement.access,
-                           type_named(dtype_of(announcement)), name_of(announcement),
-                           announcement.device)
+    remote.info = WindowInfo(frame.offset, frame.length, announcement.access,
+                             type_named(dtype_of(announcement)), name_of(announcement),
+                             announcement.device)
     remote.has_stream = frame.flags & ANNOUNCE_STREAM
     remote.needs_lock = frame.flags & ANNOUNCE_LOCKING != 0
     ep.windows.need_locks |= remote.needs_lock
     overlap_unmask(remote, frame.value)
     cdef int result = 0
-    cdef size_t key_length = <char*>announcement + frame.extra - key_of(announcement)
+    cdef size_t key_length = <char*>announcement + frame.ext - key_of(announcement)
     if frame.flags & ANNOUNCE_NO_KEY:
         remote.reason = strndup(key_of(announcement), min(key_length, <size_t>SKIFF_MAX_TEXT - 1))
     elif frame.flags & ANNOUNCE_SHARED:
-        remote.share = <const Share*>key_of(announcement)
-        if key_length != sizeof(Share) or not ep.link.instant:
+        remote.ipc_key = <const IpcKey*>key_of(announcement)
+        if key_length != sizeof(IpcKey) or not ep.link.immediate:
             result = protocol_error("a malformed window")
         elif check_cuda_ipc_peer(ep) < 0:  # we would lend it the sources of fused writes
-            remote.share, remote.reason = NULL, strdup(last_error())
+            remote.ipc_key, remote.reason = NULL, strdup(last_error())
     elif ep.link.transport.attach != NULL:
         result = attach(ep, remote, key_length)
     result = result or enter(ep, remote)
@@ -116,40 +114,42 @@ cdef int take_announce(Endpoint* ep, char** extra) noexcept nogil:
     return result
 
 
-cdef int take_withdraw(Endpoint* ep) noexcept nogil:
+cdef int handle_deregister(Endpoint* ep) noexcept nogil:
     """New transfers fail from now on. The release queues behind those already issued."""
-    cdef Remote* remote = <Remote*>catalog_at(&ep.windows.remote, ep.arrival.frame.offset)
+    cdef RemoteWindow* remote = <RemoteWindow*>window_table_at(&ep.windows.remote,
+                                                               ep.rx_frame.header.offset)
     if remote == NULL:
         return protocol_error("the withdrawal of no window")
-    cdef Op* release = op_owe(ep, FRAME_RELEASE)
+    cdef Op* release = op_enqueue_charged(ep, FRAME_RELEASE)
     if release == NULL:
         return -ENOMEM
-    catalog_remove(&ep.windows.remote, &remote.extent)
-    sorted_remove(&ep.windows.remote_by_id, BY_ID, &remote.extent)
-    release.offset, release.target = remote.extent.offset, remote
+    window_table_remove(&ep.windows.remote, &remote.info)
+    sorted_remove(&ep.windows.remote_by_id, BY_ID, &remote.info)
+    release.offset, release.target = remote.info.offset, remote
     return 0
 
 
-cdef int take_locking(Endpoint* ep) noexcept nogil:
-    cdef Remote* window = <Remote*>catalog_at(&ep.windows.remote, ep.arrival.frame.offset)
+cdef int handle_locking(Endpoint* ep) noexcept nogil:
+    cdef RemoteWindow* window = <RemoteWindow*>window_table_at(&ep.windows.remote,
+                                                               ep.rx_frame.header.offset)
     if window != NULL:
-        window.needs_lock = ep.arrival.frame.op
+        window.needs_lock = ep.rx_frame.header.op
         ep.windows.need_locks |= window.needs_lock
-    return 0 if op_owe_first(ep, FRAME_LOCKING_SEEN) != NULL else -ENOMEM
+    return 0 if op_enqueue_urgent(ep, FRAME_LOCKING_SEEN) != NULL else -ENOMEM
 
 
-cdef int remote_for(Endpoint* ep, uint64_t id, uint64_t offset, Remote** out) noexcept nogil:
+cdef int remote_for(Endpoint* ep, uint64_t id, uint64_t offset, RemoteWindow** out) noexcept nogil:
     """The window that a transfer names. Its range is not checked here."""
-    out[0] = <Remote*>catalog_below(&ep.windows.remote, offset)
+    out[0] = <RemoteWindow*>window_table_below(&ep.windows.remote, offset)
     if id == 0 or (out[0] != NULL and out[0].id == id):
         return 0
-    out[0] = <Remote*>sorted_from(&ep.windows.remote_by_id, BY_ID, NULL, id)
+    out[0] = <RemoteWindow*>sorted_from(&ep.windows.remote_by_id, BY_ID, NULL, id)
     if out[0] != NULL and out[0].id == id:
         return 0
     return fail(ESTALE, "the peer has closed this window")
 
 
-cdef void remote_refuse_native(Remote* remote) noexcept nogil:
+cdef void remote_refuse_native(RemoteWindow* remote) noexcept nogil:
     """For the reason in this thread's last error."""
     if remote.reason != NULL:
         fail(EPERM, "%s; %s", remote.reason, last_error())
@@ -161,6 +161,6 @@ cdef void remote_refuse_native(Remote* remote) noexcept nogil:
 cdef void remotes_clear(Endpoint* ep) noexcept nogil:
     cdef size_t at
     for at in range(ep.windows.remote.count):
-        remote_free(ep, <Remote*>catalog_nth(&ep.windows.remote, at))
-    catalog_clear(&ep.windows.remote)
+        remote_free(ep, <RemoteWindow*>window_table_nth(&ep.windows.remote, at))
+    window_table_clear(&ep.windows.remote)
     sorted_clear(&ep.windows.remote_by_id)

@@ -1,11 +1,11 @@
 # An endpoint's windows. core/types.pxd includes this file.
 
 cdef struct EndpointWindows:
-    Catalog local  # ours; each entry holds its window
+    WindowTable local  # ours; each entry holds its window
     size_t listener_count  # how many of those are the listener's
     uint64_t next_offset
     bint exposed  # the peer, or the link, can reach them without us
-    Catalog remote  # the peer's
-    Sorted remote_by_id
+    WindowTable remote  # the peer's
+    SortedList remote_by_id
     uint64_t remote_ids
     bint need_locks  # one of the peer's has needed a lock

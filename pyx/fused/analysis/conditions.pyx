@@ -14,7 +14,7 @@ from pyx.fused.compile.macros cimport Source, is_among, is_assignment, step_over
 from pyx.includes.api cimport SKIFF_PORTABLE
 
 # With this, no sum of i's multiples overflows.
-cdef const uint64_t LARGEST_COUNT = 0x100000000000
+cdef const uint64_t MAX_COUNT = 0x100000000000
 
 cdef struct Walk:
     const Facts* facts
@@ -212,7 +212,7 @@ cdef int64_t walk_body(const Facts* facts, unsigned number, int token,
 cdef uint64_t conditions_reach(const Kernel* kernel, unsigned number, const skiff_scalar* values,
                                uint64_t count) noexcept nogil:
     cdef Facts facts = Facts(kernel, values, count, -1)
-    return count if count > LARGEST_COUNT else <uint64_t>walk_body(&facts, number, 0, count)
+    return count if count > MAX_COUNT else <uint64_t>walk_body(&facts, number, 0, count)
 
 
 cdef bint conditions_lead_to(const Facts* facts, int token) noexcept nogil:

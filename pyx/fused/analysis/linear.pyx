@@ -12,10 +12,10 @@ from pyx.fused.ops.builtin cimport type_is_real, type_is_signed_integer, type_si
 from pyx.includes.api cimport SKIFF_BYTES, SKIFF_POINTER
 
 cdef enum:
-    MOST_STEPS = 1000
+    MAX_STEPS = 1000
     STEEPEST = 1 << 16
 
-cdef const double LARGEST_NUMBER = 1e18
+cdef const double MAX_NUMBER = 1e18
 
 
 cdef inline Linear unknown() noexcept nogil:
@@ -29,7 +29,7 @@ cdef Linear parameter_value(const Parameter* parameter, skiff_scalar value) noex
     cdef bint is_signed = type_is_signed_integer(parameter.type)
     cdef int64_t number = (<int64_t>(value.u64 << unused) >> unused if is_signed
                            else <int64_t>(value.u64 << unused >> unused))
-    return Linear((is_signed or number >= 0) and fabs(<double>number) < LARGEST_NUMBER, 0, number,
+    return Linear((is_signed or number >= 0) and fabs(<double>number) < MAX_NUMBER, 0, number,
                   not is_signed, unused == 0)
 
 
@@ -45,7 +45,7 @@ cdef Linear word_value(const Facts* facts, Token word) noexcept nogil:
         return unknown()
     cdef uint64_t number = strtoull(word.start, &end, 0)
     cdef size_t suffix = strspn(end, "uUlL")
-    return Linear(end + suffix == word.start + word.length and number < LARGEST_NUMBER, 0, number,
+    return Linear(end + suffix == word.start + word.length and number < MAX_NUMBER, 0, number,
                   number > INT32_MAX or strspn(end, "lL") < suffix, strspn(end, "uU") < suffix)
 
 
@@ -81,13 +81,13 @@ cdef Linear combine(const Facts* facts, Linear left, char sign, Linear right) no
         value.offset = left.offset // right.offset
     elif (sign == c'*' and not (left.slope and right.slope)
           and (fabs(<double>left.offset) + left.slope) * (fabs(<double>right.offset) + right.slope)
-          < LARGEST_NUMBER):
+          < MAX_NUMBER):
         value.slope = left.slope * right.offset + right.slope * left.offset
         value.offset = left.offset * right.offset
     else:
         return unknown()
     value.known = (0 <= value.slope <= STEEPEST and not (value.is_unsigned and value.offset < 0)
-                   and (fabs(<double>value.offset) < LARGEST_NUMBER if value.is_wide
+                   and (fabs(<double>value.offset) < MAX_NUMBER if value.is_wide
                         else -INT32_MAX < value.offset and highest(facts, value) < INT32_MAX))
     return value
 
@@ -96,7 +96,7 @@ cdef Linear evaluate(const Facts* facts, int start, int end, int depth, int* ste
     cdef const Source* source = &facts.kernel.source
     cdef int following, at
     steps[0] += 1
-    if start >= end or depth == DEEPEST or steps[0] > MOST_STEPS:
+    if start >= end or depth == DEEPEST or steps[0] > MAX_STEPS:
         return unknown()
     if end == start + 1 and source.words.at[start].to_value != 0:
         at = start + source.words.at[start].to_value

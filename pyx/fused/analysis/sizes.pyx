@@ -4,12 +4,12 @@ from libc.string cimport strstr
 
 from pyx.fused.compile.lexer cimport Token, token_among, token_is_name, token_next
 from pyx.fused.compile.macros cimport is_among, partner_of, step_over, token_at, tokens_equal
-from pyx.fused.compile.parameters cimport MOST_WORDS, type_of
+from pyx.fused.compile.parameters cimport MAX_WORDS, type_of
 from pyx.fused.ops.builtin cimport type_size
 
 cdef enum:
-    MOST_LOOKUPS = 200
-    LARGEST_SIZE = 1 << 30
+    MAX_LOOKUPS = 200
+    MAX_SIZE = 1 << 30
 
 cdef struct Shape:
     uint64_t size  # 0 if it is unknown
@@ -40,7 +40,7 @@ cdef Shape shape_of_members(Search* search, int brace, bint is_union) noexcept n
         size, start = member.size, name + 1
         while is_among(source, start, "[") and is_among(source, start + 2, "]"):
             size = min(size * min(strtoull(token_at(source, start + 1).start, NULL, 0),
-                                  <uint64_t>LARGEST_SIZE), <uint64_t>LARGEST_SIZE)
+                                  <uint64_t>MAX_SIZE), <uint64_t>MAX_SIZE)
             start += 3
         if size == 0 or not is_among(source, start, ", ;"):
             return Shape(0, 1)
@@ -49,7 +49,7 @@ cdef Shape shape_of_members(Search* search, int brace, bint is_union) noexcept n
             whole.size = whole.size if is_union else rounded_up(whole.size, member.alignment)
         whole.size = max(whole.size, size) if is_union else whole.size + size
         start += 1
-    whole.size = min(rounded_up(whole.size, whole.alignment), <uint64_t>LARGEST_SIZE)
+    whole.size = min(rounded_up(whole.size, whole.alignment), <uint64_t>MAX_SIZE)
     return whole
 
 
@@ -57,7 +57,7 @@ cdef Shape look_up(Search* search, Token name, bint is_tag) noexcept nogil:
     cdef const Source* source = search.source
     cdef int at = 0, definition = -1
     search.lookups += 1
-    while at < source.body and search.lookups < MOST_LOOKUPS and not source.uncertain:
+    while at < source.body and search.lookups < MAX_LOOKUPS and not source.uncertain:
         if is_among(source, at, "typedef ;"):
             definition = at + 1 if is_among(source, at, "typedef") else -1
         elif not tokens_equal(token_at(source, at), name):
@@ -83,14 +83,14 @@ cdef Shape shape_of_words(Search* search, const Token* words, int count) noexcep
 
 cdef Shape shape_of_tokens(Search* search, int start, int end) noexcept nogil:
     cdef const Source* source = search.source
-    cdef Token words[MOST_WORDS]
+    cdef Token words[MAX_WORDS]
     cdef int at, count = 0
     for at in range(start, end):
         if is_among(source, at, "{") and count > 0 and partner_of(source, at) == end - 1:
             search.lookups += 1
-            if search.lookups < MOST_LOOKUPS and token_among(words[0], "struct union"):
+            if search.lookups < MAX_LOOKUPS and token_among(words[0], "struct union"):
                 return shape_of_members(search, at, token_among(words[0], "union"))
-        if count == MOST_WORDS or not token_is_name(token_at(source, at)):
+        if count == MAX_WORDS or not token_is_name(token_at(source, at)):
             return Shape(0, 1)
         if not is_among(source, at, "const volatile GLOBAL"):
             words[count] = token_at(source, at)
@@ -105,9 +105,9 @@ cdef uint64_t size_of_type(const Source* source, int start, int end) noexcept no
 
 cdef uint64_t size_of_spelling(const Source* source, const char* spelling) noexcept nogil:
     cdef Search search = Search(source, 0)
-    cdef Token words[MOST_WORDS]
+    cdef Token words[MAX_WORDS]
     cdef int count
-    for count in range(MOST_WORDS):
+    for count in range(MAX_WORDS):
         words[count] = token_next(&spelling)
         if words[count].length == 0:
             return shape_of_words(&search, words, count).size

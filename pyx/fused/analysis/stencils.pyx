@@ -13,7 +13,7 @@ from pyx.fused.compile.lexer cimport Token
 from pyx.fused.compile.macros cimport Source, is_among, is_assignment, partner_of, step_over
 
 cdef enum:
-    MOST_WALKS = 16  # through the body, for an element: each call pays for them
+    MAX_WALKS = 16  # through the body, for an element: each call pays for them
 
 
 cdef int find_subscript(const Kernel* kernel, unsigned number, int at) noexcept nogil:
@@ -31,7 +31,7 @@ cdef bint stores(Facts facts, unsigned written, int64_t element, int* walks) noe
     cdef const Source* source = &facts.kernel.source
     cdef int at = find_subscript(facts.kernel, written, source.body)
     facts.element = element
-    while at < source.words.count and walks[0] < MOST_WALKS:
+    while at < source.words.count and walks[0] < MAX_WALKS:
         if source.words.at[at].indexed and is_assignment(source, step_over(source, at + 1)):
             walks[0] += 1
             if conditions_lead_to(&facts, at):
@@ -46,7 +46,7 @@ cdef bint collides(Facts facts, unsigned written, unsigned read, int64_t distanc
     cdef Facts for_all = Facts(facts.kernel, facts.values, facts.count, -1)
     cdef Linear index
     cdef int64_t other
-    while at < source.words.count and walks < MOST_WALKS:
+    while at < source.words.count and walks < MAX_WALKS:
         index = linear_value(&for_all, at + 2, partner_of(source, at + 1))
         other = index.slope * facts.element + index.offset + distance if index.known else -1
         if (index.slope > 0 and other != facts.element and 0 <= other < facts.count

@@ -17,8 +17,8 @@ from pyx.fused.ops.builtin cimport type_size
 from pyx.includes.api cimport SKIFF_POINTER
 
 cdef enum:
-    MOST_ALIASES = 1000
-    MOST_INDEXES = 8
+    MAX_ALIASES = 1000
+    MAX_INDEXES = 8
 
 cdef enum Meaning:
     SOMETHING_ELSE
@@ -44,7 +44,7 @@ cdef struct Function:
     int start
     int end
     int index_count
-    Token indexes[MOST_INDEXES]  # its parameters that are i throughout
+    Token indexes[MAX_INDEXES]  # its parameters that are i throughout
 
 
 cdef void ungroup(const Source* source, Use* use) noexcept nogil:
@@ -141,7 +141,7 @@ cdef bint alias_stays(Trail* trail, Token name, int start, int end) noexcept nog
     cdef int at = find_name(trail.source, name, start, end)
     trail.aliases += 1
     while at < end:
-        if trail.aliases > MOST_ALIASES or not stays(trail, Use(at, at, POINTER), end):
+        if trail.aliases > MAX_ALIASES or not stays(trail, Use(at, at, POINTER), end):
             return False
         at = find_name(trail.source, name, at + 1, end)
     return True
@@ -222,7 +222,7 @@ cdef Function enter(const Source* source, const Function* caller, int call,
     cdef int name, place = 0, argument = call + 1, parameter = bracket + 1
     helper.start, helper.index_count = step_over(source, bracket), 0
     helper.end = partner_of(source, helper.start)
-    while parameter < partner_of(source, bracket) and helper.index_count < MOST_INDEXES:
+    while parameter < partner_of(source, bracket) and helper.index_count < MAX_INDEXES:
         name = end_of_value(source, parameter) - 1
         if (type_size(integer_type(source, parameter, name)) >= 4
                 and is_index(source, caller, argument, end_of_value(source, argument) - 1)
@@ -237,7 +237,7 @@ cdef Function enter(const Source* source, const Function* caller, int call,
 cdef bint follow_copy(Trail* trail, const Function* function, Token name, int start) noexcept nogil:
     """A copy of the parameter may have another type, or be moved."""
     trail.aliases += 1
-    if (trail.size == 0 or trail.aliases > MOST_ALIASES
+    if (trail.size == 0 or trail.aliases > MAX_ALIASES
             or may_change(trail.source, name, start, function.end, False)):
         trail.strays = True
         return False

@@ -5,12 +5,12 @@ from pyx.fused.compile.lexer cimport token_is_name
 from pyx.fused.compile.macros cimport (
     is_among, is_assignment, partner_of, step_over, token_at, tokens_equal,
 )
-from pyx.fused.compile.parameters cimport MOST_WORDS, type_of
+from pyx.fused.compile.parameters cimport MAX_WORDS, type_of
 from pyx.fused.ops.builtin cimport type_is_real
 from pyx.includes.api cimport SKIFF_BYTES
 
 cdef enum:
-    MOST_SEARCHED = 1 << 21  # tokens, for all variables together
+    MAX_SEARCHED = 1 << 21  # tokens, for all variables together
 
 
 cdef bint is_operand(const Source* source, int at) noexcept nogil:
@@ -65,9 +65,9 @@ cdef bint may_change(const Source* source, Token name, int at, int end,
 
 
 cdef unsigned integer_type(const Source* source, int at, int end) noexcept nogil:
-    cdef Token words[MOST_WORDS]
+    cdef Token words[MAX_WORDS]
     cdef int count = 0
-    while at < end and count < MOST_WORDS:
+    while at < end and count < MAX_WORDS:
         words[count] = token_at(source, at)
         count += not is_among(source, at, "const")
         at += 1
@@ -113,7 +113,7 @@ cdef int64_t note_declaration(Source* source, int start, int64_t budget) noexcep
 
 
 cdef void variables_find(Source* source) noexcept nogil:
-    cdef int64_t budget = 0 if source.uncertain else MOST_SEARCHED
+    cdef int64_t budget = 0 if source.uncertain else MAX_SEARCHED
     cdef int at
     for at in range(source.words.count):
         if is_among(source, at, "{ } ;"):

@@ -50,13 +50,13 @@ cdef enum:
     FILE_NAME_CAPACITY = PATH_MAX + 300
 
 # A private folder, and the files that we name in it.
-cdef struct Workshop:
+cdef struct BuildDir:
     char folder[PATH_MAX]
     char source[FILE_NAME_CAPACITY]
     char log[FILE_NAME_CAPACITY]
     char library[FILE_NAME_CAPACITY]
 
-cdef long workshops
+cdef long build_dirs
 
 
 cdef bint is_program(const char* path, struct_stat* status) noexcept nogil:
@@ -108,7 +108,7 @@ cdef int cannot_use_files(const char* folder) noexcept nogil:
                 "folder", folder, strerror(errno))
 
 
-cdef int open_workshop(Workshop* shop) noexcept nogil:
+cdef int open_build_dir(BuildDir* shop) noexcept nogil:
     cdef const char* parent = getenv("TMPDIR")
     if parent == NULL or parent[0] != c'/':
         parent = "/tmp"
@@ -119,11 +119,11 @@ cdef int open_workshop(Workshop* shop) noexcept nogil:
     snprintf(shop.log, sizeof(shop.log), "%s/log", shop.folder)
     # dlopen would take a name that it has seen for the library that had it.
     snprintf(shop.library, sizeof(shop.library), "%s/kernel%ld.so", shop.folder,
-             <long>atomic_add(&workshops, 1))
+             <long>atomic_add(&build_dirs, 1))
     return 0
 
 
-cdef void close_workshop(Workshop* shop) noexcept nogil:
+cdef void close_build_dir(BuildDir* shop) noexcept nogil:
     cdef char path[FILE_NAME_CAPACITY]
     cdef dirent** entries = NULL
     cdef int at
@@ -135,7 +135,7 @@ cdef void close_workshop(Workshop* shop) noexcept nogil:
     rmdir(shop.folder)
 
 
-cdef int start_compiler(const char* compiler, Workshop* shop, pid_t* child) noexcept nogil:
+cdef int start_compiler(const char* compiler, BuildDir* shop, pid_t* child) noexcept nogil:
     # Without peeling, vector code takes elements that are not aligned.
     cdef const char** arguments = [
         compiler, "-std=gnu11", "-O3", "-march=native", "-shared", "-fPIC", "-pipe",
@@ -167,7 +167,7 @@ cdef int start_compiler(const char* compiler, Workshop* shop, pid_t* child) noex
     return 0
 
 
-cdef int report_failure(const char* compiler, Workshop* shop, int status) noexcept nogil:
+cdef int report_failure(const char* compiler, BuildDir* shop, int status) noexcept nogil:
     cdef Bytes log = Bytes(NULL, 0)
     cdef size_t end = LOG_CAPACITY
     if WIFSIGNALED(status):
@@ -185,7 +185,7 @@ cdef int report_failure(const char* compiler, Workshop* shop, int status) noexce
     return -ENOEXEC
 
 
-cdef int compile_in(Workshop* shop, const char* compiler, const char* source,
+cdef int compile_in(BuildDir* shop, const char* compiler, const char* source,
                     Bytes* binary) noexcept nogil:
     cdef pid_t child
     cdef int status = 0
@@ -207,15 +207,15 @@ cdef int c_compile(const skiff_settings* settings, const char* source,
                    Bytes* binary) noexcept nogil:
     cdef char compiler[PATH_MAX]
     cdef struct_stat status
-    cdef Workshop shop
-    cdef int result = find_compiler(settings, compiler, &status) or open_workshop(&shop)
+    cdef BuildDir shop
+    cdef int result = find_compiler(settings, compiler, &status) or open_build_dir(&shop)
     if result == 0:
         result = compile_in(&shop, compiler, source, binary)
-        close_workshop(&shop)
+        close_build_dir(&shop)
     return result
 
 
-cdef int load_in(Workshop* shop, const Bytes* binary, const char* name, void** library,
+cdef int load_in(BuildDir* shop, const Bytes* binary, const char* name, void** library,
                  void** function) noexcept nogil:
     if file_write_whole(AT_FDCWD, shop.library, binary.data, binary.length) < 0:
         return cannot_use_files(shop.folder)
@@ -234,9 +234,9 @@ cdef int load_in(Workshop* shop, const Bytes* binary, const char* name, void** l
 
 cdef int c_load(const Bytes* binary, const char* name, void** library,
                 void** function) noexcept nogil:
-    cdef Workshop shop
-    cdef int result = open_workshop(&shop)
+    cdef BuildDir shop
+    cdef int result = open_build_dir(&shop)
     if result == 0:
         result = load_in(&shop, binary, name, library, function)
-        close_workshop(&shop)
+        close_build_dir(&shop)
     return result

@@ -39,7 +39,7 @@ cdef extern from "<unistd.h>" nogil:
 cdef enum:
     KEY_DIGITS = 2 * DIGEST_SIZE
     NAME_CAPACITY = KEY_DIGITS + 32
-    MOST_ENTRIES = 1024
+    MAX_ENTRIES = 1024
 
 
 cdef int digest_add(Digest* digest, const void* data, size_t length) noexcept nogil:
@@ -87,7 +87,7 @@ cdef void remove_oldest_if_full(int folder) noexcept nogil:
     cdef int at, oldest = -1
     cdef long used = 0
     cdef struct_stat status
-    for at in range(count if count > MOST_ENTRIES else 0):
+    for at in range(count if count > MAX_ENTRIES else 0):
         if (fstatat(folder, entries[at].d_name, &status, AT_SYMLINK_NOFOLLOW) == 0
                 and (oldest < 0 or status.st_mtime < used)):
             oldest, used = at, status.st_mtime

@@ -8,8 +8,8 @@ from pyx.base.errors cimport fail, fail_memory
 from pyx.fused.compile.lexer cimport text_join_lines, token_is_name, token_next_whole
 
 cdef enum:
-    DEEPEST_MACRO = 200
-    MOST_EXPANDED = 1 << 23  # tokens that macros add, on all levels together
+    MAX_MACRO = 200
+    MAX_EXPANDED = 1 << 23  # tokens that macros add, on all levels together
 
 cdef struct Slice:
     const Word* at
@@ -141,7 +141,7 @@ cdef int expand_word(Expansion* expansion, Slice words, int at, Words* out) noex
 cdef int expand(Expansion* expansion, Slice words, Words* out) noexcept nogil:
     cdef int at = 0
     expansion.budget -= words.count + 1 if expansion.depth > 0 else 0
-    if expansion.depth == DEEPEST_MACRO or expansion.budget < 0:
+    if expansion.depth == MAX_MACRO or expansion.budget < 0:
         return fail(EINVAL, "the kernel's macros expand too far; use functions or loops")
     expansion.depth += 1
     while 0 <= at < words.count:
@@ -238,7 +238,7 @@ cdef int read_part(Expansion* expansion, int part, const char* text, Words* raw)
 
 
 cdef int source_read(Source* source, const char* preamble, const char* body) noexcept nogil:
-    cdef Expansion expansion = Expansion(source, NULL, 0, 0, MOST_EXPANDED)
+    cdef Expansion expansion = Expansion(source, NULL, 0, 0, MAX_EXPANDED)
     cdef Words raw_preamble = Words(NULL, 0, 0)
     cdef Words raw_body = Words(NULL, 0, 0)
     cdef int result = read_part(&expansion, 0, preamble, &raw_preamble)

@@ -2,7 +2,7 @@ from pyx.fused.compile.lexer cimport Token
 from pyx.fused.kernels.kernel cimport Kernel
 
 cdef enum:
-    MOST_WORDS = 6  # of a type, and the name
+    MAX_WORDS = 6  # of a type, and the name
 
 # The skiff_type that the words name, or SKIFF_BYTES if it is no number's.
 cdef extern unsigned type_of(const Token* words, int count) noexcept nogil

@@ -14,15 +14,15 @@ from pyx.includes.api cimport (
 )
 
 cdef enum:
-    LONGEST_WORD = 128
-    MOST_STARS = 4
-    WORDS_CAPACITY = SKIFF_MAX_PARAMETERS * (MOST_WORDS * (LONGEST_WORD + 1) + MOST_STARS + 2)
+    MAX_WORD = 128
+    MAX_STARS = 4
+    WORDS_CAPACITY = SKIFF_MAX_PARAMETERS * (MAX_WORDS * (MAX_WORD + 1) + MAX_STARS + 2)
     QUOTED = 200
 
 cdef struct Declaration:
     const char* text
     int text_length
-    Token words[MOST_WORDS]
+    Token words[MAX_WORDS]
     int word_count
     int words_before_star
     int stars
@@ -87,13 +87,13 @@ cdef int read_declaration(const char** text, Declaration* declaration, Token* en
         elif token_among(token, "__global global GLOBAL restrict __restrict __restrict__ volatile "
                          "__private __grid_constant__"):
             pass
-        elif token_among(token, "*") and declaration.stars < MOST_STARS:
+        elif token_among(token, "*") and declaration.stars < MAX_STARS:
             declaration.stars += 1
             declaration.words_before_star = declaration.word_count
         elif token_among(token, "[") and token_among(token_next(text), "]"):
             declaration.stars += 1
-        elif (token_is_name(token) and token.length <= LONGEST_WORD
-              and declaration.word_count < MOST_WORDS):
+        elif (token_is_name(token) and token.length <= MAX_WORD
+              and declaration.word_count < MAX_WORDS):
             declaration.words[declaration.word_count] = token
             declaration.word_count += 1
         elif problem == NULL:
@@ -101,7 +101,7 @@ cdef int read_declaration(const char** text, Declaration* declaration, Token* en
         declaration.text_length = text[0] - declaration.text
         token = token_next(text)
     end[0] = token
-    if problem == NULL and declaration.stars > MOST_STARS:
+    if problem == NULL and declaration.stars > MAX_STARS:
         problem = "has too many levels of pointers"
     return refuse(declaration, problem) if problem != NULL else 0
 

@@ -3,7 +3,7 @@ from libc.stdio cimport FILE
 
 from pyx.fused.compile.disk_cache cimport Digest
 from pyx.includes.linux cimport pthread_mutex_t
-from pyx.memory.device_queue cimport Lane
+from pyx.memory.device_queue cimport DeviceQueue
 from pyx.memory.memory_ops cimport Device
 
 cdef enum Form:
@@ -34,9 +34,10 @@ cdef struct Build:
 ctypedef void (*Writer)(FILE* out, const Device* device, const void* context) noexcept nogil
 
 # Both give a program for where the lane is, which the caller must pass to build_add.
-cdef extern int program_get(const Lane* lane, const Recipe* recipe, Program** out) noexcept nogil
+cdef extern int program_get(const DeviceQueue* queue, const Recipe* recipe,
+                            Program** out) noexcept nogil
 # The source is text/dialect.h, text/halves.h, and what `write` adds.
-cdef extern int program_from_writer(const Lane* lane, Writer write, const void* context,
+cdef extern int program_from_writer(const DeviceQueue* queue, Writer write, const void* context,
                                     const char* name, Program** out) noexcept nogil
 
 cdef extern int build_add(Build** builds, Program* program) noexcept nogil

@@ -18,7 +18,7 @@ from pyx.includes.linux cimport pthread_atfork, pthread_mutex_lock, pthread_mute
 from pyx.includes.startup cimport at_load
 
 cdef enum:
-    MOST_IDLE = 64
+    MAX_IDLE = 64
     IDENTITY_CAPACITY = 8192
 
 cdef pthread_mutex_t lock
@@ -65,7 +65,7 @@ cdef Program* take_out_surplus(Program* newest) noexcept nogil:
             link[0] = newest.next
             continue
         idle += link[0].references == 0
-        if idle == MOST_IDLE and surplus == NULL and newest.function != NULL:
+        if idle == MAX_IDLE and surplus == NULL and newest.function != NULL:
             surplus = link[0]
             link[0] = surplus.next
         else:
@@ -102,7 +102,7 @@ cdef int load(Program* program, const Bytes* binary, const char* name) noexcept 
     return min(result, 0)
 
 
-cdef int build(Program* program, const Lane* lane, const Recipe* recipe) noexcept nogil:
+cdef int build(Program* program, const DeviceQueue* queue, const Recipe* recipe) noexcept nogil:
     cdef Device* device = program.device
     cdef Bytes binary = Bytes(<char*>recipe.code, recipe.length)
     cdef char identity[IDENTITY_CAPACITY]
@@ -111,49 +111,49 @@ cdef int build(Program* program, const Lane* lane, const Recipe* recipe) noexcep
     if recipe.form == PREBUILT_BINARY:
         return load(program, &binary, recipe.name)
     if device == NULL:
-        result = c_describe_compiler(lane.settings, identity, sizeof(identity))
+        result = c_describe_compiler(queue.settings, identity, sizeof(identity))
     else:
-        result = device.ops.describe_compiler(device, lane.settings, identity, sizeof(identity))
+        result = device.ops.describe_compiler(device, queue.settings, identity, sizeof(identity))
     if result >= 0:
         result = digest_add(&key, identity, strlen(identity))
     if result < 0:
         return result
-    if disk_cache_read(lane.settings, &key, &binary):
+    if disk_cache_read(queue.settings, &key, &binary):
         result = load(program, &binary, recipe.name)
         free(binary.data)
         if result == 0:
             return 0
     if device == NULL:
-        result = c_compile(lane.settings, recipe.code, &binary)
+        result = c_compile(queue.settings, recipe.code, &binary)
     else:
-        result = device.ops.compile(device, lane.settings, recipe.code,
-                                     recipe.form == GENERATED_SOURCE, &binary)
+        result = device.ops.compile(device, queue.settings, recipe.code,
+                                    recipe.form == GENERATED_SOURCE, &binary)
     if result < 0:
         return result
     result = load(program, &binary, recipe.name)
     if result == 0:
-        disk_cache_write(lane.settings, &key, &binary)
+        disk_cache_write(queue.settings, &key, &binary)
     free(binary.data)
     return result
 
 
-cdef int program_get(const Lane* lane, const Recipe* recipe, Program** out) noexcept nogil:
+cdef int program_get(const DeviceQueue* queue, const Recipe* recipe, Program** out) noexcept nogil:
     cdef const char* compiler = ""
     cdef Digest key
-    if lane.device == NULL:
-        compiler = skiff_settings_get(lane.settings, "c_compiler")
+    if queue.device == NULL:
+        compiler = skiff_settings_get(queue.settings, "c_compiler")
     memset(&key, recipe.form, sizeof(key))
     cdef int result = (digest_add(&key, recipe.code, recipe.length)
                        or digest_add(&key, recipe.name, strlen(recipe.name))
                        or digest_add(&key, compiler, strlen(compiler)))
     if result < 0:
         return result
-    cdef Program* program = hold(lane.device, &key)
+    cdef Program* program = hold(queue.device, &key)
     if program == NULL:
         return fail_memory()
     pthread_mutex_lock(&program.building)
     if program.function == NULL:
-        result = build(program, lane, recipe)
+        result = build(program, queue, recipe)
     pthread_mutex_unlock(&program.building)
     if result < 0:
         result = fail(shortage() or -result, "%s", last_error())  # a compiler does not say
@@ -163,21 +163,21 @@ cdef int program_get(const Lane* lane, const Recipe* recipe, Program** out) noex
     return result
 
 
-cdef int program_from_writer(const Lane* lane, Writer write, const void* context, const char* name,
-                             Program** out) noexcept nogil:
+cdef int program_from_writer(const DeviceQueue* queue, Writer write, const void* context,
+                             const char* name, Program** out) noexcept nogil:
     cdef char* source = NULL
     cdef size_t length = 0
     cdef FILE* stream = open_memstream(&source, &length)
     if stream == NULL:
         return fail_memory()
-    if lane.device != NULL:
-        fprintf(stream, "#define SKIFF_GROUP %u\n", group_size(lane.device))
+    if queue.device != NULL:
+        fprintf(stream, "#define SKIFF_GROUP %u\n", group_size(queue.device))
     fprintf(stream, "%s%s", dialect_text, halves_text)
-    write(stream, lane.device, context)
+    write(stream, queue.device, context)
     cdef bint failed = ferror(stream) != 0
     failed |= fclose(stream) != 0
     cdef Recipe recipe = Recipe(GENERATED_SOURCE, source, length, name)
-    cdef int result = fail_memory() if failed else program_get(lane, &recipe, out)
+    cdef int result = fail_memory() if failed else program_get(queue, &recipe, out)
     free(source)
     return result
 

@@ -2,15 +2,17 @@
 from libc.stdint cimport uint32_t, uint64_t
 
 from pyx.includes.api cimport SKIFF_CUDA
-from pyx.memory.device_queue cimport LANE_PIECE, Lane, lane_finish, lane_launch
+from pyx.memory.device_queue cimport (
+    BOUNCE_SIZE, DeviceQueue, device_queue_finish, device_queue_launch,
+)
 from pyx.memory.memory_ops cimport Address, Device, Grid, Value
 
 cdef enum:
-    MOST_VALUES = 80  # two for each of a portable kernel's parameters, and a few of our own
+    MAX_VALUES = 80  # two for each of a portable kernel's parameters, and a few of our own
 
 cdef struct Call:
     int count
-    Value values[MOST_VALUES]
+    Value values[MAX_VALUES]
 
 
 cdef inline uint32_t group_size(const Device* device) noexcept nogil:
@@ -47,15 +49,15 @@ cdef inline void add_address(Call* call, Address address) noexcept nogil:
     add_number(call, distance)
 
 
-cdef inline int launch_groups(Lane* lane, void* function, const Call* call,
+cdef inline int launch_groups(DeviceQueue* queue, void* function, const Call* call,
                               uint64_t groups) noexcept nogil:
     cdef Grid grid
-    grid.group[0] = group_size(lane.device)
+    grid.group[0] = group_size(queue.device)
     grid.count[0] = groups * grid.group[0]
     grid.count[1] = grid.count[2] = grid.group[1] = grid.group[2] = 1
     grid.shared_bytes = 0
-    return lane_launch(lane, function, &call.values[0], call.count, &grid)
+    return device_queue_launch(queue, function, &call.values[0], call.count, &grid)
 
 
-cdef inline int make_room_in_notes(Lane* lane, uint64_t size) noexcept nogil:
-    return lane_finish(lane) if lane.notes_used + size > LANE_PIECE else 0
+cdef inline int reserve_arguments(DeviceQueue* queue, uint64_t size) noexcept nogil:
+    return device_queue_finish(queue) if queue.arguments_used + size > BOUNCE_SIZE else 0

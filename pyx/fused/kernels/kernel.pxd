@@ -3,7 +3,7 @@ from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 from pyx.fused.compile.macros cimport Source
 from pyx.includes.api cimport SKIFF_MAX_PARAMETERS
-from pyx.memory.device_queue cimport Lane
+from pyx.memory.device_queue cimport DeviceQueue
 from pyx.memory.memory_ops cimport Grid, Value
 
 cdef struct Parameter:
@@ -43,14 +43,14 @@ cdef extern int64_t kernel_count() noexcept nogil
 
 # These run where the lane is, with a value for each parameter; threads may run one kernel at once.
 # kernel_prepare compiles, or finds the build, so that the other two need not while a lock is held.
-cdef extern int kernel_prepare(Kernel* kernel, Lane* lane) noexcept nogil
-cdef extern bint kernel_is_prepared(const Kernel* kernel, const Lane* lane) noexcept nogil
+cdef extern int kernel_prepare(Kernel* kernel, DeviceQueue* queue) noexcept nogil
+cdef extern bint kernel_is_prepared(const Kernel* kernel, const DeviceQueue* queue) noexcept nogil
 # On a device it only queues the work.
-cdef extern int kernel_launch(Kernel* kernel, Lane* lane, const Value* values,
+cdef extern int kernel_launch(Kernel* kernel, DeviceQueue* queue, const Value* values,
                               const Grid* grid) noexcept nogil
 # Runs a portable kernel or an installed function for i from `first` on. values[0] and values[1]
 # point at element `first`. Without `packed` it is as kernel_launch, for any count, and gives 0.
-# With it, values[0] is scratch memory of LANE_PIECE bytes at most; the kept elements are left in
+# With it, values[0] is scratch memory of BOUNCE_SIZE bytes at most; the kept elements are left in
 # `packed`, which is host memory, the lane is finished, and the result is their number.
-cdef extern int64_t kernel_run_piece(Kernel* kernel, Lane* lane, const Value* values,
+cdef extern int64_t kernel_run_piece(Kernel* kernel, DeviceQueue* queue, const Value* values,
                                      uint64_t first, uint64_t count, char* packed) noexcept nogil

@@ -11,7 +11,7 @@ from pyx.fused.compile.programs cimport (
 )
 from pyx.fused.kernels.arguments cimport (
     Call, add_address, add_memory, add_number, divided_up, group_size, launch_groups,
-    make_room_in_notes,
+    reserve_arguments,
 )
 from pyx.fused.kernels.installed cimport installed_call, installed_check
 from pyx.fused.kernels.kernel cimport Kernel, Parameter
@@ -20,12 +20,14 @@ from pyx.includes.api cimport (
     SKIFF_CUDA, SKIFF_CUDA_C, SKIFF_FLOAT64, SKIFF_INSTALLED, SKIFF_MAX_PARAMETERS, SKIFF_OPENCL,
     SKIFF_OPENCL_BINARY, SKIFF_POINTER, SKIFF_PORTABLE,
 )
-from pyx.memory.device_queue cimport Lane, lane_copy, lane_finish, lane_launch
+from pyx.memory.device_queue cimport (
+    DeviceQueue, device_queue_copy, device_queue_finish, device_queue_launch,
+)
 from pyx.memory.memory_ops cimport Address, Device, Grid, Value
 
 cdef enum:
     FILTERED_AT_ONCE = 4096
-    MOST_GROUPS = 1 << 30
+    MAX_GROUPS = 1 << 30
 
 ctypedef void (*HostEntry)(void** arguments, int64_t first, int64_t count,
                            uint8_t* kept) noexcept nogil
@@ -33,7 +35,7 @@ ctypedef void (*HostEntry)(void** arguments, int64_t first, int64_t count,
 # The elements that a portable kernel or an installed function is to run on.
 cdef struct Run:
     Kernel* kernel
-    Lane* lane
+    DeviceQueue* queue
     const Value* values
     uint64_t first, count
     unsigned pieces  # how many of the leading values point at element `first`, not 0
@@ -67,20 +69,20 @@ cdef int check_doubles(const Kernel* kernel, const Device* device) noexcept nogi
     return 0
 
 
-cdef inline void* function_of(Kernel* kernel, const Lane* lane) noexcept nogil:
-    return build_find(<Build**>&kernel.builds, lane.device)
+cdef inline void* function_of(Kernel* kernel, const DeviceQueue* queue) noexcept nogil:
+    return build_find(<Build**>&kernel.builds, queue.device)
 
 
-cdef public bint kernel_is_prepared(const Kernel* kernel, const Lane* lane) noexcept nogil:
-    return function_of(<Kernel*>kernel, lane) != NULL
+cdef public bint kernel_is_prepared(const Kernel* kernel, const DeviceQueue* queue) noexcept nogil:
+    return function_of(<Kernel*>kernel, queue) != NULL
 
 
-cdef public int kernel_prepare(Kernel* kernel, Lane* lane) noexcept nogil:
+cdef public int kernel_prepare(Kernel* kernel, DeviceQueue* queue) noexcept nogil:
     cdef Recipe recipe = Recipe(WHOLE_SOURCE, kernel.code, kernel.code_length, kernel.name)
     cdef Program* program
-    if function_of(kernel, lane) != NULL:
+    if function_of(kernel, queue) != NULL:
         return 0
-    cdef int result = check_language(kernel, lane.device) or check_doubles(kernel, lane.device)
+    cdef int result = check_language(kernel, queue.device) or check_doubles(kernel, queue.device)
     if result < 0:
         return result
     if kernel.language == SKIFF_INSTALLED:
@@ -88,25 +90,26 @@ cdef public int kernel_prepare(Kernel* kernel, Lane* lane) noexcept nogil:
     if kernel.language == SKIFF_OPENCL_BINARY:
         recipe.form = PREBUILT_BINARY
     if kernel.language == SKIFF_PORTABLE:
-        result = program_from_writer(lane, portable_write, kernel, "skiff_entry", &program)
+        result = program_from_writer(queue, portable_write, kernel, "skiff_entry", &program)
     else:
-        result = program_get(lane, &recipe, &program)
+        result = program_get(queue, &recipe, &program)
     return result or build_add(<Build**>&kernel.builds, program)
 
 
-cdef int check_pointers(const Kernel* kernel, const Lane* lane, const Value* values) noexcept nogil:
+cdef int check_pointers(const Kernel* kernel, const DeviceQueue* queue,
+                        const Value* values) noexcept nogil:
     """An element out of line would be fatal to a CUDA context."""
     cdef const Parameter* parameter
     cdef const Address* pointer
     cdef unsigned at
-    for at in range(kernel.parameter_count if lane.device != NULL else 0):
+    for at in range(kernel.parameter_count if queue.device != NULL else 0):
         parameter = &kernel.parameters[at]
         pointer = &values[at].pointer
         if not parameter.flags & SKIFF_POINTER:
             continue
         if <uint64_t>pointer.at % max(type_size(parameter.type), 1u) != 0:
             return fail(EINVAL, "on %s, the kernel's '%s' must lie at a multiple of its elements' "
-                        "size", lane.device.name, parameter.name)
+                        "size", queue.device.name, parameter.name)
         if kernel.language != SKIFF_PORTABLE and pointer.buffer != NULL and pointer.at != NULL:
             return fail(EINVAL, "a whole OpenCL kernel's '%s' must be the start of a buffer; pass "
                         "the offset as a number", parameter.name)
@@ -143,7 +146,7 @@ cdef uint64_t pack(char* packed, const char* elements, const uint8_t* kept, uint
 
 
 cdef int64_t filter_on_host(const Run* run, void** arguments, char* packed) noexcept nogil:
-    cdef HostEntry entry = <HostEntry>function_of(run.kernel, run.lane)
+    cdef HostEntry entry = <HostEntry>function_of(run.kernel, run.queue)
     cdef size_t size = type_size(run.kernel.parameters[0].type)
     cdef uint8_t kept[FILTERED_AT_ONCE]
     cdef uint64_t step, done = 0, total = 0
@@ -173,7 +176,7 @@ cdef int64_t run_on_host(const Run* run, char* packed) noexcept nogil:
     elif packed != NULL and kernel.filters:
         return filter_on_host(run, arguments, packed)
     else:
-        (<HostEntry>function_of(run.kernel, run.lane))(arguments, run.first, run.count, NULL)
+        (<HostEntry>function_of(run.kernel, run.queue))(arguments, run.first, run.count, NULL)
     if total < 0 or packed == NULL:
         return min(total, 0)
     if packed != run.values[0].pointer.at:
@@ -182,14 +185,14 @@ cdef int64_t run_on_host(const Run* run, char* packed) noexcept nogil:
 
 
 cdef int queue_on_device(const Run* run, bint noting) noexcept nogil:
-    cdef const Device* device = run.lane.device
+    cdef const Device* device = run.queue.device
     cdef uint64_t tile = group_size(device)
     cdef Call call
     cdef unsigned at
     if device.is_cpu:
         tile = divided_up(run.count, 8 * max(device.units, 1u))
     else:
-        tile *= divided_up(run.count, tile * MOST_GROUPS)
+        tile *= divided_up(run.count, tile * MAX_GROUPS)
     call.count = 0
     for at in range(run.kernel.parameter_count):
         if run.kernel.parameters[at].flags & SKIFF_POINTER:
@@ -203,25 +206,25 @@ cdef int queue_on_device(const Run* run, bint noting) noexcept nogil:
     add_number(&call, run.count)
     add_number(&call, tile)
     add_number(&call, noting)
-    add_memory(&call, run.lane.spare[1])
-    return launch_groups(run.lane, function_of(run.kernel, run.lane), &call,
+    add_memory(&call, run.queue.spare[1])
+    return launch_groups(run.queue, function_of(run.kernel, run.queue), &call,
                          divided_up(run.count, tile))
 
 
 cdef int64_t run_on_device(const Run* run, char* packed) noexcept nogil:
     if packed == NULL:
         return queue_on_device(run, False)
-    cdef Lane* lane = run.lane
+    cdef DeviceQueue* queue = run.queue
     cdef bint filters = run.kernel.filters
     cdef size_t size = type_size(run.kernel.parameters[0].type)
     cdef Address elements = Address(NULL, NULL, packed)
-    cdef int result = make_room_in_notes(lane, run.count if filters else 0u)
-    cdef Address kept = Address(NULL, NULL, lane.notes + lane.notes_used)
+    cdef int result = reserve_arguments(queue, run.count if filters else 0u)
+    cdef Address kept = Address(NULL, NULL, queue.argument_buffer + queue.arguments_used)
     result = (result or queue_on_device(run, filters)
-              or lane_copy(lane, &elements, &run.values[0].pointer, run.count * size))
+              or device_queue_copy(queue, &elements, &run.values[0].pointer, run.count * size))
     if result == 0 and filters:
-        result = lane_copy(lane, &kept, &lane.spare[1], run.count)
-    result = result or lane_finish(lane)
+        result = device_queue_copy(queue, &kept, &queue.spare[1], run.count)
+    result = result or device_queue_finish(queue)
     if result < 0:
         return result
     return pack(packed, packed, <uint8_t*>kept.at, run.count, size) if filters else run.count
@@ -230,17 +233,18 @@ cdef int64_t run_on_device(const Run* run, char* packed) noexcept nogil:
 cdef int64_t run_elements(const Run* run, char* packed) noexcept nogil:
     if run.count == 0:
         return 0
-    return run_on_host(run, packed) if run.lane.device == NULL else run_on_device(run, packed)
+    return run_on_host(run, packed) if run.queue.device == NULL else run_on_device(run, packed)
 
 
-cdef public int kernel_launch(Kernel* kernel, Lane* lane, const Value* values,
+cdef public int kernel_launch(Kernel* kernel, DeviceQueue* queue, const Value* values,
                               const Grid* grid) noexcept nogil:
-    cdef int result = kernel_prepare(kernel, lane) or check_pointers(kernel, lane, values)
+    cdef int result = kernel_prepare(kernel, queue) or check_pointers(kernel, queue, values)
     if result < 0:
         return result
     if kernel.language not in (SKIFF_PORTABLE, SKIFF_INSTALLED):
-        return lane_launch(lane, function_of(kernel, lane), values, kernel.parameter_count, grid)
-    cdef Run run = Run(kernel, lane, values, 0, 1, 0)
+        return device_queue_launch(queue, function_of(kernel, queue), values,
+                                   kernel.parameter_count, grid)
+    cdef Run run = Run(kernel, queue, values, 0, 1, 0)
     cdef int axis
     for axis in range(3):
         if grid.count[axis] > 0 and run.count > <uint64_t>INT64_MAX // 2 // grid.count[axis]:
@@ -254,12 +258,12 @@ cdef bint takes_elements(const Kernel* kernel, unsigned at) noexcept nogil:
             and type_size(kernel.parameters[at].type) > 0)
 
 
-cdef public int64_t kernel_run_piece(Kernel* kernel, Lane* lane, const Value* values,
+cdef public int64_t kernel_run_piece(Kernel* kernel, DeviceQueue* queue, const Value* values,
                                      uint64_t first, uint64_t count, char* packed) noexcept nogil:
     if (kernel.language not in (SKIFF_PORTABLE, SKIFF_INSTALLED)
             or not (takes_elements(kernel, 0) and takes_elements(kernel, 1))):
         return fail(EINVAL, "a write or a read needs a portable kernel or an installed function "
                     "whose first two parameters point at numbers")
-    cdef Run run = Run(kernel, lane, values, first, count, 2)
-    cdef int result = kernel_prepare(kernel, lane) or check_pointers(kernel, lane, values)
+    cdef Run run = Run(kernel, queue, values, first, count, 2)
+    cdef int result = kernel_prepare(kernel, queue) or check_pointers(kernel, queue, values)
     return result if result < 0 else run_elements(&run, packed)

@@ -1,8 +1,8 @@
-cdef struct Stopwatch:
-    Stopwatch* next
+cdef struct KernelTimer:
+    KernelTimer* next
     double started_at
     unsigned long thread
 
-cdef extern void stopwatch_start(Stopwatch* stopwatch) noexcept nogil
-cdef extern void stopwatch_stop(Stopwatch* stopwatch) noexcept nogil
-cdef extern void stopwatch_restart() noexcept nogil  # this thread's, if it has one
+cdef extern void kernel_timer_start(KernelTimer* timer) noexcept nogil
+cdef extern void kernel_timer_stop(KernelTimer* timer) noexcept nogil
+cdef extern void kernel_timer_restart() noexcept nogil  # this thread's, if it has one

@@ -8,48 +8,48 @@ from pyx.includes.threads cimport now
 cdef extern from "<pthread.h>" nogil:
     unsigned long pthread_self()
 
-cdef pthread_mutex_t stopwatches_lock
-cdef Stopwatch* stopwatches  # the oldest is last
+cdef pthread_mutex_t timers_lock
+cdef KernelTimer* timers  # the oldest is last
 
 
-cdef void stopwatch_start(Stopwatch* stopwatch) noexcept nogil:
-    global stopwatches
-    stopwatch.started_at, stopwatch.thread = now(), pthread_self()
-    pthread_mutex_lock(&stopwatches_lock)
-    stopwatch.next, stopwatches = stopwatches, stopwatch
-    pthread_mutex_unlock(&stopwatches_lock)
+cdef void kernel_timer_start(KernelTimer* timer) noexcept nogil:
+    global timers
+    timer.started_at, timer.thread = now(), pthread_self()
+    pthread_mutex_lock(&timers_lock)
+    timer.next, timers = timers, timer
+    pthread_mutex_unlock(&timers_lock)
 
 
-cdef void stopwatch_stop(Stopwatch* stopwatch) noexcept nogil:
-    cdef Stopwatch** link = &stopwatches
-    pthread_mutex_lock(&stopwatches_lock)
-    while link[0] != stopwatch:
+cdef void kernel_timer_stop(KernelTimer* timer) noexcept nogil:
+    cdef KernelTimer** link = &timers
+    pthread_mutex_lock(&timers_lock)
+    while link[0] != timer:
         link = &link[0].next
-    link[0] = stopwatch.next
-    pthread_mutex_unlock(&stopwatches_lock)
+    link[0] = timer.next
+    pthread_mutex_unlock(&timers_lock)
 
 
-cdef void stopwatch_restart() noexcept nogil:
-    pthread_mutex_lock(&stopwatches_lock)
-    cdef Stopwatch* ours = stopwatches
+cdef void kernel_timer_restart() noexcept nogil:
+    pthread_mutex_lock(&timers_lock)
+    cdef KernelTimer* ours = timers
     while ours != NULL and ours.thread != pthread_self():
         ours = ours.next
-    pthread_mutex_unlock(&stopwatches_lock)
+    pthread_mutex_unlock(&timers_lock)
     if ours != NULL:
-        stopwatch_stop(ours)
-        stopwatch_start(ours)
+        kernel_timer_stop(ours)
+        kernel_timer_start(ours)
 
 
 cdef public double skiff_longest_kernel() noexcept nogil:
-    pthread_mutex_lock(&stopwatches_lock)
-    cdef Stopwatch* oldest = stopwatches
+    pthread_mutex_lock(&timers_lock)
+    cdef KernelTimer* oldest = timers
     while oldest != NULL and oldest.next != NULL:
         oldest = oldest.next
     cdef double seconds = now() - oldest.started_at if oldest != NULL else 0
-    pthread_mutex_unlock(&stopwatches_lock)
+    pthread_mutex_unlock(&timers_lock)
     return seconds
 
 
 cdef at_load reset_in_children() noexcept nogil:
-    fork_zero_in_child(&stopwatches_lock, sizeof(stopwatches_lock))
-    fork_zero_in_child(&stopwatches, sizeof(stopwatches))
+    fork_zero_in_child(&timers_lock, sizeof(timers_lock))
+    fork_zero_in_child(&timers, sizeof(timers))

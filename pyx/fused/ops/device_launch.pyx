@@ -6,29 +6,29 @@ from libc.string cimport memcpy, memset
 from pyx.base.errors cimport fail
 from pyx.fused.kernels.arguments cimport (
     Call, add_address, add_memory, add_number, divided_up, group_size, launch_groups,
-    make_room_in_notes,
+    reserve_arguments,
 )
 from pyx.fused.ops.builtin cimport (
     reduce_more, reduce_start, type_is_real, type_is_signed_integer, type_name, type_size,
 )
-from pyx.fused.ops.device_programs cimport MOST_IN_FLIGHT, stock_fold, stock_move, unsigned_type
+from pyx.fused.ops.device_programs cimport MAX_IN_FLIGHT, fold_program, move_program, unsigned_type
 from pyx.includes.api cimport SKIFF_BYTES, SKIFF_COPY, SKIFF_FLOAT64, SKIFF_INT64, SKIFF_UINT64
-from pyx.memory.device_queue cimport LANE_PIECE, lane_copy, lane_finish
-from pyx.memory.layout cimport Axis, Pattern
+from pyx.memory.device_queue cimport BOUNCE_SIZE, device_queue_copy, device_queue_finish
+from pyx.memory.layout cimport Axis, Layout
 from pyx.memory.memory_ops cimport Address, Device
 from pyx.memory.span cimport (
-    Row, address_in, axes_of, pattern_size, span_is_disjoint, span_row, starts_of,
+    Row, address_in, axes_of, layout_size, span_is_disjoint, span_row, starts_of,
 )
 
 cdef enum:
     PACK_BYTES = 16
-    MOST_STARTS = 60000  # in one launch; both sides' must fit the lane's notes
-    WORTH_SPLITTING = 4096  # elements, from which ragged ends get launches of their own
+    MAX_STARTS = 60000  # in one launch; both sides' must fit the lane's notes
+    SPLIT_THRESHOLD = 4096  # elements, from which ragged ends get launches of their own
     CPU_TILE = 8192
-    MOST_GROUPS = 1 << 30
+    MAX_GROUPS = 1 << 30
     ORDERED_GROUPS = 64
-    MOST_PARTIALS = 4096
-    PARTIALS_SIZE = 8 * MOST_PARTIALS  # the end of the notes, which patterns leave free
+    MAX_PARTIALS = 4096
+    PARTIALS_SIZE = 8 * MAX_PARTIALS  # the end of the notes, which patterns leave free
 
 # The part of a span that one launch covers. If it has a pattern, that is a copy in the lane's
 # notes, with only the starts that the part touches.
@@ -38,8 +38,8 @@ cdef struct Side:
     size_t size  # of an element
     uint64_t grain  # a power of two that divides this divides every block's address and length
 
-cdef struct Sweep:
-    Lane* lane
+cdef struct DeviceOp:
+    DeviceQueue* queue
     Fusion fusion  # a plain copy starts with SKIFF_BYTES, and takes the widest type that fits
     skiff_scalar* total  # for a reduction, which has only the source
     Side sides[2]
@@ -47,40 +47,41 @@ cdef struct Sweep:
 
 
 cdef inline uint64_t bytes_per_start(const Span* span) noexcept nogil:
-    return span.length // span.pattern.start_count
+    return span.length // span.layout.start_count
 
 
-cdef inline bint needs_table(const Pattern* pattern) noexcept nogil:
-    return pattern != NULL and (pattern.start_count > 0 or pattern.ndim > 1)
+cdef inline bint needs_table(const Layout* layout) noexcept nogil:
+    return layout != NULL and (layout.start_count > 0 or layout.ndim > 1)
 
 
 cdef uint64_t elements_for_one_launch(const Side* side, uint64_t count) noexcept nogil:
-    if side.span.pattern == NULL or side.span.pattern.start_count <= MOST_STARTS:
+    if side.span.layout == NULL or side.span.layout.start_count <= MAX_STARTS:
         return count
     cdef uint64_t each = bytes_per_start(&side.span)
-    return min(count, max((MOST_STARTS * each - side.position % each) // side.size, 1u))
+    return min(count, max((MAX_STARTS * each - side.position % each) // side.size, 1u))
 
 
 cdef size_t trim(Side* side, uint64_t length, uint64_t* first_start) noexcept nogil:
     """Makes the side contiguous if its part is. Gives the size of the part's pattern."""
     cdef Row row = span_row(&side.span, side.position, length)
-    cdef Pattern header
+    cdef Layout header
     first_start[0] = 0
     if row.size == length:
-        side.span.base, side.span.pattern, side.position = row.start, NULL, 0
+        side.span.base, side.span.layout, side.position = row.start, NULL, 0
         return 0
-    header = side.span.pattern[0]
+    header = side.span.layout[0]
     if header.start_count > 0:
         first_start[0] = side.position // bytes_per_start(&side.span)
         header.start_count = (divided_up(side.position + length, bytes_per_start(&side.span))
                               - first_start[0])
-    return pattern_size(&header)
+    return layout_size(&header)
 
 
-cdef void note_pattern(Lane* lane, Side* side, size_t size, uint64_t first_start) noexcept nogil:
-    cdef const Pattern* whole = side.span.pattern
-    cdef Pattern* part = <Pattern*>(lane.notes + lane.notes_used)
-    cdef size_t head = sizeof(Pattern) + whole.ndim * sizeof(Axis)
+cdef void note_layout(DeviceQueue* queue, Side* side, size_t size,
+                      uint64_t first_start) noexcept nogil:
+    cdef const Layout* whole = side.span.layout
+    cdef Layout* part = <Layout*>(queue.argument_buffer + queue.arguments_used)
+    cdef size_t head = sizeof(Layout) + whole.ndim * sizeof(Axis)
     cdef uint64_t each
     memcpy(part, whole, head)
     if whole.start_count > 0:
@@ -89,213 +90,220 @@ cdef void note_pattern(Lane* lane, Side* side, size_t size, uint64_t first_start
         memcpy(starts_of(part), starts_of(whole) + first_start, size - head)
         side.position -= first_start * each
         side.span.length = part.start_count * each
-    side.span.pattern = part
-    lane.notes_used += size
+    side.span.layout = part
+    queue.arguments_used += size
 
 
 cdef uint64_t grain_of(const Span* span) noexcept nogil:
-    cdef const Pattern* pattern = span.pattern
-    if pattern == NULL:
+    cdef const Layout* layout = span.layout
+    if layout == NULL:
         return 0
-    cdef uint64_t grain = pattern.block
-    cdef const int64_t* starts = starts_of(pattern)
+    cdef uint64_t grain = layout.block
+    cdef const int64_t* starts = starts_of(layout)
     cdef size_t at
-    for at in range(pattern.ndim):
-        if axes_of(pattern)[at].count > 1:
-            grain |= <uint64_t>axes_of(pattern)[at].stride
-    for at in range(pattern.start_count):
+    for at in range(layout.ndim):
+        if axes_of(layout)[at].count > 1:
+            grain |= <uint64_t>axes_of(layout)[at].stride
+    for at in range(layout.start_count):
         grain |= <uint64_t>span.base + <uint64_t>starts[at]
-    return grain if pattern.start_count > 0 else grain | <uint64_t>span.base
+    return grain if layout.start_count > 0 else grain | <uint64_t>span.base
 
 
 cdef inline uint64_t phase_of(const Side* side) noexcept nogil:
     """What the first element's alignment depends on, beside the grain."""
-    return side.position + (<uint64_t>side.span.base if side.span.pattern == NULL else 0u)
+    return side.position + (<uint64_t>side.span.base if side.span.layout == NULL else 0u)
 
 
-cdef int cut_out(Sweep* sweep, uint64_t count) noexcept nogil:
+cdef int cut_out(DeviceOp* device_op, uint64_t count) noexcept nogil:
     """Narrows the sides to their next `count` elements, and sends their patterns to the device."""
-    cdef Lane* lane = sweep.lane
+    cdef DeviceQueue* queue = device_op.queue
     cdef uint64_t first_starts[2]
     cdef size_t sizes[2]
     cdef size_t size = 0
     cdef Side* side
     cdef int at
-    for at in range(sweep.side_count):
-        side = &sweep.sides[at]
+    for at in range(device_op.side_count):
+        side = &device_op.sides[at]
         sizes[at] = trim(side, count * side.size, &first_starts[at])
-        if needs_table(side.span.pattern):
+        if needs_table(side.span.layout):
             size += sizes[at]
-    cdef int result = make_room_in_notes(lane, size + PARTIALS_SIZE)
+    cdef int result = reserve_arguments(queue, size + PARTIALS_SIZE)
     if result < 0:
         return result
-    cdef Address notes = Address(NULL, NULL, lane.notes + lane.notes_used)
-    cdef Address table = lane.spare[0]
-    table.at += lane.notes_used
-    for at in range(sweep.side_count):
-        side = &sweep.sides[at]
-        if needs_table(side.span.pattern):
-            note_pattern(lane, side, sizes[at], first_starts[at])
+    cdef Address argument_buffer = Address(NULL, NULL, queue.argument_buffer + queue.arguments_used)
+    cdef Address table = queue.spare[0]
+    table.at += queue.arguments_used
+    for at in range(device_op.side_count):
+        side = &device_op.sides[at]
+        if needs_table(side.span.layout):
+            note_layout(queue, side, sizes[at], first_starts[at])
         side.grain = grain_of(&side.span)
-    return lane_copy(lane, &table, &notes, size) if size > 0 else 0
+    return device_queue_copy(queue, &table, &argument_buffer, size) if size > 0 else 0
 
 
-cdef void add_side(Call* call, const Lane* lane, const Side* side, uint64_t skipped) noexcept nogil:
-    cdef const Pattern* pattern = side.span.pattern
+cdef void add_side(Call* call, const DeviceQueue* queue, const Side* side,
+                   uint64_t skipped) noexcept nogil:
+    cdef const Layout* layout = side.span.layout
     cdef uint64_t axes = 0, starts = 0, stride = 0
-    cdef bint has_starts = pattern != NULL and pattern.start_count > 0
-    if needs_table(pattern):
-        axes = (<const char*>axes_of(pattern) - lane.notes) // sizeof(uint64_t)
-        starts = axes + 2 * pattern.ndim
+    cdef bint has_starts = layout != NULL and layout.start_count > 0
+    if needs_table(layout):
+        axes = (<const char*>axes_of(layout) - queue.argument_buffer) // sizeof(uint64_t)
+        starts = axes + 2 * layout.ndim
         axes += 0 if has_starts else 2
-    if pattern != NULL and pattern.ndim > 0:
-        stride = axes_of(pattern)[0].stride
+    if layout != NULL and layout.ndim > 0:
+        stride = axes_of(layout)[0].stride
     add_address(call, address_in(&side.span, 0))
     add_number(call, side.position + skipped * side.size)
-    add_number(call, pattern.block if pattern != NULL else 1ULL << 63)
+    add_number(call, layout.block if layout != NULL else 1ULL << 63)
     add_number(call, stride)
     add_number(call, axes)
     add_number(call, starts)
     add_number(call, has_starts)
 
 
-cdef int fold_partials(Sweep* sweep, uint64_t groups) noexcept nogil:
-    cdef Lane* lane = sweep.lane
+cdef int fold_partials(DeviceOp* device_op, uint64_t groups) noexcept nogil:
+    cdef DeviceQueue* queue = device_op.queue
     cdef unsigned wide = SKIFF_UINT64
-    cdef Address partials = Address(NULL, NULL, lane.notes + LANE_PIECE - PARTIALS_SIZE)
-    if type_is_real(sweep.fusion.type):
+    cdef Address partials = Address(NULL, NULL, queue.argument_buffer + BOUNCE_SIZE - PARTIALS_SIZE)
+    if type_is_real(device_op.fusion.type):
         wide = SKIFF_FLOAT64
-    elif type_is_signed_integer(sweep.fusion.type):
+    elif type_is_signed_integer(device_op.fusion.type):
         wide = SKIFF_INT64
-    cdef int result = lane_copy(lane, &partials, &lane.spare[1], groups * sizeof(skiff_scalar))
+    cdef int result = device_queue_copy(queue, &partials, &queue.spare[1],
+                                        groups * sizeof(skiff_scalar))
     if result == 0:
-        result = lane_finish(lane)
+        result = device_queue_finish(queue)
     if result == 0:
-        reduce_more(sweep.fusion.op, wide, partials.at, sizeof(skiff_scalar), groups, sweep.total)
+        reduce_more(device_op.fusion.op, wide, partials.at, sizeof(skiff_scalar), groups,
+                    device_op.total)
     return result
 
 
-cdef int launch(Sweep* sweep, void* function, bint ordered, uint64_t skipped, uint64_t count,
+cdef int launch(DeviceOp* device_op, void* function, bint ordered, uint64_t skipped, uint64_t count,
                 uint64_t width) noexcept nogil:
     """Covers `count` elements, after the first `skipped`, in units of `width` elements."""
     if count == 0:
         return 0
-    cdef const Device* device = sweep.lane.device
-    cdef const Fusion* fusion = &sweep.fusion
-    cdef uint64_t tile = CPU_TILE if device.is_cpu else group_size(device) * MOST_IN_FLIGHT
-    cdef uint64_t groups = min(divided_up(count // width, tile), <uint64_t>MOST_GROUPS)
+    cdef const Device* device = device_op.queue.device
+    cdef const Fusion* fusion = &device_op.fusion
+    cdef uint64_t tile = CPU_TILE if device.is_cpu else group_size(device) * MAX_IN_FLIGHT
+    cdef uint64_t groups = min(divided_up(count // width, tile), <uint64_t>MAX_GROUPS)
     cdef uint64_t sign_bit = 1ULL << (8 * type_size(fusion.type) - 1)
     cdef skiff_scalar identity
     cdef Call call
     cdef int at
     call.count = 0
-    for at in range(sweep.side_count):
-        add_side(&call, sweep.lane, &sweep.sides[at], skipped)
-    add_memory(&call, sweep.lane.spare[0])
+    for at in range(device_op.side_count):
+        add_side(&call, device_op.queue, &device_op.sides[at], skipped)
+    add_memory(&call, device_op.queue.spare[0])
     add_number(&call, count // width)
     add_number(&call, 0u if ordered else tile)
     add_number(&call, width > 1)
     add_number(&call, fusion.op)
     add_number(&call, sign_bit if type_is_signed_integer(fusion.type) else 0u)
-    if sweep.total == NULL:
+    if device_op.total == NULL:
         add_number(&call, fusion.scaled)
         add_number(&call, fusion.scale.u64 if fusion.scaled else 0u)
         if ordered:
             groups = 1 if device.is_cpu else ORDERED_GROUPS
-        return launch_groups(sweep.lane, function, &call, groups)
+        return launch_groups(device_op.queue, function, &call, groups)
     reduce_start(fusion.op, fusion.type, &identity)
     add_number(&call, identity.u64)
-    add_memory(&call, sweep.lane.spare[1])
-    groups = min(groups, <uint64_t>min(8 * max(device.units, 1u), <unsigned>MOST_PARTIALS))
-    cdef int result = launch_groups(sweep.lane, function, &call, groups)
-    return result if result < 0 else fold_partials(sweep, groups)
+    add_memory(&call, device_op.queue.spare[1])
+    groups = min(groups, <uint64_t>min(8 * max(device.units, 1u), <unsigned>MAX_PARTIALS))
+    cdef int result = launch_groups(device_op.queue, function, &call, groups)
+    return result if result < 0 else fold_partials(device_op, groups)
 
 
-cdef uint64_t choose_copy_type(Sweep* sweep, uint64_t length) noexcept nogil:
+cdef uint64_t choose_copy_type(DeviceOp* device_op, uint64_t length) noexcept nogil:
     """Gives the number of elements in `length` bytes."""
     cdef uint64_t grain = length | sizeof(uint64_t)
     cdef int at
     for at in range(2):
-        grain |= sweep.sides[at].grain | phase_of(&sweep.sides[at])
+        grain |= device_op.sides[at].grain | phase_of(&device_op.sides[at])
     cdef size_t size = grain & (~grain + 1)
-    sweep.sides[0].size = sweep.sides[1].size = size
-    sweep.fusion.type = sweep.fusion.source_type = unsigned_type(size)
+    device_op.sides[0].size = device_op.sides[1].size = size
+    device_op.fusion.type = device_op.fusion.source_type = unsigned_type(size)
     return length // size
 
 
-cdef int sweep_part(Sweep* sweep, uint64_t count) noexcept nogil:
-    cdef int result = cut_out(sweep, count)
+cdef int device_op_part(DeviceOp* device_op, uint64_t count) noexcept nogil:
+    cdef int result = cut_out(device_op, count)
     if result < 0:
         return result
-    if sweep.fusion.type == SKIFF_BYTES:
-        count = choose_copy_type(sweep, count)
-    cdef uint64_t width = PACK_BYTES // sweep.sides[0].size
-    cdef uint64_t head = (0 - phase_of(&sweep.sides[0])) % PACK_BYTES // sweep.sides[0].size
-    cdef bint packs = count >= WORTH_SPLITTING or (head == 0 and count % width == 0)
+    if device_op.fusion.type == SKIFF_BYTES:
+        count = choose_copy_type(device_op, count)
+    cdef uint64_t width = PACK_BYTES // device_op.sides[0].size
+    cdef uint64_t head = (0 - phase_of(&device_op.sides[0])) % PACK_BYTES // device_op.sides[0].size
+    cdef bint packs = count >= SPLIT_THRESHOLD or (head == 0 and count % width == 0)
     cdef const Side* side
     cdef int at
-    for at in range(sweep.side_count):
-        side = &sweep.sides[at]
+    for at in range(device_op.side_count):
+        side = &device_op.sides[at]
         if (side.grain | phase_of(side)) % side.size != 0:
             return fail(EINVAL, "on %s, %s elements must lie at multiples of their size",
-                        sweep.lane.device.name, type_name(sweep.fusion.type))
+                        device_op.queue.device.name, type_name(device_op.fusion.type))
         packs &= (side.grain | (phase_of(side) + head * side.size)) % (width * side.size) == 0
     cdef void* function
-    cdef bint ordered = sweep.total == NULL and not span_is_disjoint(&sweep.sides[0].span)
-    if sweep.total != NULL:
-        result = stock_fold(sweep.lane, sweep.fusion.type, &function)
+    cdef bint ordered = device_op.total == NULL and not span_is_disjoint(&device_op.sides[0].span)
+    if device_op.total != NULL:
+        result = fold_program(device_op.queue, device_op.fusion.type, &function)
     else:
-        result = stock_move(sweep.lane, sweep.fusion.type, sweep.fusion.source_type, &function)
+        result = move_program(device_op.queue, device_op.fusion.type, device_op.fusion.source_type,
+                              &function)
     if not packs:
         head = count
     cdef uint64_t tail = (count - head) % width
     if result == 0:
-        result = launch(sweep, function, ordered, 0, head, 1)
+        result = launch(device_op, function, ordered, 0, head, 1)
     if result == 0:
-        result = launch(sweep, function, ordered, head, count - head - tail, width)
+        result = launch(device_op, function, ordered, head, count - head - tail, width)
     if result == 0:
-        result = launch(sweep, function, ordered, count - tail, tail, 1)
+        result = launch(device_op, function, ordered, count - tail, tail, 1)
     return result
 
 
-cdef int sweep_all(Sweep* sweep, uint64_t count) noexcept nogil:
-    cdef Sweep part
+cdef int device_op_all(DeviceOp* device_op, uint64_t count) noexcept nogil:
+    cdef DeviceOp part
     cdef uint64_t step
     cdef int at, result = 0
     while count > 0 and result == 0:
-        part = sweep[0]
+        part = device_op[0]
         step = count
-        for at in range(sweep.side_count):
-            step = elements_for_one_launch(&sweep.sides[at], step)
-        result = sweep_part(&part, step)
-        for at in range(sweep.side_count):
-            sweep.sides[at].position += step * sweep.sides[at].size
+        for at in range(device_op.side_count):
+            step = elements_for_one_launch(&device_op.sides[at], step)
+        result = device_op_part(&part, step)
+        for at in range(device_op.side_count):
+            device_op.sides[at].position += step * device_op.sides[at].size
         count -= step
     return result
 
 
-cdef int sweep_fuse(Lane* lane, const Fusion* fusion, const Span* target, uint64_t target_position,
-                    const Span* source, uint64_t source_position, uint64_t count) noexcept nogil:
-    cdef Sweep sweep
-    sweep.lane, sweep.fusion, sweep.total, sweep.side_count = lane, fusion[0], NULL, 2
-    sweep.sides[0] = Side(target[0], target_position, max(type_size(fusion.type), 1u), 0)
-    sweep.sides[1] = Side(source[0], source_position, max(type_size(fusion.source_type), 1u), 0)
-    return sweep_all(&sweep, count)
+cdef int device_op_fuse(DeviceQueue* queue, const Fusion* fusion, const Span* target,
+                        uint64_t target_position, const Span* source, uint64_t source_position,
+                        uint64_t count) noexcept nogil:
+    cdef DeviceOp device_op
+    device_op.queue, device_op.fusion, device_op.total, device_op.side_count = (queue, fusion[0],
+                                                                                NULL, 2)
+    device_op.sides[0] = Side(target[0], target_position, max(type_size(fusion.type), 1u), 0)
+    device_op.sides[1] = Side(source[0], source_position, max(type_size(fusion.source_type), 1u), 0)
+    return device_op_all(&device_op, count)
 
 
-cdef int sweep_copy(Lane* lane, const Span* target, uint64_t target_position, const Span* source,
-                    uint64_t source_position, uint64_t length) noexcept nogil:
+cdef int device_op_copy(DeviceQueue* queue, const Span* target,
+                        uint64_t target_position, const Span* source, uint64_t source_position,
+                        uint64_t length) noexcept nogil:
     cdef Fusion copy
     memset(&copy, 0, sizeof(copy))
     copy.op, copy.type, copy.source_type = SKIFF_COPY, SKIFF_BYTES, SKIFF_BYTES
-    return sweep_fuse(lane, &copy, target, target_position, source, source_position, length)
+    return device_op_fuse(queue, &copy, target, target_position, source, source_position, length)
 
 
-cdef int sweep_reduce(Lane* lane, unsigned op, unsigned type, const Span* source, uint64_t position,
-                      uint64_t count, skiff_scalar* total) noexcept nogil:
-    cdef Sweep sweep
-    memset(&sweep, 0, sizeof(sweep))
-    sweep.lane, sweep.total, sweep.side_count = lane, total, 1
-    sweep.fusion.op, sweep.fusion.type = op, type
-    sweep.sides[0] = Side(source[0], position, type_size(type), 0)
-    return sweep_all(&sweep, count)
+cdef int device_op_reduce(DeviceQueue* queue, unsigned op, unsigned type, const Span* source,
+                          uint64_t position, uint64_t count, skiff_scalar* total) noexcept nogil:
+    cdef DeviceOp device_op
+    memset(&device_op, 0, sizeof(device_op))
+    device_op.queue, device_op.total, device_op.side_count = queue, total, 1
+    device_op.fusion.op, device_op.fusion.type = op, type
+    device_op.sides[0] = Side(source[0], position, type_size(type), 0)
+    return device_op_all(&device_op, count)

@@ -1,13 +1,13 @@
 # The built-in device kernels. Each is compiled at its first use, and then kept.
 from pyx.includes.api cimport SKIFF_UINT16, SKIFF_UINT32, SKIFF_UINT64, SKIFF_UINT8
-from pyx.memory.device_queue cimport Lane
+from pyx.memory.device_queue cimport DeviceQueue
 
 cdef enum:
-    MOST_IN_FLIGHT = 4  # loads, for each work-item on a GPU
+    MAX_IN_FLIGHT = 4  # loads, for each work-item on a GPU
 
-cdef extern int stock_move(Lane* lane, unsigned type, unsigned source_type,
-                           void** function) noexcept nogil
-cdef extern int stock_fold(Lane* lane, unsigned type, void** function) noexcept nogil
+cdef extern int move_program(DeviceQueue* queue, unsigned type, unsigned source_type,
+                             void** function) noexcept nogil
+cdef extern int fold_program(DeviceQueue* queue, unsigned type, void** function) noexcept nogil
 
 
 cdef inline unsigned unsigned_type(size_t size) noexcept nogil:

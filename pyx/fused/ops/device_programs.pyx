@@ -24,7 +24,7 @@ cdef Build* builds[2][TYPES][TYPES]
 cdef void write_source(FILE* out, const Device* device, const void* context) noexcept nogil:
     cdef const Variant* variant = <const Variant*>context
     # Small elements take a register each, which leaves room for fewer loads.
-    cdef unsigned depth = min(type_size(variant.type), <size_t>MOST_IN_FLIGHT)
+    cdef unsigned depth = min(type_size(variant.type), <size_t>MAX_IN_FLIGHT)
     fprintf(out, "#define ELEMENT %s\n#define SOURCE %s\n#define DEPTH %u\n",
             type_spelling(variant.type), type_spelling(variant.source_type),
             <unsigned>(1u if device.is_cpu else depth))
@@ -37,31 +37,31 @@ cdef void write_source(FILE* out, const Device* device, const void* context) noe
     fprintf(out, "%s%s", walk_text, fold_text if variant.folds else move_text)
 
 
-cdef int find(Lane* lane, Variant variant, void** function) noexcept nogil:
+cdef int find(DeviceQueue* queue, Variant variant, void** function) noexcept nogil:
     if not type_is_real(variant.type):
         variant.type = variant.source_type = unsigned_type(type_size(variant.type))
     cdef Build** known = &builds[variant.folds][variant.type][variant.source_type]
     cdef const char** names = ["skiff_move", "skiff_fold"]
     cdef Program* program
     cdef int result = 0
-    if build_find(known, lane.device) == NULL:
-        result = program_from_writer(lane, write_source, &variant, names[variant.folds], &program)
+    if build_find(known, queue.device) == NULL:
+        result = program_from_writer(queue, write_source, &variant, names[variant.folds], &program)
         if result == 0:
             result = build_add(known, program)
-    function[0] = build_find(known, lane.device)
+    function[0] = build_find(known, queue.device)
     return result
 
 
-cdef int stock_move(Lane* lane, unsigned type, unsigned source_type,
-                    void** function) noexcept nogil:
-    if type == SKIFF_FLOAT64 and not lane.device.has_doubles:
+cdef int move_program(DeviceQueue* queue, unsigned type, unsigned source_type,
+                      void** function) noexcept nogil:
+    if type == SKIFF_FLOAT64 and not queue.device.has_doubles:
         return fail(EINVAL, "%s has no double precision; use float32, or another device",
-                    lane.device.name)
-    return find(lane, Variant(False, type, source_type), function)
+                    queue.device.name)
+    return find(queue, Variant(False, type, source_type), function)
 
 
-cdef int stock_fold(Lane* lane, unsigned type, void** function) noexcept nogil:
-    if type_is_real(type) and not lane.device.has_doubles:
+cdef int fold_program(DeviceQueue* queue, unsigned type, void** function) noexcept nogil:
+    if type_is_real(type) and not queue.device.has_doubles:
         return fail(EINVAL, "%s has no double precision, in which %s is reduced; read the elements "
-                    "and reduce them yourself", lane.device.name, type_name(type))
-    return find(lane, Variant(True, type, type), function)
+                    "and reduce them yourself", queue.device.name, type_name(type))
+    return find(queue, Variant(True, type, type), function)

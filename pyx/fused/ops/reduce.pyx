@@ -32,21 +32,21 @@ cdef inline specialised fold_loop(unsigned op, const element* source, int64_t st
     cdef wide lanes[LANES]
     cdef wide result = total[0]
     cdef element value
-    cdef int lane
+    cdef int queue
     if stride == <int64_t>sizeof(element) and count >= 2 * LANES:
-        for lane in range(LANES):
-            memcpy(&value, at + lane * sizeof(element), sizeof(element))
-            lanes[lane] = <wide>value
+        for queue in range(LANES):
+            memcpy(&value, at + queue * sizeof(element), sizeof(element))
+            lanes[queue] = <wide>value
         while True:
             at += LANES * sizeof(element)
             count -= LANES
             if count < LANES:
                 break
-            for lane in range(LANES):
-                memcpy(&value, at + lane * sizeof(element), sizeof(element))
-                lanes[lane] = combine(op, lanes[lane], <wide>value)
-        for lane in range(LANES):
-            result = combine(op, result, lanes[lane])
+            for queue in range(LANES):
+                memcpy(&value, at + queue * sizeof(element), sizeof(element))
+                lanes[queue] = combine(op, lanes[queue], <wide>value)
+        for queue in range(LANES):
+            result = combine(op, result, lanes[queue])
     while count > 0:
         memcpy(&value, at, sizeof(element))
         result = combine(op, result, <wide>value)

@@ -6,7 +6,7 @@
 from libc.stdint cimport uint64_t
 
 from pyx.includes.api cimport skiff_scalar
-from pyx.memory.device_queue cimport Lane
+from pyx.memory.device_queue cimport DeviceQueue
 from pyx.memory.span cimport Span
 
 # target = op(target, scale * source). `op` may be SKIFF_COPY if the source is widened.
@@ -18,13 +18,13 @@ cdef struct Fusion:
     skiff_scalar scale
 
 # A side that is not where the lane is goes through its staging memory, a block at a time.
-cdef extern int spans_copy(Lane* lane, const Span* target, uint64_t target_position,
-                           const Span* source, uint64_t source_position,
+cdef extern int spans_copy(DeviceQueue* queue, const Span* target,
+                           uint64_t target_position, const Span* source, uint64_t source_position,
                            uint64_t length) noexcept nogil
 # Both are where the lane is. On the host the source is contiguous, and `lane` may be NULL.
-cdef extern int spans_fuse(Lane* lane, const Fusion* fusion, const Span* target,
+cdef extern int spans_fuse(DeviceQueue* queue, const Fusion* fusion, const Span* target,
                            uint64_t target_position, const Span* source, uint64_t source_position,
                            uint64_t count) noexcept nogil
 # Folds `count` elements into a total from reduce_start, and finishes the lane, which is as above.
-cdef extern int spans_reduce(Lane* lane, unsigned op, unsigned type, const Span* source,
+cdef extern int spans_reduce(DeviceQueue* queue, unsigned op, unsigned type, const Span* source,
                              uint64_t position, uint64_t count, skiff_scalar* total) noexcept nogil

@@ -3,10 +3,10 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
 from pyx.fused.ops.builtin cimport fused_apply, reduce_more, type_size
-from pyx.fused.ops.device_launch cimport sweep_copy, sweep_fuse, sweep_reduce
+from pyx.fused.ops.device_launch cimport device_op_copy, device_op_fuse, device_op_reduce
 from pyx.fused.ops.halves cimport WIDENED_AT_ONCE, halves_widen
 from pyx.includes.api cimport SKIFF_COPY, SKIFF_FLOAT32
-from pyx.memory.device_queue cimport LANE_PIECE, lane_copy, lane_finish
+from pyx.memory.device_queue cimport BOUNCE_SIZE, device_queue_copy, device_queue_finish
 from pyx.memory.memory_ops cimport Address
 from pyx.memory.span cimport Row, span_at, span_copy, span_gather, span_row, span_scatter
 
@@ -44,10 +44,12 @@ cdef void widen_into(const Fusion* fusion, Row run, const char* source) noexcept
         run.count -= step
 
 
-cdef int spans_fuse(Lane* lane, const Fusion* fusion, const Span* target, uint64_t target_position,
-                    const Span* source, uint64_t source_position, uint64_t count) noexcept nogil:
+cdef int spans_fuse(DeviceQueue* queue, const Fusion* fusion, const Span* target,
+                    uint64_t target_position, const Span* source, uint64_t source_position,
+                    uint64_t count) noexcept nogil:
     if target.device != NULL:
-        return sweep_fuse(lane, fusion, target, target_position, source, source_position, count)
+        return device_op_fuse(queue, fusion, target, target_position, source, source_position,
+                              count)
     cdef size_t size = type_size(fusion.type)
     cdef size_t source_size = type_size(fusion.source_type)
     cdef const char* arrived = source.base + source_position
@@ -65,10 +67,10 @@ cdef int spans_fuse(Lane* lane, const Fusion* fusion, const Span* target, uint64
     return 0
 
 
-cdef int spans_reduce(Lane* lane, unsigned op, unsigned type, const Span* source, uint64_t position,
-                      uint64_t count, skiff_scalar* total) noexcept nogil:
+cdef int spans_reduce(DeviceQueue* queue, unsigned op, unsigned type, const Span* source,
+                      uint64_t position, uint64_t count, skiff_scalar* total) noexcept nogil:
     if source.device != NULL:
-        return sweep_reduce(lane, op, type, source, position, count, total)
+        return device_op_reduce(queue, op, type, source, position, count, total)
     cdef size_t size = type_size(type)
     cdef Row run
     while count > 0:
@@ -82,7 +84,7 @@ cdef int spans_reduce(Lane* lane, unsigned op, unsigned type, const Span* source
 cdef void copy_on_host(const Span* target, uint64_t target_position, const Span* source,
                        uint64_t source_position, uint64_t length) noexcept nogil:
     cdef Row row
-    if source.pattern == NULL:
+    if source.layout == NULL:
         span_scatter(target, target_position, source.base + source_position, length)
     elif target_position == source_position:
         span_copy(target, source, target_position, length)
@@ -103,8 +105,8 @@ cdef inline Address address_of(const Span* span, uint64_t position,
     return Address(span.device, <void*>span.buffer, row.start)
 
 
-cdef int copy_by_blocks(Lane* lane, const Span* target, uint64_t target_position,
-                        const Span* source, uint64_t source_position,
+cdef int copy_by_blocks(DeviceQueue* queue, const Span* target,
+                        uint64_t target_position, const Span* source, uint64_t source_position,
                         uint64_t length) noexcept nogil:
     cdef Address to, origin
     cdef uint64_t step, done = 0
@@ -113,45 +115,45 @@ cdef int copy_by_blocks(Lane* lane, const Span* target, uint64_t target_position
         step = length - done
         to = address_of(target, target_position + done, &step)
         origin = address_of(source, source_position + done, &step)
-        result = lane_copy(lane, &to, &origin, step)
+        result = device_queue_copy(queue, &to, &origin, step)
         done += step
     return result
 
 
 cdef inline bint has_few_blocks(const Span* span, uint64_t length) noexcept nogil:
-    return span.pattern == NULL or length // FEW_BLOCKS <= span.pattern.block
+    return span.layout == NULL or length // FEW_BLOCKS <= span.layout.block
 
 
-cdef int copy_staged(Lane* lane, const Span* target, uint64_t target_position, const Span* source,
-                     uint64_t source_position, uint64_t length) noexcept nogil:
-    cdef Span stage = span_at(&lane.spare[1], LANE_PIECE, NULL)
+cdef int copy_staged(DeviceQueue* queue, const Span* target, uint64_t target_position,
+                     const Span* source, uint64_t source_position, uint64_t length) noexcept nogil:
+    cdef Span stage = span_at(&queue.spare[1], BOUNCE_SIZE, NULL)
     cdef uint64_t step, done = 0
     cdef int result = 0
     while done < length and result == 0:
-        step = min(length - done, <uint64_t>LANE_PIECE)
-        result = spans_copy(lane, &stage, 0, source, source_position + done, step)
+        step = min(length - done, <uint64_t>BOUNCE_SIZE)
+        result = spans_copy(queue, &stage, 0, source, source_position + done, step)
         if result == 0:
-            result = spans_copy(lane, target, target_position + done, &stage, 0, step)
+            result = spans_copy(queue, target, target_position + done, &stage, 0, step)
         done += step
     return result
 
 
-cdef int spans_copy(Lane* lane, const Span* target, uint64_t target_position, const Span* source,
-                    uint64_t source_position, uint64_t length) noexcept nogil:
+cdef int spans_copy(DeviceQueue* queue, const Span* target, uint64_t target_position,
+                    const Span* source, uint64_t source_position, uint64_t length) noexcept nogil:
     cdef int result = 0
     if length == 0:
         return 0
     if target.device == NULL and source.device == NULL:
-        if lane != NULL:
-            result = lane_finish(lane)
+        if queue != NULL:
+            result = device_queue_finish(queue)
         if result == 0:
             copy_on_host(target, target_position, source, source_position, length)
         return result
-    cdef const Span* near = target if target.device == lane.device else source
-    if target.device == source.device == lane.device:
+    cdef const Span* near = target if target.device == queue.device else source
+    if target.device == source.device == queue.device:
         if not (has_few_blocks(target, length) and has_few_blocks(source, length)):
-            return sweep_copy(lane, target, target_position, source, source_position, length)
-    elif (near.device == lane.device and not has_few_blocks(near, length)
-          and near.pattern.block < STAGED_BLOCK):
-        return copy_staged(lane, target, target_position, source, source_position, length)
-    return copy_by_blocks(lane, target, target_position, source, source_position, length)
+            return device_op_copy(queue, target, target_position, source, source_position, length)
+    elif (near.device == queue.device and not has_few_blocks(near, length)
+          and near.layout.block < STAGED_BLOCK):
+        return copy_staged(queue, target, target_position, source, source_position, length)
+    return copy_by_blocks(queue, target, target_position, source, source_position, length)

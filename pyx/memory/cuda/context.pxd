@@ -10,7 +10,7 @@ cdef struct Gpu:
     void* context  # NULL until the device is first used
     void* zeroing_stream
     pthread_mutex_t marks_lock
-    void* idle_marks
+    void* idle_events
 
 # What cuda_leave puts back.
 cdef struct Visit:

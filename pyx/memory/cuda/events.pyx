@@ -12,39 +12,39 @@ from pyx.memory.cuda.context cimport Gpu, Visit, cuda_enter, cuda_leave, cuda_st
 from pyx.memory.memory_ops cimport Device
 
 
-cdef struct Mark:
-    Mark* next
+cdef struct PooledEvent:
+    PooledEvent* next
     void* event
 
 
-cdef void forget(Device* device, void* mark) noexcept nogil:
+cdef void release_event(Device* device, void* pooled) noexcept nogil:
     cdef Gpu* gpu = <Gpu*>device
-    if mark == NULL or cuda_start() < 0:
+    if pooled == NULL or cuda_start() < 0:
         return
     pthread_mutex_lock(&gpu.marks_lock)
-    (<Mark*>mark).next = <Mark*>gpu.idle_marks
-    gpu.idle_marks = mark
+    (<PooledEvent*>pooled).next = <PooledEvent*>gpu.idle_events
+    gpu.idle_events = pooled
     pthread_mutex_unlock(&gpu.marks_lock)
 
 
 cdef int record(Gpu* gpu, void* stream, void** out) noexcept nogil:
     cdef int status = 0
     pthread_mutex_lock(&gpu.marks_lock)
-    cdef Mark* mark = <Mark*>gpu.idle_marks
-    if mark != NULL:
-        gpu.idle_marks = mark.next
+    cdef PooledEvent* pooled = <PooledEvent*>gpu.idle_events
+    if pooled != NULL:
+        gpu.idle_events = pooled.next
     pthread_mutex_unlock(&gpu.marks_lock)
-    if mark == NULL:
-        mark = <Mark*>calloc(1, sizeof(Mark))
-        if mark == NULL:
+    if pooled == NULL:
+        pooled = <PooledEvent*>calloc(1, sizeof(PooledEvent))
+        if pooled == NULL:
             return fail_memory()
-    if mark.event == NULL:
-        status = cu().EventCreate(&mark.event, CU_EVENT_DISABLE_TIMING)
-    status = status or cu().EventRecord(mark.event, stream)
+    if pooled.event == NULL:
+        status = cu().EventCreate(&pooled.event, CU_EVENT_DISABLE_TIMING)
+    status = status or cu().EventRecord(pooled.event, stream)
     if status == 0:
-        out[0] = mark
+        out[0] = pooled
     else:
-        forget(&gpu.device, mark)
+        release_event(&gpu.device, pooled)
     return cuda_check(status, "follow the array's stream, which must be of the array's device")
 
 
@@ -60,7 +60,7 @@ cdef int record_if_busy(Gpu* gpu, void* stream, void** out) noexcept nogil:
     return cuda_check(status, "follow the array's stream")
 
 
-cdef int mark_stream(Device* device, void* stream, void** out) noexcept nogil:
+cdef int record_event(Device* device, void* stream, void** out) noexcept nogil:
     cdef Visit visit
     cdef int result = cuda_enter(device, &visit)
     out[0] = NULL
@@ -70,19 +70,19 @@ cdef int mark_stream(Device* device, void* stream, void** out) noexcept nogil:
     return result
 
 
-cdef int reached(Device* device, void* mark) noexcept nogil:
+cdef int query_event(Device* device, void* pooled) noexcept nogil:
     cdef Visit visit
     cdef int status = cuda_enter(device, &visit)
     if status < 0:
         return status
-    status = cu().EventQuery((<Mark*>mark).event)
+    status = cu().EventQuery((<PooledEvent*>pooled).event)
     cuda_leave(&visit)
     if status == CUDA_ERROR_NOT_READY:
         return 0
     return cuda_check(status, "finish the work on the array's stream") or 1
 
 
-cdef void cuda_add_marks(MemoryOps* ops) noexcept nogil:
-    ops.record_event = mark_stream
-    ops.query_event = reached
-    ops.release_event = forget
+cdef void cuda_add_events(MemoryOps* ops) noexcept nogil:
+    ops.record_event = record_event
+    ops.query_event = query_event
+    ops.release_event = release_event

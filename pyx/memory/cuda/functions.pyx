@@ -22,8 +22,8 @@ from pyx.memory.memory_ops cimport Device, Grid, Value
 cdef enum:
     USUAL_GROUP = 256
     WARP = 32
-    DEEPEST_GROUP = 64
-    LONGEST_SYMBOL = 4096
+    MAX_GROUP = 64
+    MAX_SYMBOL = 4096
 
 cdef struct FullLaunch:
     Launch launch
@@ -64,7 +64,7 @@ cdef bint is_mangled(const char* symbol, const char* name) noexcept nogil:
     part += part[0] == b"L"  # static
     while b"1" <= part[0] <= b"9":
         length = strtoul(part, &part, 10)
-        if length > LONGEST_SYMBOL or memchr(part, 0, length) != NULL:
+        if length > MAX_SYMBOL or memchr(part, 0, length) != NULL:
             return False
         matches = length == strlen(name) and strncmp(part, name, length) == 0
         if not nested:
@@ -76,7 +76,7 @@ cdef bint is_mangled(const char* symbol, const char* name) noexcept nogil:
 cdef int find_function(Function* function, const char* image, size_t length,
                        const char* name) noexcept nogil:
     """CUBIN and PTX both hold their symbols as plain text, and the driver knows the real ones."""
-    cdef char symbol[LONGEST_SYMBOL]
+    cdef char symbol[MAX_SYMBOL]
     cdef void* found = NULL
     cdef size_t at
     if cu().ModuleGetFunction(&function.handle, function.module, name) == 0:
@@ -182,7 +182,7 @@ cdef void choose_group(const Function* function, const Grid* grid, uint64_t* gro
     cdef bint flat = grid.count[1] == 1 and grid.count[2] == 1
     group[0] = min(grid.count[0], room, room if flat else <uint64_t>WARP)
     group[1] = min(grid.count[1], room // group[0])
-    group[2] = min(grid.count[2], room // (group[0] * group[1]), <uint64_t>DEEPEST_GROUP)
+    group[2] = min(grid.count[2], room // (group[0] * group[1]), <uint64_t>MAX_GROUP)
 
 
 cdef int allow_shared(Function* function, uint32_t shared_bytes) noexcept nogil:

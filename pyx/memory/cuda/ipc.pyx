@@ -68,7 +68,7 @@ cdef int export_allocation(const Address* memory, Export* out) noexcept nogil:
     return 0
 
 
-cdef int cuda_share_make(const Address* memory, Share* share) noexcept nogil:
+cdef int cuda_ipc_export(const Address* memory, IpcKey* ipc_key) noexcept nogil:
     cdef Key key
     cdef int result = cuda_start()
     if result < 0:
@@ -88,9 +88,9 @@ cdef int cuda_share_make(const Address* memory, Share* share) noexcept nogil:
         exports[buffer % REMEMBERED] = key.allocation
         pthread_mutex_unlock(&lock)
     key.offset = memory.at - key.allocation.base
-    memset(share, 0, sizeof(Share))
-    memcpy(share.identity, memory.device.identity, DEVICE_IDENTITY)
-    memcpy(share.key, &key, sizeof(key))
+    memset(ipc_key, 0, sizeof(IpcKey))
+    memcpy(ipc_key.identity, memory.device.identity, DEVICE_IDENTITY)
+    memcpy(ipc_key.key, &key, sizeof(key))
     return 0
 
 
@@ -111,12 +111,12 @@ cdef bint is_still_ours(const Export* allocation) noexcept nogil:
             == allocation.buffer)
 
 
-cdef int cuda_share_open(const Share* share, Address* memory, uint64_t* before,
-                         uint64_t* after) noexcept nogil:
+cdef int cuda_ipc_open(const IpcKey* ipc_key, Address* memory, uint64_t* before,
+                       uint64_t* after) noexcept nogil:
     cdef Key key
-    memcpy(&key, share.key, sizeof(key))
+    memcpy(&key, ipc_key.key, sizeof(key))
     cdef char* base = key.allocation.base
-    cdef Device* device = device_identified(share.identity)
+    cdef Device* device = device_identified(ipc_key.identity)
     if device == NULL:
         return fail(EPERM, "the process that would open the memory cannot use CUDA IPC: %s",
                     last_error())
@@ -132,6 +132,6 @@ cdef int cuda_share_open(const Share* share, Address* memory, uint64_t* before,
     return 0
 
 
-cdef void cuda_share_close(const Address* memory, bint linger) noexcept nogil:
+cdef void cuda_ipc_close(const Address* memory, bint linger) noexcept nogil:
     if cuda_start() > 0:
         import_drop(memory.at, linger)

@@ -6,7 +6,7 @@ from libc.string cimport memcmp
 from posix.unistd cimport usleep
 
 from pyx.base.errors cimport fail, fail_memory
-from pyx.base.thread_pool cimport crew_send
+from pyx.base.thread_pool cimport thread_pool_run
 from pyx.includes.linux cimport pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock
 from pyx.includes.threads cimport now
 from pyx.memory.cuda.api cimport CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS, cu, cuda_explain
@@ -147,7 +147,7 @@ cdef void import_drop(const char* memory, bint linger) noexcept nogil:
         entry.users -= 1
         unused = entry.users == 0
         if unused and linger and not has_sweeper:
-            has_sweeper = crew_send(sweep_while_any_linger, NULL, 0) == 0
+            has_sweeper = thread_pool_run(sweep_while_any_linger, NULL, 0) == 0
         linger &= has_sweeper
         entry.expiry = now() + LINGER if linger else 0
     pthread_mutex_unlock(&lock)

@@ -16,7 +16,7 @@ from pyx.memory.cuda.api cimport (
 from pyx.memory.cuda.context cimport (
     Gpu, Visit, cuda_device_at, cuda_enter, cuda_leave, cuda_open, cuda_start,
 )
-from pyx.memory.cuda.events cimport cuda_add_marks
+from pyx.memory.cuda.events cimport cuda_add_events
 from pyx.memory.cuda.functions cimport cuda_add_functions
 from pyx.memory.cuda.queues cimport cuda_add_queues, queue_stream
 from pyx.memory.memory_ops cimport Address, Device
@@ -171,7 +171,7 @@ cdef at_load fill_table() noexcept nogil:
     ops.copy = copy
     ops.clear = clear
     cuda_add_queues(&ops)
-    cuda_add_marks(&ops)
+    cuda_add_events(&ops)
     cuda_add_functions(&ops)
 
 

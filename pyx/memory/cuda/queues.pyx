@@ -15,7 +15,7 @@ from pyx.memory.memory_ops cimport Device
 cdef enum:
     RUN_WORDS = 512
     KNOWN_RUNS = 8
-    WORTH_A_GRAPH = 3  # sightings
+    GRAPH_THRESHOLD = 3  # sightings
 
 cdef struct Run:
     size_t length  # in words
@@ -108,9 +108,9 @@ cdef Run* recognise(Queue* queue) noexcept nogil:
 
 cdef int release_held(Queue* queue) noexcept nogil:
     cdef Run* run = recognise(queue) if queue.held.length > 0 else NULL
-    if run != NULL and run.sightings < WORTH_A_GRAPH:
+    if run != NULL and run.sightings < GRAPH_THRESHOLD:
         run.sightings += 1
-        run.graph = graph_of(run) if run.sightings == WORTH_A_GRAPH else NULL
+        run.graph = graph_of(run) if run.sightings == GRAPH_THRESHOLD else NULL
     if run == NULL or run.graph == NULL:
         return submit_held(queue)
     queue.gathering, queue.held.length = False, 0

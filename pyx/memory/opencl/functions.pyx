@@ -5,11 +5,12 @@ from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memset
 
 from pyx.base.errors cimport fail, fail_memory
+from pyx.base.files cimport Bytes
 from pyx.includes.api cimport SKIFF_MAX_TEXT, skiff_settings
 from pyx.includes.linux cimport pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock
 from pyx.includes.opencl cimport *
 from pyx.memory.driver cimport Shield, shield_lower, shield_raise
-from pyx.memory.memory_ops cimport Bytes, Device, Grid, Value
+from pyx.memory.memory_ops cimport Device, Grid, Value
 from pyx.memory.opencl.api cimport MAX_OPENCL_DEVICES, cl, opencl_check, opencl_number, opencl_text
 from pyx.memory.opencl.context cimport OpenClDevice, opencl_open, opencl_start
 

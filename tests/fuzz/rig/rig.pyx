@@ -7,11 +7,11 @@ from posix.uio cimport iovec
 from pyx.base.errors cimport fail
 from pyx.engine.connection.accept_queue cimport listener_attach
 from pyx.engine.connection.lifecycle cimport endpoint_link, endpoint_new
-from pyx.engine.connection.options cimport terms_of
+from pyx.engine.connection.params cimport params_of
 from pyx.engine.core.locks cimport control_lock, control_unlock, endpoint_lock, endpoint_unlock
 from pyx.engine.core.references cimport endpoint_drop, endpoint_hold, listener_hold
 from pyx.engine.core.types cimport ENDPOINT_RELEASED, Endpoint, Listener
-from pyx.engine.progress.progress cimport break_off, catch_up
+from pyx.engine.progress.progress cimport drain_and_release, fail_link
 from pyx.includes.api cimport skiff_accept, skiff_endpoint, skiff_listener
 from pyx.includes.atomic cimport atomic_get, atomic_set
 from pyx.includes.linux cimport eventfd, pollfd, sched_yield
@@ -20,7 +20,7 @@ from pyx.includes.transport_api cimport skiff_transport
 
 cdef enum:
     CREDIT = 1 << 20
-    MOST_SENT = 256 << 10  # then the peer stops reading
+    MAX_SENT = 256 << 10  # then the peer stops reading
 
 # Seconds. Input that is not taken in the first is given up, and the second is a hang.
 cdef const double PATIENCE = 0.02
@@ -34,7 +34,7 @@ cdef struct Script:
 
 cdef Script script
 cdef skiff_transport table
-cdef char sink[MOST_SENT]
+cdef char sink[MAX_SENT]
 
 
 cdef ssize_t take(void* link, const iovec* pieces, int count) noexcept nogil:
@@ -51,7 +51,7 @@ cdef ssize_t swallow(void* link, const iovec* pieces, int count, unsigned flags)
     cdef size_t before = script.sent, length
     cdef int at
     for at in range(count):
-        length = min(pieces[at].iov_len, MOST_SENT - script.sent)
+        length = min(pieces[at].iov_len, MAX_SENT - script.sent)
         if length > 0:
             memcpy(&sink[script.sent], pieces[at].iov_base, length)
         script.sent += length
@@ -76,7 +76,7 @@ cdef public skiff_endpoint* skiff_fuzz_open(skiff_listener* handle) noexcept nog
     table.frames_name, table.send, table.recv = "script", swallow, take
     table.arm, table.close = arm, close
     control_lock()
-    cdef Endpoint* ep = endpoint_new(terms_of(listener.connection).settings)
+    cdef Endpoint* ep = endpoint_new(params_of(listener.connection).settings)
     control_unlock()
     ep.conn.listener = listener_hold(listener)
     endpoint_link(endpoint_hold(ep), &table, &script, CREDIT)
@@ -86,7 +86,7 @@ cdef public skiff_endpoint* skiff_fuzz_open(skiff_listener* handle) noexcept nog
 
 
 cdef bint is_busy(const Endpoint* ep, bint for_reader) noexcept nogil:
-    return not ep.error and (script.left > 0 or ep.run.runner_is_away
+    return not ep.error and (script.left > 0 or ep.run.is_blocking
                              or (for_reader and ep.mailbox.head != NULL))
 
 
@@ -97,13 +97,13 @@ cdef public void skiff_fuzz_feed(skiff_endpoint* endpoint, const char* bytes, si
     cdef double deadline = now() + PATIENCE
     endpoint_lock(ep)
     script.bytes, script.left, script.step = bytes, length, step
-    catch_up(ep)
+    drain_and_release(ep)
     while is_busy(ep, for_reader) and now() < deadline:
         endpoint_unlock(ep)
-        if ep.progress.has_runner or script.left == 0:
+        if ep.progress.has_blocking_thread or script.left == 0:
             sched_yield()
         endpoint_lock(ep)
-        catch_up(ep)
+        drain_and_release(ep)
     script.ended |= script.left > 0
     script.left = 0
     endpoint_unlock(ep)
@@ -123,7 +123,7 @@ cdef public void skiff_fuzz_end(skiff_endpoint* endpoint) noexcept nogil:
         script.ended = True
         if not ep.error:
             fail(ECONNRESET, "the script has ended")
-            break_off(ep, -ECONNRESET)
+            fail_link(ep, -ECONNRESET)
         endpoint_unlock(ep)
         if now() > deadline:
             abort()

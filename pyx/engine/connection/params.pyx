@@ -14,10 +14,10 @@ from pyx.includes.api cimport (
 from pyx.includes.stdc cimport explicit_bzero
 
 
-cdef int terms_read(const skiff_options* given, skiff_options* options,
-                    Terms* terms) noexcept nogil:
+cdef int params_read(const skiff_options* given, skiff_options* options,
+                     ConnectParams* params) noexcept nogil:
     fork_guard()
-    memset(terms, 0, sizeof(Terms))
+    memset(params, 0, sizeof(ConnectParams))
     memset(options, 0, sizeof(skiff_options))
     if given != NULL and struct_import(options, sizeof(skiff_options), given) < 0:
         return -EINVAL
@@ -26,26 +26,26 @@ cdef int terms_read(const skiff_options* given, skiff_options* options,
     if options.greeting_length > SKIFF_MAX_GREETING:
         return fail(EINVAL, "a greeting may have %d bytes", SKIFF_MAX_GREETING)
     if options.greeting != NULL:
-        terms.greeting.length = options.greeting_length
-        memcpy(terms.greeting.data, options.greeting, options.greeting_length)
-    cdef int result = (settings_resolve(options.settings, &terms.settings)
-                       or log_check(terms.settings)
-                       or key_load(skiff_settings_get(terms.settings, "key_file"), terms.key))
+        params.private_data.length = options.greeting_length
+        memcpy(params.private_data.data, options.greeting, options.greeting_length)
+    cdef int result = (settings_resolve(options.settings, &params.settings)
+                       or log_check(params.settings)
+                       or key_load(skiff_settings_get(params.settings, "key_file"), params.key))
     if result < 0:
-        terms_free(terms)
+        params_free(params)
     return result
 
 
-cdef void terms_move(Terms* target, Terms* source) noexcept nogil:
+cdef void params_move(ConnectParams* target, ConnectParams* source) noexcept nogil:
     target[0] = source[0]
-    explicit_bzero(source, sizeof(Terms))
+    explicit_bzero(source, sizeof(ConnectParams))
 
 
-cdef void terms_free(Terms* terms) noexcept nogil:
-    if terms.settings != NULL:
-        skiff_settings_free(terms.settings)
-    explicit_bzero(terms, sizeof(Terms))
+cdef void params_free(ConnectParams* params) noexcept nogil:
+    if params.settings != NULL:
+        skiff_settings_free(params.settings)
+    explicit_bzero(params, sizeof(ConnectParams))
 
 
-cdef Terms* terms_of(Connection* connection) noexcept nogil:
-    return &(connection.parent if connection.parent != NULL else connection).handshake.terms
+cdef ConnectParams* params_of(Connection* connection) noexcept nogil:
+    return &(connection.parent if connection.parent != NULL else connection).handshake.params
