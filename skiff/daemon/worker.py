@@ -15,7 +15,7 @@ import skiff
 from skiff import _core, _opencl
 from skiff.daemon import gateway, services
 from skiff.daemon.services import Meter
-from skiff.service.host import Host
+from skiff.service.server import Host
 from skiff.service.published import publish
 
 # From the daemon, with a socket. A further socket comes with its token instead.

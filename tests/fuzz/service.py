@@ -9,7 +9,7 @@ import numpy as np
 
 with atheris.instrument_imports(include=["skiff.service"]):
     import skiff
-    from skiff.service import host, wire
+    from skiff.service import server, wire
     from skiff.service.published import Published
 
 
@@ -21,7 +21,7 @@ def repeat(text: str, data: bytes, times: int, loudly: bool = False) -> tuple[st
     return text, data * (times % 100_000)
 
 
-HOST = host.Host({each.__name__: Published(each.__name__, each) for each in (scale, repeat)})
+HOST = server.Host({each.__name__: Published(each.__name__, each) for each in (scale, repeat)})
 LISTENER = skiff.listen(transport="shm", spin_time=0)
 WINDOWS = {"1.0": np.ones(100, "uint8"), "2.0": np.ones((2, 3), "float32"), "1.1": np.ones(0)}
 
@@ -59,7 +59,7 @@ def message(draw):
     return whole[: about(draw, len(whole), 16)]
 
 
-class Session(host.Session):
+class Session(server.Session):
     """Ends where it would wait for its client."""
 
     def _await_message(self):
