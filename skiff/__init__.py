@@ -1,10 +1,19 @@
-"""Read, write and compute on memory in another process or machine."""
+"""Read, write and compute on memory in another process or machine.
+
+One process calls `listen` and registers arrays as windows. Another calls `connect`, looks up a
+`RemoteWindow`, and uses it like an array. Every call is thread-safe.
+
+A `timeout` is in seconds: None waits while the peer lives, and 0 polls. At the timeout a call
+raises `TimeoutError`, and if the peer is lost, `ConnectionError`. Waits release the GIL and obey
+Ctrl-C. Each has an `_async` form with the same arguments.
+"""
 
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
 try:
     from skiff._core import (
+        Call,
         Chain,
         DeviceArray,
         Endpoint,
@@ -28,7 +37,6 @@ except ModuleNotFoundError as error:
             "use an installed Skiff, or run `make demo` there and use .venv/bin/python."
         )
     raise
-from skiff._core import version as _version
 from skiff._errors import (
     AuthenticationError,
     ClosedError,
@@ -50,16 +58,15 @@ from skiff._installation import (
     settings,
     transports,
 )
+from skiff._internal import version as _version
 from skiff._memory import empty, zeros
 
 if TYPE_CHECKING:
     from skiff.cluster import Cluster, ClusterArray, ClusterDevice
-    from skiff.service.calls import Call
     from skiff.service.client import Function, Service, connect_service, connect_service_async
 else:
     # Loaded on first use: they would take over a third of the time of `import skiff`.
     _LAZY = {
-        "Call": "skiff.service.calls",
         "Cluster": "skiff.cluster",
         "ClusterArray": "skiff.cluster",
         "ClusterDevice": "skiff.cluster",
@@ -80,6 +87,7 @@ else:
 
 
 __version__: str = _version()
+"""Skiff's release, as text."""
 
 __all__ = [
     "AuthenticationError",

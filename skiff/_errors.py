@@ -4,7 +4,7 @@ import errno
 
 
 class AuthenticationError(ConnectionError, PermissionError):
-    """The two sides hold different keys."""
+    """The two sides of a connection hold different keys."""
 
 
 class ClosedError(ConnectionError, ValueError):
@@ -40,7 +40,12 @@ class SupersededError(RuntimeError):
 
 
 class ShardLostError(ConnectionError):
-    """Every daemon that held a shard is lost. `shard` is its index, and `rows` its range."""
+    """Every daemon that held a shard of a `ClusterArray` is lost.
+
+    Attributes:
+        shard: The shard's index.
+        rows: The rows that it held.
+    """
 
     shard: int
     rows: range

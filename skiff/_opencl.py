@@ -9,7 +9,7 @@ from typing import NamedTuple
 from skiff._installation import get_library_dir
 
 NOT_BUILT = "Skiff was built without OpenCL's headers; install opencl-c-headers, then Skiff again"
-LONGEST_TEXT = 512  # SKIFF_MAX_TEXT
+MAX_TEXT = 512  # SKIFF_MAX_TEXT
 
 
 class Finding(NamedTuple):
@@ -49,7 +49,7 @@ def hide_driver() -> None:
 def survey() -> list[Finding]:
     """Connects to the daemons in `servers`, as a program would."""
     report = ctypes.CDLL(str(_driver())).skiff_opencl_report
-    address, detail = (ctypes.create_string_buffer(LONGEST_TEXT) for _ in range(2))
+    address, detail = (ctypes.create_string_buffer(MAX_TEXT) for _ in range(2))
     findings = []
     for index in itertools.count():
         if (usable := report(ctypes.c_size_t(index), address, detail)) < 0:

@@ -6,7 +6,7 @@ import os
 from datetime import timedelta
 from typing import Any, Protocol
 
-_LONGEST_WAIT = 24 * 3600  # PyTorch's client takes no infinite timeout
+_MAX_WAIT = 24 * 3600  # PyTorch's client takes no infinite timeout
 
 
 class Store(Protocol):
@@ -33,7 +33,7 @@ class TorchrunStore:
     """The store of torchrun's agent. PyTorch is imported only if the group asks for something."""
 
     def __init__(self, timeout: float) -> None:
-        self._timeout = timedelta(seconds=min(max(timeout, 1), _LONGEST_WAIT))
+        self._timeout = timedelta(seconds=min(max(timeout, 1), _MAX_WAIT))
 
     @functools.cached_property
     def _client(self) -> Any:
@@ -58,7 +58,7 @@ class TorchrunStore:
         return bool(self._call("check", keys))
 
 
-def launchers_store(timeout: float) -> Store | None:
+def launcher_store(timeout: float) -> Store | None:
     """torchrun may start a Python that has no PyTorch, whose ranks then meet as C programs do."""
     is_offered = os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True" and all(
         name in os.environ for name in ("RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT")

@@ -17,7 +17,7 @@ from libc.math cimport INFINITY, fabs, isinf
 from libc.stdint cimport UINT32_MAX, UINT64_MAX
 from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t
 from libc.stdlib cimport calloc, free, malloc
-from libc.string cimport memset, strcpy
+from libc.string cimport memcpy, memset, strcpy
 from posix.unistd cimport close as close_descriptor, usleep
 
 from pyx.includes.api cimport *
@@ -53,6 +53,21 @@ import skiff._pointers as _pointers
 
 cnp.import_array()
 
+# The rest is private: skiff._internal gives it to the package's own modules.
+__all__ = [
+    "Call", "Chain", "DeviceArray", "Endpoint", "Group", "Kernel", "Listener", "RemoteWindow",
+    "Request", "Window", "connect", "connect_async", "install", "listen", "live_resources",
+    "uninstall",
+]
+
+# One module, whose files are sorted by job:
+#   core/         errors, settings, memory, waits, the event loop, closing and exit
+#   arrays/       local arrays of every library, their dtypes and their indexes
+#   transfers/    writes, reads, messages and their requests
+#   windows/      our windows and the peer's
+#   kernels/      kernels and chains
+#   connections/  endpoints, listeners, groups, services and the daemon's listeners
+# A struct or a constant must be included before the file that uses it.
 include "core/errors.pxi"
 include "core/settings.pxi"
 include "core/memory.pxi"
@@ -94,3 +109,4 @@ include "connections/connecting.pxi"
 include "connections/listener.pxi"
 include "connections/daemon.pxi"
 include "connections/group.pxi"
+include "connections/service.pxi"

@@ -11,7 +11,7 @@ LOAD_TIMEOUT = 30
 
 
 def load(vendor: str) -> ctypes.CDLL:
-    # The vendor's library may be Skiff's own, which must not turn to a gateway in its turn.
+    # The vendor's library may be Skiff's own, which must not itself use a gateway.
     os.environ["SKIFF_SCIF_GATEWAY"] = "none"
     gateway = ctypes.CDLL(str(library("scif_gateway")))
     gateway.skiff_gateway_load.restype = ctypes.c_char_p

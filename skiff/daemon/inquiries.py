@@ -1,6 +1,6 @@
-"""How a daemon tells `skiff info` of its devices, clients and memory.
+"""A daemon's status for `skiff info`: its devices, clients and memory.
 
-The daemon answers by itself, so it does so when it is full, and when its workers are stuck.
+No worker is needed for it, so a daemon responds when it is full, or its workers are stuck.
 """
 
 import json
@@ -11,30 +11,31 @@ from contextlib import suppress
 from typing import Any
 
 import skiff
-from skiff import _core
+from skiff import _internal
 from skiff.daemon.child import LISTING_TIMEOUT, list_devices
 from skiff.daemon.workspace import REPORT_TIMEOUT, Workspace
 
-GREETING = b"skiff inquirer 1"
-# Whatever else either side has chosen: it needs no library, and the answer names clients.
-# shm is for a unix: address.
-LINK: dict[str, Any] = {"transport": "tcp,shm", "tcp_streams": 1, "encrypt": True}
-NO_FAVOURS: dict[str, Any] = {
+PRIVATE_DATA = b"skiff inquirer 1"
+# These override both sides' settings. tcp needs no library, shm is for a unix: address, and the
+# report is encrypted because it names clients.
+SETTINGS: dict[str, Any] = {"transport": "tcp,shm", "tcp_streams": 1, "encrypt": True}
+NO_PERMISSIONS: dict[str, Any] = {
     "allow_kernels": False,
     "allow_allocation": False,
     "peer_memory": "1MiB",
 }
-MOST_AT_ONCE = 16
-LONGEST_ANSWER = 64 << 20
+MAX_REQUESTS = 16
+MAX_REPORT = 64 << 20
 
 Report = dict[str, Any]
 
 
 def inquire(address: str, timeout: float) -> Report:
-    with _core.connect_with(GREETING, address, timeout, LINK) as daemon:
+    """Returns the status of the daemon at that address."""
+    with _internal.connect_with(PRIVATE_DATA, address, timeout, SETTINGS) as daemon:
         if daemon.workspace is None:
             raise ConnectionError(f"{address} is a program's own listener, not `skiff serve`")
-        _core.limit_messages(daemon, LONGEST_ANSWER)
+        _internal.limit_messages(daemon, MAX_REPORT)
         report: Report = json.loads(daemon.recv(timeout + LISTING_TIMEOUT))
     return report
 
@@ -53,31 +54,33 @@ def _describe(workspace: Workspace) -> Report:
     }
 
 
-class Inquiries:
-    def __init__(self, number: int, facts: Report, timeout: float) -> None:
-        self.number, self._facts, self._timeout = number, facts, timeout
+class StatusServer:
+    """The listener in the daemon that serves status requests."""
+
+    def __init__(self, listener_id: int, facts: Report, timeout: float) -> None:
+        self.listener_id, self._facts, self._timeout = listener_id, facts, timeout
         self.devices: list[skiff.Device] | None = None
-        self.room = _core.open_room(number, LINK | NO_FAVOURS)
-        self.seats = threading.Semaphore(MOST_AT_ONCE)
+        self.listener = _internal.open_worker_listener(listener_id, SETTINGS | NO_PERMISSIONS)
+        self.slots = threading.Semaphore(MAX_REQUESTS)
 
-    def answer_next(self, workspaces: Iterable[Workspace]) -> None:
-        """For the client that has just taken a seat and entered the room."""
+    def respond_to_next(self, workspaces: Iterable[Workspace]) -> None:
+        """Responds, on a new thread, to the client that has just been given one of the `slots`."""
         asked = [(_describe(each), each.ask_for_report()) for each in workspaces]
-        threading.Thread(target=self._answer, args=(asked,), daemon=True).start()
+        threading.Thread(target=self._respond, args=(asked,), daemon=True).start()
 
-    def _answer(self, asked: list[tuple[Report, Future[int]]]) -> None:
+    def _respond(self, asked: list[tuple[Report, Future[int]]]) -> None:
         wait([reply for _, reply in asked], REPORT_TIMEOUT)
         for description, reply in asked:
             if reply.done():
                 description["allocated"] = reply.result()
         try:
             with suppress(OSError):
-                if client := self.room.accept(self._timeout):
-                    self._tell(client, [description for description, _ in asked])
+                if client := self.listener.accept(self._timeout):
+                    self._send_report(client, [description for description, _ in asked])
         finally:
-            self.seats.release()
+            self.slots.release()
 
-    def _tell(self, client: _core.Endpoint, workspaces: list[Report]) -> None:
+    def _send_report(self, client: skiff.Endpoint, workspaces: list[Report]) -> None:
         self.devices = self.devices or list_devices()
         report = self._facts | {"devices": self.devices, "workspaces": workspaces}
         try:

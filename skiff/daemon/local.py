@@ -9,7 +9,19 @@ from contextlib import contextmanager
 
 @contextmanager
 def local_daemon(*services: str | os.PathLike[str]) -> Iterator[str]:
-    """Gives the address of a new daemon, which has this process's settings and logs only faults."""
+    """Runs a daemon on a free loopback port for the length of a `with` block.
+
+    The daemon has this process's settings, and logs only faults.
+
+    Args:
+        *services: Modules whose functions it publishes, as `skiff serve --service` does.
+
+    Yields:
+        The daemon's address.
+
+    Raises:
+        ConnectionError: The daemon could not start.
+    """
     command = [sys.executable, "-P", "-c", f"from {__name__} import _serve; _serve()", *services]
     # In a process group of its own, it is spared the terminal's Ctrl-C.
     with subprocess.Popen(

@@ -1,4 +1,4 @@
-"""What the daemon sleeps in. Unlike asyncio, it can watch a socket's end and ignore its data."""
+"""The daemon's event loop. Unlike asyncio, it can wait for a hang-up and ignore the data."""
 
 import math
 import select

@@ -18,7 +18,7 @@ import skiff
 from skiff.daemon.server import Daemon, Refusal
 from skiff.daemon.workspace import REPORT_TIMEOUT, Cause, Workspace
 
-MOST_SCRAPERS = 32
+MAX_SCRAPERS = 32
 SCRAPER_TIMEOUT = 10.0
 
 # Each is the sum of a counter of the workers' listeners.
@@ -69,13 +69,13 @@ class DaemonCollector(Collector):
         return self._daemon.loop.call(lambda: [*self._metrics(len(late))])
 
     def _ask_for_reports(self) -> list[Future[int]]:
-        return [each.ask_for_report() for each in self._daemon.living() if each.name]
+        return [each.ask_for_report() for each in self._daemon.running() if each.name]
 
     def _metrics(self, late: int) -> Iterator[Metric]:
-        daemon, totals, living = self._daemon, self._daemon.totals, self._daemon.living()
+        daemon, totals, running = (self._daemon, self._daemon.totals, self._daemon.running())
         yield InfoMetricFamily("skiff_build", "Skiff's version", {"version": skiff.__version__})
         for name, meaning, value in [
-            ("skiff_clients", "Clients connected", sum(len(each.clients) for each in living)),
+            ("skiff_clients", "Clients connected", sum(len(each.clients) for each in running)),
             ("skiff_max_clients", "The quota of clients", daemon.limits.max_clients),
             ("skiff_memory_quota_bytes", "For each workspace; 0 is none", daemon.memory_quota),
             ("skiff_unresponsive_workers", "Workers that did not answer this scrape", late),
@@ -89,7 +89,7 @@ class DaemonCollector(Collector):
         )
         yield _labelled(
             GaugeMetricFamily("skiff_workers", "Worker processes", labels=["state"]),
-            Counter(map(_state, living)),
+            Counter(map(_state, running)),
             ["starting", "spare", "serving", "kept"],
         )
         yield _labelled(
@@ -97,7 +97,7 @@ class DaemonCollector(Collector):
             totals.ends,
             [each for each in Cause if each != Cause.SHUTDOWN],
         )
-        yield from _memory([each for each in living if each.name])
+        yield from _memory([each for each in running if each.name])
         counters = daemon.traffic()
         for name, key, meaning in TRAFFIC:
             yield CounterMetricFamily(name, meaning, counters[key])
@@ -125,7 +125,7 @@ class MetricsServer(ThreadingTCPServer):
             raise ValueError("that is not an address; give HOST:PORT, or [HOST]:PORT for IPv6")
         found = socket.getaddrinfo(parts[1] or parts[2], parts[3], type=socket.SOCK_STREAM)
         self.address_family, _, _, _, where = found[0]
-        self._seats = threading.Semaphore(MOST_SCRAPERS)
+        self._slots = threading.Semaphore(MAX_SCRAPERS)
         super().__init__(where, _Handler)  # type: ignore[arg-type]
 
     @property
@@ -144,17 +144,17 @@ class MetricsServer(ThreadingTCPServer):
         threading.Thread(target=self.serve_forever, args=(None,), daemon=True).start()
 
     def verify_request(self, request: Any, client_address: Any) -> bool:
-        return self._seats.acquire(blocking=False)
+        return self._slots.acquire(blocking=False)
 
     def process_request(self, request: Any, client_address: Any) -> None:
         try:
             super().process_request(request, client_address)
         except RuntimeError:  # out of threads
-            self._seats.release()
+            self._slots.release()
             self.shutdown_request(request)
 
     def process_request_thread(self, request: Any, client_address: Any) -> None:
         try:
             super().process_request_thread(request, client_address)
         finally:
-            self._seats.release()
+            self._slots.release()

@@ -1,4 +1,4 @@
-"""Offers a worker's dispatcher what serves SCIF, OpenCL and service clients."""
+"""Starts a worker's service dispatcher, which routes SCIF, OpenCL and service clients."""
 
 import ctypes
 import os
@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import skiff
-from skiff import _core
+from skiff import _internal
 from skiff.service import wire
 
 Meter = Callable[[], int]
@@ -16,10 +16,10 @@ _Start = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
 class _Service(ctypes.Structure):
     """As in forwarder/dispatch/service.pxd."""
 
-    _fields_ = (("greeting", ctypes.c_char_p), ("start", _Start))
+    _fields_ = (("private_data", ctypes.c_char_p), ("start", _Start))
 
 
-_offered: list[_Service] = []  # the dispatcher calls them for good
+_offered: list[_Service] = []  # kept alive for the dispatcher, which calls them
 
 
 def library(name: str) -> Path:
@@ -27,7 +27,7 @@ def library(name: str) -> Path:
 
 
 def opencl(permitted: bool) -> list[ctypes.CDLL]:
-    """Nothing, in a build without OpenCL's headers. No driver loads until a client asks."""
+    """Loads the OpenCL server, if it was built. No driver loads until a client asks."""
     file = library("opencl_server")
     if not file.exists():
         return []
@@ -38,20 +38,24 @@ def opencl(permitted: bool) -> list[ctypes.CDLL]:
 
 
 def meter(service: ctypes.CDLL) -> Meter:
-    """Of the bytes that it counts against memory_quota."""
+    """Returns a function that gives the bytes which the service counts against memory_quota."""
     return ctypes.CFUNCTYPE(ctypes.c_uint64)(("skiff_service_allocated", service))
 
 
 def start(
-    room: _core.Room, libraries: list[ctypes.CDLL], admit: Callable[[_core.Endpoint], None]
+    listener: _internal.WorkerListener,
+    libraries: list[ctypes.CDLL],
+    start_session: Callable[[skiff.Endpoint], None],
 ) -> None:
-    """`admit` gets the clients of Python's functions."""
+    """`start_session` gets the clients of Python's functions."""
     dispatcher = ctypes.CDLL(str(library("dispatch")))
     for each in libraries:
         dispatcher.skiff_dispatch_offer(each.skiff_service)
-    ours = _Service(wire.GREETING, _Start(lambda _, link: admit(_core.adopt_endpoint(link))))
+    ours = _Service(
+        wire.PRIVATE_DATA, _Start(lambda _, link: start_session(_internal.adopt_endpoint(link)))
+    )
     _offered.append(ours)
     describe = ctypes.CFUNCTYPE(None, ctypes.POINTER(_Service))
     dispatcher.skiff_dispatch_offer(describe(lambda place: place.__setitem__(0, ours)))
-    if result := dispatcher.skiff_dispatch_start(ctypes.c_void_p(room.pointer)):
+    if result := dispatcher.skiff_dispatch_start(ctypes.c_void_p(listener.pointer)):
         raise OSError(-result, f"cannot start a thread: {os.strerror(-result)}")

@@ -18,7 +18,7 @@ from enum import StrEnum, auto
 from functools import partial
 from pathlib import Path
 
-from skiff import _core
+from skiff import _internal
 from skiff.daemon import worker
 from skiff.daemon.loop import Loop
 
@@ -30,7 +30,7 @@ REPORT_TIMEOUT = 1.0
 
 
 class Cause(StrEnum):
-    """Of a worker's end."""
+    """Why a worker has ended."""
 
     CLIENTS_LEFT = auto()
     SHUTDOWN = auto()
@@ -70,12 +70,12 @@ def _describe_status(status: int) -> str:
 
 
 class Workspace:
-    """It starts, gets a name with its first client, and unless kept ends with its last."""
+    """One worker. It gets a name with its first client, and unless kept ends with its last."""
 
     def __init__(
         self,
         loop: Loop,
-        room: int,
+        listener_id: int,
         key: int,
         kernel_timeout: float,
         scif_library: str,
@@ -84,8 +84,8 @@ class Workspace:
     ) -> None:
         self.ready = False
         self.name: str | None = None
-        self.public_name = ""  # a private workspace's name is all that it takes to enter
-        self.fate: str | None = None  # why it has ended
+        self.public_name = ""  # a private workspace's real name would let anyone join it
+        self.end_reason: str | None = None
         self.cause: Cause | None = None
         self.kept = False
         self.counts_traffic = False  # so it is asked for a report as each client leaves
@@ -97,9 +97,11 @@ class Workspace:
         self._loop, self._kernel_timeout, self._on_ready = loop, kernel_timeout, on_ready
         self._channel, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._channel.setblocking(False)
-        arguments = map(str, (theirs.fileno(), room, key, kernel_timeout, scif_library, *services))
+        arguments = map(
+            str, (theirs.fileno(), listener_id, key, kernel_timeout, scif_library, *services)
+        )
         try:
-            # Its own session holds its compilers too, and hears nothing from the terminal.
+            # Its own session holds its compilers too, and gets no signal from the terminal.
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-u", "-m", worker.__name__, *arguments],
                 stdin=subprocess.DEVNULL,
@@ -113,9 +115,9 @@ class Workspace:
             theirs.close()
         self.pid = self._process.pid
         self.label = f"worker {self.pid}"
-        loop.watch(self._channel, self._hear)
-        self._patience = IMPORT_TIMEOUT if services else START_TIMEOUT
-        loop.set_alarm(self._patience, self._give_up)
+        loop.watch(self._channel, self._read_channel)
+        self._start_timeout = IMPORT_TIMEOUT if services else START_TIMEOUT
+        loop.set_alarm(self._start_timeout, self._on_start_timeout)
 
     @property
     def resident(self) -> int | None:
@@ -124,7 +126,7 @@ class Workspace:
             return pages * os.sysconf("SC_PAGE_SIZE")
         return None
 
-    def seat(self, client: Client) -> None:
+    def add_client(self, client: Client) -> None:
         # First, so that the log names the worker of every client whose connect has returned.
         log.info("%s joined %s", client.address, self.label)
         try:
@@ -134,8 +136,8 @@ class Workspace:
             client.socket.close()
         else:
             self.clients.append(client)
-            self._loop.watch(client.socket, partial(self._unseat, client), select.EPOLLRDHUP)
-        self._end_if_deserted()
+            self._loop.watch(client.socket, partial(self._remove_client, client), select.EPOLLRDHUP)
+        self._end_if_unused()
 
     def pass_socket(self, message: bytes, passed: socket.socket) -> None:
         socket.send_fds(self._channel, [message], [passed.fileno()])
@@ -152,24 +154,24 @@ class Workspace:
             self._reports_due.append(report)
         return report
 
-    def end(self, fate: str, cause: Cause) -> None:
+    def end(self, end_reason: str, cause: Cause) -> None:
         """Tells the clients why, and kills the process. `reap` finishes."""
-        self._announce_end(fate, cause)
+        self._announce_end(end_reason, cause)
         self._kill()
 
-    def _announce_end(self, fate: str, cause: Cause) -> None:
-        if self.fate is not None:
+    def _announce_end(self, end_reason: str, cause: Cause) -> None:
+        if self.end_reason is not None:
             return
-        self.fate, self.cause = fate, cause
-        log.log(_LOG_LEVELS.get(cause, logging.WARNING), "%s ended: %s", self.label, fate)
+        self.end_reason, self.cause = end_reason, cause
+        log.log(_LOG_LEVELS.get(cause, logging.WARNING), "%s ended: %s", self.label, end_reason)
         if self.kept and cause != Cause.SHUTDOWN:
             log.warning(
                 "the windows of workspace %r are lost; its next client finds none", self.name
             )
-        self._loop.cancel_alarm(self._give_up)
+        self._loop.cancel_alarm(self._on_start_timeout)
         for client in self.clients:
             self._loop.unwatch(client.socket)
-            _core.dismiss(client.socket.fileno(), fate)
+            _internal.send_disconnect_reason(client.socket.fileno(), end_reason)
 
     def _kill(self) -> None:
         self._loop.cancel_alarm(self._kill)
@@ -181,26 +183,26 @@ class Workspace:
         """Waits for the process to end, and leaves nothing of it."""
         found = os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOWAIT)
         assert found
-        if not self.ready and self.fate is None:
-            self._hear()
+        if not self.ready and self.end_reason is None:
+            self._read_channel()
         status = found.si_status if found.si_code == os.CLD_EXITED else -found.si_status
         cause = Cause.KILLED if -status in (signal.SIGKILL, signal.SIGTERM) else Cause.CRASHED
-        fate = f"the worker {_describe_status(status)}"
-        self.end(fate, cause if self.ready else Cause.FAILED_TO_START)
+        reason = f"the worker {_describe_status(status)}"
+        self.end(reason, cause if self.ready else Cause.FAILED_TO_START)
         self._process.wait()
         self._channel.close()
         for client in self.clients:
             client.socket.close()
 
-    def _hear(self) -> None:
+    def _read_channel(self) -> None:
         message = b""
         with suppress(OSError):
-            message = self._channel.recv(worker.LONGEST_MESSAGE)
+            message = self._channel.recv(worker.MAX_MESSAGE)
         if not message:
             self._loop.unwatch(self._channel)
         elif message == worker.READY:
             self.ready = True
-            self._loop.cancel_alarm(self._give_up)
+            self._loop.cancel_alarm(self._on_start_timeout)
             self._on_ready()
         elif message.startswith(worker.REPORT) and self._reports_due:
             self.allocated, self.counters = json.loads(message.removeprefix(worker.REPORT))
@@ -211,19 +213,20 @@ class Workspace:
         else:
             self.end(os.fsdecode(message), Cause.FAILED_TO_START)
 
-    def _give_up(self) -> None:
-        self.end(f"the worker was not ready after {self._patience:g} s", Cause.FAILED_TO_START)
+    def _on_start_timeout(self) -> None:
+        reason = f"the worker was not ready after {self._start_timeout:g} s"
+        self.end(reason, Cause.FAILED_TO_START)
 
-    def _unseat(self, client: Client) -> None:
+    def _remove_client(self, client: Client) -> None:
         self._loop.unwatch(client.socket)
         client.socket.close()
         self.clients.remove(client)
         log.info("%s left %s", client.address, self.label)
-        self._end_if_deserted()
-        if self.counts_traffic and self.fate is None:
+        self._end_if_unused()
+        if self.counts_traffic and self.end_reason is None:
             self.ask_for_report()  # a crash loses what has not been reported
 
-    def _end_if_deserted(self) -> None:
+    def _end_if_unused(self) -> None:
         # Two nodes that forward to each other must not keep each other alive.
         if self.kept or not all(client.forwarder for client in self.clients):
             return

@@ -1,36 +1,38 @@
-"""A daemon's functions, as its clients see them."""
+"""A daemon's functions, as its clients see them. libskiff's client makes the calls."""
 
 import json
-import threading
 from collections.abc import Sequence
 from contextlib import suppress
-from time import monotonic
 from typing import Any, Self
 
-from skiff import _core
-from skiff._errors import ClosedError, SupersededError
+from skiff import _internal
+from skiff._core import Call, Endpoint
 from skiff.service import wire
-from skiff.service.calls import Call, Line, deadline_after, finish_posted_calls, time_left
-
-# Older offers give up their copies, but for the oldest, which the daemon may be fetching.
-MOST_OFFERS_HELD = 8
+from skiff.service.calls import deadline_after, time_left
 
 
 class Function:
-    """Every form takes the function's own arguments, and `timeout`, the call's deadline."""
+    """A function that a daemon publishes. Call it as you would a local one.
+
+    Every form of call takes the function's own arguments, by position or by name, and `timeout`,
+    the call's deadline in seconds. A call that has not started by then never does. An argument is
+    an array, a number, `str`, `bytes` or None.
+
+    Attributes:
+        name: The function's name.
+        signature: Its parameters and their types, as text.
+    """
 
     def __init__(
         self,
-        line: Line,
+        client: _internal.ServiceClient,
         name: str,
         parameters: Sequence[str] = (),
         signature: str = "",
         doc: str | None = None,
     ) -> None:
-        self._line, self._parameters = line, parameters
+        self._client, self._parameters = client, parameters
         self.name, self.signature, self.__doc__ = name, signature, doc
-        self._offered: list[Call] = []
-        self._offering = threading.Lock()
 
     def __repr__(self) -> str:
         return f"<skiff.Function {self.signature}>"
@@ -45,65 +47,69 @@ class Function:
         return values
 
     def __call__(self, /, *args: Any, timeout: float | None = None, **named: Any) -> Any:
-        return self._line.call(self.name, self._in_order(args, named) if named else args, timeout)
+        """Calls the function, and returns its result. Ctrl-C cancels the call.
+
+        Raises:
+            ServiceError: The function raised, or returned the wrong type.
+            TypeError: The arguments do not suit the function.
+            TimeoutError: The deadline has passed.
+            ConnectionError: The worker has ended, or the service was closed.
+        """
+        return self._client.call(self.name, self._in_order(args, named), timeout)
 
     async def call_async(self, /, *args: Any, timeout: float | None = None, **named: Any) -> Any:
-        call = self._line.post(self.name, self._in_order(args, named), 0, timeout)
-        try:
-            return await call
-        except BaseException:
-            call.cancel()
-            raise
+        """The awaitable form of a call. Cancelling the task cancels the call."""
+        return await self._client.call_async(self.name, self._in_order(args, named), timeout)
 
     def post(self, /, *args: Any, timeout: float | None = None, **named: Any) -> Call:
-        """Starts a call. Leave its arrays unchanged until it is done."""
-        return self._line.keep(self._line.post(self.name, self._in_order(args, named), 0, timeout))
+        """Starts a call, and returns its `Call` at once, so that calls overlap.
+
+        Calls run in the order posted. Leave the arrays unchanged until the call is done.
+        """
+        return self._client.post(self.name, self._in_order(args, named), timeout)
 
     def offer(self, /, *args: Any, timeout: float | None = None, **named: Any) -> None:
-        """Starts a call, on copies, in place of any offered earlier that has not started."""
-        with self._offering:
-            self._drop_stale()
-            values = self._in_order(args, named)
-            self._offered.append(self._line.post(self.name, values, wire.NEWEST, timeout))
-            waiting = [call for call in self._offered if call._windows]
-            for call in waiting[1:-MOST_OFFERS_HELD]:
-                wire.take_back(call._windows or [], 0)
+        """Starts a call in place of any that was offered earlier and has not started.
+
+        It is for a real-time loop, which takes the results from `newest`. The arguments are
+        copied, and must be in host memory.
+        """
+        self._client.offer(self.name, self._in_order(args, named), timeout)
 
     def newest(self) -> Call | None:
-        """The latest offered call to have ended since this was last asked. It never waits."""
-        with self._offering:
-            return self._offered.pop(0) if self._drop_stale() else None
+        """Returns the latest offered call to have ended since this was last asked, or None.
 
-    def _drop_stale(self) -> bool:
-        """Whether the first that is left has ended."""
-        if self._offered:
-            self._offered[-1].done()  # takes the replies that have come
-        now = monotonic()
-        ended = {c for c in self._offered if (c._answered or c._deadline < now) and c.done()}
-        kept = [call for call in self._offered if not isinstance(call._error, SupersededError)]
-        last = max((at for at, call in enumerate(kept) if call in ended), default=None)
-        for call in kept[: last or 0]:
-            call.cancel()
-        self._offered = kept[last or 0 :]
-        return last is not None
+        It never waits.
+        """
+        return self._client.newest(self.name)
 
 
 class Service:
-    """The functions of a daemon, as `service.name` or `service["name"]`."""
+    """A connection to a daemon's functions, from `connect_service`.
 
-    def __init__(self, endpoint: _core.Endpoint, timeout: float | None) -> None:
-        self.endpoint, self._line = endpoint, Line(endpoint)
+    Each `Function` is an item, `service["step"]`, and an attribute, `service.step`. A name that
+    the daemon does not publish raises `KeyError` or `AttributeError`. Threads and tasks may share
+    a service. It is a context manager, for `async with` too; a block that ends by an exception
+    gives up the posted calls at once.
+
+    Attributes:
+        endpoint: The `Endpoint` that carries the calls.
+        functions: Each `Function` by its name.
+    """
+
+    def __init__(self, endpoint: Endpoint, timeout: float | None) -> None:
+        self.endpoint, self._client = endpoint, _internal.ServiceClient(endpoint)
         self.functions: dict[str, Function] = {}
         if endpoint.workspace is None:
             raise ConnectionError(
                 f"{endpoint.address} is a program's listener, not a daemon; run `skiff serve` there"
             )
         for row in self._describe("functions", timeout):
-            self.functions[row[0]] = Function(self._line, *row)
+            self.functions[row[0]] = Function(self._client, *row)
 
     def _describe(self, what: str, timeout: float | None) -> Any:
-        """What every daemon tells of itself."""
-        return json.loads(Function(self._line, f"skiff.{what}")(timeout=timeout))
+        """Asks for "functions" or "devices", which every daemon lists."""
+        return json.loads(self._client.call(f"skiff.{what}", (), timeout))
 
     def __repr__(self) -> str:
         return f"<skiff.Service at {self.endpoint.address}: {', '.join(self.functions)}>"
@@ -124,16 +130,25 @@ class Service:
         return [*super().__dir__(), *self.functions]
 
     def close(self, timeout: float | None = None) -> None:
-        """Waits for the posted calls, and then gives up all that have not been answered."""
+        """Waits for the posted calls, but not for offers, and disconnects.
+
+        Calls that have not been answered then raise `ClosedError`.
+
+        Args:
+            timeout: The seconds to wait, or None for no limit.
+
+        Raises:
+            TimeoutError: Some posted calls were given up, and may not have run.
+        """
         deadline = deadline_after(timeout)
         try:
-            if not self._line.finish(deadline):
+            if not self._client.finish(time_left(deadline)):
                 raise TimeoutError("timed out waiting for posted calls, which may not have run")
         finally:
             self._disconnect()
 
     def _disconnect(self) -> None:
-        self._line.lose(ClosedError("the service was closed"))
+        self._client.abort()
         with suppress(OSError):
             self.endpoint.close(0)
 
@@ -150,15 +165,24 @@ class Service:
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        await _core.in_thread(self.__exit__, *exception)
+        await _internal.in_thread(self.__exit__, *exception)
 
 
 def connect_service(address: str, timeout: float | None = None, **settings: Any) -> Service:
-    """Connects to the daemon at "host:port". Any setting may be given as a keyword."""
+    """Connects to the functions of a daemon that runs `skiff serve --service MODULE`.
+
+    Args:
+        address: The daemon's "host:port" or "unix:/path".
+        timeout: The seconds that connecting may take, or None for no limit.
+        **settings: Any of Skiff's settings, and `wait` as for `connect`.
+
+    Raises:
+        ConnectionError: The daemon cannot be reached, or the address is a program's own listener.
+        TimeoutError: The timeout ran out.
+    """
     deadline = deadline_after(timeout)
-    finish_posted_calls(0)  # which lets go of services that were dropped with calls under way
-    endpoint = _core.connect_with(wire.GREETING, address, timeout, settings)
-    _core.limit_messages(endpoint, wire.LONGEST_MESSAGE)
+    _internal.finish_posted_calls(0)  # which frees services that were dropped with calls under way
+    endpoint = _internal.connect_with(wire.PRIVATE_DATA, address, timeout, settings)
     try:
         return Service(endpoint, time_left(deadline))
     except BaseException:
@@ -170,4 +194,5 @@ def connect_service(address: str, timeout: float | None = None, **settings: Any)
 async def connect_service_async(
     address: str, timeout: float | None = None, **settings: Any
 ) -> Service:
-    return await _core.in_thread(lambda: connect_service(address, timeout, **settings))
+    """The awaitable form of `connect_service`."""
+    return await _internal.in_thread(lambda: connect_service(address, timeout, **settings))

@@ -1,4 +1,4 @@
-"""Finds a module's public functions, and holds their arguments and results to their annotations."""
+"""Finds a module's public functions, and checks arguments and results by their annotations."""
 
 import importlib.util
 import inspect
@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from skiff.service.wire import MOST_VALUES, Absent
+from skiff.service.wire import MAX_VALUES, Absent
 
 _PLAIN = (bool, int, float, str, bytes, types.NoneType)
 
 
 class Kind(NamedTuple):
-    """One thing that an annotation allows."""
+    """One type that an annotation allows. For an array, `element` is the type of its elements."""
 
     type: type
     element: Any = np.generic
@@ -29,12 +29,15 @@ class Kind(NamedTuple):
         return "array" if self.element is np.generic else f"{self.element.__name__} array"
 
     def allows(self, value: object) -> bool:
+        """Returns whether the value is of this kind."""
         if isinstance(value, np.ndarray):
             return self.type is np.ndarray and np.issubdtype(value.dtype, self.element)
         return type(value) is self.type
 
 
 class Type(tuple[Kind, ...]):
+    """All the kinds that an annotation allows."""
+
     def __init__(self, _kinds: Iterable[Kind]) -> None:
         self._plain = {kind.type for kind in self} - {np.ndarray}
 
@@ -42,6 +45,7 @@ class Type(tuple[Kind, ...]):
         return " | ".join(map(str, self))
 
     def checked(self, value: Any, what: str) -> Any:
+        """Returns the value as an allowed kind, or raises a TypeError that names it as `what`."""
         if type(value) in self._plain:
             return value
         if isinstance(value, np.generic) and not isinstance(value, np.timedelta64 | np.datetime64):
@@ -85,6 +89,8 @@ def _type_of(annotation: Any) -> Type:
 
 
 class Published:
+    """A function, with the types of its parameters and its results."""
+
     def __init__(self, name: str, function: Callable[..., Any]) -> None:
         self.name, self.function = name, function
         self.parameters = list(inspect.signature(function).parameters.values())
@@ -96,8 +102,8 @@ class Published:
                 raise TypeError("callers give their deadline as `timeout`; rename that parameter")
         if missing := [n for n in [*(p.name for p in self.parameters), "return"] if n not in hints]:
             raise TypeError(f"annotate {', '.join(missing)}, or start its name with an underscore")
-        if inspect.iscoroutinefunction(function) or len(self.parameters) > MOST_VALUES:
-            raise TypeError(f"it must be a plain function, of at most {MOST_VALUES} parameters")
+        if inspect.iscoroutinefunction(function) or len(self.parameters) > MAX_VALUES:
+            raise TypeError(f"it must be a plain function, of at most {MAX_VALUES} parameters")
         self.types = [_type_of(hints[each.name]) for each in self.parameters]
         returned = hints["return"]
         self.gives_tuple = typing.get_origin(returned) is tuple
@@ -115,6 +121,7 @@ class Published:
         return f"{self.name}({', '.join(parameters)}) -> {results}"
 
     def bind(self, values: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
+        """Checks a call's values, and returns them as positional and keyword arguments."""
         if len(values) > len(self.parameters):
             raise TypeError(f"{len(values)} arguments are too many for {self}")
         positional, named = [], {}
@@ -130,6 +137,7 @@ class Published:
         return positional, named
 
     def checked_results(self, returned: Any) -> list[Any]:
+        """Checks what the function has returned, and returns it as a reply's values."""
         if not self.gives_tuple:
             return [self.results[0].checked(returned, "its result")]
         if not isinstance(returned, tuple) or len(returned) != len(self.results):
@@ -139,7 +147,7 @@ class Published:
 
 
 def import_module(given: str) -> types.ModuleType:
-    """A file that ends in .py, or a dotted name, which may be in the working folder."""
+    """Imports a file that ends in .py, or a dotted name, which may be in the working folder."""
     if not given.endswith(".py"):
         sys.path.append(str(Path.cwd()))
         return importlib.import_module(given)
@@ -165,7 +173,7 @@ def _public_functions(module: types.ModuleType) -> dict[str, Any]:
 
 
 def publish(modules: Sequence[str]) -> dict[str, Published]:
-    """Any fault of a module's is a ValueError that names it."""
+    """Returns the modules' functions by name. Any fault raises a ValueError with its module."""
     published: dict[str, Published] = {}
     for given in modules:
         subject = given
@@ -183,7 +191,7 @@ def publish(modules: Sequence[str]) -> dict[str, Published]:
 
 
 def survey(*modules: str) -> tuple[str, list[str]]:
-    """What is wrong, or else the functions' signatures."""
+    """Returns what is wrong with the modules, if anything, and their functions' signatures."""
     try:
         return "", [*map(str, publish(modules).values())]
     except ValueError as error:

@@ -1,4 +1,4 @@
-"""A worker's side: a thread for each client, and one call at a time for them all."""
+"""Serves published functions in a worker: a thread for each client, and one call at a time."""
 
 import errno
 import inspect
@@ -14,24 +14,26 @@ from time import monotonic
 from typing import Any
 
 import skiff
-from skiff import _core
+from skiff import _internal
 from skiff._core import Endpoint, Request, Window
 from skiff.service import wire
 from skiff.service.published import Published
 
-MOST_WAITING = 1024  # further calls stay in the connection
-MOST_WAITING_BYTES = 128 << 20
-MOST_UNSENT = 1024  # replies, after which calls wait for the client to take some
-MOST_UNTAKEN = 4096  # replies with windows, after which calls are refused
-LONGEST_ERROR = 8000
-# After this the wait is not the engine's, which would give up a client that is in a debugger.
-LISTENING_TIME = 0.1
-# A call that was waited for this long was taken as it came, and so shows the clocks' difference.
-IDLE_TIME = 0.001
-MOST_DRIFT = 0.001  # of one clock from another
+MAX_WAITING = 1024  # further calls stay in the connection
+MAX_WAITING_BYTES = 128 << 20
+MAX_UNSENT = 1024  # replies, after which calls wait for the client to take some
+MAX_UNREAD = 4096  # replies with windows, after which calls are refused
+MAX_ERROR = 8000
+# Then we wait outside `recv`, which would disconnect a client that has stopped in a debugger.
+RECEIVE_TIMEOUT = 0.1
+# A call that we waited for this long was received as it arrived, and so gives the clock offset.
+IDLE_THRESHOLD = 0.001
+MAX_DRIFT = 0.001  # of one clock from another
 
 
-class Host:
+class Server:
+    """A worker's published functions, which all its sessions share."""
+
     def __init__(self, published: dict[str, Published]) -> None:
         self.names = sorted(published)
         self.published = published | {
@@ -40,7 +42,7 @@ class Host:
         }
         quota = next(int(each.value) for each in skiff.settings() if each.name == "memory_quota")
         self.quota = quota or math.inf
-        self.turn = threading.Lock()
+        self.call_lock = threading.Lock()
         self.started = math.inf
         self.ended = 0.0
 
@@ -53,10 +55,12 @@ class Host:
             ]
         )
 
-    def longest_call(self) -> float:
+    def running_time(self) -> float:
+        """Returns for how many seconds the present call has run, or 0."""
         return max(monotonic() - self.started, 0)
 
-    def admit(self, endpoint: Endpoint) -> None:
+    def start_session(self, endpoint: Endpoint) -> None:
+        """Serves a new client on a thread of its own."""
         threading.Thread(target=Session(self, endpoint).serve, daemon=True).start()
 
 
@@ -65,11 +69,13 @@ def _devices() -> str:
 
 
 class RefusalError(Exception):
-    """Its arguments are an errno value and the texts for the caller."""
+    """Fails a call. Its arguments are an errno value and the texts for the caller."""
 
 
 @dataclass(slots=True, eq=False)
-class Job:
+class QueuedCall:
+    """A call that has arrived. `start` is where its values begin in `message`."""
+
     id: int
     name: str
     flags: int
@@ -85,65 +91,68 @@ class Job:
 
 
 class Session:
-    def __init__(self, host: Host, endpoint: Endpoint) -> None:
-        self._host, self._endpoint = host, endpoint
-        _core.limit_messages(endpoint, wire.LONGEST_MESSAGE)
-        self._waiting: deque[Job] = deque()
+    """One client's calls, which run in the order sent."""
+
+    def __init__(self, server: Server, endpoint: Endpoint) -> None:
+        self._server, self._endpoint = server, endpoint
+        _internal.limit_messages(endpoint, wire.MAX_MESSAGE)
+        self._waiting: deque[QueuedCall] = deque()
         self._waiting_bytes = 0
-        self._lent: dict[int, list[Window]] = {}
-        self._clock_offset = math.inf  # from the client's clock to ours, with the way here
+        self._windows: dict[int, list[Window]] = {}
+        self._clock_offset = math.inf  # from the client's clock to ours, with the latency
         self._last_arrival = 0.0
         self._unsent: deque[Request[None]] = deque()
-        self._next: Job | None = None  # taken up, and not yet started or withdrawn
+        self._next: QueuedCall | None = None  # dequeued, and not yet started or cancelled
 
     def serve(self) -> None:
+        """Answers calls until the client leaves or breaks the protocol."""
         waiting = self._waiting
         with suppress(OSError, struct.error), self._endpoint:
             while True:
                 if not waiting:
-                    self._await_message()
+                    self._wait_for_message()
                 if waiting and not waiting[-1].flags & wire.ALONE:
-                    self._take_what_has_come()
+                    self._receive_waiting()
                 if waiting:
-                    self._answer(self._unqueue(waiting[0]))
+                    self._serve_call(self._dequeue(waiting[0]))
 
-    def _unqueue(self, job: Job) -> Job:
-        self._waiting.remove(job)
-        self._waiting_bytes -= len(job.message)
-        return job
+    def _dequeue(self, call: QueuedCall) -> QueuedCall:
+        self._waiting.remove(call)
+        self._waiting_bytes -= len(call.message)
+        return call
 
-    def _await_message(self) -> None:
+    def _wait_for_message(self) -> None:
         began = monotonic()
         try:
-            message = self._endpoint.recv(LISTENING_TIME)
+            message = self._endpoint.recv(RECEIVE_TIMEOUT)
         except TimeoutError:
-            _core.idle_until_message(self._endpoint)
+            _internal.idle_until_message(self._endpoint)
             message = self._endpoint.recv()
         # Another client's function may have kept us from seeing it come.
-        is_alone = self._host.started == math.inf and self._host.ended < began
-        # A long one may have been a while on its way, so a forget has just told the time.
-        is_long = len(message) > wire.MOST_INLINE
-        if is_alone and not is_long and monotonic() - began > IDLE_TIME:
+        is_alone = self._server.started == math.inf and self._server.ended < began
+        # A long message is slow to arrive, so the forget before it has set the offset.
+        is_long = len(message) > wire.MAX_INLINE
+        if is_alone and not is_long and monotonic() - began > IDLE_THRESHOLD:
             self._clock_offset = math.inf
-        self._take(message)
+        self._handle_message(message)
         if is_alone and is_long and self._waiting:
-            job = self._waiting[0]
-            job.transfer = monotonic() - max(began, job.arrived)
+            call = self._waiting[0]
+            call.transfer = monotonic() - max(began, call.arrived)
 
-    def _take_what_has_come(self) -> None:
+    def _receive_waiting(self) -> None:
         with suppress(TimeoutError):
-            while len(self._waiting) < MOST_WAITING and self._waiting_bytes < MOST_WAITING_BYTES:
-                self._take(self._endpoint.recv(0))
+            while len(self._waiting) < MAX_WAITING and self._waiting_bytes < MAX_WAITING_BYTES:
+                self._handle_message(self._endpoint.recv(0))
 
-    def _take(self, message: bytes) -> None:
+    def _handle_message(self, message: bytes) -> None:
         kind, flags, count, length, call_id, sent, timeout, _ = wire.HEADER.unpack_from(message)
         now = monotonic()
-        drift, self._last_arrival = MOST_DRIFT * (now - self._last_arrival), now
+        drift, self._last_arrival = MAX_DRIFT * (now - self._last_arrival), now
         self._clock_offset = min(self._clock_offset + drift, now - sent)
         if kind == wire.FORGET:
-            wire.take_back(self._lent.pop(call_id, []), 1)
-            for job in [each for each in self._waiting if each.id == call_id]:
-                self._unqueue(job)
+            wire.take_back(self._windows.pop(call_id, []), 1)
+            for call in [each for each in self._waiting if each.id == call_id]:
+                self._dequeue(call)
             if self._next and self._next.id == call_id:
                 self._next = None
             return
@@ -152,142 +161,147 @@ class Session:
         start += length + 8 - length % 8
         arrived = sent + self._clock_offset
         if flags & wire.NEWEST:
-            for job in [j for j in self._waiting if j.name == name and j.flags & wire.NEWEST]:
-                self._unqueue(job)
-                self._refuse(job, *_superseded(job).args)
+            for call in [j for j in self._waiting if j.name == name and j.flags & wire.NEWEST]:
+                self._dequeue(call)
+                self._refuse(call, *_superseded(call).args)
         self._waiting_bytes += len(message)
         self._waiting.append(
-            Job(call_id, name, flags, count, message, start, arrived, arrived + timeout)
+            QueuedCall(call_id, name, flags, count, message, start, arrived, arrived + timeout)
         )
 
-    def _start_fetching(self, job: Job) -> tuple[list[Any], list[wire.Fetch]] | RefusalError:
-        if job.arguments is None:
+    def _start_fetching(
+        self, call: QueuedCall
+    ) -> tuple[list[Any], list[wire.Fetch]] | RefusalError:
+        if call.arguments is None:
             try:
-                job.arguments = wire.unpack(
-                    self._endpoint, job.id, job.message, job.start, job.count, self._host.quota
+                call.arguments = wire.unpack(
+                    self._endpoint,
+                    call.id,
+                    call.message,
+                    call.start,
+                    call.count,
+                    self._server.quota,
                 )
             except Exception as error:
-                job.arguments = _unfetched(job, error)
-        return job.arguments
+                call.arguments = _fetch_failed(call, error)
+        return call.arguments
 
-    def _fetch(self, job: Job) -> list[Any]:
+    def _fetch(self, call: QueuedCall) -> list[Any]:
         began = monotonic()
-        if began > job.deadline:
-            raise _too_late(job)
-        if isinstance(arguments := self._start_fetching(job), RefusalError):
+        if began > call.deadline:
+            raise _too_late(call)
+        if isinstance(arguments := self._start_fetching(call), RefusalError):
             raise arguments
         values, fetches = arguments
         if fetches:
-            job.has_fetched = True
+            call.has_fetched = True
             # A caller that gives up closes them before it changes them. An offer's are copies.
-            lent = [] if job.flags & wire.NEWEST else [fetch.window for fetch in fetches]
+            large = [] if call.flags & wire.NEWEST else [fetch.window for fetch in fetches]
             try:
-                # Asked at once, this is answered right after the reads.
-                are_unchanged = _core.are_open(self._endpoint, lent)
+                # Asked now, this costs no round trip: the response follows the reads'.
+                are_unchanged = _internal.are_open(self._endpoint, large)
                 wire.complete(values, fetches)
             except OSError as error:
-                raise _unfetched(job, error) from error
+                raise _fetch_failed(call, error) from error
             if not are_unchanged:
-                raise _cancelled(job)
+                raise _cancelled(call)
         if self._waiting and not self._waiting[0].flags & wire.NEWEST:
             self._start_fetching(self._waiting[0])  # while this one computes
-        job.transfer += monotonic() - began
+        call.transfer += monotonic() - began
         return values
 
-    def _run(self, job: Job) -> tuple[int, int, bytes, dict[int, Any]]:
+    def _run(self, call: QueuedCall) -> tuple[int, int, bytes, dict[int, Any]]:
         """Gives the reply's flags, its count of values, and those, packed."""
-        host = self._host
-        if not (published := host.published.get(job.name)):
-            raise RefusalError(errno.ENOENT, wire.no_such_function(job.name, host.names))
-        if job.id in self._lent:
+        server = self._server
+        if not (published := server.published.get(call.name)):
+            raise RefusalError(errno.ENOENT, wire.no_such_function(call.name, server.names))
+        if call.id in self._windows:
             raise RefusalError(errno.EPROTO, "the call has the id of an earlier one")
-        if len(self._lent) >= MOST_UNTAKEN:
+        if len(self._windows) >= MAX_UNREAD:
             raise RefusalError(
-                errno.ENOMEM, f"{MOST_UNTAKEN} large results are waiting; take or cancel some"
+                errno.ENOMEM, f"{MAX_UNREAD} large results are waiting; take or cancel some"
             )
         try:
-            positional, named = published.bind(self._fetch(job) if job.count else ())
+            positional, named = published.bind(self._fetch(call) if call.count else ())
         except TypeError as error:
             raise RefusalError(errno.EINVAL, str(error)) from error
-        with host.turn:
-            if job.has_fetched or monotonic() - job.arrived > IDLE_TIME:
-                self._take_what_has_come()
-            if self._next is not job:
-                raise _cancelled(job)
-            if (began := monotonic()) > job.deadline:
-                raise _too_late(job)
-            host.started = began
+        with server.call_lock:
+            if call.has_fetched or monotonic() - call.arrived > IDLE_THRESHOLD:
+                self._receive_waiting()
+            if self._next is not call:
+                raise _cancelled(call)
+            if (began := monotonic()) > call.deadline:
+                raise _too_late(call)
+            server.started = began
             try:
                 results = published.checked_results(published.function(*positional, **named))
-                job.compute = monotonic() - began
-                # Copies, since it may be the function's state, which the next call changes.
-                body, lent = wire.pack(results, copies=True, room=self._room_in_reply())
+                call.compute = monotonic() - began
+                # Under the lock: a result may be the function's state, which the next call changes.
+                body, large = wire.pack(results, self._inline_limit())
             except BaseException as error:
-                job.compute = monotonic() - began
-                raise _raised(job.name, error) from error
+                call.compute = monotonic() - began
+                raise _raised(call.name, error) from error
             finally:
-                host.ended, host.started = monotonic(), math.inf
-        job.transfer += monotonic() - began - job.compute
-        return wire.TUPLE if published.gives_tuple else 0, len(results), body, lent
+                server.ended, server.started = monotonic(), math.inf
+        call.transfer += monotonic() - began - call.compute
+        return wire.TUPLE if published.gives_tuple else 0, len(results), body, large
 
-    def _room_in_reply(self) -> int:
+    def _inline_limit(self) -> int:
         is_first = not self._unsent or self._unsent[-1].done()
-        return wire.MOST_INLINE_FIRST if is_first else wire.MOST_INLINE
+        return wire.MAX_INLINE_FIRST if is_first else wire.MAX_INLINE
 
-    def _answer(self, job: Job) -> None:
-        self._next = job
+    def _serve_call(self, call: QueuedCall) -> None:
+        self._next = call
         try:
-            flags, count, body, lent = self._run(job)
+            flags, count, body, large = self._run(call)
         except RefusalError as refusal:
-            self._refuse(job, *refusal.args)
+            self._refuse(call, *refusal.args)
             return
-        if lent:
-            self._lent[job.id] = wire.lend(self._endpoint, job.id, lent)
+        if large:
+            self._windows[call.id] = wire.register_values(self._endpoint, call.id, large)
             flags |= wire.HAS_WINDOWS
-        self._reply(job, flags, count, 0, body)
+        self._reply(call, flags, count, 0, body)
 
-    def _refuse(self, job: Job, code: int, *texts: str) -> None:
-        if isinstance(job.arguments, tuple):  # the reply says that they are no longer read
-            for fetch in job.arguments[1]:
+    def _refuse(self, call: QueuedCall, code: int, *texts: str) -> None:
+        if isinstance(call.arguments, tuple):  # the reply says that they are no longer read
+            for fetch in call.arguments[1]:
                 with suppress(OSError):
                     fetch.read.wait()
-        short = [each[:LONGEST_ERROR].encode(errors="replace").decode() for each in texts]
-        self._reply(job, 0, len(short), code, wire.pack(short, copies=True)[0])
+        short = [each[:MAX_ERROR].encode(errors="replace").decode() for each in texts]
+        self._reply(call, 0, len(short), code, wire.pack(short)[0])
 
-    def _reply(self, job: Job, flags: int, count: int, code: int, body: bytes) -> None:
-        queue = max(monotonic() - job.arrived - job.transfer - job.compute, 0)
+    def _reply(self, call: QueuedCall, flags: int, count: int, code: int, body: bytes) -> None:
+        queue = max(monotonic() - call.arrived - call.transfer - call.compute, 0)
         header = wire.HEADER.pack(
-            wire.REPLY, flags, count, code, job.id, job.transfer, queue, job.compute
+            wire.REPLY, flags, count, code, call.id, call.transfer, queue, call.compute
         )
         unsent = self._unsent
         unsent.append(self._endpoint.post_send(header + body))
-        while unsent and (unsent[0].done() or len(unsent) > MOST_UNSENT):
+        while unsent and (unsent[0].done() or len(unsent) > MAX_UNSENT):
             unsent.popleft().wait()
 
 
-def _too_late(job: Job) -> RefusalError:
-    return RefusalError(errno.ETIMEDOUT, f"the deadline of {job.name} passed before its turn")
+def _too_late(call: QueuedCall) -> RefusalError:
+    return RefusalError(errno.ETIMEDOUT, f"the deadline of {call.name} passed before its turn")
 
 
-def _cancelled(job: Job) -> RefusalError:
-    return RefusalError(errno.ECANCELED, f"the call of {job.name} was cancelled")
+def _cancelled(call: QueuedCall) -> RefusalError:
+    return RefusalError(errno.ECANCELED, f"the call of {call.name} was cancelled")
 
 
-def _superseded(job: Job) -> RefusalError:
-    return RefusalError(errno.ECANCELED, f"a newer call of {job.name} took its place")
+def _superseded(call: QueuedCall) -> RefusalError:
+    return RefusalError(errno.ECANCELED, f"a newer call of {call.name} took its place")
 
 
-def _unfetched(job: Job, error: Exception) -> RefusalError:
-    if job.flags & wire.NEWEST and isinstance(error, OSError | skiff.MissingWindowError):
-        return _superseded(job)
+def _fetch_failed(call: QueuedCall, error: Exception) -> RefusalError:
+    if call.flags & wire.NEWEST and isinstance(error, OSError | skiff.MissingWindowError):
+        return _superseded(call)
     code = errno.ENOMEM if isinstance(error, MemoryError) else errno.EINVAL
     return RefusalError(code, f"the arguments could not be fetched: {error}")
 
 
 def _raised(name: str, error: BaseException) -> RefusalError:
-    below_us = error.__traceback__ and error.__traceback__.tb_next
-    lines = traceback.format_exception(type(error), error, below_us)
+    frames = error.__traceback__ and error.__traceback__.tb_next
+    lines = traceback.format_exception(type(error), error, frames)
     summary = traceback.format_exception_only(error)[0].strip()
-    return RefusalError(
-        errno.EREMOTEIO, f"{name} raised {summary}", "".join(lines)[-LONGEST_ERROR:]
-    )
+    return RefusalError(errno.EREMOTEIO, f"{name} raised {summary}", "".join(lines)[-MAX_ERROR:])

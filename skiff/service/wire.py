@@ -1,36 +1,40 @@
-"""Calls and replies as messages, with large values in windows. See docs/internals/protocol.md."""
+"""The values of calls and replies, as the server packs them. See docs/internals/protocol.md.
 
+The client is in pyx/service/. Python's uses only `describe`, `error_for` and `Times` from here.
+"""
+
+import errno
 import math
 import struct
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from functools import partial
-from time import monotonic
 from types import NoneType
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from skiff._core import Endpoint, RemoteWindow, Request, Window, commit_for_peer, host_array
+from skiff._core import Endpoint, RemoteWindow, Request, Window, host_array
+from skiff._errors import ServiceError, SupersededError
+from skiff._internal import commit_for_peer
 
-GREETING = b"skiff service client 1"
+PRIVATE_DATA = b"skiff service client 1"
 CALL, REPLY, FORGET = 1, 2, 3
-# Of a call.
+# A call's flags.
 NEWEST = 1  # it replaces the waiting calls of its function that have this flag
 ALONE = 2  # no other is close behind it
-# Of a reply.
+# A reply's flags.
 TUPLE = 1
 HAS_WINDOWS = 2
 
 # Kind, flags, count of values, a call's name's length or a reply's errno, id, and three times.
 HEADER = struct.Struct("<BBHIQddd")
-MOST_VALUES = 64
-MOST_DIMENSIONS = 8
-MOST_INLINE = 64 << 10
-# Of a call or a reply with no other ahead of it, so that such long messages never pile up.
-MOST_INLINE_FIRST = 256 << 10
-LONGEST_MESSAGE = MOST_INLINE_FIRST + MOST_INLINE
+MAX_VALUES = 64
+MAX_DIMENSIONS = 8
+MAX_INLINE = 64 << 10
+# Only for a call or a reply with no other ahead of it, so that long messages never pile up.
+MAX_INLINE_FIRST = 256 << 10
+MAX_MESSAGE = MAX_INLINE_FIRST + MAX_INLINE
 DLPACK_HOST = 1
 
 NONE, BOOLEAN, INTEGER, REAL, TEXT, BLOB, ARRAY, ABSENT, FOREIGN = range(9)
@@ -43,6 +47,26 @@ DTYPES: dict[int, np.dtype[Any]] = {
     for code, name in [*enumerate(_NAMES.split(), 1), (32, "?"), (33, "c8"), (34, "c16")]
 }
 _CODES = {dtype: code for code, dtype in DTYPES.items()}
+_SCALAR_KINDS = {NoneType: NONE, bool: BOOLEAN, int: INTEGER, float: REAL}
+_ERRORS: dict[int, type[Exception]] = {
+    errno.EINVAL: TypeError,
+    errno.ENOENT: AttributeError,
+    errno.ENOMEM: MemoryError,
+    errno.ETIMEDOUT: TimeoutError,
+    errno.ECANCELED: SupersededError,
+}
+
+# A kind, an element type, a shape, the payload, and whether its owner may move its memory, as a
+# tensor's or a bytearray's may. The payload is a number, an array of bytes, or a FOREIGN array.
+Value = tuple[int, int, tuple[int, ...], Any, bool]
+
+
+class Times(NamedTuple):
+    """The seconds that a call spent on the way, waiting for its turn, and in the function."""
+
+    transfer: float
+    queue: float
+    compute: float
 
 
 class Absent:
@@ -50,7 +74,7 @@ class Absent:
 
 
 def padded(data: bytes) -> bytes:
-    """With one NUL at least, for C."""
+    """Pads to a multiple of 8 bytes, with at least one NUL for C."""
     return data + bytes(8 - len(data) % 8)
 
 
@@ -71,93 +95,78 @@ def _plain(value: Any) -> NDArray[Any]:
     array = np.asarray(array, array.dtype.newbyteorder("="), order="C")
     if array.dtype not in _CODES:
         raise TypeError(f"a service takes and gives arrays of numbers, not of {array.dtype}")
-    if array.ndim > MOST_DIMENSIONS:
-        raise ValueError(f"a service's arrays have at most {MOST_DIMENSIONS} dimensions")
+    if array.ndim > MAX_DIMENSIONS:
+        raise ValueError(f"a service's arrays have at most {MAX_DIMENSIONS} dimensions")
     return array
 
 
-def _pack_integer(value: int) -> bytes:
-    if not -(1 << 63) <= value < 1 << 63:
-        raise ValueError(f"{value} does not fit the 64 signed bits of a service's integers")
-    return _VALUE.pack(INTEGER, 0, 0, False, value)
-
-
-_PACK_SCALAR: dict[type, Callable[[Any], bytes]] = {
-    NoneType: {None: _VALUE.pack(NONE, 0, 0, False, 0)}.__getitem__,
-    bool: partial(_VALUE.pack, BOOLEAN, 0, 0, False),
-    int: _pack_integer,
-    float: partial(_REAL.pack, REAL),
-}
-
-
-def _pack_other_scalar(value: object) -> bytes | None:
-    """NumPy's, and subclasses such as an IntEnum."""
-    if value is Absent:
-        return _VALUE.pack(ABSENT, 0, 0, False, 0)
+def _scalar(value: object) -> object:
+    """Python's own number for one of NumPy's, or for a subclass such as an IntEnum."""
     if isinstance(value, np.timedelta64):  # which NumPy counts as an integer
-        return None
+        return value
     if isinstance(value, np.floating) and np.isfinite(value) and math.isinf(value):
         raise ValueError(f"{value!s} does not fit the 64 bits of a service's floats")
-    for kind, kin in ((bool, np.bool_), (int, np.integer), (float, np.floating)):
-        if isinstance(value, (kind, kin)):
-            return _PACK_SCALAR[kind](kind(value))
-    return None
+    for plain, numpy_type in ((bool, np.bool_), (int, np.integer), (float, np.floating)):
+        if isinstance(value, (plain, numpy_type)):
+            return plain(value)
+    return value
 
 
-def pack(
-    values: Sequence[Any], copies: bool, room: int = MOST_INLINE
-) -> tuple[bytes, dict[int, Any]]:
-    """Also gives the arrays that need windows, by position: those that do not fit `room`.
+def _describe(value: Any, host_only: bool) -> Value:
+    if (kind := _SCALAR_KINDS.get(type(value))) is not None:
+        if kind == INTEGER and not -(1 << 63) <= value < 1 << 63:
+            raise ValueError(f"{value} does not fit the 64 signed bits of a service's integers")
+        return kind, 0, (), 0 if value is None else value, False
+    if (is_numpy := isinstance(value, np.ndarray)) or _is_host_tensor(value):
+        array = _plain(value)
+        return ARRAY, _CODES[array.dtype], array.shape, _bytes_of(array), not is_numpy
+    if isinstance(value, str):
+        return TEXT, 0, (), np.frombuffer(value.encode(errors="surrogateescape"), np.uint8), False
+    if isinstance(value, bytes | bytearray):
+        return BLOB, 0, (), np.frombuffer(value, np.uint8), isinstance(value, bytearray)
+    if value is Absent:
+        return ABSENT, 0, (), 0, False
+    if (scalar := _scalar(value)) is not value:
+        return _describe(scalar, host_only)
+    if _is_foreign_array(value) and not host_only:
+        return FOREIGN, 0, (), value, True
+    arrays = "host arrays" if host_only else "arrays"
+    raise TypeError(
+        f"only {arrays}, numbers, str, bytes and None can go here, not {type(value).__name__}"
+    )
 
-    With `copies`, the caller may change its arrays at once.
-    """
-    if len(values) > MOST_VALUES:
-        raise ValueError(f"a service takes and gives at most {MOST_VALUES} values")
-    parts, lent = [], {}
-    for position, value in enumerate(values):
-        if pack_scalar := _PACK_SCALAR.get(type(value)):
-            parts.append(pack_scalar(value))
-            continue
-        code, shape = 0, ()
-        if isinstance(value, np.ndarray) or _is_host_tensor(value):
-            array = _plain(value)
-            kind, code, shape, data = ARRAY, _CODES[array.dtype], array.shape, _bytes_of(array)
-        elif isinstance(value, str):
-            kind, data = TEXT, np.frombuffer(value.encode(errors="surrogateescape"), np.uint8)
-        elif isinstance(value, bytes | bytearray):
-            kind, data = BLOB, np.frombuffer(value, np.uint8)
-        elif scalar := _pack_other_scalar(value):
-            parts.append(scalar)
-            continue
-        elif _is_foreign_array(value) and not copies:
-            parts.append(_VALUE.pack(FOREIGN, 0, 0, True, 0))
-            lent[position] = value
-            continue
+
+def describe(values: Sequence[Any], host_only: bool) -> list[Value]:
+    """Checks that arguments or results can travel, and gives each in the protocol's terms."""
+    if len(values) > MAX_VALUES:
+        raise ValueError(f"a service takes and gives at most {MAX_VALUES} values")
+    return [_describe(value, host_only) for value in values]
+
+
+def pack(values: Sequence[Any], limit: int = MAX_INLINE) -> tuple[bytes, dict[int, Any]]:
+    """Packs a reply's values. Also gives copies of those beyond `limit` bytes, by position."""
+    parts, large = [], {}
+    for position, (kind, code, shape, payload, _) in enumerate(describe(values, host_only=True)):
+        if kind == REAL:
+            parts.append(_REAL.pack(REAL, payload))
+        elif not TEXT <= kind <= ARRAY:
+            parts.append(_VALUE.pack(kind, 0, 0, False, payload))
         else:
-            arrays = "host arrays" if copies else "arrays"
-            raise TypeError(
-                f"only {arrays}, numbers, str, bytes and None can go here, "
-                f"not {type(value).__name__}"
-            )
-        parts.append(_VALUE.pack(kind, code, len(shape), data.size > room, data.size))
-        parts.append(struct.pack(f"<{len(shape)}Q", *shape))
-        if data.size > room:
-            lent[position] = data.copy() if copies else data
-        else:
-            parts.append(padded(data.tobytes()))
-            room -= data.size
-    return b"".join(parts), lent
+            parts.append(_VALUE.pack(kind, code, len(shape), payload.size > limit, payload.size))
+            parts.append(struct.pack(f"<{len(shape)}Q", *shape))
+            if payload.size > limit:
+                large[position] = payload.copy()
+            else:
+                parts.append(padded(payload.tobytes()))
+                limit -= payload.size
+    return b"".join(parts), large
 
 
-def may_move(value: object) -> bool:
-    """As a tensor or a bytearray may."""
-    return not isinstance(value, np.ndarray | bytes | str)
-
-
-def lend(endpoint: Endpoint, call_id: int, lent: dict[int, Any]) -> list[Window]:
+def register_values(endpoint: Endpoint, call_id: int, large: dict[int, Any]) -> list[Window]:
+    """Registers the large values of a reply, under the names by which the client reads them."""
     windows: list[Window] = []
     try:
-        windows.extend(endpoint.register(each, f"{call_id}.{at}") for at, each in lent.items())
+        windows.extend(endpoint.register(each, f"{call_id}.{at}") for at, each in large.items())
     except BaseException:
         take_back(windows, 0)
         raise
@@ -165,6 +174,7 @@ def lend(endpoint: Endpoint, call_id: int, lent: dict[int, Any]) -> list[Window]
 
 
 def take_back(windows: list[Window], timeout: float) -> None:
+    """Closes the windows, and empties their list."""
     with suppress(IndexError):  # another thread may take the last
         while True:
             with suppress(TimeoutError):  # the array is held until the peer lets go
@@ -180,18 +190,18 @@ class Fetch(NamedTuple):
     window: RemoteWindow
 
 
-def _finished(kind: int, array: NDArray[Any]) -> Any:
+def _decoded(kind: int, array: NDArray[Any]) -> Any:
     if kind == TEXT:
         return str(array.data, errors="surrogateescape")
     return array.tobytes() if kind == BLOB else array
 
 
 def unpack(
-    endpoint: Endpoint, call_id: int, message: bytes, start: int, count: int, room: float = math.inf
+    endpoint: Endpoint, call_id: int, message: bytes, start: int, count: int, limit: float
 ) -> tuple[list[Any], list[Fetch]]:
-    """A message's values. The large ones are there only after `complete`, and must fit `room`."""
-    if count > MOST_VALUES:
-        raise ValueError(f"a service takes and gives at most {MOST_VALUES} values")
+    """Unpacks a call's values, and starts to read the large ones, of at most `limit` bytes."""
+    if count > MAX_VALUES:
+        raise ValueError(f"a service takes and gives at most {MAX_VALUES} values")
     values: list[Any] = []
     fetches = []
     for position in range(count):
@@ -203,7 +213,7 @@ def unpack(
         if kind <= INTEGER or kind == ABSENT:
             values.append(Absent if kind == ABSENT else (None, number != 0, number)[kind])
             continue
-        if ndim > MOST_DIMENSIONS:
+        if ndim > MAX_DIMENSIONS:
             raise ValueError(f"value {position} has {ndim} dimensions")
         shape = struct.unpack_from(f"<{ndim}Q", message, start) if kind == ARRAY else (number,)
         start += 8 * ndim
@@ -215,9 +225,9 @@ def unpack(
             raise ValueError(f"value {position} has {number} bytes for the shape {shape}")
         if remote is None:
             array = np.ndarray(shape, dtype, message, start).copy()
-            values.append(_finished(kind, array))
+            values.append(_decoded(kind, array))
             start += number + 8 - number % 8
-        elif (room := room - number) < 0:
+        elif (limit := limit - number) < 0:
             raise MemoryError("they are larger than the daemon's memory quota")
         else:
             values.append(array := np.empty(shape, dtype))
@@ -227,16 +237,23 @@ def unpack(
     return values, fetches
 
 
-def complete(values: list[Any], fetches: list[Fetch], deadline: float = math.inf) -> None:
-    """Waits for the fetches, and clears their list. After a timeout it may be called again."""
-    for fetch in fetches.copy():
-        fetch.read.wait(max(deadline - monotonic(), 0))
-        if isinstance(array := values[fetch.position], np.ndarray):
-            values[fetch.position] = _finished(fetch.kind, array)
+def complete(values: list[Any], fetches: list[Fetch]) -> None:
+    """Waits for the reads that `unpack` has started, and clears their list."""
+    for fetch in fetches:
+        fetch.read.wait()
+        values[fetch.position] = _decoded(fetch.kind, values[fetch.position])
     fetches.clear()
 
 
+def error_for(code: int, text: str, trace: str = "") -> Exception:
+    """Returns the exception for a call that has failed with this errno value."""
+    error = _ERRORS.get(code, ServiceError)(text)
+    if trace:
+        error.add_note(f"At the daemon:\n{trace.rstrip()}")
+    return error
+
+
 def no_such_function(name: str, published: Iterable[str]) -> str:
-    """In the same words whichever side finds it missing."""
+    """Returns the error's text, which is the same whichever side finds the function missing."""
     known = ", ".join(published) or "none, as it has no --service"
     return f"the daemon has no function {name!r}; it publishes {known}"

@@ -27,7 +27,7 @@ def test_only_named_windows_outlast_their_client(daemon):
         named[:] = 7
         peer.chain().wait(named).launch(skiff.Kernel("double* x", "x[i] = 0;"), named).leave()
     worker = daemon.newest_worker()
-    # The empty workspace takes no seat, and one that is not kept still ends.
+    # The empty workspace counts as no client, and one that is not kept still ends.
     skiff.connect(daemon.address, workspace="b").close()
     assert daemon.logs(r"'b'\) ended")
     report = json.loads(output_of(*SKIFF, "info", "--json", daemon.address))

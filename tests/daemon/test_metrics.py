@@ -19,7 +19,7 @@ from typer.testing import CliRunner
 
 import skiff
 from skiff.cli import app
-from skiff.daemon.metrics import MOST_SCRAPERS, MetricsServer
+from skiff.daemon.metrics import MAX_SCRAPERS, MetricsServer
 
 
 @pytest.fixture(scope="module")
@@ -105,7 +105,7 @@ def test_stuck_scrapers_hold_up_no_client(daemon):
             return scrape(daemon)
 
     with contextlib.ExitStack() as stack:
-        for _ in range(MOST_SCRAPERS + 1):
+        for _ in range(MAX_SCRAPERS + 1):
             last = stack.enter_context(network.dial(metrics_address(daemon)))
         assert last.recv(1) == b""
         with skiff.connect(daemon.address) as peer:

@@ -1,5 +1,4 @@
-"""A client's messages, at a worker that publishes functions. Python's client reads replies with the
-same `unpack`."""
+"""A client's messages, at a worker that publishes functions."""
 
 import struct
 import sys
@@ -21,7 +20,7 @@ def repeat(text: str, data: bytes, times: int, loudly: bool = False) -> tuple[st
     return text, data * (times % 100_000)
 
 
-HOST = server.Host({each.__name__: Published(each.__name__, each) for each in (scale, repeat)})
+SERVER = server.Server({each.__name__: Published(each.__name__, each) for each in (scale, repeat)})
 LISTENER = skiff.listen(transport="shm", spin_time=0)
 WINDOWS = {"1.0": np.ones(100, "uint8"), "2.0": np.ones((2, 3), "float32"), "1.1": np.ones(0)}
 
@@ -62,8 +61,8 @@ def message(draw):
 class Session(server.Session):
     """Ends where it would wait for its client."""
 
-    def _await_message(self):
-        self._take(self._endpoint.recv(0))
+    def _wait_for_message(self):
+        self._handle_message(self._endpoint.recv(0))
 
 
 def try_input(data):
@@ -73,7 +72,7 @@ def try_input(data):
             client.register(array, name)
         while draw.remaining_bytes():
             client.send(message(draw))
-        Session(HOST, LISTENER.accept()).serve()
+        Session(SERVER, LISTENER.accept()).serve()
 
 
 if __name__ == "__main__":

@@ -9,15 +9,29 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from support import PATIENCE, ROOT, eventually
-from support.commands import output_of
+from support.commands import outcome, output_of
 from support.compiler import built
 from support.devices import put
 from support.errors import assert_each_raises
 from support.waiting import ended_by_ctrl_c
 
 import skiff
+from skiff.service import wire
 
 LARGE = 300_000
+UNUSED_ID = 1 << 40
+
+
+def send_by_hand(service, name, array, timeout, pause=0):
+    """Sends a call as the client does, and returns its windows. The client ignores the reply."""
+    body, large = wire.pack([array], wire.MAX_INLINE_FIRST)
+    windows = wire.register_values(service.endpoint, UNUSED_ID, large)
+    now = time.monotonic()
+    service.endpoint.send(wire.HEADER.pack(wire.FORGET, 0, 0, 0, 0, now, 0, 0))
+    time.sleep(pause)
+    header = wire.HEADER.pack(wire.CALL, 0, 1, len(name), UNUSED_ID, now, timeout, 0)
+    service.endpoint.send(header + wire.padded(name) + body)
+    return windows
 
 
 @pytest.mark.parametrize("service", ["shm", "tcp", "ucx", "udp"], indirect=True)
@@ -116,12 +130,12 @@ def test_long_messages_do_not_pile_up(service, tmp_path):
 
 
 def test_the_time_that_a_long_call_takes_to_come_counts_against_its_deadline(service):
-    tell_time = service._line.forget
-    service._line.forget = lambda call_id: (tell_time(call_id), time.sleep(0.2))  # a slow link
-    call = service.weigh.post(np.ones(10_000), timeout=0.1)
-    assert service.started().size == 0
-    with pytest.raises(TimeoutError, match="deadline"):
-        call.wait()
+    before = service.endpoint.stats()["messages_sent"]
+    service.weigh(np.ones(10_000))
+    assert service.endpoint.stats()["messages_sent"] == before + 2  # the time goes ahead of it
+    send_by_hand(service, b"weigh", np.full(10_000, 2.0), timeout=PATIENCE)
+    send_by_hand(service, b"weigh", np.full(10_000, 3.0), timeout=0.1, pause=0.2)  # a slow link
+    assert service.started().tolist() == [1, 2]
 
 
 def test_times_are_told_apart(service):
@@ -164,6 +178,54 @@ def test_the_event_loop_runs_during_a_call(daemon):
     assert asyncio.run(main()) == 7
 
 
+def test_a_task_wakes_when_a_thread_takes_its_reply_or_cancels_it(service, tmp_path):
+    async def main(pool):
+        calls = [service.nap.post(0.01, tag) for tag in range(20)]
+        stuck = service.wait_for.post(str(tmp_path / "never"))
+        waiter = pool.submit(stuck.wait, PATIENCE)  # which takes every reply
+        assert await asyncio.wait_for(asyncio.gather(*calls), PATIENCE) == [*range(20)]
+        asyncio.get_running_loop().call_later(0.05, pool.submit, stuck.cancel)
+        with pytest.raises(skiff.SupersededError):
+            await stuck.wait_async(PATIENCE)
+        assert isinstance(waiter.exception(), skiff.SupersededError)
+
+    with ThreadPoolExecutor(2) as pool:
+        asyncio.run(main(pool))
+
+
+def test_a_waiting_task_uses_no_processor_time(service):
+    began = time.thread_time()
+    assert asyncio.run(service.nap.call_async(1.0, 7)) == 7
+    assert time.thread_time() - began < 0.2
+
+
+def test_threads_share_one_call_and_its_large_result(service):
+    with ThreadPoolExecutor(4) as pool:
+        for value in range(10):
+            call = service.echo.post(np.full(LARGE, value))
+            results = [*pool.map(call.wait, [PATIENCE] * 4)]
+            assert all(each is results[0] for each in results)
+            assert (results[0] == value).all()
+
+
+def test_a_result_outlasts_its_service(daemon, leak_check):
+    result = skiff.connect_service(daemon.address, PATIENCE).echo(np.ones(LARGE))
+    assert skiff.live_resources()["endpoints"] == 0
+    result += 1
+    assert (result == 2).all()
+
+
+def test_threads_offer_at_once(service):
+    def offer_and_look(tag):
+        service.weigh.offer(np.full(20_000, float(tag)))
+        return service.weigh.newest()
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(0 <= call.wait() < 500 for call in pool.map(offer_and_look, range(500)) if call)
+    service.weigh.offer(np.full(1, 500.0))
+    assert eventually(lambda: (call := service.weigh.newest()) and call.wait() == 500)
+
+
 def test_only_the_newest_offer_runs(service):
     assert service.nap.newest() is None
     busy = service.nap.post(1.0, 0)
@@ -195,13 +257,12 @@ def test_a_cancelled_call_never_sees_changed_arguments(service):
 
 
 def test_nor_does_one_whose_cancellation_is_held_up(service, tmp_path):
-    service._line.forget = lambda call_id: None  # as behind a full queue of messages
     first, _second = (service.wait_for.post(str(tmp_path / name)) for name in "12")
-    call = service.weigh.post(np.zeros(LARGE))
+    [window] = send_by_hand(service, b"weigh", np.zeros(LARGE), PATIENCE)
     (tmp_path / "1").touch()
     first.wait()
     time.sleep(0.1)  # its argument is fetched while the second runs
-    call.cancel()
+    window.close()  # and no forget comes, as when that waits behind a full queue of messages
     (tmp_path / "2").touch()
     assert service.started().size == 0
 
@@ -238,6 +299,38 @@ def test_ctrl_c_ends_a_call_and_a_crash_ends_them_all(service, tmp_path):
     for call in calls:
         with pytest.raises(ConnectionError):
             call.wait(PATIENCE)
+
+
+def test_a_crash_wakes_the_tasks(service):
+    async def main():
+        calls = service.nap.call_async(0.1), service.crash.call_async(), service.echo.call_async(1)
+        return await asyncio.wait_for(asyncio.gather(*calls, return_exceptions=True), PATIENCE)
+
+    assert all(isinstance(each, ConnectionError) for each in asyncio.run(main())[1:])
+
+
+def test_a_close_wakes_threads_and_tasks(service, tmp_path):
+    async def main(pool):
+        waiter = pool.submit(service.wait_for, str(tmp_path / "never"))
+        asyncio.get_running_loop().call_later(0.1, service.close)
+        with pytest.raises(skiff.ClosedError):
+            await service.wait_for.call_async(str(tmp_path / "never"), timeout=PATIENCE)
+        assert isinstance(waiter.exception(PATIENCE), skiff.ClosedError)
+
+    with ThreadPoolExecutor(1) as pool:
+        asyncio.run(main(pool))
+    with pytest.raises(skiff.ClosedError):
+        service.nothing()
+
+
+@pytest.mark.parametrize("function", ["nap.offer(60)", "crash.offer()"])
+def test_the_exit_neither_waits_for_an_offer_nor_reports_it(daemon, function):
+    program = (
+        f"import skiff, sys, time; s = skiff.connect_service(sys.argv[1]); s.{function};"
+        "time.sleep(0.3)"
+    )
+    result = outcome(sys.executable, "-Pc", program, daemon.address, timeout=PATIENCE)
+    assert (result.returncode, result.stderr) == (0, "")
 
 
 def test_posted_calls_run_before_a_close_or_an_exit(daemon, tmp_path):

@@ -1,5 +1,5 @@
-# The one way in for local arrays. Without a copy, whatever comes is seen as an ndarray, or as a
-# View if it is on a device.
+# Every local array enters here. Without a copy it becomes an ndarray, or a View if it is on a
+# device.
 
 cdef extern from "numpy/arrayobject.h":
     enum:
@@ -18,8 +18,8 @@ cdef struct Axes:
     const cnp.npy_intp* shape
     const cnp.npy_intp* strides
 
-# What a transfer needs to know of either. It borrows from the ndarray or the View.
-cdef struct Local:
+# What a transfer needs to know of an ndarray or a View. It points into that object.
+cdef struct LocalArray:
     char* data
     const skiff_place* place  # NULL on the host
     PyObject* dtype
@@ -45,13 +45,13 @@ cdef cnp.ndarray new_array(cnp.dtype dtype, int ndim, const cnp.npy_intp* shape)
     return <cnp.ndarray>PyArray_NewFromDescr(&PyArray_Type, dtype, ndim, shape, NULL, NULL, 0, NULL)
 
 
-cdef cnp.ndarray array_over(object keeper, void* data, cnp.dtype dtype, int ndim,
+cdef cnp.ndarray array_over(object holder, void* data, cnp.dtype dtype, int ndim,
                             const cnp.npy_intp* shape, const cnp.npy_intp* strides, bint writable):
     """An array over memory that lasts as long as `keeper`."""
     cdef int flags = cnp.NPY_ARRAY_WRITEABLE if writable else 0
     Py_INCREF(dtype)
     array = PyArray_NewFromDescr(&PyArray_Type, dtype, ndim, shape, strides, data, flags, NULL)
-    cnp.set_array_base(array, keeper)
+    cnp.set_array_base(array, holder)
     return array
 
 
@@ -103,7 +103,7 @@ cdef object view_as_array(object data, object stream):
     return None
 
 
-cdef inline object local_array(object data, object stream, Local* local):
+cdef inline object local_array(object data, object stream, LocalArray* local):
     """Fills `local`. Keep the result for as long as the memory is used."""
     array = data if cnp.PyArray_CheckExact(data) else view_as_array(data, stream)
     if array is None:
@@ -121,7 +121,7 @@ cdef inline object local_array(object data, object stream, Local* local):
     return array
 
 
-cdef inline int describe_array(object array, Local* local) except -1:
+cdef inline int describe_array(object array, LocalArray* local) except -1:
     if type(array) is View:
         describe_view(<View>array, local)
     else:
@@ -134,7 +134,7 @@ cdef inline int describe_array(object array, Local* local) except -1:
     return 0
 
 
-cdef inline void describe_ndarray(cnp.ndarray array, Local* local) noexcept:
+cdef inline void describe_ndarray(cnp.ndarray array, LocalArray* local) noexcept:
     local.data = <char*>cnp.PyArray_DATA(array)
     local.place = NULL
     local.dtype = <PyObject*>cnp.PyArray_DESCR(array)
@@ -143,7 +143,7 @@ cdef inline void describe_ndarray(cnp.ndarray array, Local* local) noexcept:
     local.is_writable = cnp.PyArray_ISWRITEABLE(array)
 
 
-cdef void describe_view(View view, Local* local) noexcept:
+cdef void describe_view(View view, LocalArray* local) noexcept:
     local.data = view.data
     local.place = &view.place
     local.dtype = <PyObject*>view.dtype
@@ -152,16 +152,16 @@ cdef void describe_view(View view, Local* local) noexcept:
     local.is_writable = view.is_writable
 
 
-cdef inline int64_t itemsize_of(const Local* local) noexcept:
+cdef inline int64_t itemsize_of(const LocalArray* local) noexcept:
     return (<cnp.dtype>local.dtype).itemsize
 
 
-cdef inline int64_t bytes_of(const Local* local) noexcept:
+cdef inline int64_t bytes_of(const LocalArray* local) noexcept:
     cdef cnp.npy_intp* shape = <cnp.npy_intp*>local.axes.shape
     return cnp.PyArray_MultiplyList(shape, local.axes.ndim) * itemsize_of(local)
 
 
-cdef inline int require_contiguous(const Local* local, str what) except -1:
+cdef inline int require_contiguous(const LocalArray* local, str what) except -1:
     if not local.is_contiguous:
         raise ValueError(
             f"{what} must be C-contiguous; make a copy that is with numpy.ascontiguousarray(array) "

@@ -2,7 +2,7 @@
 # alive, but the object that owns its memory may still move or unmap that.
 
 cdef set posted_buffers = set()  # each Buffer that has a request, by address
-cdef set lasting_buffers = set()  # those of windows and chains, likewise
+cdef set persistent_buffers = set()  # those of windows and chains, likewise
 
 
 @cython.final
@@ -16,20 +16,20 @@ cdef class Buffer:
     cdef TensorUse use
     cdef TensorGuard guard
     cdef uintptr_t tensor_address
-    cdef bint is_lasting
+    cdef bint is_persistent
     cdef skiff_request* request  # of the Pending that owns this
 
     def __dealloc__(self):
-        if self.is_lasting:
-            self.use.pin.lasting_uses -= 1
+        if self.is_persistent:
+            self.use.pin.persistent_uses -= 1
         if self.request != NULL:
             posted_buffers.discard(<uintptr_t><void*>self)
         else:
-            lasting_buffers.discard(<uintptr_t><void*>self)
+            persistent_buffers.discard(<uintptr_t><void*>self)
 
     cdef bint has_moved(self) except -1:
         """Assigning to `tensor.data` cannot be refused."""
-        return self.is_lasting and self.use.tensor.data_ptr() != self.tensor_address
+        return self.is_persistent and self.use.tensor.data_ptr() != self.tensor_address
 
 
 cdef inline object memory_owner(object array):
@@ -49,8 +49,8 @@ cdef Buffer new_buffer(object array):
     while type(owner) is memoryview:
         owner = memory_owner(owner.obj)
     if type(owner) is View:
-        if type((<View>owner).keeper) is TensorUse:
-            buffer.use = (<View>owner).keeper
+        if type((<View>owner).holder) is TensorUse:
+            buffer.use = (<View>owner).holder
             buffer.guard = guard_tensor(buffer.use.tensor)
     elif cnp.PyArray_Check(owner):
         buffer.export = weakref.ref(owner)  # which stops even resize(refcheck=False)
@@ -61,15 +61,15 @@ cdef Buffer new_buffer(object array):
     return buffer
 
 
-cdef Buffer lasting_buffer(object array):
+cdef Buffer persistent_buffer(object array):
     """For a window or a chain."""
     cdef Buffer buffer = new_buffer(array)
-    lasting_buffers.add(<uintptr_t><void*>buffer)
+    persistent_buffers.add(<uintptr_t><void*>buffer)
     if buffer.use is not None:
         buffer.export = weakref.ref(buffer.use.tensor)  # which stops torch.utils.swap_tensors
         buffer.tensor_address = buffer.use.tensor.data_ptr()
-        buffer.use.pin.lasting_uses += 1
-        buffer.is_lasting = True
+        buffer.use.pin.persistent_uses += 1
+        buffer.is_persistent = True
     return buffer
 
 
@@ -108,7 +108,7 @@ def _release_after_fork():
     cdef Buffer buffer
     for pin in list(pins.values()):
         (<Pin>pin).release()
-    addresses = posted_buffers | lasting_buffers
+    addresses = posted_buffers | persistent_buffers
     for buffer in [<Buffer><void*><uintptr_t>address for address in addresses]:
         buffer.export = buffer.guard = None
 
@@ -119,8 +119,8 @@ os.register_at_fork(after_in_child=_release_after_fork)
 cdef inline int note_change(object array) except -1:
     """For an array that Skiff is about to fill. Autograd may have saved its tensor's old values."""
     owner = memory_owner(array)
-    if type(owner) is View and type((<View>owner).keeper) is TensorUse:
-        increment_version((<TensorUse>(<View>owner).keeper).tensor)
+    if type(owner) is View and type((<View>owner).holder) is TensorUse:
+        increment_version((<TensorUse>(<View>owner).holder).tensor)
     return 0
 
 

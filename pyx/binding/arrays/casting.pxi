@@ -1,8 +1,8 @@
-# The value of an assignment, in the window's dtype.
+# Casts the value of `window[at] = value` to the window's dtype.
 
 cdef object cast_for_assignment(RemoteWindow window, object value):
     """A host value in its own shape, cast as numpy.copyto would. Scalars and lists must fit."""
-    cdef Local local
+    cdef LocalArray local
     is_string = isinstance(value, bytes) and window.element.type_num == cnp.NPY_STRING
     view = None if is_string else view_as_array(value, None)
     if type(view) is View:
@@ -86,11 +86,11 @@ cdef object cast_array(object dtype, object value, object array, bint must_fit):
     with np.errstate(over="ignore" if must_fit else None):
         np.copyto(cast, source, casting="same_kind")
     if must_fit:
-        require_fit(dtype, array, misfits(array, cast))
+        require_fit(dtype, array, out_of_range(array, cast))
     return cast
 
 
-cdef object misfits(object array, object cast):
+cdef object out_of_range(object array, object cast):
     """Where a value has overflowed or been cut short. Rounding does not count."""
     kind = cast.dtype.kind
     if kind in "fc" and array.dtype.kind in "iufc":

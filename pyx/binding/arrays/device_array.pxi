@@ -2,32 +2,42 @@
 
 @cython.final
 cdef class DeviceArray(Handle):
-    """An array on an accelerator, from `skiff.zeros` or `skiff.empty`."""
+    """An array on an accelerator, from `zeros` or `empty`.
+
+    It is for programs that have no framework to make one. Indexing gives a part of it in the same
+    memory. One on a CUDA device passes to other libraries through DLPack or the CUDA array
+    interface.
+    """
     cdef View view
     cdef readonly str device
+    """The device that holds it, such as "cuda:0"."""
 
     def __repr__(self):
         return f"<skiff.DeviceArray shape={self.shape} dtype={self.dtype} device={self.device!r}>"
 
     @property
     def shape(self):
+        """The length of each axis."""
         return shape_tuple(self.view.ndim, self.view.shape)
 
     @property
     def ndim(self):
+        """The number of axes."""
         return self.view.ndim
 
     @property
     def size(self):
+        """The number of elements."""
         return self.view.size()
 
     @property
     def nbytes(self):
+        """The size of its elements in bytes."""
         return self.view.size() * self.view.dtype.itemsize
 
     @property
     def dtype(self):
-        """A NumPy dtype, or the name of one that NumPy lacks."""
+        """The NumPy dtype of the elements, or the name of one that NumPy lacks."""
         dtype = self.view.dtype
         return _dtypes.foreign_name(dtype) if _dtypes.is_stand_in(dtype) else dtype
 
@@ -51,17 +61,17 @@ cdef class DeviceArray(Handle):
     cdef View view_after(self, object stream):
         cdef View view = View.__new__(View)
         cdef View own = self.view
-        view.keeper, view.place, view.data, view.dtype = own.keeper, own.place, own.data, own.dtype
+        view.holder, view.place, view.data, view.dtype = own.holder, own.place, own.data, own.dtype
         view.ndim, view.shape, view.strides = own.ndim, own.shape, own.strides
         view.is_writable = True
-        view.follow(stream)
+        view.order_after(stream)
         return view
 
     def __array__(self, dtype=None, copy=None):
         raise TypeError(f"this array is on {self.device}; copy it to the host with array.numpy()")
 
     def numpy(self, *, stream=None):
-        """A copy in host memory, made after the work queued on `stream`."""
+        """Returns a copy in host memory, made after the work queued on `stream`."""
         if _dtypes.is_stand_in(self.view.dtype):
             raise TypeError(
                 f"NumPy lacks {self.dtype}; make the array with ml_dtypes' type of that name"
@@ -69,8 +79,17 @@ cdef class DeviceArray(Handle):
         return copy_to_host(self.view_after(stream))
 
     def copy_from(self, data, *, stream=None):
-        """Stores an array of the same shape and dtype, after the work queued on `stream`."""
-        cdef Local target, source
+        """Copies another array into this one, and returns when that is done.
+
+        Args:
+            data: An array of the same shape and dtype, on the host or on a device.
+            stream: The stream or queue whose work on this array comes first.
+
+        Raises:
+            TypeError: The dtypes differ.
+            ValueError: The shapes differ, or an array on a device is not C-contiguous.
+        """
+        cdef LocalArray target, source
         cdef int code
         _target = local_array(self, stream, &target)
         array = local_array(data, None, &source)

@@ -87,8 +87,8 @@ cdef object import_tensor(object data, object stream):
     if is_jax:  # immutable, though its capsule does not say so
         view.is_writable = False
     if is_cuda:
-        view.follow(stream)
-    return settle(view)
+        view.order_after(stream)
+    return view_or_ndarray(view)
 
 
 cdef View view_of_capsule(object capsule, uint32_t kind):

@@ -1,4 +1,4 @@
-# The arrays of libraries whose own attributes say more than DLPack does, or say it sooner.
+# Arrays of PyTorch, CuPy and pyopencl, whose own attributes are faster and say more than DLPack.
 
 cdef dict torch_dtypes = {}
 cdef object tensor_type = None  # torch.Tensor, once one has come
@@ -53,12 +53,12 @@ cdef object view_of_tensor(object tensor, object stream):
     if is_cuda:
         if stream is None:
             stream = current_torch_stream(loaded_modules["torch"], tensor.get_device())
-        view.follow(stream)
-    return settle(view)
+        view.order_after(stream)
+    return view_or_ndarray(view)
 
 
 cdef int refuse_lazy_tensor(object tensor, cnp.dtype dtype) except -1:
-    """Refuses a tensor whose bytes are not the whole of its meaning."""
+    """Refuses a tensor whose values are more than its bytes."""
     if tensor.requires_grad:
         raise TypeError("the tensor requires grad, which cannot travel; pass tensor.detach()")
     cdef bint may_be_complex = dtype.type_num > cnp.NPY_LONGDOUBLE
@@ -98,8 +98,8 @@ cdef object view_of_cupy(object array, object stream):
     )
     if stream is None:
         stream = loaded_modules["cupy"].cuda.get_current_stream(array.data.device_id)
-    view.follow(stream)
-    return settle(view)
+    view.order_after(stream)
+    return view_or_ndarray(view)
 
 
 cdef object view_of_cuda_interface(object array, object stream):
@@ -112,8 +112,8 @@ cdef object view_of_cuda_interface(object array, object stream):
         interface.get("strides"), 1,
     )
     view.is_writable = not is_read_only
-    view.follow(interface.get("stream") if stream is None else stream)
-    return settle(view)
+    view.order_after(interface.get("stream") if stream is None else stream)
+    return view_or_ndarray(view)
 
 
 cdef object view_of_pyopencl(object array, object stream):
@@ -136,5 +136,5 @@ cdef object view_of_pyopencl(object array, object stream):
             array.finish()
         elif array.events:
             opencl.enqueue_marker(stream, wait_for=array.events)
-    view.follow(stream)
-    return settle(view)
+    view.order_after(stream)
+    return view_or_ndarray(view)

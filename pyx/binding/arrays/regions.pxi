@@ -90,7 +90,7 @@ cdef int broadcast(Region* region, const Axes* axes, const Region* target) excep
     return 0
 
 
-cdef inline const skiff_layout* lay_out(Region* region, int64_t itemsize) noexcept:
+cdef inline const skiff_layout* to_layout(Region* region, int64_t itemsize) noexcept:
     """The layout with the fewest axes, or NULL for one block. The region must not be empty."""
     cdef int64_t block = itemsize
     cdef int first = MAX_AXES  # the layout's arrays fill from the end

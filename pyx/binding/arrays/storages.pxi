@@ -56,7 +56,7 @@ cdef class Pin:
     cdef object storage
     cdef StorageImpl* impl
     cdef Py_ssize_t uses
-    cdef Py_ssize_t lasting_uses  # by windows and chains
+    cdef Py_ssize_t persistent_uses  # by windows and chains
     cdef bint was_resizable
     cdef bint is_released
 
@@ -162,7 +162,7 @@ def _move_when_unpinned(storage, move):
         pin = pins.get(storage)
         if pin is None:
             return move()
-        if pin.lasting_uses > 0:
+        if pin.persistent_uses > 0:
             raise tensor_in_use()
         if time_left(deadline) == 0:
             raise RuntimeError(

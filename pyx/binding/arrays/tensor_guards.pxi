@@ -1,7 +1,7 @@
 # Overrides the methods of one tensor object while a window, a chain or a posted transfer has it.
 #
-# Its pin is not enough: set_ gives the tensor another storage, and a resize_ that PyTorch refuses
-# leaves it with a shape that runs past its memory.
+# Pinning its storage is not enough: set_ gives the tensor another storage, and a resize_ that
+# PyTorch refuses leaves it with a shape that runs past its memory.
 
 cdef tuple GUARDED_METHODS = (
     "resize_", "resize_as_", "set_", "numpy", "__deepcopy__", "__reduce_ex__",
@@ -69,7 +69,7 @@ cdef class GuardedMethod:
             pin.was_resizable &= not tensor.is_cpu
             return array
         if self.name == "set_":
-            if pin.lasting_uses > 0:
+            if pin.persistent_uses > 0:
                 raise tensor_in_use()
             return method()
         try:

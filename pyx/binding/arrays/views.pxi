@@ -9,8 +9,8 @@ cdef enum:
 @cython.final
 @cython.internal
 cdef class View:
-    """Where an array's elements are, and what keeps them there."""
-    cdef object keeper
+    """Where an array's elements are, and the object that holds that memory."""
+    cdef object holder
     cdef object stream
     cdef skiff_place place
     cdef char* data
@@ -32,7 +32,7 @@ cdef class View:
             stride *= self.shape[axis]
         return True
 
-    cdef int follow(self, object stream) except -1:
+    cdef int order_after(self, object stream) except -1:
         """Orders Skiff's use of the memory after `stream`. None is the kind's default."""
         cdef uintptr_t handle = 0
         if stream is False:
@@ -46,14 +46,14 @@ cdef class View:
         return 0
 
 
-cdef View new_view(object keeper, uint32_t kind, uintptr_t address, cnp.dtype dtype, object shape,
+cdef View new_view(object holder, uint32_t kind, uintptr_t address, cnp.dtype dtype, object shape,
                    object strides, cnp.npy_intp stride_unit):
     """A writable view. `strides` is None for C order."""
     cdef View view = View.__new__(View)
     cdef cnp.npy_intp stride = dtype.itemsize
     cdef int axis
     check_axis_count(len(shape))
-    view.keeper, view.dtype, view.ndim = keeper, dtype, len(shape)
+    view.holder, view.dtype, view.ndim = holder, dtype, len(shape)
     view.place.size, view.place.kind = sizeof(skiff_place), kind
     view.data = <char*>address
     view.is_writable = True
@@ -66,7 +66,7 @@ cdef View new_view(object keeper, uint32_t kind, uintptr_t address, cnp.dtype dt
     return view
 
 
-cdef object settle(View view):
+cdef object view_or_ndarray(View view):
     """The view if it is on a device, and otherwise an ndarray."""
     if view.data == NULL and view.place.buffer == NULL:
         if view.size() != 0:
@@ -112,14 +112,14 @@ cdef bint is_from(object value, str module, str name) except -1:
 cdef cnp.ndarray copy_to_host(View view):
     """Waits for the view's stream. The gaps between strided elements come along."""
     cdef cnp.npy_intp low = 0, high = view.dtype.itemsize
-    cdef cnp.npy_intp reach, length
+    cdef cnp.npy_intp span, length
     cdef int axis, code
     if view.size() == 0:
         return new_array(view.dtype, view.ndim, view.shape)
     for axis in range(view.ndim):
-        reach = (view.shape[axis] - 1) * view.strides[axis]
-        low += min(reach, 0)
-        high += max(reach, 0)
+        span = (view.shape[axis] - 1) * view.strides[axis]
+        low += min(span, 0)
+        high += max(span, 0)
     length = high - low
     cdef cnp.ndarray extent = new_array(np.dtype("uint8"), 1, &length)
     cdef char* start = <char*>cnp.PyArray_DATA(extent)

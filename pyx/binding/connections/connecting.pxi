@@ -1,19 +1,19 @@
-# The side that connects.
+# Connects to a listener, and tries again while it may still be starting.
 
 
 cdef int wait_for_connection(void* endpoint, double timeout) noexcept nogil:
     return skiff_connect_wait(<skiff_endpoint*>endpoint, timeout)
 
 
-def _start_connecting(address, dict settings, bytes greeting=b""):
+def _start_connecting(address, dict settings, bytes private_data):
     cdef bytes text = to_engine(address, "the address")
     cdef const char* where = text
     cdef Settings chosen = Settings(settings)
     cdef Endpoint endpoint = Endpoint.__new__(Endpoint)
     cdef int code
     endpoint.route = route_to(address, settings, chosen)
-    chosen.options.greeting = PyBytes_AS_STRING(greeting)
-    chosen.options.greeting_length = len(greeting)
+    chosen.options.greeting = PyBytes_AS_STRING(private_data)
+    chosen.options.greeting_length = len(private_data)
     with nogil:
         code = skiff_connect_start(where, &chosen.options, &endpoint.handle)
     check(code)
@@ -27,117 +27,95 @@ cdef bint names_a_host(object address) except -1:
     return not address.startswith(("[", "unix:/")) and host.strip(b"0123456789.") != b""
 
 
-@cython.final
-@cython.internal
-cdef class Tries:
-    """The tries of one call to connect."""
-    cdef object address
-    cdef bint waits
-    cdef double began, deadline
-    cdef object cause  # the last failure that a listener which is still starting would explain
-
-    def __cinit__(self, address, timeout, wait):
-        self.address, self.waits = address, wait
-        self.began, self.deadline = now(), deadline_after(parse_timeout(timeout))
-
-    cdef object timeout(self):
-        return None if isinf(self.deadline) else time_left(self.deadline)
-
-    cdef object too_late(self):
-        if self.cause is None:
-            return timed_out(f"a connection to {self.address}")
-        return TimeoutError(ETIMEDOUT, f"timed out waiting for a listener: {self.cause}")
-
-    cdef object pause(self, object error):
-        """The seconds until the next try, or None if there is none."""
-        if not (self.waits and listener_may_come(error.errno or 0)):
-            return None
-        self.cause = error.strerror
-        return min(pause_after(now() - self.began), time_left(self.deadline))
-
-    cdef int check_time(self) except -1:
-        if time_left(self.deadline) == 0:
-            raise self.too_late()
-        return 0
-
-
-cdef Endpoint start_interruptibly(Tries tries, dict settings, bytes greeting):
-    """A name server that does not answer would hold up both the timeout and Ctrl-C."""
-    resolving = _start_in_thread(_start_connecting, tries.address, settings, greeting)
-    try:
-        return resolving.result(tries.timeout())
-    except TimeoutError:
-        raise tries.too_late() from None
-
-
-cdef Endpoint connect_once(Tries tries, dict settings, bytes greeting):
+async def _connect_once(address, dict settings, bytes private_data, double deadline, bint retries,
+                        bint blocks):
+    """Returns None at the deadline."""
     cdef Endpoint endpoint
-    if tries.waits and names_a_host(tries.address):
-        endpoint = start_interruptibly(tries, settings, greeting)
-    else:
-        endpoint = _start_connecting(tries.address, settings, greeting)
-    try:
-        if not wait_until(wait_for_connection, endpoint.handle, time_left(tries.deadline)):
-            raise tries.too_late()
-    except BaseException:
-        endpoint.disconnect()
-        raise
-    return endpoint
-
-
-async def _connect_once(Tries tries, dict settings):
-    cdef Endpoint endpoint
-    if names_a_host(tries.address):
-        resolving = in_thread(_start_connecting, tries.address, settings)
+    if (retries or not blocks) and names_a_host(address):
+        # A name server that does not answer would hold up the timeout, Ctrl-C and the loop.
+        resolving = _start_in_thread(_start_connecting, address, settings, private_data)
+        timeout = None if isinf(deadline) else time_left(deadline)
         try:
-            endpoint = await load_asyncio().wait_for(resolving, tries.timeout())
+            if blocks:
+                endpoint = resolving.result(timeout)
+            else:
+                asyncio = load_asyncio()
+                endpoint = await asyncio.wait_for(asyncio.wrap_future(resolving), timeout)
         except TimeoutError:
-            raise tries.too_late() from None
+            return None
     else:
-        endpoint = _start_connecting(tries.address, settings)
+        endpoint = _start_connecting(address, settings, private_data)
+    is_connected = False
     try:
-        if not await _wait_until(
-            endpoint, lambda: succeeded(skiff_connect_wait(endpoint.handle, 0)),
-            time_left(tries.deadline),
-        ):
-            raise tries.too_late()
-    except BaseException:
-        endpoint.disconnect()
-        raise
-    return endpoint
+        if blocks:
+            is_connected = wait_until(wait_for_connection, endpoint.handle, time_left(deadline))
+        else:
+            is_connected = await _wait_until(
+                endpoint, lambda: succeeded(skiff_connect_wait(endpoint.handle, 0)),
+                time_left(deadline),
+            )
+    finally:
+        if not is_connected:
+            endpoint.disconnect()
+    return endpoint if is_connected else None
+
+
+async def _connect(address, timeout, bint retries, dict settings, bytes private_data, bint blocks):
+    """With `blocks` it never suspends, and so needs no event loop."""
+    cdef double began = now(), deadline = deadline_after(parse_timeout(timeout))
+    cause = None  # the last failure that a listener which is still starting would explain
+    while cause is None or time_left(deadline) > 0:
+        try:
+            endpoint = await _connect_once(address, settings, private_data, deadline, retries,
+                                           blocks)
+        except ConnectionError as error:
+            if not (retries and listener_may_come(error.errno or 0)):
+                raise
+            cause = error.strerror
+        else:
+            if endpoint is not None:
+                return endpoint
+            break
+        pause = min(pause_after(now() - began), time_left(deadline))
+        if blocks:
+            time.sleep(pause)
+        else:
+            await load_asyncio().sleep(pause)
+    if cause is None:
+        raise timed_out(f"a connection to {address}")
+    raise TimeoutError(ETIMEDOUT, f"timed out waiting for a listener: {cause}")
+
+
+def connect_with(bytes private_data not None, address, timeout, dict keywords not None):
+    """As `connect`, whose keywords these are. A daemon chooses a service by `private_data`."""
+    settings = dict(keywords)
+    try:
+        _connect(address, timeout, settings.pop("wait", False), settings, private_data,
+                 True).send(None)
+    except StopIteration as stop:
+        return stop.value
 
 
 def connect(address, timeout=None, *, wait=False, **settings):
-    """Connects to the listener at "host:port" or "unix:/path". Any setting may be a keyword.
+    """Connects to a listener or a daemon, and returns the `Endpoint`.
 
-    With `wait`, it tries again until the timeout while the listener refuses or cannot be reached.
+    Args:
+        address: "host:port", "[ipv6]:port" or "unix:/path".
+        timeout: The seconds that connecting may take, or None for no limit.
+        wait: Whether to try again, until the timeout, while the listener refuses or cannot be
+            reached. A wrong key still fails at once.
+        **settings: Any of Skiff's settings, such as `transport="tcp"`.
+
+    Raises:
+        ConnectionError: Nothing listens there, the listener refused, or no transport suits both
+            sides.
+        AuthenticationError: The two sides hold different keys.
+        TimeoutError: The timeout ran out. With `wait`, the message gives the last cause.
+        ValueError: The address or a setting is bad.
     """
     return connect_with(b"", address, timeout, settings | {"wait": wait})
 
 
-def connect_with(bytes greeting not None, address, timeout, dict keywords not None):
-    """The keywords are those of `connect`."""
-    settings = dict(keywords)
-    cdef Tries tries = Tries(address, timeout, settings.pop("wait", False))
-    while True:
-        try:
-            return connect_once(tries, settings, greeting)
-        except ConnectionError as error:
-            pause = tries.pause(error)
-            if pause is None:
-                raise
-        time.sleep(pause)
-        tries.check_time()
-
-
 async def connect_async(address, timeout=None, *, wait=False, **settings):
-    cdef Tries tries = Tries(address, timeout, wait)
-    while True:
-        try:
-            return await _connect_once(tries, settings)
-        except ConnectionError as error:
-            pause = tries.pause(error)
-            if pause is None:
-                raise
-        await load_asyncio().sleep(pause)
-        tries.check_time()
+    """The awaitable form of `connect`."""
+    return await _connect(address, timeout, wait, settings, b"", False)

@@ -1,11 +1,12 @@
 # One side of a connection.
 
-cdef double ASKING_TIME = 1  # seconds to hear from the peer of the next window that is on its way
+# seconds to wait for the peer to announce its next window
+cdef double ANNOUNCE_TIMEOUT = 1
 
 cdef enum:
-    LISTED_NAMES = 8  # in an error's text
-    LISTED_LETTERS = 40
-    SEARCHED_WINDOWS = 256  # for those names
+    MAX_LISTED_NAMES = 8  # in an error's text
+    MAX_LISTED_LENGTH = 40
+    MAX_SEARCHED_WINDOWS = 256  # for those names
 
 
 cdef dict counts_of(skiff_counters counters):
@@ -16,26 +17,29 @@ cdef dict counts_of(skiff_counters counters):
 
 @cython.final
 @cython.no_gc_clear
-cdef class Endpoint(Owner):
-    """A connection to one peer, from `skiff.connect` or `Listener.accept`."""
+cdef class Endpoint(WindowOwner):
+    """A connection to one peer, from `connect`, `Listener.accept` or `Group.peer`.
+
+    Its transfers take effect in the order issued. It is a context manager, for `async with` too.
+    """
     cdef skiff_endpoint* handle
-    cdef Pending first_orphan
-    cdef Pending last_orphan
-    cdef object orphan_error
+    cdef Pending first_detached
+    cdef Pending last_detached
+    cdef object detached_error
     cdef bint reports_loss  # exit has closed it, and has reported none yet
-    cdef list kept_messages
-    cdef uint64_t longest_message  # or 0
-    cdef set left_chains  # kept here, since collecting one would recall it
+    cdef list saved_messages
+    cdef uint64_t max_message  # or 0
+    cdef set triggered_chains  # kept here, since collecting one would stop it
     cdef object accepted_by  # a weak reference to its Listener, or None
-    cdef object lender  # the group that owns the handle, or None
-    cdef tuple route  # by which a reference connects again, or None
+    cdef object group  # the group that owns the handle, or None
+    cdef tuple route  # the address and settings with which a reference connects again, or None
 
     def __cinit__(self):
-        self.kept_messages = []
-        self.left_chains = set()
+        self.saved_messages = []
+        self.triggered_chains = set()
 
     def __dealloc__(self):
-        if self.handle != NULL and self.lender is None:
+        if self.handle != NULL and self.group is None:
             with nogil:
                 skiff_close(self.handle)
 
@@ -55,12 +59,12 @@ cdef class Endpoint(Owner):
 
     @property
     def transport(self):
-        """The name of the transport in use."""
+        """The name of the transport in use, such as "shm" or "tcp"."""
         return from_engine(self.describe().transport)
 
     @property
     def refused(self):
-        """Each transport that was passed over, and why."""
+        """Why each other transport was passed over, by its name."""
         lines = from_engine(self.describe().refused).splitlines()
         return dict([line.partition(": ")[::2] for line in lines])
 
@@ -81,24 +85,35 @@ cdef class Endpoint(Owner):
         return from_engine(name) or None if name != NULL else None
 
     def window(self, name, timeout=0):
-        """The peer's window of that name. With a `timeout`, waits for it to be registered."""
+        """Returns the peer's `RemoteWindow` of that name.
+
+        Args:
+            name: The name under which the peer has registered it.
+            timeout: The seconds to wait for the peer to register it, or None to wait while the peer
+                lives.
+
+        Raises:
+            MissingWindowError: The peer has no such window. After a timeout it is a
+                `WindowTimeoutError`.
+        """
         cdef double seconds = parse_timeout(timeout)
         window = self.find(name, seconds)
         if window is None and seconds == 0:
-            self.hear_from_peer()
+            self.sync_window_table()
             window = self.find(name, 0)
         if window is None:
             raise self.missing_window(name, seconds)
         return window
 
     async def window_async(self, name, timeout=0):
+        """The awaitable form of `window`."""
         cdef double seconds = parse_timeout(timeout)
         if not await _wait_until(self, lambda: self.find(name, 0) is not None, seconds):
-            question = post_fence(self, SKIFF_FENCE_PEER, 0) if seconds == 0 else None
-            kept = self.kept()
-            while question is not None and not await _wait(self, question, ASKING_TIME):
-                earlier, kept = kept, self.kept()
-                if kept == earlier:
+            peer_fence = post_fence(self, SKIFF_FENCE_PEER, 0) if seconds == 0 else None
+            size = self.table_bytes()
+            while peer_fence is not None and not await _wait(self, peer_fence, ANNOUNCE_TIMEOUT):
+                earlier, size = size, self.table_bytes()
+                if size == earlier:
                     break
         window = self.find(name, 0)
         if window is None:
@@ -106,49 +121,49 @@ cdef class Endpoint(Owner):
         return window
 
     def window_names(self):
-        """The names of the peer's windows."""
-        self.hear_from_peer()
+        """Returns the names of the peer's windows."""
+        self.sync_window_table()
         return [name for name in self.known_names(sys.maxsize) if name]
 
     cdef RemoteWindow find(self, object name, double timeout):
         cdef bytes text = window_name(name)
-        cdef Search search
-        search.endpoint, search.name = self.handle, text
-        if wait_until(wait_for_window, &search, timeout):
-            return new_remote_window(self, &search.info)
+        cdef WindowLookup lookup
+        lookup.endpoint, lookup.name = self.handle, text
+        if wait_until(wait_for_window, &lookup, timeout):
+            return new_remote_window(self, &lookup.info)
         return None
 
-    cdef int hear_from_peer(self) except -1:
-        """Takes in the windows that the peer has registered by now, unless it is frozen."""
-        question = post_fence(self, SKIFF_FENCE_PEER, SKIFF_AWAITED)
-        kept = self.kept()
-        while question is not None and not question.wait(ASKING_TIME):
-            earlier, kept = kept, self.kept()
-            if kept == earlier:
+    cdef int sync_window_table(self) except -1:
+        """Learns of the windows that the peer has registered by now, unless it is frozen."""
+        peer_fence = post_fence(self, SKIFF_FENCE_PEER, SKIFF_AWAITED)
+        size = self.table_bytes()
+        while peer_fence is not None and not peer_fence.wait(ANNOUNCE_TIMEOUT):
+            earlier, size = size, self.table_bytes()
+            if size == earlier:
                 break
         return 0
 
-    cdef object kept(self):
-        """It changes as the peer's windows arrive."""
+    cdef object table_bytes(self):
+        """A count that changes as the peer's windows arrive."""
         cdef skiff_counters counters
         counters.size = sizeof(counters)
         check(skiff_stats(self.handle, &counters))
         return counters.kept
 
-    cdef list known_names(self, Py_ssize_t most):
+    cdef list known_names(self, Py_ssize_t limit):
         cdef skiff_remote_info info
         info.size = sizeof(info)
         names = []
-        while len(names) < most and found(skiff_remote_at(self.handle, len(names), &info)):
+        while len(names) < limit and found(skiff_remote_at(self.handle, len(names), &info)):
             names.append(from_engine(info.name))
         return names
 
     cdef str some_names(self):
-        searched = self.known_names(SEARCHED_WINDOWS)
+        searched = self.known_names(MAX_SEARCHED_WINDOWS)
         names = [name for name in searched if name]
-        listed = [repr(name if len(name) <= LISTED_LETTERS else name[:LISTED_LETTERS] + "...")
-                  for name in names[:LISTED_NAMES]]
-        if len(names) > LISTED_NAMES or len(searched) == SEARCHED_WINDOWS:
+        listed = [repr(name if len(name) <= MAX_LISTED_LENGTH
+                       else name[:MAX_LISTED_LENGTH] + "...") for name in names[:MAX_LISTED_NAMES]]
+        if len(names) > MAX_LISTED_NAMES or len(searched) == MAX_SEARCHED_WINDOWS:
             listed.append("more (see window_names)")
         return ", ".join(listed) or "none"
 
@@ -163,82 +178,133 @@ cdef class Endpoint(Owner):
         return _errors.MissingWindowError(f"{problem}; it has {names}. {remedy}")
 
     def zeros(self, shape, dtype="float64", *, device="cpu", name=None, timeout=None):
-        """A new zeroed window in the peer's memory. Without a name it ends with this endpoint."""
+        """Has the peer allocate a zeroed window, and returns its `RemoteWindow`.
+
+        The peer must be a daemon, or a listener with `allow_allocation=True`.
+
+        Args:
+            shape: An integer or a tuple of them, as for `numpy.zeros`.
+            dtype: A NumPy or PyTorch dtype, or its name.
+            device: One of the peer's devices, such as "cpu" or "cuda:0".
+            name: With a name, the window outlasts this endpoint, and other peers can open it.
+                Without one it lasts until it is freed, nothing refers to it, or the endpoint ends.
+            timeout: The seconds to wait, or None to wait while the peer lives.
+
+        Raises:
+            PermissionError: The peer allows no allocation.
+            MemoryError: The peer's memory or quota has run out.
+            ValueError: The name is taken, or the peer has no such device.
+        """
         return allocate_now(self, shape, dtype, device, name, parse_timeout(timeout))
 
     async def zeros_async(self, shape, dtype="float64", *, device="cpu", name=None, timeout=None):
+        """The awaitable form of `zeros`."""
         return await _allocate(self, shape, dtype, device, name, parse_timeout(timeout))
 
     def empty(self, shape, dtype="float64", *, device="cpu", name=None, timeout=None):
-        """Like `zeros`, with no promise about the contents."""
+        """Allocates a window as `zeros` does, with no promise about its contents."""
         return self.zeros(shape, dtype, device=device, name=name, timeout=timeout)
 
     async def empty_async(self, shape, dtype="float64", *, device="cpu", name=None, timeout=None):
+        """The awaitable form of `empty`."""
         return await self.zeros_async(shape, dtype, device=device, name=name, timeout=timeout)
 
     def chain(self):
-        """An empty list of steps, for the peer to run as one request."""
+        """Returns an empty `Chain`, whose steps the peer runs as one request."""
         return new_chain(self)
 
     def send(self, data, timeout=None):
-        """Sends the bytes of a contiguous array or buffer as one message."""
+        """Sends one message, which arrives whole or not at all.
+
+        Args:
+            data: A C-contiguous array or buffer in host memory.
+            timeout: The seconds to wait, or None to wait while the peer lives.
+        """
         cdef double seconds = parse_timeout(timeout)
         finish(start_send(self, data, SKIFF_AWAITED), seconds, "the peer to take a message")
 
     async def send_async(self, data, timeout=None):
+        """The awaitable form of `send`."""
         cdef double seconds = parse_timeout(timeout)
         await _finish(self, start_send(self, data, 0), seconds, "the peer to take a message")
 
     def post_send(self, data):
-        """Starts a `send`. Leave `data` unchanged until the request is done."""
+        """Starts a `send`, and returns its `Request`. Leave `data` unchanged until it is done."""
         return new_request(self, start_send(self, data, 0), None)
 
     def recv(self, timeout=None):
-        """The next whole message."""
+        """Returns the next whole message, as `bytes`.
+
+        Args:
+            timeout: The seconds to wait, or None to wait while the peer lives.
+
+        Raises:
+            TimeoutError: None came in time. No message is lost by that.
+            ConnectionError: The connection has ended, and no message is left.
+        """
         return receive_now(self, parse_timeout(timeout))
 
     async def recv_async(self, timeout=None):
+        """The awaitable form of `recv`."""
         return await _receive(self, parse_timeout(timeout))
 
     def fence(self, timeout=None):
-        """Waits until all that was posted has landed. Raises the error of a dropped request."""
+        """Waits until everything that was posted has landed.
+
+        It then raises the first error among the posted transfers whose `Request` was dropped.
+
+        Args:
+            timeout: The seconds to wait, or None to wait while the peer lives.
+        """
         cdef double seconds = parse_timeout(timeout)
         try:
             finish(post_fence(self, SKIFF_FENCE, SKIFF_AWAITED), seconds, "posted transfers")
         except ConnectionError:
-            raise_orphan_error(self)
+            raise_detached_error(self)
             raise
-        raise_orphan_error(self)
+        raise_detached_error(self)
 
     async def fence_async(self, timeout=None):
+        """The awaitable form of `fence`."""
         cdef double seconds = parse_timeout(timeout)
         try:
             await _finish(self, post_fence(self, SKIFF_FENCE, 0), seconds, "posted transfers")
         except ConnectionError:
-            raise_orphan_error(self)
+            raise_detached_error(self)
             raise
-        raise_orphan_error(self)
+        raise_detached_error(self)
 
     def stats(self):
-        """Counts of this endpoint's operations, bytes and paths."""
+        """Returns counts of this endpoint's operations, bytes and paths, by name."""
         cdef skiff_counters counters
         counters.size = sizeof(counters)
         check(skiff_stats(self.handle, &counters))
         return counts_of(counters)
 
     def fileno(self):
-        """A descriptor that is readable while a message waits or the connection has ended."""
+        """Returns a descriptor for `select` and its kin. Do not read it.
+
+        It is readable while a message waits or the connection has ended.
+        """
         return check(skiff_descriptor(self.handle))
 
     def close(self, timeout=None):
-        """Waits for what was posted or sent, disconnects even if that fails, and closes the
-        endpoint's windows.
+        """Waits for what was posted or sent, disconnects, and closes the endpoint's windows.
 
-        After a TimeoutError the peer may still read or write those. Close again to wait more.
+        It disconnects even if the wait fails. Like `fence`, it raises the error of a dropped
+        `Request`.
+
+        Args:
+            timeout: The seconds to wait, or None to wait while the peer lives.
+
+        Raises:
+            TimeoutError: Something has not landed, or the peer may still read or write a window.
+                The endpoint is closed all the same; close it again to wait more.
         """
         close_now(self, parse_timeout(timeout))
 
     async def close_async(self, timeout=None):
+        """The awaitable form of `close`."""
         await _close(self, parse_timeout(timeout))
 
     cdef int disconnect(self) except -1:
@@ -248,8 +314,8 @@ cdef class Endpoint(Owner):
 
 
 cdef int mark_disconnected(Endpoint endpoint) except -1:
-    endpoint.orphan_error = None
-    unlink_orphans(take_orphans(endpoint))
-    endpoint.kept_messages.clear()
-    endpoint.left_chains.clear()
+    endpoint.detached_error = None
+    unlink_detached(take_detached(endpoint))
+    endpoint.saved_messages.clear()
+    endpoint.triggered_chains.clear()
     return mark_closed(endpoint)

@@ -1,8 +1,8 @@
 # Closes windows, listeners and endpoints a step at a time, so that Ctrl-C and event loops go on.
 
-cdef double HURRIED_TIME = 1  # seconds that closing waits when the program has waited enough
-cdef double SHORTEST_PAUSE = 0.001
-cdef double LONGEST_PAUSE = 0.05
+cdef double SHORT_CLOSE_TIMEOUT = 1  # seconds; see close_timeout_after. Exit uses it too
+cdef double MIN_PAUSE = 0.001
+cdef double MAX_PAUSE = 0.05
 
 
 @cython.final
@@ -19,7 +19,7 @@ cdef class Closer:
         self.state.deadline = deadline_after(timeout)
 
     cdef bint step(self, double seconds, bint only_flush=False) except -1:
-        """Whether it needs another."""
+        """Works for at most `seconds`. Returns whether another step is needed."""
         cdef Handle subject = self.subject
         cdef bint is_window = isinstance(subject, Window)
         cdef bint is_listener = isinstance(subject, Listener)
@@ -49,19 +49,19 @@ cdef class Closer:
             mark_closed(self.subject)
         else:
             # A dropped request has failed if it was cut off, and a timeout is then the cause.
-            lost = take_orphan_error(self.subject) if self.state.was_open else None
+            failure = take_detached_error(self.subject) if self.state.was_open else None
             mark_disconnected(self.subject)
-            if lost is not None and self.code != -ETIMEDOUT:
-                return lost
-            if lost is not None and not isinstance(lost, _errors.ClosedError):
-                error.add_note(f"A posted transfer failed too: {lost}")
+            if failure is not None and self.code != -ETIMEDOUT:
+                return failure
+            if failure is not None and not isinstance(failure, _errors.ClosedError):
+                error.add_note(f"A posted transfer failed too: {failure}")
         return error
 
 
 cdef int close_now(Handle subject, double timeout) except -1:
     cdef Closer closer = Closer(subject, timeout)
     try:
-        while closer.step(SLICE):
+        while closer.step(WAIT_SLICE):
             PyErr_CheckSignals()
             drop_released()
     finally:
@@ -77,17 +77,17 @@ async def _close(Handle subject, double timeout):
     cdef double began = now()
     try:
         while closer.step(0):
-            await load_asyncio().sleep(min(max((now() - began) / 8, SHORTEST_PAUSE), LONGEST_PAUSE))
+            await load_asyncio().sleep(min(max((now() - began) / 8, MIN_PAUSE), MAX_PAUSE))
     finally:
         error = closer.end()
     if error is not None:
         raise unless_exiting(error)
 
 
-cdef object closing_time_after(object error):
-    """Whoever ended a `with` block by a timeout, Ctrl-C or a cancellation has waited enough."""
-    impatient = isinstance(error, TimeoutError) or not isinstance(error, Exception | None)
-    return HURRIED_TIME if impatient and not isinstance(error, SystemExit) else None
+cdef object close_timeout_after(object error):
+    """A `with` block that ends by a timeout, Ctrl-C or a cancellation waits only briefly."""
+    was_interrupted = isinstance(error, TimeoutError) or not isinstance(error, Exception | None)
+    return SHORT_CLOSE_TIMEOUT if was_interrupted and not isinstance(error, SystemExit) else None
 
 
 cdef int note_failed_close(object error, object failure, str what="endpoint") except -1:
@@ -95,9 +95,9 @@ cdef int note_failed_close(object error, object failure, str what="endpoint") ex
     return 0
 
 
-cdef int leave_block(Handle subject, object error) except -1:
+cdef int exit_block(Handle subject, object error) except -1:
     try:
-        subject.close(closing_time_after(error))
+        subject.close(close_timeout_after(error))
     except Exception as failure:
         if error is None:
             raise
@@ -105,13 +105,13 @@ cdef int leave_block(Handle subject, object error) except -1:
     return 0
 
 
-cdef int step_together(list closers, bint only_flush) except -1:
-    """Side by side, so that several frozen peers take no longer than one."""
+cdef int step_all(list closers, bint only_flush) except -1:
+    """Takes the closers in turn, so that several frozen peers take no longer than one."""
     cdef Closer closer
     cdef double seconds = 0
     while closers:
         closers = [closer for closer in closers if closer.step(seconds, only_flush)]
-        seconds = SLICE / max(len(closers), 1)
+        seconds = WAIT_SLICE / max(len(closers), 1)
         if closers:
             PyErr_CheckSignals()
     return 0
@@ -122,9 +122,10 @@ cdef int report_loss(Closer closer) except -1:
     closer.state.deadline = 0
     while closer.step(INFINITY, True):
         pass
-    lost = take_orphan_error(endpoint) if closer.state.was_open else None
-    if lost is not None or closer.code < 0:
-        text = (closer.reason if lost is None else str(lost)).encode(errors="backslashreplace")
+    failure = take_detached_error(endpoint) if closer.state.was_open else None
+    if failure is not None or closer.code < 0:
+        reason = closer.reason if failure is None else str(failure)
+        text = reason.encode(errors="backslashreplace")
         skiff_report_loss(endpoint.handle, text)
     elif exiting_thread:  # a Request that is still held may have failed earlier
         endpoint.reports_loss = closer.state.was_open
@@ -133,17 +134,17 @@ cdef int report_loss(Closer closer) except -1:
 
 cdef list implicit_closers(list owners):
     cdef Closer closer
-    closers = [Closer(owner, INFINITY) for owner in owners if not (<Owner>owner).is_closed]
+    closers = [Closer(owner, INFINITY) for owner in owners if not (<WindowOwner>owner).is_closed]
     for closer in closers:
         closer.state.implicit = True
     return closers
 
 
-cdef int flush_together(list closers) except -1:
+cdef int flush_all(list closers) except -1:
     cdef Closer closer
     senders = [closer for closer in closers if isinstance(closer.subject, Endpoint)]
     try:
-        step_together(senders, True)
+        step_all(senders, True)
     finally:
         for closer in senders:
             report_loss(closer)
@@ -157,11 +158,11 @@ cdef int close_implicitly(list owners) except -1:
     cdef double deadline
     closers = implicit_closers(owners)
     try:
-        flush_together(closers)  # before any disconnects, since the peer may be another of these
-        deadline = deadline_after(HURRIED_TIME)
+        flush_all(closers)  # before any disconnects, since the peer may be another of these
+        deadline = deadline_after(SHORT_CLOSE_TIMEOUT)
         for closer in closers:
             closer.state.deadline = deadline
-        step_together(closers, False)
+        step_all(closers, False)
     finally:
         for closer in closers:
             closer.code = CLOSING_PAUSED  # it may only have flushed

@@ -1,4 +1,4 @@
-# The engine's results as exceptions, and text on its way in and out of the engine.
+# Turns the engine's error codes into exceptions, and converts text to and from the engine.
 
 from libc.errno cimport EMFILE, errno
 from libc.string cimport strcpy, strerror
@@ -62,7 +62,7 @@ cdef inline int check(int code) except -1:
     return code
 
 
-cdef object made_directly(object handle):
+cdef object direct_construction_error(object handle):
     return TypeError(
         f"{type(handle).__name__} cannot be created directly; "
         "start from skiff.listen(), skiff.connect() or skiff.zeros()"
@@ -75,4 +75,4 @@ cdef class Handle:
     cdef object __weakref__
 
     def __init__(self, *args, **kwargs):
-        raise made_directly(self)
+        raise direct_construction_error(self)

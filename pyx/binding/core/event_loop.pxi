@@ -1,34 +1,34 @@
-# Awaitable waits. The engine rings an eventfd that the running loop reads, and the waiters look
-# again, so no thread is involved.
+# Awaitable waits. The engine signals an eventfd that the running loop reads, and the waiting tasks
+# then check again, so no thread is involved.
 
-cdef struct Bell:
+cdef struct Wakeup:
     int descriptor
-    int64_t has_rung
+    int64_t is_signalled
 
 
-cdef void ring(void* context, unsigned _state) noexcept nogil:
+cdef void signal_wakeup(void* context, unsigned _state) noexcept nogil:
     <void>_state
-    cdef Bell* bell = <Bell*>context
-    if not atomic_swap(&bell.has_rung, 1):
-        eventfd_write(bell.descriptor, 1)
+    cdef Wakeup* wakeup = <Wakeup*>context
+    if not atomic_swap(&wakeup.is_signalled, 1):
+        eventfd_write(wakeup.descriptor, 1)
 
 
 @cython.final
 @cython.internal
 cdef class Watch:
-    """One loop's interest in one endpoint or listener. It lasts while a task waits there."""
-    cdef Bell bell
+    """One loop's watch on one endpoint or listener. It lasts while a task waits there."""
+    cdef Wakeup wakeup
     cdef skiff_watcher* watcher
     cdef object loop
-    cdef dict sleepers  # each future, and the Pending that it waits for or None
+    cdef dict waiters  # each future, and the Pending or the Call that it waits for, or None
     cdef Py_ssize_t tasks
 
     def __cinit__(self, loop):
-        self.bell.descriptor = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)
-        if self.bell.descriptor < 0:
+        self.wakeup.descriptor = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)
+        if self.wakeup.descriptor < 0:
             raise descriptor_error()
         self.loop = loop
-        self.sleepers = {}
+        self.waiters = {}
 
     def __dealloc__(self):
         self.stop()
@@ -37,22 +37,24 @@ cdef class Watch:
         if self.watcher != NULL:
             skiff_unwatch(self.watcher)
             self.watcher = NULL
-        if self.bell.descriptor >= 0:
-            close_descriptor(self.bell.descriptor)
-            self.bell.descriptor = -1
+        if self.wakeup.descriptor >= 0:
+            close_descriptor(self.wakeup.descriptor)
+            self.wakeup.descriptor = -1
 
-    def wake_sleepers(self):
-        cdef uint64_t rings
-        cdef Pending pending
-        eventfd_read(self.bell.descriptor, &rings)
-        atomic_set(&self.bell.has_rung, 0)
+    def wake_waiters(self):
+        cdef uint64_t count
+        eventfd_read(self.wakeup.descriptor, &count)
+        atomic_set(&self.wakeup.is_signalled, 0)
         # Waking only the requests that have ended keeps a gather of thousands cheap.
-        due = [
-            future for future, pending in self.sleepers.items()
-            if pending is None or pending.has_ended()
-        ]
+        due = [future for future, subject in self.waiters.items() if may_have_ended(subject)]
         for future in due:
             _wake(future)
+
+
+cdef inline bint may_have_ended(object subject) noexcept:
+    if type(subject) is Pending:
+        return (<Pending>subject).has_ended()
+    return subject is None or (<Call>subject).poll()
 
 
 def _wake(future):
@@ -90,44 +92,44 @@ async def in_thread(function, *arguments):
     return await load_asyncio().wrap_future(_start_in_thread(function, *arguments))
 
 
-cdef int wake_tasks(Owner owner) except -1:
-    """Makes each task that waits on `owner` look again, and forgets loops that were abandoned."""
+cdef int wake_tasks(WindowOwner owner) except -1:
+    """Makes each task that waits on `owner` check again, and forgets loops that were abandoned."""
     cdef Watch watch
     for watch in list(owner.watches.values()):
         if watch.loop.is_closed():
             owner.watches.pop(watch.loop, None)
             watch.stop()
         elif watch.watcher != NULL:
-            ring(&watch.bell, 0)
+            signal_wakeup(&watch.wakeup, 0)
     return 0
 
 
-cdef Watch join_watch(Owner owner, object loop):
+cdef Watch acquire_watch(WindowOwner owner, object loop):
     cdef Watch watch = owner.watches.get(loop)
     if watch is None:
         wake_tasks(owner)
         watch = Watch(loop)
         if isinstance(owner, Listener):
-            check(skiff_listener_watch((<Listener>owner).handle, ring, &watch.bell, &watch.watcher))
+            check(skiff_listener_watch((<Listener>owner).handle, signal_wakeup, &watch.wakeup,
+                                       &watch.watcher))
         else:
-            check(skiff_watch(
-                (<Endpoint>owner).handle, SKIFF_WATCH_WAITING, ring, &watch.bell, &watch.watcher
-            ))
-        loop.add_reader(watch.bell.descriptor, watch.wake_sleepers)
+            check(skiff_watch((<Endpoint>owner).handle, SKIFF_WATCH_WAITING, signal_wakeup,
+                              &watch.wakeup, &watch.watcher))
+        loop.add_reader(watch.wakeup.descriptor, watch.wake_waiters)
         owner.watches[loop] = watch
     watch.tasks += 1
     return watch
 
 
-cdef int leave_watch(Owner owner, Watch watch) except -1:
+cdef int release_watch(WindowOwner owner, Watch watch) except -1:
     watch.tasks -= 1
     if watch.tasks == 0 and owner.watches.pop(watch.loop, None) is not None:
-        watch.loop.remove_reader(watch.bell.descriptor)
+        watch.loop.remove_reader(watch.wakeup.descriptor)
         watch.stop()
     return 0
 
 
-async def _wait_until(Owner owner, attempt, double timeout, Pending pending=None):
+async def _wait_until(WindowOwner owner, attempt, double timeout, subject=None):
     """Calls `attempt`, which must not block, until its result is true or time is up.
 
     Returns the last result. Nothing is awaited after it, so a cancellation cannot lose it.
@@ -137,20 +139,20 @@ async def _wait_until(Owner owner, attempt, double timeout, Pending pending=None
         return result
     cdef double deadline = deadline_after(timeout)
     loop = load_asyncio().get_running_loop()
-    cdef Watch watch = join_watch(owner, loop)
+    cdef Watch watch = acquire_watch(owner, loop)
     try:
         while not result and timeout > 0:
             future = loop.create_future()
             timer = None if isinf(timeout) else loop.call_later(timeout, _wake, future)
-            watch.sleepers[future] = pending
+            watch.waiters[future] = subject
             try:
                 await future
             finally:
-                watch.sleepers.pop(future, None)
+                watch.waiters.pop(future, None)
                 if timer is not None:
                     timer.cancel()
             result = attempt()
             timeout = time_left(deadline)
         return result
     finally:
-        leave_watch(owner, watch)
+        release_watch(owner, watch)

@@ -1,4 +1,4 @@
-# Sees to what is still open when the process exits.
+# Flushes and closes what is still open when the process exits.
 
 cdef object open_owners = weakref.WeakValueDictionary()  # by id
 cdef str EXIT_THREAD = "skiff-exit"
@@ -36,10 +36,9 @@ def _flush_after_threads():
     cdef Closer closer
     while threads := other_threads():
         threads[0].join()
-    if calls := sys.modules.get("skiff.service.calls"):
-        calls.finish_posted_calls(INFINITY)
+    finish_posted_calls(INFINITY)
     closers = implicit_closers(list_open_owners())
-    flush_together(closers)
+    flush_all(closers)
     for closer in closers:
         if closer.state.result < 0:
             (<Endpoint>closer.subject).disconnect()
@@ -89,3 +88,4 @@ cdef int watch_for_exit() except -1:
 
 
 atexit.register(_close_at_exit)
+atexit.register(lambda: finish_posted_calls(INFINITY))  # it runs before the one above

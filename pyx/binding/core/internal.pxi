@@ -2,7 +2,7 @@
 
 def host_array(data):
     """An ndarray over `data`, or over a copy if it is on a device."""
-    cdef Local local
+    cdef LocalArray local
     array = local_array(data, None, &local)
     return copy_to_host(<View>array) if type(array) is View else np.asarray(array)
 
@@ -46,11 +46,11 @@ def read_only(RemoteWindow window not None):
 def are_open(Endpoint endpoint not None, windows):
     """Whether the peer has closed none of them by now."""
     cdef RemoteWindow window
-    cdef Search search
+    cdef WindowLookup lookup
     finish(post_fence(endpoint, SKIFF_FENCE_PEER, SKIFF_AWAITED), INFINITY, "the peer")
     for window in windows:
-        search.endpoint, search.name, search.offset = endpoint.handle, NULL, window.offset
-        if not wait_until(wait_for_window, &search, 0):
+        lookup.endpoint, lookup.name, lookup.offset = endpoint.handle, NULL, window.offset
+        if not wait_until(wait_for_window, &lookup, 0):
             return False
     return True
 
@@ -58,7 +58,7 @@ def are_open(Endpoint endpoint not None, windows):
 async def receive_into(Endpoint endpoint not None, out):
     """As `recv_async`, for a message of the length of `out`. Cancelling it may lose the message."""
     cdef skiff_transfer transfer
-    cdef Local local
+    cdef LocalArray local
     array = local_array(out, None, &local)
     await _wait_until(endpoint, lambda: has_message(endpoint), INFINITY)
     begin_transfer(&transfer, SKIFF_RECV, 0)

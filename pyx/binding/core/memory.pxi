@@ -12,11 +12,14 @@ cdef extern from "Python.h":
 cdef class Allocation:
     cdef void* memory
     cdef skiff_place place
+    cdef bint is_from_malloc
 
     def __dealloc__(self):
+        if self.memory == NULL and self.place.buffer == NULL:
+            return
         with nogil:
-            if self.memory == NULL and self.place.buffer == NULL:
-                pass
+            if self.is_from_malloc:
+                free(self.memory)
             elif self.place.kind == SKIFF_HOST:
                 skiff_free(self.memory)
             else:

@@ -84,7 +84,7 @@ def version():
 
 
 def live_resources():
-    """How many of each thing the engine holds in this process, for finding leaks."""
+    """Returns how many of each thing Skiff holds in this process, by name, for finding leaks."""
     cdef skiff_resources resources
     resources.size = sizeof(resources)
     drop_released()

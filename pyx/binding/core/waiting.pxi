@@ -1,6 +1,6 @@
 # Timeouts, and the loop behind every blocking wait. Inside the binding "no timeout" is INFINITY.
 
-cdef double SLICE = 0.2  # seconds between looks at Python's signal handlers
+cdef double WAIT_SLICE = 0.2  # seconds between checks for Python's signal handlers
 
 # One of the engine's waits: ETIMEDOUT and EINTR mean "not yet".
 ctypedef int (*Attempt)(void* subject, double timeout) noexcept nogil
@@ -42,7 +42,7 @@ cdef bint wait_until(Attempt attempt, void* subject, double timeout) except -1:
     cdef int code
     while True:
         with nogil:
-            code = attempt(subject, min(timeout, SLICE))
+            code = attempt(subject, min(timeout, WAIT_SLICE))
         if likely(code == 0) or succeeded(code):
             return True
         PyErr_CheckSignals()

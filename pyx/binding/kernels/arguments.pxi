@@ -2,16 +2,16 @@
 
 @cython.final
 @cython.internal
-cdef class Call:
+cdef class KernelCall:
     cdef skiff_call call
     cdef skiff_argument arguments[SKIFF_MAX_PARAMETERS]
     cdef Kernel kernel
     cdef Endpoint endpoint
 
 
-cdef Call new_call(Kernel kernel, Endpoint endpoint, tuple args, Py_ssize_t first):
+cdef KernelCall new_call(Kernel kernel, Endpoint endpoint, tuple args, Py_ssize_t first):
     """`args` go to the parameters from `first` on."""
-    cdef Call call = Call.__new__(Call)
+    cdef KernelCall call = KernelCall.__new__(KernelCall)
     cdef Py_ssize_t at, index
     if first + len(args) != len(kernel.parameters):
         wanted = kernel.parameters[first:]
@@ -77,9 +77,9 @@ cdef int require_two_sides(Kernel kernel) except -1:
     return 0
 
 
-cdef Call attach_call(skiff_transfer* transfer, Kernel kernel, RemoteWindow window,
-                      const Local* array, object args):
-    """Runs the kernel on a write or a read that has been aimed."""
+cdef KernelCall attach_call(skiff_transfer* transfer, Kernel kernel, RemoteWindow window,
+                            const LocalArray* array, object args):
+    """Runs the kernel on a write or a read whose remote side is set."""
     cdef int remote = 0 if transfer.kind == SKIFF_WRITE else 1
     cdef cnp.dtype dtype = <cnp.dtype>array.dtype
     require_two_sides(kernel)
@@ -90,24 +90,24 @@ cdef Call attach_call(skiff_transfer* transfer, Kernel kernel, RemoteWindow wind
     if not isinstance(args, (tuple, list)):
         raise TypeError(f"args must be a tuple, as in args=(1.0,), not {type(args).__name__}")
     args = tuple(args)
-    cdef Call call = new_call(kernel, window.endpoint, args, 2)
+    cdef KernelCall call = new_call(kernel, window.endpoint, args, 2)
     transfer.type = window.element_type
     transfer.call = &call.call
     return call
 
 
-cdef Call launch_call(Kernel kernel, Endpoint endpoint, tuple args, object count, object group,
-                      object shared_bytes):
+cdef KernelCall launch_call(Kernel kernel, Endpoint endpoint, tuple args, object count,
+                            object group, object shared_bytes):
     """With `endpoint` None, the first window says where it runs."""
-    cdef RemoteWindow leader = None
+    cdef RemoteWindow first_window = None
     cdef int axis
     for value in args:
-        if leader is None and type(value) is RemoteWindow:
-            leader = <RemoteWindow>value
-    if endpoint is None and leader is not None:
-        endpoint = leader.endpoint
-    cdef Call call = new_call(kernel, endpoint, args, 0)
-    if leader is None:
+        if first_window is None and type(value) is RemoteWindow:
+            first_window = <RemoteWindow>value
+    if endpoint is None and first_window is not None:
+        endpoint = first_window.endpoint
+    cdef KernelCall call = new_call(kernel, endpoint, args, 0)
+    if first_window is None:
         raise TypeError("a kernel runs where its windows are, so it needs a pointer parameter")
     if count is not None:
         counts = extents(count, "count", 0, sys.maxsize)
@@ -139,12 +139,12 @@ cdef object bounded(object value, str what, object lowest, object highest):
     return number
 
 
-cdef inline void plan_launch(skiff_transfer* transfer, Call call, uint32_t flags) noexcept:
+cdef inline void plan_launch(skiff_transfer* transfer, KernelCall call, uint32_t flags) noexcept:
     begin_transfer(transfer, SKIFF_LAUNCH, flags)
     transfer.call = &call.call
 
 
-cdef Pending start_launch(Call call, uint32_t flags):
+cdef Pending start_launch(KernelCall call, uint32_t flags):
     cdef skiff_transfer transfer
     plan_launch(&transfer, call, flags)
     return post(call.endpoint, &transfer, None)

@@ -1,13 +1,13 @@
-# Several operations as one request, or left at the peer to run when it is notified.
+# Several operations as one request, or as a triggered chain that the peer runs when notified.
 
-cdef struct Progress:
+cdef struct ChainWait:
     skiff_chain* chain
     uint64_t wanted
     int64_t runs
 
 
 cdef int wait_for_runs(void* subject, double timeout) noexcept nogil:
-    cdef Progress* progress = <Progress*>subject
+    cdef ChainWait* progress = <ChainWait*>subject
     progress.runs = skiff_chain_wait(progress.chain, progress.wanted, timeout)
     return min(progress.runs, 0)
 
@@ -15,11 +15,17 @@ cdef int wait_for_runs(void* subject, double timeout) noexcept nogil:
 @cython.final
 @cython.no_gc_clear
 cdef class Chain(Handle):
-    """Steps that the peer runs in order, from `Endpoint.chain`. Each step returns the chain."""
+    """Steps that the peer runs in order, for one round trip. It comes from `Endpoint.chain`.
+
+    Each method that adds a step returns the chain. The chain holds its arrays, and each run uses
+    what they contain at that time; indexes, numbers and streams are fixed when the step is added.
+    `leave` installs it at the peer as a triggered chain, which runs each time that a window there
+    is notified. It is a context manager.
+    """
     cdef skiff_chain* handle
     cdef Endpoint endpoint
     cdef tuple steps
-    cdef bint was_left
+    cdef bint is_triggered
     cdef bint is_closed
 
     def __dealloc__(self):
@@ -28,7 +34,7 @@ cdef class Chain(Handle):
                 skiff_chain_free(self.handle)
 
     def __repr__(self):
-        state = " closed" if self.closed else " left" if self.was_left else ""
+        state = " closed" if self.closed else " left" if self.is_triggered else ""
         return f"<skiff.Chain steps={len(self.steps)}{state}>"
 
     @property
@@ -38,29 +44,29 @@ cdef class Chain(Handle):
 
     def write(self, window, data, at=..., *, local_at=..., op=None, scale=None, args=(),
               notify=False, stream=None):
-        """As `window.write`. Each run sends what `data` holds then."""
+        """Adds a `RemoteWindow.write` to `window`. Each run sends what `data` holds then."""
         cdef Step step = Step.__new__(Step)
-        cdef Local local
+        cdef LocalArray local
         cdef RemoteWindow target = self.own(window)
         array = local_array(data, stream, &local)
         step.parts = array, plan_write(
             &step.plan, target, &local, at, local_at, op, scale, args, parse_notify(notify), 0
         )
-        step.buffer, step.allocations = lasting_buffer(array), allocations_of((window, *args))
+        step.buffer, step.allocations = persistent_buffer(array), allocations_of((window, *args))
         return self.add(step)
 
     def read(self, window, at=..., *, out=None, local_at=..., op=None, args=(), stream=None):
-        """As `window.read`. Without `out`, each run gives a new array."""
+        """Adds a `RemoteWindow.read` of `window`. Without `out`, each run gives a new array."""
         cdef Step step = Step.__new__(Step)
         step.owns_out = out is None
         step.out = destination(self.own(window), at, out, local_at, op)
         step.parts = plan_read(&step.plan, window, at, step.out, local_at, op, args, stream, 0)
-        step.buffer = lasting_buffer(read_array(step.parts))
+        step.buffer = persistent_buffer(read_array(step.parts))
         step.allocations = allocations_of((window, *args))
         return self.add(step)
 
     def launch(self, kernel, *args, count=None, group=None, shared_bytes=0):
-        """As calling `kernel`."""
+        """Adds a run of `kernel`, with the arguments of `Kernel.post`."""
         cdef Step step = Step.__new__(Step)
         if type(kernel) is not Kernel:
             raise TypeError(f"launch takes a skiff.Kernel first, not {type(kernel).__name__}")
@@ -70,25 +76,34 @@ cdef class Chain(Handle):
         return self.add(step)
 
     def notify(self, window):
-        """As `window.notify`."""
+        """Adds a `RemoteWindow.notify` of `window`."""
         cdef Step step = Step.__new__(Step)
-        plan_bare(&step.plan.transfer, self.own(window), SKIFF_WRITE, SKIFF_NOTIFY)
+        plan_empty(&step.plan.transfer, self.own(window), SKIFF_WRITE, SKIFF_NOTIFY)
         step.allocations = allocations_of((window,))
         return self.add(step)
 
     def wait(self, window):
-        """The peer takes one notification of its window. A chain that is left starts with this."""
+        """Adds a step in which the peer takes one notification of its `window`.
+
+        Only a triggered chain may have this step, and it must start with one.
+        """
         cdef Step step = Step.__new__(Step)
         step.kind = STEP_WAIT
-        plan_bare(&step.plan.transfer, self.own(window), 0, 0)
+        plan_empty(&step.plan.transfer, self.own(window), 0, 0)
         step.allocations = allocations_of((window,))
         return self.add(step)
 
     def forward(self, source, target, at=..., *, local_at=..., op=None, scale=None, args=(),
                 notify=True, address=None):
-        """The peer writes its own `source[local_at]` to `target[at]`, at a third party or here.
+        """Adds a step in which the peer writes its own `source[local_at]` to `target[at]`.
 
-        `address` is where the peer finds the third party, if not where we did.
+        Only a triggered chain may have this step. The other arguments are those of
+        `RemoteWindow.write`.
+
+        Args:
+            source: One of the peer's windows.
+            target: The `RemoteWindow` of a third party's listener, or a `Window` of our own.
+            address: Where the peer finds the third party, if not where we did.
         """
         return self.add(forward_step(
             self.own(source), forward_target(self.endpoint, target), at, local_at, op, scale, args,
@@ -96,44 +111,76 @@ cdef class Chain(Handle):
         ))
 
     def run(self, timeout=None):
-        """Runs the steps in one round trip, and returns the list of the reads' results."""
+        """Runs the steps in one round trip, and returns the list of the reads' results.
+
+        A step that fails stops the rest, and its error is raised.
+
+        Args:
+            timeout: The seconds to wait, or None to wait while the peer lives. After it the peer
+                may still run every step.
+        """
         cdef double seconds = parse_timeout(timeout)
-        cdef Results results = Results()
+        cdef ChainResults results = ChainResults()
         finish(self.start_run(results, SKIFF_AWAITED), seconds, "a chain")
         return result_of(results)
 
     async def run_async(self, timeout=None):
+        """The awaitable form of `run`."""
         cdef double seconds = parse_timeout(timeout)
-        cdef Results results = Results()
+        cdef ChainResults results = ChainResults()
         await _finish(self.endpoint, self.start_run(results, 0), seconds, "a chain")
         return result_of(results)
 
     def post(self):
         """Starts a `run`, and returns its `Request`."""
-        cdef Results results = Results()
+        cdef ChainResults results = ChainResults()
         return new_request(self.endpoint, self.start_run(results, 0), results)
 
     def leave(self, times=None, timeout=None):
-        """Leaves the chain at the peer, which runs it `times` times, or until it is closed."""
+        """Installs the chain at the peer as a triggered chain, and returns it.
+
+        It goes on whether or not you keep the object. A second call replaces the first.
+
+        Args:
+            times: How often the peer runs it, or None for until it is closed.
+            timeout: The seconds to wait for the peer to accept it, or None to wait while the peer
+                lives.
+        """
         cdef double seconds = parse_timeout(timeout)
-        finish(self.start_leaving(times, SKIFF_AWAITED), seconds, "the peer to take a chain")
+        finish(self.start_install(times, SKIFF_AWAITED), seconds, "the peer to take a chain")
         return self
 
     async def leave_async(self, times=None, timeout=None):
+        """The awaitable form of `leave`."""
         cdef double seconds = parse_timeout(timeout)
-        pending = self.start_leaving(times, 0)
+        pending = self.start_install(times, 0)
         await _finish(self.endpoint, pending, seconds, "the peer to take a chain")
         return self
 
     def join(self, times=None, timeout=None):
-        """Waits until it has run `times` times in all, or has ended. Returns how often it ran."""
-        cdef Progress progress = self.progress_towards(times)
+        """Waits until a triggered chain has run `times` times in all, or has ended.
+
+        An error that ended the chain is raised here.
+
+        Args:
+            times: The number of runs to wait for, or None for its end.
+            timeout: The seconds to wait, or None to wait while the peer lives. After it the chain
+                goes on.
+
+        Returns:
+            How often it has run.
+
+        Raises:
+            ValueError: `leave` has not been called.
+        """
+        cdef ChainWait progress = self.wait_arguments(times)
         if not wait_until(wait_for_runs, &progress, parse_timeout(timeout)):
             raise timed_out("a chain that was left, which goes on")
         return progress.runs
 
     async def join_async(self, times=None, timeout=None):
-        cdef Progress progress = self.progress_towards(times)
+        """The awaitable form of `join`."""
+        cdef ChainWait progress = self.wait_arguments(times)
         if not await _wait_until(
             self.endpoint, lambda: succeeded(wait_for_runs(&progress, 0)), parse_timeout(timeout)
         ):
@@ -141,16 +188,21 @@ cdef class Chain(Handle):
         return progress.runs
 
     def close(self, timeout=None):
-        """Lets go of the arrays. A chain that was left is recalled, and ends its present step."""
+        """Lets go of the arrays. For a triggered chain, stops it after its present step and waits.
+
+        Args:
+            timeout: The seconds to wait, or None to wait while the peer lives.
+        """
         cdef double seconds = parse_timeout(timeout)
         _steps = self.steps  # the present one still needs its windows
-        if self.recall() and not wait_until(wait_for_end, self.handle, seconds):
+        if self.cancel() and not wait_until(wait_for_end, self.handle, seconds):
             raise timed_out("a recalled chain to end")
 
     async def close_async(self, timeout=None):
+        """The awaitable form of `close`."""
         cdef double seconds = parse_timeout(timeout)
         _steps = self.steps
-        if not self.recall():
+        if not self.cancel():
             return
         has_ended = await _wait_until(
             self.endpoint, lambda: wait_for_end(self.handle, 0) == 0, seconds
@@ -165,7 +217,7 @@ cdef class Chain(Handle):
         if error is None:
             self.close()
         else:
-            self.recall()
+            self.cancel()
 
     cdef RemoteWindow own(self, object window):
         if type(window) is not RemoteWindow:
@@ -190,7 +242,7 @@ cdef class Chain(Handle):
         self.steps += (step,)
         return self
 
-    cdef Pending start_run(self, Results results, uint32_t flags):
+    cdef Pending start_run(self, ChainResults results, uint32_t flags):
         cdef skiff_transfer transfer
         cdef bint differs = False
         cdef Step step
@@ -214,32 +266,32 @@ cdef class Chain(Handle):
             hold_until_ended(pending, Buffer.__new__(Buffer))
         return pending
 
-    cdef Pending start_leaving(self, object times, uint32_t flags):
+    cdef Pending start_install(self, object times, uint32_t flags):
         cdef skiff_transfer transfer
         self.require_open()
         begin_transfer(&transfer, SKIFF_LEAVE, flags)
         transfer.chain = self.handle
         if times is not None:
             transfer.operand.u64 = bounded(times, "times", 1, sys.maxsize)
-        forget_ended_chains(self.endpoint)
+        drop_ended_chains(self.endpoint)
         pending = post(self.endpoint, &transfer, self.steps)
-        self.was_left = True
-        self.endpoint.left_chains.add(self)
+        self.is_triggered = True
+        self.endpoint.triggered_chains.add(self)
         return pending
 
-    cdef Progress progress_towards(self, object times) except *:
-        if not self.was_left:
+    cdef ChainWait wait_arguments(self, object times) except *:
+        if not self.is_triggered:
             raise ValueError("the chain has not been left at the peer; call leave() first")
         if times is None:
-            return Progress(self.handle, UINT64_MAX, 0)
-        return Progress(self.handle, bounded(times, "times", 0, sys.maxsize), 0)
+            return ChainWait(self.handle, UINT64_MAX, 0)
+        return ChainWait(self.handle, bounded(times, "times", 0, sys.maxsize), 0)
 
-    cdef bint recall(self) except -1:
+    cdef bint cancel(self) except -1:
         """Closes the chain. True if the peer may still be running it."""
         self.is_closed = True
         self.steps = ()
-        self.endpoint.left_chains.discard(self)
-        return self.was_left and skiff_chain_recall(self.handle) == 0
+        self.endpoint.triggered_chains.discard(self)
+        return self.is_triggered and skiff_chain_recall(self.handle) == 0
 
 
 cdef int wait_for_end(void* chain, double timeout) noexcept nogil:
@@ -248,10 +300,10 @@ cdef int wait_for_end(void* chain, double timeout) noexcept nogil:
     return runs if runs == -ETIMEDOUT or runs == -EINTR else 0
 
 
-cdef int forget_ended_chains(Endpoint endpoint) except -1:
-    for chain in list(endpoint.left_chains):
+cdef int drop_ended_chains(Endpoint endpoint) except -1:
+    for chain in list(endpoint.triggered_chains):
         if wait_for_end((<Chain>chain).handle, 0) == 0:
-            endpoint.left_chains.discard(chain)
+            endpoint.triggered_chains.discard(chain)
     return 0
 
 

@@ -4,9 +4,18 @@ cdef dict installed_functions = {}  # keeps the code of each alive
 
 
 def install(name, parameters, function, context=None):
-    """Lets every peer run `function`, a C `skiff_function`, as `Kernel.installed(name, ...)`.
+    """Lets every peer run a compiled function of this process, as `Kernel.installed`.
 
-    It and its `context` are ctypes, cffi or Numba pointers, or addresses.
+    It runs on host windows, whatever `allow_kernels` says.
+
+    Args:
+        name: The name by which peers ask for it.
+        parameters: Its parameter list in C.
+        function: A `skiff_function` of skiff.h, as a ctypes, cffi or Numba pointer, or an address.
+        context: A pointer in one of those forms, which each call gets as its first argument.
+
+    Raises:
+        ValueError: The name is taken, or the parameter list is bad.
     """
     cdef bytes name_text = to_engine(name, "a function's name")
     cdef bytes parameter_text = to_engine(parameters, "a function's parameters")
@@ -19,11 +28,15 @@ def install(name, parameters, function, context=None):
 
 
 def uninstall(name):
-    """Withdraws a function, and waits for the calls of it that are under way."""
+    """Removes a function that `install` added, and waits for its calls that are under way.
+
+    Raises:
+        ValueError: No function of that name is installed.
+    """
     cdef bytes text = to_engine(name, "a function's name")
     cdef const char* wanted = text
     cdef int code
-    _kept = installed_functions.pop(name, None)
+    _in_use = installed_functions.pop(name, None)
     with nogil:
         code = skiff_uninstall(wanted)
     if not found(code):

@@ -1,15 +1,31 @@
-# The user's own computation. Each peer compiles it at first use.
+# Users' kernels. Each peer compiles one at its first use.
 
 @cython.final
 cdef class Kernel:
-    """C code for one element, `i`, that runs wherever a peer's window lives.
+    """Code that runs at the peer, on the device that holds its windows.
 
-    Pass it as the `op` of a write or a read, or call it on a peer's windows.
+    Pass it as the `op` of a write or a read, whose destination and source are its first two
+    parameters. Or call it, as `kernel(*args, count=None, group=None, shared_bytes=0,
+    timeout=None)`, which returns when it has finished; `post` describes those arguments. Kernels
+    can be pickled.
+
+    The peer must be a daemon, or a listener with `allow_kernels=True`. It compiles the kernel at
+    first use, and a failure there raises `CompileError`.
+
+    Args:
+        parameters: A parameter list in C, such as "float* dst, const float* src, float a".
+        body: Portable C for one element, whose index is `i`.
+        preamble: Functions and constants for the body.
+
+    Raises:
+        ValueError: The parameter list is bad.
     """
     cdef skiff_kernel* handle
     cdef tuple definition
     cdef readonly tuple parameters
+    """The names of its parameters."""
     cdef readonly bint filters
+    """Whether a read through it may give fewer elements than it selects."""
     cdef list labels  # how an error names each parameter
     cdef uint32_t types[SKIFF_MAX_PARAMETERS]
     cdef uint32_t flags[SKIFF_MAX_PARAMETERS]
@@ -26,17 +42,35 @@ cdef class Kernel:
 
     @staticmethod
     def cuda(source, name, parameters=None):
-        """The `__global__` function `name` in whole CUDA C source."""
+        """Returns a kernel made from whole CUDA C source.
+
+        Args:
+            source: The source code.
+            name: The name of the `__global__` function in it.
+            parameters: Its parameter list in C. By default that is read from the source.
+        """
         return _kernel(SKIFF_CUDA_C, to_engine(source, "the source"), name, parameters, None)
 
     @staticmethod
     def opencl(source, name, parameters=None):
-        """The `__kernel` function `name` in whole OpenCL C source."""
+        """Returns a kernel made from whole OpenCL C source.
+
+        Args:
+            source: The source code.
+            name: The name of the `__kernel` function in it.
+            parameters: Its parameter list in C. By default that is read from the source.
+        """
         return _kernel(SKIFF_OPENCL_C, to_engine(source, "the source"), name, parameters, None)
 
     @staticmethod
     def opencl_binary(binary, name, parameters):
-        """The kernel `name` in a program that was built for the peer's OpenCL device."""
+        """Returns a kernel from a program that was built for the peer's OpenCL device.
+
+        Args:
+            binary: The program's bytes.
+            name: The name of the kernel in it.
+            parameters: Its parameter list in C.
+        """
         if not PyObject_CheckBuffer(binary):
             raise TypeError(
                 f"binary must be the program's bytes, not {type(binary).__name__}; read its file"
@@ -45,7 +79,12 @@ cdef class Kernel:
 
     @staticmethod
     def installed(name, parameters):
-        """The function that the peer has given to `skiff.install`."""
+        """Returns a kernel that runs a function which the peer has given to `install`.
+
+        Args:
+            name: The name under which it was installed.
+            parameters: Its parameter list in C.
+        """
         return _kernel(SKIFF_INSTALLED, b"", name, parameters, None)
 
     @property
@@ -65,22 +104,36 @@ cdef class Kernel:
         return f"<skiff.Kernel{name} ({', '.join(self.parameters)})>"
 
     def __call__(self, *args, count=None, group=None, shared_bytes=0, timeout=None):
-        """Runs on a peer's windows, for `count` work-items: by default the first window's size."""
+        """Runs the kernel on a peer's windows, and returns when it has finished. See `post`."""
         cdef double seconds = ensure_all_connected(args, parse_timeout(timeout))
-        cdef Call call = launch_call(self, None, args, count, group, shared_bytes)
+        cdef KernelCall call = launch_call(self, None, args, count, group, shared_bytes)
         finish(start_launch(call, SKIFF_AWAITED), seconds, "a kernel")
 
     async def call_async(self, *args, count=None, group=None, shared_bytes=0, timeout=None):
+        """The awaitable form of calling the kernel."""
         cdef double seconds = parse_timeout(timeout)
         if any_must_connect(args):
             seconds = await _ensure_all_connected(args, seconds)
-        cdef Call call = launch_call(self, None, args, count, group, shared_bytes)
+        cdef KernelCall call = launch_call(self, None, args, count, group, shared_bytes)
         await _finish(call.endpoint, start_launch(call, 0), seconds, "a kernel")
 
     def post(self, *args, count=None, group=None, shared_bytes=0):
-        """Starts a call, and returns its `Request`."""
+        """Starts the kernel on a peer's windows, and returns its `Request`.
+
+        Args:
+            *args: For each pointer a `RemoteWindow` of its type, all from one endpoint. For each
+                other parameter a number.
+            count: The work-items in all, as an integer or a tuple of up to three. The default is
+                the first window's size.
+            group: The work-items in a group, in the same form, for a CUDA or OpenCL kernel.
+            shared_bytes: The dynamic shared memory of a CUDA kernel.
+
+        Raises:
+            TypeError: The arguments do not match the parameters.
+            PermissionError: A window's access forbids what its pointer needs.
+        """
         ensure_all_connected(args, INFINITY)
-        cdef Call call = launch_call(self, None, args, count, group, shared_bytes)
+        cdef KernelCall call = launch_call(self, None, args, count, group, shared_bytes)
         return new_request(call.endpoint, start_launch(call, 0), None)
 
     cdef int define(self, uint32_t language, bytes code, object name, object parameters,

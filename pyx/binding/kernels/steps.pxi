@@ -14,10 +14,10 @@ cdef class Step:
     cdef Buffer buffer
     cdef list allocations  # of its windows
     cdef object out  # a read's, from `destination`
-    cdef bint owns_out  # the caller gave none, so `out` is only the pattern for each run's
+    cdef bint owns_out  # the caller gave none, so `out` is only the template for each run's
 
     cdef inline bint differs_by_run(self) noexcept:
-        return self.owns_out or type(self.out) is Kept
+        return self.owns_out or type(self.out) is FilterResult
 
     cdef int add_to(self, skiff_chain* chain, const skiff_transfer* transfer) except -1:
         cdef int code
@@ -34,21 +34,21 @@ cdef class Step:
         """Returns what this run's read fills."""
         cdef skiff_transfer transfer = self.plan.transfer
         cdef skiff_call call
-        cdef bint filters = type(self.out) is Kept
-        out = (<Kept>self.out).out if filters else self.out
+        cdef bint filters = type(self.out) is FilterResult
+        out = (<FilterResult>self.out).out if filters else self.out
         if self.owns_out:
             out = new_array(dtype_of(out), cnp.PyArray_NDIM(out), cnp.PyArray_DIMS(out))
             transfer.local = cnp.PyArray_DATA(out)
         if filters:
-            out = Kept(out)
+            out = FilterResult(out)
             call = transfer.call[0]
-            call.produced = &(<Kept>out).count
+            call.produced = &(<FilterResult>out).count
             transfer.call = &call
         self.add_to(chain, &transfer)
         return out
 
 
-cdef RemoteWindow forward_target(Endpoint node, object target):
+cdef RemoteWindow forward_target(Endpoint endpoint, object target):
     if type(target) is RemoteWindow:
         ensure_connected(<RemoteWindow>target, INFINITY)
         return <RemoteWindow>target
@@ -60,7 +60,8 @@ cdef RemoteWindow forward_target(Endpoint node, object target):
     cdef Window own = <Window>target
     if own.closed:
         raise _errors.ClosedError(EBADF, f"window {own.name!r} is closed")
-    if own.owner is not node and (node.accepted_by is None or own.owner is not node.accepted_by()):
+    if own.owner is not endpoint and (endpoint.accepted_by is None
+                                      or own.owner is not endpoint.accepted_by()):
         raise ValueError(
             f"the chain's peer cannot see window {own.name!r}; register the array on that endpoint"
         )
@@ -69,11 +70,10 @@ cdef RemoteWindow forward_target(Endpoint node, object target):
 
 cdef Step forward_step(RemoteWindow source, RemoteWindow target, object at, object local_at,
                        object op, object scale, object args, bint notify, object address):
-    """A write whose local array is the node's window, with its offset for an address."""
+    """A write whose local array is the peer's window, with its offset for an address."""
     cdef Step step = Step.__new__(Step)
-    cdef Local local = Local(
-        <char*>source.offset, NULL, <PyObject*>source.element, source.axes, True, False
-    )
+    cdef LocalArray local = LocalArray(<char*>source.offset, NULL, <PyObject*>source.element,
+                                       source.axes, True, False)
     cdef bytes where = None if address is None else to_engine(address, "the address")
     parts = plan_write(&step.plan, target, &local, at, local_at, op, scale, args, notify, 0)
     step.kind, step.parts = STEP_FORWARD, (parts, target, where)

@@ -11,7 +11,7 @@ cdef Pending start_send(Endpoint endpoint, object data, uint32_t flags):
         transfer.local = PyBytes_AS_STRING(data)
         transfer.length = PyBytes_GET_SIZE(data)
         return post(endpoint, &transfer, data)
-    cdef Local local
+    cdef LocalArray local
     array = local_array(data, False, &local)
     if local.place != NULL:
         raise TypeError(
@@ -26,7 +26,7 @@ cdef Pending start_send(Endpoint endpoint, object data, uint32_t flags):
 
 cdef Pending start_receive(Endpoint endpoint, Py_ssize_t capacity, uint32_t flags):
     cdef skiff_transfer transfer
-    if 0 < endpoint.longest_message < <uint64_t>capacity:
+    if 0 < endpoint.max_message < <uint64_t>capacity:
         endpoint.disconnect()
         raise ConnectionError(f"the peer broke the protocol with a message of {capacity} bytes")
     buffer = PyBytes_FromStringAndSize(NULL, capacity)
@@ -44,10 +44,10 @@ cdef bytes message_of(Pending receive):
     return (<bytes>receive.buffer)[:length]
 
 
-cdef int keep_if_received(Endpoint endpoint, Pending receive) except -1:
+cdef int save_if_received(Endpoint endpoint, Pending receive) except -1:
     """Saves, for the next `recv`, a message that arrived as its receiver was interrupted."""
     if receive.cancel() >= 0:
-        endpoint.kept_messages.append(message_of(receive))
+        endpoint.saved_messages.append(message_of(receive))
         wake_tasks(endpoint)
     return 0
 
@@ -56,25 +56,25 @@ cdef bytes receive_now(Endpoint endpoint, double timeout):
     cdef double deadline = deadline_after(timeout)
     cdef Py_ssize_t capacity = SMALL_MESSAGE
     cdef Pending receive
-    while not endpoint.kept_messages:
+    while not endpoint.saved_messages:
         receive = start_receive(endpoint, capacity, SKIFF_AWAITED)
         try:
             finish(receive, timeout, "a message")
             PyErr_CheckSignals()  # after the return, Ctrl-C would take the message with it
         except BaseException:
-            keep_if_received(endpoint, receive)
+            save_if_received(endpoint, receive)
             raise
         message = message_of(receive)
         if message is not None:
             return message
         capacity = skiff_request_length(receive.handle)
         timeout = time_left(deadline)
-    return endpoint.kept_messages.pop(0)
+    return endpoint.saved_messages.pop(0)
 
 
 cdef bint has_message(Endpoint endpoint) except -1:
     """Also true once the endpoint has ended, so that a receive reports why."""
-    if endpoint.kept_messages:
+    if endpoint.saved_messages:
         return True
     return skiff_state(endpoint.handle) & (SKIFF_CAN_RECV | SKIFF_ENDED) != 0
 
@@ -86,18 +86,18 @@ async def _receive(Endpoint endpoint, double timeout):
     # A task that sleeps with no receive posted leaves messages queued when it is cancelled.
     if not await _wait_until(endpoint, lambda: has_message(endpoint), timeout):
         raise timed_out("a message")
-    while not endpoint.kept_messages:
+    while not endpoint.saved_messages:
         receive = start_receive(endpoint, capacity, 0)
         try:
             await _finish(endpoint, receive, time_left(deadline), "a message")
         except BaseException:
-            keep_if_received(endpoint, receive)
+            save_if_received(endpoint, receive)
             raise
         message = message_of(receive)
         if message is not None:
             return message
         capacity = skiff_request_length(receive.handle)
-    return endpoint.kept_messages.pop(0)
+    return endpoint.saved_messages.pop(0)
 
 
 cdef extern from "<semaphore.h>" nogil:
@@ -114,7 +114,7 @@ cdef void wake_for_message(void* semaphore, unsigned state) noexcept nogil:
 
 
 def idle_until_message(Endpoint endpoint not None):
-    """Unlike `recv` it never gives a frozen peer up, and unlike `fileno` it slows no later call."""
+    """Unlike `recv` it never disconnects a frozen peer, and unlike `fileno` slows no later call."""
     cdef skiff_watcher* watcher
     cdef sem_t woken
     sem_init(&woken, False, 0)
@@ -125,12 +125,12 @@ def idle_until_message(Endpoint endpoint not None):
         skiff_unwatch(watcher)
 
 
-def limit_messages(Endpoint endpoint not None, uint64_t longest):
-    """A longer one then ends the connection, before any memory is taken for it."""
-    endpoint.longest_message = longest
+def limit_messages(Endpoint endpoint not None, uint64_t max_length):
+    """A longer message then ends the connection, before any memory is taken for it."""
+    endpoint.max_message = max_length
 
 
 def is_spent(Endpoint endpoint not None):
     """Whether the connection has ended, and no message is left."""
-    return not endpoint.kept_messages and (
-        skiff_state(endpoint.handle) & (SKIFF_CAN_RECV | SKIFF_ENDED) == SKIFF_ENDED)
+    return (not endpoint.saved_messages
+            and (skiff_state(endpoint.handle) & (SKIFF_CAN_RECV | SKIFF_ENDED) == SKIFF_ENDED))

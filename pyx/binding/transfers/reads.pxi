@@ -2,7 +2,7 @@
 
 @cython.final
 @cython.internal
-cdef class Kept:
+cdef class FilterResult:
     """The array that a filter fills, and how many elements the engine has put there."""
     cdef object out
     cdef uint64_t count
@@ -13,7 +13,7 @@ cdef class Kept:
 
 @cython.final
 @cython.internal
-cdef class Results:
+cdef class ChainResults:
     """What each read of a chain fills in one run."""
     cdef list outs
 
@@ -22,10 +22,10 @@ cdef class Results:
 
 
 cdef inline object result_of(object out):
-    if type(out) is Kept:
-        return (<Kept>out).out[:(<Kept>out).count]
-    if type(out) is Results:
-        return [result_of(each) for each in (<Results>out).outs]
+    if type(out) is FilterResult:
+        return (<FilterResult>out).out[:(<FilterResult>out).count]
+    if type(out) is ChainResults:
+        return [result_of(each) for each in (<ChainResults>out).outs]
     return out
 
 
@@ -36,7 +36,7 @@ cdef inline object destination(RemoteWindow window, object at, object out, objec
         raise TypeError(f"a read's op must be a skiff.Kernel, not {op!r}; see also reduce()")
     if out is None:
         out = new_destination(window, at, local_at, <Kernel>op)
-    return Kept(out) if op is not None and (<Kernel>op).filters else out
+    return FilterResult(out) if op is not None and (<Kernel>op).filters else out
 
 
 cdef cnp.ndarray new_destination(RemoteWindow window, object at, object local_at, Kernel kernel):
@@ -66,9 +66,9 @@ cdef inline object plan_read(Plan* plan, RemoteWindow window, object at, object 
                              object local_at, object op, object args, object stream,
                              uint32_t flags):
     """`out` is from `destination`. Keep the result until the read has ended."""
-    cdef Local local
-    cdef bint filters = type(out) is Kept
-    array = local_array((<Kept>out).out if filters else out, stream, &local)
+    cdef LocalArray local
+    cdef bint filters = type(out) is FilterResult
+    array = local_array((<FilterResult>out).out if filters else out, stream, &local)
     if not local.is_writable:
         raise ValueError("`out` is read-only; pass a writable array")
     begin_transfer(&plan.transfer, SKIFF_READ, flags)
@@ -84,9 +84,9 @@ cdef inline object plan_read(Plan* plan, RemoteWindow window, object at, object 
         starts = plan_filter(plan, window, at, &local, local_at)
     else:
         starts = plan_copy(plan, window, at, &local, local_at)
-    cdef Call call = attach_call(&plan.transfer, <Kernel>op, window, &local, args)
+    cdef KernelCall call = attach_call(&plan.transfer, <Kernel>op, window, &local, args)
     if filters:
-        call.call.produced = &(<Kept>out).count
+        call.call.produced = &(<FilterResult>out).count
     return array, starts, call, out
 
 
@@ -95,7 +95,7 @@ cdef inline object read_array(object parts):
     return (<tuple>parts)[0] if type(parts) is tuple else parts
 
 
-cdef object plan_filter(Plan* plan, RemoteWindow window, object at, const Local* array,
+cdef object plan_filter(Plan* plan, RemoteWindow window, object at, const LocalArray* array,
                         object local_at):
     starts = select(&plan.remote, &window.axes, at)
     cdef int64_t count = element_count(&plan.remote)
@@ -105,7 +105,7 @@ cdef object plan_filter(Plan* plan, RemoteWindow window, object at, const Local*
             "that length, and no local_at"
         )
     require_contiguous(array, "a filter's `out`")
-    aim(&plan.transfer, window, &plan.remote)
+    set_remote(&plan.transfer, window, &plan.remote)
     plan.transfer.local, plan.transfer.place = array.data, array.place
     return starts
 
@@ -115,13 +115,13 @@ cdef inline Pending start_read(RemoteWindow window, object at, object out, objec
     cdef skiff_transfer transfer
     if has_no_options(local_at, op, None, args, stream):
         begin_transfer(&transfer, SKIFF_READ, flags)
-        if aim_simply(&transfer, window, at, out) and cnp.PyArray_ISWRITEABLE(out):
+        if plan_fast_path(&transfer, window, at, out) and cnp.PyArray_ISWRITEABLE(out):
             return with_buffer(post_to(window, &transfer, out), out, flags)
-    return start_any_read(window, at, out, local_at, op, args, stream, flags)
+    return start_general_read(window, at, out, local_at, op, args, stream, flags)
 
 
-cdef Pending start_any_read(RemoteWindow window, object at, object out, object local_at, object op,
-                            object args, object stream, uint32_t flags):
+cdef Pending start_general_read(RemoteWindow window, object at, object out, object local_at,
+                                object op, object args, object stream, uint32_t flags):
     cdef Plan plan
     parts = plan_read(&plan, window, at, out, local_at, op, args, stream, flags)
     note_change(read_array(parts))

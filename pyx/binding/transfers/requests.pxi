@@ -1,6 +1,6 @@
 # Transfers under way, and the Request that stands for a posted one.
 
-cdef double FUSED_PATIENCE = 0.5  # seconds without progress after which an interruption wins
+cdef double FUSED_STALL_TIMEOUT = 0.5  # seconds without progress after which an interruption wins
 cdef str PARTIAL = "the fused write had started, so it may be partial"
 
 
@@ -22,11 +22,11 @@ cdef class Pending:
     """One of the engine's requests, and the buffer that it uses."""
     cdef skiff_request* handle
     cdef object buffer
-    cdef Pending next_orphan
+    cdef Pending next_detached
 
     def __dealloc__(self):
-        if unlikely(self.next_orphan is not None):
-            unlink_orphans(self.next_orphan)
+        if unlikely(self.next_detached is not None):
+            unlink_detached(self.next_detached)
         if self.handle == NULL:
             return
         if unlikely(not self.has_ended()):
@@ -57,7 +57,7 @@ cdef class Pending:
             error.add_note(f"Skiff: {PARTIAL}.")
         return 0
 
-    cdef int give_up(self, str what) except -1:
+    cdef int cancel_at_timeout(self, str what) except -1:
         """Cancels after a timeout, and raises unless the transfer got there first."""
         cdef bint has_started = self.fused_progress() != 0
         cdef int code = self.cancel()
@@ -69,7 +69,7 @@ cdef class Pending:
         return 0 if code == -EMSGSIZE else check(code)
 
 
-cdef int let_finish(Pending pending, object error) except -1:
+cdef int drain_fused_write(Pending pending, object error) except -1:
     """A fused write cannot be undone or repeated, so one that has started goes on while the peer
     keeps up. A second interruption ends it at once."""
     cdef uint64_t seen = 0
@@ -77,7 +77,7 @@ cdef int let_finish(Pending pending, object error) except -1:
     try:
         while progress != seen and progress:
             seen = progress
-            wait_until(wait_for_any_outcome, pending.handle, FUSED_PATIENCE)
+            wait_until(wait_for_any_outcome, pending.handle, FUSED_STALL_TIMEOUT)
             progress = pending.fused_progress()
     except BaseException as second:
         pending.interrupt(second, seen != 0)
@@ -93,9 +93,9 @@ cdef inline int finish(Pending pending, double timeout, str what) except -1:
         if likely(pending.wait(timeout)):
             return 0
     except BaseException as error:
-        let_finish(pending, error)
+        drain_fused_write(pending, error)
         raise
-    return pending.give_up(what)
+    return pending.cancel_at_timeout(what)
 
 
 async def _wait(Endpoint endpoint, Pending pending, double timeout):
@@ -106,13 +106,13 @@ async def _wait(Endpoint endpoint, Pending pending, double timeout):
     return pending.wait(0)
 
 
-async def _let_finish(Endpoint endpoint, Pending pending, object error):
+async def _drain_fused_write(Endpoint endpoint, Pending pending, object error):
     cdef uint64_t seen = 0
     cdef uint64_t progress = pending.fused_progress()
     try:
         while progress != seen and progress and not isinstance(error, GeneratorExit):
             seen = progress
-            await _wait_until(endpoint, lambda: pending.has_ended(), FUSED_PATIENCE, pending)
+            await _wait_until(endpoint, lambda: pending.has_ended(), FUSED_STALL_TIMEOUT, pending)
             progress = pending.fused_progress()
     except BaseException as second:
         pending.interrupt(second, seen != 0)
@@ -128,9 +128,9 @@ async def _finish(Endpoint endpoint, Pending pending, double timeout, str what):
         if await _wait(endpoint, pending, timeout):
             return
     except BaseException as error:
-        await _let_finish(endpoint, pending, error)
+        await _drain_fused_write(endpoint, pending, error)
         raise
-    pending.give_up(what)
+    pending.cancel_at_timeout(what)
 
 
 cdef inline void begin_transfer(skiff_transfer* transfer, uint32_t kind,
@@ -158,8 +158,8 @@ cdef inline Pending post(Endpoint endpoint, const skiff_transfer* transfer, obje
     cdef int code
     cdef skiff_request* handle = NULL
     cdef Pending pending
-    if endpoint.first_orphan is not None and endpoint.first_orphan.has_ended():
-        reap_oldest_orphans(endpoint)
+    if endpoint.first_detached is not None and endpoint.first_detached.has_ended():
+        reap_detached(endpoint)
     if unlikely(may_be_slow):
         with nogil:
             code = skiff_post(endpoint.handle, transfer, &handle)
@@ -188,25 +188,29 @@ cdef Pending post_fence(Endpoint endpoint, uint32_t kind, uint32_t flags):
 @cython.no_gc_clear
 @cython.freelist(16)  # which a subclass of Handle cannot have
 cdef class Request:
-    """A posted transfer. Wait for it, await it, or drop it and call `fence`."""
+    """A posted transfer, as from `RemoteWindow.post_write`.
+
+    Wait for it, await it, or drop it. A dropped transfer goes on, and the endpoint's next `fence`
+    or `close` raises its error. Leave its array alone until it is done.
+    """
     cdef object __weakref__
     cdef Endpoint endpoint
     cdef Pending pending  # None once it is known to have succeeded
     cdef object result
     cdef bint is_reported
-    cdef bint is_joined  # `pending` is an orphan's, and stands for other writes too
-    cdef bint is_cancelled  # only when joined
+    cdef bint is_coalesced  # `pending` is a detached request's, and stands for other writes too
+    cdef bint is_cancelled  # only when coalesced
 
     def __init__(self, *args, **kwargs):
-        raise made_directly(self)
+        raise direct_construction_error(self)
 
     def __dealloc__(self):
-        if self.pending is None or self.is_reported or self.is_joined:
+        if self.pending is None or self.is_reported or self.is_coalesced:
             return
         if self.pending.has_ended():
-            note_outcome(self.endpoint, self.pending)
+            record_failure(self.endpoint, self.pending)
         else:
-            adopt_orphan(self.endpoint, self.pending)
+            add_detached(self.endpoint, self.pending)
 
     @classmethod
     def __class_getitem__(cls, result_type):
@@ -216,7 +220,7 @@ cdef class Request:
         return f"<skiff.Request {'done' if self.done() else 'pending'}>"
 
     def done(self):
-        """Whether the transfer has ended, well or badly. From then on its buffer is yours."""
+        """Returns whether it has succeeded or failed. From then on its array is yours again."""
         if self.pending is None:
             return True
         if not self.pending.has_ended():
@@ -228,13 +232,23 @@ cdef class Request:
         return True
 
     def wait(self, timeout=None):
-        """Returns the result, or raises the failure. After a timeout the transfer goes on."""
+        """Waits for the transfer to end, and returns its result or raises its error.
+
+        Args:
+            timeout: The seconds to wait, or None to wait while the peer lives.
+
+        Returns:
+            The array for a read, the list of the reads' results for a chain, and otherwise None.
+
+        Raises:
+            TimeoutError: The timeout ran out. The transfer goes on.
+        """
         cdef double seconds = parse_timeout(timeout)
         cdef Pending pending = self.pending
         cdef bint has_succeeded = True
         try:
             if pending is not None:
-                has_succeeded = (self.wait_joined(pending, seconds) if self.is_joined
+                has_succeeded = (self.wait_coalesced(pending, seconds) if self.is_coalesced
                                  else pending.wait(seconds))
         except Exception:
             self.note_failure()
@@ -242,10 +256,11 @@ cdef class Request:
         return self.outcome(has_succeeded)
 
     async def wait_async(self, timeout=None):
+        """The awaitable form of `wait`. `await request` does the same without a timeout."""
         cdef double seconds = parse_timeout(timeout)
         cdef bint has_succeeded = True
         try:
-            if self.is_joined and seconds > 0:
+            if self.is_coalesced and seconds > 0:
                 await _wait_until(self.endpoint, self.done, seconds)
                 seconds = 0
             if self.pending is not None:
@@ -259,20 +274,24 @@ cdef class Request:
         return self.wait_async().__await__()
 
     def cancel(self):
-        """Ends it as a timeout ends a blocking call. On return its buffer is yours."""
+        """Ends the transfer as a timeout ends a blocking call. On return its array is yours again.
+
+        It may still take effect, in whole or in part. Cancelling a large transfer that has started
+        may close the endpoint.
+        """
         if self.pending is None:
             return
-        if not self.is_joined:
+        if not self.is_coalesced:
             self.pending.cancel()
             self.is_reported = self.done()  # which lets go of the buffer
         elif not self.pending.has_ended():
             self.pending, self.is_cancelled = None, True
             wake_tasks(self.endpoint)
 
-    cdef bint wait_joined(self, Pending pending, double timeout) except -1:
+    cdef bint wait_coalesced(self, Pending pending, double timeout) except -1:
         """In slices, since the engine does not hear of another thread's cancel."""
         cdef double deadline = deadline_after(timeout)
-        while not pending.wait(min(time_left(deadline), SLICE)):
+        while not pending.wait(min(time_left(deadline), WAIT_SLICE)):
             if self.is_cancelled or time_left(deadline) == 0:
                 return False
         return True

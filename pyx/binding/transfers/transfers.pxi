@@ -13,22 +13,22 @@ cdef struct Plan:
     Region local
 
 
-cdef inline void aim(skiff_transfer* transfer, RemoteWindow window, Region* remote) noexcept:
+cdef inline void set_remote(skiff_transfer* transfer, RemoteWindow window, Region* remote) noexcept:
     transfer.window = window.id
     transfer.offset = window.offset
     transfer.length = element_count(remote) * window.itemsize
     if transfer.length > 0:
         transfer.offset += remote.origin
-        transfer.remote_layout = lay_out(remote, window.itemsize)
+        transfer.remote_layout = to_layout(remote, window.itemsize)
 
 
-cdef inline void aim_both(Plan* plan, RemoteWindow window, const Local* array,
-                          int64_t itemsize) noexcept:
-    aim(&plan.transfer, window, &plan.remote)
+cdef inline void set_both_sides(Plan* plan, RemoteWindow window, const LocalArray* array,
+                                int64_t itemsize) noexcept:
+    set_remote(&plan.transfer, window, &plan.remote)
     plan.transfer.local = array.data
     if plan.transfer.length > 0:
         plan.transfer.local = array.data + plan.local.origin
-        plan.transfer.local_layout = lay_out(&plan.local, itemsize)
+        plan.transfer.local_layout = to_layout(&plan.local, itemsize)
         plan.transfer.place = array.place
 
 
@@ -38,7 +38,7 @@ cdef inline Pending post_to(RemoteWindow window, const skiff_transfer* transfer,
     return post(window.endpoint, transfer, buffer, window.is_on_device or transfer.place != NULL)
 
 
-cdef inline bint mirrors_window(RemoteWindow window, const Local* array) noexcept:
+cdef inline bint matches_window(RemoteWindow window, const LocalArray* array) noexcept:
     """Whether the array is laid out just as the window is."""
     cdef bint same = array.is_contiguous and array.axes.ndim == window.axes.ndim
     cdef int axis
@@ -47,11 +47,11 @@ cdef inline bint mirrors_window(RemoteWindow window, const Local* array) noexcep
     return same
 
 
-cdef inline bint aim_simply(skiff_transfer* transfer, RemoteWindow window, object at,
-                            object data) noexcept:
-    """The commonest copy, between a contiguous ndarray and the whole window or one of its rows.
+cdef inline bint plan_fast_path(skiff_transfer* transfer, RemoteWindow window, object at,
+                                object data) noexcept:
+    """The fast path: a copy between a contiguous ndarray and the whole window or one of its rows.
 
-    False leaves all else, mistakes included, to the general way, which takes twice as long.
+    False leaves all else, mistakes included, to the general path, which takes twice as long.
     """
     cdef int skipped = at is not Ellipsis
     cdef Py_ssize_t row = 0
@@ -75,10 +75,10 @@ cdef inline bint aim_simply(skiff_transfer* transfer, RemoteWindow window, objec
     return True
 
 
-cdef inline object plan_copy(Plan* plan, RemoteWindow window, object at, const Local* array,
+cdef inline object plan_copy(Plan* plan, RemoteWindow window, object at, const LocalArray* array,
                              object local_at):
     """Matches two sides of one shape. Keep the result for as long as the plan is used."""
-    if at is Ellipsis and local_at is Ellipsis and mirrors_window(window, array):
+    if at is Ellipsis and local_at is Ellipsis and matches_window(window, array):
         plan.transfer.window, plan.transfer.offset = window.id, window.offset
         plan.transfer.length = window.nbytes
         plan.transfer.local, plan.transfer.place = array.data, array.place
@@ -88,7 +88,7 @@ cdef inline object plan_copy(Plan* plan, RemoteWindow window, object at, const L
     require_same_shape(&plan.local, &plan.remote)
     if plan.transfer.kind == SKIFF_READ:
         require_distinct_elements(&plan.local)
-    aim_both(plan, window, array, itemsize_of(array))
+    set_both_sides(plan, window, array, itemsize_of(array))
     return remote_starts if local_starts is None else (remote_starts, local_starts)
 
 
@@ -108,7 +108,7 @@ cdef object dtype_mismatch(RemoteWindow window, cnp.dtype dtype):
 
 
 cdef inline int take_source_dtype(skiff_transfer* transfer, RemoteWindow window,
-                                  const Local* array) except -1:
+                                  const LocalArray* array) except -1:
     """A write's data has the window's dtype, or is widened to float32 as it lands."""
     if has_window_dtype(window, <cnp.dtype>array.dtype):
         return 0
@@ -135,7 +135,7 @@ cdef inline int refuse_arguments(object args) except -1:
     return 0
 
 
-cdef inline object plan_write(Plan* plan, RemoteWindow window, const Local* array, object at,
+cdef inline object plan_write(Plan* plan, RemoteWindow window, const LocalArray* array, object at,
                               object local_at, object op, object scale, object args, bint notify,
                               uint32_t flags):
     """Keep the result for as long as the plan is used."""
@@ -166,17 +166,17 @@ cdef inline bint has_no_options(object local_at, object op, object scale, object
                   and args is NO_ARGS)
 
 
-cdef inline Request join_write(RemoteWindow window, object data, object at):
-    """Adds a small write to the last one whose request was dropped. None if that cannot be."""
+cdef inline Request coalesce_write(RemoteWindow window, object data, object at):
+    """Adds a small write to the last detached request. None if it cannot be added."""
     cdef skiff_transfer transfer
     cdef Request request
-    cdef Pending orphan = window.endpoint.last_orphan
+    cdef Pending detached = window.endpoint.last_detached
     begin_transfer(&transfer, SKIFF_WRITE, 0)
-    if (orphan is None or window.is_replica or not aim_simply(&transfer, window, at, data)
-            or skiff_try_join(orphan.handle, &transfer) < 0):
+    if (detached is None or window.is_replica or not plan_fast_path(&transfer, window, at, data)
+            or skiff_try_join(detached.handle, &transfer) < 0):
         return None
-    request = new_request(window.endpoint, orphan, None)
-    request.is_joined = True
+    request = new_request(window.endpoint, detached, None)
+    request.is_coalesced = True
     return request
 
 
@@ -186,23 +186,23 @@ cdef inline Pending start_write(RemoteWindow window, object data, object at, obj
     cdef skiff_transfer transfer
     if has_no_options(local_at, op, scale, args, stream):
         begin_transfer(&transfer, SKIFF_WRITE, flags | SKIFF_NOTIFY if notify else flags)
-        if aim_simply(&transfer, window, at, data):
+        if plan_fast_path(&transfer, window, at, data):
             return with_buffer(post_to(window, &transfer, data), data, flags)
-    return start_any_write(window, data, at, local_at, op, scale, args, notify, stream, flags)
+    return start_general_write(window, data, at, local_at, op, scale, args, notify, stream, flags)
 
 
-cdef Pending start_any_write(RemoteWindow window, object data, object at, object local_at,
-                             object op, object scale, object args, bint notify, object stream,
-                             uint32_t flags):
+cdef Pending start_general_write(RemoteWindow window, object data, object at, object local_at,
+                                 object op, object scale, object args, bint notify, object stream,
+                                 uint32_t flags):
     cdef Plan plan
-    cdef Local local
+    cdef LocalArray local
     array = local_array(data, stream, &local)
     _parts = plan_write(&plan, window, &local, at, local_at, op, scale, args, notify, flags)
     return with_buffer(post_to(window, &plan.transfer, array), array, flags)
 
 
-cdef void plan_bare(skiff_transfer* transfer, RemoteWindow window, uint32_t kind,
-                    uint32_t flags) noexcept:
+cdef void plan_empty(skiff_transfer* transfer, RemoteWindow window, uint32_t kind,
+                     uint32_t flags) noexcept:
     """A transfer that moves no bytes."""
     begin_transfer(transfer, kind, flags)
     transfer.window = window.id
@@ -211,7 +211,7 @@ cdef void plan_bare(skiff_transfer* transfer, RemoteWindow window, uint32_t kind
 
 cdef Pending start_notify(RemoteWindow window, uint32_t flags):
     cdef skiff_transfer transfer
-    plan_bare(&transfer, window, SKIFF_WRITE, flags | SKIFF_NOTIFY)
+    plan_empty(&transfer, window, SKIFF_WRITE, flags | SKIFF_NOTIFY)
     return post_to(window, &transfer, None)
 
 
@@ -222,7 +222,7 @@ cdef inline bint is_plain_number(RemoteWindow window, object value) noexcept:
 
 cdef int assign(RemoteWindow window, object at, object value) except -1:
     cdef Plan plan
-    cdef Local local
+    cdef LocalArray local
     cdef skiff_scalar number
     cdef int64_t itemsize = window.itemsize
     array = None
@@ -237,7 +237,7 @@ cdef int assign(RemoteWindow window, object at, object value) except -1:
         take_source_dtype(&plan.transfer, window, &local)
         itemsize = itemsize_of(&local)
     broadcast(&plan.local, &local.axes, &plan.remote)
-    aim_both(&plan, window, &local, itemsize)
+    set_both_sides(&plan, window, &local, itemsize)
     return finish(post_to(window, &plan.transfer, array), INFINITY, "a write")
 
 
@@ -256,7 +256,7 @@ cdef Pending start_reduce(RemoteWindow window, object op, object at, cnp.ndarray
     _starts = select(&remote, &window.axes, at)
     if element_count(&remote) == 0 and transfer.op in (SKIFF_MIN, SKIFF_MAX):
         raise ValueError(f"the {op} of no elements is undefined; select at least one with `at`")
-    aim(&transfer, window, &remote)
+    set_remote(&transfer, window, &remote)
     transfer.local = cnp.PyArray_DATA(accumulator)
     return post_to(window, &transfer, accumulator)
 
@@ -281,6 +281,6 @@ cdef Pending start_atomic(RemoteWindow window, uint32_t kind, object expected, o
             "an atomic operation works on one element, and `at` selects shape "
             f"{shape_tuple(remote.ndim, remote.shape)}; for several, use write(..., op='sum')"
         )
-    aim(&transfer, window, &remote)
+    set_remote(&transfer, window, &remote)
     transfer.local = cnp.PyArray_DATA(old)
     return post_to(window, &transfer, old)

@@ -1,4 +1,4 @@
-# Windows that the peer makes for us.
+# Windows that the peer allocates for us.
 
 cdef Pending start_allocation(Endpoint endpoint, object shape, object dtype, object device,
                               object name, cnp.ndarray offset, uint32_t flags):
@@ -9,7 +9,7 @@ cdef Pending start_allocation(Endpoint endpoint, object shape, object dtype, obj
     cdef bytes name_text = None if name is None else window_name(name)
     shape, dtype = _dtypes.for_allocation(shape, dtype)
     allocation_size(math.prod(shape) * dtype.itemsize)
-    outline(&info, dtype, shape)
+    describe_elements(&info, dtype, shape)
     memset(&allocation, 0, sizeof(allocation))
     allocation.size = sizeof(allocation)
     allocation.itemsize, allocation.ndim = info.itemsize, info.ndim
@@ -18,7 +18,7 @@ cdef Pending start_allocation(Endpoint endpoint, object shape, object dtype, obj
     allocation.device = device_text
     if name_text is not None:
         allocation.name = name_text
-    collect(endpoint)
+    release_finished(endpoint)
     begin_transfer(&transfer, SKIFF_ALLOCATE, flags)
     transfer.allocation = &allocation
     transfer.local = cnp.PyArray_DATA(offset)
@@ -26,10 +26,10 @@ cdef Pending start_allocation(Endpoint endpoint, object shape, object dtype, obj
 
 
 cdef RemoteWindow window_at(Endpoint endpoint, uint64_t offset, double timeout):
-    cdef Search search
-    search.endpoint, search.name, search.offset = endpoint.handle, NULL, offset
-    if wait_until(wait_for_window, &search, timeout):
-        return freed_when_dropped(new_remote_window(endpoint, &search.info))
+    cdef WindowLookup lookup
+    lookup.endpoint, lookup.name, lookup.offset = endpoint.handle, NULL, offset
+    if wait_until(wait_for_window, &lookup, timeout):
+        return freed_when_dropped(new_remote_window(endpoint, &lookup.info))
     return None
 
 
@@ -78,5 +78,5 @@ async def _allocate(Endpoint endpoint, shape, dtype, device, name, double timeou
 
 cdef Pending start_free(RemoteWindow window, uint32_t flags):
     cdef skiff_transfer transfer
-    plan_bare(&transfer, window, SKIFF_DEALLOCATE, flags)
+    plan_empty(&transfer, window, SKIFF_DEALLOCATE, flags)
     return post_to(window, &transfer, None)

@@ -6,13 +6,13 @@ import _thread
 
 cdef tuple ENCRYPT_VALUES = ("false", "auto", "true")  # from the weakest
 
-cdef uint64_t process_number = 1  # differs from that of each ancestor
+cdef uint64_t fork_generation = 1  # differs from that of each ancestor
 cdef object shared_connections = weakref.WeakValueDictionary()  # by route
 
 
 def _count_fork():
-    global process_number
-    process_number += 1
+    global fork_generation
+    fork_generation += 1
     for connection in shared_connections.values():
         (<SharedConnection>connection).reset()
 
@@ -49,11 +49,11 @@ cdef class SharedConnection:
     cdef str address
     cdef tuple settings  # pairs
     cdef object lock
-    cdef set lost  # endpoints that have ended, and that another thread may still be inside
+    cdef set ended  # endpoints that have ended, and that another thread may still be inside
     cdef object latest  # a weak reference to the Endpoint, or None
 
     def __cinit__(self, address, settings):
-        self.address, self.settings, self.lost = address, settings, set()
+        self.address, self.settings, self.ended = address, settings, set()
         self.reset()
 
     cdef int reset(self) except -1:
@@ -103,7 +103,7 @@ cdef tuple reference_fields(RemoteWindow window):
 
 def _new_reference(route, offset, name, shape, dtype, itemsize, device, access, is_replica):
     cdef skiff_remote_info info
-    outline(&info, _dtypes.from_text(dtype, itemsize), shape)
+    describe_elements(&info, _dtypes.from_text(dtype, itemsize), shape)
     cdef RemoteWindow window = new_remote_window(None, &info)
     window.connection = shared_connections.setdefault(route, SharedConnection(*route))
     window.connected_in = 0
@@ -113,8 +113,9 @@ def _new_reference(route, offset, name, shape, dtype, itemsize, device, access, 
 
 
 cdef inline bint must_connect(RemoteWindow window) noexcept:
-    return unlikely(window.connected_in != process_number or (
-        window.connection is not None and skiff_state(window.endpoint.handle) & SKIFF_ENDED))
+    return unlikely(window.connected_in != fork_generation
+                    or (window.connection is not None
+                        and skiff_state(window.endpoint.handle) & SKIFF_ENDED))
 
 
 def _connect_reference(RemoteWindow window, double timeout):
@@ -124,25 +125,25 @@ def _connect_reference(RemoteWindow window, double timeout):
             "copy.copy(window), made before the fork, which connects by itself")
     cdef double deadline = deadline_after(timeout)
     cdef Endpoint endpoint = window.connection.endpoint(deadline)
-    cdef Search search
-    search.endpoint, search.name, search.offset = endpoint.handle, NULL, window.offset
-    cdef bint is_open = wait_until(wait_for_window, &search, 0)
+    cdef WindowLookup lookup
+    lookup.endpoint, lookup.name, lookup.offset = endpoint.handle, NULL, window.offset
+    cdef bint is_open = wait_until(wait_for_window, &lookup, 0)
     if not is_open:  # its announcement may be on its way
-        question = post_fence(endpoint, SKIFF_FENCE_PEER, SKIFF_AWAITED)
-        finish(question, time_left(deadline), "the peer's windows")
-        is_open = wait_until(wait_for_window, &search, 0)
-    if not (is_open and search.info.length == window.nbytes
-            and (from_engine(search.info.name) or None) == window.name):
+        peer_fence = post_fence(endpoint, SKIFF_FENCE_PEER, SKIFF_AWAITED)
+        finish(peer_fence, time_left(deadline), "the peer's windows")
+        is_open = wait_until(wait_for_window, &lookup, 0)
+    if not (is_open and lookup.info.length == window.nbytes
+            and (from_engine(lookup.info.name) or None) == window.name):
         endpoint = None  # or the traceback would keep a daemon's new, empty workspace open
         raise _errors.exception_for(
             ESTALE, f"{window.label()} is no longer at {window.connection.address}: it has "
             "been closed or freed, or its listener or workspace has ended")
     if must_connect(window):  # another thread may have been quicker
         if window.endpoint is not None:
-            window.connection.lost.add(window.endpoint)
-        window.endpoint, window.id = endpoint, search.info.id
-        window.connected_in = process_number
-        window.take_path(&search.info)
+            window.connection.ended.add(window.endpoint)
+        window.endpoint, window.id = endpoint, lookup.info.id
+        window.connected_in = fork_generation
+        window.take_path(&lookup.info)
 
 
 cdef inline double ensure_connected(RemoteWindow window, double timeout) except -1:

@@ -72,13 +72,13 @@ cdef int free_abandoned_allocations() except -1:
     return 0
 
 
-cdef int collect(Endpoint endpoint) except -1:
+cdef int release_finished(Endpoint endpoint) except -1:
     """Lets go of what has ended unobserved. For fences, allocations and closing."""
     cdef Pending pending
     if posted_buffers:
         release_ended_buffers()
-    if endpoint.left_chains:
-        forget_ended_chains(endpoint)
+    if endpoint.triggered_chains:
+        drop_ended_chains(endpoint)
     if abandoned_allocations:
         free_abandoned_allocations()
     for _ in range(len(unfinished_frees)):

@@ -1,8 +1,8 @@
 # A peer's window, used like an array.
 
-cdef double NO_WAIT = 1e-9  # a look-up with timeout 0 would ask the peer after a miss
+cdef double NO_WAIT = 1e-9  # seconds; a look-up with timeout 0 would ask the peer after a miss
 
-cdef struct Search:
+cdef struct WindowLookup:
     skiff_endpoint* endpoint
     const char* name  # NULL searches by offset
     uint64_t offset
@@ -10,18 +10,30 @@ cdef struct Search:
 
 
 cdef int wait_for_window(void* subject, double timeout) noexcept nogil:
-    cdef Search* search = <Search*>subject
-    search.info.size = sizeof(search.info)
+    cdef WindowLookup* lookup = <WindowLookup*>subject
+    lookup.info.size = sizeof(lookup.info)
     timeout = max(timeout, NO_WAIT)
-    if search.name == NULL:
-        return skiff_remote_await(search.endpoint, search.offset, timeout, &search.info)
-    return skiff_remote_find(search.endpoint, search.name, timeout, &search.info)
+    if lookup.name == NULL:
+        return skiff_remote_await(lookup.endpoint, lookup.offset, timeout, &lookup.info)
+    return skiff_remote_find(lookup.endpoint, lookup.name, timeout, &lookup.info)
 
 
 @cython.final
 @cython.no_gc_clear
 cdef class RemoteWindow(Handle):
-    """An array in the peer's memory. Index it, or call its methods."""
+    """An array in the peer's memory, from `Endpoint.window`, `zeros` or `empty`.
+
+    `window[at]` reads into a new read-only array, and `window[at] = value` writes, broadcasting and
+    casting as `numpy.copyto` does. An index has integers, slices, None and `...` on any axis, and
+    on the first axis an integer array or a mask. Each call is one operation, however many blocks it
+    touches.
+
+    An operation that the window's `access` forbids raises `PermissionError`, and one on a window
+    that its owner has closed raises `ClosedError`. After a timeout or Ctrl-C the local array is
+    yours again, but the operation may still take effect, in whole or in part.
+
+    A listener's or a daemon's window can be pickled. The copy connects by itself at its first use.
+    """
     cdef Endpoint endpoint
     cdef uint64_t id
     cdef uint64_t offset
@@ -33,22 +45,26 @@ cdef class RemoteWindow(Handle):
     cdef cnp.npy_intp lengths[SKIFF_MAX_DIMS]
     cdef cnp.npy_intp strides[SKIFF_MAX_DIMS]
     cdef readonly object name
+    """Its name, or None if it was allocated without one."""
     cdef readonly uint64_t nbytes
+    """The size of the whole window in bytes."""
     cdef readonly str device
+    """Where the peer holds it, such as "cpu" or "cuda:0"."""
     cdef readonly str access
+    """What we may do: "r", "w" or "rw"."""
     cdef bint is_on_device
     cdef bint is_replica  # of a ClusterArray, which alone may change it
     cdef RemoteAllocation allocation
     cdef str path_name
     cdef str reason
     cdef SharedConnection connection  # only a reference has one
-    cdef uint64_t connected_in  # the process_number for which `endpoint` and `id` hold, or 0
+    cdef uint64_t connected_in  # the fork_generation for which `endpoint` and `id` hold, or 0
 
     # Without this, `array += window` and its kin would fetch the whole window unseen.
     __array_ufunc__ = None
 
     def __cinit__(self):
-        self.connected_in = process_number
+        self.connected_in = fork_generation
 
     def __repr__(self):
         name = "" if self.name is None else f" {self.name!r}"
@@ -74,19 +90,22 @@ cdef class RemoteWindow(Handle):
 
     @property
     def shape(self):
+        """The length of each axis."""
         return shape_tuple(self.axes.ndim, self.lengths)
 
     @property
     def ndim(self):
+        """The number of axes."""
         return self.axes.ndim
 
     @property
     def size(self):
+        """The number of elements."""
         return cnp.PyArray_MultiplyList(self.lengths, self.axes.ndim)
 
     @property
     def dtype(self):
-        """A NumPy dtype, or the name of one that NumPy lacks."""
+        """The NumPy dtype of the elements, or the name of one that NumPy lacks."""
         return self.foreign_name or self.element
 
     @property
@@ -102,14 +121,14 @@ cdef class RemoteWindow(Handle):
         return self.reason
 
     cdef int refresh_path(self) except -1:
-        cdef Search search
+        cdef WindowLookup lookup
         cdef int code
         ensure_connected(self, INFINITY)
-        search.endpoint, search.name, search.offset = self.endpoint.handle, NULL, self.offset
+        lookup.endpoint, lookup.name, lookup.offset = self.endpoint.handle, NULL, self.offset
         with nogil:
-            code = wait_for_window(&search, 0)
+            code = wait_for_window(&lookup, 0)
         if code == 0:
-            self.take_path(&search.info)
+            self.take_path(&lookup.info)
         return 0
 
     cdef int take_path(self, const skiff_remote_info* info) except -1:
@@ -152,10 +171,28 @@ cdef class RemoteWindow(Handle):
     @cython.embedsignature(True)
     def write(self, data, at=..., *, local_at=..., op=None, scale=None, args=(), notify=False,
               stream=None, timeout=None):
-        """Stores `data[local_at]` in `window[at]`, or with `op`, `op(window[at], scale * data)`.
+        """Stores `data[local_at]` in `window[at]`, and returns once the data has landed.
 
-        `op` may be a `Kernel`, which takes `args`. Returns once the data has landed. `notify` then
-        wakes one `Window.wait` at the peer.
+        With a built-in `op` the peer stores `op(window[at], scale * data[local_at])`, atomically
+        for each element.
+
+        Args:
+            data: An array on the host or on a device, of the window's dtype. A float32 window also
+                takes float16 and bfloat16.
+            at: A NumPy index into the window, by default all of it.
+            local_at: A NumPy index into `data`, which must select the same shape.
+            op: "sum", "prod", "min", "max", or a `Kernel` that runs on the data as it lands.
+            scale: A factor for the data, with a built-in `op`.
+            args: A kernel's arguments, after its destination and its source.
+            notify: Whether to end one `Window.wait` at the peer once the data has landed.
+            stream: For an array on a device, the CUDA stream or OpenCL queue whose work comes
+                first. None is the current one of the array's library, and False waits for nothing.
+            timeout: The seconds to wait, or None to wait while the peer lives.
+
+        Raises:
+            ValueError: The shapes differ.
+            TypeError: The dtypes differ, or `data` is not a usable array.
+            IndexError: An index is out of range.
         """
         cdef double seconds = ensure_connected(self, parse_timeout(timeout))
         pending = start_write(
@@ -165,6 +202,7 @@ cdef class RemoteWindow(Handle):
 
     async def write_async(self, data, at=..., *, local_at=..., op=None, scale=None, args=(),
                           notify=False, stream=None, timeout=None):
+        """The awaitable form of `write`."""
         cdef double seconds = parse_timeout(timeout)
         if must_connect(self):
             seconds = await _ensure_all_connected((self,), seconds)
@@ -176,28 +214,46 @@ cdef class RemoteWindow(Handle):
     @cython.embedsignature(True)
     def post_write(self, data, at=..., *, local_at=..., op=None, scale=None, args=(),
                    notify=False, stream=None):
-        """Starts a `write`. Leave `data` unchanged until the request is done."""
+        """Starts a `write`, and returns its `Request`. Leave `data` unchanged until it is done."""
         cdef bint notifies = parse_notify(notify)
         ensure_connected(self, INFINITY)
         if not notifies and has_no_options(local_at, op, scale, args, stream):
-            joined = join_write(self, data, at)
-            if joined is not None:
-                return joined
+            coalesced = coalesce_write(self, data, at)
+            if coalesced is not None:
+                return coalesced
         pending = start_write(self, data, at, local_at, op, scale, args, notifies, stream, 0)
         return new_request(self.endpoint, pending, None)
 
     @cython.binding(False)
     @cython.embedsignature(True)
     def read(self, at=..., *, out=None, local_at=..., op=None, args=(), stream=None, timeout=None):
-        """Returns `window[at]` as a new array, or fills `out[local_at]` and returns `out`.
+        """Reads `window[at]` into a new array, or into `out[local_at]`.
 
-        With a `Kernel` as `op`, the peer sends what that makes of the elements.
+        Args:
+            at: A NumPy index into the window, by default all of it.
+            out: A writable array on the host or on a device, of the window's dtype.
+            local_at: A NumPy index into `out`, which must select the same shape.
+            op: A `Kernel` that the peer runs on the elements. Only its output travels.
+            args: The kernel's arguments, after its destination and its source.
+            stream: For an array on a device, the CUDA stream or OpenCL queue whose work comes
+                first. None is the current one of the array's library, and False waits for nothing.
+            timeout: The seconds to wait, or None to wait while the peer lives.
+
+        Returns:
+            The new array, or `out`. A kernel that filters gives only the elements that it kept, in
+            one dimension.
+
+        Raises:
+            ValueError: The shapes differ, or `out` is read-only.
+            TypeError: The dtypes differ, or NumPy lacks the dtype and there is no `out`.
+            IndexError: An index is out of range.
         """
         cdef double seconds = ensure_connected(self, parse_timeout(timeout))
         return read_now(self, at, out, local_at, op, args, stream, seconds)
 
     async def read_async(self, at=..., *, out=None, local_at=..., op=None, args=(), stream=None,
                          timeout=None):
+        """The awaitable form of `read`."""
         cdef double seconds = parse_timeout(timeout)
         if must_connect(self):
             seconds = await _ensure_all_connected((self,), seconds)
@@ -207,20 +263,31 @@ cdef class RemoteWindow(Handle):
         return result_of(out)
 
     def post_read(self, at=..., *, out=None, local_at=..., op=None, args=(), stream=None):
-        """Starts a `read`. The request's result is the array."""
+        """Starts a `read`, and returns its `Request`, whose result is the array."""
         ensure_connected(self, INFINITY)
         out = destination(self, at, out, local_at, op)
         pending = start_read(self, at, out, local_at, op, args, stream, 0)
         return new_request(self.endpoint, pending, out)
 
     def reduce(self, op, at=..., *, timeout=None):
-        """The "sum", "prod", "min" or "max" of `window[at]`, computed by the peer."""
+        """Has the peer reduce `window[at]` to one number, and returns it as NumPy would.
+
+        Args:
+            op: "sum", "prod", "min" or "max".
+            at: A NumPy index into the window, by default all of it.
+            timeout: The seconds to wait, or None to wait while the peer lives.
+
+        Raises:
+            TypeError: The window does not hold integers or floats in native byte order.
+            ValueError: `at` selects nothing for "min" or "max".
+        """
         cdef double seconds = ensure_connected(self, parse_timeout(timeout))
         accumulator = new_accumulator(self)
         finish(start_reduce(self, op, at, accumulator, SKIFF_AWAITED), seconds, "a reduction")
         return reduction_result(accumulator, self.element_type, op)
 
     async def reduce_async(self, op, at=..., *, timeout=None):
+        """The awaitable form of `reduce`."""
         cdef double seconds = parse_timeout(timeout)
         if must_connect(self):
             seconds = await _ensure_all_connected((self,), seconds)
@@ -230,25 +297,47 @@ cdef class RemoteWindow(Handle):
         return reduction_result(accumulator, self.element_type, op)
 
     def fetch_add(self, value, at=..., *, timeout=None):
-        """Adds `value` to one element atomically, and returns what it held before."""
+        """Adds to one element atomically, and returns what it held before.
+
+        Args:
+            value: The number to add.
+            at: An index that selects exactly one element.
+            timeout: The seconds to wait, or None to wait while the peer lives.
+
+        Raises:
+            NumberRangeError: The value does not fit the window's dtype.
+        """
         return self.atomic(SKIFF_FETCH_ADD, None, value, at, parse_timeout(timeout))
 
     async def fetch_add_async(self, value, at=..., *, timeout=None):
+        """The awaitable form of `fetch_add`."""
         return await _atomic(self, SKIFF_FETCH_ADD, None, value, at, parse_timeout(timeout))
 
     def compare_swap(self, expected, value, at=..., *, timeout=None):
-        """Stores `value` in one element if it holds `expected`, and returns what it held before."""
+        """Stores one element atomically if it holds `expected`, and returns what it held before.
+
+        Args:
+            expected: The number whose bits the element must have.
+            value: The number to store.
+            at: An index that selects exactly one element.
+            timeout: The seconds to wait, or None to wait while the peer lives.
+
+        Raises:
+            NumberRangeError: A number does not fit the window's dtype.
+        """
         return self.atomic(SKIFF_COMPARE_SWAP, expected, value, at, parse_timeout(timeout))
 
     async def compare_swap_async(self, expected, value, at=..., *, timeout=None):
+        """The awaitable form of `compare_swap`."""
         return await _atomic(self, SKIFF_COMPARE_SWAP, expected, value, at, parse_timeout(timeout))
 
     def notify(self, timeout=None):
-        """Wakes one `Window.wait` at the peer, after everything issued before has landed."""
+        """Ends one `Window.wait` at the peer, after everything issued before has landed."""
         cdef double seconds = ensure_connected(self, parse_timeout(timeout))
         finish(start_notify(self, SKIFF_AWAITED), seconds, "a notification to land")
 
     async def notify_async(self, timeout=None):
+        """The awaitable form of `notify`."""
         cdef double seconds = parse_timeout(timeout)
         if must_connect(self):
             seconds = await _ensure_all_connected((self,), seconds)
@@ -260,6 +349,7 @@ cdef class RemoteWindow(Handle):
         finish(start_free(self, SKIFF_AWAITED), seconds, "a window to be freed")
 
     async def free_async(self, timeout=None):
+        """The awaitable form of `free`."""
         cdef double seconds = parse_timeout(timeout)
         if must_connect(self):
             seconds = await _ensure_all_connected((self,), seconds)

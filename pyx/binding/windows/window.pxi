@@ -1,4 +1,4 @@
-# Our own memory, opened to peers.
+# Registers our own arrays as windows.
 
 cdef dict ACCESS_BITS = {
     "r": SKIFF_READABLE, "w": SKIFF_WRITABLE, "rw": SKIFF_READABLE | SKIFF_WRITABLE,
@@ -14,7 +14,7 @@ cdef bytes window_name(object name):
     return text
 
 
-cdef int check_access(const Local* array, object access) except -1:
+cdef int check_access(const LocalArray* array, object access) except -1:
     if not isinstance(access, str) or access not in ACCESS_BITS:
         raise ValueError(f"access must be 'r', 'w' or 'rw', not {access!r}")
     if access != "r" and not array.is_writable:
@@ -25,7 +25,7 @@ cdef int check_access(const Local* array, object access) except -1:
     return 0
 
 
-cdef int outline(skiff_remote_info* info, cnp.dtype dtype, tuple shape) except -1:
+cdef int describe_elements(skiff_remote_info* info, cnp.dtype dtype, tuple shape) except -1:
     """Describes an array's elements as the engine does."""
     cdef bytes text = to_engine(_dtypes.to_text(dtype), "a dtype")
     if len(shape) > SKIFF_MAX_DIMS:
@@ -47,29 +47,30 @@ cdef int outline(skiff_remote_info* info, cnp.dtype dtype, tuple shape) except -
     return 0
 
 
-cdef Window register_window(Owner owner, object data, object name, object access, object stream):
-    cdef Local local
+cdef int fill_window_spec(skiff_window_spec* spec, skiff_remote_info* info,
+                          const LocalArray* array) except -1:
+    """Describes the memory and its elements. `spec` then points into `info`."""
+    require_contiguous(array, "a window's array")
+    describe_elements(info, <cnp.dtype>array.dtype, shape_tuple(array.axes.ndim, array.axes.shape))
+    memset(spec, 0, sizeof(skiff_window_spec))
+    spec.size = sizeof(skiff_window_spec)
+    spec.memory, spec.place, spec.length = array.data, array.place, info.length
+    spec.dtype, spec.itemsize = info.dtype, info.itemsize
+    spec.ndim, spec.shape = info.ndim, info.shape
+    return 0
+
+
+cdef Window register_window(WindowOwner owner, object data, object name, object access,
+                            object stream):
+    cdef LocalArray local
     cdef skiff_remote_info info
+    cdef skiff_window_spec spec
     array = local_array(data, stream, &local)
     cdef bytes name_text = window_name(name)
     check_access(&local, access)
-    require_contiguous(&local, "a window's array")
-    outline(&info, <cnp.dtype>local.dtype, shape_tuple(local.axes.ndim, local.axes.shape))
+    fill_window_spec(&spec, &info, &local)
+    spec.access, spec.name, spec.release = ACCESS_BITS[access], name_text, release_hold
     drop_released()
-
-    cdef skiff_window_spec spec
-    memset(&spec, 0, sizeof(spec))
-    spec.size = sizeof(spec)
-    spec.memory = local.data
-    spec.place = local.place
-    spec.length = info.length
-    spec.access = ACCESS_BITS[access]
-    spec.name = name_text
-    spec.dtype = info.dtype
-    spec.itemsize = info.itemsize
-    spec.ndim = info.ndim
-    spec.shape = info.shape
-    spec.release = release_hold
 
     cdef Window window = Window.__new__(Window)
     window.owner, window.name, window.access = owner, name, access
@@ -77,7 +78,7 @@ cdef Window register_window(Owner owner, object data, object name, object access
     window.as_target = new_remote_window(None, &info)
     cdef bint is_listener = isinstance(owner, Listener)
     cdef int code
-    buffer = lasting_buffer(array)
+    buffer = persistent_buffer(array)
     window.buffer = weakref.ref(buffer)
     spec.context = hold_array(buffer)
     with nogil:
@@ -111,13 +112,18 @@ cdef int mark_window_closed(Window window) except -1:
 @cython.final
 @cython.no_gc_clear
 cdef class Window(Handle):
-    """An array that peers can reach. It stays open until it or its owner is closed."""
+    """An array of this process that peers can reach, from `register`.
+
+    It stays open until it, or its listener or endpoint, is closed. It is a context manager.
+    """
     cdef skiff_window* handle
-    cdef Owner owner
+    cdef WindowOwner owner
     cdef RemoteWindow as_target  # how a chain at the peer sees it
     cdef object buffer  # weakly
     cdef readonly object name
+    """The name by which peers find it."""
     cdef readonly object access
+    """What peers may do: "r", "w" or "rw"."""
     cdef bint is_closed
 
     def __dealloc__(self):
@@ -131,16 +137,28 @@ cdef class Window(Handle):
 
     @property
     def closed(self):
-        """Whether it, or its owner, has been closed."""
+        """Whether it, or its listener or endpoint, has been closed."""
         return self.is_closed or self.owner.is_closed
 
     def wait(self, timeout=None):
-        """Takes one notification, waiting for it if need be."""
+        """Takes one notification, and waits for it if need be.
+
+        A peer sends one with `RemoteWindow.notify`, or a write with `notify=True`. Notifications
+        are counted, so none is missed.
+
+        Args:
+            timeout: The seconds to wait, or None for no limit.
+
+        Raises:
+            TimeoutError: None came in time.
+            ClosedError: The window has been closed.
+        """
         if not wait_until(wait_for_notification, self.handle, parse_timeout(timeout)):
             raise timed_out(f"a notification on window {self.name!r}")
         require_unmoved(self.buffer(), "the window")
 
     async def wait_async(self, timeout=None):
+        """The awaitable form of `wait`."""
         if not await _wait_until(
             self.owner, lambda: succeeded(skiff_window_wait(self.handle, 0)), parse_timeout(timeout)
         ):
@@ -148,17 +166,24 @@ cdef class Window(Handle):
         require_unmoved(self.buffer(), "the window")
 
     def close(self, timeout=1.0):
-        """Withdraws the window. Transfers that peers have issued get `timeout` to finish.
+        """Deregisters the window. On return no peer can reach the array any more.
 
-        After a TimeoutError a peer may still read or write the array. Close again to wait more.
+        Args:
+            timeout: The seconds that transfers already issued get to finish, or None to wait while
+                the peers live.
+
+        Raises:
+            TimeoutError: A peer may still read or write the array. It is closed all the same; close
+                it again to wait more.
         """
         close_now(self, parse_timeout(timeout))
 
     async def close_async(self, timeout=1.0):
+        """The awaitable form of `close`."""
         await _close(self, parse_timeout(timeout))
 
     def __enter__(self):
         return self
 
     def __exit__(self, kind, error, traceback, /):
-        leave_block(self, error)
+        exit_block(self, error)

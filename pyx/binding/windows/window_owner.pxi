@@ -3,7 +3,8 @@
 
 @cython.internal
 @cython.no_gc_clear
-cdef class Owner(Handle):
+cdef class WindowOwner(Handle):
+    """What a `Listener` and an `Endpoint` have in common."""
     cdef set windows
     cdef dict watches  # the Watch of each event loop that has a task waiting here
     cdef bint is_closed
@@ -19,13 +20,26 @@ cdef class Owner(Handle):
 
     @property
     def closed(self):
-        """Whether `close` has been called."""
+        """Whether this side has closed it. A lost peer shows as a `ConnectionError` instead."""
         return self.is_closed
 
     def register(self, array, name, access="r", *, stream=None):
-        """Lets peers reach `array` in place, under `name`. `access` is "r", "w" or "rw".
+        """Lets peers reach an array in place, and returns its `Window`.
 
-        On a device, each of their operations first waits for the work queued on `stream`.
+        A listener's window serves every peer, and an endpoint's only that endpoint's peer. The
+        window keeps the array alive, and stays open until it or its owner is closed.
+
+        Args:
+            array: A C-contiguous array, on the host or on a device.
+            name: The name by which peers find it, of 1 to 255 bytes.
+            access: What peers may do: "r", "w" or "rw".
+            stream: For an array on a device, the stream or queue whose work each of the peers'
+                operations waits for.
+
+        Raises:
+            ValueError: The name is taken, the array is not contiguous, or it is read-only and
+                `access` has "w".
+            TypeError: The array is of a kind that Skiff cannot use.
         """
         return register_window(self, array, name, access, stream)
 
@@ -33,33 +47,33 @@ cdef class Owner(Handle):
         return self
 
     def __exit__(self, kind, error, traceback, /):
-        leave_block(self, error)
+        exit_block(self, error)
 
     async def __aenter__(self):
         return self
 
     async def __aexit__(self, kind, error, traceback, /):
         try:
-            await self.close_async(closing_time_after(error))
+            await self.close_async(close_timeout_after(error))
         except Exception as failure:
             if error is None:
                 raise
             note_failed_close(error, failure, type(self).__name__.lower())
 
 
-cdef int mark_open(Owner owner) except -1:
+cdef int mark_open(WindowOwner owner) except -1:
     owner.is_closed = False
     open_owners[id(owner)] = owner
     return watch_for_exit()
 
 
-cdef int mark_closed(Owner owner) except -1:
+cdef int mark_closed(WindowOwner owner) except -1:
     """Follows the engine's shutdown."""
     owner.is_closed = True
     open_owners.pop(id(owner), None)
     owner.windows.clear()
     if isinstance(owner, Endpoint):
-        collect(<Endpoint>owner)
+        release_finished(<Endpoint>owner)
     wake_tasks(owner)
     drop_released()
     return 0
