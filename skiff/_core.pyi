@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from skiff._stores import Store
-from skiff.service.wire import Times
+from skiff.service.calls import Times
 
 __all__ = [
     "Call",

@@ -1,7 +1,22 @@
-"""A call's deadline, as a time of `time.monotonic`."""
+"""A call's times, and its deadline as a time of `time.monotonic`."""
 
 import math
 from time import monotonic
+from typing import NamedTuple
+
+
+class Times(NamedTuple):
+    """Where a call's time went, in seconds.
+
+    Attributes:
+        transfer: Moving the arguments and the results.
+        queue: Waiting at the daemon for its turn.
+        compute: Running the function.
+    """
+
+    transfer: float
+    queue: float
+    compute: float
 
 
 def deadline_after(timeout: float | None) -> float:

@@ -1,6 +1,6 @@
 """The values of calls and replies, as the server packs them. See docs/internals/protocol.md.
 
-The client is in pyx/service/. Python's uses only `describe`, `error_for` and `Times` from here.
+The client is in pyx/service/. Python's uses only `describe`, `DTYPES` and `error_for` from here.
 """
 
 import errno
@@ -59,14 +59,6 @@ _ERRORS: dict[int, type[Exception]] = {
 # A kind, an element type, a shape, the payload, and whether its owner may move its memory, as a
 # tensor's or a bytearray's may. The payload is a number, an array of bytes, or a FOREIGN array.
 Value = tuple[int, int, tuple[int, ...], Any, bool]
-
-
-class Times(NamedTuple):
-    """The seconds that a call spent on the way, waiting for its turn, and in the function."""
-
-    transfer: float
-    queue: float
-    compute: float
 
 
 class Absent:

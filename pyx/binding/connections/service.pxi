@@ -3,7 +3,7 @@ from libc.errno cimport EINPROGRESS
 
 from pyx.includes.service_api cimport *
 
-cdef object wire = None  # skiff.service.wire, which `import skiff` does not load
+cdef object wire = None, Times = None  # of skiff.service, which `import skiff` does not load
 cdef set posting_clients = set()  # each ServiceClient with a posted call under way
 
 
@@ -131,7 +131,7 @@ cdef class Call(Handle):
             values = [self.value_at(at, True) for at in range(info.count)]
             result = tuple(values) if info.is_tuple else values[0]
         if info.is_answered:
-            times = wire.Times(info.times.transfer, info.times.queue, info.times.compute)
+            times = Times(info.times.transfer, info.times.queue, info.times.compute)
         if not self.has_ended:  # another thread may have been quicker
             self.result, self.error, self.times, self.has_ended = result, error, times, True
         return 0
@@ -220,8 +220,9 @@ cdef class ServiceClient:
     cdef object posted  # the calls under way that must run even if they are dropped, oldest first
 
     def __cinit__(self, Endpoint endpoint not None):
-        global wire
+        global wire, Times
         import skiff.service.wire as wire
+        from skiff.service.calls import Times
         self.endpoint, self.posted = endpoint, deque()
         check(skiff_service_attach(endpoint.handle, &self.handle))
 
