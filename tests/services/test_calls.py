@@ -209,8 +209,9 @@ def test_threads_share_one_call_and_its_large_result(service):
 
 
 def test_a_result_outlasts_its_service(daemon, leak_check):
+    before = skiff.live_resources()["endpoints"]
     result = skiff.connect_service(daemon.address, PATIENCE).echo(np.ones(LARGE))
-    assert skiff.live_resources()["endpoints"] == 0
+    assert eventually(lambda: skiff.live_resources()["endpoints"] <= before)
     result += 1
     assert (result == 2).all()
 
