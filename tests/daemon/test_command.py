@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 
 import skiff
 from skiff.cli import app
-from skiff.cli.directions import directions
+from skiff.cli.hints import setup_hints
 
 
 def test_it_prints_its_devices_and_commands_that_work(daemon, shared_home):
@@ -31,8 +31,8 @@ def test_it_prints_its_devices_and_commands_that_work(daemon, shared_home):
 
 
 @pytest.mark.parametrize("dialled", ["192.0.2.1:9", "[2001:db8::1]:9"])
-def test_directions_name_the_host_and_quote_the_key(dialled):
-    text = directions(dialled, "/keys/it's $mine", "auto")
+def test_hints_name_the_host_and_quote_the_key(dialled):
+    text = setup_hints(dialled, "/keys/it's $mine", "auto")
     assert "loopback" not in text
     assert f'connect("{dialled}")' in text
     source = shlex.split(re.search("scp -p (.*)", text)[1])[0]

@@ -29,7 +29,7 @@ def test_a_full_daemon_with_a_stuck_worker_shows_devices_clients_and_memory(tmp_
         assert daemon.log.count("joined") == 3
     for line in [
         "Clients: 3 of 3",
-        "Memory quota: 1,024.0 MiB a workspace",
+        "Memory quota: 1,024.0 MiB per workspace",
         "cpu +yes .*",
         r"\d+ +private +3.0 MiB +[\d.]+ MiB *",
         r"\d+ +\[red]lab +no answer +[\d.]+ MiB *",

@@ -33,7 +33,7 @@ def test_each_transport_and_a_kernel(daemon, tmp_path):
         assert 0 < latency["p50"] <= latency["p90"] <= latency["p99"]
     assert ("unusable" in rows["rdma"]) == ("rdma was not measured" in output)
     assert [row["size"] for row in figures["offload"]["sizes"]] == [4**n for n in range(2, 9)]
-    assert re.search("Offloading relax over shm (pays from|does not pay)", output)
+    assert re.search("Offloading relax over shm is (faster for|not faster at)", output)
 
 
 def test_a_service_with_arguments(daemon, tmp_path, monkeypatch):
@@ -64,7 +64,7 @@ def test_offloading_pays_from_where_it_always_wins(remote, size):
         (["--json=/absent/out.json"], 2, "does not exist"),
         (["--arg=1"], 2, "--arg needs"),
         (["--kernel=relax"], 2, "MODULE:NAME"),
-        ([f"--kernel={FUNCTIONS}:nap"], 2, "is no skiff.Kernel"),
+        ([f"--kernel={FUNCTIONS}:nap"], 2, "is not a skiff.Kernel"),
         ([f"--service={FUNCTIONS}:nap"], 2, "takes no array"),
         ([f"--service={FUNCTIONS}:absent"], 2, "absent"),
     ],
