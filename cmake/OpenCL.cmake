@@ -1,8 +1,11 @@
 # OpenCL device memory, the OpenCL driver, and the driver's side in the daemon's worker. None links
-# to an OpenCL library. Device memory needs only CL/cl.h, which CUDA's toolkit may have too.
+# to an OpenCL library. Device memory needs only CL/cl.h, which a build requirement has too.
 find_path(SKIFF_OPENCL_INCLUDE CL/cl_icd.h)
-find_path(SKIFF_OPENCL_MEMORY_INCLUDE CL/cl.h HINTS ${SKIFF_OPENCL_INCLUDE}
-          PATHS ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda PATH_SUFFIXES include)
+execute_process(COMMAND "${Python_EXECUTABLE}" -c "import nvidia.cuda_opencl as p; print(*p.__path__)"
+                OUTPUT_VARIABLE from_wheel OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+# Not cached, since pip deletes the wheel's folder after each build.
+find_path(SKIFF_OPENCL_MEMORY_INCLUDE CL/cl.h HINTS ${SKIFF_OPENCL_INCLUDE} PATHS "${from_wheel}/include"
+          NO_CACHE)
 
 set(memory "${CMAKE_BINARY_DIR}/pyx/memory/opencl")
 get_target_property(sources skiff SOURCES)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from skiff import _core
+from skiff import _core, _internal
 
 if TYPE_CHECKING:
     from skiff._core import _Setting
@@ -50,17 +50,17 @@ class Device(NamedTuple):
 
 def settings(**overrides: "_Setting") -> list[Setting]:
     """Return every setting, as `listen` and `connect` would see it with the same keywords."""
-    return [Setting(*row) for row in _core.setting_rows(overrides)]
+    return [Setting(*row) for row in _internal.setting_rows(overrides)]
 
 
 def transports(**overrides: "_Setting") -> list[Transport]:
     """Return every transport, and whether it is usable with the given settings."""
-    return [Transport(*row) for row in _core.transport_rows(overrides)]
+    return [Transport(*row) for row in _internal.transport_rows(overrides)]
 
 
 def devices() -> list[Device]:
     """Return the host and every accelerator. This loads the accelerators' drivers."""
-    return [Device(*row) for row in _core.device_rows()]
+    return [Device(*row) for row in _internal.device_rows()]
 
 
 def get_include() -> str:

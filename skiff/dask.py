@@ -19,9 +19,9 @@ from distributed.comm import addressing, core, tcp, utils
 from distributed.utils import ensure_ip, ensure_memoryview, get_ip
 
 import skiff
-from skiff import _core
-from skiff.service.calls import deadline_after, time_left
-from skiff.service.wire import take_back
+from skiff import _internal
+from skiff._deadlines import deadline_after, time_left
+from skiff.service.wire import close_windows
 
 PREFIX = "skiff://"
 MAX_INLINE_FRAME = 64 << 10
@@ -98,7 +98,7 @@ class Comm(core.Comm):
 
     def closed(self) -> bool:
         """Returns whether this side has closed, or the peer has and all its messages are read."""
-        if not self._closed and _core.is_spent(self._endpoint):  # or a pool would use it again
+        if not self._closed and _internal.is_drained(self._endpoint):  # or a pool would reuse it
             self._closed = True
             try:
                 self._endpoint.close(0)
@@ -182,9 +182,9 @@ class Comm(core.Comm):
         try:
             await self._signals.wait_async()
         except asyncio.CancelledError:
-            take_back(windows, 1)  # a fetch under way must not bring later values
+            close_windows(windows, 1)  # a fetch under way must not bring later values
             raise
-        take_back(windows, 0)
+        close_windows(windows, 0)
 
     async def _read_frames(self) -> list[memoryview]:
         message = memoryview(await self._endpoint.recv_async())
@@ -208,7 +208,7 @@ class Comm(core.Comm):
                 await self._signal()
                 return frames
         for frame in large:
-            await _core.receive_into(self._endpoint, frame)
+            await _internal.receive_into(self._endpoint, frame)
         return frames
 
     async def _signal(self) -> None:

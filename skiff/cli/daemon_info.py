@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import skiff
 from skiff.cli.output import FAILED, fail, say_wrapped, show_devices, show_json, show_table
-from skiff.daemon.inquiries import Report, inquire
+from skiff.daemon.status import Report, fetch_status
 
 
 def _size(count: int | None) -> str:
@@ -35,7 +35,7 @@ def _show_workspaces(workspaces: list[Report]) -> None:
 
 def _fetch_status(address: str, timeout: float) -> Report:
     try:
-        return inquire(address, timeout)
+        return fetch_status(address, timeout)
     except TimeoutError:
         fail(f"{address} has not answered within server_timeout, {timeout:g} s", FAILED)
     except OSError as error:

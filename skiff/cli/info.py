@@ -12,7 +12,7 @@ from skiff import _opencl
 from skiff.cli.config import checked_settings, differs_from_default, node_problem, servers
 from skiff.cli.daemon_info import show_daemon, show_daemon_as_json
 from skiff.cli.output import FAILED, fail, say_wrapped, show_devices, show_json, show_table
-from skiff.daemon.child import ask_child
+from skiff.daemon.child import run_in_child
 
 
 def _show_servers() -> None:
@@ -90,7 +90,7 @@ def json_report() -> dict[str, Any]:
 def _show_this_machine_as_json() -> None:
     # In a child, since UCX and some drivers print on standard output.
     try:
-        report = ask_child(__name__, json_report.__name__, None)
+        report = run_in_child(__name__, json_report.__name__, None)
     except (OSError, ValueError, IndexError, subprocess.SubprocessError):
         fail("listing the transports and devices failed; try `skiff info` without --json", FAILED)
     show_json(report)

@@ -18,7 +18,7 @@ from skiff.cli.config import pin_config, setting_values
 from skiff.cli.hints import setup_hints
 from skiff.cli.output import FAILED, fail, say, show_devices
 from skiff.daemon import gateway
-from skiff.daemon.child import ask_child, list_devices
+from skiff.daemon.child import list_devices, run_in_child
 from skiff.daemon.server import Daemon, Limits, check_kept_name
 from skiff.daemon.workspace import IMPORT_TIMEOUT
 
@@ -30,7 +30,7 @@ DEFAULTS = Limits()
 
 def _signatures(modules: list[str]) -> list[str]:
     try:
-        problem, found = ask_child("skiff.service.published", "survey", IMPORT_TIMEOUT, *modules)
+        problem, found = run_in_child("skiff.service.registry", "survey", IMPORT_TIMEOUT, *modules)
     except (OSError, ValueError, IndexError, subprocess.SubprocessError):
         problem = f"importing {', '.join(modules)} crashed, or took over {IMPORT_TIMEOUT:g} s"
     if problem:
@@ -165,7 +165,7 @@ def serve(
             say(f"It is a SCIF gateway to {library}; clients name it in their scif_gateway setting")
         for signature in signatures:
             say(f"It publishes {signature}")
-        daemon.inquiries.devices = list_devices()
-        _show_devices(daemon.inquiries.devices)
+        daemon.status_server.devices = list_devices()
+        _show_devices(daemon.status_server.devices)
         say("\n" + setup_hints(daemon.address, settings["key_file"], settings["encrypt"]))
         daemon.loop.run()

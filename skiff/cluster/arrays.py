@@ -9,14 +9,14 @@ from typing import Any, Literal, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from skiff import _core
+from skiff import _internal
 from skiff._core import RemoteWindow, Request
+from skiff._deadlines import deadline_after
 from skiff.cluster.copies import ShardCopies
 from skiff.cluster.fanout import Failures, cancel_all, wait_all
 from skiff.cluster.indexing import Piece, split
 from skiff.cluster.placement import ClusterDevice, Shard
 from skiff.cluster.replication import Replicator, Update, posts_of
-from skiff.service.calls import deadline_after
 
 Op = Literal["sum", "prod", "min", "max"]
 _UFUNCS = {"sum": np.add, "prod": np.multiply, "min": np.minimum, "max": np.maximum}
@@ -84,7 +84,9 @@ class ClusterArray:
         self._replicator.wait_for_jobs([copies])
         if len(copies.windows) == 1:
             return copies.require_usable()
-        return {device: _core.read_only(each) for device, each in copies.require_usable().items()}
+        return {
+            device: _internal.read_only(each) for device, each in copies.require_usable().items()
+        }
 
     def _fetch(
         self,
@@ -223,11 +225,13 @@ class ClusterArray:
             shard = next((each.shard for each in self._copies if each.usable()), 0)
             pieces = [Piece(shard, (slice(0),), ...)]
         parts = self._fetch(
-            pieces, lambda window, p: partial(_core.post_partial_reduce, window, op, p.at), deadline
+            pieces,
+            lambda window, p: partial(_internal.post_partial_reduce, window, op, p.at),
+            deadline,
         )
         with np.errstate(all="ignore"):
             total = _UFUNCS[op].reduce(parts)
-        return _core.finish_reduce(self._any_window, op, total)
+        return _internal.finish_reduce(self._any_window, op, total)
 
     def free(self) -> None:
         """Frees every copy, once the array's pending updates have finished.
@@ -247,7 +251,7 @@ class ClusterArray:
 
     def __setitem__(self, at: Any, value: Any) -> None:
         shape, _ = split(at, self.shape, self.shards)
-        cast = _core.cast_for(self._any_window, value)
+        cast = _internal.cast_for(self._any_window, value)
         while cast.ndim > len(shape) and len(cast) == 1:  # as NumPy's assignment allows
             cast = cast[0, ...]
         self.write(np.broadcast_to(cast, shape), at)
@@ -263,7 +267,7 @@ class ClusterArray:
 
 def _snapshot(data: Any) -> NDArray[Any]:
     """Copies `data`, so that the caller cannot change it. Broadcast axes are not expanded."""
-    array = _core.host_array(data)
+    array = _internal.host_array(data)
     distinct = array[(*(slice(None if stride else 1) for stride in array.strides), ...)]
     return np.broadcast_to(distinct.copy(), array.shape)
 

@@ -6,15 +6,15 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, Final, Literal, Self
 
-from skiff import _core, _dtypes, _installation
+from skiff import _dtypes, _installation, _internal
 from skiff._core import Kernel, RemoteWindow, Request
+from skiff._deadlines import deadline_after
 from skiff.cluster.arrays import ClusterArray
 from skiff.cluster.copies import ShardCopies
 from skiff.cluster.fanout import Failures, parallel_map
 from skiff.cluster.placement import ClusterDevice, place
 from skiff.cluster.replication import Replicator, Update, posts_of
 from skiff.cluster.subscripts import check_subscripts
-from skiff.service.calls import deadline_after
 from skiff.service.client import Service, connect_service
 
 Devices = ClusterDevice | Sequence[ClusterDevice] | None
@@ -158,7 +158,7 @@ class Cluster:
             MemoryError: A device is out of memory, or a daemon's quota is used up.
             ConnectionError: A device that the array needs is lost.
         """
-        data = data if hasattr(data, "shape") else _core.array_from(data)
+        data = data if hasattr(data, "shape") else _internal.array_from(data)
         made = self.zeros(tuple(data.shape), data.dtype, devices=devices, replicas=replicas)
         try:
             made.write(data)
@@ -200,7 +200,7 @@ class Cluster:
             self._check_colocated(first, array, name, accesses[name])
         if len(first.shards) > 1:
             first_row_names = {name for name, value in named.items() if value is Cluster.FIRST_ROW}
-            check_subscripts(_core.portable_body(kernel), arrays, named, first_row_names)
+            check_subscripts(_internal.portable_body(kernel), arrays, named, first_row_names)
         used: list[ShardCopies] = []
         updates = []
         for shard in first._copies:

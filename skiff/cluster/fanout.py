@@ -6,8 +6,8 @@ from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 from skiff._core import Request
+from skiff._deadlines import time_left
 from skiff._errors import ClosedError
-from skiff.service.calls import time_left
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

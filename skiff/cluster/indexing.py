@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skiff import _core
+from skiff import _internal
 from skiff.cluster.placement import Shard
 
 
@@ -44,7 +44,7 @@ def _slice_pieces(rows: range, shards: Sequence[Shard]) -> Iterator[tuple[int, A
 
 
 def _checked_positions(given: Any, length: int) -> Any:
-    positions = np.asarray(_core.index_item(given))
+    positions = np.asarray(_internal.index_item(given))
     if positions.dtype == bool and positions.shape == (length,):
         return np.flatnonzero(positions)
     if positions.ndim > 1 or positions.dtype.kind not in "iu":
@@ -64,7 +64,8 @@ def split(
     if any(map(_is_array, rest)) or (before and _is_array(first)):
         raise IndexError("an array of positions must be the first item of the index")
     rest = tuple(
-        each if each is None or isinstance(each, slice) else _core.index_item(each) for each in rest
+        each if each is None or isinstance(each, slice) else _internal.index_item(each)
+        for each in rest
     )
     tail = np.broadcast_to(0, (1, *shape[1:]))[(0, *rest, ...)].shape
     parts: list[tuple[int, Any, Any]]

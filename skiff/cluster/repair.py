@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from skiff import _core, _dtypes
+from skiff import _dtypes, _internal
 from skiff._core import Endpoint, Kernel, RemoteWindow, Request
 from skiff.cluster.copies import ShardCopies
 from skiff.cluster.fanout import Failures
@@ -61,7 +61,7 @@ class Repairer:
             self._sums[device] = endpoint.zeros(items, "uint64", device=device.name)
         sums = self._sums[device]
         launch = self._kernel.post(sums, window, window.nbytes, items)
-        return [launch, _core.post_partial_reduce(sums, "sum", ...)]
+        return [launch, _internal.post_partial_reduce(sums, "sum", ...)]
 
     def _checksums(self, posted: dict[ClusterDevice, list[Request[Any]]]) -> dict[object, int]:
         found: dict[object, int] = {}

@@ -16,12 +16,12 @@ from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple
 
 from skiff._core import Endpoint, Request
+from skiff._deadlines import time_left
 from skiff._errors import ClosedError
 from skiff.cluster.copies import ShardCopies
 from skiff.cluster.fanout import Failures
 from skiff.cluster.placement import ClusterDevice
 from skiff.cluster.repair import Repairer
-from skiff.service.calls import time_left
 
 
 class Update(NamedTuple):

@@ -10,7 +10,7 @@ import skiff
 LISTING_TIMEOUT = 30
 
 
-def ask_child(module: str, function: str, timeout: float | None, *arguments: str) -> Any:
+def run_in_child(module: str, function: str, timeout: float | None, *arguments: str) -> Any:
     # Its answer is the last line, since a driver or a module may print too.
     program = (
         f"import json, os, sys, {module}; answer = {module}.{function}(*sys.argv[1:]);"
@@ -24,6 +24,6 @@ def ask_child(module: str, function: str, timeout: float | None, *arguments: str
 
 def list_devices() -> list[skiff.Device] | None:
     try:
-        return [skiff.Device(*row) for row in ask_child("skiff", "devices", LISTING_TIMEOUT)]
+        return [skiff.Device(*row) for row in run_in_child("skiff", "devices", LISTING_TIMEOUT)]
     except (OSError, ValueError, IndexError, subprocess.SubprocessError):
         return None

@@ -16,8 +16,8 @@ from typing import NamedTuple, Self
 
 import skiff
 from skiff import _internal
-from skiff.daemon.inquiries import StatusServer
 from skiff.daemon.loop import Loop
+from skiff.daemon.status import StatusServer
 from skiff.daemon.workspace import Cause, Client, Workspace, log
 
 PRIVATE = "private"
@@ -146,7 +146,9 @@ class Daemon:
             "memory_quota": self.memory_quota,
             "kept_workspaces": sorted(set(kept)),
         }
-        self.inquiries = StatusServer(_new_listener_id(()), facts, float(settings["peer_timeout"]))
+        self.status_server = StatusServer(
+            _new_listener_id(()), facts, float(settings["peer_timeout"])
+        )
         _allow_every_descriptor()
         self.loop = Loop()
         self.loop.watch(self._event_fd, self._on_request)
@@ -190,7 +192,7 @@ class Daemon:
 
     def _start_workers(self, wanted: int) -> None:
         while len(self._spares()) < wanted:
-            listener_id = _new_listener_id({*self._workspaces, self.inquiries.listener_id})
+            listener_id = _new_listener_id({*self._workspaces, self.status_server.listener_id})
             try:
                 self._workspaces[listener_id] = Workspace(
                     self.loop,
@@ -248,19 +250,19 @@ class Daemon:
                 with socket.socket(fileno=descriptor) as further:
                     if workspace := self._workspaces.get(request.listener_id):
                         workspace.pass_socket(request.token, further)
-                    elif request.listener_id == self.inquiries.listener_id:
-                        self.inquiries.listener.add_socket(further.detach(), request.token)
+                    elif request.listener_id == self.status_server.listener_id:
+                        self.status_server.listener.add_socket(further.detach(), request.token)
 
     def _accept_status_request(self, request: ConnectionRequest) -> None:
-        if not self.inquiries.slots.acquire(blocking=False):
+        if not self.status_server.slots.acquire(blocking=False):
             self._refuse(request, Refusal.BUSY, "it is answering too many inquiries; try again")
             return
         with suppress(OSError, RuntimeError):  # out of descriptors or threads
             if (descriptor := self._dispatcher.accept(request.id, "inquiry")) is not None:
-                self.inquiries.listener.add_socket(descriptor, None)
-                self.inquiries.respond_to_next(each for each in self.running() if each.name)
+                self.status_server.listener.add_socket(descriptor, None)
+                self.status_server.respond_to_next(each for each in self.running() if each.name)
                 return
-        self.inquiries.slots.release()
+        self.status_server.slots.release()
 
     def _assign_waiting(self) -> None:
         # Only a new client starts workers, so that one that cannot start is not retried forever.

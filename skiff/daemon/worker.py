@@ -15,7 +15,7 @@ import skiff
 from skiff import _internal, _opencl
 from skiff.daemon import gateway, services
 from skiff.daemon.services import Meter
-from skiff.service.published import publish
+from skiff.service.registry import publish
 from skiff.service.server import Server
 
 # From the daemon, with a socket. A further socket comes with its token instead.

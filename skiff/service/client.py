@@ -7,8 +7,8 @@ from typing import Any, Self
 
 from skiff import _internal
 from skiff._core import Call, Endpoint
+from skiff._deadlines import deadline_after, time_left
 from skiff.service import wire
-from skiff.service.calls import deadline_after, time_left
 
 
 class Function:

@@ -17,7 +17,7 @@ import skiff
 from skiff import _internal
 from skiff._core import Endpoint, Request, Window
 from skiff.service import wire
-from skiff.service.published import Published
+from skiff.service.registry import Published
 
 MAX_WAITING = 1024  # further calls stay in the connection
 MAX_WAITING_BYTES = 128 << 20
@@ -150,7 +150,7 @@ class Session:
         drift, self._last_arrival = MAX_DRIFT * (now - self._last_arrival), now
         self._clock_offset = min(self._clock_offset + drift, now - sent)
         if kind == wire.FORGET:
-            wire.take_back(self._windows.pop(call_id, []), 1)
+            wire.close_windows(self._windows.pop(call_id, []), 1)
             for call in [each for each in self._waiting if each.id == call_id]:
                 self._dequeue(call)
             if self._next and self._next.id == call_id:

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from skiff._core import Endpoint, RemoteWindow, Request, Window, host_array
+from skiff._core import Endpoint, RemoteWindow, Request, Window
 from skiff._errors import ServiceError, SupersededError
-from skiff._internal import commit_for_peer
+from skiff._internal import commit_for_peer, host_array
 
 PRIVATE_DATA = b"skiff service client 1"
 CALL, REPLY, FORGET = 1, 2, 3
@@ -160,12 +160,12 @@ def register_values(endpoint: Endpoint, call_id: int, large: dict[int, Any]) -> 
     try:
         windows.extend(endpoint.register(each, f"{call_id}.{at}") for at, each in large.items())
     except BaseException:
-        take_back(windows, 0)
+        close_windows(windows, 0)
         raise
     return windows
 
 
-def take_back(windows: list[Window], timeout: float) -> None:
+def close_windows(windows: list[Window], timeout: float) -> None:
     """Closes the windows, and empties their list."""
     with suppress(IndexError):  # another thread may take the last
         while True:

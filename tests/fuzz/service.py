@@ -9,7 +9,7 @@ import numpy as np
 with atheris.instrument_imports(include=["skiff.service"]):
     import skiff
     from skiff.service import server, wire
-    from skiff.service.published import Published
+    from skiff.service.registry import Published
 
 
 def scale(x: np.ndarray, by: float = 2.0) -> np.ndarray:

@@ -8,7 +8,7 @@ from support.commands import outcome
 from support.daemons import SERVE, Served
 
 import skiff
-from skiff.service.published import survey
+from skiff.service.registry import survey
 
 
 @pytest.fixture

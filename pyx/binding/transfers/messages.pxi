@@ -130,7 +130,7 @@ def limit_messages(Endpoint endpoint not None, uint64_t max_length):
     endpoint.max_message = max_length
 
 
-def is_spent(Endpoint endpoint not None):
+def is_drained(Endpoint endpoint not None):
     """Whether the connection has ended, and no message is left."""
     return (not endpoint.saved_messages
             and (skiff_state(endpoint.handle) & (SKIFF_CAN_RECV | SKIFF_ENDED) == SKIFF_ENDED))

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 import skiff
 from skiff.cli.bench.transports import Plan, timings
-from skiff.service.published import Published, import_module
+from skiff.service.registry import Published, import_module
 from skiff.service.wire import Absent
 
 # No larger size is tried after a run that took this long on both sides, or ten times on either.

@@ -30,7 +30,7 @@ MAX_REPORT = 64 << 20
 Report = dict[str, Any]
 
 
-def inquire(address: str, timeout: float) -> Report:
+def fetch_status(address: str, timeout: float) -> Report:
     """Returns the status of the daemon at that address."""
     with _internal.connect_with(PRIVATE_DATA, address, timeout, SETTINGS) as daemon:
         if daemon.workspace is None:
