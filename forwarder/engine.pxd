@@ -1,4 +1,4 @@
-# Fills in the structs of skiff.h. These are inline, so that each library has its own copy.
+# Inline helpers with which the forwarders fill in the structs of skiff.h.
 from libc.string cimport memset, strlen
 
 from pyx.includes.api cimport (
@@ -22,10 +22,10 @@ cdef inline skiff_window_spec landing_for(void* memory, size_t length) noexcept 
 
 
 cdef inline int dial_service(const char* address, const skiff_settings* settings,
-                             const char* greeting, skiff_endpoint** link) noexcept nogil:
-    """Starts to connect to a daemon, whose dispatcher picks the service by the greeting."""
+                             const char* greeting, skiff_endpoint** endpoint) noexcept nogil:
+    """Starts to connect to a daemon. The private data, `greeting`, selects the service."""
     cdef skiff_options options
     memset(&options, 0, sizeof(options))
     options.size, options.settings = sizeof(options), settings
     options.greeting, options.greeting_length = greeting, strlen(greeting)
-    return skiff_connect_start(address, &options, link)
+    return skiff_connect_start(address, &options, endpoint)

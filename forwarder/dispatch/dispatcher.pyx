@@ -1,4 +1,4 @@
-"""Hands each client that comes to a daemon's worker to the service that its greeting asks for."""
+"""Routes each client of a daemon's worker to the service that its private data names."""
 from libc.errno cimport ENOSPC
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcmp, strlen
@@ -13,55 +13,56 @@ from pyx.includes.threads cimport thread_spawn
 cdef enum:
     MAX_SERVICES = 4
 
-# Any other client, which the engine serves for as long as we hold it.
-cdef struct Other:
-    Other* next
-    skiff_endpoint* link
+# A client of no service. The engine serves it for as long as its endpoint stays open.
+cdef struct PlainClient:
+    PlainClient* next
+    skiff_endpoint* endpoint
 
 cdef Service services[MAX_SERVICES]
 cdef int service_count
 
 
-cdef const Service* service_for(skiff_endpoint* link) noexcept nogil:
+cdef const Service* service_for(skiff_endpoint* endpoint) noexcept nogil:
     cdef skiff_endpoint_info info
     cdef int at
     info.size = sizeof(info)
-    for at in range(service_count if skiff_describe(link, &info) == 0 else 0):
+    for at in range(service_count if skiff_describe(endpoint, &info) == 0 else 0):
         if (info.greeting_length == strlen(services[at].greeting)
                 and memcmp(info.greeting, services[at].greeting, info.greeting_length) == 0):
             return &services[at]
     return NULL
 
 
-cdef void hold(Other** others, skiff_endpoint* link) noexcept nogil:
-    while others[0] != NULL:
-        other = others[0]
-        if skiff_state(other.link) & SKIFF_ENDED:
-            others[0] = other.next
-            skiff_close(other.link)
-            free(other)
+cdef void keep_open(PlainClient** clients, skiff_endpoint* endpoint) noexcept nogil:
+    """Keeps the endpoint open, and closes those in the list that have ended."""
+    while clients[0] != NULL:
+        client = clients[0]
+        if skiff_state(client.endpoint) & SKIFF_ENDED:
+            clients[0] = client.next
+            skiff_close(client.endpoint)
+            free(client)
         else:
-            others = &other.next
-    others[0] = <Other*>malloc(sizeof(Other))
-    if others[0] != NULL:
-        others[0][0] = Other(NULL, link)
+            clients = &client.next
+    clients[0] = <PlainClient*>malloc(sizeof(PlainClient))
+    if clients[0] != NULL:
+        clients[0][0] = PlainClient(NULL, endpoint)
 
 
-cdef void* admit(void* room) noexcept nogil:
-    cdef Other* others = NULL
-    cdef skiff_endpoint* link
+cdef void* accept_loop(void* listener) noexcept nogil:
+    cdef PlainClient* clients = NULL
+    cdef skiff_endpoint* endpoint
     cdef const Service* service
-    while skiff_accept(<skiff_listener*>room, SKIFF_FOREVER, &link) == 0:
-        service = service_for(link)
+    while skiff_accept(<skiff_listener*>listener, SKIFF_FOREVER, &endpoint) == 0:
+        service = service_for(endpoint)
         if service != NULL:
-            service.start(<skiff_listener*>room, link)
+            service.start(<skiff_listener*>listener, endpoint)
         else:
-            hold(&others, link)
+            keep_open(&clients, endpoint)
     return NULL
 
 
 cdef public int skiff_dispatch_offer(void (*describe)(void* service) noexcept nogil) noexcept nogil:
-    """Takes a library's skiff_service. Call it before the start."""
+    """Registers a library's skiff_service function. Call it before skiff_dispatch_start."""
     global service_count
     if service_count == MAX_SERVICES:
         return -ENOSPC
@@ -70,5 +71,5 @@ cdef public int skiff_dispatch_offer(void (*describe)(void* service) noexcept no
     return 0
 
 
-cdef public int skiff_dispatch_start(skiff_listener* room) noexcept nogil:
-    return thread_spawn("skiff-dispatch", admit, room)
+cdef public int skiff_dispatch_start(skiff_listener* listener) noexcept nogil:
+    return thread_spawn("skiff-dispatch", accept_loop, listener)

@@ -1,9 +1,9 @@
 from pyx.includes.api cimport skiff_endpoint, skiff_listener
 
 
-# What a library's `void skiff_service(Service*)` fills in. Its `uint64_t skiff_service_allocated()`
-# gives the bytes that it counts against memory_quota.
+# A forwarder's library fills this in, in its `void skiff_service(Service*)`. It also exports
+# `uint64_t skiff_service_allocated()`, which returns the bytes that count against memory_quota.
 cdef struct Service:
-    const char* greeting  # of its clients
-    # It takes over the link, and must not block.
-    void (*start)(skiff_listener* room, skiff_endpoint* link) noexcept nogil
+    const char* greeting  # the private data that its clients connect with
+    # Takes ownership of the endpoint, and must not block.
+    void (*start)(skiff_listener* listener, skiff_endpoint* endpoint) noexcept nogil

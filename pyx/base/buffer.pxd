@@ -7,7 +7,8 @@ cdef struct Buffer:
     size_t start
     size_t end
 
-cdef extern bint buffer_reserve(Buffer* buffer, size_t room) noexcept nogil
+# Makes space for `length` more bytes at `end`. False if there is no memory.
+cdef extern bint buffer_reserve(Buffer* buffer, size_t length) noexcept nogil
 cdef extern void buffer_trim(Buffer* buffer) noexcept nogil
 cdef extern void buffer_free(Buffer* buffer) noexcept nogil
 

@@ -1,20 +1,20 @@
-"""A queue of bytes that grows for a transfer and shrinks at rest."""
+"""A byte queue that grows on demand, and can be trimmed when it is empty."""
 from libc.stdlib cimport free, realloc
 from libc.string cimport memmove
 
 
-cdef bint buffer_reserve(Buffer* buffer, size_t room) noexcept nogil:
-    cdef size_t held = buffered(buffer)
-    cdef size_t capacity = max(held + room, 2 * held, <size_t>RESTING_BUFFER)
+cdef bint buffer_reserve(Buffer* buffer, size_t length) noexcept nogil:
+    cdef size_t used = buffered(buffer)
+    cdef size_t capacity = max(used + length, 2 * used, <size_t>RESTING_BUFFER)
     cdef char* larger
-    if held == 0:
+    if used == 0:
         buffer.start = buffer.end = 0
-    if buffer.capacity - buffer.end >= room:
+    if buffer.capacity - buffer.end >= length:
         return True
     if buffer.start > 0:
-        memmove(buffer.data, buffer.data + buffer.start, held)
-        buffer.start, buffer.end = 0, held
-    if buffer.capacity - held < room:
+        memmove(buffer.data, buffer.data + buffer.start, used)
+        buffer.start, buffer.end = 0, used
+    if buffer.capacity - used < length:
         larger = <char*>realloc(buffer.data, capacity)
         if larger == NULL:
             return False

@@ -43,7 +43,7 @@ cdef char* read_text(const char* folder, const char* name, char* text) noexcept 
 
 
 cdef double number_after(const char* text, const char* label, double otherwise) noexcept nogil:
-    """Both versions' words for no limit, max and -1, give `otherwise`."""
+    """Returns `otherwise` for "max" and "-1", which mean no limit in cgroup v2 and v1."""
     cdef const char* found = strstr(text, label)
     if found == NULL or not c'0' <= found[strlen(label)] <= c'9':
         return otherwise
@@ -63,7 +63,7 @@ cdef bint is_listed(char* list, const char* name) noexcept nogil:
 
 
 cdef const char* own_path(char* lines, const char* controller, bint* is_v2) noexcept nogil:
-    """From lines of ID:CONTROLLERS:PATH. Version 2 has each controller that version 1 has not."""
+    """Parses lines of ID:CONTROLLERS:PATH. A controller that v1 does not list belongs to v2."""
     cdef const char* unified = NULL
     cdef char* line
     cdef char* controllers
@@ -118,7 +118,7 @@ cdef double memory_of(const Cgroup* group) noexcept nogil:
     cdef char text[TEXT_CAPACITY]
     cdef double limit = number_in(group, "memory.max" if group.is_v2 else "memory.limit_in_bytes",
                                   INFINITY)
-    if not group.is_v2 and group.folder[group.root_length] == 0:  # ancestors that are out of sight
+    if not group.is_v2 and group.folder[group.root_length] == 0:  # for unmounted ancestors
         limit = min(limit, number_after(read_text(group.folder, "memory.stat", text),
                                         "hierarchical_memory_limit ", INFINITY))
     return limit if limit < host_memory_size(True) else INFINITY
@@ -150,7 +150,8 @@ cdef double cgroup_memory() noexcept nogil:
 
 
 cdef double file_cache_of(const Cgroup* group) noexcept nogil:
-    """The kernel drops it before it kills a process. Shared memory is not part of it."""
+    """The page cache that the kernel reclaims before it kills a process. It excludes shared
+    memory."""
     cdef char text[TEXT_CAPACITY]
     read_text(group.folder, "memory.stat", text)
     if group.is_v2:
@@ -159,8 +160,8 @@ cdef double file_cache_of(const Cgroup* group) noexcept nogil:
             + number_after(text, "total_inactive_file ", 0))
 
 
-cdef bint cgroup_has_room(double length, double spare, double least_used, double* limit,
-                          double* used) noexcept nogil:
+cdef bint cgroup_has_space(double length, double spare, double min_used, double* limit,
+                           double* used) noexcept nogil:
     cdef Cgroup group
     cdef bint found = find_own(&group, "memory")
     while found:
@@ -170,7 +171,7 @@ cdef bint cgroup_has_room(double length, double spare, double least_used, double
                                 else "memory.usage_in_bytes", 0)
             if used[0] + length + spare > limit[0]:  # the statistics are slow to read
                 used[0] -= file_cache_of(&group)
-            used[0] = max(used[0], least_used)
+            used[0] = max(used[0], min_used)
             if used[0] + length + spare > limit[0]:
                 return False
         found = go_to_parent(&group)

@@ -1,6 +1,7 @@
 from libc.stdint cimport uint32_t
 
-# An epoll set with a thread. Writing to `alarm` wakes it, with an event whose pointer is NULL.
+# An epoll set and the thread that waits on it. Writing to the eventfd `alarm` wakes the thread,
+# with an event whose pointer is NULL.
 cdef struct EpollSet:
     int epoll
     int alarm

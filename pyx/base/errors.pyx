@@ -20,8 +20,8 @@ cdef extern from * nogil:
     char thread_error[ERROR_CAPACITY]
 
 
-cdef at_load make_room() noexcept nogil:
-    # glibc allocates it at its first use, and aborts if that is when memory has run out.
+cdef at_load touch_thread_error() noexcept nogil:
+    # glibc allocates thread-local storage at its first use, and aborts if memory has run out.
     thread_error[0] = 0
 
 
@@ -38,7 +38,8 @@ cdef void append(const char* separator, const char* text) noexcept nogil:
 
 
 cdef int add_remedy(int code) noexcept nogil:
-    """For a limit that the process has reached, unless the text has it already."""
+    """Appends how to raise a limit that has been reached, unless the text says so. Returns
+    -code."""
     cdef int saved = errno
     if code == EMFILE and strstr(thread_error, "ulimit -n") == NULL:
         append_descriptor_remedy(thread_error, ERROR_CAPACITY)

@@ -1,4 +1,4 @@
-"""Tells whether a failure is due to a limit, since libraries and mmap do not say."""
+"""Detects that descriptors or mappings have run out, which libraries and mmap do not report."""
 from libc.errno cimport EMFILE, ENOMEM
 from posix.fcntl cimport O_CLOEXEC, O_RDONLY, open
 from posix.unistd cimport close, read
@@ -6,7 +6,7 @@ from posix.unistd cimport close, read
 from pyx.includes.limits cimport free_descriptors, mapping_limit
 
 cdef enum:
-    # A library that has failed has given back the few that it took.
+    # Margins, since a library that has failed has already released the few that it took.
     FEW_DESCRIPTORS = 16
     FEW_MAPPINGS = 64
 

@@ -1,4 +1,4 @@
-# Whole files, by name within an open folder. A failure gives -1 and leaves errno.
+# Names are relative to an open folder, as for openat. A failure returns -1 and sets errno.
 
 cdef struct Bytes:
     char* data  # from malloc
@@ -9,7 +9,7 @@ cdef extern int file_read_whole(int folder, const char* name, Bytes* content) no
 # The file must be new, and only its owner may use it.
 cdef extern int file_write_whole(int folder, const char* name, const void* data,
                                  size_t length) noexcept nogil
-# Makes the missing folders above a path, for their owner alone. The path ends up as it was.
+# Creates a path's missing parent folders, with mode 0700. It edits `path`, and then restores it.
 cdef extern int folders_make_above(char* path) noexcept nogil
 
 cdef extern from "<fcntl.h>" nogil:

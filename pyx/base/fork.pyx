@@ -1,4 +1,4 @@
-"""Starts a forked child afresh.
+"""Fork handlers, which reset the library in a forked child.
 
 The child closes every descriptor of the engine, so that peers still notice the parent's death.
 Inherited objects are never touched again: their locks may be held by threads that no longer exist.
@@ -16,17 +16,17 @@ from pyx.includes.linux cimport (
 )
 
 cdef enum:
-    MAX_ZEROED = 16
+    MAX_ZEROED = 32
 
 cdef struct ForkHandlers:
     void (*before)() noexcept nogil
     void (*after)(bint in_child) noexcept nogil
 
-cdef pthread_once_t guarded
-cdef unsigned forks
-cdef pthread_mutex_t kept_lock
-cdef char* kept
-cdef int kept_capacity
+cdef pthread_once_t handlers_installed
+cdef unsigned fork_generation
+cdef pthread_mutex_t tracked_lock
+cdef char* tracked
+cdef int tracked_capacity
 cdef ForkHandlers handlers[FORK_STAGES]
 cdef iovec zeroed[MAX_ZEROED]
 cdef int zeroed_count
@@ -49,12 +49,12 @@ cdef void before_fork() noexcept nogil:
     cdef int stage
     for stage in range(<int>FORK_STAGES):
         handlers[stage].before()
-    pthread_mutex_lock(&kept_lock)
+    pthread_mutex_lock(&tracked_lock)
 
 
 cdef void resume(bint in_child) noexcept nogil:
     cdef int stage
-    pthread_mutex_unlock(&kept_lock)
+    pthread_mutex_unlock(&tracked_lock)
     for stage in reversed(range(<int>FORK_STAGES)):
         handlers[stage].after(in_child)
 
@@ -64,13 +64,13 @@ cdef void after_fork() noexcept nogil:
 
 
 cdef void after_fork_in_child() noexcept nogil:
-    global forks
+    global fork_generation
     cdef int descriptor, at
-    for descriptor in range(kept_capacity):
-        if kept[descriptor]:
-            kept[descriptor] = False
+    for descriptor in range(tracked_capacity):
+        if tracked[descriptor]:
+            tracked[descriptor] = False
             close(descriptor)
-    forks += 1
+    fork_generation += 1
     for at in range(zeroed_count):
         memset(zeroed[at].iov_base, 0, zeroed[at].iov_len)
     resume(True)
@@ -81,43 +81,43 @@ cdef void install_handlers() noexcept nogil:
 
 
 cdef void fork_guard() noexcept nogil:
-    pthread_once(&guarded, install_handlers)
+    pthread_once(&handlers_installed, install_handlers)
 
 
 cdef unsigned current_generation() noexcept nogil:
-    return forks
+    return fork_generation
 
 
 cdef int check_generation(unsigned generation) noexcept nogil:
-    if generation == forks:
+    if generation == fork_generation:
         return 0
     return fail(EBADF, "this handle belongs to the process that forked us; open a new one here")
 
 
 cdef int descriptor_keep(int descriptor) noexcept nogil:
-    global kept, kept_capacity
+    global tracked, tracked_capacity
     cdef char* larger
     if descriptor < 0:
         return descriptor
-    pthread_mutex_lock(&kept_lock)
-    if descriptor >= kept_capacity:
-        larger = <char*>realloc(kept, 2 * descriptor + 64)
+    pthread_mutex_lock(&tracked_lock)
+    if descriptor >= tracked_capacity:
+        larger = <char*>realloc(tracked, 2 * descriptor + 64)
         if larger == NULL:
-            pthread_mutex_unlock(&kept_lock)
+            pthread_mutex_unlock(&tracked_lock)
             close(descriptor)
             (&errno)[0] = ENOMEM
             return -1
-        memset(larger + kept_capacity, 0, 2 * descriptor + 64 - kept_capacity)
-        kept, kept_capacity = larger, 2 * descriptor + 64
-    kept[descriptor] = True
-    pthread_mutex_unlock(&kept_lock)
+        memset(larger + tracked_capacity, 0, 2 * descriptor + 64 - tracked_capacity)
+        tracked, tracked_capacity = larger, 2 * descriptor + 64
+    tracked[descriptor] = True
+    pthread_mutex_unlock(&tracked_lock)
     return descriptor
 
 
 cdef void descriptor_drop(int descriptor) noexcept nogil:
     if descriptor < 0:
         return
-    pthread_mutex_lock(&kept_lock)
-    kept[descriptor] = False
+    pthread_mutex_lock(&tracked_lock)
+    tracked[descriptor] = False
     close(descriptor)
-    pthread_mutex_unlock(&kept_lock)
+    pthread_mutex_unlock(&tracked_lock)

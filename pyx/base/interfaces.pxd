@@ -1,28 +1,14 @@
-from libc.stdint cimport uint16_t, uint32_t
+from libc.stdint cimport uint32_t
 
 from pyx.includes.linux cimport sockaddr, sockaddr_storage
 
-
-cdef extern from "<netinet/in.h>" nogil:
-    struct in_addr:
-        uint32_t s_addr
-    struct in6_addr:
-        unsigned char s6_addr[16]
-    struct sockaddr_in:
-        uint16_t sin_family
-        uint16_t sin_port
-        in_addr sin_addr
-    struct sockaddr_in6:
-        uint16_t sin6_port
-        in6_addr sin6_addr
-        uint32_t sin6_scope_id
 
 cdef extern from "<net/if.h>" nogil:
     enum:
         IF_NAMESIZE
     unsigned if_nametoindex(const char* name)
 
-# From where an IP address can be dialled.
+# From where an IP address can be reached.
 cdef enum Scope:
     SCOPE_WILDCARD
     SCOPE_LOOPBACK
@@ -30,7 +16,7 @@ cdef enum Scope:
     SCOPE_GLOBAL
 
 cdef extern Scope scope_of(const sockaddr* address) noexcept nogil
-# Whether it is a link-local IPv6 address that does not say which interface leads to it.
+# Whether it is a link-local IPv6 address without a zone, which is the index of an interface.
 cdef extern bint lacks_zone(const sockaddr* address) noexcept nogil
 # Fills in the interfaces that have a link-local IPv6 address, and returns their count.
 cdef extern size_t zones_list(uint32_t* zones, size_t capacity) noexcept nogil

@@ -1,8 +1,12 @@
 """This machine's IP addresses. It asks only the kernel, as a name server may be slow."""
+from libc.stdint cimport uint16_t
 from libc.stdio cimport FILE, fclose, fgets, fopen, sscanf
 from libc.string cimport memcpy, memset, strcmp, strlen, strncmp
 
-from pyx.includes.linux cimport AF_INET, AF_INET6, freeifaddrs, getifaddrs, ifaddrs
+from pyx.includes.linux cimport (
+    AF_INET, AF_INET6, IN6_IS_ADDR_LINKLOCAL, IN6_IS_ADDR_LOOPBACK, IN6_IS_ADDR_UNSPECIFIED,
+    freeifaddrs, getifaddrs, ifaddrs, in6_addr, sockaddr_in, sockaddr_in6,
+)
 
 
 cdef extern from "<net/if.h>" nogil:
@@ -13,9 +17,6 @@ cdef extern from "<netinet/in.h>" nogil:
     enum:
         INADDR_LOOPBACK
     uint32_t htonl(uint32_t number)
-    bint IN6_IS_ADDR_UNSPECIFIED(const in6_addr* address)
-    bint IN6_IS_ADDR_LOOPBACK(const in6_addr* address)
-    bint IN6_IS_ADDR_LINKLOCAL(const in6_addr* address)
 
 # The interface of the default route in each family, or an empty name.
 cdef struct Routes:
@@ -40,7 +41,7 @@ cdef bint lacks_zone(const sockaddr* address) noexcept nogil:
             and (<const sockaddr_in6*>address).sin6_scope_id == 0)
 
 
-cdef bint leads_out(const ifaddrs* entry, int family) noexcept nogil:
+cdef bint is_external(const ifaddrs* entry, int family) noexcept nogil:
     return (entry.ifa_addr != NULL and entry.ifa_addr.sa_family == family
             and entry.ifa_flags & (IFF_UP | IFF_LOOPBACK) == IFF_UP)
 
@@ -51,7 +52,7 @@ cdef size_t zones_list(uint32_t* zones, size_t capacity) noexcept nogil:
     getifaddrs(&found)
     cdef const ifaddrs* entry = found
     while entry != NULL and count < capacity:
-        if leads_out(entry, AF_INET6) and scope_of(entry.ifa_addr) == SCOPE_LINK:
+        if is_external(entry, AF_INET6) and scope_of(entry.ifa_addr) == SCOPE_LINK:
             zones[count] = (<const sockaddr_in6*>entry.ifa_addr).sin6_scope_id
             count += count == 0 or zones[count] != zones[count - 1]
         entry = entry.ifa_next
@@ -59,14 +60,14 @@ cdef size_t zones_list(uint32_t* zones, size_t capacity) noexcept nogil:
     return count
 
 
-cdef void read_default_route(const char* path, const char* pattern, char* name) noexcept nogil:
-    """The kernel lists the preferred one first. `pattern` takes its interface, and ends in %n."""
+cdef void read_default_route(const char* path, const char* format, char* name) noexcept nogil:
+    """Finds the preferred default route's interface. `format` scans its name, and ends in %n."""
     cdef FILE* file = fopen(path, "re")
     cdef char line[256]
     cdef int matched = 0
     while file != NULL and not matched and fgets(line, sizeof(line), file) != NULL:
-        sscanf(line, pattern, name, &matched)
-        if strcmp(name, "lo") == 0:  # a route that rejects
+        sscanf(line, format, name, &matched)
+        if strcmp(name, "lo") == 0:  # an unreachable route
             matched = 0
     if file != NULL:
         fclose(file)
@@ -78,20 +79,20 @@ cdef inline bint starts_with(const char* text, const char* start) noexcept nogil
     return strncmp(text, start, strlen(start)) == 0
 
 
-cdef bint serves_guests(const char* name) noexcept nogil:
+cdef bint is_local_bridge(const char* name) noexcept nogil:
     """A bridge to this machine's own containers and virtual machines."""
     return (starts_with(name, "docker") or starts_with(name, "br-") or starts_with(name, "virbr")
             or starts_with(name, "podman") or starts_with(name, "cni") or starts_with(name, "lx"))
 
 
-cdef unsigned merit_of(const ifaddrs* entry, const Routes* routes, int family) noexcept nogil:
-    """Each bit outweighs all the lower ones."""
+cdef unsigned score_of(const ifaddrs* entry, const Routes* routes, int family) noexcept nogil:
+    """Ranks an address for advertising to other machines. Each term outweighs all that follow
+    it."""
     cdef const char* name = entry.ifa_name
     cdef bint is_default = strcmp(name, routes.ipv4) == 0 or strcmp(name, routes.ipv6) == 0
-    return (32 * (is_default or not serves_guests(name))
-            + 16 * (scope_of(entry.ifa_addr) == SCOPE_GLOBAL)
-            + 8 * (entry.ifa_flags & IFF_RUNNING != 0) + 4 * is_default
-            + 2 * (entry.ifa_addr.sa_family == family) + 1)
+    return (32 * (is_default or not is_local_bridge(name)) + 16
+            * (scope_of(entry.ifa_addr) == SCOPE_GLOBAL) + 8 * (entry.ifa_flags & IFF_RUNNING != 0)
+            + 4 * is_default + 2 * (entry.ifa_addr.sa_family == family) + 1)
 
 
 cdef void set_loopback(sockaddr_storage* address) noexcept nogil:
@@ -118,9 +119,9 @@ cdef void wildcard_replace(sockaddr_storage* address, int family) noexcept nogil
     getifaddrs(&found)
     cdef const ifaddrs* entry = found
     while entry != NULL:
-        if ((leads_out(entry, AF_INET) or (takes_ipv6 and leads_out(entry, AF_INET6)))
-                and merit_of(entry, &routes, family) > best):
-            best = merit_of(entry, &routes, family)
+        if ((is_external(entry, AF_INET) or (takes_ipv6 and is_external(entry, AF_INET6)))
+                and score_of(entry, &routes, family) > best):
+            best = score_of(entry, &routes, family)
             memcpy(address, entry.ifa_addr, sizeof(sockaddr_in)
                    if entry.ifa_addr.sa_family == AF_INET else sizeof(sockaddr_in6))
         entry = entry.ifa_next

@@ -1,4 +1,4 @@
-"""The pre-shared key on disk: one line of hexadecimal digits that strangers cannot read."""
+"""The pre-shared key's file: one line of hexadecimal digits that other users cannot read."""
 from libc.errno cimport EACCES, EEXIST, EINVAL, EIO, ENAMETOOLONG, ENOENT, ENOTDIR, errno
 from libc.stdio cimport snprintf
 from libc.string cimport strcmp
@@ -14,7 +14,7 @@ from pyx.base.text cimport text_trim
 from pyx.includes.linux cimport retried
 from pyx.includes.openssl cimport (
     ERR_pop_to_mark, ERR_set_mark, OPENSSL_buf2hexstr_ex, OPENSSL_cleanse, OPENSSL_hexstr2buf_ex,
-    RAND_bytes, start_for_good,
+    RAND_bytes, init_without_atexit,
 )
 from pyx.includes.users cimport OVERFLOW_UID, every_user_has_an_id
 
@@ -23,7 +23,7 @@ cdef extern from "<stdio.h>" nogil:
     int dprintf(int file, const char* format, ...)
 
 cdef extern from "<stdlib.h>" nogil:
-    int mkostemp(char* pattern, int flags)
+    int mkostemp(char* template, int flags)
 
 cdef extern from "<sys/statvfs.h>" nogil:
     enum:
@@ -38,26 +38,26 @@ cdef enum:
     FILE_CAPACITY = 1024
 
 
-cdef int say_how_to_make(int result) noexcept nogil:
+cdef int add_creation_hint(int result) noexcept nogil:
     return fail(-result, "%s; set key_file to a copy of the peers' key, or make a new one with "
                 "`(umask 077; openssl rand -hex 32 > FILE)`", last_error())
 
 
-cdef int say_how_to_mount(int result) noexcept nogil:
+cdef int add_mount_hint(int result) noexcept nogil:
     return fail(-result, "%s; mount it as root's, with mode 0440 and a group of this process (in "
                 "Kubernetes, give the secret's volume `defaultMode: 0440` and the pod an "
                 "`fsGroup`)", last_error())
 
 
 cdef int cannot_create(const char* path) noexcept nogil:
-    return say_how_to_make(fail_system("cannot create the key file %s", path))
+    return add_creation_hint(fail_system("cannot create the key file %s", path))
 
 
 cdef int write_new_key(int file, const char* path) noexcept nogil:
     cdef unsigned char key[KEY_LENGTH]
     cdef char line[KEY_DIGITS + 1]
     try:
-        start_for_good()
+        init_without_atexit()
         if (RAND_bytes(key, KEY_LENGTH) != 1
                 or OPENSSL_buf2hexstr_ex(line, sizeof(line), NULL, key, KEY_LENGTH, 0) != 1):
             return fail(EIO, "OpenSSL gave no random bytes for the key file %s", path)
@@ -70,24 +70,24 @@ cdef int write_new_key(int file, const char* path) noexcept nogil:
 
 
 cdef int create(const char* path) noexcept nogil:
-    cdef char draft[PATH_CAPACITY]
-    if snprintf(draft, sizeof(draft), "%s.XXXXXX", path) >= PATH_CAPACITY:
+    cdef char temporary[PATH_CAPACITY]
+    if snprintf(temporary, sizeof(temporary), "%s.XXXXXX", path) >= PATH_CAPACITY:
         return fail(ENAMETOOLONG, "the key file's path is too long; set key_file to a shorter one")
-    cdef int file = mkostemp(draft, O_CLOEXEC) if folders_make_above(draft) == 0 else -1
+    cdef int file = mkostemp(temporary, O_CLOEXEC) if folders_make_above(temporary) == 0 else -1
     if file < 0:
         return cannot_create(path)
     cdef int result = write_new_key(file, path)
     close(file)
     # Unlike rename, link never replaces the key of a process that got there first.
-    if result == 0 and link(draft, path) < 0 and errno != EEXIST:
+    if result == 0 and link(temporary, path) < 0 and errno != EEXIST:
         result = cannot_create(path)
-    unlink(draft)
+    unlink(temporary)
     return result
 
 
 cdef int decode(char* text, const char* path, unsigned char* key) noexcept nogil:
     cdef size_t length = 0
-    start_for_good()
+    init_without_atexit()
     ERR_set_mark()
     cdef bint valid = OPENSSL_hexstr2buf_ex(key, KEY_LENGTH, &length, text_trim(text), 0) == 1
     ERR_pop_to_mark()
@@ -103,8 +103,9 @@ cdef bint is_on_read_only_mount(const char* path) noexcept nogil:
 
 
 cdef int check_mode(const struct_stat* status, const char* path) noexcept nogil:
-    """Root may share a key with a group, as a mounted secret does. A read-only mount excuses
-    nothing more, since the file behind it may be open to a whole machine."""
+    """Refuses a key that other users can access. Root may share one with a group, as a mounted
+    secret does. A read-only mount allows no more than that, since the file may be mounted elsewhere
+    too."""
     cdef bint read_only = is_on_read_only_mount(path)
     # In a user namespace, the machine's root may have no id.
     cdef bint is_roots = status.st_uid == 0 or (status.st_uid == OVERFLOW_UID
@@ -116,7 +117,7 @@ cdef int check_mode(const struct_stat* status, const char* path) noexcept nogil:
     fail(EACCES, "the key file %s is open to other users (mode %03o)", path,
          <unsigned>(status.st_mode & 0o777))
     if read_only:
-        return say_how_to_mount(-EACCES)
+        return add_mount_hint(-EACCES)
     return fail(EACCES, "%s; run chmod 600 on it, or chmod 440 if root shares it with a group",
                 last_error())
 
@@ -140,23 +141,23 @@ cdef int read_key(int file, const char* path, unsigned char* key) noexcept nogil
 
 
 cdef bint is_default(const char* path) noexcept nogil:
-    cdef char usual[VALUE_CAPACITY]
-    return (path_expand(setting_row(setting_find("key_file")).default_value, usual) == 0
-            and strcmp(path, usual) == 0)
+    cdef char default_path[VALUE_CAPACITY]
+    return (path_expand(setting_row(setting_find("key_file")).default_value, default_path) == 0
+            and strcmp(path, default_path) == 0)
 
 
 cdef int cannot_open(const char* path) noexcept nogil:
     cdef int cause = errno
     cdef int result = fail_system("cannot open the key file %s", path)
     if cause == EACCES and is_on_read_only_mount(path):
-        return say_how_to_mount(result)
-    return say_how_to_make(result) if cause in (ENOENT, ENOTDIR, EACCES) else result
+        return add_mount_hint(result)
+    return add_creation_hint(result) if cause in (ENOENT, ENOTDIR, EACCES) else result
 
 
 cdef int key_load(const char* path, unsigned char* key) noexcept nogil:
     if path[0] == c'~':
-        return say_how_to_make(fail(EINVAL, "there is no home folder for the key file %s, since "
-                                    "HOME is not set", path))
+        return add_creation_hint(fail(EINVAL, "there is no home folder for the key file %s, since "
+                                      "HOME is not set", path))
     cdef bint is_missing = access(path, F_OK) < 0 and errno == ENOENT
     cdef int result = create(path) if is_missing and is_default(path) else 0
     if result < 0:

@@ -29,7 +29,7 @@ cdef const char* level_name(int level) noexcept nogil:
 
 
 cdef int open_log(const skiff_settings* settings) noexcept nogil:
-    """For each line, so that the file can be rotated."""
+    """The file is opened for each line, so that it can be rotated."""
     cdef const char* path = skiff_settings_get(settings, "log_file")
     if strcmp(path, "stderr") == 0:
         return STDERR_FILENO
@@ -73,15 +73,15 @@ cdef void log_say(const skiff_settings* settings, Level level, const char* forma
     vsnprintf(line + at, MAX_LINE - at, format, arguments)
     va_end(arguments)
     cdef size_t end = strlen(line)
-    # A name, or a peer's words, must not start a line or command a terminal.
+    # Text from a peer must not be able to forge a line or send a terminal's escape sequence.
     for at in range(end):
         if <unsigned char>line[at] < ord(" ") or line[at] == 0x7f:
             line[at] = ord(" ")
     line[end] = ord("\n")
     cdef int file = open_log(settings)
-    # A stranger can cause a line, so a pipe that is full or broken must not stop or signal us.
-    cdef pollfd room = pollfd(file, POLLOUT, 0)
-    if poll(&room, 1, 0) > 0 and room.revents == POLLOUT and write(file, line, end + 1) < 0:
-        pass  # there is nowhere to tell of it
+    # Any client can cause a line, so a full or broken pipe must not block us or raise SIGPIPE.
+    cdef pollfd writable = pollfd(file, POLLOUT, 0)
+    if poll(&writable, 1, 0) > 0 and writable.revents == POLLOUT and write(file, line, end + 1) < 0:
+        pass  # there is nowhere to report it
     close_log(settings, file)
     (&errno)[0] = saved

@@ -1,4 +1,4 @@
-"""A thread that takes a share of each large transfer: one core cannot fill the memory bus."""
+"""A helper thread that shares each large copy, since one core cannot saturate the memory bus."""
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 
@@ -23,9 +23,9 @@ cdef enum:
     OFFERED
     HELPING
 
-cdef struct Copier:
-    int taken  # one caller at a time has the copier
-    bint tried
+cdef struct Helper:
+    int taken  # one caller at a time may use the helper
+    bint start_attempted
     bint running
     int state
     int sleepers
@@ -40,58 +40,58 @@ cdef struct SharedCopy:
     int64_t parts, claimed
     int result
 
-cdef Copier copier
+cdef Helper helper
 
 
 cdef void wait_while(int state) noexcept nogil:
     cdef Spinner spinner
     spinner_reset(&spinner, SPIN_TIME, now())
-    while atomic_get(&copier.state) == state:
+    while atomic_get(&helper.state) == state:
         if not spinner_pause(&spinner, now()):
-            atomic_add(&copier.sleepers, 1)
-            futex_wait(&copier.state, state, INFINITY)
-            atomic_add(&copier.sleepers, -1)
+            atomic_add(&helper.sleepers, 1)
+            futex_wait(&helper.state, state, INFINITY)
+            atomic_add(&helper.sleepers, -1)
 
 
-cdef void announce(int state) noexcept nogil:
-    atomic_set(&copier.state, state)
-    if atomic_get(&copier.sleepers):
-        futex_wake(&copier.state)
+cdef void set_state(int state) noexcept nogil:
+    atomic_set(&helper.state, state)
+    if atomic_get(&helper.sleepers):
+        futex_wake(&helper.state)
 
 
-cdef void* help_forever(void* unused) noexcept nogil:
+cdef void* helper_main(void* unused) noexcept nogil:
     while True:
         wait_while(IDLE)
-        if sched_getcpu() == atomic_get(&copier.callers_core):
+        if sched_getcpu() == atomic_get(&helper.callers_core):
             move_to_another_core()
-        if atomic_replace(&copier.state, OFFERED, HELPING):
-            copier.task(copier.context)
-            announce(IDLE)
+        if atomic_replace(&helper.state, OFFERED, HELPING):
+            helper.task(helper.context)
+            set_state(IDLE)
     return unused
 
 
 cdef bint offer(Task task, void* context) noexcept nogil:
-    if not copier.tried:
-        copier.tried = True
-        copier.running = core_count() > 1 and thread_start("skiff-copy", help_forever, NULL) == 0
-    if copier.running:
-        copier.task, copier.context = task, context
-        atomic_publish(&copier.callers_core, sched_getcpu())
-        announce(OFFERED)
-    return copier.running
+    if not helper.start_attempted:
+        helper.start_attempted = True
+        helper.running = core_count() > 1 and thread_start("skiff-copy", helper_main, NULL) == 0
+    if helper.running:
+        helper.task, helper.context = task, context
+        atomic_publish(&helper.callers_core, sched_getcpu())
+        set_state(OFFERED)
+    return helper.running
 
 
 cdef void run_both(Task ours, Task theirs, void* context) noexcept nogil:
-    """Runs two tasks, side by side if the copier gets to its one in time."""
-    cdef bint ours_to_use = not atomic_swap(&copier.taken, True)
-    cdef bint offered = ours_to_use and offer(theirs, context)
+    """Runs two tasks in parallel. If the helper is busy or late, the caller runs both."""
+    cdef bint has_helper = not atomic_swap(&helper.taken, True)
+    cdef bint offered = has_helper and offer(theirs, context)
     ours(context)
-    if not offered or atomic_replace(&copier.state, OFFERED, IDLE):
+    if not offered or atomic_replace(&helper.state, OFFERED, IDLE):
         theirs(context)
     else:
         wait_while(HELPING)
-    if ours_to_use:
-        atomic_set(&copier.taken, False)
+    if has_helper:
+        atomic_set(&helper.taken, False)
 
 
 cdef void copy_parts(SharedCopy* job, int64_t part, int direction) noexcept nogil:
@@ -109,7 +109,7 @@ cdef void copy_upwards(void* job) noexcept nogil:
 
 
 cdef void copy_downwards(void* job) noexcept nogil:
-    """Side by side, both threads would clear each fresh huge page, and one of them in vain."""
+    """From the far end. Working side by side, both threads would zero each new huge page."""
     copy_parts(<SharedCopy*>job, (<SharedCopy*>job).parts - 1, -1)
 
 
@@ -125,4 +125,4 @@ cdef int copy_shared(CopyPart copy, void* context, uint64_t position,
 
 
 cdef at_load reset_in_children() noexcept nogil:
-    fork_zero_in_child(&copier, sizeof(copier))
+    fork_zero_in_child(&helper, sizeof(helper))

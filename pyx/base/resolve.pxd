@@ -1,4 +1,4 @@
-# What dial.pyx keeps for a connection.
+# The addresses that a client is trying to connect to. engine/connection/dial.pyx tries them.
 from pyx.includes.linux cimport sockaddr, sockaddr_storage, socklen_t
 
 cdef struct Attempt:
@@ -7,11 +7,11 @@ cdef struct Attempt:
     int socket  # -1 unless it is under way
 
 cdef struct Dialling:
-    Attempt* attempts  # in the order to try them; NULL unless it is dialling
+    Attempt* attempts  # in the order to try them; NULL unless it is connecting
     size_t count
     size_t started
-    int timer  # for the next one's start, or -1
-    int error  # the errno value that says most about those that have failed
+    int timer  # a timerfd that starts the next attempt, or -1
+    int error  # the most informative errno value of the attempts that have failed
 
 # Lists an attempt for each socket address that `address` stands for. It may block for a name.
 cdef extern int dialling_prepare(Dialling* dialling, const char* address) noexcept nogil

@@ -6,10 +6,10 @@ from libc.stdlib cimport free, realloc
 from libc.string cimport memcpy, memset, strchr, strlen, strrchr, strspn
 
 from pyx.base.errors cimport fail, fail_memory
-from pyx.base.interfaces cimport if_nametoindex, lacks_zone, sockaddr_in6, zones_list
+from pyx.base.interfaces cimport if_nametoindex, lacks_zone, zones_list
 from pyx.base.sockets cimport ADDRESS_TEXT, address_is_unix, address_resolve
 from pyx.base.unix_socket cimport unix_socket_address
-from pyx.includes.linux cimport addrinfo, freeaddrinfo, sockaddr_un
+from pyx.includes.linux cimport addrinfo, freeaddrinfo, sockaddr_in6, sockaddr_un
 
 cdef enum:
     MAX_ZONES = 64
@@ -29,7 +29,7 @@ cdef int dialling_add(Dialling* dialling, const sockaddr* address, socklen_t len
 
 
 cdef void alternate_families(Dialling* dialling) noexcept nogil:
-    """So that a family that is cut off delays the other by one attempt at most."""
+    """Interleaves IPv4 and IPv6, so that an unreachable family costs one attempt at most."""
     cdef Attempt* attempts = dialling.attempts
     cdef size_t at, other
     for at in range(1, dialling.count):
@@ -53,23 +53,23 @@ cdef int add_in_each_zone(Dialling* dialling, const sockaddr* given) noexcept no
     return result
 
 
-cdef const char* without_foreign_zone(const char* address, char* room) noexcept nogil:
-    """A listener's address names its own interface, which may have another name here."""
+cdef const char* without_foreign_zone(const char* address, char* buffer) noexcept nogil:
+    """Drops a %zone that names no interface here: it is the name on the listener's machine."""
     cdef const char* zone = strchr(address, c'%') if address != NULL else NULL
     cdef const char* end = strrchr(zone, c']') if zone != NULL else NULL
     if end == NULL or strlen(address) >= ADDRESS_TEXT:
         return address
-    snprintf(room, ADDRESS_TEXT, "%.*s", <int>(end - zone - 1), zone + 1)
-    if room[strspn(room, "0123456789")] == 0 or if_nametoindex(room) != 0:
+    snprintf(buffer, ADDRESS_TEXT, "%.*s", <int>(end - zone - 1), zone + 1)
+    if buffer[strspn(buffer, "0123456789")] == 0 or if_nametoindex(buffer) != 0:
         return address
-    snprintf(room, ADDRESS_TEXT, "%.*s%s", <int>(zone - address), address, end)
-    return room
+    snprintf(buffer, ADDRESS_TEXT, "%.*s%s", <int>(zone - address), address, end)
+    return buffer
 
 
 cdef int add_host(Dialling* dialling, const char* address) noexcept nogil:
-    cdef char room[ADDRESS_TEXT]
+    cdef char buffer[ADDRESS_TEXT]
     cdef addrinfo* found
-    cdef int result = address_resolve(without_foreign_zone(address, room), &found)
+    cdef int result = address_resolve(without_foreign_zone(address, buffer), &found)
     if result < 0:
         return result
     cdef const addrinfo* each = found
@@ -85,7 +85,7 @@ cdef int add_host(Dialling* dialling, const char* address) noexcept nogil:
     return result
 
 
-cdef int add_file(Dialling* dialling, const char* address) noexcept nogil:
+cdef int add_unix_socket(Dialling* dialling, const char* address) noexcept nogil:
     cdef sockaddr_un file
     cdef int length = unix_socket_address(address, &file)
     return length if length < 0 else dialling_add(dialling, <sockaddr*>&file, length)
@@ -93,7 +93,7 @@ cdef int add_file(Dialling* dialling, const char* address) noexcept nogil:
 
 cdef int dialling_prepare(Dialling* dialling, const char* address) noexcept nogil:
     memset(dialling, 0, sizeof(Dialling))
-    cdef int result = (add_file(dialling, address) if address_is_unix(address)
+    cdef int result = (add_unix_socket(dialling, address) if address_is_unix(address)
                        else add_host(dialling, address))
     if result < 0:
         free(dialling.attempts)

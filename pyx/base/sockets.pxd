@@ -10,15 +10,15 @@ cdef extern int address_check(const char* address) noexcept nogil
 # Refuses a unix: address.
 cdef extern int address_resolve(const char* address, addrinfo** found) noexcept nogil
 
-# `text` has room for ADDRESS_TEXT bytes.
+# `text` must hold ADDRESS_TEXT bytes.
 cdef extern void address_text(const sockaddr* address, socklen_t length, char* text) noexcept nogil
 # What a client passes to reach a bound socket. For a wildcard that is the address by which other
 # machines most likely reach this one.
 cdef extern void address_to_dial(int descriptor, char* text) noexcept nogil
 
-# Each returns a kept, non-blocking socket.
+# Each returns a non-blocking socket that has been through descriptor_keep.
 cdef extern int socket_open(int family) noexcept nogil
-# At "host:port". `text` gets the address to dial.
+# Listens at "host:port". `text` gets the address that clients should connect to.
 cdef extern int socket_listen(const char* address, char* text) noexcept nogil
 cdef extern int socket_adopt(int bound) noexcept nogil
 cdef extern int socket_dial(const sockaddr* address, socklen_t length) noexcept nogil

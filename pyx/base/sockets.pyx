@@ -13,14 +13,14 @@ from pyx.base.errors cimport fail, fail_system, last_error
 from pyx.base.exhaustion cimport shortage
 from pyx.base.fork cimport descriptor_drop, descriptor_keep
 from pyx.base.interfaces cimport (
-    SCOPE_GLOBAL, SCOPE_WILDCARD, in_addr, lacks_zone, scope_of, sockaddr_in, wildcard_replace,
+    SCOPE_GLOBAL, SCOPE_WILDCARD, lacks_zone, scope_of, wildcard_replace,
 )
 from pyx.base.unix_socket cimport unix_socket_address
 from pyx.includes.linux cimport (
     AF_INET, AF_INET6, AF_UNIX, AI_NUMERICSERV, F_DUPFD_CLOEXEC, IPPROTO_TCP, NI_NUMERICHOST,
     NI_NUMERICSERV, SOCK_CLOEXEC, SOCK_NONBLOCK, SOCK_STREAM, SOL_SOCKET, SOMAXCONN, SO_REUSEADDR,
     TCP_NODELAY, bind, connect, freeaddrinfo, gai_strerror, getaddrinfo, gethostname, getnameinfo,
-    getsockname, listen, setsockopt, sockaddr_storage, sockaddr_un, socket,
+    getsockname, in_addr, listen, setsockopt, sockaddr_in, sockaddr_storage, sockaddr_un, socket,
 )
 
 
@@ -116,7 +116,7 @@ cdef void address_text(const sockaddr* address, socklen_t length, char* text) no
     snprintf(text, ADDRESS_TEXT, "[%s]:%s" if strchr(shown, c':') != NULL else "%s:%s", shown, port)
 
 
-cdef void text_to_dial(int descriptor, int family, char* text) noexcept nogil:
+cdef void advertised_address(int descriptor, int family, char* text) noexcept nogil:
     """`family` is the one to prefer for a wildcard, or 0 for the socket's own."""
     cdef sockaddr_storage address
     cdef socklen_t length = sizeof(address)
@@ -128,7 +128,7 @@ cdef void text_to_dial(int descriptor, int family, char* text) noexcept nogil:
 
 
 cdef void address_to_dial(int descriptor, char* text) noexcept nogil:
-    text_to_dial(descriptor, 0, text)
+    advertised_address(descriptor, 0, text)
 
 
 cdef int socket_open(int family) noexcept nogil:
@@ -156,7 +156,7 @@ cdef int listen_at(const sockaddr* address, socklen_t length, const char* text) 
 
 
 cdef int listen_at_first(const addrinfo* each, const char* text) noexcept nogil:
-    """The first of them that this machine has."""
+    """Listens at the first address in the list that this machine has."""
     cdef int result = -EADDRNOTAVAIL
     while each != NULL and result in (-EADDRNOTAVAIL, -EAFNOSUPPORT):
         result = listen_at(each.ai_addr, each.ai_addrlen, text)
@@ -165,7 +165,7 @@ cdef int listen_at_first(const addrinfo* each, const char* text) noexcept nogil:
 
 
 cdef int listen_everywhere(const addrinfo* named, const char* text) noexcept nogil:
-    """On that port, and in both families if this kernel has them."""
+    """Listens at the wildcard address with that port, in both families if the kernel has them."""
     cdef sockaddr_storage wildcard
     memset(&wildcard, 0, sizeof(wildcard))
     (<sockaddr_in*>&wildcard).sin_port = (<sockaddr_in*>named.ai_addr).sin_port
@@ -185,8 +185,8 @@ cdef bint is_host_name(const char* name) noexcept nogil:
             and strncasecmp(name, ours, length) == 0)
 
 
-cdef bint hides_our_address(const char* address, const addrinfo* each) noexcept nogil:
-    """Whether it has a name for this machine, which other machines must resolve differently.
+cdef bint is_own_name_on_loopback(const char* address, const addrinfo* each) noexcept nogil:
+    """Whether the host is this machine's name, but resolves here to a local-only address.
 
     Debian maps a machine's own names to 127.0.1.1. An alias for 127.0.0.1 is meant to stay there.
     """
@@ -212,10 +212,10 @@ cdef int socket_listen(const char* address, char* text) noexcept nogil:
     cdef int result = address_resolve(address, &found)
     if result < 0:
         return result
-    cdef bint everywhere = hides_our_address(address, found)
+    cdef bint everywhere = is_own_name_on_loopback(address, found)
     result = listen_everywhere(found, address) if everywhere else listen_at_first(found, address)
     if result >= 0:
-        text_to_dial(result, AF_INET if everywhere else 0, text)
+        advertised_address(result, AF_INET if everywhere else 0, text)
     freeaddrinfo(found)
     return result
 

@@ -1,7 +1,7 @@
-"""Polls without getting in the way.
+"""Busy-polling that yields to other threads on the same core.
 
-Linux tends to wake a thread on its waker's core, and takes many milliseconds to part two that spin
-there. So a spinner yields now and then, and learns from how long that took whether it has company.
+Linux tends to wake a thread on its waker's core, and takes many milliseconds to separate two that
+spin there. So a spinner yields now and then, and the time that takes shows if the core is shared.
 """
 from pyx.includes.atomic cimport cpu_relax
 from pyx.includes.linux cimport (
@@ -12,31 +12,31 @@ from pyx.includes.threads cimport now
 
 cdef extern from * nogil:
     """
-    typedef struct { int may_move, crowded; double moved_at, hogged_until, caution; } Habits;
-    static __thread Habits habits;
+    typedef struct { int may_move, contended; double moved_at, no_yield_until, backoff; } History;
+    static __thread History history;
     """
-    ctypedef struct Habits:
+    ctypedef struct History:
         bint may_move
-        int crowded  # how many yields in a row let another thread run
+        int contended  # how many yields in a row let another thread run
         double moved_at
-        double hogged_until
-        double caution  # how long the last hog stopped this thread from yielding
-    Habits habits
+        double no_yield_until
+        double backoff  # how long this thread avoids yielding after a slow yield
+    History history
 
 cdef enum:
-    PROOF = 3  # fewer in a row may be interrupts, or the kernel's own threads
+    MOVE_THRESHOLD = 3  # fewer yields in a row may be due to interrupts or kernel threads
 
 cdef const double YIELD_INTERVAL = 30e-6  # a round trip over loopback ends sooner
-cdef const double COMPANY = 2.5e-6
-cdef const double HOG = 1e-3  # a yield this long met a thread that does not yield back
-cdef const double MIN_CAUTION = 20e-3
-cdef const double MAX_CAUTION = 0.5
+cdef const double CONTENDED_YIELD = 2.5e-6  # a longer yield let another thread run
+cdef const double SLOW_YIELD = 1e-3  # such a yield ran a thread that does not yield
+cdef const double MIN_BACKOFF = 20e-3
+cdef const double MAX_BACKOFF = 0.5
 cdef const double MOVE_INTERVAL = 1e-3
 
 
 cdef void spinner_may_move() noexcept nogil:
     """For our own threads. The program's stay where the kernel puts them."""
-    habits.may_move = True
+    history.may_move = True
 
 
 cdef void move_to_another_core() noexcept nogil:
@@ -52,19 +52,20 @@ cdef void move_to_another_core() noexcept nogil:
 
 cdef void spinner_avoid(int core) noexcept nogil:
     """Leaves a core on which the thread that we are about to poll for is busy."""
-    if core == sched_getcpu() and now() > habits.hogged_until:
+    if core == sched_getcpu() and now() > history.no_yield_until:
         move_to_another_core()
 
 
-cdef void learn(double time, double away) noexcept nogil:
-    habits.crowded = habits.crowded + 1 if away > COMPANY else 0
-    if away > HOG:
-        # One may be chance. Each that follows closely doubles the time without yielding.
-        habits.caution = (min(max(2 * habits.caution, MIN_CAUTION), MAX_CAUTION)
-                          if time - habits.hogged_until < MIN_CAUTION else 0)
-        habits.hogged_until = time + away + habits.caution
-    elif habits.crowded >= PROOF and habits.may_move and time - habits.moved_at > MOVE_INTERVAL:
-        habits.moved_at, habits.crowded = time, 0
+cdef void record_yield(double time, double duration) noexcept nogil:
+    history.contended = history.contended + 1 if duration > CONTENDED_YIELD else 0
+    if duration > SLOW_YIELD:
+        # One slow yield may be chance. Each that follows closely doubles the back-off.
+        history.backoff = (min(max(2 * history.backoff, MIN_BACKOFF), MAX_BACKOFF)
+                           if time - history.no_yield_until < MIN_BACKOFF else 0)
+        history.no_yield_until = time + duration + history.backoff
+    elif (history.contended >= MOVE_THRESHOLD and history.may_move
+          and time - history.moved_at > MOVE_INTERVAL):
+        history.moved_at, history.contended = time, 0
         move_to_another_core()
 
 
@@ -72,14 +73,14 @@ cdef bint spinner_pause(Spinner* spinner, double time) noexcept nogil:
     """Pauses between two polls. False means that it is time to sleep."""
     if time - spinner.idle_since >= spinner.limit:
         return False
-    if time - spinner.yielded_at < YIELD_INTERVAL and not habits.crowded:
+    if time - spinner.yielded_at < YIELD_INTERVAL and not history.contended:
         cpu_relax()
         return True
-    # Yielding to a hog costs a whole time slice, whereas a sleeper is woken ahead of it.
-    if time < habits.hogged_until:
-        habits.crowded = 0
+    # A slow yield costs a whole time slice, whereas a sleeper preempts the other thread on waking.
+    if time < history.no_yield_until:
+        history.contended = 0
         return False
     sched_yield()
     spinner.yielded_at = now()
-    learn(time, spinner.yielded_at - time)
+    record_yield(time, spinner.yielded_at - time)
     return True

@@ -1,4 +1,4 @@
-"""Deadlines, naps, threads, and the count of what is alive."""
+"""Deadlines, sleeping, threads, the core count, and the counts of live objects."""
 from libc.errno cimport ENOMEM
 from libc.math cimport INFINITY
 from libc.string cimport strerror
@@ -31,7 +31,7 @@ cdef double deadline_after(double timeout) noexcept nogil:
 
 
 cdef void sleep_with_backoff(double waiting_since) noexcept nogil:
-    """Between two looks at something that cannot wake us. It adds about an eighth to the wait."""
+    """Sleeps between two polls of something that cannot wake us. It adds an eighth to the wait."""
     cdef double seconds = min((now() - waiting_since) / 8, MAX_SLEEP)
     cdef timespec length = timespec(0, <long>(seconds * 1e9))
     if seconds < MIN_SLEEP:
@@ -51,7 +51,8 @@ cdef int core_count() noexcept nogil:
 
 
 cdef bint quota_allows_spinning() noexcept nogil:
-    """A spinner beside one busy thread takes two cores, unless there is only one to take."""
+    """A spinning thread and a busy one need two cores of quota, unless the affinity allows only
+    one."""
     return cgroup_cores() >= min(allowed_cores(), 2)
 
 
@@ -61,7 +62,7 @@ cdef public int skiff_core_count() noexcept nogil:
 
 cdef int thread_start(const char* name, void* (*run)(void*) noexcept nogil,
                       void* argument) noexcept nogil:
-    # glibc may have a stack to use again, and would then abort when the thread first allocates.
+    # Check that a mapping is left. glibc may reuse a stack, and then abort in the thread's malloc.
     cdef void* page = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
     cdef int error = ENOMEM
     if page != MAP_FAILED:

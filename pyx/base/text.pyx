@@ -1,4 +1,4 @@
-"""String helpers that the locale has no say in."""
+"""String helpers that do not depend on the locale."""
 from libc.stdio cimport snprintf
 from libc.string cimport strlen, strncmp
 

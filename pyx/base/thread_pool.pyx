@@ -1,4 +1,4 @@
-"""Threads for work that may block. They start when wanted, and end after a while without work."""
+"""A thread pool for work that may block. Threads start on demand, and exit when idle."""
 from libc.errno cimport ETIMEDOUT
 from libc.stdlib cimport calloc, free
 
@@ -28,7 +28,7 @@ cdef bint await_work(PoolThread* thread) noexcept nogil:
     global idle
     cdef double deadline = now() + IDLE_TIMEOUT
     cdef PoolThread** link = &idle
-    cdef bint leaves
+    cdef bint exits
     pthread_mutex_lock(&lock)
     thread.has_work = False
     thread.next, idle = idle, thread
@@ -36,17 +36,17 @@ cdef bint await_work(PoolThread* thread) noexcept nogil:
     while not atomic_get(&thread.has_work):
         if futex_wait(&thread.has_work, False, deadline) == -ETIMEDOUT:
             pthread_mutex_lock(&lock)
-            leaves = not thread.has_work
-            if leaves:
+            exits = not thread.has_work
+            if exits:
                 while link[0] != thread:
                     link = &link[0].next
                 link[0] = thread.next
             pthread_mutex_unlock(&lock)
-            return not leaves
+            return not exits
     return True
 
 
-cdef void* work_while_wanted(void* argument) noexcept nogil:
+cdef void* pool_thread_main(void* argument) noexcept nogil:
     cdef PoolThread* thread = <PoolThread*>argument
     spinner_may_move()
     while True:
@@ -73,7 +73,7 @@ cdef int thread_pool_run(Work work, void* context, int index) noexcept nogil:
     if thread == NULL:
         return fail_memory()
     thread.work, thread.context, thread.index = work, context, index
-    cdef int result = thread_start("skiff-pool", work_while_wanted, thread)
+    cdef int result = thread_start("skiff-pool", pool_thread_main, thread)
     if result < 0:
         free(thread)
     return result

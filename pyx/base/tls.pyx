@@ -1,4 +1,4 @@
-"""Proves that both sides hold a key, and keeps what they say private and whole."""
+"""TLS 1.3 with a pre-shared key, on OpenSSL: it authenticates both sides and encrypts."""
 cimport pyx.includes.openssl as openssl
 from libc.errno cimport EAGAIN, EBADMSG, ECONNRESET, EIO, EPROTO, ESHUTDOWN, errno
 from libc.stdint cimport uint64_t
@@ -14,7 +14,7 @@ from pyx.includes.openssl cimport BIO, BIO_METHOD, EVP_MD, SSL, SSL_CTX, SSL_SES
 from pyx.includes.startup cimport at_load
 
 
-# A signal's handler may exit, or fork, while its own thread is one of the users.
+# Whether this thread is in OpenSSL. A signal handler may exit or fork while it is.
 cdef extern from * nogil:
     """
     static __thread int is_user;
@@ -34,16 +34,16 @@ cdef struct State:
     SSL* ssl
     Medium medium
     int failure  # the medium's
-    bint would_wait
+    bint read_blocked
     bint has_client_hello
-    bint is_up
-    bint amid_record  # OpenSSL may have a part of one
+    bint established
+    bint mid_record  # OpenSSL may hold part of a record
     uint64_t records
 
 cdef SSL_CTX* context
 cdef BIO_METHOD* medium_method
-cdef int users
-cdef int gate
+cdef int users  # threads that are in OpenSSL
+cdef int admission  # OPEN, PAUSED or STOPPED
 
 
 cdef inline const char* identity() noexcept nogil:
@@ -79,12 +79,12 @@ cdef int medium_read(BIO* bio, char* data, int length) noexcept nogil:
     cdef ssize_t count = state.medium.read(state.medium.context, data, length)
     openssl.BIO_clear_retry_flags(bio)
     if count == 0:
-        state.would_wait = True
+        state.read_blocked = True
         openssl.BIO_set_retry_read(bio)
     elif count < 0:
         state.failure = count
     else:
-        state.amid_record = True
+        state.mid_record = True
     return count if count > 0 else -1
 
 
@@ -131,7 +131,7 @@ cdef int tls_prepare(void (*at_exit)() noexcept nogil,
     global context, medium_method
     if context != NULL:
         return 0
-    openssl.start_for_good()
+    openssl.init_without_atexit()
     cdef SSL_CTX* fresh = openssl.SSL_CTX_new(openssl.TLS_method())
     if medium_method == NULL:
         medium_method = openssl.BIO_meth_new(openssl.BIO_TYPE_SOURCE_SINK, "skiff")
@@ -185,14 +185,14 @@ cdef inline SSL* ssl_of(void* tls) noexcept nogil:
     return (<State*>tls).ssl
 
 
-cdef bint has_to_wait(State* state) noexcept nogil:
+cdef bint would_block(State* state) noexcept nogil:
     """SSL_get_error would be misled by what the program has left in this thread's error queue."""
-    waits, state.would_wait = state.would_wait, False
+    waits, state.read_blocked = state.read_blocked, False
     return waits and not state.failure
 
 
 cdef int handshake_failure(void* tls) noexcept nogil:
-    if has_to_wait(<State*>tls):
+    if would_block(<State*>tls):
         return -EAGAIN
     cdef int reason = openssl.ERR_GET_REASON(openssl.ERR_peek_last_error())
     cdef const char* text = openssl_reason()
@@ -208,7 +208,7 @@ cdef int handshake_failure(void* tls) noexcept nogil:
 cdef int tls_handshake(Tls* tls) noexcept nogil:
     if openssl.SSL_do_handshake(ssl_of(tls)) <= 0:
         return handshake_failure(tls)
-    (<State*>tls).is_up = True
+    (<State*>tls).established = True
     return 0 if openssl.SSL_session_reused(ssl_of(tls)) else fail(EPROTO, "it did not use the key")
 
 
@@ -231,13 +231,13 @@ cdef int tls_start(Tls* tls) noexcept nogil:
 
 cdef int tls_read(Tls* tls, void* data, size_t length) noexcept nogil:
     cdef int count = openssl.SSL_read(ssl_of(tls), data, length)
-    (<State*>tls).amid_record &= count <= 0
+    (<State*>tls).mid_record &= count <= 0
     return count if count > 0 else handshake_failure(tls)
 
 
 cdef int tls_write(Tls* tls, const void* data, size_t length) noexcept nogil:
     cdef size_t count
-    if openssl.SSL_is_server(ssl_of(tls)) and not (<State*>tls).is_up:
+    if openssl.SSL_is_server(ssl_of(tls)) and not (<State*>tls).established:
         if openssl.SSL_write_early_data(ssl_of(tls), data, length, &count):
             return 0
     elif openssl.SSL_write(ssl_of(tls), data, length) > 0:
@@ -259,26 +259,27 @@ cdef void tls_set_medium(Tls* tls, Medium medium) noexcept nogil:
 
 
 cdef inline void count_user(int change) noexcept nogil:
-    """If a handler comes in between, it had better wait too little than for ever."""
+    """In this order, a signal handler in between waits for too few threads, and never for
+    itself."""
     if change > 0:
         atomic_publish(&is_user, True)
     atomic_add(&users, change)
     atomic_publish(&is_user, change > 0)
 
 
-cdef bint enter() noexcept nogil:
-    while atomic_get(&gate) != STOPPED:
+cdef bint enter_openssl() noexcept nogil:
+    while atomic_get(&admission) != STOPPED:
         count_user(1)
-        if atomic_get(&gate) == OPEN:
+        if atomic_get(&admission) == OPEN:
             return True
         count_user(-1)
         sched_yield()
     return False
 
 
-cdef ssize_t leave(State* state, int count) noexcept nogil:
+cdef ssize_t leave_openssl(State* state, int count) noexcept nogil:
     cdef ssize_t result = count
-    if has_to_wait(state) and count <= 0:
+    if would_block(state) and count <= 0:
         result = 0
     elif count <= 0:
         reason = openssl_reason()
@@ -290,26 +291,26 @@ cdef ssize_t leave(State* state, int count) noexcept nogil:
 
 
 cdef ssize_t tls_receive(Tls* tls, void* data, size_t length) noexcept nogil:
-    if not enter():
+    if not enter_openssl():
         return fail(ESHUTDOWN, "the process is exiting")
     cdef int count = openssl.SSL_read(ssl_of(tls), data, min(length, <size_t>TLS_RECORD))
-    (<State*>tls).amid_record &= count <= 0
-    return leave(<State*>tls, count)
+    (<State*>tls).mid_record &= count <= 0
+    return leave_openssl(<State*>tls, count)
 
 
 cdef ssize_t tls_send(Tls* tls, const void* record, size_t length) noexcept nogil:
     cdef State* state = <State*>tls
-    if not enter():
+    if not enter_openssl():
         return fail(ESHUTDOWN, "the process is exiting")
     state.records += 1
     if state.records % RECORDS_PER_KEY == 0:
         openssl.SSL_key_update(state.ssl, openssl.SSL_KEY_UPDATE_NOT_REQUESTED)
-    return leave(state, openssl.SSL_write(state.ssl, record, length))
+    return leave_openssl(state, openssl.SSL_write(state.ssl, record, length))
 
 
 cdef void tls_trim(Tls* tls) noexcept nogil:
     """Before 3.0.14, OpenSSL would also free a buffer that is still in use."""
-    if (<State*>tls).amid_record or not enter():
+    if (<State*>tls).mid_record or not enter_openssl():
         return
     if not openssl.SSL_has_pending(ssl_of(tls)):
         openssl.SSL_free_buffers(ssl_of(tls))
@@ -317,14 +318,14 @@ cdef void tls_trim(Tls* tls) noexcept nogil:
 
 
 cdef void tls_free(Tls* tls) noexcept nogil:
-    if tls != NULL and enter():
+    if tls != NULL and enter_openssl():
         openssl.SSL_free(ssl_of(tls))
         count_user(-1)
     free(tls)
 
 
-cdef void tls_pause(bint for_good) noexcept nogil:
-    atomic_set(&gate, max(atomic_get(&gate), STOPPED if for_good else PAUSED))
+cdef void tls_pause(bint permanently) noexcept nogil:
+    atomic_set(&admission, max(atomic_get(&admission), STOPPED if permanently else PAUSED))
     while atomic_get(&users) > is_user:
         sched_yield()
 
@@ -336,7 +337,7 @@ cdef void pause_for_fork() noexcept nogil:
 cdef void resume_after_fork(bint in_child) noexcept nogil:
     if in_child:
         atomic_set(&users, is_user)
-    atomic_replace(&gate, PAUSED, OPEN)
+    atomic_replace(&admission, PAUSED, OPEN)
 
 
 cdef at_load register_for_forks() noexcept nogil:

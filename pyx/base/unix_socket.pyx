@@ -10,7 +10,7 @@ from pyx.base.errors cimport fail, fail_system
 from pyx.base.fork cimport descriptor_drop, descriptor_keep
 from pyx.base.sockets cimport UNIX_PREFIX_LENGTH, socket_open
 from pyx.includes.linux cimport (
-    AF_UNIX, PATH_MAX, SOCK_CLOEXEC, SOMAXCONN, bind, connect, listen, sockaddr, socket,
+    AF_UNIX, PATH_MAX, SOCK_CLOEXEC, SOCK_DGRAM, SOMAXCONN, bind, connect, listen, sockaddr, socket,
 )
 
 
@@ -18,10 +18,6 @@ cdef extern from "<sys/file.h>" nogil:
     enum:
         LOCK_EX, LOCK_NB
     int flock(int descriptor, int operation)
-
-cdef extern from "<sys/socket.h>" nogil:
-    enum:
-        SOCK_DGRAM
 
 cdef enum:
     # Any user may connect, as to a port. The key decides who gets in, and the folder who may try.
@@ -52,8 +48,8 @@ cdef int unix_socket_address(const char* address, sockaddr_un* out) noexcept nog
 
 
 cdef int lock_folder(const sockaddr_un* address) noexcept nogil:
-    """Or two listeners that both find a stale file could remove each other's new one. Any user can
-    hold such a lock, so we go on without it after a second."""
+    """Keeps two listeners that both find a stale file from removing each other's new one. Any user
+    can hold this lock, so we go on without it after a second."""
     cdef sockaddr_un folder = address[0]
     strrchr(folder.sun_path, c'/')[1] = 0
     cdef int descriptor = descriptor_keep(open(folder.sun_path, O_RDONLY | O_DIRECTORY | O_CLOEXEC))
@@ -65,7 +61,7 @@ cdef int lock_folder(const sockaddr_un* address) noexcept nogil:
 
 
 cdef int check_stale(const sockaddr_un* address) noexcept nogil:
-    """A datagram socket tells a live one from a stale one, and its listener notices nothing."""
+    """Connects a datagram socket, which tells a live socket from a stale one unnoticed."""
     cdef int probe = descriptor_keep(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0))
     cdef int result = 0
     if probe < 0:

@@ -1,4 +1,4 @@
-# skiff.h for Cython. The header documents each name.
+# What the Cython source uses of skiff.h. The header documents each name.
 from libc.stdint cimport (
     int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t,
 )
@@ -303,9 +303,6 @@ cdef extern from "skiff.h" nogil:
     uint64_t skiff_request_fused_progress(skiff_request* request)
     void skiff_request_free(skiff_request* request)
 
-    int skiff_write(skiff_endpoint* endpoint, uint64_t offset, const void* data, uint64_t length)
-    int skiff_read(skiff_endpoint* endpoint, uint64_t offset, void* data, uint64_t length)
-    int skiff_signal(skiff_endpoint* endpoint, uint64_t offset, uint64_t value)
     int skiff_fence(skiff_endpoint* endpoint)
     int skiff_try_join(skiff_request* request, const skiff_transfer* transfer)
     int skiff_try_copy(skiff_endpoint* endpoint, unsigned kind, uint64_t offset, void* local,

@@ -25,13 +25,13 @@ cdef struct Closing:
     bint implicit  # by exit or garbage collection, so that nobody will use the memory again
     bint was_open
     ClosingStage stage
-    double since  # the stage began, or the peer last made progress
+    double since  # when the stage began, or the peer last made progress
     uint64_t progress
     uint64_t failures
-    uint64_t last_message  # counted as messages_sent is; 0 if none waits for room
+    uint64_t last_message  # counted as messages_sent is; 0 if no message waits for credit
     bint has_posted
     bint has_sent
-    bint is_refused  # the fence was, since the peer has hung up
+    bint is_refused  # the fence was refused, since the peer has disconnected
     skiff_request* fence
     void* endpoints  # a listener's that were never accepted
     int result
@@ -42,12 +42,12 @@ cdef extern int skiff_listener_close_step(skiff_listener* listener, Closing* clo
 cdef extern int skiff_close_step(skiff_endpoint* endpoint, Closing* closing) noexcept nogil
 # Only the part of skiff_close_step that comes before disconnecting.
 cdef extern int skiff_flush_step(skiff_endpoint* endpoint, Closing* closing) noexcept nogil
-# What exit does, for a process that is about to skip it.
+# Flushes every endpoint as exit does, for a process that is about to skip its exit handlers.
 cdef extern void skiff_flush_all() noexcept nogil
-# A call waits for it, and reports its failure. So a flush treats it as it does a blocking call's.
+# Says that a call waits for the request and reports its failure, so that a flush need not.
 cdef extern void skiff_request_mark_awaited(skiff_request* request) noexcept nogil
-# Unlike a wait, it does not count as having told the program.
+# Unlike a wait, this does not count as reporting the failure to the program.
 cdef extern bint skiff_request_has_failed(const skiff_request* request) noexcept nogil
-# Once for each endpoint.
+# Warns that a close has lost data, at most once for each endpoint.
 cdef extern void skiff_report_loss(skiff_endpoint* endpoint, const char* reason) noexcept nogil
 cdef extern bint skiff_can_write_stderr() noexcept nogil

@@ -1,4 +1,5 @@
-# skiff_door.h for Cython. The header documents each name.
+# skiff_door.h for Cython. A door is a daemon's dispatcher, a room is a worker's listener, and a
+# knock is a connection request. The header documents each name.
 from libc.stdint cimport uint32_t, uint64_t
 
 from pyx.includes.api cimport SKIFF_MAX_TEXT, skiff_listener, skiff_options
@@ -24,7 +25,7 @@ cdef extern from "skiff_door.h" nogil:
         bint inquirer
         bint encrypted
 
-    int skiff_door_open(const char* address, const skiff_options* options, int bell,
+    int skiff_door_open(const char* address, const skiff_options* options, int event_fd,
                         skiff_listener** door)
     int skiff_door_next(skiff_listener* door, skiff_knock* knock)
     int skiff_door_admit(skiff_listener* door, uint64_t id, const char* workspace)

@@ -14,7 +14,7 @@ cdef extern from "skiff_group.h" nogil:
     ctypedef struct skiff_store:
         uint32_t size
         int (*set)(void* context, const char* key, const char* value) noexcept nogil
-        int (*get)(void* context, const char* key, char* value, size_t room) noexcept nogil
+        int (*get)(void* context, const char* key, char* value, size_t capacity) noexcept nogil
         void* context
 
     ctypedef struct skiff_group_spec:

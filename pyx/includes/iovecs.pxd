@@ -1,4 +1,4 @@
-# Walks over the pieces that a transport sends or fills.
+# Helpers for arrays of iovec.
 from posix.uio cimport iovec
 
 cdef struct Cursor:

@@ -1,4 +1,4 @@
-# Keeps a firewall from forgetting a quiet flow. It is inline, so that each library has its copy.
+# TCP keepalive, so that a firewall does not drop an idle connection.
 from pyx.includes.linux cimport IPPROTO_TCP, SOL_SOCKET, setsockopt
 
 
@@ -8,14 +8,14 @@ cdef extern from "<netinet/tcp.h>" nogil:
 
 cdef enum:
     KEEPALIVES_PER_TIMEOUT = 3
-    MAX_QUIET = 60  # seconds; firewalls forget after a few minutes
+    MAX_KEEPALIVE_INTERVAL = 60  # seconds; firewalls forget after a few minutes
     MAX_KEEPALIVES = 127  # Linux takes no more
 
 
 cdef inline int keepalive_interval(double peer_timeout) noexcept nogil:
-    """How long a flow may carry nothing, in whole seconds, rounded up."""
+    """How long a connection may be idle, in whole seconds, rounded up."""
     cdef double seconds = peer_timeout / <double>KEEPALIVES_PER_TIMEOUT + 0.999
-    return <int>max(min(seconds, <double>MAX_QUIET), 1.0)
+    return <int>max(min(seconds, <double>MAX_KEEPALIVE_INTERVAL), 1.0)
 
 
 cdef inline void keepalive_start(int socket, double peer_timeout) noexcept nogil:

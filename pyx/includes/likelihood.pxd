@@ -1,5 +1,5 @@
-# Macros of Cython's own. After a system call the processor has forgotten most of our branches, and
-# each that is taken costs a misprediction. So a small transfer's code should run straight through.
+# Branch hints, which Cython defines. After a system call the branch predictor is mostly cold, so
+# each taken branch is mispredicted. A small transfer's code should therefore run straight through.
 cdef extern from * nogil:
     bint likely(bint condition)
     bint unlikely(bint condition)

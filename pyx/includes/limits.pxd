@@ -1,4 +1,4 @@
-# The limits on descriptors and mappings. They are inline, so that each library has its own copy.
+# The process's limits on descriptors and mappings, and error text on how to raise them.
 from libc.limits cimport INT_MAX
 from libc.stdio cimport snprintf
 from libc.stdlib cimport atol
@@ -21,7 +21,7 @@ cdef inline int descriptor_limit() noexcept nogil:
 
 
 cdef inline int free_descriptors() noexcept nogil:
-    """Up to MAX_COUNTED. They are given out from the bottom, so the highest ones tell."""
+    """Counts up to MAX_COUNTED. The lowest free number is used first, so it checks the highest."""
     cdef pollfd highest[MAX_COUNTED]
     cdef int limit = descriptor_limit()
     cdef int count = min(limit, <int>MAX_COUNTED)

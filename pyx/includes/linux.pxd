@@ -23,6 +23,13 @@ cdef extern from "<pthread.h>" nogil:
     int pthread_mutex_unlock(pthread_mutex_t* mutex)
     int pthread_cond_wait(pthread_cond_t* condition, pthread_mutex_t* mutex)
     int pthread_cond_broadcast(pthread_cond_t* condition)
+    ctypedef struct pthread_rwlock_t:
+        pass
+    int pthread_rwlock_init(pthread_rwlock_t* lock, const void* attributes)
+    int pthread_rwlock_rdlock(pthread_rwlock_t* lock)
+    int pthread_rwlock_tryrdlock(pthread_rwlock_t* lock)
+    int pthread_rwlock_wrlock(pthread_rwlock_t* lock)
+    int pthread_rwlock_unlock(pthread_rwlock_t* lock)
     int pthread_once(pthread_once_t* once, void (*run)() noexcept nogil)
     int pthread_create(pthread_t* thread, void* attributes, void* (*run)(void*) noexcept nogil,
                        void* argument)
@@ -67,8 +74,8 @@ cdef extern from "<sys/epoll.h>" nogil:
         uint32_t events
         epoll_data_t data
     int epoll_create1(int flags)
-    int epoll_ctl(int poller, int action, int descriptor, epoll_event* event)
-    int epoll_wait(int poller, epoll_event* events, int capacity, int milliseconds)
+    int epoll_ctl(int epoll, int action, int descriptor, epoll_event* event)
+    int epoll_wait(int epoll, epoll_event* events, int capacity, int milliseconds)
 
 cdef extern from "<sys/eventfd.h>" nogil:
     enum:
@@ -79,13 +86,13 @@ cdef extern from "<sys/eventfd.h>" nogil:
 
 cdef extern from "<sys/mman.h>" nogil:
     enum:
-        MFD_CLOEXEC, MFD_ALLOW_SEALING
+        MFD_CLOEXEC, MFD_ALLOW_SEALING, MADV_POPULATE_READ, MADV_POPULATE_WRITE
     int memfd_create(const char* name, unsigned flags)
 
 cdef extern from "<fcntl.h>" nogil:
     enum:
         F_DUPFD_CLOEXEC, F_SETPIPE_SZ, F_ADD_SEALS, F_SEAL_SHRINK, F_SEAL_GROW
-        SPLICE_F_NONBLOCK, SPLICE_F_MORE
+        SPLICE_F_NONBLOCK
     int pipe2(int* ends, int flags)
     ssize_t vmsplice(int pipe, const iovec* pieces, size_t count, unsigned flags)
     ssize_t splice(int source, void* source_offset, int target, void* target_offset, size_t length,
@@ -100,7 +107,7 @@ cdef extern from "<sys/uio.h>" nogil:
 cdef extern from "<sys/socket.h>" nogil:
     ctypedef uint32_t socklen_t
     enum:
-        AF_UNIX, AF_INET, AF_INET6
+        AF_UNIX, AF_INET, AF_INET6, SOCK_DGRAM
         SOCK_STREAM, SOCK_SEQPACKET, SOCK_CLOEXEC, SOCK_NONBLOCK, SOMAXCONN, SHUT_WR, SHUT_RDWR
         SOL_SOCKET, SO_ERROR, SO_REUSEADDR, SO_PEERCRED, SO_SNDBUF, SCM_RIGHTS
         MSG_NOSIGNAL, MSG_DONTWAIT, MSG_PEEK, MSG_MORE, MSG_CMSG_CLOEXEC
@@ -113,7 +120,6 @@ cdef extern from "<sys/socket.h>" nogil:
         size_t msg_iovlen
         void* msg_control
         size_t msg_controllen
-        int msg_flags
     struct cmsghdr:
         size_t cmsg_len
         int cmsg_level
@@ -149,6 +155,21 @@ cdef extern from "<sys/un.h>" nogil:
 cdef extern from "<netinet/in.h>" nogil:
     enum:
         IPPROTO_TCP
+    struct in_addr:
+        uint32_t s_addr
+    struct in6_addr:
+        unsigned char s6_addr[16]
+    struct sockaddr_in:
+        uint16_t sin_family, sin_port
+        in_addr sin_addr
+    struct sockaddr_in6:
+        uint16_t sin6_port
+        in6_addr sin6_addr
+        uint32_t sin6_scope_id
+    bint IN6_IS_ADDR_UNSPECIFIED(const in6_addr* address)
+    bint IN6_IS_ADDR_LOOPBACK(const in6_addr* address)
+    bint IN6_IS_ADDR_LINKLOCAL(const in6_addr* address)
+    bint IN6_IS_ADDR_V4MAPPED(const in6_addr* address)
 
 cdef extern from "<netinet/tcp.h>" nogil:
     enum:
@@ -169,19 +190,6 @@ cdef extern from "<netdb.h>" nogil:
     const char* gai_strerror(int code)
     int getnameinfo(const sockaddr* address, socklen_t length, char* host, socklen_t host_capacity,
                     char* port, socklen_t port_capacity, int flags)
-
-cdef extern from "<pthread.h>" nogil:
-    ctypedef struct pthread_rwlock_t:
-        pass
-    int pthread_rwlock_init(pthread_rwlock_t* lock, const void* attributes)
-    int pthread_rwlock_rdlock(pthread_rwlock_t* lock)
-    int pthread_rwlock_tryrdlock(pthread_rwlock_t* lock)
-    int pthread_rwlock_wrlock(pthread_rwlock_t* lock)
-    int pthread_rwlock_unlock(pthread_rwlock_t* lock)
-
-cdef extern from "<sys/mman.h>" nogil:
-    enum:
-        MADV_POPULATE_READ, MADV_POPULATE_WRITE
 
 cdef extern from "<unistd.h>" nogil:
     ssize_t retried "TEMP_FAILURE_RETRY"(ssize_t call)  # makes the call again after EINTR

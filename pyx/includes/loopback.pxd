@@ -1,25 +1,21 @@
-# It is inline, so that each library has its own copy.
+# Tells whether a connection stays on this machine.
 from libc.string cimport memcmp
 
 from pyx.includes.linux cimport (
-    AF_INET, AF_INET6, getpeername, getsockname, sockaddr, sockaddr_storage, socklen_t,
+    AF_INET, AF_INET6, IN6_IS_ADDR_V4MAPPED, getpeername, getsockname, in6_addr, sockaddr,
+    sockaddr_in, sockaddr_in6, sockaddr_storage, socklen_t,
 )
 
 
 cdef extern from "<netinet/in.h>" nogil:
     enum:
         IN_LOOPBACKNET
-    struct sockaddr_in:
-        unsigned char* bytes "sin_addr"
-    struct sockaddr_in6:
-        unsigned char* bytes "sin6_addr"
-    bint IN6_IS_ADDR_V4MAPPED(const void* address)
 
 
 cdef inline const unsigned char* host_bytes(const sockaddr_storage* address) noexcept nogil:
     if address.ss_family == AF_INET:
-        return <const unsigned char*>&(<const sockaddr_in*>address).bytes
-    return <const unsigned char*>&(<const sockaddr_in6*>address).bytes
+        return <const unsigned char*>&(<const sockaddr_in*>address).sin_addr
+    return <const unsigned char*>&(<const sockaddr_in6*>address).sin6_addr
 
 
 cdef inline bint stays_on_this_host(int connected) noexcept nogil:
@@ -32,6 +28,7 @@ cdef inline bint stays_on_this_host(int connected) noexcept nogil:
         return False
     cdef const unsigned char* host = host_bytes(&theirs)
     cdef size_t size = 4 if theirs.ss_family == AF_INET else 16
-    if (size == 4 or IN6_IS_ADDR_V4MAPPED(host)) and host[size - 4] == IN_LOOPBACKNET:
+    cdef bint is_ipv4 = size == 4 or IN6_IS_ADDR_V4MAPPED(<const in6_addr*>host)
+    if is_ipv4 and host[size - 4] == IN_LOOPBACKNET:
         return True
     return memcmp(host_bytes(&ours), host, size) == 0

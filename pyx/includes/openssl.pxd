@@ -92,7 +92,7 @@ cdef extern from "<openssl/rand.h>" nogil:
 
 cdef extern from "<openssl/crypto.h>" nogil:
     """
-    #define start_for_good() OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL)
+    #define init_without_atexit() OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL)
     #if OPENSSL_VERSION_MAJOR < 4
     #define call_before_cleanup(handler) OPENSSL_atexit(handler)
     #else
@@ -100,5 +100,5 @@ cdef extern from "<openssl/crypto.h>" nogil:
     #endif
     """
     # Before any other call. OpenSSL then has no exit handler, so that the program's can still send.
-    int start_for_good()
+    int init_without_atexit()
     void call_before_cleanup(void (*handler)() noexcept nogil)

@@ -1,3 +1,4 @@
+# Tells whether this machine has an RDMA device.
 cdef extern from "<glob.h>" nogil:
     ctypedef struct glob_t:
         size_t gl_pathc

@@ -1,5 +1,4 @@
-# When a client that waits for its listener tries again. They are inline, so that the engine and the
-# Python binding each have a copy.
+# The retry policy of a client that waits for its listener to start.
 from libc.errno cimport ECONNREFUSED, EHOSTDOWN, EHOSTUNREACH
 
 

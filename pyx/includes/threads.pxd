@@ -1,4 +1,4 @@
-# Clocks, sleeping and threads. They are inline, so that each library has its own copy.
+# The monotonic clock, futexes and threads.
 from libc.errno cimport EINTR, ETIMEDOUT, errno
 from libc.limits cimport INT_MAX
 from libc.math cimport INFINITY
@@ -44,7 +44,7 @@ cdef inline void futex_wake(int* word) noexcept nogil:
 
 
 cdef inline void signals_block(sigset_t* previous) noexcept nogil:
-    """A thread that starts now inherits a full mask, so the program's signals go to its own."""
+    """Blocks every signal. A thread that starts now inherits that, and so takes no signals."""
     cdef sigset_t everything
     sigfillset(&everything)
     pthread_sigmask(SIG_SETMASK, &everything, previous)

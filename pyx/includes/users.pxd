@@ -1,5 +1,4 @@
-# Tells a peer of our own user from one of another. They are inline, so that each library has its
-# own copy.
+# Tells whether a peer runs as the same user as this process.
 from libc.stdint cimport UINT32_MAX
 from libc.stdio cimport FILE, fclose, fopen, fscanf
 from posix.types cimport uid_t
@@ -9,8 +8,8 @@ from pyx.includes.linux cimport SOL_SOCKET, SO_PEERCRED, getsockopt, socklen_t, 
 
 cdef enum:
     OVERFLOW_UID = 65534
-    # In a region's access: the memory is freed with the window, so a mapping that a peer keeps
-    # shows it nothing more.
+    # A flag in skiff_region.access. The memory is freed with the window, so a mapping that the peer
+    # keeps afterwards exposes nothing else.
     REGION_IS_REMOTE_ALLOC = 1 << 16
 
 
@@ -25,7 +24,7 @@ cdef inline bint every_user_has_an_id() noexcept nogil:
 
 
 cdef inline bint is_our_user(uid_t user) noexcept nogil:
-    """For an id from the kernel. In a user namespace, all who have none there share one."""
+    """For an id from the kernel. In a user namespace, all unmapped users appear as OVERFLOW_UID."""
     return user == geteuid() and (user != OVERFLOW_UID or every_user_has_an_id())
 
 

@@ -1,5 +1,5 @@
-# What lies behind some memory. The same bytes may be at several addresses, if a file is mapped
-# twice, or in several OpenCL buffers, if one is part of another.
+# Identifies the object behind some memory, to detect aliases. The same bytes may be at several
+# addresses, if a file is mapped twice, or in several OpenCL buffers, if one is a sub-buffer.
 from libc.stdint cimport uint64_t
 
 cdef enum:

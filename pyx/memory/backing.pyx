@@ -1,4 +1,4 @@
-"""Finds the file that some host memory shows."""
+"""Finds the file, if any, that some host memory is a shared mapping of."""
 from libc.stdio cimport FILE, fclose, fopen, fscanf
 from posix.stat cimport fstat, struct_stat
 

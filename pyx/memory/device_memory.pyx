@@ -1,17 +1,17 @@
-"""A program's own allocations and copies on devices."""
+"""The C API's allocations and copies in device memory."""
 from libc.errno cimport EINVAL
 from libc.stdint cimport INT64_MAX
 from libc.stdlib cimport free, malloc
-from libc.string cimport memcmp, memset
-from posix.unistd cimport usleep
+from libc.string cimport memcmp
 
 from pyx.base.errors cimport fail, fail_memory, struct_export, struct_import
+from pyx.base.fork cimport fork_zero_in_child
+from pyx.base.system cimport sleep_with_backoff
 from pyx.includes.api cimport SKIFF_CUDA, SKIFF_NO_STREAM, SKIFF_OPENCL, skiff_place
 from pyx.includes.atomic cimport atomic_add, atomic_get
-from pyx.includes.linux cimport (
-    pthread_atfork, pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock,
-)
+from pyx.includes.linux cimport pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock
 from pyx.includes.startup cimport at_load
+from pyx.includes.threads cimport now
 from pyx.includes.tree cimport tdelete, tfind, tsearch
 from pyx.memory.device_queue cimport (
     BOUNCE_SIZE, DeviceQueue, device_queue_copy, device_queue_finish, device_queue_get,
@@ -20,22 +20,15 @@ from pyx.memory.device_queue cimport (
 from pyx.memory.devices cimport device_named, memory_ops_of, place_read
 from pyx.memory.memory_ops cimport Address, Device, MemoryOps
 
-cdef enum:
-    MAX_SLEEP = 500  # microseconds
-
 cdef pthread_mutex_t lock
 cdef void* tree  # of the Address of each allocation
 cdef int64_t live
 
 
-cdef void forget_allocations() noexcept nogil:
-    global tree, live
-    memset(&lock, 0, sizeof(lock))
-    tree, live = NULL, 0
-
-
-cdef at_load guard_forks() noexcept nogil:
-    pthread_atfork(NULL, NULL, forget_allocations)
+cdef at_load reset_in_children() noexcept nogil:
+    fork_zero_in_child(&lock, sizeof(lock))
+    fork_zero_in_child(&tree, sizeof(tree))
+    fork_zero_in_child(&live, sizeof(live))
 
 
 cdef int compare(const void* left, const void* right) noexcept nogil:
@@ -91,8 +84,8 @@ cdef public int skiff_device_free(const skiff_place* given, void* memory) noexce
         wanted.buffer = place.buffer
     if wanted.buffer == NULL and wanted.at == NULL:
         return 0
-    cdef const MemoryOps* kind = memory_ops_of(place.kind)
-    cdef int result = kind.start() if kind != NULL else 0
+    cdef const MemoryOps* ops = memory_ops_of(place.kind)
+    cdef int result = ops.start() if ops != NULL else 0
     if result < 0:
         return result
     pthread_mutex_lock(&lock)
@@ -114,14 +107,14 @@ cdef int64_t device_memory_count() noexcept nogil:
 
 cdef int await_stream(Device* device, void* stream) noexcept nogil:
     cdef void* event = NULL
-    cdef unsigned sleep_with_backoff = 1
-    cdef int result = 0 if stream == SKIFF_NO_STREAM else device.ops.record_event(device, stream,
-                                                                                  &event)
+    cdef double since = now()
+    if stream == SKIFF_NO_STREAM:
+        return 0
+    cdef int result = device.ops.record_event(device, stream, &event)
     if result < 0 or event == NULL:
         return result
     while result == 0:
-        usleep(sleep_with_backoff)
-        sleep_with_backoff = min(2 * sleep_with_backoff, <unsigned>MAX_SLEEP)
+        sleep_with_backoff(since)
         result = device.ops.query_event(device, event)
     device.ops.release_event(device, event)
     return min(result, 0)
@@ -131,22 +124,22 @@ cdef int copy_directly(const Address* target, const Address* source, size_t leng
     cdef DeviceQueue* queue
     cdef int result = device_queue_get(target.device if target.device != NULL else source.device,
                                        NULL, &queue)
-    result = result or device_queue_copy(queue, target, source,
-                                         length) or device_queue_finish(queue)
+    result = (result or device_queue_copy(queue, target, source, length)
+              or device_queue_finish(queue))
     device_queue_put(queue)
     return result
 
 
 cdef int copy_through_host(Address target, Address source, size_t length) noexcept nogil:
     cdef DeviceQueue* queue
-    cdef Address room
+    cdef Address bounce
     cdef size_t step
     cdef int result = device_queue_get(source.device, NULL, &queue)
     while result == 0 and length > 0:
-        room = Address(NULL, NULL, queue.bounce[0])
+        bounce = Address(NULL, NULL, queue.bounce[0])
         step = min(length, <size_t>BOUNCE_SIZE)
-        result = (device_queue_copy(queue, &room, &source, step) or device_queue_finish(queue)
-                  or copy_directly(&target, &room, step))
+        result = (device_queue_copy(queue, &bounce, &source, step) or device_queue_finish(queue)
+                  or copy_directly(&target, &bounce, step))
         target.at += step
         source.at += step
         length -= step

@@ -1,4 +1,4 @@
-# A lane is a device's queue with its staging buffers. One thread at a time uses it.
+# A CUDA stream or an OpenCL command queue, with its bounce buffers. One thread at a time uses it.
 from libc.stdint cimport uint64_t
 
 from pyx.includes.api cimport SKIFF_MAX_PARAMETERS, skiff_settings
@@ -11,28 +11,28 @@ cdef enum:
 
 cdef struct DeviceQueue:
     DeviceQueue* next
-    Device* device  # NULL for a lane of plain host memory, whose work is done at once
+    Device* device  # NULL for host memory, where work is done at once
     void* handle
-    const skiff_settings* settings  # the taker's
+    const skiff_settings* settings  # those of its current user
     bint busy  # work has been queued since the last finish; that resets this and the next three
-    bint gathering  # it is the steps of a chain that has a kernel
+    bint gathering  # launches are being batched, for a chain that has a kernel
     bint bounce_in_use
     uint64_t arguments_used
-    int turn
+    int turn  # which bounce and scratch buffer is in use, 0 or 1
     char* bounce[2]  # pinned host memory, for the engine
     Address scratch[2]  # device memory, for the engine
-    char* argument_buffer  # the same again, for pyx/fused
-    Address spare[2]
+    char* argument_buffer  # pinned host memory, for pyx/fused
+    Address spare[2]  # device memory, for pyx/fused
     Claim claim  # on the memory that its work uses
     Range ranges[QUEUE_RANGES]
-    UpdateLock* locked  # NULL unless the claim is for queued launches, and ends as they finish
+    UpdateLock* locked  # if not NULL, `claim` is released there when the queue finishes
 
-# From the device's pool, or else new, which is slow. A lane goes back once it has finished.
-# Its buffers still have the bytes of its last user.
+# Takes a queue from the device's pool, or creates one, which is slow. Its buffers still hold the
+# bytes of its last user. device_queue_put waits for its work, and returns it to the pool.
 cdef extern int device_queue_get(Device* device, const skiff_settings* settings,
                                  DeviceQueue** queue) noexcept nogil
 cdef extern void device_queue_put(DeviceQueue* queue) noexcept nogil
-# As MemoryOps's. device_queue_finish returns at once unless the lane is busy.
+# As in MemoryOps. device_queue_finish returns at once unless the queue is busy.
 cdef extern int device_queue_copy(DeviceQueue* queue, const Address* target, const Address* source,
                                   size_t length) noexcept nogil
 cdef extern int device_queue_clear(DeviceQueue* queue, const Address* target,

@@ -1,53 +1,48 @@
-"""Pools of lanes. A pool grows to the most that were ever in use at once."""
+"""A pool of queues for each device. It grows to the most that were ever in use at once."""
 from libc.errno cimport EINVAL
 from libc.stdlib cimport calloc
 from libc.string cimport memmove, memset
 from posix.stdlib cimport posix_memalign
 
 from pyx.base.errors cimport fail, fail_memory
-from pyx.includes.linux cimport (
-    getpagesize, pthread_atfork, pthread_mutex_lock, pthread_mutex_unlock,
-)
+from pyx.base.fork cimport fork_guard, fork_zero_in_child
+from pyx.includes.linux cimport getpagesize, pthread_mutex_lock, pthread_mutex_unlock
 from pyx.includes.startup cimport at_load
 from pyx.memory.update_lock cimport update_lock_release
 
 cdef Device host  # for its pool alone
 
 
-cdef void forget_host_queues() noexcept nogil:
-    memset(&host, 0, sizeof(host))
+cdef at_load reset_in_children() noexcept nogil:
+    fork_zero_in_child(&host, sizeof(host))
 
 
-cdef at_load guard_forks() noexcept nogil:
-    pthread_atfork(NULL, NULL, forget_host_queues)
-
-
-cdef int need_pinned(Device* device, char** room) noexcept nogil:
-    if room[0] != NULL:
+cdef int ensure_pinned(Device* device, char** buffer) noexcept nogil:
+    if buffer[0] != NULL:
         return 0
     if device != NULL:
-        return device.ops.allocate_pinned(device, BOUNCE_SIZE, room)
-    return 0 if posix_memalign(<void**>room, getpagesize(), BOUNCE_SIZE) == 0 else fail_memory()
+        return device.ops.allocate_pinned(device, BOUNCE_SIZE, buffer)
+    return 0 if posix_memalign(<void**>buffer, getpagesize(), BOUNCE_SIZE) == 0 else fail_memory()
 
 
-cdef int need_scratch(Device* device, Address* scratch) noexcept nogil:
+cdef int ensure_scratch(Device* device, Address* scratch) noexcept nogil:
     if device == NULL:
-        return need_pinned(NULL, &scratch.at)
+        return ensure_pinned(NULL, &scratch.at)
     return 0 if scratch.device != NULL else device.ops.allocate(device, BOUNCE_SIZE, scratch)
 
 
-cdef int equip(DeviceQueue* queue) noexcept nogil:
-    """Adds what the lane lacks, so the next taker goes on from where a failure left it."""
+cdef int allocate_resources(DeviceQueue* queue) noexcept nogil:
+    """Allocates only what is missing, so that the next user can go on after a failure."""
     cdef Device* device = queue.device
     cdef int result = 0
     cdef int side
     if device != NULL and queue.handle == NULL:
         result = device.ops.open_queue(device, &queue.handle)
     for side in range(2):
-        result = result or need_pinned(device, &queue.bounce[side])
-        result = result or need_scratch(device, &queue.scratch[side])
-        result = result or need_scratch(device, &queue.spare[side])
-    return result or need_pinned(device, &queue.argument_buffer)
+        result = result or ensure_pinned(device, &queue.bounce[side])
+        result = result or ensure_scratch(device, &queue.scratch[side])
+        result = result or ensure_scratch(device, &queue.spare[side])
+    return result or ensure_pinned(device, &queue.argument_buffer)
 
 
 cdef int device_queue_get(Device* device, const skiff_settings* settings,
@@ -57,6 +52,7 @@ cdef int device_queue_get(Device* device, const skiff_settings* settings,
     out[0] = NULL
     if result < 0:
         return result
+    fork_guard()
     pthread_mutex_lock(&pool.queues_lock)
     cdef DeviceQueue* queue = <DeviceQueue*>pool.idle_queues
     if queue != NULL:
@@ -67,7 +63,7 @@ cdef int device_queue_get(Device* device, const skiff_settings* settings,
         if queue == NULL:
             return fail_memory()
     queue.next, queue.device, queue.settings, queue.turn = NULL, device, settings, 0
-    result = equip(queue)
+    result = allocate_resources(queue)
     if result < 0:
         device_queue_put(queue)
     else:

@@ -12,7 +12,7 @@ from pyx.includes.api cimport (
 )
 from pyx.memory.cuda.ipc cimport cuda_ipc_close, cuda_ipc_export, cuda_ipc_open
 from pyx.memory.cuda.memory cimport cuda_ops
-from pyx.memory.cuda.pinning cimport cuda_expose, cuda_is_pinned, cuda_pin
+from pyx.memory.cuda.pinning cimport cuda_enable_gpu_direct, cuda_is_pinned, cuda_pin
 from pyx.memory.host cimport Allocation, allocation_drop, allocation_hold
 from pyx.memory.opencl.memory cimport opencl_ops
 
@@ -24,7 +24,7 @@ cdef const MemoryOps* memory_ops_of(unsigned code) noexcept nogil:
 
 
 cdef int describe(size_t index, skiff_device_info* info) noexcept nogil:
-    cdef const MemoryOps* kind
+    cdef const MemoryOps* ops
     cdef Device* device
     cdef unsigned code
     cdef int count
@@ -36,14 +36,14 @@ cdef int describe(size_t index, skiff_device_info* info) noexcept nogil:
         return 0
     index -= 1
     for code in range(SKIFF_CUDA, SKIFF_OPENCL + 1):
-        kind = memory_ops_of(code)
-        count = kind.start()
+        ops = memory_ops_of(code)
+        count = ops.start()
         if count < 0 and index == 0:
-            strcpy(info.name, kind.name)
+            strcpy(info.name, ops.name)
             snprintf(info.detail, sizeof(info.detail), "%s", last_error())
             return 0
         if count > 0 and index < <size_t>count:
-            device = kind.device_at(index)
+            device = ops.device_at(index)
             info.usable, info.memory = True, device.memory
             strcpy(info.name, device.name)
             strcpy(info.detail, device.model)
@@ -74,20 +74,20 @@ cdef int fail_unknown(const char* name) noexcept nogil:
 
 
 cdef int device_named(const char* name, Device** device) noexcept nogil:
-    cdef const MemoryOps* kind
+    cdef const MemoryOps* ops
     cdef unsigned code
     cdef int count, ordinal
     device[0] = NULL
     if name == NULL or strcmp(name, "cpu") == 0:
         return 0
     for code in range(SKIFF_CUDA, SKIFF_OPENCL + 1):
-        kind = memory_ops_of(code)
-        count = kind.start() if strncmp(name, kind.name, strlen(kind.name)) == 0 else 0
+        ops = memory_ops_of(code)
+        count = ops.start() if strncmp(name, ops.name, strlen(ops.name)) == 0 else 0
         if count == -EBADF:
             return count
         for ordinal in range(count):
-            if strcmp(name, kind.name) == 0 or strcmp(name, kind.device_at(ordinal).name) == 0:
-                device[0] = kind.device_at(ordinal)
+            if strcmp(name, ops.name) == 0 or strcmp(name, ops.device_at(ordinal).name) == 0:
+                device[0] = ops.device_at(ordinal)
                 return 0
     return fail_unknown(name)
 
@@ -103,13 +103,13 @@ cdef int place_read(const skiff_place* given, const void* memory, int64_t low, i
         return -EINVAL
     if place.kind == SKIFF_HOST:
         return 0
-    cdef const MemoryOps* kind = memory_ops_of(place.kind)
-    if kind == NULL:
+    cdef const MemoryOps* ops = memory_ops_of(place.kind)
+    if ops == NULL:
         return fail(EINVAL, "a place's kind must be SKIFF_HOST, SKIFF_CUDA or SKIFF_OPENCL, not %u",
                     place.kind)
-    cdef int result = kind.start()
+    cdef int result = ops.start()
     if result >= 0:
-        result = kind.locate(&place, address.at, low, high, &address.device)
+        result = ops.locate(&place, address.at, low, high, &address.device)
     if result < 0:
         return -EINVAL if result == -ENODEV else result
     if place.kind == SKIFF_OPENCL:
@@ -163,4 +163,4 @@ cdef bint host_memory_pin(Device* device, const void* memory, uint64_t length) n
 cdef int device_memory_expose(const Address* memory) noexcept nogil:
     if not is_cuda(memory.device):
         return fail(EPERM, "of device memory, a network card reaches only CUDA's")
-    return cuda_expose(memory)
+    return cuda_enable_gpu_direct(memory)

@@ -1,4 +1,4 @@
-"""Starts a vendor's driver on first use, as a good guest."""
+"""Starts a vendor's driver on first use, and leaves the program's signal handlers as they were."""
 from libc.errno cimport EBADF, ENODEV
 from libc.signal cimport SIGBUS, SIGFPE, SIGILL, SIGSEGV
 from libc.stdio cimport snprintf
@@ -24,14 +24,14 @@ cdef void library_bind(Library* library, void* function, const char* name) noexc
 
 
 cdef void discover_once(Driver* driver, int (*discover)() noexcept nogil) noexcept nogil:
-    cdef Shield shield
+    cdef SignalState signals
     pthread_mutex_lock(&driver.lock)
     if not driver.started:
-        shield_raise(&shield)
+        signal_state_save(&signals)
         driver.device_count = discover()
-        shield_lower(&shield)
+        signal_state_restore(&signals)
         if driver.device_count < 0:
-            snprintf(driver.refusal, sizeof(driver.refusal), "%s", last_error())
+            snprintf(driver.error_text, sizeof(driver.error_text), "%s", last_error())
         atomic_set(&driver.started, True)
     pthread_mutex_unlock(&driver.lock)
 
@@ -45,26 +45,26 @@ cdef int driver_start(Driver* driver, const char* name,
         if atomic_get(&driver.owner) == us:
             discover_once(driver, discover)
     if driver.device_count < 0:
-        return fail(ENODEV, "%s", driver.refusal)
+        return fail(ENODEV, "%s", driver.error_text)
     if driver.owner != us:
         return fail(EBADF, "%s does not work in a child forked after its first use; start the "
                     "process afresh, as multiprocessing's \"spawn\" method does", name)
     return driver.device_count
 
 
-cdef void shield_raise(Shield* shield) noexcept nogil:
+cdef void signal_state_save(SignalState* signals) noexcept nogil:
     cdef sigset_t blocked
     cdef int number
     sigfillset(&blocked)
-    for number in range(1, CLASSIC_SIGNALS):
+    for number in range(1, STANDARD_SIGNALS):
         if number in (SIGBUS, SIGFPE, SIGILL, SIGSEGV):  # blocked, a fault would skip its handler
             sigdelset(&blocked, number)
-        sigaction(number, NULL, &shield.actions[number])
-    pthread_sigmask(SIG_BLOCK, &blocked, &shield.mask)
+        sigaction(number, NULL, &signals.actions[number])
+    pthread_sigmask(SIG_BLOCK, &blocked, &signals.mask)
 
 
-cdef bint is_intruder(int number, void* handler) noexcept nogil:
-    """Any other new handler may come from one of the program's threads."""
+cdef bint is_drivers_handler(int number, void* handler) noexcept nogil:
+    """Whether LLVM or PoCL installed it. Any other new handler may be the program's."""
     cdef Dl_info home
     if number == SIGFPE and getenv("POCL_SIGFPE_HANDLER") != NULL:
         return False
@@ -72,12 +72,12 @@ cdef bint is_intruder(int number, void* handler) noexcept nogil:
                                        or strstr(home.dli_fname, "libpocl") != NULL)
 
 
-cdef void shield_lower(const Shield* shield) noexcept nogil:
+cdef void signal_state_restore(const SignalState* signals) noexcept nogil:
     cdef sigaction_t action
     cdef int number
-    for number in range(1, CLASSIC_SIGNALS):
+    for number in range(1, STANDARD_SIGNALS):
         if (sigaction(number, NULL, &action) == 0
-                and action.sa_handler != shield.actions[number].sa_handler
-                and is_intruder(number, <void*>action.sa_handler)):
-            sigaction(number, &shield.actions[number], NULL)
-    pthread_sigmask(SIG_SETMASK, &shield.mask, NULL)
+                and action.sa_handler != signals.actions[number].sa_handler
+                and is_drivers_handler(number, <void*>action.sa_handler)):
+            sigaction(number, &signals.actions[number], NULL)
+    pthread_sigmask(SIG_SETMASK, &signals.mask, NULL)

@@ -35,7 +35,7 @@ cdef enum:
     KEEP_THRESHOLD = 16 << 20
     SECONDS_KEPT = 1
 
-# Of all the shared allocations, end to end.
+# A copy of all the shared allocations, end to end.
 cdef struct Copy:
     char* memory
     size_t length
@@ -55,7 +55,7 @@ cdef void discard() noexcept nogil:
     copy.memory, copy.length = NULL, 0
 
 
-cdef void make_room(size_t length) noexcept nogil:
+cdef void reserve_copy(size_t length) noexcept nogil:
     copy.fresh, copy.filled = length != copy.length, 0
     if not copy.fresh:
         return
@@ -81,7 +81,7 @@ cdef void copy_pages(char* target, const char* source, size_t length) noexcept n
 
 
 cdef void copy_allocation(char* target, const Allocation* allocation) noexcept nogil:
-    """Reading a page that was never used would make the file take one."""
+    """Skips the file's holes, since reading a page that was never used would allocate it."""
     cdef off_t length = allocation.length
     cdef off_t end = 0
     cdef off_t start
@@ -106,7 +106,7 @@ cdef void fork_copy_take() noexcept nogil:
     while allocation != NULL:
         length += allocation.length if allocation.file >= 0 else 0
         allocation = allocation.next
-    make_room(length)
+    reserve_copy(length)
     cdef char* part = copy.memory
     allocation = allocations
     while allocation != NULL and part != NULL:
@@ -141,7 +141,7 @@ cdef void fork_copy_in_parent() noexcept nogil:
 cdef void adopt(Allocation* allocation, char* part) noexcept nogil:
     if part == NULL or mremap(part, allocation.length, allocation.length,
                               MREMAP_MAYMOVE | MREMAP_FIXED, allocation.memory) == MAP_FAILED:
-        mprotect(allocation.memory, allocation.length, PROT_NONE)  # better none than the parent's
+        mprotect(allocation.memory, allocation.length, PROT_NONE)  # or it would share the parent's
     close(allocation.file)
     allocation.file, allocation.pinned_by = -1, NULL
 

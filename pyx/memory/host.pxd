@@ -10,12 +10,12 @@ cdef struct Allocation:
     Device* pinned_by
     bint pin_refused
     Allocation* next
-    Allocation** place  # what points to it
+    Allocation** place  # the pointer to this entry in the list
 
 # The skiff_alloc block that holds the whole range, kept alive until allocation_drop; else NULL.
 cdef extern Allocation* allocation_hold(const void* memory, uint64_t length) noexcept nogil
 cdef extern void allocation_drop(Allocation* allocation) noexcept nogil
-# All of them, as a list that cannot change until the second call.
+# Returns the list of all allocations, which cannot change until allocations_drop.
 cdef extern Allocation* allocations_hold() noexcept nogil
 cdef extern void allocations_drop() noexcept nogil
 cdef extern int64_t allocation_count() noexcept nogil

@@ -22,10 +22,10 @@ cdef extern from "<fcntl.h>" nogil:
     enum:
         F_SEAL_SEAL
 
-cdef pthread_mutex_t adding  # comes before the engine's locks
+cdef pthread_mutex_t adding  # held to add an allocation; taken before the engine's locks
 cdef pthread_mutex_t mutex
 cdef void* tree  # the allocations that have not been freed
-cdef Allocation* first  # these two also have those that only a window still holds
+cdef Allocation* first  # this list and `live` include freed ones that a window still holds
 cdef int64_t live
 
 

@@ -1,4 +1,4 @@
-# A strided or scattered layout, as it is kept and as it travels.
+# A strided or scattered layout. It has the same form in memory and on the wire.
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 cdef struct Axis:

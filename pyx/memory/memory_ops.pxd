@@ -1,4 +1,4 @@
-# The table behind which a kind of accelerator memory hides. Host memory has no Device.
+# The interface of a device memory back end, CUDA or OpenCL. Host memory has no Device.
 #
 # Any thread may call an entry, and none changes that thread's own CUDA context. A failure is a
 # negative errno value, with the cause in this thread's last error: EIO unless a better one fits.
@@ -22,7 +22,7 @@ cdef struct Address:
     void* buffer  # a cl_mem, and then `at` is an offset
     char* at
 
-# What another process of this host needs in order to open some device memory. It travels.
+# What another process of this host needs to open some device memory. It is sent on the wire.
 cdef struct IpcKey:
     unsigned char identity[DEVICE_IDENTITY]  # the device's
     unsigned char key[IPC_KEY_SIZE - DEVICE_IDENTITY]
@@ -35,7 +35,7 @@ cdef struct Value:
 
 cdef struct Grid:
     uint64_t count[3]  # work-items in all, each at least 1; CUDA rounds up to whole groups
-    uint32_t group[3]  # all 0 leaves the choice to the kind
+    uint32_t group[3]  # all 0 leaves the choice to the back end
     uint32_t shared_bytes
 
 cdef struct MemoryOps:
@@ -53,7 +53,7 @@ cdef struct MemoryOps:
     int (*allocate_pinned)(Device* device, size_t length, char** out) noexcept nogil
     int (*allocate)(Device* device, size_t length, Address* out) noexcept nogil  # zeroed
     void (*release)(const Address* memory) noexcept nogil
-    Backing (*backing_of)(void* buffer) noexcept nogil  # for a kind that has buffers
+    Backing (*backing_of)(void* buffer) noexcept nogil  # OpenCL only
 
     # These three only queue the work, in order. One side of a copy may be the host's, and must stay
     # valid until `finish`. For CUDA it may be another CUDA device's.
@@ -66,14 +66,14 @@ cdef struct MemoryOps:
     # Optional: several short launches follow, which may wait for `finish` and fail only there.
     void (*gather)(void* queue) noexcept nogil
 
-    # Notes the present end of a program's stream, without waiting. `mark` stays NULL if the stream
-    # has nothing to do. `reached` gives 1, 0 or an error, and does not wait either.
+    # Records an event on a program's stream. `event` stays NULL if the stream is idle. query_event
+    # returns 1 once the event has completed, 0 before, or an error. Neither waits.
     int (*record_event)(Device* device, void* stream, void** event) noexcept nogil
     int (*query_event)(Device* device, void* event) noexcept nogil
     void (*release_event)(Device* device, void* event) noexcept nogil
 
     # ENOEXEC leaves the compiler's log as the error. Floating point is IEEE's, with no contraction.
-    # With `every_function_on_device`, CUDA needs no __device__ marks.
+    # With `every_function_on_device`, CUDA needs no __device__ qualifiers.
     int (*compile)(Device* device, const skiff_settings* settings, const char* source,
                    bint every_function_on_device, Bytes* binary) noexcept nogil
     # Names the device, driver and compiler, for a cache key.

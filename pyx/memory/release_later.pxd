@@ -1,4 +1,4 @@
 from pyx.memory.memory_ops cimport Address
 
-# It is our own allocation, or else one that ipc_open gave.
+# `is_ours` is true for our own allocation, and false for memory from ipc_open.
 cdef extern void device_release_later(const Address* memory, bint is_ours) noexcept nogil

@@ -1,14 +1,14 @@
 """Refuses a peer's allocation that would get this process killed at its cgroup's memory limit.
 
 The kernel counts a page only once it is touched. So under a limit the pages are touched at once,
-and the daemon's other workers then see them in the cgroup's usage. That goes in steps, each with a
-new look at the usage, since two workers may have found room for the same bytes.
+and the daemon's other workers then see them in the cgroup's usage. That goes in steps, with the
+usage read again for each, since two workers may have counted on the same free memory.
 """
 from libc.errno cimport ENOMEM
 from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
 
-from pyx.base.cgroup cimport cgroup_has_room, cgroup_memory
+from pyx.base.cgroup cimport cgroup_has_space, cgroup_memory
 from pyx.base.errors cimport fail
 from pyx.includes.atomic cimport atomic_add, atomic_publish
 from pyx.includes.linux cimport getpagesize
@@ -30,7 +30,7 @@ cdef void touch(char* memory, uint64_t length) noexcept nogil:
 cdef int commit(char* memory, uint64_t length, uint64_t others, double spare) noexcept nogil:
     cdef uint64_t done = 0
     cdef double limit = 0, used = 0
-    while cgroup_has_room(length - done, spare, others + done, &limit, &used):
+    while cgroup_has_space(length - done, spare, others + done, &limit, &used):
         if memory == NULL:
             return 0
         touch(memory + done, min(length - done, <uint64_t>STEP))

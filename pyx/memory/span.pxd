@@ -1,3 +1,4 @@
+# A span is the memory on one side of a transfer: contiguous, strided or scattered.
 from libc.stdint cimport int64_t, uint64_t
 from posix.uio cimport iovec
 
@@ -8,7 +9,7 @@ from pyx.memory.memory_ops cimport Address, Device
 cdef enum:
     SMALL_BLOCK = 1024  # shorter blocks are packed: a system call's work on each costs more
 
-# One side of a transfer, addressed by position from 0 to `length`.
+# Its bytes are addressed by position, from 0 to `length`.
 cdef struct Span:
     char* base
     uint64_t length

@@ -13,7 +13,7 @@ cdef extern from * nogil:
     bint multiply_overflows "__builtin_mul_overflow"(int64_t left, int64_t right, int64_t* product)
 
 cdef enum:
-    BOUNCE = 4096
+    BOUNCE_BYTES = 4096
     GRID_WORDS = 2048
 
 
@@ -98,7 +98,7 @@ cdef int compare_strides(const void* left, const void* right) noexcept nogil:
 
 
 cdef bint starts_are_on_a_grid(const Layout* layout, int64_t distance) noexcept nogil:
-    """Whether each has a cell of its own, as distinct rows of an array have. It spares a sort."""
+    """Whether the starts are distinct multiples of `distance` apart, which spares a sort."""
     cdef const int64_t* starts = starts_of(layout)
     cdef int64_t lowest = starts[0]
     cdef uint64_t taken[GRID_WORDS]
@@ -228,7 +228,7 @@ cdef void span_scatter(const Span* span, uint64_t position, const char* packed,
 
 cdef void span_copy(const Span* target, const Span* source, uint64_t position,
                     uint64_t length) noexcept nogil:
-    cdef char bounce[BOUNCE]
+    cdef char bounce[BOUNCE_BYTES]
     cdef uint64_t end = position + length
     cdef uint64_t step
     cdef Row row
@@ -242,7 +242,7 @@ cdef void span_copy(const Span* target, const Span* source, uint64_t position,
             step = row.size
             span_scatter(target, position, row.start, step)
         else:
-            step = min(end - position, <uint64_t>BOUNCE)
+            step = min(end - position, <uint64_t>BOUNCE_BYTES)
             span_gather(source, position, bounce, step)
             span_scatter(target, position, bounce, step)
         position += step

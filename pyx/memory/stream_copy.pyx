@@ -1,4 +1,4 @@
-"""Copies with stores that pass the cache by, and so need not fetch the lines that they replace.
+"""Copies with non-temporal stores, which need not fetch the cache lines that they overwrite.
 
 memcpy does that too, but only in one large call, and a transfer is copied in parts.
 """
@@ -13,17 +13,17 @@ cdef extern from * nogil:
         for (int at = 0; at < 64; at += 16)
             _mm_stream_si128((void *)(target + at), _mm_loadu_si128((const void *)(source + at)));
     }
-    #define await_lines() _mm_sfence()
+    #define store_fence() _mm_sfence()
     #define CAN_STREAM 1
     #else
     #define stream_line(target, source) ((void)0)
-    #define await_lines() ((void)0)
+    #define store_fence() ((void)0)
     #define CAN_STREAM 0
     #endif
     """
     bint CAN_STREAM
     void stream_line(char* target, const char* source)
-    void await_lines()
+    void store_fence()
 
 cdef enum:
     LINE = 64
@@ -35,5 +35,5 @@ cdef void stream_copy(char* target, const char* source, uint64_t length) noexcep
     while length - done >= LINE:
         stream_line(target + done, source + done)
         done += LINE
-    await_lines()
+    store_fence()
     memcpy(target + done, source + done, length - done)

@@ -1,5 +1,5 @@
-# Keeps apart the fused operations, atomics and kernels that use the same bytes. There is a lock for
-# the host and one for each device. All zeros is an unlocked one.
+# A range lock that serialises the fused operations, atomics and kernels that use the same bytes.
+# There is one for the host and one for each device. All zeros is an unlocked one.
 #
 # A claim takes all its ranges at once, and nobody waits while holding one, so none can deadlock.
 from libc.stdint cimport uint64_t
@@ -17,7 +17,7 @@ cdef struct Range:
 cdef struct Claim:
     Range* ranges
     int count
-    const void* group  # claims of one team may overlap, as one write's pieces may. NULL is no team
+    const void* group  # if not NULL, claims of one group may overlap, as one write's pieces do
     bint slow  # it may be held for long, as by a user's kernel
     # The rest is the lock's.
     Claim* next
@@ -38,7 +38,7 @@ cdef extern int update_lock_acquire(UpdateLock* lock, Claim* claim, CancelCheck 
                                     const void* context) noexcept nogil
 # For a thread that has other work: False, and not locked, if it would wait for a slow claim.
 cdef extern bint update_lock_unless_slow(UpdateLock* lock, Claim* claim) noexcept nogil
-# Adds ranges to a held claim, which has room for them. False if another holds or wants them.
+# Adds ranges to a held claim, whose array must fit them. False if another holds or wants them.
 cdef extern bint update_lock_extend(UpdateLock* lock, Claim* claim,
                                     const Claim* more) noexcept nogil
 cdef extern void update_lock_release(UpdateLock* lock, Claim* claim) noexcept nogil

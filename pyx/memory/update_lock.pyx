@@ -1,11 +1,11 @@
-"""The lock that lets no update be lost. Claims on the same bytes are served in order of arrival."""
+"""The update lock. Claims on the same bytes are granted in order of arrival."""
 from libc.string cimport memcpy
 
 from pyx.includes.linux cimport pthread_mutex_lock, pthread_mutex_unlock
 from pyx.includes.threads cimport futex_wait, futex_wake, now
 from pyx.memory.backing cimport BACKING_PRIVATE, FIRST_BACKING
 
-cdef const double STOP_TIME = 0.1  # between looks at whether to give up
+cdef const double CANCEL_CHECK_INTERVAL = 0.1  # seconds between calls of check_cancelled
 
 
 cdef inline bint ranges_overlap(const Range* one, const Range* other) noexcept nogil:
@@ -33,7 +33,7 @@ cdef bint claims_conflict(const Claim* one, const Claim* other) noexcept nogil:
 
 
 cdef bint is_blocked(const UpdateLock* lock, const Claim* claim) noexcept nogil:
-    """Hurried claims may pass each other. If they took turns, each would wait for a wake-up."""
+    """Non-blocking claims may overtake each other. In strict order, each would need a wake-up."""
     cdef const Claim* other = lock.first
     cdef bint earlier = True
     while other != NULL:
@@ -47,7 +47,8 @@ cdef bint is_blocked(const UpdateLock* lock, const Claim* claim) noexcept nogil:
 
 
 cdef inline Claim** find_end(UpdateLock* lock, Claim* claim, bint is_non_blocking) noexcept nogil:
-    """Where a new claim goes. Also notes whether it would be delayed there."""
+    """Finds the end of the list, and sets `delayed` if the claim would wait for a slow one
+    there."""
     cdef Claim** link = &lock.first
     claim.next, claim.is_non_blocking, claim.delayed, claim.wakes = NULL, is_non_blocking, False, 0
     while link[0] != NULL:
@@ -57,7 +58,7 @@ cdef inline Claim** find_end(UpdateLock* lock, Claim* claim, bint is_non_blockin
     return link
 
 
-cdef inline void leave(UpdateLock* lock, Claim* claim) noexcept nogil:
+cdef inline void remove_claim(UpdateLock* lock, Claim* claim) noexcept nogil:
     cdef Claim** link = &lock.first
     while link[0] != claim:
         link = &link[0].next
@@ -77,12 +78,13 @@ cdef int await_turn(UpdateLock* lock, Claim* claim, CancelCheck check_cancelled,
         wakes = claim.wakes
         lock.waiters += 1
         pthread_mutex_unlock(&lock.mutex)
-        if futex_wait(&claim.wakes, wakes, now() + STOP_TIME) < 0 and check_cancelled != NULL:
+        if futex_wait(&claim.wakes, wakes,
+                      now() + CANCEL_CHECK_INTERVAL) < 0 and check_cancelled != NULL:
             result = check_cancelled(context)
         pthread_mutex_lock(&lock.mutex)
         lock.waiters -= 1
     if result < 0:
-        leave(lock, claim)
+        remove_claim(lock, claim)
     else:
         claim.held, claim.delayed = True, False
     return result
@@ -122,5 +124,5 @@ cdef bint update_lock_extend(UpdateLock* lock, Claim* claim, const Claim* more) 
 
 cdef void update_lock_release(UpdateLock* lock, Claim* claim) noexcept nogil:
     pthread_mutex_lock(&lock.mutex)
-    leave(lock, claim)
+    remove_claim(lock, claim)
     pthread_mutex_unlock(&lock.mutex)

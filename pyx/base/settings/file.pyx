@@ -13,11 +13,11 @@ from pyx.includes.threads cimport signals_block, signals_restore
 
 cdef void cut_comment(char* text) noexcept nogil:
     # A # inside a word, as in a path, is not a comment.
-    cdef char* mark = strchr(text, c'#')
-    while mark != NULL and mark != text and mark[-1] != c' ' and mark[-1] != c'\t':
-        mark = strchr(mark + 1, c'#')
-    if mark != NULL:
-        mark[0] = 0
+    cdef char* hash = strchr(text, c'#')
+    while hash != NULL and hash != text and hash[-1] != c' ' and hash[-1] != c'\t':
+        hash = strchr(hash + 1, c'#')
+    if hash != NULL:
+        hash[0] = 0
 
 
 cdef char* bare_value(char* text) noexcept nogil:
@@ -89,7 +89,7 @@ cdef int setting_file_read(const char* path, const char* remedy, SettingVisitor 
         return unreadable(path, remedy)
     cdef char* text = NULL
     cdef size_t capacity = 0
-    signals_block(&previous)  # on a pipe, one would cut the text short
+    signals_block(&previous)  # on a pipe, a signal would cut the text short
     cdef ssize_t length = getdelim(&text, &capacity, 0, file)
     signals_restore(&previous)
     try:

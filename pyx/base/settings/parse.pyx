@@ -99,8 +99,8 @@ cdef int parse_number(const Setting* row, char* given, char* text, double* numbe
             return fail(EINVAL, "write a whole number of bytes, or a number and KiB, MiB or GiB")
         return fail(EINVAL, "write a whole number, in digits only")
     value *= factor
-    if not row.least <= value <= row.most:
-        return fail(EINVAL, "it must be from %.15g to %.15g", row.least, row.most)
+    if not row.minimum <= value <= row.maximum:
+        return fail(EINVAL, "it must be from %.15g to %.15g", row.minimum, row.maximum)
     number[0] = value if row.type == SETTING_SECONDS else floor(value)
     snprintf(text, VALUE_CAPACITY, "%.15g", number[0])
     return 0
@@ -155,25 +155,25 @@ cdef const char* plugin_file(const char* given, const char* file, char* resolved
     return NULL
 
 
-cdef const char* known_transport(const char* given, const char* file, char* room) noexcept nogil:
+cdef const char* known_transport(const char* given, const char* file, char* buffer) noexcept nogil:
     cdef size_t index = 0
     if strchr(given, c'/') != NULL:
-        return plugin_file(given, file, room)
-    room[0] = 0
+        return plugin_file(given, file, buffer)
+    buffer[0] = 0
     while built_in_at(index) != NULL:
         if same(given, built_in_at(index).name):
             return built_in_at(index).name
-        text_join(room, VALUE_CAPACITY, ", ", built_in_at(index).name)
+        text_join(buffer, VALUE_CAPACITY, ", ", built_in_at(index).name)
         index += 1
     if same(given, "auto"):
-        fail(EINVAL, "auto cannot be part of a list; write it alone, or choose from %s", room)
+        fail(EINVAL, "auto cannot be part of a list; write it alone, or choose from %s", buffer)
     else:
         fail(EINVAL, "unknown transport '%.100s'; write auto or a plug-in's path, or choose from "
-             "%s", given, room)
+             "%s", given, buffer)
     return NULL
 
 
-cdef bint has_stray_character(const char* given) noexcept nogil:
+cdef bint has_invalid_character(const char* given) noexcept nogil:
     cdef const char* allowed = ("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
                                 "0123456789.-_:%[]")
     if given[strspn(given, allowed)] == 0:
@@ -182,9 +182,9 @@ cdef bint has_stray_character(const char* given) noexcept nogil:
     return True
 
 
-cdef const char* plausible_host(const char* given) noexcept nogil:
+cdef const char* checked_host(const char* given) noexcept nogil:
     cdef const char* colon = strchr(given, c':')
-    if has_stray_character(given):
+    if has_invalid_character(given):
         return NULL
     if ((colon != NULL and colon == strrchr(given, c':'))
             or (given[0] == c'[') != (given[strlen(given) - 1] == c']')):
@@ -193,15 +193,15 @@ cdef const char* plausible_host(const char* given) noexcept nogil:
     return given
 
 
-cdef const char* plausible_address(const Setting* row, const char* given) noexcept nogil:
+cdef const char* checked_address(const Setting* row, const char* given) noexcept nogil:
     cdef bint is_path = address_is_unix(given) and same(row.name, "servers")
-    if (not is_path and has_stray_character(given)) or address_check(given) < 0:
+    if (not is_path and has_invalid_character(given)) or address_check(given) < 0:
         return NULL
     return given
 
 
 cdef int parse_list(const Setting* row, char* given, const char* file, char* text) noexcept nogil:
-    cdef char room[VALUE_CAPACITY]
+    cdef char buffer[VALUE_CAPACITY]
     cdef const char* item
     cdef int count = 0
     text[0] = 0
@@ -210,11 +210,10 @@ cdef int parse_list(const Setting* row, char* given, const char* file, char* tex
         if item[0] == 0:
             return fail(EINVAL, "the list has an empty item; remove the extra comma")
         count += 1
-        if 0 < row.most < count:
-            return fail(EINVAL, "the list may have at most %.0f items", row.most)
-        item = (plausible_host(item) if row.type == SETTING_HOSTS
-                else plausible_address(row, item) if row.type == SETTING_ADDRESSES
-                else known_transport(item, file, room))
+        if 0 < row.maximum < count:
+            return fail(EINVAL, "the list may have at most %.0f items", row.maximum)
+        item = (checked_host(item) if row.type == SETTING_HOSTS else checked_address(row, item)
+                if row.type == SETTING_ADDRESSES else known_transport(item, file, buffer))
         if item == NULL:
             return -EINVAL
         if not text_join(text, VALUE_CAPACITY, ",", item):
@@ -251,12 +250,12 @@ cdef int value_parse(const Setting* row, const char* given, const char* file, ch
     if strlen(given) >= VALUE_CAPACITY:
         return too_long()
     # The program's locale may have a decimal comma.
-    cdef locale_t plain = newlocale(LC_ALL_MASK, "C", NULL)
-    if plain == NULL:
+    cdef locale_t c_locale = newlocale(LC_ALL_MASK, "C", NULL)
+    if c_locale == NULL:
         return fail_memory()
-    cdef locale_t previous = uselocale(plain)
+    cdef locale_t previous = uselocale(c_locale)
     number[0] = 0
     cdef int result = parse_typed(row, text_trim(strcpy(copy, given)), file, text, number)
     uselocale(previous)
-    freelocale(plain)
+    freelocale(c_locale)
     return result

@@ -17,7 +17,7 @@ cdef struct Setting:
     const char* name
     SettingType type
     const char* default_value
-    double least, most  # of a number; `most` also of a list's length, unless it is 0
+    double minimum, maximum  # for a list, `maximum` limits its length, unless it is 0
     const char* help
 
 cdef extern const Setting* setting_row(size_t index) noexcept nogil

@@ -126,20 +126,6 @@ cdef int setting_find(const char* name) noexcept nogil:
 
 
 cdef const char* setting_type_name(SettingType type) noexcept nogil:
-    if type == SETTING_BOOLEAN:
-        return "boolean"
-    if type == SETTING_INTEGER:
-        return "integer"
-    if type == SETTING_SECONDS:
-        return "seconds"
-    if type == SETTING_SIZE:
-        return "size"
-    if type == SETTING_TEXT:
-        return "text"
-    if type == SETTING_PATH:
-        return "path"
-    if type == SETTING_ADDRESSES:
-        return "addresses"
-    if type == SETTING_LEVEL:
-        return "level"
-    return "hosts" if type == SETTING_HOSTS else "transports"
+    cdef const char** names = ["boolean", "integer", "seconds", "size", "text", "path", "hosts",
+                               "addresses", "transports", "level"]  # in SettingType's order
+    return names[<int>type]

@@ -8,5 +8,5 @@ from pyx.includes.api cimport skiff_scalar
 # `count`. `values` has one for each parameter.
 cdef extern uint64_t conditions_reach(const Kernel* kernel, unsigned number,
                                       const skiff_scalar* values, uint64_t count) noexcept nogil
-# Whether the element in `facts` is sure to get to that place in the body.
-cdef extern bint conditions_lead_to(const Facts* facts, int token) noexcept nogil
+# Whether element `facts.element` is certain to execute that token of the body.
+cdef extern bint is_always_reached(const Facts* facts, int token) noexcept nogil

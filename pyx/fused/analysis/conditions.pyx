@@ -1,4 +1,4 @@
-"""Works out how far a body's conditions, such as `if (i < n)`, let i get at each x[i].
+"""Range analysis: the bound that conditions such as `if (i < n)` put on i at each x[i].
 
 A *limit* is a number that i is sure to be below at some point of the body; at 0 nothing gets there.
 Whatever is not understood leaves the limit as it was.
@@ -8,7 +8,9 @@ whatever is not understood makes that 0.
 """
 from libc.stdint cimport int64_t
 
-from pyx.fused.analysis.linear cimport DEEPEST, Linear, can_meet, find, is_grouped, linear_value
+from pyx.fused.analysis.linear cimport (
+    MAX_DEPTH, Linear, are_comparable, find, is_grouped, linear_value,
+)
 from pyx.fused.compile.lexer cimport Token, token_among
 from pyx.fused.compile.macros cimport Source, is_among, is_assignment, step_over, token_at
 from pyx.includes.api cimport SKIFF_PORTABLE
@@ -20,10 +22,10 @@ cdef struct Walk:
     const Facts* facts
     const Source* source
     unsigned number  # of the parameter whose uses count
-    int token  # or, for one element, the place that does
-    int64_t reach
+    int token  # for one element: the token that it must reach
+    int64_t bound
     int depth
-    bint lost  # no condition can be trusted
+    bint gave_up  # no condition can be trusted
 
 # The limits after a condition.
 cdef struct Outcome:
@@ -51,7 +53,7 @@ cdef Outcome compare(const Walk* walk, int start, int end, int64_t limit) noexce
     cdef Linear left = linear_value(walk.facts, start, at)
     cdef Linear right = (linear_value(walk.facts, at + 1, end) if at < end
                          else Linear(True, 0, 0, 0, 0))
-    if not can_meet(left, right):
+    if not are_comparable(left, right):
         return undecided(walk, limit)
     cdef int64_t less = limit_if_below(left, right, False, limit)
     cdef int64_t more = limit_if_below(right, left, False, limit)
@@ -67,28 +69,28 @@ cdef Outcome compare(const Walk* walk, int start, int end, int64_t limit) noexce
     return outcome
 
 
-cdef void note_uses(Walk* walk, int start, int end, int64_t limit) noexcept nogil:
+cdef void record_uses(Walk* walk, int start, int end, int64_t limit) noexcept nogil:
     cdef int at
     for at in range(start, end):
         if (walk.source.words.at[at].indexed == walk.number + 1 if walk.facts.element < 0
                 else at == walk.token):
-            walk.reach = max(walk.reach, limit)
+            walk.bound = max(walk.bound, limit)
 
 
-cdef Outcome choice(Walk* walk, int start, int question, int end, int64_t limit) noexcept nogil:
+cdef Outcome ternary(Walk* walk, int start, int question, int end, int64_t limit) noexcept nogil:
     cdef Outcome condition = expression(walk, start, question, limit)
     cdef int colon = question
-    cdef int unanswered = 1
-    while colon < end and unanswered > 0:
+    cdef int open_ternaries = 1
+    while colon < end and open_ternaries > 0:
         colon = find(walk.source, colon + 1, end, "? :")
-        unanswered += 1 if is_among(walk.source, colon, "?") else -1
+        open_ternaries += 1 if is_among(walk.source, colon, "?") else -1
     expression(walk, question + 1, colon, condition.if_true)
     expression(walk, colon + 1, end, condition.if_false)
     return undecided(walk, limit)
 
 
 cdef Outcome operand(Walk* walk, int start, int end, int64_t limit) noexcept nogil:
-    """It has none of the operators that decide whether a part is evaluated, outside brackets."""
+    """An expression with no &&, ||, ?:, comma or assignment outside brackets."""
     cdef Outcome outcome
     cdef int after, at = start
     if is_grouped(walk.source, start, end):
@@ -101,13 +103,13 @@ cdef Outcome operand(Walk* walk, int start, int end, int64_t limit) noexcept nog
         if is_among(walk.source, at, "( ["):
             expression(walk, at + 1, after - 1, limit)
         else:
-            note_uses(walk, at, after, limit)
+            record_uses(walk, at, after, limit)
         at = after
     return compare(walk, start, end, limit)
 
 
 cdef Outcome split(Walk* walk, int start, int end, int64_t limit) noexcept nogil:
-    """At the operator that binds least."""
+    """Splits an expression at its operator of lowest precedence."""
     cdef Outcome left, right
     cdef int at = start
     while at < end and not (is_among(walk.source, at, ", ; ?") or is_assignment(walk.source, at)):
@@ -119,7 +121,7 @@ cdef Outcome split(Walk* walk, int start, int end, int64_t limit) noexcept nogil
     cdef int comma = find(walk.source, at, end, ", ;")
     if at < end:
         expression(walk, comma + 1, end, limit)
-        return choice(walk, start, at, comma, limit)
+        return ternary(walk, start, at, comma, limit)
     at = find(walk.source, start, end, "||")
     if at < end:
         left = expression(walk, start, at, limit)
@@ -136,8 +138,8 @@ cdef Outcome split(Walk* walk, int start, int end, int64_t limit) noexcept nogil
 cdef Outcome expression(Walk* walk, int start, int end, int64_t limit) noexcept nogil:
     cdef Outcome outcome = undecided(walk, limit)
     walk.depth += 1
-    if walk.depth >= DEEPEST:
-        note_uses(walk, start, end, outcome.if_true)
+    if walk.depth >= MAX_DEPTH:
+        record_uses(walk, start, end, outcome.if_true)
     elif start < end:
         outcome = split(walk, start, end, limit)
     walk.depth -= 1
@@ -150,10 +152,10 @@ cdef int64_t compound(Walk* walk, int* at, int end, int64_t limit) noexcept nogi
     cdef int64_t maybe = undecided(walk, limit).if_true
     at[0] = step_over(walk.source, start + 1)
     cdef Outcome condition = expression(walk, start + 2, at[0] - 1, limit)
-    if is_among(walk.source, start, "switch"):  # its labels lead past conditions
+    if is_among(walk.source, start, "switch"):  # a case label can jump past conditions
         start, at[0] = at[0], step_over(walk.source, at[0])
-        walk.lost |= not is_among(walk.source, start, "{")
-        note_uses(walk, start, min(at[0], end), maybe)
+        walk.gave_up |= not is_among(walk.source, start, "{")
+        record_uses(walk, start, min(at[0], end), maybe)
         return maybe
     if not is_among(walk.source, start, "if"):
         statement(walk, at, end, maybe)
@@ -176,13 +178,13 @@ cdef int64_t statement(Walk* walk, int* at, int end, int64_t limit) noexcept nog
     cdef int start = at[0]
     cdef int inner = start + 1
     cdef int64_t before = limit
-    walk.lost |= start >= end or walk.depth >= DEEPEST
-    if walk.lost:
+    walk.gave_up |= start >= end or walk.depth >= MAX_DEPTH
+    if walk.gave_up:
         return limit
     walk.depth += 1
     if is_among(walk.source, start, "{"):
         at[0] = step_over(walk.source, start)
-        while inner < at[0] - 1 and not walk.lost:
+        while inner < at[0] - 1 and not walk.gave_up:
             limit = statement(walk, &inner, at[0] - 1, limit)
     elif is_among(walk.source, start, "if for while switch") and is_among(walk.source, inner, "("):
         limit = compound(walk, at, end, limit)
@@ -192,8 +194,8 @@ cdef int64_t statement(Walk* walk, int* at, int end, int64_t limit) noexcept nog
         statement(walk, at, end, limit)
     else:
         at[0] = find(walk.source, start, end, ";") + 1
-        walk.lost |= (find(walk.source, start, at[0], "if else for while do switch goto") < at[0]
-                      or is_among(walk.source, inner, ":"))
+        walk.gave_up |= (find(walk.source, start, at[0], "if else for while do switch goto") < at[0]
+                         or is_among(walk.source, inner, ":"))
         expression(walk, start, at[0] - 1, limit)
         limit = 0 if is_among(walk.source, start, "return") else limit
     walk.depth -= 1
@@ -204,9 +206,9 @@ cdef int64_t walk_body(const Facts* facts, unsigned number, int token,
                        int64_t limit) noexcept nogil:
     cdef Walk walk = Walk(facts, &facts.kernel.source, number, token, 0, 0, False)
     cdef int at = walk.source.body
-    walk.lost = facts.kernel.language != SKIFF_PORTABLE or walk.source.uncertain
+    walk.gave_up = facts.kernel.language != SKIFF_PORTABLE or walk.source.uncertain
     statement(&walk, &at, walk.source.words.count, limit)
-    return undecided(&walk, limit).if_true if walk.lost else walk.reach
+    return undecided(&walk, limit).if_true if walk.gave_up else walk.bound
 
 
 cdef uint64_t conditions_reach(const Kernel* kernel, unsigned number, const skiff_scalar* values,
@@ -215,5 +217,5 @@ cdef uint64_t conditions_reach(const Kernel* kernel, unsigned number, const skif
     return count if count > MAX_COUNT else <uint64_t>walk_body(&facts, number, 0, count)
 
 
-cdef bint conditions_lead_to(const Facts* facts, int token) noexcept nogil:
+cdef bint is_always_reached(const Facts* facts, int token) noexcept nogil:
     return walk_body(facts, 0, token, 1) > 0

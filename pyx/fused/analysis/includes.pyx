@@ -11,7 +11,7 @@ from pyx.includes.api cimport SKIFF_CUDA_C, SKIFF_OPENCL_C, SKIFF_PORTABLE
 
 
 cdef bint names_cuda_header(const char* text) noexcept nogil:
-    """Those come with the compiler, which the cache does know."""
+    """CUDA's headers come with the compiler, whose version is in the cache key."""
     cdef Token name = token_next(&text)
     cdef size_t at, length = strcspn(text, ">\n")
     if not token_among(name, "<"):

@@ -5,7 +5,7 @@ from pyx.fused.kernels.kernel cimport Kernel
 from pyx.includes.api cimport skiff_scalar
 
 cdef enum:
-    DEEPEST = 100  # levels of an expression or a statement
+    MAX_DEPTH = 100  # levels of an expression or a statement
 
 # slope * i + offset, which is what C's arithmetic gives too: nothing has wrapped around.
 cdef struct Linear:
@@ -15,20 +15,20 @@ cdef struct Linear:
     bint is_unsigned
     bint is_wide
 
-# What is known of a call.
+# What is known of one call of a kernel.
 cdef struct Facts:
     const Kernel* kernel
     const skiff_scalar* values  # one for each parameter
     int64_t count  # i is below it
     int64_t element  # the value of i, or -1 for any
 
-# Of the body's integer expression from `start` up to `end`.
+# Evaluates the body's integer expression in the tokens from `start` up to `end`.
 cdef extern Linear linear_value(const Facts* facts, int start, int end) noexcept nogil
-cdef extern bint can_meet(Linear left, Linear right) noexcept nogil
+cdef extern bint are_comparable(Linear left, Linear right) noexcept nogil
 
 
 cdef inline int find(const Source* source, int at, int end, const char* words) noexcept nogil:
-    """The first of them that is outside brackets, or `end`."""
+    """The first of the tokens in `words` that is outside brackets, or `end`."""
     while at < end and not is_among(source, at, words):
         at = step_over(source, at)
     return min(at, end)

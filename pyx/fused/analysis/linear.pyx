@@ -1,4 +1,4 @@
-"""Works out a body's integer expressions from the arguments of a call."""
+"""Evaluates a kernel's integer expressions as linear functions of i, given a call's arguments."""
 from libc.math cimport fabs, ldexp
 from libc.stdint cimport INT32_MAX, uint64_t
 from libc.stdlib cimport strtoull
@@ -13,7 +13,7 @@ from pyx.includes.api cimport SKIFF_BYTES, SKIFF_POINTER
 
 cdef enum:
     MAX_STEPS = 1000
-    STEEPEST = 1 << 16
+    MAX_SLOPE = 1 << 16
 
 cdef const double MAX_NUMBER = 1e18
 
@@ -23,7 +23,8 @@ cdef inline Linear unknown() noexcept nogil:
 
 
 cdef Linear parameter_value(const Parameter* parameter, skiff_scalar value) noexcept nogil:
-    if not parameter.is_steady or parameter.flags & SKIFF_POINTER or type_is_real(parameter.type):
+    if (not parameter.is_invariant or parameter.flags & SKIFF_POINTER
+            or type_is_real(parameter.type)):
         return unknown()
     cdef int unused = 64 - 8 * type_size(parameter.type)
     cdef bint is_signed = type_is_signed_integer(parameter.type)
@@ -49,8 +50,8 @@ cdef Linear word_value(const Facts* facts, Token word) noexcept nogil:
                   number > INT32_MAX or strspn(end, "lL") < suffix, strspn(end, "uU") < suffix)
 
 
-cdef bint can_meet(Linear left, Linear right) noexcept nogil:
-    """C would make a negative number huge if the other were unsigned."""
+cdef bint are_comparable(Linear left, Linear right) noexcept nogil:
+    """False also if C would convert a negative operand to unsigned."""
     return left.known and right.known and not (
         (left.is_unsigned or right.is_unsigned) and min(left.offset, right.offset) < 0)
 
@@ -71,7 +72,7 @@ cdef Linear convert(const Facts* facts, Linear value, unsigned type) noexcept no
 cdef Linear combine(const Facts* facts, Linear left, char sign, Linear right) noexcept nogil:
     cdef Linear value = Linear(True, left.slope + right.slope, 0,
                                left.is_unsigned or right.is_unsigned, left.is_wide or right.is_wide)
-    if not can_meet(left, right):
+    if not are_comparable(left, right):
         return unknown()
     if sign == c'+':
         value.offset = left.offset + right.offset
@@ -86,7 +87,7 @@ cdef Linear combine(const Facts* facts, Linear left, char sign, Linear right) no
         value.offset = left.offset * right.offset
     else:
         return unknown()
-    value.known = (0 <= value.slope <= STEEPEST and not (value.is_unsigned and value.offset < 0)
+    value.known = (0 <= value.slope <= MAX_SLOPE and not (value.is_unsigned and value.offset < 0)
                    and (fabs(<double>value.offset) < MAX_NUMBER if value.is_wide
                         else -INT32_MAX < value.offset and highest(facts, value) < INT32_MAX))
     return value
@@ -96,7 +97,7 @@ cdef Linear evaluate(const Facts* facts, int start, int end, int depth, int* ste
     cdef const Source* source = &facts.kernel.source
     cdef int following, at
     steps[0] += 1
-    if start >= end or depth == DEEPEST or steps[0] > MAX_STEPS:
+    if start >= end or depth == MAX_DEPTH or steps[0] > MAX_STEPS:
         return unknown()
     if end == start + 1 and source.words.at[start].to_value != 0:
         at = start + source.words.at[start].to_value

@@ -25,7 +25,7 @@ cdef inline uint64_t rounded_up(uint64_t size, uint64_t alignment) noexcept nogi
 
 
 cdef Shape shape_of_members(Search* search, int brace, bint is_union) noexcept nogil:
-    """Each must be a name, or an array whose lengths are plain numbers."""
+    """Each member must be a name, or an array whose lengths are plain numbers."""
     cdef const Source* source = search.source
     cdef Shape whole = Shape(0, 1)
     cdef Shape member = Shape(0, 1)

@@ -1,12 +1,12 @@
-"""Tells a launch whose result would depend on the order of its elements.
+"""Detects an in-place stencil: a launch whose result depends on the order of its elements.
 
-It tries elements in the middle, and says so only if it finds a pair that collides. So a red-black
-sweep, or a sum of one half of a window into the other, passes. So does an index that does not move
-with i, such as a pivot's: its element often stores the value that it had.
+It tries elements in the middle, and reports only a pair that collides. So a red-black update, or a
+sum of one half of a window into the other, passes. So does an index that does not move with i, such
+as a pivot's: its element often stores the value that it had.
 """
 from libc.string cimport strlen
 
-from pyx.fused.analysis.conditions cimport conditions_lead_to
+from pyx.fused.analysis.conditions cimport is_always_reached
 from pyx.fused.analysis.linear cimport Facts, Linear, linear_value
 from pyx.fused.analysis.variables cimport find_name, takes_address
 from pyx.fused.compile.lexer cimport Token
@@ -34,7 +34,7 @@ cdef bint stores(Facts facts, unsigned written, int64_t element, int* walks) noe
     while at < source.words.count and walks[0] < MAX_WALKS:
         if source.words.at[at].indexed and is_assignment(source, step_over(source, at + 1)):
             walks[0] += 1
-            if conditions_lead_to(&facts, at):
+            if is_always_reached(&facts, at):
                 return True
         at = find_subscript(facts.kernel, written, at)
     return False
@@ -52,7 +52,7 @@ cdef bint collides(Facts facts, unsigned written, unsigned read, int64_t distanc
         if (index.slope > 0 and other != facts.element and 0 <= other < facts.count
                 and not is_among(source, step_over(source, at + 1), "= . [")):
             walks += 1
-            if conditions_lead_to(&facts, at) and stores(facts, written, other, &walks):
+            if is_always_reached(&facts, at) and stores(facts, written, other, &walks):
                 return True
         at = find_subscript(facts.kernel, read, at)
     return False
@@ -61,8 +61,8 @@ cdef bint collides(Facts facts, unsigned written, unsigned read, int64_t distanc
 cdef bint stencil_is_in_place(const Kernel* kernel, unsigned written, unsigned read,
                               int64_t distance, const skiff_scalar* values,
                               uint64_t count) noexcept nogil:
-    if not (1 < count < 1ULL << 44 and kernel.parameters[written].is_steady
-            and kernel.parameters[read].is_steady):
+    if not (1 < count < 1ULL << 44 and kernel.parameters[written].is_invariant
+            and kernel.parameters[read].is_invariant):
         return False
     return (collides(Facts(kernel, values, count, count // 2), written, read, distance)
             or collides(Facts(kernel, values, count, count // 2 - 1), written, read, distance))

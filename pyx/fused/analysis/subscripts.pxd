@@ -1,4 +1,4 @@
 from pyx.fused.kernels.kernel cimport Kernel
 
-# Notes how a portable kernel uses its parameters, in them and in its source.
+# Records how a portable kernel uses each parameter, in the Parameter and in the source's tokens.
 cdef extern int subscripts_find(Kernel* kernel) noexcept nogil

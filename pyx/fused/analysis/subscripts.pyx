@@ -31,13 +31,13 @@ cdef struct Use:
     int last
     Meaning meaning
 
-# Follows one parameter through the source.
-cdef struct Trail:
+# The state of following one pointer parameter through the source.
+cdef struct Tracker:
     Source* source
     uint64_t size  # of an element
     int aliases
     unsigned number
-    bint strays
+    bint uses_others  # it may use elements other than i
 
 # The body, or a helper in one call of it.
 cdef struct Function:
@@ -48,7 +48,7 @@ cdef struct Function:
 
 
 cdef void ungroup(const Source* source, Use* use) noexcept nogil:
-    """Takes in the brackets around it, but not those of a call."""
+    """Extends the use over the brackets around it, but not those of a call."""
     while groups(source, use.first - 1, use.last + 1):
         use.first -= 1
         use.last += 1
@@ -83,7 +83,7 @@ cdef inline bint stands_alone(const Source* source, int first, int last) noexcep
 
 
 cdef Use use_of_pointer(const Source* source, const Function* function, int at) noexcept nogil:
-    """For one that points at element 0."""
+    """Classifies a use of a pointer to element 0."""
     cdef Use use = Use(at, at, SOMETHING_ELSE)
     ungroup(source, &use)
     cdef int close = partner_of(source, use.last + 1)
@@ -100,11 +100,11 @@ cdef Use use_of_pointer(const Source* source, const Function* function, int at) 
     return use
 
 
-cdef bint is_harmless_cast(const Trail* trail, int close) noexcept nogil:
+cdef bint is_harmless_cast(const Tracker* tracker, int close) noexcept nogil:
     """Whether it is to a pointer whose element is no larger."""
-    return (is_among(trail.source, close, ")") and is_among(trail.source, close - 1, "*")
-            and 0 < size_of_type(trail.source, partner_of(trail.source, close) + 1, close - 1)
-            <= trail.size)
+    return (is_among(tracker.source, close, ")") and is_among(tracker.source, close - 1, "*")
+            and 0 < size_of_type(tracker.source, partner_of(tracker.source, close) + 1, close - 1)
+            <= tracker.size)
 
 
 cdef bint is_zero_subscript(const Source* source, int bracket) noexcept nogil:
@@ -115,9 +115,9 @@ cdef bint is_zero_subscript(const Source* source, int bracket) noexcept nogil:
             and partner_of(source, bracket) - at == at - bracket)
 
 
-cdef Use widen(const Trail* trail, Use use) noexcept nogil:
-    """Takes in each operator that leads from element i to its address, or back."""
-    cdef const Source* source = trail.source
+cdef Use widen(const Tracker* tracker, Use use) noexcept nogil:
+    """Extends the use over each operator that leads from element i to its address, or back."""
+    cdef const Source* source = tracker.source
     while True:
         ungroup(source, &use)
         if use.meaning == ELEMENT and takes_address(source, use.first - 1):
@@ -130,20 +130,20 @@ cdef Use widen(const Trail* trail, Use use) noexcept nogil:
             return Use(use.first, use.last, SOMETHING_ELSE)
         elif is_among(source, use.first - 1, "*"):
             use = Use(use.first - 1, use.last, ELEMENT)
-        elif is_harmless_cast(trail, use.first - 1):
+        elif is_harmless_cast(tracker, use.first - 1):
             use.first = partner_of(source, use.first - 1)
         else:
             return use
 
 
-cdef bint alias_stays(Trail* trail, Token name, int start, int end) noexcept nogil:
-    """For a variable that points at element i."""
-    cdef int at = find_name(trail.source, name, start, end)
-    trail.aliases += 1
+cdef bint alias_only_uses_i(Tracker* tracker, Token name, int start, int end) noexcept nogil:
+    """only_uses_i, for each use of a variable that points at element i."""
+    cdef int at = find_name(tracker.source, name, start, end)
+    tracker.aliases += 1
     while at < end:
-        if trail.aliases > MAX_ALIASES or not stays(trail, Use(at, at, POINTER), end):
+        if tracker.aliases > MAX_ALIASES or not only_uses_i(tracker, Use(at, at, POINTER), end):
             return False
-        at = find_name(trail.source, name, at + 1, end)
+        at = find_name(tracker.source, name, at + 1, end)
     return True
 
 
@@ -168,7 +168,7 @@ cdef Token parameter_name(const Source* source, int bracket, int place) noexcept
 
 
 cdef int find_call(const Source* source, int argument, int* place) noexcept nogil:
-    """The bracket that it is in, and its number there."""
+    """Returns the opening bracket of the argument's call. `place` gets the argument's number."""
     cdef int at = argument - 1
     place[0] = 0
     while at > 0 and not is_among(source, at, "( [ {"):
@@ -177,17 +177,17 @@ cdef int find_call(const Source* source, int argument, int* place) noexcept nogi
     return at
 
 
-cdef bint argument_stays(Trail* trail, int argument) noexcept nogil:
-    """For a pointer to element i that is passed to a function, which must be the preamble's."""
-    cdef const Source* source = trail.source
+cdef bint argument_only_uses_i(Tracker* tracker, int argument) noexcept nogil:
+    """only_uses_i, for a pointer to element i that is passed to a function of the preamble."""
+    cdef const Source* source = tracker.source
     cdef int brace, place = 0
     cdef int call = find_call(source, argument, &place)
     cdef int at = find_function(source, token_at(source, call - 1), 0)
     cdef bint is_sure = is_among(source, call, "(") and at < source.body
     while is_sure and at < source.body:  # #if may give it several definitions
         brace = step_over(source, at + 1)
-        is_sure = alias_stays(trail, parameter_name(source, at + 1, place), brace,
-                              partner_of(source, brace))
+        is_sure = alias_only_uses_i(tracker, parameter_name(source, at + 1, place), brace,
+                                    partner_of(source, brace))
         at = find_function(source, token_at(source, at), brace)
     return is_sure
 
@@ -199,10 +199,10 @@ cdef bint starts_alias(const Source* source, Use use) noexcept nogil:
             and is_among(source, star, "*") and is_operand(source, star - 1))
 
 
-cdef bint stays(Trail* trail, Use use, int end) noexcept nogil:
+cdef bint only_uses_i(Tracker* tracker, Use use, int end) noexcept nogil:
     """Whether it is sure to reach no element but i. Its function ends at `end`."""
-    cdef const Source* source = trail.source
-    use = widen(trail, use)
+    cdef const Source* source = tracker.source
+    use = widen(tracker, use)
     if use.meaning == ELEMENT or (is_among(source, use.first - 1, ")")
                                   and is_among(source, use.first - 2, "void")
                                   and is_among(source, use.last + 1, "; ,")):
@@ -210,13 +210,13 @@ cdef bint stays(Trail* trail, Use use, int end) noexcept nogil:
     if use.meaning != POINTER or not stands_alone(source, use.first, use.last):
         return False
     if not is_among(source, use.first - 1, "="):
-        return argument_stays(trail, use.first)
+        return argument_only_uses_i(tracker, use.first)
     return (starts_alias(source, use)
-            and alias_stays(trail, token_at(source, use.first - 2), use.last + 1, end))
+            and alias_only_uses_i(tracker, token_at(source, use.first - 2), use.last + 1, end))
 
 
-cdef Function enter(const Source* source, const Function* caller, int call,
-                    int bracket) noexcept nogil:
+cdef Function enter_helper(const Source* source, const Function* caller, int call,
+                           int bracket) noexcept nogil:
     """The helper whose parameters are in `bracket`, with the arguments that are in `call`."""
     cdef Function helper
     cdef int name, place = 0, argument = call + 1, parameter = bracket + 1
@@ -234,38 +234,39 @@ cdef Function enter(const Source* source, const Function* caller, int call,
     return helper
 
 
-cdef bint follow_copy(Trail* trail, const Function* function, Token name, int start) noexcept nogil:
+cdef bint follow_copy(Tracker* tracker, const Function* function, Token name,
+                      int start) noexcept nogil:
     """A copy of the parameter may have another type, or be moved."""
-    trail.aliases += 1
-    if (trail.size == 0 or trail.aliases > MAX_ALIASES
-            or may_change(trail.source, name, start, function.end, False)):
-        trail.strays = True
+    tracker.aliases += 1
+    if (tracker.size == 0 or tracker.aliases > MAX_ALIASES
+            or may_change(tracker.source, name, start, function.end, False)):
+        tracker.uses_others = True
         return False
-    return follow(trail, function, name, start)
+    return follow(tracker, function, name, start)
 
 
-cdef bint follow_argument(Trail* trail, const Function* caller, int argument) noexcept nogil:
-    cdef const Source* source = trail.source
+cdef bint follow_argument(Tracker* tracker, const Function* caller, int argument) noexcept nogil:
+    cdef const Source* source = tracker.source
     cdef int place = 0
     cdef int call = find_call(source, argument, &place)
     cdef int at = find_function(source, token_at(source, call - 1), 0)
     cdef bint is_indexed = False
     cdef Function helper
     if not is_among(source, call, "(") or at == source.body:
-        trail.strays = True
+        tracker.uses_others = True
         return False
     while at < source.body:  # #if may give it several definitions
-        helper = enter(source, caller, call, at + 1)
-        is_indexed |= follow_copy(trail, &helper, parameter_name(source, at + 1, place),
+        helper = enter_helper(source, caller, call, at + 1)
+        is_indexed |= follow_copy(tracker, &helper, parameter_name(source, at + 1, place),
                                   helper.start)
         at = find_function(source, token_at(source, at), helper.start)
     return is_indexed
 
 
-cdef bint follow(Trail* trail, const Function* function, Token name, int start) noexcept nogil:
-    """For a pointer to element 0. Whether element i is used; but a helper's conditions are not
-    worked out, so a use that comes after one of them does not count."""
-    cdef Source* source = trail.source
+cdef bint follow(Tracker* tracker, const Function* function, Token name, int start) noexcept nogil:
+    """Follows a pointer to element 0, and returns whether element i is used. A helper's conditions
+    are not analysed, so a use that comes after one of them does not count."""
+    cdef Source* source = tracker.source
     cdef int at = find_name(source, name, start, function.end)
     cdef int condition = function.start if function.start < source.body else function.end
     cdef bint is_used, is_indexed = False
@@ -277,30 +278,30 @@ cdef bint follow(Trail* trail, const Function* function, Token name, int start) 
         use = use_of_pointer(source, function, at)
         if use.meaning == SOMETHING_ELSE and starts_alias(source, use):
             is_used = False
-            is_indexed |= follow_copy(trail, function, token_at(source, use.first - 2),
+            is_indexed |= follow_copy(tracker, function, token_at(source, use.first - 2),
                                       use.last + 1)
         elif (use.meaning == SOMETHING_ELSE and stands_alone(source, use.first, use.last)
               and not is_among(source, use.first - 1, "=")):
-            is_used = follow_argument(trail, function, use.first)
+            is_used = follow_argument(tracker, function, use.first)
         else:
             is_used = use.meaning != SOMETHING_ELSE
-            trail.strays = trail.strays or not stays(trail, use, function.end)
+            tracker.uses_others = tracker.uses_others or not only_uses_i(tracker, use, function.end)
         if is_used and at < condition:
-            is_indexed, source.words.at[at].indexed = True, trail.number + 1
+            is_indexed, source.words.at[at].indexed = True, tracker.number + 1
         at = find_name(source, name, at + 1, function.end)
     return is_indexed
 
 
-cdef void study_pointer(Kernel* kernel, unsigned number, Token name) noexcept nogil:
+cdef void analyze_pointer(Kernel* kernel, unsigned number, Token name) noexcept nogil:
     cdef Parameter* parameter = &kernel.parameters[number]
     cdef Source* source = &kernel.source
     cdef Function body
     body.start, body.end = source.body, source.words.count
     body.indexes[0], body.index_count = Token("i", 1), 1
     parameter.size = parameter.size or size_of_spelling(source, parameter.spelling)
-    cdef Trail trail = Trail(source, parameter.size, 0, number, False)
-    parameter.is_indexed = follow(&trail, &body, name, body.start)
-    parameter.strays = trail.strays
+    cdef Tracker tracker = Tracker(source, parameter.size, 0, number, False)
+    parameter.is_indexed = follow(&tracker, &body, name, body.start)
+    parameter.strays = tracker.uses_others
 
 
 cdef int subscripts_find(Kernel* kernel) noexcept nogil:
@@ -314,8 +315,8 @@ cdef int subscripts_find(Kernel* kernel) noexcept nogil:
     for number in range(kernel.parameter_count):
         parameter = &kernel.parameters[number]
         name = Token(parameter.name, strlen(parameter.name))
-        parameter.is_steady = not may_change(source, name, source.body, source.words.count,
-                                             not parameter.flags & SKIFF_POINTER)
+        parameter.is_invariant = not may_change(source, name, source.body, source.words.count,
+                                                not parameter.flags & SKIFF_POINTER)
         if parameter.flags & SKIFF_POINTER:
-            study_pointer(kernel, number, name)
+            analyze_pointer(kernel, number, name)
     return 0

@@ -81,8 +81,8 @@ cdef int end_of_value(const Source* source, int at) noexcept nogil:
     return at
 
 
-cdef int note_variable(Source* source, int declared, unsigned type) noexcept nogil:
-    """Only one in a function counts. Gives how many tokens it has searched."""
+cdef int record_variable(Source* source, int declared, unsigned type) noexcept nogil:
+    """Links the uses of a local that never changes to its value. Returns the tokens searched."""
     cdef Token name = token_at(source, declared)
     cdef int at = end_of_value(source, declared)
     cdef int end = at
@@ -97,15 +97,15 @@ cdef int note_variable(Source* source, int declared, unsigned type) noexcept nog
     return end - declared
 
 
-cdef int64_t note_declaration(Source* source, int start, int64_t budget) noexcept nogil:
-    """For a statement that may be one. Gives what is left of the budget."""
+cdef int64_t record_declaration(Source* source, int start, int64_t budget) noexcept nogil:
+    """For a statement that may be a declaration. Returns what is left of the budget."""
     cdef int at = start
     while token_is_name(token_at(source, at)) and token_is_name(token_at(source, at + 1)):
         at += 1
     cdef unsigned type = integer_type(source, start, at)
     while type != SKIFF_BYTES and budget > 0:
         if is_among(source, at + 1, "="):
-            budget -= note_variable(source, at, type)
+            budget -= record_variable(source, at, type)
         at = end_of_value(source, at) + 1
         if not is_among(source, at - 1, ","):
             break
@@ -117,4 +117,4 @@ cdef void variables_find(Source* source) noexcept nogil:
     cdef int at
     for at in range(source.words.count):
         if is_among(source, at, "{ } ;"):
-            budget = note_declaration(source, at + 1, budget)
+            budget = record_declaration(source, at + 1, budget)

@@ -1,4 +1,4 @@
-# For the host, what a MemoryOps's compile, describe_compiler and load are for a device.
+# The host's counterparts of compile, describe_compiler and load in MemoryOps.
 from pyx.base.files cimport Bytes
 from pyx.includes.api cimport skiff_settings
 

@@ -4,16 +4,17 @@ from libc.stdio cimport FILE, fclose, fgets, fopen, snprintf
 from libc.stdlib cimport free, getenv
 from libc.string cimport strchr, strcspn, strerror, strlen, strncmp
 from posix.dlfcn cimport RTLD_LOCAL, RTLD_NOW, dlclose, dlerror, dlopen, dlsym
-from posix.fcntl cimport O_CREAT, O_RDONLY, O_WRONLY
+from posix.fcntl cimport AT_FDCWD, O_CREAT, O_RDONLY, O_WRONLY
 from posix.signal cimport sigemptyset, sigfillset, sigset_t
 from posix.stat cimport S_ISREG, chmod, stat, struct_stat
+from posix.stdlib cimport mkdtemp
 from posix.types cimport pid_t
 from posix.unistd cimport X_OK, access, rmdir, unlink
 from posix.wait cimport WIFSIGNALED, WTERMSIG, waitpid
 
 from pyx.base.errors cimport fail, last_error
-from pyx.base.files cimport AT_FDCWD, dirent, file_read_whole, file_write_whole, scandirat
-from pyx.includes.api cimport skiff_settings_get
+from pyx.base.files cimport dirent, file_read_whole, file_write_whole, scandirat
+from pyx.includes.api cimport skiff_settings_get, skiff_version
 from pyx.includes.atomic cimport atomic_add
 from pyx.includes.linux cimport PATH_MAX
 from pyx.includes.stdc cimport environ
@@ -38,12 +39,6 @@ cdef extern from "<spawn.h>" nogil:
     int posix_spawn_file_actions_addopen(Actions* actions, int file, const char* path, int flags,
                                          int mode)
     int posix_spawn_file_actions_adddup2(Actions* actions, int file, int copy)
-
-cdef extern from "<stdlib.h>" nogil:
-    char* mkdtemp(char* pattern)
-
-cdef extern from * nogil:
-    const char* SKIFF_VERSION
 
 cdef enum:
     LOG_CAPACITY = 7500
@@ -86,14 +81,14 @@ cdef int find_compiler(const skiff_settings* settings, char* path,
 
 cdef int c_describe_compiler(const skiff_settings* settings, char* text,
                              size_t capacity) noexcept nogil:
-    """The processor counts too: the code is made for it, and machines may share a home folder."""
+    """Includes the CPU's features, as the code is -march=native and machines may share a cache."""
     cdef struct_stat status
     cdef int result = find_compiler(settings, text, &status)
     if result < 0:
         return result
     cdef char* line = text + strlen(text)
     line += snprintf(line, 128, " %ld %ld %s ", <long>status.st_size, <long>status.st_mtime,
-                     SKIFF_VERSION)
+                     skiff_version())
     cdef FILE* processors = fopen("/proc/cpuinfo", "re")
     if processors != NULL:
         while fgets(line, text + capacity - line, processors) != NULL:
@@ -108,42 +103,45 @@ cdef int cannot_use_files(const char* folder) noexcept nogil:
                 "folder", folder, strerror(errno))
 
 
-cdef int open_build_dir(BuildDir* shop) noexcept nogil:
+cdef int open_build_dir(BuildDir* build) noexcept nogil:
     cdef const char* parent = getenv("TMPDIR")
     if parent == NULL or parent[0] != c'/':
         parent = "/tmp"
-    snprintf(shop.folder, sizeof(shop.folder), "%s/skiff-XXXXXX", parent)
-    if mkdtemp(shop.folder) == NULL:
+    snprintf(build.folder, sizeof(build.folder), "%s/skiff-XXXXXX", parent)
+    if mkdtemp(build.folder) == NULL:
         return cannot_use_files(parent)
-    snprintf(shop.source, sizeof(shop.source), "%s/kernel.c", shop.folder)
-    snprintf(shop.log, sizeof(shop.log), "%s/log", shop.folder)
-    # dlopen would take a name that it has seen for the library that had it.
-    snprintf(shop.library, sizeof(shop.library), "%s/kernel%ld.so", shop.folder,
+    snprintf(build.source, sizeof(build.source), "%s/kernel.c", build.folder)
+    snprintf(build.log, sizeof(build.log), "%s/log", build.folder)
+    # A unique name, since dlopen returns the old library for a name that it has loaded before.
+    snprintf(build.library, sizeof(build.library), "%s/kernel%ld.so", build.folder,
              <long>atomic_add(&build_dirs, 1))
     return 0
 
 
-cdef void close_build_dir(BuildDir* shop) noexcept nogil:
+cdef void close_build_dir(BuildDir* build) noexcept nogil:
     cdef char path[FILE_NAME_CAPACITY]
     cdef dirent** entries = NULL
     cdef int at
-    for at in range(scandirat(AT_FDCWD, shop.folder, &entries, NULL, NULL)):
-        snprintf(path, sizeof(path), "%s/%s", shop.folder, entries[at].d_name)
+    for at in range(scandirat(AT_FDCWD, build.folder, &entries, NULL, NULL)):
+        snprintf(path, sizeof(path), "%s/%s", build.folder, entries[at].d_name)
         unlink(path)
         free(entries[at])
     free(entries)
-    rmdir(shop.folder)
+    rmdir(build.folder)
 
 
-cdef int start_compiler(const char* compiler, BuildDir* shop, pid_t* child) noexcept nogil:
-    # Without peeling, vector code takes elements that are not aligned.
-    cdef const char** arguments = [
-        compiler, "-std=gnu11", "-O3", "-march=native", "-shared", "-fPIC", "-pipe",
-        "-fvisibility=hidden", "-fgnu89-inline", "-fsigned-char", "-fwrapv", "-fno-strict-aliasing",
-        "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math",
-        "--param=vect-max-peeling-for-alignment=0", "--param=vect-max-version-for-alias-checks=32",
-        "-Werror=implicit-function-declaration", "-Werror=int-conversion", "-Werror=return-type",
-        "-Werror=incompatible-pointer-types", "-o", &shop.library[0], &shop.source[0], "-lm", NULL]
+cdef int start_compiler(const char* compiler, BuildDir* build, pid_t* child) noexcept nogil:
+    # With no peeling for alignment, the vectorised loops accept unaligned elements.
+    cdef const char** arguments = [compiler, "-std=gnu11", "-O3", "-march=native",
+                                   "-shared", "-fPIC", "-pipe", "-fvisibility=hidden",
+                                   "-fgnu89-inline", "-fsigned-char", "-fwrapv",
+                                   "-fno-strict-aliasing", "-ffp-contract=off", "-fno-math-errno",
+                                   "-fno-trapping-math", "--param=vect-max-peeling-for-alignment=0",
+                                   "--param=vect-max-version-for-alias-checks=32",
+                                   "-Werror=implicit-function-declaration",
+                                   "-Werror=int-conversion", "-Werror=return-type",
+                                   "-Werror=incompatible-pointer-types", "-o", &build.library[0],
+                                   &build.source[0], "-lm", NULL]
     cdef posix_spawnattr_t attributes
     cdef Actions actions
     cdef sigset_t signals
@@ -154,11 +152,12 @@ cdef int start_compiler(const char* compiler, BuildDir* shop, pid_t* child) noex
     posix_spawnattr_setsigmask(&attributes, &signals)
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK)
     posix_spawn_file_actions_init(&actions)
-    cdef int code = (
-        posix_spawn_file_actions_addopen(&actions, 0, "/dev/null", O_RDONLY, 0)
-        or posix_spawn_file_actions_addopen(&actions, 1, shop.log, O_WRONLY | O_CREAT, 0o600)
-        or posix_spawn_file_actions_adddup2(&actions, 1, 2)
-        or posix_spawn(child, compiler, &actions, &attributes, <char**>arguments, environ))
+    cdef int code = (posix_spawn_file_actions_addopen(&actions, 0, "/dev/null", O_RDONLY, 0)
+                     or posix_spawn_file_actions_addopen(&actions,
+                                                         1, build.log, O_WRONLY | O_CREAT, 0o600)
+                     or posix_spawn_file_actions_adddup2(&actions, 1, 2)
+                     or posix_spawn(child, compiler, &actions, &attributes, <char**>arguments,
+                                    environ))
     posix_spawn_file_actions_destroy(&actions)
     posix_spawnattr_destroy(&attributes)
     if code != 0:
@@ -167,12 +166,12 @@ cdef int start_compiler(const char* compiler, BuildDir* shop, pid_t* child) noex
     return 0
 
 
-cdef int report_failure(const char* compiler, BuildDir* shop, int status) noexcept nogil:
+cdef int report_failure(const char* compiler, BuildDir* build, int status) noexcept nogil:
     cdef Bytes log = Bytes(NULL, 0)
     cdef size_t end = LOG_CAPACITY
     if WIFSIGNALED(status):
         return fail(ENOEXEC, "the C compiler %s was ended by signal %d", compiler, WTERMSIG(status))
-    if file_read_whole(AT_FDCWD, shop.log, &log) < 0 or log.length == 0:
+    if file_read_whole(AT_FDCWD, build.log, &log) < 0 or log.length == 0:
         fail(ENOEXEC, "the C compiler %s made nothing, and gave no reason; check c_compiler",
              compiler)
     elif log.length <= end:
@@ -185,21 +184,21 @@ cdef int report_failure(const char* compiler, BuildDir* shop, int status) noexce
     return -ENOEXEC
 
 
-cdef int compile_in(BuildDir* shop, const char* compiler, const char* source,
+cdef int compile_in(BuildDir* build, const char* compiler, const char* source,
                     Bytes* binary) noexcept nogil:
     cdef pid_t child
     cdef int status = 0
-    if file_write_whole(AT_FDCWD, shop.source, source, strlen(source)) < 0:
-        return cannot_use_files(shop.folder)
-    cdef int result = start_compiler(compiler, shop, &child)
+    if file_write_whole(AT_FDCWD, build.source, source, strlen(source)) < 0:
+        return cannot_use_files(build.folder)
+    cdef int result = start_compiler(compiler, build, &child)
     if result < 0:
         return result
-    # If the program ignores SIGCHLD or reaps every child, this ends with the compiler all the same,
-    # but with no status. The library's presence then tells.
+    # If the program ignores SIGCHLD or reaps every child, waitpid still returns when the compiler
+    # exits, but with no status. Success then shows only in that the library exists.
     while waitpid(child, &status, 0) < 0 and errno == EINTR:
         pass
-    if status != 0 or file_read_whole(AT_FDCWD, shop.library, binary) < 0:
-        return report_failure(compiler, shop, status)
+    if status != 0 or file_read_whole(AT_FDCWD, build.library, binary) < 0:
+        return report_failure(compiler, build, status)
     return 0
 
 
@@ -207,19 +206,19 @@ cdef int c_compile(const skiff_settings* settings, const char* source,
                    Bytes* binary) noexcept nogil:
     cdef char compiler[PATH_MAX]
     cdef struct_stat status
-    cdef BuildDir shop
-    cdef int result = find_compiler(settings, compiler, &status) or open_build_dir(&shop)
+    cdef BuildDir build
+    cdef int result = find_compiler(settings, compiler, &status) or open_build_dir(&build)
     if result == 0:
-        result = compile_in(&shop, compiler, source, binary)
-        close_build_dir(&shop)
+        result = compile_in(&build, compiler, source, binary)
+        close_build_dir(&build)
     return result
 
 
-cdef int load_in(BuildDir* shop, const Bytes* binary, const char* name, void** library,
+cdef int load_in(BuildDir* build, const Bytes* binary, const char* name, void** library,
                  void** function) noexcept nogil:
-    if file_write_whole(AT_FDCWD, shop.library, binary.data, binary.length) < 0:
-        return cannot_use_files(shop.folder)
-    cdef void* loaded = dlopen(shop.library, RTLD_NOW | RTLD_LOCAL)
+    if file_write_whole(AT_FDCWD, build.library, binary.data, binary.length) < 0:
+        return cannot_use_files(build.folder)
+    cdef void* loaded = dlopen(build.library, RTLD_NOW | RTLD_LOCAL)
     function[0] = dlsym(loaded, name) if loaded != NULL else NULL
     if function[0] != NULL:
         library[0] = loaded
@@ -227,16 +226,16 @@ cdef int load_in(BuildDir* shop, const Bytes* binary, const char* name, void** l
     fail(ENOEXEC, "the compiled kernel does not load: %s", dlerror())
     if loaded != NULL:
         dlclose(loaded)
-    elif chmod(shop.library, 0o700) == 0 and access(shop.library, X_OK) < 0:
+    elif chmod(build.library, 0o700) == 0 and access(build.library, X_OK) < 0:
         fail(ENOEXEC, "%s; set TMPDIR to a folder that is not mounted noexec", last_error())
     return -ENOEXEC
 
 
 cdef int c_load(const Bytes* binary, const char* name, void** library,
                 void** function) noexcept nogil:
-    cdef BuildDir shop
-    cdef int result = open_build_dir(&shop)
+    cdef BuildDir build
+    cdef int result = open_build_dir(&build)
     if result == 0:
-        result = load_in(&shop, binary, name, library, function)
-        close_build_dir(&shop)
+        result = load_in(&build, binary, name, library, function)
+        close_build_dir(&build)
     return result

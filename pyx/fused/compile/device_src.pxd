@@ -1,7 +1,4 @@
-# The files of pyx/fused/device_src, which the build embeds, and a way to write more around them.
-from libc.stdio cimport FILE
-
-
+# The files of pyx/fused/device_src, which the build embeds as strings.
 cdef extern from * nogil:
     """
     extern const char dialect_text[], entry_text[], fold_text[], halves_text[], mathematics_text[],
@@ -15,6 +12,3 @@ cdef extern from * nogil:
     const char* move_text
     const char* vocabulary_text
     const char* walk_text
-
-cdef extern from "<stdio.h>" nogil:
-    FILE* open_memstream(char** text, size_t* length)

@@ -1,20 +1,19 @@
-"""A file for each program, named after its key. It holds the binary, then a digest of both."""
+"""The disk cache of compiled kernels. A file, named by its key, has a binary and a checksum."""
 from libc.errno cimport EIO
 from libc.stdio cimport snprintf
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcmp, memcpy, strspn
-from posix.fcntl cimport O_CLOEXEC, O_DIRECTORY, O_RDONLY, open
-from posix.stat cimport fstat, mkdir, struct_stat
+from posix.fcntl cimport AT_SYMLINK_NOFOLLOW, O_CLOEXEC, O_DIRECTORY, O_RDONLY, open
+from posix.stat cimport fstat, fstatat, mkdir, struct_stat, utimensat
 from posix.unistd cimport close, geteuid
 
 from pyx.base.errors cimport fail
 from pyx.base.files cimport (
-    AT_SYMLINK_NOFOLLOW, dirent, file_read_whole, file_write_whole, folders_make_above, scandirat,
-    unlinkat,
+    dirent, file_read_whole, file_write_whole, folders_make_above, scandirat, unlinkat,
 )
 from pyx.includes.api cimport skiff_settings_get
 from pyx.includes.linux cimport PATH_MAX
-from pyx.includes.openssl cimport start_for_good
+from pyx.includes.openssl cimport init_without_atexit
 
 
 cdef extern from "<openssl/evp.h>" nogil:
@@ -29,10 +28,6 @@ cdef extern from "<openssl/evp.h>" nogil:
 cdef extern from "<stdio.h>" nogil:
     int renameat(int folder, const char* name, int new_folder, const char* new_name)
 
-cdef extern from "<sys/stat.h>" nogil:
-    int fstatat(int folder, const char* name, struct_stat* status, int flags)
-    int utimensat(int folder, const char* name, const void* times, int flags)
-
 cdef extern from "<unistd.h>" nogil:
     int gettid()
 
@@ -43,7 +38,7 @@ cdef enum:
 
 
 cdef int digest_add(Digest* digest, const void* data, size_t length) noexcept nogil:
-    start_for_good()
+    init_without_atexit()
     cdef EVP_MD_CTX* context = EVP_MD_CTX_new()
     cdef bint done = (context != NULL and EVP_DigestInit(context, EVP_sha256()) == 1
                       and EVP_DigestUpdate(context, digest, sizeof(Digest)) == 1
@@ -54,7 +49,7 @@ cdef int digest_add(Digest* digest, const void* data, size_t length) noexcept no
 
 
 cdef int open_folder(const skiff_settings* settings) noexcept nogil:
-    """What is in it gets run, so it must be ours alone."""
+    """Its files are executed, so it must belong to this user and be closed to others."""
     cdef char path[PATH_MAX]
     cdef struct_stat status
     if (snprintf(path, sizeof(path), "%s", skiff_settings_get(settings, "kernel_cache")) >= PATH_MAX
@@ -76,7 +71,7 @@ cdef void name_entry(const Digest* key, char* name) noexcept nogil:
 
 
 cdef int is_entry(const dirent* entry) noexcept nogil:
-    """Drafts count too. The folder may hold files that are not ours to remove."""
+    """Temporary files count too. The folder may hold other files, which are not ours to remove."""
     return (strspn(entry.d_name, "0123456789abcdef") == KEY_DIGITS
             and memcmp(&entry.d_name[KEY_DIGITS], b".kernel", 7) == 0)
 
@@ -98,11 +93,12 @@ cdef void remove_oldest_if_full(int folder) noexcept nogil:
     free(entries)
 
 
-cdef bint is_sound(const Digest* key, const Bytes* entry) noexcept nogil:
-    cdef Digest seal = key[0]
-    return (entry.length > sizeof(seal)
-            and digest_add(&seal, entry.data, entry.length - sizeof(seal)) == 0
-            and memcmp(&seal, entry.data + entry.length - sizeof(seal), sizeof(seal)) == 0)
+cdef bint is_intact(const Digest* key, const Bytes* entry) noexcept nogil:
+    cdef Digest checksum = key[0]
+    return (entry.length > sizeof(checksum)
+            and digest_add(&checksum, entry.data, entry.length - sizeof(checksum)) == 0
+            and memcmp(&checksum, entry.data + entry.length - sizeof(checksum), sizeof(checksum))
+            == 0)
 
 
 cdef bint disk_cache_read(const skiff_settings* settings, const Digest* key,
@@ -113,7 +109,7 @@ cdef bint disk_cache_read(const skiff_settings* settings, const Digest* key,
     if folder < 0:
         return False
     name_entry(key, name)
-    cdef bint found = file_read_whole(folder, name, &entry) == 0 and is_sound(key, &entry)
+    cdef bint found = file_read_whole(folder, name, &entry) == 0 and is_intact(key, &entry)
     if found:
         utimensat(folder, name, NULL, 0)
         binary[0] = Bytes(entry.data, entry.length - sizeof(Digest))
@@ -127,20 +123,20 @@ cdef bint disk_cache_read(const skiff_settings* settings, const Digest* key,
 cdef void disk_cache_write(const skiff_settings* settings, const Digest* key,
                            const Bytes* binary) noexcept nogil:
     cdef char name[NAME_CAPACITY]
-    cdef char draft[2 * NAME_CAPACITY]
-    cdef Digest seal = key[0]
+    cdef char temporary[2 * NAME_CAPACITY]
+    cdef Digest checksum = key[0]
     cdef int folder = open_folder(settings)
     if folder < 0:
         return
-    cdef char* entry = <char*>malloc(binary.length + sizeof(seal))
-    if entry != NULL and digest_add(&seal, binary.data, binary.length) == 0:
+    cdef char* entry = <char*>malloc(binary.length + sizeof(checksum))
+    if entry != NULL and digest_add(&checksum, binary.data, binary.length) == 0:
         memcpy(entry, binary.data, binary.length)
-        memcpy(entry + binary.length, &seal, sizeof(seal))
+        memcpy(entry + binary.length, &checksum, sizeof(checksum))
         name_entry(key, name)
-        snprintf(draft, sizeof(draft), "%s.%d", name, gettid())
-        if (file_write_whole(folder, draft, entry, binary.length + sizeof(seal)) < 0
-                or renameat(folder, draft, folder, name) < 0):
-            unlinkat(folder, draft, 0)
+        snprintf(temporary, sizeof(temporary), "%s.%d", name, gettid())
+        if (file_write_whole(folder, temporary, entry, binary.length + sizeof(checksum)) < 0
+                or renameat(folder, temporary, folder, name) < 0):
+            unlinkat(folder, temporary, 0)
         remove_oldest_if_full(folder)
     free(entry)
     close(folder)

@@ -3,6 +3,7 @@ from libc.string cimport memcmp
 
 from pyx.fused.compile.lexer cimport Token, token_among
 
+# A token, with what the analysis has found out about it. The to_ fields are distances in tokens.
 cdef struct Word:
     Token token
     int to_partner  # from a bracket to the one that matches it; else 0
@@ -18,14 +19,14 @@ cdef struct Words:
 
 cdef struct Source:
     Words words
-    int body  # where it starts. It is in braces, and runs to the end
+    int body  # the index of the body's opening brace; the body runs to the end
     bint uncertain  # the compiler may see other tokens: all branches of an #if are here
-    char* texts[2]  # what the tokens lie in
+    char* texts[2]  # the preamble and the body, which the tokens point into
 
-# Free the source even if it fails.
+# The caller frees the source even if this fails.
 cdef extern int source_read(Source* source, const char* preamble, const char* body) noexcept nogil
-# The next place, from `at` on, where the preamble defines it; else the body's. `at` is outside
-# brackets.
+# The index of the preamble's next definition of the function from `at` on, or else `source.body`.
+# `at` must be outside brackets.
 cdef extern int find_function(const Source* source, Token name, int at) noexcept nogil
 cdef extern void source_drop_preamble(Source* source) noexcept nogil
 cdef extern void source_free(Source* source) noexcept nogil

@@ -8,7 +8,7 @@ from pyx.base.errors cimport fail, fail_memory
 from pyx.fused.compile.lexer cimport text_join_lines, token_is_name, token_next_whole
 
 cdef enum:
-    MAX_MACRO = 200
+    MAX_MACRO_DEPTH = 200
     MAX_EXPANDED = 1 << 23  # tokens that macros add, on all levels together
 
 cdef struct Slice:
@@ -116,7 +116,7 @@ cdef int replace(Expansion* expansion, Macro* macro, Slice arguments, Words* out
 
 
 cdef int expand_word(Expansion* expansion, Slice words, int at, Words* out) noexcept nogil:
-    """Gives the place of the next. A macro that #if has defined in several ways gives them all."""
+    """Returns the next token's index. If #if defines a macro in several ways, all are expanded."""
     cdef Token token = words.at[at].token
     cdef Macro* macro = expansion.macros if token_is_name(token) else NULL
     cdef int close, result = 0, after = 0
@@ -141,7 +141,7 @@ cdef int expand_word(Expansion* expansion, Slice words, int at, Words* out) noex
 cdef int expand(Expansion* expansion, Slice words, Words* out) noexcept nogil:
     cdef int at = 0
     expansion.budget -= words.count + 1 if expansion.depth > 0 else 0
-    if expansion.depth == MAX_MACRO or expansion.budget < 0:
+    if expansion.depth == MAX_MACRO_DEPTH or expansion.budget < 0:
         return fail(EINVAL, "the kernel's macros expand too far; use functions or loops")
     expansion.depth += 1
     while 0 <= at < words.count:
@@ -178,7 +178,7 @@ cdef int define(Expansion* expansion, Slice line) noexcept nogil:
     return 0
 
 
-cdef int obey(Expansion* expansion, Slice line) noexcept nogil:
+cdef int apply_directive(Expansion* expansion, Slice line) noexcept nogil:
     if has(line, 1, "if ifdef ifndef"):
         expansion.open_conditions += 1
         expansion.source.uncertain = True
@@ -202,7 +202,7 @@ cdef int preprocess(Expansion* expansion, Slice words) noexcept nogil:
         if starts_directive(words, at):
             while end < words.count and not words.at[end].starts_line:
                 end += 1
-            result = obey(expansion, Slice(words.at + at, end - at))
+            result = apply_directive(expansion, Slice(words.at + at, end - at))
         else:
             while end < words.count and not starts_directive(words, end):
                 end += 1

@@ -1,4 +1,4 @@
-"""Reads a kernel's declarations."""
+"""Parses a kernel's parameter list."""
 from libc.errno cimport EINVAL
 from libc.stdio cimport sprintf
 from libc.stdlib cimport malloc
@@ -17,7 +17,7 @@ cdef enum:
     MAX_WORD = 128
     MAX_STARS = 4
     WORDS_CAPACITY = SKIFF_MAX_PARAMETERS * (MAX_WORDS * (MAX_WORD + 1) + MAX_STARS + 2)
-    QUOTED = 200
+    MAX_QUOTED = 200
 
 cdef struct Declaration:
     const char* text
@@ -67,7 +67,7 @@ cdef unsigned type_of(const Token* words, int count) noexcept nogil:
 
 
 cdef int refuse(const Declaration* declaration, const char* problem) noexcept nogil:
-    cdef int length = min(declaration.text_length, <int>QUOTED)
+    cdef int length = min(declaration.text_length, <int>MAX_QUOTED)
     while length > 0 and declaration.text[length] & 0xc0 == 0x80:  # not within a character
         length -= 1
     return fail(EINVAL, "the kernel's parameter '%.*s' %s", length, declaration.text, problem)
@@ -119,7 +119,8 @@ cdef int check_name(const Kernel* kernel, const Declaration* declaration,
     return 0
 
 
-cdef int add_parameter(Kernel* kernel, const Declaration* declaration, char** room) noexcept nogil:
+cdef int add_parameter(Kernel* kernel, const Declaration* declaration,
+                       char** cursor) noexcept nogil:
     cdef int at, last = declaration.word_count - 1
     cdef const Token* words = &declaration.words[0]
     if declaration.text_length == 0:
@@ -141,12 +142,12 @@ cdef int add_parameter(Kernel* kernel, const Declaration* declaration, char** ro
     elif parameter.type == SKIFF_BYTES:
         return refuse(declaration, "is neither a pointer nor a number of a type that Skiff knows, "
                       "such as int, uint64_t or float; spell out any typedef in the parameters")
-    parameter.name, parameter.size = room[0], type_size(parameter.type)
-    room[0] += sprintf(room[0], "%.*s", words[last].length, words[last].start) + 1
-    parameter.spelling = room[0]
+    parameter.name, parameter.size = cursor[0], type_size(parameter.type)
+    cursor[0] += sprintf(cursor[0], "%.*s", words[last].length, words[last].start) + 1
+    parameter.spelling = cursor[0]
     for at in range(last):
-        room[0] += sprintf(room[0], "%.*s ", words[at].length, words[at].start)
-    room[0] += sprintf(room[0], "%.*s", <int>max(declaration.stars - 1, 0), b"****") + 1
+        cursor[0] += sprintf(cursor[0], "%.*s ", words[at].length, words[at].start)
+    cursor[0] += sprintf(cursor[0], "%.*s", <int>max(declaration.stars - 1, 0), b"****") + 1
     if check_name(kernel, declaration, parameter.name) < 0:
         return -EINVAL
     kernel.parameter_count += 1
@@ -157,16 +158,16 @@ cdef int read_list(Kernel* kernel, const char* text, bint bracketed) noexcept no
     cdef Declaration declaration
     cdef const char* rest = text
     cdef Token end = token_next(&rest)
-    cdef char* room = <char*>malloc(WORDS_CAPACITY)
-    if room == NULL:
+    cdef char* cursor = <char*>malloc(WORDS_CAPACITY)
+    if cursor == NULL:
         return fail_memory()
-    kernel.words = room
+    kernel.words = cursor
     if token_among(end, "void"):
         end = token_next(&rest)
     if end.length > 0 and not token_among(end, ")"):
         while True:
             if (read_declaration(&text, &declaration, &end) < 0
-                    or add_parameter(kernel, &declaration, &room) < 0):
+                    or add_parameter(kernel, &declaration, &cursor) < 0):
                 return -EINVAL
             if not token_among(end, ","):
                 break

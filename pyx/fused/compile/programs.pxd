@@ -11,7 +11,7 @@ cdef enum Form:
     WHOLE_SOURCE
     PREBUILT_BINARY
 
-cdef struct Recipe:
+cdef struct ProgramSpec:
     Form form
     const char* code  # source ends with a NUL
     size_t length
@@ -26,17 +26,17 @@ cdef struct Program:
     void* function
     void* library  # on the host
 
-# One kernel's programs, a device each. Threads may search the list and add to it at once.
+# A list of one kernel's programs, one for each device. Threads may search it while others add.
 cdef struct Build:
     Build* next
     Program* program
 
 ctypedef void (*Writer)(FILE* out, const Device* device, const void* context) noexcept nogil
 
-# Both give a program for where the lane is, which the caller must pass to build_add.
-cdef extern int program_get(const DeviceQueue* queue, const Recipe* recipe,
+# Both return a program for the queue's device, which the caller must pass to build_add.
+cdef extern int program_get(const DeviceQueue* queue, const ProgramSpec* spec,
                             Program** out) noexcept nogil
-# The source is text/dialect.h, text/halves.h, and what `write` adds.
+# The source is device_src/dialect.h, device_src/halves.h, and what `write` adds.
 cdef extern int program_from_writer(const DeviceQueue* queue, Writer write, const void* context,
                                     const char* name, Program** out) noexcept nogil
 

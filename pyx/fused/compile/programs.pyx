@@ -1,20 +1,21 @@
-"""Compiles each program once, and keeps the last few that nothing uses."""
+"""Compiles each program once, and caches the most recent of those that are no longer in use."""
 from libc.stdio cimport fclose, ferror, fprintf
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcmp, memset, strlen
 from posix.dlfcn cimport dlclose
-from posix.unistd cimport write
+from posix.stdio cimport open_memstream
 
 from pyx.base.errors cimport fail, fail_memory, last_error
 from pyx.base.exhaustion cimport shortage
 from pyx.base.files cimport Bytes
+from pyx.base.fork cimport fork_zero_in_child
 from pyx.fused.compile.c_compiler cimport c_compile, c_describe_compiler, c_load
-from pyx.fused.compile.device_src cimport dialect_text, halves_text, open_memstream
+from pyx.fused.compile.device_src cimport dialect_text, halves_text
 from pyx.fused.compile.disk_cache cimport digest_add, disk_cache_read, disk_cache_write
 from pyx.fused.kernels.arguments cimport group_size
 from pyx.includes.api cimport skiff_settings_get
 from pyx.includes.atomic cimport atomic_get_pointer, atomic_set_pointer
-from pyx.includes.linux cimport pthread_atfork, pthread_mutex_lock, pthread_mutex_unlock
+from pyx.includes.linux cimport pthread_mutex_lock, pthread_mutex_unlock
 from pyx.includes.startup cimport at_load
 
 cdef enum:
@@ -25,15 +26,10 @@ cdef pthread_mutex_t lock
 cdef Program* programs  # the last to be dropped comes first
 
 
-cdef void forget_in_child() noexcept nogil:
+cdef at_load reset_in_children() noexcept nogil:
     # Some may be half built, by threads that are gone. Kernels keep those that they have.
-    global programs
-    memset(&lock, 0, sizeof(lock))
-    programs = NULL
-
-
-cdef at_load guard_against_fork() noexcept nogil:
-    pthread_atfork(NULL, NULL, forget_in_child)
+    fork_zero_in_child(&lock, sizeof(lock))
+    fork_zero_in_child(&programs, sizeof(programs))
 
 
 cdef Program* hold(Device* device, const Digest* key) noexcept nogil:
@@ -54,40 +50,40 @@ cdef Program* hold(Device* device, const Digest* key) noexcept nogil:
     return program
 
 
-cdef Program* take_out_surplus(Program* newest) noexcept nogil:
-    """Moves a program that has become idle to the front, and gives one that must go for it."""
+cdef Program* retire(Program* newest) noexcept nogil:
+    """Moves a program that has become idle to the front, and returns the one to evict, if any."""
     global programs
     cdef Program** link = &programs
-    cdef Program* surplus = NULL
+    cdef Program* evicted = NULL
     cdef int idle = 0
     while link[0] != NULL:
         if link[0] == newest:
             link[0] = newest.next
             continue
         idle += link[0].references == 0
-        if idle == MAX_IDLE and surplus == NULL and newest.function != NULL:
-            surplus = link[0]
-            link[0] = surplus.next
+        if idle == MAX_IDLE and evicted == NULL and newest.function != NULL:
+            evicted = link[0]
+            link[0] = evicted.next
         else:
             link = &link[0].next
     if newest.function == NULL:
         return newest
     newest.next, programs = programs, newest
-    return surplus
+    return evicted
 
 
 cdef void drop(Program* program) noexcept nogil:
     pthread_mutex_lock(&lock)
     program.references -= 1
-    cdef Program* surplus = take_out_surplus(program) if program.references == 0 else NULL
+    cdef Program* evicted = retire(program) if program.references == 0 else NULL
     pthread_mutex_unlock(&lock)
-    if surplus == NULL:
+    if evicted == NULL:
         return
-    if surplus.library != NULL:
-        dlclose(surplus.library)
-    elif surplus.function != NULL:
-        surplus.device.ops.unload(surplus.device, surplus.function)
-    free(surplus)
+    if evicted.library != NULL:
+        dlclose(evicted.library)
+    elif evicted.function != NULL:
+        evicted.device.ops.unload(evicted.device, evicted.function)
+    free(evicted)
 
 
 cdef int load(Program* program, const Bytes* binary, const char* name) noexcept nogil:
@@ -102,14 +98,14 @@ cdef int load(Program* program, const Bytes* binary, const char* name) noexcept 
     return min(result, 0)
 
 
-cdef int build(Program* program, const DeviceQueue* queue, const Recipe* recipe) noexcept nogil:
+cdef int build(Program* program, const DeviceQueue* queue, const ProgramSpec* spec) noexcept nogil:
     cdef Device* device = program.device
-    cdef Bytes binary = Bytes(<char*>recipe.code, recipe.length)
+    cdef Bytes binary = Bytes(<char*>spec.code, spec.length)
     cdef char identity[IDENTITY_CAPACITY]
     cdef Digest key = program.key
     cdef int result
-    if recipe.form == PREBUILT_BINARY:
-        return load(program, &binary, recipe.name)
+    if spec.form == PREBUILT_BINARY:
+        return load(program, &binary, spec.name)
     if device == NULL:
         result = c_describe_compiler(queue.settings, identity, sizeof(identity))
     else:
@@ -119,32 +115,33 @@ cdef int build(Program* program, const DeviceQueue* queue, const Recipe* recipe)
     if result < 0:
         return result
     if disk_cache_read(queue.settings, &key, &binary):
-        result = load(program, &binary, recipe.name)
+        result = load(program, &binary, spec.name)
         free(binary.data)
         if result == 0:
             return 0
     if device == NULL:
-        result = c_compile(queue.settings, recipe.code, &binary)
+        result = c_compile(queue.settings, spec.code, &binary)
     else:
-        result = device.ops.compile(device, queue.settings, recipe.code,
-                                    recipe.form == GENERATED_SOURCE, &binary)
+        result = device.ops.compile(device, queue.settings, spec.code,
+                                    spec.form == GENERATED_SOURCE, &binary)
     if result < 0:
         return result
-    result = load(program, &binary, recipe.name)
+    result = load(program, &binary, spec.name)
     if result == 0:
         disk_cache_write(queue.settings, &key, &binary)
     free(binary.data)
     return result
 
 
-cdef int program_get(const DeviceQueue* queue, const Recipe* recipe, Program** out) noexcept nogil:
+cdef int program_get(const DeviceQueue* queue, const ProgramSpec* spec,
+                     Program** out) noexcept nogil:
     cdef const char* compiler = ""
     cdef Digest key
     if queue.device == NULL:
         compiler = skiff_settings_get(queue.settings, "c_compiler")
-    memset(&key, recipe.form, sizeof(key))
-    cdef int result = (digest_add(&key, recipe.code, recipe.length)
-                       or digest_add(&key, recipe.name, strlen(recipe.name))
+    memset(&key, spec.form, sizeof(key))
+    cdef int result = (digest_add(&key, spec.code, spec.length)
+                       or digest_add(&key, spec.name, strlen(spec.name))
                        or digest_add(&key, compiler, strlen(compiler)))
     if result < 0:
         return result
@@ -153,10 +150,10 @@ cdef int program_get(const DeviceQueue* queue, const Recipe* recipe, Program** o
         return fail_memory()
     pthread_mutex_lock(&program.building)
     if program.function == NULL:
-        result = build(program, queue, recipe)
+        result = build(program, queue, spec)
     pthread_mutex_unlock(&program.building)
     if result < 0:
-        result = fail(shortage() or -result, "%s", last_error())  # a compiler does not say
+        result = fail(shortage() or -result, "%s", last_error())  # compilers do not report a limit
         drop(program)
     else:
         out[0] = program
@@ -176,8 +173,8 @@ cdef int program_from_writer(const DeviceQueue* queue, Writer write, const void*
     write(stream, queue.device, context)
     cdef bint failed = ferror(stream) != 0
     failed |= fclose(stream) != 0
-    cdef Recipe recipe = Recipe(GENERATED_SOURCE, source, length, name)
-    cdef int result = fail_memory() if failed else program_get(queue, &recipe, out)
+    cdef ProgramSpec spec = ProgramSpec(GENERATED_SOURCE, source, length, name)
+    cdef int result = fail_memory() if failed else program_get(queue, &spec, out)
     free(source)
     return result
 

@@ -1,4 +1,4 @@
-/* What lets one text be C, CUDA C and OpenCL C. Every generated program starts with it. */
+/* Macros that let one source compile as C, CUDA C and OpenCL C. Every program starts with them. */
 #if defined(__OPENCL_VERSION__)
 
 #pragma OPENCL FP_CONTRACT OFF
@@ -12,7 +12,7 @@
 #define SKIFF_SHARED __local
 #define SKIFF_ALIGNED(bytes) __attribute__((aligned(bytes)))
 #define SKIFF_BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
-#define SKIFF_MEMBER ((uint32_t)get_local_id(0))
+#define SKIFF_LOCAL_ID ((uint32_t)get_local_id(0))
 #define SKIFF_GROUP_INDEX ((uint64_t)get_group_id(0))
 #define SKIFF_GROUP_COUNT ((uint64_t)get_num_groups(0))
 
@@ -26,7 +26,7 @@
 #define SKIFF_SHARED __shared__
 #define SKIFF_ALIGNED(bytes) __align__(bytes)
 #define SKIFF_BARRIER() __syncthreads()
-#define SKIFF_MEMBER ((uint32_t)threadIdx.x)
+#define SKIFF_LOCAL_ID ((uint32_t)threadIdx.x)
 #define SKIFF_GROUP_INDEX ((uint64_t)blockIdx.x)
 #define SKIFF_GROUP_COUNT ((uint64_t)gridDim.x)
 

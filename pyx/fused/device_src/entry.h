@@ -1,10 +1,10 @@
-/* Calls a portable kernel's body for each element. portable.pyx defines SKIFF_PARAMETERS, and
+/* Calls a portable kernel's body for each element. codegen.pyx defines SKIFF_PARAMETERS, and
  * SKIFF_ARGUMENTS for the body, each with a final comma; on the host also SKIFF_UNPACK. */
-#define SKIFF_ELEMENT(index, noting) \
+#define SKIFF_ELEMENT(index, filtering) \
     { \
         bool skiff_keeps = true; \
         skiff_body(SKIFF_ARGUMENTS skiff_first + index, &skiff_keeps); \
-        if (SKIFF_FILTERS && noting) skiff_kept[index] = skiff_keeps; \
+        if (SKIFF_FILTERS && filtering) skiff_kept[index] = skiff_keeps; \
     }
 
 #ifdef SKIFF_ON_HOST
@@ -23,17 +23,17 @@ void skiff_entry(void *const *skiff_arguments, int64_t skiff_first, int64_t skif
 #else
 
 SKIFF_KERNEL void skiff_entry(SKIFF_PARAMETERS int64_t skiff_first, int64_t skiff_count,
-                              int64_t skiff_tile, int64_t skiff_noting,
+                              int64_t skiff_tile, int64_t skiff_filtering,
                               GLOBAL uint8_t *skiff_kept) {
     int64_t skiff_start = (int64_t)SKIFF_GROUP_INDEX * skiff_tile;
     int64_t skiff_end = min(skiff_start + skiff_tile, skiff_count);
-    for (int64_t skiff_at = skiff_start + SKIFF_MEMBER; skiff_at < skiff_end;
-         skiff_at += SKIFF_GROUP) SKIFF_ELEMENT(skiff_at, skiff_noting)
+    for (int64_t skiff_at = skiff_start + SKIFF_LOCAL_ID; skiff_at < skiff_end;
+         skiff_at += SKIFF_GROUP) SKIFF_ELEMENT(skiff_at, skiff_filtering)
 }
 
 #endif
 
-/* For the body, which follows. With the sum, no declaration can hide the pointer. */
+/* For the body, which follows. With `+ 0`, a declaration of `keep` does not compile. */
 #if SKIFF_FILTERS
 #define keep (*(skiff_keep + 0))
 #endif

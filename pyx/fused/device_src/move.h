@@ -5,29 +5,29 @@ SKIFF_INLINE ELEMENT combine(uint32_t op, ELEMENT old, ELEMENT fresh, uint64_t b
 #if IS_INTEGER
     if (op == OP_SUM) return (ELEMENT)(old + fresh);
     if (op == OP_PROD) return (ELEMENT)((uint64_t)old * fresh);
-    return INTEGER_STAYS(op, old, fresh, (ELEMENT)bias) ? old : fresh;
+    return INTEGER_KEEPS_OLD(op, old, fresh, (ELEMENT)bias) ? old : fresh;
 #elif IS_NARROW
     float left = NUMBER(old), right = NUMBER(fresh);
     if (op == OP_SUM) return JOIN(ELEMENT, _round)(left + right);
     if (op == OP_PROD) return JOIN(ELEMENT, _round)(left * right);
-    int stays = REAL_STAYS(op, left, right) | (IS_HALF & (left == right));
-    return JOIN(ELEMENT, _of)(stays ? old.bits : fresh.bits);
+    int keeps_old = REAL_KEEPS_OLD(op, left, right) | (IS_HALF & (left == right));
+    return JOIN(ELEMENT, _of)(keeps_old ? old.bits : fresh.bits);
 #else
     if (op == OP_SUM) return old + fresh;
     if (op == OP_PROD) return old * fresh;
-    return REAL_STAYS(op, old, fresh) ? old : fresh;
+    return REAL_KEEPS_OLD(op, old, fresh) ? old : fresh;
 #endif
 }
 
 #define COMBINE(op, left) EACH(k, PACK) fresh.at[k] = combine(op, left, fresh.at[k], bias)
 
-SKIFF_INLINE void land(GLOBAL char *address, Elements old, Sources arrived, int packed, uint32_t op,
+SKIFF_INLINE void store(GLOBAL char *address, Elements old, Sources loaded, int packed, uint32_t op,
                        int scaled, ELEMENT factor, uint64_t bias) {
     Elements fresh;
 #if IS_WIDENED
-    EACH(k, PACK) fresh.at[k] = JOIN(SOURCE, _widen)(arrived.at[k]);
+    EACH(k, PACK) fresh.at[k] = JOIN(SOURCE, _widen)(loaded.at[k]);
 #else
-    EACH(k, PACK) fresh.at[k] = arrived.at[k];
+    EACH(k, PACK) fresh.at[k] = loaded.at[k];
 #endif
     if (scaled) { COMBINE(OP_PROD, factor); }
     if (op == OP_SUM) { COMBINE(OP_SUM, old.at[k]); }
@@ -37,8 +37,8 @@ SKIFF_INLINE void land(GLOBAL char *address, Elements old, Sources arrived, int 
     else *(GLOBAL ELEMENT *)address = fresh.at[0];
 }
 
-#define LAND(address, k, packed, op) \
-    land(address, old[k], arrived[k], packed, (uint32_t)op, scaled != 0, factor.element, bias)
+#define STORE(address, k, packed, op) \
+    store(address, old[k], loaded[k], packed, (uint32_t)op, scaled != 0, factor.element, bias)
 
 /* With `tile` 0 the target's blocks may overlap. Each work-item then walks all of them in order,
  * and takes the addresses that are congruent to its number. The items number a power of two. */
@@ -56,14 +56,14 @@ SKIFF_KERNEL void skiff_move(SIDE_PARAMETERS(target), SIDE_PARAMETERS(source),
     while (next < count) {
         uint64_t unit, end;
         if (tile) {
-            unit = next + SKIFF_MEMBER;
+            unit = next + SKIFF_LOCAL_ID;
             end = next + tile;
             next += SKIFF_GROUP_COUNT * tile;
         } else {
             uint64_t start = (uint64_t)seek(&target, table, next * target_unit);
             uint64_t reach = target.end - target.position;
             uint64_t slot = packed ? start / 16 : start / sizeof(ELEMENT);
-            unit = next + ((SKIFF_GROUP_INDEX * SKIFF_GROUP + SKIFF_MEMBER - slot) & (items - 1));
+            unit = next + ((SKIFF_GROUP_INDEX * SKIFF_GROUP + SKIFF_LOCAL_ID - slot) & (items - 1));
             next = end = packed ? reach / 16 : reach / sizeof(ELEMENT);
         }
         if (end > count) end = count;
@@ -71,26 +71,26 @@ SKIFF_KERNEL void skiff_move(SIDE_PARAMETERS(target), SIDE_PARAMETERS(source),
             GLOBAL char *to = target_memory + seek(&target, table, unit * target_unit);
             GLOBAL char *from = source_memory + seek(&source, table, unit * source_unit);
             Elements old[DEPTH];
-            Sources arrived[DEPTH];
+            Sources loaded[DEPTH];
 #if DEPTH > 1
             /* Within a block, several loads go out before the first is needed. */
             uint64_t last = unit + (DEPTH - 1) * SKIFF_GROUP;
             if (packed && tile && last < end && target.position + last * target_unit < target.end
                 && source.position + last * source_unit < source.end) {
-                EACH(k, DEPTH) arrived[k] = ((GLOBAL Sources *)from)[k * SKIFF_GROUP];
+                EACH(k, DEPTH) loaded[k] = ((GLOBAL Sources *)from)[k * SKIFF_GROUP];
                 if (op == OP_COPY) {
-                    EACH(k, DEPTH) LAND(to + 16 * k * SKIFF_GROUP, k, 1, OP_COPY);
+                    EACH(k, DEPTH) STORE(to + 16 * k * SKIFF_GROUP, k, 1, OP_COPY);
                 } else {
                     EACH(k, DEPTH) old[k] = ((GLOBAL Elements *)to)[k * SKIFF_GROUP];
-                    EACH(k, DEPTH) LAND(to + 16 * k * SKIFF_GROUP, k, 1, op);
+                    EACH(k, DEPTH) STORE(to + 16 * k * SKIFF_GROUP, k, 1, op);
                 }
                 unit = last + SKIFF_GROUP;
                 continue;
             }
 #endif
-            LOAD(arrived[0], Sources, SOURCE, from, packed)
+            LOAD(loaded[0], Sources, SOURCE, from, packed)
             if (op != OP_COPY) { LOAD(old[0], Elements, ELEMENT, to, packed) }
-            LAND(to, 0, packed != 0, op);
+            STORE(to, 0, packed != 0, op);
             unit += step;
         }
     }

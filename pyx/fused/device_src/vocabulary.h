@@ -5,7 +5,7 @@ typedef unsigned short ushort;
 typedef unsigned int uint;
 typedef unsigned long ulong;
 #else
-/* Natural names for a helper, which OpenCL alone has taken. */
+/* Names that a user may well give a function, and that only OpenCL reserves. */
 #undef clamp
 #define clamp clamp_
 #undef cross

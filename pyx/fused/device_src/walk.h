@@ -1,4 +1,4 @@
-/* How the built-in device kernels find and load their elements. sweep.pyx defines:
+/* How the built-in device kernels find and load their elements. device_programs.pyx defines:
  *   ELEMENT, SOURCE       the target's and the source's types; integers are always unsigned
  *   IS_INTEGER, IS_NARROW, IS_HALF, IS_WIDENED     which kind of ELEMENT, or of SOURCE, that is
  *   OP_COPY ... OP_MAX    the operations
@@ -7,18 +7,18 @@
  * Work is counted in units: one element, or with `packed` 16 bytes of the target. A group takes a
  * tile of consecutive units at a time. */
 #define PACK ((int)(16 / sizeof(ELEMENT)))
-#define JOIN_NOW(left, right) left##right
-#define JOIN(left, right) JOIN_NOW(left, right)
+#define JOIN_EXPANDED(left, right) left##right
+#define JOIN(left, right) JOIN_EXPANDED(left, right)
 #define EACH(index, count) _Pragma("unroll") for (int index = 0; index < (count); index++)
 
 #if SKIFF_GROUP == 1
 /* A CPU needs no alignment, and its buffers may be the program's own memory, which has none. */
-#define WHOLE(type) type
+#define PACK_ALIGNED(type) type
 #else
-#define WHOLE(type) SKIFF_ALIGNED(PACK * sizeof(type)) type
+#define PACK_ALIGNED(type) SKIFF_ALIGNED(PACK * sizeof(type)) type
 #endif
-typedef struct { WHOLE(ELEMENT) at[PACK]; } Elements;
-typedef struct { WHOLE(SOURCE) at[PACK]; } Sources;
+typedef struct { PACK_ALIGNED(ELEMENT) at[PACK]; } Elements;
+typedef struct { PACK_ALIGNED(SOURCE) at[PACK]; } Sources;
 
 #if IS_NARROW
 #define NUMBER(element) JOIN(ELEMENT, _widen)(element)
@@ -27,13 +27,13 @@ typedef struct { WHOLE(SOURCE) at[PACK]; } Sources;
 #endif
 
 /* The sign bit, as `bias`, makes an unsigned comparison a signed one. */
-#define INTEGER_STAYS(op, old, fresh, bias) \
+#define INTEGER_KEEPS_OLD(op, old, fresh, bias) \
     ((op) == OP_MIN ? ((old) ^ (bias)) < ((fresh) ^ (bias)) : ((old) ^ (bias)) > ((fresh) ^ (bias)))
 /* A NaN on either side wins. */
-#define REAL_STAYS(op, old, fresh) \
+#define REAL_KEEPS_OLD(op, old, fresh) \
     (((op) == OP_MIN ? (old) < (fresh) : (old) > (fresh)) | ((old) != (old)))
 
-/* One side of the work. Everything is in bytes, but for the indexes into the table. */
+/* The source or the target. Everything is in bytes, but for the indexes into the table. */
 typedef struct {
     uint64_t offset, position, block;
     uint64_t stride; /* of the outermost axis, where there are no starts */
@@ -54,7 +54,7 @@ SKIFF_INLINE uint64_t quotient(uint64_t whole, uint64_t part) {
     return whole >> 32 ? whole / part : (uint32_t)whole / (uint32_t)part;
 }
 
-/* Where the byte `distance` into the work lies. Distances only rise, so it divides once a block. */
+/* The offset of the side's byte number `distance`. That only rises, so it divides once a block. */
 SKIFF_INLINE int64_t seek(Side *side, GLOBAL const uint64_t *table, uint64_t distance) {
     uint64_t position = side->position + distance;
     if (position >= side->end) {
@@ -72,11 +72,11 @@ SKIFF_INLINE int64_t seek(Side *side, GLOBAL const uint64_t *table, uint64_t dis
     return (int64_t)(side->origin + position);
 }
 
-/* A lone element fills the pack, so that whatever is computed from the rest is defined. */
+/* A single element is copied to the whole pack, so that nothing is computed from undefined ones. */
 #define LOAD(into, Pack, type, address, packed) \
     if (packed) { \
         into = *(GLOBAL const Pack *)(address); \
     } else { \
-        type lone = *(GLOBAL const type *)(address); \
-        EACH(copy, PACK) into.at[copy] = lone; \
+        type single = *(GLOBAL const type *)(address); \
+        EACH(copy, PACK) into.at[copy] = single; \
     }

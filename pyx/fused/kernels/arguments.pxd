@@ -1,4 +1,4 @@
-# Builds the launch of a kernel that Skiff has generated.
+# Builds the argument list of a kernel that Skiff has generated, and launches it.
 from libc.stdint cimport uint32_t, uint64_t
 
 from pyx.includes.api cimport SKIFF_CUDA
@@ -16,7 +16,7 @@ cdef struct Call:
 
 
 cdef inline uint32_t group_size(const Device* device) noexcept nogil:
-    """It is fixed, since PoCL compiles again for each size. A CPU's items loop instead."""
+    """Fixed, since PoCL compiles again for each size. On a CPU, each work-item loops instead."""
     if device.is_cpu:
         return 1
     return 256 if device.ops.code == SKIFF_CUDA else 128

@@ -3,7 +3,7 @@ from libc.stdint cimport int64_t, uint64_t
 
 from pyx.fused.kernels.kernel cimport Kernel
 
-# Whether there is one with the kernel's name and parameters.
+# Fails unless a function is installed with the kernel's name and parameters.
 cdef extern int installed_check(const Kernel* kernel) noexcept nogil
 # Gives the number of elements that it kept.
 cdef extern int64_t installed_call(const Kernel* kernel, void** arguments, uint64_t first,

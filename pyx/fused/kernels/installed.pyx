@@ -22,7 +22,7 @@ cdef struct Installed:
     skiff_function function
     void* context
     int calls
-    bint leaving
+    bint uninstalling
 
 cdef pthread_mutex_t lock
 cdef Installed* functions
@@ -100,7 +100,7 @@ cdef public int skiff_uninstall(const char* name) noexcept nogil:
         unlock()
         return not_installed(name)
     link[0] = installed.next
-    installed.leaving = True
+    installed.uninstalling = True
     while installed.calls > 0:
         calls = installed.calls
         unlock()
@@ -113,7 +113,7 @@ cdef public int skiff_uninstall(const char* name) noexcept nogil:
 
 
 cdef int check(const Installed* installed, const Kernel* kernel) noexcept nogil:
-    """A peer that calls a pointer const gets past the window's access, so it has to be so."""
+    """A const pointer needs no write access, so the peer may declare one only where we do."""
     cdef const Parameter* ours
     cdef const Parameter* theirs
     cdef unsigned at
@@ -150,7 +150,7 @@ cdef int64_t installed_call(const Kernel* kernel, void** arguments, uint64_t fir
     result = installed.function(installed.context, arguments, first, count)
     pthread_mutex_lock(&lock)
     installed.calls -= 1
-    if installed.leaving:
+    if installed.uninstalling:
         futex_wake(&installed.calls)
     unlock()
     # Always EIO: the other codes promise things about the window or the endpoint.

@@ -14,7 +14,7 @@ cdef struct Parameter:
     uint64_t size  # of the number or of an element; 0 if it is unknown
     bint is_indexed  # the kernel uses element i of it
     bint strays  # the kernel may use other elements of it
-    bint is_steady  # the body never changes the number, or the pointer itself
+    bint is_invariant  # the body never changes the number, or the pointer itself
 
 cdef struct Kernel:
     int references
@@ -23,16 +23,16 @@ cdef struct Kernel:
     bint filters
     unsigned parameter_count
     Parameter parameters[SKIFF_MAX_PARAMETERS]
-    char* definition  # what travels
+    char* definition  # the serialised form, which is sent to peers
     size_t definition_size
-    # These lie in the definition, and each ends with a NUL.
+    # These point into the definition, and each ends with a NUL.
     const char* name
     const char* preamble
     const char* code
     size_t code_length
-    char* words  # what the parameters' texts lie in
+    char* words  # storage for the parameters' names and spellings
     Source source  # a portable kernel's
-    void* builds
+    void* builds  # a list of Build
 
 # Takes over `definition`, which is from malloc and from the peer, even if it fails.
 cdef extern int kernel_from_definition(char* definition, size_t size, Kernel** out) noexcept nogil
@@ -41,16 +41,16 @@ cdef extern Kernel* kernel_hold(Kernel* kernel) noexcept nogil
 cdef extern void kernel_drop(Kernel* kernel) noexcept nogil
 cdef extern int64_t kernel_count() noexcept nogil
 
-# These run where the lane is, with a value for each parameter; threads may run one kernel at once.
-# kernel_prepare compiles, or finds the build, so that the other two need not while a lock is held.
+# These run on the queue's device, with a value for each parameter. Threads may run one kernel at
+# once. kernel_prepare compiles it if need be, so that the others need not while a lock is held.
 cdef extern int kernel_prepare(Kernel* kernel, DeviceQueue* queue) noexcept nogil
 cdef extern bint kernel_is_prepared(const Kernel* kernel, const DeviceQueue* queue) noexcept nogil
 # On a device it only queues the work.
 cdef extern int kernel_launch(Kernel* kernel, DeviceQueue* queue, const Value* values,
                               const Grid* grid) noexcept nogil
 # Runs a portable kernel or an installed function for i from `first` on. values[0] and values[1]
-# point at element `first`. Without `packed` it is as kernel_launch, for any count, and gives 0.
-# With it, values[0] is scratch memory of BOUNCE_SIZE bytes at most; the kept elements are left in
-# `packed`, which is host memory, the lane is finished, and the result is their number.
+# point at element `first`. Without `packed` it is as kernel_launch, for any count, and returns 0.
+# With it, values[0] is scratch memory of BOUNCE_SIZE bytes at most. It then waits for the queue,
+# leaves the kept elements in `packed`, which is host memory, and returns their number.
 cdef extern int64_t kernel_run_piece(Kernel* kernel, DeviceQueue* queue, const Value* values,
                                      uint64_t first, uint64_t count, char* packed) noexcept nogil

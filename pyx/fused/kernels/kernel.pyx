@@ -85,7 +85,7 @@ cdef int interpret(Kernel* kernel) noexcept nogil:
     return fail(EINVAL, "this kind of kernel needs its parameters, such as 'float* x, int n'")
 
 
-cdef int study_source(Kernel* kernel) noexcept nogil:
+cdef int analyze_source(Kernel* kernel) noexcept nogil:
     cdef int result = (source_read(&kernel.source, kernel.preamble, kernel.code)
                        or effects_check(&kernel.source))
     if result == 0:
@@ -104,7 +104,7 @@ cdef int find_indexing(Kernel* kernel) noexcept nogil:
     for at in range(min(kernel.parameter_count, 2u) if kernel.language == SKIFF_INSTALLED else 0):
         parameter = &kernel.parameters[at]
         parameter.is_indexed = parameter.flags & SKIFF_POINTER and parameter.size > 0
-    return study_source(kernel) if kernel.language == SKIFF_PORTABLE else 0
+    return analyze_source(kernel) if kernel.language == SKIFF_PORTABLE else 0
 
 
 cdef bint definition_has_code(const char* definition, size_t size) noexcept nogil:

@@ -1,4 +1,4 @@
-"""Runs a user's kernel where a lane is. kernel.pxd declares the functions."""
+"""Runs a user's kernel on the host or on a device queue. kernel.pxd declares the functions."""
 from libc.errno cimport EINVAL
 from libc.stdint cimport INT64_MAX, int64_t, uint8_t, uint64_t
 from libc.string cimport memmove
@@ -6,7 +6,7 @@ from libc.string cimport memmove
 from pyx.base.errors cimport fail
 from pyx.fused.compile.codegen cimport portable_write
 from pyx.fused.compile.programs cimport (
-    PREBUILT_BINARY, WHOLE_SOURCE, Build, Program, Recipe, build_add, build_find,
+    PREBUILT_BINARY, WHOLE_SOURCE, Build, Program, ProgramSpec, build_add, build_find,
     program_from_writer, program_get,
 )
 from pyx.fused.kernels.arguments cimport (
@@ -26,7 +26,7 @@ from pyx.memory.device_queue cimport (
 from pyx.memory.memory_ops cimport Address, Device, Grid, Value
 
 cdef enum:
-    FILTERED_AT_ONCE = 4096
+    FILTER_BATCH = 4096
     MAX_GROUPS = 1 << 30
 
 ctypedef void (*HostEntry)(void** arguments, int64_t first, int64_t count,
@@ -38,7 +38,7 @@ cdef struct Run:
     DeviceQueue* queue
     const Value* values
     uint64_t first, count
-    unsigned pieces  # how many of the leading values point at element `first`, not 0
+    unsigned offset_values  # how many of the leading values point at element `first`, not 0
 
 
 cdef int check_language(const Kernel* kernel, const Device* device) noexcept nogil:
@@ -78,7 +78,7 @@ cdef public bint kernel_is_prepared(const Kernel* kernel, const DeviceQueue* que
 
 
 cdef public int kernel_prepare(Kernel* kernel, DeviceQueue* queue) noexcept nogil:
-    cdef Recipe recipe = Recipe(WHOLE_SOURCE, kernel.code, kernel.code_length, kernel.name)
+    cdef ProgramSpec spec = ProgramSpec(WHOLE_SOURCE, kernel.code, kernel.code_length, kernel.name)
     cdef Program* program
     if function_of(kernel, queue) != NULL:
         return 0
@@ -88,17 +88,17 @@ cdef public int kernel_prepare(Kernel* kernel, DeviceQueue* queue) noexcept nogi
     if kernel.language == SKIFF_INSTALLED:
         return installed_check(kernel)
     if kernel.language == SKIFF_OPENCL_BINARY:
-        recipe.form = PREBUILT_BINARY
+        spec.form = PREBUILT_BINARY
     if kernel.language == SKIFF_PORTABLE:
         result = program_from_writer(queue, portable_write, kernel, "skiff_entry", &program)
     else:
-        result = program_get(queue, &recipe, &program)
+        result = program_get(queue, &spec, &program)
     return result or build_add(<Build**>&kernel.builds, program)
 
 
 cdef int check_pointers(const Kernel* kernel, const DeviceQueue* queue,
                         const Value* values) noexcept nogil:
-    """An element out of line would be fatal to a CUDA context."""
+    """A misaligned access would be fatal to a CUDA context."""
     cdef const Parameter* parameter
     cdef const Address* pointer
     cdef unsigned at
@@ -118,7 +118,7 @@ cdef int check_pointers(const Kernel* kernel, const DeviceQueue* queue,
 
 cdef inline Address element_zero(const Run* run, unsigned at) noexcept nogil:
     cdef Address address = run.values[at].pointer
-    if at < run.pieces:
+    if at < run.offset_values:
         address.at = <char*>(<uint64_t>address.at
                              - run.first * type_size(run.kernel.parameters[at].type))
     return address
@@ -148,10 +148,10 @@ cdef uint64_t pack(char* packed, const char* elements, const uint8_t* kept, uint
 cdef int64_t filter_on_host(const Run* run, void** arguments, char* packed) noexcept nogil:
     cdef HostEntry entry = <HostEntry>function_of(run.kernel, run.queue)
     cdef size_t size = type_size(run.kernel.parameters[0].type)
-    cdef uint8_t kept[FILTERED_AT_ONCE]
+    cdef uint8_t kept[FILTER_BATCH]
     cdef uint64_t step, done = 0, total = 0
     while done < run.count:
-        step = min(run.count - done, <uint64_t>FILTERED_AT_ONCE)
+        step = min(run.count - done, <uint64_t>FILTER_BATCH)
         entry(arguments, run.first + done, step, kept)
         total += pack(packed + total * size, run.values[0].pointer.at + done * size, kept, step,
                       size)
@@ -184,7 +184,7 @@ cdef int64_t run_on_host(const Run* run, char* packed) noexcept nogil:
     return total
 
 
-cdef int queue_on_device(const Run* run, bint noting) noexcept nogil:
+cdef int queue_on_device(const Run* run, bint filtering) noexcept nogil:
     cdef const Device* device = run.queue.device
     cdef uint64_t tile = group_size(device)
     cdef Call call
@@ -205,7 +205,7 @@ cdef int queue_on_device(const Run* run, bint noting) noexcept nogil:
     add_number(&call, run.first)
     add_number(&call, run.count)
     add_number(&call, tile)
-    add_number(&call, noting)
+    add_number(&call, filtering)
     add_memory(&call, run.queue.spare[1])
     return launch_groups(run.queue, function_of(run.kernel, run.queue), &call,
                          divided_up(run.count, tile))

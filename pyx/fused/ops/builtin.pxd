@@ -18,7 +18,7 @@ cdef extern void fused_apply(unsigned op, unsigned type, char* target, int64_t s
                              const char* source, uint64_t count,
                              const skiff_scalar* scale) noexcept nogil
 
-# A total is an i64, a u64 or an f64, after the type.
+# A total is an i64, a u64 or an f64, depending on the type.
 cdef extern void reduce_start(unsigned op, unsigned type, skiff_scalar* total) noexcept nogil
 cdef extern void reduce_more(unsigned op, unsigned type, const char* source, int64_t stride,
                              uint64_t count, skiff_scalar* total) noexcept nogil

@@ -1,4 +1,4 @@
-"""The element types, and the built-in operations that fold arriving data into a window."""
+"""The element types, and the built-in operations that combine incoming data with a window's."""
 from pyx.fused.ops.halves cimport halves_apply
 
 include "elements.pxi"

@@ -1,4 +1,4 @@
-# The device's half of spans.pxd: everything is where the lane is.
+# The device's part of spans.pxd. Every span must be on the queue's device.
 from libc.stdint cimport uint64_t
 
 from pyx.fused.ops.spans cimport Fusion

@@ -1,4 +1,4 @@
-"""Launches the built-in kernels of text/move.h and text/fold.h over spans on a device."""
+"""Launches the built-in kernels of device_src/move.h and fold.h over spans on a device."""
 from libc.errno cimport EINVAL
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
@@ -22,21 +22,22 @@ from pyx.memory.span cimport (
 
 cdef enum:
     PACK_BYTES = 16
-    MAX_STARTS = 60000  # in one launch; both sides' must fit the lane's notes
-    SPLIT_THRESHOLD = 4096  # elements, from which ragged ends get launches of their own
+    MAX_STARTS = 60000  # in one launch; both sides' starts must fit the argument buffer
+    SPLIT_THRESHOLD = 4096  # elements, from which unaligned ends get launches of their own
     CPU_TILE = 8192
     MAX_GROUPS = 1 << 30
     ORDERED_GROUPS = 64
     MAX_PARTIALS = 4096
-    PARTIALS_SIZE = 8 * MAX_PARTIALS  # the end of the notes, which patterns leave free
+    PARTIALS_SIZE = 8 * MAX_PARTIALS  # reserved at the end of the argument buffer
 
-# The part of a span that one launch covers. If it has a pattern, that is a copy in the lane's
-# notes, with only the starts that the part touches.
+# The part of a span that one launch covers. If it needs a table, its layout is a copy in the
+# argument buffer, with only the starts that the part touches.
 cdef struct Side:
     Span span
     uint64_t position
     size_t size  # of an element
-    uint64_t grain  # a power of two that divides this divides every block's address and length
+    # the OR of every block's address and length, for their common alignment
+    uint64_t alignment_bits
 
 cdef struct DeviceOp:
     DeviceQueue* queue
@@ -62,7 +63,7 @@ cdef uint64_t elements_for_one_launch(const Side* side, uint64_t count) noexcept
 
 
 cdef size_t trim(Side* side, uint64_t length, uint64_t* first_start) noexcept nogil:
-    """Makes the side contiguous if its part is. Gives the size of the part's pattern."""
+    """Makes the side contiguous if its part is. Returns the size of the part's layout."""
     cdef Row row = span_row(&side.span, side.position, length)
     cdef Layout header
     first_start[0] = 0
@@ -77,8 +78,8 @@ cdef size_t trim(Side* side, uint64_t length, uint64_t* first_start) noexcept no
     return layout_size(&header)
 
 
-cdef void note_layout(DeviceQueue* queue, Side* side, size_t size,
-                      uint64_t first_start) noexcept nogil:
+cdef void stage_layout(DeviceQueue* queue, Side* side, size_t size,
+                       uint64_t first_start) noexcept nogil:
     cdef const Layout* whole = side.span.layout
     cdef Layout* part = <Layout*>(queue.argument_buffer + queue.arguments_used)
     cdef size_t head = sizeof(Layout) + whole.ndim * sizeof(Axis)
@@ -94,36 +95,36 @@ cdef void note_layout(DeviceQueue* queue, Side* side, size_t size,
     queue.arguments_used += size
 
 
-cdef uint64_t grain_of(const Span* span) noexcept nogil:
+cdef uint64_t alignment_bits_of(const Span* span) noexcept nogil:
     cdef const Layout* layout = span.layout
     if layout == NULL:
         return 0
-    cdef uint64_t grain = layout.block
+    cdef uint64_t alignment_bits = layout.block
     cdef const int64_t* starts = starts_of(layout)
     cdef size_t at
     for at in range(layout.ndim):
         if axes_of(layout)[at].count > 1:
-            grain |= <uint64_t>axes_of(layout)[at].stride
+            alignment_bits |= <uint64_t>axes_of(layout)[at].stride
     for at in range(layout.start_count):
-        grain |= <uint64_t>span.base + <uint64_t>starts[at]
-    return grain if layout.start_count > 0 else grain | <uint64_t>span.base
+        alignment_bits |= <uint64_t>span.base + <uint64_t>starts[at]
+    return alignment_bits if layout.start_count > 0 else alignment_bits | <uint64_t>span.base
 
 
-cdef inline uint64_t phase_of(const Side* side) noexcept nogil:
-    """What the first element's alignment depends on, beside the grain."""
+cdef inline uint64_t start_offset_of(const Side* side) noexcept nogil:
+    """What the first element's alignment depends on, beside `alignment_bits`."""
     return side.position + (<uint64_t>side.span.base if side.span.layout == NULL else 0u)
 
 
-cdef int cut_out(DeviceOp* device_op, uint64_t count) noexcept nogil:
-    """Narrows the sides to their next `count` elements, and sends their patterns to the device."""
-    cdef DeviceQueue* queue = device_op.queue
+cdef int prepare_sides(DeviceOp* job, uint64_t count) noexcept nogil:
+    """Narrows the sides to their next `count` elements, and uploads their layouts to the device."""
+    cdef DeviceQueue* queue = job.queue
     cdef uint64_t first_starts[2]
     cdef size_t sizes[2]
     cdef size_t size = 0
     cdef Side* side
     cdef int at
-    for at in range(device_op.side_count):
-        side = &device_op.sides[at]
+    for at in range(job.side_count):
+        side = &job.sides[at]
         sizes[at] = trim(side, count * side.size, &first_starts[at])
         if needs_table(side.span.layout):
             size += sizes[at]
@@ -133,11 +134,11 @@ cdef int cut_out(DeviceOp* device_op, uint64_t count) noexcept nogil:
     cdef Address argument_buffer = Address(NULL, NULL, queue.argument_buffer + queue.arguments_used)
     cdef Address table = queue.spare[0]
     table.at += queue.arguments_used
-    for at in range(device_op.side_count):
-        side = &device_op.sides[at]
+    for at in range(job.side_count):
+        side = &job.sides[at]
         if needs_table(side.span.layout):
-            note_layout(queue, side, sizes[at], first_starts[at])
-        side.grain = grain_of(&side.span)
+            stage_layout(queue, side, sizes[at], first_starts[at])
+        side.alignment_bits = alignment_bits_of(&side.span)
     return device_queue_copy(queue, &table, &argument_buffer, size) if size > 0 else 0
 
 
@@ -161,31 +162,30 @@ cdef void add_side(Call* call, const DeviceQueue* queue, const Side* side,
     add_number(call, has_starts)
 
 
-cdef int fold_partials(DeviceOp* device_op, uint64_t groups) noexcept nogil:
-    cdef DeviceQueue* queue = device_op.queue
+cdef int fold_partials(DeviceOp* job, uint64_t groups) noexcept nogil:
+    cdef DeviceQueue* queue = job.queue
     cdef unsigned wide = SKIFF_UINT64
     cdef Address partials = Address(NULL, NULL, queue.argument_buffer + BOUNCE_SIZE - PARTIALS_SIZE)
-    if type_is_real(device_op.fusion.type):
+    if type_is_real(job.fusion.type):
         wide = SKIFF_FLOAT64
-    elif type_is_signed_integer(device_op.fusion.type):
+    elif type_is_signed_integer(job.fusion.type):
         wide = SKIFF_INT64
     cdef int result = device_queue_copy(queue, &partials, &queue.spare[1],
                                         groups * sizeof(skiff_scalar))
     if result == 0:
         result = device_queue_finish(queue)
     if result == 0:
-        reduce_more(device_op.fusion.op, wide, partials.at, sizeof(skiff_scalar), groups,
-                    device_op.total)
+        reduce_more(job.fusion.op, wide, partials.at, sizeof(skiff_scalar), groups, job.total)
     return result
 
 
-cdef int launch(DeviceOp* device_op, void* function, bint ordered, uint64_t skipped, uint64_t count,
+cdef int launch(DeviceOp* job, void* function, bint ordered, uint64_t skipped, uint64_t count,
                 uint64_t width) noexcept nogil:
     """Covers `count` elements, after the first `skipped`, in units of `width` elements."""
     if count == 0:
         return 0
-    cdef const Device* device = device_op.queue.device
-    cdef const Fusion* fusion = &device_op.fusion
+    cdef const Device* device = job.queue.device
+    cdef const Fusion* fusion = &job.fusion
     cdef uint64_t tile = CPU_TILE if device.is_cpu else group_size(device) * MAX_IN_FLIGHT
     cdef uint64_t groups = min(divided_up(count // width, tile), <uint64_t>MAX_GROUPS)
     cdef uint64_t sign_bit = 1ULL << (8 * type_size(fusion.type) - 1)
@@ -193,88 +193,88 @@ cdef int launch(DeviceOp* device_op, void* function, bint ordered, uint64_t skip
     cdef Call call
     cdef int at
     call.count = 0
-    for at in range(device_op.side_count):
-        add_side(&call, device_op.queue, &device_op.sides[at], skipped)
-    add_memory(&call, device_op.queue.spare[0])
+    for at in range(job.side_count):
+        add_side(&call, job.queue, &job.sides[at], skipped)
+    add_memory(&call, job.queue.spare[0])
     add_number(&call, count // width)
     add_number(&call, 0u if ordered else tile)
     add_number(&call, width > 1)
     add_number(&call, fusion.op)
     add_number(&call, sign_bit if type_is_signed_integer(fusion.type) else 0u)
-    if device_op.total == NULL:
+    if job.total == NULL:
         add_number(&call, fusion.scaled)
         add_number(&call, fusion.scale.u64 if fusion.scaled else 0u)
         if ordered:
             groups = 1 if device.is_cpu else ORDERED_GROUPS
-        return launch_groups(device_op.queue, function, &call, groups)
+        return launch_groups(job.queue, function, &call, groups)
     reduce_start(fusion.op, fusion.type, &identity)
     add_number(&call, identity.u64)
-    add_memory(&call, device_op.queue.spare[1])
+    add_memory(&call, job.queue.spare[1])
     groups = min(groups, <uint64_t>min(8 * max(device.units, 1u), <unsigned>MAX_PARTIALS))
-    cdef int result = launch_groups(device_op.queue, function, &call, groups)
-    return result if result < 0 else fold_partials(device_op, groups)
+    cdef int result = launch_groups(job.queue, function, &call, groups)
+    return result if result < 0 else fold_partials(job, groups)
 
 
-cdef uint64_t choose_copy_type(DeviceOp* device_op, uint64_t length) noexcept nogil:
+cdef uint64_t choose_copy_type(DeviceOp* job, uint64_t length) noexcept nogil:
     """Gives the number of elements in `length` bytes."""
-    cdef uint64_t grain = length | sizeof(uint64_t)
+    cdef uint64_t alignment_bits = length | sizeof(uint64_t)
     cdef int at
     for at in range(2):
-        grain |= device_op.sides[at].grain | phase_of(&device_op.sides[at])
-    cdef size_t size = grain & (~grain + 1)
-    device_op.sides[0].size = device_op.sides[1].size = size
-    device_op.fusion.type = device_op.fusion.source_type = unsigned_type(size)
+        alignment_bits |= job.sides[at].alignment_bits | start_offset_of(&job.sides[at])
+    cdef size_t size = alignment_bits & (~alignment_bits + 1)
+    job.sides[0].size = job.sides[1].size = size
+    job.fusion.type = job.fusion.source_type = unsigned_type(size)
     return length // size
 
 
-cdef int device_op_part(DeviceOp* device_op, uint64_t count) noexcept nogil:
-    cdef int result = cut_out(device_op, count)
+cdef int run_part(DeviceOp* job, uint64_t count) noexcept nogil:
+    cdef int result = prepare_sides(job, count)
     if result < 0:
         return result
-    if device_op.fusion.type == SKIFF_BYTES:
-        count = choose_copy_type(device_op, count)
-    cdef uint64_t width = PACK_BYTES // device_op.sides[0].size
-    cdef uint64_t head = (0 - phase_of(&device_op.sides[0])) % PACK_BYTES // device_op.sides[0].size
+    if job.fusion.type == SKIFF_BYTES:
+        count = choose_copy_type(job, count)
+    cdef uint64_t width = PACK_BYTES // job.sides[0].size
+    cdef uint64_t head = (0 - start_offset_of(&job.sides[0])) % PACK_BYTES // job.sides[0].size
     cdef bint packs = count >= SPLIT_THRESHOLD or (head == 0 and count % width == 0)
     cdef const Side* side
     cdef int at
-    for at in range(device_op.side_count):
-        side = &device_op.sides[at]
-        if (side.grain | phase_of(side)) % side.size != 0:
+    for at in range(job.side_count):
+        side = &job.sides[at]
+        if (side.alignment_bits | start_offset_of(side)) % side.size != 0:
             return fail(EINVAL, "on %s, %s elements must lie at multiples of their size",
-                        device_op.queue.device.name, type_name(device_op.fusion.type))
-        packs &= (side.grain | (phase_of(side) + head * side.size)) % (width * side.size) == 0
+                        job.queue.device.name, type_name(job.fusion.type))
+        packs &= (side.alignment_bits
+                  | (start_offset_of(side) + head * side.size)) % (width * side.size) == 0
     cdef void* function
-    cdef bint ordered = device_op.total == NULL and not span_is_disjoint(&device_op.sides[0].span)
-    if device_op.total != NULL:
-        result = fold_program(device_op.queue, device_op.fusion.type, &function)
+    cdef bint ordered = job.total == NULL and not span_is_disjoint(&job.sides[0].span)
+    if job.total != NULL:
+        result = fold_program(job.queue, job.fusion.type, &function)
     else:
-        result = move_program(device_op.queue, device_op.fusion.type, device_op.fusion.source_type,
-                              &function)
+        result = move_program(job.queue, job.fusion.type, job.fusion.source_type, &function)
     if not packs:
         head = count
     cdef uint64_t tail = (count - head) % width
     if result == 0:
-        result = launch(device_op, function, ordered, 0, head, 1)
+        result = launch(job, function, ordered, 0, head, 1)
     if result == 0:
-        result = launch(device_op, function, ordered, head, count - head - tail, width)
+        result = launch(job, function, ordered, head, count - head - tail, width)
     if result == 0:
-        result = launch(device_op, function, ordered, count - tail, tail, 1)
+        result = launch(job, function, ordered, count - tail, tail, 1)
     return result
 
 
-cdef int device_op_all(DeviceOp* device_op, uint64_t count) noexcept nogil:
+cdef int run_all(DeviceOp* job, uint64_t count) noexcept nogil:
     cdef DeviceOp part
     cdef uint64_t step
     cdef int at, result = 0
     while count > 0 and result == 0:
-        part = device_op[0]
+        part = job[0]
         step = count
-        for at in range(device_op.side_count):
-            step = elements_for_one_launch(&device_op.sides[at], step)
-        result = device_op_part(&part, step)
-        for at in range(device_op.side_count):
-            device_op.sides[at].position += step * device_op.sides[at].size
+        for at in range(job.side_count):
+            step = elements_for_one_launch(&job.sides[at], step)
+        result = run_part(&part, step)
+        for at in range(job.side_count):
+            job.sides[at].position += step * job.sides[at].size
         count -= step
     return result
 
@@ -282,12 +282,11 @@ cdef int device_op_all(DeviceOp* device_op, uint64_t count) noexcept nogil:
 cdef int device_op_fuse(DeviceQueue* queue, const Fusion* fusion, const Span* target,
                         uint64_t target_position, const Span* source, uint64_t source_position,
                         uint64_t count) noexcept nogil:
-    cdef DeviceOp device_op
-    device_op.queue, device_op.fusion, device_op.total, device_op.side_count = (queue, fusion[0],
-                                                                                NULL, 2)
-    device_op.sides[0] = Side(target[0], target_position, max(type_size(fusion.type), 1u), 0)
-    device_op.sides[1] = Side(source[0], source_position, max(type_size(fusion.source_type), 1u), 0)
-    return device_op_all(&device_op, count)
+    cdef DeviceOp job
+    job.queue, job.fusion, job.total, job.side_count = queue, fusion[0], NULL, 2
+    job.sides[0] = Side(target[0], target_position, max(type_size(fusion.type), 1u), 0)
+    job.sides[1] = Side(source[0], source_position, max(type_size(fusion.source_type), 1u), 0)
+    return run_all(&job, count)
 
 
 cdef int device_op_copy(DeviceQueue* queue, const Span* target,
@@ -301,9 +300,9 @@ cdef int device_op_copy(DeviceQueue* queue, const Span* target,
 
 cdef int device_op_reduce(DeviceQueue* queue, unsigned op, unsigned type, const Span* source,
                           uint64_t position, uint64_t count, skiff_scalar* total) noexcept nogil:
-    cdef DeviceOp device_op
-    memset(&device_op, 0, sizeof(device_op))
-    device_op.queue, device_op.total, device_op.side_count = queue, total, 1
-    device_op.fusion.op, device_op.fusion.type = op, type
-    device_op.sides[0] = Side(source[0], position, type_size(type), 0)
-    return device_op_all(&device_op, count)
+    cdef DeviceOp job
+    memset(&job, 0, sizeof(job))
+    job.queue, job.total, job.side_count = queue, total, 1
+    job.fusion.op, job.fusion.type = op, type
+    job.sides[0] = Side(source[0], position, type_size(type), 0)
+    return run_all(&job, count)

@@ -23,7 +23,7 @@ cdef Build* builds[2][TYPES][TYPES]
 
 cdef void write_source(FILE* out, const Device* device, const void* context) noexcept nogil:
     cdef const Variant* variant = <const Variant*>context
-    # Small elements take a register each, which leaves room for fewer loads.
+    # Small elements take a register each, which allows fewer loads in flight.
     cdef unsigned depth = min(type_size(variant.type), <size_t>MAX_IN_FLIGHT)
     fprintf(out, "#define ELEMENT %s\n#define SOURCE %s\n#define DEPTH %u\n",
             type_spelling(variant.type), type_spelling(variant.source_type),

@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t, uint64_t
 from pyx.includes.api cimport skiff_scalar
 
 cdef enum:
-    WIDENED_AT_ONCE = 2048  # floats that stay in the first cache
+    WIDEN_BATCH = 2048  # so that the floats stay in the L1 cache
 
 cdef extern void halves_widen(unsigned type, float* numbers, const char* source, int64_t stride,
                               uint64_t count) noexcept nogil

@@ -88,13 +88,13 @@ cdef per_cpu combine_all(bint is_half, unsigned op, char* target, int64_t stride
 
 cdef void halves_apply(unsigned op, unsigned type, char* target, int64_t stride, const char* source,
                        uint64_t count, const skiff_scalar* scale) noexcept nogil:
-    cdef uint16_t scaled[WIDENED_AT_ONCE]
+    cdef uint16_t scaled[WIDEN_BATCH]
     cdef uint64_t step, index
     if scale == NULL:
         combine_all(type == SKIFF_FLOAT16, op, target, stride, source, count)
         return
     while count > 0:
-        step = min(count, <uint64_t>WIDENED_AT_ONCE)
+        step = min(count, <uint64_t>WIDEN_BATCH)
         for index in range(step):
             scaled[index] = scale.u16
         combine_all(type == SKIFF_FLOAT16, SKIFF_PROD, <char*>scaled, 2, source, step)

@@ -1,5 +1,4 @@
-# What the vectorised loops are built from.
-# Cython has no function attributes, so they ride on the return type.
+# Cython has no function attributes, so they are spelled as part of the return type.
 cdef extern from *:
     """
     /* The clones are chosen before ThreadSanitizer has started, which crashes it. */

@@ -3,7 +3,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport INT64_MAX, INT64_MIN, UINT64_MAX
 
 from pyx.fused.ops.builtin cimport type_is_real, type_is_signed_integer
-from pyx.fused.ops.halves cimport WIDENED_AT_ONCE, halves_widen
+from pyx.fused.ops.halves cimport WIDEN_BATCH, halves_widen
 from pyx.includes.api cimport skiff_scalar
 
 include "elements.pxi"
@@ -15,38 +15,38 @@ ctypedef fused wide:
 
 cdef enum:
     # The compiler may not reorder floating-point sums, so it is given independent ones.
-    LANES = 32
+    ACCUMULATORS = 32
 
 
-cdef inline wide identity(unsigned op, wide least, wide most) noexcept nogil:
+cdef inline wide identity(unsigned op, wide lowest, wide highest) noexcept nogil:
     if op == SKIFF_MIN:
-        return most
+        return highest
     if op == SKIFF_MAX:
-        return least
+        return lowest
     return 1 if op == SKIFF_PROD else 0
 
 
 cdef inline specialised fold_loop(unsigned op, const element* source, int64_t stride,
                                   uint64_t count, wide* total) noexcept nogil:
     cdef const char* at = <const char*>source
-    cdef wide lanes[LANES]
+    cdef wide accumulators[ACCUMULATORS]
     cdef wide result = total[0]
     cdef element value
-    cdef int queue
-    if stride == <int64_t>sizeof(element) and count >= 2 * LANES:
-        for queue in range(LANES):
-            memcpy(&value, at + queue * sizeof(element), sizeof(element))
-            lanes[queue] = <wide>value
+    cdef int index
+    if stride == <int64_t>sizeof(element) and count >= 2 * ACCUMULATORS:
+        for index in range(ACCUMULATORS):
+            memcpy(&value, at + index * sizeof(element), sizeof(element))
+            accumulators[index] = <wide>value
         while True:
-            at += LANES * sizeof(element)
-            count -= LANES
-            if count < LANES:
+            at += ACCUMULATORS * sizeof(element)
+            count -= ACCUMULATORS
+            if count < ACCUMULATORS:
                 break
-            for queue in range(LANES):
-                memcpy(&value, at + queue * sizeof(element), sizeof(element))
-                lanes[queue] = combine(op, lanes[queue], <wide>value)
-        for queue in range(LANES):
-            result = combine(op, result, lanes[queue])
+            for index in range(ACCUMULATORS):
+                memcpy(&value, at + index * sizeof(element), sizeof(element))
+                accumulators[index] = combine(op, accumulators[index], <wide>value)
+        for index in range(ACCUMULATORS):
+            result = combine(op, result, accumulators[index])
     while count > 0:
         memcpy(&value, at, sizeof(element))
         result = combine(op, result, <wide>value)
@@ -79,10 +79,10 @@ cdef per_cpu fold(unsigned op, const element* source, int64_t stride, uint64_t c
 
 cdef void fold_halves(unsigned op, unsigned type, const char* source, int64_t stride,
                       uint64_t count, skiff_scalar* total) noexcept nogil:
-    cdef float numbers[WIDENED_AT_ONCE]
+    cdef float numbers[WIDEN_BATCH]
     cdef uint64_t step
     while count > 0:
-        step = min(count, <uint64_t>WIDENED_AT_ONCE)
+        step = min(count, <uint64_t>WIDEN_BATCH)
         halves_widen(type, numbers, source, stride, step)
         fold(op, <const float*>numbers, sizeof(float), step, total)
         source += <int64_t>step * stride

@@ -1,7 +1,7 @@
-# The built-in operations on spans, on the host or on a device. On a device they queue their work on
-# the lane, whose device it is, and compile at first use. Callers hold the update lock if need be.
+# The built-in operations on spans, on the host or on a device. On a device they only enqueue the
+# work, and compile at first use. Callers hold the update lock if need be.
 #
-# Spans may have any pattern. Where a target's blocks overlap, the result is that of taking them in
+# Spans may have any layout. Where a target's blocks overlap, the result is that of taking them in
 # order. On a device, elements that are not aligned give EINVAL. Positions count a span's own bytes.
 from libc.stdint cimport uint64_t
 
@@ -17,14 +17,15 @@ cdef struct Fusion:
     bint scaled
     skiff_scalar scale
 
-# A side that is not where the lane is goes through its staging memory, a block at a time.
+# A side that is not on the queue's device is copied block by block, through a staging buffer if the
+# other side's blocks are small.
 cdef extern int spans_copy(DeviceQueue* queue, const Span* target,
                            uint64_t target_position, const Span* source, uint64_t source_position,
                            uint64_t length) noexcept nogil
-# Both are where the lane is. On the host the source is contiguous, and `lane` may be NULL.
+# Both spans are on the queue's device. On the host the source is contiguous; `queue` may be NULL.
 cdef extern int spans_fuse(DeviceQueue* queue, const Fusion* fusion, const Span* target,
                            uint64_t target_position, const Span* source, uint64_t source_position,
                            uint64_t count) noexcept nogil
-# Folds `count` elements into a total from reduce_start, and finishes the lane, which is as above.
+# Reduces `count` elements into a total from reduce_start, and waits for the queue.
 cdef extern int spans_reduce(DeviceQueue* queue, unsigned op, unsigned type, const Span* source,
                              uint64_t position, uint64_t count, skiff_scalar* total) noexcept nogil

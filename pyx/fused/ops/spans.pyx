@@ -1,10 +1,10 @@
-"""Runs the built-in operations on spans: on the host row by row, and on a device as sweeps."""
+"""Runs the built-in operations on spans: on the host row by row, and on a device as kernels."""
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
 from pyx.fused.ops.builtin cimport fused_apply, reduce_more, type_size
 from pyx.fused.ops.device_launch cimport device_op_copy, device_op_fuse, device_op_reduce
-from pyx.fused.ops.halves cimport WIDENED_AT_ONCE, halves_widen
+from pyx.fused.ops.halves cimport WIDEN_BATCH, halves_widen
 from pyx.includes.api cimport SKIFF_COPY, SKIFF_FLOAT32
 from pyx.memory.device_queue cimport BOUNCE_SIZE, device_queue_copy, device_queue_finish
 from pyx.memory.memory_ops cimport Address
@@ -23,10 +23,10 @@ cdef inline Row elements_at(const Span* span, uint64_t position, uint64_t count,
 
 
 cdef void widen_into(const Fusion* fusion, Row run, const char* source) noexcept nogil:
-    cdef float numbers[WIDENED_AT_ONCE]
+    cdef float numbers[WIDEN_BATCH]
     cdef uint64_t step, index
     while run.count > 0:
-        step = min(run.count, <uint64_t>WIDENED_AT_ONCE)
+        step = min(run.count, <uint64_t>WIDEN_BATCH)
         halves_widen(fusion.source_type, numbers, source, 2, step)
         if fusion.scaled:
             for index in range(step):
@@ -52,17 +52,17 @@ cdef int spans_fuse(DeviceQueue* queue, const Fusion* fusion, const Span* target
                               count)
     cdef size_t size = type_size(fusion.type)
     cdef size_t source_size = type_size(fusion.source_type)
-    cdef const char* arrived = source.base + source_position
+    cdef const char* incoming = source.base + source_position
     cdef Row run
     while count > 0:
         run = elements_at(target, target_position, count, size)
         if fusion.source_type != fusion.type:
-            widen_into(fusion, run, arrived)
+            widen_into(fusion, run, incoming)
         else:
-            fused_apply(fusion.op, fusion.type, run.start, run.stride, arrived, run.count,
+            fused_apply(fusion.op, fusion.type, run.start, run.stride, incoming, run.count,
                         &fusion.scale if fusion.scaled else NULL)
         target_position += run.count * size
-        arrived += run.count * source_size
+        incoming += run.count * source_size
         count -= run.count
     return 0
 
@@ -149,11 +149,11 @@ cdef int spans_copy(DeviceQueue* queue, const Span* target, uint64_t target_posi
         if result == 0:
             copy_on_host(target, target_position, source, source_position, length)
         return result
-    cdef const Span* near = target if target.device == queue.device else source
+    cdef const Span* on_device = target if target.device == queue.device else source
     if target.device == source.device == queue.device:
         if not (has_few_blocks(target, length) and has_few_blocks(source, length)):
             return device_op_copy(queue, target, target_position, source, source_position, length)
-    elif (near.device == queue.device and not has_few_blocks(near, length)
-          and near.layout.block < STAGED_BLOCK):
+    elif (on_device.device == queue.device and not has_few_blocks(on_device, length)
+          and on_device.layout.block < STAGED_BLOCK):
         return copy_staged(queue, target, target_position, source, source_position, length)
     return copy_by_blocks(queue, target, target_position, source, source_position, length)

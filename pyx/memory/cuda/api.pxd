@@ -110,18 +110,18 @@ cdef struct Cuda:
                         unsigned x, unsigned y, unsigned z, unsigned shared_bytes, void* stream,
                         void** arguments, void** extra) noexcept nogil
 
-    int (*GraphCreate)(void** plan, unsigned flags) noexcept nogil
-    int (*GraphAddKernelNode)(void** node, void* plan, void** after, size_t after_count,
+    int (*GraphCreate)(void** graph, unsigned flags) noexcept nogil
+    int (*GraphAddKernelNode)(void** node, void* graph, void** after, size_t after_count,
                               const KernelNode* launch) noexcept nogil
-    int (*GraphInstantiateWithFlags)(void** graph, void* plan, uint64_t flags) noexcept nogil
-    int (*GraphDestroy)(void* plan) noexcept nogil
-    int (*GraphLaunch)(void* graph, void* stream) noexcept nogil
-    int (*GraphExecDestroy)(void* graph) noexcept nogil
+    int (*GraphInstantiateWithFlags)(void** executable, void* graph, uint64_t flags) noexcept nogil
+    int (*GraphDestroy)(void* graph) noexcept nogil
+    int (*GraphLaunch)(void* executable, void* stream) noexcept nogil
+    int (*GraphExecDestroy)(void* executable) noexcept nogil
 
 cdef extern int cuda_load() noexcept nogil
 cdef extern const Cuda* cu() noexcept nogil
 cdef extern const char* cuda_explain(int status) noexcept nogil
 # 0 for success. Otherwise it fails with ENOMEM or EIO: "CUDA could not ACTION: why".
 cdef extern int cuda_check(int status, const char* action) noexcept nogil
-# An attribute of an address, or 0. It needs no context.
-cdef extern uint64_t cuda_pointer_fact(const char* memory, int attribute) noexcept nogil
+# One of cuPointerGetAttributes' values, or 0. It needs no context.
+cdef extern uint64_t cuda_pointer_attribute(const char* memory, int attribute) noexcept nogil

@@ -89,7 +89,7 @@ cdef int cuda_check(int status, const char* action) noexcept nogil:
                 "CUDA could not %s: %s (error %d)", action, cuda_explain(status), status)
 
 
-cdef uint64_t cuda_pointer_fact(const char* memory, int attribute) noexcept nogil:
-    cdef uint64_t fact = 0  # a narrower one fills the low bytes
-    cdef void* place = &fact
-    return fact if api.PointerGetAttributes(1, &attribute, &place, memory) == 0 else 0
+cdef uint64_t cuda_pointer_attribute(const char* memory, int attribute) noexcept nogil:
+    cdef uint64_t value = 0  # a narrower one fills the low bytes
+    cdef void* place = &value
+    return value if api.PointerGetAttributes(1, &attribute, &place, memory) == 0 else 0

@@ -5,15 +5,15 @@ cdef struct Gpu:
     Device device
     int handle
     int architecture  # 90 for sm_90
-    int most_shared_bytes
+    int max_shared_bytes
     pthread_mutex_t opening_lock
     void* context  # NULL until the device is first used
     void* zeroing_stream
-    pthread_mutex_t marks_lock
+    pthread_mutex_t events_lock
     void* idle_events
 
-# What cuda_leave puts back.
-cdef struct Visit:
+# The calling thread's state, which cuda_leave restores.
+cdef struct SavedContext:
     bint pushed
     int capture_mode
 
@@ -22,6 +22,6 @@ cdef extern Device* cuda_device_at(unsigned ordinal) noexcept nogil
 cdef extern int cuda_major_version() noexcept nogil
 # Retains the device's primary context, if Skiff has not yet.
 cdef extern int cuda_open(Device* device) noexcept nogil
-# Makes that context this thread's until cuda_leave, which is not called if this fails.
-cdef extern int cuda_enter(Device* device, Visit* visit) noexcept nogil
-cdef extern void cuda_leave(Visit* visit) noexcept nogil
+# Makes that context current until cuda_leave. Do not call cuda_leave if this fails.
+cdef extern int cuda_enter(Device* device, SavedContext* saved) noexcept nogil
+cdef extern void cuda_leave(SavedContext* saved) noexcept nogil

@@ -1,4 +1,4 @@
-"""Finds the CUDA devices, and borrows their primary contexts."""
+"""Finds the CUDA devices, and makes their primary contexts current."""
 from libc.errno cimport ENODEV
 from libc.stdio cimport snprintf
 from libc.stdlib cimport calloc
@@ -13,7 +13,9 @@ from pyx.memory.cuda.api cimport (
     CU_STREAM_CAPTURE_MODE_RELAXED, CU_STREAM_NON_BLOCKING, cu, cuda_check, cuda_explain, cuda_load,
 )
 from pyx.memory.cuda.memory cimport cuda_ops
-from pyx.memory.driver cimport Driver, Shield, driver_start, shield_lower, shield_raise
+from pyx.memory.driver cimport (
+    Driver, SignalState, driver_start, signal_state_restore, signal_state_save,
+)
 
 cdef Driver driver
 cdef Gpu* gpus
@@ -39,7 +41,7 @@ cdef int describe(Gpu* gpu, int ordinal) noexcept nogil:
     device.units = max(attribute_of(gpu, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT), 1)
     gpu.architecture = (10 * attribute_of(gpu, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)
                         + attribute_of(gpu, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR))
-    gpu.most_shared_bytes = attribute_of(gpu, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)
+    gpu.max_shared_bytes = attribute_of(gpu, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)
     return cuda_check(status, "describe a device")
 
 
@@ -81,14 +83,14 @@ cdef int cuda_major_version() noexcept nogil:
 cdef int retain_context(Gpu* gpu) noexcept nogil:
     cdef void* context = NULL
     cdef void* popped
-    cdef Shield shield
-    shield_raise(&shield)
+    cdef SignalState signals
+    signal_state_save(&signals)
     cdef int status = (cu().DevicePrimaryCtxRetain(&context, gpu.handle)
                        or cu().CtxPushCurrent(context))
     if status == 0:
         status = cu().StreamCreate(&gpu.zeroing_stream, CU_STREAM_NON_BLOCKING)
         cu().CtxPopCurrent(&popped)
-    shield_lower(&shield)
+    signal_state_restore(&signals)
     if status == 0:
         atomic_set_pointer(&gpu.context, context)
     return cuda_check(status, "open the device")
@@ -106,24 +108,24 @@ cdef int cuda_open(Device* device) noexcept nogil:
     return result
 
 
-cdef int cuda_enter(Device* device, Visit* visit) noexcept nogil:
+cdef int cuda_enter(Device* device, SavedContext* saved) noexcept nogil:
     cdef void* current = NULL
     cdef int result = cuda_open(device)
     if result < 0:
         return result
     cu().CtxGetCurrent(&current)
-    visit.pushed = current != (<Gpu*>device).context
-    if visit.pushed:
+    saved.pushed = current != (<Gpu*>device).context
+    if saved.pushed:
         result = cuda_check(cu().CtxPushCurrent((<Gpu*>device).context), "use the device")
     if result == 0:
         # Otherwise our waits and allocations would spoil a graph that the program is capturing.
-        visit.capture_mode = CU_STREAM_CAPTURE_MODE_RELAXED
-        cu().ThreadExchangeStreamCaptureMode(&visit.capture_mode)
+        saved.capture_mode = CU_STREAM_CAPTURE_MODE_RELAXED
+        cu().ThreadExchangeStreamCaptureMode(&saved.capture_mode)
     return result
 
 
-cdef void cuda_leave(Visit* visit) noexcept nogil:
+cdef void cuda_leave(SavedContext* saved) noexcept nogil:
     cdef void* popped
-    cu().ThreadExchangeStreamCaptureMode(&visit.capture_mode)
-    if visit.pushed:
+    cu().ThreadExchangeStreamCaptureMode(&saved.capture_mode)
+    if saved.pushed:
         cu().CtxPopCurrent(&popped)

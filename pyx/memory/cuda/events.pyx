@@ -1,4 +1,4 @@
-"""Follows a program's streams with pooled events."""
+"""Pooled CUDA events, which track the work on a program's streams."""
 from libc.errno cimport EBUSY
 from libc.stdlib cimport calloc
 
@@ -8,7 +8,7 @@ from pyx.memory.cuda.api cimport (
     CUDA_ERROR_NOT_READY, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, CU_EVENT_DISABLE_TIMING, cu,
     cuda_check,
 )
-from pyx.memory.cuda.context cimport Gpu, Visit, cuda_enter, cuda_leave, cuda_start
+from pyx.memory.cuda.context cimport Gpu, SavedContext, cuda_enter, cuda_leave, cuda_start
 from pyx.memory.memory_ops cimport Device
 
 
@@ -21,19 +21,19 @@ cdef void release_event(Device* device, void* pooled) noexcept nogil:
     cdef Gpu* gpu = <Gpu*>device
     if pooled == NULL or cuda_start() < 0:
         return
-    pthread_mutex_lock(&gpu.marks_lock)
+    pthread_mutex_lock(&gpu.events_lock)
     (<PooledEvent*>pooled).next = <PooledEvent*>gpu.idle_events
     gpu.idle_events = pooled
-    pthread_mutex_unlock(&gpu.marks_lock)
+    pthread_mutex_unlock(&gpu.events_lock)
 
 
 cdef int record(Gpu* gpu, void* stream, void** out) noexcept nogil:
     cdef int status = 0
-    pthread_mutex_lock(&gpu.marks_lock)
+    pthread_mutex_lock(&gpu.events_lock)
     cdef PooledEvent* pooled = <PooledEvent*>gpu.idle_events
     if pooled != NULL:
         gpu.idle_events = pooled.next
-    pthread_mutex_unlock(&gpu.marks_lock)
+    pthread_mutex_unlock(&gpu.events_lock)
     if pooled == NULL:
         pooled = <PooledEvent*>calloc(1, sizeof(PooledEvent))
         if pooled == NULL:
@@ -61,22 +61,22 @@ cdef int record_if_busy(Gpu* gpu, void* stream, void** out) noexcept nogil:
 
 
 cdef int record_event(Device* device, void* stream, void** out) noexcept nogil:
-    cdef Visit visit
-    cdef int result = cuda_enter(device, &visit)
+    cdef SavedContext saved
+    cdef int result = cuda_enter(device, &saved)
     out[0] = NULL
     if result == 0:
         result = record_if_busy(<Gpu*>device, stream, out)
-        cuda_leave(&visit)
+        cuda_leave(&saved)
     return result
 
 
 cdef int query_event(Device* device, void* pooled) noexcept nogil:
-    cdef Visit visit
-    cdef int status = cuda_enter(device, &visit)
+    cdef SavedContext saved
+    cdef int status = cuda_enter(device, &saved)
     if status < 0:
         return status
     status = cu().EventQuery((<PooledEvent*>pooled).event)
-    cuda_leave(&visit)
+    cuda_leave(&saved)
     if status == CUDA_ERROR_NOT_READY:
         return 0
     return cuda_check(status, "finish the work on the array's stream") or 1

@@ -14,15 +14,15 @@ from pyx.memory.cuda.api cimport (
     CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, cu, cuda_check,
     cuda_explain,
 )
-from pyx.memory.cuda.context cimport Gpu, Visit, cuda_enter, cuda_leave, cuda_major_version
+from pyx.memory.cuda.context cimport Gpu, SavedContext, cuda_enter, cuda_leave, cuda_major_version
 from pyx.memory.cuda.nvrtc cimport nvrtc_compile, nvrtc_describe
 from pyx.memory.cuda.queues cimport MAX_ARGUMENTS, Launch, queue_launch
 from pyx.memory.memory_ops cimport Device, Grid, Value
 
 cdef enum:
-    USUAL_GROUP = 256
+    DEFAULT_GROUP = 256
     WARP = 32
-    MAX_GROUP = 64
+    MAX_GROUP_Z = 64
     MAX_SYMBOL = 4096
 
 cdef struct FullLaunch:
@@ -35,8 +35,8 @@ cdef struct Function:
     uint64_t serial
     void* module
     void* handle
-    int most_threads
-    int most_shared_bytes  # dynamic
+    int max_threads
+    int max_shared_bytes  # dynamic
     int shared_limit_raised
     int parameter_count  # 0 also when the driver cannot tell
     size_t parameter_sizes[MAX_ARGUMENTS]
@@ -97,15 +97,15 @@ cdef int find_function(Function* function, const char* image, size_t length,
     return 0
 
 
-cdef int measure(const Gpu* gpu, Function* function) noexcept nogil:
+cdef int query_limits(const Gpu* gpu, Function* function) noexcept nogil:
     cdef int static_bytes = 0
     cdef size_t offset
-    cdef int status = (
-        cu().FuncGetAttribute(&function.most_threads, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK,
-                              function.handle)
-        or cu().FuncGetAttribute(&static_bytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES,
-                                 function.handle))
-    function.most_shared_bytes = max(gpu.most_shared_bytes - static_bytes, 0)
+    cdef int status = (cu().FuncGetAttribute(&function.max_threads,
+                                             CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK,
+                                             function.handle)
+                       or cu().FuncGetAttribute(&static_bytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES,
+                                                function.handle))
+    function.max_shared_bytes = max(gpu.max_shared_bytes - static_bytes, 0)
     while (cu().FuncGetParamInfo != NULL and function.parameter_count < MAX_ARGUMENTS
            and cu().FuncGetParamInfo(function.handle, function.parameter_count, &offset,
                                      &function.parameter_sizes[function.parameter_count]) == 0):
@@ -122,22 +122,22 @@ cdef int load_image(Device* device, Function* function, const char* image, size_
         return fail(ENOEXEC, "%s did not load the compiled kernel: %s (error %d)", device.name,
                     cuda_explain(status), status)
     cdef int result = (find_function(function, image, length, name)
-                       or measure(<Gpu*>device, function))
+                       or query_limits(<Gpu*>device, function))
     if result < 0:
         cu().ModuleUnload(function.module)
     return result
 
 
 cdef int load(Device* device, const Bytes* binary, const char* name, void** out) noexcept nogil:
-    cdef Visit visit
+    cdef SavedContext saved
     cdef Function* function = <Function*>calloc(1, sizeof(Function))
     cdef char* image = <char*>calloc(binary.length + 1, 1)  # aligned, and with an end
     cdef int result = (fail_memory() if function == NULL or image == NULL
-                       else cuda_enter(device, &visit))
+                       else cuda_enter(device, &saved))
     if result == 0:
         memcpy(image, binary.data, binary.length)
         result = load_image(device, function, image, binary.length, name)
-        cuda_leave(&visit)
+        cuda_leave(&saved)
     free(image)
     if result < 0:
         free(function)
@@ -148,10 +148,10 @@ cdef int load(Device* device, const Bytes* binary, const char* name, void** out)
 
 
 cdef void unload(Device* device, void* function) noexcept nogil:
-    cdef Visit visit
-    if cuda_enter(device, &visit) == 0:
+    cdef SavedContext saved
+    if cuda_enter(device, &saved) == 0:
         cu().ModuleUnload((<Function*>function).module)
-        cuda_leave(&visit)
+        cuda_leave(&saved)
     free(function)
 
 
@@ -173,33 +173,33 @@ cdef int list_arguments(const Function* function, const Value* values, int count
 
 
 cdef void choose_group(const Function* function, const Grid* grid, uint64_t* group) noexcept nogil:
-    cdef uint64_t room = max(min(function.most_threads, <int>USUAL_GROUP), 1)
+    cdef uint64_t budget = max(min(function.max_threads, <int>DEFAULT_GROUP), 1)
     cdef int axis
     if grid.group[0] or grid.group[1] or grid.group[2]:
         for axis in range(3):
             group[axis] = max(grid.group[axis], <uint32_t>1)
         return
     cdef bint flat = grid.count[1] == 1 and grid.count[2] == 1
-    group[0] = min(grid.count[0], room, room if flat else <uint64_t>WARP)
-    group[1] = min(grid.count[1], room // group[0])
-    group[2] = min(grid.count[2], room // (group[0] * group[1]), <uint64_t>MAX_GROUP)
+    group[0] = min(grid.count[0], budget, budget if flat else <uint64_t>WARP)
+    group[1] = min(grid.count[1], budget // group[0])
+    group[2] = min(grid.count[2], budget // (group[0] * group[1]), <uint64_t>MAX_GROUP_Z)
 
 
 cdef int allow_shared(Function* function, uint32_t shared_bytes) noexcept nogil:
-    if shared_bytes > <uint32_t>function.most_shared_bytes:
+    if shared_bytes > <uint32_t>function.max_shared_bytes:
         return fail(EINVAL, "the kernel can have %d bytes of dynamic shared memory, not %u",
-                    function.most_shared_bytes, shared_bytes)
+                    function.max_shared_bytes, shared_bytes)
     if shared_bytes == 0 or atomic_get(&function.shared_limit_raised):
         return 0
     # All the way, so that no thread lowers it under another's launch.
-    cdef int status = cu().FuncSetAttribute(
-        function.handle, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-        function.most_shared_bytes)
+    cdef int status = cu().FuncSetAttribute(function.handle,
+                                            CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                            function.max_shared_bytes)
     atomic_set(&function.shared_limit_raised, status == 0)
     return cuda_check(status, "give a kernel its shared memory")
 
 
-cdef int lay_out(const Function* function, const Grid* grid, Launch* launch) noexcept nogil:
+cdef int fill_launch(const Function* function, const Grid* grid, Launch* launch) noexcept nogil:
     cdef uint64_t group[3]
     cdef uint64_t groups
     cdef int axis
@@ -211,7 +211,7 @@ cdef int lay_out(const Function* function, const Grid* grid, Launch* launch) noe
                         groups, axis)
         launch.groups[axis], launch.group[axis] = <unsigned>groups, <unsigned>group[axis]
     launch.serial, launch.function = function.serial, <void*>function.handle
-    launch.shared_bytes, launch.most_threads = grid.shared_bytes, function.most_threads
+    launch.shared_bytes, launch.max_threads = grid.shared_bytes, function.max_threads
     return 0
 
 
@@ -219,15 +219,15 @@ cdef int launch(Device* device, void* queue, void* loaded, const Value* values, 
                 const Grid* grid) noexcept nogil:
     cdef Function* function = <Function*>loaded
     cdef FullLaunch full
-    cdef Visit visit
+    cdef SavedContext saved
     if not (grid.count[0] and grid.count[1] and grid.count[2]):
         return 0
     full.launch.argument_count = count
     cdef int result = (list_arguments(function, values, count, full.arguments)
-                       or lay_out(function, grid, &full.launch) or cuda_enter(device, &visit))
+                       or fill_launch(function, grid, &full.launch) or cuda_enter(device, &saved))
     if result == 0:
         result = allow_shared(function, grid.shared_bytes) or queue_launch(queue, &full.launch)
-        cuda_leave(&visit)
+        cuda_leave(&saved)
     return result
 
 

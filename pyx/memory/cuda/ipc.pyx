@@ -1,4 +1,4 @@
-"""CUDA IPC: describes an allocation to another process, and finds what another has described."""
+"""CUDA IPC: exports an allocation's IPC handle, and opens that of another process."""
 from libc.errno cimport EPERM
 from libc.string cimport memcmp, memcpy, memset
 
@@ -8,9 +8,11 @@ from pyx.includes.linux cimport pthread_mutex_lock, pthread_mutex_t, pthread_mut
 from pyx.memory.cuda.api cimport (
     CU_POINTER_ATTRIBUTE_BUFFER_ID, CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE,
     CU_POINTER_ATTRIBUTE_IS_MANAGED, CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE, cu, cuda_explain,
-    cuda_pointer_fact,
+    cuda_pointer_attribute,
 )
-from pyx.memory.cuda.context cimport Visit, cuda_device_at, cuda_enter, cuda_leave, cuda_start
+from pyx.memory.cuda.context cimport (
+    SavedContext, cuda_device_at, cuda_enter, cuda_leave, cuda_start,
+)
 from pyx.memory.cuda.ipc_cache cimport Export, import_drop, import_hold
 from pyx.memory.memory_ops cimport DEVICE_IDENTITY, Device
 
@@ -19,19 +21,19 @@ cdef extern from "<sys/random.h>" nogil:
     int getentropy(void* data, size_t length)
 
 cdef enum:
-    REMEMBERED = 64
+    EXPORT_CACHE_SIZE = 64
 
-# The layout of a Share's key.
+# What IpcKey.key holds.
 cdef struct Key:
     Export allocation
     uint64_t offset
 
 cdef uint64_t this_process  # random, since process ids repeat across containers
 cdef pthread_mutex_t lock
-cdef Export exports[REMEMBERED]  # by buffer id, which is never used again
+cdef Export exports[EXPORT_CACHE_SIZE]  # by buffer id, which is never used again
 
 
-cdef int name_process() noexcept nogil:
+cdef int init_process_id() noexcept nogil:
     cdef uint64_t name
     if atomic_get(&this_process) == 0:
         if getentropy(&name, sizeof(name)) < 0:
@@ -41,12 +43,12 @@ cdef int name_process() noexcept nogil:
 
 
 cdef int check_shareable(const char* memory) noexcept nogil:
-    if cuda_pointer_fact(memory, CU_POINTER_ATTRIBUTE_IS_MANAGED):
+    if cuda_pointer_attribute(memory, CU_POINTER_ATTRIBUTE_IS_MANAGED):
         return fail(EPERM, "CUDA IPC cannot share managed memory; allocate it with cudaMalloc or "
                     "skiff.zeros")
-    if cuda_pointer_fact(memory, CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE):
+    if cuda_pointer_attribute(memory, CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE):
         return 0
-    if cuda_pointer_fact(memory, CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE):
+    if cuda_pointer_attribute(memory, CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE):
         return fail(EPERM, "CUDA IPC cannot share memory from a stream-ordered pool "
                     "(cudaMallocAsync); allocate it with cudaMalloc or skiff.zeros")
     return fail(EPERM, "CUDA IPC cannot share memory that was mapped with the virtual memory API, "
@@ -54,15 +56,15 @@ cdef int check_shareable(const char* memory) noexcept nogil:
 
 
 cdef int export_allocation(const Address* memory, Export* out) noexcept nogil:
-    cdef Visit visit
-    cdef int status = (name_process() or check_shareable(memory.at)
-                       or cuda_enter(memory.device, &visit))
+    cdef SavedContext saved
+    cdef int status = (init_process_id() or check_shareable(memory.at)
+                       or cuda_enter(memory.device, &saved))
     if status < 0:
         return status
     out.process = atomic_get(&this_process)
     status = (cu().MemGetAddressRange(&out.base, &out.size, memory.at)
               or cu().IpcGetMemHandle(&out.handle, out.base))
-    cuda_leave(&visit)
+    cuda_leave(&saved)
     if status != 0:
         return fail(EPERM, "CUDA IPC cannot share this memory: %s", cuda_explain(status))
     return 0
@@ -73,9 +75,9 @@ cdef int cuda_ipc_export(const Address* memory, IpcKey* ipc_key) noexcept nogil:
     cdef int result = cuda_start()
     if result < 0:
         return result
-    cdef uint64_t buffer = cuda_pointer_fact(memory.at, CU_POINTER_ATTRIBUTE_BUFFER_ID)
+    cdef uint64_t buffer = cuda_pointer_attribute(memory.at, CU_POINTER_ATTRIBUTE_BUFFER_ID)
     pthread_mutex_lock(&lock)
-    key.allocation = exports[buffer % REMEMBERED]
+    key.allocation = exports[buffer % EXPORT_CACHE_SIZE]
     pthread_mutex_unlock(&lock)
     if (key.allocation.buffer != buffer
             or <size_t>(memory.at - key.allocation.base) >= key.allocation.size):
@@ -85,7 +87,7 @@ cdef int cuda_ipc_export(const Address* memory, IpcKey* ipc_key) noexcept nogil:
         if result < 0:
             return result
         pthread_mutex_lock(&lock)
-        exports[buffer % REMEMBERED] = key.allocation
+        exports[buffer % EXPORT_CACHE_SIZE] = key.allocation
         pthread_mutex_unlock(&lock)
     key.offset = memory.at - key.allocation.base
     memset(ipc_key, 0, sizeof(IpcKey))
@@ -107,7 +109,7 @@ cdef Device* device_identified(const unsigned char* identity) noexcept nogil:
 
 
 cdef bint is_still_ours(const Export* allocation) noexcept nogil:
-    return (cuda_pointer_fact(allocation.base, CU_POINTER_ATTRIBUTE_BUFFER_ID)
+    return (cuda_pointer_attribute(allocation.base, CU_POINTER_ATTRIBUTE_BUFFER_ID)
             == allocation.buffer)
 
 

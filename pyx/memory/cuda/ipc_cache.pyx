@@ -1,4 +1,4 @@
-"""Other processes' CUDA allocations, mapped here. Mapping is slow, so one may outstay its users."""
+"""A cache of opened IPC handles. Opening is slow, so a mapping may linger after its last use."""
 from libc.errno cimport EPERM
 from libc.math cimport INFINITY
 from libc.stdlib cimport calloc, free
@@ -10,7 +10,7 @@ from pyx.base.thread_pool cimport thread_pool_run
 from pyx.includes.linux cimport pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock
 from pyx.includes.threads cimport now
 from pyx.memory.cuda.api cimport CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS, cu, cuda_explain
-from pyx.memory.cuda.context cimport Visit, cuda_enter, cuda_leave
+from pyx.memory.cuda.context cimport SavedContext, cuda_enter, cuda_leave
 
 cdef const double LINGER = 1.0
 
@@ -25,7 +25,7 @@ cdef struct Import:
 cdef pthread_mutex_t mapping_lock  # held across the driver's slow calls, and taken first
 cdef pthread_mutex_t lock
 cdef Import* imports
-cdef bint has_sweeper
+cdef bint has_evictor
 
 
 cdef bint hold_existing(const Export* allocation, char** base) noexcept nogil:
@@ -54,24 +54,24 @@ cdef Import* take_expired(double time) noexcept nogil:
 
 
 cdef void unmap_expired(double time) noexcept nogil:
-    cdef Visit visit
+    cdef SavedContext saved
     cdef Import* entry = take_expired(time)
     while entry != NULL:
-        if cuda_enter(entry.device, &visit) == 0:
+        if cuda_enter(entry.device, &saved) == 0:
             cu().IpcCloseMemHandle(entry.base)
-            cuda_leave(&visit)
+            cuda_leave(&saved)
         free(entry)
         entry = take_expired(time)
 
 
 cdef int map_entry(Import* entry) noexcept nogil:
-    cdef Visit visit
-    cdef int status = cuda_enter(entry.device, &visit)
+    cdef SavedContext saved
+    cdef int status = cuda_enter(entry.device, &saved)
     if status < 0:
         return status
     status = cu().IpcOpenMemHandle(&entry.base, entry.allocation.handle,
                                    CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS)
-    cuda_leave(&visit)
+    cuda_leave(&saved)
     if status != 0:
         return fail(EPERM, "CUDA IPC could not open the memory: %s (error %d)",
                     cuda_explain(status), status)
@@ -106,15 +106,15 @@ cdef int import_hold(Device* device, const Export* allocation, char** base) noex
     return result
 
 
-cdef void sweep(double time) noexcept nogil:
+cdef void evict(double time) noexcept nogil:
     pthread_mutex_lock(&mapping_lock)
     unmap_expired(time)
     pthread_mutex_unlock(&mapping_lock)
 
 
 cdef double next_expiry() noexcept nogil:
-    """With none, the sweeper is dismissed."""
-    global has_sweeper
+    """If no mapping lingers, it also records that the eviction thread is about to end."""
+    global has_evictor
     cdef double soonest = INFINITY
     pthread_mutex_lock(&lock)
     cdef Import* entry = imports
@@ -122,21 +122,21 @@ cdef double next_expiry() noexcept nogil:
         if entry.users == 0:
             soonest = min(soonest, entry.expiry)
         entry = entry.next
-    has_sweeper = soonest != INFINITY
+    has_evictor = soonest != INFINITY
     pthread_mutex_unlock(&lock)
     return soonest
 
 
-cdef void sweep_while_any_linger(void* context, int index) noexcept nogil:
+cdef void evict_until_none_linger(void* context, int index) noexcept nogil:
     cdef double expiry = now() + LINGER
     while expiry != INFINITY:
         usleep(<unsigned>(max(expiry - now(), 0.0) * 1e6) + 1)
-        sweep(now())
+        evict(now())
         expiry = next_expiry()
 
 
 cdef void import_drop(const char* memory, bint linger) noexcept nogil:
-    global has_sweeper
+    global has_evictor
     cdef bint unused = False
     pthread_mutex_lock(&lock)
     cdef Import* entry = imports
@@ -146,10 +146,10 @@ cdef void import_drop(const char* memory, bint linger) noexcept nogil:
     if entry != NULL:
         entry.users -= 1
         unused = entry.users == 0
-        if unused and linger and not has_sweeper:
-            has_sweeper = thread_pool_run(sweep_while_any_linger, NULL, 0) == 0
-        linger &= has_sweeper
+        if unused and linger and not has_evictor:
+            has_evictor = thread_pool_run(evict_until_none_linger, NULL, 0) == 0
+        linger &= has_evictor
         entry.expiry = now() + LINGER if linger else 0
     pthread_mutex_unlock(&lock)
     if unused and not linger:
-        sweep(0)
+        evict(0)

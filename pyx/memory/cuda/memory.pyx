@@ -1,4 +1,4 @@
-"""CUDA's table, with its memory and copies."""
+"""CUDA's MemoryOps table: allocation and copies."""
 from libc.errno cimport EINVAL, ENOMEM
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memset
@@ -11,10 +11,10 @@ from pyx.memory.cuda.api cimport (
     CU_POINTER_ATTRIBUTE_CONTEXT, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
     CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
     CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_RANGE_SIZE,
-    CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, cu, cuda_check, cuda_pointer_fact,
+    CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, cu, cuda_check, cuda_pointer_attribute,
 )
 from pyx.memory.cuda.context cimport (
-    Gpu, Visit, cuda_device_at, cuda_enter, cuda_leave, cuda_open, cuda_start,
+    Gpu, SavedContext, cuda_device_at, cuda_enter, cuda_leave, cuda_open, cuda_start,
 )
 from pyx.memory.cuda.events cimport cuda_add_events
 from pyx.memory.cuda.functions cimport cuda_add_functions
@@ -23,54 +23,54 @@ from pyx.memory.memory_ops cimport Address, Device
 
 
 cdef enum:
-    FACT_COUNT = 6
+    ATTRIBUTE_COUNT = 6
 
 # What the driver knows of an address. Narrower values fill the low bytes.
-cdef struct Facts:
+cdef struct PointerInfo:
     uint64_t type, ordinal, managed, context, start, size
 
 cdef MemoryOps ops
 
 
-cdef bint is_on_device(const char* memory, Facts* facts) noexcept nogil:
-    cdef int[FACT_COUNT] attributes = [
+cdef bint is_on_device(const char* memory, PointerInfo* info) noexcept nogil:
+    cdef int[ATTRIBUTE_COUNT] attributes = [
         CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
         CU_POINTER_ATTRIBUTE_IS_MANAGED, CU_POINTER_ATTRIBUTE_CONTEXT,
         CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE]
-    cdef void* places[FACT_COUNT]
+    cdef void* places[ATTRIBUTE_COUNT]
     cdef int at
-    memset(facts, 0, sizeof(Facts))
-    for at in range(FACT_COUNT):
-        places[at] = <uint64_t*>facts + at
-    return (cu().PointerGetAttributes(FACT_COUNT, attributes, places, memory) == 0
-            and (facts.type == CU_MEMORYTYPE_DEVICE or facts.managed != 0)
-            and 0 <= <int>facts.ordinal < cuda_start())
+    memset(info, 0, sizeof(PointerInfo))
+    for at in range(ATTRIBUTE_COUNT):
+        places[at] = <uint64_t*>info + at
+    return (cu().PointerGetAttributes(ATTRIBUTE_COUNT, attributes, places, memory) == 0
+            and (info.type == CU_MEMORYTYPE_DEVICE or info.managed != 0)
+            and 0 <= <int>info.ordinal < cuda_start())
 
 
-cdef bint reaches(const char* first, const Facts* facts, const char* last) noexcept nogil:
-    cdef Facts other
-    if <uint64_t>last - facts.start < facts.size:
+cdef bint extends_to(const char* first, const PointerInfo* info, const char* last) noexcept nogil:
+    cdef PointerInfo other
+    if <uint64_t>last - info.start < info.size:
         return True
     # An array in virtual memory may lie across several mappings.
     return (last >= first
-            and not cuda_pointer_fact(first, CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE)
-            and is_on_device(last, &other) and other.ordinal == facts.ordinal)
+            and not cuda_pointer_attribute(first, CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE)
+            and is_on_device(last, &other) and other.ordinal == info.ordinal)
 
 
 cdef int locate(const skiff_place* place, const char* at, int64_t low, int64_t high,
                 Device** out) noexcept nogil:
-    cdef Facts facts
-    if not is_on_device(at + low, &facts):
+    cdef PointerInfo info
+    if not is_on_device(at + low, &info):
         if high > low:
             return fail(EINVAL, "%p is not in a CUDA device's memory", at + low)
         out[0] = cuda_device_at(0)  # an empty array may have any address
         return 0
-    if high > low and not reaches(at + low, &facts, at + high - 1):
+    if high > low and not extends_to(at + low, &info, at + high - 1):
         return fail(EINVAL, "the %ld bytes at %p run past the end of their CUDA allocation",
                     high - low, at + low)
-    cdef Device* device = cuda_device_at(<int>facts.ordinal)
-    if facts.context != 0 and not facts.managed:
-        if cuda_open(device) < 0 or <void*>facts.context != (<Gpu*>device).context:
+    cdef Device* device = cuda_device_at(<int>info.ordinal)
+    if info.context != 0 and not info.managed:
+        if cuda_open(device) < 0 or <void*>info.context != (<Gpu*>device).context:
             return fail(EINVAL, "%p is not in the primary context of %s, which is the one that "
                         "Skiff uses", at + low, device.name)
     out[0] = device
@@ -78,12 +78,12 @@ cdef int locate(const skiff_place* place, const char* at, int64_t low, int64_t h
 
 
 cdef int allocate_pinned(Device* device, size_t length, char** out) noexcept nogil:
-    cdef Visit visit
-    cdef int result = cuda_enter(device, &visit)
+    cdef SavedContext saved
+    cdef int result = cuda_enter(device, &saved)
     if result == 0:
         result = cuda_check(cu().MemHostAlloc(out, length, CU_MEMHOSTALLOC_PORTABLE),
                             "allocate pinned memory")
-        cuda_leave(&visit)
+        cuda_leave(&saved)
     return result
 
 
@@ -98,13 +98,13 @@ cdef int allocate_zeros(Gpu* gpu, size_t length, char** memory) noexcept nogil:
 
 
 cdef int allocate(Device* device, size_t length, Address* out) noexcept nogil:
-    cdef Visit visit
+    cdef SavedContext saved
     cdef char* memory = NULL
-    cdef int status = cuda_enter(device, &visit)
+    cdef int status = cuda_enter(device, &saved)
     if status < 0:
         return status
     status = allocate_zeros(<Gpu*>device, max(length, <size_t>1), &memory)
-    cuda_leave(&visit)
+    cuda_leave(&saved)
     if status == 0:
         out[0] = Address(device, NULL, memory)
     elif status == CUDA_ERROR_OUT_OF_MEMORY or length > device.memory:
@@ -114,10 +114,10 @@ cdef int allocate(Device* device, size_t length, Address* out) noexcept nogil:
 
 
 cdef void release(const Address* memory) noexcept nogil:
-    cdef Visit visit
-    if cuda_enter(memory.device, &visit) == 0:
+    cdef SavedContext saved
+    if cuda_enter(memory.device, &saved) == 0:
         cu().MemFree(memory.at)
-        cuda_leave(&visit)
+        cuda_leave(&saved)
 
 
 cdef int queue_copy(void* stream, const Address* target, const Address* source,
@@ -139,23 +139,23 @@ cdef int queue_copy(void* stream, const Address* target, const Address* source,
 
 cdef int copy(Device* device, void* queue, const Address* target, const Address* source,
               size_t length) noexcept nogil:
-    cdef Visit visit
+    cdef SavedContext saved
     cdef void* stream = NULL
-    cdef int result = cuda_enter(device, &visit)
+    cdef int result = cuda_enter(device, &saved)
     if result == 0:
         result = queue_stream(queue, &stream) or queue_copy(stream, target, source, length)
-        cuda_leave(&visit)
+        cuda_leave(&saved)
     return result
 
 
 cdef int clear(Device* device, void* queue, const Address* target, size_t length) noexcept nogil:
-    cdef Visit visit
+    cdef SavedContext saved
     cdef void* stream = NULL
-    cdef int result = cuda_enter(device, &visit)
+    cdef int result = cuda_enter(device, &saved)
     if result == 0:
         result = queue_stream(queue, &stream) or cuda_check(
             cu().MemsetD8Async(target.at, 0, length, stream), "clear memory")
-        cuda_leave(&visit)
+        cuda_leave(&saved)
     return result
 
 

@@ -17,7 +17,7 @@ cdef enum:
     MAX_ARCHITECTURES = 128
     LONG_PATH = PATH_MAX + 64
 
-ctypedef int (*Measurer)(void* program, size_t* size) noexcept nogil
+ctypedef int (*SizeGetter)(void* program, size_t* size) noexcept nogil
 ctypedef int (*Getter)(void* program, char* data) noexcept nogil
 
 cdef struct Nvrtc:
@@ -29,7 +29,7 @@ cdef struct Nvrtc:
                          const char** headers, const char** header_names) noexcept nogil
     int (*CompileProgram)(void* program, int count, const char** options) noexcept nogil
     int (*DestroyProgram)(void** program) noexcept nogil
-    Measurer GetProgramLogSize, GetCUBINSize, GetPTXSize
+    SizeGetter GetProgramLogSize, GetCUBINSize, GetPTXSize
     Getter GetProgramLog, GetCUBIN, GetPTX
 
 cdef pthread_mutex_t lock
@@ -64,7 +64,7 @@ cdef bint use_headers(const char* root, const char* folder) noexcept nogil:
     return True
 
 
-cdef bint find_companions() noexcept nogil:
+cdef bint find_builtins_and_headers() noexcept nogil:
     cdef Dl_info home
     cdef char folder[PATH_MAX]
     cdef char builtins[LONG_PATH]
@@ -87,7 +87,7 @@ cdef int load(const skiff_settings* settings, int driver_major) noexcept nogil:
         return fail(EOPNOTSUPP, "the NVRTC library lacks %s; check the nvrtc_library setting, or "
                     "pip install 'skiff-rma[cuda]'", library.missing)
     nvrtc.Version(&major, &minor)
-    find_companions()
+    find_builtins_and_headers()
     return 0
 
 
@@ -114,9 +114,9 @@ cdef int nearest_known(int architecture) noexcept nogil:
     return nearest or architecture
 
 
-cdef int fetch(void* program, Measurer measure, Getter get, Bytes* out) noexcept nogil:
+cdef int fetch(void* program, SizeGetter get_size, Getter get, Bytes* out) noexcept nogil:
     cdef size_t length = 0
-    cdef int status = measure(program, &length)
+    cdef int status = get_size(program, &length)
     cdef char* data = <char*>malloc(length + 1)
     if data == NULL:
         return fail_memory()

@@ -6,4 +6,4 @@ from pyx.memory.memory_ops cimport Address, Device
 cdef extern bint cuda_pin(Device* device, Allocation* allocation) noexcept nogil
 cdef extern void cuda_unpin(Allocation* allocation) noexcept nogil
 cdef extern bint cuda_is_pinned(const void* memory, uint64_t length) noexcept nogil
-cdef extern int cuda_expose(const Address* memory) noexcept nogil
+cdef extern int cuda_enable_gpu_direct(const Address* memory) noexcept nogil

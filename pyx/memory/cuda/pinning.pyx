@@ -1,4 +1,4 @@
-"""Readies memory for DMA: the host's for a GPU, and a GPU's for a network card."""
+"""Prepares memory for DMA: pins host memory for a GPU, and readies a GPU's for GPUDirect RDMA."""
 from posix.mman cimport MADV_DOFORK, madvise
 
 from pyx.includes.atomic cimport atomic_get, atomic_get_pointer, atomic_set, atomic_set_pointer
@@ -6,9 +6,9 @@ from pyx.includes.linux cimport pthread_mutex_lock, pthread_mutex_t, pthread_mut
 from pyx.memory.cuda.api cimport (
     CU_MEMHOSTREGISTER_PORTABLE, CU_MEMORYTYPE_HOST, CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
     CU_POINTER_ATTRIBUTE_RANGE_SIZE, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
-    CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, cu, cuda_check, cuda_pointer_fact,
+    CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, cu, cuda_check, cuda_pointer_attribute,
 )
-from pyx.memory.cuda.context cimport Visit, cuda_enter, cuda_leave, cuda_start
+from pyx.memory.cuda.context cimport SavedContext, cuda_enter, cuda_leave, cuda_start
 
 cdef pthread_mutex_t lock
 
@@ -22,46 +22,46 @@ cdef void try_pinning(Device* device, Allocation* allocation) noexcept nogil:
     if cu().MemHostRegister(allocation.memory, allocation.length, CU_MEMHOSTREGISTER_PORTABLE) != 0:
         atomic_set(&allocation.pin_refused, True)
         return
-    # A driver may keep pinned pages from a forked child. These are shared, so it need not.
+    # A driver may set MADV_DONTFORK on pinned pages. These are shared, so that is not needed.
     madvise(allocation.memory, allocation.length, MADV_DOFORK)
     atomic_set_pointer(&allocation.pinned_by, device)
 
 
 cdef bint cuda_pin(Device* device, Allocation* allocation) noexcept nogil:
-    cdef Visit visit
-    if is_untried(allocation) and cuda_enter(device, &visit) == 0:
+    cdef SavedContext saved
+    if is_untried(allocation) and cuda_enter(device, &saved) == 0:
         pthread_mutex_lock(&lock)
         if is_untried(allocation):
             try_pinning(device, allocation)
         pthread_mutex_unlock(&lock)
-        cuda_leave(&visit)
+        cuda_leave(&saved)
     return atomic_get_pointer(&allocation.pinned_by) != NULL
 
 
 cdef void cuda_unpin(Allocation* allocation) noexcept nogil:
-    cdef Visit visit
-    if cuda_enter(allocation.pinned_by, &visit) == 0:
+    cdef SavedContext saved
+    if cuda_enter(allocation.pinned_by, &saved) == 0:
         cu().MemHostUnregister(allocation.memory)
-        cuda_leave(&visit)
+        cuda_leave(&saved)
 
 
 cdef bint cuda_is_pinned(const void* memory, uint64_t length) noexcept nogil:
     cdef const char* first = <const char*>memory
-    if (cuda_start() < 0
-            or cuda_pointer_fact(first, CU_POINTER_ATTRIBUTE_MEMORY_TYPE) != CU_MEMORYTYPE_HOST):
+    if (cuda_start() < 0 or cuda_pointer_attribute(first, CU_POINTER_ATTRIBUTE_MEMORY_TYPE)
+            != CU_MEMORYTYPE_HOST):
         return False
     return (<uint64_t>first + length
-            <= cuda_pointer_fact(first, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR)
-            + cuda_pointer_fact(first, CU_POINTER_ATTRIBUTE_RANGE_SIZE))
+            <= cuda_pointer_attribute(first, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR)
+            + cuda_pointer_attribute(first, CU_POINTER_ATTRIBUTE_RANGE_SIZE))
 
 
-cdef int cuda_expose(const Address* memory) noexcept nogil:
-    cdef Visit visit
+cdef int cuda_enable_gpu_direct(const Address* memory) noexcept nogil:
+    cdef SavedContext saved
     cdef unsigned enabled = True
-    cdef int result = cuda_enter(memory.device, &visit)
+    cdef int result = cuda_enter(memory.device, &saved)
     if result == 0:
         result = cuda_check(
             cu().PointerSetAttribute(&enabled, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, memory.at),
             "ready this memory for GPUDirect")
-        cuda_leave(&visit)
+        cuda_leave(&saved)
     return result

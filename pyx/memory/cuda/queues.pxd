@@ -8,15 +8,15 @@ cdef enum:
 
 # Its arguments follow it, 8 bytes each.
 cdef struct Launch:
-    uint64_t serial  # the function's, which no other ever has
+    uint64_t serial  # identifies the function, and is never reused
     void* function
     unsigned groups[3]
     unsigned group[3]
     unsigned shared_bytes
-    int most_threads
+    int max_threads
     uint64_t argument_count
 
 cdef extern void cuda_add_queues(MemoryOps* ops) noexcept nogil
-# With the context current. queue_stream gives the stream, once all that was held back is on it.
+# Call these with the context current. queue_stream first submits any batched launches.
 cdef extern int queue_launch(void* queue, const Launch* launch) noexcept nogil
 cdef extern int queue_stream(void* queue, void** stream) noexcept nogil

@@ -10,7 +10,9 @@ from pyx.base.text cimport text_trim
 from pyx.includes.atomic cimport atomic_get_pointer, atomic_set_pointer
 from pyx.includes.linux cimport pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock
 from pyx.includes.opencl cimport *
-from pyx.memory.driver cimport Driver, Shield, driver_start, shield_lower, shield_raise
+from pyx.memory.driver cimport (
+    Driver, SignalState, driver_start, signal_state_restore, signal_state_save,
+)
 from pyx.memory.opencl.api cimport (
     MAX_OPENCL_DEVICES, cl, opencl_check, opencl_load, opencl_number, opencl_text,
 )
@@ -102,14 +104,14 @@ cdef int make_queue(OpenClDevice* opencl, void** queue) noexcept nogil:
     cdef cl_context_properties platform = device_number(opencl.id, CL_DEVICE_PLATFORM)
     cdef cl_context_properties[3] properties = [CL_CONTEXT_PLATFORM, platform, 0]
     cdef int status = 0
-    cdef Shield shield
-    shield_raise(&shield)
+    cdef SignalState signals
+    signal_state_save(&signals)
     if opencl.context == NULL:
         atomic_set_pointer(&opencl.context,
                            cl().clCreateContext(properties, 1, &opencl.id, NULL, NULL, &status))
     if status == 0:
         atomic_set_pointer(queue, cl().clCreateCommandQueue(opencl.context, opencl.id, 0, &status))
-    shield_lower(&shield)
+    signal_state_restore(&signals)
     return opencl_check(status, "open the device")
 
 

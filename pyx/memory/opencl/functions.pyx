@@ -9,7 +9,7 @@ from pyx.base.files cimport Bytes
 from pyx.includes.api cimport SKIFF_MAX_TEXT, skiff_settings
 from pyx.includes.linux cimport pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock
 from pyx.includes.opencl cimport *
-from pyx.memory.driver cimport Shield, shield_lower, shield_raise
+from pyx.memory.driver cimport SignalState, signal_state_restore, signal_state_save
 from pyx.memory.memory_ops cimport Device, Grid, Value
 from pyx.memory.opencl.api cimport MAX_OPENCL_DEVICES, cl, opencl_check, opencl_number, opencl_text
 from pyx.memory.opencl.context cimport OpenClDevice, opencl_open, opencl_start
@@ -40,10 +40,10 @@ cdef int fail_with_log(OpenClDevice* opencl, void* program, int status) noexcept
 
 
 cdef int build(OpenClDevice* opencl, void* program, const char* options) noexcept nogil:
-    cdef Shield shield
-    shield_raise(&shield)
+    cdef SignalState signals
+    signal_state_save(&signals)
     cdef int status = cl().clBuildProgram(program, 1, &opencl.id, options, NULL, NULL)
-    shield_lower(&shield)
+    signal_state_restore(&signals)
     return 0 if status == 0 else fail_with_log(opencl, program, status)
 
 

@@ -18,7 +18,7 @@ from pyx.memory.opencl.functions cimport opencl_add_functions
 
 
 cdef enum:
-    MAX_PATTERN = 16
+    MAX_FILL_PATTERN = 16
 
 cdef MemoryOps ops
 
@@ -65,11 +65,11 @@ cdef int status_of(cl_event event) noexcept nogil:
 
 cdef int queue_zeros(void* queue, void* buffer, size_t offset, size_t length,
                      cl_event* event) noexcept nogil:
-    cdef char zeros[MAX_PATTERN]
-    cdef size_t grain = offset | length | sizeof(zeros)
+    cdef char zeros[MAX_FILL_PATTERN]
+    cdef size_t alignment_bits = offset | length | sizeof(zeros)
     memset(zeros, 0, sizeof(zeros))
-    return cl().clEnqueueFillBuffer(queue, buffer, zeros, grain & -grain, offset, length, 0, NULL,
-                                    event)
+    return cl().clEnqueueFillBuffer(queue, buffer, zeros, alignment_bits & -alignment_bits, offset,
+                                    length, 0, NULL, event)
 
 
 cdef int allocate_zeros(OpenClDevice* opencl, size_t length, void** buffer) noexcept nogil:
