@@ -1,15 +1,15 @@
-/* Kernels' definitions, calls, allocations, and chains that are left with us. */
+/* Kernels' definitions, calls, allocations, and triggered chains. */
 #include "peer.h"
 
 struct call {
     uint16_t slot;
-    uint8_t local_type, lent;
+    uint8_t local_type, has_ipc_source;
     uint32_t arguments;
     uint64_t items[3];
     uint32_t group[3], shared;
 };
 struct step {
-    uint32_t role, own_pattern_size;
+    uint32_t role, own_layout_size;
     uint64_t own_offset;
     struct frame frame;
     char address[288], workspace[96];
@@ -47,12 +47,12 @@ static void define(void) {
         if (part == 4) PUT_TEXT(&parts, "dst[i] = src[i];", "kernel void each(global int *x) {}");
         header[part] = about(parts.size - before);
     }
-    put(&extra, header, sizeof header);
-    put(&extra, parts.data, parts.size);
+    put(&ext, header, sizeof header);
+    put(&ext, parts.data, parts.size);
     put_frame((struct frame){DEFINE, .offset = about(1 + byte() % 2)});
 }
 
-/* Its extra goes to `bytes`. */
+/* Its header extension goes to `bytes`. */
 static struct frame request(struct bytes *bytes) {
     size_t start = bytes->size;
     struct frame frame = {PICK(SKIFF_WRITE, SKIFF_READ, SKIFF_LAUNCH), byte() & (byte() | CALL)};
@@ -66,53 +66,55 @@ static struct frame request(struct bytes *bytes) {
         put(bytes, &call, sizeof call);
         while (count--) PUT(bytes, uint64_t, somewhere());
     }
-    if (byte() % 4 == 0) frame.length = about(put_pattern(bytes));
-    frame.extra = bytes->size - start;
+    if (byte() % 4 == 0) frame.length = about(put_layout(bytes));
+    frame.ext = bytes->size - start;
     return frame;
 }
 
-static void leave_a_chain(void) {
+static void install_a_chain(void) {
     static struct bytes rest, address;
     for (int at = 0, count = 1 + byte() % 4; at < count; at++) {
         struct step step = {about(at ? byte() % 3 : 1), .own_offset = somewhere()};
         rest.size = address.size = 0;
-        if (rarely()) put_pattern(&rest);
-        step.own_pattern_size = about(rest.size);
+        if (rarely()) put_layout(&rest);
+        step.own_layout_size = about(rest.size);
         step.frame = request(&rest);
         if (rarely()) PUT_TEXT(&address, "127.0.0.1:9");
         memcpy(step.address, address.data, address.size);
-        put(&extra, &step, sizeof step);
-        put(&extra, rest.data, rest.size);
+        put(&ext, &step, sizeof step);
+        put(&ext, rest.data, rest.size);
     }
     put_frame((struct frame){SKIFF_LEAVE, .offset = byte() % 4, .value = byte() % 3});
 }
 
 static void allocate(void) {
-    struct allocation order = {about(4), about(1), {number()}, .dtype = "float32"};
-    if (rarely()) order.device[0] = byte(), order.device[sizeof order.device - 1] = byte();
-    if (rarely()) order.dtype[0] = byte(), order.dtype[sizeof order.dtype - 1] = byte();
-    put(&extra, &order, about(sizeof order) % (sizeof order + 1));
+    struct allocation wanted = {about(4), about(1), {number()}, .dtype = "float32"};
+    if (rarely()) wanted.device[0] = byte(), wanted.device[sizeof wanted.device - 1] = byte();
+    if (rarely()) wanted.dtype[0] = byte(), wanted.dtype[sizeof wanted.dtype - 1] = byte();
+    put(&ext, &wanted, about(sizeof wanted) % (sizeof wanted + 1));
     put_frame((struct frame){.kind = SKIFF_ALLOCATE});
 }
 
 static void try_input(void) {
-    arrive();
+    open_endpoint();
     open_windows();
     for (; goes_on(); deliver()) {
-        unsigned deed = byte() % 8;
-        if (deed < 2) define();
-        else if (deed < 4) leave_a_chain();
-        else if (deed == 4) allocate();
-        else if (deed == 5) {
-            struct frame frame = {PICK(NOTIFY, RECALL, RAN, SKIFF_DEALLOCATE, ANSWER)};
-            frame.offset = byte() % 4 * (frame.kind == NOTIFY ? WINDOW_SPACING : 1);
+        unsigned action = byte() % 8;
+        if (action < 2) define();
+        else if (action < 4) install_a_chain();
+        else if (action == 4) allocate();
+        else if (action == 5) {
+            struct frame frame = {
+                PICK(NOTIFY, CANCEL_CHAIN, CHAIN_STATUS, SKIFF_DEALLOCATE, RESPONSE, LOCK, UNLOCK)};
+            bool names_a_window = frame.kind == NOTIFY || frame.kind >= LOCK;
+            frame.offset = byte() % 4 * (names_a_window ? WINDOW_SPACING : 1);
             put_frame(frame);
         } else {
-            struct frame frame = request(&extra);
+            struct frame frame = request(&ext);
             put_frame(frame);
             if (frame.kind == SKIFF_WRITE) put_payload(&stream, frame.length % 30000);
         }
     }
-    leave();
+    close_endpoint();
     expect_nothing_held();
 }

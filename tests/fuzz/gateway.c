@@ -37,7 +37,7 @@ static void put_changes(struct bytes *requests) {
 
 static void try_input(void) {
     static struct bytes requests;
-    arrive();
+    open_endpoint();
     for (requests.size = 0; has_input() && requests.size < 200000;) {
         struct request request = {byte() & 1 ? SEND + byte() % 6 : about(byte() % OPCODES), byte()};
         request.flags = number(), request.op = byte(), request.type = about(0);

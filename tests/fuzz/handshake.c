@@ -1,5 +1,5 @@
 /* Both sides of the handshake, over real sockets: bytes before TLS, messages inside it, and the
- * letters or records after it. */
+ * control bytes or records after it. */
 #include "input.h"
 
 #include <arpa/inet.h>
@@ -12,15 +12,16 @@
 enum { HELLO = 1, OFFER, DECLINE, JOIN, LINKED, ADMIT, REDIRECT, REFUSE, PROPOSE, ASK };
 
 struct hello {
-    char greeting[64];
+    char private_data[64];
     double peer_timeout;
-    uint32_t encrypt, on_loopback, is_door, streams, cores, affordable;
+    uint32_t encrypt, on_loopback, is_dispatcher, streams, cores, affordable;
     uint64_t network;
+    char boot_id[40];
 };
 
-struct parley {
+struct message {
     uint32_t version, kind;
-    uint64_t credit;
+    uint64_t message_buffer;
     uint32_t body_length, unused;
     char transport[32], choices[416], workspace[96], token[24], text[1024], body[4096];
 };
@@ -96,24 +97,25 @@ static void fill(char *field, size_t capacity, const char *usual) {
     memcpy(field, text.data, text.size < capacity ? text.size : capacity);
 }
 
-static void say(SSL *ssl, unsigned kind, const char *transport) {
+static void send_message(SSL *ssl, unsigned kind, const char *transport) {
     static struct bytes body;
-    struct parley parley = {about(3), about(kind), about(1 << 20)};
+    struct message message = {about(3), about(kind), about(1 << 20)};
     body.size = 0;
-    put_payload(&body, byte() & 1 ? PICK(0, 4, 780) : number() % sizeof parley.body);
+    put_payload(&body, byte() & 1 ? PICK(0, 4, 780) : number() % sizeof message.body);
     put_input(&body, rarely() ? byte() : 0);
-    parley.body_length = about(body.size);
-    memcpy(parley.body, body.data, body.size % sizeof parley.body);
+    message.body_length = about(body.size);
+    memcpy(message.body, body.data, body.size % sizeof message.body);
     if (kind == HELLO && !rarely()) {
         struct hello hello = {"", about(30), byte() % 3, byte() & 1, rarely(), byte(), 2, byte()};
-        memcpy(parley.body, &hello, sizeof hello);
-        parley.body_length = rarely();
+        hello.network = number(), fill(hello.boot_id, sizeof hello.boot_id, "");
+        memcpy(message.body, &hello, sizeof hello);
+        message.body_length = rarely();
     }
-    fill(parley.transport, sizeof parley.transport, transport);
-    fill(parley.choices, sizeof parley.choices, byte() & 1 ? "auto" : "tcp,shm");
-    fill(parley.workspace, sizeof parley.workspace, "private");
-    fill(parley.text, sizeof parley.text, "");
-    SSL_write(ssl, &parley, rarely() ? 1 + number() % sizeof parley : sizeof parley);
+    fill(message.transport, sizeof message.transport, transport);
+    fill(message.choices, sizeof message.choices, byte() & 1 ? "auto" : "tcp,shm");
+    fill(message.workspace, sizeof message.workspace, "private");
+    fill(message.text, sizeof message.text, "");
+    SSL_write(ssl, &message, rarely() ? 1 + number() % sizeof message : sizeof message);
 }
 
 static SSL *secured(int socket, bool listening) {
@@ -133,41 +135,44 @@ static void hang_up(int socket) {
     close(socket);
 }
 
-static void be_a_client(void) {
-    struct parley heard = {0};
+static void act_as_client(void) {
+    struct message received = {0};
     const char *transport = "tcp";
     int socket = dial(), link = -1;
     SSL *ssl = rarely() ? NULL : secured(socket, false);
-    if (ssl) say(ssl, rarely() ? ASK : HELLO, ""), SSL_read(ssl, &heard, sizeof heard);
+    if (ssl) {
+        send_message(ssl, rarely() ? ASK : HELLO, "");
+        SSL_read(ssl, &received, sizeof received);
+    }
     for (int turn = 0; turn < 8 && has_input(); turn++) {
-        unsigned deed = ssl ? byte() % 5 : 0;
-        if (deed == 0) send_input(socket);
-        else if (deed == 1) {
-            say(ssl, PROPOSE, transport = byte() & 1 ? "tcp" : "shm");
-            SSL_read(ssl, &heard, sizeof heard);
-        } else if (deed == 2 && link < 0) {
-            heard.token[byte() % sizeof heard.token] ^= rarely();
-            send(link = dial(), heard.token, sizeof heard.token, 0);
-        } else say(ssl, deed == 3 ? JOIN : LINKED, transport);
+        unsigned action = ssl ? byte() % 5 : 0;
+        if (action == 0) send_input(socket);
+        else if (action == 1) {
+            send_message(ssl, PROPOSE, transport = byte() & 1 ? "tcp" : "shm");
+            SSL_read(ssl, &received, sizeof received);
+        } else if (action == 2 && link < 0) {
+            received.token[byte() % sizeof received.token] ^= rarely();
+            send(link = dial(), received.token, sizeof received.token, 0);
+        } else send_message(ssl, action == 3 ? JOIN : LINKED, transport);
     }
     if (link >= 0) send_input(link);
     hang_up(socket), close(link), SSL_free(ssl);
 }
 
-static void be_a_listener(void) {
+static void act_as_listener(void) {
     char address[32];
-    struct parley heard = {0};
+    struct message received = {0};
     skiff_endpoint *endpoint;
     snprintf(address, sizeof address, "127.0.0.1:%d", ntohs(ours.sin_port));
     MUST(skiff_connect_start(address, NULL, &endpoint) == 0);
     int socket = tuned(accept(our_listener, NULL, NULL));
     SSL *ssl = rarely() ? NULL : secured(socket, true);
-    if (ssl) say(ssl, HELLO, ""), SSL_read(ssl, &heard, sizeof heard);
+    if (ssl) send_message(ssl, HELLO, ""), SSL_read(ssl, &received, sizeof received);
     for (int turn = 0; turn < 8 && has_input(); turn++) {
-        unsigned deed = ssl ? byte() % 4 : 0;
-        if (deed == 0) send_input(socket);
-        else if (deed == 1) SSL_read(ssl, &heard, sizeof heard);
-        else say(ssl, PICK(OFFER, DECLINE, ADMIT, REDIRECT, REFUSE), heard.transport);
+        unsigned action = ssl ? byte() % 4 : 0;
+        if (action == 0) send_input(socket);
+        else if (action == 1) SSL_read(ssl, &received, sizeof received);
+        else send_message(ssl, PICK(OFFER, DECLINE, ADMIT, REDIRECT, REFUSE), received.transport);
     }
     hang_up(socket), SSL_free(ssl);
     skiff_shutdown(endpoint, 0), skiff_close(endpoint);
@@ -178,7 +183,7 @@ static void be_a_listener(void) {
 
 static void try_input(void) {
     skiff_endpoint *admitted;
-    byte() & 1 ? be_a_client() : be_a_listener();
+    byte() & 1 ? act_as_client() : act_as_listener();
     while (skiff_accept(listener, 0, &admitted) == 0)
         skiff_shutdown(admitted, 0), skiff_close(admitted);
     expect_nothing_held();

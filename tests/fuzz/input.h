@@ -41,7 +41,7 @@ static inline uint64_t number(void) {
     return any;
 }
 
-/* What a faithful peer would say, but not always. */
+/* What a correct peer would send, but not always. */
 static inline uint64_t about(uint64_t right) {
     return !rarely() ? right : byte() & 1 ? number() : right + number();
 }

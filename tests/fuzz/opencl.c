@@ -95,7 +95,7 @@ static void put_request(uint64_t id) {
 }
 
 static void try_input(void) {
-    arrive();
+    open_endpoint();
     batch.size = 0;
     PUT(&batch, struct request, HELLO);
     PUT(&batch, struct request, DEVICE, .subject = OUR_DEVICE);

@@ -1,4 +1,4 @@
-/* Plays a peer, with the frames of docs/internals/protocol.md. */
+/* Plays a peer, with the frames of pyx/engine/core/wire.pxd. */
 #pragma once
 #include "input.h"
 
@@ -9,25 +9,32 @@ void skiff_fuzz_end(skiff_endpoint *endpoint);
 const char *skiff_fuzz_sent(size_t *size);
 
 enum {
-    ANSWER = 32,
+    RESPONSE = 32,
     NOTIFY,
     FRAGMENT,
     RETRACT,
     CREDIT,
     ANNOUNCE,
-    WITHDRAW,
+    DEREGISTER,
     RELEASE,
     FENCE_PEER,
     PEER_FENCED,
     DEFINE,
-    RECALL,
-    RAN
+    CANCEL_CHAIN,
+    CHAIN_STATUS,
+    LOCKING,
+    LOCKING_SEEN,
+    LOCKED,
+    LOCK,
+    UNLOCK,
+    STRIPES,
+    FRAME_KINDS
 };
 enum { CALL = 4 };
 
 struct frame {
     uint8_t kind, flags, op, type;
-    uint32_t extra;
+    uint32_t ext;
     uint64_t offset, length, value;
 };
 struct announcement {
@@ -36,7 +43,7 @@ struct announcement {
 
 static skiff_listener *listener;
 static skiff_endpoint *endpoint;
-static struct bytes stream, extra;
+static struct bytes stream, ext;
 static size_t step;
 
 static inline void listen_with(const char *const *pairs) {
@@ -49,18 +56,18 @@ static inline void listen_with(const char *const *pairs) {
     skiff_settings_free(settings);
 }
 
-static inline void arrive(void) {
+static inline void open_endpoint(void) {
     endpoint = skiff_fuzz_open(listener);
     step = PICK(1 << 20, 1 << 20, 1 << 20, 61, 7);
-    stream.size = extra.size = 0;
+    stream.size = ext.size = 0;
 }
 
-/* With what has been put in `extra`. Its payload follows in `stream`. */
+/* With what has been put in `ext`. Its payload follows in `stream`. */
 static inline void put_frame(struct frame frame) {
-    frame.extra = about(extra.size);
+    frame.ext = about(ext.size);
     put(&stream, &frame, sizeof frame);
-    put(&stream, extra.data, extra.size);
-    extra.size = 0;
+    put(&stream, ext.data, ext.size);
+    ext.size = 0;
 }
 
 static inline void deliver(void) {
@@ -72,7 +79,7 @@ static inline void deliver(void) {
 static inline bool goes_on(void) { return has_input() && !(skiff_state(endpoint) & SKIFF_ENDED); }
 
 /* Returns the bytes that it covers, if it is sound. */
-static inline uint64_t put_pattern(struct bytes *bytes) {
+static inline uint64_t put_layout(struct bytes *bytes) {
     uint64_t total = number();
     uint32_t ndim = byte() % 4, starts = byte() % 4;
     PUT(bytes, uint64_t, total);
@@ -90,7 +97,7 @@ static inline uint64_t put_pattern(struct bytes *bytes) {
 
 /* For a service of the daemon's, which takes the endpoint over. */
 struct service {
-    const char *greeting;
+    const char *private_data;
     void (*start)(skiff_listener *, skiff_endpoint *);
 };
 
@@ -121,7 +128,7 @@ static inline void open_windows(void) {
     for (int at = 0; at < WINDOW_SIZE; at += sizeof secret) memcpy(memories[2] + at, &secret, 8);
 }
 
-static inline void leave(void) {
+static inline void close_endpoint(void) {
     size_t size;
     skiff_fuzz_end(endpoint);
     const char *sent = skiff_fuzz_sent(&size);

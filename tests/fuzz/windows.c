@@ -1,4 +1,4 @@
-/* The peer's table of windows, as we look things up in it and aim transfers by it. */
+/* The peer's table of windows, as we look things up in it and post transfers by it. */
 #include "peer.h"
 
 static void set_up(void) { listen_with((const char *[]){NULL}); }
@@ -14,10 +14,10 @@ static void announce(void) {
     PUT_TEXT(&texts, "", "int64", "float32", "bool");
     struct announcement header = {byte(), itemsize, about(ndim), about(name_size)};
     header.dtype_size = about(texts.size - name_size), header.device = about(0);
-    put(&extra, &header, sizeof header);
-    put(&extra, shape, ndim * sizeof *shape);
-    put(&extra, texts.data, texts.size);
-    put_input(&extra, rarely() ? number() % 5000 : 0);
+    put(&ext, &header, sizeof header);
+    put(&ext, shape, ndim * sizeof *shape);
+    put(&ext, texts.data, texts.size);
+    put_input(&ext, rarely() ? number() % 5000 : 0);
     struct frame frame = {ANNOUNCE, byte() & byte(), .offset = somewhere()};
     frame.length = about(length);
     put_frame(frame);
@@ -40,17 +40,17 @@ static void use_a_window(void) {
 }
 
 static void try_input(void) {
-    arrive();
+    open_endpoint();
     open_windows();
     for (; goes_on(); deliver()) {
-        unsigned deed = byte() % 8;
-        struct frame frame = {PICK(WITHDRAW, WITHDRAW, RELEASE, NOTIFY, ANSWER)};
+        unsigned action = byte() % 8;
+        struct frame frame = {PICK(DEREGISTER, DEREGISTER, RELEASE, NOTIFY, RESPONSE)};
         frame.offset = somewhere();
-        if (deed < 3) announce();
-        else if (deed < 5) put_frame(frame);
-        else if (deed < 7) use_a_window();
+        if (action < 3) announce();
+        else if (action < 5) put_frame(frame);
+        else if (action < 7) use_a_window();
         else skiff_window_withdraw(windows[byte() % WINDOWS], 0);
     }
-    leave();
+    close_endpoint();
     expect_nothing_held();
 }

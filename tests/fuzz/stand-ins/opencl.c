@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LARGEST = 1 << 20, PIXEL = 4 };
+enum { MAX_SIZE = 1 << 20, PIXEL = 4 };
 
 typedef struct {
     const cl_icd_dispatch *calls;
@@ -22,7 +22,7 @@ static cl_icd_dispatch calls;
 static volatile size_t seen;
 
 static Object *make(size_t size, int *status) {
-    Object *made = size > LARGEST ? NULL : calloc(1, sizeof(Object) + size);
+    Object *made = size > MAX_SIZE ? NULL : calloc(1, sizeof(Object) + size);
     if (made) *made = (Object){&calls, 1, size};
     if (status) *status = made ? 0 : CL_INVALID_BUFFER_SIZE;
     return made;
@@ -99,7 +99,7 @@ static Object *new_sub_buffer(Object *whole, cl_ulong flags, unsigned type,
 
 static Object *new_image(Object *context, cl_ulong flags, void *format, cl_image_desc *shape,
                          void *host, int *status) {
-    return make(shape->image_width % LARGEST * PIXEL + touch(context), status);
+    return make(shape->image_width % MAX_SIZE * PIXEL + touch(context), status);
 }
 
 static Object *new_sampler(Object *context, int a, int b, int c, int *status) {
