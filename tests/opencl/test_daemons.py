@@ -1,7 +1,7 @@
 """What the daemons' operator and `skiff info` see."""
 
+import json
 import os
-import re
 import socket
 import subprocess
 
@@ -15,10 +15,10 @@ from opencl.running import check, two_daemons
 
 
 def servers_in_info(servers, **variables):
-    """Each row's address, "yes" or "no", and detail."""
+    """Each row's address, whether it is usable, and its detail."""
     environment = os.environ | {"SKIFF_SERVERS": servers, **variables}
-    output = subprocess.check_output([*SKIFF, "info"], env=environment, text=True, timeout=PATIENCE)
-    return re.findall(r"^(127\S+) +(yes|no) +(.*?) *$", output, re.MULTILINE)
+    output = subprocess.check_output([*SKIFF, "info", "--json"], env=environment, timeout=PATIENCE)
+    return [(row["address"], row["usable"], row["detail"]) for row in json.loads(output)["servers"]]
 
 
 def test_info_explains_each_daemon_that_gives_no_device(tcp_daemons, tmp_path):
@@ -36,8 +36,8 @@ def test_info_explains_each_daemon_that_gives_no_device(tcp_daemons, tmp_path):
         }
         servers = ", ".join([*reasons, addresses(tcp_daemons)])
         rows = servers_in_info(servers, SKIFF_SERVER_TIMEOUT="4")
-    assert [row[:2] for row in rows[:2]] == [(each.address, "yes") for each in tcp_daemons]
-    assert [row[:2] for row in rows[2:]] == [(address, "no") for address in reasons]
+    assert [row[:2] for row in rows[:2]] == [(each.address, True) for each in tcp_daemons]
+    assert [row[:2] for row in rows[2:]] == [(address, False) for address in reasons]
     for address, _, detail in rows[2:]:
         assert reasons[address] in detail
 
@@ -45,7 +45,7 @@ def test_info_explains_each_daemon_that_gives_no_device(tcp_daemons, tmp_path):
 def test_a_daemon_that_forbids_kernels_says_so(tmp_path):
     with Served(tmp_path, environment=os.environ | {"SKIFF_ALLOW_KERNELS": "no"}) as daemon:
         ((_, usable, detail),) = servers_in_info(daemon.address)
-    assert usable == "no"
+    assert not usable
     assert "allow_kernels" in detail
 
 
@@ -54,7 +54,7 @@ def test_a_daemon_with_its_clients_settings_is_not_its_own_client(tcp_daemons, t
     variables = {"SKIFF_SERVERS": other, "OCL_ICD_VENDORS": f"{skiff.get_library_dir()}/opencl/"}
     before = tcp_daemons[0].log.count("joined")
     with Served(tmp_path, environment=os.environ | variables) as daemon:
-        assert [row[1] for row in servers_in_info(daemon.address)] == ["yes"]
+        assert [row[1] for row in servers_in_info(daemon.address)] == [True]
     assert tcp_daemons[0].log.count("joined") == before
 
 
