@@ -1,48 +1,44 @@
 # Each target sets up what it needs; see tools/setup. PYTHON=... chooses the interpreter for .venv.
-# FILE=x.npy goes to the demo, ARGS=... to pytest, and LANES=... to the soak.
+# FILE=x.npy goes to the demo and ARGS=... to pytest. LANES=... picks jobs of the soak.
 BIN := .venv/bin
 WITH_VENV := PATH="$$PWD/$(BIN):$$PATH:/usr/sbin:/sbin"
-BARE_CYTHON := $(filter-out pyx/binding,$(wildcard pyx/*)) transports forwarder tests/fuzz/rig
-ALL_CYTHON := $$(find $(BARE_CYTHON) pyx/binding -name '*.pyx' -o -name '*.px[di]')
-# cython-lint's own list. Left to itself, it starts pycodestyle once for each file.
-NOT_FOR_CYTHON := E121,E123,E126,E133,E203,E211,E225,E226,E227,E241,E242,E251,E271,E272,E275,E4,E704,E9,W5
+JOBS := --no-print-directory --keep-going --jobs
+# The debug build has the engine's assertions, which cost time.
+DEBUG_SETUP := SKIFF_DEBUG=ON tools/setup
+RELEASE_SETUP := SKIFF_DEBUG=OFF tools/setup
 
-.PHONY: demo test soak lint strict-build linters bench dist clean
+.PHONY: demo check test soak lint strict-build linters bench dist clean
 .NOTPARALLEL:
 
 demo:
-	@tools/setup
+	@$(RELEASE_SETUP)
 	@$(BIN)/skiff demo $${FILE:+-- "$$FILE"}
 
+check: strict-build
+	@$(WITH_VENV) $(MAKE) $(JOBS) 4 -f tools/check.mk check
+
 test: strict-build
-	@$(WITH_VENV) $(MAKE) --no-print-directory --keep-going --jobs 4 -f tools/lanes.mk
+	@$(WITH_VENV) $(MAKE) $(JOBS) 5 -f tools/test.mk
 
 soak: strict-build
-	@tools/setup soak
-	@$(WITH_VENV) $(MAKE) --no-print-directory --keep-going --jobs 2 -f tools/soak.mk $(or $(LANES),soak)
+	@$(DEBUG_SETUP) soak
+	@$(WITH_VENV) $(MAKE) $(JOBS) 2 -f tools/soak.mk $(or $(LANES),soak)
 
 lint: strict-build linters
 
 strict-build:
-	@SKIFF_DEBUG=ON tools/setup test -Ccmake.define.SKIFF_WERROR=ON
+	@$(DEBUG_SETUP) test -Ccmake.define.SKIFF_WERROR=ON
 
 linters:
-	$(BIN)/ruff check .
-	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint --no-pycodestyle $(ALL_CYTHON)
-	$(BIN)/pycodestyle --max-line-length 100 --ignore $(NOT_FOR_CYTHON) $(ALL_CYTHON)
-	$(BIN)/python tools/check_bare_cython.py $(BARE_CYTHON)
-	$(BIN)/python tools/check_layers.py
-	$(BIN)/mypy
-	$(BIN)/stubtest skiff._core
+	@$(MAKE) $(JOBS) 4 -f tools/lint.mk
 
 bench:
-	@tools/setup bench
+	@$(RELEASE_SETUP) bench
 	$(WITH_VENV) bench/run $(ARGS)
 
 # The wheel is built from the sdist, which shows that the sdist is complete.
 dist:
-	@tools/setup
+	@$(RELEASE_SETUP)
 	@$(BIN)/python -m pip install -q --disable-pip-version-check build
 	$(BIN)/python -m build --outdir dist
 

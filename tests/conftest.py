@@ -30,6 +30,8 @@ def pytest_configure():
     kernel.drop_ptrace_capability()
     os.environ.setdefault("POCL_CACHE_DIR", str(CACHES / "pocl"))
     os.environ.setdefault("CUDA_CACHE_PATH", str(CACHES / "cuda"))
+    # OpenBLAS's threads spin when they start, which is over a third of the CPU of `import numpy`.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 

@@ -1,8 +1,10 @@
-"""Which system packages tools/setup installs, for each kind of user."""
+"""Which system packages tools/setup installs, and which build each Make target asks it for."""
+
+import re
 
 import pytest
 from support import ROOT
-from support.commands import outcome
+from support.commands import outcome, output_of
 
 OPTIONAL = ["libucx-dev", "libibverbs-dev", "librdmacm-dev"]
 
@@ -56,3 +58,20 @@ def test_an_extra_requires_them(tmp_path):
     result, _ = install(tmp_path, AS_ROOT + APT_OFFLINE, extra="test")
     assert result.returncode == 1
     assert f"could not install: {' '.join(OPTIONAL)}" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("target", "debug"),
+    {
+        "check": "ON",
+        "test": "ON",
+        "soak": "ON",
+        "demo": "OFF",
+        "bench": "OFF",
+        "dist": "OFF",
+    }.items(),
+)
+def test_only_the_tests_get_the_debug_build(target, debug, monkeypatch):
+    monkeypatch.delenv("MAKEFLAGS", raising=False)
+    commands = output_of("make", "--dry-run", "MAKE=true", target, cwd=ROOT)
+    assert set(re.findall(r"(?m)^(.*)tools/setup", commands)) == {f"SKIFF_DEBUG={debug} "}

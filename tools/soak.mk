@@ -1,5 +1,5 @@
-# The lanes of `make soak`, which runs LANES two at a time. See docs/internals/testing.md.
-include tools/lanes.mk
+# The jobs of `make soak`, which runs two at a time. See docs/internals/testing.md.
+include tools/test.mk
 
 export TEST_SOAK := 1
 FUZZ_SECONDS ?= 600
@@ -8,10 +8,13 @@ NOT_FAULTS := --ignore tests/faults --ignore tests/load
 # The tests in which several of the program's threads use one object, or Skiff's share a transfer.
 THREADED := $(addprefix tests/conformance/test_,asyncio.py connecting.py fused.py interruption.py \
 	lost_peers.py messages.py requests.py windows.py) tests/load
+MATRIX := $(addprefix matrix-,general shm tcp tls flaky ucx ucx-tcp ucx-1.22 udp fabric)
 
-.PHONY: soak faults $(FAULTED) faults-rdma load matrix matrix-rdma address thread fuzz install
+.PHONY: soak faults $(FAULTED) faults-rdma load matrix $(MATRIX) matrix-lossy matrix-rdma address \
+	thread fuzz install
 
-soak: fuzz faults load matrix matrix-rdma address thread install
+# The longest come first. All wait for `prepared`, or those that did not would start first.
+soak: matrix-rdma install fuzz matrix faults address thread load
 
 faults: $(FAULTED) faults-rdma
 
@@ -24,9 +27,13 @@ faults-rdma: prepared
 load: prepared
 	$(PYTEST) --transports shm,tcp,tls tests/load $(LABELLED)
 
-matrix: prepared
-	$(PYTEST) --transports general,shm,tls,flaky,ucx,ucx-tcp $(NOT_FAULTS) $(LABELLED)
-	TEST_SHRINK=8 $(PYTEST) --transports udp,fabric $(NOT_FAULTS) $(LABELLED)
+matrix: $(MATRIX) matrix-lossy
+
+matrix-udp matrix-fabric: SHRINK := TEST_SHRINK=8
+$(MATRIX): matrix-%: prepared
+	$(SHRINK) $(PYTEST) --transports $* $(NOT_FAULTS) $(LABELLED)
+
+matrix-lossy: prepared
 	TEST_SHRINK=8 tools/lossy-link $(PYTEST) --transports udp-lossy tests/conformance tests/opencl \
 		$(LABELLED)
 
@@ -42,8 +49,8 @@ thread: prepared
 	TEST_SHRINK=8 tools/instrumented thread python -m pytest -q -p no:cacheprovider \
 		--transports shm,tcp,tls $(THREADED) $(LABELLED)
 
-fuzz:
-	tools/fuzz $(FUZZ_SECONDS)
+fuzz: prepared
+	tools/fuzz $(FUZZ_SECONDS) $(LABEL)
 
-install:
-	tools/check-install $(PYTHONS) 2>&1 | sed -u 's/^/$@: /'
+install: prepared
+	tools/check-install $(PYTHONS) $(LABEL)

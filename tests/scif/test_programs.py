@@ -12,14 +12,15 @@ UNSUPPORTED = 77
 SLOW = pytest.mark.soak("ucx", "udp", "rdma")
 
 
+def marks_for(source, name):
+    if name == "ten_thousand_cycles_leak_nothing":  # `make test` runs a thousand on shm and tcp
+        return pytest.mark.soak
+    return [] if "transfers" in source.stem else SLOW
+
+
 def cases(macros):
     return [
-        pytest.param(
-            source,
-            name,
-            id=f"{source.stem}-{name}",
-            marks=[] if "transfers" in source.stem else SLOW,
-        )
+        pytest.param(source, name, id=f"{source.stem}-{name}", marks=marks_for(source, name))
         for source in sorted(Path(__file__).parent.glob("*.c"))
         for name in re.findall(rf"^(?:{macros})\((\w+)\)", source.read_text(), re.MULTILINE)
     ]
