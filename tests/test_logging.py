@@ -80,7 +80,7 @@ def test_failures_are_counted_on_both_sides(spawn, connect):
     assert [ours["failed"], ours["refused"], theirs["failed"], theirs["refused"]] == [1, 0, 0, 1]
 
 
-def test_strangers_cannot_stop_a_process_by_filling_its_log(spawn, connect):
+def test_unauthenticated_clients_cannot_stop_a_process_by_filling_its_log(spawn, connect):
     def log_to_a_pipe_that_nobody_reads(here):
         here.pipe = os.pipe()
         fcntl.fcntl(here.pipe[1], fcntl.F_SETPIPE_SZ, 4096)
@@ -89,6 +89,6 @@ def test_strangers_cannot_stop_a_process_by_filling_its_log(spawn, connect):
     target = spawn(Target, log_level="warning")
     target.call(log_to_a_pipe_that_nobody_reads)
     for _ in range(100):
-        with dial(target.address) as stranger:
-            stranger.sendall(b"G")
+        with dial(target.address) as raw:
+            raw.sendall(b"G")
     assert connect(target).window_names() == []

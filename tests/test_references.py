@@ -123,12 +123,12 @@ def test_references_share_a_connection_which_ends_with_the_last(grid, listener):
     assert eventually(lambda: listener.stats()["peers"] == 1)
 
 
-def test_it_never_reaches_a_namesake(listener, connect):
-    first = listener.register(np.zeros(4), "twin")
-    window = connect(listener).window("twin")
+def test_it_never_reaches_a_later_window_of_the_same_name(listener, connect):
+    first = listener.register(np.zeros(4), "reused")
+    window = connect(listener).window("reused")
     first.close()
-    listener.register(np.ones(4), "twin")
-    with pytest.raises(skiff.ClosedError, match="'twin' is no longer at"):
+    listener.register(np.ones(4), "reused")
+    with pytest.raises(skiff.ClosedError, match="'reused' is no longer at"):
         travelled(window).read()
 
 

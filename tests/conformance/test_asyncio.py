@@ -87,7 +87,7 @@ def test_a_client(memory, target):
 def test_a_server(transport, spawn):
     local = np.zeros(3)
 
-    def visit(here, address):
+    def run_client(here, address):
         with skiff.connect(address) as peer:
             peer.window("grid").write(np.ones(3), op="sum", notify=True)
             peer.send(bytes(5 * MIB))
@@ -103,7 +103,7 @@ def test_a_server(transport, spawn):
             window = listener.register(local, "grid", access="rw")
             answers = await pending(*(answer(listener, window) for _ in clients))
             for client in clients:
-                client.start(visit, listener.address)
+                client.start(run_client, listener.address)
             await asyncio.gather(*answers)
             await window.close_async()
 

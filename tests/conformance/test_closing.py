@@ -152,7 +152,7 @@ def test_ctrl_c_ends_a_close_that_waits(listener, spawn):
 
 
 @pytest.mark.parametrize("ending", ["close", "close_async", "drop"])
-def test_posted_messages_wait_for_room_while_the_peer_receives(transport, spawn, ending):
+def test_posted_messages_wait_for_credit_while_the_peer_receives(transport, spawn, ending):
     target = spawn(Target, message_buffer=8192)
     peer = skiff.connect(target.address)
     target.accept()
@@ -172,7 +172,7 @@ def test_posted_messages_wait_for_room_while_the_peer_receives(transport, spawn,
     assert target.result() == list(range(20))
 
 
-def test_a_posted_message_that_finds_no_room_is_an_error(transport, spawn, connect):
+def test_a_posted_message_that_gets_no_credit_is_an_error(transport, spawn, connect):
     peer = connect(spawn(Target, message_buffer=8192))
     peer.post_send(bytes(MIB))
     with pytest.raises(TimeoutError, match="waits for room"):

@@ -1,4 +1,4 @@
-"""Addresses, keys, and strangers on a listener's port."""
+"""Addresses, keys, and unauthenticated clients on a listener's port."""
 
 import contextlib
 import socket
@@ -125,8 +125,8 @@ def test_a_wrong_key_is_refused_with_the_remedy(serving, connect, tmp_path):
 def test_there_is_no_way_in_without_a_key(serving, connect):
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    with dial(serving.address) as stranger, pytest.raises((ssl.SSLError, ConnectionError)):
-        context.wrap_socket(stranger)
+    with dial(serving.address) as raw, pytest.raises((ssl.SSLError, ConnectionError)):
+        context.wrap_socket(raw)
     assert_serves(serving, connect)
 
 
@@ -144,13 +144,13 @@ JUNK = [
 def test_junk_never_stops_the_next_client(serving, connect, leaving):
     with contextlib.ExitStack() as stack:
         for junk in JUNK:
-            stranger = stack.enter_context(dial(serving.address))
+            raw = stack.enter_context(dial(serving.address))
             with contextlib.suppress(ConnectionError):
-                stranger.sendall(junk)
+                raw.sendall(junk)
             if leaving == "resets":
-                stranger.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+                raw.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
             if leaving != "stays":
-                stranger.close()
+                raw.close()
             assert_serves(serving, connect)
 
 
@@ -161,6 +161,6 @@ def test_silence_never_stops_the_next_client(serving, connect):
         assert_serves(serving, connect)
 
 
-def test_a_silent_stranger_is_dropped(transport, spawn):
-    with dial(spawn(Target, peer_timeout=0.2).address) as stranger:
-        assert stranger.recv(1) == b""
+def test_a_silent_unauthenticated_client_is_dropped(transport, spawn):
+    with dial(spawn(Target, peer_timeout=0.2).address) as raw:
+        assert raw.recv(1) == b""

@@ -96,7 +96,7 @@ def in_three_threads(function):
 
 
 @pytest.fixture
-def crowd(memory, target, spawn):
+def concurrently(memory, target, spawn):
     """Runs a function on three threads in each of three processes, and joins their lists."""
 
     def run(function):
@@ -108,7 +108,7 @@ def crowd(memory, target, spawn):
     return run
 
 
-def test_a_crowd_sums_to_an_exact_total(target, crowd):
+def test_concurrent_sums_give_an_exact_total(target, concurrently):
     count, turns = 100_003, 12
     target.register_full(count, 0)
 
@@ -121,20 +121,22 @@ def test_a_crowd_sums_to_an_exact_total(target, crowd):
             request.wait()
         return []
 
-    crowd(add)
+    concurrently(add)
     expected = np.full(count, 9 * turns)
     expected[::2] *= 3
     expected[1] *= 2
     assert_same(target.contents(), expected)
 
 
-def test_fetch_add_gives_each_ticket_once(target, crowd):
+def test_fetch_add_gives_each_ticket_once(target, concurrently):
     target.register_full(1, 0)
-    tickets = crowd(lambda grid: [int(grid.fetch_add(1, at=0)) for _ in range(100)])
+    tickets = concurrently(lambda grid: [int(grid.fetch_add(1, at=0)) for _ in range(100)])
     assert sorted(tickets) == list(range(900))
 
 
-def test_compare_swap_has_one_winner(target, crowd):
+def test_compare_swap_has_one_winner(target, concurrently):
     target.register_full(100, 0)
-    won = crowd(lambda grid: [slot for slot in range(100) if grid.compare_swap(0, 1, slot) == 0])
+    won = concurrently(
+        lambda grid: [slot for slot in range(100) if grid.compare_swap(0, 1, slot) == 0]
+    )
     assert sorted(won) == list(range(100))

@@ -202,7 +202,7 @@ def test_closing_races_with_transfers_and_other_closes(memory, target, spawn):
 
 
 @pytest.mark.parametrize("ending", [KeyboardInterrupt, TimeoutError])
-def test_an_impatient_exit_from_a_block_is_prompt_and_keeps_its_exception(target, peer, ending):
+def test_an_exception_leaves_a_with_block_promptly_and_is_kept(target, peer, ending):
     target.register(np.ones(4))
     stall(target, peer.window("grid"))
     started = time.monotonic()

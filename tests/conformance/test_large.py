@@ -16,16 +16,16 @@ import skiff
 FOLD = 4 * MIB
 BEYOND_4_GIB = (1 << 32) + FOLD
 # Either side of each place where a 31-bit or 32-bit count would wrap.
-MARKS = [0, 1, (1 << 31) - 1, 1 << 31, (1 << 32) - 1, 1 << 32, (1 << 32) + 1, BEYOND_4_GIB - 1]
+BOUNDARIES = [0, 1, (1 << 31) - 1, 1 << 31, (1 << 32) - 1, 1 << 32, (1 << 32) + 1, BEYOND_4_GIB - 1]
 
 
 def folded_array():
-    """Over 4 GiB of bytes in little memory: the stretches without marks share their pages."""
+    """Over 4 GiB of bytes in little memory: the stretches without a boundary share their pages."""
     array = np.frombuffer(mmap.mmap(-1, BEYOND_4_GIB, flags=mmap.MAP_PRIVATE), "uint8")
     file = os.memfd_create("fold")
     os.ftruncate(file, FOLD)
-    marked = {mark // FOLD for mark in MARKS}
-    for fold in set(range(BEYOND_4_GIB // FOLD)) - marked:
+    distinct = {position // FOLD for position in BOUNDARIES}
+    for fold in set(range(BEYOND_4_GIB // FOLD)) - distinct:
         address = ctypes.c_void_p(array.ctypes.data + fold * FOLD)
         flags = mmap.MAP_SHARED | kernel.MAP_FIXED | mmap.MAP_POPULATE
         result = kernel.LIBC.mmap(address, FOLD, mmap.PROT_READ | mmap.PROT_WRITE, flags, file, 0)
@@ -43,17 +43,17 @@ def test_more_than_4_gib_in_one_call(memory, target, peer):
         here.listener.register(here.array, "grid", access="rw")
 
     target.start(register)
-    local, marks = folded_array(), list(range(1, len(MARKS) + 1))
+    local, values = folded_array(), list(range(1, len(BOUNDARIES) + 1))
     target.result()
     grid = peer.window("grid")
 
-    local[MARKS] = marks
+    local[BOUNDARIES] = values
     grid.write(local)
-    assert target.call(lambda here: here.array[MARKS].tolist()) == marks
-    assert grid[MARKS].tolist() == marks
-    local[MARKS] = 0
+    assert target.call(lambda here: here.array[BOUNDARIES].tolist()) == values
+    assert grid[BOUNDARIES].tolist() == values
+    local[BOUNDARIES] = 0
     grid.read(out=local)
-    assert local[MARKS].tolist() == marks
+    assert local[BOUNDARIES].tolist() == values
 
 
 @pytest.mark.full_size
@@ -67,9 +67,9 @@ def test_more_than_4_gib_summed_into_skiff_memory_and_read_back(target, peer):
     grid, local = peer.window("grid"), folded_array().reshape(-1, FOLD)
     rows = np.zeros(len(local), "int64")
     rows[-1] = 1
-    local.flat[MARKS] = 3
+    local.flat[BOUNDARIES] = 3
     grid.write(local, at=rows, op="sum")
-    assert grid.reduce("sum") == 3 * len(MARKS)
+    assert grid.reduce("sum") == 3 * len(BOUNDARIES)
 
     local[-1] = 0
     grid.read(at=rows, out=local)
@@ -109,9 +109,9 @@ def test_offsets_beyond_4_gib_in_skiff_memory(target, peer):
     target.keep("array", lambda here: skiff.zeros(BEYOND_4_GIB, "uint8"))  # few pages are touched
     target.keep("window", lambda here: here.listener.register(here.array, "grid", "rw"))
     grid = peer.window("grid")
-    for value, mark in enumerate(MARKS):
-        grid[mark] = value
-    assert target.call(lambda here: here.array[MARKS].tolist()) == list(range(len(MARKS)))
+    for value, position in enumerate(BOUNDARIES):
+        grid[position] = value
+    assert target.call(lambda here: here.array[BOUNDARIES].tolist()) == list(range(len(BOUNDARIES)))
 
 
 @pytest.mark.parametrize("transport", ["shm"], indirect=True)

@@ -27,18 +27,18 @@ def test_the_sums_outlast_the_peers(listener, connect):
 
 def test_a_message_counts_when_it_is_read_after_its_sender_has_left(listener, connect):
     with connect(listener) as client:
-        client.send(b"farewell")
+        client.send(b"last one")
     assert eventually(lambda: skiff.live_resources()["connections"] == 1)
     with listener.accept(PATIENCE) as peer:
-        assert peer.recv(PATIENCE) == b"farewell"
+        assert peer.recv(PATIENCE) == b"last one"
         assert listener.stats()["messages_received"] == 1
 
 
-def test_allocations_and_strangers_are_counted():
+def test_allocations_and_unauthenticated_clients_are_counted():
     with skiff.listen(allow_allocation=True) as listener, skiff.connect(listener.address) as peer:
         peer.zeros(1 << 20, "uint8", name="grid")
-        with network.dial(listener.address) as stranger:
-            stranger.sendall(b"GET / HTTP/1.1\r\n\r\n")
+        with network.dial(listener.address) as raw:
+            raw.sendall(b"GET / HTTP/1.1\r\n\r\n")
         assert eventually(lambda: listener.stats()["turned_away"] == 1)
         counts = listener.stats()
         assert (counts["allocated"], counts["windows"], counts["total_peers"]) == (1 << 20, 1, 1)

@@ -26,7 +26,7 @@ def echo(here):
 
 
 @pytest.fixture
-def cramped(transport, spawn, connect):
+def small_buffer(transport, spawn, connect):
     """A target and an endpoint, each of which holds very little unread."""
     target = spawn(Target, message_buffer=SMALLEST_BUFFER)
     peer = connect(target, message_buffer=SMALLEST_BUFFER)
@@ -67,32 +67,32 @@ def test_a_message_larger_than_the_default_buffer(target, peer):
     assert peer.recv(PATIENCE) == data
 
 
-def test_messages_of_every_size_about_the_buffer(cramped):
-    target, peer = cramped
+def test_messages_of_every_size_about_the_buffer(small_buffer):
+    target, peer = small_buffer
     target.start(echo)
     for size in [*range(SMALLEST_BUFFER - 40, SMALLEST_BUFFER + 9), 3 * SMALLEST_BUFFER, MIB]:
         peer.send(message(size), timeout=PATIENCE)
         assert peer.recv(PATIENCE) == message(size)
 
 
-def test_a_sender_waits_for_room(cramped):
-    target, peer = cramped
+def test_a_sender_waits_for_credit(small_buffer):
+    target, peer = small_buffer
     [sender] = blocked(lambda: [peer.send(message(1000, seed)) for seed in range(100)])
     received = target.call(lambda here: [here.peer.recv(PATIENCE) for _ in range(100)])
     assert received == [message(1000, seed) for seed in range(100)]
     sender.result(PATIENCE)
 
 
-def test_empty_messages_take_room_too(cramped):
-    _, peer = cramped
+def test_empty_messages_take_credit_too(small_buffer):
+    _, peer = small_buffer
     with pytest.raises(TimeoutError):
         for _ in range(100 * SMALLEST_BUFFER):
             peer.send(b"", timeout=0.05)
 
 
 @pytest.mark.parametrize("size", [3000, 100_000])
-def test_a_send_that_timed_out_delivers_nothing(cramped, size):
-    target, peer = cramped
+def test_a_send_that_timed_out_delivers_nothing(small_buffer, size):
+    target, peer = small_buffer
     sent = []
     with pytest.raises(TimeoutError):
         for seed in range(100):
@@ -104,8 +104,8 @@ def test_a_send_that_timed_out_delivers_nothing(cramped, size):
 
 
 @pytest.mark.soak("rdma")
-def test_receives_that_time_out_lose_and_split_nothing(cramped):
-    target, peer = cramped
+def test_receives_that_time_out_lose_and_split_nothing(small_buffer):
+    target, peer = small_buffer
     sizes = [10, MIB, 0, 20_000, 2 * MIB, 5]
     with pytest.raises(TimeoutError):
         peer.recv(timeout=0)
@@ -117,8 +117,8 @@ def test_receives_that_time_out_lose_and_split_nothing(cramped):
     assert received == [message(size) for size in sizes]
 
 
-def test_sends_retried_after_timeouts_arrive_once(cramped):
-    target, peer = cramped
+def test_sends_retried_after_timeouts_arrive_once(small_buffer):
+    target, peer = small_buffer
     messages = [message(size, size) for size in (5000, 30_000, 6000, 7000, 200_000, 1) * 5]
     target.start(lambda here: list(iter(lambda: here.peer.recv(PATIENCE), b"end")))
     for data in messages:
@@ -130,8 +130,8 @@ def test_sends_retried_after_timeouts_arrive_once(cramped):
     assert target.result() == messages
 
 
-def test_threads_share_an_endpoint_without_mixing_messages(cramped):
-    target, peer = cramped
+def test_threads_share_an_endpoint_without_mixing_messages(small_buffer):
+    target, peer = small_buffer
     target.start(echo)
     batches = [[bytes([thread]) * (1 + 997 * n) for n in range(25)] for thread in range(3)]
     senders = [in_thread(lambda batch: [peer.send(m) for m in batch], b) for b in batches]

@@ -165,7 +165,7 @@ def test_operation_sequences_match_numpy(serve, target, peer):
     run(lambda: WindowModel(serve, target, peer), examples=30, steps=40)
 
 
-class TroubledModel(WindowModel):
+class ConcurrentModel(WindowModel):
     """The window is large, since large transfers are the ones that take their time."""
 
     def __init__(self, target, connect):
@@ -280,7 +280,7 @@ class TroubledModel(WindowModel):
         self.model[...] = 0
 
     @rule(turns=st.integers(1, 5))
-    def a_left_chain_sums_each_write(self, turns):
+    def a_triggered_chain_sums_each_write(self, turns):
         self.fence()
         total = np.zeros_like(self.model)
         with self.peer.register(total, "total", "rw") as ours, self.peer.chain() as chain:
@@ -326,6 +326,6 @@ def test_stores_signals_cancellations_and_closes(transport, memory, spawn, conne
     target.keep("handler", lambda _: signal.signal(signal.SIGURG, lambda *_: None))
     previous = signal.signal(signal.SIGURG, lambda *_: None)
     try:
-        run(lambda: TroubledModel(target, connect), examples=8, steps=25)
+        run(lambda: ConcurrentModel(target, connect), examples=8, steps=25)
     finally:
         signal.signal(signal.SIGURG, previous)

@@ -49,8 +49,8 @@ def test_a_write_does_not_overtake_a_read(serve):
 
 
 @pytest.mark.parametrize("count", SIZES)
-@pytest.mark.parametrize("herald", ["message", "notification", "flag"])
-def test_data_is_there_when_its_herald_arrives(serve, target, peer, count, herald):
+@pytest.mark.parametrize("signal_by", ["message", "notification", "flag"])
+def test_data_is_there_when_the_signal_after_it_arrives(serve, target, peer, count, signal_by):
     turns = 4
     grid = serve(np.zeros((turns, count), "int64"))
     flag = serve(np.zeros(1, "int64"), "flag")
@@ -59,9 +59,9 @@ def test_data_is_there_when_its_herald_arrives(serve, target, peer, count, heral
     def watch(here):
         seen = []
         for turn in range(turns):
-            if herald == "message":
+            if signal_by == "message":
                 here.peer.recv(PATIENCE)
-            elif herald == "notification":
+            elif signal_by == "notification":
                 here.windows["flag"].wait(PATIENCE)
             else:
                 while here.arrays["flag"][0] <= turn:
@@ -74,10 +74,10 @@ def test_data_is_there_when_its_herald_arrives(serve, target, peer, count, heral
     ones = np.ones(count, "int64")
     for turn in range(turns):
         grid.post_write(ones, at=turn, op="sum" if turn % 2 else None)
-        if herald == "message":
+        if signal_by == "message":
             peer.send(b"look")
         else:
-            flag.post_write(np.array([turn + 1]), notify=herald == "notification")
+            flag.post_write(np.array([turn + 1]), notify=signal_by == "notification")
     assert target.result() == [True] * turns
 
 

@@ -1,4 +1,4 @@
-"""The rig of tools/lossy-link does lose Skiff's packets, and the data survives it."""
+"""tools/lossy-link does lose Skiff's packets, and the data survives it."""
 
 import json
 import subprocess

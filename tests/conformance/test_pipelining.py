@@ -1,6 +1,6 @@
 """Small posted reads hold up nothing but a write from their own buffers.
 
-The target is frozen while they are posted, so whatever leaves has waited for no answer.
+The target is frozen while they are posted, so whatever leaves has waited for no response.
 """
 
 from concurrent.futures import ThreadPoolExecutor
@@ -82,8 +82,8 @@ def test_more_reads_than_the_target_will_copy_aside(serve, target, peer, count):
     assert seen == [turn if count > 2048 else turn // 4 for turn in range(turns)]
 
 
-def while_answers_are_held_up(reader, ask, target, act):
-    """The target acts once it has all that the reader asks, and the reader takes no answer."""
+def while_responses_are_held_up(reader, ask, target, act):
+    """The target acts once it has all that the reader asks, and the reader takes no response."""
     target.freeze()
     assert reader.call(ask)
     reader.freeze()
@@ -113,7 +113,7 @@ def test_a_peer_that_hears_of_reads_finds_their_data(spawn, target):
         assert eventually(lambda: here.peer.stats()["served"] >= rows)
         here.last_row = here.copy.post_read(-1)
 
-    while_answers_are_held_up(reader, ask, target, look)
+    while_responses_are_held_up(reader, ask, target, look)
     assert target.call(lambda here: set(here.last_row.wait(PATIENCE))) == {7}
 
 
@@ -137,5 +137,5 @@ def test_a_peer_fence_follows_reads_at_once_and_covers_a_close_amid_them(spawn, 
         with pytest.raises(TimeoutError):
             here.windows["grid"].close(0)
 
-    while_answers_are_held_up(reader, ask, target, close)
+    while_responses_are_held_up(reader, ask, target, close)
     assert not reader.call(lambda here: here.is_open.result(PATIENCE))

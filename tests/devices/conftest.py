@@ -2,7 +2,7 @@ import os
 
 import pytest
 from support import FAILED
-from support.devices import LINKS, OPEN_HOUSE, Node, skip_without
+from support.devices import LINKS, PERMISSIVE, Node, skip_without
 
 import skiff
 
@@ -84,7 +84,7 @@ def node(request, device, link, pool, leak_check):
 @pytest.fixture
 def target(node):
     """A listening process that lets its peers allocate and run kernels."""
-    return node().listen(**OPEN_HOUSE)
+    return node().listen(**PERMISSIVE)
 
 
 @pytest.fixture

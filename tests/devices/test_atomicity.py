@@ -17,39 +17,39 @@ DRAIN_IN_TRANSFER = (
     "int* dst, const int* src, int* total, int* pending",
     "total[i] += pending[i]; pending[i] = 0;",
 )
-# Stops between reading and clearing, until a plain write opens the gate.
+# Stops between reading and clearing, until a plain write sets the second flag.
 HALTING = (
-    "int* dst, const int* src, int* total, int* pending, int* gate",
+    "int* dst, const int* src, int* total, int* pending, int* flags",
     """int seen = ((volatile int*)pending)[i];
-    ((volatile int*)gate)[0] = 1;
-    while (!((volatile int*)gate)[1]) {}
+    ((volatile int*)flags)[0] = 1;
+    while (!((volatile int*)flags)[1]) {}
     total[i] += seen;
     ((volatile int*)pending)[i] = 0;""",
 )
 ONE = np.ones(1, "int32")
 
 
-def drains(way, peer, total, pending):
+def drains(route, peer, total, pending):
     """Gives a function that moves `pending` to `total` once."""
     drain, carrier = skiff.Kernel(*DRAIN), peer.zeros(total.size, "int32", device=total.device)
-    if way == "launch":
+    if route == "launch":
         return lambda: drain(total, pending)
-    if way == "chain":
+    if route == "chain":
         chain = peer.chain().launch(drain, carrier, carrier)
         return chain.launch(drain, total, pending).launch(drain, total, pending).run
-    if way == "left":
-        left = peer.chain().wait(carrier).launch(drain, total, pending).leave()
+    if route == "triggered":
+        installed = peer.chain().wait(carrier).launch(drain, total, pending).leave()
         runs = iter(range(1, 1 << 30))
-        return lambda: (peer.chain().notify(carrier).run(), left.join(next(runs), PATIENCE))
+        return lambda: (peer.chain().notify(carrier).run(), installed.join(next(runs), PATIENCE))
     return lambda: carrier.read(op=skiff.Kernel(*DRAIN_IN_TRANSFER), args=(total, pending))
 
 
-@pytest.mark.parametrize("way", ["launch", "chain", "left", "read"])
+@pytest.mark.parametrize("route", ["launch", "chain", "triggered", "read"])
 @on(cpu="shm striped", opencl="tcp", cuda="shm")
-def test_apply_and_clear_loses_no_sum(serve, target, peer, connect, link, way):
+def test_apply_and_clear_loses_no_sum(serve, target, peer, connect, link, route):
     size, pushes = (1 << 20, 10) if link == "striped" else (1 << 16, 60)
     total, pending = (serve(np.zeros(size, "int32"), name) for name in ("total", "pending"))
-    drain, theirs = drains(way, peer, total, pending), connect(target).window("pending")
+    drain, theirs = drains(route, peer, total, pending), connect(target).window("pending")
 
     def push():
         for _ in range(pushes):
@@ -69,22 +69,22 @@ def test_apply_and_clear_loses_no_sum(serve, target, peer, connect, link, way):
 
 
 @contextlib.contextmanager
-def halted(peer, way, total, pending):
+def halted(peer, route, total, pending):
     """A kernel has read pending[0], and clears it once the block has ended."""
-    gate, carrier = peer().zeros(2, "int32", name="gate"), (ours := peer()).zeros(1, "int32")
-    args = [ours.window(name, PATIENCE) for name in (total, pending, "gate")]
+    flags, carrier = peer().zeros(2, "int32", name="flags"), (ours := peer()).zeros(1, "int32")
+    args = [ours.window(name, PATIENCE) for name in (total, pending, "flags")]
     halting = skiff.Kernel(*HALTING)
-    if way == "launch":
+    if route == "launch":
         request = halting.post(carrier, carrier, *args)
-    elif way == "write":
+    elif route == "write":
         request = carrier.post_write(ONE, op=halting, args=args)
     else:
         request = carrier.post_read(op=halting, args=args)
     try:
-        assert eventually(lambda: gate.read(timeout=PATIENCE)[0] == 1)
+        assert eventually(lambda: flags.read(timeout=PATIENCE)[0] == 1)
         yield
     finally:
-        gate.write(np.ones(2, "int32"), timeout=PATIENCE)
+        flags.write(np.ones(2, "int32"), timeout=PATIENCE)
     request.wait(PATIENCE)
 
 
@@ -94,9 +94,9 @@ def assert_waiting(*requests):
             request.wait(0.05)
 
 
-@pytest.mark.parametrize("way", ["launch", "write", "read"])
+@pytest.mark.parametrize("route", ["launch", "write", "read"])
 @on(cpu="tcp")
-def test_only_updates_of_the_same_bytes_wait(device, target, connect, way):
+def test_only_updates_of_the_same_bytes_wait(device, target, connect, route):
     def register(here):
         here.whole = np.array([5, 0, 0, 0], "int32")
         parts = {"pending": here.whole[:1], "both": here.whole[:2], "total": here.whole[3:]}
@@ -105,7 +105,7 @@ def test_only_updates_of_the_same_bytes_wait(device, target, connect, way):
     target.call(register)
     add = skiff.Kernel("int* x", "x[i] += 100;")
     first, second, third = (connect(target).window("both") for _ in range(3))
-    with halted(lambda: connect(target), way, "total", "pending"):
+    with halted(lambda: connect(target), route, "total", "pending"):
         earlier = first.post_write(ONE, at=np.s_[1:], op="sum")
         waiting = first.post_write(ONE, at=np.s_[:1], op="sum")
         earlier.wait(PATIENCE)

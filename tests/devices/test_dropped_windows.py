@@ -54,7 +54,7 @@ def test_a_chain_keeps_its_windows(target, peer):
 
 
 @both_links
-def test_a_chain_that_was_left_keeps_them_until_it_ends(target, peer):
+def test_a_triggered_chain_keeps_them_until_it_ends(target, peer):
     result = peer.register(array := np.ones(3), "result", "w")
     inbox = peer.zeros(1)
     peer.chain().wait(inbox).forward(peer.zeros(3), result).leave(times=1)

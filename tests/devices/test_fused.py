@@ -6,7 +6,7 @@ from support.arrays import MIB, NUMBER_TYPES, UFUNCS, assert_same, noise
 from support.devices import BFLOAT16, HALF_TYPES, assert_same_bits, on
 
 
-def rough(shape, dtype, seed=0):
+def random_floats(shape, dtype, seed=0):
     """Floats whose sums and products must be rounded."""
     return np.random.default_rng(seed).normal(0, 10, shape).astype(dtype)
 
@@ -21,10 +21,10 @@ def cases(device):
 @on(opencl="shm", cuda="shm tcp")
 def test_operations_with_and_without_a_scale(device, serve, target):
     for op, dtype in cases(device):
-        make = rough if np.dtype(dtype).kind == "f" else noise
+        make = random_floats if np.dtype(dtype).kind == "f" else noise
         model, update = make(70_001, dtype, seed=1), make(70_001, dtype, seed=2)
         grid = serve(model, op + dtype)
-        for scale in (None, 0.3 if make is rough else 3):
+        for scale in (None, 0.3 if make is random_floats else 3):
             grid.write(update, op=op, scale=scale)
             model = UFUNCS[op](model, update if scale is None else update * scale)
             assert_same(target.contents(op + dtype), model)
@@ -123,7 +123,7 @@ def test_halves_round_as_numpy_does(device, serve, target, dtype):
 @on(cpu="shm", opencl="shm", cuda="shm")
 @pytest.mark.parametrize("dtype", HALF_TYPES, ids=str)
 def test_halves_in_reductions_and_atomics(serve, target, dtype):
-    values = rough(5000, dtype)
+    values = random_floats(5000, dtype)
     grid = serve(values)
     total = grid.reduce("sum")
     assert total == float(dtype.type(values.astype("float64").sum()))
@@ -167,7 +167,7 @@ def test_assignment_rounds_numbers_to_halves(serve, target, dtype):
 @on(cpu="shm striped", opencl="striped", cuda="shm striped")
 @pytest.mark.parametrize("dtype", HALF_TYPES, ids=str)
 def test_halves_widen_into_float32(serve, target, peer, dtype):
-    halves = rough((1500, 1501), dtype)
+    halves = random_floats((1500, 1501), dtype)
     model = halves.astype("float32")
     grid = serve(np.zeros_like(model))
     grid.write(halves)

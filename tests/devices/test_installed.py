@@ -118,8 +118,8 @@ def test_hundreds_of_kernels_on_one_endpoint(serve, target):
 
 def test_a_long_kernel_is_no_frozen_peer_and_holds_up_nobody(target, connect):
     def install_waiter(here):
-        gate = here.gate = threading.Event()
-        skiff.install("wait", PARAMETERS, as_pointer(lambda *_: gate.wait(PATIENCE) and None))
+        proceed = here.proceed = threading.Event()
+        skiff.install("wait", PARAMETERS, as_pointer(lambda *_: proceed.wait(PATIENCE) and None))
         here.installed.append("wait")
 
     target.call(install_waiter)
@@ -135,17 +135,17 @@ def test_a_long_kernel_is_no_frozen_peer_and_holds_up_nobody(target, connect):
         request.wait()
     with pytest.raises(TimeoutError):
         request.wait(1.3 * PEER_TIMEOUT)
-    target.call(lambda here: here.gate.set())
+    target.call(lambda here: here.proceed.set())
     request.wait(PATIENCE)
 
 
 def test_every_kind_of_pointer_and_uninstalling(link, connect):
     ffi = importlib.import_module("cffi").FFI()
-    seen, gate, context = [], threading.Event(), ctypes.c_int(0)
+    seen, proceed, context = [], threading.Event(), ctypes.c_int(0)
 
     def note(address, _arguments, _first, count):
         seen.append(address)
-        gate.wait(PATIENCE)
+        proceed.wait(PATIENCE)
         return count
 
     pointer = FUNCTION(note)
@@ -155,12 +155,12 @@ def test_every_kind_of_pointer_and_uninstalling(link, connect):
         grid = connect(listener).window("grid")
         for function in (pointer, address, ffi.cast("void (*)(void)", address)):
             skiff.install("note", "long* x", function, ctypes.pointer(context))
-            gate.clear()
+            proceed.clear()
             seen.clear()
             request = skiff.Kernel.installed("note", "long* x").post(grid)
             assert eventually(lambda: seen)
             (uninstalling,) = blocked(lambda: skiff.uninstall("note"))
-            gate.set()
+            proceed.set()
             uninstalling.result(PATIENCE)
             request.wait(PATIENCE)
             assert seen == [ctypes.addressof(context)]

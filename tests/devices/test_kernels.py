@@ -7,7 +7,7 @@ import re
 import numpy as np
 import pytest
 from support.arrays import MIB, assert_same, noise
-from support.devices import OPEN_HOUSE, fetch, on, put
+from support.devices import PERMISSIVE, fetch, on, put
 
 import skiff
 
@@ -248,7 +248,7 @@ def test_a_second_process_finds_the_build_in_the_cache(device, node, connect, tm
 
     seen = []
     for _ in range(2):
-        target = node().listen(kernel_cache=tmp_path, **OPEN_HOUSE)
+        target = node().listen(kernel_cache=tmp_path, **PERMISSIVE)
         grid = connect(target).zeros(4, "float32", device=device)
         grid[...] = 1
         skiff.Kernel("float* x", "x[i] += 2; // new to both processes")(grid)
@@ -258,7 +258,7 @@ def test_a_second_process_finds_the_build_in_the_cache(device, node, connect, tm
 
 
 def test_a_missing_compiler_is_named(node, connect, tmp_path):
-    target = node().listen(c_compiler="no-such-cc", kernel_cache=tmp_path, **OPEN_HOUSE)
+    target = node().listen(c_compiler="no-such-cc", kernel_cache=tmp_path, **PERMISSIVE)
     grid = connect(target).zeros(4, "float32")
     with pytest.raises((OSError, ValueError), match="no-such-cc"):
         skiff.Kernel("float* x", "x[i] = 404;")(grid)

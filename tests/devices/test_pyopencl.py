@@ -31,12 +31,14 @@ class OpenCL:
     @contextlib.contextmanager
     def held_up(self, queue, array, values):
         """Queues a copy of `values` into `array`, which runs only once the block has ended."""
-        gate = self.api.UserEvent(self.context)
-        copy = self.api.enqueue_copy(queue, array.data, values, wait_for=[gate], is_blocking=False)
+        user_event = self.api.UserEvent(self.context)
+        copy = self.api.enqueue_copy(
+            queue, array.data, values, wait_for=[user_event], is_blocking=False
+        )
         try:
             yield copy
         finally:
-            gate.set_status(self.api.command_execution_status.COMPLETE)
+            user_event.set_status(self.api.command_execution_status.COMPLETE)
 
 
 @pytest.fixture(scope="module")

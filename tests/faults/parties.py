@@ -1,4 +1,4 @@
-"""The processes of a scenario. Each can be harmed, and says how it must behave if another is."""
+"""The processes of a scenario. Each can be the victim, and checks how it behaves if another is."""
 
 import contextlib
 import gc
@@ -27,14 +27,14 @@ class Party:
     def notices(self, timeout):
         """While the victim is still dead, frozen or cut off."""
 
-    def is_left_clean(self):
+    def assert_cleaned_up(self):
         """Once the victim is dead."""
 
 
 class Worker(Party):
     """A daemon's, which ends with its client."""
 
-    def is_left_clean(self):
+    def assert_cleaned_up(self):
         assert eventually(lambda: not is_running(self.pid))
 
 
@@ -45,7 +45,7 @@ class Server(Party):
         super().__init__(target.pid)
         self.target, self.before = target, target.call(_held)
 
-    def is_left_clean(self):
+    def assert_cleaned_up(self):
         assert eventually(lambda: self.target.call(_held) == self.before), self.target.call(_held)
 
 
@@ -64,7 +64,7 @@ class Looper(Party):
             return
         raise AssertionError("its loop ended without an error")
 
-    def is_left_clean(self):
+    def assert_cleaned_up(self):
         def leave(here, handle):
             with contextlib.suppress(ConnectionError):
                 getattr(here, handle).close()

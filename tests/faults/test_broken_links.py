@@ -27,7 +27,7 @@ def test_short_reads_and_delays_and_then_an_error(spawn, draw, monkeypatch, step
     client = spawn(Client, address=target.address, window="grid")
     with pytest.raises(OSError, match=r"flaky has failed|closed the connection"):
         client.call(workloads.use_a_window, step, seed)
-    server.is_left_clean()
+    server.assert_cleaned_up()
 
 
 @pytest.mark.skipif(not OWN_NETWORK, reason="it needs tools/own-network")
@@ -37,4 +37,4 @@ def test_a_sleeping_listener_lets_go_of_a_client_whose_machine_has_vanished(spaw
     server = Server(target)
     spawn(Client, address=target.address, window="grid")
     with network_cut():
-        server.is_left_clean()
+        server.assert_cleaned_up()

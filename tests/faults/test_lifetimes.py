@@ -32,7 +32,7 @@ def test_ending_with_work_under_way(transport, spawn, draw, ending, repeat):
     target.register_full(BULK // 4, 0)
     server = Server(target)
     target.start(write_until_it_closes)
-    command = [sys.executable, Path(__file__).with_name("hasty.py"), target.address, ending]
+    command = [sys.executable, Path(__file__).with_name("abrupt_end.py"), target.address, ending]
     assert_quiet(*command, str(draw.random()), timeout=2 * PATIENCE)
     target.result()
-    server.is_left_clean()
+    server.assert_cleaned_up()

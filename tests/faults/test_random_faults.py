@@ -1,4 +1,4 @@
-"""Kills, freezes or cuts off one party at a random moment, through each front door."""
+"""Kills, freezes or cuts off one party at a random moment, through each API."""
 
 import contextlib
 import os
@@ -46,7 +46,7 @@ def daemon_pairs(tmp_path_factory):
 
 
 @pytest.fixture
-def scene(request, transport, spawn, draw, daemon_pairs, monkeypatch):
+def context(request, transport, spawn, draw, daemon_pairs, monkeypatch):
     def daemons():
         home, pair = daemon_pairs(request.node.callspec.params["transport"])
         monkeypatch.setenv("HOME", str(home))
@@ -58,90 +58,93 @@ def scene(request, transport, spawn, draw, daemon_pairs, monkeypatch):
         yield SimpleNamespace(spawn=spawn, stack=stack, daemons=daemons, draw=draw, seed=seed)
 
 
-def sleeping_target(scene):
+def sleeping_target(context):
     on_shm = os.environ["SKIFF_TRANSPORT"] == "shm"
-    memory = scene.draw.choice(["skiff", "user", "unattachable" if on_shm else "user"])
-    target = scene.spawn(Target, memory=memory)
+    memory = context.draw.choice(["skiff", "user", "unattachable" if on_shm else "user"])
+    target = context.spawn(Target, memory=memory)
     target.register_full(workloads.COUNT, 0)
     return Server(target)
 
 
 class WindowUser(Looper):
-    def __init__(self, scene, target, step):
+    def __init__(self, context, target, step):
         self.target = target
-        super().__init__(scene.spawn(Client, address=target.address, window="grid"), "peer")
-        self.process.start(workloads.use_a_window, step, scene.seed)
+        super().__init__(context.spawn(Client, address=target.address, window="grid"), "peer")
+        self.process.start(workloads.use_a_window, step, context.seed)
 
     def notices(self, timeout):
         super().notices(timeout)
         self.process.call(lambda here: here.out.fill(-1))
 
-    def is_left_clean(self):
+    def assert_cleaned_up(self):
         model, unsure, out = self.process.call(lambda here: (here.model, here.unsure, here.out))
         assert (out == -1).all(), "a peer that resumed has changed the caller's buffer"
         if self.target.is_alive():
             assert not np.delete(self.target.contents() - model, unsure).any()
-        super().is_left_clean()
+        super().assert_cleaned_up()
 
 
 def from_python(step):
-    def scenario(scene):
-        server = sleeping_target(scene)
-        return [server, WindowUser(scene, server.target, step)]
+    def scenario(context):
+        server = sleeping_target(context)
+        return [server, WindowUser(context, server.target, step)]
 
     return scenario
 
 
-def from_c(scene):
-    server = sleeping_target(scene)
-    client = Program(scene.stack, [built(HERE / "c_client.c"), server.target.address])
+def from_c(context):
+    server = sleeping_target(context)
+    client = Program(context.stack, [built(HERE / "c_client.c"), server.target.address])
     assert client.says() == "ready"
     return [server, client]
 
 
-def scif_pair(scene, **clients_variables):
+def scif_pair(context, **clients_variables):
     program = built(HERE / "scif_side.c")
-    listening = Program(scene.stack, [program])
-    connecting = Program(scene.stack, [program, listening.says()], **clients_variables)
+    listening = Program(context.stack, [program])
+    connecting = Program(context.stack, [program, listening.says()], **clients_variables)
     assert (listening.says(), connecting.says()) == ("ready", "ready")
     return [listening, connecting]
 
 
-def through_a_gateway(scene):
-    gateway = scene.daemons()[0]
-    return [*scif_pair(scene, SKIFF_SCIF_GATEWAY=gateway.address), Worker(gateway.newest_worker())]
+def through_a_gateway(context):
+    gateway = context.daemons()[0]
+    return [
+        *scif_pair(context, SKIFF_SCIF_GATEWAY=gateway.address),
+        Worker(gateway.newest_worker()),
+    ]
 
 
-def opencl(scene):
-    daemons = scene.daemons()
+def opencl(context):
+    daemons = context.daemons()
     command = [*SKIFF, "run", "--", built(HERE.parent / "opencl/situations.c"), "until_lost"]
-    client = Program(scene.stack, command, SKIFF_SERVERS=addresses(daemons))
+    client = Program(context.stack, command, SKIFF_SERVERS=addresses(daemons))
     assert client.says() == "ready"
     return [client, *(Worker(each.newest_worker()) for each in daemons)]
 
 
-def collectives(scene):
-    group = Ranks(scene.spawn() for _ in range(3)).form()
+def collectives(context):
+    group = Ranks(context.spawn() for _ in range(3)).form()
     group.each(skiff.Group.barrier)
     for rank in group:
-        rank.start(workloads.collectives, scene.seed)
+        rank.start(workloads.collectives, context.seed)
     return [Looper(rank, "group") for rank in group]
 
 
-def service(scene):
-    daemon = scene.daemons()[0]
-    client, address = scene.spawn(), daemon.address
+def service(context):
+    daemon = context.daemons()[0]
+    client, address = context.spawn(), daemon.address
     client.keep("service", lambda here: skiff.connect_service(address))
-    client.start(workloads.service_calls, scene.seed)
+    client.start(workloads.service_calls, context.seed)
     return [Looper(client, "service"), Worker(daemon.newest_worker())]
 
 
-def cluster(scene):
-    daemons = scene.daemons()
-    client, servers = scene.spawn(), addresses(daemons)
+def cluster(context):
+    daemons = context.daemons()
+    client, servers = context.spawn(), addresses(daemons)
     client.keep("cluster", lambda here: skiff.Cluster(servers.split(",")))
     client.keep("array", lambda here: here.cluster.zeros(workloads.COUNT, "int64"))
-    client.start(workloads.sharded_array, scene.seed)
+    client.start(workloads.sharded_array, context.seed)
     return [Looper(client, "cluster"), *(Worker(each.newest_worker()) for each in daemons)]
 
 
@@ -163,7 +166,7 @@ WITH_DAEMONS = {
 
 
 @contextlib.contextmanager
-def harmed(victim, fault):
+def injected(victim, fault):
     if fault != "cut":
         victim.signal(signal.SIGKILL if fault == "kill" else signal.SIGSTOP)
     try:
@@ -186,14 +189,14 @@ def cases():
 
 
 @pytest.mark.parametrize(("scenario", "fault"), [*cases()])
-def test_the_survivors(transport, scene, scenario, fault):
+def test_the_survivors(transport, context, scenario, fault):
     if (transport, fault) == ("shm", "cut"):
         fault = "freeze"  # there is no network to cut
-    parties = scenario(scene)
-    victim = scene.draw.choice(parties)
+    parties = scenario(context)
+    victim = context.draw.choice(parties)
     survivors = [party for party in parties if party is not victim or fault == "cut"]
-    time.sleep(scene.draw.uniform(0, 0.05))
-    with harmed(victim, fault):
+    time.sleep(context.draw.uniform(0, 0.05))
+    with injected(victim, fault):
         for party in survivors:
             party.notices(3 * A_SECOND if fault == "kill" else PATIENCE)
     if fault != "cut":
@@ -202,4 +205,4 @@ def test_the_survivors(transport, scene, scenario, fault):
         if isinstance(victim, Server):
             victim.target.kill()
     for party in sorted(survivors, key=lambda party: not isinstance(party, Looper)):
-        party.is_left_clean()
+        party.assert_cleaned_up()

@@ -78,7 +78,7 @@ def test_running_out(transport, spawn, side, kind, spares):
     client.call(exchange, target.address)  # others' libraries may not survive loading without
     failures = []
     for spare in spares:
-        server.is_left_clean()
+        server.assert_cleaned_up()
         poor.call(limit, kind, spare)
         try:
             client.call(exchange, target.address, PEER_TIMEOUT)
@@ -89,7 +89,7 @@ def test_running_out(transport, spawn, side, kind, spares):
         poor.call(limit, kind, None)
     assert failures or kind == resource.RLIMIT_AS
     client.call(exchange, target.address)
-    server.is_left_clean()
+    server.assert_cleaned_up()
 
 
 @pytest.mark.parametrize("side", ["client", "target"])

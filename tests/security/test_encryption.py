@@ -54,7 +54,7 @@ def test_a_capture_shows_no_payload_name_or_key(tap, spawn, connect, home, side,
     peer.send(MARK)
     with pytest.raises(TimeoutError):
         peer.recv(0.5)  # long enough for a probe
-    captures = [bytes(way.seen) for way in wire.up + wire.down]
+    captures = [bytes(flow.seen) for flow in wire.up + wire.down]
     key = (home / ".config/skiff/key").read_text().strip()
     assert not any(bytes.fromhex(key) in each or key.encode() in each for each in captures)
     assert len(captures) == (2 if streams == 1 else 8)
@@ -78,7 +78,7 @@ def write_through_a_tap(here, address, settings):
         peer.window(MARK.decode()).write(marked(8 * MIB))
         encrypted = peer.encrypted
     wire.close()
-    return encrypted, any(MARK in way.seen for way in wire.up + wire.down)
+    return encrypted, any(MARK in flow.seen for flow in wire.up + wire.down)
 
 
 def test_between_hosts_only_both_sides_together_turn_encryption_off(spawn):
@@ -128,13 +128,13 @@ def test_the_handshake_needs_nothing_that_fips_forbids(tap, spawn, connect, home
     assert p256_key_share in wire.up[1].seen
 
 
-@pytest.mark.parametrize("way", ["up", "down"])
-def test_an_altered_byte_ends_the_connection_and_never_lands(tap, spawn, connect, way):
+@pytest.mark.parametrize("direction", ["up", "down"])
+def test_an_altered_byte_ends_the_connection_and_never_lands(tap, spawn, connect, direction):
     target = spawn(Target, encrypt=True)
     target.register(np.zeros(MIB, "uint8"))
     wire = tap(target.address)
     grid, out = connect(wire).window("grid"), np.zeros(MIB, "uint8")
-    link = getattr(wire, way)[0]
+    link = getattr(wire, direction)[0]
     link.flip_at = len(link.seen) + MIB // 2
     with pytest.raises(ConnectionError):
         grid.write(np.full(MIB, 4, "uint8"))
@@ -175,7 +175,7 @@ def test_a_chain_forwards_encrypted_for_a_client_that_is(tap, spawn, connect):
         source.notify()
         relay.join(timeout=PATIENCE)
     assert_same(third.contents(), marked(64))
-    assert len(wire.up) == 2 and all(is_all_tls(bytes(way.seen)) for way in wire.up)
+    assert len(wire.up) == 2 and all(is_all_tls(bytes(flow.seen)) for flow in wire.up)
 
 
 @pytest.mark.soak
@@ -187,7 +187,7 @@ def test_daemons_pass_an_encrypting_programs_buffers_encrypted(tap, tmp_path_fac
         wires = [tap(each.address) for each in (first, second)]
         check(wires, "daemons.c", SKIFF_ENCRYPT="true")
         assert "(forwarding)" in first.log + second.log
-    assert all(is_all_tls(bytes(way.seen)) for wire in wires for way in wire.up + wire.down)
+    assert all(is_all_tls(bytes(flow.seen)) for wire in wires for flow in wire.up + wire.down)
 
 
 def test_a_daemon_says_why_a_worker_ended_but_not_in_the_clear(tap, tmp_path, connect):
@@ -197,7 +197,7 @@ def test_a_daemon_says_why_a_worker_ended_but_not_in_the_clear(tap, tmp_path, co
         os.kill(daemon.newest_worker(), signal.SIGKILL)
         with pytest.raises(ConnectionError, match="ended by SIGKILL"):
             peer.recv(PATIENCE)
-    assert all(is_all_tls(bytes(way.seen)) for way in wire.down)
+    assert all(is_all_tls(bytes(flow.seen)) for flow in wire.down)
 
 
 def test_two_pods_that_each_talk_to_a_proxy_on_loopback_are_encrypted(spawn):

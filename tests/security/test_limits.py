@@ -17,14 +17,14 @@ from support.roles import Target
 import skiff
 
 WRITE, READ, REDUCE = 1, 2, 3
-ANSWER, FRAGMENT, CREDIT, ANNOUNCE, WITHDRAW = 32, 34, 36, 37, 38
-FENCE_PEER, DEFINE, RECALL, STRIPES = 40, 42, 43, 50
+RESPONSE, FRAGMENT, CREDIT, ANNOUNCE, DEREGISTER = 32, 34, 36, 37, 38
+FENCE_PEER, DEFINE, CANCEL_CHAIN, STRIPES = 40, 42, 43, 50
 SUM, INT64 = 1, 4
 
 
-def frame(kind, offset=0, length=0, extra=b"", op=0, element=0, claimed=None):
-    size = len(extra) if claimed is None else claimed
-    return struct.pack("<BBBBIQQQ", kind, 0, op, element, size, offset, length, 0) + extra
+def frame(kind, offset=0, length=0, extension=b"", op=0, element=0, claimed=None):
+    size = len(extension) if claimed is None else claimed
+    return struct.pack("<BBBBIQQQ", kind, 0, op, element, size, offset, length, 0) + extension
 
 
 def announcement(offset, padding=0):
@@ -32,7 +32,7 @@ def announcement(offset, padding=0):
 
 
 def repeating(times):
-    """A pattern that visits one element again and again."""
+    """A layout that covers one element again and again."""
     return struct.pack("<QIIQq", 8, 1, 0, times, 0)
 
 
@@ -47,8 +47,8 @@ def kernel_definition(size):
 
 # Each gives the nth piece of an endless stream, and the reason for which it must be cut off.
 ABUSES = {
-    "extra": (lambda grid, n: frame(WRITE, claimed=258 * MIB), "an oversized frame"),
-    "reason": (lambda grid, n: frame(ANSWER, claimed=8193), "an oversized frame"),
+    "extension": (lambda grid, n: frame(WRITE, claimed=258 * MIB), "an oversized frame"),
+    "reason": (lambda grid, n: frame(RESPONSE, claimed=8193), "an oversized frame"),
     "dimensions": (
         lambda grid, n: frame(READ, grid, 8, struct.pack("<QII", 8, 33, 0) + bytes(16 * 33)),
         "a malformed layout",
@@ -56,13 +56,16 @@ ABUSES = {
     "message": (lambda grid, n: frame(FRAGMENT, 1 << 40), "1 TiB"),
     "credit": (lambda grid, n: frame(FRAGMENT, 1024, 1024) + bytes(1024), "beyond its credit"),
     "unanswered": (lambda grid, n: frame(READ, grid, MIB), "too many requests"),
-    "slot": (lambda grid, n: frame(DEFINE, 257, extra=b"x"), "a malformed kernel"),
+    "slot": (lambda grid, n: frame(DEFINE, 257, extension=b"x"), "a malformed kernel"),
     "windows": (lambda grid, n: announcement(n, 4000), "peer_memory"),
-    "releases": (lambda grid, n: announcement(n) + frame(WITHDRAW, n), "peer_memory"),
+    "releases": (lambda grid, n: announcement(n) + frame(DEREGISTER, n), "peer_memory"),
     "fences": (lambda grid, n: frame(FENCE_PEER), "peer_memory"),
-    "recalls": (lambda grid, n: frame(RECALL, n), "peer_memory"),
+    "cancellations": (lambda grid, n: frame(CANCEL_CHAIN, n), "peer_memory"),
     "layouts": (lambda grid, n: frame(READ, grid, 8 << 14, scattered(1 << 14)), "peer_memory"),
-    "kernels": (lambda grid, n: frame(DEFINE, 1 + n, extra=kernel_definition(MIB)), "peer_memory"),
+    "kernels": (
+        lambda grid, n: frame(DEFINE, 1 + n, extension=kernel_definition(MIB)),
+        "peer_memory",
+    ),
 }
 
 
@@ -105,7 +108,7 @@ def test_past_a_limit(target, wire, log, connect, abuse):
     (piece, reason), grid = ABUSES[abuse], grid_at(wire)
     before = target.call(lambda here: kernel.peak_memory())
     wire.down[0].flowing.clear()
-    wire.inject(frame(READ, grid, 1 << 40, repeating(1 << 37)))  # so answers pile up
+    wire.inject(frame(READ, grid, 1 << 40, repeating(1 << 37)))  # so responses pile up
     flood(wire, functools.partial(piece, grid))
     assert eventually(lambda: reason in log.read_text()), log.read_text()
     assert target.call(lambda here: kernel.peak_memory()) - before < 32 * MIB
@@ -144,7 +147,7 @@ def test_an_endless_reduction_starves_nobody_and_ends_with_its_peer(target, wire
     assert eventually(lambda: not target.holds("endpoints"))
 
 
-def test_what_a_faithful_peer_makes_us_keep_is_counted_and_given_back(target, connect):
+def test_memory_held_for_a_correct_peer_is_counted_and_freed(target, connect):
     peer = connect(target)
     target.accept()
     windows = [peer.register(np.zeros(1), str(at)) for at in range(10)]
@@ -157,7 +160,7 @@ def test_what_a_faithful_peer_makes_us_keep_is_counted_and_given_back(target, co
 
 def test_a_bad_frame_after_the_peer_has_hung_up_is_still_the_last(target, wire):
     target.freeze()
-    wire.inject(20_000 * frame(CREDIT) + frame(ANSWER, 1, 8) + bytes(8))
+    wire.inject(20_000 * frame(CREDIT) + frame(RESPONSE, 1, 8) + bytes(8))
     wire.up[0].sink.shutdown(socket.SHUT_WR)
     target.thaw()
     assert eventually(lambda: not target.holds("endpoints"))
@@ -175,9 +178,11 @@ def test_random_frames_harm_nobody(tap, spawn, connect):
         with contextlib.suppress(ConnectionError):
             for _ in range(50):
                 kind = draw.choice([*range(1, 8), *range(1, 8), *range(11, 16), *range(32, 45)])
-                extra = draw.choice([b"", b"", repeating(draw.randrange(9)), draw.randbytes(48)])
+                extension = draw.choice(
+                    [b"", b"", repeating(draw.randrange(9)), draw.randbytes(48)]
+                )
                 length, op = draw.choice([0, 8, 64, 1 << 63]), draw.randrange(3)
-                header = frame(kind, grid + draw.randrange(-8, 600), length, extra, op, INT64)
+                header = frame(kind, grid + draw.randrange(-8, 600), length, extension, op, INT64)
                 wire.inject(header + bytes(length % 100 * (kind == WRITE)))
         wire.close()
     assert eventually(lambda: not target.holds("endpoints"))

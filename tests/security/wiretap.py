@@ -10,7 +10,7 @@ from support.network import address_of, dial
 
 
 @dataclass
-class Way:
+class Flow:
     """One direction of one connection."""
 
     source: socket.socket
@@ -32,7 +32,7 @@ class Way:
 
 
 class Wiretap:
-    """`up[0]` is the link's way to the listener, and the others are its stripes'."""
+    """`up[0]` is the link's flow to the listener, and the others are its stripes'."""
 
     def __init__(self, address):
         self._server, self._behind = socket.create_server(("127.0.0.1", 0)), address
@@ -48,11 +48,11 @@ class Wiretap:
         with contextlib.suppress(OSError):
             while True:
                 near, far = self._server.accept()[0], dial(self._behind, timeout=None)
-                for ways, way in ((self.up, Way(near, far)), (self.down, Way(far, near))):
-                    way.sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-                    ways.append(way)
-                    way.flowing.set()
-                    self._start(way.carry)
+                for flows, flow in ((self.up, Flow(near, far)), (self.down, Flow(far, near))):
+                    flow.sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+                    flows.append(flow)
+                    flow.flowing.set()
+                    self._start(flow.carry)
 
     def inject(self, frames):
         """Speaks in the place of a client that is idle, and not encrypted."""
@@ -60,12 +60,12 @@ class Wiretap:
         self.up[0].sink.sendall(struct.pack("<I", len(frames)) + frames)
 
     def close(self):
-        sockets = [self._server, *(way.source for way in self.up + self.down)]
+        sockets = [self._server, *(flow.source for flow in self.up + self.down)]
         for each in sockets:
             with contextlib.suppress(OSError):
                 each.shutdown(socket.SHUT_RDWR)
-        for way in self.up + self.down:
-            way.flowing.set()
+        for flow in self.up + self.down:
+            flow.flowing.set()
         for thread in self._threads:
             thread.join()
         for each in sockets:

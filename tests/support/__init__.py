@@ -27,7 +27,7 @@ PEER_TIMEOUT = 6.0 if IN_GUEST else 2.0
 # The sizes of bulk transfers and the lengths of long loops are divided by this.
 SHRINK = int(os.environ.setdefault("TEST_SHRINK", str(SLOWNESS)))
 
-# Seconds allowed for something that should be prompt, on a machine that may be very busy.
+# The timeout in seconds for something that should be prompt, on a machine that may be very busy.
 PATIENCE = 20.0
 # The second within which the loss of a peer must be noticed.
 A_SECOND = 1.0 * SLOWNESS

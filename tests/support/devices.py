@@ -22,7 +22,7 @@ LINKS = {
     "ucx": {"SKIFF_TRANSPORT": "ucx"},
     "udp": {"SKIFF_TRANSPORT": "udp"},
 }
-OPEN_HOUSE = {"allow_kernels": True, "allow_allocation": True}
+PERMISSIVE = {"allow_kernels": True, "allow_allocation": True}
 
 
 @functools.cache

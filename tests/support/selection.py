@@ -11,14 +11,14 @@ from support.variants import VARIANTS
 # Stands in --transports for the tests that take no `transport` fixture.
 GENERAL = "general"
 DEFAULT = [GENERAL, "shm", "tcp", "ucx", "ucx-tcp", "udp", "fabric"]
-# The tests that lean hardest on a transport. --briefly runs one case of each.
+# The tests that depend most on the transport. --briefly runs one case of each.
 BRIEF = re.compile(r"conformance/test_(order|paths|lost_peers.*killed|one_sided.*(busy|landed))")
-# These variants are slow, and these tests lean little on a transport. With --shorten, each such
+# These variants are slow, and these tests depend little on the transport. With --shorten, each such
 # file runs one case there.
 SLOW = ["rdma", "ucx", "udp-lossy"]
 ABOVE_TRANSPORT = re.compile(
-    r"conformance/test_(arrays|asyncio|bad_input|exit|fused|good_guest|indexing|left_chains|model"
-    r"|moving_memory|overlap|torch)|^tests/(opencl|scif/gateway|test_examples)"
+    r"conformance/test_(arrays|asyncio|bad_input|exit|fused|indexing|model|moving_memory|overlap"
+    r"|side_effects|torch|triggered_chains)|^tests/(opencl|scif/gateway|test_examples)"
 )
 # Its setting is a file and not its name, and its delays use a timer.
 NOT_FLAKY = re.compile(r"^tests/(?!conformance|faults)|test_paths.*named?_|use_no_cpu")
@@ -54,7 +54,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--shorten",
         action="store_true",
-        help="on slow variants, run one case of each file that leans little on a transport",
+        help="on slow variants, run one case of each file that depends little on the transport",
     )
     parser.addoption(
         "--signals",
@@ -74,7 +74,7 @@ def pytest_configure(config):
         if name not in known:
             raise pytest.UsageError(f"--transports: {name!r} is not one of {', '.join(known)}")
     if "udp-lossy" in _chosen(config) and "LOSSY_FAR_HOST" not in os.environ:
-        raise pytest.UsageError("udp-lossy needs its rig: run `tools/lossy-link pytest ...`")
+        raise pytest.UsageError("udp-lossy needs a lossy link: run `tools/lossy-link pytest ...`")
     if "ucx-1.22" in _chosen(config) and len(_chosen(config)) > 1:
         raise pytest.UsageError("ucx-1.22 needs a run of its own: a process keeps its first UCX")
 
@@ -137,7 +137,7 @@ def _brief(items):
     return {*last_cases.values(), *filter(_chooses_its_own, items)}
 
 
-def _left_to_soak(items):
+def _only_for_soak(items):
     spare = [
         item
         for item in items
@@ -155,6 +155,6 @@ def pytest_collection_modifyitems(config, items):
 
     wanted = {*cases(_in_full(config)), *_brief(cases(config.option.briefly))}
     if config.option.shorten:
-        wanted -= _left_to_soak([item for item in items if item in wanted])
+        wanted -= _only_for_soak([item for item in items if item in wanted])
     config.hook.pytest_deselected(items=[item for item in items if item not in wanted])
     items[:] = [item for item in items if item in wanted]

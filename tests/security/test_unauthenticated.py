@@ -1,4 +1,4 @@
-"""What someone without the key can do with a recording, and where the key shows."""
+"""What a client without the key can do with a recorded handshake, and where the key shows."""
 
 import contextlib
 import os
@@ -18,9 +18,9 @@ import skiff
 
 
 def is_hung_up_on(address, data):
-    with dial(address) as stranger, contextlib.suppress(ConnectionError):
-        stranger.sendall(data)
-        while stranger.recv(1 << 16):
+    with dial(address) as raw, contextlib.suppress(ConnectionError):
+        raw.sendall(data)
+        while raw.recv(1 << 16):
             pass
     return True
 
@@ -33,8 +33,8 @@ def test_a_replayed_handshake_or_token_does_nothing(tap, spawn, connect, tmp_pat
     wire = tap(target.address)
     grid = connect(wire).window("grid")
     grid.write(np.ones(1 << 20, "int64"), op="sum")
-    for way in wire.up:
-        assert is_hung_up_on(target.address, bytes(way.seen))
+    for flow in wire.up:
+        assert is_hung_up_on(target.address, bytes(flow.seen))
     reasons = re.findall("was turned away: (.*)", log.read_text())
     assert len(reasons) == 3 and "TLS: " in reasons[0] and "token" in reasons[2]
     assert target.holds("endpoints") == 1
@@ -46,8 +46,8 @@ def test_a_recording_gets_nothing_allocated_or_run_at_a_daemon(tap, tmp_path, co
         wire = tap(daemon.address)
         peer = connect(wire)
         skiff.Kernel("float* x", "x[i] = 1;")(peer.zeros(4, "float32"))
-        for way in wire.up:
-            assert is_hung_up_on(daemon.address, bytes(way.seen))
+        for flow in wire.up:
+            assert is_hung_up_on(daemon.address, bytes(flow.seen))
         assert daemon.log.count("joined") == 1
         assert peer.stats()["refused"] == 0
 

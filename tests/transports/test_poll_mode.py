@@ -1,4 +1,4 @@
-"""A caller in a tight loop leaves its link unarmed. The peer is served once the loop stops."""
+"""A tight loop puts its link in poll mode, unarmed. The peer is served once the loop stops."""
 
 from functools import partial
 

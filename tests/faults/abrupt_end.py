@@ -1,6 +1,6 @@
 """A program that ends its handles, or itself, with transfers under way and threads waiting.
 
-Usage: hasty.py ADDRESS ENDING SEED
+Usage: abrupt_end.py ADDRESS ENDING SEED
 """
 
 import contextlib

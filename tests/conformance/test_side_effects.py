@@ -1,4 +1,4 @@
-"""Skiff leaves its host process as it found it, through fork and exit too."""
+"""Skiff has no side effects on the process that loads it, through fork and exit too."""
 
 import contextlib
 import ctypes
@@ -50,11 +50,13 @@ def test_signals_are_left_as_they_were(target, spawn):
         return [kernel.status()[field] for field in ("SigCgt", "SigIgn", "SigBlk")]
 
     target.register_full(BULK, 0)
-    guest = spawn()
-    guest.call(lambda here: in_thread(int).result())  # the C library's handlers come with a thread
-    before = guest.call(signals)
-    assert guest.call(write_ones, target.address) == 1
-    assert guest.call(signals) == before
+    process = spawn()
+    process.call(
+        lambda here: in_thread(int).result()
+    )  # the C library's handlers come with a thread
+    before = process.call(signals)
+    assert process.call(write_ones, target.address) == 1
+    assert process.call(signals) == before
 
 
 def test_background_threads_take_no_signals(target, spawn):
@@ -102,14 +104,14 @@ def test_a_signal_does_not_cut_a_settings_file_short(spawn, tmp_path, monkeypatc
 
     os.mkfifo(pipe := tmp_path / "settings")
     monkeypatch.setenv("SKIFF_CONFIG", str(pipe))
-    guest = spawn()
-    guest.start(listen)
+    process = spawn()
+    process.start(listen)
     with pipe.open("w", buffering=1) as file:
         file.write("node = 1\n")
-        assert not guest.finished(0.1)
+        assert not process.finished(0.1)
         file.write("last_line = 1\n")
     with pytest.raises(ValueError, match="last_line"):
-        guest.result()
+        process.result()
 
 
 def test_no_sigpipe_or_output_when_the_peer_dies(target):

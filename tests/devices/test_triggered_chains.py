@@ -1,4 +1,4 @@
-"""Chains that are left at a node, and pass their results on with no Python in the loop."""
+"""Triggered chains, which run at a peer and forward their results with no Python in the loop."""
 
 import asyncio
 import contextlib
@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from support import PATIENCE, eventually
 from support.arrays import MIB, assert_same, noise
-from support.devices import OPEN_HOUSE, fetch, on, put
+from support.devices import PERMISSIVE, fetch, on, put
 from support.errors import assert_each_raises
 from support.waiting import ended_by_ctrl_c
 
@@ -19,7 +19,7 @@ from .kernels import BROKEN, SHIFT, kernel
 
 @pytest.fixture
 def third(node):
-    return node().listen(**OPEN_HOUSE)
+    return node().listen(**PERMISSIVE)
 
 
 @pytest.fixture
@@ -54,13 +54,13 @@ def test_part_of_a_window_is_summed_into_part_of_another(device, serve, peer, th
     values, model = noise((6, 40), "float32"), np.ones((9, 20), "float32")
     source = serve(values)
     third.register(model, device)
-    relay = peer.chain().wait(source)
-    relay.forward(
+    chain = peer.chain().wait(source)
+    chain.forward(
         source, connect(third).window("grid"), at=[8, 1, 8], local_at=np.s_[::-2, 1::2],
         op="sum", scale=2, notify=False,
     )  # fmt: skip
     source.notify()  # one that came early counts
-    assert relay.leave(times=1).join(timeout=PATIENCE) == 1
+    assert chain.leave(times=1).join(timeout=PATIENCE) == 1
     np.add.at(model, [8, 1, 8], 2 * values[::-2, 1::2])
     assert_same(third.contents(), model)
     with pytest.raises(TimeoutError):
@@ -69,11 +69,11 @@ def test_part_of_a_window_is_summed_into_part_of_another(device, serve, peer, th
 
 @on(cpu="shm tcp")
 def test_it_runs_as_often_as_it_was_told(device, counter, target):
-    grid, relay = counter
-    relay.leave(times=3)
+    grid, chain = counter
+    chain.leave(times=3)
     for _ in range(5):
         grid.notify()
-    assert relay.join(timeout=PATIENCE) == relay.join(99) == 3
+    assert chain.join(timeout=PATIENCE) == chain.join(99) == 3
     assert grid[0] == 3
     for _ in range(2):
         target.take_notification(timeout=0)
@@ -91,27 +91,27 @@ def test_it_fires_for_another_peer_while_we_hold_no_reference(serve, peer, targe
     assert result[0] == 4
 
 
-def test_waits_and_recall(counter, target):
-    grid, relay = counter
+def test_waits_and_cancellation(counter, target):
+    grid, chain = counter
 
     async def main():
-        await relay.leave_async()
-        joining = asyncio.create_task(relay.join_async(2, PATIENCE))
+        await chain.leave_async()
+        joining = asyncio.create_task(chain.join_async(2, PATIENCE))
         with pytest.raises(TimeoutError):
-            await relay.join_async(1, timeout=0.05)
+            await chain.join_async(1, timeout=0.05)
         for _ in range(2):
             await grid.notify_async()
         return await joining
 
     assert asyncio.run(main()) == 2
     with pytest.raises(TimeoutError):
-        relay.join(timeout=0.05)
+        chain.join(timeout=0.05)
     with ended_by_ctrl_c():
-        relay.join()
-    asyncio.run(relay.close_async(PATIENCE))
+        chain.join()
+    asyncio.run(chain.close_async(PATIENCE))
     grid.notify()
     target.take_notification()
-    assert relay.join() == grid[0] == 2
+    assert chain.join() == grid[0] == 2
 
 
 def test_one_that_the_peer_never_took_closes_at_once(counter, target, node, connect):
@@ -123,13 +123,13 @@ def test_one_that_the_peer_never_took_closes_at_once(counter, target, node, conn
         refused.leave()
     refused.close(PATIENCE)
 
-    grid, relay = counter
+    grid, chain = counter
     target.freeze()
     grid.post_read()  # which holds back what follows
     with pytest.raises(TimeoutError):
-        relay.leave(timeout=0.05)
+        chain.leave(timeout=0.05)
     target.thaw()
-    relay.close(PATIENCE)
+    chain.close(PATIENCE)
     grid.notify()
     target.take_notification()
 
@@ -137,32 +137,32 @@ def test_one_that_the_peer_never_took_closes_at_once(counter, target, node, conn
 def test_a_failure_ends_it_and_is_reported(serve, peer):
     grid = serve(np.zeros(1, "float32"))
     with pytest.raises(skiff.CompileError, match="undeclared_name"):
-        relay = peer.chain().wait(grid).launch(kernel(BROKEN), grid).leave()
+        chain = peer.chain().wait(grid).launch(kernel(BROKEN), grid).leave()
         grid.notify()
-        relay.join(timeout=PATIENCE)
+        chain.join(timeout=PATIENCE)
     assert grid[0] == 0
 
 
 def test_closing_its_window_ends_it(counter, target):
-    relay = counter[1].leave()
+    chain = counter[1].leave()
     target.call(lambda here: here.windows["grid"].close(PATIENCE))
     with pytest.raises(skiff.ClosedError):
-        relay.join(timeout=PATIENCE)
+        chain.join(timeout=PATIENCE)
 
 
 @on(cpu="shm tcp")
 def test_the_third_party_dies(serve, peer, third, connect):
     grid = serve(np.zeros(4))
     third.register(np.zeros(4), "cpu")
-    relay = peer.chain().wait(grid).forward(grid, connect(third).window("grid")).leave()
+    chain = peer.chain().wait(grid).forward(grid, connect(third).window("grid")).leave()
     grid.notify()
-    assert relay.join(1, PATIENCE) == 1
+    assert chain.join(1, PATIENCE) == 1
     third.kill()
 
     def fire():
         grid.notify()
         with contextlib.suppress(TimeoutError):
-            relay.join(timeout=0.01)
+            chain.join(timeout=0.01)
 
     with pytest.raises(ConnectionError):
         eventually(fire)  # mapped stores succeed until the death is noticed
@@ -170,11 +170,11 @@ def test_the_third_party_dies(serve, peer, third, connect):
 
 
 def test_the_node_dies(counter, target):
-    relay = counter[1].leave()
+    chain = counter[1].leave()
     target.kill()
     with pytest.raises(ConnectionError):
-        relay.join(timeout=PATIENCE)
-    relay.close()
+        chain.join(timeout=PATIENCE)
+    chain.close()
 
 
 @on(cpu="shm")
@@ -195,7 +195,7 @@ def test_it_ends_with_its_client(serve, target, node):
     assert grid[0] == 1
 
 
-def test_what_cannot_be_left(serve, peer, third, connect):
+def test_what_cannot_be_a_triggered_chain(serve, peer, third, connect):
     grid, other = serve(np.zeros(4)), connect(third)
     third.keep("peer", lambda here: here.listener.accept(PATIENCE))
     third.keep("window", lambda here: here.peer.register(np.zeros(4), "private", "rw"))

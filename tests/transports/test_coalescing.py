@@ -1,4 +1,4 @@
-"""Small posted writes that share the engine's request with a dropped one."""
+"""Small posted writes that are coalesced into the engine's request for a dropped one."""
 
 import asyncio
 import errno
@@ -18,7 +18,7 @@ DROPPED, KEPT = 10, 5
 
 @pytest.fixture
 def kept(target, peer):
-    """Requests that have joined another, at a frozen target. Element n is to become n + 1."""
+    """Coalesced requests, at a frozen target. Element n is to become n + 1."""
     target.register_full(DROPPED + KEPT, 0)
     grid = peer.window("grid")
     target.freeze()

@@ -1,4 +1,4 @@
-"""A chain that was left sees each notified write exactly once."""
+"""A triggered chain sees each notified write exactly once."""
 
 import contextlib
 
@@ -98,14 +98,14 @@ def test_a_ring_in_which_every_window_is_full(node, connect):
     targets = [node() for _ in range(3)]
     peers = [connect(target) for target in targets]
     slots = [windows(*pair, "slot")[0] for pair in zip(targets, peers, strict=True)]
-    gates = [windows(*pair, "gate")[0] for pair in zip(targets, peers, strict=True)]
+    triggers = [windows(*pair, "trigger")[0] for pair in zip(targets, peers, strict=True)]
     chains = []
-    for rank, (peer, slot, gate) in enumerate(zip(peers, slots, gates, strict=True)):
+    for rank, (peer, slot, trigger) in enumerate(zip(peers, slots, triggers, strict=True)):
         send(slot, [rank])
-        chains.append(peer.chain().wait(gate).wait(slot).forward(slot, slots[(rank + 1) % 3]))
+        chains.append(peer.chain().wait(trigger).wait(slot).forward(slot, slots[(rank + 1) % 3]))
         chains[-1].leave(times=5)
-    for gate in gates * 4:
-        gate.notify()
+    for trigger in triggers * 4:
+        trigger.notify()
     assert [chain.join(4, PATIENCE) for chain in chains] == [4] * 3
     assert [slot[0] for slot in slots] == [2, 0, 1]
 
@@ -122,7 +122,7 @@ def test_a_chain_that_waits_for_two_halves(node, connect):
     assert total.tolist() == [sum(range(half, 2 * TURNS, 2)) for half in (0, 1)]
 
 
-@pytest.mark.parametrize("ending", ["chain", "endpoint", "left again"])
+@pytest.mark.parametrize("ending", ["chain", "endpoint", "reinstalled"])
 def test_an_ending_loses_no_write_that_has_landed(node, connect, ending):
     target, third = node(), node()
     total = windows(third, connect(third), "total")[0]
@@ -132,7 +132,7 @@ def test_an_ending_loses_no_write_that_has_landed(node, connect, ending):
         inbox = peer.window("inbox", PATIENCE)
         chain = peer.chain().wait(inbox).forward(inbox, total, op="sum").leave()
         send(inbox, [1, 10], "posted")
-        if ending == "left again":
+        if ending == "reinstalled":
             chain.leave()
         send(inbox, [100])
         (peer if ending == "endpoint" else chain).close()
@@ -154,22 +154,22 @@ def test_a_chain_that_uses_the_memory_through_another_window(node, connect):
 
 @pytest.fixture
 def stuck(node, connect):
-    """A chain that has a write to `inbox`, and does not use it until `gate` is notified."""
+    """A chain that has a write to `inbox`, and does not use it until `trigger` is notified."""
     target = node("skiff")
     peer = connect(target)
-    inbox, gate = windows(target, peer, "inbox gate")
+    inbox, trigger = windows(target, peer, "inbox trigger")
     ours = peer.register(np.zeros(3, "int64"), "ours", "w")
-    chain = peer.chain().wait(inbox).wait(gate).forward(inbox, ours).leave()
+    chain = peer.chain().wait(inbox).wait(trigger).forward(inbox, ours).leave()
     send(inbox, [1])
-    return target, inbox, gate, chain
+    return target, inbox, trigger, chain
 
 
 def test_a_write_that_is_held_back_can_time_out(stuck):
-    target, inbox, gate, chain = stuck
+    target, inbox, trigger, chain = stuck
     with pytest.raises(TimeoutError, match="held back until a chain"):
         inbox.write(np.full(3, 2), notify=True, timeout=0.05)
     assert inbox[0] == 1
-    gate.notify()
+    trigger.notify()
     assert chain.join(1, PATIENCE) == 1
     send(inbox, [3])
     assert target.holds_only(3, "inbox")
@@ -190,7 +190,7 @@ def test_closing_lets_a_write_that_is_held_back_go(stuck, ending):
 
 
 def test_a_writer_that_dies_while_it_waits_holds_nobody_up(stuck, spawn):
-    target, inbox, gate, chain = stuck
+    target, inbox, trigger, chain = stuck
     writer = spawn(Client, address=target.address, window="inbox")
 
     def post(here):
@@ -199,7 +199,7 @@ def test_a_writer_that_dies_while_it_waits_holds_nobody_up(stuck, spawn):
 
     writer.call(post)
     writer.freeze()
-    gate.notify()
+    trigger.notify()
     assert chain.join(1, PATIENCE) == 1  # so the frozen writer has the lock
     request = inbox.post_write(np.full(3, 3))
     writer.kill()
