@@ -1,8 +1,9 @@
-"""The initiator's side: takes the peer's answers, and ends ops in the order they were issued."""
+"""Matches the peer's responses to our requests, and ends ops in the order they were issued."""
 from libc.string cimport strerror
 
 from pyx.base.errors cimport fail
 from pyx.engine.core.endpoint cimport endpoint_changed, protocol_error
+from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.op cimport op_finish, op_pop, queue_finish, take_silent_error
 from pyx.engine.core.types cimport (
     OP_CLOSE_FLUSH, OP_FOR_PEER, OP_OFFLOADED, OP_SNAPSHOT, OP_STAGED, queue_pop,
@@ -30,12 +31,14 @@ cdef void finish_fence(Endpoint* ep, Op* op) noexcept nogil:
 
 
 cdef void complete_ops(Endpoint* ep) noexcept nogil:
+    """Ends the oldest ops in flight, as far as they are confirmed, sent and landed."""
+    check_locked(ep)
     cdef Op* op = ep.initiator.in_flight.head
     while (op != NULL and op.sequence <= ep.initiator.requests_confirmed
            and op.tx_end <= ep.tx.flushed and op.offload_end <= ep.offload.landed):
         queue_pop(&ep.initiator.in_flight)
         if op.flags & OP_SNAPSHOT:
-            ep.initiator.snapshots_asked -= op.local.length
+            ep.initiator.snapshot_bytes -= op.local.length
         else:
             ep.initiator.reads_in_flight -= op.kind == SKIFF_READ or op.kind == SKIFF_LEAVE
         if unlikely(op.flags & OP_STAGED):
@@ -50,12 +53,13 @@ cdef void complete_ops(Endpoint* ep) noexcept nogil:
 
 
 cdef void note_confirmed(Endpoint* ep, uint64_t sequence) noexcept nogil:
+    """The peer has carried out all our requests up to number `sequence`."""
     ep.initiator.requests_confirmed = sequence
     complete_ops(ep)
 
 
-cdef bint fits(const Endpoint* ep, const Frame* frame, const Op* op) noexcept nogil:
-    # The stripes' threads may have sent it all, and not yet have said so.
+cdef bint response_fits(const Endpoint* ep, const Frame* frame, const Op* op) noexcept nogil:
+    # The stripes' threads may have sent it all before `tx.flushed` counts it.
     if (frame.offset == op.sequence and op.tx_end > ep.tx.flushed
             and not ep.pipeline.tx_stripes.active):
         return False
@@ -70,24 +74,28 @@ cdef bint fits(const Endpoint* ep, const Frame* frame, const Op* op) noexcept no
     return frame.length <= left if frame.flags or op.kernel != NULL else frame.length == left
 
 
-cdef int fail_as_peer_says(const Endpoint* ep, int code) noexcept nogil:
-    """For the reason in the extra of the frame that has arrived."""
+cdef int fail_refused(int code) noexcept nogil:
+    return fail(code, "the peer refused the transfer: %s", strerror(code))
+
+
+cdef int fail_with_peer_reason(const Endpoint* ep, int code) noexcept nogil:
+    """Records the reason in the header extension of the frame that has arrived."""
     if ep.rx_frame.ext == NULL:
-        return fail(code, "the peer refused the transfer: %s", strerror(code))
+        return fail_refused(code)
     return fail(code, "%.*s", <int>ep.rx_frame.header.ext, ep.rx_frame.ext)
 
 
 cdef int response_match(Endpoint* ep, const Frame* frame, Op** out) noexcept nogil:
-    """An answer speaks of one request, and says that the unanswered ones before it succeeded."""
+    """Finds the op that a response is for. It also confirms every request before that one."""
     cdef Op* op = ep.initiator.in_flight.head
     if not ep.initiator.requests_confirmed < frame.offset <= ep.initiator.requests_sent:
-        return protocol_error("an answer to no request")
+        return protocol_error("a response to no request")
     while op.sequence < frame.offset:
         if needs_response(op.kind) and op.sequence > ep.initiator.requests_confirmed:
-            return protocol_error("a request that got no reply")
+            return protocol_error("a request that got no response")
         op = op.next
-    if not fits(ep, frame, op):
-        return protocol_error("an answer that does not fit its request")
+    if not response_fits(ep, frame, op):
+        return protocol_error("a response that does not fit its request")
     out[0] = op
     note_confirmed(ep, frame.offset - 1)
     return 0
@@ -95,12 +103,14 @@ cdef int response_match(Endpoint* ep, const Frame* frame, Op** out) noexcept nog
 
 cdef int handle_peer_fenced(Endpoint* ep) noexcept nogil:
     if ep.initiator.peer_fences.head == NULL:
-        return protocol_error("an answer to no fence")
+        return protocol_error("a response to no fence")
     finish_fence(ep, queue_pop(&ep.initiator.peer_fences))
     return 0
 
 
 cdef void fail_ops(Endpoint* ep, int result) noexcept nogil:
+    """Ends every op of an endpoint that has ended."""
+    check_locked(ep)
     queue_finish(&ep.initiator.in_flight, result)
     while ep.ops.queue.head != NULL:
         op_finish(op_pop(ep), result)

@@ -1,4 +1,5 @@
 from pyx.engine.core.types cimport Endpoint, Op
 
-cdef extern void slots_clear(Endpoint* ep) noexcept nogil
+# With the endpoint locked.
 cdef extern int slot_assign(Endpoint* ep, Op* op) noexcept nogil
+cdef extern void slots_clear(Endpoint* ep) noexcept nogil

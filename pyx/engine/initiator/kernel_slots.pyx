@@ -1,8 +1,9 @@
-"""A kernel's source travels once. Calls then name the slot in which the peer keeps it."""
+"""Tracks which kernels the peer has. A kernel is sent once, and calls then name its slot."""
 from libc.errno cimport ENOMEM
 from libc.stdlib cimport calloc, free
 
 from pyx.base.errors cimport fail_memory
+from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.op cimport op_enqueue
 from pyx.engine.core.types cimport Slots
 from pyx.engine.core.wire cimport FRAME_DEFINE, KERNEL_SLOTS
@@ -10,19 +11,20 @@ from pyx.fused.kernels.kernel cimport Kernel, kernel_hold
 
 
 cdef int slot_for(const Slots* slots, const Kernel* kernel) noexcept nogil:
-    """The kernel's own, or else the one that has gone unused for longest."""
-    cdef int stalest = 0
+    """The slot that has the kernel, or else a free one, or else the least recently used."""
+    cdef int oldest = 0
     cdef int slot
     for slot in range(KERNEL_SLOTS):
         if slots.used_at[slot] == 0 or slots.serials[slot] == kernel.serial:
             return slot
-        if slots.used_at[slot] < slots.used_at[stalest]:
-            stalest = slot
-    return stalest
+        if slots.used_at[slot] < slots.used_at[oldest]:
+            oldest = slot
+    return oldest
 
 
 cdef int slot_assign(Endpoint* ep, Op* op) noexcept nogil:
     """Queues the definition of the op's kernel, if the peer lacks it."""
+    check_locked(ep)
     cdef Op* definition
     if op.kernel == NULL:
         return 0
@@ -30,16 +32,15 @@ cdef int slot_assign(Endpoint* ep, Op* op) noexcept nogil:
         ep.initiator.slots = <Slots*>calloc(1, sizeof(Slots))
         if ep.initiator.slots == NULL:
             return fail_memory()
-    cdef int slot = slot_for(ep.initiator.slots, op.kernel)
-    if (ep.initiator.slots.used_at[slot] == 0
-            or ep.initiator.slots.serials[slot] != op.kernel.serial):
+    cdef Slots* slots = ep.initiator.slots
+    cdef int slot = slot_for(slots, op.kernel)
+    if slots.used_at[slot] == 0 or slots.serials[slot] != op.kernel.serial:
         definition = op_enqueue(ep, FRAME_DEFINE)
         if definition == NULL:
             return -ENOMEM
         definition.offset, definition.kernel = slot + 1, kernel_hold(op.kernel)
-    ep.initiator.slots.clock += 1
-    ep.initiator.slots.serials[slot], ep.initiator.slots.used_at[slot] = (op.kernel.serial,
-                                                                          ep.initiator.slots.clock)
+    slots.clock += 1
+    slots.serials[slot], slots.used_at[slot] = op.kernel.serial, slots.clock
     op.invocation.call.slot = slot + 1
     return 0
 

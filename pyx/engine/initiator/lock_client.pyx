@@ -1,7 +1,7 @@
-"""The initiator's side of window locks. lock_server.pyx says what they are for.
+"""The initiator's side of window locks. target/lock_server.pyx says what they are for.
 
-An op that waits for a lock stays at the head of our queue. Had the target to hold it instead, it
-could take nothing else from us, such as the answer for which its chain is waiting.
+An op that waits for a lock stays at the head of our queue. If the target held it back instead, it
+could take no other frame from us, such as a response that its triggered chain is waiting for.
 """
 from libc.errno cimport ENOMEM
 from libc.stdint cimport uint64_t
@@ -9,6 +9,7 @@ from libc.stdlib cimport malloc
 from libc.string cimport memcpy
 
 from pyx.base.errors cimport fail_memory
+from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.op cimport op_new, op_put_after, op_put_first
 from pyx.engine.core.types cimport OP_LOCKS, OP_PART, OP_STEP, RemoteWindow
 from pyx.engine.core.window_table cimport window_table_below
@@ -21,6 +22,7 @@ from pyx.includes.api cimport (
 
 cdef int add_window(const Endpoint* ep, uint64_t offset, uint64_t* offsets,
                     int count) noexcept nogil:
+    """Adds the window at `offset` to `offsets`, once, if it needs a lock. Returns the new count."""
     cdef const RemoteWindow* window = <RemoteWindow*>window_table_below(&ep.windows.remote, offset)
     cdef int at
     if (window == NULL or not window.needs_lock or count == MAX_LOCKED
@@ -34,16 +36,16 @@ cdef int add_window(const Endpoint* ep, uint64_t offset, uint64_t* offsets,
 
 
 cdef int list_windows(const Op* op, uint64_t* offsets, int count) noexcept nogil:
-    """Adds those that the op may change and that need a lock. One that has closed needs none."""
-    cdef unsigned at, skipped
+    """Calls add_window for each window that the op may change."""
+    cdef unsigned at, skipped, flags
     if (op.kind in (SKIFF_WRITE, SKIFF_FETCH_ADD, SKIFF_COMPARE_SWAP, SKIFF_SIGNAL)
             and op.remote.length > 0):
         count = add_window(op.endpoint, op.offset, offsets, count)
     if op.invocation != NULL:
         skipped = op.kernel.parameter_count - op.invocation.call.argument_count
         for at in range(op.invocation.call.argument_count):
-            if op.kernel.parameters[skipped + at].flags & (SKIFF_POINTER
-                                                           | SKIFF_CONST) == SKIFF_POINTER:
+            flags = op.kernel.parameters[skipped + at].flags
+            if flags & (SKIFF_POINTER | SKIFF_CONST) == SKIFF_POINTER:
                 count = add_window(op.endpoint, op.invocation.arguments[at], offsets, count)
     return count
 
@@ -53,7 +55,7 @@ cdef inline bint is_bare_notification(const Op* op) noexcept nogil:
 
 
 cdef Op* last_under_lock(Op* op) noexcept nogil:
-    """A chain keeps the lock until it has notified, so that no other writer comes between."""
+    """A posted chain keeps the lock until it has notified, so no other writer comes between."""
     cdef Op* last = op
     while (op.flags & OP_STEP and last.next != NULL and last.next.parent == op.parent
            and not (last.flags & SKIFF_NOTIFY and not is_bare_notification(last.next))):
@@ -61,8 +63,10 @@ cdef Op* last_under_lock(Op* op) noexcept nogil:
     return last
 
 
-cdef int ask(Endpoint* ep, Op* op, uint64_t* offsets, int count) noexcept nogil:
-    """The unlock behind the op also withdraws the request, if the op is cancelled."""
+cdef int request_lock(Endpoint* ep, Op* op, uint64_t* offsets, int count) noexcept nogil:
+    """Queues a lock ahead of the op and an unlock behind it. The unlock also withdraws the request
+    if the op is cancelled.
+    """
     cdef Op* last = last_under_lock(op)
     cdef Op* unlock = op_new(ep, FRAME_UNLOCK)
     if unlock == NULL:
@@ -75,8 +79,8 @@ cdef int ask(Endpoint* ep, Op* op, uint64_t* offsets, int count) noexcept nogil:
     cdef Op* lock = op_new(ep, FRAME_LOCK)
     if op_put_first(ep, lock) < 0:
         return -ENOMEM
-    ep.initiator.locks_asked += 1
-    lock.offset, lock.ext_size = ep.initiator.locks_asked, count * sizeof(uint64_t)
+    ep.initiator.locks_requested += 1
+    lock.offset, lock.ext_size = ep.initiator.locks_requested, count * sizeof(uint64_t)
     lock.ext = <char*>malloc(lock.ext_size)
     if lock.ext == NULL:
         return fail_memory()
@@ -84,23 +88,28 @@ cdef int ask(Endpoint* ep, Op* op, uint64_t* offsets, int count) noexcept nogil:
     return 1
 
 
-cdef int lock_clear(Endpoint* ep, Op* op) noexcept nogil:
+cdef int lock_acquire(Endpoint* ep, Op* op) noexcept nogil:
+    """For the op at the head of the queue. 0 means that it must wait. A positive result means that
+    the op now at the head, which may be a new lock request, may start.
+    """
     cdef uint64_t offsets[MAX_LOCKED]
     if op.moved > 0 or op.flags & OP_PART:
         return 1
     cdef int count = list_windows(op, offsets, 0)
     if count == 0 or op.flags & OP_LOCKS:
-        return count == 0 or ep.initiator.locks_granted == ep.initiator.locks_asked
-    return ask(ep, op, offsets, count)
+        return count == 0 or ep.initiator.locks_granted == ep.initiator.locks_requested
+    return request_lock(ep, op, offsets, count)
 
 
 cdef Op* lock_holds_back(const Endpoint* ep) noexcept nogil:
+    """The op that is waiting for a lock, or NULL."""
+    check_locked(ep)
     cdef Op* op = ep.ops.queue.head
     return op if (op != NULL and op.flags & OP_LOCKS and not (op.done or op.moved)
-                  and ep.initiator.locks_granted != ep.initiator.locks_asked) else NULL
+                  and ep.initiator.locks_granted != ep.initiator.locks_requested) else NULL
 
 
-cdef const char* lock_explanation() noexcept nogil:
+cdef const char* lock_wait_reason() noexcept nogil:
     return ("a write is held back until a chain that was left has used the last one to its window, "
             "so see what else that chain waits for")
 

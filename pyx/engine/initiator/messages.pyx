@@ -1,5 +1,8 @@
-"""Messages. They travel as fragments, each paid for with credit, so the receiver can always take
-them off the link and an unread one never holds up RMA."""
+"""Two-sided messages: both the sending and the receiving of them.
+
+A message travels as fragments, each paid for with credit. So the receiver can always take them off
+the link, and an unread message never holds up RMA.
+"""
 from libc.errno cimport EMSGSIZE, ENOMEM
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy
@@ -7,6 +10,7 @@ from libc.string cimport memcpy
 from pyx.base.errors cimport fail_memory
 from pyx.base.settings.store cimport setting_number
 from pyx.engine.core.endpoint cimport endpoint_changed, mailbox_can_recv, protocol_error
+from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.op cimport op_enqueue, op_finish, op_release, queue_finish, queue_remove
 from pyx.engine.core.types cimport (
     OP_LAST_FRAGMENT, OP_STARTED, OP_STREAM, Chunk, Mailbox, RxFrame, queue_pop, queue_push,
@@ -26,6 +30,7 @@ cdef enum:
 
 
 cdef void mailbox_open(Endpoint* ep, uint64_t credit) noexcept nogil:
+    """`credit` is the size of the peer's message buffer."""
     ep.mailbox.capacity = <uint64_t>setting_number(ep.settings, "message_buffer")
     ep.mailbox.credit = credit
     # Several fragments at a time keep a long message moving while credit travels back.
@@ -34,9 +39,10 @@ cdef void mailbox_open(Endpoint* ep, uint64_t credit) noexcept nogil:
 
 cdef void message_post(Endpoint* ep, Op* op) noexcept nogil:
     """A send or a receive."""
+    check_locked(ep)
     if op.kind == SKIFF_SEND:
         queue_push(&ep.mailbox.sends, op)
-        release_sends(ep)
+        queue_fragments(ep)
         return
     queue_push(&ep.mailbox.receives, op)
     deliver_messages(ep)
@@ -51,8 +57,9 @@ cdef bint message_unqueue(Op* op) noexcept nogil:
 
 # Sending
 
-cdef void release_sends(Endpoint* ep) noexcept nogil:
-    """Moves as much of the waiting messages into the endpoint's queue as the credit pays for."""
+cdef void queue_fragments(Endpoint* ep) noexcept nogil:
+    """Queues as many fragments of the waiting sends as the credit pays for."""
+    check_locked(ep)
     cdef Mailbox* mailbox = &ep.mailbox
     cdef Op* message
     cdef Op* fragment
@@ -81,7 +88,7 @@ cdef void release_sends(Endpoint* ep) noexcept nogil:
 
 
 cdef int cancel_send(Op* message) noexcept nogil:
-    """Fragments that are paid for still go, from a copy. Returns the message's result."""
+    """Fragments that are already queued still go, from a copy. Returns the message's result."""
     cdef Endpoint* ep = message.endpoint
     cdef Op* op = ep.initiator.in_flight.tail if ep.initiator.in_flight.head != NULL else NULL
     if op != NULL and op.parent == message and op.tx_end == ep.tx.accepted:
@@ -105,7 +112,7 @@ cdef int cancel_send(Op* message) noexcept nogil:
 cdef int handle_credit(Endpoint* ep) noexcept nogil:
     ep.mailbox.credit += ep.rx_frame.header.length
     endpoint_changed(ep)
-    release_sends(ep)
+    queue_fragments(ep)
     return 0
 
 
@@ -123,6 +130,7 @@ cdef Chunk* chunk_new(uint64_t remaining, uint64_t length) noexcept nogil:
 
 
 cdef void drop_chunks(Mailbox* mailbox, Chunk** link, Chunk* end) noexcept nogil:
+    """Frees the chunks from `link[0]` up to `end`. Their credit is then owed to the peer."""
     cdef Chunk* chunk
     while link[0] != end:
         chunk = link[0]
@@ -136,8 +144,8 @@ cdef void mailbox_empty(Endpoint* ep) noexcept nogil:
     drop_chunks(&ep.mailbox, &ep.mailbox.head, NULL)
 
 
-cdef Op* receiver_for(Endpoint* ep, uint64_t remaining) noexcept nogil:
-    """The receive that takes the next bytes, of a message that has `remaining` to come."""
+cdef Op* matching_recv(Endpoint* ep, uint64_t remaining) noexcept nogil:
+    """The receive for a message with `remaining` bytes to come. Those that are too small fail."""
     cdef Op* op
     while ep.mailbox.receives.head != NULL:
         op = ep.mailbox.receives.head
@@ -151,7 +159,7 @@ cdef Op* receiver_for(Endpoint* ep, uint64_t remaining) noexcept nogil:
     return NULL
 
 
-cdef void received(Endpoint* ep, Op* op, uint64_t length) noexcept nogil:
+cdef void note_received(Endpoint* ep, Op* op, uint64_t length) noexcept nogil:
     op.moved += length
     if op.moved == op.remote.length:
         ep.mailbox.received += 1
@@ -161,13 +169,15 @@ cdef void received(Endpoint* ep, Op* op, uint64_t length) noexcept nogil:
 
 
 cdef void deliver_messages(Endpoint* ep) noexcept nogil:
+    """Copies buffered bytes into the receives that are posted."""
+    check_locked(ep)
     cdef Mailbox* mailbox = &ep.mailbox
     cdef Chunk* chunk
     cdef Op* op
     cdef uint64_t length
     while mailbox_can_recv(ep):
         chunk = mailbox.head
-        op = receiver_for(ep, chunk.remaining - chunk.taken)
+        op = matching_recv(ep, chunk.remaining - chunk.taken)
         if op == NULL:
             return
         length = min(chunk.filled - chunk.taken, op.remote.length - op.moved)
@@ -178,7 +188,7 @@ cdef void deliver_messages(Endpoint* ep) noexcept nogil:
         if chunk.taken == chunk.length:
             drop_chunks(mailbox, &mailbox.head, chunk.next)
         endpoint_changed(ep)
-        received(ep, op, length)
+        note_received(ep, op, length)
 
 
 cdef int cancel_recv(Op* op) noexcept nogil:
@@ -200,6 +210,7 @@ cdef int cancel_recv(Op* op) noexcept nogil:
 
 
 cdef int fragment_begin(Endpoint* ep) noexcept nogil:
+    """A fragment's `offset` is the number of bytes that its message still has to come."""
     cdef Mailbox* mailbox = &ep.mailbox
     cdef const Frame* frame = &ep.rx_frame.header
     mailbox.charged += frame.length + FRAGMENT_CHARGE
@@ -210,25 +221,26 @@ cdef int fragment_begin(Endpoint* ep) noexcept nogil:
     return 0
 
 
-cdef int64_t fill_receiver(Endpoint* ep, Op* op, uint64_t left) noexcept nogil:
+cdef int64_t fill_recv(Endpoint* ep, Op* op, uint64_t left) noexcept nogil:
     cdef int64_t moved = 0
     if left > 0:
         moved = rx_into(ep, &op.local, op.moved, min(left, op.remote.length - op.moved))
         if moved <= 0:
             return moved
     ep.mailbox.owed += moved + (FRAGMENT_CHARGE if <uint64_t>moved == left else 0)
-    received(ep, op, moved)
+    note_received(ep, op, moved)
     return moved
 
 
 cdef int64_t fragment_step(Endpoint* ep) noexcept nogil:
+    """Receives more of a fragment: straight into a posted receive, or else into a chunk."""
     cdef Mailbox* mailbox = &ep.mailbox
     cdef const RxFrame* rx_frame = &ep.rx_frame
     cdef uint64_t left = rx_frame.header.length - rx_frame.position
     cdef uint64_t remaining = rx_frame.header.offset - rx_frame.position
-    cdef Op* op = receiver_for(ep, remaining) if mailbox.head == NULL else NULL
+    cdef Op* op = matching_recv(ep, remaining) if mailbox.head == NULL else NULL
     if op != NULL:
-        return fill_receiver(ep, op, left)
+        return fill_recv(ep, op, left)
     cdef Chunk* chunk = mailbox.tail
     if mailbox.head == NULL or chunk.filled == chunk.length:
         chunk = chunk_new(remaining, left)
@@ -239,8 +251,8 @@ cdef int64_t fragment_step(Endpoint* ep) noexcept nogil:
         else:
             mailbox.tail.next = chunk
         mailbox.tail = chunk
-    cdef Span room = contiguous(bytes_of(chunk), chunk.length)
-    cdef int64_t moved = rx_into(ep, &room, chunk.filled, left) if left > 0 else 0
+    cdef Span buffer = contiguous(bytes_of(chunk), chunk.length)
+    cdef int64_t moved = rx_into(ep, &buffer, chunk.filled, left) if left > 0 else 0
     if moved > 0 or left == 0:
         chunk.filled += moved
         endpoint_changed(ep)
@@ -249,7 +261,7 @@ cdef int64_t fragment_step(Endpoint* ep) noexcept nogil:
 
 
 cdef int handle_retract(Endpoint* ep) noexcept nogil:
-    """The sender has given up part-way: forget what has come of its last message."""
+    """The sender has cancelled its last message part-way, so drop what has come of it."""
     cdef Mailbox* mailbox = &ep.mailbox
     cdef Chunk** unfinished = &mailbox.head
     cdef Chunk* chunk = mailbox.head

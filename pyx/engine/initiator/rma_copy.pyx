@@ -1,79 +1,30 @@
-"""Transfers that need nothing from the peer: loads and stores, or the transport's put and get."""
+"""RMA that this thread's CPU carries out: loads and stores, or the transport's put and get."""
 from libc.errno cimport ECONNRESET, EFAULT, EPERM
 from libc.string cimport memcpy, memmove
 from posix.uio cimport iovec
 
 from pyx.base.errors cimport fail
 from pyx.base.parallel_copy cimport copy_shared
-from pyx.engine.core.types cimport (
-    INLINE_BUDGET, OP_AWAITS_ACK, OP_DEVICE_RMA, OP_FOLLOWS_STREAM, OP_OFFLOADED, OP_OVERLAPS,
-    OP_STEP, Endpoint, RemoteWindow,
-)
-from pyx.engine.initiator.rma_offload cimport offload_suits
-from pyx.engine.window.overlap cimport overlaps_window
+from pyx.engine.core.locks cimport check_locked
+from pyx.engine.core.types cimport INLINE_BUDGET, OP_AWAITS_ACK, Endpoint
 from pyx.engine.window.remote cimport remote_refuse_native
 from pyx.includes.api cimport (
-    SKIFF_CUDA, SKIFF_NOTIFY, SKIFF_PATH_FRAMES, SKIFF_PATH_MAPPED, SKIFF_PATH_NATIVE, SKIFF_READ,
-    SKIFF_SIGNAL, SKIFF_WRITE,
+    SKIFF_NOTIFY, SKIFF_PATH_FRAMES, SKIFF_PATH_MAPPED, SKIFF_PATH_NATIVE, SKIFF_SIGNAL,
+    SKIFF_WRITE,
 )
 from pyx.includes.atomic cimport atomic_set, memory_fence
-from pyx.includes.likelihood cimport unlikely
 from pyx.includes.transport_api cimport (
     SKIFF_EXPRESS_DECLINED, SKIFF_EXPRESS_DONE, SKIFF_MAX_PIECES, skiff_errand,
 )
-from pyx.memory.span cimport Span, span_copy, span_is_fine, span_pieces
+from pyx.memory.span cimport Span, span_copy, span_pieces
 from pyx.memory.stream_copy cimport STREAM_COPY_THRESHOLD, stream_copy
 
 cdef enum:
-    FEW_BLOCKS = 16
-    DIRECT_STEP = 8 << 20
-    DEVICE_BOUNCE_THRESHOLD = 1 << 20
-
-
-cdef bint suits_native(const Span* span) noexcept nogil:
-    return not span_is_fine(span) or span.length <= FEW_BLOCKS * span.layout.block
-
-
-cdef bint link_reaches(const Op* op) noexcept nogil:
-    return op.local.device == NULL or (op.endpoint.link.gpu_direct and op.local.device.ops.code
-                                       == SKIFF_CUDA and op.local.length > INLINE_BUDGET)
-
-
-cdef void choose_path(Op* op) noexcept nogil:
-    cdef const RemoteWindow* window = op.target
-    cdef bint plain = op.kind in (SKIFF_READ, SKIFF_WRITE) and not (op.op or op.local_type)
-    cdef bint small = op.remote.length <= INLINE_BUDGET
-    cdef uint64_t start = op.offset - window.info.offset
-    if (unlikely(window.is_ours) and op.kind in (SKIFF_READ, SKIFF_WRITE) and op.local.length > 0
-            and overlaps_window(window, op.offset, &op.remote, &op.local)):
-        op.flags |= OP_OVERLAPS
-        return
-    if op.flags & OP_STEP and (small or not op.endpoint.link.immediate):
-        return  # frames need not wait for the steps before
-    if window.mapped != NULL and (plain or op.kind == SKIFF_SIGNAL):
-        op.path = SKIFF_PATH_MAPPED
-        op.remote.base = window.mapped + start
-        op.flags |= OP_DEVICE_RMA if op.local.device != NULL else 0
-    elif window.ipc_key != NULL:
-        # The owner makes a small copy as quickly as we could, and we then need no device.
-        if plain and (op.local.device != NULL or not small):
-            op.path = SKIFF_PATH_MAPPED
-            op.flags |= OP_DEVICE_RMA
-        elif (op.kind == SKIFF_WRITE and op.local.device == NULL
-              and op.local.length >= DEVICE_BOUNCE_THRESHOLD):
-            op.path = SKIFF_PATH_MAPPED
-            op.flags |= OP_DEVICE_RMA | OP_FOLLOWS_STREAM  # the owner does, at each part
-    elif (window.native and not window.native_refused and plain and link_reaches(op)
-          and suits_native(&op.local) and suits_native(&op.remote)):
-        if op.endpoint.link.transport.start != NULL:
-            if not offload_suits(op):
-                return
-            op.flags |= OP_OFFLOADED
-        op.path = SKIFF_PATH_NATIVE
-        op.remote.base = <char*>start
+    MAX_COPY_STEP = 8 << 20  # bytes before the endpoint's lock is offered to others
 
 
 cdef void store_signal(void* place, uint64_t value) noexcept nogil:
+    """Stores 8 bytes after all earlier stores, and atomically if they are aligned."""
     if <size_t>place % 8 == 0:
         atomic_set(<uint64_t*>place, value)
     else:
@@ -118,10 +69,13 @@ cdef int copy_native(void* context, uint64_t position, uint64_t length) noexcept
 
 
 cdef bint try_inline_request(Op* op) noexcept nogil:
-    """An errand beats a system call, and beats a store that a notification must follow."""
+    """Has a polling peer make a small copy. That beats a system call, or a store followed by a
+    notification. False if the op is unchanged.
+    """
     cdef Endpoint* ep = op.endpoint
-    if (not (op.path == SKIFF_PATH_NATIVE or op.flags & SKIFF_NOTIFY) or ep.link.transport.express
-            == NULL or op.moved > 0 or op.local.layout != NULL or op.remote.layout != NULL):
+    if (not (op.path == SKIFF_PATH_NATIVE or op.flags & SKIFF_NOTIFY) or op.moved > 0
+            or ep.link.transport.express == NULL
+            or op.local.layout != NULL or op.remote.layout != NULL):
         return False
     cdef skiff_errand inline_request = skiff_errand(op.kind, op.flags & SKIFF_NOTIFY, op.offset,
                                                     op.local.length, op.local.base)
@@ -139,18 +93,19 @@ cdef bint try_inline_request(Op* op) noexcept nogil:
 
 
 cdef int64_t rma_copy_step(Op* op, uint64_t budget) noexcept nogil:
-    """Moves the op's next bytes. If the transport refuses, the op changes to the frames' path."""
+    """Moves the op's next bytes. If the transport refuses, the op falls back to frames."""
+    check_locked(op.endpoint)
     if op.kind == SKIFF_SIGNAL:
         store_signal(op.remote.base, op.operand.u64)
         op.moved = 8
         return 8
     if try_inline_request(op):
         return 1
-    cdef uint64_t length = min(op.remote.length - op.moved,
-                               budget if budget <= INLINE_BUDGET else <uint64_t>DIRECT_STEP)
+    cdef uint64_t length = min(op.remote.length - op.moved, budget if budget <= INLINE_BUDGET
+                               else <uint64_t>MAX_COPY_STEP)
     cdef const Span* destination = &op.remote if op.kind == SKIFF_WRITE else &op.local
     copy = copy_mapped if op.path == SKIFF_PATH_MAPPED else copy_native
-    # Blocks may coincide, and then the last one must win: only one thread writes those.
+    # A layout's blocks may overlap, and then the last must win, so one thread writes them all.
     cdef int result = (copy_shared(copy, op, op.moved, length) if length > INLINE_BUDGET
                        and destination.layout == NULL else copy(op, op.moved, length))
     if result == 0:

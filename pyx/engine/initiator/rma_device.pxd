@@ -3,7 +3,7 @@ from libc.stdint cimport int64_t
 from pyx.engine.core.types cimport Endpoint, Op
 from pyx.memory.memory_ops cimport IpcKey
 
-cdef extern void device_rma_clear(Endpoint* ep) noexcept nogil
-# These may wait for the device, so the caller is patient.
+# With the endpoint locked. The first two may wait for a device: ask may_wait_or_stall first.
 cdef extern int64_t device_rma_step(Op* op) noexcept nogil
 cdef extern bint ipc_export_source(const Op* op, IpcKey* ipc_source) noexcept nogil
+cdef extern void device_rma_clear(Endpoint* ep) noexcept nogil

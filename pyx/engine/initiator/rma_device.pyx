@@ -1,13 +1,14 @@
-"""Direct transfers on one host with a device at either end, which the initiator's device makes.
+"""RMA on one host with a device at either end, which the initiator's device carries out.
 
-Only the owner may apply a fused write, so it is lent the source. A source on the host is first
-brought, part by part, to the endpoint's *depot* on the device.
+Only the target may apply a fused write, so it is sent an IPC handle of the source. A source on the
+host is first copied, part by part, to the endpoint's bounce buffer on the device.
 """
 from libc.errno cimport EPERM
 from libc.stdint cimport uint64_t
 
 from pyx.base.errors cimport fail, fail_memory, last_error
 from pyx.engine.core.counters cimport count_fallback
+from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.op cimport op_clone, op_copy_prepared, op_discard, op_put_first
 from pyx.engine.core.types cimport OP_DEVICE_RMA, OP_PART, REPORT_NOTHING, RemoteWindow
 from pyx.engine.pipeline.device_copy cimport device_copy
@@ -23,7 +24,7 @@ from pyx.memory.release_later cimport device_release_later
 from pyx.memory.span cimport Span, address_in, span_at
 
 cdef enum:
-    HOST_STEP = 256 << 20  # a few milliseconds, after which a timeout is noticed
+    MAX_HOST_STEP = 256 << 20  # a few milliseconds, after which a timeout is noticed
     DEVICE_BOUNCE_SIZE = 32 << 20
 
 
@@ -32,6 +33,7 @@ cdef inline bint is_fused(const Op* op) noexcept nogil:
 
 
 cdef bint open_window(RemoteWindow* window) noexcept nogil:
+    """Opens the window's IPC handle on first use. False if there is none, or it fails."""
     cdef uint64_t before, after
     if window.ipc_key == NULL or window.opened.device != NULL:
         return window.ipc_key != NULL
@@ -46,18 +48,20 @@ cdef bint open_window(RemoteWindow* window) noexcept nogil:
     return result == 0
 
 
-cdef void device_rma_clear(Endpoint* ep) noexcept nogil:
-    device_release_later(&ep.initiator.device_bounce, True)
-    ep.initiator.device_bounce.device = NULL
-
-
 cdef bint ipc_export_source(const Op* op, IpcKey* ipc_source) noexcept nogil:
-    """Whether the owner can fetch a fused write's source itself. If we can open its memory, we
-    take it that it can open ours."""
+    """Whether the target can fetch a fused write's source itself. If we can open its memory, we
+    assume that it can open ours.
+    """
     cdef Address source = address_in(&op.local, 0)
     return (is_fused(op) and op.local.length > 0 and op.endpoint.link.transport.shared_word != NULL
             and open_window(<RemoteWindow*>op.target) and op.target.opened.device == op.local.device
             and ipc_export(&source, ipc_source) == 0)
+
+
+cdef void device_rma_clear(Endpoint* ep) noexcept nogil:
+    check_locked(ep)
+    device_release_later(&ep.initiator.device_bounce, True)
+    ep.initiator.device_bounce.device = NULL
 
 
 cdef bint open_device_bounce(Endpoint* ep, Device* device) noexcept nogil:
@@ -68,13 +72,14 @@ cdef bint open_device_bounce(Endpoint* ep, Device* device) noexcept nogil:
     return ep.initiator.device_bounce.device != NULL
 
 
-cdef int put_part_first(Op* op, uint64_t first, const Span* source, bint is_last) noexcept nogil:
-    cdef Op model = op[0]
+cdef int queue_part_first(Op* op, uint64_t first, const Span* source, bint is_last) noexcept nogil:
+    """Queues, ahead of `op`, a write of its elements from `first` on, which are in `source`."""
+    cdef Op fields = op[0]
     cdef Op prepared
-    model.local, model.moved, model.path = source[0], first, SKIFF_PATH_FRAMES
-    model.parent, model.report = op, REPORT_NOTHING
-    model.flags = OP_PART | op.flags & (SKIFF_SCALED | (SKIFF_NOTIFY if is_last else 0))
-    cdef Op* part = op_clone(&prepared) if op_copy_prepared(&prepared, &model) == 0 else NULL
+    fields.local, fields.moved, fields.path = source[0], first, SKIFF_PATH_FRAMES
+    fields.parent, fields.report = op, REPORT_NOTHING
+    fields.flags = OP_PART | op.flags & (SKIFF_SCALED | (SKIFF_NOTIFY if is_last else 0))
+    cdef Op* part = op_clone(&prepared) if op_copy_prepared(&prepared, &fields) == 0 else NULL
     if part == NULL:
         op_discard(&prepared)
         return fail_memory()
@@ -84,7 +89,7 @@ cdef int put_part_first(Op* op, uint64_t first, const Span* source, bint is_last
 
 
 cdef int64_t send_part_by_ipc(Op* op) noexcept nogil:
-    """Nothing is in flight, so the owner has finished with the last part."""
+    """Nothing is in flight, so the target has finished with the bounce buffer's last contents."""
     cdef Endpoint* ep = op.endpoint
     cdef size_t size = type_size(op.type)
     cdef size_t local_size = type_size(op.local_type or op.type)
@@ -96,13 +101,14 @@ cdef int64_t send_part_by_ipc(Op* op) noexcept nogil:
         return 1
     shifted.base -= first * local_size
     op.moved += length // local_size * size
-    cdef int result = (device_copy(ep.settings,
-                                   part.device, &shifted, &op.local, first * local_size, length)
-                       or put_part_first(op, first, &part, op.moved == op.remote.length))
+    cdef int result = (device_copy(ep.settings, part.device, &shifted, &op.local,
+                                   first * local_size, length)
+                       or queue_part_first(op, first, &part, op.moved == op.remote.length))
     return result if result < 0 else <int64_t>length
 
 
 cdef bint open_device_target(Op* op) noexcept nogil:
+    """Whether the op can reach its window by IPC. For a plain op it also sets `op.remote`."""
     cdef RemoteWindow* window = op.target
     if not open_window(window):
         return False
@@ -119,7 +125,8 @@ cdef bint open_device_target(Op* op) noexcept nogil:
 
 
 cdef int64_t device_rma_step(Op* op) noexcept nogil:
-    """Moves the op's next bytes, or changes it to the frames' path. A failure is the op's alone."""
+    """Moves the op's next bytes, or makes it fall back to frames. A failure is the op's alone."""
+    check_locked(op.endpoint)
     if op.target.mapped == NULL and not open_device_target(op):
         count_fallback(op.endpoint, SKIFF_PATH_MAPPED)
         op.path = SKIFF_PATH_FRAMES
@@ -130,9 +137,10 @@ cdef int64_t device_rma_step(Op* op) noexcept nogil:
     cdef bint writing = op.kind == SKIFF_WRITE
     cdef uint64_t length = op.remote.length - op.moved
     if op.local.device == NULL or op.remote.device == NULL:
-        length = min(length, <uint64_t>HOST_STEP)
-    cdef int result = device_copy(op.endpoint.settings, op.remote.device if op.remote.device != NULL
-                                  else op.local.device, &op.remote if writing else &op.local,
+        length = min(length, <uint64_t>MAX_HOST_STEP)
+    cdef Device* device = op.remote.device if op.remote.device != NULL else op.local.device
+    cdef int result = device_copy(op.endpoint.settings, device,
+                                  &op.remote if writing else &op.local,
                                   &op.local if writing else &op.remote, op.moved, length)
     op.moved += length
     return result or <int64_t>length

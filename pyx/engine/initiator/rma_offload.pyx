@@ -1,7 +1,7 @@
-"""Plain transfers that the link moves in the background, and their order among frames.
+"""RMA that the transport carries out in the background, and its order among frames.
 
-An ordered link takes a run of them, with frames right behind. Any other link takes one transfer at
-a time, when everything before it has been confirmed.
+An ordered link takes a run of such transfers, with frames right behind. Any other link takes one at
+a time, once everything before it has been confirmed.
 """
 from libc.errno cimport EFAULT, ENOMEM, EPERM
 from libc.stdint cimport uint64_t
@@ -10,6 +10,7 @@ from libc.stdlib cimport free, malloc
 from pyx.base.errors cimport fail_memory
 from pyx.engine.core.blocking cimport pass_again
 from pyx.engine.core.counters cimport count_fallback
+from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.op cimport op_pop, op_put_first, op_round_trip
 from pyx.engine.core.types cimport OP_AWAITS_ACK, OP_OFFLOADED, PROGRESS_BUDGET, queue_push
 from pyx.engine.core.wakeup cimport note_served_unasked
@@ -23,35 +24,36 @@ from pyx.memory.span cimport (
 )
 
 cdef enum:
-    # A transfer this small uses memory of its own, so it can be cancelled after it has started.
-    OWN_COPY = 1024
+    # A transfer this small uses a bounce buffer, so it can be cancelled after it has started.
+    MAX_BOUNCED = 1024
     # Frames overlap their round trips, which is worth more than a copy of this size.
-    FRAMES_WIN = 16 << 10
+    MAX_FRAMED = 16 << 10
     PIECE_COST = 4096  # starting a piece takes as long as copying this many bytes
 
 
 cdef bint offload_suits(const Op* op) noexcept nogil:
+    """Whether offloading is correct for the op, and likely to beat frames."""
     cdef const Endpoint* ep = op.endpoint
     if op.remote.length == 0 or ep.link.ordered:
         return op.remote.length > 0
-    if op.remote.length <= FRAMES_WIN and (op.flags & SKIFF_NOTIFY
+    if op.remote.length <= MAX_FRAMED and (op.flags & SKIFF_NOTIFY
                                            or ep.offload.could_overtake or ep.ops.queue.head != NULL
                                            or ep.initiator.in_flight.head != NULL):
         return False
-    # Where blocks coincide the last must win, and the link may land them in any order.
+    # Where blocks overlap the last must win, and the link may land them in any order.
     return span_is_disjoint(&op.remote if op.kind == SKIFF_WRITE else &op.local)
 
 
 cdef bint may_start(const Endpoint* ep, const Op* op) noexcept nogil:
     if not ep.link.ordered:
         return ep.initiator.in_flight.head == NULL
-    # A copied read reaches its buffer only when it ends, which could undo a later one.
+    # A bounced read reaches its buffer only when it ends, which could undo a later one.
     return (ep.tx.flushed >= ep.offload.after_byte
             and ep.initiator.requests_confirmed >= ep.offload.after_request
-            and (op.remote.length <= OWN_COPY or not ep.offload.copied_reads))
+            and (op.remote.length <= MAX_BOUNCED or not ep.offload.copied_reads))
 
 
-cdef int take_own_copy(Op* op) noexcept nogil:
+cdef int bounce(Op* op) noexcept nogil:
     op.copy = <char*>malloc(op.local.length)
     if op.copy == NULL:
         return fail_memory()
@@ -64,11 +66,11 @@ cdef int take_own_copy(Op* op) noexcept nogil:
 
 cdef ssize_t start_piece(Endpoint* ep, Op* op) noexcept nogil:
     cdef Span local = contiguous(op.copy, op.local.length) if op.copy != NULL else op.local
-    cdef Row ours = span_row(&local, op.moved, local.length - op.moved)
-    cdef Row theirs = span_row(&op.remote, op.moved, ours.size)
+    cdef Row local_row = span_row(&local, op.moved, local.length - op.moved)
+    cdef Row remote_row = span_row(&op.remote, op.moved, local_row.size)
     cdef skiff_access access = skiff_access(op.kind, op.moved > 0, op.target.native,
-                                            <uint64_t>theirs.start, theirs.size, ours.start,
-                                            ours.size, local.device != NULL)
+                                            <uint64_t>remote_row.start, remote_row.size,
+                                            local_row.start, local_row.size, local.device != NULL)
     cdef ssize_t taken = ep.link.transport.start(ep.link.handle, &access)
     if taken > 0:
         op.moved += taken
@@ -78,7 +80,8 @@ cdef ssize_t start_piece(Endpoint* ep, Op* op) noexcept nogil:
     return taken
 
 
-cdef int64_t turn_to_frames(Endpoint* ep, Op* op, int refusal) noexcept nogil:
+cdef int64_t fall_back_to_frames(Endpoint* ep, Op* op, int refusal) noexcept nogil:
+    """Returns 0, to be tried again, until all that was offloaded has landed."""
     if offload_is_busy(ep):
         return 0
     if refusal == -EPERM and not op.target.native_refused:
@@ -89,7 +92,8 @@ cdef int64_t turn_to_frames(Endpoint* ep, Op* op, int refusal) noexcept nogil:
     return 1
 
 
-cdef void leave_queue(Endpoint* ep, Op* op) noexcept nogil:
+cdef void finish_starting(Endpoint* ep, Op* op) noexcept nogil:
+    """All its bytes have started. It goes in flight, or stays queued to send its notification."""
     if op.flags & SKIFF_NOTIFY:
         op.path = SKIFF_PATH_FRAMES
         op.flags |= OP_AWAITS_ACK
@@ -98,12 +102,13 @@ cdef void leave_queue(Endpoint* ep, Op* op) noexcept nogil:
         ep.initiator.reads_in_flight += 1
         ep.offload.reads += 1
         ep.offload.copied_reads += op.copy != NULL
-    op.sequence = 0  # it is no request, so no answer ends it
+    op.sequence = 0  # it is not a request, so it waits for no response
     queue_push(&ep.initiator.in_flight, op_pop(ep))
 
 
 cdef int64_t offload_advance(Endpoint* ep, Op* op, int64_t budget) noexcept nogil:
     """Starts more of the op at the head of the queue. Returns the work done: 0 if it must wait."""
+    check_locked(ep)
     cdef int64_t work = 0
     cdef ssize_t taken
     if op.moved == 0:
@@ -114,21 +119,23 @@ cdef int64_t offload_advance(Endpoint* ep, Op* op, int64_t budget) noexcept nogi
         if op.remote.length > PROGRESS_BUDGET > budget:
             pass_again(ep)  # pinning this much would hold up a caller that only posts
             return 0
-        if op.remote.length <= OWN_COPY and op.copy == NULL and take_own_copy(op) < 0:
+        if op.remote.length <= MAX_BOUNCED and op.copy == NULL and bounce(op) < 0:
             return -ENOMEM
     while op.moved < op.remote.length and work < budget:
         taken = start_piece(ep, op)
         if taken == -EPERM or taken == -EFAULT:
-            return turn_to_frames(ep, op, taken) + work
+            return fall_back_to_frames(ep, op, taken) + work
         if taken <= 0:
             return taken or work
         work += PIECE_COST
     if op.moved == op.remote.length:
-        leave_queue(ep, op)
+        finish_starting(ep, op)
     return work
 
 
 cdef int offload_submit(Endpoint* ep) noexcept nogil:
+    """Has the transport send what has been started since the last call."""
+    check_locked(ep)
     if ep.offload.submitted == ep.offload.started:
         return 0
     ep.offload.submitted = ep.offload.started

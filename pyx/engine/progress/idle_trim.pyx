@@ -1,6 +1,6 @@
-"""Gives back the memory of an endpoint that was busy, once it has been quiet for a while.
+"""Frees the buffers of an endpoint that was busy, once it has been idle for a while.
 
-The control thread keeps the time, so that an endpoint at rest costs no wake-up.
+The control thread keeps the time, so that an idle endpoint never wakes its progress thread.
 """
 from libc.stdint cimport uint64_t
 
@@ -10,9 +10,9 @@ from pyx.engine.link.link cimport link_trim_buffers
 from pyx.includes.atomic cimport atomic_get, atomic_publish, atomic_set, atomic_swap
 
 cdef enum:
-    TRIM_THRESHOLD = 64 << 10
+    TRIM_THRESHOLD = 64 << 10  # bytes of traffic since the last trim that make another worthwhile
 
-cdef const double QUIET_TIME = 0.4
+cdef const double IDLE_TIME = 0.4  # seconds
 
 
 cdef inline uint64_t traffic_of(const Endpoint* ep) noexcept nogil:
@@ -20,6 +20,7 @@ cdef inline uint64_t traffic_of(const Endpoint* ep) noexcept nogil:
 
 
 cdef void idle_trim_note_traffic(Endpoint* ep) noexcept nogil:
+    """Has the control thread start timing the endpoint, once enough bytes have passed."""
     if traffic_of(ep) - ep.idle_trim.trimmed_at < TRIM_THRESHOLD:
         return
     atomic_publish(&ep.idle_trim.traffic, traffic_of(ep))
@@ -29,12 +30,13 @@ cdef void idle_trim_note_traffic(Endpoint* ep) noexcept nogil:
 
 
 cdef bint idle_trim_tick(Endpoint* ep, double elapsed) noexcept nogil:
+    """Returns whether the endpoint needs another tick."""
     cdef IdleTrim* trim = &ep.idle_trim
     if not atomic_get(&trim.watched):
         return False
     cdef uint64_t traffic = atomic_get(&trim.traffic)
-    trim.quiet, trim.seen = trim.quiet + elapsed if traffic == trim.seen else 0, traffic
-    if trim.quiet < QUIET_TIME:
+    trim.idle_time, trim.seen = trim.idle_time + elapsed if traffic == trim.seen else 0, traffic
+    if trim.idle_time < IDLE_TIME:
         return True
     atomic_set(&trim.watched, False)
     atomic_set(&trim.due, True)
@@ -48,6 +50,7 @@ cdef void trim_buffers(Endpoint* ep) noexcept nogil:
 
 
 cdef void idle_trim_if_due(Endpoint* ep) noexcept nogil:
+    """A transport that could not free everything gets one more try."""
     cdef IdleTrim* trim = &ep.idle_trim
     if not (atomic_get(&trim.due) and atomic_swap(&trim.due, False)
             and trim.traffic == traffic_of(ep)):

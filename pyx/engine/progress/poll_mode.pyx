@@ -1,8 +1,11 @@
-"""Decides when a link may lapse: be left unarmed, because its caller keeps coming straight back.
+"""Decides when a link is in poll mode: left unarmed, because its caller keeps calling.
 
 Arming and disarming take system calls, which cost as much as a small transfer. If the caller stays
-away after all, the peer waits for the worker's next look, so each such wait makes lapses rarer.
+away after all, the peer waits for the progress thread's next tick. Each such wait doubles the
+number of calls that it takes to enter poll mode.
 """
+from pyx.engine.core.locks cimport check_locked
+from pyx.engine.core.types cimport PollMode
 from pyx.includes.atomic cimport atomic_get, atomic_publish, atomic_swap
 from pyx.includes.threads cimport now
 
@@ -16,17 +19,17 @@ cdef extern from * nogil:
     void store_time(double* place, double time)
 
 cdef enum:
-    MIN_BUSY_CALLS = 16
+    MIN_BUSY_CALLS = 16  # calls in quick succession before poll mode begins
     MAX_BACKOFF = 8
-    PAYOFF_TICKS = 8  # a lapse that outlasts so many looks has saved more than its end can cost
+    PAYOFF_TICKS = 8  # poll mode that lasts this many ticks has saved more than its end can cost
 
-cdef const double STRAIGHT_BACK = 30e-6
+cdef const double MAX_CALL_GAP = 30e-6  # seconds between two calls in quick succession
 cdef const double TIME_PER_COALESCED = 2e-6
-cdef const double STILL_BUSY = 200e-6  # a call may work this long before it polls
+cdef const double MAX_POLL_GAP = 200e-6  # a call may work this long before it polls
 
 
-cdef void poll_mode_note_return(Endpoint* ep) noexcept nogil:
-    store_time(&ep.poll_mode.returned_at, now())
+cdef void poll_mode_note_call(Endpoint* ep) noexcept nogil:
+    store_time(&ep.poll_mode.called_at, now())
 
 
 cdef void poll_mode_note_poll(Endpoint* ep) noexcept nogil:
@@ -44,24 +47,25 @@ cdef bint is_in_poll_mode(const Endpoint* ep) noexcept nogil:
 
 
 cdef bint poll_mode_suits(Endpoint* ep, double time) noexcept nogil:
-    """Asked each time that a caller leaves nothing that is urgent."""
-    cdef int needed = MIN_BUSY_CALLS << ep.poll_mode.backoff
-    cdef double back = (ep.poll_mode.returned_at if ep.poll_mode.returned_at > ep.poll_mode.left_at
-                        else time)
-    if back - ep.poll_mode.left_at < STRAIGHT_BACK + ep.poll_mode.coalesced * TIME_PER_COALESCED:
-        ep.poll_mode.busy_calls = min(ep.poll_mode.busy_calls + 1 + ep.poll_mode.coalesced,
-                                      2 * needed)
+    """Whether to enter poll mode. Asked whenever a caller returns with no urgent work left."""
+    check_locked(ep)
+    cdef PollMode* mode = &ep.poll_mode
+    cdef int needed = MIN_BUSY_CALLS << mode.backoff
+    cdef double called_at = mode.called_at if mode.called_at > mode.released_at else time
+    if called_at - mode.released_at < MAX_CALL_GAP + mode.coalesced * TIME_PER_COALESCED:
+        mode.busy_calls = min(mode.busy_calls + 1 + mode.coalesced, 2 * needed)
     else:
-        ep.poll_mode.busy_calls //= 2
-    ep.poll_mode.coalesced = 0
-    store_time(&ep.poll_mode.left_at, time)
-    return ep.poll_mode.busy_calls >= needed
+        mode.busy_calls //= 2
+    mode.coalesced = 0
+    store_time(&mode.released_at, time)
+    return mode.busy_calls >= needed
 
 
-cdef bint poll_mode_goes_on(Endpoint* ep, double time) noexcept nogil:
-    """Whether callers still poll the link. Asked without the endpoint's lock."""
-    cdef double latest = max(load_time(&ep.poll_mode.left_at), load_time(&ep.poll_mode.returned_at))
-    cdef bint recent = time - latest < STILL_BUSY
+cdef bint poll_mode_tick(Endpoint* ep, double time) noexcept nogil:
+    """Whether callers are still polling the link, so that poll mode goes on."""
+    cdef double latest = max(load_time(&ep.poll_mode.released_at),
+                             load_time(&ep.poll_mode.called_at))
+    cdef bint recent = time - latest < MAX_POLL_GAP
     if not ((atomic_swap(&ep.poll_mode.polled, False) and recent)
             or atomic_get(&ep.progress.polling_callers)):
         return False
@@ -69,7 +73,8 @@ cdef bint poll_mode_goes_on(Endpoint* ep, double time) noexcept nogil:
     return True
 
 
-cdef void poll_mode_judge(Endpoint* ep, bint peer_was_waiting) noexcept nogil:
+cdef void poll_mode_adapt(Endpoint* ep, bint peer_was_waiting) noexcept nogil:
+    """Poll mode has ended. Makes it rarer if it was short and kept the peer waiting."""
     cdef bint was_costly = peer_was_waiting and ep.poll_mode.ticks < PAYOFF_TICKS
     ep.poll_mode.backoff = min(max(ep.poll_mode.backoff + (1 if was_costly else -1), 0),
                                MAX_BACKOFF)

@@ -1,7 +1,8 @@
-"""Moves an endpoint forward, and passes that duty between waiting callers and its worker.
+"""Makes one bounded pass of progress on an endpoint, and arranges who makes the next.
 
-At any time a caller polls the link, or the worker does, or the link is armed to wake the worker,
-or it has lapsed and the worker looks at it by the clock, or the endpoint has a runner.
+At any time one of these holds: a caller polls the link; the progress thread does; the blocking
+thread does; the link is armed to wake the progress thread; or it is in poll mode, and the progress
+thread checks on it at each tick.
 """
 from libc.errno cimport ECONNRESET, EHOSTDOWN, EINTR
 from libc.stdint cimport uint64_t
@@ -10,7 +11,9 @@ from pyx.base.errors cimport fail, last_error
 from pyx.engine.core.blocking cimport pass_again, pass_begin, set_progress_mode
 from pyx.engine.core.endpoint cimport DISCONNECT_REASON_MS
 from pyx.engine.core.locks cimport check_locked
-from pyx.engine.core.types cimport AT_STRIPES, INLINE_BUDGET, MAY_WAIT, PROGRESS_BUDGET, Op
+from pyx.engine.core.types cimport (
+    AT_STRIPES, INLINE_BUDGET, MAY_WAIT, PROGRESS_BUDGET, Listener, Op,
+)
 from pyx.engine.core.upcalls cimport endpoint_fail
 from pyx.engine.core.wakeup cimport control_expect, control_notify, progress_wake
 from pyx.engine.initiator.complete cimport complete_ops
@@ -23,7 +26,7 @@ from pyx.engine.progress.blocking_thread cimport blocking_thread_start
 from pyx.engine.progress.idle_trim cimport idle_trim_note_traffic
 from pyx.engine.progress.poll_mode cimport poll_mode_suits
 from pyx.engine.progress.thread cimport (
-    poll_mode_watch, progress_thread_note_traffic, progress_thread_poll_for,
+    poll_mode_enter, progress_thread_note_traffic, progress_thread_set_events,
 )
 from pyx.engine.target.dispatch cimport receive_frames
 from pyx.engine.target.respond cimport acknowledge, has_fence_to_report, send_responses
@@ -40,15 +43,17 @@ cdef enum:
     MAX_DRAIN_PASSES = 256  # enough for a ring full of the smallest frames
 
 
+# When the link fails
+
 cdef int fail_peer_gone(Endpoint* ep) noexcept nogil:
     """Records that the peer has gone, and why if its daemon says. Returns -ECONNRESET."""
     cdef double limit = now() + <double>DISCONNECT_REASON_MS / 1000
-    cdef const char* or_else = ""
+    cdef const char* hint = ""
     if ep.pipeline.tx_stripes.error == ECONNRESET or ep.pipeline.rx_stripes.error == ECONNRESET:
-        or_else = ", or a firewall has reset one of its streams"
+        hint = ", or a firewall has reset one of its streams"
     if ep.conn.workspace[0] == 0:
         return fail(ECONNRESET, "the peer at %s has closed the connection or died%s",
-                    ep.conn.peer_address, or_else)
+                    ep.conn.peer_address, hint)
     control_notify()  # so that it watches for the socket's end
     while not ep.error and futex_wait(&ep.conn.has_disconnect_reason, 0, limit) == -EINTR:
         pass
@@ -56,10 +61,14 @@ cdef int fail_peer_gone(Endpoint* ep) noexcept nogil:
         return fail(ECONNRESET, "the daemon at %s has closed the connection: %s",
                     ep.conn.peer_address, ep.conn.disconnect_reason)
     return fail(ECONNRESET, "the daemon at %s has closed the connection or died%s",
-                ep.conn.peer_address, or_else)
+                ep.conn.peer_address, hint)
 
 
 cdef bint fail_link(Endpoint* ep, int64_t result) noexcept nogil:
+    """Ends the endpoint because its link has failed, after receiving what a peer that has gone sent
+    first. Returns True, for work done.
+    """
+    check_locked(ep)
     if result == -ECONNRESET:
         mode = set_progress_mode(ep, max(ep.run.mode, MAY_WAIT))  # there is no later chance
         atomic_set(&ep.progress.broken, True)
@@ -74,25 +83,44 @@ cdef bint fail_link(Endpoint* ep, int64_t result) noexcept nogil:
     return True
 
 
-cdef int64_t add_our_frames(Endpoint* ep, int64_t budget) noexcept nogil:
+cdef bint finish_hangup(Endpoint* ep) noexcept nogil:
+    """The control thread has found the peer gone. Its last frames get DRAIN_TIME to arrive."""
+    if atomic_get(&ep.hangup) == EHOSTDOWN:
+        fail(EHOSTDOWN, "the peer at %s has not answered within peer_timeout: it is frozen or cut "
+             "off", ep.conn.peer_address)
+        endpoint_fail(ep, EHOSTDOWN)
+        return True
+    if ep.progress.drain_until == 0:
+        ep.progress.drain_until = now() + DRAIN_TIME
+    cdef bint has_received_all = ep.link.immediate or ep.link.manual_progress
+    cdef int64_t result = -ECONNRESET if has_received_all else receive_frames(ep, PROGRESS_BUDGET)
+    if result < 0 or now() > ep.progress.drain_until:
+        fail_link(ep, result if result < 0 else -ECONNRESET)
+    pass_again(ep)
+    return True
+
+
+# One pass
+
+cdef int64_t add_initiator_frames(Endpoint* ep, int64_t budget) noexcept nogil:
     cdef int64_t credits = send_credit(ep)
     cdef int64_t issued = issue_ops(ep, budget) if credits >= 0 else credits
     return issued if issued < 0 else credits + issued
 
 
 cdef int64_t add_frames(Endpoint* ep, int64_t budget) noexcept nogil:
-    """Answers and our own frames take turns, or a peer that keeps reading would starve us."""
-    cdef int64_t ours = 0
-    if ep.progress.our_turn and tx_is_ready(ep):
-        ep.progress.our_turn = False
-        ours = add_our_frames(ep, budget)
-    cdef int64_t responses = send_responses(ep) if ours >= 0 else ours
+    """Responses and our own frames take turns, or a peer that keeps reading would starve us."""
+    cdef int64_t issued = 0
+    if ep.progress.initiator_first and tx_is_ready(ep):
+        ep.progress.initiator_first = False
+        issued = add_initiator_frames(ep, budget)
+    cdef int64_t responses = send_responses(ep) if issued >= 0 else issued
     if responses < 0:
         return responses
-    ep.progress.our_turn |= responses > 0 and not tx_is_ready(ep)
-    if ours == 0:
-        ours = add_our_frames(ep, budget)
-    return ours if ours < 0 else ours + responses
+    ep.progress.initiator_first |= responses > 0 and not tx_is_ready(ep)
+    if issued == 0:
+        issued = add_initiator_frames(ep, budget)
+    return issued if issued < 0 else issued + responses
 
 
 cdef int64_t progress_tx_once(Endpoint* ep, int64_t budget) noexcept nogil:
@@ -109,6 +137,7 @@ cdef int64_t progress_tx_once(Endpoint* ep, int64_t budget) noexcept nogil:
 
 
 cdef bint progress_tx(Endpoint* ep, int64_t budget) noexcept nogil:
+    """Sends up to about `budget` bytes, and says whether there was any work."""
     cdef int64_t work = 0
     cdef int64_t step = 1
     check_locked(ep)
@@ -124,24 +153,8 @@ cdef bint progress_tx(Endpoint* ep, int64_t budget) noexcept nogil:
     return work > 0
 
 
-cdef bint finish_hangup(Endpoint* ep) noexcept nogil:
-    if atomic_get(&ep.hangup) == EHOSTDOWN:
-        fail(EHOSTDOWN, "the peer at %s has not answered within peer_timeout: it is frozen or cut "
-             "off", ep.conn.peer_address)
-        endpoint_fail(ep, EHOSTDOWN)
-        return True
-    if ep.progress.drain_until == 0:
-        ep.progress.drain_until = now() + DRAIN_TIME
-    cdef bint has_all = ep.link.immediate or ep.link.manual_progress
-    cdef int64_t result = -ECONNRESET if has_all else receive_frames(ep, PROGRESS_BUDGET)
-    if result < 0 or now() > ep.progress.drain_until:
-        fail_link(ep, result if result < 0 else -ECONNRESET)
-    pass_again(ep)
-    return True
-
-
 cdef inline bint suits_tx_fast(const Endpoint* ep) noexcept nogil:
-    """Nothing but the buffer and an acknowledgement, so that most parts need not be asked."""
+    """Whether all there is to send is the tx buffer and an acknowledgement."""
     cdef const Op* oldest = ep.initiator.in_flight.head
     return likely(ep.ops.queue.head == NULL
                   and ep.target.first_response == NULL and not has_fence_to_report(ep)
@@ -175,7 +188,7 @@ cdef bint endpoint_progress(Endpoint* ep, int64_t budget) noexcept nogil:
 
 
 cdef void drain_rx(Endpoint* ep) noexcept nogil:
-    """Takes in all that has arrived, for a caller that is about to look without waiting."""
+    """Receives all that has arrived, for a caller that is about to check without waiting."""
     cdef uint64_t goal = ep.rx.received + unread_bytes(ep)
     for _ in range(MAX_DRAIN_PASSES):
         if (not endpoint_progress(ep, INLINE_BUDGET if ep.link.immediate else PROGRESS_BUDGET)
@@ -183,41 +196,42 @@ cdef void drain_rx(Endpoint* ep) noexcept nogil:
             break
 
 
-cdef void drain_and_release(Endpoint* ep) noexcept nogil:
-    drain_rx(ep)
-    release_progress(ep)
-
+# Who makes the next pass
 
 cdef bint arm(Endpoint* ep, unsigned wake) noexcept nogil:
+    """Asks the link to signal the `wake` events. True means that one is there already."""
     cdef pollfd wait
     if likely(wake == ep.progress.armed and not (wake and ep.link.manual_progress)):
         return False
     atomic_publish(&ep.progress.armed, wake)
-    cdef bint already = ep.link.transport.arm(ep.link.handle, wake, &wait) != 0
-    if progress_thread_poll_for(ep, wait.events):
-        return already
+    cdef bint is_ready = ep.link.transport.arm(ep.link.handle, wake, &wait) != 0
+    if progress_thread_set_events(ep, wait.events):
+        return is_ready
     atomic_publish(&ep.progress.armed, 0)
-    return True  # so that the worker polls it, and tries again
+    return True  # so that the progress thread polls it, and tries again
 
 
 cdef void disarm(Endpoint* ep) noexcept nogil:
+    check_locked(ep)
     if ep.link.handle != NULL:
         arm(ep, 0)
 
 
-cdef bint is_awaited(const Endpoint* ep) noexcept nogil:
-    return (atomic_get(&ep.waitq.sleepers) or ep.watch.strict_watchers or ep.mailbox.receives.head
-            != NULL or (ep.conn.listener != NULL
-                        and (atomic_get(&ep.conn.listener.window_waiters)
-                             or atomic_get_pointer(&ep.conn.listener.waitq.watchers))))
+cdef bint has_waiter(const Endpoint* ep) noexcept nogil:
+    cdef Listener* listener = ep.conn.listener
+    return (atomic_get(&ep.waitq.sleepers) or ep.watch.strict_watchers
+            or ep.mailbox.receives.head != NULL
+            or (listener != NULL and (atomic_get(&listener.window_waiters)
+                                      or atomic_get_pointer(&listener.waitq.watchers))))
 
 
 cdef bint is_observed(const Endpoint* ep) noexcept nogil:
-    """Whether a message or a notification must be taken in, or can wait to be asked for."""
-    return ep.waitq.watchers != NULL or is_awaited(ep)
+    """Whether a message or a notification must be received now, rather than when asked for."""
+    return ep.waitq.watchers != NULL or has_waiter(ep)
 
 
 cdef void note_expectation(Endpoint* ep) noexcept nogil:
+    """Tells the control thread whether anything waits for the peer, so that it sends probes."""
     cdef bint expecting = (ep.initiator.in_flight.head != NULL or ep.ops.queue.head != NULL
                            or ep.initiator.peer_fences.head != NULL or ep.mailbox.sends.head != NULL
                            or ep.mailbox.receives.head != NULL or ep.target.peer_lock != NULL
@@ -229,21 +243,24 @@ cdef void note_expectation(Endpoint* ep) noexcept nogil:
 
 
 cdef bint rearm(Endpoint* ep) noexcept nogil:
-    """Arms the link. False means that there is work, and nothing will announce it."""
+    """Arms the link. False means that there is work, and no event will announce it."""
+    check_locked(ep)
     note_expectation(ep)
     idle_trim_note_traffic(ep)
+    if ep.run.more:
+        return False
     # While the stripes are at work, what follows them must stay unread.
-    return not ep.run.more and not arm(ep, (SKIFF_WAKE_INPUT if ep.rx_frame.stage != AT_STRIPES
-                                            else 0) | (SKIFF_WAKE_PASSIVE if is_observed(ep) else 0)
-                                       | (SKIFF_WAKE_ROOM if ep.tx.blocked else 0))
+    return not arm(ep, (SKIFF_WAKE_INPUT if ep.rx_frame.stage != AT_STRIPES else 0)
+                   | (SKIFF_WAKE_PASSIVE if is_observed(ep) else 0)
+                   | (SKIFF_WAKE_ROOM if ep.tx.blocked else 0))
 
 
 cdef bint is_idle(Endpoint* ep) noexcept nogil:
     note_expectation(ep)
-    return not (ep.progress.expecting or ep.run.more or is_awaited(ep)) and tx_is_empty(ep)
+    return not (ep.progress.expecting or ep.run.more or has_waiter(ep)) and tx_is_empty(ep)
 
 
-cdef bint can_wait_for_poster(Endpoint* ep) noexcept nogil:
+cdef bint can_wait_for_next_post(Endpoint* ep) noexcept nogil:
     note_expectation(ep)
     return not (ep.run.more or ep.tx.blocked or ep.ops.queue.head != NULL or is_observed(ep))
 
@@ -257,20 +274,20 @@ cdef inline void release(Endpoint* ep, bint in_batch) noexcept nogil:
         note_expectation(ep)
         return
     ep.poll_mode.wanted = (ep.link.handle != NULL and not ep.link.immediate
-                           and (can_wait_for_poster(ep) if in_batch else is_idle(ep))
-                           and poll_mode_suits(ep, ep.poll_mode.returned_at if in_batch else now()))
+                           and (can_wait_for_next_post(ep) if in_batch else is_idle(ep))
+                           and poll_mode_suits(ep, ep.poll_mode.called_at if in_batch else now()))
     if unlikely(ep.link.handle == NULL or atomic_get(&ep.wakeup.listed)):
         note_expectation(ep)
         return
     if likely(ep.poll_mode.wanted):
         ep.poll_mode.wanted = False
         disarm(ep)
-        poll_mode_watch(ep)
+        poll_mode_enter(ep)
         return
     if rearm(ep):
         return
     if not ep.run.more:
-        # A frame has just come. Taking it costs less than waking the worker.
+        # A frame has just come. Taking it costs less than waking the progress thread.
         disarm(ep)
         endpoint_progress(ep, INLINE_BUDGET)
         if ep.error or (not ep.run.stalls and rearm(ep)):
@@ -279,14 +296,20 @@ cdef inline void release(Endpoint* ep, bint in_batch) noexcept nogil:
 
 
 cdef void release_progress(Endpoint* ep) noexcept nogil:
-    """A caller is leaving: makes sure that someone else looks after the endpoint."""
+    """A caller is about to return, so this makes sure that another thread will make progress."""
     release(ep, False)
 
 
 cdef void release_in_batch(Endpoint* ep) noexcept nogil:
-    """The same amid posted writes. The link may lapse with those under way, since a worker that
-    took their answers would keep the lock from the poster."""
+    """release_progress amid a run of posted writes. Poll mode may begin with them in flight, since
+    a progress thread that took their responses would keep the lock from the caller.
+    """
     release(ep, True)
+
+
+cdef void drain_and_release(Endpoint* ep) noexcept nogil:
+    drain_rx(ep)
+    release_progress(ep)
 
 
 cdef void send_and_release(Endpoint* ep) noexcept nogil:
@@ -303,6 +326,6 @@ cdef public void endpoint_resume(Endpoint* ep, int result) noexcept nogil:
 
 
 cdef void progress_stop(Endpoint* ep) noexcept nogil:
-    """The endpoint has ended, and its progress thread is to retire it."""
+    """The endpoint has ended. Wakes its progress thread to retire it."""
     atomic_set(&ep.progress.expecting, False)
     progress_wake(ep)

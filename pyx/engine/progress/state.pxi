@@ -1,49 +1,50 @@
-# Who makes progress on an endpoint. core/types.pxd includes this file.
+# Who makes progress on an endpoint. core/types.pxd includes this file. An endpoint's fields are
+# under its lock, unless they say otherwise.
 
 cdef struct ProgressThread:
     EpollSet epoll_set
     RunQueue queue
     bint may_spin
-    Endpoint* listed
+    Endpoint* listed  # those that it is polling
     Endpoint* in_poll_mode  # under the queue's lock
-    double looked_at
+    double ticked_at  # when it last checked those
 
 cdef struct Progress:
     ProgressThread* thread
-    Endpoint* next_listed  # on that thread's own list
+    Endpoint* next_listed  # in that thread's `listed`, which only it touches
     int polling_callers  # atomic
     bint has_blocking_thread
-    unsigned armed  # atomic
+    unsigned armed  # the SKIFF_WAKE_* events asked of the link; atomic
     int link_descriptor
-    uint32_t polled_events
-    int unpolled_passes  # that took something in since those became none
+    uint32_t polled_events  # the descriptor's epoll events
+    int unpolled_passes  # passes that have received something since those became 0
     double spin_time
-    double active_at
-    double drain_until
-    bint broken  # the link has, and the last frames are being taken in; atomic
-    bint our_turn  # the initiator sends before the target
+    double active_at  # when its progress thread last found work
+    double drain_until  # when to stop waiting for a departed peer's last frames
+    bint broken  # the link has failed, and its last frames are being received; atomic
+    bint initiator_first  # our own frames go before responses in the next pass
     int expecting  # something waits for the peer now; atomic
 
-# See lapse.pyx.
+# See poll_mode.pyx.
 cdef struct PollMode:
-    double left_at
-    double returned_at
-    int busy_calls
-    int coalesced  # since `left_at`. They are calls too, but too short to read the clock in
-    int backoff
-    int ticks  # the worker's, that have found this lapse going on
-    bint wanted  # as soon as the worker lets go
-    int polled  # by a caller, since the worker last looked
-    int watched  # on its worker's list of lapsed endpoints
-    int ended  # the worker has taken over, and has yet to judge
+    double released_at  # when the last caller returned; atomic
+    double called_at  # when the last post began; atomic
+    int busy_calls  # recent calls in quick succession
+    int coalesced  # writes since `released_at`, whose calls are too short to read the clock
+    int backoff  # entering poll mode takes MIN_BUSY_CALLS << backoff calls
+    int ticks  # how long this spell of poll mode has lasted; the progress thread's alone
+    bint wanted  # enter it as soon as the progress thread stops polling
+    int polled  # a caller has polled since the last tick; atomic
+    int watched  # it is in its progress thread's `in_poll_mode`; atomic
+    int ended  # the progress thread has taken over, and has yet to call poll_mode_adapt
     Endpoint* next
 
-# See rest.pyx. The counts are of bytes that have passed either way.
+# See idle_trim.pyx. The counts are of bytes that have passed either way.
 cdef struct IdleTrim:
     uint64_t trimmed_at
     bint retrying
-    uint64_t traffic  # these three are atomic
-    int watched
-    int due
-    uint64_t seen  # these two are the control thread's
-    double quiet
+    uint64_t traffic  # atomic
+    int watched  # the control thread is timing it; atomic
+    int due  # the progress thread should trim it; atomic
+    uint64_t seen  # `traffic` at the last tick; the control thread's alone
+    double idle_time  # the control thread's alone

@@ -1,7 +1,7 @@
-"""The background threads that move endpoints forward while no caller does.
+"""The progress threads, which make progress on endpoints that no caller is polling.
 
-A worker polls the endpoints on its list. One that stays idle is armed and leaves the list, and a
-worker with an empty list sleeps.
+Each thread polls the endpoints on its list. One that stays idle is armed and leaves the list, and a
+thread with an empty list sleeps in epoll_wait.
 """
 from libc.math cimport INFINITY
 
@@ -13,7 +13,7 @@ from pyx.base.settings.store cimport setting_number
 from pyx.base.spin cimport Spinner, spinner_avoid, spinner_may_move, spinner_pause, spinner_reset
 from pyx.base.system cimport core_count
 from pyx.engine.core.locks cimport (
-    check_control_locked, endpoint_lock_soon, endpoint_try_lock, endpoint_unlock,
+    check_control_locked, check_locked, endpoint_lock_soon, endpoint_try_lock, endpoint_unlock,
 )
 from pyx.engine.core.references cimport endpoint_drop, endpoint_hold
 from pyx.engine.core.types cimport PROGRESS_BUDGET, ProgressThread
@@ -23,7 +23,7 @@ from pyx.engine.core.wakeup cimport (
 )
 from pyx.engine.progress.blocking_thread cimport blocking_thread_start
 from pyx.engine.progress.idle_trim cimport idle_trim_if_due, trim_buffers
-from pyx.engine.progress.poll_mode cimport POLL_MODE_TICK_MS, poll_mode_goes_on, poll_mode_judge
+from pyx.engine.progress.poll_mode cimport POLL_MODE_TICK_MS, poll_mode_adapt, poll_mode_tick
 from pyx.engine.progress.progress cimport disarm, endpoint_progress, rearm
 from pyx.includes.atomic cimport (
     atomic_get, atomic_get_pointer, atomic_set, atomic_set_pointer, atomic_swap,
@@ -40,10 +40,16 @@ cdef enum:
     MAX_AUTOMATIC_THREADS = 8
     CORES_PER_THREAD = 4
     MAX_EVENTS = 64
-    EPOLL_REMOVE_THRESHOLD = 32
+    EPOLL_REMOVE_THRESHOLD = 32  # see progress_thread_note_traffic
 
-# How long the listed endpoints may keep a worker from looking at the others.
+# How long a thread may poll its listed endpoints before it checks for the others' events.
 cdef const double EPOLL_INTERVAL = 20e-6
+
+# What came of polling an endpoint.
+cdef enum Outcome:
+    UNLIST
+    IDLE
+    WORKED
 
 cdef struct Pool:
     int size
@@ -54,28 +60,29 @@ cdef struct Pool:
 cdef Pool pool
 
 
-cdef void enlist(ProgressThread* thread, Endpoint* ep, double time) noexcept nogil:
+cdef void add_to_list(ProgressThread* thread, Endpoint* ep, double time) noexcept nogil:
     ep.progress.active_at = time
     ep.progress.next_listed = thread.listed
     thread.listed = ep
 
 
-cdef void check_poll_mode(ProgressThread* thread, double time) noexcept nogil:
+cdef void tick_poll_mode(ProgressThread* thread, double time) noexcept nogil:
+    """Takes over each endpoint in poll mode whose callers have stopped polling."""
     cdef Endpoint** link = &thread.in_poll_mode
     cdef Endpoint* ep
-    thread.looked_at = time
+    thread.ticked_at = time
     pthread_mutex_lock(&thread.queue.lock)
     while link[0] != NULL:
         ep = link[0]
-        if poll_mode_goes_on(ep, time):
+        if poll_mode_tick(ep, time):
             link = &ep.poll_mode.next
             continue
         link[0] = ep.poll_mode.next
-        # In this order, since a caller disarms first and then asks to be watched.
+        # In this order, since a caller disarms first and then calls poll_mode_enter.
         atomic_set(&ep.poll_mode.watched, False)
         if not atomic_get(&ep.progress.armed) and run_queue_claim(ep):
             atomic_set(&ep.poll_mode.ended, True)
-            enlist(thread, ep, time)
+            add_to_list(thread, ep, time)
         else:
             pthread_mutex_unlock(&thread.queue.lock)
             endpoint_drop(ep)
@@ -84,6 +91,7 @@ cdef void check_poll_mode(ProgressThread* thread, double time) noexcept nogil:
 
 
 cdef void take_events(ProgressThread* thread) noexcept nogil:
+    """Lists the endpoints that have events or were woken. It sleeps if there is nothing to poll."""
     cdef epoll_event events[MAX_EVENTS]
     cdef Endpoint* ep
     pthread_mutex_lock(&thread.queue.lock)
@@ -91,77 +99,72 @@ cdef void take_events(ProgressThread* thread) noexcept nogil:
     cdef int timeout = POLL_MODE_TICK_MS if thread.in_poll_mode != NULL else -1
     thread.queue.sleeping = sleeping
     pthread_mutex_unlock(&thread.queue.lock)
-    cdef int count = epoll_wait(thread.epoll_set.epoll, events, MAX_EVENTS, timeout if sleeping
-                                else 0)
+    cdef int count = epoll_wait(thread.epoll_set.epoll, events, MAX_EVENTS,
+                                timeout if sleeping else 0)
     cdef double time = now()
     cdef int at
     for at in range(count):
         ep = <Endpoint*>events[at].data.ptr
         if ep != NULL and run_queue_claim(ep):
-            # A stream also wakes us for a probe, which is no reason to spin.
-            enlist(thread, endpoint_hold(ep), time if ep.link.immediate or ep.link.manual_progress
-                   else 0)
+            # A socket also wakes us for a probe, which is no reason to spin.
+            add_to_list(thread, endpoint_hold(ep),
+                        time if ep.link.immediate or ep.link.manual_progress else 0)
     pthread_mutex_lock(&thread.queue.lock)
     thread.queue.sleeping = False
     ep = thread.queue.woken
     atomic_set_pointer(&thread.queue.woken, NULL)
     pthread_mutex_unlock(&thread.queue.lock)
     while ep != NULL:
-        enlist(thread, ep, time)
+        add_to_list(thread, ep, time)
         ep = ep.wakeup.next_woken
-    if timeout > 0 and time - thread.looked_at >= POLL_MODE_TICK_MS * 1e-3:
-        check_poll_mode(thread, time)
-
-
-cdef enum Outcome:
-    LEAVES
-    IDLES
-    WORKED
+    if timeout > 0 and time - thread.ticked_at >= POLL_MODE_TICK_MS * 1e-3:
+        tick_poll_mode(thread, time)
 
 
 cdef Outcome poll_endpoint(Endpoint* ep, double time) noexcept nogil:
     if unlikely(ep.progress.polling_callers or ep.progress.has_blocking_thread
                 or ep.link.handle == NULL):
-        return LEAVES
+        return UNLIST
     disarm(ep)
     if unlikely(ep.poll_mode.wanted):
-        # Or this thread would keep taking the messages that its busy caller is about to ask for.
+        # Otherwise this thread keeps taking the messages that a busy caller is about to ask for.
         ep.poll_mode.wanted = False
-        poll_mode_watch(ep)
-        return LEAVES
+        poll_mode_enter(ep)
+        return UNLIST
     cdef bint worked = endpoint_progress(ep, PROGRESS_BUDGET)
     if unlikely(ep.poll_mode.ended):
         ep.poll_mode.ended = False
-        poll_mode_judge(ep, worked)
+        poll_mode_adapt(ep, worked)
     if unlikely(ep.run.stalls):
         blocking_thread_start(ep)
-        return WORKED if ep.error else LEAVES
+        return WORKED if ep.error else UNLIST
     if worked:
         ep.progress.active_at = now()
         return WORKED
     idle_trim_if_due(ep)
     if ((ep.progress.thread.may_spin and time - ep.progress.active_at < ep.progress.spin_time)
             or not rearm(ep)):
-        return IDLES
+        return IDLE
     trim_buffers(ep)
-    return LEAVES
+    return UNLIST
 
 
-cdef Outcome visit(Endpoint* ep, double time) noexcept nogil:
+cdef Outcome try_poll(Endpoint* ep, double time) noexcept nogil:
+    """Polls the endpoint if its lock can be had, and retires it if it has ended."""
     if unlikely(not endpoint_try_lock(ep)):
         if ep.progress.thread.may_spin and not atomic_get(&ep.progress.polling_callers):
-            return IDLES
-        if not endpoint_lock_soon(ep):  # to leave it to its driver, or to stop spinning
-            return IDLES
+            return IDLE
+        if not endpoint_lock_soon(ep):  # to leave it to a polling caller, or to stop spinning
+            return IDLE
     cdef bint ended = ep.error
     cdef bint woken = ep.progress.armed != 0
-    cdef Outcome outcome = LEAVES if ended else poll_endpoint(ep, time)
+    cdef Outcome outcome = UNLIST if ended else poll_endpoint(ep, time)
     cdef int waker_core = -1
-    if unlikely(woken) and outcome != LEAVES and ep.link.transport.waker_core != NULL:
+    if unlikely(woken) and outcome != UNLIST and ep.link.transport.waker_core != NULL:
         waker_core = ep.link.transport.waker_core(ep.link.handle)
-    if unlikely(outcome == LEAVES):
+    if unlikely(outcome == UNLIST):
         run_queue_release(ep)
-        # The control thread's kick does nothing while the endpoint is listed.
+        # The control thread's wake-up does nothing while the endpoint is listed.
         if not ended and atomic_get(&ep.hangup) and run_queue_claim(ep):
             endpoint_progress(ep, PROGRESS_BUDGET)
             outcome = WORKED
@@ -173,15 +176,15 @@ cdef Outcome visit(Endpoint* ep, double time) noexcept nogil:
     return outcome
 
 
-cdef bint visit_all(ProgressThread* thread, double time) noexcept nogil:
+cdef bint poll_listed(ProgressThread* thread, double time) noexcept nogil:
     cdef Endpoint** link = &thread.listed
     cdef Endpoint* ep
     cdef Outcome outcome
     cdef bint worked = False
     while link[0] != NULL:
         ep = link[0]
-        outcome = visit(ep, time)
-        if unlikely(outcome == LEAVES):
+        outcome = try_poll(ep, time)
+        if unlikely(outcome == UNLIST):
             link[0] = ep.progress.next_listed
             endpoint_drop(ep)
         else:
@@ -203,7 +206,7 @@ cdef void* run_forever(void* argument) noexcept nogil:
         if waking or time - polled_at > EPOLL_INTERVAL or atomic_get_pointer(&thread.queue.woken):
             take_events(thread)
             time = polled_at = now()
-        if visit_all(thread, time) or waking:
+        if poll_listed(thread, time) or waking:
             time = now()
             spinner_reset(&spinner, INFINITY, time)
             thread.may_spin = True
@@ -213,7 +216,10 @@ cdef void* run_forever(void* argument) noexcept nogil:
     return argument
 
 
-cdef int start_next(int wanted_threads) noexcept nogil:
+cdef int progress_thread_prepare(const skiff_settings* settings) noexcept nogil:
+    """Starts the next endpoint's thread, so that the next progress_thread_assign cannot fail."""
+    check_control_locked()
+    cdef int wanted_threads = <int>setting_number(settings, "progress_threads")
     if pool.size == 0:
         pool.size = min(wanted_threads or min(core_count() // CORES_PER_THREAD,
                                               <int>MAX_AUTOMATIC_THREADS), <int>MAX_THREADS) or 1
@@ -229,32 +235,28 @@ cdef int start_next(int wanted_threads) noexcept nogil:
     return 0
 
 
-cdef int progress_thread_prepare(const skiff_settings* settings) noexcept nogil:
-    """After this the next progress_thread_assign cannot fail."""
-    check_control_locked()
-    return start_next(<int>setting_number(settings, "progress_threads"))
-
-
 cdef int progress_thread_assign(Endpoint* ep, const skiff_settings* settings) noexcept nogil:
     cdef int result = progress_thread_prepare(settings)
     if result == 0:
         ep.progress.thread = &pool.threads[pool.assigned % pool.size]
-        ep.progress.link_descriptor, ep.progress.spin_time = -1, setting_number(settings,
-                                                                                "spin_time")
+        ep.progress.link_descriptor = -1
+        ep.progress.spin_time = setting_number(settings, "spin_time")
         run_queue_join(&ep.progress.thread.queue, ep)
         pool.assigned += 1
     return result
 
 
 cdef int progress_thread_adopt(Endpoint* ep) noexcept nogil:
+    """Adds the descriptor of a link that has just opened to the thread's epoll set."""
+    check_locked(ep)
     cdef pollfd wait
     ep.link.transport.arm(ep.link.handle, 0, &wait)
     ep.progress.link_descriptor, ep.progress.polled_events = wait.fd, wait.events
     return epoll_set_add(&ep.progress.thread.epoll_set, wait.fd, wait.events | EPOLLET, ep)
 
 
-cdef bint progress_thread_poll_for(Endpoint* ep, uint32_t events) noexcept nogil:
-    """False if the system is short of memory."""
+cdef bint progress_thread_set_events(Endpoint* ep, uint32_t events) noexcept nogil:
+    """Sets the epoll events of the link's descriptor. False if the system is short of memory."""
     cdef EpollSet* epoll_set = &ep.progress.thread.epoll_set
     if events == ep.progress.polled_events:
         return True
@@ -267,7 +269,9 @@ cdef bint progress_thread_poll_for(Endpoint* ep, uint32_t events) noexcept nogil
 
 
 cdef void progress_thread_note_traffic(Endpoint* ep) noexcept nogil:
-    """A socket in an epoll set slows each packet for it, even when no event is asked for."""
+    """Removes a busy, unarmed link from the epoll set, since being in one slows each packet even
+    when no event is asked for.
+    """
     if unlikely(ep.progress.unpolled_passes < EPOLL_REMOVE_THRESHOLD
                 and ep.progress.polled_events == 0):
         ep.progress.unpolled_passes += 1
@@ -276,10 +280,14 @@ cdef void progress_thread_note_traffic(Endpoint* ep) noexcept nogil:
 
 
 cdef void progress_thread_forget(Endpoint* ep) noexcept nogil:
+    """Removes the link's descriptor from the epoll set."""
+    check_locked(ep)
     epoll_set_remove(&ep.progress.thread.epoll_set, ep.progress.link_descriptor)
 
 
-cdef void poll_mode_watch(Endpoint* ep) noexcept nogil:
+cdef void poll_mode_enter(Endpoint* ep) noexcept nogil:
+    """Puts an unarmed endpoint on the list that its progress thread checks at each tick."""
+    check_locked(ep)
     cdef ProgressThread* thread = ep.progress.thread
     if atomic_swap(&ep.poll_mode.watched, True):
         return

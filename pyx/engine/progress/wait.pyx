@@ -1,10 +1,10 @@
-"""How a caller waits: it polls the link itself for a while, and then sleeps on the bell."""
+"""How a caller waits: it polls the link itself for a while, and then sleeps on the wait queue."""
 from libc.errno cimport ETIMEDOUT
 
 from pyx.base.errors cimport fail_wait
 from pyx.base.spin cimport Spinner, spinner_pause, spinner_reset
 from pyx.engine.core.blocking cimport set_progress_mode
-from pyx.engine.core.locks cimport endpoint_lock, endpoint_try_lock, endpoint_unlock
+from pyx.engine.core.locks cimport check_locked, endpoint_lock, endpoint_try_lock, endpoint_unlock
 from pyx.engine.core.types cimport MAY_WAIT, NEEDS_BLOCKING, NON_BLOCKING, PROGRESS_BUDGET
 from pyx.engine.core.waitqueue cimport waitq_prepare, waitq_sleep
 from pyx.engine.core.wakeup cimport request_probe
@@ -17,8 +17,10 @@ from pyx.includes.threads cimport now
 
 
 cdef bint poll_until(Endpoint* ep, Condition ready, void* subject, double deadline) noexcept nogil:
-    """Polls until the condition holds, the deadline comes, or the link stays idle. The caller
-    settles afterwards."""
+    """Polls until the condition holds, the deadline comes, or the link stays idle. The caller must
+    call release_progress afterwards.
+    """
+    check_locked(ep)
     cdef Spinner spinner
     cdef double time = now()
     cdef bint worked
@@ -68,7 +70,10 @@ cdef int sleep_once(Endpoint* ep, Condition ready, void* subject, double deadlin
 
 
 cdef int wait_until(Endpoint* ep, Condition ready, void* subject, double deadline) noexcept nogil:
-    """The condition must come to hold when the endpoint ends, and may be asked again once true."""
+    """Polls and then sleeps until the condition holds. That must happen when the endpoint ends, and
+    the condition may be tested again once it is true.
+    """
+    check_locked(ep)
     cdef int result = 0
     cdef bint satisfied = ready(ep, subject) or poll_until(ep, ready, subject, deadline)
     while unlikely(not satisfied) and result == 0:

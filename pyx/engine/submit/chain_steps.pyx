@@ -1,4 +1,4 @@
-"""Turns a chain into ops: one for each step if it is posted, and one that installs it if not."""
+"""Turns a chain into ops: one per step if it is posted, or one that installs it at the peer."""
 from libc.errno cimport EINVAL, ENXIO
 from libc.stdlib cimport malloc
 from libc.string cimport memcpy
@@ -7,6 +7,7 @@ from pyx.base.errors cimport fail, fail_memory
 from pyx.engine.core.counters cimport count_op
 from pyx.engine.core.endpoint cimport endpoint_error
 from pyx.engine.core.frame_codec cimport header_ext_write, layout_write, request_frame
+from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.op cimport op_clone, op_copy_prepared, op_discard, op_push, queue_finish
 from pyx.engine.core.types cimport (
     OP_RUNS_CODE, OP_STEP, Chain, Queue, RemoteWindow, queue_pop, queue_push,
@@ -20,6 +21,8 @@ from pyx.includes.api cimport SKIFF_CHAIN, SKIFF_LAUNCH, SKIFF_NOTIFY, SKIFF_WRI
 
 
 cdef int chain_check_own(Endpoint* ep, const ChainStep* step) noexcept nogil:
+    """Checks the peer's window that a triggered step waits on, or forwards from or to."""
+    check_locked(ep)
     cdef RemoteWindow* window
     cdef int result = endpoint_error(ep) or remote_for(ep, step.own_window, step.spec.own_offset,
                                                        &window)
@@ -50,7 +53,7 @@ cdef int prepare_step(const ChainStep* step, Op* parent, Queue* ops) noexcept no
 
 
 cdef int enqueue_steps(const Chain* chain, Op* parent) noexcept nogil:
-    """All of them or none."""
+    """Queues all of the steps, or none."""
     cdef Queue ops = Queue(NULL, NULL)
     cdef int result = 0
     cdef int at
@@ -65,6 +68,7 @@ cdef int enqueue_steps(const Chain* chain, Op* parent) noexcept nogil:
 
 
 cdef int check_for_trigger(Endpoint* ep, ChainStep* step, int position) noexcept nogil:
+    """Checks that the step can be part of a triggered chain."""
     cdef Op* prepared = &step.prepared
     if position == 0 and step.spec.role != STEP_WAIT:
         return fail(EINVAL, "a chain that is left must start by waiting for a notification")
@@ -79,7 +83,7 @@ cdef int check_for_trigger(Endpoint* ep, ChainStep* step, int position) noexcept
 
 
 cdef size_t step_write(ChainStep* step, char* out, size_t start) noexcept nogil:
-    """Returns where it ends. With `out` NULL it only measures."""
+    """Serialises the step at `start`, and returns its end. With `out` NULL it only measures."""
     cdef const Op* prepared = &step.prepared
     cdef size_t ext = layout_write(prepared.local.layout, out, start + sizeof(StepSpec))
     step.spec.frame = request_frame(prepared)
@@ -93,6 +97,7 @@ cdef size_t step_write(ChainStep* step, char* out, size_t start) noexcept nogil:
 
 
 cdef int chain_install(Chain* chain, Op* op) noexcept nogil:
+    """Makes `op` the request that installs the chain at the peer."""
     cdef Endpoint* ep = chain.endpoint
     cdef size_t size = 0
     cdef int result = 0 if chain.count else fail(EINVAL, "an empty chain cannot be left")
@@ -112,7 +117,8 @@ cdef int chain_install(Chain* chain, Op* op) noexcept nogil:
 
 
 cdef int chain_enqueue(skiff_chain* handle, Op* op) noexcept nogil:
-    """Queues what goes ahead of `op`, which posts the chain or leaves it."""
+    """Queues what must go ahead of `op`, which posts the chain or installs it."""
+    check_locked(op.endpoint)
     cdef Chain* chain = <Chain*>handle
     if chain.endpoint != op.endpoint:
         return fail(EINVAL, "the chain was made for another endpoint")

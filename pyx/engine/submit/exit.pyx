@@ -1,8 +1,8 @@
 """Flushes the endpoints that are still open when the process exits, and reports what is lost.
 
-They stay open, so that threads that are blocked on them do not wake in a dying process.
-The first flush comes before the exit handlers of the libraries that the links need. A later handler
-that posts is followed by another at once, and a last one takes what other threads have posted.
+They stay open, so that threads that are blocked on them do not wake in a dying process. The first
+flush comes before the exit handlers of the libraries that the links need. A later handler that
+posts is followed by another flush, and a last one covers what other threads have posted.
 """
 from libc.errno cimport EBADF, ETIMEDOUT
 from libc.math cimport INFINITY
@@ -49,7 +49,7 @@ cdef struct Flush:
 
 cdef pthread_once_t installed
 cdef pthread_mutex_t lock
-cdef Endpoint* newest  # of those that have been linked. The list holds no reference
+cdef Endpoint* open_endpoints  # newest first; the list holds no references
 cdef bint has_begun
 
 
@@ -63,8 +63,8 @@ cdef unsigned change_state(Endpoint* ep, unsigned added, unsigned removed) noexc
 
 cdef public bint skiff_can_write_stderr() noexcept nogil:
     """A broken pipe would raise SIGPIPE."""
-    cdef pollfd room = pollfd(STDERR_FILENO, POLLOUT, 0)
-    return poll(&room, 1, 0) <= 0 or room.revents == POLLOUT
+    cdef pollfd output = pollfd(STDERR_FILENO, POLLOUT, 0)
+    return poll(&output, 1, 0) <= 0 or output.revents == POLLOUT
 
 
 cdef void report_loss(Endpoint* ep, const char* reason) noexcept nogil:
@@ -79,15 +79,16 @@ cdef public void skiff_report_loss(skiff_endpoint* endpoint, const char* reason)
 
 
 cdef Flush* list_flushes() noexcept nogil:
+    """Makes a Flush for each open endpoint that has not been flushed since its last post."""
     global has_begun
     cdef Flush* first = NULL
     cdef Flush* flush
     pthread_mutex_lock(&lock)
-    cdef Endpoint* ep = newest
+    cdef Endpoint* ep = open_endpoints
     has_begun = True
     while ep != NULL:
         if change_state(ep, EXITING | FLUSHED, 0) & (FLUSHED | GIVEN_UP):
-            ep = ep.submit.older
+            ep = ep.submit.next_open
             continue
         flush = <Flush*>calloc(1, sizeof(Flush))
         if flush == NULL:
@@ -97,13 +98,13 @@ cdef Flush* list_flushes() noexcept nogil:
             flush.next, first = first, flush
         else:
             free(flush)
-        ep = ep.submit.older
+        ep = ep.submit.next_open
     pthread_mutex_unlock(&lock)
     return first
 
 
 cdef bint can_lock(Endpoint* ep) noexcept nogil:
-    """Not if a signal handler is exiting, and the call that it interrupted holds the lock."""
+    """False if a signal handler has called exit while the interrupted call holds the lock."""
     cdef double deadline = now() + CLOSE_GRACE
     while now() < deadline:
         if endpoint_lock_soon(ep):
@@ -112,10 +113,11 @@ cdef bint can_lock(Endpoint* ep) noexcept nogil:
     return False
 
 
-cdef bint goes_on(Flush* flush) noexcept nogil:
+cdef bint advance_flush(Flush* flush) noexcept nogil:
+    """Takes one step, and says whether the flush needs another."""
     cdef Endpoint* ep = flush.endpoint
     if flush.closing.since == 0 and not can_lock(ep):
-        if ep.ops.posted > 1 or ep.initiator.unconfirmed:  # the interrupted call counts as one
+        if ep.ops.posted > 1 or ep.initiator.needs_round_trip:  # the interrupted call counts as one
             report_loss(ep, "the process exited in the middle of a call")
         change_state(ep, GIVEN_UP, 0)
         return False
@@ -129,7 +131,7 @@ cdef bint goes_on(Flush* flush) noexcept nogil:
 
 
 cdef void flush_all() noexcept nogil:
-    """Side by side, so that several frozen peers take no longer than one."""
+    """Flushes them side by side, so that several frozen peers take no longer than one."""
     locks_forget()
     cdef Flush* first = list_flushes()
     cdef Flush** link
@@ -139,7 +141,7 @@ cdef void flush_all() noexcept nogil:
         link = &first
         while link[0] != NULL:
             flush = link[0]
-            if goes_on(flush):
+            if advance_flush(flush):
                 link = &flush.next
                 continue
             link[0] = flush.next
@@ -150,13 +152,13 @@ cdef void flush_all() noexcept nogil:
 
 cdef void report_unseen_failures() noexcept nogil:
     pthread_mutex_lock(&lock)
-    cdef Endpoint* ep = newest
+    cdef Endpoint* ep = open_endpoints
     cdef int error
     while ep != NULL:
         error = atomic_get(&ep.error)
         if atomic_get(&ep.ops.unseen_failures) > 0 and error != EBADF:
             report_loss(ep, &ep.reason[0] if error else <char*>"a posted transfer was refused")
-        ep = ep.submit.older
+        ep = ep.submit.next_open
     pthread_mutex_unlock(&lock)
 
 
@@ -171,12 +173,13 @@ cdef void flush_in_handler() noexcept nogil:
 
 
 cdef at_unload flush_finally() noexcept nogil:
-    """Only now is it sure that no handler will wait for a request that has failed."""
-    if newest != NULL:  # or else a fork may have left the lock taken
+    """Only now is it certain that no exit handler will wait for a request that has failed."""
+    if open_endpoints != NULL:  # or else a fork may have left the lock taken
         skiff_flush_all()
 
 
 cdef void exit_note_post(Endpoint* ep, unsigned kind) noexcept nogil:
+    """Something is being posted during exit, so the endpoint needs another flush."""
     if kind in (SKIFF_RECV, SKIFF_FENCE, SKIFF_FENCE_PEER):
         return
     change_state(ep, 0, FLUSHED)
@@ -186,9 +189,9 @@ cdef void exit_note_post(Endpoint* ep, unsigned kind) noexcept nogil:
 
 
 cdef void after_fork_in_child() noexcept nogil:
-    global newest
+    global open_endpoints
     memset(&lock, 0, sizeof(lock))
-    newest = NULL
+    open_endpoints = NULL
 
 
 cdef void install() noexcept nogil:
@@ -198,22 +201,22 @@ cdef void install() noexcept nogil:
 
 
 cdef void exit_enlist(Endpoint* ep) noexcept nogil:
-    global newest
+    global open_endpoints
     pthread_once(&installed, install)
     pthread_mutex_lock(&lock)
     if has_begun:
         change_state(ep, EXITING, 0)
-    ep.submit.older, ep.submit.link_to_it = newest, &newest
-    if newest != NULL:
-        newest.submit.link_to_it = &ep.submit.older
-    newest = ep
+    ep.submit.next_open, ep.submit.previous_link = open_endpoints, &open_endpoints
+    if open_endpoints != NULL:
+        open_endpoints.submit.previous_link = &ep.submit.next_open
+    open_endpoints = ep
     pthread_mutex_unlock(&lock)
 
 
 cdef void exit_forget(Endpoint* ep) noexcept nogil:
     pthread_mutex_lock(&lock)
-    if ep.submit.link_to_it != NULL:
-        ep.submit.link_to_it[0] = ep.submit.older
-        if ep.submit.older != NULL:
-            ep.submit.older.submit.link_to_it = ep.submit.link_to_it
+    if ep.submit.previous_link != NULL:
+        ep.submit.previous_link[0] = ep.submit.next_open
+        if ep.submit.next_open != NULL:
+            ep.submit.next_open.submit.previous_link = ep.submit.previous_link
     pthread_mutex_unlock(&lock)

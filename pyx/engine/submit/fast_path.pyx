@@ -1,4 +1,8 @@
-"""A copy to or from a mapped window that skips the drafting of a transfer."""
+"""The fast path for small plain reads and writes, which skips preparing and queueing an op.
+
+It copies straight to or from a mapped window, or sends a frame at once, or coalesces a write with
+the one before it. Each way declines whatever is unusual, and post.pyx then takes the general path.
+"""
 from libc.errno cimport EAGAIN, ENOMEM, ESTALE
 from libc.stdint cimport int64_t
 from libc.stdlib cimport malloc
@@ -14,7 +18,8 @@ from pyx.engine.core.types cimport INLINE_BUDGET, REPORT_TO_OWNER, RemoteWindow,
 from pyx.engine.core.validate cimport allows_copy
 from pyx.engine.core.window_table cimport window_table_below
 from pyx.engine.core.wire cimport MAX_OUTSTANDING
-from pyx.engine.initiator.issue cimport issue_inline, issue_track
+from pyx.engine.initiator.frames cimport frame_inline
+from pyx.engine.initiator.issue cimport issue_track
 from pyx.engine.link.rx cimport unread_bytes
 from pyx.engine.link.tx cimport COALESCED_PAYLOAD, tx_flush_buffer, tx_is_ready, tx_reserve
 from pyx.engine.progress.poll_mode cimport poll_mode_note_coalesced
@@ -30,11 +35,11 @@ from pyx.includes.likelihood cimport likely, unlikely
 from pyx.memory.span cimport Span, contiguous
 
 cdef enum:
-    # The post after so many shows the lapse that its poster is still at it.
+    # After this many, an ordinary post shows poll mode that the caller is still busy.
     MAX_COALESCED = 100
 
 
-cdef bint is_bare_copy(const skiff_transfer* transfer) noexcept nogil:
+cdef bint is_plain_copy(const skiff_transfer* transfer) noexcept nogil:
     """A read or a write of contiguous host memory, with nothing more to it than a notification."""
     cdef unsigned allowed = (SKIFF_AWAITED | SKIFF_UNBOUNDED | SKIFF_SILENT
                              | (SKIFF_NOTIFY if transfer.kind == SKIFF_WRITE else 0))
@@ -59,13 +64,13 @@ cdef RemoteWindow* window_for_copy(Endpoint* ep, uint64_t id, unsigned kind, uin
     return window
 
 
-cdef inline bint copy_at_once(Endpoint* ep, uint64_t id, unsigned kind, uint64_t offset,
-                              void* local, uint64_t length) noexcept nogil:
+cdef inline bint copy_mapped(Endpoint* ep, uint64_t id, unsigned kind, uint64_t offset, void* local,
+                             uint64_t length) noexcept nogil:
     if (local == NULL or length > INLINE_BUDGET or not ep.link.immediate
             or ep.initiator.in_flight.head != NULL):
         return False
     cdef const RemoteWindow* window = window_for_copy(ep, id, kind, offset, local, length)
-    # Anything unread might be the window's end.
+    # Anything unread might be the window's deregistration.
     if window == NULL or window.mapped == NULL or unread_bytes(ep) > 0:
         return False
     cdef char* place = window.mapped + (offset - window.info.offset)
@@ -78,11 +83,11 @@ cdef inline bint copy_at_once(Endpoint* ep, uint64_t id, unsigned kind, uint64_t
     return True
 
 
-cdef bint shortcut_takes(Endpoint* ep, const skiff_transfer* transfer) noexcept nogil:
-    """Called with the lock. True means that the transfer has ended well."""
-    return (ep.link.immediate and is_bare_copy(transfer) and not transfer.flags & SKIFF_NOTIFY
-            and copy_at_once(ep, transfer.window, transfer.kind, transfer.offset, transfer.local,
-                             transfer.length))
+cdef bint fast_copy(Endpoint* ep, const skiff_transfer* transfer) noexcept nogil:
+    """Copies to or from a mapped window. True means that the transfer has succeeded."""
+    return (ep.link.immediate and is_plain_copy(transfer) and not transfer.flags & SKIFF_NOTIFY
+            and copy_mapped(ep, transfer.window, transfer.kind, transfer.offset, transfer.local,
+                            transfer.length))
 
 
 cdef public int skiff_try_copy(skiff_endpoint* endpoint, unsigned kind, uint64_t offset,
@@ -90,72 +95,9 @@ cdef public int skiff_try_copy(skiff_endpoint* endpoint, unsigned kind, uint64_t
     cdef Endpoint* ep = <Endpoint*>endpoint
     if ep == NULL or ep.generation != current_generation() or not endpoint_try_lock(ep):
         return -EAGAIN
-    cdef bint copied = copy_at_once(ep, 0, kind, offset, local, length)
+    cdef bint copied = copy_mapped(ep, 0, kind, offset, local, length)
     endpoint_unlock(ep)
     return 0 if copied else -EAGAIN
-
-
-cdef inline RemoteWindow* framed_window(Endpoint* ep,
-                                        const skiff_transfer* transfer) noexcept nogil:
-    """NULL unless frames are the only way to it, and this one may follow the others at once."""
-    if unlikely(not ep.connected or ep.link.immediate or ep.link.manual_progress
-                or ep.link.transport.start != NULL or not is_bare_copy(transfer)
-                or transfer.length > COALESCED_PAYLOAD or ep.initiator.reads_in_flight
-                or ep.initiator.snapshots_asked or ep.target.snapshots_held or not tx_is_ready(ep)
-                or ep.initiator.requests_sent - ep.initiator.requests_confirmed >= MAX_OUTSTANDING):
-        return NULL
-    cdef RemoteWindow* window = window_for_copy(ep, transfer.window, transfer.kind, transfer.offset,
-                                                transfer.local, transfer.length)
-    if unlikely(window == NULL or window.mapped != NULL or window.native or window.info.device):
-        return NULL
-    return window if tx_reserve(ep, 0) else NULL
-
-
-cdef Op* small_frame_send(Endpoint* ep, const skiff_transfer* transfer) noexcept nogil:
-    """Sends first, and makes the op while the frame is on its way. NULL if it has done nothing.
-
-    The op is in flight, with a reference for its owner too.
-    """
-    cdef RemoteWindow* window = framed_window(ep, transfer)
-    cdef Op* op = <Op*>malloc(sizeof(Op)) if window != NULL else NULL
-    if unlikely(op == NULL):
-        return NULL
-    issue_inline(ep, transfer)
-    cdef int64_t sent = tx_flush_buffer(ep)
-    op_prepare(op, ep, transfer)
-    op_adopt(op)
-    op.references, op.report, op.target = 2, REPORT_TO_OWNER, window
-    issue_track(ep, op)
-    op_count_posted(ep)
-    if unlikely(sent < 0):
-        fail_link(ep, sent)
-    return op
-
-
-cdef inline bint waits_to_leave(const Endpoint* ep, const Op* op) noexcept nogil:
-    """Whether it is a small write at the very end of the outflow, where someone will see to it."""
-    return (not op.done and op == ep.initiator.in_flight.tail and op.kind == SKIFF_WRITE
-            and not op.op and not op.local_type and not op.flags & SKIFF_NOTIFY and not op.result
-            and op.local.length <= COALESCED_PAYLOAD and op.coalesced < MAX_COALESCED
-            and op.tx_end == ep.tx.accepted and op.tx_end > ep.tx.flushed)
-
-
-cdef public int skiff_try_join(skiff_request* request,
-                               const skiff_transfer* transfer) noexcept nogil:
-    cdef Op* op = <Op*>request
-    if (op == NULL or transfer == NULL or transfer.size != sizeof(skiff_transfer) or transfer.kind
-            != SKIFF_WRITE or transfer.flags & SKIFF_NOTIFY or op.endpoint.generation
-            != current_generation() or not endpoint_try_lock(op.endpoint)):
-        return -EAGAIN
-    cdef Endpoint* ep = op.endpoint
-    cdef bint coalesced = waits_to_leave(ep, op) and framed_window(ep, transfer) == op.target
-    if coalesced:
-        issue_inline(ep, transfer)
-        op.sequence, op.tx_end = ep.initiator.requests_sent, ep.tx.accepted
-        op.coalesced += 1
-        poll_mode_note_coalesced(ep, op.coalesced)
-    endpoint_unlock(ep)
-    return 0 if coalesced else -EAGAIN
 
 
 cdef int mapped_borrow(skiff_endpoint* endpoint, uint64_t offset, char** place) noexcept nogil:
@@ -179,3 +121,67 @@ cdef int mapped_borrow(skiff_endpoint* endpoint, uint64_t offset, char** place) 
 cdef void mapped_return(skiff_endpoint* endpoint, unsigned kind, uint64_t length) noexcept nogil:
     count_transfer(<Endpoint*>endpoint, kind, False, SKIFF_PATH_MAPPED, length)
     endpoint_unlock(<Endpoint*>endpoint)
+
+
+cdef inline RemoteWindow* window_for_frame(Endpoint* ep,
+                                           const skiff_transfer* transfer) noexcept nogil:
+    """The transfer's window, if frames are the only way to it and this one may be sent at once."""
+    if unlikely(not ep.connected or ep.link.immediate or ep.link.manual_progress
+                or ep.link.transport.start != NULL or not is_plain_copy(transfer)
+                or transfer.length > COALESCED_PAYLOAD or ep.initiator.reads_in_flight
+                or ep.initiator.snapshot_bytes or ep.target.snapshots_held or not tx_is_ready(ep)
+                or ep.initiator.requests_sent - ep.initiator.requests_confirmed >= MAX_OUTSTANDING):
+        return NULL
+    cdef RemoteWindow* window = window_for_copy(ep, transfer.window, transfer.kind, transfer.offset,
+                                                transfer.local, transfer.length)
+    if unlikely(window == NULL or window.mapped != NULL or window.native or window.info.device):
+        return NULL
+    return window if tx_reserve(ep, 0) else NULL
+
+
+cdef Op* fast_send(Endpoint* ep, const skiff_transfer* transfer) noexcept nogil:
+    """Sends the frame first, and makes the op while it travels. NULL if it has done nothing.
+
+    The op is in flight, and has a second reference for the caller.
+    """
+    cdef RemoteWindow* window = window_for_frame(ep, transfer)
+    cdef Op* op = <Op*>malloc(sizeof(Op)) if window != NULL else NULL
+    if unlikely(op == NULL):
+        return NULL
+    frame_inline(ep, transfer)
+    cdef int64_t sent = tx_flush_buffer(ep)
+    op_prepare(op, ep, transfer)
+    op_adopt(op)
+    op.references, op.report, op.target = 2, REPORT_TO_OWNER, window
+    issue_track(ep, op)
+    op_count_posted(ep)
+    if unlikely(sent < 0):
+        fail_link(ep, sent)
+    return op
+
+
+cdef inline bint can_coalesce(const Endpoint* ep, const Op* op) noexcept nogil:
+    """Whether the op is a small write that is still unsent, at the very end of the tx buffer."""
+    return (not op.done and op == ep.initiator.in_flight.tail and op.kind == SKIFF_WRITE
+            and not op.op and not op.local_type and not op.flags & SKIFF_NOTIFY and not op.result
+            and op.local.length <= COALESCED_PAYLOAD and op.coalesced < MAX_COALESCED
+            and op.tx_end == ep.tx.accepted and op.tx_end > ep.tx.flushed)
+
+
+cdef public int skiff_try_join(skiff_request* request,
+                               const skiff_transfer* transfer) noexcept nogil:
+    cdef Op* op = <Op*>request
+    if (op == NULL or transfer == NULL or transfer.size != sizeof(skiff_transfer)
+            or transfer.kind != SKIFF_WRITE or transfer.flags & SKIFF_NOTIFY
+            or op.endpoint.generation != current_generation()
+            or not endpoint_try_lock(op.endpoint)):
+        return -EAGAIN
+    cdef Endpoint* ep = op.endpoint
+    cdef bint coalesced = can_coalesce(ep, op) and window_for_frame(ep, transfer) == op.target
+    if coalesced:
+        frame_inline(ep, transfer)
+        op.sequence, op.tx_end = ep.initiator.requests_sent, ep.tx.accepted
+        op.coalesced += 1
+        poll_mode_note_coalesced(ep, op.coalesced)
+    endpoint_unlock(ep)
+    return 0 if coalesced else -EAGAIN

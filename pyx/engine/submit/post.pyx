@@ -1,10 +1,11 @@
-"""Starts a caller's transfer."""
+"""Posts a caller's transfer: by the fast path if that takes it, or else as a queued op."""
 from libc.errno cimport EAGAIN, EINVAL
 from libc.stdint cimport uint64_t
 
 from pyx.base.errors cimport fail, fail_memory, struct_import
 from pyx.engine.core.counters cimport count_op
 from pyx.engine.core.endpoint cimport endpoint_error
+from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.op cimport op_clone, op_count_posted, op_discard, op_push, op_release
 from pyx.engine.core.references cimport endpoint_hold
 from pyx.engine.core.types cimport (
@@ -16,15 +17,13 @@ from pyx.engine.initiator.messages cimport message_post
 from pyx.engine.initiator.rma_copy cimport rma_copy_step
 from pyx.engine.link.rx cimport unread_bytes
 from pyx.engine.link.tx cimport tx_is_ready
-from pyx.engine.progress.poll_mode cimport (
-    is_in_poll_mode, poll_mode_note_poll, poll_mode_note_return,
-)
+from pyx.engine.progress.poll_mode cimport is_in_poll_mode, poll_mode_note_call, poll_mode_note_poll
 from pyx.engine.progress.progress cimport (
     drain_rx, endpoint_progress, fail_peer_gone, progress_tx, release_in_batch, release_progress,
 )
 from pyx.engine.submit.chain_steps cimport chain_enqueue
 from pyx.engine.submit.exit cimport exit_note_post
-from pyx.engine.submit.fast_path cimport shortcut_takes, small_frame_send
+from pyx.engine.submit.fast_path cimport fast_copy, fast_send
 from pyx.engine.submit.prepare cimport op_prepare, op_select_path
 from pyx.includes.api cimport (
     SKIFF_AWAITED, SKIFF_CHAIN, SKIFF_FENCE, SKIFF_NOTIFY, SKIFF_PATH_FRAMES, SKIFF_RECV,
@@ -34,13 +33,14 @@ from pyx.includes.atomic cimport atomic_get
 from pyx.includes.likelihood cimport likely, unlikely
 
 cdef enum:
-    # A write and its signal leave at once. A longer run is sent in batches, as answers come.
-    EAGER_FLUSHES = 2
-    NATIVE_BATCH = 8192
+    # A write and its signal are sent at once. A longer run goes in batches, as responses come.
+    MAX_EAGER_SENDS = 2
+    OFFLOAD_BATCH = 8192  # bytes
 
 
 cdef int admit(Endpoint* ep, const Op* prepared) noexcept nogil:
-    # Direct access checks nothing itself, so first hear of a closed window or a closed link.
+    """Checks that the endpoint can take another op."""
+    # Direct access checks nothing itself, so first learn of a closed window or a closed link.
     if atomic_get(&ep.hangup) or unread_bytes(ep) > 0:
         drain_rx(ep)
     if ep.ops.posted >= ep.ops.queue_depth and not prepared.flags & SKIFF_UNBOUNDED:
@@ -70,38 +70,38 @@ cdef inline uint64_t confirmed_count(const Endpoint* ep) noexcept nogil:
     return ep.initiator.requests_confirmed + ep.offload.landed
 
 
-cdef int unconfirmed_flushes(const Endpoint* ep) noexcept nogil:
-    """How many posts have been sent by themselves since the peer last answered anything."""
-    return ep.submit.unconfirmed_flushes if ep.submit.confirmed_count == confirmed_count(ep) else 0
+cdef int eager_sends(const Endpoint* ep) noexcept nogil:
+    """How many posts have been sent singly since the peer last confirmed anything."""
+    return ep.submit.eager_sends if ep.submit.confirmed_at_send == confirmed_count(ep) else 0
 
 
-cdef void set_unconfirmed_flushes(Endpoint* ep, int count) noexcept nogil:
-    ep.submit.unconfirmed_flushes, ep.submit.confirmed_count = count, confirmed_count(ep)
+cdef void set_eager_sends(Endpoint* ep, int count) noexcept nogil:
+    ep.submit.eager_sends, ep.submit.confirmed_at_send = count, confirmed_count(ep)
 
 
 cdef void send_batch(Endpoint* ep) noexcept nogil:
-    """On a lapsed link the poster takes the answers too, and its run goes on."""
+    """In poll mode the caller also receives the responses, and its run of posts goes on."""
     poll_mode_note_poll(ep)
     endpoint_progress(ep, INLINE_BUDGET)
     if ep.initiator.requests_confirmed < ep.initiator.requests_sent:
-        set_unconfirmed_flushes(ep, EAGER_FLUSHES)
+        set_eager_sends(ep, MAX_EAGER_SENDS)
 
 
-cdef bint start(Endpoint* ep, Op* op) noexcept nogil:
-    """True for a write amid a run of calls, if nobody at the peer waits to hear of it."""
+cdef bint enqueue_and_send(Endpoint* ep, Op* op) noexcept nogil:
+    """Returns True for a write amid a run of posts, if it does not notify the peer."""
     cdef bint batched = (not ep.link.immediate and op.kind < SKIFF_FENCE
                          and not op.flags & SKIFF_AWAITED)
-    cdef bint quiet = (op.kind == SKIFF_WRITE and not op.flags & SKIFF_NOTIFY
-                       and not ep.link.manual_progress and ep.link.transport.start == NULL)
+    cdef bint can_defer = (op.kind == SKIFF_WRITE and not op.flags & SKIFF_NOTIFY
+                           and not ep.link.manual_progress and ep.link.transport.start == NULL)
     if op.kind == SKIFF_RECV or op.kind == SKIFF_SEND:
         message_post(ep, op)
     else:
         op_push(ep, op)
-    if batched and unconfirmed_flushes(ep) >= EAGER_FLUSHES:
+    if batched and eager_sends(ep) >= MAX_EAGER_SENDS:
         if (issue_ops(ep, INLINE_BUDGET) > 0 and tx_is_ready(ep)
-                and ep.offload.started - ep.offload.submitted < NATIVE_BATCH):
-            return quiet
-        if quiet and is_in_poll_mode(ep):
+                and ep.offload.started - ep.offload.submitted < OFFLOAD_BATCH):
+            return can_defer
+        if can_defer and is_in_poll_mode(ep):
             send_batch(ep)
             return True
     cdef uint64_t requests = ep.initiator.requests_sent
@@ -109,8 +109,8 @@ cdef bint start(Endpoint* ep, Op* op) noexcept nogil:
     progress_tx(ep, INLINE_BUDGET)
     if batched and (ep.initiator.requests_sent != requests
                     or ep.offload.started > max(started, ep.offload.landed)):
-        set_unconfirmed_flushes(ep, unconfirmed_flushes(ep) + 1)
-    return batched and quiet and is_in_poll_mode(ep)
+        set_eager_sends(ep, eager_sends(ep) + 1)
+    return batched and can_defer and is_in_poll_mode(ep)
 
 
 cdef int submit(Endpoint* ep, Op* prepared, skiff_chain* chain, Op** request,
@@ -131,7 +131,7 @@ cdef int submit(Endpoint* ep, Op* prepared, skiff_chain* chain, Op** request,
         return result
     op_count_posted(ep)
     op.references += request != NULL
-    in_batch[0] = start(ep, op)
+    in_batch[0] = enqueue_and_send(ep, op)
     if request == NULL:
         return 0
     if op.done and op.result == 0 and op.kind != SKIFF_RECV:
@@ -145,12 +145,12 @@ cdef int submit(Endpoint* ep, Op* prepared, skiff_chain* chain, Op** request,
 cdef int submit_and_release(Op* prepared, skiff_chain* chain, Op** request) noexcept nogil:
     cdef Endpoint* ep = prepared.endpoint
     if not ep.link.immediate:
-        poll_mode_note_return(ep)
+        poll_mode_note_call(ep)
     cdef bint in_batch = False
     cdef int result = submit(ep, prepared, chain, request, &in_batch)
     if in_batch:
         release_in_batch(ep)
-    # A caller that goes on to wait will drive the link, and then settle.
+    # A caller that goes on to wait will poll the link, and release progress after that.
     elif (request == NULL or request[0] == NULL or request[0].done
           or not prepared.flags & SKIFF_AWAITED):
         release_progress(ep)
@@ -158,14 +158,15 @@ cdef int submit_and_release(Op* prepared, skiff_chain* chain, Op** request) noex
 
 
 cdef int post_prepared(Op* prepared, Op** request) noexcept nogil:
-    """As post, and takes over the draft."""
+    """Like post, for an op that is already prepared. It takes over what that op owns."""
+    check_locked(prepared.endpoint)
     return submit_and_release(prepared, NULL, request)
 
 
 cdef int post(Endpoint* ep, const skiff_transfer* given, unsigned flags, Report report,
               Op** request) noexcept nogil:
-    """Called with the lock. `request` goes with REPORT_TO_OWNER, and is left alone if the transfer
-    has succeeded already."""
+    """`request` goes with REPORT_TO_OWNER, and is not set if the transfer has already succeeded."""
+    check_locked(ep)
     cdef skiff_transfer imported
     cdef const skiff_transfer* transfer = given
     cdef Op prepared
@@ -173,14 +174,14 @@ cdef int post(Endpoint* ep, const skiff_transfer* given, unsigned flags, Report 
         if struct_import(&imported, sizeof(imported), given) < 0:
             return -EINVAL
         transfer = &imported
-    if report == REPORT_TO_OWNER and shortcut_takes(ep, transfer):
+    if report == REPORT_TO_OWNER and fast_copy(ep, transfer):
         return 0
     if unlikely(ep.submit.exit_state):
         exit_note_post(ep, transfer.kind)
     if report == REPORT_TO_OWNER and (flags | transfer.flags) & SKIFF_AWAITED:
-        request[0] = small_frame_send(ep, transfer)
+        request[0] = fast_send(ep, transfer)
         if likely(request[0] != NULL):
-            poll_mode_note_return(ep)
+            poll_mode_note_call(ep)
             endpoint_hold(ep)
             return 0
     cdef int result = op_prepare(&prepared, ep, transfer)

@@ -8,6 +8,7 @@ from libc.string cimport memcpy, memset
 from pyx.base.errors cimport fail, fail_memory, struct_import
 from pyx.engine.core.endpoint cimport endpoint_error
 from pyx.engine.core.frame_codec cimport local_length, request_frame
+from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.types cimport OP_RUNS_CODE, OP_STEP, Invocation, RemoteWindow, WindowInfo
 from pyx.engine.core.validate cimport check_request
 from pyx.engine.core.validate_call cimport (
@@ -15,7 +16,7 @@ from pyx.engine.core.validate_call cimport (
     window_label,
 )
 from pyx.engine.core.wire cimport MAX_MESSAGE_BITS, AllocRequest, Frame
-from pyx.engine.initiator.rma_copy cimport choose_path
+from pyx.engine.initiator.path cimport choose_path
 from pyx.engine.progress.progress cimport drain_rx
 from pyx.engine.window.remote cimport remote_for
 from pyx.fused.kernels.kernel cimport Kernel, kernel_hold
@@ -36,7 +37,8 @@ cdef enum:
                    | SKIFF_AWAITED)
 
 
-cdef int check_form(const skiff_transfer* transfer) noexcept nogil:
+cdef int check_fields(const skiff_transfer* transfer) noexcept nogil:
+    """Checks that the transfer's fields go together."""
     cdef unsigned kind = transfer.kind
     cdef bint is_copy = kind == SKIFF_WRITE or kind == SKIFF_READ
     if not SKIFF_WRITE <= kind <= SKIFF_DEALLOCATE or transfer.flags & ~KNOWN_FLAGS:
@@ -61,8 +63,8 @@ cdef int check_form(const skiff_transfer* transfer) noexcept nogil:
     return 0
 
 
-cdef void take_grid(Invocation* invocation, const skiff_call* call) noexcept nogil:
-    """A count that was left out stays all zeros, until check_call has found the window."""
+cdef void import_grid(Invocation* invocation, const skiff_call* call) noexcept nogil:
+    """A count that was not given stays all zeros, until check_call has found the window."""
     cdef int axis
     cdef bint counted = call.count[0] or call.count[1] or call.count[2]
     cdef bint grouped = call.group[0] or call.group[1] or call.group[2]
@@ -72,7 +74,7 @@ cdef void take_grid(Invocation* invocation, const skiff_call* call) noexcept nog
     invocation.call.grid.shared_bytes = call.shared_bytes
 
 
-cdef int take_call(Op* op, const skiff_call* given) noexcept nogil:
+cdef int import_call(Op* op, const skiff_call* given) noexcept nogil:
     cdef skiff_call call
     cdef unsigned skipped = 0 if op.kind == SKIFF_LAUNCH else 2
     cdef unsigned at
@@ -94,7 +96,7 @@ cdef int take_call(Op* op, const skiff_call* given) noexcept nogil:
             op.invocation.arguments[at] = call.arguments[at].offset
             op.invocation.window_ids[at] = call.arguments[at].window
     if op.kind == SKIFF_LAUNCH:
-        take_grid(op.invocation, &call)
+        import_grid(op.invocation, &call)
         return 0
     op.type = op.kernel.parameters[op.kind == SKIFF_READ].type
     op.local_type = op.kernel.parameters[op.kind != SKIFF_READ].type
@@ -102,6 +104,7 @@ cdef int take_call(Op* op, const skiff_call* given) noexcept nogil:
 
 
 cdef bint put_text(char* out, size_t capacity, const char* text) noexcept nogil:
+    """False if the text does not fit."""
     return snprintf(out, capacity, "%s", text if text != NULL else <const char*>"") < <int>capacity
 
 
@@ -129,6 +132,7 @@ cdef int alloc_request_write(const skiff_allocation* given, char** ext,
 
 
 cdef void size_spans(Op* op, const skiff_transfer* transfer) noexcept nogil:
+    """Sets the local and the remote length, which differ for most kinds."""
     op.local = contiguous(transfer.local, local_length(transfer.length, op.type, op.local_type))
     op.remote = contiguous(NULL, transfer.length)
     if op.kind == SKIFF_REDUCE:
@@ -143,7 +147,8 @@ cdef void size_spans(Op* op, const skiff_transfer* transfer) noexcept nogil:
         op.local.length = 0
 
 
-cdef int locate(Op* op, const skiff_transfer* transfer) noexcept nogil:
+cdef int locate_buffer(Op* op, const skiff_transfer* transfer) noexcept nogil:
+    """Applies the local buffer's layout, and finds which device it is on."""
     cdef Reach reach = Reach(0, op.local.length)
     cdef Address start
     cdef int result = 0
@@ -160,8 +165,9 @@ cdef int locate(Op* op, const skiff_transfer* transfer) noexcept nogil:
 
 
 cdef int op_prepare(Op* op, Endpoint* ep, const skiff_transfer* transfer) noexcept nogil:
+    """Fills in `op` from the transfer. It reads nothing of the endpoint, which may be NULL."""
     memset(op, 0, sizeof(Op))
-    cdef int result = check_form(transfer)
+    cdef int result = check_fields(transfer)
     if result < 0:
         return result
     op.endpoint, op.cookie = ep, transfer.cookie
@@ -170,7 +176,7 @@ cdef int op_prepare(Op* op, Endpoint* ep, const skiff_transfer* transfer) noexce
     op.window_id, op.offset = transfer.window, transfer.offset
     op.operand, op.expected = transfer.operand, transfer.expected
     if transfer.call != NULL:
-        result = take_call(op, transfer.call)
+        result = import_call(op, transfer.call)
     elif op.kind == SKIFF_ALLOCATE:
         result = alloc_request_write(transfer.allocation, &op.ext, &op.ext_size)
     elif op.local_type == op.type:
@@ -180,7 +186,7 @@ cdef int op_prepare(Op* op, Endpoint* ep, const skiff_transfer* transfer) noexce
     size_spans(op, transfer)
     if transfer.remote_layout != NULL:
         result = span_lay_out(&op.remote, transfer.remote_layout)
-    return result or locate(op, transfer)
+    return result or locate_buffer(op, transfer)
 
 
 cdef int check_call(Op* op) noexcept nogil:
@@ -220,7 +226,8 @@ cdef int check_window_starts(Op* op) noexcept nogil:
 
 
 cdef int op_check(Op* op) noexcept nogil:
-    """Finds its windows, as they are now."""
+    """Finds the op's windows as they are now, and checks the op against them."""
+    check_locked(op.endpoint)
     cdef Frame request = request_frame(op)
     if op.kind == SKIFF_FENCE_PEER and request.length > 0:
         request.kind = SKIFF_SIGNAL
@@ -241,7 +248,7 @@ cdef int op_check(Op* op) noexcept nogil:
 
 
 cdef int op_select_path(Op* op) noexcept nogil:
-    """Checks it, picks its path, and notes how far its buffer's stream must get."""
+    """Checks the op, picks its path, and records an event on its buffer's stream."""
     cdef int result = op_check(op)
     if result < 0 or op.kind >= SKIFF_FENCE:
         return result

@@ -1,7 +1,7 @@
-"""skiff.h's ways to run, post, await and cancel a transfer."""
+"""The calls of skiff.h that run, post, wait for and cancel a transfer."""
 from libc.errno cimport EBADF, ECONNRESET, EINTR, EINVAL, EMSGSIZE, ESTALE, ETIMEDOUT
 from libc.stdint cimport int64_t
-from libc.string cimport memset, strerror
+from libc.string cimport memset
 
 from pyx.base.errors cimport fail, fail_wait
 from pyx.base.fork cimport current_generation
@@ -13,10 +13,12 @@ from pyx.engine.core.references cimport endpoint_drop, endpoint_hold
 from pyx.engine.core.types cimport (
     OP_HELD_BACK, OP_RUNS_CODE, OP_STREAM, REPORT_TO_OWNER, REPORT_TO_POLL, Endpoint, Op,
 )
-from pyx.engine.initiator.lock_client cimport lock_explanation
+from pyx.engine.initiator.complete cimport fail_refused
+from pyx.engine.initiator.lock_client cimport lock_wait_reason
 from pyx.engine.progress.wait cimport wait_until
 from pyx.engine.submit.cancel cimport op_cancel, op_fused_progress
 from pyx.engine.submit.post cimport post
+from pyx.engine.target.serve cimport fail_window_closed
 from pyx.includes.api cimport (
     SKIFF_AWAITED, SKIFF_FENCE, SKIFF_FOREVER, SKIFF_READ, SKIFF_RECV, SKIFF_SEND, SKIFF_SIGNAL,
     SKIFF_UNBOUNDED, SKIFF_WRITE, skiff_completion, skiff_endpoint, skiff_request,
@@ -35,18 +37,19 @@ cdef uint64_t length_of(const Op* op) noexcept nogil:
 
 
 cdef int result_of(const Op* op) noexcept nogil:
+    """The op's result. A failure also becomes this thread's last error."""
     cdef int code = -op.result
     if likely(code == 0):
         return 0
     if code == ECANCELED and op.flags & OP_HELD_BACK:
-        return fail(code, "the transfer was cancelled; %s", lock_explanation())
+        return fail(code, "the transfer was cancelled; %s", lock_wait_reason())
     if code == ECANCELED:
         return fail(code, "the transfer was cancelled")
     if code == EMSGSIZE:
         return fail(code, "the next message has %lu bytes, and the buffer only %lu",
                     op.remote.length, op.local.length)
     if code == ESTALE:
-        return fail(code, "the peer closed the window before the transfer had ended")
+        return fail_window_closed()
     if op.reason != NULL:
         return fail(code, "%s", op.reason)
     if code == EBADF:
@@ -55,12 +58,12 @@ cdef int result_of(const Op* op) noexcept nogil:
         return fail(code, "%s; the kernel may have crashed it", op.endpoint.reason)
     if op.endpoint.error:
         return fail(code, "%s", op.endpoint.reason)
-    return fail(code, "the peer refused the transfer: %s", strerror(code))
+    return fail_refused(code)
 
 
-cdef int run(skiff_endpoint* endpoint, const skiff_transfer* transfer, unsigned flags,
-             double timeout, uint64_t* length) noexcept nogil:
-    """Sets `length` only if the transfer did not succeed at once."""
+cdef int run_blocking(skiff_endpoint* endpoint, const skiff_transfer* transfer, unsigned flags,
+                      double timeout, uint64_t* length) noexcept nogil:
+    """Posts and waits, and cancels at the timeout. It sets `length` only if it had to wait."""
     cdef Endpoint* ep = <Endpoint*>endpoint
     cdef Op* op = NULL
     cdef int result = endpoint_enter(ep)
@@ -74,13 +77,13 @@ cdef int run(skiff_endpoint* endpoint, const skiff_transfer* transfer, unsigned 
     result = wait_until(ep, is_done, op, deadline)
     while result == -EINTR and op.kind != SKIFF_RECV and not flags & OP_STREAM:
         result = wait_until(ep, is_done, op, deadline)
-    cdef bint torn = unlikely(not op.done) and op_fused_progress(op) != 0
+    cdef bint is_partial = unlikely(not op.done) and op_fused_progress(op) != 0
     op_cancel(op)
     if op.result != -ECANCELED:
         result = result_of(op)
     elif op.flags & OP_HELD_BACK:
-        fail(-result, "timed out; %s", lock_explanation())
-    elif torn:
+        fail(-result, "timed out; %s", lock_wait_reason())
+    elif is_partial:
         fail(-result, "timed out in a fused write that had started, so it may be partial")
     else:
         fail_wait(result)
@@ -94,7 +97,7 @@ cdef int run(skiff_endpoint* endpoint, const skiff_transfer* transfer, unsigned 
 cdef public int skiff_run(skiff_endpoint* endpoint, const skiff_transfer* transfer,
                           double timeout) noexcept nogil:
     cdef uint64_t length
-    return run(endpoint, transfer, 0, timeout, &length)
+    return run_blocking(endpoint, transfer, 0, timeout, &length)
 
 
 cdef public int skiff_post(skiff_endpoint* endpoint, const skiff_transfer* transfer,
@@ -181,6 +184,19 @@ cdef public int skiff_request_cancel(skiff_request* request) noexcept nogil:
     return result
 
 
+cdef public void skiff_request_mark_awaited(skiff_request* request) noexcept nogil:
+    cdef Op* op = <Op*>request
+    if not atomic_get(&op.done) and endpoint_enter(op.endpoint) == 0:
+        if not op.done:
+            op.flags |= SKIFF_AWAITED
+        endpoint_unlock(op.endpoint)
+
+
+cdef public bint skiff_request_has_failed(const skiff_request* request) noexcept nogil:
+    cdef const Op* op = <const Op*>request
+    return op.result < 0 if atomic_get(&op.done) else op.endpoint.generation != current_generation()
+
+
 cdef public void skiff_request_free(skiff_request* request) noexcept nogil:
     cdef Op* op = <Op*>request
     if unlikely(op == NULL or op.endpoint.generation != current_generation()):
@@ -194,7 +210,7 @@ cdef public void skiff_request_free(skiff_request* request) noexcept nogil:
     endpoint_drop(ep)
 
 
-# Short forms
+# Shorthands for plain transfers
 
 cdef skiff_transfer plain_transfer(unsigned kind, uint64_t offset, const void* local,
                                    uint64_t length) noexcept nogil:
@@ -240,14 +256,15 @@ cdef public int skiff_recv(skiff_endpoint* endpoint, void* data, uint64_t capaci
     cdef skiff_transfer transfer = plain_transfer(SKIFF_RECV, 0, data, capacity)
     if length == NULL:
         return fail(EINVAL, "skiff_recv needs a place for the length")
-    return run(endpoint, &transfer, 0, timeout, length)
+    return run_blocking(endpoint, &transfer, 0, timeout, length)
 
 
-cdef int64_t stream(skiff_endpoint* endpoint, unsigned kind, const void* data, uint64_t length,
-                    double timeout) noexcept nogil:
+cdef int64_t run_stream(skiff_endpoint* endpoint, unsigned kind, const void* data, uint64_t length,
+                        double timeout) noexcept nogil:
     cdef skiff_transfer transfer = plain_transfer(kind, 0, data, length)
     cdef uint64_t moved = 0
-    cdef int result = run(endpoint, &transfer, OP_STREAM, timeout, &moved) if length > 0 else 0
+    cdef int result = run_blocking(endpoint, &transfer, OP_STREAM, timeout,
+                                   &moved) if length > 0 else 0
     if result == 0:
         return length
     return <int64_t>moved if moved > 0 else result
@@ -255,9 +272,9 @@ cdef int64_t stream(skiff_endpoint* endpoint, unsigned kind, const void* data, u
 
 cdef public int64_t skiff_stream_send(skiff_endpoint* endpoint, const void* data, uint64_t length,
                                       double timeout) noexcept nogil:
-    return stream(endpoint, SKIFF_SEND, data, length, timeout)
+    return run_stream(endpoint, SKIFF_SEND, data, length, timeout)
 
 
 cdef public int64_t skiff_stream_recv(skiff_endpoint* endpoint, void* data, uint64_t length,
                                       double timeout) noexcept nogil:
-    return stream(endpoint, SKIFF_RECV, data, length, timeout)
+    return run_stream(endpoint, SKIFF_RECV, data, length, timeout)

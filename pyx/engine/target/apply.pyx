@@ -1,4 +1,4 @@
-"""Runs fused writes, reductions and atomics on host windows, one piece at a time."""
+"""Applies fused writes, reductions and atomics to host windows, one piece at a time."""
 from libc.errno cimport ESTALE
 from libc.stdint cimport uint64_t
 from libc.string cimport memcmp, memcpy
@@ -20,44 +20,90 @@ from pyx.memory.update_lock cimport (
     Claim, Range, claim_start, update_lock_acquire, update_lock_release, update_lock_unless_slow,
 )
 
+# Bytes of a fused write that have arrived.
 cdef struct Piece:
     Endpoint* endpoint
     const char* bytes
     uint64_t length
-    uint64_t to_come
+    uint64_t remaining  # of the write, after these
     Claim* claim
 
 
-cdef int check_rx_frame_cancelled(const void* endpoint) noexcept nogil:
+cdef int check_cancelled(const void* endpoint) noexcept nogil:
     cdef const Endpoint* ep = <const Endpoint*>endpoint
     return -ESTALE if atomic_get(&ep.error) or atomic_get(&ep.rx_frame.window.revoked) else 0
 
 
-cdef int await_kernel(Endpoint* ep, Claim* claim) noexcept nogil:
-    """The runner queues for the memory. If it only polled, launches in a row would starve it."""
+cdef int await_update_lock(Endpoint* ep, Claim* claim) noexcept nogil:
+    """The blocking thread queues for the lock. If it polled, a run of launches would starve it."""
     if not may_block_or_stall(ep) or respond_before_blocking(ep):
         return 0
     blocking_begin(ep)
     seek_backing(ep.rx_frame.window)
     set_range(claim.ranges, ep.rx_frame.window, &ep.rx_frame.target, claim.ranges.written)
-    update_lock_acquire(lock_of(NULL), claim, check_rx_frame_cancelled, ep)
+    update_lock_acquire(lock_of(NULL), claim, check_cancelled, ep)
     cdef int result = blocking_end(ep)
     if result < 0 and claim.held:
-        rx_frame_unlock(claim)
+        unlock_target(claim)
     pass_again(ep)
     return result or claim.held
 
 
-cdef int rx_frame_lock(Endpoint* ep, Claim* claim, Range* range) noexcept nogil:
-    """1, or 0 to be tried again, or the endpoint's error. It may unlock the endpoint meanwhile."""
+cdef int lock_target(Endpoint* ep, Claim* claim, Range* range) noexcept nogil:
+    """Takes the update lock for the request's bytes, and may unlock the endpoint meanwhile. Returns
+    1, or 0 to be tried again, or the endpoint's error.
+    """
     set_range(range, ep.rx_frame.window, &ep.rx_frame.target,
               ep.rx_frame.header.kind != SKIFF_REDUCE)
     claim_start(claim, range, 1, NULL, False)
-    return 1 if likely(update_lock_unless_slow(lock_of(NULL), claim)) else await_kernel(ep, claim)
+    return 1 if likely(update_lock_unless_slow(lock_of(NULL), claim)) else await_update_lock(ep,
+                                                                                             claim)
 
 
-cdef void rx_frame_unlock(Claim* claim) noexcept nogil:
+cdef void unlock_target(Claim* claim) noexcept nogil:
     update_lock_release(lock_of(NULL), claim)
+
+
+cdef void apply_piece(void* context) noexcept nogil:
+    """Also releases the update lock."""
+    cdef Piece* piece = <Piece*>context
+    cdef const RxFrame* rx_frame = &piece.endpoint.rx_frame
+    cdef const Frame* frame = &rx_frame.header
+    cdef Fusion fusion = fusion_of(frame, 0)
+    cdef Span source = contiguous(piece.bytes, piece.length)
+    spans_fuse(NULL, &fusion, &rx_frame.target, rx_frame.position, &source, 0,
+               piece.length // type_size(frame.type))
+    unlock_target(piece.claim)
+
+
+cdef void receive_next(void* context) noexcept nogil:
+    # If the link has failed, the next poll will report that again.
+    cdef Piece* piece = <Piece*>context
+    rx_peek(piece.endpoint, piece.endpoint.rx.available + 1, piece.remaining)
+
+
+cdef int64_t apply_fused_write(Endpoint* ep) noexcept nogil:
+    cdef size_t size = type_size(ep.rx_frame.header.type)
+    cdef uint64_t left = ep.rx_frame.header.length - ep.rx_frame.position
+    cdef int64_t length = rx_peek(ep, size, left)
+    cdef Claim claim
+    cdef Range range
+    cdef int64_t locked = lock_target(ep, &claim, &range) if length > 0 else length
+    if locked <= 0:
+        return locked
+    length -= length % size
+    cdef Piece piece = Piece(ep, ep.rx.bytes, length, left - length, &claim)
+    if ep.link.transport.view != NULL or min(piece.length, piece.remaining) < PIECE:
+        apply_piece(&piece)
+        rx_skip(ep, length)
+        return length
+    # Receiving and applying each use all of a core's memory bandwidth, so use two cores.
+    rx_skip(ep, length)
+    if rx_set_aside(ep):
+        run_both(receive_next, apply_piece, &piece)
+    else:
+        apply_piece(&piece)
+    return length
 
 
 cdef int64_t apply_reduction(Endpoint* ep) noexcept nogil:
@@ -66,60 +112,18 @@ cdef int64_t apply_reduction(Endpoint* ep) noexcept nogil:
     cdef uint64_t length = min(rx_frame.length - rx_frame.position, <uint64_t>PIECE)
     cdef Claim claim
     cdef Range range
-    cdef int locked = rx_frame_lock(ep, &claim, &range)
+    cdef int locked = lock_target(ep, &claim, &range)
     if locked <= 0:
         return locked
     spans_reduce(NULL, frame.op, frame.type, &rx_frame.target, rx_frame.position,
-                 length // type_size(frame.type), &rx_frame.total)
-    rx_frame_unlock(&claim)
-    return length
-
-
-cdef void apply_piece(void* context) noexcept nogil:
-    """Lets go of the update lock."""
-    cdef Piece* arrived = <Piece*>context
-    cdef const RxFrame* rx_frame = &arrived.endpoint.rx_frame
-    cdef const Frame* frame = &rx_frame.header
-    cdef Fusion fusion = fusion_of(frame, 0)
-    cdef Span source = contiguous(arrived.bytes, arrived.length)
-    spans_fuse(NULL, &fusion, &rx_frame.target, rx_frame.position, &source, 0,
-               arrived.length // type_size(frame.type))
-    rx_frame_unlock(arrived.claim)
-
-
-cdef void receive_next(void* context) noexcept nogil:
-    # If the link has failed, the next look at it will say so again.
-    cdef Piece* arrived = <Piece*>context
-    rx_peek(arrived.endpoint, arrived.endpoint.rx.available + 1, arrived.to_come)
-
-
-cdef int64_t apply_arriving(Endpoint* ep) noexcept nogil:
-    cdef size_t size = type_size(ep.rx_frame.header.type)
-    cdef uint64_t left = ep.rx_frame.header.length - ep.rx_frame.position
-    cdef int64_t length = rx_peek(ep, size, left)
-    cdef Claim claim
-    cdef Range range
-    cdef int64_t locked = rx_frame_lock(ep, &claim, &range) if length > 0 else length
-    if locked <= 0:
-        return locked
-    length -= length % size
-    cdef Piece arrived = Piece(ep, ep.rx.bytes, length, left - length, &claim)
-    if ep.link.transport.view != NULL or min(arrived.length, arrived.to_come) < PIECE:
-        apply_piece(&arrived)
-        rx_skip(ep, length)
-        return length
-    # Receiving and applying each take all the memory bandwidth of a core.
-    rx_skip(ep, length)
-    if rx_set_aside(ep):
-        run_both(receive_next, apply_piece, &arrived)
-    else:
-        apply_piece(&arrived)
+                 length // type_size(frame.type), &rx_frame.value)
+    unlock_target(&claim)
     return length
 
 
 cdef void update_element(const Frame* frame, const void* expected, char* element,
                          skiff_scalar* old) noexcept nogil:
-    """With the update lock."""
+    """Carries out an atomic. The caller holds the update lock."""
     memcpy(old, element, frame.length)
     if frame.kind == SKIFF_FETCH_ADD:
         fused_apply(SKIFF_SUM, frame.type, element, frame.length, <const char*>&frame.value, 1,
@@ -132,9 +136,9 @@ cdef int64_t apply_atomic(Endpoint* ep) noexcept nogil:
     cdef RxFrame* rx_frame = &ep.rx_frame
     cdef Claim claim
     cdef Range range
-    cdef int locked = rx_frame_lock(ep, &claim, &range)
+    cdef int locked = lock_target(ep, &claim, &range)
     if locked <= 0:
         return locked
-    update_element(&rx_frame.header, rx_frame.ext, rx_frame.target.base, &rx_frame.total)
-    rx_frame_unlock(&claim)
+    update_element(&rx_frame.header, rx_frame.ext, rx_frame.target.base, &rx_frame.value)
+    unlock_target(&claim)
     return rx_frame.length

@@ -1,4 +1,4 @@
-"""Splits the incoming stream into frames, and hands each to the part that it concerns."""
+"""Splits the incoming stream into frames, and hands each to its handler."""
 from libc.errno cimport ENOBUFS
 from libc.stdint cimport uint64_t
 from libc.stdlib cimport free, malloc
@@ -7,6 +7,7 @@ from libc.string cimport memcpy
 from pyx.base.errors cimport fail, fail_memory
 from pyx.engine.core.blocking cimport pass_again
 from pyx.engine.core.endpoint cimport protocol_error
+from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.op cimport op_fail
 from pyx.engine.core.types cimport (
     AT_BODY, AT_HEADER, AT_HEADER_EXT, AT_STRIPES, AT_TASK, Op, RxFrame,
@@ -61,7 +62,8 @@ cdef size_t header_ext_limit(unsigned kind) noexcept nogil:
     return MAX_ANNOUNCEMENT if kind == FRAME_ANNOUNCE else 0
 
 
-cdef int take_bodiless(Endpoint* ep, unsigned kind) noexcept nogil:
+cdef int handle_control_frame(Endpoint* ep, unsigned kind) noexcept nogil:
+    """A frame that has no payload and is not a request."""
     if kind == FRAME_NOTIFY:
         return handle_notify(ep)
     if kind == FRAME_CREDIT:
@@ -106,45 +108,6 @@ cdef void end_frame(RxFrame* rx_frame) noexcept nogil:
         rx_frame.ext = NULL
 
 
-cdef int64_t step_body(Endpoint* ep) noexcept nogil:
-    cdef RxFrame* rx_frame = &ep.rx_frame
-    cdef unsigned kind = rx_frame.header.kind
-    cdef int64_t moved
-    if kind == FRAME_RESPONSE:
-        moved = response_step(ep)
-    elif kind == FRAME_FRAGMENT:
-        moved = fragment_step(ep)
-    else:
-        moved = serve_step(ep)
-    if moved < 0:
-        return moved
-    rx_frame.position += moved
-    if rx_frame.position < rx_frame.length:
-        return moved
-    cdef int result = serve_end(ep) if is_request(kind) else 0
-    end_frame(rx_frame)
-    return result or moved + 1
-
-
-cdef int64_t step_stripes(Endpoint* ep) noexcept nogil:
-    cdef RxFrame* rx_frame = &ep.rx_frame
-    cdef Op* op = rx_frame.request
-    if not ep.pipeline.rx_stripes.active and op != NULL:
-        return stripes_receive(ep, NULL if op.done else &op.local, NULL) or 1
-    if not ep.pipeline.rx_stripes.active:
-        return stripes_receive(ep, NULL if rx_frame.error else &rx_frame.target, rx_frame.task) or 1
-    cdef int result = stripes_collect(&ep.pipeline.rx_stripes)
-    if result == 0:
-        return 0
-    if op != NULL:
-        op_fail(op, result)
-    else:
-        rx_frame_fail(rx_frame, result)
-    rx_count_striped(ep, rx_frame.length)
-    rx_frame.position, rx_frame.stage = rx_frame.length, AT_BODY
-    return 1
-
-
 cdef int begin_body(Endpoint* ep) noexcept nogil:
     cdef unsigned kind = ep.rx_frame.header.kind
     ep.rx_frame.position = ep.rx_frame.received = 0
@@ -156,19 +119,9 @@ cdef int begin_body(Endpoint* ep) noexcept nogil:
         return response_begin(ep)
     if kind == FRAME_FRAGMENT:
         return fragment_begin(ep)
-    cdef int result = take_bodiless(ep, kind)
+    cdef int result = handle_control_frame(ep, kind)
     end_frame(&ep.rx_frame)
     return result
-
-
-cdef int64_t step_header_ext(Endpoint* ep) noexcept nogil:
-    cdef RxFrame* rx_frame = &ep.rx_frame
-    cdef Span ext = contiguous(rx_frame.ext, rx_frame.header.ext)
-    cdef int64_t moved = rx_into(ep, &ext, rx_frame.position, ext.length - rx_frame.position)
-    if moved <= 0:
-        return moved
-    rx_frame.position += moved
-    return moved if rx_frame.position < ext.length else begin_body(ep) or moved
 
 
 cdef int64_t take_header(Endpoint* ep) noexcept nogil:
@@ -198,7 +151,58 @@ cdef inline int64_t step_header(Endpoint* ep) noexcept nogil:
     return length if likely(length > 0) else take_header(ep)
 
 
+cdef int64_t step_header_ext(Endpoint* ep) noexcept nogil:
+    cdef RxFrame* rx_frame = &ep.rx_frame
+    cdef Span ext = contiguous(rx_frame.ext, rx_frame.header.ext)
+    cdef int64_t moved = rx_into(ep, &ext, rx_frame.position, ext.length - rx_frame.position)
+    if moved <= 0:
+        return moved
+    rx_frame.position += moved
+    return moved if rx_frame.position < ext.length else begin_body(ep) or moved
+
+
+cdef int64_t step_body(Endpoint* ep) noexcept nogil:
+    cdef RxFrame* rx_frame = &ep.rx_frame
+    cdef unsigned kind = rx_frame.header.kind
+    cdef int64_t moved
+    if kind == FRAME_RESPONSE:
+        moved = response_step(ep)
+    elif kind == FRAME_FRAGMENT:
+        moved = fragment_step(ep)
+    else:
+        moved = serve_step(ep)
+    if moved < 0:
+        return moved
+    rx_frame.position += moved
+    if rx_frame.position < rx_frame.length:
+        return moved
+    cdef int result = serve_end(ep) if is_request(kind) else 0
+    end_frame(rx_frame)
+    return result or moved + 1
+
+
+cdef int64_t step_stripes(Endpoint* ep) noexcept nogil:
+    """Starts receiving a striped payload, or collects the result once the stripes have ended."""
+    cdef RxFrame* rx_frame = &ep.rx_frame
+    cdef Op* op = rx_frame.request
+    if not ep.pipeline.rx_stripes.active and op != NULL:
+        return stripes_receive(ep, NULL if op.done else &op.local, NULL) or 1
+    if not ep.pipeline.rx_stripes.active:
+        return stripes_receive(ep, NULL if rx_frame.error else &rx_frame.target, rx_frame.task) or 1
+    cdef int result = stripes_collect(&ep.pipeline.rx_stripes)
+    if result == 0:
+        return 0
+    if op != NULL:
+        op_fail(op, result)
+    else:
+        rx_frame_fail(rx_frame, result)
+    rx_count_striped(ep, rx_frame.length)
+    rx_frame.position, rx_frame.stage = rx_frame.length, AT_BODY
+    return 1
+
+
 cdef int64_t step_frame(Endpoint* ep) noexcept nogil:
+    """Advances the incoming frame by a stage. Returns the work done: 0 if it must wait."""
     cdef int stage = ep.rx_frame.stage
     if likely(stage == AT_HEADER):
         return step_header(ep)
@@ -214,7 +218,8 @@ cdef int64_t step_frame(Endpoint* ep) noexcept nogil:
 
 
 cdef int64_t receive_frames(Endpoint* ep, int64_t budget) noexcept nogil:
-    """Takes in what has arrived, up to about `budget` bytes, and returns a measure of that work."""
+    """Receives and handles up to about `budget` bytes, and returns a measure of that work."""
+    check_locked(ep)
     cdef int64_t work = 0
     cdef int64_t step = 1
     cdef uint64_t last_frame = ep.target.frames_received + budget // FRAME_COST
@@ -239,6 +244,7 @@ cdef int64_t receive_frames(Endpoint* ep, int64_t budget) noexcept nogil:
 
 cdef void rx_frame_clear(Endpoint* ep) noexcept nogil:
     """Frees what a frame that will never end was holding."""
+    check_locked(ep)
     cdef RxFrame* rx_frame = &ep.rx_frame
     if rx_frame.queue != NULL:
         device_queue_put(rx_frame.queue)

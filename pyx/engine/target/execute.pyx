@@ -1,4 +1,4 @@
-"""The runner's part in serving a request: whatever needs a device, a kernel or a long wait."""
+"""Serves a request that needs a device, a kernel or a long wait, on the blocking thread."""
 from libc.stdint cimport uint64_t
 from libc.stdlib cimport malloc
 from libc.string cimport memcmp, memcpy
@@ -7,6 +7,7 @@ from pyx.base.errors cimport fail_memory
 from pyx.base.parallel_copy cimport run_both
 from pyx.engine.core.blocking cimport blocking_begin, blocking_end, may_block_or_stall
 from pyx.engine.core.frame_codec cimport local_length
+from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.types cimport AT_BODY, AT_PIECES, AT_STRIPES, RxFrame, Task
 from pyx.engine.core.upcalls cimport remote_alloc_serve, triggered_install
 from pyx.engine.core.wire cimport FRAME_CHAINED, FRAME_SNAPSHOT, FRAME_STRIPED, Frame, is_request
@@ -35,24 +36,26 @@ from pyx.memory.device_queue cimport (
 )
 from pyx.memory.span cimport Span, contiguous, span_is_disjoint
 
-# A piece that has arrived.
-cdef struct Landing:
+# A piece of a write that has arrived in the bounce buffer.
+cdef struct Piece:
     Endpoint* endpoint
     char* bytes
     uint64_t position
     uint64_t length
 
 
-cdef void put_queue(RxFrame* rx_frame) noexcept nogil:
+cdef void finish_queue(RxFrame* rx_frame) noexcept nogil:
+    """Waits for the work on the device queue, and returns the queue to its pool."""
     if rx_frame.queue != NULL:
         rx_frame_fail(rx_frame, device_queue_finish(rx_frame.queue))
         device_queue_put(rx_frame.queue)
         rx_frame.queue = NULL
 
 
-cdef unsigned next_step(const Endpoint* ep) noexcept nogil:
-    """The kind of the chain's next step, if that has come. This one's work may then stay queued,
-    so a chain waits for its device only once."""
+cdef unsigned next_step_kind(const Endpoint* ep) noexcept nogil:
+    """The kind of a posted chain's next step if its header has arrived, or else 0. This step's work
+    may then stay queued, so that a chain waits for its device only once.
+    """
     cdef Frame following
     if ep.rx.available < sizeof(Frame) or ep.rx_frame.header.flags & SKIFF_NOTIFY:
         return 0
@@ -60,55 +63,55 @@ cdef unsigned next_step(const Endpoint* ep) noexcept nogil:
     return following.kind if is_request(following.kind) and following.flags & FRAME_CHAINED else 0
 
 
-cdef void conclude(RxFrame* rx_frame, bint may_stay_queued) noexcept nogil:
+cdef void finish_or_keep_queue(RxFrame* rx_frame, bint may_stay_queued) noexcept nogil:
     if not (may_stay_queued and not rx_frame.error and rx_frame.queue != NULL
             and rx_frame.queue.busy):
-        put_queue(rx_frame)
+        finish_queue(rx_frame)
 
 
 cdef int take_snapshot(RxFrame* rx_frame, const Task* task) noexcept nogil:
     cdef uint64_t length = task.span.length
-    cdef int64_t kept
+    cdef int64_t produced
     if task.kernel != NULL:
         length = local_length(length, task.fusion.type, task.fusion.source_type)
     rx_frame.snapshot = <char*>malloc(length + 1)
     if rx_frame.snapshot == NULL:
         return fail_memory()
     if task.kernel != NULL:
-        kept = piece_produce(rx_frame.queue, task, 0,
-                             task.span.length // type_size(task.fusion.type), rx_frame.snapshot)
+        produced = piece_produce(rx_frame.queue, task, 0,
+                                 task.span.length // type_size(task.fusion.type), rx_frame.snapshot)
     else:
-        kept = piece_fetch(rx_frame.queue, &task.span, 0, length) or <int64_t>length
+        produced = piece_fetch(rx_frame.queue, &task.span, 0, length) or <int64_t>length
         memcpy(rx_frame.snapshot, bounce_of(rx_frame.queue), length)
-    rx_frame.snapshot_length = max(kept, 0)
-    return <int>min(kept, 0)
+    rx_frame.snapshot_length = max(produced, 0)
+    return <int>min(produced, 0)
 
 
 cdef int run_atomic(RxFrame* rx_frame, const Task* task) noexcept nogil:
-    """One element makes the trip to the host and back, which needs no compiler."""
+    """The element is copied to the host and back, so that no kernel has to be compiled."""
     cdef const Frame* frame = &rx_frame.header
     cdef DeviceQueue* queue = rx_frame.queue
     cdef int result = task_lock(task, queue, True) or piece_fetch(queue, &task.span, 0,
                                                                   frame.length)
     cdef char* element = bounce_of(queue)
     if result == 0:
-        update_element(frame, task.ext, element, &rx_frame.total)
-    if result == 0 and memcmp(element, &rx_frame.total, frame.length) != 0:
+        update_element(frame, task.ext, element, &rx_frame.value)
+    if result == 0 and memcmp(element, &rx_frame.value, frame.length) != 0:
         result = piece_store(queue, &task.span, 0, frame.length)
     return task_unlock(queue) or result
 
 
 cdef int run_reduction(RxFrame* rx_frame, const Task* task) noexcept nogil:
     cdef const Frame* frame = &rx_frame.header
-    reduce_start(frame.op, frame.type, &rx_frame.total)
+    reduce_start(frame.op, frame.type, &rx_frame.value)
     cdef int result = (task_lock(task, rx_frame.queue, False)
                        or spans_reduce(rx_frame.queue, frame.op, frame.type, &task.span, 0,
-                                       frame.length // type_size(frame.type), &rx_frame.total))
+                                       frame.length // type_size(frame.type), &rx_frame.value))
     return task_unlock(rx_frame.queue) or result
 
 
-cdef int operate(Endpoint* ep, Task* task) noexcept nogil:
-    """All of the request but what depends on the link."""
+cdef int run_request(Endpoint* ep, Task* task) noexcept nogil:
+    """Does all of the request that needs nothing from the link."""
     cdef RxFrame* rx_frame = &ep.rx_frame
     cdef const Frame* frame = &rx_frame.header
     if frame.kind == SKIFF_LAUNCH:
@@ -127,22 +130,23 @@ cdef int operate(Endpoint* ep, Task* task) noexcept nogil:
 
 
 cdef int unlock_before_wait(RxFrame* rx_frame, const Task* task) noexcept nogil:
-    """Earlier steps' launches lock their memory while they stay queued. They finish if this step
-    may have to wait for the owner's stream, or for the compiler."""
+    """Earlier steps' launches hold the update lock while they are queued. Finish them if this step
+    may have to wait for a window's stream, or for the compiler.
+    """
     cdef DeviceQueue* queue = rx_frame.queue
     if (queue != NULL and queue.locked != NULL
-            and (task_has_other_stream(task, rx_frame.followed)
+            and (task_has_other_stream(task, rx_frame.awaited_stream)
                  or (task.kernel != NULL and not kernel_is_prepared(task.kernel, queue)))):
         return device_queue_finish(queue)
     return 0
 
 
-cdef int start(Endpoint* ep, Task* task, bint may_stay_queued) noexcept nogil:
+cdef int start_task(Endpoint* ep, Task* task, bint may_stay_queued) noexcept nogil:
     cdef RxFrame* rx_frame = &ep.rx_frame
-    if not rx_frame.unfinished:
-        rx_frame.followed = SKIFF_NO_STREAM
+    if not rx_frame.work_queued:
+        rx_frame.awaited_stream = SKIFF_NO_STREAM
     cdef int result = (unlock_before_wait(rx_frame, task)
-                       or task_await_streams(task, &rx_frame.followed, &ep.error))
+                       or task_await_streams(task, &rx_frame.awaited_stream, &ep.error))
     if result < 0 or rx_frame.header.kind == SKIFF_FENCE:
         return result
     if rx_frame.queue == NULL:
@@ -151,19 +155,21 @@ cdef int start(Endpoint* ep, Task* task, bint may_stay_queued) noexcept nogil:
         result = kernel_prepare(task.kernel, rx_frame.queue)
     if result == 0 and may_stay_queued and rx_frame.header.kind == SKIFF_LAUNCH:
         device_queue_gather(rx_frame.queue)
-    return result or operate(ep, task)
+    return result or run_request(ep, task)
 
 
-cdef int provide_service(Endpoint* ep) noexcept nogil:
+cdef int serve_control_request(Endpoint* ep) noexcept nogil:
+    """Allocates or frees a window for the peer, or installs a triggered chain."""
     cdef RxFrame* rx_frame = &ep.rx_frame
     if rx_frame.header.kind == SKIFF_ALLOCATE or rx_frame.header.kind == SKIFF_DEALLOCATE:
-        return remote_alloc_serve(ep, &rx_frame.header, rx_frame.ext, &rx_frame.total.u64)
+        return remote_alloc_serve(ep, &rx_frame.header, rx_frame.ext, &rx_frame.value.u64)
     if rx_frame.header.kind == SKIFF_LEAVE:
         return triggered_install(ep, &rx_frame.header, &rx_frame.ext)
     return 0
 
 
 cdef int64_t execute_task(Endpoint* ep) noexcept nogil:
+    """The stage AT_TASK. It unlocks the endpoint while it works."""
     cdef RxFrame* rx_frame = &ep.rx_frame
     cdef Task* task = rx_frame.task
     cdef unsigned kind = rx_frame.header.kind
@@ -176,91 +182,92 @@ cdef int64_t execute_task(Endpoint* ep) noexcept nogil:
     cdef bint has_payload = kind == SKIFF_WRITE and rx_frame.length > 0
     cdef bint striped = has_payload and rx_frame.header.flags & FRAME_STRIPED
     cdef bint may_stay_queued = (kind in (SKIFF_WRITE, SKIFF_LAUNCH) and not has_payload
-                                 and next_step(ep) != 0)
+                                 and next_step_kind(ep) != 0)
     cdef bint awaits_payload = has_payload and ep.rx.available < rx_frame.length
     blocking_begin(ep)
     kernel_timer_start(&timer)
     if rx_frame.queue != NULL and (task == NULL or task.device != rx_frame.queue.device):
-        put_queue(rx_frame)
+        finish_queue(rx_frame)
     if task != NULL and not rx_frame.error:
-        rx_frame_fail(rx_frame, start(ep, task, may_stay_queued))
+        rx_frame_fail(rx_frame, start_task(ep, task, may_stay_queued))
     cdef bint in_pieces = has_payload and task != NULL and not (striped or rx_frame.error)
     if not in_pieces:
-        conclude(rx_frame, may_stay_queued)
+        finish_or_keep_queue(rx_frame, may_stay_queued)
     elif awaits_payload and rx_frame.queue.locked != NULL:
         rx_frame_fail(rx_frame, device_queue_finish(rx_frame.queue))
     kernel_timer_stop(&timer)
     if task == NULL and not rx_frame.error:
-        rx_frame_fail(rx_frame, provide_service(ep))
+        rx_frame_fail(rx_frame, serve_control_request(ep))
     rx_frame.stage = AT_PIECES if in_pieces else AT_STRIPES if striped else AT_BODY
     return blocking_end(ep) or 1
 
 
 cdef int64_t bounce_fill(Endpoint* ep) noexcept nogil:
-    """Receives more of the piece that starts at the arrival's position."""
+    """Receives more of the piece that starts at `rx_frame.position` into the bounce buffer."""
     cdef RxFrame* rx_frame = &ep.rx_frame
-    cdef Span room = contiguous(bounce_of(rx_frame.queue),
-                                min(rx_frame.length - rx_frame.position, <uint64_t>BOUNCE_SIZE))
+    cdef Span bounce = contiguous(bounce_of(rx_frame.queue),
+                                  min(rx_frame.length - rx_frame.position, <uint64_t>BOUNCE_SIZE))
     cdef uint64_t before = rx_frame.received
     cdef uint64_t filled = before - rx_frame.position
     cdef int64_t moved = 1
-    while moved > 0 and filled < room.length:
-        moved = rx_into(ep, &room, filled, room.length - filled)
+    while moved > 0 and filled < bounce.length:
+        moved = rx_into(ep, &bounce, filled, bounce.length - filled)
         filled += max(moved, 0)
     rx_frame.received = rx_frame.position + filled
     return <int64_t>(rx_frame.received - before) or min(moved, 0)
 
 
-cdef void land(void* context) noexcept nogil:
-    cdef Landing* landing = <Landing*>context
-    cdef RxFrame* rx_frame = &landing.endpoint.rx_frame
+cdef void apply_piece(void* context) noexcept nogil:
+    cdef Piece* piece = <Piece*>context
+    cdef RxFrame* rx_frame = &piece.endpoint.rx_frame
     cdef KernelTimer timer
     kernel_timer_start(&timer)
     rx_frame_fail(rx_frame, task_check_open(rx_frame.task)
-                  or piece_apply(rx_frame.queue, rx_frame.task, landing.bytes, landing.position,
-                                 landing.length))
+                  or piece_apply(rx_frame.queue, rx_frame.task, piece.bytes, piece.position,
+                                 piece.length))
     kernel_timer_stop(&timer)
 
 
 cdef void receive_next(void* context) noexcept nogil:
-    # If the link has failed, the next look at it will say so again.
-    cdef Endpoint* ep = (<Landing*>context).endpoint
+    # If the link has failed, the next poll will report that again.
+    cdef Endpoint* ep = (<Piece*>context).endpoint
     rx_look_again(ep)
     bounce_fill(ep)
     blocking_begin(ep)
 
 
 cdef int64_t execute_pieces(Endpoint* ep) noexcept nogil:
-    """Receives and applies the next piece of a write."""
+    """The stage AT_PIECES: receives and applies the next piece of a write."""
     cdef RxFrame* rx_frame = &ep.rx_frame
     if not may_block_or_stall(ep):
         return 0
-    cdef Landing landing = Landing(ep, bounce_of(rx_frame.queue), rx_frame.position,
-                                   min(rx_frame.length - rx_frame.position, <uint64_t>BOUNCE_SIZE))
+    cdef Piece piece = Piece(ep, bounce_of(rx_frame.queue), rx_frame.position,
+                             min(rx_frame.length - rx_frame.position, <uint64_t>BOUNCE_SIZE))
     cdef int64_t moved = bounce_fill(ep)
-    if rx_frame.received < landing.position + landing.length:
+    if rx_frame.received < piece.position + piece.length:
         return moved
     rx_frame.position = rx_frame.received
     cdef bint is_last = rx_frame.position == rx_frame.length
-    cdef unsigned following = next_step(ep) if is_last else 0
+    cdef unsigned following = next_step_kind(ep) if is_last else 0
     if following == SKIFF_LAUNCH:
         device_queue_gather(rx_frame.queue)
     if is_last or rx_frame.error or rx_frame.queue.device != NULL or rx_frame.task.plain:
         blocking_begin(ep)
         if not rx_frame.error:
-            land(&landing)
+            apply_piece(&piece)
     else:
-        # Receiving and applying each take all the memory bandwidth of a core.
+        # Receiving and applying each use all of a core's memory bandwidth, so use two cores.
         rx_frame.queue.turn = not rx_frame.queue.turn
-        run_both(receive_next, land, &landing)
+        run_both(receive_next, apply_piece, &piece)
     if is_last or rx_frame.error:
-        conclude(rx_frame, following != 0)
+        finish_or_keep_queue(rx_frame, following != 0)
         rx_frame.position, rx_frame.stage = rx_frame.received, AT_BODY
-    return blocking_end(ep) or <int64_t>landing.length
+    return blocking_end(ep) or <int64_t>piece.length
 
 
 cdef void execute_finish(Endpoint* ep) noexcept nogil:
-    """The runner leaves nothing queued on a device, so that no other thread has to wait for it."""
+    """Finishes what is still queued on a device, so that no other thread has to wait for it."""
+    check_locked(ep)
     if ep.rx_frame.queue != NULL and ep.rx_frame.queue.busy:
         blocking_begin(ep)
         rx_frame_fail(&ep.rx_frame, device_queue_finish(ep.rx_frame.queue))

@@ -1,6 +1,6 @@
-"""Takes a small plain write, read or answer in one step, if all of it has arrived.
+"""Handles a small plain write, read or response in one step, if all of it has arrived.
 
-Anything unusual or wrong is left untouched, for the stages of receive.pyx to serve or refuse.
+Anything unusual or wrong is left untouched, for the stages of dispatch.pyx to serve or refuse.
 """
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
@@ -28,7 +28,8 @@ cdef inline bint respond_to_read(Endpoint* ep, const char* place, uint64_t lengt
     return True
 
 
-cdef inline bint serve(Endpoint* ep, const Frame* frame, const char* payload) noexcept nogil:
+cdef inline bint serve_request(Endpoint* ep, const Frame* frame,
+                               const char* payload) noexcept nogil:
     cdef Window* window = <Window*>window_table_below(&ep.windows.local, frame.offset)
     if unlikely(not allows_copy(<WindowInfo*>window, frame.kind, frame.offset, frame.length)
                 or window.start.device != NULL or atomic_get(&window.revoked)
@@ -42,7 +43,7 @@ cdef inline bint serve(Endpoint* ep, const Frame* frame, const char* payload) no
         memcpy(place, payload, frame.length)
     ep.target.requests_applied += 1
     ep.target.served += 1
-    ep.rx_frame.after_failure = ep.rx_frame.unfinished = False
+    ep.rx_frame.after_failure = ep.rx_frame.work_queued = False
     if unlikely(frame.flags & SKIFF_NOTIFY):
         window_notify(ep, window)
     return True
@@ -68,10 +69,10 @@ cdef inline bint take_response(Endpoint* ep, const Frame* frame,
 
 
 cdef int64_t fast_receive(Endpoint* ep) noexcept nogil:
-    """With a header in view. Returns the bytes taken."""
+    """A whole header must be in `ep.rx.bytes`. Returns the bytes taken: 0 if it declines."""
     cdef Frame frame
     cdef const char* payload = ep.rx.bytes + sizeof(Frame)
-    memcpy(&frame, ep.rx.bytes, sizeof(Frame))  # the peer could change a shared ring's
+    memcpy(&frame, ep.rx.bytes, sizeof(Frame))  # the peer can rewrite a shared ring
     cdef uint64_t size = sizeof(Frame) + (0 if frame.kind == SKIFF_READ else frame.length)
     cdef unsigned allowed = (SKIFF_NOTIFY if frame.kind == SKIFF_WRITE
                              else FRAME_SNAPSHOT if frame.kind == SKIFF_READ else 0)
@@ -79,7 +80,7 @@ cdef int64_t fast_receive(Endpoint* ep) noexcept nogil:
                 or size > ep.rx.available):
         return 0
     if unlikely(not (take_response(ep, &frame, payload) if frame.kind == FRAME_RESPONSE
-                     else serve(ep, &frame, payload))):
+                     else serve_request(ep, &frame, payload))):
         return 0
     rx_skip(ep, size)
     ep.target.frames_received += 1

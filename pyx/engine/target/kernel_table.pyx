@@ -5,6 +5,7 @@ from libc.stdlib cimport calloc, free
 from pyx.base.errors cimport fail, fail_memory
 from pyx.base.settings.store cimport setting_number
 from pyx.engine.core.endpoint cimport peer_bytes_add, protocol_error
+from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.wire cimport KERNEL_SLOTS
 from pyx.fused.kernels.kernel cimport definition_has_code, kernel_drop, kernel_from_definition
 
@@ -34,6 +35,7 @@ cdef int handle_define(Endpoint* ep) noexcept nogil:
 
 
 cdef int slot_kernel(const Endpoint* ep, unsigned slot, Kernel** kernel) noexcept nogil:
+    """Slot 0 gives NULL, and an empty slot an error that says why."""
     kernel[0] = NULL
     if ep.target.kernels != NULL and 0 < slot <= KERNEL_SLOTS:
         kernel[0] = ep.target.kernels[slot - 1]
@@ -46,6 +48,7 @@ cdef int slot_kernel(const Endpoint* ep, unsigned slot, Kernel** kernel) noexcep
 
 
 cdef void kernels_clear(Endpoint* ep) noexcept nogil:
+    check_locked(ep)
     cdef int slot
     for slot in range(KERNEL_SLOTS if ep.target.kernels != NULL else 0):
         if ep.target.kernels[slot] != NULL:

@@ -1,8 +1,9 @@
-"""The owner's side of window locks, by which a chain that was left sees each notified write once.
+"""The target's side of window locks, which let a triggered chain see each notified write once.
 
-Whoever would change a window that such a chain waits on and uses must first lock it. The lock is
-granted while the chain still lacks a notification, and to one writer at a time. A request names
-all its windows and gets them together, so no two writers wait for each other.
+A chain has a guard on each window that it waits on and then uses. Whoever would change such a
+window must first lock it. The lock is granted while the chain still lacks a notification, and to
+one writer at a time. A request names all its windows and gets them together, so that two writers
+cannot deadlock.
 """
 from libc.errno cimport ECONNRESET, ENOMEM
 from libc.stdint cimport uint64_t
@@ -12,7 +13,7 @@ from pyx.base.errors cimport fail, fail_memory
 from pyx.base.fork cimport fork_zero_in_child
 from pyx.base.thread_pool cimport thread_pool_run
 from pyx.engine.core.endpoint cimport endpoint_changed, protocol_error
-from pyx.engine.core.locks cimport endpoint_lock, endpoint_unlock
+from pyx.engine.core.locks cimport check_locked, endpoint_lock, endpoint_unlock
 from pyx.engine.core.op cimport op_enqueue_urgent
 from pyx.engine.core.references cimport (
     endpoint_drop, endpoint_hold, window_hold, window_unreference,
@@ -28,10 +29,10 @@ from pyx.includes.linux cimport ECANCELED, pthread_mutex_lock, pthread_mutex_t, 
 from pyx.includes.startup cimport at_load
 from pyx.includes.threads cimport futex_wait, futex_wake, now
 
-cdef const double STOP_TIME = 0.2  # between looks at whether a chain has been stopped
+cdef const double STOP_CHECK_INTERVAL = 0.2  # seconds between checks for a cancelled chain
 
 cdef struct Locks:
-    pthread_mutex_t mutex  # also over each window's guards
+    pthread_mutex_t mutex  # also guards each window's `guards` and `locked`
     Lock* waiting  # oldest first
 
 cdef Locks locks
@@ -56,7 +57,7 @@ cdef bint try_grant(Lock* lock) noexcept nogil:
 
 
 cdef Endpoint* grant_next() noexcept nogil:
-    """Returns the next endpoint whose lock it has granted, held."""
+    """Grants what it can, up to a peer's lock. Returns a reference to that peer's endpoint."""
     cdef Lock** link = &locks.waiting
     cdef Endpoint* ep = NULL
     cdef Lock* lock
@@ -92,13 +93,15 @@ cdef void send_grant(void* endpoint, int unused) noexcept nogil:
     endpoint_drop(ep)
 
 
-cdef void grant_all(Endpoint* locked) noexcept nogil:
-    """A thread that has one endpoint locked may not lock another."""
+cdef void grant_all(Endpoint* locked_ep) noexcept nogil:
+    """`locked_ep` is the endpoint that this thread has locked, if any. It may not lock a second, so
+    a pool thread sends the grants of the others.
+    """
     cdef Endpoint* ep = grant_next()
     while ep != NULL:
-        if locked == NULL:
+        if locked_ep == NULL:
             send_grant(ep, 0)
-        elif ep == locked:
+        elif ep == locked_ep:
             queue_grant(ep)
             endpoint_drop(ep)
         elif thread_pool_run(send_grant, ep, 0) < 0:
@@ -129,6 +132,7 @@ cdef void guard_remove(Guard* guard) noexcept nogil:
 
 
 cdef void guard_await(Guard* guard, int awaited) noexcept nogil:
+    """Sets how many notifications the chain needs before it next uses the window."""
     if awaited != guard.awaited:
         pthread_mutex_lock(&locks.mutex)
         guard.awaited = awaited
@@ -137,7 +141,9 @@ cdef void guard_await(Guard* guard, int awaited) noexcept nogil:
 
 
 cdef bint guarded_take(Window* window, Guard* guard) noexcept nogil:
-    """Both counts fall at once, or a writer would find the window free between the two."""
+    """Takes a notification for the guard's chain, if there is one. Both counts fall at once, or a
+    writer would find the window free between the two.
+    """
     pthread_mutex_lock(&locks.mutex)
     cdef bint taken = notification_try(window)
     guard.awaited -= taken
@@ -151,18 +157,18 @@ cdef void add_window(Lock* lock, Window* window) noexcept nogil:
     lock.count += 1
 
 
-cdef void request(Lock* lock, Endpoint* locked) noexcept nogil:
+cdef void request_lock(Lock* lock, Endpoint* locked_ep) noexcept nogil:
     cdef Lock** link = &locks.waiting
     pthread_mutex_lock(&locks.mutex)
     while link[0] != NULL:
         link = &link[0].next
     link[0] = lock
     pthread_mutex_unlock(&locks.mutex)
-    grant_all(locked)
+    grant_all(locked_ep)
 
 
-cdef void release(Lock* lock, Endpoint* locked) noexcept nogil:
-    """Or withdraws the request."""
+cdef void release_lock(Lock* lock, Endpoint* locked_ep) noexcept nogil:
+    """Releases the lock, or withdraws the request if it has not been granted."""
     cdef Lock** link = &locks.waiting
     cdef int at
     pthread_mutex_lock(&locks.mutex)
@@ -177,27 +183,28 @@ cdef void release(Lock* lock, Endpoint* locked) noexcept nogil:
     for at in range(lock.count):
         window_unreference(lock.windows[at])
     free(lock)
-    grant_all(locked)
+    grant_all(locked_ep)
 
 
 cdef int lock_take(Window** windows, int count, const int* stop, Lock** out) noexcept nogil:
+    """Blocks until a triggered chain of ours has the lock. ECANCELED if `stop` is set first."""
     cdef Lock* lock = <Lock*>calloc(1, sizeof(Lock))
     cdef int at
     if lock == NULL:
         return fail_memory()
     for at in range(count):
         add_window(lock, windows[at])
-    request(lock, NULL)
+    request_lock(lock, NULL)
     while not atomic_get(&lock.granted):
-        if futex_wait(&lock.granted, False, now() + STOP_TIME) < 0 and atomic_get(stop):
-            release(lock, NULL)
+        if futex_wait(&lock.granted, False, now() + STOP_CHECK_INTERVAL) < 0 and atomic_get(stop):
+            release_lock(lock, NULL)
             return fail(ECANCELED, "the chain was recalled")
     out[0] = lock
     return 0
 
 
 cdef void lock_release(Lock* lock) noexcept nogil:
-    release(lock, NULL)
+    release_lock(lock, NULL)
 
 
 cdef int handle_lock(Endpoint* ep) noexcept nogil:
@@ -212,25 +219,22 @@ cdef int handle_lock(Endpoint* ep) noexcept nogil:
         window = <Window*>window_table_at(&ep.windows.local, (<uint64_t*>ep.rx_frame.ext)[at])
         if window != NULL:
             add_window(lock, window)
-    request(lock, ep)
+    request_lock(lock, ep)
     return -ENOMEM if ep.error else 0
 
 
 cdef int handle_unlock(Endpoint* ep) noexcept nogil:
-    """Also when the endpoint ends."""
+    """Also called when the endpoint ends."""
     cdef Lock* lock = ep.target.peer_lock
     if lock != NULL:
         ep.target.peer_lock = NULL
-        release(lock, ep)
+        release_lock(lock, ep)
     return 0
 
 
-cdef at_load reset_in_children() noexcept nogil:
-    fork_zero_in_child(&locks, sizeof(locks))
-
-
 cdef bint tell_of_locking(Endpoint* ep, Window* window) noexcept nogil:
-    """Queues the news that a window has gained or lost its guards."""
+    """Queues FRAME_LOCKING, which tells the peer that a window has gained or lost its guards."""
+    check_locked(ep)
     cdef Op* op = op_enqueue_urgent(ep, FRAME_LOCKING)
     if op != NULL:
         op.offset, op.window = window.info.offset, window_hold(window)
@@ -240,7 +244,11 @@ cdef bint tell_of_locking(Endpoint* ep, Window* window) noexcept nogil:
 
 cdef int handle_locking_seen(Endpoint* ep) noexcept nogil:
     if not ep.target.locking_unseen:
-        return protocol_error("an answer to no word of locking")
+        return protocol_error("a response to no notice of locking")
     atomic_add(&ep.target.locking_unseen, -1)
     endpoint_changed(ep)
     return 0
+
+
+cdef at_load reset_in_children() noexcept nogil:
+    fork_zero_in_child(&locks, sizeof(locks))

@@ -1,4 +1,4 @@
-"""Receives a response to one of our own requests, into that op's buffer."""
+"""Receives the response to one of our own requests, with a read's payload, into the op's buffer."""
 from libc.errno cimport EPROTO
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
@@ -9,7 +9,7 @@ from pyx.engine.core.types cimport AT_BODY, AT_PIECES, AT_STRIPES, Op, RxFrame
 from pyx.engine.core.wire cimport (
     FRAME_STRIPED, RESPONSE_FAILED, RESPONSE_PARTIAL, Frame, needs_response,
 )
-from pyx.engine.initiator.complete cimport fail_as_peer_says, note_confirmed, response_match
+from pyx.engine.initiator.complete cimport fail_with_peer_reason, note_confirmed, response_match
 from pyx.engine.link.rx cimport rx_into
 from pyx.engine.pipeline.staging cimport piece_store
 from pyx.engine.target.execute cimport bounce_fill
@@ -33,7 +33,7 @@ cdef int response_begin(Endpoint* ep) noexcept nogil:
     if op.done:
         return 0
     if frame.flags & RESPONSE_FAILED:
-        op_fail(op, fail_as_peer_says(ep, <int>frame.value))
+        op_fail(op, fail_with_peer_reason(ep, <int>frame.value))
     elif needs_response(op.kind) and op.kind != SKIFF_READ:
         memcpy(op.local.base, &frame.value, op.local.length)
     return 0
@@ -44,7 +44,7 @@ cdef int64_t store_piece(Endpoint* ep, Op* op) noexcept nogil:
     cdef uint64_t length = min(rx_frame.length - rx_frame.position, <uint64_t>BOUNCE_SIZE)
     cdef int64_t moved = bounce_fill(ep)
     if rx_frame.received == rx_frame.position + length:
-        # It finishes now, so that cancelling never finds the device writing the buffer.
+        # The copy finishes now, so that cancelling never finds the device writing the buffer.
         op_fail(op, piece_store(rx_frame.queue, &op.local, op.moved + rx_frame.position, length))
         op_fail(op, device_queue_finish(rx_frame.queue))
         rx_frame.position = rx_frame.received
@@ -52,7 +52,7 @@ cdef int64_t store_piece(Endpoint* ep, Op* op) noexcept nogil:
 
 
 cdef int64_t response_pieces(Endpoint* ep) noexcept nogil:
-    """Receives into a buffer on a device."""
+    """The stage AT_PIECES: receives into a buffer on a device, through a bounce buffer."""
     cdef RxFrame* rx_frame = &ep.rx_frame
     cdef Op* op = rx_frame.request
     if rx_frame.position < rx_frame.length and not (op.done or op.result):
@@ -69,6 +69,7 @@ cdef int64_t response_pieces(Endpoint* ep) noexcept nogil:
 
 
 cdef int64_t response_step(Endpoint* ep) noexcept nogil:
+    """The stage AT_BODY: receives into host memory, and confirms the request at the end."""
     cdef RxFrame* rx_frame = &ep.rx_frame
     cdef Op* op = rx_frame.request
     cdef uint64_t left = rx_frame.length - rx_frame.position

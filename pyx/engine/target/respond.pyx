@@ -1,4 +1,4 @@
-"""The target's answers, which wait here for their turn on the link."""
+"""Queues the responses to the peer's requests, and sends them in order."""
 from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memset, strdup, strlen
@@ -6,6 +6,7 @@ from libc.string cimport memset, strdup, strlen
 from pyx.base.errors cimport fail_memory, last_error
 from pyx.engine.core.blocking cimport blocking_begin, blocking_end, may_block_or_stall, pass_again
 from pyx.engine.core.endpoint cimport peer_bytes_add, protocol_error
+from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.references cimport window_drop, window_hold
 from pyx.engine.core.types cimport Response, RxFrame, Task
 from pyx.engine.core.wire cimport (
@@ -32,7 +33,7 @@ from pyx.memory.span cimport contiguous, span_gather
 
 
 cdef void take_snapshot(RxFrame* rx_frame, Response* response) noexcept nogil:
-    """A task has made its own. Any other is made now, in the room behind the answer."""
+    """A task has made its own. Any other is made now, in the bytes that follow the Response."""
     if rx_frame.task != NULL:
         response.copy, rx_frame.snapshot = rx_frame.snapshot, NULL
         response.source = contiguous(response.copy, rx_frame.snapshot_length)
@@ -42,6 +43,7 @@ cdef void take_snapshot(RxFrame* rx_frame, Response* response) noexcept nogil:
 
 
 cdef void take_source(Endpoint* ep, Response* response) noexcept nogil:
+    """Moves what a read's payload will come from out of the rx frame, into its response."""
     cdef RxFrame* rx_frame = &ep.rx_frame
     if rx_frame.header.flags & FRAME_SNAPSHOT:
         take_snapshot(rx_frame, response)
@@ -54,7 +56,7 @@ cdef void take_source(Endpoint* ep, Response* response) noexcept nogil:
     else:
         response.window = window_hold(rx_frame.window)
         response.source = rx_frame.target
-        response.copy, rx_frame.ext = rx_frame.ext, NULL  # it holds the pattern
+        response.copy, rx_frame.ext = rx_frame.ext, NULL  # it holds the layout
     if rx_frame.header.ext and not rx_frame.header.flags & FRAME_SNAPSHOT:
         response.peer_bytes = rx_frame.header.ext
         peer_bytes_add(ep, response.peer_bytes)
@@ -64,19 +66,19 @@ cdef void take_source(Endpoint* ep, Response* response) noexcept nogil:
 
 
 cdef int queue_response(Endpoint* ep) noexcept nogil:
-    """For the request that has just arrived."""
+    """Queues the response to the request that has just been served."""
     cdef RxFrame* rx_frame = &ep.rx_frame
     if ep.target.response_count > MAX_OUTSTANDING:
         return protocol_error("too many requests at once")
     cdef bint has_data = rx_frame.header.kind == SKIFF_READ and not rx_frame.error
-    cdef bint needs_room = (has_data and rx_frame.header.flags & FRAME_SNAPSHOT
+    cdef bint needs_copy = (has_data and rx_frame.header.flags & FRAME_SNAPSHOT
                             and rx_frame.task == NULL)
-    cdef size_t room = rx_frame.target.length if needs_room else 0
-    cdef Response* response = <Response*>malloc(sizeof(Response) + room)
+    cdef size_t copy_size = rx_frame.target.length if needs_copy else 0
+    cdef Response* response = <Response*>malloc(sizeof(Response) + copy_size)
     if response == NULL:
         return fail_memory()
     memset(response, 0, sizeof(Response))
-    response.sequence, response.value = ep.target.requests_applied, rx_frame.total.u64
+    response.sequence, response.value = ep.target.requests_applied, rx_frame.value.u64
     response.error, response.reason, rx_frame.reason = rx_frame.error, rx_frame.reason, NULL
     if has_data:
         take_source(ep, response)
@@ -110,36 +112,39 @@ cdef bint has_parts_to_make(const Response* response) noexcept nogil:
             and response.position < response.task.span.length)
 
 
-cdef int64_t produce(const Endpoint* ep, Response* response) noexcept nogil:
+cdef int64_t produce_part(const Endpoint* ep, Response* response) noexcept nogil:
+    """Fills the bounce buffer with the payload's next part, and returns its length."""
     cdef const Task* task = response.task
     cdef uint64_t position = response.position
     cdef size_t size = type_size(task.fusion.type)
     cdef uint64_t length = min(task.span.length - position, piece_elements(task) * size
                                if task.kernel != NULL else <uint64_t>BOUNCE_SIZE)
-    cdef int64_t kept = 0
+    cdef int64_t produced = 0
     if response.queue == NULL:
-        kept = device_queue_get(<Device*>task.device, ep.settings, &response.queue)
-    if kept < 0:
-        return kept
+        produced = device_queue_get(<Device*>task.device, ep.settings, &response.queue)
+    if produced < 0:
+        return produced
     response.position += length
     if task.kernel == NULL:
         return piece_fetch(response.queue, &task.span, position, length) or <int64_t>length
-    kept = piece_produce(response.queue, task, position // size, length // size,
-                         bounce_of(response.queue))
-    return device_queue_finish(response.queue) or kept
+    produced = piece_produce(response.queue, task, position // size, length // size,
+                             bounce_of(response.queue))
+    return device_queue_finish(response.queue) or produced
 
 
 cdef int make_part(Endpoint* ep, Response* response) noexcept nogil:
+    """Runs produce_part on the blocking thread, with the endpoint unlocked."""
     cdef KernelTimer timer
     execute_finish(ep)  # a queued launch may hold the memory that the part needs
     blocking_begin(ep)
     kernel_timer_start(&timer)
-    cdef int64_t kept = produce(ep, response)
+    cdef int64_t produced = produce_part(ep, response)
     kernel_timer_stop(&timer)
-    response.has_part = kept != 0
-    response.source = contiguous(bounce_of(response.queue) if kept > 0 else NULL, max(kept, 0))
-    if kept < 0:
-        response.error, response.reason = -kept, strdup(last_error())
+    response.has_part = produced != 0
+    response.source = contiguous(bounce_of(response.queue) if produced > 0 else NULL,
+                                 max(produced, 0))
+    if produced < 0:
+        response.error, response.reason = -produced, strdup(last_error())
     return blocking_end(ep)
 
 
@@ -161,7 +166,7 @@ cdef int send_response(Endpoint* ep, Response* response) noexcept nogil:
                     else 0)
 
 
-cdef inline int send_bare(Endpoint* ep, unsigned kind, uint64_t offset) noexcept nogil:
+cdef inline int send_header(Endpoint* ep, unsigned kind, uint64_t offset) noexcept nogil:
     cdef Frame frame = Frame(kind, 0, 0, 0, 0, offset, 0, 0)
     if not tx_reserve(ep, 0):
         return fail_memory()
@@ -170,16 +175,17 @@ cdef inline int send_bare(Endpoint* ep, unsigned kind, uint64_t offset) noexcept
 
 
 cdef int acknowledge(Endpoint* ep) noexcept nogil:
-    """Answers all that has been applied, when no answer is queued. 0 if that needs no frame."""
-    if (ep.target.requests_acknowledged == ep.target.requests_applied or ep.rx_frame.unfinished
+    """Acknowledges all requests served so far. No response may be queued. 0 if it sent nothing."""
+    if (ep.target.requests_acknowledged == ep.target.requests_applied or ep.rx_frame.work_queued
             or ep.target.acks_withheld):
         return 0
     ep.target.requests_acknowledged = ep.target.requests_applied
-    return send_bare(ep, FRAME_RESPONSE, ep.target.requests_applied) or 1
+    return send_header(ep, FRAME_RESPONSE, ep.target.requests_applied) or 1
 
 
 cdef int send_responses(Endpoint* ep) noexcept nogil:
-    """Returns a measure of the work done."""
+    """Adds responses to tx while it takes them, and returns a measure of that work."""
+    check_locked(ep)
     cdef Response* response
     cdef int count = 0
     cdef int result
@@ -192,7 +198,7 @@ cdef int send_responses(Endpoint* ep) noexcept nogil:
             break
         if has_fence_to_report(ep):
             ep.target.fences_reported += 1
-            result = send_bare(ep, FRAME_PEER_FENCED, 0)
+            result = send_header(ep, FRAME_PEER_FENCED, 0)
         elif response == NULL:
             result = acknowledge(ep)
             if result == 0:
@@ -210,12 +216,13 @@ cdef int send_responses(Endpoint* ep) noexcept nogil:
 
 
 cdef void drop_responses(Endpoint* ep) noexcept nogil:
+    check_locked(ep)
     while ep.target.first_response != NULL:
         pop_response(ep)
 
 
 cdef bint respond_before_blocking(Endpoint* ep) noexcept nogil:
-    """Before a long wait. True, once for each request, if earlier responses should leave first."""
+    """Whether earlier responses should be sent before a long wait. True once for each request."""
     if (ep.rx_frame.has_responded or ep.rx_frame.header.flags & FRAME_CHAINED
             or (ep.target.requests_acknowledged == ep.target.requests_applied
                 and ep.target.first_response == NULL and tx_is_empty(ep))):

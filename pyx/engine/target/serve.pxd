@@ -6,12 +6,18 @@ from pyx.includes.transport_api cimport skiff_errand
 from pyx.memory.layout cimport Layout
 from pyx.memory.span cimport Span
 
-cdef extern int find_target(Endpoint* ep, const Frame* frame, Layout* layout, Window** found,
-                            Span* target) noexcept nogil
-cdef extern void rx_frame_fail(RxFrame* rx_frame, int result) noexcept nogil
+# The stages of a request, with the endpoint locked.
 cdef extern int serve_begin(Endpoint* ep) noexcept nogil
 cdef extern int64_t serve_step(Endpoint* ep) noexcept nogil
 cdef extern int serve_end(Endpoint* ep) noexcept nogil
-cdef extern int serve_inline_request(void* endpoint, const skiff_errand* errand) noexcept nogil
+
+# Also with the endpoint locked.
+cdef extern int find_target(Endpoint* ep, const Frame* frame, Layout* layout, Window** found,
+                            Span* target) noexcept nogil
+cdef extern int serve_inline_request(void* endpoint, const skiff_errand* request) noexcept nogil
 cdef extern int handle_fence_peer(Endpoint* ep) noexcept nogil
 cdef extern void serve_revoke(Endpoint* ep, Window* window) noexcept nogil
+
+# These record a failure, and need no lock.
+cdef extern int fail_window_closed() noexcept nogil
+cdef extern void rx_frame_fail(RxFrame* rx_frame, int result) noexcept nogil

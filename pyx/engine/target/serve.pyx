@@ -1,4 +1,4 @@
-"""The target's side: applies the peer's requests to our windows."""
+"""Serves the peer's requests: checks each against our windows, and applies it."""
 from libc.errno cimport ECONNRESET, EINVAL, ENOMEM, EPROTO, ESTALE
 from libc.stdint cimport uint64_t
 from libc.stdlib cimport free
@@ -8,6 +8,7 @@ from pyx.base.errors cimport fail, last_error
 from pyx.base.log cimport LOG_WARNING, log_say
 from pyx.engine.core.endpoint cimport protocol_error
 from pyx.engine.core.frame_codec cimport ExtFields, header_ext_read, local_length
+from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.op cimport op_enqueue_charged
 from pyx.engine.core.references cimport window_hold
 from pyx.engine.core.types cimport AT_HEADER_EXT, AT_STRIPES, AT_TASK, OP_FOR_PEER, Op, WindowInfo
@@ -20,7 +21,7 @@ from pyx.engine.core.wire cimport (
 from pyx.engine.initiator.rma_copy cimport store_signal
 from pyx.engine.link.rx cimport rx_into
 from pyx.engine.pipeline.task cimport task_free, task_new
-from pyx.engine.target.apply cimport apply_arriving, apply_atomic, apply_reduction
+from pyx.engine.target.apply cimport apply_atomic, apply_fused_write, apply_reduction
 from pyx.engine.target.kernel_table cimport slot_kernel
 from pyx.engine.target.respond cimport queue_response
 from pyx.engine.window.local cimport tombstone_for, window_notify, window_replace
@@ -35,49 +36,34 @@ from pyx.includes.linux cimport ECANCELED
 from pyx.memory.span cimport contiguous, span_at
 
 
+cdef int fail_window_closed() noexcept nogil:
+    return fail(ESTALE, "the peer closed the window before the transfer had ended")
+
+
 cdef int find_target(Endpoint* ep, const Frame* frame, Layout* layout, Window** found,
                      Span* target) noexcept nogil:
+    """Checks a request, and gives its window and the bytes that it covers."""
+    check_locked(ep)
     cdef Window* window = <Window*>window_table_below(&ep.windows.local, frame.offset)
     cdef int result = check_request(<WindowInfo*>window, frame, layout)
     if result < 0:
         return result
     if atomic_get(&window.revoked):
-        return fail(ESTALE, "the peer closed the window before the transfer had ended")
+        return fail_window_closed()
     found[0] = window
     target[0] = span_at(&window.start, frame.length, layout)
     target.base += frame.offset - window.info.offset
     return 0
 
 
-cdef int serve_inline_request(void* endpoint, const skiff_errand* inline_request) noexcept nogil:
-    cdef Endpoint* ep = <Endpoint*>endpoint
-    cdef bint writing = inline_request.kind == SKIFF_WRITE
-    cdef Frame request = Frame(SKIFF_WRITE if writing else SKIFF_READ,
-                               inline_request.flags & SKIFF_NOTIFY, 0, 0, 0, inline_request.offset,
-                               inline_request.length, 0)
-    cdef Window* window = NULL
-    cdef Span target = contiguous(NULL, 0)
-    cdef int result = find_target(ep, &request, NULL, &window, &target)
-    if result < 0 or target.device != NULL:
-        return result or -EINVAL
-    if writing:
-        memcpy(target.base, inline_request.local, target.length)
-    else:
-        memcpy(inline_request.local, target.base, target.length)
-    if writing and request.flags & SKIFF_NOTIFY:
-        window_notify(ep, window)
-    ep.target.served += 1
-    return 0
-
-
 cdef void rx_frame_fail(RxFrame* rx_frame, int result) noexcept nogil:
-    """Keeps the request's first failure, if this is one, for its answer."""
+    """Keeps the request's first failure, if `result` is one, for its response."""
     if result < 0 and not rx_frame.error:
         rx_frame.error, rx_frame.reason = -result, strdup(last_error())
 
 
-cdef int bind(Endpoint* ep, const ExtFields* fields) noexcept nogil:
-    """Finds the request's window, and makes a task unless it is the host's and simple."""
+cdef int bind_request(Endpoint* ep, const ExtFields* fields) noexcept nogil:
+    """Finds the request's window. It makes a task if a kernel, a device or stripes are involved."""
     cdef RxFrame* rx_frame = &ep.rx_frame
     cdef const Frame* frame = &rx_frame.header
     cdef Kernel* kernel = NULL
@@ -103,14 +89,15 @@ cdef int bind(Endpoint* ep, const ExtFields* fields) noexcept nogil:
     return result
 
 
-cdef int check_claims(const Endpoint* ep, const ExtFields* fields) noexcept nogil:
+cdef int check_frame_flags(const Endpoint* ep, const ExtFields* fields) noexcept nogil:
+    """Refuses a snapshot that is too large, and stripes or IPC on a link that has none."""
     cdef const Frame* frame = &ep.rx_frame.header
     cdef uint64_t length = frame.length
     if fields.call != NULL and frame.kind != SKIFF_LAUNCH:
         length = local_length(length, frame.type, fields.call.local_type)
     if frame.flags & FRAME_SNAPSHOT and (max(frame.length, length) > MAX_SNAPSHOT
                                          or ep.target.snapshots_held + length > MAX_SNAPSHOTS):
-        return protocol_error("too much to copy aside")
+        return protocol_error("too large a snapshot")
     if ((frame.flags & FRAME_STRIPED and not ep.link.stripes)
             or (fields.ipc_source != NULL
                 and (frame.flags & FRAME_STRIPED or ep.link.transport.shared_word == NULL))):
@@ -119,29 +106,30 @@ cdef int check_claims(const Endpoint* ep, const ExtFields* fields) noexcept nogi
 
 
 cdef int serve_begin(Endpoint* ep) noexcept nogil:
+    """The header and its extension have arrived. Sets the body's length and the next stage."""
     cdef RxFrame* rx_frame = &ep.rx_frame
     cdef const Frame* frame = &rx_frame.header
     cdef ExtFields fields = ExtFields(NULL, NULL, NULL, NULL, NULL)
-    cdef bint is_service = frame.kind > SKIFF_LAUNCH
-    if not is_service and (header_ext_read(frame, rx_frame.ext, &fields) < 0
-                           or check_claims(ep, &fields) < 0):
+    cdef bint is_control = frame.kind > SKIFF_LAUNCH
+    if not is_control and (header_ext_read(frame, rx_frame.ext, &fields) < 0
+                           or check_frame_flags(ep, &fields) < 0):
         return -EPROTO
-    rx_frame.total.u64 = rx_frame.length = 0
+    rx_frame.value.u64 = rx_frame.length = 0
     rx_frame.window, rx_frame.has_responded = NULL, False
     if frame.flags & FRAME_CHAINED and rx_frame.after_failure:
         rx_frame_fail(rx_frame, fail(ECANCELED, "an earlier step of the chain failed"))
     elif not rx_frame.error:
-        rx_frame_fail(rx_frame, bind(ep, &fields))
+        rx_frame_fail(rx_frame, bind_request(ep, &fields))
     if frame.kind == SKIFF_WRITE and fields.ipc_source == NULL:
         rx_frame.length = local_length(frame.length, frame.type, fields.call.local_type
                                        if fields.call != NULL else 0)
     elif (SKIFF_REDUCE <= frame.kind <= SKIFF_COMPARE_SWAP and rx_frame.task == NULL
           and not rx_frame.error):
-        rx_frame.length = frame.length  # to walk through
+        rx_frame.length = frame.length  # no payload follows: this counts the window's bytes
         if frame.kind == SKIFF_REDUCE:
-            reduce_start(frame.op, frame.type, &rx_frame.total)
+            reduce_start(frame.op, frame.type, &rx_frame.value)
     cdef bint striped = frame.kind == SKIFF_WRITE and frame.flags & FRAME_STRIPED
-    if is_service or rx_frame.queue != NULL or (rx_frame.task != NULL
+    if is_control or rx_frame.queue != NULL or (rx_frame.task != NULL
                                                 and (rx_frame.task.device != NULL or not striped)):
         rx_frame.stage = AT_TASK
     elif striped:
@@ -150,6 +138,7 @@ cdef int serve_begin(Endpoint* ep) noexcept nogil:
 
 
 cdef int64_t serve_step(Endpoint* ep) noexcept nogil:
+    """Applies the next part of the body, and returns its length: 0 if it must wait."""
     cdef RxFrame* rx_frame = &ep.rx_frame
     cdef const Frame* frame = &rx_frame.header
     cdef uint64_t left = rx_frame.length - rx_frame.position
@@ -157,7 +146,7 @@ cdef int64_t serve_step(Endpoint* ep) noexcept nogil:
         return 0
     if not rx_frame.error and atomic_get(&rx_frame.window.revoked):
         rx_frame.error = ESTALE
-    # it may be endless, and nobody will hear of it
+    # A reduction may take very long, and the peer that wanted its result has gone.
     if frame.kind == SKIFF_REDUCE and ep.progress.broken:
         rx_frame.error = ECONNRESET
     if frame.kind != SKIFF_WRITE and rx_frame.error:
@@ -166,7 +155,7 @@ cdef int64_t serve_step(Endpoint* ep) noexcept nogil:
         return apply_reduction(ep) if frame.kind == SKIFF_REDUCE else apply_atomic(ep)
     if rx_frame.error or frame.op == SKIFF_COPY:
         return rx_into(ep, NULL if rx_frame.error else &rx_frame.target, rx_frame.position, left)
-    return apply_arriving(ep)
+    return apply_fused_write(ep)
 
 
 cdef int serve_end(Endpoint* ep) noexcept nogil:
@@ -186,7 +175,7 @@ cdef int serve_end(Endpoint* ep) noexcept nogil:
     elif kind == SKIFF_WRITE and rx_frame.header.flags & SKIFF_NOTIFY:
         window_notify(ep, rx_frame.window)
     rx_frame.after_failure, rx_frame.error = rx_frame.error != 0, 0
-    rx_frame.unfinished = rx_frame.queue != NULL
+    rx_frame.work_queued = rx_frame.queue != NULL
     if rx_frame.task != NULL or rx_frame.snapshot != NULL:
         task_free(rx_frame.task)
         free(rx_frame.snapshot)
@@ -194,8 +183,30 @@ cdef int serve_end(Endpoint* ep) noexcept nogil:
     return result
 
 
+cdef int serve_inline_request(void* endpoint, const skiff_errand* inline_request) noexcept nogil:
+    """The transport calls this while it is polled, for a small copy that bypasses the frames."""
+    cdef Endpoint* ep = <Endpoint*>endpoint
+    cdef bint writing = inline_request.kind == SKIFF_WRITE
+    cdef Frame request = Frame(SKIFF_WRITE if writing else SKIFF_READ,
+                               inline_request.flags & SKIFF_NOTIFY, 0, 0, 0, inline_request.offset,
+                               inline_request.length, 0)
+    cdef Window* window = NULL
+    cdef Span target = contiguous(NULL, 0)
+    cdef int result = find_target(ep, &request, NULL, &window, &target)
+    if result < 0 or target.device != NULL:
+        return result or -EINVAL
+    if writing:
+        memcpy(target.base, inline_request.local, target.length)
+    else:
+        memcpy(inline_request.local, target.base, target.length)
+    if writing and request.flags & SKIFF_NOTIFY:
+        window_notify(ep, window)
+    ep.target.served += 1
+    return 0
+
+
 cdef int handle_fence_peer(Endpoint* ep) noexcept nogil:
-    """The peer asks to be told, and perhaps signalled, once our own ops have ended."""
+    """The peer asks for a response, and perhaps a signal, once our own ops have ended."""
     cdef Frame signal = ep.rx_frame.header
     cdef Window* window = NULL
     cdef Span target = contiguous(NULL, 0)
@@ -203,8 +214,8 @@ cdef int handle_fence_peer(Endpoint* ep) noexcept nogil:
     if fence == NULL:
         return -ENOMEM
     fence.flags |= OP_FOR_PEER
-    # It must also cover what we issue while earlier reads are being answered, such as the
-    # withdrawal of their window. So it waits for the answer in `mark`, and then queues again.
+    # It must also cover what we issue while responding to earlier reads, such as their window's
+    # deregistration. So it waits for the response numbered `tx_end`, and then queues again.
     if signal.length == 0 and ep.target.first_response != NULL:
         fence.tx_end = ep.target.last_response.sequence
     signal.kind = SKIFF_SIGNAL
@@ -216,8 +227,13 @@ cdef int handle_fence_peer(Endpoint* ep) noexcept nogil:
 
 
 cdef void serve_revoke(Endpoint* ep, Window* window) noexcept nogil:
-    """Refuses the peer's further requests. If it has no other way to the memory, it loses its hold.
-    A task that still uses the memory has its own. An answer may yet lend the pages to the link."""
+    """Refuses the peer's further requests for the window.
+
+    If the peer has no other way to the memory, a tombstone takes the window's place, and the
+    endpoint's hold ends. A task has a hold of its own. A queued response may still send the pages
+    without a copy, so the window stays while there is one.
+    """
+    check_locked(ep)
     cdef RxFrame* rx_frame = &ep.rx_frame
     atomic_set(&window.revoked, True)
     if (ep.windows.exposed or ep.target.first_response != NULL or ep.run.is_blocking
@@ -229,6 +245,5 @@ cdef void serve_revoke(Endpoint* ep, Window* window) noexcept nogil:
     if (rx_frame.stage > AT_HEADER_EXT and is_request(rx_frame.header.kind)
             and rx_frame.window == window and rx_frame.task == NULL):
         rx_frame.window = tombstone
-        rx_frame_fail(rx_frame,
-                      fail(ESTALE, "the peer closed the window before the transfer had ended"))
+        rx_frame_fail(rx_frame, fail_window_closed())
     window_replace(ep, window, tombstone)

@@ -1,57 +1,59 @@
-# The target's parts of an endpoint. core/types.pxd includes this file.
+# The target's parts of an endpoint. core/types.pxd includes this file. They are under the
+# endpoint's lock, except that the blocking thread owns them while `run.is_blocking` is set.
 
+# How far the incoming frame has got. Only some frames have the stages between the second and last.
 cdef enum Stage:
     AT_HEADER
     AT_HEADER_EXT
-    AT_TASK  # these three are for some frames only, and each leads on to AT_BODY
-    AT_PIECES
-    AT_STRIPES
+    AT_TASK  # the blocking thread must run it
+    AT_PIECES  # its payload goes through a bounce buffer
+    AT_STRIPES  # its payload arrives on the stripes
     AT_BODY
 
 # The frame that is coming in.
 cdef struct RxFrame:
     Stage stage
     Frame header
-    char* ext
+    char* ext  # the header extension
     uint64_t length  # of the body
     uint64_t position
-    Span target
+    Span target  # the window's bytes that a request covers
     Window* window
     int error
     char* reason
-    skiff_scalar total
+    skiff_scalar value  # for the response: a reduction, an atomic's old value, or an offset
     char* snapshot
     uint64_t snapshot_length
-    Op* request
-    bint after_failure
+    Op* request  # our op, if the frame is a response
+    bint after_failure  # the previous request failed
     Task* task
     DeviceQueue* queue
-    uint64_t received  # from `position` to here it is in the lane's room
-    bint has_responded  # to earlier requests, ahead of a task that may take long
-    bint unfinished  # the last request's work may still be queued on the lane
-    void* followed  # the stream that it waited for
+    uint64_t received  # the body from `position` to here is in the queue's bounce buffer
+    bint has_responded  # respond_before_blocking has already held this request back
+    bint work_queued  # the previous request's work may still be on the device queue
+    void* awaited_stream  # the window's stream that this work waited for
 
-# A reply that carries more than an acknowledgement.
+# A response that carries more than an acknowledgement.
 cdef struct Response:
     Response* next
-    uint64_t sequence
+    uint64_t sequence  # its request's number
     int error
     uint64_t value
     Window* window  # held while `source` is sent
     Span source
-    bint started
+    bint started  # its last frame has gone to tx
     bint striped
     bint alone  # FRAME_ALONE
-    char* copy  # a snapshot, or else the source's pattern
+    char* copy  # a snapshot, or else the source's layout
     uint64_t snapshot  # how much it counts against MAX_SNAPSHOTS
     size_t peer_bytes
-    Task* task  # from `position` on it has parts still to make, each in the lane's room
+    Task* task  # makes the payload from `position` on, one bounce buffer at a time
     DeviceQueue* queue
     uint64_t position
-    bint has_part
+    bint has_part  # `source` is a part that has yet to be sent
     char* reason
 
-# One chain's claim on a window that it waits on and then uses.
+# Marks a window that a triggered chain waits on and then uses. Under lock_server.pyx's mutex.
 cdef struct Guard:
     Guard* next
     Window* window  # referenced
@@ -60,13 +62,13 @@ cdef struct Guard:
 # A request for the locks of some windows. See lock_server.pyx.
 cdef struct Lock:
     Lock* next
-    Endpoint* endpoint  # NULL for a chain of ours
+    Endpoint* endpoint  # NULL for a triggered chain that runs here
     uint64_t id
-    int granted
+    int granted  # atomic
     int count
     Window* windows[MAX_LOCKED]  # referenced
 
-# A chain that the peer has installed here, as far as its frames concern it.
+# The part of an installed chain that the peer's frames act on.
 cdef struct Triggered:
     Triggered* next
     uint64_t id
@@ -81,12 +83,12 @@ cdef struct Target:
     uint64_t requests_applied
     uint64_t requests_acknowledged
     uint64_t fences_reported  # of the initiator's fences_for_peer
-    uint64_t snapshots_held
+    uint64_t snapshots_held  # bytes in responses that have yet to be sent
     Kernel** kernels  # by slot
     Triggered* triggered
-    int acks_withheld  # until so many of those have started, or ended
-    Lock* peer_lock
-    int locking_unseen  # FRAME_LOCKING that the peer has yet to answer; atomic
+    int acks_withheld  # how many of those must start, or end, before we acknowledge again
+    Lock* peer_lock  # requested or granted
+    int locking_unseen  # FRAME_LOCKING frames that the peer has yet to confirm; atomic
     uint64_t frames_received
     uint64_t served
     uint64_t refused
