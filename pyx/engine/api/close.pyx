@@ -1,4 +1,8 @@
-"""Ends an endpoint at its owner's wish, without losing what it has sent."""
+"""Closes an endpoint without losing what it has sent.
+
+A close runs in steps, so that a caller can pause between them: flush, disconnect, and wait until
+the peer has released our windows.
+"""
 from libc.errno cimport EBADF, EHOSTDOWN, ETIMEDOUT
 from libc.math cimport INFINITY
 from libc.stdio cimport snprintf
@@ -7,7 +11,7 @@ from libc.string cimport memset
 from pyx.base.errors cimport fail, last_error
 from pyx.base.fork cimport current_generation
 from pyx.base.system cimport deadline_after
-from pyx.engine.api.release cimport Subject, release_await, release_check
+from pyx.engine.api.release cimport ReleaseScope, release_await, release_check
 from pyx.engine.core.endpoint cimport CLOSE_GRACE, endpoint_changed, endpoint_set_error
 from pyx.engine.core.locks cimport endpoint_lock, endpoint_unlock
 from pyx.engine.core.references cimport endpoint_drop
@@ -22,6 +26,7 @@ from pyx.includes.threads cimport futex_wait, now
 
 
 cdef Closing closing_within(double timeout) noexcept nogil:
+    """The state of a close that has not begun."""
     cdef Closing closing
     memset(&closing, 0, sizeof(closing))
     closing.deadline, closing.pause = deadline_after(timeout), INFINITY
@@ -29,6 +34,7 @@ cdef Closing closing_within(double timeout) noexcept nogil:
 
 
 cdef int close_in_steps(CloseStep step, void* handle, double timeout) noexcept nogil:
+    """Runs a close to its end, through pauses and signals."""
     cdef Closing closing = closing_within(timeout)
     cdef int result = CLOSING_PAUSED
     while result > 0:
@@ -37,6 +43,7 @@ cdef int close_in_steps(CloseStep step, void* handle, double timeout) noexcept n
 
 
 cdef void endpoint_disconnect(Endpoint* ep) noexcept nogil:
+    """Ends the endpoint at once, and discards the messages that it has received."""
     endpoint_lock(ep)
     endpoint_fail(ep, EBADF)
     endpoint_set_error(ep, EBADF)  # requests that failed earlier keep their reason
@@ -46,7 +53,7 @@ cdef void endpoint_disconnect(Endpoint* ep) noexcept nogil:
 
 
 cdef int endpoint_await_release(Endpoint* ep, const Closing* closing) noexcept nogil:
-    """Gives the peer a moment to hang up too, so that usually nothing is left when a close ends."""
+    """Waits briefly for the peer to hang up too, so that a close usually leaves nothing behind."""
     cdef double limit = min(closing.deadline, closing.since + CLOSE_GRACE)
     cdef int state = atomic_get(&ep.state)
     while state != ENDPOINT_RELEASED and atomic_get(&ep.hangup) != EHOSTDOWN:
@@ -68,9 +75,9 @@ cdef int await_windows(Endpoint* ep, Closing* closing) noexcept nogil:
     cdef double deadline = closing.deadline
     if closing.implicit:
         return 0
-    if not ep.windows.exposed:  # only our own threads have yet to let go
+    if not ep.windows.exposed:  # only our own threads can still hold a window
         deadline = max(deadline, closing.since + CLOSE_GRACE)
-    return release_await(Subject(NULL, NULL, ep), closing, deadline)
+    return release_await(ReleaseScope(NULL, NULL, ep), closing, deadline)
 
 
 cdef public int skiff_close_step(skiff_endpoint* endpoint, Closing* closing) noexcept nogil:
@@ -100,7 +107,7 @@ cdef public int skiff_close(skiff_endpoint* endpoint) noexcept nogil:
     if ep == NULL or ep.generation != current_generation():
         return 0
     if atomic_get(&ep.error) == EBADF:
-        result = release_check(Subject(NULL, NULL, ep))
+        result = release_check(ReleaseScope(NULL, NULL, ep))
     else:
         result = skiff_shutdown(endpoint, SKIFF_FOREVER)
         endpoint_lock(ep)

@@ -1,13 +1,15 @@
-"""Closes a window: tells its peers, and waits until they have let go of it."""
+"""Deregisters a window: tells its peers, and waits until they have released it."""
 from libc.errno cimport EBADF, EINTR
 from libc.math cimport INFINITY
 
 from pyx.base.errors cimport fail_wait
 from pyx.base.fork cimport current_generation
 from pyx.engine.api.close cimport CloseStep, close_in_steps, closing_within
-from pyx.engine.api.release cimport Subject, release_await, release_check
+from pyx.engine.api.release cimport ReleaseScope, release_await, release_check
 from pyx.engine.core.endpoint cimport endpoint_changed
-from pyx.engine.core.locks cimport endpoint_lock, endpoint_unlock, listener_lock, listener_unlock
+from pyx.engine.core.locks cimport (
+    check_listener_locked, endpoint_lock, endpoint_unlock, listener_lock, listener_unlock,
+)
 from pyx.engine.core.op cimport op_enqueue
 from pyx.engine.core.references cimport window_drop, window_unreference
 from pyx.engine.core.types cimport Endpoint, Listener, Op
@@ -36,7 +38,7 @@ cdef void deregister_from(Endpoint* ep, Window* window) noexcept nogil:
 
 
 cdef void window_deregister(Window* window) noexcept nogil:
-    """Tells every peer. For a listener's window, the caller has locked the listener."""
+    """Tells every peer, without waiting for any."""
     cdef Listener* listener = window.listener
     cdef Endpoint* ep
     if atomic_swap(&window.deregistered, True):
@@ -44,6 +46,7 @@ cdef void window_deregister(Window* window) noexcept nogil:
     if listener == NULL:
         deregister_from(window.endpoint, window)
         return
+    check_listener_locked(listener)
     window_table_remove(&listener.windows, &window.info)
     ep = listener.first
     while ep != NULL:
@@ -53,8 +56,8 @@ cdef void window_deregister(Window* window) noexcept nogil:
     window_drop(window)
 
 
-cdef inline Subject subject_of(Window* window) noexcept nogil:
-    return Subject(window, window.listener, window.endpoint)
+cdef inline ReleaseScope window_scope(Window* window) noexcept nogil:
+    return ReleaseScope(window, window.listener, window.endpoint)
 
 
 cdef public int skiff_window_close_step(skiff_window* handle, Closing* closing) noexcept nogil:
@@ -68,16 +71,16 @@ cdef public int skiff_window_close_step(skiff_window* handle, Closing* closing) 
         if window.listener != NULL:
             listener_unlock(window.listener)
         closing.stage, closing.since = CLOSING_AWAITS_RELEASE, now()
-    return release_await(subject_of(window), closing, closing.deadline)
+    return release_await(window_scope(window), closing, closing.deadline)
 
 
 cdef public int skiff_window_withdraw(skiff_window* handle, double timeout) noexcept nogil:
     cdef Closing closing = closing_within(timeout)
-    closing.pause, closing.deadline = closing.deadline, INFINITY  # a pause refuses nothing
+    closing.pause, closing.deadline = closing.deadline, INFINITY  # a timeout revokes nothing
     cdef int result = skiff_window_close_step(handle, &closing)
     if result == CLOSING_INTERRUPTED:
         return fail_wait(-EINTR)
-    return release_check(subject_of(<Window*>handle)) if result == CLOSING_PAUSED else result
+    return release_check(window_scope(<Window*>handle)) if result == CLOSING_PAUSED else result
 
 
 cdef public int skiff_window_shutdown(skiff_window* handle, double timeout) noexcept nogil:
@@ -91,7 +94,7 @@ cdef public int skiff_window_close(skiff_window* handle) noexcept nogil:
     cdef bint is_shut_down = (atomic_get(&window.deregistered)
                               or (window.endpoint != NULL
                                   and atomic_get(&window.endpoint.error) == EBADF))
-    cdef int result = (release_check(subject_of(window)) if is_shut_down
+    cdef int result = (release_check(window_scope(window)) if is_shut_down
                        else skiff_window_shutdown(handle, SKIFF_FOREVER))
     window_unreference(window)
     return result

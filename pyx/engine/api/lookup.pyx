@@ -25,11 +25,15 @@ from pyx.includes.api cimport (
     skiff_remote_info, skiff_run, skiff_transfer,
 )
 
-cdef const double LOOKUP_TIME = 1.0
+cdef const double FENCE_TIMEOUT = 1.0
+
+cdef struct Query:
+    const char* name  # NULL to look up by offset
+    uint64_t offset
 
 
-cdef int export(const Endpoint* ep, const RemoteWindow* remote,
-                skiff_remote_info* out) noexcept nogil:
+cdef int export_info(const Endpoint* ep, const RemoteWindow* remote,
+                     skiff_remote_info* out) noexcept nogil:
     cdef const Announcement* announcement = remote.announcement
     cdef skiff_remote_info info
     memset(&info, 0, sizeof(info))
@@ -54,67 +58,60 @@ cdef int export(const Endpoint* ep, const RemoteWindow* remote,
     return struct_export(out, &info, sizeof(info))
 
 
-cdef bint is_known(Endpoint* ep, void* name) noexcept nogil:
-    return ep.error or window_table_named(&ep.windows.remote, <const char*>name, 0) != NULL
-
-
 cdef int await_announcements(Endpoint* ep) noexcept nogil:
+    """Makes a round trip, so that the announcements already sent have arrived. It gives up on a
+    peer that neither responds nor announces a window for FENCE_TIMEOUT."""
     cdef skiff_transfer fence = plain_transfer(SKIFF_FENCE_PEER, 0, NULL, 0)
     cdef int result = -ETIMEDOUT
     cdef uint64_t announced = ep.windows.remote_ids - 1
     while result == -ETIMEDOUT and announced != ep.windows.remote_ids:
         announced = ep.windows.remote_ids
         endpoint_unlock(ep)
-        result = skiff_run(<skiff_endpoint*>ep, &fence, LOOKUP_TIME)
+        result = skiff_run(<skiff_endpoint*>ep, &fence, FENCE_TIMEOUT)
         endpoint_lock(ep)
     return 0 if result == -ETIMEDOUT else result
 
 
-cdef int find(Endpoint* ep, const char* name, double timeout,
-              skiff_remote_info* out) noexcept nogil:
-    cdef int result = 0
-    drain_and_release(ep)
-    if timeout != 0:
-        result = wait_until(ep, is_known, <void*>name, deadline_after(timeout))
-    elif not is_known(ep, <void*>name):
-        result = await_announcements(ep)
-    result = result or endpoint_error(ep)
+cdef const RemoteWindow* find(Endpoint* ep, const Query* query) noexcept nogil:
+    if query.name == NULL:
+        return <RemoteWindow*>window_table_at(&ep.windows.remote, query.offset)
+    return <RemoteWindow*>window_table_named(&ep.windows.remote, query.name, 0)
+
+
+cdef bint is_announced(Endpoint* ep, void* query) noexcept nogil:
+    return ep.error or find(ep, <Query*>query) != NULL
+
+
+cdef int look_up(Endpoint* ep, Query query, double timeout, skiff_remote_info* out) noexcept nogil:
+    cdef int result = endpoint_enter(ep)
     if result < 0:
         return result
-    cdef const RemoteWindow* remote = <RemoteWindow*>window_table_named(&ep.windows.remote, name, 0)
-    if remote == NULL:
-        return fail(ENOENT, "the peer has no window named '%s'", name)
-    return export(ep, remote, out)
+    endpoint_hold(ep)  # waiting unlocks it, and another thread may close it then
+    if query.name != NULL:
+        drain_and_release(ep)
+    if query.name == NULL or timeout != 0:
+        result = wait_until(ep, is_announced, &query, deadline_after(timeout))
+    elif not is_announced(ep, &query):
+        result = await_announcements(ep)
+    result = result or endpoint_error(ep)
+    if result == 0 and find(ep, &query) == NULL:
+        result = fail(ENOENT, "the peer has no window named '%s'", query.name)
+    result = result or export_info(ep, find(ep, &query), out)
+    endpoint_unlock(ep)
+    endpoint_drop(ep)
+    return result
 
 
 cdef public int skiff_remote_find(skiff_endpoint* endpoint, const char* name, double timeout,
                                   skiff_remote_info* out) noexcept nogil:
-    cdef Endpoint* ep = <Endpoint*>endpoint
-    cdef int result = endpoint_enter(ep)
-    if result == 0:
-        endpoint_hold(ep)
-        result = find(ep, name if name != NULL else <const char*>"", timeout, out)
-        endpoint_unlock(ep)
-        endpoint_drop(ep)
-    return result
-
-
-cdef bint is_announced(Endpoint* ep, void* offset) noexcept nogil:
-    return ep.error or window_table_at(&ep.windows.remote, (<uint64_t*>offset)[0]) != NULL
+    if name == NULL:
+        name = ""
+    return look_up(<Endpoint*>endpoint, Query(name, 0), timeout, out)
 
 
 cdef public int skiff_remote_await(skiff_endpoint* endpoint, uint64_t offset, double timeout,
                                    skiff_remote_info* out) noexcept nogil:
-    cdef Endpoint* ep = <Endpoint*>endpoint
-    cdef int result = endpoint_enter(ep)
-    if result == 0:
-        endpoint_hold(ep)
-        result = (wait_until(ep, is_announced, &offset, deadline_after(timeout))
-                  or endpoint_error(ep)
-                  or export(ep, <RemoteWindow*>window_table_at(&ep.windows.remote, offset), out))
-        endpoint_unlock(ep)
-        endpoint_drop(ep)
-    return result
+    return look_up(<Endpoint*>endpoint, Query(NULL, offset), timeout, out)
 
 
 cdef public int skiff_remote_at(skiff_endpoint* endpoint, size_t index,
@@ -127,14 +124,14 @@ cdef public int skiff_remote_at(skiff_endpoint* endpoint, size_t index,
         drain_and_release(ep)
     result = endpoint_error(ep)
     if result == 0 and index < ep.windows.remote.count:
-        result = export(ep, <RemoteWindow*>window_table_nth(&ep.windows.remote, index), out)
+        result = export_info(ep, <RemoteWindow*>window_table_nth(&ep.windows.remote, index), out)
     elif result == 0:
         result = fail(ENOENT, "the peer has %zu windows", ep.windows.remote.count)
     endpoint_unlock(ep)
     return result
 
 
-cdef const WindowInfo* window_around(const Endpoint* ep, uint64_t offset) noexcept nogil:
+cdef const WindowInfo* window_containing(const Endpoint* ep, uint64_t offset) noexcept nogil:
     cdef const WindowInfo* window = window_table_below(&ep.windows.remote, offset)
     return window if window != NULL and offset - window.offset < window.length else NULL
 
@@ -145,9 +142,9 @@ cdef public int skiff_remote_span(skiff_endpoint* endpoint, uint64_t offset, uin
     cdef int result = endpoint_enter(ep)
     if result < 0:
         return result
-    if unread_bytes(ep) > 0 or (ep.link.ordered and window_around(ep, offset) == NULL):
+    if unread_bytes(ep) > 0 or (ep.link.ordered and window_containing(ep, offset) == NULL):
         drain_and_release(ep)
-    cdef const WindowInfo* window = window_around(ep, offset)
+    cdef const WindowInfo* window = window_containing(ep, offset)
     result = endpoint_error(ep)
     if result == 0 and window == NULL:
         result = fail(ENXIO, "the peer has no window at offset %#lx", offset)

@@ -18,38 +18,39 @@ from pyx.includes.api cimport skiff_window
 from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_get_pointer
 from pyx.includes.threads cimport now
 
-cdef struct Claim:
+cdef struct Waiter:
     Window* window
     Guard* guard
     const int* stop
     bint taken
 
 
-cdef bint is_over(Claim* claim) noexcept nogil:
-    cdef bint stopped = claim.stop != NULL and atomic_get(claim.stop)
-    if claim.taken or (stopped and claim.guard == NULL):
+cdef bint is_done(Waiter* waiter) noexcept nogil:
+    """Tries to take a notification. True if it has one, or if the wait must end without one."""
+    cdef bint stopped = waiter.stop != NULL and atomic_get(waiter.stop)
+    if waiter.taken or (stopped and waiter.guard == NULL):
         return True
-    if atomic_get(&claim.window.notifications) > 0:
-        claim.taken = (guarded_take(claim.window, claim.guard) if claim.guard != NULL
-                       else notification_try(claim.window))
-    return claim.taken or stopped or atomic_get(&claim.window.deregistered)
+    if atomic_get(&waiter.window.notifications) > 0:
+        waiter.taken = (guarded_take(waiter.window, waiter.guard) if waiter.guard != NULL
+                        else notification_try(waiter.window))
+    return waiter.taken or stopped or atomic_get(&waiter.window.deregistered)
 
 
-cdef bint is_over_or_ended(Endpoint* ep, void* claim) noexcept nogil:
-    return is_over(<Claim*>claim) or ep.error
+cdef bint is_done_or_ended(Endpoint* ep, void* waiter) noexcept nogil:
+    return is_done(<Waiter*>waiter) or ep.error
 
 
-cdef int wait_on_endpoint(Endpoint* ep, Claim* claim, double deadline) noexcept nogil:
+cdef int wait_on_endpoint(Endpoint* ep, Waiter* waiter, double deadline) noexcept nogil:
     endpoint_lock(ep)
-    cdef int result = wait_until(ep, is_over_or_ended, claim, deadline)
-    if result == 0 and not is_over(claim):
+    cdef int result = wait_until(ep, is_done_or_ended, waiter, deadline)
+    if result == 0 and not is_done(waiter):
         result = endpoint_error(ep)
     endpoint_unlock(ep)
     return result
 
 
-cdef void poll_likeliest(Listener* listener, Claim* claim, double deadline) noexcept nogil:
-    """Polls the peer that notified last. Workers look after the others."""
+cdef void poll_last_notifier(Listener* listener, Waiter* waiter, double deadline) noexcept nogil:
+    """Polls the peer that notified last. The progress threads poll the others."""
     listener_lock(listener)
     cdef Endpoint* ep = <Endpoint*>atomic_get_pointer(&listener.last_notifier)
     if ep == NULL:
@@ -59,14 +60,14 @@ cdef void poll_likeliest(Listener* listener, Claim* claim, double deadline) noex
     listener_unlock(listener)
     if ep != NULL:
         endpoint_lock(ep)
-        poll_until(ep, is_over_or_ended, claim, deadline)
+        poll_until(ep, is_done_or_ended, waiter, deadline)
         release_progress(ep)
         endpoint_unlock(ep)
         endpoint_drop(ep)
 
 
 cdef void listener_drain_rx(Listener* listener) noexcept nogil:
-    """Takes in the notifications that did not wake us, and asks to be woken by the next."""
+    """Reads the notifications that came without a wake-up, and arms the links for the next."""
     listener_lock(listener)
     cdef Endpoint* ep = listener.first
     while ep != NULL:
@@ -78,38 +79,39 @@ cdef void listener_drain_rx(Listener* listener) noexcept nogil:
     listener_unlock(listener)
 
 
-cdef int wait_on_listener(Listener* listener, Claim* claim, double deadline) noexcept nogil:
+cdef int wait_on_listener(Listener* listener, Waiter* waiter, double deadline) noexcept nogil:
     cdef int result = 0
     cdef int wakeups
-    poll_likeliest(listener, claim, deadline)
-    if is_over(claim):
+    poll_last_notifier(listener, waiter, deadline)
+    if is_done(waiter):
         return 0
     atomic_add(&listener.window_waiters, 1)
     listener_drain_rx(listener)
-    while result == 0 and not is_over(claim):
+    while result == 0 and not is_done(waiter):
         if now() >= deadline:
             result = -ETIMEDOUT
         else:
             wakeups = waitq_prepare(&listener.waitq)
-            result = waitq_sleep(&listener.waitq, wakeups, 0 if is_over(claim) else deadline)
+            result = waitq_sleep(&listener.waitq, wakeups, 0 if is_done(waiter) else deadline)
     atomic_add(&listener.window_waiters, -1)
-    if is_over(claim):
+    if is_done(waiter):
         return 0
     return fail_wait(result)
 
 
 cdef int notification_take(Window* window, Guard* guard, const int* stop,
                            double deadline) noexcept nogil:
-    cdef Claim claim = Claim(window, guard, stop, False)
+    """Waits for one. To end the wait, set `stop` and wake the wait queue of the window's owner."""
+    cdef Waiter waiter = Waiter(window, guard, stop, False)
     cdef int result = 0
-    if not atomic_get(&window.deregistered) and not is_over(&claim):
+    if not atomic_get(&window.deregistered) and not is_done(&waiter):
         if window.listener != NULL:
-            result = wait_on_listener(window.listener, &claim, deadline)
+            result = wait_on_listener(window.listener, &waiter, deadline)
         else:
-            result = wait_on_endpoint(window.endpoint, &claim, deadline)
-    if claim.taken and atomic_get_pointer(&window.guards) != NULL:
+            result = wait_on_endpoint(window.endpoint, &waiter, deadline)
+    if waiter.taken and atomic_get_pointer(&window.guards) != NULL:
         locks_grant()
-    return result or (0 if claim.taken else fail(ESTALE, "the window is closed"))
+    return result or (0 if waiter.taken else fail(ESTALE, "the window is closed"))
 
 
 cdef public int skiff_window_wait(skiff_window* handle, double timeout) noexcept nogil:

@@ -1,3 +1,4 @@
 from pyx.engine.core.types cimport Endpoint, Window
 
-cdef extern int window_grant(Endpoint* ep, Window* window) noexcept nogil
+# Adds the window to the endpoint and sends its announcement. Needs the endpoint's lock.
+cdef extern int window_add_and_send(Endpoint* ep, Window* window) noexcept nogil

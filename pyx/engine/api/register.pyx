@@ -1,4 +1,4 @@
-"""Makes a window of a caller's memory, and finds it a place in the window space."""
+"""Registers a caller's memory as a window of an endpoint or a listener, and announces it."""
 from libc.errno cimport EBADF, EINVAL, ENOMEM
 from libc.stdint cimport uint64_t
 from libc.stdlib cimport calloc, free, malloc
@@ -10,7 +10,8 @@ from pyx.base.system cimport live
 from pyx.engine.api.remote_alloc cimport is_remote_alloc
 from pyx.engine.core.endpoint cimport endpoint_error
 from pyx.engine.core.locks cimport (
-    endpoint_enter, endpoint_lock, endpoint_unlock, listener_lock, listener_unlock,
+    check_listener_locked, check_locked, endpoint_enter, endpoint_lock, endpoint_unlock,
+    listener_lock, listener_unlock,
 )
 from pyx.engine.core.references cimport (
     listener_check, window_drop, window_hold, window_set_endpoint, window_set_listener,
@@ -62,7 +63,8 @@ cdef int check_spec(skiff_window_spec* spec) noexcept nogil:
     return 0
 
 
-cdef int describe(Window* window, const skiff_window_spec* spec) noexcept nogil:
+cdef int build_announcement(Window* window, const skiff_window_spec* spec) noexcept nogil:
+    """Builds the announcement that peers will get."""
     cdef const Device* device = window.start.device
     cdef Announcement header = Announcement(
         spec.access, spec.itemsize, spec.ndim, strlen(spec.name) + 1, strlen(spec.dtype) + 1,
@@ -83,7 +85,8 @@ cdef int describe(Window* window, const skiff_window_spec* spec) noexcept nogil:
     return 0
 
 
-cdef int locate(Window* window, const skiff_window_spec* spec) noexcept nogil:
+cdef int locate_memory(Window* window, const skiff_window_spec* spec) noexcept nogil:
+    """Finds the device and the stream, if the memory is on a device."""
     window.start, window.stream = Address(NULL, NULL, <char*>spec.memory), SKIFF_NO_STREAM
     if spec.place == NULL:
         return 0
@@ -91,14 +94,14 @@ cdef int locate(Window* window, const skiff_window_spec* spec) noexcept nogil:
         return fail(EINVAL, "a window on a device has no file")
     cdef int result = place_read(spec.place, spec.memory, 0, spec.length, &window.start,
                                  &window.stream)
-    # Our threads cannot name another's default stream. The legacy one waits for them all.
+    # Our threads cannot use the caller's per-thread stream. The legacy stream waits for it.
     if spec.place.kind == SKIFF_CUDA and <size_t>window.stream == CUDA_STREAM_PER_THREAD:
         window.stream = NULL
     return result
 
 
-cdef void find_sharing(Window* window, const skiff_window_spec* spec) noexcept nogil:
-    """What lets a peer on this host reach the memory by itself."""
+cdef void prepare_sharing(Window* window, const skiff_window_spec* spec) noexcept nogil:
+    """Finds the file or the IPC handle with which a peer on this host can map the memory."""
     window.region = skiff_region(spec.memory, spec.length, spec.access, -1, 0,
                                  window.info.device >> 16)
     if window.start.device != NULL:
@@ -116,7 +119,7 @@ cdef void find_sharing(Window* window, const skiff_window_spec* spec) noexcept n
 
 cdef int window_new(const skiff_window_spec* given, skiff_window_spec* spec,
                     Window** out) noexcept nogil:
-    """The window has one hold, for `conclude` to drop."""
+    """The window starts with one hold, which finish_register drops."""
     if out == NULL:
         return fail(EINVAL, "registering needs a place for the window")
     if struct_import(spec, sizeof(skiff_window_spec), given) < 0 or check_spec(spec) < 0:
@@ -124,19 +127,20 @@ cdef int window_new(const skiff_window_spec* given, skiff_window_spec* spec,
     cdef Window* window = <Window*>calloc(1, sizeof(Window))
     if window == NULL:
         return fail_memory()
-    cdef int result = locate(window, spec) or describe(window, spec)
+    cdef int result = locate_memory(window, spec) or build_announcement(window, spec)
     if result < 0:
         free(window)
         return result
     window.generation = current_generation()
     window.references, window.holds, window.releases.pending = 2, 1, 1
-    find_sharing(window, spec)
+    prepare_sharing(window, spec)
     atomic_add(&live().windows, 1)
     out[0] = window
     return 0
 
 
-cdef int conclude(Window** out, const skiff_window_spec* spec, int result) noexcept nogil:
+cdef int finish_register(Window** out, const skiff_window_spec* spec, int result) noexcept nogil:
+    """After a failure it frees the window, and does not call the caller's release function."""
     cdef Window* window = out[0]
     if result == 0:
         window.release, window.context = spec.release, spec.context
@@ -147,7 +151,8 @@ cdef int conclude(Window** out, const skiff_window_spec* spec, int result) noexc
     return result
 
 
-cdef int window_grant(Endpoint* ep, Window* window) noexcept nogil:
+cdef int window_add_and_send(Endpoint* ep, Window* window) noexcept nogil:
+    check_locked(ep)
     cdef int result = window_add(ep, window)
     if result == 0:
         send_and_release(ep)
@@ -167,12 +172,14 @@ cdef public int skiff_register(skiff_endpoint* endpoint, const skiff_window_spec
     if result == 0:
         window_set_endpoint(window, ep)
         result = (endpoint_error(ep) or window_place(ep, window, spec.flags & SKIFF_FIXED_OFFSET)
-                  or window_grant(ep, window))
+                  or window_add_and_send(ep, window))
         endpoint_unlock(ep)
-    return conclude(out, &spec, result)
+    return finish_register(out, &spec, result)
 
 
-cdef int publish(Listener* listener, Window* window) noexcept nogil:
+cdef int add_to_listener(Listener* listener, Window* window) noexcept nogil:
+    """Adds the window to the listener, and announces it to every peer."""
+    check_listener_locked(listener)
     if listener.closed:
         return fail(EBADF, "the listener is closed")
     cdef int result = (window_place_in_listener(listener, window)
@@ -183,7 +190,7 @@ cdef int publish(Listener* listener, Window* window) noexcept nogil:
     cdef Endpoint* ep = listener.first
     while ep != NULL:
         endpoint_lock(ep)
-        if not ep.error and window_grant(ep, window) < 0:
+        if not ep.error and window_add_and_send(ep, window) < 0:
             endpoint_fail(ep, ENOMEM)
         endpoint_unlock(ep)
         ep = ep.conn.next
@@ -199,12 +206,13 @@ cdef public int skiff_listener_register(skiff_listener* owner, const skiff_windo
     if result < 0:
         return result
     if spec.flags & SKIFF_FIXED_OFFSET:
-        return conclude(out, &spec, fail(EINVAL, "a listener's window cannot have a fixed offset"))
+        return finish_register(out, &spec,
+                               fail(EINVAL, "a listener's window cannot have a fixed offset"))
     window_set_listener(out[0], listener)
     listener_lock(listener)
-    result = publish(listener, out[0])
+    result = add_to_listener(listener, out[0])
     listener_unlock(listener)
-    return conclude(out, &spec, result)
+    return finish_register(out, &spec, result)
 
 
 cdef public uint64_t skiff_window_offset(const skiff_window* window) noexcept nogil:

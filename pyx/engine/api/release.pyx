@@ -1,4 +1,7 @@
-"""Waits until no peer can reach the windows that are being closed."""
+"""Waits until no peer can reach the windows that are being closed.
+
+A peer releases a window by responding to its deregistration, or by hanging up.
+"""
 from libc.errno cimport EHOSTDOWN, EINTR, ETIMEDOUT
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
@@ -17,17 +20,81 @@ from pyx.includes.atomic cimport atomic_get
 from pyx.includes.closing_api cimport CLOSING_INTERRUPTED, CLOSING_PAUSED
 from pyx.includes.threads cimport futex_wait, now
 
-cdef const double LOOK_TIME = 0.05  # between looks at all the peers, which keep them probed
+cdef const double CHECK_INTERVAL = 0.05  # each check also keeps the peers probed
 
 
-cdef Releases* releases_of(Subject subject) noexcept nogil:
-    if subject.window != NULL:
-        return &subject.window.releases
-    return &subject.listener.releases if subject.listener != NULL else &subject.endpoint.releases
+cdef Releases* releases_of(ReleaseScope scope) noexcept nogil:
+    if scope.window != NULL:
+        return &scope.window.releases
+    return &scope.listener.releases if scope.listener != NULL else &scope.endpoint.releases
 
 
-cdef void release_expect(Endpoint* ep) noexcept nogil:
-    """The endpoint has ended, and cannot be probed. Its peer gets peer_timeout to let go."""
+cdef bint holds(const Endpoint* ep, const Window* window) noexcept nogil:
+    """With no window: whether the endpoint holds any window of its listener."""
+    if window == NULL:
+        return ep.windows.listener_count > 0
+    return window_table_at(&ep.windows.local, window.info.offset) == &window.info
+
+
+cdef bint has_released(Endpoint* ep, void* window) noexcept nogil:
+    return ep.error or not holds(ep, <Window*>window)
+
+
+cdef Endpoint* unlock_at_end(Listener* listener, Endpoint* ep) noexcept nogil:
+    if ep == NULL:
+        listener_unlock(listener)
+    return ep
+
+
+cdef Endpoint* first_peer(ReleaseScope scope) noexcept nogil:
+    """Starts a walk over the endpoints. A listener stays locked until next_peer returns NULL."""
+    if scope.listener == NULL:
+        return scope.endpoint
+    listener_lock(scope.listener)
+    return unlock_at_end(scope.listener, scope.listener.first)
+
+
+cdef Endpoint* next_peer(ReleaseScope scope, const Endpoint* ep) noexcept nogil:
+    return unlock_at_end(scope.listener, ep.conn.next) if scope.listener != NULL else NULL
+
+
+cdef Endpoint* find_holder(ReleaseScope scope) noexcept nogil:
+    """Returns a reference to an open endpoint whose peer still holds a window, or NULL. It probes
+    the other holders too, so that several frozen peers take no longer than one."""
+    cdef Endpoint* holder = NULL
+    cdef Endpoint* ep = first_peer(scope)
+    while ep != NULL:
+        endpoint_lock(ep)
+        if not has_released(ep, scope.window):
+            if holder == NULL:
+                holder = endpoint_hold(ep)
+            else:
+                request_probe(ep)
+        endpoint_unlock(ep)
+        ep = next_peer(scope, ep)
+    return holder
+
+
+cdef void revoke(ReleaseScope scope) noexcept nogil:
+    """Has the target refuse further requests for the windows."""
+    cdef Window* window
+    cdef size_t at
+    cdef Endpoint* ep = first_peer(scope)
+    while ep != NULL:
+        endpoint_lock(ep)
+        if scope.window != NULL and holds(ep, scope.window):
+            serve_revoke(ep, scope.window)
+        elif scope.window == NULL and scope.listener != NULL:
+            for at in range(ep.windows.local.count):
+                window = <Window*>window_table_nth(&ep.windows.local, at)
+                if window.listener != NULL:
+                    serve_revoke(ep, window)
+        endpoint_unlock(ep)
+        ep = next_peer(scope, ep)
+
+
+cdef void release_set_deadline(Endpoint* ep) noexcept nogil:
+    """An ended endpoint cannot probe its peer, so that gets peer_timeout to release the windows."""
     cdef size_t at
     if atomic_get(&ep.hangup) == EHOSTDOWN:
         return
@@ -41,101 +108,39 @@ cdef void release_expect(Endpoint* ep) noexcept nogil:
     endpoint_unlock(ep)
 
 
-cdef bint holds(const Endpoint* ep, const Window* window) noexcept nogil:
-    """With no window: whether it holds any of its listener's."""
-    if window == NULL:
-        return ep.windows.listener_count > 0
-    return window_table_at(&ep.windows.local, window.info.offset) == &window.info
-
-
-cdef bint has_let_go(Endpoint* ep, void* window) noexcept nogil:
-    return ep.error or not holds(ep, <Window*>window)
-
-
-cdef Endpoint* first_peer(Subject subject) noexcept nogil:
-    """The listener stays locked until next_peer has given NULL."""
-    if subject.listener == NULL:
-        return subject.endpoint
-    listener_lock(subject.listener)
-    return unlock_at_end(subject.listener, subject.listener.first)
-
-
-cdef Endpoint* next_peer(Subject subject, const Endpoint* ep) noexcept nogil:
-    return unlock_at_end(subject.listener, ep.conn.next) if subject.listener != NULL else NULL
-
-
-cdef Endpoint* unlock_at_end(Listener* listener, Endpoint* ep) noexcept nogil:
-    if ep == NULL:
-        listener_unlock(listener)
-    return ep
-
-
-cdef Endpoint* find_holder(Subject subject) noexcept nogil:
-    """A live endpoint whose peer has not let go, held for the caller. The others are probed too,
-    so that several frozen ones take no longer than one."""
-    cdef Endpoint* holder = NULL
-    cdef Endpoint* ep = first_peer(subject)
-    while ep != NULL:
-        endpoint_lock(ep)
-        if not has_let_go(ep, subject.window):
-            if holder == NULL:
-                holder = endpoint_hold(ep)
-            else:
-                request_probe(ep)
-        endpoint_unlock(ep)
-        ep = next_peer(subject, ep)
-    return holder
-
-
-cdef void revoke(Subject subject) noexcept nogil:
-    cdef Window* window
-    cdef size_t at
-    cdef Endpoint* ep = first_peer(subject)
-    while ep != NULL:
-        endpoint_lock(ep)
-        if subject.window != NULL and holds(ep, subject.window):
-            serve_revoke(ep, subject.window)
-        elif subject.window == NULL and subject.listener != NULL:
-            for at in range(ep.windows.local.count):
-                window = <Window*>window_table_nth(&ep.windows.local, at)
-                if window.listener != NULL:
-                    serve_revoke(ep, window)
-        endpoint_unlock(ep)
-        ep = next_peer(subject, ep)
-
-
-cdef int release_check(Subject subject) noexcept nogil:
-    if atomic_get(&releases_of(subject).pending) == 0:
+cdef int release_check(ReleaseScope scope) noexcept nogil:
+    """Fails if a peer still holds a window."""
+    if atomic_get(&releases_of(scope).pending) == 0:
         return 0
     return fail(ETIMEDOUT, "a peer has not let go of %s, and may still read or write it. The "
                 "memory is held until it does or dies; close again before you reuse the memory",
-                <const char*>"the window" if subject.window != NULL else <const char*>"a window")
+                <const char*>"the window" if scope.window != NULL else <const char*>"a window")
 
 
-cdef int release_await(Subject subject, Closing* closing, double deadline) noexcept nogil:
-    """One step. The windows have been withdrawn, or their endpoint has ended."""
-    cdef Releases* releases = releases_of(subject)
+cdef int release_await(ReleaseScope scope, Closing* closing, double deadline) noexcept nogil:
+    """A step of a close, after the windows were deregistered or their endpoint ended."""
+    cdef Releases* releases = releases_of(scope)
     cdef int count = atomic_get(&releases.pending)
     cdef Endpoint* holder
     cdef double limit, until
     cdef int result
     while count > 0:
-        holder, limit = find_holder(subject), deadline
+        holder, limit = find_holder(scope), deadline
         if holder == NULL and deadline == INFINITY:
             limit = max(closing.since + CLOSE_GRACE, atomic_get(&releases.due) / 1000.0)
-        until = min(limit, closing.pause, now() + LOOK_TIME)
+        until = min(limit, closing.pause, now() + CHECK_INTERVAL)
         if holder == NULL:
             result = futex_wait(&releases.pending, count, until)
         else:
             endpoint_lock(holder)
-            result = wait_until(holder, has_let_go, subject.window, until)
+            result = wait_until(holder, has_released, scope.window, until)
             endpoint_unlock(holder)
             endpoint_drop(holder)
             closing.since = now()
         count = atomic_get(&releases.pending)
         if count > 0 and now() >= limit:
-            revoke(subject)
-            return release_check(subject)
+            revoke(scope)
+            return release_check(scope)
         if count > 0 and (result == -EINTR or now() >= closing.pause):
             return CLOSING_INTERRUPTED if result == -EINTR else CLOSING_PAUSED
     return 0

@@ -1,4 +1,4 @@
-"""Windows that a listener allocates for its peers."""
+"""Allocates and frees windows on a listener at its peers' request, within memory_quota."""
 from libc.errno cimport EDQUOT, EMFILE, ENOMEM, EPERM, ESTALE
 from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport calloc, free
@@ -9,7 +9,7 @@ from pyx.base.settings.store cimport setting_number
 from pyx.base.thread_pool cimport thread_pool_run
 from pyx.engine.api.deregister cimport window_deregister
 from pyx.engine.core.endpoint cimport protocol_error
-from pyx.engine.core.locks cimport listener_lock, listener_unlock
+from pyx.engine.core.locks cimport check_listener_locked, listener_lock, listener_unlock
 from pyx.engine.core.references cimport listener_drop, listener_hold, window_unreference
 from pyx.engine.core.types cimport Listener, Window
 from pyx.engine.core.window_table cimport window_table_at, window_table_nth
@@ -34,18 +34,19 @@ cdef extern from * nogil:
 cdef enum:
     MIN_CHARGE = 4096  # even an empty window takes a page and a descriptor
 
-cdef const double FREEING_TIME = 1.0
+cdef const double FREE_TIMEOUT = 1.0  # how long an allocation waits for memory that is being freed
 
 cdef struct RemoteAlloc:
     Listener* listener
     int64_t length
     int64_t reserved  # against the cgroup's memory limit
-    bint awaited  # it counts in the listener's being_freed
+    bint awaited  # it is being freed, and counts in the listener's being_freed
     skiff_place place  # all zeros on the host
     void* memory
 
 
-cdef int measure(const AllocRequest* request, size_t size, int64_t* length) noexcept nogil:
+cdef int read_length(const AllocRequest* request, size_t size, int64_t* length) noexcept nogil:
+    """Checks the request, and computes its length in bytes."""
     cdef unsigned axis
     if (size != sizeof(AllocRequest) or request.ndim > SKIFF_MAX_DIMS
             or request.device[SKIFF_MAX_DEVICE - 1] or request.name[SKIFF_MAX_NAME - 1]
@@ -77,7 +78,8 @@ cdef void free_memory(RemoteAlloc* alloc) noexcept nogil:
     alloc.memory, alloc.reserved = NULL, 0
 
 
-cdef void discard(void* context, int unused) noexcept nogil:
+cdef void alloc_free(void* context, int unused) noexcept nogil:
+    """Frees the memory and returns its charge. It has the signature of a thread pool's job."""
     cdef RemoteAlloc* alloc = <RemoteAlloc*>context
     cdef Listener* listener = alloc.listener
     free_memory(alloc)
@@ -90,18 +92,19 @@ cdef void discard(void* context, int unused) noexcept nogil:
     free(alloc)
 
 
-cdef void release(void* context) noexcept nogil:
-    """A device may finish its kernels before it frees memory, and this thread must not block."""
-    if not (<RemoteAlloc*>context).place.kind or thread_pool_run(discard, context, 0) < 0:
-        discard(context, 0)
+cdef void on_release(void* context) noexcept nogil:
+    """Freeing device memory may wait for kernels, so the thread pool does it."""
+    if not (<RemoteAlloc*>context).place.kind or thread_pool_run(alloc_free, context, 0) < 0:
+        alloc_free(context, 0)
 
 
 cdef bint is_remote_alloc(const skiff_window_spec* spec) noexcept nogil:
-    return spec.release == release
+    return spec.release == on_release
 
 
 cdef void begin_freeing(Window* window) noexcept nogil:
-    """With the listener's lock. The memory goes once every peer has let go of it."""
+    """The memory is freed once every peer has released the window."""
+    check_listener_locked(window.listener)
     (<RemoteAlloc*>window.context).awaited = True
     atomic_add(&window.listener.freeing_bytes, charge_for(<RemoteAlloc*>window.context))
     atomic_add(&window.listener.being_freed, 1)
@@ -109,15 +112,16 @@ cdef void begin_freeing(Window* window) noexcept nogil:
 
 
 cdef void await_freeing(Listener* listener) noexcept nogil:
-    cdef double deadline = now() + FREEING_TIME
+    cdef double deadline = now() + FREE_TIMEOUT
     cdef int count = atomic_get(&listener.being_freed)
     while count > 0 and futex_wait(&listener.being_freed, count, deadline) == 0:
         count = atomic_get(&listener.being_freed)
 
 
-cdef int acquire_once(const Endpoint* ep, RemoteAlloc* alloc, Device* device) noexcept nogil:
+cdef int try_allocate(const Endpoint* ep, RemoteAlloc* alloc, Device* device) noexcept nogil:
     cdef int64_t quota = <int64_t>setting_number(ep.settings, "memory_quota")
-    # A peer's word that it has let go may be behind this request; a frozen one's never comes.
+    # A release may be queued behind this request, so memory that is being freed does not count.
+    # A frozen peer never releases, so at most one quota of it is left out.
     cdef int64_t freeing_bytes = min(atomic_get(&alloc.listener.freeing_bytes), quota)
     cdef int64_t total = atomic_get(&alloc.listener.remote_allocated) - freeing_bytes
     cdef skiff_place place = skiff_place(sizeof(skiff_place), 0, NULL, NULL)
@@ -135,19 +139,21 @@ cdef int acquire_once(const Endpoint* ep, RemoteAlloc* alloc, Device* device) no
     return result
 
 
-cdef int acquire(const Endpoint* ep, RemoteAlloc* alloc, const char* device_name) noexcept nogil:
+cdef int allocate(const Endpoint* ep, RemoteAlloc* alloc, const char* device_name) noexcept nogil:
+    """If memory is short, it waits for the windows that are being freed and tries once more."""
     cdef Device* device = NULL
     cdef int result = device_named(device_name, &device) if device_name[0] else 0
-    result = result or acquire_once(ep, alloc, device)
+    result = result or try_allocate(ep, alloc, device)
     if result != -EDQUOT and result != -ENOMEM:
         return result
     free_memory(alloc)
     await_freeing(alloc.listener)
-    return acquire_once(ep, alloc, device)
+    return try_allocate(ep, alloc, device)
 
 
-cdef int publish(Endpoint* ep, RemoteAlloc* alloc, AllocRequest* request,
-                 uint64_t* offset) noexcept nogil:
+cdef int register_window(Endpoint* ep, RemoteAlloc* alloc, AllocRequest* request,
+                         uint64_t* offset) noexcept nogil:
+    """Registers the memory with the listener. An unnamed window closes when `ep` ends."""
     cdef skiff_window_spec spec
     cdef Window* window = NULL
     memset(&spec, 0, sizeof(spec))
@@ -156,7 +162,7 @@ cdef int publish(Endpoint* ep, RemoteAlloc* alloc, AllocRequest* request,
     spec.place = &alloc.place if alloc.place.kind else NULL
     spec.name, spec.dtype, spec.shape = &request.name[0], &request.dtype[0], &request.shape[0]
     spec.itemsize, spec.ndim = request.itemsize, request.ndim
-    spec.release, spec.context = release, alloc
+    spec.release, spec.context = on_release, alloc
     cdef int result = skiff_listener_register(<skiff_listener*>ep.conn.listener, &spec,
                                               <skiff_window**>&window)
     if result < 0:
@@ -180,7 +186,7 @@ cdef int remote_alloc_make(Endpoint* ep, const char* ext, size_t size,
                            uint64_t* offset) noexcept nogil:
     cdef AllocRequest* request = <AllocRequest*>ext
     cdef int64_t length = 0
-    cdef int result = check_allowed(ep) or measure(request, size, &length)
+    cdef int result = check_allowed(ep) or read_length(request, size, &length)
     if result < 0:
         return result
     cdef RemoteAlloc* alloc = <RemoteAlloc*>calloc(1, sizeof(RemoteAlloc))
@@ -188,9 +194,9 @@ cdef int remote_alloc_make(Endpoint* ep, const char* ext, size_t size,
         return fail_memory()
     alloc.listener, alloc.length = listener_hold(ep.conn.listener), length
     atomic_add(&ep.conn.listener.remote_allocated, charge_for(alloc))
-    result = acquire(ep, alloc, request.device) or publish(ep, alloc, request, offset)
+    result = allocate(ep, alloc, request.device) or register_window(ep, alloc, request, offset)
     if result < 0:
-        discard(alloc, 0)
+        alloc_free(alloc, 0)
     if result == -EMFILE:
         return fail(EMFILE, "the peer is out of file descriptors, and each window that it "
                     "allocates holds one; its limit is %d: free a window, or raise `ulimit -n` "

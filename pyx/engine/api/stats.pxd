@@ -1,3 +1,4 @@
 from pyx.engine.core.types cimport Endpoint, Listener
 
-cdef extern void count_departure(Listener* listener, Endpoint* ep) noexcept nogil
+# Needs the listener's lock and the endpoint's.
+cdef extern void listener_keep_counters(Listener* listener, Endpoint* ep) noexcept nogil

@@ -64,13 +64,15 @@ cdef void add_endpoint(skiff_counters* sums, Endpoint* ep) noexcept nogil:
         atomic_add(counter(sums, at), counter(&counters, at)[0])
 
 
-cdef void count_departure(Listener* listener, Endpoint* ep) noexcept nogil:
+cdef void listener_keep_counters(Listener* listener, Endpoint* ep) noexcept nogil:
+    """Keeps the counters of an endpoint that has ended in its listener's sums."""
     check_listener_locked(listener)
     add_endpoint(&listener.departed, ep)
 
 
 cdef uint64_t sum_peers(Listener* listener, skiff_counters* sums) noexcept nogil:
-    """With the listener's lock. Returns how many are connected."""
+    """Returns how many peers are connected."""
+    check_listener_locked(listener)
     cdef Endpoint* ep = listener.first
     cdef uint64_t connected = 0, kept = 0
     cdef size_t at
@@ -85,7 +87,7 @@ cdef uint64_t sum_peers(Listener* listener, skiff_counters* sums) noexcept nogil
         ep = ep.conn.next
     for at in range(counter_count()):
         counter(sums, at)[0] += atomic_get(counter(&listener.departed, at))
-        # A transfer that changes its path is taken off the first one's count.
+        # A transfer that changes path is subtracted from the old one's count. No sum may fall.
         counter(sums, at)[0] = max(counter(sums, at)[0], counter(&listener.reported, at)[0])
     sums.kept = kept
     listener.reported = sums[0]

@@ -1,4 +1,4 @@
-"""Fits endpoints and listeners into event loops."""
+"""skiff.h's calls for event loops: an endpoint's state, its descriptor, and watchers."""
 from libc.errno cimport EINVAL
 from libc.stdint cimport uint64_t
 from libc.stdlib cimport free, malloc
@@ -7,7 +7,7 @@ from pyx.base.errors cimport fail, fail_memory, fail_system
 from pyx.base.fork cimport current_generation, descriptor_drop, descriptor_keep
 from pyx.engine.api.notifications cimport listener_drain_rx
 from pyx.engine.core.endpoint cimport endpoint_state, endpoint_watch
-from pyx.engine.core.locks cimport endpoint_enter, endpoint_unlock
+from pyx.engine.core.locks cimport check_locked, endpoint_enter, endpoint_unlock
 from pyx.engine.core.references cimport (
     endpoint_drop, endpoint_hold, listener_check, listener_drop, listener_hold,
 )
@@ -32,13 +32,16 @@ cdef public unsigned skiff_state(skiff_endpoint* endpoint) noexcept nogil:
 
 
 cdef void watch_endpoint(Endpoint* ep, Watcher* watcher) noexcept nogil:
+    check_locked(ep)
     ep.watch.waiting_watchers += watcher.flags & SKIFF_WATCH_WAITING
     ep.watch.strict_watchers += not watcher.flags & SKIFF_WATCH_LENIENT
     endpoint_watch(ep, watcher)
     release_progress(ep)
 
 
-cdef void level_descriptor(void* context, unsigned state) noexcept nogil:
+cdef void update_descriptor(void* context, unsigned state) noexcept nogil:
+    """Keeps the eventfd readable for as long as there is something to receive or poll, or the
+    endpoint has ended."""
     cdef Endpoint* ep = <Endpoint*>context
     cdef bint raised = state & (SKIFF_CAN_RECV | SKIFF_CAN_POLL | SKIFF_ENDED) != 0
     cdef uint64_t count
@@ -59,16 +62,11 @@ cdef public int skiff_descriptor(skiff_endpoint* endpoint) noexcept nogil:
         if ep.watch.descriptor < 0:
             result = fail_system("cannot make the endpoint's descriptor")
         else:
-            ep.watch.descriptor_watcher = Watcher(NULL, level_descriptor, ep, 0, NULL, NULL)
+            ep.watch.descriptor_watcher = Watcher(NULL, update_descriptor, ep, 0, NULL, NULL)
             watch_endpoint(ep, &ep.watch.descriptor_watcher)
     result = result or ep.watch.descriptor
     endpoint_unlock(ep)
     return result
-
-
-cdef void watch_clear(Endpoint* ep) noexcept nogil:
-    if ep.watch.descriptor_watcher.callback != NULL:
-        descriptor_drop(ep.watch.descriptor)
 
 
 cdef int watcher_new(skiff_callback callback, void* context, unsigned flags,
@@ -125,3 +123,8 @@ cdef public void skiff_unwatch(skiff_watcher* handle) noexcept nogil:
         waitq_unwatch(&watcher.listener.waitq, watcher)
         listener_drop(watcher.listener)
     free(watcher)
+
+
+cdef void watch_clear(Endpoint* ep) noexcept nogil:
+    if ep.watch.descriptor_watcher.callback != NULL:
+        descriptor_drop(ep.watch.descriptor)

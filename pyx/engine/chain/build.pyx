@@ -1,4 +1,4 @@
-"""skiff.h's calls that build a chain, and follow one that is installed at the peer."""
+"""skiff.h's calls that build a chain, and that wait for or cancel a triggered chain at the peer."""
 from libc.errno cimport EINVAL
 from libc.stdint cimport int64_t, uint64_t
 from libc.stdio cimport snprintf
@@ -9,7 +9,7 @@ from pyx.base.errors cimport fail, fail_memory, struct_import
 from pyx.base.fork cimport current_generation
 from pyx.base.system cimport deadline_after, live
 from pyx.engine.core.endpoint cimport endpoint_error
-from pyx.engine.core.locks cimport endpoint_enter, endpoint_lock, endpoint_unlock
+from pyx.engine.core.locks cimport check_locked, endpoint_enter, endpoint_lock, endpoint_unlock
 from pyx.engine.core.op cimport op_discard
 from pyx.engine.core.references cimport endpoint_drop, endpoint_hold
 from pyx.engine.core.types cimport Chain, ChainStep, Endpoint
@@ -26,7 +26,7 @@ from pyx.includes.api cimport (
 )
 from pyx.includes.atomic cimport atomic_add
 
-cdef struct Goal:
+cdef struct RunTarget:
     const Chain* chain
     uint64_t runs
 
@@ -52,8 +52,9 @@ cdef public int skiff_chain_new(skiff_endpoint* endpoint, skiff_chain** out) noe
     return 0
 
 
-cdef int append(Chain* chain, ChainStep* step, int result) noexcept nogil:
-    """Takes over the link, unless `result` says that it is no good. Unlocks."""
+cdef int append_and_unlock(Chain* chain, ChainStep* step, int result) noexcept nogil:
+    """Takes over the step, or discards it if `result` is an error. Unlocks the endpoint."""
+    check_locked(chain.endpoint)
     cdef ChainStep* steps = NULL
     if result == 0 and chain.count == SKIFF_MAX_STEPS:
         result = fail(EINVAL, "a chain may have %d steps; split it", SKIFF_MAX_STEPS)
@@ -79,10 +80,11 @@ cdef public int skiff_chain_add(skiff_chain* handle, const skiff_transfer* given
         return result
     memset(&step, 0, sizeof(step))
     if transfer.kind >= SKIFF_FENCE and transfer.kind != SKIFF_LAUNCH:
-        return append(chain, &step, fail(EINVAL, "a step is a transfer on a window, or a launch"))
-    return append(chain, &step, endpoint_error(chain.endpoint)
-                  or op_prepare(&step.prepared, chain.endpoint, &transfer)
-                  or op_check(&step.prepared))
+        return append_and_unlock(chain, &step,
+                                 fail(EINVAL, "a step is a transfer on a window, or a launch"))
+    return append_and_unlock(chain, &step, endpoint_error(chain.endpoint)
+                             or op_prepare(&step.prepared, chain.endpoint, &transfer)
+                             or op_check(&step.prepared))
 
 
 cdef public int skiff_chain_add_wait(skiff_chain* handle, uint64_t window,
@@ -94,10 +96,11 @@ cdef public int skiff_chain_add_wait(skiff_chain* handle, uint64_t window,
         return result
     memset(&step, 0, sizeof(step))
     step.spec.role, step.own_window, step.spec.own_offset = STEP_WAIT, window, offset
-    return append(chain, &step, chain_check_own(chain.endpoint, &step))
+    return append_and_unlock(chain, &step, chain_check_own(chain.endpoint, &step))
 
 
 cdef int check_third_party(ChainStep* step, const skiff_forward* forward) noexcept nogil:
+    """Checks a forward against our own endpoint to its destination, and notes that address."""
     cdef Endpoint* third = <Endpoint*>forward.third
     cdef char label[LABEL_SIZE]
     cdef int result = endpoint_enter(third)
@@ -132,7 +135,7 @@ cdef public int skiff_chain_add_forward(skiff_chain* handle, const skiff_forward
     memset(&step, 0, sizeof(step))
     step.spec.role = STEP_FORWARD
     step.own_window, step.spec.own_offset = forward.window, forward.offset
-    transfer.local, transfer.place = &step, NULL  # the node puts its own memory here
+    transfer.local, transfer.place = &step, NULL  # a placeholder for the peer's own memory
     cdef int result = op_prepare(&step.prepared, NULL, &transfer)
     if result == 0 and forward.third != NULL:
         result = check_third_party(&step, &forward)
@@ -140,24 +143,24 @@ cdef public int skiff_chain_add_forward(skiff_chain* handle, const skiff_forward
     if result < 0:
         op_discard(&step.prepared)
         return result
-    return append(chain, &step, chain_check_own(chain.endpoint, &step))
+    return append_and_unlock(chain, &step, chain_check_own(chain.endpoint, &step))
 
 
-cdef bint is_reached(Endpoint* ep, void* subject) noexcept nogil:
-    cdef const Goal* goal = <Goal*>subject
-    return goal.chain.runs >= goal.runs or goal.chain.ended or ep.error
+cdef bint has_run_enough(Endpoint* ep, void* context) noexcept nogil:
+    cdef const RunTarget* wanted = <RunTarget*>context
+    return wanted.chain.runs >= wanted.runs or wanted.chain.ended or ep.error
 
 
 cdef public int64_t skiff_chain_wait(skiff_chain* handle, uint64_t times,
                                      double timeout) noexcept nogil:
     cdef Chain* chain = <Chain*>handle
-    cdef Goal goal = Goal(chain, times)
+    cdef RunTarget wanted = RunTarget(chain, times)
     cdef int64_t result = chain_enter(chain)
     if result < 0:
         return result
     cdef Endpoint* ep = chain.endpoint
     drain_and_release(ep)
-    result = (wait_until(ep, is_reached, &goal, deadline_after(timeout)) if chain.id
+    result = (wait_until(ep, has_run_enough, &wanted, deadline_after(timeout)) if chain.id
               else fail(EINVAL, "the chain has not been left at the peer"))
     if result == 0 and chain.error and (chain.runs < times or times == 0):
         result = fail(chain.error, "%s", chain.reason)

@@ -1,9 +1,14 @@
-"""Finds the windows that a chain waits on and then uses, and says when they may be written."""
+"""Keeps peers from overwriting a triggered chain's input before the chain has used it.
+
+A window that a chain waits on and then uses gets a guard. Peers must lock such a window before they
+write it, and target/lock_server.pyx grants the lock only while the chain awaits a write.
+"""
 from libc.stdint cimport uint64_t
 from libc.stdlib cimport calloc, free
 
 from pyx.base.errors cimport fail_memory
 from pyx.base.system cimport deadline_after
+from pyx.engine.chain.triggered_step cimport STOP_CHECK_INTERVAL
 from pyx.engine.core.locks cimport endpoint_lock, endpoint_unlock, listener_lock, listener_unlock
 from pyx.engine.core.references cimport endpoint_drop, endpoint_hold, window_unreference
 from pyx.engine.core.types cimport ENDPOINT_OPEN, Guard, Window
@@ -20,18 +25,18 @@ from pyx.includes.api cimport (
 from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_get_pointer
 from pyx.memory.span cimport Span, span_at, spans_may_overlap
 
-cdef const double STOP_TIME = 0.2  # between looks at whether the chain has been stopped
-
+# What a step does with a window.
 cdef enum:
     WAITS = 1
     USES = 2
 
-cdef struct Plan:
+# One guarded window of a chain.
+cdef struct GuardedWindow:
     Guard guard
-    Plan* next
-    bint added
+    GuardedWindow* next
+    bint added  # to the lock server
     bint has_waited
-    char roles[SKIFF_MAX_STEPS]
+    char roles[SKIFF_MAX_STEPS]  # for each step: WAITS, USES or 0
 
 
 cdef inline Window* window_at(const Endpoint* ep, uint64_t offset) noexcept nogil:
@@ -44,7 +49,7 @@ cdef inline bint notifies(const TriggeredStep* step) noexcept nogil:
 
 cdef int list_windows(const Endpoint* ep, const TriggeredStep* step, bint written,
                       Window** windows) noexcept nogil:
-    """Ours that the step uses; or only those that it may write."""
+    """Lists the local windows that the step uses, or with `written` those that it may write."""
     cdef int count = 0
     cdef unsigned at, flags
     if step.spec.role == STEP_FORWARD:
@@ -79,47 +84,49 @@ cdef char role_of(const Endpoint* ep, const TriggeredStep* step,
     return 0
 
 
-cdef Plan* plan_for(const Guards* guards, const Window* window) noexcept nogil:
-    cdef Plan* plan = <Plan*>guards.first
-    while plan != NULL and plan.guard.window != window:
-        plan = plan.next
-    return plan
+cdef GuardedWindow* find_guarded(const Guards* guards, const Window* window) noexcept nogil:
+    cdef GuardedWindow* guarded = <GuardedWindow*>guards.first
+    while guarded != NULL and guarded.guard.window != window:
+        guarded = guarded.next
+    return guarded
 
 
-cdef int awaited_from(const Guards* guards, const Plan* plan, int position) noexcept nogil:
-    """The waits from that step on, up to the next use of what a wait has brought."""
+cdef int awaited_from(const Guards* guards, const GuardedWindow* guarded,
+                      int position) noexcept nogil:
+    """Counts the waits from that step on, up to the next step that uses the awaited data."""
     cdef int count = 0
     while True:
         position %= guards.step_count
-        if plan.roles[position] == USES and (count > 0 or plan.has_waited):
+        if guarded.roles[position] == USES and (count > 0 or guarded.has_waited):
             return count
-        count += plan.roles[position] == WAITS
+        count += guarded.roles[position] == WAITS
         position += 1
 
 
-cdef int add_plan(Guards* guards, const Endpoint* ep, Window* window) noexcept nogil:
-    """None if the chain only counts the window's notifications."""
-    cdef Plan* plan = <Plan*>calloc(1, sizeof(Plan))
+cdef int add_guard(Guards* guards, const Endpoint* ep, Window* window) noexcept nogil:
+    """Adds no guard if the chain only waits on the window, and never uses its data."""
+    cdef GuardedWindow* guarded = <GuardedWindow*>calloc(1, sizeof(GuardedWindow))
     cdef char roles = 0
     cdef int at
-    if plan == NULL:
+    if guarded == NULL:
         return fail_memory()
     for at in range(guards.step_count):
-        plan.roles[at] = role_of(ep, &guards.steps[at], window)
-        roles |= plan.roles[at]
+        guarded.roles[at] = role_of(ep, &guards.steps[at], window)
+        roles |= guarded.roles[at]
     if not roles & USES:
-        free(plan)
+        free(guarded)
         return 0
     atomic_add(&window.references, 1)
-    plan.guard.window, plan.guard.awaited = window, awaited_from(guards, plan, 0)
-    plan.next, guards.first = <Plan*>guards.first, plan
+    guarded.guard.window, guarded.guard.awaited = window, awaited_from(guards, guarded, 0)
+    guarded.next, guards.first = <GuardedWindow*>guards.first, guarded
     for at in range(guards.step_count):
-        if plan.roles[at] == WAITS:
-            guards.steps[at].guard = &plan.guard
+        if guarded.roles[at] == WAITS:
+            guards.steps[at].guard = &guarded.guard
     return 0
 
 
 cdef int guards_plan(Guards* guards, Endpoint* ep, TriggeredStep* steps, int count) noexcept nogil:
+    """Finds the windows that need a guard."""
     cdef Window* window
     cdef int result = 0
     cdef int at
@@ -128,13 +135,13 @@ cdef int guards_plan(Guards* guards, Endpoint* ep, TriggeredStep* steps, int cou
     for at in range(count):
         window = window_at(ep, steps[at].spec.own_offset)
         if steps[at].spec.role == STEP_WAIT and window != NULL and steps[at].guard == NULL:
-            result = result or add_plan(guards, ep, window)
+            result = result or add_guard(guards, ep, window)
     endpoint_unlock(ep)
     return result
 
 
-cdef void tell(Endpoint* ep, Window* window) noexcept nogil:
-    """A peer that has yet to hear of the window learns it from the announcement."""
+cdef void send_locking(Endpoint* ep, Window* window) noexcept nogil:
+    """Tells the peer whether it must lock the window. An announcement not yet sent will say so."""
     endpoint_lock(ep)
     if (ep.state == ENDPOINT_OPEN and window_table_at(&ep.windows.local, window.info.offset)
             == &window.info and tell_of_locking(ep, window)):
@@ -142,29 +149,29 @@ cdef void tell(Endpoint* ep, Window* window) noexcept nogil:
     endpoint_unlock(ep)
 
 
-cdef void tell_peers(Window* window) noexcept nogil:
+cdef void send_locking_to_all(Window* window) noexcept nogil:
     if window.listener == NULL:
-        tell(window.endpoint, window)
+        send_locking(window.endpoint, window)
         return
     listener_lock(window.listener)
     cdef Endpoint* ep = window.listener.first
     while ep != NULL:
-        tell(ep, window)
+        send_locking(ep, window)
         ep = ep.conn.next
     listener_unlock(window.listener)
 
 
-cdef bint has_seen(Endpoint* ep, void* unused) noexcept nogil:
+cdef bint has_confirmed(Endpoint* ep, void* unused) noexcept nogil:
     return not atomic_get(&ep.target.locking_unseen) or atomic_get(&ep.error)
 
 
 cdef Endpoint* peer_to_await(Window* window) noexcept nogil:
-    """Held."""
+    """Returns a reference to an endpoint whose peer has not confirmed the locking, or NULL."""
     if window.listener == NULL:
-        return NULL if has_seen(window.endpoint, NULL) else endpoint_hold(window.endpoint)
+        return NULL if has_confirmed(window.endpoint, NULL) else endpoint_hold(window.endpoint)
     listener_lock(window.listener)
     cdef Endpoint* ep = window.listener.first
-    while ep != NULL and has_seen(ep, NULL):
+    while ep != NULL and has_confirmed(ep, NULL):
         ep = ep.conn.next
     if ep != NULL:
         endpoint_hold(ep)
@@ -179,65 +186,28 @@ cdef void await_peers(Window* window, const int* stop) noexcept nogil:
         if ep == NULL:
             break
         endpoint_lock(ep)
-        wait_until(ep, has_seen, NULL, deadline_after(STOP_TIME))
+        wait_until(ep, has_confirmed, NULL, deadline_after(STOP_CHECK_INTERVAL))
         endpoint_unlock(ep)
         endpoint_drop(ep)
 
 
 cdef void guards_start(Guards* guards, const int* stop) noexcept nogil:
-    cdef Plan* plan = <Plan*>guards.first
-    while plan != NULL:
-        guard_add(&plan.guard)
-        tell_peers(plan.guard.window)
-        plan.added, plan = True, plan.next
-    plan = <Plan*>guards.first
-    while plan != NULL:
-        await_peers(plan.guard.window, stop)
-        plan = plan.next
-
-
-cdef bint guards_is_last_use(const Guards* guards, const TriggeredStep* step) noexcept nogil:
-    cdef const Plan* plan = <Plan*>guards.first
-    while plan != NULL and plan.roles[step - guards.steps] != USES:
-        plan = plan.next
-    return plan != NULL and awaited_from(guards, plan, step - guards.steps + 1) > 0
-
-
-cdef void unlock(Guards* guards) noexcept nogil:
-    if guards.lock != NULL:
-        lock_release(guards.lock)
-        guards.lock = NULL
-
-
-cdef void guards_step_done(Guards* guards, const TriggeredStep* step) noexcept nogil:
-    cdef Plan* plan = <Plan*>guards.first
-    cdef int position = step - guards.steps
-    if notifies(step) and not (position + 1 < guards.step_count and notifies(step + 1)):
-        unlock(guards)
-    while plan != NULL:
-        plan.has_waited |= plan.roles[position] == WAITS
-        if plan.roles[position] == USES:
-            guard_await(&plan.guard, awaited_from(guards, plan, position + 1))
-        plan = plan.next
-
-
-cdef void guards_end(Guards* guards) noexcept nogil:
-    cdef Plan* plan
-    unlock(guards)
-    while guards.first != NULL:
-        plan = <Plan*>guards.first
-        guards.first = plan.next
-        if plan.added:
-            guard_remove(&plan.guard)
-            tell_peers(plan.guard.window)
-        window_unreference(plan.guard.window)
-        free(plan)
+    """Once it returns, no peer starts a write to those windows without a lock."""
+    cdef GuardedWindow* guarded = <GuardedWindow*>guards.first
+    while guarded != NULL:
+        guard_add(&guarded.guard)
+        send_locking_to_all(guarded.guard.window)
+        guarded.added, guarded = True, guarded.next
+    guarded = <GuardedWindow*>guards.first
+    while guarded != NULL:
+        await_peers(guarded.guard.window, stop)
+        guarded = guarded.next
 
 
 cdef bint feeds_another_chain(const Guards* guards, const Endpoint* ep,
                               const Window* window) noexcept nogil:
     cdef int at
-    if window == NULL or atomic_get_pointer(&window.guards) == NULL or plan_for(guards, window):
+    if window == NULL or atomic_get_pointer(&window.guards) == NULL or find_guarded(guards, window):
         return False
     for at in range(guards.step_count):
         step = &guards.steps[at]
@@ -248,6 +218,8 @@ cdef bint feeds_another_chain(const Guards* guards, const Endpoint* ep,
 
 cdef int guards_lock_step(Guards* guards, Endpoint* ep, const TriggeredStep* step,
                           const int* stop) noexcept nogil:
+    """Before a launch or a forward, locks the windows that it fills for another chain. They stay
+    locked until this chain has notified them."""
     cdef Window* written[MAX_LOCKED]
     cdef Window* wanted[MAX_LOCKED]
     cdef int count = 0
@@ -267,3 +239,42 @@ cdef int guards_lock_step(Guards* guards, Endpoint* ep, const TriggeredStep* ste
     for at in range(count):
         window_unreference(wanted[at])
     return result
+
+
+cdef bint guards_is_last_use(const Guards* guards, const TriggeredStep* step) noexcept nogil:
+    """Whether a guarded window may be written again once this step has read it."""
+    cdef const GuardedWindow* guarded = <GuardedWindow*>guards.first
+    while guarded != NULL and guarded.roles[step - guards.steps] != USES:
+        guarded = guarded.next
+    return guarded != NULL and awaited_from(guards, guarded, step - guards.steps + 1) > 0
+
+
+cdef void release_lock(Guards* guards) noexcept nogil:
+    if guards.lock != NULL:
+        lock_release(guards.lock)
+        guards.lock = NULL
+
+
+cdef void guards_step_done(Guards* guards, const TriggeredStep* step) noexcept nogil:
+    cdef GuardedWindow* guarded = <GuardedWindow*>guards.first
+    cdef int position = step - guards.steps
+    if notifies(step) and not (position + 1 < guards.step_count and notifies(step + 1)):
+        release_lock(guards)
+    while guarded != NULL:
+        guarded.has_waited |= guarded.roles[position] == WAITS
+        if guarded.roles[position] == USES:
+            guard_await(&guarded.guard, awaited_from(guards, guarded, position + 1))
+        guarded = guarded.next
+
+
+cdef void guards_end(Guards* guards) noexcept nogil:
+    cdef GuardedWindow* guarded
+    release_lock(guards)
+    while guards.first != NULL:
+        guarded = <GuardedWindow*>guards.first
+        guards.first = guarded.next
+        if guarded.added:
+            guard_remove(&guarded.guard)
+            send_locking_to_all(guarded.guard.window)
+        window_unreference(guarded.guard.window)
+        free(guarded)

@@ -1,4 +1,7 @@
-"""Chains that the peer has left here. Each has a thread, and ends with the peer's endpoint."""
+"""Installs and runs the triggered chains that a peer sends.
+
+Each runs on a thread of the pool, and ends with the peer's endpoint at the latest.
+"""
 from libc.errno cimport EDQUOT, ENXIO, EPERM, ESTALE
 from libc.stdint cimport uint64_t
 from libc.stdio cimport snprintf
@@ -14,7 +17,7 @@ from pyx.engine.chain.guards cimport guards_end, guards_plan, guards_start, guar
 from pyx.engine.chain.triggered_step cimport Guards, TriggeredStep, triggered_step_run
 from pyx.engine.core.endpoint cimport CLOSE_GRACE, endpoint_error, peer_bytes_add, protocol_error
 from pyx.engine.core.frame_codec cimport header_ext_read, layout_read
-from pyx.engine.core.locks cimport endpoint_lock, endpoint_unlock
+from pyx.engine.core.locks cimport check_locked, endpoint_lock, endpoint_unlock
 from pyx.engine.core.op cimport op_enqueue
 from pyx.engine.core.references cimport endpoint_drop, endpoint_hold
 from pyx.engine.core.types cimport Endpoint, Op, Triggered
@@ -43,18 +46,20 @@ cdef enum:
 cdef struct InstalledChain:
     Triggered entry
     Endpoint* endpoint
-    uint64_t times
+    uint64_t times  # how often to run it; 0 for no limit
     uint64_t runs
     uint64_t replaces  # the chain that must end before this one runs
-    char* bytes
+    char* bytes  # the request's header extension, which the steps point into
     size_t size
     int count
     TriggeredStep steps[SKIFF_MAX_STEPS]
     Guards guards
 
 
-cdef void report(Endpoint* ep, uint64_t id, uint64_t runs, bint ended, int result) noexcept nogil:
-    """With the lock. A report that has not left yet is brought up to date, so none pile up."""
+cdef void send_status(Endpoint* ep, uint64_t id, uint64_t runs, bint ended,
+                      int result) noexcept nogil:
+    """Sends the chain's status. It updates one that is still queued, so that none pile up."""
+    check_locked(ep)
     cdef Op* op = ep.ops.queue.head
     if ep.error:
         return
@@ -96,13 +101,13 @@ cdef void chain_free(InstalledChain* chain) noexcept nogil:
     atomic_add(&live().chains, -1)
 
 
-cdef bint has_write_to_see(const InstalledChain* chain) noexcept nogil:
-    """A chain that is recalled still finishes with the writes that have landed."""
+cdef bint must_drain_writes(const InstalledChain* chain) noexcept nogil:
+    """A cancelled chain still runs for the writes that have landed in its guarded windows."""
     return chain.entry.has_guards and not atomic_get(&chain.endpoint.error)
 
 
 cdef void replace_earlier(InstalledChain* chain) noexcept nogil:
-    """Its guards are up before those of the chain that it replaces go, so no write slips by."""
+    """Starts the new guards before it stops the old chain, so that no write goes unguarded."""
     cdef Endpoint* ep = chain.endpoint
     cdef double since = now()
     guards_start(&chain.guards, &chain.entry.stop)
@@ -117,13 +122,13 @@ cdef void replace_earlier(InstalledChain* chain) noexcept nogil:
 
 
 cdef int run_steps(InstalledChain* chain, const int* stop) noexcept nogil:
-    """Returns 1 if it got to the end."""
+    """Runs the chain once, or with no `stop` makes a dry run. Returns 1 if it reached the end."""
     cdef int at, result
     for at in range(chain.count):
         result = triggered_step_run(chain.endpoint, &chain.steps[at], &chain.guards, stop)
-        if atomic_get(&chain.entry.stop) and (result < 0 or not has_write_to_see(chain)):
+        if atomic_get(&chain.entry.stop) and (result < 0 or not must_drain_writes(chain)):
             return result == 0 and at == chain.count - 1
-        if result == -ENXIO and stop != NULL:  # it was there at the rehearsal
+        if result == -ENXIO and stop != NULL:  # the window existed in the dry run
             result = fail(ESTALE, "one of the chain's windows has been closed")
         if result < 0:
             return fail(-result, "step %d of the chain, at the peer: %s", at + 1, last_error())
@@ -144,9 +149,9 @@ cdef void run_chain(void* context, int unused) noexcept nogil:
         result = run_steps(chain, &chain.entry.stop)
         chain.runs += result > 0
         ended = (result <= 0 or chain.runs == chain.times or is_last
-                 or (atomic_get(&chain.entry.stop) and not has_write_to_see(chain)))
+                 or (atomic_get(&chain.entry.stop) and not must_drain_writes(chain)))
         endpoint_lock(ep)
-        report(ep, chain.entry.id, chain.runs, ended, min(result, 0))
+        send_status(ep, chain.entry.id, chain.runs, ended, min(result, 0))
         if ended:
             triggered_remove(ep, &chain.entry)
             send_and_release(ep)
@@ -154,10 +159,11 @@ cdef void run_chain(void* context, int unused) noexcept nogil:
     chain_free(chain)
 
 
-cdef bint is_well_formed(const StepSpec* spec, size_t room, int position) noexcept nogil:
-    if room < sizeof(StepSpec) or position == SKIFF_MAX_STEPS:
+cdef bint is_well_formed(const StepSpec* spec, size_t remaining, int position) noexcept nogil:
+    """`remaining` counts the chain's bytes from this step on. The first step must be a wait."""
+    if remaining < sizeof(StepSpec) or position == SKIFF_MAX_STEPS:
         return False
-    if (<uint64_t>spec.own_layout_size + spec.frame.ext > room - sizeof(StepSpec)
+    if (<uint64_t>spec.own_layout_size + spec.frame.ext > remaining - sizeof(StepSpec)
             or spec.address[ADDRESS_TEXT - 1] or spec.workspace[WORKSPACE_TEXT - 1]):
         return False
     if position == 0 or spec.role == STEP_WAIT:
@@ -167,7 +173,8 @@ cdef bint is_well_formed(const StepSpec* spec, size_t room, int position) noexce
 
 
 cdef int read_steps(InstalledChain* chain) noexcept nogil:
-    """With the lock."""
+    """Parses and checks the steps."""
+    check_locked(chain.endpoint)
     cdef char* at = chain.bytes
     cdef char* end = at + chain.size
     cdef TriggeredStep* step
@@ -189,7 +196,9 @@ cdef int read_steps(InstalledChain* chain) noexcept nogil:
     return result
 
 
-cdef int dial(const Endpoint* ep, const StepSpec* spec, Endpoint** onward) noexcept nogil:
+cdef int connect_third_party(const Endpoint* ep, const StepSpec* spec,
+                             Endpoint** onward) noexcept nogil:
+    """Connects to the third party of a forward."""
     cdef skiff_options options
     cdef skiff_transfer fence = plain_transfer(SKIFF_FENCE_PEER, 0, NULL, 0)
     cdef skiff_settings* settings = NULL
@@ -206,11 +215,11 @@ cdef int dial(const Endpoint* ep, const StepSpec* spec, Endpoint** onward) noexc
     result = result or skiff_connect(spec.address, &options, SKIFF_FOREVER,
                                      <skiff_endpoint**>onward)
     skiff_settings_free(settings)
-    # Once this has come back, so have the announcements of its windows.
+    # The announcements of its windows arrive before the fence's response.
     return result or skiff_run(<skiff_endpoint*>onward[0], &fence, SKIFF_FOREVER)
 
 
-cdef int connect_onward(InstalledChain* chain) noexcept nogil:
+cdef int connect_forwards(InstalledChain* chain) noexcept nogil:
     cdef TriggeredStep* step
     cdef int at, result
     for at in range(chain.count):
@@ -218,7 +227,8 @@ cdef int connect_onward(InstalledChain* chain) noexcept nogil:
         if step.spec.role != STEP_FORWARD:
             continue
         step.onward = earlier_endpoint(chain, step) if step.spec.address[0] else chain.endpoint
-        result = dial(chain.endpoint, step.spec, &step.onward) if step.onward == NULL else 0
+        result = connect_third_party(chain.endpoint, step.spec,
+                                     &step.onward) if step.onward == NULL else 0
         if result < 0:
             return fail(-result, "the peer cannot reach the third party: %s", last_error())
     return 0
@@ -243,7 +253,7 @@ cdef int start_chain(InstalledChain* chain) noexcept nogil:
     endpoint_lock(ep)
     cdef int result = check_allowed(ep) or read_steps(chain)
     endpoint_unlock(ep)
-    result = (result or connect_onward(chain) or min(run_steps(chain, NULL), 0)
+    result = (result or connect_forwards(chain) or min(run_steps(chain, NULL), 0)
               or guards_plan(&chain.guards, ep, chain.steps, chain.count))
     chain.entry.has_guards = chain.guards.first != NULL
     endpoint_lock(ep)
@@ -252,7 +262,7 @@ cdef int start_chain(InstalledChain* chain) noexcept nogil:
         triggered_add(ep, &chain.entry)
     else:
         triggered_stop(ep, chain.replaces)
-        report(ep, chain.entry.id, 0, True, result)
+        send_status(ep, chain.entry.id, 0, True, result)
     endpoint_unlock(ep)
     return result
 

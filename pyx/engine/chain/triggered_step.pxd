@@ -4,22 +4,26 @@ from pyx.engine.core.wire cimport StepSpec
 from pyx.fused.kernels.kernel cimport Kernel
 from pyx.memory.layout cimport Layout
 
-# One step of a chain that a peer has left here. It points into the chain's own bytes.
+cdef extern from *:
+    # Seconds between a waiting chain's checks of whether it has been stopped.
+    const double STOP_CHECK_INTERVAL "0.2"
+
+# One step of a triggered chain. It points into the chain's bytes.
 cdef struct TriggeredStep:
     const StepSpec* spec
     Layout* own_layout
     ExtFields fields
     Kernel* kernel  # held
     Endpoint* onward  # where a forward goes
-    Guard* guard  # a wait's, if the chain uses that window
+    Guard* guard  # for a wait, if the chain also uses that window's data
 
-# Those of one such chain. See guards.pyx.
+# A chain's guards. See guards.pyx.
 cdef struct Guards:
-    void* first
+    void* first  # a list of GuardedWindow
     TriggeredStep* steps
     int step_count
     Lock* lock  # of the windows that it is filling for other chains
 
-# It takes the lock of `ep`, the endpoint to that peer, when it needs it.
+# Call it with no lock held. `ep` is the endpoint to the peer that installed the chain.
 cdef extern int triggered_step_run(Endpoint* ep, const TriggeredStep* step, Guards* guards,
                                    const int* stop) noexcept nogil

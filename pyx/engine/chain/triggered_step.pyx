@@ -1,5 +1,7 @@
-"""Does one step of a chain that a peer has left here. Windows are looked up afresh each time, so
-a chain never keeps one from closing."""
+"""Runs one step of a triggered chain: a wait, a notification, a launch or a forward.
+
+Windows are looked up each time, so a chain never keeps one from closing.
+"""
 from libc.errno cimport EINTR, ESTALE, ETIMEDOUT
 from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
@@ -34,8 +36,7 @@ from pyx.memory.device_queue cimport (
     DeviceQueue, device_queue_finish, device_queue_get, device_queue_put,
 )
 
-cdef const double STOP_TIME = 0.2  # between looks at whether the chain's endpoint has ended
-cdef const double LOCK_TIME = 200e-6  # a free lock comes sooner
+cdef const double LOCK_GRANT_TIME = 200e-6  # a lock that is free is granted sooner than this
 
 
 cdef int find_window(Endpoint* ep, uint64_t offset, Window** found) noexcept nogil:
@@ -60,29 +61,29 @@ cdef int wait(Endpoint* ep, const TriggeredStep* step, const int* stop) noexcept
     return result
 
 
-cdef int notify(Endpoint* ep, const TriggeredStep* step, bint is_live) noexcept nogil:
+cdef int notify(Endpoint* ep, const TriggeredStep* step, bint is_real_run) noexcept nogil:
     cdef Window* window = NULL
     endpoint_lock(ep)
     cdef int result = find_window(ep, step.spec.frame.offset, &window)
-    if result == 0 and is_live:
+    if result == 0 and is_real_run:
         window_notify(ep, window)
     endpoint_unlock(ep)
     return result
 
 
-cdef int launch_on(DeviceQueue* queue, const Task* task, const int* given_up) noexcept nogil:
+cdef int launch_on(DeviceQueue* queue, const Task* task, const int* cancelled) noexcept nogil:
     cdef KernelTimer timer
     cdef void* followed = SKIFF_NO_STREAM
     kernel_timer_start(&timer)
     cdef int result = kernel_prepare(<Kernel*>task.kernel, queue)
-    if result == 0 and given_up != NULL:
-        result = task_await_streams(task, &followed, given_up) or task_launch(task, queue)
+    if result == 0 and cancelled != NULL:
+        result = task_await_streams(task, &followed, cancelled) or task_launch(task, queue)
     result = device_queue_finish(queue) or result
     kernel_timer_stop(&timer)
     return result
 
 
-cdef int launch(Endpoint* ep, const TriggeredStep* step, bint is_live) noexcept nogil:
+cdef int launch(Endpoint* ep, const TriggeredStep* step, bint is_real_run) noexcept nogil:
     cdef Task* task = NULL
     cdef DeviceQueue* queue = NULL
     endpoint_lock(ep)
@@ -91,38 +92,41 @@ cdef int launch(Endpoint* ep, const TriggeredStep* step, bint is_live) noexcept 
     endpoint_unlock(ep)
     result = result or device_queue_get(task.device, ep.settings, &queue)
     if result == 0:
-        result = launch_on(queue, task, &ep.error if is_live else NULL)
+        result = launch_on(queue, task, &ep.error if is_real_run else NULL)
         device_queue_put(queue)
     task_free(task)
     return result
 
 
 cdef int prepare_forward(Op* prepared, const TriggeredStep* step) noexcept nogil:
-    """All but our own memory."""
+    """Fills in everything but the local buffer."""
     cdef const Frame* frame = &step.spec.frame
     cdef const ExtFields* fields = &step.fields
-    cdef Op model
+    cdef Op template_op
     cdef Invocation invocation
-    memset(&model, 0, sizeof(model))
-    model.endpoint, model.report = <Endpoint*>step.onward, REPORT_TO_OWNER
-    model.kind, model.op, model.type = frame.kind, frame.op, frame.type
-    model.flags = frame.flags & (SKIFF_NOTIFY | SKIFF_SCALED) | SKIFF_AWAITED | SKIFF_UNBOUNDED
-    model.offset, model.operand.u64 = frame.offset, frame.value
-    model.local_type = fields.call.local_type if fields.call != NULL else 0
-    model.local.length = local_length(frame.length, frame.type, model.local_type)
-    model.remote.length = frame.length
-    model.local.layout, model.remote.layout = <Layout*>step.own_layout, <Layout*>fields.layout
+    memset(&template_op, 0, sizeof(template_op))
+    template_op.endpoint, template_op.report = <Endpoint*>step.onward, REPORT_TO_OWNER
+    template_op.kind, template_op.op, template_op.type = frame.kind, frame.op, frame.type
+    template_op.flags = frame.flags & (SKIFF_NOTIFY
+                                       | SKIFF_SCALED) | SKIFF_AWAITED | SKIFF_UNBOUNDED
+    template_op.offset, template_op.operand.u64 = frame.offset, frame.value
+    template_op.local_type = fields.call.local_type if fields.call != NULL else 0
+    template_op.local.length = local_length(frame.length, frame.type, template_op.local_type)
+    template_op.remote.length = frame.length
+    template_op.local.layout, template_op.remote.layout = (<Layout*>step.own_layout,
+                                                           <Layout*>fields.layout)
     if step.kernel != NULL:
         memset(&invocation, 0, sizeof(invocation))
         invocation.call = fields.call[0]
         memcpy(invocation.arguments, fields.arguments,
                fields.call.argument_count * sizeof(uint64_t))
-        model.kernel, model.invocation = <Kernel*>step.kernel, &invocation
-    return op_copy_prepared(prepared, &model)
+        template_op.kernel, template_op.invocation = <Kernel*>step.kernel, &invocation
+    return op_copy_prepared(prepared, &template_op)
 
 
-cdef int bind_own_memory(Endpoint* ep, const TriggeredStep* step, Op* prepared,
-                         Window** held) noexcept nogil:
+cdef int bind_local_buffer(Endpoint* ep, const TriggeredStep* step, Op* prepared,
+                           Window** held) noexcept nogil:
+    """Makes a range of one of our windows the local buffer, and holds that window."""
     cdef Frame access = Frame(SKIFF_READ if prepared.kind == SKIFF_WRITE else SKIFF_WRITE, 0, 0, 0,
                               0, step.spec.own_offset, prepared.local.length, 0)
     cdef Window* window = NULL
@@ -135,16 +139,16 @@ cdef int bind_own_memory(Endpoint* ep, const TriggeredStep* step, Op* prepared,
     return result
 
 
-cdef bint is_held_back(Op* request) noexcept nogil:
+cdef bint waits_for_lock(Op* request) noexcept nogil:
     endpoint_lock(request.endpoint)
     cdef bint held = lock_holds_back(request.endpoint) == request
     endpoint_unlock(request.endpoint)
     return held
 
 
-cdef void let_source_go(Op* request, Guards* guards, const TriggeredStep* step) noexcept nogil:
-    """If the write waits for a lock, it goes on from a copy. Chains that forward in a ring would
-    otherwise each wait for the next."""
+cdef void stage_source(Op* request, Guards* guards, const TriggeredStep* step) noexcept nogil:
+    """If the write waits for a lock, copies its source so that the window can be written again.
+    Otherwise chains that forward in a ring would deadlock."""
     endpoint_lock(request.endpoint)
     cdef bint staged = lock_holds_back(request.endpoint) == request and request.copy == NULL
     if staged:
@@ -154,10 +158,10 @@ cdef void let_source_go(Op* request, Guards* guards, const TriggeredStep* step) 
         guards_step_done(guards, step)
 
 
-cdef int send_onward(Endpoint* ep, Op* prepared, const TriggeredStep* step, Guards* guards,
-                     const int* stop) noexcept nogil:
-    cdef bint may_let_go = prepared.kind == SKIFF_WRITE and guards_is_last_use(guards, step)
-    cdef double timeout = LOCK_TIME if may_let_go else STOP_TIME
+cdef int post_and_wait(Endpoint* ep, Op* prepared, const TriggeredStep* step, Guards* guards,
+                       const int* stop) noexcept nogil:
+    cdef bint may_stage = prepared.kind == SKIFF_WRITE and guards_is_last_use(guards, step)
+    cdef double timeout = LOCK_GRANT_TIME if may_stage else STOP_CHECK_INTERVAL
     cdef Endpoint* onward = prepared.endpoint
     cdef Op* request = NULL
     endpoint_lock(onward)
@@ -168,12 +172,12 @@ cdef int send_onward(Endpoint* ep, Op* prepared, const TriggeredStep* step, Guar
     result = -ETIMEDOUT
     while result in (-ETIMEDOUT, -EINTR) and not atomic_get(&ep.error):
         result = skiff_request_wait(<skiff_request*>request, timeout)
-        timeout = min(2 * timeout, STOP_TIME)
-        if (result == -ETIMEDOUT and timeout == STOP_TIME and atomic_get(stop)
-                and is_held_back(request)):
+        timeout = min(2 * timeout, STOP_CHECK_INTERVAL)
+        if (result == -ETIMEDOUT and timeout == STOP_CHECK_INTERVAL and atomic_get(stop)
+                and waits_for_lock(request)):
             break
-        if result == -ETIMEDOUT and may_let_go:
-            let_source_go(request, guards, step)
+        if result == -ETIMEDOUT and may_stage:
+            stage_source(request, guards, step)
     skiff_request_free(<skiff_request*>request)
     return result
 
@@ -182,10 +186,10 @@ cdef int forward(Endpoint* ep, const TriggeredStep* step, Guards* guards,
                  const int* stop) noexcept nogil:
     cdef Op prepared
     cdef Window* window = NULL
-    cdef int result = prepare_forward(&prepared, step) or bind_own_memory(ep, step, &prepared,
-                                                                          &window)
+    cdef int result = prepare_forward(&prepared, step) or bind_local_buffer(ep, step, &prepared,
+                                                                            &window)
     if result == 0 and stop != NULL:
-        result = send_onward(ep, &prepared, step, guards, stop)
+        result = post_and_wait(ep, &prepared, step, guards, stop)
     else:
         endpoint_lock(prepared.endpoint)
         result = result or endpoint_error(prepared.endpoint) or op_check(&prepared)
@@ -198,7 +202,7 @@ cdef int forward(Endpoint* ep, const TriggeredStep* step, Guards* guards,
 
 cdef int triggered_step_run(Endpoint* ep, const TriggeredStep* step, Guards* guards,
                             const int* stop) noexcept nogil:
-    """With no `stop` it only rehearses: it finds what would fail, and compiles the kernel."""
+    """With no `stop` it is a dry run, which finds what would fail and compiles the kernel."""
     if step.spec.role == STEP_WAIT:
         return wait(ep, step, stop)
     if step.spec.role != STEP_FORWARD and step.spec.frame.kind != SKIFF_LAUNCH:

@@ -1,4 +1,4 @@
-"""Listening sockets, and the clients that arrive on them."""
+"""Accepts TCP and Unix sockets for a listener, and limits those that have not authenticated."""
 from libc.errno cimport ECONNREFUSED, EMFILE, ENFILE, ENOBUFS, ENOMEM, errno
 
 from pyx.base.errors cimport fail, fail_system
@@ -6,11 +6,11 @@ from pyx.base.fork cimport descriptor_drop, descriptor_keep
 from pyx.base.log cimport LOG_INFO, log_say
 from pyx.base.sockets cimport address_text, socket_set_nodelay
 from pyx.engine.connection.connection cimport connection_close, connection_new
-from pyx.engine.connection.control cimport connection_unwatch, connection_watch, first_connection
+from pyx.engine.connection.control cimport connection_unwatch, connection_watch, control_state
 from pyx.engine.connection.disconnect_reason cimport reason_await_queries
 from pyx.engine.connection.params cimport params_of
-from pyx.engine.connection.reserve cimport reserve_restore, reserve_spend
-from pyx.engine.core.locks cimport control_lock, control_unlock
+from pyx.engine.connection.reserve cimport reserve_release, reserve_restore
+from pyx.engine.core.locks cimport check_control_locked, control_lock, control_unlock
 from pyx.engine.core.references cimport listener_hold
 from pyx.engine.core.types cimport AWAITING_FIRST_BYTE, LISTENING, SECURING, Handshake
 from pyx.engine.core.wakeup cimport control_expect
@@ -24,8 +24,9 @@ cdef enum:
 
 
 cdef bint evict_unauthenticated(size_t allowed, bint only_silent) noexcept nogil:
-    """Closes the oldest socket that has not shown the key, if there are more than `allowed`."""
-    cdef Connection* connection = first_connection()
+    """Closes the oldest socket that has not authenticated, if there are more than `allowed`. One
+    that has sent nothing goes first."""
+    cdef Connection* connection = control_state().connections
     cdef Connection* oldest = NULL
     cdef size_t count = 0
     while connection != NULL:
@@ -41,8 +42,8 @@ cdef bint evict_unauthenticated(size_t allowed, bint only_silent) noexcept nogil
     return count > allowed
 
 
-cdef int connection_arrive(Connection* parent, int socket, Connection** out) noexcept nogil:
-    """Takes over the socket."""
+cdef int connection_from_socket(Connection* parent, int socket, Connection** out) noexcept nogil:
+    """Starts the listening side's handshake. Takes over the socket."""
     evict_unauthenticated(min(<size_t>descriptor_limit() // 4, <size_t>MAX_UNAUTHENTICATED) - 1,
                           False)
     cdef int result = connection_new(AWAITING_FIRST_BYTE, NULL, out)
@@ -69,14 +70,15 @@ cdef int accept_from(Connection* parent) noexcept nogil:
     return descriptor_keep(accept4(parent.socket, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK))
 
 
-cdef void take_client(Connection* parent) noexcept nogil:
+cdef void accept_next_socket(Connection* parent) noexcept nogil:
+    """The listening socket is readable."""
     cdef Connection* connection
     cdef int socket = accept_from(parent)
-    if socket < 0 and errno in (EMFILE,
-                                ENFILE) and (evict_unauthenticated(0, True) or reserve_spend()):
+    if (socket < 0 and errno in (EMFILE, ENFILE)
+            and (evict_unauthenticated(0, True) or reserve_release())):
         socket = accept_from(parent)
     if socket >= 0:
-        connection_arrive(parent, socket, &connection)
+        connection_from_socket(parent, socket, &connection)
     elif errno in (EMFILE, ENFILE, ENOBUFS, ENOMEM) and not evict_unauthenticated(0, True):
         # The socket stays readable, and would keep this thread spinning.
         connection_unwatch(parent.socket)
@@ -86,7 +88,8 @@ cdef void take_client(Connection* parent) noexcept nogil:
 
 cdef int control_listen(Listener* listener, int socket, Role role,
                         ConnectParams* params) noexcept nogil:
-    """Takes over the socket, which a room lacks, and the terms."""
+    """Takes over the socket and the parameters. A worker listener has no socket."""
+    check_control_locked()
     cdef Connection* connection = NULL
     cdef int result = reserve_restore() or connection_new(LISTENING, params, &connection)
     if result < 0:
@@ -103,13 +106,14 @@ cdef int control_listen(Listener* listener, int socket, Role role,
 
 
 cdef void control_stop_listening(Listener* listener) noexcept nogil:
+    """Closes the listening socket, and the connections that are still in their handshake."""
     control_lock()
     if listener.connection != NULL and listener.connection.role.is_dispatcher:
         control_unlock()
         reason_await_queries()
         control_lock()
     cdef Connection* parent = listener.connection
-    cdef Connection* connection = first_connection()
+    cdef Connection* connection = control_state().connections
     if parent != NULL:
         while connection != NULL:
             if connection.parent == parent:

@@ -4,9 +4,11 @@ The list holds a reference to each endpoint. Accepting takes another, for the ca
 """
 from libc.errno cimport ENOMEM
 
-from pyx.engine.api.register cimport window_grant
-from pyx.engine.api.stats cimport count_departure
-from pyx.engine.core.locks cimport endpoint_lock, endpoint_unlock, listener_lock, listener_unlock
+from pyx.engine.api.register cimport window_add_and_send
+from pyx.engine.api.stats cimport listener_keep_counters
+from pyx.engine.core.locks cimport (
+    check_listener_locked, endpoint_lock, endpoint_unlock, listener_lock, listener_unlock,
+)
 from pyx.engine.core.references cimport endpoint_drop, endpoint_hold
 from pyx.engine.core.types cimport Window
 from pyx.engine.core.upcalls cimport endpoint_fail
@@ -16,21 +18,23 @@ from pyx.includes.api cimport SKIFF_CAN_RECV, SKIFF_ENDED
 from pyx.includes.atomic cimport atomic_get_pointer, atomic_set, atomic_set_pointer
 
 
-cdef void announce_state(Listener* listener) noexcept nogil:
+cdef void listener_publish_state(Listener* listener) noexcept nogil:
+    """Wakes the threads in skiff_accept, and the listener's watchers."""
+    check_listener_locked(listener)
     atomic_set(&listener.waitq.state, (SKIFF_CAN_RECV if listener.waiting else 0)
                | (SKIFF_ENDED if listener.closed else 0))
     waitq_wake(&listener.waitq)
 
 
-cdef bint listener_has_room(Listener* listener) noexcept nogil:
+cdef bint accept_queue_has_space(Listener* listener) noexcept nogil:
     listener_lock(listener)
-    cdef bint room = not listener.deferred or listener.waiting < listener.backlog
+    cdef bint has_space = not listener.deferred or listener.waiting < listener.backlog
     listener_unlock(listener)
-    return room
+    return has_space
 
 
 cdef void listener_attach(Listener* listener, Endpoint* ep) noexcept nogil:
-    """Takes over the caller's reference."""
+    """Queues a new endpoint, and announces the windows to it. Takes over the reference."""
     cdef size_t at
     listener_lock(listener)
     ep.conn.previous = listener.last
@@ -42,14 +46,15 @@ cdef void listener_attach(Listener* listener, Endpoint* ep) noexcept nogil:
     listener.total_peers += 1
     endpoint_lock(ep)
     for at in range(listener.windows.count):
-        if not ep.error and window_grant(ep, <Window*>window_table_nth(&listener.windows, at)) < 0:
+        if (not ep.error
+                and window_add_and_send(ep, <Window*>window_table_nth(&listener.windows, at)) < 0):
             endpoint_fail(ep, ENOMEM)
     endpoint_unlock(ep)
-    announce_state(listener)
+    listener_publish_state(listener)
     listener_unlock(listener)
 
 
-cdef void unlist(Listener* listener, Endpoint* ep) noexcept nogil:
+cdef void remove_endpoint(Listener* listener, Endpoint* ep) noexcept nogil:
     if listener.first_waiting == ep:
         listener.first_waiting = ep.conn.next
     if atomic_get_pointer(&listener.last_notifier) == ep:
@@ -60,28 +65,30 @@ cdef void unlist(Listener* listener, Endpoint* ep) noexcept nogil:
 
 
 cdef void listener_detach(Listener* listener, Endpoint* ep) noexcept nogil:
-    """The endpoint has ended. It stays in the queue if accepting it would tell someone anything."""
+    """An ended endpoint stays queued only if a message is unread or a thread is accepting."""
     listener_lock(listener)
     endpoint_lock(ep)
     ep.conn.detached = True
-    count_departure(listener, ep)
+    listener_keep_counters(listener, ep)
     endpoint_unlock(ep)
     if ep.conn.accepted:
-        unlist(listener, ep)
+        remove_endpoint(listener, ep)
     elif (listener.deferred or listener.unattended
           or not (ep.mailbox.head != NULL or listener.acceptors)):
         listener.waiting -= 1
-        unlist(listener, ep)
-        announce_state(listener)
+        remove_endpoint(listener, ep)
+        listener_publish_state(listener)
     listener_unlock(listener)
 
 
-cdef Endpoint* take_waiting(Listener* listener) noexcept nogil:
+cdef Endpoint* accept_queue_pop(Listener* listener) noexcept nogil:
+    """Accepts the oldest endpoint. The queue must not be empty."""
+    check_listener_locked(listener)
     cdef Endpoint* ep = endpoint_hold(listener.first_waiting)
     listener.first_waiting = ep.conn.next
     listener.waiting -= 1
     ep.conn.accepted = True
     if ep.conn.detached:
-        unlist(listener, ep)
-    announce_state(listener)
+        remove_endpoint(listener, ep)
+    listener_publish_state(listener)
     return ep

@@ -1,4 +1,4 @@
-"""Which transports a client tries, and which a listener allows."""
+"""The rules for which transports a client tries, which a listener allows, and when to encrypt."""
 from libc.errno cimport ENODEV
 from libc.string cimport memcmp, strcmp, strcpy
 
@@ -12,7 +12,8 @@ from pyx.includes.transport_api cimport SKIFF_LINK_PRIVATE, SKIFF_LINK_SEALABLE
 
 
 cdef bint stays_on_loopback(const Handshake* handshake) noexcept nogil:
-    """Through a tunnel or two proxies, each of two machines or pods sees only its own loopback."""
+    """Loopback addresses alone prove nothing: through a tunnel or two proxies, each of two machines
+    or pods sees only its own."""
     cdef const Hello* ours = &handshake.ours
     cdef const Hello* theirs = &handshake.theirs
     return (ours.on_loopback and theirs.on_loopback and ours.network == theirs.network
@@ -27,78 +28,6 @@ cdef bint wants_encryption(const Handshake* handshake) noexcept nogil:
     if max(handshake.ours.encrypt, handshake.theirs.encrypt) == ENCRYPT_AUTO:
         return not stays_on_loopback(handshake)
     return requires_encryption(handshake)
-
-
-cdef bint find_named(const char* entries, const char* sought, char* entry) noexcept nogil:
-    cdef char name[TRANSPORT_NAME]
-    cdef size_t index = 0
-    while entry_at(entries, index, entry):
-        transport_name_of(entry, name)
-        if strcmp(name, sought) == 0:
-            return True
-        index += 1
-    return False
-
-
-cdef const char* named_choices(const char* entries, const Handshake* handshake) noexcept nogil:
-    """Our entries; for auto, the peer's once we have heard them; NULL if neither names any."""
-    if strcmp(entries, "auto") == 0:
-        entries = <const char*>&handshake.peer_choices[0]
-    return entries if entries[0] != 0 and strcmp(entries, "auto") != 0 else NULL
-
-
-cdef bint choice_next(const Handshake* handshake, char* entry) noexcept nogil:
-    """The first choice that the client has not tried."""
-    cdef char name[TRANSPORT_NAME]
-    cdef char unused[PATH_MAX]
-    cdef const char* entries = named_choices(skiff_settings_get(handshake.params.settings,
-                                                                "transport"), handshake)
-    cdef size_t index = 0
-    if entries == NULL:
-        entries = "shm,rdma,ucx,tcp"
-    while entry_at(entries, index, entry):
-        transport_name_of(entry, name)
-        if not find_named(handshake.tried, name, unused):
-            return True
-        index += 1
-    return False
-
-
-cdef bint choice_is_automatic(const char* entries, const Handshake* handshake) noexcept nogil:
-    return named_choices(entries, handshake) == NULL
-
-
-cdef bint choices_can_encrypt(const char* entries, const Handshake* handshake) noexcept nogil:
-    """As far as their names tell."""
-    cdef char entry[PATH_MAX]
-    cdef size_t index = 0
-    entries = named_choices(entries, handshake)
-    while entries != NULL and entry_at(entries, index, entry):
-        if strcmp(entry, "shm") != 0 and strcmp(entry, "tcp") != 0:
-            return False
-        index += 1
-    return True
-
-
-cdef int choice_check_worth(const char* entries, const Handshake* handshake) noexcept nogil:
-    """Spares an ordinary machine the loading of libraries that would gain it nothing."""
-    cdef bint rdma = strcmp(handshake.transport_name, "rdma") == 0
-    if (not (rdma or strcmp(handshake.transport_name, "ucx") == 0)
-            or not choice_is_automatic(entries, handshake) or has_rdma_device()):
-        return 0
-    if rdma:
-        return fail(ENODEV, "this machine has no RDMA device")
-    return fail(ENODEV, "with no RDMA device UCX would only add its own layer to TCP")
-
-
-cdef int choice_check_reach(const Handshake* handshake) noexcept nogil:
-    """Spares a client on another host a round trip, if it has a further choice."""
-    cdef char entry[PATH_MAX]
-    if (strcmp(handshake.transport_name, "shm") != 0
-            or (handshake.ours.on_loopback and handshake.theirs.on_loopback)
-            or not choice_next(handshake, entry)):
-        return 0
-    return fail(ENODEV, "the peer is on another host, or in another network namespace")
 
 
 cdef bint can_encrypt(const skiff_transport* transport) noexcept nogil:
@@ -116,6 +45,87 @@ cdef int fail_unencrypted(const char* name) noexcept nogil:
                 name)
 
 
+cdef bint find_named(const char* entries, const char* sought, char* entry) noexcept nogil:
+    cdef char name[TRANSPORT_NAME]
+    cdef size_t index = 0
+    while entry_at(entries, index, entry):
+        transport_name_of(entry, name)
+        if strcmp(name, sought) == 0:
+            return True
+        index += 1
+    return False
+
+
+cdef const char* named_choices(const char* entries, const Handshake* handshake) noexcept nogil:
+    """Our transport setting, or the peer's if ours is auto. NULL if neither names a transport."""
+    if strcmp(entries, "auto") == 0:
+        entries = <const char*>&handshake.peer_choices[0]
+    return entries if entries[0] != 0 and strcmp(entries, "auto") != 0 else NULL
+
+
+cdef bint choice_next(const Handshake* handshake, char* entry) noexcept nogil:
+    """Finds the first transport that the client has not tried."""
+    cdef char name[TRANSPORT_NAME]
+    cdef char unused[PATH_MAX]
+    cdef const char* entries = named_choices(skiff_settings_get(handshake.params.settings,
+                                                                "transport"), handshake)
+    cdef size_t index = 0
+    if entries == NULL:
+        entries = "shm,rdma,ucx,tcp"
+    while entry_at(entries, index, entry):
+        transport_name_of(entry, name)
+        if not find_named(handshake.tried, name, unused):
+            return True
+        index += 1
+    return False
+
+
+cdef int choice_find(const char* entries, const char* name, char* entry) noexcept nogil:
+    """Finds the listener's entry for the transport that a client has proposed."""
+    if strcmp(entries, "auto") == 0:
+        strcpy(entry, name)
+    elif not find_named(entries, name, entry):
+        return fail(ENODEV, "the transport setting is '%s'", entries)
+    return 0
+
+
+cdef bint choice_is_automatic(const char* entries, const Handshake* handshake) noexcept nogil:
+    return named_choices(entries, handshake) == NULL
+
+
+cdef bint choices_can_encrypt(const char* entries, const Handshake* handshake) noexcept nogil:
+    """Whether every candidate can encrypt, judging by its name."""
+    cdef char entry[PATH_MAX]
+    cdef size_t index = 0
+    entries = named_choices(entries, handshake)
+    while entries != NULL and entry_at(entries, index, entry):
+        if strcmp(entry, "shm") != 0 and strcmp(entry, "tcp") != 0:
+            return False
+        index += 1
+    return True
+
+
+cdef int choice_check_hardware(const char* entries, const Handshake* handshake) noexcept nogil:
+    """With no RDMA device, auto skips rdma and ucx, and so avoids loading their libraries."""
+    cdef bint rdma = strcmp(handshake.transport_name, "rdma") == 0
+    if (not (rdma or strcmp(handshake.transport_name, "ucx") == 0)
+            or not choice_is_automatic(entries, handshake) or has_rdma_device()):
+        return 0
+    if rdma:
+        return fail(ENODEV, "this machine has no RDMA device")
+    return fail(ENODEV, "with no RDMA device UCX would only add its own layer to TCP")
+
+
+cdef int choice_check_same_host(const Handshake* handshake) noexcept nogil:
+    """Skips shm for a peer on another host, to save a round trip, unless it is the last choice."""
+    cdef char entry[PATH_MAX]
+    if (strcmp(handshake.transport_name, "shm") != 0
+            or (handshake.ours.on_loopback and handshake.theirs.on_loopback)
+            or not choice_next(handshake, entry)):
+        return 0
+    return fail(ENODEV, "the peer is on another host, or in another network namespace")
+
+
 cdef int choice_check_allowed(const char* entries, const Handshake* handshake) noexcept nogil:
     cdef const skiff_transport* transport = handshake.transport
     if handshake.peer.ss_family == AF_UNIX and not (transport.traits & SKIFF_LINK_PRIVATE
@@ -127,13 +137,4 @@ cdef int choice_check_allowed(const char* entries, const Handshake* handshake) n
         return fail_cannot_encrypt()
     if choice_is_automatic(entries, handshake):
         return fail_unencrypted(handshake.transport_name)
-    return 0
-
-
-cdef int choice_find(const char* entries, const char* name, char* entry) noexcept nogil:
-    """The listener's entry for the transport that a client has proposed."""
-    if strcmp(entries, "auto") == 0:
-        strcpy(entry, name)
-    elif not find_named(entries, name, entry):
-        return fail(ENODEV, "the transport setting is '%s'", entries)
     return 0

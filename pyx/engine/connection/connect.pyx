@@ -1,4 +1,4 @@
-"""skiff.h's calls that make a connection."""
+"""skiff.h's calls that connect to a listener. The control thread runs the handshake."""
 from libc.errno cimport EINTR, EINVAL, ENOMEM, ETIMEDOUT
 from libc.stdio cimport snprintf
 from libc.stdlib cimport free
@@ -37,9 +37,9 @@ cdef int check_workspace(const ConnectParams* params) noexcept nogil:
                 SKIFF_MAX_WORKSPACE - 1)
 
 
-cdef int dial(const char* address, const Dialling* dialling, ConnectParams* params,
-              Endpoint** out) noexcept nogil:
-    """Takes over the attempts. A failure to reach them is reported through the endpoint."""
+cdef int start_connecting(const char* address, const Dialling* dialling, ConnectParams* params,
+                          Endpoint** out) noexcept nogil:
+    """Takes over the resolved addresses. The endpoint reports a failure to reach them."""
     cdef Connection* connection
     cdef int result = (control_thread_start() or progress_thread_prepare(params.settings)
                        or connection_new(DIALLING, params, &connection))
@@ -65,8 +65,8 @@ cdef int dial(const char* address, const Dialling* dialling, ConnectParams* para
     return 0
 
 
-cdef bint wants_to_wait(const skiff_options* given, skiff_options* rest) noexcept nogil:
-    """If so, `rest` has the options without that flag."""
+cdef bint waits_for_listener(const skiff_options* given, skiff_options* rest) noexcept nogil:
+    """Whether SKIFF_WAIT_FOR_LISTENER is set. `rest` gets the options without that flag."""
     memset(rest, 0, sizeof(skiff_options))
     if given == NULL or struct_import(rest, sizeof(skiff_options), given) < 0:
         return False
@@ -80,28 +80,28 @@ cdef public int skiff_connect_start(const char* address, const skiff_options* gi
     cdef skiff_options options
     cdef ConnectParams params
     cdef Dialling dialling
-    if wants_to_wait(given, &options):
+    if waits_for_listener(given, &options):
         return fail(EINVAL, "only skiff_connect takes SKIFF_WAIT_FOR_LISTENER")
     cdef int result = (params_read(given, &options, &params) or check_workspace(&params)
                        or dialling_prepare(&dialling, address))
     if result == 0:
         control_lock()
-        result = dial(address, &dialling, &params, <Endpoint**>out)
+        result = start_connecting(address, &dialling, &params, <Endpoint**>out)
         control_unlock()
     params_free(&params)
     return result
 
 
-cdef bint is_decided(Endpoint* ep, void* unused) noexcept nogil:
+cdef bint is_connected_or_failed(Endpoint* ep, void* unused) noexcept nogil:
     return ep.connected or ep.error
 
 
-cdef int await_decision(Endpoint* ep, double deadline) noexcept nogil:
+cdef int await_connected(Endpoint* ep, double deadline) noexcept nogil:
     cdef int result = endpoint_enter(ep)
     if result < 0:
         return result
     endpoint_hold(ep)
-    result = wait_until(ep, is_decided, NULL, deadline)
+    result = wait_until(ep, is_connected_or_failed, NULL, deadline)
     if result == -ETIMEDOUT or result == -EINTR:
         fail(-result, "cannot connect to %s: %s", ep.conn.peer_address, last_error())
     elif not ep.connected:
@@ -112,7 +112,7 @@ cdef int await_decision(Endpoint* ep, double deadline) noexcept nogil:
 
 
 cdef public int skiff_connect_wait(skiff_endpoint* endpoint, double timeout) noexcept nogil:
-    return await_decision(<Endpoint*>endpoint, deadline_after(timeout))
+    return await_connected(<Endpoint*>endpoint, deadline_after(timeout))
 
 
 cdef int connect_once(const char* address, const skiff_options* options, double deadline,
@@ -122,9 +122,9 @@ cdef int connect_once(const char* address, const skiff_options* options, double 
     cdef int result = skiff_connect_start(address, options, &endpoint)
     if result < 0:
         return result
-    result = await_decision(<Endpoint*>endpoint, deadline)
+    result = await_connected(<Endpoint*>endpoint, deadline)
     while result == -EINTR:
-        result = await_decision(<Endpoint*>endpoint, deadline)
+        result = await_connected(<Endpoint*>endpoint, deadline)
     if result == 0:
         out[0] = endpoint
         return 0
@@ -135,6 +135,7 @@ cdef int connect_once(const char* address, const skiff_options* options, double 
 
 cdef int connect_when_ready(const char* address, const skiff_options* options, double deadline,
                             skiff_endpoint** out) noexcept nogil:
+    """Retries, with back-off, while nothing listens at the address."""
     cdef double began = now()
     cdef char cause[REASON_TEXT]
     cdef int result = connect_once(address, options, deadline, out)
@@ -153,6 +154,6 @@ cdef public int skiff_connect(const char* address, const skiff_options* given, d
                               skiff_endpoint** out) noexcept nogil:
     cdef skiff_options options
     cdef double deadline = deadline_after(timeout)
-    if wants_to_wait(given, &options):
+    if waits_for_listener(given, &options):
         return connect_when_ready(address, &options, deadline, out)
     return connect_once(address, given, deadline, out)

@@ -1,4 +1,5 @@
 from pyx.engine.core.types cimport ConnectParams, Connection, Phase
 
-cdef extern void connection_close(Connection* connection, int error) noexcept nogil
+# These need the control lock.
 cdef extern int connection_new(Phase phase, ConnectParams* params, Connection** out) noexcept nogil
+cdef extern void connection_close(Connection* connection, int error) noexcept nogil

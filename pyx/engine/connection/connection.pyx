@@ -8,11 +8,12 @@ from pyx.base.log cimport LOG_WARNING, log_say
 from pyx.base.settings.store cimport setting_number
 from pyx.base.system cimport live
 from pyx.base.tls cimport tls_free, tls_pause, tls_prepare
-from pyx.engine.connection.control cimport connection_unwatch, control_pace, control_state
-from pyx.engine.connection.handshake cimport handshake_end, handshake_free
+from pyx.engine.connection.control cimport connection_unwatch, control_limit_tick, control_state
+from pyx.engine.connection.handshake cimport handshake_free, handshake_report_closed
 from pyx.engine.connection.params cimport params_move, params_of
 from pyx.engine.core.locks cimport (
-    control_lock, control_unlock, endpoint_lock, endpoint_unlock, locks_forget,
+    check_control_locked, control_lock, control_unlock, endpoint_lock, endpoint_unlock,
+    locks_forget,
 )
 from pyx.engine.core.references cimport endpoint_drop, listener_drop
 from pyx.engine.core.types cimport AWAITING_ACCEPT, CLOSED, LISTENING, OPEN, Endpoint, Handshake
@@ -26,7 +27,7 @@ cdef bint exiting
 
 
 cdef void stop_handshakes() noexcept nogil:
-    """At exit, libraries free themselves under any that is running."""
+    """At exit, OpenSSL and the transports' libraries free state that a running handshake uses."""
     global exiting
     locks_forget()
     control_lock()
@@ -39,7 +40,7 @@ cdef void stop_handshakes() noexcept nogil:
     control_unlock()
 
 
-cdef void leave_openssl() noexcept nogil:
+cdef void stop_using_openssl() noexcept nogil:
     stop_handshakes()
     control_lock()
     tls_pause(True)
@@ -47,10 +48,11 @@ cdef void leave_openssl() noexcept nogil:
 
 
 cdef int connection_new(Phase phase, ConnectParams* params, Connection** out) noexcept nogil:
-    """Takes over the terms, if there are any."""
+    """Takes over the parameters, if there are any."""
+    check_control_locked()
     if exiting:
         return fail(ESHUTDOWN, "the process is exiting")
-    cdef int result = tls_prepare(stop_handshakes, leave_openssl)
+    cdef int result = tls_prepare(stop_handshakes, stop_using_openssl)
     if result < 0:
         return result
     cdef Connection* connection = <Connection*>calloc(1, sizeof(Connection))
@@ -63,7 +65,7 @@ cdef int connection_new(Phase phase, ConnectParams* params, Connection** out) no
     connection.socket = handshake.link_descriptor = -1
     if params != NULL:
         connection.peer_timeout = setting_number(params.settings, "peer_timeout")
-        control_pace(connection)
+        control_limit_tick(connection)
         params_move(&handshake.params, params)
     connection.next, control_state().connections = control_state().connections, connection
     atomic_add(&live().connections, 1)
@@ -74,6 +76,7 @@ cdef int connection_new(Phase phase, ConnectParams* params, Connection** out) no
 
 
 cdef void close_owned(Connection* owner) noexcept nogil:
+    """Closes the further connections that are still being made for this one."""
     cdef Connection* connection = control_state().connections
     while connection != NULL:
         if connection.handshake != NULL and connection.handshake.owner == owner:
@@ -83,7 +86,9 @@ cdef void close_owned(Connection* owner) noexcept nogil:
 
 
 cdef void connection_close(Connection* connection, int error) noexcept nogil:
-    """An endpoint that is still connecting fails with `error` and this thread's last error."""
+    """An endpoint that is still connecting fails with `error` and this thread's last error. The
+    control thread frees the Connection later."""
+    check_control_locked()
     cdef Endpoint* ep = connection.endpoint
     if connection.phase == CLOSED:
         return
@@ -94,7 +99,7 @@ cdef void connection_close(Connection* connection, int error) noexcept nogil:
     if connection.is_owner:
         close_owned(connection)
     if connection.handshake != NULL and connection.handshake.owner != NULL:
-        handshake_end(connection, error)
+        handshake_report_closed(connection, error)
     if ep != NULL:
         if connection.phase < OPEN:
             fail(error, "cannot connect to %s: %s", ep.conn.peer_address, last_error())

@@ -1,4 +1,4 @@
-"""What the control thread keeps: the connections, their sockets and its clock."""
+"""The control thread's state: its connections, its epoll set and its timers."""
 from pyx.base.epoll cimport epoll_set_add, epoll_set_remove
 from pyx.base.fork cimport fork_zero_in_child
 from pyx.base.tls cimport tls_send
@@ -28,16 +28,8 @@ cdef Control* control_state() noexcept nogil:
     return &control
 
 
-cdef void control_slow_down() noexcept nogil:
-    """Until control_pace has been called for each connection."""
-    control.tick = MAX_TICK
-
-
-cdef Connection* first_connection() noexcept nogil:
-    return control.connections
-
-
 cdef int connection_watch(Connection* connection, int descriptor, uint32_t events) noexcept nogil:
+    check_control_locked()
     return epoll_set_add(&control.epoll_set, descriptor, events, connection)
 
 
@@ -47,11 +39,12 @@ cdef void connection_unwatch(int descriptor) noexcept nogil:
 
 
 cdef void connection_send(Connection* connection, const char* bytes, size_t count,
-                          bint surely) noexcept nogil:
-    """Unless `surely`, the bytes are left out if they would have to wait for another thread."""
+                          bint must_send) noexcept nogil:
+    """Sends control bytes. Without `must_send`, it drops them rather than wait for a lock."""
+    check_control_locked()
     # If this fails the socket has ended, and reading it will say so.
     if connection.mux != NULL:
-        mux_send_control(connection.mux, bytes, count, surely)
+        mux_send_control(connection.mux, bytes, count, must_send)
     elif connection.tls != NULL:
         tls_send(connection.tls, bytes, count)
     else:
@@ -62,29 +55,34 @@ cdef void connection_send_byte(Connection* connection, char byte) noexcept nogil
     connection_send(connection, &byte, 1, byte == CONTROL_ACCEPT or byte == CONTROL_REFUSE)
 
 
+cdef void control_reset_tick() noexcept nogil:
+    """Sets the longest tick. control_limit_tick then shortens it for each connection."""
+    control.tick = MAX_TICK
+
+
 cdef double tick_for(const Connection* connection) noexcept nogil:
     cdef double timeout = min(connection.peer_timeout,
                               connection.heartbeat.peer_timeout or connection.peer_timeout)
     return max(min(timeout / TICKS_PER_TIMEOUT, MAX_TICK), MIN_TICK)
 
 
-cdef void control_pace(const Connection* connection) noexcept nogil:
-    """Its timeouts have been set."""
+cdef void control_limit_tick(const Connection* connection) noexcept nogil:
+    """Shortens the tick to suit the connection's peer_timeout, and its peer's."""
     control.tick = min(control.tick, tick_for(connection))
 
 
-cdef void plan_keepalive(double time) noexcept nogil:
+cdef void keepalive_set_timer(double time) noexcept nogil:
     control.keepalive_at = min(control.keepalive_at, time) if control.keepalive_at else time
 
 
-cdef void control_keep_alive(Connection* connection) noexcept nogil:
-    """From now on the peer is asked to send something on the link, time and again."""
+cdef void keepalive_schedule(Connection* connection) noexcept nogil:
+    """Schedules the next request that the peer send a frame on the link."""
     connection.watchdog.keepalive_at = now() + keepalive_interval(connection.peer_timeout)
-    plan_keepalive(connection.watchdog.keepalive_at)
+    keepalive_set_timer(connection.watchdog.keepalive_at)
 
 
 cdef void dispatcher_notify(Connection* connection) noexcept nogil:
-    """Has the connection wait for the daemon to admit or refuse it."""
+    """Queues a connection request for the daemon to admit or refuse."""
     control.last_request_id += 1
     connection.handshake.request_id = control.last_request_id
     eventfd_write(connection.parent.role.event_fd, 1)

@@ -1,18 +1,18 @@
-"""The control thread: hands each socket's events to its phase, and keeps the time.
+"""The control thread: passes each socket's events to the code for its phase, and runs the timers.
 
 The phases are in accept.pyx, handshake.pyx, keepalive.pyx and heartbeat.pyx. The thread moves no
-data, so it answers probes however busy the progress threads are.
+data, so it responds to probes however busy the progress threads are.
 """
 from libc.stdlib cimport free
 
 from pyx.base.epoll cimport EpollSet, epoll_set_start
-from pyx.engine.connection.accept cimport take_client
+from pyx.engine.connection.accept cimport accept_next_socket
 from pyx.engine.connection.control cimport (
-    Control, connection_send_byte, connection_watch, control_keep_alive, control_pace,
-    control_slow_down, control_state, plan_keepalive,
+    Control, connection_send_byte, connection_watch, control_limit_tick, control_reset_tick,
+    control_state, keepalive_schedule, keepalive_set_timer,
 )
 from pyx.engine.connection.handshake cimport handshake_advance
-from pyx.engine.connection.heartbeat cimport heartbeat_notice, heartbeat_tick, heartbeat_wake
+from pyx.engine.connection.heartbeat cimport heartbeat_notified, heartbeat_tick, heartbeat_wake
 from pyx.engine.connection.keepalive cimport keepalive_is_needed, keepalive_probe, keepalive_receive
 from pyx.engine.connection.reserve cimport reserve_restore
 from pyx.engine.connection.stripe_setup cimport stripes_dial_if_wanted
@@ -32,8 +32,8 @@ cdef enum:
 cdef const double KEEPALIVE_SLACK = 1  # so that many links share a wake-up
 
 
-cdef void sweep() noexcept nogil:
-    """Frees closed connections. Only now can no fetched event still point to one."""
+cdef void free_closed() noexcept nogil:
+    """Frees closed connections, now that no event from epoll_wait can point to one."""
     cdef Connection** link = &control_state().connections
     cdef Connection* connection
     control_state().any_closed = False
@@ -54,14 +54,15 @@ cdef inline bint has_heartbeat(const Connection* connection) noexcept nogil:
 
 
 cdef void tick(double elapsed) noexcept nogil:
+    """Probes the peers that are waited for. The timer stops when no connection needs it."""
     cdef Connection* connection = control_state().connections
     # Time in which this process was stopped does not count against its peers.
     elapsed = min(elapsed, 2 * control_state().tick)
     atomic_set(&control_alarm().ticking, False)
-    control_slow_down()
+    control_reset_tick()
     while connection != NULL:
         if connection.phase != CLOSED:
-            control_pace(connection)
+            control_limit_tick(connection)
         if has_heartbeat(connection) and heartbeat_tick(connection, elapsed):
             atomic_set(&control_alarm().ticking, True)
         if connection.paused and connection.phase == LISTENING:
@@ -75,12 +76,13 @@ cdef void tick(double elapsed) noexcept nogil:
         connection = connection.next
 
 
-cdef void take_notices() noexcept nogil:
+cdef void handle_notifications() noexcept nogil:
+    """Another thread has called control_notify."""
     cdef Connection* connection = control_state().connections
     while connection != NULL:
         if has_heartbeat(connection):
             stripes_dial_if_wanted(connection)
-            heartbeat_notice(connection)
+            heartbeat_notified(connection)
         connection = connection.next
 
 
@@ -90,10 +92,10 @@ cdef void send_keepalives() noexcept nogil:
     control_state().keepalive_at = 0
     while connection != NULL:
         if connection.phase == OPEN and connection.watchdog.keepalive_at > soon:
-            plan_keepalive(connection.watchdog.keepalive_at)
+            keepalive_set_timer(connection.watchdog.keepalive_at)
         elif connection.phase == OPEN and connection.watchdog.keepalive_at:
             connection_send_byte(connection, CONTROL_KEEPALIVE)
-            control_keep_alive(connection)
+            keepalive_schedule(connection)
         connection = connection.next
 
 
@@ -101,11 +103,11 @@ cdef int milliseconds_until(double time) noexcept nogil:
     return <int>(max(time - now(), 0.0) * 1000) + 1
 
 
-cdef void handle(Connection* connection) noexcept nogil:
+cdef void handle_event(Connection* connection) noexcept nogil:
     if connection == NULL or connection.phase == CLOSED:
         return
     if connection.phase == LISTENING:
-        take_client(connection)
+        accept_next_socket(connection)
     elif connection.phase < AWAITING_ACCEPT:
         handshake_advance(connection)
     elif has_heartbeat(connection):
@@ -114,7 +116,7 @@ cdef void handle(Connection* connection) noexcept nogil:
         keepalive_receive(connection)
 
 
-cdef void* control_forever(void* argument) noexcept nogil:
+cdef void* control_main(void* argument) noexcept nogil:
     cdef epoll_event events[MAX_EVENTS]
     cdef double ticked_at = 0
     cdef bint ticking = False
@@ -124,16 +126,16 @@ cdef void* control_forever(void* argument) noexcept nogil:
         count = epoll_wait((<EpollSet*>argument).epoll, events, MAX_EVENTS, timeout)
         control_lock()
         for at in range(count):
-            handle(<Connection*>events[at].data.ptr)
+            handle_event(<Connection*>events[at].data.ptr)
         if atomic_swap(&control_alarm().notified, False):
-            take_notices()
+            handle_notifications()
         if not ticking:
             ticked_at = now()
         elif now() - ticked_at >= control_state().tick:
             tick(now() - ticked_at)
             ticked_at = now()
         if control_state().any_closed:
-            sweep()
+            free_closed()
         if 0 < control_state().keepalive_at <= now():
             send_keepalives()
         ticking = atomic_get(&control_alarm().ticking)
@@ -151,8 +153,8 @@ cdef int control_thread_start() noexcept nogil:
     cdef Control* control = control_state()
     if control.running:
         return 0
-    control_slow_down()
-    cdef int result = epoll_set_start(&control.epoll_set, "skiff-control", control_forever,
+    control_reset_tick()
+    cdef int result = epoll_set_start(&control.epoll_set, "skiff-control", control_main,
                                       &control.epoll_set)
     control.running, control_alarm().descriptor = result == 0, control.epoll_set.alarm
     return result

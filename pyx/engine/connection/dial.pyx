@@ -31,7 +31,7 @@ cdef enum:
     ATTEMPT_DELAY = 250_000_000  # nanoseconds
 
 
-cdef void discard(int* descriptor) noexcept nogil:
+cdef void close_watched(int* descriptor) noexcept nogil:
     connection_unwatch(descriptor[0])
     descriptor_drop(descriptor[0])
     descriptor[0] = -1
@@ -42,15 +42,16 @@ cdef bint is_ready(int descriptor, short events) noexcept nogil:
     return descriptor >= 0 and poll(&asked, 1, 0) > 0
 
 
-cdef int weight_of(int error) noexcept nogil:
-    """A refusal says more than a family with no route, and a limit of ours may have hidden both."""
+cdef int error_rank(int error) noexcept nogil:
+    """Ranks the errors to report. A refusal says more than a missing route, and a local limit may
+    have hidden both."""
     if error in (EMFILE, ENFILE, ENOMEM):
         return 2
     return error in (ECONNREFUSED, ECONNRESET)
 
 
 cdef void note_failure(Dialling* dialling, int error) noexcept nogil:
-    if weight_of(error) >= weight_of(dialling.error):
+    if error_rank(error) >= error_rank(dialling.error):
         dialling.error = error
 
 
@@ -68,10 +69,11 @@ cdef int fail_all(const Dialling* dialling) noexcept nogil:
     return fail(error if error in (EMFILE, ENFILE, ENOMEM) else EHOSTUNREACH, "%s", strerror(error))
 
 
-cdef int plan_next(Connection* connection) noexcept nogil:
+cdef int schedule_next(Connection* connection) noexcept nogil:
+    """Sets the timer for the next attempt."""
     cdef Dialling* dialling = &connection.handshake.dialling
     cdef itimerspec delay
-    discard(&dialling.timer)
+    close_watched(&dialling.timer)
     if dialling.started == dialling.count:
         return 0
     memset(&delay, 0, sizeof(delay))
@@ -94,9 +96,9 @@ cdef int dial_start(Connection* connection) noexcept nogil:
         socket = socket_dial(<sockaddr*>&attempt.address, attempt.length)
         if socket >= 0:
             attempt.socket, connection.silence = socket, 0  # each has all of peer_timeout
-            return connection_watch(connection, socket, EPOLLOUT) or plan_next(connection)
+            return connection_watch(connection, socket, EPOLLOUT) or schedule_next(connection)
         note_failure(dialling, -socket)
-    discard(&dialling.timer)
+    close_watched(&dialling.timer)
     for at in range(dialling.count):
         if dialling.attempts[at].socket >= 0:
             return 0
@@ -105,24 +107,26 @@ cdef int dial_start(Connection* connection) noexcept nogil:
 
 cdef int dial_address(Connection* connection, const sockaddr* address,
                       socklen_t length) noexcept nogil:
+    """Dials one address that is already resolved."""
     return dialling_add(&connection.handshake.dialling, address, length) or dial_start(connection)
 
 
-cdef int outcome_of(const Attempt* attempt) noexcept nogil:
-    """An errno value."""
+cdef int connect_error(const Attempt* attempt) noexcept nogil:
+    """Returns 0 or a positive errno value."""
     cdef int error = 0
     cdef sockaddr_storage local
     cdef socklen_t length = sizeof(error)
     getsockopt(attempt.socket, SOL_SOCKET, SO_ERROR, &error, &length)
     length = sizeof(local)
-    # Where nobody listens, a socket that is given the very port that it dials connects to itself.
+    # With no listener, a socket whose ephemeral port is the one that it dials connects to itself.
     if (error == 0 and getsockname(attempt.socket, <sockaddr*>&local, &length) == 0
             and length == attempt.length and memcmp(&local, &attempt.address, length) == 0):
         return ECONNREFUSED
     return error
 
 
-cdef int choose(Connection* connection, Attempt* attempt) noexcept nogil:
+cdef int use_attempt(Connection* connection, Attempt* attempt) noexcept nogil:
+    """Keeps this attempt's socket, and closes the others."""
     cdef Handshake* handshake = connection.handshake
     connection_unwatch(attempt.socket)
     connection.socket, attempt.socket = attempt.socket, -1
@@ -132,6 +136,7 @@ cdef int choose(Connection* connection, Attempt* attempt) noexcept nogil:
 
 
 cdef int dial_advance(Connection* connection) noexcept nogil:
+    """Returns 0 once the connection has its socket and the peer's address, or else -EAGAIN."""
     cdef Dialling* dialling = &connection.handshake.dialling
     cdef bint next_is_due = is_ready(dialling.timer, POLLIN)
     cdef Attempt* attempt
@@ -140,11 +145,11 @@ cdef int dial_advance(Connection* connection) noexcept nogil:
     for at in range(dialling.started):
         attempt = &dialling.attempts[at]
         if is_ready(attempt.socket, POLLOUT):
-            error = outcome_of(attempt)
+            error = connect_error(attempt)
             if error == 0:
-                return choose(connection, attempt)
+                return use_attempt(connection, attempt)
             note_failure(dialling, error)
-            discard(&attempt.socket)
+            close_watched(&attempt.socket)
             next_is_due = True
     return (dial_start(connection) if next_is_due else 0) or -EAGAIN
 
@@ -155,7 +160,7 @@ cdef void dial_free(Connection* connection) noexcept nogil:
     if dialling.attempts == NULL:
         return
     for at in range(dialling.started):
-        discard(&dialling.attempts[at].socket)
-    discard(&dialling.timer)
+        close_watched(&dialling.attempts[at].socket)
+    close_watched(&dialling.timer)
     free(dialling.attempts)
     memset(dialling, 0, sizeof(Dialling))

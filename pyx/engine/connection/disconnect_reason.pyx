@@ -1,7 +1,7 @@
-"""How a daemon's client learns why its worker has ended.
+"""Tells a daemon's client why its worker has ended.
 
-The daemon cannot write to the client's socket, whose stream and keys are the worker's. So it keeps
-the reason, and a client whose socket has ended connects again to ask.
+The daemon cannot write to the client's socket, whose stream and TLS keys belong to the worker. So
+it keeps the reason under a ticket, and the client connects again to query it.
 """
 from libc.stdint cimport uint32_t
 from libc.stdio cimport snprintf
@@ -10,7 +10,7 @@ from posix.stat cimport fstat, struct_stat
 from pyx.base.system cimport sleep_with_backoff
 from pyx.engine.connection.handshake cimport handshake_dial_again
 from pyx.engine.core.endpoint cimport DISCONNECT_REASON_MS
-from pyx.engine.core.locks cimport control_lock, control_unlock
+from pyx.engine.core.locks cimport check_control_locked, control_lock, control_unlock
 from pyx.engine.core.types cimport FOR_REASON, Endpoint
 from pyx.includes.api cimport SKIFF_MAX_TEXT
 from pyx.includes.atomic cimport atomic_get, atomic_set
@@ -33,7 +33,8 @@ cdef uint32_t daemon_id
 
 
 cdef uint64_t reason_ticket(int socket) noexcept nogil:
-    """Its upper half names this daemon, which a balancer's other replicas can so tell."""
+    """Identifies a client's socket. The upper half identifies this daemon, so that other replicas
+    behind a load balancer can tell that the ticket is not theirs."""
     global daemon_id
     cdef struct_stat status
     while daemon_id == 0 and getrandom(&daemon_id, sizeof(daemon_id), 0) >= 0:
@@ -52,6 +53,8 @@ cdef public void skiff_door_dismiss(int socket, const char* reason) noexcept nog
 
 
 cdef const char* reason_lookup(uint64_t ticket) noexcept nogil:
+    """Returns NULL for another daemon's ticket, and an empty text if no reason is kept."""
+    check_control_locked()
     cdef size_t at
     if ticket >> 32 != daemon_id:
         return NULL
@@ -74,6 +77,7 @@ cdef bint expects_query() noexcept nogil:
 
 
 cdef void reason_await_queries() noexcept nogil:
+    """Before the daemon closes, gives the clients that it has just disconnected time to query."""
     cdef double since = now()
     while expects_query():
         sleep_with_backoff(since)
@@ -88,6 +92,8 @@ cdef void reason_query(Connection* connection) noexcept nogil:
 
 
 cdef void reason_received(Connection* connection, const char* reason) noexcept nogil:
+    """An empty reason means that none is known."""
+    check_control_locked()
     cdef Endpoint* ep = connection.endpoint
     if not atomic_get(&ep.conn.has_disconnect_reason):
         snprintf(ep.conn.disconnect_reason, sizeof(ep.conn.disconnect_reason), "%s", reason)

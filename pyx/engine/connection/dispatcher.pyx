@@ -1,4 +1,8 @@
-"""skiff_door.h's doors and rooms."""
+"""skiff_door.h's calls, with which a daemon passes its clients to worker processes.
+
+The dispatcher (a door in that header) listens on the daemon's port, and reports each connection
+request (a knock). An admitted socket goes to a worker listener (a room), which has no port.
+"""
 from libc.errno cimport EBADF, EINVAL, ENOENT
 from libc.stdint cimport uint32_t, uint64_t
 from libc.stdio cimport snprintf
@@ -7,14 +11,14 @@ from posix.fcntl cimport fcntl
 
 from pyx.base.errors cimport fail, fail_system, last_error, struct_export
 from pyx.base.fork cimport descriptor_drop, descriptor_keep
-from pyx.engine.connection.accept cimport connection_arrive
+from pyx.engine.connection.accept cimport connection_from_socket
 from pyx.engine.connection.connection cimport connection_close
-from pyx.engine.connection.control cimport first_connection
+from pyx.engine.connection.control cimport control_state
 from pyx.engine.connection.disconnect_reason cimport reason_ticket
 from pyx.engine.connection.handshake cimport handshake_advance, handshake_start_tls
+from pyx.engine.connection.link_setup cimport will_be_encrypted
 from pyx.engine.connection.listener cimport listener_open
 from pyx.engine.connection.message cimport message_send
-from pyx.engine.connection.negotiate cimport is_surely_encrypted
 from pyx.engine.connection.tokens cimport token_worker_id
 from pyx.engine.core.handshake_wire cimport HANDSHAKE_REDIRECT, HANDSHAKE_REFUSE
 from pyx.engine.core.locks cimport control_lock, control_unlock
@@ -35,7 +39,7 @@ cdef public int skiff_door_open(const char* address, const skiff_options* option
 
 
 cdef int lock_listening(skiff_listener* handle, Connection** parent) noexcept nogil:
-    """Takes the control lock if it succeeds."""
+    """Finds the listener's connection. On success the control lock is held."""
     cdef Listener* listener = <Listener*>handle
     cdef int result = listener_check(listener)
     if result < 0:
@@ -49,13 +53,13 @@ cdef int lock_listening(skiff_listener* handle, Connection** parent) noexcept no
 
 
 cdef int lock_request(skiff_listener* dispatcher, uint64_t id, Connection** out) noexcept nogil:
-    """Finds the one with that id, or for 0 the oldest not yet reported. Takes the control lock if
-    it succeeds."""
+    """Finds the connection request with that id, or for 0 the oldest not yet reported. On success
+    the control lock is held."""
     cdef Connection* parent = NULL
     cdef int result = lock_listening(dispatcher, &parent)
     if result < 0:
         return result
-    cdef Connection* connection = first_connection()
+    cdef Connection* connection = control_state().connections
     out[0] = NULL
     while connection != NULL:
         if connection.parent == parent and connection.handshake.request_id != 0:
@@ -75,29 +79,30 @@ cdef bint has_private_data(const Handshake* handshake, const char* text) noexcep
 
 cdef public int skiff_door_next(skiff_listener* dispatcher, skiff_knock* out) noexcept nogil:
     cdef Connection* connection = NULL
-    cdef skiff_knock knock
+    cdef skiff_knock request
     cdef int result = lock_request(dispatcher, 0, &connection)
     if result < 0:
         return result
     cdef Handshake* handshake = connection.handshake
-    memset(&knock, 0, sizeof(knock))
-    handshake.reported, knock.id = True, handshake.request_id
-    strcpy(knock.peer_address, handshake.peer_address)
+    memset(&request, 0, sizeof(request))
+    handshake.reported, request.id = True, handshake.request_id
+    strcpy(request.peer_address, handshake.peer_address)
     if connection.phase == JOINING:
-        knock.room = token_worker_id(handshake.tokens[0])
-        memcpy(knock.token, handshake.tokens[0], SKIFF_TOKEN_LENGTH)
+        request.room = token_worker_id(handshake.tokens[0])
+        memcpy(request.token, handshake.tokens[0], SKIFF_TOKEN_LENGTH)
     else:
-        strcpy(knock.workspace, handshake.workspace)
-        knock.forwarder = has_private_data(handshake, SKIFF_FORWARDER)
-        knock.scif_client = has_private_data(handshake, SKIFF_SCIF_CLIENT)
-        knock.inquirer = has_private_data(handshake, SKIFF_INQUIRER)
-        knock.encrypted = is_surely_encrypted(connection)
+        strcpy(request.workspace, handshake.workspace)
+        request.forwarder = has_private_data(handshake, SKIFF_FORWARDER)
+        request.scif_client = has_private_data(handshake, SKIFF_SCIF_CLIENT)
+        request.inquirer = has_private_data(handshake, SKIFF_INQUIRER)
+        request.encrypted = will_be_encrypted(connection)
     control_unlock()
-    return struct_export(out, &knock, sizeof(knock))
+    return struct_export(out, &request, sizeof(request))
 
 
-cdef void conclude(Connection* connection, unsigned kind, const char* text) noexcept nogil:
-    # If saying it fails the socket has ended, and whoever holds it next will find that.
+cdef void finish_request(Connection* connection, unsigned kind, const char* text) noexcept nogil:
+    """Sends the dispatcher's last message, closes its copy of the socket and unlocks."""
+    # If sending fails the socket has ended, and its next owner will find that out.
     if connection.phase != JOINING:
         message_send(connection, kind, text)
     connection_close(connection, 0)
@@ -113,13 +118,13 @@ cdef public int skiff_door_admit(skiff_listener* dispatcher, uint64_t id,
     result = fcntl(connection.socket, F_DUPFD_CLOEXEC, 0)
     if result < 0:
         result = fail_system("it has no room for another connection")
-        conclude(connection, HANDSHAKE_REFUSE, last_error())
+        finish_request(connection, HANDSHAKE_REFUSE, last_error())
         return result
     snprintf(connection.handshake.workspace, sizeof(connection.handshake.workspace), "%s",
              workspace if workspace != NULL else <const char*>"")
     cdef uint64_t ticket = reason_ticket(result)
     memcpy(connection.handshake.tokens[0], &ticket, sizeof(ticket))
-    conclude(connection, HANDSHAKE_REDIRECT, "")
+    finish_request(connection, HANDSHAKE_REDIRECT, "")
     return result
 
 
@@ -128,15 +133,15 @@ cdef public int skiff_door_refuse(skiff_listener* dispatcher, uint64_t id,
     cdef Connection* connection = NULL
     cdef int result = lock_request(dispatcher, id, &connection)
     if result == 0:
-        conclude(connection, HANDSHAKE_REFUSE, reason)
+        finish_request(connection, HANDSHAKE_REFUSE, reason)
     return result
 
 
-cdef public int skiff_room_open(uint32_t room, const skiff_options* options,
+cdef public int skiff_room_open(uint32_t worker_id, const skiff_options* options,
                                 skiff_listener** out) noexcept nogil:
-    if room == 0:
+    if worker_id == 0:
         return fail(EINVAL, "a room's number must not be 0")
-    return listener_open(NULL, options, Role(False, -1, room), out)
+    return listener_open(NULL, options, Role(False, -1, worker_id), out)
 
 
 cdef public uint64_t skiff_room_allocated(skiff_listener* listener) noexcept nogil:
@@ -153,7 +158,7 @@ cdef public int skiff_room_enter(skiff_listener* listener, int socket,
     if result < 0:
         descriptor_drop(socket)
         return result
-    result = connection_arrive(parent, socket, &connection)
+    result = connection_from_socket(parent, socket, &connection)
     if result == 0 and token == NULL:
         connection.shared = True
         result = handshake_start_tls(connection, False)

@@ -1,4 +1,8 @@
-"""Takes a socket as far as TLS, or hands it to the link whose token it shows."""
+"""Moves a connection through its phases, from dialling or accepting until it is open.
+
+An accepted socket starts either with TLS, after which negotiate.pyx takes over, or with a token,
+which joins it to an existing link.
+"""
 from libc.errno cimport EAGAIN, ECONNREFUSED, ECONNRESET, ENOMEM, EPROTO, errno
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
@@ -7,18 +11,19 @@ from pyx.base.errors cimport fail
 from pyx.base.settings.store cimport settings_resolve
 from pyx.base.tls cimport medium_of_socket, tls_free, tls_handshake, tls_new, tls_start
 from pyx.engine.connection.connection cimport connection_close, connection_new
-from pyx.engine.connection.control cimport connection_unwatch, control_keep_alive, dispatcher_notify
+from pyx.engine.connection.control cimport connection_unwatch, dispatcher_notify, keepalive_schedule
 from pyx.engine.connection.dial cimport dial_address, dial_advance, dial_free
 from pyx.engine.connection.disconnect_reason cimport reason_received
 from pyx.engine.connection.keepalive cimport keepalive_configure
-from pyx.engine.connection.negotiate cimport (
-    drop_link, give_up_if_late, hand_over_link, negotiate, negotiate_start,
-)
+from pyx.engine.connection.link_setup cimport link_setup_drop, link_setup_hand_over
+from pyx.engine.connection.negotiate cimport negotiate, negotiate_start
+from pyx.engine.connection.negotiate_client cimport client_check_link_timeout
 from pyx.engine.connection.params cimport params_free, params_of
 from pyx.engine.connection.stripe_setup cimport (
-    stripe_advance, stripe_ended, stripe_introduce, stripe_join, stripe_tick,
+    stripe_advance, stripe_ended, stripe_join, stripe_send_token, stripe_tick,
 )
 from pyx.engine.connection.tokens cimport TOKEN_MARK, token_redeem, token_worker_id
+from pyx.engine.core.locks cimport check_control_locked
 from pyx.engine.core.types cimport (
     AWAITING_FIRST_BYTE, CLOSED, DIALLING, FOR_LINK, FOR_STRIPE, JOINING, NEGOTIATING, OPEN,
     SECURING, ConnectParams, Handshake,
@@ -35,7 +40,7 @@ cdef enum:
 
 cdef int handshake_dial_again(Connection* owner, Purpose purpose, const unsigned char* key,
                               Connection** out) noexcept nogil:
-    """A further connection to where the owner's went. If this succeeds, handshake_end follows."""
+    """Dials the owner's listener again. If this succeeds, the owner is told of the outcome."""
     cdef ConnectParams params
     memset(&params, 0, sizeof(params))
     memcpy(params.key, key, sizeof(params.key))
@@ -53,8 +58,8 @@ cdef int handshake_dial_again(Connection* owner, Purpose purpose, const unsigned
     return result
 
 
-cdef void handshake_end(Connection* connection, int error) noexcept nogil:
-    """Tells the owner."""
+cdef void handshake_report_closed(Connection* connection, int error) noexcept nogil:
+    """Tells the owner that a further connection has closed."""
     if connection.handshake.purpose == FOR_STRIPE:
         stripe_ended(connection, error)
     else:
@@ -76,7 +81,7 @@ cdef int finish_dialling(Connection* connection) noexcept nogil:
     cdef Handshake* handshake = connection.handshake
     cdef int result = dial_advance(connection)
     if result == 0 and handshake.purpose == FOR_STRIPE:
-        result = stripe_introduce(connection)
+        result = stripe_send_token(connection)
     if result < 0:
         return result
     connection.listener_address = handshake.peer
@@ -86,6 +91,7 @@ cdef int finish_dialling(Connection* connection) noexcept nogil:
 
 cdef int socket_receive(Connection* connection, void* data, size_t length,
                         int flags) noexcept nogil:
+    """Reads outside TLS. Returns a positive count, -EAGAIN or -ECONNRESET."""
     cdef ssize_t count = recv(connection.socket, data, length, flags)
     if count > 0:
         return count
@@ -106,16 +112,17 @@ cdef int read_first_byte(Connection* connection) noexcept nogil:
     return 0 if first == TOKEN_MARK else fail(EPROTO, "it is not a Skiff client")
 
 
-cdef int join(Connection* connection) noexcept nogil:
-    cdef Handshake* joiner = connection.handshake
+cdef int join_by_token(Connection* connection) noexcept nogil:
+    """Reads a token, and passes the socket to the worker or the link that it names."""
+    cdef Handshake* handshake = connection.handshake
     cdef int count
-    while joiner.received < SKIFF_TOKEN_LENGTH:
-        count = socket_receive(connection, &joiner.tokens[0][0] + joiner.received,
-                               SKIFF_TOKEN_LENGTH - joiner.received, 0)
+    while handshake.received < SKIFF_TOKEN_LENGTH:
+        count = socket_receive(connection, &handshake.tokens[0][0] + handshake.received,
+                               SKIFF_TOKEN_LENGTH - handshake.received, 0)
         if count < 0:
             return count
-        joiner.received += count
-    if connection.parent.role.is_dispatcher and token_worker_id(joiner.tokens[0]) != 0:
+        handshake.received += count
+    if connection.parent.role.is_dispatcher and token_worker_id(handshake.tokens[0]) != 0:
         connection_unwatch(connection.socket)
         dispatcher_notify(connection)
         return -EAGAIN
@@ -130,7 +137,7 @@ cdef int join(Connection* connection) noexcept nogil:
 
 
 cdef int send_first_message(Connection* connection) noexcept nogil:
-    """As soon as TLS allows, which for its server is half a round trip before it is up."""
+    """Sends as soon as TLS allows. A TLS server may do so half a round trip before TLS is up."""
     cdef Handshake* handshake = connection.handshake
     if handshake.sent_hello or handshake.purpose == FOR_STRIPE:
         return 0
@@ -139,7 +146,7 @@ cdef int send_first_message(Connection* connection) noexcept nogil:
     return result or negotiate_start(connection)
 
 
-cdef int secure(Connection* connection) noexcept nogil:
+cdef int advance_tls(Connection* connection) noexcept nogil:
     cdef const char* key_file
     cdef int result = send_first_message(connection) or tls_handshake(connection.handshake.tls)
     if result == -EKEYREJECTED and connection.parent == NULL:
@@ -156,6 +163,8 @@ cdef int secure(Connection* connection) noexcept nogil:
 
 
 cdef void handshake_advance(Connection* connection) noexcept nogil:
+    """Goes as far as it can without blocking, and closes the connection if a phase fails."""
+    check_control_locked()
     cdef int result = 0
     while result == 0 and connection.phase <= NEGOTIATING:
         if connection.phase == DIALLING:
@@ -163,9 +172,9 @@ cdef void handshake_advance(Connection* connection) noexcept nogil:
         elif connection.phase == AWAITING_FIRST_BYTE:
             result = read_first_byte(connection)
         elif connection.phase == JOINING:
-            result = join(connection)
+            result = join_by_token(connection)
         elif connection.phase == SECURING:
-            result = secure(connection)
+            result = advance_tls(connection)
         elif connection.handshake.purpose == FOR_STRIPE:
             result = stripe_advance(connection)
         else:
@@ -181,25 +190,26 @@ cdef void handshake_advance(Connection* connection) noexcept nogil:
 
 
 cdef bint handshake_tick(Connection* connection, double elapsed) noexcept nogil:
-    """Returns whether that was the end of the connection."""
+    """Checks the handshake's timeouts. Returns whether it closed the connection."""
     if connection.handshake.purpose == FOR_STRIPE and connection.handshake.owner != NULL:
         stripe_tick(connection)
         return False
-    cdef int result = give_up_if_late(connection, elapsed)
+    cdef int result = client_check_link_timeout(connection, elapsed)
     if result < 0:
         connection_close(connection, -result)
     return result < 0
 
 
-cdef void handshake_conclude(Connection* connection) noexcept nogil:
+cdef void handshake_finish(Connection* connection) noexcept nogil:
+    """Gives the link to the endpoint, and frees the handshake."""
     if connection.handshake.transport.traits & SKIFF_LINK_INSTANT:
         # Such a peer can reach our memory until it dies, whatever becomes of the network.
         keepalive_configure(connection, False)
     if connection.handshake.transport.traits & SKIFF_LINK_KEEPALIVE:
-        control_keep_alive(connection)
+        keepalive_schedule(connection)
     if connection.ticket:
         memcpy(connection.key, connection.handshake.params.key, sizeof(connection.key))
-    hand_over_link(connection)
+    link_setup_hand_over(connection)
     handshake_free(connection)
     connection.parent = NULL
     connection.phase = OPEN
@@ -210,7 +220,7 @@ cdef void handshake_free(Connection* connection) noexcept nogil:
     cdef Handshake* handshake = connection.handshake
     if handshake == NULL:
         return
-    drop_link(handshake)
+    link_setup_drop(handshake)
     tls_free(handshake.tls)
     dial_free(connection)
     params_free(&handshake.params)

@@ -1,7 +1,6 @@
 from pyx.engine.core.types cimport Connection
 
-# For the control thread, on an open connection that has a mux.
-cdef extern void heartbeat_wake(Connection* connection) noexcept nogil  # its socket has an event
-cdef extern void heartbeat_notice(Connection* connection) noexcept nogil  # after a control_notify
-# Returns whether it wants another tick.
+# These need the control lock, and an open connection that has a mux.
+cdef extern void heartbeat_wake(Connection* connection) noexcept nogil
+cdef extern void heartbeat_notified(Connection* connection) noexcept nogil
 cdef extern bint heartbeat_tick(Connection* connection, double elapsed) noexcept nogil

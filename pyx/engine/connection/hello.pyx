@@ -1,9 +1,10 @@
-"""Each side's first message."""
+"""Sends and checks the hello, each side's first handshake message."""
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, strcmp, strcpy
 from posix.stat cimport stat, struct_stat
 from posix.unistd cimport close
 
+from pyx.base.fork cimport fork_zero_in_child
 from pyx.base.settings.store cimport setting_number
 from pyx.base.system cimport core_count
 from pyx.base.tls cimport tls_write
@@ -13,6 +14,7 @@ from pyx.engine.core.endpoint cimport protocol_error
 from pyx.engine.core.handshake_wire cimport (
     ENCRYPT_AUTO, ENCRYPT_OFF, ENCRYPT_ON, HANDSHAKE_HELLO, Hello,
 )
+from pyx.engine.core.locks cimport check_control_locked
 from pyx.engine.core.types cimport Handshake
 from pyx.engine.core.wire cimport MIN_MESSAGE_BUFFER
 from pyx.includes.api cimport SKIFF_MAX_GREETING, skiff_settings, skiff_settings_get
@@ -20,9 +22,16 @@ from pyx.includes.boot_id cimport read_boot_id
 from pyx.includes.limits cimport descriptor_limit, free_descriptors
 from pyx.includes.linux cimport AF_UNIX, EFD_CLOEXEC, eventfd
 from pyx.includes.loopback cimport stays_on_this_host
+from pyx.includes.startup cimport at_load
 
 cdef enum:
-    FREE_PER_STRIPE = 8  # the program must be left most of the descriptors that are free
+    FREE_PER_STRIPE = 8  # most of the free descriptors stay with the program
+
+cdef char boot_id[40]  # empty until it has been read; under the control lock
+
+
+cdef at_load reset_in_children() noexcept nogil:
+    fork_zero_in_child(boot_id, sizeof(boot_id))
 
 
 cdef unsigned encrypt_mode(const skiff_settings* settings) noexcept nogil:
@@ -37,7 +46,7 @@ cdef uint64_t network_namespace() noexcept nogil:
 
 
 cdef unsigned stripes_affordable() noexcept nogil:
-    """Half of the limit is kept for later connections, which matter more than speed."""
+    """How many stripes we can open, keeping half of the descriptor limit for later connections."""
     cdef int lowest_free = eventfd(0, EFD_CLOEXEC)
     if lowest_free < 0:
         return 0
@@ -46,6 +55,7 @@ cdef unsigned stripes_affordable() noexcept nogil:
 
 
 cdef int hello_send(Connection* connection) noexcept nogil:
+    check_control_locked()
     cdef Hello* ours = &connection.handshake.ours
     cdef HandshakeMessage message
     params = params_of(connection)
@@ -58,7 +68,9 @@ cdef int hello_send(Connection* connection) noexcept nogil:
     ours.is_dispatcher = connection.parent != NULL and connection.parent.role.is_dispatcher
     ours.streams = <unsigned>setting_number(params.settings, "tcp_streams")
     ours.cores, ours.affordable = core_count(), stripes_affordable()
-    read_boot_id(ours.boot_id, sizeof(ours.boot_id))
+    if not boot_id[0]:
+        read_boot_id(boot_id, sizeof(boot_id))
+    memcpy(ours.boot_id, boot_id, sizeof(ours.boot_id))
     message_init(connection, &message, HANDSHAKE_HELLO)
     message.body_length = params.private_data.length
     memcpy(message.body, ours, sizeof(Hello))

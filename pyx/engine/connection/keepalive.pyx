@@ -1,4 +1,4 @@
-"""The handshake's socket once the link is up: the listener's verdict, probes, and hanging up."""
+"""Handles the control bytes that follow the handshake: accept status, probes and hanging up."""
 from libc.errno cimport ECONNREFUSED, ECONNRESET, EHOSTDOWN
 from libc.limits cimport INT_MAX
 
@@ -9,15 +9,18 @@ from pyx.engine.connection.control cimport (
     connection_send_byte, connection_unwatch, connection_watch,
 )
 from pyx.engine.connection.disconnect_reason cimport reason_query
-from pyx.engine.connection.handshake cimport handshake_conclude, handshake_tick
+from pyx.engine.connection.handshake cimport handshake_finish, handshake_tick
 from pyx.engine.connection.watchdog cimport (
-    watchdog_answer, watchdog_give_up, watchdog_keep_alive, watchdog_probe, watchdog_receive_counts,
+    watchdog_fail_link, watchdog_keep_alive, watchdog_probe, watchdog_receive_counts,
+    watchdog_send_counts,
 )
 from pyx.engine.core.handshake_wire cimport (
     CONTROL_ACCEPT, CONTROL_COUNTS, CONTROL_KEEPALIVE, CONTROL_PING, CONTROL_PONG, CONTROL_REFUSE,
     CONTROL_STUCK, CONTROL_SUSPECT,
 )
-from pyx.engine.core.locks cimport control_lock, control_unlock, endpoint_lock, endpoint_unlock
+from pyx.engine.core.locks cimport (
+    check_control_locked, control_lock, control_unlock, endpoint_lock, endpoint_unlock,
+)
 from pyx.engine.core.types cimport (
     AWAITING_ACCEPT, CLOSED, DRAINING, LISTENING, NEGOTIATING, OPEN, LinkCounts,
 )
@@ -35,11 +38,12 @@ cdef extern from "<netinet/tcp.h>" nogil:
         TCP_USER_TIMEOUT
 
 cdef enum:
-    DISCARDED_AT_ONCE = 16 << 10
+    DISCARD_SIZE = 16 << 10
 
 
 cdef void keepalive_configure(Connection* connection, bint may_end) noexcept nogil:
-    """A machine that vanishes sends no end, and nothing probes a peer that nobody waits for."""
+    """Turns on TCP keep-alive, since a machine that vanishes sends no FIN and an idle peer is not
+    probed. With `may_end`, TCP ends the connection after a little more than peer_timeout."""
     cdef int interval = keepalive_interval(connection.peer_timeout)
     cdef double seconds = max(connection.peer_timeout, <double>(KEEPALIVES_PER_TIMEOUT * interval))
     cdef int milliseconds = INT_MAX
@@ -52,46 +56,13 @@ cdef void keepalive_configure(Connection* connection, bint may_end) noexcept nog
                sizeof(milliseconds))
 
 
-cdef void connection_accept(Connection* connection) noexcept nogil:
-    connection_send_byte(connection, CONTROL_ACCEPT)
-    if connection.mux != NULL:
-        # Data waits until now, since the client could not read past it to the verdict.
-        mux_release(connection.mux)
-        endpoint_lock(connection.endpoint)
-        progress_wake(connection.endpoint)
-        endpoint_unlock(connection.endpoint)
-
-
-cdef void control_accept(Endpoint* ep) noexcept nogil:
-    control_lock()
-    if ep.conn.connection != NULL:
-        connection_accept(ep.conn.connection)
-    control_unlock()
-
-
-cdef bint control_hang_up(Endpoint* ep) noexcept nogil:
-    """Tells the peer that we no longer touch its memory. True once it cannot touch ours."""
-    control_lock()
-    cdef Connection* connection = ep.conn.connection
-    if (connection != NULL and connection.phase == OPEN and ep.windows.exposed
-            and not connection.peer_left):
-        shutdown(connection.socket, SHUT_WR)
-        connection.phase = DRAINING
-        connection_unwatch(connection.socket)  # a heartbeat may have left it so
-        connection_watch(connection, connection.socket, EPOLLIN)
-    elif connection != NULL and connection.phase != DRAINING:
-        connection_close(connection, ECONNRESET)
-    cdef bint let_go = ep.conn.connection == NULL
-    control_unlock()
-    return let_go
-
-
-cdef void lose_peer(Connection* connection, int error) noexcept nogil:
+cdef void connection_lost(Connection* connection, int error) noexcept nogil:
+    """The peer has hung up (ECONNRESET), or has been silent for peer_timeout (EHOSTDOWN)."""
     cdef Endpoint* ep = connection.endpoint
     if connection.phase == OPEN:
-        is_news = not atomic_get(&ep.hangup)
+        is_first = not atomic_get(&ep.hangup)
         endpoint_hang_up(ep, error)
-        if is_news and connection.ticket and error == ECONNRESET:
+        if is_first and connection.ticket and error == ECONNRESET:
             reason_query(connection)
     elif error == EHOSTDOWN and connection.handshake != NULL and connection.handshake.redirected:
         connection_close(connection, -fail(error, "the daemon's worker has not answered within "
@@ -102,13 +73,15 @@ cdef void lose_peer(Connection* connection, int error) noexcept nogil:
         connection_close(connection, -fail(ECONNREFUSED, "the listener closed before accepting"))
 
 
-cdef void answer_probe(Connection* connection, bint suspected) noexcept nogil:
+cdef void keepalive_respond(Connection* connection, bint suspected) noexcept nogil:
     if connection.phase == OPEN:
-        watchdog_answer(connection, suspected)
+        watchdog_send_counts(connection, suspected)
     connection_send_byte(connection, CONTROL_PONG)
 
 
 cdef void keepalive_handle(Connection* connection, const char* bytes, size_t count) noexcept nogil:
+    """Acts on control bytes from the peer."""
+    check_control_locked()
     cdef size_t at
     for at in range(count):
         connection.probing, connection.silence = False, 0
@@ -117,21 +90,22 @@ cdef void keepalive_handle(Connection* connection, const char* bytes, size_t cou
         if connection.watchdog.missing > 0:
             watchdog_receive_counts(connection, bytes[at])
         elif bytes[at] in (CONTROL_PING, CONTROL_SUSPECT) and connection.phase < DRAINING:
-            answer_probe(connection, bytes[at] == CONTROL_SUSPECT)
+            keepalive_respond(connection, bytes[at] == CONTROL_SUSPECT)
         elif bytes[at] == CONTROL_COUNTS:
             connection.watchdog.missing = sizeof(LinkCounts)
         elif bytes[at] == CONTROL_STUCK and connection.phase == OPEN:
-            watchdog_give_up(connection)
+            watchdog_fail_link(connection)
         elif bytes[at] == CONTROL_KEEPALIVE and connection.phase == OPEN:
             watchdog_keep_alive(connection)
         elif bytes[at] == CONTROL_ACCEPT and connection.phase == AWAITING_ACCEPT:
-            handshake_conclude(connection)
+            handshake_finish(connection)
         elif bytes[at] == CONTROL_REFUSE and connection.phase == AWAITING_ACCEPT:
             connection_close(connection, -fail(ECONNREFUSED, "the listener's backlog is full"))
 
 
 cdef void keepalive_receive(Connection* connection) noexcept nogil:
-    cdef char bytes[DISCARDED_AT_ONCE]
+    """The socket is readable. While draining, data that shares it is discarded."""
+    cdef char bytes[DISCARD_SIZE]
     cdef Medium socket = medium_of_socket(connection.socket)
     cdef ssize_t count
     if connection.mux != NULL and connection.phase == AWAITING_ACCEPT:
@@ -149,12 +123,13 @@ cdef void keepalive_receive(Connection* connection) noexcept nogil:
     if count >= 0:
         keepalive_handle(connection, bytes, count)
         return
-    connection.peer_left = True
+    connection.peer_closed = True
     connection_unwatch(connection.socket)
-    lose_peer(connection, ECONNRESET)
+    connection_lost(connection, ECONNRESET)
 
 
 cdef bint keepalive_is_needed(Connection* connection) noexcept nogil:
+    """A peer is probed only during the handshake, or while something waits for it."""
     cdef Endpoint* ep = connection.endpoint
     if connection.phase == OPEN:
         return (not atomic_get(&ep.hangup)
@@ -169,9 +144,45 @@ cdef void keepalive_probe(Connection* connection, double elapsed) noexcept nogil
         connection.silence = 0
     if connection.probing:
         connection.silence += elapsed
-    # With a mux, a probe can be read along with data and then wait behind it. The next is seen.
+    # With a mux, a probe can be read along with data and wait behind it, so each tick sends one.
     if connection.phase >= AWAITING_ACCEPT and (connection.mux != NULL or not connection.probing):
         connection_send_byte(connection, watchdog_probe(connection, elapsed))
     connection.probing = True
     if connection.silence >= connection.peer_timeout:
-        lose_peer(connection, EHOSTDOWN)
+        connection_lost(connection, EHOSTDOWN)
+
+
+cdef void connection_accept(Connection* connection) noexcept nogil:
+    """Tells the client that it is accepted."""
+    connection_send_byte(connection, CONTROL_ACCEPT)
+    if connection.mux != NULL:
+        # Data waits until now, since the client could not read past it to the accept status.
+        mux_release(connection.mux)
+        endpoint_lock(connection.endpoint)
+        progress_wake(connection.endpoint)
+        endpoint_unlock(connection.endpoint)
+
+
+cdef void control_accept(Endpoint* ep) noexcept nogil:
+    """The same, once the program has accepted on a listener with SKIFF_DEFER_ACCEPT."""
+    control_lock()
+    if ep.conn.connection != NULL:
+        connection_accept(ep.conn.connection)
+    control_unlock()
+
+
+cdef bint control_hang_up(Endpoint* ep) noexcept nogil:
+    """Tells the peer that we no longer touch its memory. True once it cannot touch ours."""
+    control_lock()
+    cdef Connection* connection = ep.conn.connection
+    if (connection != NULL and connection.phase == OPEN and ep.windows.exposed
+            and not connection.peer_closed):
+        shutdown(connection.socket, SHUT_WR)
+        connection.phase = DRAINING
+        connection_unwatch(connection.socket)  # the heartbeat may watch it, or not
+        connection_watch(connection, connection.socket, EPOLLIN)
+    elif connection != NULL and connection.phase != DRAINING:
+        connection_close(connection, ECONNRESET)
+    cdef bint is_released = ep.conn.connection == NULL
+    control_unlock()
+    return is_released

@@ -4,7 +4,7 @@ from libc.stdlib cimport calloc, free
 
 from pyx.base.errors cimport fail_memory
 from pyx.base.log cimport LOG_DEBUG, LOG_ERROR, LOG_INFO, LOG_WARNING, Level, log_say
-from pyx.engine.api.release cimport release_expect
+from pyx.engine.api.release cimport release_set_deadline
 from pyx.engine.api.remote_alloc cimport remote_allocs_end
 from pyx.engine.api.watch cimport watch_clear
 from pyx.engine.connection.accept_queue cimport listener_detach
@@ -61,7 +61,7 @@ cdef void log_link(const Endpoint* ep) noexcept nogil:
 
 
 cdef void log_end(const Endpoint* ep) noexcept nogil:
-    """A peer's close and its death look the same, so the level goes by whether work was lost."""
+    """A peer's close and its death look the same, so the level depends on whether work was lost."""
     cdef Level level = LOG_ERROR
     if ep.error == EBADF or ep.error == ECONNRESET:
         level = LOG_WARNING if ep.ops.posted > 0 and ep.error != EBADF else LOG_INFO
@@ -72,7 +72,7 @@ cdef void log_end(const Endpoint* ep) noexcept nogil:
 
 cdef int endpoint_link(Endpoint* ep, const skiff_transport* transport, void* link,
                        uint64_t credit) noexcept nogil:
-    """Takes over the link, whether or not it succeeds."""
+    """Opens the endpoint. Takes over the link, whether or not it succeeds."""
     exit_enlist(ep)
     endpoint_lock(ep)
     if ep.error:
@@ -110,8 +110,8 @@ cdef public void endpoint_fail(Endpoint* ep, int code) noexcept nogil:
 
 
 cdef public void endpoint_retire(Endpoint* ep) noexcept nogil:
-    """The worker frees what an ended endpoint holds. It comes back once the peer has hung up too,
-    if until then the peer could still reach our windows; and once the last helper has left."""
+    """Frees what an ended endpoint holds, on its progress thread. It is called again when the peer
+    hangs up, if that could still reach our windows, and when the last pool thread is done."""
     endpoint_lock(ep)
     cdef bint first_call = ep.state == ENDPOINT_ENDED
     if first_call:
@@ -128,14 +128,14 @@ cdef public void endpoint_retire(Endpoint* ep) noexcept nogil:
         kernels_clear(ep)
         device_rma_clear(ep)
     endpoint_unlock(ep)
-    cdef bint peer_let_go = control_hang_up(ep)
-    if first_call and not (peer_let_go and is_unused):
-        release_expect(ep)
+    cdef bint peer_released = control_hang_up(ep)
+    if first_call and not (peer_released and is_unused):
+        release_set_deadline(ep)
     if first_call and ep.conn.listener != NULL:
         listener_detach(ep.conn.listener, ep)
     if is_unused:
         remote_allocs_end(ep)
-    if peer_let_go and is_unused and ep.state != ENDPOINT_RELEASED:
+    if peer_released and is_unused and ep.state != ENDPOINT_RELEASED:
         endpoint_lock(ep)
         windows_clear(ep)
         endpoint_advance(ep, ENDPOINT_RELEASED)

@@ -11,9 +11,9 @@ from pyx.engine.api.close cimport (
     CloseStep, close_in_steps, endpoint_await_release, endpoint_disconnect,
 )
 from pyx.engine.api.deregister cimport window_deregister
-from pyx.engine.api.release cimport Subject, release_await, release_check
+from pyx.engine.api.release cimport ReleaseScope, release_await, release_check
 from pyx.engine.connection.accept cimport control_listen, control_stop_listening
-from pyx.engine.connection.accept_queue cimport announce_state, take_waiting
+from pyx.engine.connection.accept_queue cimport accept_queue_pop, listener_publish_state
 from pyx.engine.connection.control_thread cimport control_thread_start
 from pyx.engine.connection.keepalive cimport control_accept
 from pyx.engine.connection.params cimport params_free, params_read
@@ -31,36 +31,6 @@ from pyx.includes.closing_api cimport (
     CLOSING_AWAITS_RELEASE, CLOSING_BEGINS, CLOSING_FLUSHES_LINK, CLOSING_PAUSED, Closing,
 )
 from pyx.includes.threads cimport now
-
-
-cdef public int skiff_accept(skiff_listener* handle, double timeout,
-                             skiff_endpoint** out) noexcept nogil:
-    cdef Listener* listener = <Listener*>handle
-    cdef double deadline = deadline_after(timeout)
-    cdef int wakeups
-    cdef int result = listener_check(listener)
-    if result < 0:
-        return result
-    listener_hold(listener)
-    listener_lock(listener)
-    listener.acceptors += 1
-    while result == 0 and not (listener.closed or listener.waiting):
-        wakeups = waitq_prepare(&listener.waitq)
-        listener_unlock(listener)
-        result = waitq_sleep(&listener.waitq, wakeups, deadline) or (0 if deadline else -ETIMEDOUT)
-        listener_lock(listener)
-    listener.acceptors -= 1
-    if listener.closed:
-        result = fail(EBADF, "the listener is closed")
-    elif listener.waiting:
-        out[0], result = <skiff_endpoint*>take_waiting(listener), 0
-    else:
-        fail_wait(result)
-    listener_unlock(listener)
-    if result == 0 and listener.deferred:
-        control_accept(<Endpoint*>out[0])
-    listener_drop(listener)
-    return result
 
 
 cdef int open_socket(Listener* listener, const char* address,
@@ -140,18 +110,48 @@ cdef public const char* skiff_listener_address(const skiff_listener* listener) n
     return (<const Listener*>listener).address
 
 
-cdef Endpoint* turn_away_waiting(Listener* listener) noexcept nogil:
-    """Begins to close the endpoints that nobody accepted, and returns them, held and chained."""
-    cdef Endpoint* chain = NULL
+cdef public int skiff_accept(skiff_listener* handle, double timeout,
+                             skiff_endpoint** out) noexcept nogil:
+    cdef Listener* listener = <Listener*>handle
+    cdef double deadline = deadline_after(timeout)
+    cdef int wakeups
+    cdef int result = listener_check(listener)
+    if result < 0:
+        return result
+    listener_hold(listener)
+    listener_lock(listener)
+    listener.acceptors += 1
+    while result == 0 and not (listener.closed or listener.waiting):
+        wakeups = waitq_prepare(&listener.waitq)
+        listener_unlock(listener)
+        result = waitq_sleep(&listener.waitq, wakeups, deadline) or (0 if deadline else -ETIMEDOUT)
+        listener_lock(listener)
+    listener.acceptors -= 1
+    if listener.closed:
+        result = fail(EBADF, "the listener is closed")
+    elif listener.waiting:
+        out[0], result = <skiff_endpoint*>accept_queue_pop(listener), 0
+    else:
+        fail_wait(result)
+    listener_unlock(listener)
+    if result == 0 and listener.deferred:
+        control_accept(<Endpoint*>out[0])
+    listener_drop(listener)
+    return result
+
+
+cdef Endpoint* close_unaccepted(Listener* listener) noexcept nogil:
+    """Starts to close the endpoints that nobody accepted. Returns a list of references to them."""
+    cdef Endpoint* closing_list = NULL
     cdef Endpoint* ep
     while listener.waiting:
-        ep = take_waiting(listener)
+        ep = accept_queue_pop(listener)
         if ep.link.manual_progress:
             close_flush_begin(ep)
         else:
             endpoint_disconnect(ep)
-        ep.conn.next_closing, chain = chain, ep
-    return chain
+        ep.conn.next_closing, closing_list = closing_list, ep
+    return closing_list
 
 
 cdef void begin_closing(Listener* listener, Closing* closing) noexcept nogil:
@@ -160,15 +160,16 @@ cdef void begin_closing(Listener* listener, Closing* closing) noexcept nogil:
     control_stop_listening(listener)
     listener_lock(listener)
     atomic_set(&listener.closed, True)
-    closing.endpoints = turn_away_waiting(listener)
+    closing.endpoints = close_unaccepted(listener)
     while listener.windows.count > 0:
         window_deregister(<Window*>window_table_nth(&listener.windows, 0))
-    announce_state(listener)
+    listener_publish_state(listener)
     listener_unlock(listener)
     closing.stage, closing.since = CLOSING_FLUSHES_LINK, now()
 
 
-cdef int disconnect_waiting(Closing* closing) noexcept nogil:
+cdef int disconnect_unaccepted(Closing* closing) noexcept nogil:
+    """Disconnects each unaccepted endpoint once its link is flushed."""
     cdef Endpoint* ep = <Endpoint*>closing.endpoints
     while ep != NULL:
         if close_flush_await(ep, closing) != 0:
@@ -179,7 +180,8 @@ cdef int disconnect_waiting(Closing* closing) noexcept nogil:
     return 0
 
 
-cdef int drop_waiting(Closing* closing) noexcept nogil:
+cdef int drop_unaccepted(Closing* closing) noexcept nogil:
+    """Waits briefly for each of their peers to hang up, and drops the references."""
     cdef Endpoint* ep
     while closing.endpoints != NULL:
         ep = <Endpoint*>closing.endpoints
@@ -196,10 +198,10 @@ cdef public int skiff_listener_close_step(skiff_listener* handle, Closing* closi
         return 0
     if closing.stage == CLOSING_BEGINS:
         begin_closing(listener, closing)
-    if closing.stage == CLOSING_FLUSHES_LINK and disconnect_waiting(closing) != 0:
+    if closing.stage == CLOSING_FLUSHES_LINK and disconnect_unaccepted(closing) != 0:
         return CLOSING_PAUSED
-    return drop_waiting(closing) or release_await(Subject(NULL, listener, NULL), closing,
-                                                  closing.deadline)
+    return drop_unaccepted(closing) or release_await(ReleaseScope(NULL, listener, NULL), closing,
+                                                     closing.deadline)
 
 
 cdef public int skiff_listener_timed_shutdown(skiff_listener* handle,
@@ -215,7 +217,7 @@ cdef public int skiff_listener_close(skiff_listener* handle) noexcept nogil:
     cdef Listener* listener = <Listener*>handle
     if listener == NULL or listener.generation != current_generation():
         return 0
-    cdef int result = (release_check(Subject(NULL, listener, NULL)) if atomic_get(&listener.closed)
-                       else skiff_listener_shutdown(handle))
+    cdef int result = (release_check(ReleaseScope(NULL, listener, NULL))
+                       if atomic_get(&listener.closed) else skiff_listener_shutdown(handle))
     listener_drop(listener)
     return result

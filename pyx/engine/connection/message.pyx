@@ -17,7 +17,7 @@ cdef const char* our_choices(Connection* connection) noexcept nogil:
 
 cdef void message_init(Connection* connection, HandshakeMessage* message,
                        unsigned kind) noexcept nogil:
-    """Fills in what every message says."""
+    """Fills in the fields that every message has."""
     memset(message, 0, sizeof(HandshakeMessage))
     message.version, message.kind = PROTOCOL_VERSION, kind
     message.message_buffer = <size_t>setting_number(params_of(connection).settings,

@@ -1,8 +1,11 @@
 from pyx.engine.core.types cimport ConnectParams, Connection
 from pyx.includes.api cimport skiff_options
 
+# These need no lock. Moving and freeing wipe the key.
 cdef extern int params_read(const skiff_options* given, skiff_options* options,
                             ConnectParams* params) noexcept nogil
 cdef extern void params_move(ConnectParams* target, ConnectParams* source) noexcept nogil
 cdef extern void params_free(ConnectParams* params) noexcept nogil
+
+# Needs the control lock.
 cdef extern ConnectParams* params_of(Connection* connection) noexcept nogil

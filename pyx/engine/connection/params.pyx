@@ -1,4 +1,4 @@
-"""Gathers the settings, key and greeting that a listener or a connection goes by."""
+"""Reads the settings, key and private data of a listener or a connection from skiff_options."""
 from libc.errno cimport EINVAL
 from libc.string cimport memcpy, memset
 
@@ -48,4 +48,5 @@ cdef void params_free(ConnectParams* params) noexcept nogil:
 
 
 cdef ConnectParams* params_of(Connection* connection) noexcept nogil:
+    """An accepted connection uses its listener's until its handshake ends."""
     return &(connection.parent if connection.parent != NULL else connection).handshake.params

@@ -1,4 +1,4 @@
-"""Finds and loads transports: Skiff's own, beside this library, and files that a setting names."""
+"""Loads and lists transports: Skiff's own, beside this library, and files that a setting names."""
 from libc.errno cimport ENODEV, ENOENT, ENOMEM, errno
 from libc.stdio cimport snprintf
 from libc.stdlib cimport calloc
@@ -15,7 +15,7 @@ from pyx.base.settings.transports cimport (
 )
 from pyx.base.text cimport text_join
 from pyx.engine.connection.choice cimport can_encrypt, fail_cannot_encrypt, fail_unencrypted
-from pyx.engine.core.locks cimport control_lock, control_unlock
+from pyx.engine.core.locks cimport check_control_locked, control_lock, control_unlock
 from pyx.includes.api cimport (
     skiff_settings, skiff_settings_free, skiff_settings_get, skiff_transport_info,
 )
@@ -27,7 +27,7 @@ from pyx.includes.transport_api cimport SKIFF_LINK_SEALABLE, SKIFF_TRANSPORT_VER
 
 ctypedef const skiff_transport* (*Opener)(const skiff_host* host, const char* name) noexcept nogil
 
-# A transport that has been asked for. It lasts as long as the process. The entry follows it.
+# A transport that has been asked for, followed by the text of its entry. It is never freed.
 cdef struct Plugin:
     Plugin* next
     char name[TRANSPORT_NAME]
@@ -50,6 +50,7 @@ cdef at_load locate_plugins() noexcept nogil:
 
 
 cdef const char* missing_from(const skiff_transport* table) noexcept nogil:
+    """Names the functions that the table must have and lacks, or returns NULL."""
     cdef bint dials = table.wrap_socket == NULL
     if table.probe == NULL or (dials and (table.offer == NULL or table.connect == NULL)):
         return "probe, offer or connect"
@@ -128,6 +129,7 @@ cdef Plugin* plugin_for(const char* entry) noexcept nogil:
 
 
 cdef int transport_load(const char* entry, const skiff_transport** out) noexcept nogil:
+    check_control_locked()
     cdef Plugin* plugin = plugin_for(entry)
     if plugin == NULL:
         return -ENOMEM
@@ -152,15 +154,15 @@ cdef bint listed_at(const skiff_settings* settings, size_t index, char* entry) n
     return False
 
 
-cdef bint is_passed_over_between_hosts(const char* name,
-                                       const skiff_settings* settings) noexcept nogil:
+cdef bint is_skipped_between_hosts(const char* name, const skiff_settings* settings) noexcept nogil:
     return (strcmp(skiff_settings_get(settings, "encrypt"), "auto") == 0
             and strcmp(skiff_settings_get(settings, "transport"), "auto") == 0
             and (strcmp(name, "rdma") == 0 or strcmp(name, "ucx") == 0) and has_rdma_device())
 
 
-cdef int examine(const char* entry, const skiff_settings* settings,
-                 skiff_transport_info* info) noexcept nogil:
+cdef int describe_transport(const char* entry, const skiff_settings* settings,
+                            skiff_transport_info* info) noexcept nogil:
+    """Loads and probes the transport, for skiff_transport_at."""
     cdef const skiff_transport* transport = NULL
     cdef Plugin* plugin = plugin_for(entry)
     if plugin == NULL:
@@ -172,7 +174,7 @@ cdef int examine(const char* entry, const skiff_settings* settings,
     info.name, info.usable = plugin.name, result == 0
     if not info.usable:
         snprintf(info.detail, sizeof(info.detail), "%s", last_error())
-    elif is_passed_over_between_hosts(plugin.name, settings):
+    elif is_skipped_between_hosts(plugin.name, settings):
         fail_unencrypted(plugin.name)
         info.detail[sizeof(info.detail) - 3 - strlen(last_error())] = 0  # the advice must fit
         text_join(info.detail, sizeof(info.detail), "; ", last_error())
@@ -194,7 +196,7 @@ cdef public int skiff_transport_at(const skiff_settings* given, size_t index,
         signals_block(&previous)
         fork_guard()
         control_lock()
-        result = examine(entry, settings, &info)
+        result = describe_transport(entry, settings, &info)
         control_unlock()
         signals_restore(&previous)
     else:

@@ -1,6 +1,7 @@
-"""A descriptor to give up when there is no other, so as to tell a client why it is refused."""
+"""Keeps a spare descriptor, so that a listener that has run out can still tell a client why."""
 from pyx.base.errors cimport fail_system
 from pyx.base.fork cimport descriptor_drop, descriptor_keep, fork_zero_in_child
+from pyx.engine.core.locks cimport check_control_locked
 from pyx.includes.linux cimport EFD_CLOEXEC, eventfd
 from pyx.includes.startup cimport at_load
 
@@ -14,6 +15,7 @@ cdef at_load reset_in_children() noexcept nogil:
 
 cdef int reserve_restore() noexcept nogil:
     """No client is admitted while this fails."""
+    check_control_locked()
     global reserve, has_reserve
     if not has_reserve:
         reserve = descriptor_keep(eventfd(0, EFD_CLOEXEC))
@@ -21,7 +23,8 @@ cdef int reserve_restore() noexcept nogil:
     return 0 if has_reserve else fail_system("there is no room for another connection")
 
 
-cdef bint reserve_spend() noexcept nogil:
+cdef bint reserve_release() noexcept nogil:
+    """Closes the spare, if there is one."""
     global has_reserve
     if not has_reserve:
         return False

@@ -4,9 +4,9 @@ from posix.fcntl cimport fcntl
 
 from pyx.base.errors cimport fail_system
 from pyx.base.fork cimport descriptor_keep
-from pyx.engine.connection.control cimport control_pace
+from pyx.engine.connection.control cimport control_limit_tick
 from pyx.engine.connection.keepalive cimport keepalive_configure
-from pyx.engine.connection.negotiate cimport setup_of
+from pyx.engine.connection.link_setup cimport link_setup_of
 from pyx.engine.connection.stripe_setup cimport stripes_plan
 from pyx.engine.link.mux cimport mux_new, mux_transport
 from pyx.engine.link.tls_link cimport tls_link_wrap_session
@@ -17,7 +17,7 @@ from pyx.includes.transport_api cimport skiff_link_setup
 cdef int socket_link_open(Connection* connection) noexcept nogil:
     """The link gets a descriptor of its own, since either may close first."""
     cdef Handshake* handshake = connection.handshake
-    cdef skiff_link_setup setup = setup_of(connection)
+    cdef skiff_link_setup setup = link_setup_of(connection)
     cdef int socket = descriptor_keep(fcntl(connection.socket, F_DUPFD_CLOEXEC, 0))
     if socket < 0:
         return fail_system("there is no descriptor for its link")
@@ -40,6 +40,6 @@ cdef int socket_link_start(Connection* connection, const unsigned char* token) n
     handshake.transport, handshake.link = mux_transport(connection.mux), connection.mux
     connection.heartbeat.peer_timeout = handshake.theirs.peer_timeout
     connection.heartbeat.events = EPOLLIN
-    control_pace(connection)
+    control_limit_tick(connection)
     keepalive_configure(connection, True)
     return 0

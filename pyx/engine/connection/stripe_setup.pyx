@@ -1,18 +1,18 @@
-"""Opens a link's stripes when its first large payload is about to leave.
+"""Opens a link's stripes, its further TCP streams, before its first large payload is sent.
 
-The client dials them all at once. Each shows the link's token, starts TLS with a key that only this
-link's two sides have, and gives its number. When all have been accepted or have failed, a frame
-tells the listener which ones to use. Behind a balancer that may be none.
+The client dials them all at once. Each sends the link's token, starts TLS with a key that only this
+link's two sides have, and sends its number. When all have been accepted or have failed, a frame
+tells the listener which ones to use. Behind a load balancer that may be none.
 """
 from libc.errno cimport EAGAIN, ECONNREFUSED, ECONNRESET
-from libc.stdint cimport uint8_t, uint32_t
+from libc.stdint cimport uint32_t, uint8_t
 from libc.string cimport memcpy, strcpy
 
 from pyx.base.errors cimport fail, last_error
 from pyx.base.log cimport LOG_WARNING, log_say
 from pyx.base.tls cimport secrets_match, tls_derive_key, tls_read, tls_write
 from pyx.engine.connection.connection cimport connection_close
-from pyx.engine.connection.control cimport first_connection
+from pyx.engine.connection.control cimport control_state
 from pyx.engine.connection.handshake cimport handshake_dial_again, socket_receive
 from pyx.engine.connection.hello cimport stripes_affordable
 from pyx.engine.connection.socket_link cimport socket_link_encrypt, socket_link_open
@@ -29,10 +29,10 @@ from pyx.includes.threads cimport now
 from pyx.includes.transport_api cimport SKIFF_MAX_STRIPES, SKIFF_TOKEN_LENGTH
 
 cdef enum:
-    MAX_BY_CORES = 8
-    MAX_ENCRYPTED = 16  # such a stream is only as fast as its core
+    MAX_PLAIN = 8
+    MAX_ENCRYPTED = 16  # an encrypted stream is limited by the speed of one core
 
-# The first payload waits for them so many seconds, and a few times what the link's handshake took.
+# The first payload waits this many seconds for them, plus three times what the handshake took.
 cdef const double MIN_STRIPE_WAIT = 0.5
 
 
@@ -42,18 +42,19 @@ cdef uint32_t agreed_count(const Hello* ours, const Hello* theirs, bint encrypte
     cdef uint32_t by_cores = cores // 2 if cores > 3 else min(cores, <uint32_t>2)
     cdef uint32_t count = (min(ours.streams, theirs.streams) or ours.streams
                            or theirs.streams or (min(cores, <uint32_t>MAX_ENCRYPTED) if encrypted
-                                                 else min(by_cores, <uint32_t>MAX_BY_CORES)))
+                                                 else min(by_cores, <uint32_t>MAX_PLAIN)))
     count = min(count, ours.affordable, theirs.affordable, <uint32_t>SKIFF_MAX_STRIPES)
     return count if count > 1 else 0
 
 
 cdef int stripes_plan(Connection* owner, const unsigned char* token) noexcept nogil:
+    """Notes what dialling the stripes will need, since the handshake is about to be freed."""
     cdef Handshake* handshake = owner.handshake
     cdef StripePlan* plan = &owner.stripes
     if handshake.peer.ss_family != AF_UNIX:
         plan.count = agreed_count(&handshake.ours, &handshake.theirs, handshake.encrypted)
     plan.transport, plan.encrypted = handshake.transport, handshake.encrypted
-    plan.patience = MIN_STRIPE_WAIT + 3 * (now() - handshake.connected_at)
+    plan.max_wait = MIN_STRIPE_WAIT + 3 * (now() - handshake.connected_at)
     memcpy(plan.token, token, SKIFF_TOKEN_LENGTH)
     return tls_derive_key(handshake.tls, token, SKIFF_TOKEN_LENGTH, plan.key)
 
@@ -61,13 +62,15 @@ cdef int stripes_plan(Connection* owner, const unsigned char* token) noexcept no
 # The client's part
 
 cdef void stripe_tick(Connection* stripe) noexcept nogil:
+    """Lets the payload go without the stripes if they are late."""
     cdef Connection* owner = stripe.handshake.owner
     if (stripe.parent == NULL and now() > owner.stripes.late_at
             and atomic_get(&owner.endpoint.link.stripe_state) == STRIPES_DIALLING):
         stripes_report(owner.endpoint, owner.stripes.opened, True)
 
 
-cdef void count_down(Connection* owner, int error) noexcept nogil:
+cdef void finish_dial(Connection* owner, int error) noexcept nogil:
+    """One stripe has opened or failed. After the last, the link is told which are open."""
     cdef StripePlan* plan = &owner.stripes
     if error:
         log_say(owner.endpoint.settings, LOG_WARNING, "a further stream to %s did not open, so "
@@ -85,18 +88,18 @@ cdef void stripes_dial_if_wanted(Connection* owner) noexcept nogil:
     if owner.endpoint.conn.listener != NULL or not stripes_begin_dialling(owner.endpoint):
         return
     cdef uint32_t count = min(plan.count, stripes_affordable())
-    plan.dialling, plan.late_at = 1, now() + plan.patience
+    plan.dialling, plan.late_at = 1, now() + plan.max_wait
     for index in range(count if count > 1 else 0):
         plan.dialling += 1
         result = handshake_dial_again(owner, FOR_STRIPE, plan.key, &stripe)
         if result < 0:
-            count_down(owner, -result)
+            finish_dial(owner, -result)
         else:
             stripe.handshake.stripe = index
-    count_down(owner, 0)
+    finish_dial(owner, 0)
 
 
-cdef int stripe_introduce(Connection* stripe) noexcept nogil:
+cdef int stripe_send_token(Connection* stripe) noexcept nogil:
     if retried(send(stripe.socket, stripe.handshake.owner.stripes.token, SKIFF_TOKEN_LENGTH,
                     MSG_NOSIGNAL)) != SKIFF_TOKEN_LENGTH:
         return fail(ECONNRESET, "it has hung up")
@@ -105,15 +108,15 @@ cdef int stripe_introduce(Connection* stripe) noexcept nogil:
 
 cdef void stripe_ended(Connection* stripe, int error) noexcept nogil:
     if stripe.parent == NULL:
-        count_down(stripe.handshake.owner, error)
+        finish_dial(stripe.handshake.owner, error)
 
 
 # The listener's part
 
 cdef bint stripe_join(Connection* stripe) noexcept nogil:
-    """Finds the link whose token it has shown."""
+    """Finds the link whose token the stripe has sent."""
     cdef Handshake* handshake = stripe.handshake
-    cdef Connection* owner = first_connection()
+    cdef Connection* owner = control_state().connections
     while owner != NULL and not (owner.phase == OPEN and owner.stripes.count > 0
                                  and owner.endpoint.conn.listener == stripe.parent.listener
                                  and atomic_get(&owner.endpoint.link.stripe_state)
@@ -147,7 +150,7 @@ cdef int add_to_link(Connection* stripe) noexcept nogil:
     return 0
 
 
-cdef int accept(Connection* stripe) noexcept nogil:
+cdef int accept_stripe(Connection* stripe) noexcept nogil:
     cdef uint8_t index
     cdef char byte = CONTROL_ACCEPT
     cdef int result = tls_read(stripe.handshake.tls, &index, 1)
@@ -157,7 +160,7 @@ cdef int accept(Connection* stripe) noexcept nogil:
         return fail(ECONNREFUSED, "there are too few descriptors for a further stream")
     stripe.handshake.stripe = index
     result = add_to_link(stripe)
-    # Not in TLS, which is the link's now. A forged one could only end the connection.
+    # Outside TLS, whose session is the link's now. Forging it could only end the connection.
     if result == 0:
         retried(send(stripe.socket, &byte, 1, MSG_NOSIGNAL))
     return result
@@ -175,8 +178,8 @@ cdef int await_acceptance(Connection* stripe) noexcept nogil:
 
 
 cdef int stripe_advance(Connection* stripe) noexcept nogil:
-    """TLS is up."""
-    cdef int result = accept(stripe) if stripe.parent != NULL else await_acceptance(stripe)
+    """Exchanges the stripe's number and its accept status, once TLS is up."""
+    cdef int result = accept_stripe(stripe) if stripe.parent != NULL else await_acceptance(stripe)
     if result == 0:
         connection_close(stripe, 0)
     return result or -EAGAIN

@@ -1,7 +1,7 @@
-"""Notices a link that carries nothing while its peer still answers probes.
+"""Detects a link that carries nothing while its peer still responds to probes.
 
-Each answer says how many bytes the peer has sent and received. Time counts against the link only
-while bytes are under way, none arrives, and both sides keep reading it. So a side that is slow, or
+Each response has the peer's counts of bytes sent and received. Time counts against the link only
+while bytes are in flight, none arrives, and both sides keep reading it. So a side that is slow, or
 in a long kernel, is never blamed. This needs nothing of a transport, and covers all its streams.
 """
 from libc.errno cimport EHOSTDOWN
@@ -13,7 +13,7 @@ from pyx.engine.connection.control cimport connection_send, connection_send_byte
 from pyx.engine.core.handshake_wire cimport (
     CONTROL_COUNTS, CONTROL_PING, CONTROL_STUCK, CONTROL_SUSPECT,
 )
-from pyx.engine.core.locks cimport endpoint_lock, endpoint_lock_soon, endpoint_unlock
+from pyx.engine.core.locks cimport check_locked, endpoint_lock, endpoint_lock_soon, endpoint_unlock
 from pyx.engine.core.types cimport Flow, LinkCounts, Striping, Watchdog
 from pyx.engine.core.upcalls cimport endpoint_fail
 from pyx.engine.core.wakeup cimport progress_wake
@@ -29,7 +29,7 @@ cdef enum:
 
 
 cdef bint lock_if_open(Endpoint* ep) noexcept nogil:
-    """An instant link cannot get stuck, and this thread must not wait for a busy endpoint."""
+    """Skips an immediate link, which cannot get stuck, and an endpoint that is busy."""
     if ep.link.immediate or not endpoint_lock_soon(ep):
         return False
     if not ep.error and ep.link.handle != NULL:
@@ -42,7 +42,9 @@ cdef uint64_t striped_so_far(const Striping* striping) noexcept nogil:
     return atomic_get(&striping.moved) if striping.active else 0
 
 
-cdef bint is_starved(const Endpoint* ep) noexcept nogil:
+cdef bint link_is_starved(const Endpoint* ep) noexcept nogil:
+    """Whether the last read of the link found nothing more."""
+    check_locked(ep)
     cdef const Striping* striping = &ep.pipeline.rx_stripes
     if striping.active:
         return 0 < striping.threads == atomic_get(&striping.waiting)
@@ -50,15 +52,17 @@ cdef bint is_starved(const Endpoint* ep) noexcept nogil:
 
 
 cdef LinkCounts link_counts_of(Endpoint* ep) noexcept nogil:
-    return LinkCounts(ep.tx.flushed + striped_so_far(&ep.pipeline.tx_stripes)
-                      + (ep.tx.blocked != 0), ep.rx.received
-                      + ep.rx.available + striped_so_far(&ep.pipeline.rx_stripes), ep.offload.landed
-                      + (ep.link.transport.completed(ep.link.handle)
-                         if ep.link.transport.completed != NULL else 0), is_starved(ep))
+    cdef LinkCounts counts
+    counts.sent = ep.tx.flushed + striped_so_far(&ep.pipeline.tx_stripes) + (ep.tx.blocked != 0)
+    counts.received = ep.rx.received + ep.rx.available + striped_so_far(&ep.pipeline.rx_stripes)
+    counts.accessed, counts.starved = ep.offload.landed, link_is_starved(ep)
+    if ep.link.transport.completed != NULL:
+        counts.accessed += ep.link.transport.completed(ep.link.handle)
+    return counts
 
 
-cdef void have_link_read(Endpoint* ep) noexcept nogil:
-    """So that the next tally says `starved` only if someone has tried again."""
+cdef void request_read(Endpoint* ep) noexcept nogil:
+    """Has the link read again, so that the next counts say `starved` only after a new attempt."""
     rx_look_again(ep)
     progress_wake(ep)
 
@@ -68,27 +72,30 @@ cdef bint has_suspicion(const Watchdog* watchdog) noexcept nogil:
 
 
 cdef char watchdog_probe(Connection* connection, double elapsed) noexcept nogil:
-    """Returns the word to probe with."""
+    """Returns the control byte to probe with."""
     connection.watchdog.tick = elapsed
     return <char>CONTROL_SUSPECT if has_suspicion(&connection.watchdog) else <char>CONTROL_PING
 
 
-cdef void watchdog_answer(Connection* connection, bint suspected) noexcept nogil:
+cdef void watchdog_send_counts(Connection* connection, bint suspected) noexcept nogil:
+    """Sends our counts."""
     cdef Endpoint* ep = connection.endpoint
     cdef char bytes[1 + COUNTS_SIZE]
     if not lock_if_open(ep):
         return
     cdef LinkCounts ours = link_counts_of(ep)
     if suspected:
-        have_link_read(ep)
+        request_read(ep)
     endpoint_unlock(ep)
     bytes[0] = CONTROL_COUNTS
     memcpy(&bytes[1], &ours, sizeof(ours))
     connection_send(connection, bytes, sizeof(bytes), False)
 
 
-cdef double follow(Flow* flow, bint under_way, uint64_t progress, double seconds) noexcept nogil:
-    flow.suspect = under_way and progress == flow.progress
+cdef double update_flow(Flow* flow, bint in_flight, uint64_t progress,
+                        double seconds) noexcept nogil:
+    """Returns for how long this direction has been stuck."""
+    flow.suspect = in_flight and progress == flow.progress
     flow.stuck_for = flow.stuck_for + seconds if flow.suspect else 0
     flow.progress = progress
     return flow.stuck_for
@@ -101,14 +108,14 @@ cdef bint is_stuck(Connection* connection, Endpoint* ep) noexcept nogil:
     cdef double seconds = watchdog.tick if ours.starved and theirs.starved else 0
     # Frames may be queued behind native accesses.
     cdef uint64_t accessed = ours.accessed + theirs.accessed
-    cdef double inbound = follow(&watchdog.inbound, theirs.sent > ours.received,
-                                 ours.received + accessed, seconds)
-    cdef double outbound = follow(&watchdog.outbound, ours.sent > theirs.received
-                                  or offload_is_busy(ep), theirs.received + accessed, seconds)
+    cdef double inbound = update_flow(&watchdog.inbound, theirs.sent > ours.received,
+                                      ours.received + accessed, seconds)
+    cdef double outbound = update_flow(&watchdog.outbound, ours.sent > theirs.received
+                                       or offload_is_busy(ep), theirs.received + accessed, seconds)
     watchdog.tick = 0
     if not has_suspicion(watchdog):
         return False
-    have_link_read(ep)
+    request_read(ep)
     return max(inbound, outbound) + <double>TICKS_TO_SUSPECT * seconds >= connection.peer_timeout
 
 
@@ -123,10 +130,10 @@ cdef void watchdog_receive_counts(Connection* connection, char byte) noexcept no
     endpoint_unlock(ep)
     if stuck:
         connection_send_byte(connection, CONTROL_STUCK)
-        watchdog_give_up(connection)
+        watchdog_fail_link(connection)
 
 
-cdef void watchdog_give_up(Connection* connection) noexcept nogil:
+cdef void watchdog_fail_link(Connection* connection) noexcept nogil:
     cdef Endpoint* ep = connection.endpoint
     endpoint_lock(ep)
     fail(EHOSTDOWN, "the peer at %s answers probes, but data sent over %s has not arrived within "
@@ -137,8 +144,8 @@ cdef void watchdog_give_up(Connection* connection) noexcept nogil:
 
 
 cdef void watchdog_keep_alive(Connection* connection) noexcept nogil:
-    """Sends a frame that says nothing. Only a peer that asks gets one: a library would keep
-    sending it to a stopped one, and then give up."""
+    """Sends a credit of 0, at the peer's request. Sent unasked to a stopped peer, it would make the
+    transport's library retry and then give up."""
     cdef Endpoint* ep = connection.endpoint
     cdef Frame frame = Frame(FRAME_CREDIT, 0, 0, 0, 0, 0, 0, 0)
     if not lock_if_open(ep):

@@ -1,4 +1,4 @@
-"""An endpoint whose peer is a fuzzer's bytes. Only a build with SKIFF_FUZZ has this."""
+"""A fake transport that feeds an endpoint a fuzzer's bytes. Only a build with SKIFF_FUZZ has it."""
 from libc.errno cimport ECONNRESET
 from libc.stdlib cimport abort
 from libc.string cimport memcpy
@@ -22,9 +22,9 @@ cdef enum:
     CREDIT = 1 << 20
     MAX_SENT = 256 << 10  # then the peer stops reading
 
-# Seconds. Input that is not taken in the first is given up, and the second is a hang.
-cdef const double PATIENCE = 0.02
-cdef const double HANG = 20
+cdef const double FEED_TIMEOUT = 0.02  # seconds, after which unread input is dropped
+# seconds, after which an endpoint that is not released has hung
+cdef const double HANG_TIMEOUT = 20
 
 cdef struct Script:
     const char* bytes
@@ -37,7 +37,7 @@ cdef skiff_transport table
 cdef char sink[MAX_SENT]
 
 
-cdef ssize_t take(void* link, const iovec* pieces, int count) noexcept nogil:
+cdef ssize_t script_recv(void* link, const iovec* pieces, int count) noexcept nogil:
     cdef size_t length = min(script.left, script.step, pieces.iov_len)
     if length == 0:
         return fail(ECONNRESET, "the script has ended") if script.ended else 0
@@ -46,7 +46,7 @@ cdef ssize_t take(void* link, const iovec* pieces, int count) noexcept nogil:
     return length
 
 
-cdef ssize_t swallow(void* link, const iovec* pieces, int count, unsigned flags) noexcept nogil:
+cdef ssize_t script_send(void* link, const iovec* pieces, int count, unsigned flags) noexcept nogil:
     """Copies every byte, for the sanitizer to see."""
     cdef size_t before = script.sent, length
     cdef int at
@@ -68,12 +68,12 @@ cdef void close(void* link) noexcept nogil:
 
 
 cdef public skiff_endpoint* skiff_fuzz_open(skiff_listener* handle) noexcept nogil:
-    """One at a time. The caller closes it, and calls skiff_fuzz_end."""
+    """Opens one endpoint at a time. The caller closes it, and calls skiff_fuzz_end."""
     global script
     cdef Listener* listener = <Listener*>handle
     cdef skiff_endpoint* accepted = NULL
     script = Script(NULL, 0, 0, 0, False, script.descriptor or eventfd(0, 0))
-    table.frames_name, table.send, table.recv = "script", swallow, take
+    table.frames_name, table.send, table.recv = "script", script_send, script_recv
     table.arm, table.close = arm, close
     control_lock()
     cdef Endpoint* ep = endpoint_new(params_of(listener.connection).settings)
@@ -92,9 +92,10 @@ cdef bint is_busy(const Endpoint* ep, bint for_reader) noexcept nogil:
 
 cdef public void skiff_fuzz_feed(skiff_endpoint* endpoint, const char* bytes, size_t length,
                                  size_t step, bint for_reader) noexcept nogil:
-    """`step` bytes at a time. With `for_reader`, until another thread has taken each message."""
+    """Delivers `step` bytes at a time. With `for_reader`, it also waits until another thread has
+    received each message."""
     cdef Endpoint* ep = <Endpoint*>endpoint
-    cdef double deadline = now() + PATIENCE
+    cdef double deadline = now() + FEED_TIMEOUT
     endpoint_lock(ep)
     script.bytes, script.left, script.step = bytes, length, step
     drain_and_release(ep)
@@ -110,14 +111,14 @@ cdef public void skiff_fuzz_feed(skiff_endpoint* endpoint, const char* bytes, si
 
 
 cdef public void skiff_fuzz_hang_up(skiff_endpoint* endpoint) noexcept nogil:
-    """The handshake's socket ends ahead of the last bytes."""
+    """Acts as if the handshake's socket had ended ahead of the last bytes."""
     atomic_set(&(<Endpoint*>endpoint).hangup, ECONNRESET)
 
 
 cdef public void skiff_fuzz_end(skiff_endpoint* endpoint) noexcept nogil:
-    """The peer goes, and the endpoint must let go of everything."""
+    """Ends the peer, and aborts unless the endpoint then releases everything."""
     cdef Endpoint* ep = <Endpoint*>endpoint
-    cdef double deadline = now() + HANG
+    cdef double deadline = now() + HANG_TIMEOUT
     while atomic_get(&ep.state) != ENDPOINT_RELEASED:
         endpoint_lock(ep)
         script.ended = True

@@ -1,0 +1,104 @@
+"""The steps of setting up a transport's link that the client and the listener share."""
+from libc.string cimport strcpy
+
+from pyx.base.tls cimport tls_free, tls_trim
+from pyx.engine.connection.choice cimport (
+    choice_check_allowed, choice_check_hardware, choice_is_automatic, choices_can_encrypt,
+    requires_encryption, wants_encryption,
+)
+from pyx.engine.connection.control cimport connection_unwatch
+from pyx.engine.connection.lifecycle cimport endpoint_link
+from pyx.engine.connection.message cimport our_choices
+from pyx.engine.connection.params cimport params_of
+from pyx.engine.connection.plugins cimport transport_load
+from pyx.engine.connection.socket_link cimport socket_link_open, socket_link_start
+from pyx.engine.core.types cimport Endpoint, Mux
+from pyx.engine.link.link cimport link_configure
+from pyx.engine.link.mux cimport mux_carrier, mux_release
+from pyx.includes.linux cimport getsockname, sockaddr, socklen_t
+from pyx.includes.transport_api cimport SKIFF_LINK_PRIVATE, SKIFF_LINK_SEALABLE
+
+
+cdef bint will_be_encrypted(Connection* connection) noexcept nogil:
+    """Whether the link will be encrypted, whichever transport is chosen."""
+    cdef const Handshake* handshake = connection.handshake
+    return requires_encryption(handshake) or (
+        wants_encryption(handshake) and choices_can_encrypt(our_choices(connection), handshake))
+
+
+cdef bint needs_tls_link(const Handshake* handshake) noexcept nogil:
+    return (wants_encryption(handshake) and handshake.transport.traits & SKIFF_LINK_SEALABLE
+            and not handshake.transport.traits & SKIFF_LINK_PRIVATE)
+
+
+cdef skiff_link_setup link_setup_of(Connection* connection) noexcept nogil:
+    cdef Handshake* handshake = connection.handshake
+    cdef socklen_t local_length = sizeof(handshake.local)
+    getsockname(connection.socket, <sockaddr*>&handshake.local, &local_length)
+    return skiff_link_setup(params_of(connection).settings,
+                            <sockaddr*>&handshake.local, <sockaddr*>&handshake.peer,
+                            local_length, handshake.peer_length, &handshake.tokens[0][0],
+                            choice_is_automatic(our_choices(connection), handshake),
+                            &handshake.transport_name[0], &handshake.tokens[1][0],
+                            handshake.owner != NULL)
+
+
+cdef int link_setup_probe(Connection* connection, const char* entry) noexcept nogil:
+    """Loads the transport, and checks that it is allowed and can work here."""
+    cdef Handshake* handshake = connection.handshake
+    cdef char no_detail[1]
+    return (choice_check_hardware(our_choices(connection), handshake)
+            or transport_load(entry, &handshake.transport)
+            or choice_check_allowed(our_choices(connection), handshake)
+            or handshake.transport.probe(params_of(connection).settings,
+                                         no_detail, 0, handshake.transport_name)
+            or (socket_link_open(connection) if handshake.transport.wrap_socket != NULL else 0))
+
+
+cdef void link_setup_unwatch(Handshake* handshake) noexcept nogil:
+    """Stops waiting for the link to come up."""
+    connection_unwatch(handshake.link_descriptor)
+    handshake.link_descriptor = -1
+    handshake.linking = False
+
+
+cdef void link_setup_drop(Handshake* handshake) noexcept nogil:
+    link_setup_unwatch(handshake)
+    handshake.live_tokens = 0
+    if handshake.link != NULL:
+        handshake.transport.close(handshake.link)
+        handshake.link = NULL
+
+
+cdef int link_setup_finish(Connection* connection, const unsigned char* token) noexcept nogil:
+    """After admit. The TLS session goes to the link, stays for the control bytes, or ends."""
+    cdef Handshake* handshake = connection.handshake
+    cdef bint on_socket = handshake.transport.wrap_socket != NULL
+    handshake.encrypted = (wants_encryption(handshake)
+                           and (on_socket or handshake.transport.traits & SKIFF_LINK_PRIVATE))
+    cdef int result = socket_link_start(connection, token) if on_socket else 0
+    if wants_encryption(handshake) and not on_socket:
+        connection.tls = handshake.tls
+        tls_trim(connection.tls)
+    else:
+        tls_free(handshake.tls)
+    handshake.tls = NULL
+    return result
+
+
+cdef void link_setup_hand_over(Connection* connection) noexcept nogil:
+    """Opens the endpoint with the finished link."""
+    cdef Handshake* handshake = connection.handshake
+    cdef Endpoint* ep = connection.endpoint
+    cdef Mux* mux = connection.mux
+    ep.conn.private_data = handshake.private_data
+    link_configure(ep, handshake.encrypted, mux_carrier(mux) if mux != NULL else NULL,
+                   connection.stripes.count > 0)
+    if mux != NULL and connection.parent == NULL:
+        mux_release(mux)
+    strcpy(ep.conn.transport_name, handshake.transport_name)
+    strcpy(ep.conn.refused, handshake.refused)
+    if handshake.redirected:
+        strcpy(ep.conn.workspace, handshake.workspace)
+    endpoint_link(ep, handshake.transport, handshake.link, handshake.credit)
+    handshake.link = NULL
