@@ -6,14 +6,14 @@ endpoint's blocking thread does what has no bound, and it unlocks the endpoint f
 """
 from pyx.base.thread_pool cimport thread_pool_run
 from pyx.engine.core.endpoint cimport endpoint_error
-from pyx.engine.core.locks cimport endpoint_lock, endpoint_unlock
+from pyx.engine.core.locks cimport check_locked, endpoint_lock, endpoint_unlock
 from pyx.engine.core.references cimport endpoint_drop, endpoint_hold
 from pyx.engine.core.wakeup cimport progress_wake
 from pyx.includes.debug cimport check
 
 
 cdef int pool_thread_start(Endpoint* ep, Work work, void* context, int index) noexcept nogil:
-    """The link, and the windows, stay until `work` has called pool_thread_done."""
+    check_locked(ep)
     cdef int result = thread_pool_run(work, context, index)
     if result == 0:
         endpoint_hold(ep)
@@ -22,6 +22,7 @@ cdef int pool_thread_start(Endpoint* ep, Work work, void* context, int index) no
 
 
 cdef void pool_thread_done(Endpoint* ep) noexcept nogil:
+    check_locked(ep)
     ep.run.pool_threads -= 1
     if ep.error:
         progress_wake(ep)
@@ -30,7 +31,7 @@ cdef void pool_thread_done(Endpoint* ep) noexcept nogil:
 
 
 cdef void blocking_begin(Endpoint* ep) noexcept nogil:
-    """Unlocks. Until it is back nothing is received, and the target's parts are its alone."""
+    """Until blocking_end nothing is received, and no other thread uses the target's state."""
     check(ep.progress.has_blocking_thread)
     ep.run.mode, ep.run.is_blocking = NON_BLOCKING, True
     endpoint_unlock(ep)

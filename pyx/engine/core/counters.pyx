@@ -7,8 +7,8 @@ from pyx.includes.atomic cimport atomic_get
 
 
 cdef inline uint64_t* path_counter(Endpoint* ep, unsigned path) noexcept nogil:
-    return (&ep.counters.mapped if path == SKIFF_PATH_MAPPED else &ep.counters.native
-            if path == SKIFF_PATH_NATIVE else &ep.counters.framed)
+    return (&ep.counters.mapped if path == SKIFF_PATH_MAPPED else
+            &ep.counters.native if path == SKIFF_PATH_NATIVE else &ep.counters.framed)
 
 
 cdef void count_transfer(Endpoint* ep, unsigned kind, bint is_fused, unsigned path,
@@ -38,15 +38,14 @@ cdef void count_op(const Op* op) noexcept nogil:
 
 
 cdef void count_fallback(Endpoint* ep, unsigned path) noexcept nogil:
-    """Frames carry a transfer that was counted on this path."""
     path_counter(ep, path)[0] -= 1
     ep.counters.framed += 1
 
 
 cdef skiff_counters counters_of(const Endpoint* ep) noexcept nogil:
     cdef skiff_counters counters = ep.counters
-    counters.failed, counters.served, counters.refused = (ep.ops.failed, ep.target.served,
-                                                          ep.target.refused)
+    counters.failed = ep.ops.failed
+    counters.served, counters.refused = ep.target.served, ep.target.refused
     counters.messages_sent, counters.messages_received = ep.mailbox.sent, ep.mailbox.received
     counters.frames_sent, counters.frames_received = ep.tx.frames, ep.target.frames_received
     counters.link_bytes_sent, counters.link_bytes_received = ep.tx.flushed, ep.rx.received

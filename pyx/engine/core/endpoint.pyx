@@ -7,7 +7,7 @@ from pyx.base.fork cimport current_generation
 from pyx.base.settings.store cimport setting_number, settings_resolve
 from pyx.base.system cimport live
 from pyx.engine.core.op cimport op_release
-from pyx.engine.core.types cimport ENDPOINT_CONNECTING, ENDPOINT_ENDED, ENDPOINT_OPEN, queue_pop
+from pyx.engine.core.types cimport ENDPOINT_ENDED, ENDPOINT_OPEN, queue_pop
 from pyx.engine.core.waitqueue cimport waitq_watch
 from pyx.includes.api cimport (
     SKIFF_CAN_POLL, SKIFF_CAN_RECV, SKIFF_CAN_SEND, SKIFF_CONNECTED, SKIFF_ENDED,
@@ -15,6 +15,7 @@ from pyx.includes.api cimport (
 )
 from pyx.includes.atomic cimport atomic_publish, atomic_set
 from pyx.includes.debug cimport check
+from pyx.includes.linux cimport ECANCELED
 
 
 cdef int endpoint_init(Endpoint* ep, const skiff_settings* settings) noexcept nogil:
@@ -43,11 +44,19 @@ cdef void endpoint_advance(Endpoint* ep, EndpointState state) noexcept nogil:
 
 
 cdef void endpoint_set_error(Endpoint* ep, int code) noexcept nogil:
-    """Ends it for this thread's last error. A later call changes only the code."""
+    """Moves it to ENDPOINT_ENDED, with this thread's last error as the reason. A later call changes
+    only the code."""
+    check_locked(ep)
     if not ep.error:
         snprintf(ep.reason, sizeof(ep.reason), "%s", last_error())
         endpoint_advance(ep, ENDPOINT_ENDED)
     atomic_publish(&ep.error, code)
+
+
+cdef void endpoint_watch(Endpoint* ep, Watcher* watcher) noexcept nogil:
+    check_locked(ep)
+    ep.waitq.state = endpoint_state(ep)
+    waitq_watch(&ep.waitq, watcher)
 
 
 cdef unsigned endpoint_state(const Endpoint* ep) noexcept nogil:
@@ -70,6 +79,5 @@ cdef int protocol_error(const char* what) noexcept nogil:
     return fail(EPROTO, "the peer broke the protocol with %s", what)
 
 
-cdef void endpoint_watch(Endpoint* ep, Watcher* watcher) noexcept nogil:
-    ep.waitq.state = endpoint_state(ep)
-    waitq_watch(&ep.waitq, watcher)
+cdef int fail_cancelled() noexcept nogil:
+    return fail(ECANCELED, "the transfer was cancelled")

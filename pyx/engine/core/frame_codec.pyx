@@ -1,4 +1,4 @@
-"""A request's header and its extra bytes, written and read."""
+"""Writes and reads a request's header and its extension."""
 from libc.string cimport memcpy, memset
 
 from pyx.engine.core.endpoint cimport protocol_error
@@ -10,7 +10,7 @@ from pyx.includes.api cimport (
 )
 from pyx.memory.span cimport layout_size
 
-cdef const uint64_t MAX_CALL = 0x100000000000000  # so that no change of type overflows
+cdef const uint64_t MAX_CALL_LENGTH = 0x100000000000000  # so that no change of type overflows
 
 
 cdef Frame request_frame(const Op* op) noexcept nogil:
@@ -20,42 +20,37 @@ cdef Frame request_frame(const Op* op) noexcept nogil:
     return Frame(op.kind, flags, op.op, op.type, 0, op.offset, op.remote.length, op.operand.u64)
 
 
-cdef uint64_t local_length(uint64_t length, unsigned type, unsigned local_type) noexcept nogil:
-    """How many bytes the initiator has for `length` of the window's."""
-    return length // type_size(type) * type_size(local_type) if local_type else length
-
-
-cdef size_t put(char* out, size_t at, const void* bytes, size_t size) noexcept nogil:
+cdef size_t append(char* out, size_t at, const void* bytes, size_t size) noexcept nogil:
     if out != NULL and size > 0:
         memcpy(out + at, bytes, size)
     return at + size
 
 
-cdef inline size_t size_of(const Layout* layout) noexcept nogil:
+cdef inline size_t wire_size_of(const Layout* layout) noexcept nogil:
     return layout_size(layout) if layout != NULL else 0
 
 
 cdef size_t layout_write(const Layout* layout, char* out, size_t at) noexcept nogil:
-    return put(out, at, layout, size_of(layout))
+    return append(out, at, layout, wire_size_of(layout))
 
 
 cdef size_t header_ext_write(const Op* op, const IpcKey* ipc_key, char* out,
                              size_t at) noexcept nogil:
-    """The extra of a request that has FRAME_CALL."""
+    """For a request that has FRAME_CALL. `ipc_key` is NULL unless the source is sent by handle."""
     cdef Call call
     cdef IpcSource ipc_source
     memset(&call, 0, sizeof(call))
     if op.invocation != NULL:
         call = op.invocation.call
     call.local_type, call.has_ipc_source = op.local_type, ipc_key != NULL
-    at = put(out, at, &call, sizeof(call))
+    at = append(out, at, &call, sizeof(call))
     if op.invocation != NULL:
-        at = put(out, at, op.invocation.arguments, call.argument_count * sizeof(uint64_t))
+        at = append(out, at, op.invocation.arguments, call.argument_count * sizeof(uint64_t))
     if ipc_key != NULL:
-        ipc_source.ipc_key, ipc_source.layout_size = ipc_key[0], size_of(op.local.layout)
-        ipc_source.first, ipc_source.count = op.moved, op.local.length // type_size(op.local_type
-                                                                                    or op.type)
-        at = layout_write(op.local.layout, out, put(out, at, &ipc_source, sizeof(ipc_source)))
+        ipc_source.ipc_key, ipc_source.layout_size = ipc_key[0], wire_size_of(op.local.layout)
+        ipc_source.first = op.moved
+        ipc_source.count = op.local.length // type_size(op.local_type or op.type)
+        at = layout_write(op.local.layout, out, append(out, at, &ipc_source, sizeof(ipc_source)))
     return layout_write(op.remote.layout, out, at)
 
 
@@ -67,20 +62,20 @@ cdef int layout_read(char* bytes, size_t size, Layout** layout) noexcept nogil:
     return 0
 
 
-cdef bint suits_kind(const Frame* frame, const Call* call) noexcept nogil:
+cdef bint call_suits_request(const Frame* frame, const Call* call) noexcept nogil:
     if frame.kind == SKIFF_LAUNCH:
         return call.slot and not call.has_ipc_source
     return ((frame.kind == SKIFF_WRITE
              or (frame.kind == SKIFF_READ and call.slot and not call.has_ipc_source))
-            and frame.length <= MAX_CALL and type_size(frame.type) > 0
+            and frame.length <= MAX_CALL_LENGTH and type_size(frame.type) > 0
             and (type_size(call.local_type) > 0 or not (call.local_type or call.slot)))
 
 
 cdef size_t call_read(const Frame* frame, char* ext, ExtFields* fields) noexcept nogil:
-    """Returns where the request's pattern starts, or 0 if the call is malformed."""
+    """Returns where the request's layout starts, or 0 if the call is malformed."""
     cdef const Call* call = <Call*>ext
     if (frame.ext < sizeof(Call) or call.argument_count > SKIFF_MAX_PARAMETERS
-            or not suits_kind(frame, call)):
+            or not call_suits_request(frame, call)):
         return 0
     cdef size_t end = sizeof(Call) + call.argument_count * sizeof(uint64_t)
     fields.call, fields.arguments = call, <uint64_t*>(call + 1)
@@ -89,8 +84,8 @@ cdef size_t call_read(const Frame* frame, char* ext, ExtFields* fields) noexcept
     fields.ipc_source = <IpcSource*>(ext + end)
     end += sizeof(IpcSource)
     cdef uint64_t elements = frame.length // type_size(frame.type)
-    if (end > frame.ext
-            or fields.ipc_source.layout_size > frame.ext - end or fields.ipc_source.first > elements
+    if (end > frame.ext or fields.ipc_source.layout_size > frame.ext - end
+            or fields.ipc_source.first > elements
             or fields.ipc_source.count > elements - fields.ipc_source.first
             or layout_read(ext + end, fields.ipc_source.layout_size, &fields.source_layout) < 0):
         return 0
@@ -109,6 +104,10 @@ cdef int header_ext_read(const Frame* frame, char* ext, ExtFields* fields) noexc
             return protocol_error("a compare-and-swap with no expected value")
         return 0
     return layout_read(ext + start, frame.ext - start, &fields.layout)
+
+
+cdef uint64_t local_length(uint64_t length, unsigned type, unsigned local_type) noexcept nogil:
+    return length // type_size(type) * type_size(local_type) if local_type else length
 
 
 cdef Fusion fusion_of(const Frame* frame, unsigned local_type) noexcept nogil:

@@ -17,7 +17,7 @@ from pyx.includes.startup cimport at_load
 
 cdef enum:
     LOCK_SPINS = 200
-    LOCK_NANOSECONDS = 1000000
+    LOCK_SOON_NANOSECONDS = 1000000
     SECOND = 1000000000
 
 cdef extern from *:
@@ -63,16 +63,17 @@ cdef void listener_unlock(Listener* listener) noexcept nogil:
     pthread_mutex_unlock(&listener.lock)
 
 
-cdef bint lock_by(Endpoint* ep, const timespec* limit) noexcept nogil:
+cdef bint lock_contended(Endpoint* ep, const timespec* deadline) noexcept nogil:
+    """Spins, and then sleeps until `deadline`, or for ever if that is NULL."""
     cdef bint locked = True
-    # Threads that poll stand back while there are contenders, so the lock comes soon.
+    # Threads that poll keep off the lock while there are contenders, so it comes soon.
     atomic_add(&ep.contenders, 1)
     for _ in range(LOCK_SPINS):
         cpu_relax()
         if pthread_mutex_trylock(&ep.lock) == 0:
             break
     else:
-        locked = (pthread_mutex_timedlock(&ep.lock, limit) if limit != NULL
+        locked = (pthread_mutex_timedlock(&ep.lock, deadline) if deadline != NULL
                   else pthread_mutex_lock(&ep.lock)) == 0
     atomic_add(&ep.contenders, -1)
     return locked
@@ -81,17 +82,27 @@ cdef bint lock_by(Endpoint* ep, const timespec* limit) noexcept nogil:
 cdef void endpoint_lock(Endpoint* ep) noexcept nogil:
     check(thread_locks.endpoint == NULL)
     if unlikely(pthread_mutex_trylock(&ep.lock) != 0):
-        lock_by(ep, NULL)
+        lock_contended(ep, NULL)
     note_locked(&thread_locks.endpoint, ep)
 
 
+cdef int endpoint_enter(Endpoint* ep) noexcept nogil:
+    if ep == NULL:
+        return fail(EINVAL, "the endpoint is NULL")
+    if check_generation(ep.generation) < 0:
+        return -EBADF
+    endpoint_lock(ep)
+    return 0
+
+
 cdef bint endpoint_lock_soon(Endpoint* ep) noexcept nogil:
-    """Gives up after a moment, since the holder may be waiting for a busy device."""
-    cdef timespec limit
-    clock_gettime(CLOCK_REALTIME, &limit)
-    limit.tv_nsec += LOCK_NANOSECONDS
-    limit.tv_sec, limit.tv_nsec = limit.tv_sec + limit.tv_nsec // SECOND, limit.tv_nsec % SECOND
-    if not lock_by(ep, &limit):
+    """The holder may be waiting for a busy device, and the caller has others to serve."""
+    cdef timespec deadline
+    clock_gettime(CLOCK_REALTIME, &deadline)
+    deadline.tv_nsec += LOCK_SOON_NANOSECONDS
+    deadline.tv_sec, deadline.tv_nsec = (deadline.tv_sec + deadline.tv_nsec // SECOND,
+                                         deadline.tv_nsec % SECOND)
+    if not lock_contended(ep, &deadline):
         return False
     note_locked(&thread_locks.endpoint, ep)
     return True
@@ -129,18 +140,7 @@ cdef void endpoint_unlock(Endpoint* ep) noexcept nogil:
     pthread_mutex_unlock(&ep.lock)
 
 
-cdef int endpoint_enter(Endpoint* ep) noexcept nogil:
-    """Checks a caller's handle, and locks it."""
-    if ep == NULL:
-        return fail(EINVAL, "the endpoint is NULL")
-    if check_generation(ep.generation) < 0:
-        return -EBADF
-    endpoint_lock(ep)
-    return 0
-
-
 cdef void locks_forget() noexcept nogil:
-    """A signal handler may call exit while its thread holds a lock, and never return to it."""
     note_locked(&thread_locks.control, NULL)
     note_locked(&thread_locks.listener, NULL)
     note_locked(&thread_locks.endpoint, NULL)

@@ -21,13 +21,16 @@ from pyx.memory.layout cimport Layout
 from pyx.memory.span cimport Span, layout_size
 
 
+# Memory
+
 cdef void op_adopt(Op* op) noexcept nogil:
-    """One from malloc starts its life."""
+    """Gives an op from malloc its first reference."""
     op.references = 1
     atomic_add(&live().requests, 1)
 
 
 cdef Op* op_clone(const Op* prepared) noexcept nogil:
+    """A shallow copy on the heap, which takes over what `prepared` points to."""
     cdef Op* op = <Op*>malloc(sizeof(Op))
     if op != NULL:
         op[0] = prepared[0]
@@ -46,7 +49,7 @@ cdef Layout* duplicate_layout(const Layout* layout, bint* failed) noexcept nogil
 
 
 cdef int op_copy_prepared(Op* copy, const Op* prepared) noexcept nogil:
-    """Of a chain's step, which has not been aimed. Discard the copy even if this fails."""
+    """A deep copy of an op that has not started. Discard the copy even if this fails."""
     cdef bint failed = False
     copy[0] = prepared[0]
     copy.local.layout = duplicate_layout(prepared.local.layout, &failed)
@@ -57,82 +60,9 @@ cdef int op_copy_prepared(Op* copy, const Op* prepared) noexcept nogil:
     return fail_memory() if failed else 0
 
 
-cdef Op* op_new(Endpoint* ep, unsigned kind) noexcept nogil:
-    """A frame of the engine's own. Without memory for it the endpoint cannot go on."""
-    cdef Op* op = <Op*>calloc(1, sizeof(Op))
-    if op == NULL:
-        fail_memory()
-        endpoint_fail(ep, ENOMEM)
-        return NULL
-    op.endpoint = ep
-    op.kind = kind
-    op_adopt(op)
-    return op
-
-
-cdef Op* op_enqueue(Endpoint* ep, unsigned kind) noexcept nogil:
-    cdef Op* op = op_new(ep, kind)
-    if op != NULL:
-        op_push(ep, op)
-    return op
-
-
-cdef Op* op_enqueue_charged(Endpoint* ep, unsigned kind) noexcept nogil:
-    """Queues one that the peer's frame has asked for."""
-    cdef Op* op = op_enqueue(ep, kind)
-    if op != NULL:
-        op.flags = OP_CHARGED
-        peer_bytes_add(ep, sizeof(Op))
-    return op
-
-
-cdef Op* op_enqueue_urgent(Endpoint* ep, unsigned kind) noexcept nogil:
-    """The same ahead of all others, some of which may be waiting for what it brings about."""
-    cdef Op* op = op_new(ep, kind)
-    if op != NULL:
-        op.flags = OP_CHARGED | OP_URGENT
-        peer_bytes_add(ep, sizeof(Op))
-        op_put_first(ep, op)
-    return op
-
-
-cdef Op* op_round_trip(Endpoint* ep) noexcept nogil:
-    """A fence that nobody hears of, and that is in no queue yet."""
-    cdef Op* op = op_new(ep, SKIFF_FENCE)
-    if op != NULL:
-        op.flags, op.done = SKIFF_ROUND_TRIP, True
-    return op
-
-
-cdef int op_put_first(Endpoint* ep, Op* op) noexcept nogil:
-    """Ahead of the op that was about to start. Returns a measure of work, as starting one does."""
-    if op == NULL:
-        return -ENOMEM
-    op.next, ep.ops.queue.head = ep.ops.queue.head, op
-    if op.next == NULL:
-        ep.ops.queue.tail = op
-    return 1
-
-
-cdef void op_put_after(Op* earlier, Op* op) noexcept nogil:
-    op.next, earlier.next = earlier.next, op
-    if op.next == NULL:
-        op.endpoint.ops.queue.tail = op
-
-
-cdef bint op_unqueue(Op* op) noexcept nogil:
-    """False unless it had yet to start."""
-    return queue_remove(&op.endpoint.ops.queue, op)
-
-
-cdef void op_unstage(Op* op) noexcept nogil:
-    """So that the caller's pattern is freed with the op."""
-    op.local = (<Span*>op.copy)[0]
-
-
 cdef void op_discard(Op* op) noexcept nogil:
     if unlikely(op.flags & OP_STAGED):
-        op_unstage(op)
+        op.local = (<Span*>op.copy)[0]  # the caller's span, whose layout is freed below
     if unlikely(op.local.layout != NULL or op.remote.layout != NULL or op.invocation != NULL):
         free(op.local.layout)
         free(op.remote.layout)
@@ -155,8 +85,100 @@ cdef void op_release(Op* op) noexcept nogil:
         atomic_add(&live().requests, -1)
 
 
+# Frames of the engine's own
+
+cdef Op* op_new(Endpoint* ep, unsigned kind) noexcept nogil:
+    check_locked(ep)
+    cdef Op* op = <Op*>calloc(1, sizeof(Op))
+    if op == NULL:
+        fail_memory()
+        endpoint_fail(ep, ENOMEM)
+        return NULL
+    op.endpoint = ep
+    op.kind = kind
+    op_adopt(op)
+    return op
+
+
+cdef Op* op_round_trip(Endpoint* ep) noexcept nogil:
+    """A fence whose end is not reported. The caller queues it."""
+    cdef Op* op = op_new(ep, SKIFF_FENCE)
+    if op != NULL:
+        op.flags, op.done = SKIFF_ROUND_TRIP, True
+    return op
+
+
+cdef Op* op_enqueue(Endpoint* ep, unsigned kind) noexcept nogil:
+    cdef Op* op = op_new(ep, kind)
+    if op != NULL:
+        op_push(ep, op)
+    return op
+
+
+cdef Op* charge_to_peer(Op* op) noexcept nogil:
+    if op != NULL:
+        op.flags = OP_CHARGED
+        peer_bytes_add(op.endpoint, sizeof(Op))
+    return op
+
+
+cdef Op* op_enqueue_charged(Endpoint* ep, unsigned kind) noexcept nogil:
+    """Queues an op that the peer has asked for, and so counts against peer_memory."""
+    return charge_to_peer(op_enqueue(ep, kind))
+
+
+cdef Op* op_enqueue_urgent(Endpoint* ep, unsigned kind) noexcept nogil:
+    """The same, but ahead of the queued ops, since they may be waiting for its effect."""
+    cdef Op* op = charge_to_peer(op_new(ep, kind))
+    if op != NULL:
+        op.flags |= OP_URGENT
+        op_put_first(ep, op)
+    return op
+
+
+# Order
+
+cdef int op_put_first(Endpoint* ep, Op* op) noexcept nogil:
+    """Puts it at the head of the queue. Returns 1, as work done, or -ENOMEM if `op` is NULL."""
+    check_locked(ep)
+    if op == NULL:
+        return -ENOMEM
+    op.next, ep.ops.queue.head = ep.ops.queue.head, op
+    if op.next == NULL:
+        ep.ops.queue.tail = op
+    return 1
+
+
+cdef void op_put_after(Op* earlier, Op* op) noexcept nogil:
+    check_locked(op.endpoint)
+    op.next, earlier.next = earlier.next, op
+    if op.next == NULL:
+        op.endpoint.ops.queue.tail = op
+
+
+cdef bint op_unqueue(Op* op) noexcept nogil:
+    check_locked(op.endpoint)
+    return queue_remove(&op.endpoint.ops.queue, op)
+
+
+cdef bint queue_remove(Queue* queue, Op* op) noexcept nogil:
+    cdef Op** link = &queue.head
+    cdef Op* previous = NULL
+    while link[0] != op:
+        if link[0] == NULL:
+            return False
+        previous = link[0]
+        link = &previous.next
+    link[0] = op.next
+    if queue.tail == op:
+        queue.tail = previous
+    return True
+
+
+# Ending
+
 cdef void op_fail(Op* op, int result) noexcept nogil:
-    """Keeps the first failure, if this is one, for when the op ends. It is its parent's too."""
+    """If `result` is the first failure, keeps it for when the op ends. Likewise for the parent."""
     if op.parent != NULL:
         op_fail(op.parent, result)
     if result < 0 and op.result == 0 and not op.done:
@@ -164,6 +186,7 @@ cdef void op_fail(Op* op, int result) noexcept nogil:
 
 
 cdef void op_report(Op* op, int result) noexcept nogil:
+    """Tells the program that the op is done. A cancelled op may still be in flight."""
     cdef Endpoint* ep = op.endpoint
     check_locked(ep)
     if unlikely(op.done or op.report == REPORT_NOTHING):
@@ -202,39 +225,27 @@ cdef void op_finish(Op* op, int result) noexcept nogil:
     op_release(op)
 
 
+cdef void queue_finish(Queue* queue, int result) noexcept nogil:
+    while queue.head != NULL:
+        op_finish(queue_pop(queue), result)
+
+
 cdef Op* take_completion(Endpoint* ep) noexcept nogil:
+    check_locked(ep)
     ep.ops.posted -= 1
     ep.changed = True
     return queue_pop(&ep.ops.completions)
 
 
 cdef int take_silent_error(Endpoint* ep) noexcept nogil:
+    check_locked(ep)
     cdef int error = ep.ops.silent_error
     ep.ops.silent_error = 0
     return error
 
 
-cdef void queue_finish(Queue* queue, int result) noexcept nogil:
-    while queue.head != NULL:
-        op_finish(queue_pop(queue), result)
-
-
-cdef bint queue_remove(Queue* queue, Op* op) noexcept nogil:
-    cdef Op** link = &queue.head
-    cdef Op* previous = NULL
-    while link[0] != op:
-        if link[0] == NULL:
-            return False
-        previous = link[0]
-        link = &previous.next
-    link[0] = op.next
-    if queue.tail == op:
-        queue.tail = previous
-    return True
-
-
 cdef void mark_failure_seen(Op* op) noexcept nogil:
-    """With the lock, unless the op is done and nobody else can reach it."""
+    """It needs no lock if the op is done and no other thread can reach it."""
     if op.done and is_unseen_failure(op):
         op.flags |= SKIFF_AWAITED
         atomic_add(&op.endpoint.ops.unseen_failures, -1)

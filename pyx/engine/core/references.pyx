@@ -44,31 +44,9 @@ cdef void listener_drop(Listener* listener) noexcept nogil:
         atomic_add(&live().listeners, -1)
 
 
-cdef int listener_check(const Listener* listener) noexcept nogil:
-    if listener == NULL:
-        return fail(EINVAL, "the listener is NULL")
-    return check_generation(listener.generation)
-
-
 cdef Window* window_hold(Window* window) noexcept nogil:
     atomic_add(&window.holds, 1)
     return window
-
-
-cdef void window_set_endpoint(Window* window, Endpoint* ep) noexcept nogil:
-    window.endpoint = endpoint_hold(ep)
-    atomic_add(&ep.releases.pending, 1)
-
-
-cdef void window_set_listener(Window* window, Listener* listener) noexcept nogil:
-    window.listener = listener_hold(listener)
-    atomic_add(&listener.releases.pending, 1)
-
-
-cdef void releases_postpone(Releases* releases, int64_t due) noexcept nogil:
-    cdef int64_t earlier = atomic_get(&releases.due)
-    while earlier < due and not atomic_replace(&releases.due, earlier, due):
-        earlier = atomic_get(&releases.due)
 
 
 cdef void count_release(Releases* releases) noexcept nogil:
@@ -102,6 +80,28 @@ cdef void window_unreference(Window* window) noexcept nogil:
     free(window.announcement)
     free(window.why_unshared)
     free(window)
+
+
+cdef void window_set_endpoint(Window* window, Endpoint* ep) noexcept nogil:
+    window.endpoint = endpoint_hold(ep)
+    atomic_add(&ep.releases.pending, 1)
+
+
+cdef void window_set_listener(Window* window, Listener* listener) noexcept nogil:
+    window.listener = listener_hold(listener)
+    atomic_add(&listener.releases.pending, 1)
+
+
+cdef void releases_postpone(Releases* releases, int64_t due) noexcept nogil:
+    cdef int64_t earlier = atomic_get(&releases.due)
+    while earlier < due and not atomic_replace(&releases.due, earlier, due):
+        earlier = atomic_get(&releases.due)
+
+
+cdef int listener_check(const Listener* listener) noexcept nogil:
+    if listener == NULL:
+        return fail(EINVAL, "the listener is NULL")
+    return check_generation(listener.generation)
 
 
 cdef int window_check(const Window* window) noexcept nogil:

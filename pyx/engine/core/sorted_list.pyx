@@ -3,26 +3,27 @@ from libc.stdlib cimport free, malloc, realloc
 from libc.string cimport memcpy, memmove, memset, strcmp
 
 from pyx.base.errors cimport fail_memory
-from pyx.engine.core.types cimport BLOCK_ENTRIES, Block, RemoteWindow
+from pyx.engine.core.types cimport BLOCK_ENTRIES, RemoteWindow, SortedBlock
 
 cdef struct Position:
     size_t block
     size_t entry
 
 
-cdef inline uint64_t number_of(const WindowInfo* info, Key key) noexcept nogil:
+cdef inline uint64_t numeric_key(const WindowInfo* info, SortKey key) noexcept nogil:
     return (<const RemoteWindow*>info).id if key == BY_ID else info.offset
 
 
-cdef inline bint precedes(const WindowInfo* info, Key key, const char* name,
+cdef inline bint precedes(const WindowInfo* info, SortKey key, const char* name,
                           uint64_t number) noexcept nogil:
     cdef int order = strcmp(info.name, name) if key == BY_NAME else 0
-    return order < 0 or (order == 0 and number_of(info, key) < number)
+    return order < 0 or (order == 0 and numeric_key(info, key) < number)
 
 
-cdef inline Position locate(const SortedList* sorted, Key key, const char* name,
+cdef inline Position locate(const SortedList* sorted, SortKey key, const char* name,
                             uint64_t number) noexcept nogil:
-    """Just after the last entry that precedes the key, in that entry's block. Not if empty."""
+    """The position after the last entry that precedes the key, in that entry's block. The list must
+    not be empty."""
     cdef size_t low = 1
     cdef size_t high = sorted.count
     cdef size_t middle
@@ -33,7 +34,7 @@ cdef inline Position locate(const SortedList* sorted, Key key, const char* name,
         else:
             high = middle
     cdef Position position = Position(low - 1, 0)
-    cdef const Block* block = sorted.blocks[position.block]
+    cdef const SortedBlock* block = sorted.blocks[position.block]
     high = block.count
     while position.entry < high:
         middle = (position.entry + high) // 2
@@ -44,44 +45,46 @@ cdef inline Position locate(const SortedList* sorted, Key key, const char* name,
     return position
 
 
-cdef Position first_from(const SortedList* sorted, Key key, const char* name,
+cdef Position first_from(const SortedList* sorted, SortKey key, const char* name,
                          uint64_t number) noexcept nogil:
+    """The position of the first entry that does not precede the key."""
     cdef Position position = locate(sorted, key, name, number)
     if position.entry == sorted.blocks[position.block].count:
         return Position(position.block + 1, 0)
     return position
 
 
-cdef Block* insert_block(SortedList* sorted, size_t at) noexcept nogil:
-    cdef void* larger = realloc(sorted.blocks, (sorted.count + 1) * sizeof(Block*))
+cdef SortedBlock* insert_block(SortedList* sorted, size_t at) noexcept nogil:
+    cdef void* larger = realloc(sorted.blocks, (sorted.count + 1) * sizeof(SortedBlock*))
     if larger == NULL:
         return NULL
-    sorted.blocks = <Block**>larger
-    cdef Block* block = <Block*>malloc(sizeof(Block))
+    sorted.blocks = <SortedBlock**>larger
+    cdef SortedBlock* block = <SortedBlock*>malloc(sizeof(SortedBlock))
     if block != NULL:
-        memmove(sorted.blocks + at + 1, sorted.blocks + at, (sorted.count - at) * sizeof(Block*))
+        memmove(sorted.blocks + at + 1, sorted.blocks + at,
+                (sorted.count - at) * sizeof(SortedBlock*))
         sorted.blocks[at], block.count = block, 0
         sorted.count += 1
         sorted.cursor = sorted.before_cursor = 0
     return block
 
 
-cdef bint split(SortedList* sorted, size_t at) noexcept nogil:
-    cdef Block* lower = sorted.blocks[at]
-    cdef Block* upper = insert_block(sorted, at + 1)
+cdef bint split_block(SortedList* sorted, size_t at) noexcept nogil:
+    cdef SortedBlock* lower = sorted.blocks[at]
+    cdef SortedBlock* upper = insert_block(sorted, at + 1)
     if upper != NULL:
         lower.count = upper.count = BLOCK_ENTRIES // 2
         memcpy(upper.entries, &lower.entries[lower.count], upper.count * sizeof(WindowInfo*))
     return upper != NULL
 
 
-cdef int sorted_add(SortedList* sorted, Key key, WindowInfo* info) noexcept nogil:
+cdef int sorted_add(SortedList* sorted, SortKey key, WindowInfo* info) noexcept nogil:
     if sorted.count == 0 and insert_block(sorted, 0) == NULL:
         return fail_memory()
-    cdef Position at = locate(sorted, key, info.name, number_of(info, key))
-    cdef Block* block = sorted.blocks[at.block]
+    cdef Position at = locate(sorted, key, info.name, numeric_key(info, key))
+    cdef SortedBlock* block = sorted.blocks[at.block]
     if block.count == BLOCK_ENTRIES:
-        return sorted_add(sorted, key, info) if split(sorted, at.block) else fail_memory()
+        return sorted_add(sorted, key, info) if split_block(sorted, at.block) else fail_memory()
     memmove(&block.entries[at.entry + 1], &block.entries[at.entry],
             (block.count - at.entry) * sizeof(WindowInfo*))
     block.entries[at.entry] = info
@@ -90,9 +93,9 @@ cdef int sorted_add(SortedList* sorted, Key key, WindowInfo* info) noexcept nogi
     return 0
 
 
-cdef void sorted_remove(SortedList* sorted, Key key, const WindowInfo* info) noexcept nogil:
-    cdef Position at = first_from(sorted, key, info.name, number_of(info, key))
-    cdef Block* block = sorted.blocks[at.block]
+cdef void sorted_remove(SortedList* sorted, SortKey key, const WindowInfo* info) noexcept nogil:
+    cdef Position at = first_from(sorted, key, info.name, numeric_key(info, key))
+    cdef SortedBlock* block = sorted.blocks[at.block]
     block.count -= 1
     memmove(&block.entries[at.entry], &block.entries[at.entry + 1],
             (block.count - at.entry) * sizeof(WindowInfo*))
@@ -101,13 +104,13 @@ cdef void sorted_remove(SortedList* sorted, Key key, const WindowInfo* info) noe
         free(block)
         sorted.count -= 1
         memmove(sorted.blocks + at.block, sorted.blocks + at.block + 1,
-                (sorted.count - at.block) * sizeof(Block*))
+                (sorted.count - at.block) * sizeof(SortedBlock*))
         sorted.cursor = sorted.before_cursor = 0
 
 
-cdef void sorted_replace(SortedList* sorted, Key key, WindowInfo* info) noexcept nogil:
-    """It takes the place of the entry with the same key."""
-    cdef Position at = first_from(sorted, key, info.name, number_of(info, key))
+cdef void sorted_replace(SortedList* sorted, SortKey key, WindowInfo* info) noexcept nogil:
+    """Puts `info` in the place of the entry with the same key."""
+    cdef Position at = first_from(sorted, key, info.name, numeric_key(info, key))
     sorted.blocks[at.block].entries[at.entry] = info
 
 
@@ -127,7 +130,7 @@ cdef WindowInfo* sorted_below(const SortedList* sorted, uint64_t offset) noexcep
     return sorted.blocks[at.block].entries[at.entry - 1] if at.entry > 0 else NULL
 
 
-cdef WindowInfo* sorted_from(const SortedList* sorted, Key key, const char* name,
+cdef WindowInfo* sorted_from(const SortedList* sorted, SortKey key, const char* name,
                              uint64_t number) noexcept nogil:
     """The first entry that does not precede the key."""
     if sorted.count == 0:
@@ -137,7 +140,7 @@ cdef WindowInfo* sorted_from(const SortedList* sorted, Key key, const char* name
 
 
 cdef WindowInfo* sorted_nth(SortedList* sorted, size_t index) noexcept nogil:
-    """It must exist. One near the last that was asked for is found at once."""
+    """The entry must exist. The cursor makes a walk in order cheap."""
     while index < sorted.before_cursor:
         sorted.cursor -= 1
         sorted.before_cursor -= sorted.blocks[sorted.cursor].count

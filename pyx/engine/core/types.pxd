@@ -1,4 +1,4 @@
-# The engine's objects. docs/architecture.md tells how they work together.
+# The engine's objects and an endpoint's states. docs/architecture.md tells how they work together.
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 from pyx.base.buffer cimport Buffer
@@ -30,16 +30,16 @@ from pyx.memory.memory_ops cimport Address, Device, Grid, IpcKey, Value
 from pyx.memory.span cimport Span
 
 cdef enum:
-    REASON_TEXT = 1536
+    REASON_TEXT = 1536  # bytes for the text of an endpoint's error
     PROGRESS_BUDGET = 2 << 20  # bytes each way before the endpoint's lock is offered to others
     INLINE_BUDGET = 64 << 10  # bytes that a post moves itself
-    PIECE = 128 << 10  # what stays in cache between arriving and being applied
+    PIECE = 128 << 10  # bytes that stay in cache between arriving and being applied
 
-# What initiator and target both know of a window.
+# What initiator and target both know of a window. Window and RemoteWindow start with it.
 cdef struct WindowInfo:
     uint64_t offset
     uint64_t length
-    uint32_t access
+    uint32_t access  # SKIFF_READABLE and SKIFF_WRITABLE
     int type  # UNTYPED, or a skiff_type: SKIFF_BYTES for a dtype without fused operations
     const char* name
     uint32_t device  # as in an Announcement
@@ -50,216 +50,224 @@ cdef enum:
 cdef enum:
     BLOCK_ENTRIES = 126
 
-cdef struct Block:
+cdef struct SortedBlock:
     size_t count
     WindowInfo* entries[BLOCK_ENTRIES]
 
-# See sorted.pyx.
+# See sorted_list.pyx.
 cdef struct SortedList:
-    Block** blocks
-    size_t count
-    size_t cursor  # the block that was last asked for by index...
-    size_t before_cursor  # ...and how many entries come before it
+    SortedBlock** blocks
+    size_t count  # of blocks
+    size_t cursor  # the block that was last asked for by index
+    size_t before_cursor  # how many entries come before that block
 
+# See window_table.pyx.
 cdef struct WindowTable:
     SortedList by_offset
     SortedList by_name
     size_t count
 
-# What closing a window, or its owner, waits for. Both are atomic. See release.pyx.
+# The windows that a close waits for. See api/release.pyx.
 cdef struct Releases:
-    int pending  # windows
-    int64_t due  # in ms: when the peers of ended endpoints count as frozen
+    int pending  # windows whose memory is still held; atomic
+    int64_t due  # when the peers of ended endpoints count as frozen, in ms; atomic
 
+# A program's callback for changes of state.
 cdef struct Watcher:
     Watcher* next
     skiff_callback callback
     void* context
-    unsigned flags
-    Endpoint* endpoint
+    unsigned flags  # SKIFF_WATCH_*
+    Endpoint* endpoint  # what it watches, unless that is `listener`
     Listener* listener
 
 # Wakes sleeping threads and calls watchers.
 cdef struct WaitQueue:
-    int wakeups
-    int sleepers
-    unsigned state
-    pthread_mutex_t lock
+    int wakeups  # a futex that counts wake-ups; atomic
+    int sleepers  # atomic
+    unsigned state  # the state bits that watchers are given; atomic
+    pthread_mutex_t lock  # guards `watchers`
     Watcher* watchers
 
+# A memory region that this process has registered. Its owner is an endpoint or a listener.
 cdef struct Window:
     WindowInfo info
-    skiff_region region
-    Address start
-    Backing backing  # see claims.pyx
-    void* stream  # SKIFF_NO_STREAM for host memory too
-    bint shared
+    skiff_region region  # the memory, as the transport registers it
+    Address start  # the memory, as a device addresses it
+    Backing backing  # the file or buffer behind it; see pipeline/range_lock.pyx
+    void* stream  # SKIFF_NO_STREAM if it has none, as for host memory
+    bint shared  # `ipc_key` is valid
     IpcKey ipc_key
-    char* why_unshared
-    bint remote_allocated  # a peer allocated it; these two under the listener's lock
-    const Endpoint* client  # it closes when this ends
-    unsigned generation
-    int references  # the handle, and one for all holds together
-    int holds  # each peer that may touch the memory; at 0 the memory is released
-    int deregistered
+    char* why_unshared  # why it has no IPC handle, or NULL
+    bint remote_allocated  # a peer allocated it; under the listener's lock
+    const Endpoint* client  # it closes when this endpoint ends; under the listener's lock
+    unsigned generation  # of forks, so that a child can refuse an inherited handle
+    int references  # keep this struct; all holds together count as one. Atomic
+    int holds  # keep the memory: one for each peer or operation that may touch it. Atomic
+    int deregistered  # closing has begun; atomic
     Releases releases
-    int revoked  # the target refuses it
-    int64_t notifications
-    Guard* guards  # these two are lock_server.pyx's
-    bint locked
-    Endpoint* endpoint  # the owner is one of these two
-    Listener* listener
-    Allocation* allocation
-    Announcement* announcement
+    int revoked  # closing has timed out, so the target refuses requests for it; atomic
+    int64_t notifications  # that nobody has taken yet; atomic
+    Guard* guards  # under target/lock_server.pyx's mutex
+    bint locked  # a writer has its window lock; under the same mutex
+    Endpoint* endpoint  # its owner, or NULL
+    Listener* listener  # its owner, or NULL
+    Allocation* allocation  # NULL unless Skiff allocated the memory
+    Announcement* announcement  # what peers are sent, without the rkey
     size_t announcement_size
-    void (*release)(void* context) noexcept nogil
+    void (*release)(void* context) noexcept nogil  # called after the last hold
     void* context
 
+# One of the peer's windows, as it was announced.
 cdef struct RemoteWindow:
     WindowInfo info
-    uint64_t id
-    char* mapped
-    uint64_t native
-    size_t peer_bytes
-    bint native_refused
-    bint has_stream
-    bint needs_lock
+    uint64_t id  # counts from 1 on each endpoint, and is never used again
+    char* mapped  # its mapping in this process, or NULL
+    uint64_t native  # the transport's unpacked rkey, or 0
+    size_t peer_bytes  # what it counts in the endpoint's `peer_bytes`
+    bint native_refused  # the transport's put and get cannot be used
+    bint has_stream  # ANNOUNCE_STREAM
+    bint needs_lock  # a write must take its window lock first
     bint is_ours  # the peer is this process, and has it at `our_address`
     char* our_address
     const IpcKey* ipc_key  # NULL once it has failed to open
-    Address opened
+    Address opened  # its address here, once `ipc_key` has been opened
     Announcement* announcement
-    char* reason
+    char* reason  # why a faster path is not used, or NULL
 
+# Who is told of an op's end.
 cdef enum Report:
     REPORT_NOTHING
-    REPORT_TO_OWNER
-    REPORT_TO_POLL
-    REPORT_TO_FENCE
+    REPORT_TO_OWNER  # the holder of its request
+    REPORT_TO_POLL  # the completion queue
+    REPORT_TO_FENCE  # the next fence, and only of a failure
 
 cdef enum:
-    # Beside skiff.h's transfer flags.
-    OP_HELD_BACK = 1 << 11  # it was cancelled while the queue waited for a lock
+    # An op's flags. The lower bits are skiff.h's transfer flags.
+    OP_HELD_BACK = 1 << 11  # it was cancelled while the queue waited for a window lock
     OP_LOCKS = 1 << 12  # it has asked for the lock of the windows that it changes
     OP_OVERLAPS = 1 << 13  # its local buffer lies in its window, so it must be staged
-    OP_STAGED = 1 << 14  # `local` is in `copy`
-    OP_URGENT = 1 << 15  # a frame that passes the ops which wait, and waits for no answer
-    OP_STREAM = 1 << 16
-    OP_STARTED = 1 << 17
-    OP_LAST_FRAGMENT = 1 << 18
-    OP_FOR_PEER = 1 << 19
-    OP_AWAITS_ACK = 1 << 20  # the peer has the write's bytes, and only its word is missing
-    OP_OFFLOADED = 1 << 21  # the link moves it by itself
-    OP_CLOSE_FLUSH = 1 << 22
-    OP_DEVICE_RMA = 1 << 23  # a direct transfer that a device makes
-    OP_FOLLOWS_STREAM = 1 << 24  # a fence has waited for the window's stream; or is that fence
-    OP_SNAPSHOT = 1 << 25
-    # the peer, or the stripes, read the caller's buffer in their own time
-    OP_SOURCE_IN_USE = 1 << 26
-    OP_STEP = 1 << 27  # of the chain that is its parent
-    OP_RUNS_CODE = 1 << 28
-    OP_PART = 1 << 29  # of its parent, from element `moved` on
-    OP_CHARGED = 1 << 30  # to the peer, so it counts in the endpoint's `burden`
+    OP_STAGED = 1 << 14  # `local` points into `copy`
+    OP_URGENT = 1 << 15  # a frame that overtakes the queued ops, and has no response
+    OP_STREAM = 1 << 16  # a send or receive on the byte stream, which has no message bounds
+    OP_STARTED = 1 << 17  # it has begun to move data, or its first step has
+    OP_LAST_FRAGMENT = 1 << 18  # its end is also the end of its parent
+    OP_FOR_PEER = 1 << 19  # a fence that the peer asked for with FRAME_FENCE_PEER
+    OP_AWAITS_ACK = 1 << 20  # the peer has the write's bytes; only its response is due
+    OP_OFFLOADED = 1 << 21  # the transport moves it in the background
+    OP_CLOSE_FLUSH = 1 << 22  # the last round trip before a close
+    OP_DEVICE_RMA = 1 << 23  # our own device copies it, through CUDA IPC
+    OP_FOLLOWS_STREAM = 1 << 24  # it is, or comes after, a fence on the window's stream
+    OP_SNAPSHOT = 1 << 25  # a read that was sent with FRAME_SNAPSHOT
+    OP_SOURCE_IN_USE = 1 << 26  # the peer or the stripes may still read the caller's buffer
+    OP_STEP = 1 << 27  # a step of the chain that is its parent
+    OP_RUNS_CODE = 1 << 28  # it, or one of its steps, calls a user's kernel
+    OP_PART = 1 << 29  # a part of its parent, from element `moved` on
+    OP_CHARGED = 1 << 30  # it counts in the endpoint's `peer_bytes`
 
 # An op's call of a kernel.
 cdef struct Invocation:
     Call call
     uint64_t arguments[SKIFF_MAX_PARAMETERS]
-    uint64_t window_ids[SKIFF_MAX_PARAMETERS]
-    uint64_t* produced
+    uint64_t window_ids[SKIFF_MAX_PARAMETERS]  # the RemoteWindow id of each pointer argument, or 0
+    uint64_t* produced  # where a read stores how many elements it got, or NULL
 
 # A transfer, or a frame that must keep its place among transfers. It is skiff.h's request.
 cdef struct Op:
     Op* next
     Endpoint* endpoint
-    int references
+    int references  # atomic
     int done  # reported; a cancelled op is done while it is still in flight
     int result
     Report report
     unsigned kind  # a skiff_kind or a FRAME_* value
     unsigned flags
-    unsigned op
-    unsigned type
-    unsigned local_type  # 0 unless it is widened, or a kernel's
-    unsigned path
-    unsigned coalesced  # so many later writes, of which `sequence` and `mark` are the last one's
-    uint64_t window_id
+    unsigned op  # a skiff_op, or the `op` field of a frame
+    unsigned type  # the window's element type
+    unsigned local_type  # the buffer's, if it is widened or has a kernel; otherwise 0
+    unsigned path  # a SKIFF_PATH_* value
+    unsigned coalesced  # how many later writes share it; `sequence` and `tx_end` are the last's
+    uint64_t window_id  # a RemoteWindow's id, or 0 to go by `offset` alone
     uint64_t offset
     Span local
     Span remote  # on a direct path `base` is the mapping, or the offset within the window
-    uint64_t moved
-    uint64_t sequence  # ends once the peer has answered this request...
-    uint64_t tx_end  # ...and this many bytes have left...
-    uint64_t offload_end  # ...and this many have landed by native access
-    skiff_scalar operand
-    skiff_scalar expected
+    uint64_t moved  # bytes so far
+    uint64_t sequence  # it ends only once this request has had its response
+    uint64_t tx_end  # it ends only once `tx.flushed` has reached this
+    uint64_t offload_end  # it ends only once `offload.landed` has reached this
+    skiff_scalar operand  # a scale, a signal's value or an atomic's operand
+    skiff_scalar expected  # for compare-and-swap
     void* cookie
     RemoteWindow* target
-    Window* window  # held
-    Op* parent  # a fragment's message, a step's chain, or the op that this goes ahead of
-    void* stream  # of a local buffer on a device...
-    void* event  # ...and how far that must get before the op starts
+    Window* window  # one of ours, for a frame about it; held
+    Op* parent  # a fragment's message, a step's chain, or the op that this one precedes
+    void* stream  # the stream of a local buffer on a device
+    void* event  # recorded on that stream; the op starts after it
     Kernel* kernel  # held
     Invocation* invocation
-    char* ext  # for the kinds that make their own
+    char* ext  # a header extension, for the kinds that build their own
     size_t ext_size
     char* reason  # for its failure
     char* copy  # stands in for the caller's buffer, so that cancelling can give that back
 
+# A FIFO of ops. `tail` means nothing while `head` is NULL.
 cdef struct Queue:
     Op* head
     Op* tail
 
-# What the thread that is pumping may wait for. See runner.pyx.
+# What the thread that is making progress may wait for. See blocking.pyx.
 cdef enum ProgressMode:
-    NON_BLOCKING
-    MAY_WAIT
-    MAY_BLOCK
+    NON_BLOCKING  # nothing
+    MAY_WAIT  # a device's copy
+    MAY_BLOCK  # anything, such as a kernel
 
+# Why a pass of progress has stalled.
 cdef enum:
-    NEEDS_BLOCKING = 1
-    NEEDS_RETRY = 2
+    NEEDS_BLOCKING = 1  # the work needs a thread that may wait or block
+    NEEDS_RETRY = 2  # no event will say when it can go on
 
-# In order. An endpoint never goes back, and skips only ENDPOINT_OPEN, if connecting fails.
+# An endpoint passes through these in order, by endpoint_advance. It never goes back, and skips only
+# ENDPOINT_OPEN, if it ends while connecting. check_invariants in locks.pyx asserts what each
+# implies.
 cdef enum EndpointState:
-    ENDPOINT_CONNECTING
-    ENDPOINT_OPEN
-    ENDPOINT_ENDED  # it has an error, its ops have ended, and no caller's buffer is touched again
-    ENDPOINT_RETIRED  # its progress thread has begun to free what it holds
-    ENDPOINT_RELEASED  # the peer can reach none of its windows
+    ENDPOINT_CONNECTING  # the handshake is under way, and nothing can be posted
+    ENDPOINT_OPEN  # it has a link, and its progress thread serves it
+    ENDPOINT_ENDED  # closed or failed: its ops have ended, and callers' buffers are left alone
+    ENDPOINT_RETIRED  # its progress thread closes the link once no pool thread uses it
+    ENDPOINT_RELEASED  # the link is closed, and neither it nor the peer holds any of our windows
 
-# The ops that have not started, and those that the program has yet to hear of.
+# The ops that have not started, and those whose end the program has yet to collect.
 cdef struct Ops:
-    Queue queue
-    Queue completions
-    int posted
+    Queue queue  # not started
+    Queue completions  # for skiff_poll
+    int posted  # ops that count against `queue_depth`
     int queue_depth
-    int silent_error
-    int unseen_failures  # of requests that the program holds; atomic
-    uint64_t failed
+    int silent_error  # the first errno value of a silent op since the last fence
+    int unseen_failures  # failed requests whose result the program has not read; atomic
+    uint64_t failed  # a counter
 
 # The pass of progress that is under way. See blocking.pyx.
-cdef struct Pass:
+cdef struct ProgressPass:
     ProgressMode mode
     bint more  # it stopped with work left
     unsigned stalls  # NEEDS_*, since it began
-    bint is_blocking
-    int pool_threads  # the runner and the stripes' threads, which use the link without the lock
+    bint is_blocking  # the blocking thread is at work without the lock
+    int pool_threads  # the blocking thread and stripe threads, which keep the link from closing
 
 # The endpoints that a progress thread has been asked to look at.
 cdef struct RunQueue:
     pthread_mutex_t lock
-    Endpoint* woken
-    bint sleeping
+    Endpoint* woken  # a list, through `wakeup.next_woken`
+    bint sleeping  # the thread must be woken through `alarm`
     int alarm  # an eventfd
 
 # What other threads tell the progress thread and the control thread. See wakeup.pyx.
 cdef struct Wakeup:
-    RunQueue* queue
-    Endpoint* next_woken  # under that queue's lock. The rest is atomic
-    int listed  # its progress thread has it, or is about to
-    int waited  # something has waited for the peer since the last probe
-    int served_unasked  # native access has landed since then, so the peer's silence is harmless
+    RunQueue* queue  # its progress thread's
+    Endpoint* next_woken  # under that queue's lock
+    int listed  # its progress thread has it, or is about to; atomic
+    int waited  # something has waited for the peer since the last probe; atomic
+    int served_unasked  # an offloaded transfer has landed since then, so the peer is alive; atomic
 
 include "../pipeline/state.pxi"
 include "../link/state.pxi"
@@ -271,26 +279,26 @@ include "../submit/state.pxi"
 include "../api/state.pxi"
 include "../connection/state.pxi"
 
-# Any folder may read any part. Only the folder that declares a part writes it, and `make lint`
-# checks that. locks.pxd says which lock a field needs.
+# One side of a connection. Any folder may read any part. Only the folder that declares a part
+# writes it, and `make lint` checks that. locks.pxd says which lock a field needs.
 cdef struct Endpoint:
     pthread_mutex_t lock
-    int contenders  # atomic, as are the next four
-    int references
-    int state  # an EndpointState
-    int error  # an errno value once it has ended
-    int hangup  # the error that the next pass of progress is to end it with
-    unsigned generation
+    int contenders  # threads that wait for the lock; atomic
+    int references  # atomic
+    int state  # an EndpointState; written with the lock, and atomic
+    int error  # an errno value from ENDPOINT_ENDED on; written with the lock, and atomic
+    int hangup  # the errno value that the next pass of progress is to end it with; atomic
+    unsigned generation  # of forks, so that a child can refuse an inherited handle
     bint connected  # it is open, or has been
     bint changed  # wake the wait queue on unlocking
     skiff_settings* settings
     WaitQueue waitq
     Ops ops
-    Pass run
+    ProgressPass run
     Wakeup wakeup
     Releases releases
     int64_t peer_bytes  # bytes that the peer's frames have made us keep; atomic
-    int64_t max_peer_bytes
+    int64_t max_peer_bytes  # the peer_memory setting
     skiff_counters counters  # only those of our own transfers; see counters.pyx
 
     EndpointLink link
@@ -309,37 +317,39 @@ cdef struct Endpoint:
     Watch watch
     Pipeline pipeline
     EndpointConnection conn
-    char reason[REASON_TEXT]  # core's, for `error`
+    char reason[REASON_TEXT]  # the text for `error`
 
+# Accepts endpoints, and owns windows that all of them share.
 cdef struct Listener:
     pthread_mutex_t lock
-    int references
+    int references  # atomic
     unsigned generation
     int closed
-    bint deferred
-    bint unattended  # nobody accepts
+    bint deferred  # SKIFF_DEFER_ACCEPT
+    bint unattended  # it is a daemon worker's, so nobody calls skiff_accept
     uint32_t backlog
-    Endpoint* first  # by arrival, so the accepted ones come first
+    Endpoint* first  # its endpoints by arrival, so the accepted ones come first
     Endpoint* last
-    Endpoint* first_waiting
-    uint32_t waiting
-    int acceptors
-    Endpoint* last_notifier
-    int window_waiters
+    Endpoint* first_waiting  # the first that has not been accepted
+    uint32_t waiting  # how many have not
+    int acceptors  # threads in skiff_accept
+    Endpoint* last_notifier  # whose peer last notified one of its windows; atomic
+    int window_waiters  # threads that wait for such a notification; atomic
     WindowTable windows
     Releases releases
-    uint64_t next_offset
-    int64_t remote_allocated  # bytes that peers have allocated...
-    int64_t freeing_bytes  # ...and of those, the ones that go once every peer has let go
-    int being_freed
+    uint64_t next_offset  # for the next window
+    int64_t remote_allocated  # bytes that peers have allocated; atomic
+    int64_t freeing_bytes  # those of them that go once every peer has released them; atomic
+    int being_freed  # how many windows that is; atomic
     WaitQueue waitq
-    Connection* connection
+    Connection* connection  # its socket; under the control lock
     char address[ADDRESS_TEXT]
     uint64_t socket_file[2]  # the device and inode of the file that closing removes, or zeros
     skiff_counters departed  # the sums of the endpoints that have ended; atomic
     skiff_counters reported  # the sums that were last given out
     uint64_t total_peers
-    uint64_t turned_away  # atomic
+    uint64_t turned_away  # connections that ended during the handshake; atomic
+
 
 cdef inline void queue_push(Queue* queue, Op* op) noexcept nogil:
     op.next = NULL

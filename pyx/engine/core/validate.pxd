@@ -1,3 +1,4 @@
+# Checks of a request against a window. None of these needs a lock.
 from libc.stdint cimport uint64_t
 
 from pyx.engine.core.types cimport WindowInfo
@@ -5,17 +6,24 @@ from pyx.engine.core.wire cimport Frame
 from pyx.includes.api cimport SKIFF_READ, SKIFF_READABLE, SKIFF_WRITABLE, SKIFF_WRITE
 from pyx.memory.layout cimport Layout
 
-cdef extern int type_named(const char* dtype) noexcept nogil
-cdef extern const char* device_code_name(unsigned code, char* name) noexcept nogil
+# Checks range, access and element type. `window` may be NULL, and then it fails.
 cdef extern int check_request(const WindowInfo* window, const Frame* request,
                               Layout* layout) noexcept nogil
+
+# Whether an array of this shape has exactly `length` bytes.
 cdef extern bint shape_fits(const uint64_t* shape, unsigned ndim, uint64_t itemsize,
                             uint64_t length) noexcept nogil
+
+# A WindowInfo's `type` for a dtype.
+cdef extern int type_named(const char* dtype) noexcept nogil
+
+# Writes a WindowInfo's `device` as text, such as cuda:0, in SKIFF_MAX_DEVICE bytes.
+cdef extern const char* device_code_name(unsigned code, char* name) noexcept nogil
 
 
 cdef inline bint allows_copy(const WindowInfo* window, unsigned kind, uint64_t offset,
                              uint64_t length) noexcept nogil:
-    """check_request for a plain, contiguous read or write, and False for any other kind."""
+    """Whether check_request would pass a plain, contiguous read or write. False for other kinds."""
     cdef unsigned needed = (SKIFF_READABLE if kind == SKIFF_READ else
                             SKIFF_WRITABLE if kind == SKIFF_WRITE else 0)
     return (window != NULL and window.access & needed and offset - window.offset <= window.length

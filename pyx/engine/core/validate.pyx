@@ -16,59 +16,6 @@ from pyx.includes.api cimport (
 from pyx.memory.span cimport Reach, Span, span_measure
 
 
-cdef int type_named(const char* dtype) noexcept nogil:
-    cdef unsigned type = SKIFF_BYTES + 1
-    if dtype[0] == 0:
-        return UNTYPED
-    while type_name(type) != NULL:
-        if strcmp(type_name(type), dtype) == 0:
-            return type
-        type += 1
-    return SKIFF_BYTES
-
-
-cdef const char* device_code_name(unsigned code, char* name) noexcept nogil:
-    if code == 0:
-        return strcpy(name, "cpu")
-    snprintf(name, SKIFF_MAX_DEVICE, "%s:%u",
-             <const char*>"cuda" if code >> 16 == SKIFF_CUDA else <const char*>"opencl",
-             code & 0xffff)
-    return name
-
-
-cdef bint shape_fits(const uint64_t* shape, unsigned ndim, uint64_t itemsize,
-                     uint64_t length) noexcept nogil:
-    cdef unsigned axis
-    cdef bint empty = itemsize == 0
-    cdef bint exact = not empty and length % itemsize == 0
-    cdef uint64_t elements = length // itemsize if exact else 0
-    for axis in range(ndim):
-        empty |= shape[axis] == 0
-        exact = exact and not empty and elements % shape[axis] == 0
-        if exact:
-            elements //= shape[axis]
-    return length == 0 if empty else exact and elements == 1
-
-
-cdef int check_elements(const WindowInfo* window, const Frame* request,
-                        const Layout* layout) noexcept nogil:
-    cdef size_t size = type_size(request.type)
-    cdef bint atomic = request.kind == SKIFF_FETCH_ADD or request.kind == SKIFF_COMPARE_SWAP
-    if size == 0 or not (atomic or op_is_fused(request.op)
-                         or (request.op == SKIFF_COPY and request.flags & FRAME_CALL)):
-        return fail(EINVAL, "the transfer needs a known op and element type")
-    if window.type != UNTYPED and window.type != request.type:
-        return fail(EPROTOTYPE, "its elements are not %s", type_name(request.type))
-    if request.length % size != 0 or (layout != NULL and layout.block % size != 0):
-        return fail(EINVAL, "the blocks are not whole %s elements", type_name(request.type))
-    if (request.kind == SKIFF_REDUCE and request.length == 0
-            and (request.op == SKIFF_MIN or request.op == SKIFF_MAX)):
-        return fail(EINVAL, "an empty range has no minimum or maximum")
-    if atomic and (request.length != size or layout != NULL):
-        return fail(EINVAL, "an atomic operation works on exactly one element")
-    return 0
-
-
 cdef int check_range(const WindowInfo* window, const Frame* request, Layout* layout) noexcept nogil:
     cdef Span span = Span(NULL, request.length, layout, NULL, NULL)
     cdef Reach reach
@@ -99,6 +46,25 @@ cdef int check_permission(const WindowInfo* window, const Frame* request) noexce
     return 0
 
 
+cdef int check_elements(const WindowInfo* window, const Frame* request,
+                        const Layout* layout) noexcept nogil:
+    cdef size_t size = type_size(request.type)
+    cdef bint atomic = request.kind == SKIFF_FETCH_ADD or request.kind == SKIFF_COMPARE_SWAP
+    if size == 0 or not (atomic or op_is_fused(request.op)
+                         or (request.op == SKIFF_COPY and request.flags & FRAME_CALL)):
+        return fail(EINVAL, "the transfer needs a known op and element type")
+    if window.type != UNTYPED and window.type != request.type:
+        return fail(EPROTOTYPE, "its elements are not %s", type_name(request.type))
+    if request.length % size != 0 or (layout != NULL and layout.block % size != 0):
+        return fail(EINVAL, "the blocks are not whole %s elements", type_name(request.type))
+    if (request.kind == SKIFF_REDUCE and request.length == 0
+            and (request.op == SKIFF_MIN or request.op == SKIFF_MAX)):
+        return fail(EINVAL, "an empty range has no minimum or maximum")
+    if atomic and (request.length != size or layout != NULL):
+        return fail(EINVAL, "an atomic operation works on exactly one element")
+    return 0
+
+
 cdef int check_operation(const WindowInfo* window, const Frame* request,
                          const Layout* layout) noexcept nogil:
     cdef unsigned kind = request.kind
@@ -123,3 +89,37 @@ cdef int check_request(const WindowInfo* window, const Frame* request,
     if result == 0:
         return 0
     return fail(-result, "window %s: %s", window_label(window, label), last_error())
+
+
+cdef bint shape_fits(const uint64_t* shape, unsigned ndim, uint64_t itemsize,
+                     uint64_t length) noexcept nogil:
+    cdef unsigned axis
+    cdef bint empty = itemsize == 0
+    cdef bint exact = not empty and length % itemsize == 0
+    cdef uint64_t elements = length // itemsize if exact else 0
+    for axis in range(ndim):
+        empty |= shape[axis] == 0
+        exact = exact and not empty and elements % shape[axis] == 0
+        if exact:
+            elements //= shape[axis]
+    return length == 0 if empty else exact and elements == 1
+
+
+cdef int type_named(const char* dtype) noexcept nogil:
+    cdef unsigned type = SKIFF_BYTES + 1
+    if dtype[0] == 0:
+        return UNTYPED
+    while type_name(type) != NULL:
+        if strcmp(type_name(type), dtype) == 0:
+            return type
+        type += 1
+    return SKIFF_BYTES
+
+
+cdef const char* device_code_name(unsigned code, char* name) noexcept nogil:
+    if code == 0:
+        return strcpy(name, "cpu")
+    snprintf(name, SKIFF_MAX_DEVICE, "%s:%u",
+             <const char*>"cuda" if code >> 16 == SKIFF_CUDA else <const char*>"opencl",
+             code & 0xffff)
+    return name

@@ -1,3 +1,4 @@
+# Checks of a kernel's call. Those that take a Usage need the lock that guards its window table.
 from libc.stdint cimport uint64_t
 
 from pyx.engine.core.types cimport WindowInfo, WindowTable
@@ -8,21 +9,28 @@ from pyx.includes.api cimport SKIFF_MAX_NAME
 cdef enum:
     LABEL_SIZE = SKIFF_MAX_NAME + 2
 
-# A call, as either side sees it.
+# A kernel's call and the windows that it may use, as either side sees them.
 cdef struct Usage:
     const Kernel* kernel
     const Call* call
     const uint64_t* arguments
     const WindowTable* windows
-    bint are_ours  # they are Windows, and not Remotes
-    const WindowInfo* subject  # the window of a write or a read, and NULL for a launch
+    bint is_local  # the table holds Windows, and not RemoteWindows
+    const WindowInfo* transfer_window  # of a write or a read; NULL for a launch
     uint64_t elements  # of that write or read
 
-# What a message calls it after the word "window". `label` has LABEL_SIZE bytes.
-cdef extern const char* window_label(const WindowInfo* window, char* label) noexcept nogil
+# Whether the kernel can run on the pieces of a write or a read.
 cdef extern int check_piecewise(const Kernel* kernel, unsigned kind) noexcept nogil
+
+# Whether the request's two element types suit the kernel, or a widening if that is NULL.
 cdef extern int check_conversion(const Frame* request, unsigned local_type,
                                  const Kernel* kernel) noexcept nogil
+
+# Checks each pointer argument's window, access, type, device and length.
 cdef extern int check_arguments(const Usage* usage) noexcept nogil
+
 # For a launch with no count: the elements from its first pointer to the end of that window.
 cdef extern uint64_t default_count(const Usage* usage) noexcept nogil
+
+# Names a window in a message, after the word "window". `label` has LABEL_SIZE bytes.
+cdef extern const char* window_label(const WindowInfo* window, char* label) noexcept nogil

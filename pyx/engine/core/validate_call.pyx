@@ -18,16 +18,7 @@ from pyx.includes.api cimport (
 )
 
 
-cdef const char* window_label(const WindowInfo* window, char* label) noexcept nogil:
-    if window.name[0]:
-        snprintf(label, LABEL_SIZE, "'%s'", window.name)
-    else:
-        snprintf(label, LABEL_SIZE, "at offset %#lx", window.offset)
-    return label
-
-
 cdef int check_piecewise(const Kernel* kernel, unsigned kind) noexcept nogil:
-    """Whether the kernel can run on the pieces of a write or a read."""
     cdef const Parameter* target = &kernel.parameters[0]
     cdef const Parameter* source = &kernel.parameters[1]
     if kernel.language != SKIFF_PORTABLE and kernel.language != SKIFF_INSTALLED:
@@ -88,8 +79,8 @@ cdef int check_pointer(const Parameter* parameter, const WindowInfo* window,
     return 0
 
 
-cdef int fail_apart(const Parameter* parameter, const WindowInfo* window,
-                    const WindowInfo* other) noexcept nogil:
+cdef int fail_mixed_devices(const Parameter* parameter, const WindowInfo* window,
+                            const WindowInfo* other) noexcept nogil:
     cdef char here[SKIFF_MAX_DEVICE]
     cdef char there[SKIFF_MAX_DEVICE]
     return fail(EINVAL, "a kernel's windows must share a device, and '%s' is on %s, not on %s",
@@ -98,30 +89,20 @@ cdef int fail_apart(const Parameter* parameter, const WindowInfo* window,
 
 
 cdef uint64_t elements_from(const Usage* usage, uint64_t offset, uint64_t size) noexcept nogil:
-    """Up to the end of its window. With no `size` they are the window's own elements."""
+    """The elements from `offset` to the end of its window. A `size` of 0 means the window's own."""
     cdef const WindowInfo* window = window_table_below(usage.windows, offset)
     if window == NULL or offset - window.offset > window.length:
         return 0
-    size = size or ((<const Window*>window).announcement.itemsize if usage.are_ours
+    size = size or ((<const Window*>window).announcement.itemsize if usage.is_local
                     else (<const RemoteWindow*>window).announcement.itemsize)
     return (window.length - (offset - window.offset)) // max(size, 1u)
 
 
-cdef uint64_t default_count(const Usage* usage) noexcept nogil:
-    cdef const Parameter* parameter
-    cdef unsigned at
-    for at in range(usage.call.argument_count):
-        parameter = &usage.kernel.parameters[at]
-        if parameter.flags & SKIFF_POINTER:
-            return elements_from(usage, usage.arguments[at], type_size(parameter.type))
-    return 0
-
-
-cdef uint64_t count_of(const Usage* usage) noexcept nogil:
-    """How far i runs."""
+cdef uint64_t work_item_count(const Usage* usage) noexcept nogil:
+    """How many values the kernel's index i takes."""
     cdef uint64_t length, count = 1
     cdef int axis
-    if usage.subject != NULL:
+    if usage.transfer_window != NULL:
         return usage.elements
     for axis in range(3):
         length = usage.call.grid.count[axis]
@@ -129,41 +110,42 @@ cdef uint64_t count_of(const Usage* usage) noexcept nogil:
     return count
 
 
-cdef const skiff_scalar* values_of(const Usage* usage, skiff_scalar* values) noexcept nogil:
-    """One for each parameter."""
-    cdef unsigned at, skipped = usage.kernel.parameter_count - usage.call.argument_count
+cdef const skiff_scalar* parameter_values(const Usage* usage, skiff_scalar* values) noexcept nogil:
+    """Fills in one value for each parameter. A transfer's two implicit pointers get 0."""
+    cdef unsigned at, implicit = usage.kernel.parameter_count - usage.call.argument_count
     for at in range(usage.kernel.parameter_count):
-        values[at].u64 = usage.arguments[at - skipped] if at >= skipped else 0
+        values[at].u64 = usage.arguments[at - implicit] if at >= implicit else 0
     return values
 
 
 cdef int check_length(const Usage* usage, unsigned number, const WindowInfo* window) noexcept nogil:
     cdef const Kernel* kernel = usage.kernel
     cdef const Parameter* parameter = &kernel.parameters[number]
-    cdef unsigned skipped = kernel.parameter_count - usage.call.argument_count
-    cdef uint64_t held = elements_from(usage, usage.arguments[number - skipped], parameter.size)
-    cdef uint64_t count = count_of(usage)
+    cdef unsigned implicit = kernel.parameter_count - usage.call.argument_count
+    cdef uint64_t available = elements_from(usage, usage.arguments[number - implicit],
+                                            parameter.size)
+    cdef uint64_t count = work_item_count(usage)
     cdef skiff_scalar values[SKIFF_MAX_PARAMETERS]
     cdef char label[LABEL_SIZE]
-    if count <= held:
+    if count <= available:
         return 0
     if kernel.language == SKIFF_INSTALLED:
         return fail(EINVAL, "the function would get a count of %lu, but window %s has %lu "
                     "elements for '%s'; pass a longer window or a smaller count. If it does not "
                     "use that many, install it with a void* there", count,
-                    window_label(window, label), held, parameter.name)
-    count = conditions_reach(kernel, number, values_of(usage, values), count)
-    if count <= held:
+                    window_label(window, label), available, parameter.name)
+    count = conditions_reach(kernel, number, parameter_values(usage, values), count)
+    if count <= available:
         return 0
     return fail(EINVAL, "the kernel uses %s[i] for %lu elements, but window %s has %lu; pass a "
                 "longer window, or %s, or put the use under 'if (i < n)' with a parameter n",
-                parameter.name, count, window_label(window, label), held,
-                <const char*>"transfer less" if skipped else <const char*>"give a smaller count")
+                parameter.name, count, window_label(window, label), available,
+                <const char*>"transfer less" if implicit else <const char*>"give a smaller count")
 
 
 cdef int check_in_place(const Usage* usage, unsigned number,
                         const WindowInfo* window) noexcept nogil:
-    """For a launch, and a pointer whose element i it may write."""
+    """Refuses a launch that writes element i of parameter `number` while another i reads it."""
     cdef const Parameter* written = &usage.kernel.parameters[number]
     cdef const Parameter* read
     cdef skiff_scalar values[SKIFF_MAX_PARAMETERS]
@@ -176,8 +158,9 @@ cdef int check_in_place(const Usage* usage, unsigned number,
                 or usage.arguments[at] - window.offset >= window.length):
             continue
         distance = <int64_t>(usage.arguments[at] - usage.arguments[number]) // <int64_t>read.size
-        if (read.strays or distance != 0) and stencil_is_in_place(
-                usage.kernel, number, at, distance, values_of(usage, values), count_of(usage)):
+        if ((read.strays or distance != 0)
+                and stencil_is_in_place(usage.kernel, number, at, distance,
+                                        parameter_values(usage, values), work_item_count(usage))):
             return fail(EINVAL, "one element of the kernel reads from '%s' what another writes to "
                         "%s[i], both in window %s, and elements run in no fixed order; write the "
                         "result to a second window", read.name, written.name,
@@ -187,29 +170,49 @@ cdef int check_in_place(const Usage* usage, unsigned number,
 
 cdef int check_arguments(const Usage* usage) noexcept nogil:
     cdef const Kernel* kernel = usage.kernel
-    cdef const WindowInfo* subject = usage.subject
-    cdef unsigned skipped = 2 if subject != NULL else 0
+    cdef const WindowInfo* previous = usage.transfer_window
+    cdef unsigned implicit = 2 if previous != NULL else 0
     cdef const Parameter* parameter
     cdef const WindowInfo* window
     cdef unsigned at
     cdef int result
-    if usage.call.argument_count + skipped != kernel.parameter_count:
+    if usage.call.argument_count + implicit != kernel.parameter_count:
         return fail(EINVAL, "the kernel takes %u arguments here, not %u",
-                    kernel.parameter_count - skipped, usage.call.argument_count)
+                    kernel.parameter_count - implicit, usage.call.argument_count)
     for at in range(usage.call.argument_count):
-        parameter = &kernel.parameters[skipped + at]
+        parameter = &kernel.parameters[implicit + at]
         if not parameter.flags & SKIFF_POINTER:
             continue
         window = window_table_below(usage.windows, usage.arguments[at])
         result = check_pointer(parameter, window, usage.arguments[at])
-        if result == 0 and subject != NULL and window.device != subject.device:
-            result = fail_apart(parameter, window, subject)
+        if result == 0 and previous != NULL and window.device != previous.device:
+            result = fail_mixed_devices(parameter, window, previous)
         if result == 0 and parameter.is_indexed:
-            result = check_length(usage, skipped + at, window)
+            result = check_length(usage, implicit + at, window)
         if (result == 0 and parameter.is_indexed and not parameter.flags & SKIFF_CONST
-                and skipped == 0 and kernel.language == SKIFF_PORTABLE):
+                and implicit == 0 and kernel.language == SKIFF_PORTABLE):
             result = check_in_place(usage, at, window)
         if result < 0:
             return result
-        subject = window
-    return 0 if subject != NULL else fail(EINVAL, "a kernel needs a window, to say where it runs")
+        previous = window
+    if previous == NULL:
+        return fail(EINVAL, "a kernel needs a window, to say where it runs")
+    return 0
+
+
+cdef uint64_t default_count(const Usage* usage) noexcept nogil:
+    cdef const Parameter* parameter
+    cdef unsigned at
+    for at in range(usage.call.argument_count):
+        parameter = &usage.kernel.parameters[at]
+        if parameter.flags & SKIFF_POINTER:
+            return elements_from(usage, usage.arguments[at], type_size(parameter.type))
+    return 0
+
+
+cdef const char* window_label(const WindowInfo* window, char* label) noexcept nogil:
+    if window.name[0]:
+        snprintf(label, LABEL_SIZE, "'%s'", window.name)
+    else:
+        snprintf(label, LABEL_SIZE, "at offset %#lx", window.offset)
+    return label

@@ -22,13 +22,11 @@ cdef void waitq_wake(WaitQueue* waitq) noexcept nogil:
 
 
 cdef int waitq_prepare(WaitQueue* waitq) noexcept nogil:
-    """Call this, check the condition once more, then pass the result to waitq_sleep."""
     atomic_add(&waitq.sleepers, 1)
     return atomic_get(&waitq.wakeups)
 
 
 cdef int waitq_sleep(WaitQueue* waitq, int wakeups, double deadline) noexcept nogil:
-    """A deadline of 0 only undoes waitq_prepare."""
     cdef int result = futex_wait(&waitq.wakeups, wakeups, deadline) if deadline else 0
     atomic_add(&waitq.sleepers, -1)
     return result

@@ -1,19 +1,30 @@
+# Wakes a progress thread or the control thread. None of these needs an engine lock.
 from pyx.engine.core.types cimport Endpoint, RunQueue
 from pyx.includes.atomic cimport atomic_publish, atomic_set, atomic_swap
 
+# How other threads wake the control thread.
 cdef struct ControlAlarm:
     int descriptor  # an eventfd
-    int ticking  # these two are atomic
-    int notified
+    int ticking  # it is running its timer for probes; atomic
+    int notified  # control_notify has been called since it last looked; atomic
 
-cdef extern ControlAlarm* control_alarm() noexcept nogil
-cdef extern void request_probe(Endpoint* ep) noexcept nogil
-cdef extern void control_expect() noexcept nogil
+# Has the endpoint's progress thread make a pass.
 cdef extern void progress_wake(Endpoint* ep) noexcept nogil
+
+# The same, and that pass ends the endpoint once it has received what has arrived.
 cdef extern void endpoint_hang_up(Endpoint* ep, int error) noexcept nogil
-cdef extern void control_notify() noexcept nogil
+
+# Binds a new endpoint to a progress thread's queue.
 cdef extern void run_queue_join(RunQueue* queue, Endpoint* ep) noexcept nogil
+
+# Called with the queue's own mutex held.
 cdef extern void run_queue_unlock_and_wake(RunQueue* queue) noexcept nogil
+
+# The control thread.
+cdef extern ControlAlarm* control_alarm() noexcept nogil
+cdef extern void control_notify() noexcept nogil
+cdef extern void control_expect() noexcept nogil
+cdef extern void request_probe(Endpoint* ep) noexcept nogil
 
 
 cdef inline bint run_queue_claim(Endpoint* ep) noexcept nogil:

@@ -1,4 +1,4 @@
-"""Wakes an endpoint's progress thread, or the control thread. None of this needs a lock."""
+"""Wakes an endpoint's progress thread, or the control thread."""
 from pyx.base.fork cimport fork_zero_in_child
 from pyx.engine.core.references cimport endpoint_hold
 from pyx.includes.atomic cimport atomic_get, atomic_replace, atomic_set_pointer
@@ -10,6 +10,21 @@ cdef ControlAlarm control
 
 cdef at_load reset_in_children() noexcept nogil:
     fork_zero_in_child(&control, sizeof(control))
+
+
+cdef void progress_wake(Endpoint* ep) noexcept nogil:
+    cdef RunQueue* queue = ep.wakeup.queue
+    if not run_queue_claim(ep):
+        return
+    pthread_mutex_lock(&queue.lock)
+    ep.wakeup.next_woken = queue.woken
+    atomic_set_pointer(&queue.woken, endpoint_hold(ep))
+    run_queue_unlock_and_wake(queue)
+
+
+cdef void endpoint_hang_up(Endpoint* ep, int error) noexcept nogil:
+    atomic_replace(&ep.hangup, 0, error)
+    progress_wake(ep)
 
 
 cdef void run_queue_join(RunQueue* queue, Endpoint* ep) noexcept nogil:
@@ -24,24 +39,14 @@ cdef void run_queue_unlock_and_wake(RunQueue* queue) noexcept nogil:
         eventfd_write(queue.alarm, 1)
 
 
-cdef void progress_wake(Endpoint* ep) noexcept nogil:
-    cdef RunQueue* queue = ep.wakeup.queue
-    if not run_queue_claim(ep):
-        return
-    pthread_mutex_lock(&queue.lock)
-    ep.wakeup.next_woken = queue.woken
-    atomic_set_pointer(&queue.woken, endpoint_hold(ep))
-    run_queue_unlock_and_wake(queue)
-
-
-cdef void endpoint_hang_up(Endpoint* ep, int error) noexcept nogil:
-    """The next pass of progress ends the endpoint, once it has taken in what has arrived."""
-    atomic_replace(&ep.hangup, 0, error)
-    progress_wake(ep)
-
-
 cdef ControlAlarm* control_alarm() noexcept nogil:
     return &control
+
+
+cdef void control_notify() noexcept nogil:
+    """Says that an endpoint has received control bytes, has lost its link or wants stripes."""
+    if not atomic_swap(&control.notified, True):
+        eventfd_write(control.descriptor, 1)
 
 
 cdef void control_expect() noexcept nogil:
@@ -50,13 +55,7 @@ cdef void control_expect() noexcept nogil:
         eventfd_write(control.descriptor, 1)
 
 
-cdef void control_notify() noexcept nogil:
-    """An endpoint has something for this thread: control bytes, or a wish for stripes."""
-    if not atomic_swap(&control.notified, True):
-        eventfd_write(control.descriptor, 1)
-
-
 cdef void request_probe(Endpoint* ep) noexcept nogil:
-    """Something has waited for the peer, though it may not at the moment of the next probe."""
+    """Asks for the next probe to be sent even if nothing is waiting for the peer by then."""
     atomic_set(&ep.wakeup.waited, True)
     control_expect()

@@ -25,7 +25,7 @@ cdef void window_table_remove(WindowTable* table, const WindowInfo* info) noexce
 
 
 cdef void window_table_replace(WindowTable* table, WindowInfo* info) noexcept nogil:
-    """It takes the place of the window with the same offset and name."""
+    """Puts `info` in the place of the window with the same offset and name."""
     sorted_replace(&table.by_offset, BY_OFFSET, info)
     sorted_replace(&table.by_name, BY_NAME, info)
 
@@ -37,7 +37,7 @@ cdef void window_table_clear(WindowTable* table) noexcept nogil:
 
 
 cdef WindowInfo* window_table_nth(WindowTable* table, size_t index) noexcept nogil:
-    """By rising offset."""
+    """Counts in order of offset."""
     return sorted_nth(&table.by_offset, index)
 
 
@@ -60,5 +60,6 @@ cdef WindowInfo* window_table_overlap(const WindowTable* table, uint64_t offset,
 
 cdef WindowInfo* window_table_named(const WindowTable* table, const char* name,
                                     uint64_t from_offset) noexcept nogil:
+    """The first with this name from that offset on. Windows that are closing may share a name."""
     cdef WindowInfo* info = sorted_from(&table.by_name, BY_NAME, name, from_offset)
     return info if info != NULL and strcmp(info.name, name) == 0 else NULL

@@ -1,10 +1,12 @@
-"""Opens and closes an endpoint's link, and follows the opening of its stripes."""
+"""The state of an endpoint's link: opening it, adding stripes to it, and closing it."""
 from libc.errno cimport ENOMEM
 
 from pyx.base.buffer cimport buffer_free, buffer_trim
 from pyx.base.settings.store cimport setting_number
 from pyx.engine.core.endpoint cimport protocol_error
-from pyx.engine.core.locks cimport endpoint_lock, endpoint_unlock
+from pyx.engine.core.locks cimport (
+    check_control_locked, check_locked, endpoint_lock, endpoint_unlock,
+)
 from pyx.engine.core.op cimport op_enqueue_urgent
 from pyx.engine.core.types cimport (
     STRIPES_DIALLING, STRIPES_LATE, STRIPES_POSSIBLE, STRIPES_SETTLED, STRIPES_WANTED, Mux, Op,
@@ -22,12 +24,13 @@ from pyx.includes.transport_api cimport (
 
 cdef void link_configure(Endpoint* ep, bint encrypted, const skiff_transport* stripe_transport,
                          bint may_stripe) noexcept nogil:
-    """Before link_open. `stripe_transport` is NULL unless the engine opens the stripes."""
+    check_control_locked()
     ep.link.encrypted, ep.link.stripe_transport = encrypted, stripe_transport
     ep.link.stripe_state = STRIPES_POSSIBLE if may_stripe else STRIPES_SETTLED
 
 
 cdef void link_open(Endpoint* ep, const skiff_transport* transport, void* link) noexcept nogil:
+    check_locked(ep)
     ep.link.transport, ep.link.handle = transport, link
     ep.link.immediate = transport.traits & SKIFF_LINK_INSTANT
     ep.link.manual_progress = transport.traits & SKIFF_LINK_DRIVEN
@@ -41,6 +44,7 @@ cdef void link_open(Endpoint* ep, const skiff_transport* transport, void* link) 
 
 
 cdef void link_close(Endpoint* ep) noexcept nogil:
+    check_locked(ep)
     ep.link.transport.close(ep.link.handle)
     ep.link.handle = NULL
     tx_clear(ep)
@@ -49,13 +53,14 @@ cdef void link_close(Endpoint* ep) noexcept nogil:
 
 
 cdef void link_trim_buffers(Endpoint* ep) noexcept nogil:
+    check_locked(ep)
     buffer_trim(&ep.rx.buffer)
     buffer_trim(&ep.rx.spare)
     buffer_trim(&ep.tx.buffer)
 
 
 cdef int stripes_ask(Endpoint* ep) noexcept nogil:
-    """1 means that a frame has gone to the head of the queue."""
+    check_locked(ep)
     if not atomic_replace(&ep.link.stripe_state, STRIPES_POSSIBLE, STRIPES_WANTED):
         return 0
     if ep.conn.listener == NULL:
@@ -65,9 +70,10 @@ cdef int stripes_ask(Endpoint* ep) noexcept nogil:
 
 
 cdef int handle_stripes(Endpoint* ep) noexcept nogil:
+    check_locked(ep)
     if ep.conn.listener == NULL:
         return stripes_ask(ep)
-    if ep.rx_frame.header.op == STRIPES_ARE_LATE:  # the result may have passed it in the queue
+    if ep.rx_frame.header.op == STRIPES_ARE_LATE:  # the final report may have overtaken this one
         if ep.link.stripe_state != STRIPES_SETTLED:
             atomic_set(&ep.link.stripe_state, STRIPES_LATE)
         return 0
@@ -81,12 +87,10 @@ cdef int handle_stripes(Endpoint* ep) noexcept nogil:
 
 
 cdef bint stripes_begin_dialling(Endpoint* ep) noexcept nogil:
-    """False unless they are wanted. It needs no lock."""
     return atomic_replace(&ep.link.stripe_state, STRIPES_WANTED, STRIPES_DIALLING)
 
 
 cdef void stripes_report(Endpoint* ep, uint32_t opened, bint late) noexcept nogil:
-    """The client tells the listener which have opened, by a bit for each. It takes the lock."""
     endpoint_lock(ep)
     cdef Op* op = op_enqueue_urgent(ep, FRAME_STRIPES) if not ep.error else NULL
     if op == NULL:

@@ -11,31 +11,33 @@ from pyx.includes.transport_api cimport SKIFF_MAX_PIECES
 from pyx.memory.span cimport span_is_fine, span_pieces, span_scatter
 
 cdef enum:
-    DIRECT_PAYLOAD = 4096
-    BATCH = 8 * PIECE  # received at a time when staging
+    DIRECT_THRESHOLD = 4096  # from this size a payload is received straight into its target
+    MAX_BATCH = 8 * PIECE  # bytes received into the buffer at a time
 
 
-cdef ssize_t receive(Endpoint* ep, const iovec* pieces, int count, size_t length) noexcept nogil:
+cdef ssize_t transport_recv(Endpoint* ep, const iovec* pieces, int count,
+                            size_t length) noexcept nogil:
     if ep.rx.drained:
         return 0
     cdef ssize_t received = ep.link.transport.recv(ep.link.handle, pieces, count)
-    # A short read has emptied the link. Asking again would only delay the answer.
+    # A short read has emptied the link. Asking again would only delay the response.
     ep.rx.drained = received < <ssize_t>length
     return received
 
 
 cdef ssize_t refill(Endpoint* ep, uint64_t wanted) noexcept nogil:
+    """Receives into the buffer. Returns how many bytes it then holds."""
     cdef Buffer* buffer = &ep.rx.buffer
-    cdef iovec room
+    cdef iovec space
     if ep.rx.drained:
         return buffered(buffer)
-    room.iov_len = min(max(wanted, <uint64_t>(RESTING_BUFFER // 2)), <uint64_t>BATCH)
-    if likely(buffered(buffer) == 0 and buffer.capacity >= room.iov_len):
+    space.iov_len = min(max(wanted, <uint64_t>(RESTING_BUFFER // 2)), <uint64_t>MAX_BATCH)
+    if likely(buffered(buffer) == 0 and buffer.capacity >= space.iov_len):
         buffer.start = buffer.end = 0
-    elif not buffer_reserve(buffer, room.iov_len):
+    elif not buffer_reserve(buffer, space.iov_len):
         return fail_memory()
-    room.iov_base = buffer.data + buffer.end
-    cdef ssize_t received = receive(ep, &room, 1, room.iov_len)
+    space.iov_base = buffer.data + buffer.end
+    cdef ssize_t received = transport_recv(ep, &space, 1, space.iov_len)
     ep.rx.bytes = buffer.data + buffer.start
     if unlikely(received < 0):
         return received
@@ -44,7 +46,6 @@ cdef ssize_t refill(Endpoint* ep, uint64_t wanted) noexcept nogil:
 
 
 cdef int64_t rx_peek(Endpoint* ep, size_t needed, uint64_t wanted) noexcept nogil:
-    """Shows from `needed` to `wanted` bytes at `inflow.bytes`, or returns 0."""
     cdef Rx* rx = &ep.rx
     cdef ssize_t available
     check_locked(ep)
@@ -59,15 +60,16 @@ cdef int64_t rx_peek(Endpoint* ep, size_t needed, uint64_t wanted) noexcept nogi
         rx.available = available
         if rx.available < needed:
             return 0
-    # A ring's room goes back piece by piece, so that the sender keeps working.
-    return min(rx.available, wanted, <uint64_t>(PIECE if ep.link.transport.view != NULL else BATCH))
+    # A ring's space is returned piece by piece, so that the sender keeps working.
+    return min(rx.available, wanted,
+               <uint64_t>(PIECE if ep.link.transport.view != NULL else MAX_BATCH))
 
 
 cdef void rx_skip(Endpoint* ep, size_t length) noexcept nogil:
     cdef Rx* rx = &ep.rx
     rx.bytes += length
     rx.available -= length
-    ep.rx.received += length
+    rx.received += length
     if ep.link.transport.view == NULL:
         rx.buffer.start += length
         return
@@ -76,35 +78,17 @@ cdef void rx_skip(Endpoint* ep, size_t length) noexcept nogil:
         rx_return(ep)
 
 
-cdef bint rx_set_aside(Endpoint* ep) noexcept nogil:
-    """Goes on in the spare buffer, so that bytes just skipped stay valid while more come in."""
-    cdef Rx* rx = &ep.rx
-    if not buffer_reserve(&rx.spare, rx.available + BATCH):
-        return False
-    rx.bytes = <char*>memcpy(rx.spare.data, rx.bytes, rx.available)
-    rx.spare.end, rx.buffer.start = rx.available, rx.buffer.end
-    rx.buffer, rx.spare = rx.spare, rx.buffer
-    return True
-
-
-cdef void rx_return(Endpoint* ep) noexcept nogil:
-    """Gives the room of skipped bytes back to the sender."""
-    if ep.rx.consumed > 0:
-        ep.link.transport.consume(ep.link.handle, ep.rx.consumed)
-        ep.rx.consumed = 0
-
-
 cdef int64_t rx_into(Endpoint* ep, const Span* target, uint64_t position,
                      uint64_t length) noexcept nogil:
-    """Moves up to `length` bytes to the target, or drops them if it is NULL."""
+    check_locked(ep)
     cdef iovec pieces[SKIFF_MAX_PIECES]
     cdef int count
     cdef int64_t moved
-    if (ep.rx.available == 0 and ep.link.transport.view == NULL and length >= DIRECT_PAYLOAD
+    if (ep.rx.available == 0 and ep.link.transport.view == NULL and length >= DIRECT_THRESHOLD
             and target != NULL and not span_is_fine(target)):
         length = min(length, <uint64_t>PROGRESS_BUDGET)
         count = span_pieces(target, position, &length, pieces, SKIFF_MAX_PIECES)
-        moved = receive(ep, pieces, count, length)
+        moved = transport_recv(ep, pieces, count, length)
         ep.rx.received += max(moved, 0)
         return moved
     moved = rx_peek(ep, 1, length)
@@ -115,8 +99,26 @@ cdef int64_t rx_into(Endpoint* ep, const Span* target, uint64_t position,
     return moved
 
 
+cdef bint rx_set_aside(Endpoint* ep) noexcept nogil:
+    check_locked(ep)
+    cdef Rx* rx = &ep.rx
+    if not buffer_reserve(&rx.spare, rx.available + MAX_BATCH):
+        return False
+    rx.bytes = <char*>memcpy(rx.spare.data, rx.bytes, rx.available)
+    rx.spare.end, rx.buffer.start = rx.available, rx.buffer.end
+    rx.buffer, rx.spare = rx.spare, rx.buffer
+    return True
+
+
+cdef void rx_return(Endpoint* ep) noexcept nogil:
+    check_locked(ep)
+    if ep.rx.consumed > 0:
+        ep.link.transport.consume(ep.link.handle, ep.rx.consumed)
+        ep.rx.consumed = 0
+
+
 cdef uint64_t unread_bytes(Endpoint* ep) noexcept nogil:
-    """What an instant link is holding for us. Its end counts as a byte."""
+    check_locked(ep)
     cdef const void* arrived
     if not ep.link.immediate or ep.error or ep.link.transport.view == NULL:
         return 0

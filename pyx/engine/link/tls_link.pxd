@@ -1,6 +1,8 @@
+# Puts a handshake's link in TLS. Both need the control lock.
 from pyx.engine.core.types cimport Handshake
 
-# Puts the handshake's link, which is up, inside another whose `establish` starts TLS on it.
+# Wraps a link that is up in another, whose `establish` starts TLS on each stream.
 cdef extern int tls_link_wrap(Handshake* handshake, bint listening) noexcept nogil
-# The same for a link on the handshake's socket, which takes the handshake's TLS with it.
+
+# Wraps a link on the handshake's socket, which takes over the handshake's TLS session.
 cdef extern int tls_link_wrap_session(Handshake* handshake) noexcept nogil

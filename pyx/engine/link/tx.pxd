@@ -1,3 +1,4 @@
+# Frames to the link. All of these need the endpoint's lock.
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
@@ -9,29 +10,41 @@ from pyx.includes.likelihood cimport likely
 from pyx.memory.span cimport Span
 
 cdef enum:
-    COALESCED_PAYLOAD = 1024
+    COALESCED_PAYLOAD = 1024  # up to this size a payload is copied behind its header
     ZERO_COPY_THRESHOLD = 128 << 10
 
+# Adds a frame. Its payload's memory and layout are in use until `flushed` reaches `accepted`. Call
+# tx_stage first for a payload on a device.
+cdef extern int tx_stage(Endpoint* ep, const Span* payload) noexcept nogil
 cdef extern int tx_frame(Endpoint* ep, const Frame* frame, const void* ext, const Span* payload,
                          unsigned flags) noexcept nogil
-cdef extern int tx_stage(Endpoint* ep, const Span* payload) noexcept nogil
-cdef extern void tx_clear(Endpoint* ep) noexcept nogil
+
+# Whether the link may use a stable payload's own pages until the peer has received them.
 cdef extern bint tx_is_zero_copy(const Endpoint* ep, const Span* payload) noexcept nogil
+
+# Returns the bytes sent: all of them, about `budget`, or as many as the link took.
 cdef extern int64_t tx_flush(Endpoint* ep, int64_t budget) noexcept nogil
+
+# The same, and quicker, when the buffer is not empty and no payload follows it.
 cdef extern int64_t tx_flush_buffer(Endpoint* ep) noexcept nogil
+
+# Copies the rest of the payload, if that is small enough, so that its owner can have it back.
 cdef extern bint tx_absorb(Endpoint* ep) noexcept nogil
+
+# Frees the buffers, as the link closes.
+cdef extern void tx_clear(Endpoint* ep) noexcept nogil
 
 
 cdef inline bint tx_reserve(Endpoint* ep, size_t ext) noexcept nogil:
-    """Makes room for a frame, and for a payload that is small enough to be copied behind it."""
-    cdef size_t room = sizeof(Frame) + ext + COALESCED_PAYLOAD
+    """Reserves space for a frame, and for a payload that is small enough to be copied behind it."""
+    cdef size_t size = sizeof(Frame) + ext + COALESCED_PAYLOAD
     cdef Buffer* buffer = &ep.tx.buffer
-    return likely(buffer.capacity - buffer.end >= room) or buffer_reserve(buffer, room)
+    return likely(buffer.capacity - buffer.end >= size) or buffer_reserve(buffer, size)
 
 
-cdef inline void tx_put(Endpoint* ep, const Frame* frame, const void* following,
+cdef inline void tx_put(Endpoint* ep, const Frame* frame, const void* bytes,
                         size_t length) noexcept nogil:
-    """Into room that is reserved."""
+    """Appends a header and `length` more bytes, in space from tx_reserve."""
     check_locked(ep)
     cdef char* place = ep.tx.buffer.data + ep.tx.buffer.end
     cdef Frame* header = <Frame*>place
@@ -40,7 +53,7 @@ cdef inline void tx_put(Endpoint* ep, const Frame* frame, const void* following,
     header.type, header.ext, header.offset = frame.type, frame.ext, frame.offset
     header.length, header.value = frame.length, frame.value
     if length > 0:
-        memcpy(place + sizeof(Frame), following, length)
+        memcpy(place + sizeof(Frame), bytes, length)
     ep.tx.buffer.end += sizeof(Frame) + length
     ep.tx.accepted += sizeof(Frame) + length
     ep.tx.urgent = True

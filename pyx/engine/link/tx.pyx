@@ -18,11 +18,11 @@ from pyx.memory.device_queue cimport BOUNCE_SIZE, device_queue_get, device_queue
 from pyx.memory.span cimport span_gather, span_is_fine, span_pieces
 
 cdef enum:
-    ABSORBED_PAYLOAD = 4 << 20
+    MAX_ABSORBED = 4 << 20
     ZERO_COPY_BLOCK_THRESHOLD = 8 << 10
 
 
-cdef void unstage(Tx* tx) noexcept nogil:
+cdef void release_bounce(Tx* tx) noexcept nogil:
     if tx.queue != NULL:
         device_queue_put(tx.queue)
         tx.queue = NULL
@@ -35,10 +35,10 @@ cdef inline char* staged_bytes(const Tx* tx) noexcept nogil:
 cdef inline void advance(Tx* tx, uint64_t length) noexcept nogil:
     tx.position += length
     if tx.position == tx.payload.length:
-        unstage(tx)
+        release_bounce(tx)
 
 
-cdef bint pack(Tx* tx, uint64_t length) noexcept nogil:
+cdef bint copy_to_buffer(Tx* tx, uint64_t length) noexcept nogil:
     """Moves the payload's next bytes into the buffer."""
     cdef Buffer* buffer = &tx.buffer
     if not buffer_reserve(buffer, length):
@@ -52,25 +52,25 @@ cdef bint pack(Tx* tx, uint64_t length) noexcept nogil:
     return True
 
 
-cdef int fetch(Tx* tx, const Span* payload, uint64_t position) noexcept nogil:
+cdef int fetch_from_device(Tx* tx, const Span* payload, uint64_t position) noexcept nogil:
     tx.staged_from = position
     tx.staged_to = min(position + BOUNCE_SIZE, payload.length)
     return piece_fetch(tx.queue, payload, position, tx.staged_to - position)
 
 
 cdef int tx_stage(Endpoint* ep, const Span* payload) noexcept nogil:
-    """Fetches the start of a device's payload ahead of its frame, while only that can fail."""
+    """Fetches the first piece before the frame is added, so that a failure fails only the op."""
+    check_locked(ep)
     if payload.length == 0:
         return 0
     cdef int result = (device_queue_get(payload.device, ep.settings, &ep.tx.queue)
-                       or fetch(&ep.tx, payload, 0))
+                       or fetch_from_device(&ep.tx, payload, 0))
     if result < 0:
-        unstage(&ep.tx)
+        release_bounce(&ep.tx)
     return result
 
 
 cdef bint tx_is_zero_copy(const Endpoint* ep, const Span* payload) noexcept nogil:
-    """Whether the link may use a stable payload's own pages until the peer has received them."""
     return (payload.length >= ZERO_COPY_THRESHOLD and payload.device == NULL
             and (payload.layout == NULL or payload.layout.block >= ZERO_COPY_BLOCK_THRESHOLD)
             and ep.link.transport.traits & SKIFF_LINK_BORROWS)
@@ -78,7 +78,6 @@ cdef bint tx_is_zero_copy(const Endpoint* ep, const Span* payload) noexcept nogi
 
 cdef int tx_frame(Endpoint* ep, const Frame* frame, const void* ext, const Span* payload,
                   unsigned flags) noexcept nogil:
-    """The payload's memory and pattern are in use until `flushed` reaches `accepted`."""
     cdef Tx* tx = &ep.tx
     cdef bint was_urgent = tx.urgent
     if not tx_reserve(ep, frame.ext):
@@ -94,11 +93,12 @@ cdef int tx_frame(Endpoint* ep, const Frame* frame, const void* ext, const Span*
         if frame.flags & FRAME_STRIPED:
             return stripes_send(ep, payload, frame.kind != FRAME_RESPONSE, tx.payload_flags)
         if payload.length <= COALESCED_PAYLOAD:
-            pack(tx, payload.length)
+            copy_to_buffer(tx, payload.length)
     return 0
 
 
 cdef ssize_t send_some(Endpoint* ep, uint64_t limit) noexcept nogil:
+    """Makes one call of the transport, with the buffer and up to `limit` bytes of payload."""
     cdef Tx* tx = &ep.tx
     cdef Buffer* buffer = &tx.buffer
     cdef iovec pieces[SKIFF_MAX_PIECES]
@@ -110,7 +110,8 @@ cdef ssize_t send_some(Endpoint* ep, uint64_t limit) noexcept nogil:
     elif tx.queue != NULL:
         length = min(length, tx.staged_to - tx.position)
     elif length > 0 and span_is_fine(&tx.payload):
-        if buffered(buffer) < RESTING_BUFFER and not pack(tx, min(length, <uint64_t>PIECE)):
+        if buffered(buffer) < RESTING_BUFFER and not copy_to_buffer(tx,
+                                                                    min(length, <uint64_t>PIECE)):
             return fail_memory()
         length = 0
     if buffered(buffer) > 0:
@@ -137,8 +138,9 @@ cdef ssize_t send_some(Endpoint* ep, uint64_t limit) noexcept nogil:
     return sent
 
 
-cdef int64_t bring_up_payload(Endpoint* ep) noexcept nogil:
-    """The buffer is empty. 0 means that the payload cannot go on yet."""
+cdef int64_t resume_payload(Endpoint* ep) noexcept nogil:
+    """With the buffer empty, collects the stripes' result or fetches a device's next piece. 0 means
+    that the payload cannot go on yet."""
     cdef Tx* tx = &ep.tx
     cdef int result = 1
     if ep.pipeline.tx_stripes.active:
@@ -147,19 +149,19 @@ cdef int64_t bring_up_payload(Endpoint* ep) noexcept nogil:
             tx.position = tx.payload.length
             tx.flushed += tx.payload.length
     elif tx.queue != NULL and tx.position == tx.staged_to:
-        result = may_wait_or_stall(ep) and (fetch(tx, &tx.payload, tx.position) or 1)
+        result = may_wait_or_stall(ep) and (fetch_from_device(tx, &tx.payload, tx.position) or 1)
     return result
 
 
 cdef int64_t tx_flush(Endpoint* ep, int64_t budget) noexcept nogil:
-    """Returns the bytes sent: all of them, about `budget`, or as many as the link took."""
+    check_locked(ep)
     cdef int64_t total = 0
     cdef ssize_t sent
     while not tx_is_empty(ep):
         if total >= budget:
             pass_again(ep)
             return total
-        sent = bring_up_payload(ep) if buffered(&ep.tx.buffer) == 0 else 1
+        sent = resume_payload(ep) if buffered(&ep.tx.buffer) == 0 else 1
         if sent <= 0:
             return sent or total
         if tx_is_empty(ep):
@@ -177,11 +179,11 @@ cdef int64_t tx_flush(Endpoint* ep, int64_t budget) noexcept nogil:
 
 
 cdef int64_t tx_flush_buffer(Endpoint* ep) noexcept nogil:
-    """The same, and quicker, when the buffer is not empty and no payload follows it."""
+    check_locked(ep)
     cdef Tx* tx = &ep.tx
     cdef iovec piece = iovec(tx.buffer.data + tx.buffer.start, buffered(&tx.buffer))
-    cdef ssize_t sent = ep.link.transport.send(ep.link.handle, &piece, 1, 0 if tx.urgent
-                                               else SKIFF_SEND_PASSIVE)
+    cdef unsigned flags = 0 if tx.urgent else SKIFF_SEND_PASSIVE
+    cdef ssize_t sent = ep.link.transport.send(ep.link.handle, &piece, 1, flags)
     tx.flushed += max(sent, 0)
     tx.blocked = False
     if unlikely(sent != <ssize_t>piece.iov_len):
@@ -193,14 +195,14 @@ cdef int64_t tx_flush_buffer(Endpoint* ep) noexcept nogil:
 
 
 cdef bint tx_absorb(Endpoint* ep) noexcept nogil:
-    """Copies the rest of the payload, if it is modest, so that its owner can have it back."""
+    check_locked(ep)
     cdef uint64_t left = ep.tx.payload.length - ep.tx.position
     if ep.pipeline.tx_stripes.active or (ep.tx.queue != NULL
                                          and ep.tx.staged_to < ep.tx.payload.length):
         return False
-    return left <= ABSORBED_PAYLOAD and pack(&ep.tx, left)
+    return left <= MAX_ABSORBED and copy_to_buffer(&ep.tx, left)
 
 
 cdef void tx_clear(Endpoint* ep) noexcept nogil:
-    unstage(&ep.tx)
+    release_bounce(&ep.tx)
     buffer_free(&ep.tx.buffer)

@@ -1,4 +1,4 @@
-"""Copies to or from a device as fast as the memory at the other end allows."""
+"""Copies to or from a device: directly if it can reach the other memory, or else staged."""
 from libc.math cimport INFINITY
 from libc.stdio cimport snprintf
 
@@ -20,69 +20,68 @@ cdef enum:
     MAX_THREADS = 8
     PIECES_PER_THREAD = 2
 
-# A copy between a device and memory that it cannot reach, through pinned rooms.
-cdef struct Staging:
+# A copy between a device and memory that it cannot reach, through pinned bounce buffers.
+cdef struct StagedCopy:
     const Span* target
     const Span* source
     const skiff_settings* settings
-    uint64_t next
+    uint64_t next  # the position of the next piece that no thread has taken; atomic
     uint64_t end
-    int threads
-    int result
+    int threads  # still running; atomic
+    int result  # the first failure; atomic
     char reason[SKIFF_MAX_TEXT]
 
 
-cdef int stage_pieces(Staging* staging, DeviceQueue* queue) noexcept nogil:
+cdef int stage_pieces(StagedCopy* copy, DeviceQueue* queue) noexcept nogil:
     cdef uint64_t position, length
     cdef int result = 0
-    while result == 0 and not atomic_get(&staging.result):
-        position = atomic_add(&staging.next, BOUNCE_SIZE) - BOUNCE_SIZE
-        if position >= staging.end:
+    while result == 0 and not atomic_get(&copy.result):
+        position = atomic_add(&copy.next, BOUNCE_SIZE) - BOUNCE_SIZE
+        if position >= copy.end:
             break
-        length = min(staging.end - position, <uint64_t>BOUNCE_SIZE)
-        result = (piece_fetch(queue, staging.source, position, length)
-                  or piece_store(queue, staging.target, position, length))
+        length = min(copy.end - position, <uint64_t>BOUNCE_SIZE)
+        result = (piece_fetch(queue, copy.source, position, length)
+                  or piece_store(queue, copy.target, position, length))
     return device_queue_finish(queue) or result
 
 
-cdef void stage(void* context, int unused) noexcept nogil:
-    cdef Staging* staging = <Staging*>context
+cdef void staging_thread(void* context, int unused) noexcept nogil:
+    cdef StagedCopy* copy = <StagedCopy*>context
     cdef DeviceQueue* queue = NULL
-    cdef int result = device_queue_get(<Device*>(staging.target.device if staging.target.device
-                                                 != NULL else staging.source.device),
-                                       staging.settings, &queue)
+    cdef const Span* on_device = copy.target if copy.target.device != NULL else copy.source
+    cdef int result = device_queue_get(<Device*>on_device.device, copy.settings, &queue)
     if result == 0:
-        result = stage_pieces(staging, queue)
+        result = stage_pieces(copy, queue)
         device_queue_put(queue)
-    if result < 0 and atomic_replace(&staging.result, 0, result):
-        snprintf(staging.reason, sizeof(staging.reason), "%s", last_error())
-    if atomic_add(&staging.threads, -1) == 0:
-        futex_wake(&staging.threads)
+    if result < 0 and atomic_replace(&copy.result, 0, result):
+        snprintf(copy.reason, sizeof(copy.reason), "%s", last_error())
+    if atomic_add(&copy.threads, -1) == 0:
+        futex_wake(&copy.threads)
 
 
 cdef int copy_staged(const skiff_settings* settings, const Span* target, const Span* source,
                      uint64_t position, uint64_t length) noexcept nogil:
     """One core cannot feed a device, so several do."""
-    cdef Staging staging
+    cdef StagedCopy copy
     cdef uint64_t wanted = min(length // (PIECES_PER_THREAD * BOUNCE_SIZE), <uint64_t>MAX_THREADS)
     cdef int threads
-    staging.target, staging.source, staging.settings = target, source, settings
-    staging.next, staging.end, staging.threads, staging.result = position, position + length, 1, 0
+    copy.target, copy.source, copy.settings = target, source, settings
+    copy.next, copy.end, copy.threads, copy.result = position, position + length, 1, 0
     if wanted > 1 and span_is_disjoint(target):
         for _ in range(1, min(<int>wanted, core_count() // 2)):
-            atomic_add(&staging.threads, 1)
-            if thread_pool_run(stage, &staging, 0) < 0:
-                atomic_add(&staging.threads, -1)
-    stage(&staging, 0)
-    threads = atomic_get(&staging.threads)
+            atomic_add(&copy.threads, 1)
+            if thread_pool_run(staging_thread, &copy, 0) < 0:
+                atomic_add(&copy.threads, -1)
+    staging_thread(&copy, 0)
+    threads = atomic_get(&copy.threads)
     while threads > 0:
-        futex_wait(&staging.threads, threads, INFINITY)
-        threads = atomic_get(&staging.threads)
-    return fail(-staging.result, "%s", staging.reason) if staging.result < 0 else 0
+        futex_wait(&copy.threads, threads, INFINITY)
+        threads = atomic_get(&copy.threads)
+    return fail(-copy.result, "%s", copy.reason) if copy.result < 0 else 0
 
 
-cdef int copy_at_once(const skiff_settings* settings, Device* device, const Span* target,
-                      const Span* source, uint64_t position, uint64_t length) noexcept nogil:
+cdef int copy_direct(const skiff_settings* settings, Device* device, const Span* target,
+                     const Span* source, uint64_t position, uint64_t length) noexcept nogil:
     cdef DeviceQueue* queue = NULL
     cdef int result = device_queue_get(device, settings, &queue)
     if result == 0:
@@ -94,8 +93,8 @@ cdef int copy_at_once(const skiff_settings* settings, Device* device, const Span
 
 cdef int device_copy(const skiff_settings* settings, Device* device, const Span* target,
                      const Span* source, uint64_t position, uint64_t length) noexcept nogil:
-    cdef const Span* other = source if target.device == device else target
-    if other.device != NULL or (other.layout == NULL
-                                and host_memory_pin(device, other.base, other.length)):
-        return copy_at_once(settings, device, target, source, position, length)
+    cdef const Span* far_side = source if target.device == device else target
+    if far_side.device != NULL or (far_side.layout == NULL
+                                   and host_memory_pin(device, far_side.base, far_side.length)):
+        return copy_direct(settings, device, target, source, position, length)
     return copy_staged(settings, target, source, position, length)

@@ -2,13 +2,12 @@
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 
-from pyx.base.errors cimport fail
 from pyx.base.fork cimport fork_zero_in_child
+from pyx.engine.core.endpoint cimport fail_cancelled
 from pyx.engine.pipeline.task cimport task_check_open
 from pyx.fused.kernels.timer cimport kernel_timer_restart
 from pyx.includes.api cimport SKIFF_CONST, SKIFF_MAX_PARAMETERS, SKIFF_POINTER
 from pyx.includes.atomic cimport atomic_get, atomic_publish
-from pyx.includes.linux cimport ECANCELED
 from pyx.includes.startup cimport at_load
 from pyx.memory.backing cimport BACKING_NOT_SOUGHT, BACKING_PRIVATE, Backing, backing_on_host
 from pyx.memory.device_queue cimport QUEUE_RANGES, device_queue_finish, device_queue_gather
@@ -19,12 +18,15 @@ from pyx.memory.update_lock cimport (
 cdef UpdateLock host_lock
 
 
+cdef at_load reset_in_children() noexcept nogil:
+    fork_zero_in_child(&host_lock, sizeof(host_lock))
+
+
 cdef UpdateLock* lock_of(const Device* device) noexcept nogil:
     return &host_lock if device == NULL else <UpdateLock*>&device.update_lock
 
 
 cdef void seek_backing(Window* window) noexcept nogil:
-    """It may be slow, so it is left until a window is first used by a thread that may wait."""
     cdef const Device* device = window.start.device
     cdef Backing found = Backing(BACKING_PRIVATE, 0)
     if atomic_get(&window.backing.object) != BACKING_NOT_SOUGHT:
@@ -40,7 +42,6 @@ cdef void seek_backing(Window* window) noexcept nogil:
 
 cdef void set_range(Range* range, const Window* window, const Span* part,
                     bint written) noexcept nogil:
-    """The whole window, unless `part` is contiguous."""
     cdef bint whole = part == NULL or part.layout != NULL
     range.buffer, range.written = window.start.buffer, written
     range.low = <uint64_t>window.start.at if whole else <uint64_t>part.base
@@ -52,14 +53,14 @@ cdef void set_range(Range* range, const Window* window, const Span* part,
 cdef int check_task_cancelled(const void* context) noexcept nogil:
     cdef const Task* task = <const Task*>context
     kernel_timer_restart()  # the time spent behind others' kernels is not this one's
-    if atomic_get(task.given_up):
-        return fail(ECANCELED, "the transfer was cancelled")
+    if atomic_get(task.cancelled):
+        return fail_cancelled()
     return task_check_open(task)
 
 
 cdef int list_ranges(const Task* task, const Span* span, bint writing,
                      Range* ranges) noexcept nogil:
-    """One for each of the task's windows. A kernel may use all of one that it has a pointer to."""
+    """One range for each of the task's windows. A kernel may use all of any that it points to."""
     cdef int at, count = span != NULL
     cdef unsigned flags
     for at in range(task.window_count):
@@ -79,7 +80,7 @@ cdef int task_lock(const Task* task, DeviceQueue* queue, bint writing) noexcept 
     if result < 0:
         return result
     claim_start(&queue.claim, queue.ranges, list_ranges(task, &task.span, writing, queue.ranges),
-                NULL if task.solitary else <void*>task, task.kernel != NULL)
+                NULL if task.exclusive else <void*>task, task.kernel != NULL)
     return update_lock_acquire(lock_of(queue.device), &queue.claim, check_task_cancelled, task)
 
 
@@ -91,7 +92,8 @@ cdef int task_unlock(DeviceQueue* queue) noexcept nogil:
 
 
 cdef int launch_lock(const Task* task, DeviceQueue* queue) noexcept nogil:
-    """A chain's earlier launches may still be queued, and then they finish before we would wait."""
+    """A chain's earlier launches may still hold the lock. It extends their claim if it can, and
+    otherwise finishes them before it waits."""
     cdef UpdateLock* lock = lock_of(queue.device)
     cdef Range ranges[SKIFF_MAX_PARAMETERS]
     cdef bint gathering = queue.gathering
@@ -112,7 +114,3 @@ cdef int launch_lock(const Task* task, DeviceQueue* queue) noexcept nogil:
     result = update_lock_acquire(lock, &queue.claim, check_task_cancelled, task)
     queue.locked = lock if result == 0 else NULL
     return result
-
-
-cdef at_load reset_in_children() noexcept nogil:
-    fork_zero_in_child(&host_lock, sizeof(host_lock))

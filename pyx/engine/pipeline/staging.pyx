@@ -1,4 +1,4 @@
-"""Moves a piece between a lane's room and a span, and computes on it on the way."""
+"""Moves a piece between a bounce buffer and a span, and runs its operation or kernel on the way."""
 from libc.errno cimport EINVAL
 from libc.string cimport memcpy
 
@@ -20,29 +20,29 @@ from pyx.memory.span cimport (
 )
 
 cdef enum:
-    NEARBY = 64 << 10
+    MAX_KERNEL_BOUNCE = 64 << 10
 
 
-cdef inline bint kernels_reach_bounce(const DeviceQueue* queue, uint64_t length) noexcept nogil:
-    """A GPU takes longer to pass between its copy engine and its cores than they take to reach this
-    little of the host's memory."""
-    return length <= NEARBY and queue.device != NULL and queue.device.ops.code == SKIFF_CUDA
+cdef inline bint kernel_uses_bounce(const DeviceQueue* queue, uint64_t length) noexcept nogil:
+    """Whether a GPU's kernel should access the bounce buffer itself. For so few bytes that is
+    quicker than a switch between its copy engine and its cores."""
+    return (length <= MAX_KERNEL_BOUNCE and queue.device != NULL
+            and queue.device.ops.code == SKIFF_CUDA)
 
 
 cdef int copy_with_bounce(DeviceQueue* queue, const Span* span, uint64_t position, uint64_t length,
                           bint storing) noexcept nogil:
-    cdef Span room = contiguous(bounce_of(queue), length)
+    cdef Span bounce = contiguous(bounce_of(queue), length)
     copy = spans_copy
-    if queue.gathering and kernels_reach_bounce(queue, length):
-        room.device, copy = queue.device, device_op_copy
+    if queue.gathering and kernel_uses_bounce(queue, length):
+        bounce.device, copy = queue.device, device_op_copy
     if storing:
-        return copy(queue, span, position, &room, 0, length)
-    return copy(queue, &room, 0, span, position, length)
+        return copy(queue, span, position, &bounce, 0, length)
+    return copy(queue, &bounce, 0, span, position, length)
 
 
 cdef int piece_store(DeviceQueue* queue, const Span* target, uint64_t position,
                      uint64_t length) noexcept nogil:
-    """From the room. A device may go on copying while the lane's other room is filled."""
     if target.device == NULL:
         span_scatter(target, position, bounce_of(queue), length)
         return 0
@@ -54,7 +54,6 @@ cdef int piece_store(DeviceQueue* queue, const Span* target, uint64_t position,
 
 cdef int piece_fetch(DeviceQueue* queue, const Span* source, uint64_t position,
                      uint64_t length) noexcept nogil:
-    """Into the room, where it is on return."""
     if source.device == NULL:
         span_gather(source, position, bounce_of(queue), length)
         return 0
@@ -62,38 +61,35 @@ cdef int piece_fetch(DeviceQueue* queue, const Span* source, uint64_t position,
     return device_queue_finish(queue) or result
 
 
-cdef uint64_t piece_elements(const Task* task) noexcept nogil:
-    """How many elements fit a lane's buffer, in either of the task's types."""
-    return BOUNCE_SIZE // max(type_size(task.fusion.type), type_size(task.fusion.source_type))
-
-
 cdef inline bint would_change_ipc_source(const Task* task) noexcept nogil:
-    """A kernel may use its source as scratch, but a lent source is the initiator's own array."""
+    """A kernel may use its source as scratch, but an IPC source is the initiator's own array."""
     return task.ipc_source != NULL and not task.kernel.parameters[1].flags & SKIFF_CONST
 
 
-cdef int lay_flat(DeviceQueue* queue, const Span* span, uint64_t position, uint64_t length,
-                  size_t size, int scratch, bint must_copy, Address* flat) noexcept nogil:
-    """Where a kernel finds these bytes in a row. 1 means that they were copied to scratch."""
+cdef int make_contiguous(DeviceQueue* queue, const Span* span, uint64_t position, uint64_t length,
+                         size_t size, int scratch, bint must_copy, Address* start) noexcept nogil:
+    """Gives a kernel these bytes contiguous and aligned. Returns 1 if it copied them to scratch."""
     cdef Row row = span_row(span, position, length)
     cdef Span copy = span_at(&queue.scratch[scratch], length, NULL)
     if row.size == length and <size_t>row.start % size == 0 and not must_copy:
-        flat[0] = address_in(span, row.start - span.base)
+        start[0] = address_in(span, row.start - span.base)
         return 0
-    flat[0] = queue.scratch[scratch]
+    start[0] = queue.scratch[scratch]
     return spans_copy(queue, &copy, 0, span, position, length) or 1
 
 
-cdef int run_step(DeviceQueue* queue, const Task* task, Value* values, const Span* source,
-                  uint64_t source_position, uint64_t first, uint64_t count) noexcept nogil:
+cdef int run_kernel_step(DeviceQueue* queue, const Task* task, Value* values, const Span* source,
+                         uint64_t source_position, uint64_t first, uint64_t count) noexcept nogil:
     cdef size_t size = type_size(task.fusion.type)
     cdef size_t source_size = type_size(task.fusion.source_type)
     cdef Span copy = span_at(&queue.scratch[1], count * size, NULL)
-    cdef int result = lay_flat(queue, source, source_position, count * source_size, source_size, 0,
-                               would_change_ipc_source(task), &values[1].pointer)
-    cdef int copied = result if result < 0 else lay_flat(queue, &task.span,
-                                                         first * size, copy.length, size, 1, False,
-                                                         &values[0].pointer)
+    cdef int result = make_contiguous(queue, source, source_position, count * source_size,
+                                      source_size, 0, would_change_ipc_source(task),
+                                      &values[1].pointer)
+    if result < 0:
+        return result
+    cdef int copied = make_contiguous(queue, &task.span, first * size, copy.length, size, 1, False,
+                                      &values[0].pointer)
     if copied < 0:
         return copied
     result = <int>min(kernel_run_piece(<Kernel*>task.kernel, queue, values, first, count, NULL), 0)
@@ -110,24 +106,25 @@ cdef int run_kernel(DeviceQueue* queue, const Task* task, const Span* source, ui
     cdef bint in_place = (task.span.layout == NULL and <size_t>task.span.base % size == 0
                           and source.layout == NULL and <size_t>source.base % source_size == 0
                           and not would_change_ipc_source(task))
-    cdef uint64_t most = count if in_place and queue.device != NULL else piece_elements(task)
+    cdef uint64_t max_step = count if in_place and queue.device != NULL else piece_elements(task)
     cdef uint64_t done = 0
     cdef uint64_t step
     cdef int result = 0
     memcpy(values, task.values, task.kernel.parameter_count * sizeof(Value))
     while done < count and result == 0:
-        step = min(count - done, most)
+        step = min(count - done, max_step)
         if task.overlaps:
             # A block that comes twice must see what was done to it the first time.
             step = span_row(&task.span, (first + done) * size, step * size).size // size
-        result = run_step(queue, task, values, source, done * source_size, first + done, step)
+        result = run_kernel_step(queue, task, values, source, done * source_size, first + done,
+                                 step)
         done += step
     return result
 
 
-cdef int combine(DeviceQueue* queue, const Task* task, const Span* source, uint64_t first,
-                 uint64_t count) noexcept nogil:
-    """With task_lock."""
+cdef int fuse_locked(DeviceQueue* queue, const Task* task, const Span* source, uint64_t first,
+                     uint64_t count) noexcept nogil:
+    """Runs the task's kernel or built-in operation. The caller has called task_lock."""
     if task.kernel != NULL:
         return run_kernel(queue, task, source, first, count)
     return spans_fuse(queue, &task.fusion, &task.span, first * type_size(task.fusion.type), source,
@@ -136,24 +133,22 @@ cdef int combine(DeviceQueue* queue, const Task* task, const Span* source, uint6
 
 cdef int piece_apply(DeviceQueue* queue, const Task* task, char* bytes, uint64_t position,
                      uint64_t length) noexcept nogil:
-    """Applies a piece of a write. `bytes` is the room, or for a fused write either room."""
     if task.plain:
         return piece_store(queue, &task.span, position, length)
     cdef size_t size = type_size(task.fusion.source_type)
     cdef Address arrived = Address(NULL, NULL, bytes)
     cdef Span source = contiguous(bytes, length)
     cdef int result = task_lock(task, queue, True)
-    if kernels_reach_bounce(queue, length):
+    if kernel_uses_bounce(queue, length):
         source.device = queue.device
     elif queue.device != NULL:
         source = span_at(&queue.scratch[0], length, NULL)
         result = result or device_queue_copy(queue, &queue.scratch[0], &arrived, length)
-    result = result or combine(queue, task, &source, position // size, length // size)
+    result = result or fuse_locked(queue, task, &source, position // size, length // size)
     return task_unlock(queue) or result
 
 
 cdef int apply_ipc_source(const Endpoint* ep, DeviceQueue* queue, Task* task) noexcept nogil:
-    """Applies a write straight from the initiator's memory, on the same device."""
     cdef Address start
     cdef uint64_t before, after
     cdef Reach reach
@@ -168,8 +163,8 @@ cdef int apply_ipc_source(const Endpoint* ep, DeviceQueue* queue, Task* task) no
     else:
         result = task_lock(task, queue, True) or ipc_source_enter(ep)
         if result == 0:
-            result = combine(queue, task, &task.source, task.ipc_source.first,
-                             task.ipc_source.count)
+            result = fuse_locked(queue, task, &task.source, task.ipc_source.first,
+                                 task.ipc_source.count)
             result = device_queue_finish(queue) or result
             ipc_source_leave(ep)
         result = task_unlock(queue) or result
@@ -177,21 +172,24 @@ cdef int apply_ipc_source(const Endpoint* ep, DeviceQueue* queue, Task* task) no
     return result
 
 
+cdef uint64_t piece_elements(const Task* task) noexcept nogil:
+    return BOUNCE_SIZE // max(type_size(task.fusion.type), type_size(task.fusion.source_type))
+
+
 cdef int64_t piece_produce(DeviceQueue* queue, const Task* task, uint64_t first, uint64_t count,
                            char* packed) noexcept nogil:
-    """Runs a read's kernel on piece_elements at most. Returns the bytes that it kept."""
     cdef Value values[SKIFF_MAX_PARAMETERS]
     cdef size_t size = type_size(task.fusion.type)
     if count == 0:
         return 0
     memcpy(values, task.values, task.kernel.parameter_count * sizeof(Value))
     values[0].pointer = queue.scratch[0]
-    # What the kernel leaves unassigned would show the bytes of the lane's last user.
+    # What the kernel leaves unassigned would show the bytes of the queue's last user.
     cdef int64_t kept = (task_lock(task, queue, False)
                          or device_queue_clear(queue, &queue.scratch[0],
                                                count * type_size(task.fusion.source_type))
-                         or lay_flat(queue, &task.span, first * size, count * size, size, 1, False,
-                                     &values[1].pointer))
+                         or make_contiguous(queue, &task.span, first * size, count * size, size, 1,
+                                            False, &values[1].pointer))
     if kept >= 0:
         kept = kernel_run_piece(<Kernel*>task.kernel, queue, values, first, count, packed)
     kept = task_unlock(queue) or kept

@@ -1,7 +1,7 @@
 """Carries a large payload over several streams at once, with a thread for each.
 
 The threads never wait for each other: each moves its own pieces from start to end, through its own
-lane if they need one. Meanwhile the link's own stream stands still in that direction.
+device queue if they need one. Meanwhile the link's main stream is idle in that direction.
 """
 from libc.stdlib cimport free
 from libc.string cimport memset, strdup
@@ -9,7 +9,8 @@ from posix.uio cimport iovec
 
 from pyx.base.errors cimport fail, last_error
 from pyx.engine.core.blocking cimport pool_thread_done, pool_thread_start
-from pyx.engine.core.locks cimport endpoint_lock
+from pyx.engine.core.endpoint cimport fail_cancelled
+from pyx.engine.core.locks cimport check_locked, endpoint_lock
 from pyx.engine.core.types cimport PIECE
 from pyx.engine.core.upcalls cimport endpoint_resume
 from pyx.engine.core.wire cimport STRIPE_PIECE
@@ -18,7 +19,7 @@ from pyx.engine.pipeline.task cimport task_check_open
 from pyx.fused.kernels.kernel cimport Kernel, kernel_prepare
 from pyx.fused.kernels.timer cimport KernelTimer, kernel_timer_start, kernel_timer_stop
 from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_replace, atomic_set
-from pyx.includes.linux cimport ECANCELED, POLLRDHUP, poll, pollfd, sched_yield
+from pyx.includes.linux cimport POLLRDHUP, poll, pollfd, sched_yield
 from pyx.includes.transport_api cimport (
     SKIFF_MAX_PIECES, SKIFF_MAX_STRIPES, SKIFF_SEND_ALL_STABLE, SKIFF_SEND_STABLE, SKIFF_WAKE_INPUT,
     SKIFF_WAKE_ROOM,
@@ -29,27 +30,33 @@ from pyx.memory.device_queue cimport (
 from pyx.memory.span cimport contiguous, span_is_fine, span_pieces
 
 cdef enum:
-    STOP_MILLISECONDS = 100  # between looks at whether to give up
+    POLL_MILLISECONDS = 100  # how often a waiting thread checks `stopped`
 
 cdef struct StripeThread:
     Striping* striping
     void* stripe
     DeviceQueue* queue
-    bint staged  # the bytes pass through the lane's room
+    bint staged  # the bytes pass through the queue's bounce buffer
 
 
-cdef bint touch(Striping* striping) noexcept nogil:
-    """Whether the span may be used, until `touching` is lowered again."""
-    atomic_add(&striping.touching, 1)
-    if not atomic_get(&striping.untouchable):
+# A stripe's thread, without the lock
+
+cdef inline void span_leave(Striping* striping) noexcept nogil:
+    atomic_add(&striping.span_users, -1)
+
+
+cdef bint span_enter(Striping* striping) noexcept nogil:
+    """Whether the span may be used. If so, call span_leave afterwards."""
+    atomic_add(&striping.span_users, 1)
+    if not atomic_get(&striping.span_revoked):
         return True
-    atomic_add(&striping.touching, -1)
+    span_leave(striping)
     return False
 
 
 cdef void note_failure(Striping* striping, int result) noexcept nogil:
     if result < 0:
-        atomic_set(&striping.untouchable, True)
+        atomic_set(&striping.span_revoked, True)
         if atomic_replace(&striping.error, 0, -result):
             striping.reason = strdup(last_error())
 
@@ -61,37 +68,37 @@ cdef ssize_t move_some(StripeThread* thread, const Span* span, uint64_t position
     cdef int count = span_pieces(span, position, &length, pieces, SKIFF_MAX_PIECES)
     if not thread.striping.sending:
         return ep.link.stripe_transport.recv(thread.stripe, pieces, count)
-    # The room stands in for a span that has been let go, and is soon filled again.
+    # A bounce buffer is soon filled again, so only the span itself can be sent zero-copy.
     cdef bint stable = thread.striping.zero_copy and span == &thread.striping.span
     cdef unsigned flags = SKIFF_SEND_STABLE if count == 1 else SKIFF_SEND_ALL_STABLE
     return ep.link.stripe_transport.send(thread.stripe, pieces, count, flags if stable else 0)
 
 
 cdef int move_piece(StripeThread* thread, uint64_t position, uint64_t length) noexcept nogil:
-    """Between the stripe and the span, or else the room. A failure is the link's."""
+    """Moves it between the stripe and the span or bounce buffer. A failure here ends the link."""
     cdef Striping* striping = thread.striping
-    cdef Span room = contiguous(bounce_of(thread.queue), length)
+    cdef Span bounce = contiguous(bounce_of(thread.queue), length)
     cdef pollfd wait
+    cdef unsigned wake
     cdef uint64_t done = 0
     cdef ssize_t moved
     while done < length:
-        if not thread.staged and touch(striping):
+        if not thread.staged and span_enter(striping):
             moved = move_some(thread, &striping.span, position + done, length - done)
-            atomic_add(&striping.touching, -1)
+            span_leave(striping)
         elif atomic_get(&striping.stopped) or (striping.sending
-                                               and atomic_get(&striping.untouchable)):
-            # A room that was not filled still has the bytes of its last user.
-            return fail(ECANCELED, "the transfer was cancelled")
+                                               and atomic_get(&striping.span_revoked)):
+            # A bounce buffer that was not filled still has the bytes of its last user.
+            return fail_cancelled()
         else:
-            moved = move_some(thread, &room, done, length - done)
+            moved = move_some(thread, &bounce, done, length - done)
         if moved < 0:
             return moved
         if moved == 0:
-            striping.endpoint.link.stripe_transport.arm(thread.stripe, SKIFF_WAKE_ROOM
-                                                        if striping.sending else SKIFF_WAKE_INPUT,
-                                                        &wait)
+            wake = SKIFF_WAKE_ROOM if striping.sending else SKIFF_WAKE_INPUT
+            striping.endpoint.link.stripe_transport.arm(thread.stripe, wake, &wait)
             atomic_add(&striping.waiting, 1)
-            poll(&wait, 1, STOP_MILLISECONDS)
+            poll(&wait, 1, POLL_MILLISECONDS)
             atomic_add(&striping.waiting, -1)
         atomic_add(&striping.moved, moved)
         done += moved
@@ -100,18 +107,19 @@ cdef int move_piece(StripeThread* thread, uint64_t position, uint64_t length) no
 
 cdef int send_piece(StripeThread* thread, uint64_t position, uint64_t length) noexcept nogil:
     cdef int result = 0
-    if thread.staged and touch(thread.striping):
+    if thread.staged and span_enter(thread.striping):
         result = piece_fetch(thread.queue, &thread.striping.span, position, length)
-        atomic_add(&thread.striping.touching, -1)
+        span_leave(thread.striping)
     return result or move_piece(thread, position, length)
 
 
-cdef int land(StripeThread* thread, uint64_t position, uint64_t length) noexcept nogil:
+cdef int deliver_piece(StripeThread* thread, uint64_t position, uint64_t length) noexcept nogil:
+    """Takes a piece that has arrived from the bounce buffer to the span."""
     cdef const Striping* striping = thread.striping
     cdef KernelTimer timer
     if striping.task == NULL:
-        return piece_store(thread.queue, &striping.span, position,
-                           length) or device_queue_finish(thread.queue)
+        return (piece_store(thread.queue, &striping.span, position, length)
+                or device_queue_finish(thread.queue))
     kernel_timer_start(&timer)
     cdef int result = piece_apply(thread.queue, striping.task, bounce_of(thread.queue), position,
                                   length)
@@ -125,13 +133,13 @@ cdef int receive_piece(StripeThread* thread, uint64_t position, uint64_t length)
     if striping.task != NULL:
         note_failure(striping, task_check_open(striping.task))
     cdef int result = move_piece(thread, position, length)
-    if result == 0 and thread.staged and touch(striping):
-        note_failure(striping, land(thread, position, length))
-        atomic_add(&striping.touching, -1)
+    if result == 0 and thread.staged and span_enter(striping):
+        note_failure(striping, deliver_piece(thread, position, length))
+        span_leave(striping)
     return result
 
 
-cdef int carry_pieces(StripeThread* thread, int index) noexcept nogil:
+cdef int move_own_pieces(StripeThread* thread, int index) noexcept nogil:
     cdef Striping* striping = thread.striping
     cdef uint64_t position = <uint64_t>index * STRIPE_PIECE
     cdef uint64_t length
@@ -157,14 +165,14 @@ cdef int carry_pieces(StripeThread* thread, int index) noexcept nogil:
     return result
 
 
-cdef void carry(void* context, int index) noexcept nogil:
+cdef void stripe_main(void* context, int index) noexcept nogil:
     cdef Striping* striping = <Striping*>context
     cdef Endpoint* ep = striping.endpoint
     cdef StripeThread thread = StripeThread(striping,
                                             ep.link.transport.stripe(ep.link.handle, index), NULL,
-                                            striping.span.device != NULL or not striping.plain)
-    cdef int result = carry_pieces(&thread, index)
-    note_failure(striping, result)  # or, if this thread is the last, the payload passes for whole
+                                            striping.span.device != NULL or not striping.is_direct)
+    cdef int result = move_own_pieces(&thread, index)
+    note_failure(striping, result)  # so that a partial payload never counts as complete
     endpoint_lock(ep)
     striping.threads -= 1
     if result < 0 or striping.threads == 0:
@@ -172,28 +180,10 @@ cdef void carry(void* context, int index) noexcept nogil:
     pool_thread_done(ep)
 
 
-cdef int start(Endpoint* ep, Striping* striping, const Span* span, const Task* task,
-               uint64_t length, bint is_callers, bint zero_copy) noexcept nogil:
-    cdef int result = 0
-    free(striping.reason)
-    memset(striping, 0, sizeof(Striping))
-    striping.endpoint, striping.sending = ep, striping == &ep.pipeline.tx_stripes
-    striping.active, striping.length, striping.task = True, length, task
-    striping.untouchable, striping.is_callers, striping.zero_copy = (span == NULL, is_callers,
-                                                                     zero_copy)
-    if span != NULL:
-        striping.span = span[0]
-        striping.plain = not span_is_fine(span) and (task == NULL or task.plain)
-    ep.pipeline.striped_payloads += 1
-    while (striping.threads < ep.link.stripes and <uint64_t>striping.threads * STRIPE_PIECE < length
-           and result == 0):
-        result = pool_thread_start(ep, carry, striping, striping.threads)
-        striping.threads += result == 0
-    return result
-
+# With the endpoint locked
 
 cdef bint stripes_are_intact(Endpoint* ep) noexcept nogil:
-    """A balancer or a firewall may end one while it is idle. The link then does without."""
+    check_locked(ep)
     cdef pollfd waits[SKIFF_MAX_STRIPES]
     cdef int at
     if ep.link.stripe_transport == ep.link.transport:  # a plug-in's own, which need not be sockets
@@ -204,18 +194,40 @@ cdef bint stripes_are_intact(Endpoint* ep) noexcept nogil:
     return poll(waits, ep.link.stripes, 0) <= 0
 
 
-cdef int stripes_send(Endpoint* ep, const Span* payload, bint is_callers,
+cdef int start_threads(Endpoint* ep, Striping* striping, const Span* span, const Task* task,
+                       uint64_t length, bint is_user_buffer, bint zero_copy) noexcept nogil:
+    check_locked(ep)
+    cdef int result = 0
+    free(striping.reason)
+    memset(striping, 0, sizeof(Striping))
+    striping.endpoint, striping.sending = ep, striping == &ep.pipeline.tx_stripes
+    striping.active, striping.length, striping.task = True, length, task
+    striping.is_user_buffer, striping.zero_copy = is_user_buffer, zero_copy
+    striping.span_revoked = span == NULL
+    if span != NULL:
+        striping.span = span[0]
+        striping.is_direct = not span_is_fine(span) and (task == NULL or task.plain)
+    ep.pipeline.striped_payloads += 1
+    while (striping.threads < ep.link.stripes and <uint64_t>striping.threads * STRIPE_PIECE < length
+           and result == 0):
+        result = pool_thread_start(ep, stripe_main, striping, striping.threads)
+        striping.threads += result == 0
+    return result
+
+
+cdef int stripes_send(Endpoint* ep, const Span* payload, bint is_user_buffer,
                       bint zero_copy) noexcept nogil:
-    return start(ep, &ep.pipeline.tx_stripes, payload, NULL, payload.length, is_callers, zero_copy)
+    return start_threads(ep, &ep.pipeline.tx_stripes, payload, NULL, payload.length, is_user_buffer,
+                         zero_copy)
 
 
 cdef int stripes_receive(Endpoint* ep, const Span* target, const Task* task) noexcept nogil:
-    """The arrival's body. With no target it is dropped."""
-    return start(ep, &ep.pipeline.rx_stripes, target, task, ep.rx_frame.length, task == NULL, False)
+    return start_threads(ep, &ep.pipeline.rx_stripes, target, task, ep.rx_frame.length,
+                         task == NULL, False)
 
 
 cdef int stripes_collect(Striping* striping) noexcept nogil:
-    """0 while the payload is on its way, and then 1, or why it has not landed."""
+    check_locked(striping.endpoint)
     if striping.threads > 0:
         return 0
     striping.active = False
@@ -225,10 +237,9 @@ cdef int stripes_collect(Striping* striping) noexcept nogil:
 
 
 cdef void stripes_let_go(Striping* striping) noexcept nogil:
-    """The span is not touched again. What is still to come is dropped."""
-    atomic_set(&striping.untouchable, True)
+    atomic_set(&striping.span_revoked, True)
     # A window's piece may wait on a kernel for ever. The window is held, so we need not wait too.
-    while atomic_get(&striping.touching) and striping.is_callers:
+    while atomic_get(&striping.span_users) and striping.is_user_buffer:
         sched_yield()
 
 
@@ -239,5 +250,6 @@ cdef void stripes_stop(Striping* striping) noexcept nogil:
 
 
 cdef void stripes_clear(Endpoint* ep) noexcept nogil:
+    check_locked(ep)
     free(ep.pipeline.tx_stripes.reason)
     free(ep.pipeline.rx_stripes.reason)

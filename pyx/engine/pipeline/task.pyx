@@ -5,7 +5,9 @@ from libc.stdlib cimport calloc, free
 
 from pyx.base.errors cimport fail, fail_memory
 from pyx.base.system cimport sleep_with_backoff
+from pyx.engine.core.endpoint cimport fail_cancelled
 from pyx.engine.core.frame_codec cimport fusion_of
+from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.references cimport window_drop, window_hold
 from pyx.engine.core.types cimport WindowInfo
 from pyx.engine.core.validate_call cimport Usage, check_arguments, check_conversion
@@ -18,7 +20,6 @@ from pyx.includes.api cimport (
     SKIFF_BYTES, SKIFF_CONST, SKIFF_COPY, SKIFF_INSTALLED, SKIFF_NO_STREAM, SKIFF_POINTER,
 )
 from pyx.includes.atomic cimport atomic_get
-from pyx.includes.linux cimport ECANCELED
 from pyx.includes.threads cimport now
 from pyx.memory.memory_ops cimport Device, Value
 
@@ -35,7 +36,7 @@ cdef int add_window(Task* task, Window* window) noexcept nogil:
 
 cdef int bind_pointer(Task* task, const Parameter* parameter, Window* window, uint64_t offset,
                       Value* value) noexcept nogil:
-    task.solitary |= not parameter.flags & SKIFF_CONST
+    task.exclusive |= not parameter.flags & SKIFF_CONST
     value.pointer = window.start
     value.pointer.at += offset - window.info.offset
     if (parameter.type != SKIFF_BYTES
@@ -45,14 +46,14 @@ cdef int bind_pointer(Task* task, const Parameter* parameter, Window* window, ui
 
 
 cdef int bind_arguments(Endpoint* ep, Task* task, const ExtFields* fields) noexcept nogil:
-    cdef unsigned skipped = task.kernel.parameter_count - fields.call.argument_count
+    cdef unsigned implicit = task.kernel.parameter_count - fields.call.argument_count
     cdef const Parameter* parameter
     cdef Value* value
     cdef uint64_t argument
     cdef unsigned at
-    task.grid, task.solitary = fields.call.grid, task.kernel.language == SKIFF_INSTALLED
+    task.grid, task.exclusive = fields.call.grid, task.kernel.language == SKIFF_INSTALLED
     for at in range(fields.call.argument_count):
-        parameter, value = &task.kernel.parameters[skipped + at], &task.values[skipped + at]
+        parameter, value = &task.kernel.parameters[implicit + at], &task.values[implicit + at]
         argument = fields.arguments[at]
         if not parameter.flags & SKIFF_POINTER:
             value.number.u64, value.size = argument, type_size(parameter.type)
@@ -62,7 +63,7 @@ cdef int bind_arguments(Endpoint* ep, Task* task, const ExtFields* fields) noexc
     return 0
 
 
-cdef void describe(Task* task, const Frame* frame, const ExtFields* fields) noexcept nogil:
+cdef void set_operation(Task* task, const Frame* frame, const ExtFields* fields) noexcept nogil:
     cdef unsigned local_type = fields.call.local_type if fields.call != NULL else 0
     task.plain = frame.op == SKIFF_COPY and not local_type
     task.fusion = fusion_of(frame, local_type)
@@ -74,7 +75,7 @@ cdef void describe(Task* task, const Frame* frame, const ExtFields* fields) noex
 
 cdef int task_new(Endpoint* ep, const Frame* frame, const ExtFields* fields, Kernel* kernel,
                   Window* window, const Span* span, Task** out) noexcept nogil:
-    """With the lock. A launch has no window of its own, and no span."""
+    check_locked(ep)
     cdef Usage usage = Usage(kernel, fields.call, fields.arguments, &ep.windows.local, True,
                              <WindowInfo*>window, frame.length // max(type_size(frame.type), 1u))
     cdef int result = check_cuda_ipc_peer(ep) if fields.ipc_source != NULL else 0
@@ -87,11 +88,11 @@ cdef int task_new(Endpoint* ep, const Frame* frame, const ExtFields* fields, Ker
     cdef Task* task = <Task*>calloc(1, sizeof(Task))
     if task == NULL:
         return fail_memory()
-    task.given_up = &ep.error
+    task.cancelled = &ep.error
     if window != NULL:
         add_window(task, window)
         task.span = span[0]
-        describe(task, frame, fields)
+        set_operation(task, frame, fields)
     if kernel != NULL:
         task.kernel = kernel_hold(kernel)
         result = bind_arguments(ep, task, fields)
@@ -100,14 +101,6 @@ cdef int task_new(Endpoint* ep, const Frame* frame, const ExtFields* fields, Ker
     else:
         out[0] = task
     return result
-
-
-cdef int task_launch(const Task* task, DeviceQueue* queue) noexcept nogil:
-    """Its windows stay locked until the lane has finished."""
-    if not (task.grid.count[0] and task.grid.count[1] and task.grid.count[2]):
-        return 0
-    return launch_lock(task, queue) or kernel_launch(<Kernel*>task.kernel, queue, task.values,
-                                                     &task.grid)
 
 
 cdef void task_free(Task* task) noexcept nogil:
@@ -130,23 +123,6 @@ cdef int task_check_open(const Task* task) noexcept nogil:
     return 0
 
 
-cdef int await_stream(const Task* task, void* stream, const int* given_up) noexcept nogil:
-    cdef Device* device = <Device*>task.device
-    cdef void* event = NULL
-    cdef int result = device.ops.record_event(device, stream, &event)
-    if event == NULL:
-        return result
-    cdef double since = now()
-    while result == 0:
-        result = device.ops.query_event(device, event) or task_check_open(task)
-        if result == 0 and atomic_get(given_up):
-            result = fail(ECANCELED, "the transfer was cancelled")
-        elif result == 0:
-            sleep_with_backoff(since)
-    device.ops.release_event(device, event)
-    return min(result, 0)
-
-
 cdef bint task_has_other_stream(const Task* task, const void* followed) noexcept nogil:
     cdef int at
     for at in range(task.window_count):
@@ -155,13 +131,35 @@ cdef bint task_has_other_stream(const Task* task, const void* followed) noexcept
     return False
 
 
-cdef int task_await_streams(const Task* task, void** followed, const int* given_up) noexcept nogil:
-    """Waits for what the owner has queued so far on the windows' streams, but for `followed`, which
-    has just been waited for."""
+cdef int await_stream(const Task* task, void* stream, const int* cancelled) noexcept nogil:
+    cdef Device* device = <Device*>task.device
+    cdef void* event = NULL
+    cdef int result = device.ops.record_event(device, stream, &event)
+    if event == NULL:
+        return result
+    cdef double since = now()
+    while result == 0:
+        result = device.ops.query_event(device, event) or task_check_open(task)
+        if result == 0 and atomic_get(cancelled):
+            result = fail_cancelled()
+        elif result == 0:
+            sleep_with_backoff(since)
+    device.ops.release_event(device, event)
+    return min(result, 0)
+
+
+cdef int task_await_streams(const Task* task, void** followed, const int* cancelled) noexcept nogil:
     cdef int result = task_check_open(task)
     cdef int at
     for at in range(task.window_count):
         if result == 0 and task.windows[at].stream not in (SKIFF_NO_STREAM, followed[0]):
             followed[0] = task.windows[at].stream
-            result = await_stream(task, followed[0], given_up)
+            result = await_stream(task, followed[0], cancelled)
     return result
+
+
+cdef int task_launch(const Task* task, DeviceQueue* queue) noexcept nogil:
+    if not (task.grid.count[0] and task.grid.count[1] and task.grid.count[2]):
+        return 0
+    return launch_lock(task, queue) or kernel_launch(<Kernel*>task.kernel, queue, task.values,
+                                                     &task.grid)

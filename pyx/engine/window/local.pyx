@@ -1,4 +1,4 @@
-"""Our own windows as peers see them: held, granted, announced and released."""
+"""Our own windows on an endpoint, from their announcement to the peer's release."""
 from libc.errno cimport ENOMEM, EPERM
 from libc.stdint cimport int64_t, uint8_t
 from libc.stdio cimport snprintf
@@ -9,6 +9,7 @@ from pyx.base.errors cimport fail, last_error
 from pyx.base.log cimport LOG_DEBUG, log_say
 from pyx.base.system cimport live
 from pyx.engine.core.endpoint cimport endpoint_changed, protocol_error
+from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.op cimport op_enqueue
 from pyx.engine.core.references cimport window_drop, window_hold
 from pyx.engine.core.types cimport Op
@@ -32,16 +33,8 @@ from pyx.includes.transport_api cimport SKIFF_LINK_GPU_DIRECT, SKIFF_MAX_KEY
 from pyx.memory.devices cimport device_memory_expose
 
 
-cdef void windows_clear(Endpoint* ep) noexcept nogil:
-    cdef size_t at
-    for at in range(ep.windows.local.count):
-        window_drop(<Window*>window_table_nth(&ep.windows.local, at))
-    window_table_clear(&ep.windows.local)
-    ep.windows.listener_count = 0
-
-
 cdef int window_add(Endpoint* ep, Window* window) noexcept nogil:
-    """Queues its announcement."""
+    check_locked(ep)
     cdef Op* announcement
     if window_table_add(&ep.windows.local, &window.info) < 0:
         return -ENOMEM
@@ -53,25 +46,25 @@ cdef int window_add(Endpoint* ep, Window* window) noexcept nogil:
     return 0
 
 
-cdef int expose(Endpoint* ep, const Window* window, char* key) noexcept nogil:
+cdef int register_region(Endpoint* ep, const Window* window, char* rkey) noexcept nogil:
     if window.region.length == 0:
         return fail(EPERM, "the window is empty")
     cdef int result = device_memory_expose(&window.start) if window.region.kind else 0
     if result == 0:
-        result = ep.link.transport.expose(ep.link.handle, &window.region, key)
+        result = ep.link.transport.expose(ep.link.handle, &window.region, rkey)
     if result == -EPERM or (result < 0 and window.region.kind):
         return fail(EPERM, "%s is not used; the window's owner reports: %s",
                     ep.link.transport.native_name, last_error())
     return result
 
 
-cdef int make_key(Endpoint* ep, const Window* window, char* key, uint8_t* flags) noexcept nogil:
-    """Returns its length. EPERM says why frames must carry the window's data."""
+cdef int pack_rkey(Endpoint* ep, const Window* window, char* rkey, uint8_t* flags) noexcept nogil:
+    """Returns its length. EPERM means that there is none, so frames must carry the data."""
     cdef unsigned kind = window.region.kind
     if atomic_get(&window.revoked):  # the peer may have lost its hold already
         return fail(EPERM, "the window is closed")
     if kind == SKIFF_HOST or (kind == SKIFF_CUDA and ep.link.gpu_direct):
-        return expose(ep, window, key) if ep.link.transport.expose != NULL else 0
+        return register_region(ep, window, rkey) if ep.link.transport.expose != NULL else 0
     if kind != SKIFF_CUDA:
         return fail(EPERM, "only its owner can reach OpenCL memory")
     if ep.link.transport.traits & SKIFF_LINK_GPU_DIRECT:
@@ -84,57 +77,41 @@ cdef int make_key(Endpoint* ep, const Window* window, char* key, uint8_t* flags)
     if not window.shared:
         return fail(EPERM, "cuda-ipc is not used, because %s", window.why_unshared
                     if window.why_unshared != NULL else <char*>"the window is empty")
-    memcpy(key, &window.ipc_key, sizeof(window.ipc_key))
+    memcpy(rkey, &window.ipc_key, sizeof(window.ipc_key))
     flags[0] = ANNOUNCE_SHARED
     return sizeof(window.ipc_key)
 
 
 cdef int window_announce(Endpoint* ep, const Window* window) noexcept nogil:
+    check_locked(ep)
     cdef char ext[MAX_ANNOUNCEMENT]
-    cdef char* key = ext + window.announcement_size
+    cdef char* rkey = ext + window.announcement_size
     cdef Frame frame = Frame(FRAME_ANNOUNCE, 0, 0, 0, 0, window.info.offset, window.info.length,
                              overlap_masked_address(window))
     memcpy(ext, window.announcement, window.announcement_size)
-    cdef int key_length = make_key(ep, window, key, &frame.flags)
-    ep.windows.exposed |= key_length >= 0 and (ep.link.transport.expose != NULL or frame.flags != 0)
-    if key_length == -EPERM:
-        snprintf(key, SKIFF_MAX_KEY, "%s", last_error())
-        frame.flags, key_length = ANNOUNCE_NO_KEY, strlen(key)
-    if key_length < 0:
-        return key_length
+    cdef int rkey_length = pack_rkey(ep, window, rkey, &frame.flags)
+    ep.windows.exposed |= rkey_length >= 0 and (ep.link.transport.expose != NULL
+                                                or frame.flags != 0)
+    if rkey_length == -EPERM:
+        snprintf(rkey, SKIFF_MAX_KEY, "%s", last_error())
+        frame.flags, rkey_length = ANNOUNCE_NO_KEY, strlen(rkey)
+    if rkey_length < 0:
+        return rkey_length
     log_say(ep.settings, LOG_DEBUG, "%s is told of the window '%s', of %lu bytes",
             ep.conn.peer_address, window.info.name, window.info.length)
     frame.flags |= ANNOUNCE_STREAM if window.stream != SKIFF_NO_STREAM else 0
     frame.flags |= ANNOUNCE_LOCKING if atomic_get_pointer(&window.guards) != NULL else 0
-    frame.ext = window.announcement_size + key_length
+    frame.ext = window.announcement_size + rkey_length
     return tx_frame(ep, &frame, ext, NULL, 0)
 
 
-cdef void window_notify(Endpoint* ep, Window* window) noexcept nogil:
-    atomic_add(&window.notifications, 1)
-    if window.listener == NULL:
-        endpoint_changed(ep)
-    else:
-        atomic_set_pointer(&window.listener.last_notifier, ep)
-        waitq_wake(&window.listener.waitq)
-
-
-cdef bint notification_try(Window* window) noexcept nogil:
-    cdef int64_t count = atomic_get(&window.notifications)
-    while count > 0 and not atomic_replace(&window.notifications, count, count - 1):
-        count = atomic_get(&window.notifications)
-    return count > 0
-
-
-cdef int handle_notify(Endpoint* ep) noexcept nogil:
-    cdef Window* window = <Window*>window_table_at(&ep.windows.local, ep.rx_frame.header.offset)
-    if window == NULL:
-        return protocol_error("a notification for no window")
-    window_notify(ep, window)
-    return 0
+cdef void windows_note_exposed(Endpoint* ep) noexcept nogil:
+    check_locked(ep)
+    ep.windows.exposed = True
 
 
 cdef int handle_release(Endpoint* ep) noexcept nogil:
+    check_locked(ep)
     cdef Window* window = <Window*>window_table_at(&ep.windows.local, ep.rx_frame.header.offset)
     if window == NULL or not atomic_get(&window.deregistered):
         return protocol_error("the release of a window that is open")
@@ -147,8 +124,16 @@ cdef int handle_release(Endpoint* ep) noexcept nogil:
     return 0
 
 
+cdef void windows_clear(Endpoint* ep) noexcept nogil:
+    check_locked(ep)
+    cdef size_t at
+    for at in range(ep.windows.local.count):
+        window_drop(<Window*>window_table_nth(&ep.windows.local, at))
+    window_table_clear(&ep.windows.local)
+    ep.windows.listener_count = 0
+
+
 cdef Window* tombstone_for(const Window* window) noexcept nogil:
-    """A window without memory, which refuses the peer's requests and takes its release."""
     cdef Window* tombstone = <Window*>calloc(1, sizeof(Window))
     cdef char* name = strdup(window.info.name) if tombstone != NULL else NULL
     if name == NULL:
@@ -163,12 +148,33 @@ cdef Window* tombstone_for(const Window* window) noexcept nogil:
 
 
 cdef void window_replace(Endpoint* ep, Window* window, Window* tombstone) noexcept nogil:
+    check_locked(ep)
     window_table_replace(&ep.windows.local, &tombstone.info)
     ep.windows.listener_count -= window.listener != NULL
     endpoint_changed(ep)
     window_drop(window)
 
 
-cdef void windows_note_exposed(Endpoint* ep) noexcept nogil:
-    """The link may read a window's pages after its send has returned."""
-    ep.windows.exposed = True
+cdef void window_notify(Endpoint* ep, Window* window) noexcept nogil:
+    check_locked(ep)
+    atomic_add(&window.notifications, 1)
+    if window.listener == NULL:
+        endpoint_changed(ep)
+    else:
+        atomic_set_pointer(&window.listener.last_notifier, ep)
+        waitq_wake(&window.listener.waitq)
+
+
+cdef int handle_notify(Endpoint* ep) noexcept nogil:
+    cdef Window* window = <Window*>window_table_at(&ep.windows.local, ep.rx_frame.header.offset)
+    if window == NULL:
+        return protocol_error("a notification for no window")
+    window_notify(ep, window)
+    return 0
+
+
+cdef bint notification_try(Window* window) noexcept nogil:
+    cdef int64_t count = atomic_get(&window.notifications)
+    while count > 0 and not atomic_replace(&window.notifications, count, count - 1):
+        count = atomic_get(&window.notifications)
+    return count > 0

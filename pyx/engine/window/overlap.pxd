@@ -1,8 +1,10 @@
+# Transfers whose local buffer overlaps their window.
 from libc.stdint cimport uint64_t
 
 from pyx.engine.core.types cimport Op, RemoteWindow, Window
 from pyx.memory.span cimport Span
 
+# The address for an announcement, and its reading at the peer, which sets `is_ours`.
 cdef extern uint64_t overlap_masked_address(const Window* window) noexcept nogil
 cdef extern void overlap_unmask(RemoteWindow* remote, uint64_t masked) noexcept nogil
 
@@ -10,6 +12,8 @@ cdef extern void overlap_unmask(RemoteWindow* remote, uint64_t masked) noexcept 
 cdef extern bint overlaps_window(const RemoteWindow* window, uint64_t offset, const Span* remote,
                                  const Span* local) noexcept nogil
 
-# With the endpoint locked, before the op starts and as it ends. Both may wait for a device.
+# op_stage gives an op a buffer of its own, which for a write holds the source as it is now.
+# op_deliver_staged copies a read's result from there to the caller. Both need the endpoint's lock,
+# and may wait for a device.
 cdef extern int op_stage(Op* op) noexcept nogil
 cdef extern void op_deliver_staged(Op* op) noexcept nogil

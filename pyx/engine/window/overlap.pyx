@@ -7,6 +7,7 @@ from libc.stdlib cimport malloc
 from posix.unistd cimport getpid
 
 from pyx.base.errors cimport fail_memory
+from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.op cimport op_fail
 from pyx.engine.core.types cimport OP_DEVICE_RMA, OP_OFFLOADED, OP_OVERLAPS, OP_STAGED
 from pyx.engine.pipeline.device_copy cimport device_copy
@@ -18,31 +19,29 @@ from pyx.memory.span cimport contiguous, span_copy, spans_may_overlap
 cdef enum:
     ADDRESS_BITS = 48
 
-cdef const uint64_t SPREAD = 0x61C8864680B583EB  # odd, so that each process id has its own mask
-
-# What `op.copy` points to. The bytes follow.
-cdef struct Staging:
-    Span callers
+# odd, so each process id has its own mask
+cdef const uint64_t PID_MULTIPLIER = 0x61C8864680B583EB
 
 cdef uint64_t secret
 
 
-cdef uint64_t mask() noexcept nogil:
-    """A forked child has the same secret and the same addresses, but not the same memory."""
+cdef uint64_t address_mask() noexcept nogil:
+    """The process id is mixed in, since a forked child has the same secret and addresses but not
+    the same memory."""
     cdef uint64_t fresh = 1
     if not atomic_get(&secret):
         RAND_bytes(<unsigned char*>&fresh, sizeof(fresh))
         atomic_replace(&secret, 0, fresh)
-    return atomic_get(&secret) + getpid() * SPREAD
+    return atomic_get(&secret) + getpid() * PID_MULTIPLIER
 
 
 cdef uint64_t overlap_masked_address(const Window* window) noexcept nogil:
-    return <uint64_t>window.start.at ^ mask()
+    return <uint64_t>window.start.at ^ address_mask()
 
 
 cdef void overlap_unmask(RemoteWindow* remote, uint64_t masked) noexcept nogil:
-    """Another process's address comes out as noise. If that looks like one, it costs a copy."""
-    remote.our_address = <char*>(masked ^ mask())
+    """Another process's address comes out random. If that looks valid, it only costs a copy."""
+    remote.our_address = <char*>(masked ^ address_mask())
     remote.is_ours = <uint64_t>remote.our_address >> ADDRESS_BITS == 0
 
 
@@ -56,7 +55,8 @@ cdef bint overlaps_window(const RemoteWindow* window, uint64_t offset, const Spa
     return spans_may_overlap(local, &ours)
 
 
-cdef int copy(const Op* op, const Span* target, const Span* source, uint64_t length) noexcept nogil:
+cdef int copy_span(const Op* op, const Span* target, const Span* source,
+                   uint64_t length) noexcept nogil:
     device = target.device if target.device != NULL else source.device
     if device != NULL:
         return device_copy(op.endpoint.settings, device, target, source, 0, length)
@@ -65,17 +65,18 @@ cdef int copy(const Op* op, const Span* target, const Span* source, uint64_t len
 
 
 cdef int op_stage(Op* op) noexcept nogil:
-    """Gives it a buffer of its own, which for a write holds the source as it is now."""
-    cdef Staging* staging = <Staging*>malloc(sizeof(Staging) + op.local.length)
-    if staging == NULL:
+    """`op.copy` holds the caller's span, and then the bytes."""
+    check_locked(op.endpoint)
+    cdef Span* original = <Span*>malloc(sizeof(Span) + op.local.length)
+    if original == NULL:
         return fail_memory()
-    staging.callers, op.copy = op.local, <char*>staging
-    op.local, op.path = contiguous(staging + 1, op.local.length), SKIFF_PATH_FRAMES
+    original[0], op.copy = op.local, <char*>original
+    op.local, op.path = contiguous(original + 1, op.local.length), SKIFF_PATH_FRAMES
     op.flags = op.flags & ~(OP_OFFLOADED | OP_DEVICE_RMA | OP_OVERLAPS) | OP_STAGED
-    return copy(op, &op.local, &staging.callers, op.local.length) if op.kind == SKIFF_WRITE else 0
+    return copy_span(op, &op.local, original, op.local.length) if op.kind == SKIFF_WRITE else 0
 
 
 cdef void op_deliver_staged(Op* op) noexcept nogil:
-    """Gives a read's result to the caller."""
+    check_locked(op.endpoint)
     if op.kind != SKIFF_WRITE and not (op.done or op.result) and op.moved > 0:
-        op_fail(op, copy(op, &(<Staging*>op.copy).callers, &op.local, op.moved))
+        op_fail(op, copy_span(op, <Span*>op.copy, &op.local, op.moved))

@@ -1,9 +1,9 @@
-"""Finds a new window a place among its owner's offsets and names."""
+"""Chooses a new window's offset, and checks that its name is free."""
 from libc.errno cimport EADDRINUSE, EDQUOT, EEXIST, EINVAL, ENOMEM
 from libc.stdint cimport INT64_MAX, uint64_t
 
 from pyx.base.errors cimport fail, fail_system
-from pyx.engine.core.locks cimport check_listener_locked
+from pyx.engine.core.locks cimport check_listener_locked, check_locked
 from pyx.engine.core.types cimport WindowInfo, WindowTable
 from pyx.engine.core.window_table cimport window_table_named, window_table_overlap
 from pyx.engine.core.wire cimport MAX_WINDOWS
@@ -15,15 +15,15 @@ cdef const uint64_t OFFSET_STEP = 4096
 
 
 cdef int check_name(const WindowTable* windows, const char* name) noexcept nogil:
-    cdef WindowInfo* namesake = window_table_named(windows, name, 0) if name[0] else NULL
-    while namesake != NULL:
-        if not atomic_get(&(<Window*>namesake).deregistered):
+    cdef WindowInfo* same_name = window_table_named(windows, name, 0) if name[0] else NULL
+    while same_name != NULL:
+        if not atomic_get(&(<Window*>same_name).deregistered):
             return fail(EEXIST, "there is already a window named '%s'; close it first", name)
-        namesake = window_table_named(windows, name, namesake.offset + 1)
+        same_name = window_table_named(windows, name, same_name.offset + 1)
     return 0
 
 
-cdef int check_room(size_t count) noexcept nogil:
+cdef int check_count(size_t count) noexcept nogil:
     if count < MAX_WINDOWS:
         return 0
     return fail(EDQUOT, "a listener or an endpoint may have %d windows; close some", MAX_WINDOWS)
@@ -34,22 +34,22 @@ cdef inline uint64_t offset_after(const WindowInfo* info) noexcept nogil:
     return (info.offset + info.length) // OFFSET_STEP * OFFSET_STEP + 2 * OFFSET_STEP
 
 
-cdef int place(WindowInfo* info, const WindowTable* windows, uint64_t* next_offset,
-               uint64_t limit) noexcept nogil:
+cdef int place_automatic(WindowInfo* info, const WindowTable* windows, uint64_t* next_offset,
+                         uint64_t limit) noexcept nogil:
     """Automatic offsets are never used twice, so a stale one finds nothing."""
-    cdef const WindowInfo* obstacle = info
+    cdef const WindowInfo* overlapping = info
     info.offset = next_offset[0]
-    while obstacle != NULL:
+    while overlapping != NULL:
         if info.offset + info.length >= limit:
             return fail(ENOMEM, "the window space is used up; connect again")
-        obstacle = window_table_overlap(windows, info.offset, info.length)
-        if obstacle != NULL:
-            info.offset = offset_after(obstacle)
+        overlapping = window_table_overlap(windows, info.offset, info.length)
+        if overlapping != NULL:
+            info.offset = offset_after(overlapping)
     next_offset[0] = offset_after(info)
     return 0
 
 
-cdef int place_fixed(const WindowInfo* info, const WindowTable* windows) noexcept nogil:
+cdef int check_fixed(const WindowInfo* info, const WindowTable* windows) noexcept nogil:
     if (info.offset >= SKIFF_LISTENER_OFFSETS
             or info.length > SKIFF_LISTENER_OFFSETS - info.offset):
         return fail(EINVAL, "a fixed window must end by offset %#lx", SKIFF_LISTENER_OFFSETS)
@@ -58,7 +58,7 @@ cdef int place_fixed(const WindowInfo* info, const WindowTable* windows) noexcep
     return 0
 
 
-cdef int draw_first_offset(Listener* listener) noexcept nogil:
+cdef int randomise_first_offset(Listener* listener) noexcept nogil:
     """So that an offset from an earlier listener at the same address finds nothing either."""
     cdef uint64_t steps
     if listener.next_offset != SKIFF_LISTENER_OFFSETS:
@@ -70,16 +70,18 @@ cdef int draw_first_offset(Listener* listener) noexcept nogil:
 
 
 cdef int window_place(Endpoint* ep, Window* window, bint is_fixed) noexcept nogil:
-    cdef int result = (check_room(ep.windows.local.count - ep.windows.listener_count)
+    check_locked(ep)
+    cdef int result = (check_count(ep.windows.local.count - ep.windows.listener_count)
                        or check_name(&ep.windows.local, window.info.name))
     if result < 0 or is_fixed:
-        return result or place_fixed(&window.info, &ep.windows.local)
+        return result or check_fixed(&window.info, &ep.windows.local)
     ep.windows.next_offset = ep.windows.next_offset or SKIFF_AUTO_OFFSETS
-    return place(&window.info, &ep.windows.local, &ep.windows.next_offset, SKIFF_LISTENER_OFFSETS)
+    return place_automatic(&window.info, &ep.windows.local, &ep.windows.next_offset,
+                           SKIFF_LISTENER_OFFSETS)
 
 
 cdef int window_place_in_listener(Listener* listener, Window* window) noexcept nogil:
     check_listener_locked(listener)
-    return (check_room(listener.windows.count)
-            or check_name(&listener.windows, window.info.name) or draw_first_offset(listener)
-            or place(&window.info, &listener.windows, &listener.next_offset, INT64_MAX))
+    return (check_count(listener.windows.count)
+            or check_name(&listener.windows, window.info.name) or randomise_first_offset(listener)
+            or place_automatic(&window.info, &listener.windows, &listener.next_offset, INT64_MAX))

@@ -7,6 +7,7 @@ from libc.string cimport memset, strdup
 from pyx.base.errors cimport fail, fail_memory, last_error
 from pyx.base.system cimport live
 from pyx.engine.core.endpoint cimport endpoint_changed, peer_bytes_add, protocol_error
+from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.op cimport op_enqueue_charged, op_enqueue_urgent
 from pyx.engine.core.references cimport remote_free
 from pyx.engine.core.sorted_list cimport BY_ID, sorted_add, sorted_clear, sorted_from, sorted_remove
@@ -34,26 +35,28 @@ cdef extern from "<string.h>" nogil:
     char* strndup(const char* text, size_t limit)
 
 
-cdef inline const char* key_of(const Announcement* announcement) noexcept nogil:
+cdef inline const char* rkey_of(const Announcement* announcement) noexcept nogil:
     return dtype_of(announcement) + announcement.dtype_size
 
 
 cdef bint is_well_formed(const Frame* frame, const Announcement* announcement) noexcept nogil:
     return (frame.ext >= sizeof(Announcement) and announcement.ndim <= SKIFF_MAX_DIMS
             and 0 < announcement.name_size <= SKIFF_MAX_NAME
-            and 0 < announcement.dtype_size <= SKIFF_MAX_DTYPE and announcement.device >> 16
-            <= SKIFF_OPENCL and key_of(announcement) - <const char*>announcement <= frame.ext
-            and dtype_of(announcement)[-1] == 0 and key_of(announcement)[-1] == 0 and frame.offset
-            <= <uint64_t>INT64_MAX and frame.length <= <uint64_t>INT64_MAX - frame.offset
+            and 0 < announcement.dtype_size <= SKIFF_MAX_DTYPE
+            and announcement.device >> 16 <= SKIFF_OPENCL
+            and rkey_of(announcement) - <const char*>announcement <= frame.ext
+            and dtype_of(announcement)[-1] == 0 and rkey_of(announcement)[-1] == 0
+            and frame.offset <= <uint64_t>INT64_MAX
+            and frame.length <= <uint64_t>INT64_MAX - frame.offset
             and shape_fits(shape_of(announcement), announcement.ndim, announcement.itemsize,
                            frame.length))
 
 
-cdef int attach(Endpoint* ep, RemoteWindow* remote, size_t key_length) noexcept nogil:
+cdef int unpack_rkey(Endpoint* ep, RemoteWindow* remote, size_t rkey_length) noexcept nogil:
     cdef skiff_reach reach
     memset(&reach, 0, sizeof(reach))
-    cdef int result = ep.link.transport.attach(ep.link.handle, key_of(remote.announcement),
-                                               key_length, remote.info.length, remote.info.access,
+    cdef int result = ep.link.transport.attach(ep.link.handle, rkey_of(remote.announcement),
+                                               rkey_length, remote.info.length, remote.info.access,
                                                &reach)
     remote.mapped, remote.native = <char*>reach.mapped, reach.native
     remote.native_refused = ep.link.transport.put == NULL and ep.link.transport.start == NULL
@@ -61,7 +64,7 @@ cdef int attach(Endpoint* ep, RemoteWindow* remote, size_t key_length) noexcept 
     return result
 
 
-cdef int enter(Endpoint* ep, RemoteWindow* remote) noexcept nogil:
+cdef int add_to_tables(Endpoint* ep, RemoteWindow* remote) noexcept nogil:
     if sorted_add(&ep.windows.remote_by_id, BY_ID, &remote.info) < 0:
         return -ENOMEM
     cdef int result = window_table_add(&ep.windows.remote, &remote.info)
@@ -71,7 +74,7 @@ cdef int enter(Endpoint* ep, RemoteWindow* remote) noexcept nogil:
 
 
 cdef int handle_announce(Endpoint* ep, char** ext) noexcept nogil:
-    """Takes over the frame's extra."""
+    check_locked(ep)
     cdef const Frame* frame = &ep.rx_frame.header
     cdef Announcement* announcement = <Announcement*>ext[0]
     if (not is_well_formed(frame, announcement)
@@ -97,18 +100,18 @@ cdef int handle_announce(Endpoint* ep, char** ext) noexcept nogil:
     ep.windows.need_locks |= remote.needs_lock
     overlap_unmask(remote, frame.value)
     cdef int result = 0
-    cdef size_t key_length = <char*>announcement + frame.ext - key_of(announcement)
+    cdef size_t rkey_length = <char*>announcement + frame.ext - rkey_of(announcement)
     if frame.flags & ANNOUNCE_NO_KEY:
-        remote.reason = strndup(key_of(announcement), min(key_length, <size_t>SKIFF_MAX_TEXT - 1))
+        remote.reason = strndup(rkey_of(announcement), min(rkey_length, <size_t>SKIFF_MAX_TEXT - 1))
     elif frame.flags & ANNOUNCE_SHARED:
-        remote.ipc_key = <const IpcKey*>key_of(announcement)
-        if key_length != sizeof(IpcKey) or not ep.link.immediate:
+        remote.ipc_key = <const IpcKey*>rkey_of(announcement)
+        if rkey_length != sizeof(IpcKey) or not ep.link.immediate:
             result = protocol_error("a malformed window")
-        elif check_cuda_ipc_peer(ep) < 0:  # we would lend it the sources of fused writes
+        elif check_cuda_ipc_peer(ep) < 0:  # fused writes would send it our IPC handles
             remote.ipc_key, remote.reason = NULL, strdup(last_error())
     elif ep.link.transport.attach != NULL:
-        result = attach(ep, remote, key_length)
-    result = result or enter(ep, remote)
+        result = unpack_rkey(ep, remote, rkey_length)
+    result = result or add_to_tables(ep, remote)
     if result < 0:
         remote_free(ep, remote)
     return result
@@ -116,10 +119,11 @@ cdef int handle_announce(Endpoint* ep, char** ext) noexcept nogil:
 
 cdef int handle_deregister(Endpoint* ep) noexcept nogil:
     """New transfers fail from now on. The release queues behind those already issued."""
+    check_locked(ep)
     cdef RemoteWindow* remote = <RemoteWindow*>window_table_at(&ep.windows.remote,
                                                                ep.rx_frame.header.offset)
     if remote == NULL:
-        return protocol_error("the withdrawal of no window")
+        return protocol_error("the deregistration of no window")
     cdef Op* release = op_enqueue_charged(ep, FRAME_RELEASE)
     if release == NULL:
         return -ENOMEM
@@ -130,6 +134,7 @@ cdef int handle_deregister(Endpoint* ep) noexcept nogil:
 
 
 cdef int handle_locking(Endpoint* ep) noexcept nogil:
+    check_locked(ep)
     cdef RemoteWindow* window = <RemoteWindow*>window_table_at(&ep.windows.remote,
                                                                ep.rx_frame.header.offset)
     if window != NULL:
@@ -139,7 +144,7 @@ cdef int handle_locking(Endpoint* ep) noexcept nogil:
 
 
 cdef int remote_for(Endpoint* ep, uint64_t id, uint64_t offset, RemoteWindow** out) noexcept nogil:
-    """The window that a transfer names. Its range is not checked here."""
+    check_locked(ep)
     out[0] = <RemoteWindow*>window_table_below(&ep.windows.remote, offset)
     if id == 0 or (out[0] != NULL and out[0].id == id):
         return 0
@@ -150,7 +155,6 @@ cdef int remote_for(Endpoint* ep, uint64_t id, uint64_t offset, RemoteWindow** o
 
 
 cdef void remote_refuse_native(RemoteWindow* remote) noexcept nogil:
-    """For the reason in this thread's last error."""
     if remote.reason != NULL:
         fail(EPERM, "%s; %s", remote.reason, last_error())
     free(remote.reason)
@@ -159,6 +163,7 @@ cdef void remote_refuse_native(RemoteWindow* remote) noexcept nogil:
 
 
 cdef void remotes_clear(Endpoint* ep) noexcept nogil:
+    check_locked(ep)
     cdef size_t at
     for at in range(ep.windows.remote.count):
         remote_free(ep, <RemoteWindow*>window_table_nth(&ep.windows.remote, at))

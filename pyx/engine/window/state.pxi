@@ -3,9 +3,9 @@
 cdef struct EndpointWindows:
     WindowTable local  # ours; each entry holds its window
     size_t listener_count  # how many of those are the listener's
-    uint64_t next_offset
-    bint exposed  # the peer, or the link, can reach them without us
+    uint64_t next_offset  # for the next window without a fixed one
+    bint exposed  # the peer or the link can access our windows directly, so we cannot revoke them
     WindowTable remote  # the peer's
     SortedList remote_by_id
-    uint64_t remote_ids
-    bint need_locks  # one of the peer's has needed a lock
+    uint64_t remote_ids  # the last id given to a RemoteWindow
+    bint need_locks  # one of the peer's has needed a window lock
