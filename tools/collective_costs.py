@@ -1,4 +1,4 @@
-"""What each rank does in a collective, by the algorithms' model. The tests hold the engine to it.
+"""What each rank does in a collective, by the algorithms' model. The tests compare Skiff with it.
 
 Run it with a number of ranks to print the table in docs/how-to/groups.md.
 """
@@ -7,9 +7,9 @@ import math
 import sys
 from collections import Counter
 
-MOST_CARRIED = 256 << 10
-LEAST_RING_BLOCK = 128 << 10
-CHAIN_PIECE = 1 << 20
+MAX_EAGER = 256 << 10
+MIN_RING_BLOCK = 128 << 10
+PIPELINE_SEGMENT = 1 << 20
 
 
 def _pairing(ranks: int) -> tuple[int, int]:
@@ -20,7 +20,7 @@ def _pairing(ranks: int) -> tuple[int, int]:
 
 def _allreduce(ranks: int, rank: int, size: int) -> Counter[str]:
     rounds, pairs = _pairing(ranks)
-    if pairs and size // ranks >= LEAST_RING_BLOCK:
+    if pairs and size // ranks >= MIN_RING_BLOCK:
         steps, share, signals = ranks - 1, size - size // ranks, ranks
     elif rank < 2 * pairs and rank % 2:
         steps, share, signals = 1, size, 1
@@ -30,9 +30,9 @@ def _allreduce(ranks: int, rank: int, size: int) -> Counter[str]:
 
 
 def _allgather(ranks: int, rank: int, size: int) -> Counter[str]:
-    distances = [1 << step for step in range(math.ceil(math.log2(ranks)))]
-    # A run of parts that goes round the array's end takes two reads.
-    wraps = sum((rank + far) % ranks + min(far, ranks - far) > ranks for far in distances)
+    distances = [1 << power for power in range(math.ceil(math.log2(ranks)))]
+    # Consecutive parts that wrap round the array's end take two reads.
+    wraps = sum((rank + step) % ranks + min(step, ranks - step) > ranks for step in distances)
     return Counter(
         reads=len(distances) + wraps, signals=2 * len(distances), read=size - size // ranks
     )
@@ -40,29 +40,29 @@ def _allgather(ranks: int, rank: int, size: int) -> Counter[str]:
 
 def _broadcast(ranks: int, rank: int, size: int) -> Counter[str]:
     """From rank 0."""
-    if ranks > 2 and size // ranks >= CHAIN_PIECE:
-        pieces = math.ceil(size / CHAIN_PIECE)
-        passed_on = pieces * (rank < ranks - 1)
+    if ranks > 2 and size // ranks >= PIPELINE_SEGMENT:
+        segments = math.ceil(size / PIPELINE_SEGMENT)
+        forwarded = segments * (rank < ranks - 1)
     else:
-        pieces, reach = 1, min(rank & -rank or ranks, ranks - rank)
-        passed_on = (reach - 1).bit_length()
-    takes = rank > 0
-    return Counter(reads=pieces * takes, signals=passed_on + takes, read=size * takes)
+        segments, subtree = 1, min(rank & -rank or ranks, ranks - rank)
+        forwarded = (subtree - 1).bit_length()
+    receives = rank > 0
+    return Counter(reads=segments * receives, signals=forwarded + receives, read=size * receives)
 
 
 def cost(kind: str, ranks: int, rank: int, size: int = 0) -> Counter[str]:
     """The messages, sums, reads and signals that a rank issues, and the bytes written and read.
 
-    `carried` is the most data that its messages hold in all.
+    `eager` is the most data that its messages hold in all.
     """
     rounds, pairs = _pairing(ranks)
     messages = rounds if rank >= 2 * pairs else 1 if rank % 2 else rounds + 1
-    if size <= MOST_CARRIED // (1 if kind == "allgather" else rounds + (pairs > 0)):
+    if size <= MAX_EAGER // (1 if kind == "allgather" else rounds + (pairs > 0)):
         # An allgather's messages double from round to round.
         copies = min(messages, 2 if pairs else 1) if kind == "allgather" else messages
-        return +Counter(messages=messages, carried=copies * size)
-    bulk = {"allreduce": _allreduce, "allgather": _allgather, "broadcast": _broadcast}[kind]
-    return Counter(messages=2 * messages) + bulk(ranks, rank, size)
+        return +Counter(messages=messages, eager=copies * size)
+    large = {"allreduce": _allreduce, "allgather": _allgather, "broadcast": _broadcast}[kind]
+    return Counter(messages=2 * messages) + large(ranks, rank, size)
 
 
 def _amount(count: int) -> str:
@@ -81,7 +81,7 @@ def table(ranks: int) -> str:
     ]:
         costs = [cost(kind, ranks, rank, size) for rank in range(ranks)]
         counts = [max(c[name] for c in costs) for name in ("messages", "sums", "reads", "signals")]
-        data = max(each["carried"] + each["written"] + each["read"] for each in costs)
+        data = max(each["eager"] + each["written"] + each["read"] for each in costs)
         title = f"`{kind}`" + (f", {_amount(size)}" if size else "")
         lines.append(f"| {' | '.join([title, *(f'{n:,}' for n in counts), _amount(data)])} |")
     return "\n".join(lines)

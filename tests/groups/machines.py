@@ -14,8 +14,8 @@ from groups.ranks import Ranks
 CLONE_NEWUTS = 0x4000000
 
 
-def _plug_in(here, hub, number, addresses, folder):
-    isolate_beside(here, hub)
+def _attach(here, switch, number, addresses, folder):
+    isolate_beside(here, switch)
     assert kernel.LIBC.unshare(CLONE_NEWUTS) == 0
     socket.sethostname(f"host{number}")
     here.hosts, resolvers = folder / f"hosts{number}", folder / f"resolvers{number}"
@@ -24,16 +24,16 @@ def _plug_in(here, hub, number, addresses, folder):
     wire = f"wire{number}"
     run(
         f"mount --bind {here.hosts} /etc/hosts; mount --bind {resolvers} /etc/nsswitch.conf;"
-        # A link that leads nowhere comes first.
+        # An interface that leads nowhere comes first.
         "ip link add idle type veth peer idler; ip link set idle addrgenmode none up;"
         "ip link set idler addrgenmode none up; ip address add fe80::99/64 dev idle nodad;"
-        f"ip link add {wire} type veth peer port{number} netns {hub};"
+        f"ip link add {wire} type veth peer port{number} netns {switch};"
         f"ip link set {wire} addrgenmode none up"
         + "".join(f"; ip address add {a} dev {wire}" + " nodad" * (":" in a) for a in addresses)
     )
 
 
-def _move_in(_here, pid):
+def _enter_namespaces(_here, pid):
     for kind in ["user"] * bool(os.getuid()) + ["net", "uts", "mnt"]:
         with Path(f"/proc/{pid}/ns/{kind}").open() as file:
             kernel.enter_namespace(file.fileno())
@@ -44,26 +44,26 @@ class Machines(Ranks):
 
     def __init__(self, spawn, folder, *addresses):
         super().__init__(spawn() for _ in addresses)
-        self._spawn, hub = spawn, spawn()
-        hub.call(isolate)
+        self._spawn, switch = spawn, spawn()
+        switch.call(isolate)
         for number, process in enumerate(self):
-            process.start(_plug_in, hub.pid, number, addresses[number].split(), folder)
+            process.start(_attach, switch.pid, number, addresses[number].split(), folder)
         self.results()
-        ports = "".join(f"; ip link set port{n} master hub up" for n in range(len(self)))
-        hub.call(lambda _: run(f"ip link add hub up type bridge mcast_snooping 0{ports}"))
+        ports = "".join(f"; ip link set port{n} master switch up" for n in range(len(self)))
+        switch.call(lambda _: run(f"ip link add switch up type bridge mcast_snooping 0{ports}"))
 
     def another_on(self, number):
         process = self._spawn()
-        process.call(_move_in, self[number].pid)
+        process.call(_enter_namespaces, self[number].pid)
         return process
 
-    def learn(self, number, line):
+    def add_host(self, number, line):
         """Adds a line to that machine's /etc/hosts."""
         self[number].call(lambda here: here.hosts.write_text(f"{here.hosts.read_text()}{line}\n"))
 
 
-def greet_everyone(group):
-    """Uses a link between each pair of ranks, and gives the sum of the ranks."""
+def exchange_with_all(group):
+    """Uses a connection between each pair of ranks, and gives the sum of the ranks."""
     with group:
         others = [rank for rank in range(group.size) if rank != group.rank]
         for rank in others:
@@ -74,8 +74,8 @@ def greet_everyone(group):
 
 def launched(_here, variables, timeout=PATIENCE):
     os.environ.update({name: str(value) for name, value in variables.items()})
-    return greet_everyone(skiff.Group.from_env(timeout, transport="tcp"))
+    return exchange_with_all(skiff.Group.from_env(timeout, transport="tcp"))
 
 
 def at_address(_here, rank, size, address):
-    return greet_everyone(skiff.Group(rank, size, address, PATIENCE, transport="tcp"))
+    return exchange_with_all(skiff.Group(rank, size, address, PATIENCE, transport="tcp"))

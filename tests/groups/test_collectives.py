@@ -14,7 +14,7 @@ from support.devices import BFLOAT16, fetch, put, skip_without
 import skiff
 from groups.ranks import Ranks, free_address, sample, try_every_collective
 
-# In a message, by halves, and where the ranks are no power of two, in a ring.
+# Eager, by recursive halving, and in a ring if the number of ranks is not a power of two.
 COUNTS = [0, 1, 1000, 40_001, 100_003]
 
 
@@ -81,7 +81,7 @@ def test_device_arrays_beside_a_host_one(ranks, device, link):
         assert len(set(group.each(work, count))) == 1
 
 
-def test_a_barrier_holds_all_until_the_last_comes(ranks):
+def test_a_barrier_waits_for_the_last_rank(ranks):
     group = ranks(3)
     group.without(1).start(skiff.Group.barrier)
     assert not group[0].finished(0.3)

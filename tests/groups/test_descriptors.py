@@ -47,13 +47,13 @@ def test_200_ranks_under_the_usual_limit(link):
 
 
 def test_the_programs_own_descriptors_count(spawn):
-    def lead(here, own):
+    def be_rank_0(here, own):
         resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
         here.held = [os.dup(2) for _ in range(own)]
         skiff.Group(0, 400, free_address(), 0)
 
     process = spawn()
     with pytest.raises(TimeoutError, match="399 of 400 ranks missing"):
-        process.call(lead, 0)
+        process.call(be_rank_0, 0)
     with pytest.raises(OSError, match="may have 1024 in all; raise `ulimit -n`"):
-        process.call(lead, 200)
+        process.call(be_rank_0, 200)

@@ -77,16 +77,16 @@ def test_a_rank_may_leave_as_soon_as_it_has_finished(ranks, leaver):
     assert_all_name(group.without(leaver).errors(), f"rank {leaver} has left")
 
 
-def test_ranks_that_disagree_are_named_and_nothing_changes(ranks):
-    def work(group, odd_call):
+def test_a_mismatch_names_the_ranks_and_changes_nothing(ranks):
+    def work(group, other_call):
         array = np.ones((2, 30_000))
         try:
-            odd_call(group, array) if group.rank == 3 else group.allreduce(array)
+            other_call(group, array) if group.rank == 3 else group.allreduce(array)
         finally:
             assert (array == 1).all()
 
     group = ranks(5)
-    for odd_call, text in [
+    for other_call, text in [
         (lambda group, array: group.allreduce(array, "max"), "allreduce by max"),
         (lambda group, array: group.allreduce(array.reshape(-1, 2)), "float64 [30000, 2]"),
         (lambda group, array: group.allreduce(array[0, :1]), "float64 [1]"),
@@ -94,7 +94,7 @@ def test_ranks_that_disagree_are_named_and_nothing_changes(ranks):
         (lambda group, array: group.broadcast(array, 1), "broadcast from rank 1"),
         (lambda group, array: group.barrier(), "barrier"),
     ]:
-        group.start(work, odd_call)
+        group.start(work, other_call)
         errors = group.errors()
         assert_all_name(errors, "rank 3 called", ValueError)
         assert_all_name(errors, text, ValueError)
@@ -121,7 +121,7 @@ def test_a_timeout_names_the_late_rank_and_ends_the_group(with_one_other):
 
 @pytest.mark.soak
 def test_what_is_stored_after_a_timeout_is_nobodys_result(ranks):
-    def give(here):
+    def time_out_and_overwrite(here):
         array = np.ones(40_000)
         with pytest.raises(TimeoutError):
             here.group.broadcast(array, timeout=1)
@@ -136,7 +136,7 @@ def test_what_is_stored_after_a_timeout_is_nobodys_result(ranks):
     for turn in range(5):
         time.sleep(0.1)
         group[1 - turn % 2].freeze()
-        group[turn % 2].thaw() if turn else root.start(give)
+        group[turn % 2].thaw() if turn else root.start(time_out_and_overwrite)
     root.result()
     reader.thaw()
     assert_all_name(group.without(0).errors(), "rank 0 timed out in broadcast")
@@ -173,7 +173,7 @@ def test_handled_signals_change_nothing(spawn, link):
     assert_all_name(group.without(2).errors(), "rank 2 is lost")
 
 
-def test_handled_signals_do_not_hide_a_rank_that_never_dials(spawn):
+def test_handled_signals_do_not_hide_a_rank_that_never_connects(spawn):
     group = Ranks(spawn() for _ in range(2)).form()
     group[0].call(keep_signalling)
     group[0].start(lambda here: here.group.barrier())
@@ -229,7 +229,7 @@ def test_a_forked_child_cannot_harm_the_group(ranks):
 
 
 @pytest.mark.parametrize(
-    ("seats", "kind", "text"),
+    ("joiners", "kind", "text"),
     [
         ([(0, 3), (1, 3)], TimeoutError, "the first is rank 2"),
         ([(0, 3), (1, 2)], ValueError, "rank 1 says that the group has 2 ranks"),
@@ -237,11 +237,13 @@ def test_a_forked_child_cannot_harm_the_group(ranks):
         ([(1, 2)], TimeoutError, "waiting for rank 0"),
     ],
 )
-def test_a_group_that_cannot_form_says_why(spawn, seats, kind, text):
-    address, group = free_address(), Ranks(spawn() for _ in seats)
-    for process, (rank, size) in zip(group, seats, strict=True):
-        limit = 2 if kind is TimeoutError and seats[0][0] == rank else PATIENCE
-        process.start(lambda _, *seat: skiff.Group(*seat).rank, rank, size, address, limit)
+def test_a_group_that_cannot_form_says_why(spawn, joiners, kind, text):
+    address, group = free_address(), Ranks(spawn() for _ in joiners)
+    for process, (rank, size) in zip(group, joiners, strict=True):
+        limit = 2 if kind is TimeoutError and joiners[0][0] == rank else PATIENCE
+        process.start(
+            lambda _, *arguments: skiff.Group(*arguments).rank, rank, size, address, limit
+        )
     assert_all_name(group.errors(), text, kind)
 
 

@@ -46,7 +46,7 @@ def add_up(here, launcher, job, rank, way, address, timeout=PATIENCE):
 
 
 def is_waiting(home, way, address):
-    """Whether a rank 0 is."""
+    """Whether a rank 0 is waiting for the others."""
     if not way:
         return any(Path(home, ".cache/skiff/groups").glob("*"))
     with socket.socket() as probe:
@@ -55,9 +55,9 @@ def is_waiting(home, way, address):
 
 @pytest.mark.parametrize("launcher", [torchrun, by_hand_under_srun])
 def test_jobs_with_one_master_port_each_get_their_own_sum(spawn, launcher):
-    seats = [(1, 0), (100, 0), (1, 1), (100, 1)]
-    processes = [spawn() for _ in seats]
-    for process, (job, rank) in zip(processes, seats, strict=True):
+    jobs_and_ranks = [(1, 0), (100, 0), (1, 1), (100, 1)]
+    processes = [spawn() for _ in jobs_and_ranks]
+    for process, (job, rank) in zip(processes, jobs_and_ranks, strict=True):
         process.start(add_up, launcher, job, rank, None, None)
         time.sleep(0.1)
     assert [process.result() for process in processes] == [2, 200, 2, 200]
@@ -65,28 +65,28 @@ def test_jobs_with_one_master_port_each_get_their_own_sum(spawn, launcher):
 
 @pytest.mark.parametrize("way", ["address", "setting"])
 def test_a_rank_of_another_job_is_refused_at_the_same_address(spawn, way):
-    address, (first, stranger, second) = free_address(), (spawn() for _ in range(3))
+    address, (first, foreign, second) = free_address(), (spawn() for _ in range(3))
     first.start(add_up, srun, 1, 0, way, address)
     with pytest.raises(ValueError, match="belongs to another job"):
-        stranger.call(add_up, srun, 100, 1, way, address)
+        foreign.call(add_up, srun, 100, 1, way, address)
     assert (second.call(add_up, srun, 1, 1, way, address), first.result()) == (2, 2)
 
 
 @pytest.mark.parametrize(("launcher", "way"), [(by_hand, None), (no_launcher, "address")])
 def test_jobs_that_look_alike_are_refused(spawn, home, launcher, way):
-    address, (first, rival, second) = free_address(), (spawn() for _ in range(3))
+    address, (first, duplicate, second) = free_address(), (spawn() for _ in range(3))
     first.start(add_up, launcher, 1, 0, way, address)
     assert eventually(lambda: is_waiting(home, way, address))
     with pytest.raises(OSError, match="cannot be told apart"):
-        rival.call(add_up, launcher, 100, 0, way, address, 2)
+        duplicate.call(add_up, launcher, 100, 0, way, address, 2)
     with pytest.raises(OSError, match="cannot be told apart"):
         first.result()
 
-    first, rival = spawn(), spawn()
+    first, duplicate = spawn(), spawn()
     first.start(add_up, launcher, 1, 0, way, address)
     assert (second.call(add_up, launcher, 1, 1, way, address), first.result()) == (2, 2)
     with pytest.raises(OSError, match="cannot be told apart"):
-        rival.call(add_up, launcher, 100, 0, way, address, 2)
+        duplicate.call(add_up, launcher, 100, 0, way, address, 2)
     second.start(lambda here: here.group.barrier())
     first.call(lambda here: here.group.barrier())
 

@@ -52,7 +52,7 @@ def listening_ports(pid):
 @pytest.mark.parametrize("master", ["localhost", *in_soak("127.0.0.1", "host0")])
 def test_master_addr_is_loopback_on_the_first_machine(machines, master):
     hosts = machines(*THREE[:2])
-    hosts.learn(0, "127.0.1.1 host0")
+    hosts.add_host(0, "127.0.1.1 host0")
     group = [hosts[0], hosts.another_on(0), hosts[1]]
     assert_forms(group, lambda rank: by_hand(rank, 3, master if rank < 2 else "10.9.5.1"))
 
@@ -68,11 +68,19 @@ def test_a_name_that_resolves_late_and_never_at_rank_0(machines, addresses):
     assert hosts.results() == [1, 1]
 
 
+@pytest.mark.parametrize("wildcard", ["[::0]", *in_soak("[::]", "0.0.0.0")])
+def test_rank_0_listens_on_a_wildcard_however_it_is_written(machines, wildcard):
+    hosts = machines(*THREE[:2])
+    for rank, host in enumerate([wildcard, "10.9.5.1"]):
+        hosts[rank].start(at_address, rank, 2, f"{host}:7000")
+    assert hosts.results() == [1, 1]
+
+
 @pytest.mark.parametrize("known_as", [None, *in_soak("127.0.1.1", "10.9.5.77")])
 def test_mpiruns_ranks_need_not_know_rank_0s_name(machines, known_as):
     hosts = machines(*THREE[:2])
     if known_as:
-        hosts.learn(1, f"{known_as} host0")
+        hosts.add_host(1, f"{known_as} host0")
     assert_forms([hosts[0], hosts.another_on(0), hosts[1]], lambda rank: mpirun(rank, 3))
 
 
@@ -80,7 +88,7 @@ def test_mpiruns_ranks_need_not_know_rank_0s_name(machines, known_as):
 def test_slurm_puts_rank_0_on_the_last_node(machines, tmp_path, home_kind):
     hosts = machines(*THREE)
     for number in range(3):
-        hosts.learn(number, "10.9.5.1 a\n10.9.5.2 r1n09\n10.9.5.3 r2n10")
+        hosts.add_host(number, "10.9.5.1 a\n10.9.5.2 r1n09\n10.9.5.3 r2n10")
 
     def variables(rank):
         folder = {"shared": tmp_path, "own": tmp_path / str(rank), "unwritable": "/dev/null/x"}
@@ -124,7 +132,7 @@ def test_a_derived_port_that_is_taken(machines, tmp_path, launcher):
 def test_link_local_addresses(machines, given):
     hosts = machines(*LINK_LOCAL)
     for number in range(3):
-        hosts.learn(number, "fe80::1 first")
+        hosts.add_host(number, "fe80::1 first")
     hosts.append(hosts.another_on(0))
     for rank, process in enumerate(hosts):
         process.start(at_address, rank, 4, f"{given.format(rank % 3)}:7000")
@@ -159,7 +167,7 @@ def test_rank_0_sees_a_translated_address(machines):
     assert hosts.results() == 3 * [3]
 
 
-def test_collectives_with_a_late_rank_that_cannot_be_dialled(machines):
+def test_collectives_with_a_late_rank_that_accepts_no_connections(machines):
     def work(group):
         time.sleep(0.5 * group.rank)
         return try_every_collective(group, 40_000)

@@ -38,9 +38,9 @@ def test_messages_and_bytes_are_the_models(spawn, sizes):
     for ranks in sizes:
         group = Ranks(processes[:ranks]).form(transport="tcp")
         unit = 16 * ranks  # splits evenly in halves and in a ring
-        small, middling, large = 64 * unit, unit * (270_000 // unit), 8192 * unit
+        small, medium, large = 64 * unit, unit * (270_000 // unit), 8192 * unit
         calls = [("barrier", 0), ("broadcast", small), ("allgather", small), ("allreduce", small)]
-        calls += [(kind, middling) for kind in ("allreduce", "allgather", "broadcast")]
+        calls += [(kind, medium) for kind in ("allreduce", "allgather", "broadcast")]
         calls += [("allreduce", large)] + [("broadcast", ranks << 20)] * (ranks < 6)
         for kind, size in calls:
             counts = group.each(counted, kind, size)
@@ -51,9 +51,9 @@ def test_messages_and_bytes_are_the_models(spawn, sizes):
                 measured = {ours: count[theirs] for theirs, ours in COUNTERS.items()}
                 assert measured == {name: cost[name] for name in measured}, (kind, size, ranks)
             total = sum(costs, Counter())
-            least = total["written"] + total["read"] + total["carried"] * (kind == "allreduce")
+            least = total["written"] + total["read"] + total["eager"] * (kind == "allreduce")
             operations = sum(total[name] for name in ("messages", "sums", "reads", "signals"))
-            most = total["written"] + total["read"] + total["carried"] + OVERHEAD * operations
+            most = total["written"] + total["read"] + total["eager"] + OVERHEAD * operations
             assert least <= sum(count["link_bytes_sent"] for count in counts) <= most, (kind, size)
 
 
@@ -62,20 +62,20 @@ def test_the_docs_give_the_models_figures():
 
 
 def test_sixteen_ranks_in_network_namespaces(spawn):
-    def plug_in(here, hub, rank):
-        isolate_beside(here, hub)
+    def attach(here, switch, rank):
+        isolate_beside(here, switch)
         run(
-            f"ip link add wire type veth peer port{rank} netns {hub};"
+            f"ip link add wire type veth peer port{rank} netns {switch};"
             f"ip address add 10.9.3.{rank + 1}/24 dev wire; ip link set wire up"
         )
 
-    hub, group = spawn(), Ranks(spawn() for _ in range(16))
-    hub.call(isolate)
+    switch, group = spawn(), Ranks(spawn() for _ in range(16))
+    switch.call(isolate)
     for rank, process in enumerate(group):
-        process.start(plug_in, hub.pid, rank)
+        process.start(attach, switch.pid, rank)
     group.results()
-    ports = "".join(f"; ip link set port{rank} master hub up" for rank in range(16))
-    hub.call(lambda here: run(f"ip link add hub up type bridge{ports}"))
+    ports = "".join(f"; ip link set port{rank} master switch up" for rank in range(16))
+    switch.call(lambda here: run(f"ip link add switch up type bridge{ports}"))
     group.form("10.9.3.1:7000")
     for count in (1, 20_001):
         assert len(set(group.each(try_every_collective, count))) == 1

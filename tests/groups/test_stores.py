@@ -51,19 +51,19 @@ def test_one_store_forms_groups_one_after_another(spawn, store):
     assert not store.has_entry()
 
 
-@pytest.mark.parametrize("heir", ["nobody", "silent", "listener", "another job"])
-def test_a_dead_rank_0s_port_has_passed_on(spawn, store, tmp_path, heir):
+@pytest.mark.parametrize("new_owner", ["nobody", "silent", "listener", "another job"])
+def test_a_dead_rank_0s_port_has_a_new_owner(spawn, store, tmp_path, new_owner):
     dead, successor, other_store = spawn(), spawn(), FolderStore(tmp_path / "other")
     dead.start(add_up, store, 0)
     assert eventually(store.has_entry)
     dead.kill()
     address = store.has_entry().split()[1]
-    if heir == "silent":
+    if new_owner == "silent":
         port = int(address.partition(":")[2])
-        successor.keep("heir", lambda _: socket.create_server(("127.0.0.1", port)))
-    elif heir == "listener":
-        successor.keep("heir", lambda _: skiff.listen(address))
-    elif heir == "another job":
+        successor.keep("new_owner", lambda _: socket.create_server(("127.0.0.1", port)))
+    elif new_owner == "listener":
+        successor.keep("new_owner", lambda _: skiff.listen(address))
+    elif new_owner == "another job":
         successor.start(
             lambda _: (
                 skiff.Group.from_store(other_store, 0, 2, address=address)
@@ -72,15 +72,15 @@ def test_a_dead_rank_0s_port_has_passed_on(spawn, store, tmp_path, heir):
             )
         )
         assert eventually(other_store.has_entry)
-    follower = spawn()
-    follower.start(add_up, store, 1)
-    assert not follower.finished(0.3)
-    assert (spawn().call(add_up, store, 0), follower.result()) == (2, 2)
-    if heir == "another job":
-        assert (follower.call(add_up, other_store, 1, 100), successor.result()) == (200, 200)
+    rank_1 = spawn()
+    rank_1.start(add_up, store, 1)
+    assert not rank_1.finished(0.3)
+    assert (spawn().call(add_up, store, 0), rank_1.result()) == (2, 2)
+    if new_owner == "another job":
+        assert (rank_1.call(add_up, other_store, 1, 100), successor.result()) == (200, 200)
 
 
-def test_a_rank_that_dials_two_of_rank_0s_addresses_joins_once(spawn, store):
+def test_a_rank_that_connects_to_two_of_rank_0s_addresses_joins_once(spawn, store):
     def join(_here, rank):
         with skiff.Group.from_store(store, rank, 3, PATIENCE, address="127.0.0.1:0") as group:
             return group.allreduce(np.array(1)).item()
