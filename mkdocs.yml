@@ -87,6 +87,7 @@ nav:
   - Internals:
       - architecture.md
       - internals/protocol.md
+      - internals/groups.md
       - internals/scif.md
       - internals/opencl.md
       - internals/testing.md
