@@ -4,15 +4,13 @@ from libc.stdio cimport snprintf
 from libc.string cimport strchr, strcmp, strcspn, strncasecmp, strrchr, strspn
 
 from pyx.base.errors cimport fail
-from pyx.base.interfaces cimport (
-    SCOPE_GLOBAL, SCOPE_LINK, SCOPE_LOOPBACK, SCOPE_WILDCARD, scope_of, sockaddr_in, sockaddr_in6,
-)
+from pyx.base.interfaces cimport SCOPE_GLOBAL, SCOPE_LINK, SCOPE_LOOPBACK, SCOPE_WILDCARD, scope_of
 from pyx.base.sockets cimport ADDRESS_TEXT, address_text
 from pyx.engine.core.locks cimport control_lock, control_unlock
 from pyx.engine.core.types cimport Endpoint
 from pyx.includes.linux cimport (
     AF_INET, AF_INET6, freeifaddrs, getifaddrs, getpeername, getsockname, ifaddrs, sockaddr,
-    sockaddr_storage, socklen_t,
+    sockaddr_in, sockaddr_in6, sockaddr_storage, socklen_t,
 )
 
 
