@@ -34,7 +34,7 @@ def test_encrypted_upload(run: Run, measure: Callable[[Run], None]) -> None:
     measure(run)
 
 
-@each_run(("sum",), (LARGE,), ("gpu_gpu",))
+@each_run(("sum",), (LARGE,), ("gpu_gpu", "shm_gpu"))
 def test_fused_sum(run: Run, measure: Callable[[Run], None]) -> None:
     measure(run)
 

@@ -13,12 +13,17 @@ ON_UCX = ("shm_ucx", "tcp_ucx")
 
 
 @each_run(("write", "sum"), (8, 16 * MIB), ("shm_guarded", "tcp_guarded"))
-def test_encrypted_or_beside_a_stalled_client(run: Run, measure: Callable[[Run], None]) -> None:
+def test_encrypted_or_under_load(run: Run, measure: Callable[[Run], None]) -> None:
     measure(run)
 
 
 @each_run(COPIES, (8, MIB, 64 * MIB), ON_UCX)
 def test_puts_and_gets(run: Run, measure: Callable[[Run], None]) -> None:
+    measure(run)
+
+
+@each_run(POSTED, (8,), ("shm_ucx",))
+def test_posted_puts_and_gets(run: Run, measure: Callable[[Run], None]) -> None:
     measure(run)
 
 

@@ -13,7 +13,7 @@ cdef inline void transfer_init(skiff_transfer* transfer, int kind) noexcept nogi
     transfer.kind = kind
 
 
-cdef inline skiff_window_spec landing_for(void* memory, size_t length) noexcept nogil:
+cdef inline skiff_window_spec write_only_window_spec(void* memory, size_t length) noexcept nogil:
     """A window that the peer may only write."""
     cdef skiff_window_spec spec
     memset(&spec, 0, sizeof(spec))
@@ -21,8 +21,8 @@ cdef inline skiff_window_spec landing_for(void* memory, size_t length) noexcept 
     return spec
 
 
-cdef inline int dial_service(const char* address, const skiff_settings* settings,
-                             const char* greeting, skiff_endpoint** endpoint) noexcept nogil:
+cdef inline int connect_service(const char* address, const skiff_settings* settings,
+                                const char* greeting, skiff_endpoint** endpoint) noexcept nogil:
     """Starts to connect to a daemon. The private data, `greeting`, selects the service."""
     cdef skiff_options options
     memset(&options, 0, sizeof(options))

@@ -1,7 +1,8 @@
-"""Skiff under load: a client that has stalled, or many endpoints and windows."""
+"""Skiff under load: a client that has stalled, busy cores, or many endpoints and windows."""
 
 import os
 import resource
+import signal
 import subprocess
 import sys
 import time
@@ -20,6 +21,14 @@ for _ in range(8):
     spare.post_write(numpy.ones(spare.shape), op="sum")
 os.kill(os.getpid(), signal.SIGSTOP)
 """
+SPIN = """
+import os, signal, sys
+parent = os.getppid()
+os.sched_setaffinity(0, [int(sys.argv[1])])
+os.kill(os.getpid(), signal.SIGSTOP)
+while os.getppid() == parent:
+    pass
+"""
 
 
 class BesideStalled(Skiff):
@@ -36,6 +45,31 @@ class BesideStalled(Skiff):
     def close(self) -> None:
         if self.is_initiator:
             self.stalled.kill()
+        super().close()
+
+
+class BesideBusy(Skiff):
+    """Every core also runs a process that never yields, but only while this one is timed."""
+
+    def connect(self, address: str) -> None:
+        super().connect(address)
+        cores = os.sched_getaffinity(0) if self.is_initiator else ()
+        self.busy = [subprocess.Popen([sys.executable, "-c", SPIN, str(each)]) for each in cores]
+        for each in self.busy:
+            os.waitid(os.P_PID, each.pid, os.WSTOPPED)
+
+    def run(self, work: str, count: int, pause: float) -> float | None:
+        for each in self.busy:
+            each.send_signal(signal.SIGCONT)
+        try:
+            return super().run(work, count, pause)
+        finally:
+            for each in self.busy:
+                each.send_signal(signal.SIGSTOP)
+
+    def close(self) -> None:
+        for each in self.busy:
+            each.kill()
         super().close()
 
 

@@ -107,6 +107,7 @@ def guarded(transport: str) -> tuple[Implementation, ...]:
         plain,
         encrypted(plain),
         replace(plain, name="beside_stalled", side="load:BesideStalled"),
+        replace(plain, name="beside_busy", side="load:BesideBusy"),
     )
 
 
@@ -227,7 +228,7 @@ CUPY = Implementation(
 DEVICE_REGISTRY = {
     "shm_gpu": (
         with_device("shm", "library", "write"),
-        with_device("shm", "array", "write"),
+        with_device("shm", "array", "write", "sum"),
         pytorch("pinned", "write"),
         pytorch("pageable", "write"),
         *([CUPY] if find_spec("cupy") else []),

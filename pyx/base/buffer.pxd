@@ -1,5 +1,5 @@
 cdef enum:
-    RESTING_BUFFER = 16 << 10
+    MIN_BUFFER = 16 << 10
 
 cdef struct Buffer:
     char* data

@@ -5,7 +5,7 @@ from libc.string cimport memmove
 
 cdef bint buffer_reserve(Buffer* buffer, size_t length) noexcept nogil:
     cdef size_t used = buffered(buffer)
-    cdef size_t capacity = max(used + length, 2 * used, <size_t>RESTING_BUFFER)
+    cdef size_t capacity = max(used + length, 2 * used, <size_t>MIN_BUFFER)
     cdef char* larger
     if used == 0:
         buffer.start = buffer.end = 0
@@ -23,7 +23,7 @@ cdef bint buffer_reserve(Buffer* buffer, size_t length) noexcept nogil:
 
 
 cdef void buffer_trim(Buffer* buffer) noexcept nogil:
-    if buffer.capacity > RESTING_BUFFER and buffered(buffer) == 0:
+    if buffer.capacity > MIN_BUFFER and buffered(buffer) == 0:
         buffer_free(buffer)
 
 

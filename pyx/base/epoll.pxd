@@ -4,7 +4,7 @@ from libc.stdint cimport uint32_t
 # with an event whose pointer is NULL.
 cdef struct EpollSet:
     int epoll
-    int alarm
+    int event_fd
 
 cdef extern int epoll_set_start(EpollSet* epoll_set, const char* name,
                                 void* (*run)(void*) noexcept nogil, void* argument) noexcept nogil

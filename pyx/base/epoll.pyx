@@ -1,6 +1,6 @@
 """The epoll set of a background thread."""
 from pyx.base.errors cimport fail_system
-from pyx.base.fork cimport descriptor_drop, descriptor_keep
+from pyx.base.fork cimport descriptor_close, descriptor_track
 from pyx.base.system cimport thread_start
 from pyx.includes.linux cimport (
     EFD_CLOEXEC, EFD_NONBLOCK, EPOLLET, EPOLLIN, EPOLL_CLOEXEC, EPOLL_CTL_ADD, EPOLL_CTL_DEL,
@@ -36,15 +36,15 @@ cdef void epoll_set_remove(EpollSet* epoll_set, int descriptor) noexcept nogil:
 cdef int epoll_set_start(EpollSet* epoll_set, const char* name, void* (*run)(void*) noexcept nogil,
                          void* argument) noexcept nogil:
     cdef int result
-    epoll_set.epoll = descriptor_keep(epoll_create1(EPOLL_CLOEXEC))
-    epoll_set.alarm = descriptor_keep(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK))
-    if epoll_set.epoll < 0 or epoll_set.alarm < 0:
+    epoll_set.epoll = descriptor_track(epoll_create1(EPOLL_CLOEXEC))
+    epoll_set.event_fd = descriptor_track(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK))
+    if epoll_set.epoll < 0 or epoll_set.event_fd < 0:
         result = fail_system("cannot make descriptors for a background thread")
     else:
         # Edge-triggered, so that nobody has to read it.
-        result = (epoll_set_add(epoll_set, epoll_set.alarm, EPOLLIN | EPOLLET, NULL)
+        result = (epoll_set_add(epoll_set, epoll_set.event_fd, EPOLLIN | EPOLLET, NULL)
                   or thread_start(name, run, argument))
     if result < 0:
-        descriptor_drop(epoll_set.epoll)
-        descriptor_drop(epoll_set.alarm)
+        descriptor_close(epoll_set.epoll)
+        descriptor_close(epoll_set.event_fd)
     return result

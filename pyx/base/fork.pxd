@@ -14,7 +14,7 @@ cdef extern void fork_guard() noexcept nogil
 # The generation rises by one in each forked child. check_generation fails for an inherited handle.
 cdef extern unsigned current_generation() noexcept nogil
 cdef extern int check_generation(unsigned generation) noexcept nogil
-# descriptor_keep has a descriptor closed in every forked child, and passes -1 through.
-# descriptor_drop closes such a descriptor.
-cdef extern int descriptor_keep(int descriptor) noexcept nogil
-cdef extern void descriptor_drop(int descriptor) noexcept nogil
+# descriptor_track has a descriptor closed in every forked child, and passes -1 through.
+# descriptor_close closes such a descriptor.
+cdef extern int descriptor_track(int descriptor) noexcept nogil
+cdef extern void descriptor_close(int descriptor) noexcept nogil

@@ -94,7 +94,7 @@ cdef int check_generation(unsigned generation) noexcept nogil:
     return fail(EBADF, "this handle belongs to the process that forked us; open a new one here")
 
 
-cdef int descriptor_keep(int descriptor) noexcept nogil:
+cdef int descriptor_track(int descriptor) noexcept nogil:
     global tracked, tracked_capacity
     cdef char* larger
     if descriptor < 0:
@@ -114,7 +114,7 @@ cdef int descriptor_keep(int descriptor) noexcept nogil:
     return descriptor
 
 
-cdef void descriptor_drop(int descriptor) noexcept nogil:
+cdef void descriptor_close(int descriptor) noexcept nogil:
     if descriptor < 0:
         return
     pthread_mutex_lock(&tracked_lock)

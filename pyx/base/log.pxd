@@ -10,6 +10,6 @@ cdef enum Level:
 
 cdef extern const char* level_name(int level) noexcept nogil
 # Leaves errno and this thread's last error alone.
-cdef extern void log_say(const skiff_settings* settings, Level level, const char* format,
-                         ...) noexcept nogil
+cdef extern void log_write(const skiff_settings* settings, Level level, const char* format,
+                           ...) noexcept nogil
 cdef extern int log_check(const skiff_settings* settings) noexcept nogil

@@ -61,8 +61,8 @@ cdef size_t begin_line(char* line, Level level) noexcept nogil:
                            moment.tv_nsec // 1000, getpid(), level_name(level))
 
 
-cdef void log_say(const skiff_settings* settings, Level level, const char* format,
-                  ...) noexcept nogil:
+cdef void log_write(const skiff_settings* settings, Level level, const char* format,
+                    ...) noexcept nogil:
     cdef char line[MAX_LINE]
     cdef va_list arguments
     cdef int saved = errno

@@ -23,6 +23,13 @@ cdef enum:
     OFFERED
     HELPING
 
+cdef struct SharedCopy:
+    CopyPart copy
+    void* context
+    uint64_t start, end
+    int64_t parts, claimed
+    int result
+
 cdef struct Helper:
     int taken  # one caller at a time may use the helper
     bint start_attempted
@@ -30,15 +37,7 @@ cdef struct Helper:
     int state
     int sleepers
     int callers_core
-    Task task
-    void* context
-
-cdef struct SharedCopy:
-    CopyPart copy
-    void* context
-    uint64_t start, end
-    int64_t parts, claimed
-    int result
+    SharedCopy* job
 
 cdef Helper helper
 
@@ -59,41 +58,6 @@ cdef void set_state(int state) noexcept nogil:
         futex_wake(&helper.state)
 
 
-cdef void* helper_main(void* unused) noexcept nogil:
-    while True:
-        wait_while(IDLE)
-        if sched_getcpu() == atomic_get(&helper.callers_core):
-            move_to_another_core()
-        if atomic_replace(&helper.state, OFFERED, HELPING):
-            helper.task(helper.context)
-            set_state(IDLE)
-    return unused
-
-
-cdef bint offer(Task task, void* context) noexcept nogil:
-    if not helper.start_attempted:
-        helper.start_attempted = True
-        helper.running = core_count() > 1 and thread_start("skiff-copy", helper_main, NULL) == 0
-    if helper.running:
-        helper.task, helper.context = task, context
-        atomic_publish(&helper.callers_core, sched_getcpu())
-        set_state(OFFERED)
-    return helper.running
-
-
-cdef void run_both(Task ours, Task theirs, void* context) noexcept nogil:
-    """Runs two tasks in parallel. If the helper is busy or late, the caller runs both."""
-    cdef bint has_helper = not atomic_swap(&helper.taken, True)
-    cdef bint offered = has_helper and offer(theirs, context)
-    ours(context)
-    if not offered or atomic_replace(&helper.state, OFFERED, IDLE):
-        theirs(context)
-    else:
-        wait_while(HELPING)
-    if has_helper:
-        atomic_set(&helper.taken, False)
-
-
 cdef void copy_parts(SharedCopy* job, int64_t part, int direction) noexcept nogil:
     cdef uint64_t position
     cdef int result
@@ -104,23 +68,43 @@ cdef void copy_parts(SharedCopy* job, int64_t part, int direction) noexcept nogi
             atomic_set(&job.result, result)
 
 
-cdef void copy_upwards(void* job) noexcept nogil:
-    copy_parts(<SharedCopy*>job, 0, 1)
+cdef void* helper_main(void* unused) noexcept nogil:
+    while True:
+        wait_while(IDLE)
+        if sched_getcpu() == atomic_get(&helper.callers_core):
+            move_to_another_core()
+        if atomic_replace(&helper.state, OFFERED, HELPING):
+            # From the far end. Side by side, both threads would zero each new huge page.
+            copy_parts(helper.job, helper.job.parts - 1, -1)
+            set_state(IDLE)
+    return unused
 
 
-cdef void copy_downwards(void* job) noexcept nogil:
-    """From the far end. Working side by side, both threads would zero each new huge page."""
-    copy_parts(<SharedCopy*>job, (<SharedCopy*>job).parts - 1, -1)
+cdef bint offer(SharedCopy* job) noexcept nogil:
+    if not helper.start_attempted:
+        helper.start_attempted = True
+        helper.running = core_count() > 1 and thread_start("skiff-copy", helper_main, NULL) == 0
+    if helper.running:
+        helper.job = job
+        atomic_publish(&helper.callers_core, sched_getcpu())
+        set_state(OFFERED)
+    return helper.running
 
 
-cdef int copy_shared(CopyPart copy, void* context, uint64_t position,
-                     uint64_t length) noexcept nogil:
+cdef int parallel_copy(CopyPart copy, void* context, uint64_t position,
+                       uint64_t length) noexcept nogil:
     """Calls `copy` on parts of the range, in any order. Each has finished on return."""
     cdef SharedCopy job = SharedCopy(copy, context, position, position + length,
                                      (length + PART - 1) // PART, 0, 0)
     if length < PARALLEL_THRESHOLD:
         return copy(context, position, length)
-    run_both(copy_upwards, copy_downwards, &job)
+    cdef bint has_helper = not atomic_swap(&helper.taken, True)
+    cdef bint offered = has_helper and offer(&job)
+    copy_parts(&job, 0, 1)
+    if offered and not atomic_replace(&helper.state, OFFERED, IDLE):
+        wait_while(HELPING)
+    if has_helper:
+        atomic_set(&helper.taken, False)
     return job.result
 
 

@@ -6,7 +6,7 @@ cdef struct Attempt:
     socklen_t length
     int socket  # -1 unless it is under way
 
-cdef struct Dialling:
+cdef struct ConnectAttempts:
     Attempt* attempts  # in the order to try them; NULL unless it is connecting
     size_t count
     size_t started
@@ -14,6 +14,6 @@ cdef struct Dialling:
     int error  # the most informative errno value of the attempts that have failed
 
 # Lists an attempt for each socket address that `address` stands for. It may block for a name.
-cdef extern int dialling_prepare(Dialling* dialling, const char* address) noexcept nogil
-cdef extern int dialling_add(Dialling* dialling, const sockaddr* address,
+cdef extern int attempts_prepare(ConnectAttempts* dialling, const char* address) noexcept nogil
+cdef extern int attempts_add(ConnectAttempts* dialling, const sockaddr* address,
                              socklen_t length) noexcept nogil

@@ -15,7 +15,8 @@ cdef enum:
     MAX_ZONES = 64
 
 
-cdef int dialling_add(Dialling* dialling, const sockaddr* address, socklen_t length) noexcept nogil:
+cdef int attempts_add(ConnectAttempts* dialling, const sockaddr* address,
+                      socklen_t length) noexcept nogil:
     cdef Attempt* attempts = <Attempt*>realloc(dialling.attempts,
                                                (dialling.count + 1) * sizeof(Attempt))
     if attempts == NULL:
@@ -28,7 +29,7 @@ cdef int dialling_add(Dialling* dialling, const sockaddr* address, socklen_t len
     return 0
 
 
-cdef void alternate_families(Dialling* dialling) noexcept nogil:
+cdef void alternate_families(ConnectAttempts* dialling) noexcept nogil:
     """Interleaves IPv4 and IPv6, so that an unreachable family costs one attempt at most."""
     cdef Attempt* attempts = dialling.attempts
     cdef size_t at, other
@@ -42,14 +43,14 @@ cdef void alternate_families(Dialling* dialling) noexcept nogil:
             other -= 1
 
 
-cdef int add_in_each_zone(Dialling* dialling, const sockaddr* given) noexcept nogil:
+cdef int add_in_each_zone(ConnectAttempts* dialling, const sockaddr* given) noexcept nogil:
     cdef sockaddr_in6 address = (<const sockaddr_in6*>given)[0]
     cdef uint32_t zones[MAX_ZONES]
     cdef size_t at
     cdef int result = 0
     for at in range(zones_list(zones, MAX_ZONES)):
         address.sin6_scope_id = zones[at]
-        result = result or dialling_add(dialling, <sockaddr*>&address, sizeof(address))
+        result = result or attempts_add(dialling, <sockaddr*>&address, sizeof(address))
     return result
 
 
@@ -66,7 +67,7 @@ cdef const char* without_foreign_zone(const char* address, char* buffer) noexcep
     return buffer
 
 
-cdef int add_host(Dialling* dialling, const char* address) noexcept nogil:
+cdef int add_host(ConnectAttempts* dialling, const char* address) noexcept nogil:
     cdef char buffer[ADDRESS_TEXT]
     cdef addrinfo* found
     cdef int result = address_resolve(without_foreign_zone(address, buffer), &found)
@@ -75,7 +76,7 @@ cdef int add_host(Dialling* dialling, const char* address) noexcept nogil:
     cdef const addrinfo* each = found
     while result == 0 and each != NULL:
         result = (add_in_each_zone(dialling, each.ai_addr) if lacks_zone(each.ai_addr)
-                  else dialling_add(dialling, each.ai_addr, each.ai_addrlen))
+                  else attempts_add(dialling, each.ai_addr, each.ai_addrlen))
         each = each.ai_next
     freeaddrinfo(found)
     if result == 0 and dialling.count == 0:
@@ -85,14 +86,14 @@ cdef int add_host(Dialling* dialling, const char* address) noexcept nogil:
     return result
 
 
-cdef int add_unix_socket(Dialling* dialling, const char* address) noexcept nogil:
+cdef int add_unix_socket(ConnectAttempts* dialling, const char* address) noexcept nogil:
     cdef sockaddr_un file
     cdef int length = unix_socket_address(address, &file)
-    return length if length < 0 else dialling_add(dialling, <sockaddr*>&file, length)
+    return length if length < 0 else attempts_add(dialling, <sockaddr*>&file, length)
 
 
-cdef int dialling_prepare(Dialling* dialling, const char* address) noexcept nogil:
-    memset(dialling, 0, sizeof(Dialling))
+cdef int attempts_prepare(ConnectAttempts* dialling, const char* address) noexcept nogil:
+    memset(dialling, 0, sizeof(ConnectAttempts))
     cdef int result = (add_unix_socket(dialling, address) if address_is_unix(address)
                        else add_host(dialling, address))
     if result < 0:

@@ -11,7 +11,7 @@ from posix.fcntl cimport F_GETFL, F_SETFL, O_NONBLOCK, fcntl
 
 from pyx.base.errors cimport fail, fail_system, last_error
 from pyx.base.exhaustion cimport shortage
-from pyx.base.fork cimport descriptor_drop, descriptor_keep
+from pyx.base.fork cimport descriptor_close, descriptor_track
 from pyx.base.interfaces cimport (
     SCOPE_GLOBAL, SCOPE_WILDCARD, lacks_zone, scope_of, wildcard_replace,
 )
@@ -127,12 +127,12 @@ cdef void advertised_address(int descriptor, int family, char* text) noexcept no
     address_text(<sockaddr*>&address, sizeof(address), text)
 
 
-cdef void address_to_dial(int descriptor, char* text) noexcept nogil:
+cdef void address_to_advertise(int descriptor, char* text) noexcept nogil:
     advertised_address(descriptor, 0, text)
 
 
 cdef int socket_open(int family) noexcept nogil:
-    return descriptor_keep(socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0))
+    return descriptor_track(socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0))
 
 
 cdef int listen_at(const sockaddr* address, socklen_t length, const char* text) noexcept nogil:
@@ -147,7 +147,7 @@ cdef int listen_at(const sockaddr* address, socklen_t length, const char* text) 
             and bind(descriptor, address, length) == 0 and listen(descriptor, SOMAXCONN) == 0):
         return descriptor
     cdef int result = fail_system("cannot listen on %s", text)
-    descriptor_drop(descriptor)
+    descriptor_close(descriptor)
     if result == -EADDRINUSE:
         return fail(EADDRINUSE, "%s; choose another port, or 0 for a free one", last_error())
     if result == -EADDRNOTAVAIL:
@@ -221,22 +221,22 @@ cdef int socket_listen(const char* address, char* text) noexcept nogil:
 
 
 cdef int socket_adopt(int bound) noexcept nogil:
-    cdef int descriptor = descriptor_keep(fcntl(bound, F_DUPFD_CLOEXEC, 0))
+    cdef int descriptor = descriptor_track(fcntl(bound, F_DUPFD_CLOEXEC, 0))
     if (descriptor >= 0 and listen(descriptor, SOMAXCONN) == 0
             and fcntl(descriptor, F_SETFL, fcntl(descriptor, F_GETFL) | O_NONBLOCK) == 0):
         return descriptor
     cdef int result = fail_system("cannot listen on the given socket")
-    descriptor_drop(descriptor)
+    descriptor_close(descriptor)
     return result
 
 
-cdef int socket_dial(const sockaddr* address, socklen_t length) noexcept nogil:
+cdef int socket_connect(const sockaddr* address, socklen_t length) noexcept nogil:
     cdef int descriptor = socket_open(address.sa_family)
     if descriptor >= 0 and (connect(descriptor, address, length) == 0 or errno == EINPROGRESS):
         socket_set_nodelay(descriptor)
         return descriptor
     cdef int result = -errno
-    descriptor_drop(descriptor)
+    descriptor_close(descriptor)
     return result
 
 

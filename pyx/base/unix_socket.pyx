@@ -7,7 +7,7 @@ from posix.stat cimport S_ISSOCK, fchmodat, lstat, struct_stat
 from posix.unistd cimport getcwd, unlink, usleep
 
 from pyx.base.errors cimport fail, fail_system
-from pyx.base.fork cimport descriptor_drop, descriptor_keep
+from pyx.base.fork cimport descriptor_close, descriptor_track
 from pyx.base.sockets cimport UNIX_PREFIX_LENGTH, socket_open
 from pyx.includes.linux cimport (
     AF_UNIX, PATH_MAX, SOCK_CLOEXEC, SOCK_DGRAM, SOMAXCONN, bind, connect, listen, sockaddr, socket,
@@ -52,7 +52,8 @@ cdef int lock_folder(const sockaddr_un* address) noexcept nogil:
     can hold this lock, so we go on without it after a second."""
     cdef sockaddr_un folder = address[0]
     strrchr(folder.sun_path, c'/')[1] = 0
-    cdef int descriptor = descriptor_keep(open(folder.sun_path, O_RDONLY | O_DIRECTORY | O_CLOEXEC))
+    cdef int descriptor = descriptor_track(open(folder.sun_path,
+                                                O_RDONLY | O_DIRECTORY | O_CLOEXEC))
     for _ in range(LOCK_TRIES):
         if flock(descriptor, LOCK_EX | LOCK_NB) == 0 or errno != EAGAIN:
             break
@@ -62,7 +63,7 @@ cdef int lock_folder(const sockaddr_un* address) noexcept nogil:
 
 cdef int check_stale(const sockaddr_un* address) noexcept nogil:
     """Connects a datagram socket, which tells a live socket from a stale one unnoticed."""
-    cdef int probe = descriptor_keep(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0))
+    cdef int probe = descriptor_track(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0))
     cdef int result = 0
     if probe < 0:
         return fail_system("cannot listen on unix:%s", address.sun_path)
@@ -70,7 +71,7 @@ cdef int check_stale(const sockaddr_un* address) noexcept nogil:
             errno != ECONNREFUSED and errno != ENOENT):
         result = fail(EADDRINUSE, "cannot listen on unix:%s: another program's socket is there; "
                       "stop that program, or choose another path", address.sun_path)
-    descriptor_drop(probe)
+    descriptor_close(probe)
     return result
 
 
@@ -93,7 +94,7 @@ cdef int bind_file(int descriptor, const sockaddr_un* address, int length) noexc
     cdef int result = remove_stale(address)
     if result == 0 and bind(descriptor, <const sockaddr*>address, length) < 0:
         result = fail_system("cannot listen on unix:%s", address.sun_path)
-    descriptor_drop(folder)
+    descriptor_close(folder)
     return result
 
 
@@ -119,7 +120,7 @@ cdef int unix_socket_listen(const char* text, uint64_t* identity) noexcept nogil
     cdef int result = (bind_file(descriptor, &address, length)
                        or open_to_clients(descriptor, address.sun_path, identity))
     if result < 0:
-        descriptor_drop(descriptor)
+        descriptor_close(descriptor)
     return result or descriptor
 
 

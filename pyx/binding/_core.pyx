@@ -24,14 +24,14 @@ from pyx.includes.api cimport *
 from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_replace, atomic_set, atomic_swap
 from pyx.includes.closing_api cimport (
     CLOSING_PAUSED, Closing, skiff_close_step, skiff_flush_all, skiff_flush_step,
-    skiff_listener_close_step, skiff_report_loss, skiff_request_has_failed,
-    skiff_request_mark_awaited, skiff_window_close_step,
+    skiff_listener_close_step, skiff_report_loss, skiff_request_cancel_cause,
+    skiff_request_has_failed, skiff_request_mark_awaited, skiff_window_close_step,
 )
 from pyx.includes.likelihood cimport likely, unlikely
 from pyx.includes.linux cimport (
     ECANCELED, EFD_CLOEXEC, EFD_NONBLOCK, eventfd, eventfd_read, eventfd_write,
 )
-from pyx.includes.retrying cimport listener_may_come, pause_after
+from pyx.includes.retrying cimport connect_is_retryable, retry_delay
 from pyx.includes.threads cimport now
 
 import atexit

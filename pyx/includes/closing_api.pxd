@@ -48,6 +48,8 @@ cdef extern void skiff_flush_all() noexcept nogil
 cdef extern void skiff_request_mark_awaited(skiff_request* request) noexcept nogil
 # Unlike a wait, this does not count as reporting the failure to the program.
 cdef extern bint skiff_request_has_failed(const skiff_request* request) noexcept nogil
+# Of a cancelled request: what had kept it from starting, or NULL.
+cdef extern const char* skiff_request_cancel_cause(const skiff_request* request) noexcept nogil
 # Warns that a close has lost data, at most once for each endpoint.
 cdef extern void skiff_report_loss(skiff_endpoint* endpoint, const char* reason) noexcept nogil
 cdef extern bint skiff_can_write_stderr() noexcept nogil

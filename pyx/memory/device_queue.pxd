@@ -15,10 +15,10 @@ cdef struct DeviceQueue:
     void* handle
     const skiff_settings* settings  # those of its current user
     bint busy  # work has been queued since the last finish; that resets this and the next three
-    bint gathering  # launches are being batched, for a chain that has a kernel
+    bint batching  # launches are being batched, for a chain that has a kernel
     bint bounce_in_use
     uint64_t arguments_used
-    int turn  # which bounce and scratch buffer is in use, 0 or 1
+    int current  # which bounce and scratch buffer is in use, 0 or 1
     char* bounce[2]  # pinned host memory, for the engine
     Address scratch[2]  # device memory, for the engine
     char* argument_buffer  # pinned host memory, for pyx/fused
@@ -39,5 +39,5 @@ cdef extern int device_queue_clear(DeviceQueue* queue, const Address* target,
                                    size_t length) noexcept nogil
 cdef extern int device_queue_launch(DeviceQueue* queue, void* function, const Value* values,
                                     int count, const Grid* grid) noexcept nogil
-cdef extern void device_queue_gather(DeviceQueue* queue) noexcept nogil
+cdef extern void device_queue_batch(DeviceQueue* queue) noexcept nogil
 cdef extern int device_queue_finish(DeviceQueue* queue) noexcept nogil

@@ -62,7 +62,7 @@ cdef int device_queue_get(Device* device, const skiff_settings* settings,
         queue = <DeviceQueue*>calloc(1, sizeof(DeviceQueue))
         if queue == NULL:
             return fail_memory()
-    queue.next, queue.device, queue.settings, queue.turn = NULL, device, settings, 0
+    queue.next, queue.device, queue.settings, queue.current = NULL, device, settings, 0
     result = allocate_resources(queue)
     if result < 0:
         device_queue_put(queue)
@@ -116,15 +116,15 @@ cdef int device_queue_launch(DeviceQueue* queue, void* function, const Value* va
     return queue.device.ops.launch(queue.device, queue.handle, function, values, count, grid)
 
 
-cdef void device_queue_gather(DeviceQueue* queue) noexcept nogil:
+cdef void device_queue_batch(DeviceQueue* queue) noexcept nogil:
     if queue.device != NULL and queue.device.ops.gather != NULL:
-        queue.busy = queue.gathering = True
+        queue.busy = queue.batching = True
         queue.device.ops.gather(queue.handle)
 
 
 cdef int device_queue_finish(DeviceQueue* queue) noexcept nogil:
     cdef bint was_busy = queue.busy
-    queue.busy, queue.gathering, queue.bounce_in_use, queue.arguments_used = False, False, False, 0
+    queue.busy, queue.batching, queue.bounce_in_use, queue.arguments_used = False, False, False, 0
     cdef int result = queue.device.ops.finish(queue.device, queue.handle) if was_busy else 0
     if queue.locked != NULL:
         update_lock_release(queue.locked, &queue.claim)

@@ -26,4 +26,4 @@ cdef extern void ipc_close(const Address* memory, bint linger) noexcept nogil
 # or from skiff_alloc, which is then pinned until it is freed.
 cdef extern bint host_memory_pin(Device* device, const void* memory, uint64_t length) noexcept nogil
 # Prepares CUDA memory for GPUDirect RDMA.
-cdef extern int device_memory_expose(const Address* memory) noexcept nogil
+cdef extern int enable_gpu_direct(const Address* memory) noexcept nogil

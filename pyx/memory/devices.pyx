@@ -160,7 +160,7 @@ cdef bint host_memory_pin(Device* device, const void* memory, uint64_t length) n
     return pinned or (is_cuda(device) and cuda_is_pinned(memory, length))
 
 
-cdef int device_memory_expose(const Address* memory) noexcept nogil:
+cdef int enable_gpu_direct(const Address* memory) noexcept nogil:
     if not is_cuda(memory.device):
         return fail(EPERM, "of device memory, a network card reaches only CUDA's")
     return cuda_enable_gpu_direct(memory)

@@ -25,12 +25,12 @@ cdef struct Row:
     int64_t stride
 
 # The bytes that a span touches, counted from its base.
-cdef struct Reach:
+cdef struct Extent:
     int64_t low
     int64_t high
 
 cdef extern int span_lay_out(Span* span, const skiff_layout* given) noexcept nogil
-cdef extern int span_measure(const Span* span, Reach* reach) noexcept nogil
+cdef extern int span_measure(const Span* span, Extent* reach) noexcept nogil
 cdef extern bint span_is_disjoint(const Span* span) noexcept nogil
 cdef extern bint spans_may_overlap(const Span* one, const Span* other) noexcept nogil
 cdef extern Row span_row(const Span* span, uint64_t position, uint64_t limit) noexcept nogil
@@ -64,7 +64,7 @@ cdef inline int64_t* starts_of(const Layout* layout) noexcept nogil:
     return <int64_t*>(axes_of(layout) + layout.ndim)
 
 
-cdef inline bint span_is_fine(const Span* span) noexcept nogil:
+cdef inline bint span_has_small_blocks(const Span* span) noexcept nogil:
     return span.layout != NULL and span.layout.block < SMALL_BLOCK
 
 

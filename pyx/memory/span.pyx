@@ -45,7 +45,7 @@ cdef int span_lay_out(Span* span, const skiff_layout* imported) noexcept nogil:
     return 0
 
 
-cdef bint widen(Reach* reach, int64_t low, int64_t high) noexcept nogil:
+cdef bint widen(Extent* reach, int64_t low, int64_t high) noexcept nogil:
     return not (add_overflows(reach.low, low, &reach.low)
                 or add_overflows(reach.high, high, &reach.high))
 
@@ -61,12 +61,12 @@ cdef bint layout_total_is(const Layout* layout, uint64_t length) noexcept nogil:
     return not overflowed and <uint64_t>total == length
 
 
-cdef int span_measure(const Span* span, Reach* reach) noexcept nogil:
+cdef int span_measure(const Span* span, Extent* reach) noexcept nogil:
     cdef const Layout* layout = span.layout
     cdef int64_t step, lowest, highest
     cdef unsigned at
     cdef bint fits = span.length <= <uint64_t>INT64_MAX
-    reach[0] = Reach(0, span.length)
+    reach[0] = Extent(0, span.length)
     if layout != NULL and not layout_total_is(layout, span.length):
         return fail(EINVAL, "a layout's blocks do not add up to the transfer's %lu bytes",
                     span.length)
@@ -151,7 +151,7 @@ cdef bint span_is_disjoint(const Span* span) noexcept nogil:
 
 
 cdef bint spans_may_overlap(const Span* one, const Span* other) noexcept nogil:
-    cdef Reach first, second
+    cdef Extent first, second
     if one.device != other.device or one.buffer != other.buffer:
         return False
     span_measure(one, &first)
@@ -233,11 +233,11 @@ cdef void span_copy(const Span* target, const Span* source, uint64_t position,
     cdef uint64_t step
     cdef Row row
     while position < end:
-        if not span_is_fine(target):
+        if not span_has_small_blocks(target):
             row = span_row(target, position, end - position)
             step = row.size
             span_gather(source, position, row.start, step)
-        elif not span_is_fine(source):
+        elif not span_has_small_blocks(source):
             row = span_row(source, position, end - position)
             step = row.size
             span_scatter(target, position, row.start, step)

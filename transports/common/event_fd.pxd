@@ -4,7 +4,6 @@ cdef struct EventFd:
     int epoll
     int timer
     long delay  # of the timer, in nanoseconds
-    bint timer_is_set
 
 cdef extern int event_fd_open(EventFd* event_fd) noexcept nogil
 cdef extern int event_fd_add(EventFd* event_fd, int descriptor) noexcept nogil

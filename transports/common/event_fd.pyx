@@ -55,13 +55,10 @@ cdef void event_fd_to_pollfd(const EventFd* event_fd, unsigned wake, pollfd* wai
 cdef void event_fd_set_timer(EventFd* event_fd, bint wanted) noexcept nogil:
     """Sets or clears the timer. Its delay grows each time, until event_fd_reset_backoff."""
     cdef itimerspec setting
-    if not (wanted or event_fd.timer_is_set):
-        return
     memset(&setting, 0, sizeof(setting))
     if wanted:
         event_fd.delay = min(max(event_fd.delay + event_fd.delay // 4, MIN_DELAY_NS), MAX_DELAY_NS)
         setting.it_value.tv_nsec = event_fd.delay
-    event_fd.timer_is_set = wanted
     timerfd_settime(event_fd.timer, 0, &setting, NULL)
 
 

@@ -34,7 +34,6 @@ cdef struct Link:
     ucp_context* context
     ucp_worker* worker
     ucp_ep* ep
-    int busy_arms  # how often in a row ucp_worker_arm was busy, with no progress between
 
     bint has_rma
     void* mr_table

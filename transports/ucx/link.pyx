@@ -45,7 +45,6 @@ cdef enum:
     REPORT_SIZE = 8192
     WARM_UP_SIZE = 1024
     MAX_EXTRA_POLLS = 32
-    MAX_BUSY_ARMS = 3
     MAX_CLOSE_POLLS = 1000
 
 
@@ -97,7 +96,6 @@ cdef int link_progress(void* handle, InlineRequestHandler run, void* context) no
                 or (link.started > link.landed and link.requests == 0)
                 or ucp_worker_progress(link.ucx, link.worker) == 0):
             break
-    link.busy_arms = 0
     event_fd_reset_backoff(&link.event_fd)
     return True
 
@@ -114,12 +112,8 @@ cdef int link_arm(void* handle, unsigned wake, pollfd* wait) noexcept nogil:
     # Some devices raise no event for a completion that came just before they were armed.
     if link_progress(link, NULL, NULL):
         return True
-    # UCX stays busy while the peer's queue is full. The peer may be stopped, so do not spin for
-    # ever.
-    link.busy_arms = link.busy_arms + 1 if status == UCS_ERR_BUSY else 0
-    if 0 < link.busy_arms <= MAX_BUSY_ARMS:
-        return True
-    event_fd_set_timer(&link.event_fd, link.busy_arms > 0)
+    # UCX stays busy while the peer's queue is full, and no event says when that ends.
+    event_fd_set_timer(&link.event_fd, status == UCS_ERR_BUSY)
     return False
 
 

@@ -22,11 +22,7 @@ from transports.ucx.ucp cimport (
 )
 
 cdef enum:
-    MAX_PUT = 16 << 20  # so that a slow link shows progress
-    # If the owner has to send a get's bytes, UCX does not report that as progress, and the owner's
-    # progress thread would go to sleep. A series of smaller requests keeps it awake.
-    MAX_GET = 512 << 10
-    MAX_LARGE_GETS = 4
+    MAX_PIECE = 16 << 20  # so that a slow link shows progress
     MAX_REQUESTS = 1024
 
 
@@ -158,12 +154,11 @@ cdef ssize_t rma_start(void* handle, const skiff_access* access) noexcept nogil:
     cdef Link* link = <Link*>handle
     cdef const Rkey* rkey = <const Rkey*>access.native
     cdef bint writing = access.kind == SKIFF_WRITE
-    cdef size_t length = min(access.length, <uint64_t>(MAX_PUT if writing else MAX_GET))
+    cdef size_t length = min(access.length, <uint64_t>MAX_PIECE)
     cdef uint64_t address = rkey.address + access.offset
     cdef ucp_request_param_t params
     cdef void* request
-    if link.channel.error or link.requests >= (MAX_REQUESTS if writing or length < MAX_GET // 4
-                                               else MAX_LARGE_GETS):
+    if link.channel.error or link.requests >= MAX_REQUESTS:
         return channel_error(&link.channel)
     describe_request(link, &params)
     if writing:

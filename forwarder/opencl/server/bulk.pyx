@@ -6,7 +6,7 @@ holds back the commands that follow a bulk transfer, so no queue here waits for 
 from libc.errno cimport ETIMEDOUT
 from libc.stdlib cimport calloc, free, malloc
 
-from forwarder.engine cimport landing_for
+from forwarder.engine cimport write_only_window_spec
 from forwarder.opencl.common.batch cimport bulk_get
 from forwarder.opencl.common.serialize cimport Bytes, bytes_add, bytes_free, info_text
 from forwarder.opencl.protocol cimport (
@@ -131,7 +131,7 @@ cdef bint read_from_peer(BulkTransfer* bulk) noexcept nogil:
 
 
 cdef bint serve_window(BulkTransfer* bulk) noexcept nogil:
-    cdef skiff_window_spec spec = landing_for(bulk.host, bulk.part.length)
+    cdef skiff_window_spec spec = write_only_window_spec(bulk.host, bulk.part.length)
     cdef Completion ready = completion_of(READY, bulk.completion.id, 0)
     cdef int result = -ETIMEDOUT
     spec.access |= SKIFF_READABLE if bulk.part.reading else 0

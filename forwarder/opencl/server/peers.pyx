@@ -3,7 +3,7 @@ from libc.stdio cimport snprintf
 from libc.stdlib cimport calloc
 from libc.string cimport strcmp
 
-from forwarder.engine cimport dial_service
+from forwarder.engine cimport connect_service
 from forwarder.opencl.common.batch cimport wait_connected
 from pyx.includes.api cimport (
     SKIFF_ENDED, skiff_close, skiff_describe, skiff_endpoint_info, skiff_settings,
@@ -34,7 +34,7 @@ cdef skiff_endpoint* connect_to(const char* address, const char* workspace,
         return NULL
     if (skiff_settings_set(settings, "workspace", workspace)
             or (info.encrypted and skiff_settings_set(settings, "encrypt", "true"))
-            or dial_service(address, settings, SKIFF_FORWARDER, &endpoint)):
+            or connect_service(address, settings, SKIFF_FORWARDER, &endpoint)):
         endpoint = NULL
     elif wait_connected(endpoint, now() + skiff_settings_number(settings, "server_timeout")) < 0:
         skiff_close(endpoint)

@@ -6,7 +6,7 @@ from libc.errno cimport ECONNRESET, EINTR, ENODEV, ENOMEM, ETIMEDOUT
 from libc.stdlib cimport free
 from libc.string cimport memset, strcmp, strdup
 
-from forwarder.engine cimport dial_service
+from forwarder.engine cimport connect_service
 from forwarder.scif.base.syscall cimport to_scif_error
 from forwarder.scif.common.stream cimport Stream, stream_init, stream_read
 from forwarder.scif.core.table cimport flush_at_exit
@@ -36,8 +36,8 @@ cdef const char* workspace_of(skiff_endpoint* link) noexcept nogil:
 
 cdef int gateway_connect(const skiff_settings* settings, skiff_endpoint** out) noexcept nogil:
     cdef skiff_endpoint* link
-    cdef int result = dial_service(skiff_settings_get(settings, "scif_gateway"), settings,
-                                   SKIFF_SCIF_CLIENT, &link)
+    cdef int result = connect_service(skiff_settings_get(settings, "scif_gateway"), settings,
+                                      SKIFF_SCIF_CLIENT, &link)
     if result < 0:
         return to_scif_error(result)
     flush_at_exit()

@@ -1,5 +1,5 @@
 """Shows on the epd the poll events that the gateway reports for its endpoint."""
-from forwarder.engine cimport landing_for
+from forwarder.engine cimport write_only_window_spec
 from forwarder.scif.base.readiness cimport readiness_set
 from forwarder.scif.base.syscall cimport to_scif_error
 from forwarder.scif.core.endpoint cimport event_window_release
@@ -35,7 +35,7 @@ cdef void gateway_events_update(void* context, unsigned state) noexcept nogil:
 
 
 cdef int gateway_events_start(Endpoint* endpoint, GatewayClient* client) noexcept nogil:
-    cdef skiff_window_spec spec = landing_for(&client.event_window.events, 1)
+    cdef skiff_window_spec spec = write_only_window_spec(&client.event_window.events, 1)
     spec.flags = SKIFF_FIXED_OFFSET
     spec.release, spec.context = event_window_release, client.event_window
     client.event_window.references += 1

@@ -69,14 +69,14 @@ async def _connect(address, timeout, bint retries, dict settings, bytes private_
             endpoint = await _connect_once(address, settings, private_data, deadline, retries,
                                            blocks)
         except ConnectionError as error:
-            if not (retries and listener_may_come(error.errno or 0)):
+            if not (retries and connect_is_retryable(error.errno or 0)):
                 raise
             cause = error.strerror
         else:
             if endpoint is not None:
                 return endpoint
             break
-        pause = min(pause_after(now() - began), time_left(deadline))
+        pause = min(retry_delay(now() - began), time_left(deadline))
         if blocks:
             time.sleep(pause)
         else:

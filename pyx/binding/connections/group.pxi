@@ -377,7 +377,7 @@ cdef object call_queue_of(GroupHandle engine_group):
         from queue import SimpleQueue
         engine_group.calls = calls = SimpleQueue()
         weakref.finalize(engine_group, calls.put, None).atexit = False
-        engine_group.caller = threading.Thread(None, _run_calls, "skiff-group", [calls],
+        engine_group.caller = threading.Thread(None, _run_calls, "skiff-group-async", [calls],
                                                daemon=True)
         engine_group.caller.start()
     return engine_group.calls

@@ -62,9 +62,9 @@ cdef class Pending:
         cdef bint has_started = self.fused_progress() != 0
         cdef int code = self.cancel()
         if code == -ECANCELED or code == -ECONNABORTED:
-            cause = skiff_last_error().decode(errors="replace").partition("cancelled; ")[2]
-            if cause:
-                raise TimeoutError(f"timed out waiting for {what}; {cause}")
+            cause = skiff_request_cancel_cause(self.handle)
+            if cause != NULL:
+                raise TimeoutError(f"timed out waiting for {what}; {cause.decode()}")
             raise TimeoutError(f"{timed_out(what)}; {PARTIAL}") if has_started else timed_out(what)
         return 0 if code == -EMSGSIZE else check(code)
 

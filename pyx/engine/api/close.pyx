@@ -17,7 +17,7 @@ from pyx.engine.core.locks cimport endpoint_lock, endpoint_unlock
 from pyx.engine.core.references cimport endpoint_drop
 from pyx.engine.core.types cimport ENDPOINT_RELEASED
 from pyx.engine.core.upcalls cimport endpoint_fail
-from pyx.engine.initiator.messages cimport mailbox_empty
+from pyx.engine.initiator.messages cimport mailbox_clear
 from pyx.engine.submit.flush cimport check_completions, flush_step
 from pyx.includes.api cimport SKIFF_FOREVER, skiff_endpoint
 from pyx.includes.atomic cimport atomic_get
@@ -47,7 +47,7 @@ cdef void endpoint_disconnect(Endpoint* ep) noexcept nogil:
     endpoint_lock(ep)
     endpoint_fail(ep, EBADF)
     endpoint_set_error(ep, EBADF)  # requests that failed earlier keep their reason
-    mailbox_empty(ep)
+    mailbox_clear(ep)
     endpoint_changed(ep)
     endpoint_unlock(ep)
 

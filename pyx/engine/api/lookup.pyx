@@ -15,7 +15,7 @@ from pyx.engine.core.window_table cimport (
     window_table_at, window_table_below, window_table_named, window_table_nth,
 )
 from pyx.engine.core.wire cimport Announcement
-from pyx.engine.link.rx cimport unread_bytes
+from pyx.engine.link.rx cimport rx_unread
 from pyx.engine.progress.progress cimport drain_and_release
 from pyx.engine.progress.wait cimport wait_until
 from pyx.engine.submit.request cimport plain_transfer
@@ -142,7 +142,7 @@ cdef public int skiff_remote_span(skiff_endpoint* endpoint, uint64_t offset, uin
     cdef int result = endpoint_enter(ep)
     if result < 0:
         return result
-    if unread_bytes(ep) > 0 or (ep.link.ordered and window_containing(ep, offset) == NULL):
+    if rx_unread(ep) > 0 or (ep.link.ordered and window_containing(ep, offset) == NULL):
         drain_and_release(ep)
     cdef const WindowInfo* window = window_containing(ep, offset)
     result = endpoint_error(ep)

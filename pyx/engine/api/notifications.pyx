@@ -12,7 +12,7 @@ from pyx.engine.core.types cimport Endpoint
 from pyx.engine.core.waitqueue cimport waitq_prepare, waitq_sleep
 from pyx.engine.progress.progress cimport drain_and_release, release_progress
 from pyx.engine.progress.wait cimport poll_until, wait_until
-from pyx.engine.target.lock_server cimport guarded_take, locks_grant
+from pyx.engine.target.lock_server cimport guard_take_notification, locks_grant
 from pyx.engine.window.local cimport notification_try
 from pyx.includes.api cimport skiff_window
 from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_get_pointer
@@ -31,7 +31,7 @@ cdef bint is_done(Waiter* waiter) noexcept nogil:
     if waiter.taken or (stopped and waiter.guard == NULL):
         return True
     if atomic_get(&waiter.window.notifications) > 0:
-        waiter.taken = (guarded_take(waiter.window, waiter.guard) if waiter.guard != NULL
+        waiter.taken = (guard_take_notification(waiter.window, waiter.guard) if waiter.guard != NULL
                         else notification_try(waiter.window))
     return waiter.taken or stopped or atomic_get(&waiter.window.deregistered)
 

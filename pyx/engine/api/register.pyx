@@ -19,7 +19,7 @@ from pyx.engine.core.references cimport (
 )
 from pyx.engine.core.types cimport Listener, WindowInfo
 from pyx.engine.core.upcalls cimport endpoint_fail
-from pyx.engine.core.validate cimport shape_fits, type_named
+from pyx.engine.core.validate cimport shape_fits, type_from_dtype
 from pyx.engine.core.window_table cimport window_table_add
 from pyx.engine.core.wire cimport Announcement
 from pyx.engine.progress.progress cimport send_and_release
@@ -80,8 +80,8 @@ cdef int build_announcement(Window* window, const skiff_window_spec* spec) noexc
         memcpy(window.announcement + 1, spec.shape, shape_size)
     memcpy(name, spec.name, header.name_size)
     memcpy(name + header.name_size, spec.dtype, header.dtype_size)
-    window.info = WindowInfo(spec.offset, spec.length, spec.access, type_named(spec.dtype), name,
-                             header.device)
+    window.info = WindowInfo(spec.offset, spec.length, spec.access, type_from_dtype(spec.dtype),
+                             name, header.device)
     return 0
 
 
@@ -106,7 +106,7 @@ cdef void prepare_sharing(Window* window, const skiff_window_spec* spec) noexcep
                                  window.info.device >> 16)
     if window.start.device != NULL:
         window.shared = spec.length > 0 and ipc_export(&window.start, &window.ipc_key) == 0
-        window.why_unshared = strdup(last_error()) if spec.length and not window.shared else NULL
+        window.no_ipc_reason = strdup(last_error()) if spec.length and not window.shared else NULL
     elif spec.flags & SKIFF_FILE_BACKED:
         window.region.file, window.region.file_offset = spec.file, spec.file_offset
     else:

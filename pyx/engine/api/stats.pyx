@@ -67,7 +67,7 @@ cdef void add_endpoint(skiff_counters* sums, Endpoint* ep) noexcept nogil:
 cdef void listener_keep_counters(Listener* listener, Endpoint* ep) noexcept nogil:
     """Keeps the counters of an endpoint that has ended in its listener's sums."""
     check_listener_locked(listener)
-    add_endpoint(&listener.departed, ep)
+    add_endpoint(&listener.ended_counters, ep)
 
 
 cdef uint64_t sum_peers(Listener* listener, skiff_counters* sums) noexcept nogil:
@@ -86,7 +86,7 @@ cdef uint64_t sum_peers(Listener* listener, skiff_counters* sums) noexcept nogil
             endpoint_unlock(ep)
         ep = ep.conn.next
     for at in range(counter_count()):
-        counter(sums, at)[0] += atomic_get(counter(&listener.departed, at))
+        counter(sums, at)[0] += atomic_get(counter(&listener.ended_counters, at))
         # A transfer that changes path is subtracted from the old one's count. No sum may fall.
         counter(sums, at)[0] = max(counter(sums, at)[0], counter(&listener.reported, at)[0])
     sums.kept = kept

@@ -4,7 +4,7 @@ from libc.stdint cimport uint64_t
 from libc.stdlib cimport free, malloc
 
 from pyx.base.errors cimport fail, fail_memory, fail_system
-from pyx.base.fork cimport current_generation, descriptor_drop, descriptor_keep
+from pyx.base.fork cimport current_generation, descriptor_close, descriptor_track
 from pyx.engine.api.notifications cimport listener_drain_rx
 from pyx.engine.core.endpoint cimport endpoint_state, endpoint_watch
 from pyx.engine.core.locks cimport check_locked, endpoint_enter, endpoint_unlock
@@ -58,7 +58,7 @@ cdef public int skiff_descriptor(skiff_endpoint* endpoint) noexcept nogil:
     if result < 0:
         return result
     if ep.watch.descriptor_watcher.callback == NULL:
-        ep.watch.descriptor = descriptor_keep(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK))
+        ep.watch.descriptor = descriptor_track(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK))
         if ep.watch.descriptor < 0:
             result = fail_system("cannot make the endpoint's descriptor")
         else:
@@ -127,4 +127,4 @@ cdef public void skiff_unwatch(skiff_watcher* handle) noexcept nogil:
 
 cdef void watch_clear(Endpoint* ep) noexcept nogil:
     if ep.watch.descriptor_watcher.callback != NULL:
-        descriptor_drop(ep.watch.descriptor)
+        descriptor_close(ep.watch.descriptor)

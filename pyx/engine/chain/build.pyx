@@ -13,12 +13,12 @@ from pyx.engine.core.locks cimport check_locked, endpoint_enter, endpoint_lock, 
 from pyx.engine.core.op cimport op_discard
 from pyx.engine.core.references cimport endpoint_drop, endpoint_hold
 from pyx.engine.core.types cimport Chain, ChainStep, Endpoint
-from pyx.engine.core.validate_call cimport LABEL_SIZE, window_label
+from pyx.engine.core.validate cimport LABEL_SIZE, window_label
 from pyx.engine.core.wire cimport STEP_FORWARD, STEP_WAIT
 from pyx.engine.initiator.triggered cimport chain_cancel, chain_forget
 from pyx.engine.progress.progress cimport drain_and_release, send_and_release
 from pyx.engine.progress.wait cimport wait_until
-from pyx.engine.submit.chain_steps cimport chain_check_own
+from pyx.engine.submit.chain_steps cimport chain_check_peer_window
 from pyx.engine.submit.prepare cimport op_check, op_prepare
 from pyx.includes.api cimport (
     SKIFF_FENCE, SKIFF_LAUNCH, SKIFF_LISTENER_OFFSETS, SKIFF_MAX_STEPS, SKIFF_READ, SKIFF_WRITE,
@@ -96,7 +96,7 @@ cdef public int skiff_chain_add_wait(skiff_chain* handle, uint64_t window,
         return result
     memset(&step, 0, sizeof(step))
     step.spec.role, step.own_window, step.spec.own_offset = STEP_WAIT, window, offset
-    return append_and_unlock(chain, &step, chain_check_own(chain.endpoint, &step))
+    return append_and_unlock(chain, &step, chain_check_peer_window(chain.endpoint, &step))
 
 
 cdef int check_third_party(ChainStep* step, const skiff_forward* forward) noexcept nogil:
@@ -143,7 +143,7 @@ cdef public int skiff_chain_add_forward(skiff_chain* handle, const skiff_forward
     if result < 0:
         op_discard(&step.prepared)
         return result
-    return append_and_unlock(chain, &step, chain_check_own(chain.endpoint, &step))
+    return append_and_unlock(chain, &step, chain_check_peer_window(chain.endpoint, &step))
 
 
 cdef bint has_run_enough(Endpoint* ep, void* context) noexcept nogil:

@@ -17,7 +17,7 @@ from pyx.engine.core.wire cimport MAX_LOCKED, STEP_FORWARD, STEP_PLAIN, STEP_WAI
 from pyx.engine.progress.progress cimport send_and_release
 from pyx.engine.progress.wait cimport wait_until
 from pyx.engine.target.lock_server cimport (
-    guard_add, guard_await, guard_remove, lock_release, lock_take, tell_of_locking,
+    announce_locking, guard_add, guard_await, guard_remove, lock_release, lock_take,
 )
 from pyx.includes.api cimport (
     SKIFF_CONST, SKIFF_LAUNCH, SKIFF_MAX_STEPS, SKIFF_POINTER, SKIFF_READ, SKIFF_WRITE,
@@ -144,7 +144,7 @@ cdef void send_locking(Endpoint* ep, Window* window) noexcept nogil:
     """Tells the peer whether it must lock the window. An announcement not yet sent will say so."""
     endpoint_lock(ep)
     if (ep.state == ENDPOINT_OPEN and window_table_at(&ep.windows.local, window.info.offset)
-            == &window.info and tell_of_locking(ep, window)):
+            == &window.info and announce_locking(ep, window)):
         send_and_release(ep)
     endpoint_unlock(ep)
 

@@ -2,8 +2,8 @@
 from libc.errno cimport ECONNREFUSED, EMFILE, ENFILE, ENOBUFS, ENOMEM, errno
 
 from pyx.base.errors cimport fail, fail_system
-from pyx.base.fork cimport descriptor_drop, descriptor_keep
-from pyx.base.log cimport LOG_INFO, log_say
+from pyx.base.fork cimport descriptor_close, descriptor_track
+from pyx.base.log cimport LOG_INFO, log_write
 from pyx.base.sockets cimport address_text, socket_set_nodelay
 from pyx.engine.connection.connection cimport connection_close, connection_new
 from pyx.engine.connection.control cimport connection_unwatch, connection_watch, control_state
@@ -13,7 +13,7 @@ from pyx.engine.connection.reserve cimport reserve_release, reserve_restore
 from pyx.engine.core.locks cimport check_control_locked, control_lock, control_unlock
 from pyx.engine.core.references cimport listener_hold
 from pyx.engine.core.types cimport AWAITING_FIRST_BYTE, LISTENING, SECURING, Handshake
-from pyx.engine.core.wakeup cimport control_expect
+from pyx.engine.core.wakeup cimport control_start_probes
 from pyx.includes.limits cimport descriptor_limit
 from pyx.includes.linux cimport (
     EPOLLIN, SHUT_RDWR, SOCK_CLOEXEC, SOCK_NONBLOCK, accept4, getpeername, shutdown, sockaddr,
@@ -48,7 +48,7 @@ cdef int connection_from_socket(Connection* parent, int socket, Connection** out
                           False)
     cdef int result = connection_new(AWAITING_FIRST_BYTE, NULL, out)
     if result < 0:
-        descriptor_drop(socket)
+        descriptor_close(socket)
         return result
     cdef Connection* connection = out[0]
     cdef Handshake* handshake = connection.handshake
@@ -67,7 +67,7 @@ cdef int connection_from_socket(Connection* parent, int socket, Connection** out
 
 
 cdef int accept_from(Connection* parent) noexcept nogil:
-    return descriptor_keep(accept4(parent.socket, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK))
+    return descriptor_track(accept4(parent.socket, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK))
 
 
 cdef void accept_next_socket(Connection* parent) noexcept nogil:
@@ -83,7 +83,7 @@ cdef void accept_next_socket(Connection* parent) noexcept nogil:
         # The socket stays readable, and would keep this thread spinning.
         connection_unwatch(parent.socket)
         parent.paused = True
-        control_expect()
+        control_start_probes()
 
 
 cdef int control_listen(Listener* listener, int socket, Role role,
@@ -93,7 +93,7 @@ cdef int control_listen(Listener* listener, int socket, Role role,
     cdef Connection* connection = NULL
     cdef int result = reserve_restore() or connection_new(LISTENING, params, &connection)
     if result < 0:
-        descriptor_drop(socket)
+        descriptor_close(socket)
         return result
     connection.socket, connection.role = socket, role
     connection.listener, listener.connection = listener_hold(listener), connection
@@ -101,7 +101,7 @@ cdef int control_listen(Listener* listener, int socket, Role role,
     if result < 0:
         connection_close(connection, 0)
     elif not role.worker_id:
-        log_say(params_of(connection).settings, LOG_INFO, "listening on %s", listener.address)
+        log_write(params_of(connection).settings, LOG_INFO, "listening on %s", listener.address)
     return result
 
 

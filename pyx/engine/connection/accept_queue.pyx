@@ -73,7 +73,7 @@ cdef void listener_detach(Listener* listener, Endpoint* ep) noexcept nogil:
     endpoint_unlock(ep)
     if ep.conn.accepted:
         remove_endpoint(listener, ep)
-    elif (listener.deferred or listener.unattended
+    elif (listener.deferred or listener.is_worker_listener
           or not (ep.mailbox.head != NULL or listener.acceptors)):
         listener.waiting -= 1
         remove_endpoint(listener, ep)

@@ -6,7 +6,7 @@ from libc.string cimport memset, strcpy, strlen
 from posix.unistd cimport usleep
 
 from pyx.base.errors cimport fail, last_error, struct_import
-from pyx.base.resolve cimport Dialling, dialling_prepare
+from pyx.base.resolve cimport ConnectAttempts, attempts_prepare
 from pyx.base.sockets cimport address_is_unix, address_text
 from pyx.base.system cimport deadline_after
 from pyx.engine.connection.connection cimport connection_close, connection_new
@@ -25,7 +25,7 @@ from pyx.includes.api cimport (
 )
 from pyx.includes.door_api cimport SKIFF_MAX_WORKSPACE
 from pyx.includes.linux cimport sockaddr
-from pyx.includes.retrying cimport listener_may_come, pause_after
+from pyx.includes.retrying cimport connect_is_retryable, retry_delay
 from pyx.includes.threads cimport now
 
 
@@ -37,8 +37,8 @@ cdef int check_workspace(const ConnectParams* params) noexcept nogil:
                 SKIFF_MAX_WORKSPACE - 1)
 
 
-cdef int start_connecting(const char* address, const Dialling* dialling, ConnectParams* params,
-                          Endpoint** out) noexcept nogil:
+cdef int start_connecting(const char* address, const ConnectAttempts* dialling,
+                          ConnectParams* params, Endpoint** out) noexcept nogil:
     """Takes over the resolved addresses. The endpoint reports a failure to reach them."""
     cdef Connection* connection
     cdef int result = (control_thread_start() or progress_thread_prepare(params.settings)
@@ -79,11 +79,11 @@ cdef public int skiff_connect_start(const char* address, const skiff_options* gi
                                     skiff_endpoint** out) noexcept nogil:
     cdef skiff_options options
     cdef ConnectParams params
-    cdef Dialling dialling
+    cdef ConnectAttempts dialling
     if waits_for_listener(given, &options):
         return fail(EINVAL, "only skiff_connect takes SKIFF_WAIT_FOR_LISTENER")
     cdef int result = (params_read(given, &options, &params) or check_workspace(&params)
-                       or dialling_prepare(&dialling, address))
+                       or attempts_prepare(&dialling, address))
     if result == 0:
         control_lock()
         result = start_connecting(address, &dialling, &params, <Endpoint**>out)
@@ -139,11 +139,11 @@ cdef int connect_when_ready(const char* address, const skiff_options* options, d
     cdef double began = now()
     cdef char cause[REASON_TEXT]
     cdef int result = connect_once(address, options, deadline, out)
-    if not listener_may_come(-result):
+    if not connect_is_retryable(-result):
         return result
-    while listener_may_come(-result):
+    while connect_is_retryable(-result):
         snprintf(cause, sizeof(cause), "%s", last_error())
-        usleep(<unsigned>(1e6 * min(pause_after(now() - began), max(deadline - now(), 0.0))))
+        usleep(<unsigned>(1e6 * min(retry_delay(now() - began), max(deadline - now(), 0.0))))
         result = connect_once(address, options, deadline, out) if now() < deadline else -ETIMEDOUT
     if result == -ETIMEDOUT:
         return fail(ETIMEDOUT, "timed out waiting for a listener: %s", cause)

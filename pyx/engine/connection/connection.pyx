@@ -3,8 +3,8 @@ from libc.errno cimport ESHUTDOWN
 from libc.stdlib cimport calloc, free
 
 from pyx.base.errors cimport fail, fail_memory, last_error
-from pyx.base.fork cimport descriptor_drop
-from pyx.base.log cimport LOG_WARNING, log_say
+from pyx.base.fork cimport descriptor_close
+from pyx.base.log cimport LOG_WARNING, log_write
 from pyx.base.settings.store cimport setting_number
 from pyx.base.system cimport live
 from pyx.base.tls cimport tls_free, tls_pause, tls_prepare
@@ -18,7 +18,7 @@ from pyx.engine.core.locks cimport (
 from pyx.engine.core.references cimport endpoint_drop, listener_drop
 from pyx.engine.core.types cimport AWAITING_ACCEPT, CLOSED, LISTENING, OPEN, Endpoint, Handshake
 from pyx.engine.core.upcalls cimport endpoint_fail
-from pyx.engine.core.wakeup cimport control_expect, progress_wake
+from pyx.engine.core.wakeup cimport control_start_probes, progress_wake
 from pyx.engine.link.mux cimport mux_drop
 from pyx.includes.atomic cimport atomic_add
 from pyx.includes.linux cimport SHUT_RDWR, eventfd_write, shutdown
@@ -70,7 +70,7 @@ cdef int connection_new(Phase phase, ConnectParams* params, Connection** out) no
     connection.next, control_state().connections = control_state().connections, connection
     atomic_add(&live().connections, 1)
     if phase != LISTENING:
-        control_expect()
+        control_start_probes()
     out[0] = connection
     return 0
 
@@ -94,8 +94,8 @@ cdef void connection_close(Connection* connection, int error) noexcept nogil:
         return
     if error and connection.parent != NULL:
         atomic_add(&connection.parent.listener.turned_away, 1)
-        log_say(params_of(connection).settings, LOG_WARNING, "%s was turned away: %s",
-                connection.handshake.peer_address, last_error())
+        log_write(params_of(connection).settings, LOG_WARNING, "%s was turned away: %s",
+                  connection.handshake.peer_address, last_error())
     if connection.is_owner:
         close_owned(connection)
     if connection.handshake != NULL and connection.handshake.owner != NULL:
@@ -118,10 +118,10 @@ cdef void connection_close(Connection* connection, int error) noexcept nogil:
     if connection.shared or connection.mux != NULL:
         shutdown(connection.socket, SHUT_RDWR)
     mux_drop(connection.mux)
-    descriptor_drop(connection.socket)
+    descriptor_close(connection.socket)
     connection.phase = CLOSED
     connection.parent = NULL
     atomic_add(&live().connections, -1)
     if not control_state().any_closed:
         control_state().any_closed = True
-        eventfd_write(control_state().epoll_set.alarm, 1)
+        eventfd_write(control_state().epoll_set.event_fd, 1)

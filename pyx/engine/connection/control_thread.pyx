@@ -156,5 +156,5 @@ cdef int control_thread_start() noexcept nogil:
     control_reset_tick()
     cdef int result = epoll_set_start(&control.epoll_set, "skiff-control", control_main,
                                       &control.epoll_set)
-    control.running, control_alarm().descriptor = result == 0, control.epoll_set.alarm
+    control.running, control_alarm().descriptor = result == 0, control.epoll_set.event_fd
     return result

@@ -10,9 +10,9 @@ from libc.string cimport memcmp, memset, strerror
 from posix.time cimport CLOCK_MONOTONIC, itimerspec
 
 from pyx.base.errors cimport fail, fail_system
-from pyx.base.fork cimport descriptor_drop, descriptor_keep
-from pyx.base.resolve cimport Attempt, Dialling, dialling_add
-from pyx.base.sockets cimport socket_dial
+from pyx.base.fork cimport descriptor_close, descriptor_track
+from pyx.base.resolve cimport Attempt, ConnectAttempts, attempts_add
+from pyx.base.sockets cimport socket_connect
 from pyx.engine.connection.control cimport connection_unwatch, connection_watch
 from pyx.engine.core.types cimport Handshake
 from pyx.includes.linux cimport (
@@ -33,7 +33,7 @@ cdef enum:
 
 cdef void close_watched(int* descriptor) noexcept nogil:
     connection_unwatch(descriptor[0])
-    descriptor_drop(descriptor[0])
+    descriptor_close(descriptor[0])
     descriptor[0] = -1
 
 
@@ -50,12 +50,12 @@ cdef int error_rank(int error) noexcept nogil:
     return error in (ECONNREFUSED, ECONNRESET)
 
 
-cdef void note_failure(Dialling* dialling, int error) noexcept nogil:
+cdef void note_failure(ConnectAttempts* dialling, int error) noexcept nogil:
     if error_rank(error) >= error_rank(dialling.error):
         dialling.error = error
 
 
-cdef int fail_all(const Dialling* dialling) noexcept nogil:
+cdef int fail_all(const ConnectAttempts* dialling) noexcept nogil:
     cdef int error = dialling.error
     if dialling.attempts[0].address.ss_family == AF_UNIX:
         if error == ENOENT:
@@ -71,14 +71,14 @@ cdef int fail_all(const Dialling* dialling) noexcept nogil:
 
 cdef int schedule_next(Connection* connection) noexcept nogil:
     """Sets the timer for the next attempt."""
-    cdef Dialling* dialling = &connection.handshake.dialling
+    cdef ConnectAttempts* dialling = &connection.handshake.dialling
     cdef itimerspec delay
     close_watched(&dialling.timer)
     if dialling.started == dialling.count:
         return 0
     memset(&delay, 0, sizeof(delay))
     delay.it_value.tv_nsec = ATTEMPT_DELAY
-    dialling.timer = descriptor_keep(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC))
+    dialling.timer = descriptor_track(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC))
     if dialling.timer < 0 or timerfd_settime(dialling.timer, 0, &delay, NULL) < 0:
         return fail_system("cannot make a timer")
     return connection_watch(connection, dialling.timer, EPOLLIN)
@@ -86,14 +86,14 @@ cdef int schedule_next(Connection* connection) noexcept nogil:
 
 cdef int dial_start(Connection* connection) noexcept nogil:
     """Starts the next attempt. It fails if none is left, and none is under way."""
-    cdef Dialling* dialling = &connection.handshake.dialling
+    cdef ConnectAttempts* dialling = &connection.handshake.dialling
     cdef Attempt* attempt
     cdef int socket
     cdef size_t at
     while dialling.started < dialling.count:
         attempt = &dialling.attempts[dialling.started]
         dialling.started += 1
-        socket = socket_dial(<sockaddr*>&attempt.address, attempt.length)
+        socket = socket_connect(<sockaddr*>&attempt.address, attempt.length)
         if socket >= 0:
             attempt.socket, connection.silence = socket, 0  # each has all of peer_timeout
             return connection_watch(connection, socket, EPOLLOUT) or schedule_next(connection)
@@ -108,7 +108,7 @@ cdef int dial_start(Connection* connection) noexcept nogil:
 cdef int dial_address(Connection* connection, const sockaddr* address,
                       socklen_t length) noexcept nogil:
     """Dials one address that is already resolved."""
-    return dialling_add(&connection.handshake.dialling, address, length) or dial_start(connection)
+    return attempts_add(&connection.handshake.dialling, address, length) or dial_start(connection)
 
 
 cdef int connect_error(const Attempt* attempt) noexcept nogil:
@@ -137,7 +137,7 @@ cdef int use_attempt(Connection* connection, Attempt* attempt) noexcept nogil:
 
 cdef int dial_advance(Connection* connection) noexcept nogil:
     """Returns 0 once the connection has its socket and the peer's address, or else -EAGAIN."""
-    cdef Dialling* dialling = &connection.handshake.dialling
+    cdef ConnectAttempts* dialling = &connection.handshake.dialling
     cdef bint next_is_due = is_ready(dialling.timer, POLLIN)
     cdef Attempt* attempt
     cdef int error
@@ -155,7 +155,7 @@ cdef int dial_advance(Connection* connection) noexcept nogil:
 
 
 cdef void dial_free(Connection* connection) noexcept nogil:
-    cdef Dialling* dialling = &connection.handshake.dialling
+    cdef ConnectAttempts* dialling = &connection.handshake.dialling
     cdef size_t at
     if dialling.attempts == NULL:
         return
@@ -163,4 +163,4 @@ cdef void dial_free(Connection* connection) noexcept nogil:
         close_watched(&dialling.attempts[at].socket)
     close_watched(&dialling.timer)
     free(dialling.attempts)
-    memset(dialling, 0, sizeof(Dialling))
+    memset(dialling, 0, sizeof(ConnectAttempts))

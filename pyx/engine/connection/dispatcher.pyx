@@ -10,7 +10,7 @@ from libc.string cimport memcmp, memcpy, memset, strcpy, strlen
 from posix.fcntl cimport fcntl
 
 from pyx.base.errors cimport fail, fail_system, last_error, struct_export
-from pyx.base.fork cimport descriptor_drop, descriptor_keep
+from pyx.base.fork cimport descriptor_close, descriptor_track
 from pyx.engine.connection.accept cimport connection_from_socket
 from pyx.engine.connection.connection cimport connection_close
 from pyx.engine.connection.control cimport control_state
@@ -152,11 +152,11 @@ cdef public int skiff_room_enter(skiff_listener* listener, int socket,
                                  const unsigned char* token) noexcept nogil:
     cdef Connection* parent = NULL
     cdef Connection* connection = NULL
-    if descriptor_keep(socket) < 0:
+    if descriptor_track(socket) < 0:
         return fail_system("cannot take the socket")
     cdef int result = lock_listening(listener, &parent)
     if result < 0:
-        descriptor_drop(socket)
+        descriptor_close(socket)
         return result
     result = connection_from_socket(parent, socket, &connection)
     if result == 0 and token == NULL:

@@ -12,9 +12,9 @@ from libc.string cimport memset
 from pyx.engine.connection.control cimport connection_unwatch, connection_watch
 from pyx.engine.connection.keepalive cimport connection_lost, keepalive_handle, keepalive_respond
 from pyx.engine.connection.watchdog cimport link_is_starved
-from pyx.engine.core.locks cimport endpoint_lock_soon, endpoint_unlock
+from pyx.engine.core.locks cimport endpoint_lock_timed, endpoint_unlock
 from pyx.engine.core.types cimport Endpoint, Heartbeat
-from pyx.engine.core.wakeup cimport control_expect, progress_wake
+from pyx.engine.core.wakeup cimport control_start_probes, progress_wake
 from pyx.engine.link.mux cimport (
     MUX_CONTROL, mux_delivered, mux_has_control, mux_has_sent, mux_poll, mux_received,
     mux_send_control, mux_take_control,
@@ -50,7 +50,7 @@ cdef Backlog read_control_bytes(Connection* connection) noexcept nogil:
     cdef Endpoint* ep = connection.endpoint
     cdef char bytes[MUX_CONTROL]
     cdef Backlog backlog = NO_BACKLOG
-    if not endpoint_lock_soon(ep):
+    if not endpoint_lock_timed(ep):
         return BUSY if socket_events(connection) or mux_has_control(connection.mux) else NO_BACKLOG
     cdef int holds_data = mux_poll(connection.mux) if ep.link.handle != NULL and not ep.error else 0
     if holds_data > 0:
@@ -89,7 +89,7 @@ cdef Backlog poll_socket(Connection* connection) noexcept nogil:
 cdef void heartbeat_wake(Connection* connection) noexcept nogil:
     """The socket has an event."""
     connection.heartbeat.active = True
-    control_expect()
+    control_start_probes()
     poll_socket(connection)
     update_epoll(connection)
 

@@ -67,7 +67,7 @@ cdef int hello_send(Connection* connection) noexcept nogil:
         ours.on_loopback, ours.network = stays_on_this_host(connection.socket), network_namespace()
     ours.is_dispatcher = connection.parent != NULL and connection.parent.role.is_dispatcher
     ours.streams = <unsigned>setting_number(params.settings, "tcp_streams")
-    ours.cores, ours.affordable = core_count(), stripes_affordable()
+    ours.cores, ours.max_stripes = core_count(), stripes_affordable()
     if not boot_id[0]:
         read_boot_id(boot_id, sizeof(boot_id))
     memcpy(ours.boot_id, boot_id, sizeof(ours.boot_id))

@@ -25,7 +25,7 @@ from pyx.engine.core.types cimport (
     AWAITING_ACCEPT, CLOSED, DRAINING, LISTENING, NEGOTIATING, OPEN, LinkCounts,
 )
 from pyx.engine.core.wakeup cimport (
-    endpoint_hang_up, progress_wake, take_probe_request, take_served_unasked,
+    endpoint_hang_up, progress_wake, take_peer_active, take_probe_request,
 )
 from pyx.engine.link.mux cimport MUX_CONTROL, mux_poll, mux_release, mux_take_control
 from pyx.includes.atomic cimport atomic_get
@@ -140,7 +140,7 @@ cdef bint keepalive_is_needed(Connection* connection) noexcept nogil:
 cdef void keepalive_probe(Connection* connection, double elapsed) noexcept nogil:
     if connection.phase <= NEGOTIATING and handshake_tick(connection, elapsed):
         return
-    if connection.phase == OPEN and take_served_unasked(connection.endpoint):
+    if connection.phase == OPEN and take_peer_active(connection.endpoint):
         connection.silence = 0
     if connection.probing:
         connection.silence += elapsed

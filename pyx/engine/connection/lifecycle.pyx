@@ -3,7 +3,7 @@ from libc.errno cimport EBADF, ECONNRESET, ENOTCONN
 from libc.stdlib cimport calloc, free
 
 from pyx.base.errors cimport fail_memory
-from pyx.base.log cimport LOG_DEBUG, LOG_ERROR, LOG_INFO, LOG_WARNING, Level, log_say
+from pyx.base.log cimport LOG_DEBUG, LOG_ERROR, LOG_INFO, LOG_WARNING, Level, log_write
 from pyx.engine.api.release cimport release_set_deadline
 from pyx.engine.api.remote_alloc cimport remote_allocs_end
 from pyx.engine.api.watch cimport watch_clear
@@ -19,7 +19,7 @@ from pyx.engine.core.types cimport (
 )
 from pyx.engine.initiator.complete cimport fail_ops
 from pyx.engine.initiator.kernel_slots cimport slots_clear
-from pyx.engine.initiator.messages cimport mailbox_empty, mailbox_open
+from pyx.engine.initiator.messages cimport mailbox_clear, mailbox_open
 from pyx.engine.initiator.rma_device cimport device_rma_clear
 from pyx.engine.initiator.rma_offload cimport offload_is_busy
 from pyx.engine.link.link cimport link_close, link_open
@@ -27,9 +27,9 @@ from pyx.engine.pipeline.ipc_source cimport ipc_sources_revoke
 from pyx.engine.pipeline.stripes cimport stripes_clear, stripes_stop
 from pyx.engine.progress.progress cimport progress_stop, release_progress
 from pyx.engine.progress.thread cimport (
-    progress_thread_adopt, progress_thread_assign, progress_thread_forget,
+    progress_thread_add_link, progress_thread_assign, progress_thread_remove_link,
 )
-from pyx.engine.submit.exit cimport exit_enlist, exit_forget
+from pyx.engine.submit.exit cimport exit_deregister, exit_register
 from pyx.engine.target.dispatch cimport rx_frame_clear
 from pyx.engine.target.kernel_table cimport kernels_clear
 from pyx.engine.target.respond cimport drop_responses
@@ -53,11 +53,12 @@ cdef Endpoint* endpoint_new(const skiff_settings* settings) noexcept nogil:
 
 
 cdef void log_link(const Endpoint* ep) noexcept nogil:
-    log_say(ep.settings, LOG_INFO, "%s is connected over %s%s", ep.conn.peer_address,
-            ep.conn.transport_name, <const char*>", encrypted" if ep.link.encrypted
-            else <const char*>"")
+    log_write(ep.settings, LOG_INFO, "%s is connected over %s%s", ep.conn.peer_address,
+              ep.conn.transport_name, <const char*>", encrypted" if ep.link.encrypted
+              else <const char*>"")
     if ep.conn.refused[0]:
-        log_say(ep.settings, LOG_DEBUG, "%s passed over %s", ep.conn.peer_address, ep.conn.refused)
+        log_write(ep.settings, LOG_DEBUG, "%s passed over %s", ep.conn.peer_address,
+                  ep.conn.refused)
 
 
 cdef void log_end(const Endpoint* ep) noexcept nogil:
@@ -65,22 +66,22 @@ cdef void log_end(const Endpoint* ep) noexcept nogil:
     cdef Level level = LOG_ERROR
     if ep.error == EBADF or ep.error == ECONNRESET:
         level = LOG_WARNING if ep.ops.posted > 0 and ep.error != EBADF else LOG_INFO
-    log_say(ep.settings, level, "%s has ended, with %lu bytes sent and %lu received: %s",
-            ep.conn.peer_address, ep.tx.flushed, ep.rx.received, <const char*>"we closed it"
-            if ep.error == EBADF else ep.reason)
+    log_write(ep.settings, level, "%s has ended, with %lu bytes sent and %lu received: %s",
+              ep.conn.peer_address, ep.tx.flushed, ep.rx.received, <const char*>"we closed it"
+              if ep.error == EBADF else ep.reason)
 
 
 cdef int endpoint_link(Endpoint* ep, const skiff_transport* transport, void* link,
                        uint64_t credit) noexcept nogil:
     """Opens the endpoint. Takes over the link, whether or not it succeeds."""
-    exit_enlist(ep)
+    exit_register(ep)
     endpoint_lock(ep)
     if ep.error:
         transport.close(link)
     else:
         link_open(ep, transport, link)
         mailbox_open(ep, credit)
-        if progress_thread_adopt(ep) < 0:
+        if progress_thread_add_link(ep) < 0:
             endpoint_fail(ep, ENOTCONN)
         else:
             endpoint_advance(ep, ENDPOINT_OPEN)
@@ -119,7 +120,7 @@ cdef public void endpoint_retire(Endpoint* ep) noexcept nogil:
     cdef bint is_unused = ep.run.pool_threads == 0
     if ep.link.handle != NULL and is_unused:
         remotes_clear(ep)
-        progress_thread_forget(ep)
+        progress_thread_remove_link(ep)
         link_close(ep)
         drop_responses(ep)
         stripes_clear(ep)
@@ -145,8 +146,8 @@ cdef public void endpoint_retire(Endpoint* ep) noexcept nogil:
 
 
 cdef public void endpoint_free(Endpoint* ep) noexcept nogil:
-    exit_forget(ep)
-    mailbox_empty(ep)
+    exit_deregister(ep)
+    mailbox_clear(ep)
     watch_clear(ep)
     if ep.conn.listener != NULL:
         listener_drop(ep.conn.listener)

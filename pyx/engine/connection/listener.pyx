@@ -3,8 +3,8 @@ from libc.errno cimport EBADF, ETIMEDOUT
 from libc.stdlib cimport calloc
 
 from pyx.base.errors cimport fail, fail_memory, fail_wait
-from pyx.base.fork cimport current_generation, descriptor_drop
-from pyx.base.sockets cimport address_is_unix, address_to_dial, socket_adopt, socket_listen
+from pyx.base.fork cimport current_generation, descriptor_close
+from pyx.base.sockets cimport address_is_unix, address_to_advertise, socket_adopt, socket_listen
 from pyx.base.system cimport deadline_after, live
 from pyx.base.unix_socket cimport unix_socket_listen, unix_socket_remove
 from pyx.engine.api.close cimport (
@@ -43,7 +43,7 @@ cdef int open_socket(Listener* listener, const char* address,
     else:
         return socket_listen(address, listener.address)
     if socket >= 0:
-        address_to_dial(socket, listener.address)
+        address_to_advertise(socket, listener.address)
     return socket
 
 
@@ -62,7 +62,7 @@ cdef int start_listening(Listener* listener, const char* address, const skiff_op
     listener.deferred = options.flags & SKIFF_DEFER_ACCEPT
     listener.backlog = options.backlog
     listener.next_offset = SKIFF_LISTENER_OFFSETS
-    listener.unattended = role.worker_id != 0
+    listener.is_worker_listener = role.worker_id != 0
     cdef int socket = -1
     if not role.worker_id:
         socket = open_socket(listener, address, options)
@@ -73,7 +73,7 @@ cdef int start_listening(Listener* listener, const char* address, const skiff_op
     if result == 0:
         result = control_listen(listener, socket, role, params)
     else:
-        descriptor_drop(socket)
+        descriptor_close(socket)
     control_unlock()
     if result < 0:
         remove_socket_file(listener)

@@ -6,7 +6,7 @@ from libc.string cimport memcpy, strcpy
 
 from pyx.base.errors cimport fail, last_error
 from pyx.base.exhaustion cimport shortage
-from pyx.base.log cimport LOG_WARNING, log_say
+from pyx.base.log cimport LOG_WARNING, log_write
 from pyx.base.tls cimport tls_write
 from pyx.engine.connection.accept_queue cimport accept_queue_has_space, listener_attach
 from pyx.engine.connection.choice cimport choice_find
@@ -41,9 +41,9 @@ cdef int listener_decline(Connection* connection, int result) noexcept nogil:
     cdef HandshakeMessage message
     if code:
         fail(code, "%s", last_error())  # which adds the remedy
-        log_say(params_of(connection).settings, LOG_WARNING, "%s cannot have %s: %s",
-                connection.handshake.peer_address, connection.handshake.transport_name,
-                last_error())
+        log_write(params_of(connection).settings, LOG_WARNING, "%s cannot have %s: %s",
+                  connection.handshake.peer_address, connection.handshake.transport_name,
+                  last_error())
     message_init(connection, &message, HANDSHAKE_DECLINE)
     snprintf(message.text, sizeof(message.text), "at the listener, %s", last_error())
     message.body_length = sizeof(code)

@@ -8,7 +8,7 @@ from posix.signal cimport sigset_t
 from posix.unistd cimport F_OK, access
 
 from pyx.base.errors cimport fail, fail_memory, last_error, struct_export
-from pyx.base.fork cimport descriptor_drop, descriptor_keep, fork_guard
+from pyx.base.fork cimport descriptor_close, descriptor_track, fork_guard
 from pyx.base.settings.store cimport setting_number, settings_resolve
 from pyx.base.settings.transports cimport (
     BUILT_IN_COUNT, TRANSPORT_NAME, BuiltIn, built_in_at, entry_at, transport_name_of,
@@ -43,7 +43,7 @@ cdef at_load locate_plugins() noexcept nogil:
     cdef Dl_info library
     cdef int saved = errno  # which main expects to be 0
     host.size, host.fail, host.setting = sizeof(host), fail, skiff_settings_get
-    host.keep, host.drop = descriptor_keep, descriptor_drop
+    host.keep, host.drop = descriptor_track, descriptor_close
     if dladdr(folder, &library) and realpath(library.dli_fname, folder) != NULL:
         strrchr(folder, ord("/"))[0] = 0
     (&errno)[0] = saved

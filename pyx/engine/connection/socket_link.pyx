@@ -3,7 +3,7 @@ from libc.errno cimport ENOMEM
 from posix.fcntl cimport fcntl
 
 from pyx.base.errors cimport fail_system
-from pyx.base.fork cimport descriptor_keep
+from pyx.base.fork cimport descriptor_track
 from pyx.engine.connection.control cimport control_limit_tick
 from pyx.engine.connection.keepalive cimport keepalive_configure
 from pyx.engine.connection.link_setup cimport link_setup_of
@@ -18,7 +18,7 @@ cdef int socket_link_open(Connection* connection) noexcept nogil:
     """The link gets a descriptor of its own, since either may close first."""
     cdef Handshake* handshake = connection.handshake
     cdef skiff_link_setup setup = link_setup_of(connection)
-    cdef int socket = descriptor_keep(fcntl(connection.socket, F_DUPFD_CLOEXEC, 0))
+    cdef int socket = descriptor_track(fcntl(connection.socket, F_DUPFD_CLOEXEC, 0))
     if socket < 0:
         return fail_system("there is no descriptor for its link")
     return handshake.transport.wrap_socket(&setup, socket, &handshake.link)

@@ -94,7 +94,7 @@ cdef struct Handshake:
     bint sent_hello
     bint got_hello
     bint encrypted
-    Dialling dialling
+    ConnectAttempts dialling
     sockaddr_storage local
     sockaddr_storage peer
     socklen_t peer_length

@@ -5,11 +5,11 @@ link's two sides have, and sends its number. When all have been accepted or have
 tells the listener which ones to use. Behind a load balancer that may be none.
 """
 from libc.errno cimport EAGAIN, ECONNREFUSED, ECONNRESET
-from libc.stdint cimport uint32_t, uint8_t
+from libc.stdint cimport uint8_t, uint32_t
 from libc.string cimport memcpy, strcpy
 
 from pyx.base.errors cimport fail, last_error
-from pyx.base.log cimport LOG_WARNING, log_say
+from pyx.base.log cimport LOG_WARNING, log_write
 from pyx.base.tls cimport secrets_match, tls_derive_key, tls_read, tls_write
 from pyx.engine.connection.connection cimport connection_close
 from pyx.engine.connection.control cimport control_state
@@ -19,7 +19,7 @@ from pyx.engine.connection.socket_link cimport socket_link_encrypt, socket_link_
 from pyx.engine.core.endpoint cimport protocol_error
 from pyx.engine.core.handshake_wire cimport CONTROL_ACCEPT, Hello
 from pyx.engine.core.types cimport (
-    FOR_STRIPE, OPEN, STRIPES_DIALLING, STRIPES_SETTLED, Handshake, StripePlan,
+    FOR_STRIPE, OPEN, STRIPES_DECIDED, STRIPES_DIALLING, Handshake, StripePlan,
 )
 from pyx.engine.link.link cimport stripes_begin_dialling, stripes_report
 from pyx.engine.link.mux cimport mux_add_stripe
@@ -43,7 +43,7 @@ cdef uint32_t agreed_count(const Hello* ours, const Hello* theirs, bint encrypte
     cdef uint32_t count = (min(ours.streams, theirs.streams) or ours.streams
                            or theirs.streams or (min(cores, <uint32_t>MAX_ENCRYPTED) if encrypted
                                                  else min(by_cores, <uint32_t>MAX_PLAIN)))
-    count = min(count, ours.affordable, theirs.affordable, <uint32_t>SKIFF_MAX_STRIPES)
+    count = min(count, ours.max_stripes, theirs.max_stripes, <uint32_t>SKIFF_MAX_STRIPES)
     return count if count > 1 else 0
 
 
@@ -73,8 +73,9 @@ cdef void finish_dial(Connection* owner, int error) noexcept nogil:
     """One stripe has opened or failed. After the last, the link is told which are open."""
     cdef StripePlan* plan = &owner.stripes
     if error:
-        log_say(owner.endpoint.settings, LOG_WARNING, "a further stream to %s did not open, so "
-                "large transfers may be slower: %s", owner.endpoint.conn.peer_address, last_error())
+        log_write(owner.endpoint.settings, LOG_WARNING, "a further stream to %s did not open, so "
+                  "large transfers may be slower: %s", owner.endpoint.conn.peer_address,
+                  last_error())
     plan.dialling -= 1
     if plan.dialling == 0:
         stripes_report(owner.endpoint, owner.stripes.opened, False)
@@ -120,7 +121,7 @@ cdef bint stripe_join(Connection* stripe) noexcept nogil:
     while owner != NULL and not (owner.phase == OPEN and owner.stripes.count > 0
                                  and owner.endpoint.conn.listener == stripe.parent.listener
                                  and atomic_get(&owner.endpoint.link.stripe_state)
-                                 != STRIPES_SETTLED
+                                 != STRIPES_DECIDED
                                  and secrets_match(owner.stripes.token, handshake.tokens[0],
                                                    SKIFF_TOKEN_LENGTH)):
         owner = owner.next

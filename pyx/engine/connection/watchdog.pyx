@@ -13,13 +13,13 @@ from pyx.engine.connection.control cimport connection_send, connection_send_byte
 from pyx.engine.core.handshake_wire cimport (
     CONTROL_COUNTS, CONTROL_PING, CONTROL_STUCK, CONTROL_SUSPECT,
 )
-from pyx.engine.core.locks cimport check_locked, endpoint_lock, endpoint_lock_soon, endpoint_unlock
+from pyx.engine.core.locks cimport check_locked, endpoint_lock, endpoint_lock_timed, endpoint_unlock
 from pyx.engine.core.types cimport Flow, LinkCounts, Striping, Watchdog
 from pyx.engine.core.upcalls cimport endpoint_fail
 from pyx.engine.core.wakeup cimport progress_wake
 from pyx.engine.core.wire cimport FRAME_CREDIT, Frame
 from pyx.engine.initiator.rma_offload cimport offload_is_busy
-from pyx.engine.link.rx cimport rx_look_again
+from pyx.engine.link.rx cimport rx_poll_again
 from pyx.engine.link.tx cimport tx_frame, tx_is_empty
 from pyx.includes.atomic cimport atomic_get
 
@@ -30,7 +30,7 @@ cdef enum:
 
 cdef bint lock_if_open(Endpoint* ep) noexcept nogil:
     """Skips an immediate link, which cannot get stuck, and an endpoint that is busy."""
-    if ep.link.immediate or not endpoint_lock_soon(ep):
+    if ep.link.immediate or not endpoint_lock_timed(ep):
         return False
     if not ep.error and ep.link.handle != NULL:
         return True
@@ -63,7 +63,7 @@ cdef LinkCounts link_counts_of(Endpoint* ep) noexcept nogil:
 
 cdef void request_read(Endpoint* ep) noexcept nogil:
     """Has the link read again, so that the next counts say `starved` only after a new attempt."""
-    rx_look_again(ep)
+    rx_poll_again(ep)
     progress_wake(ep)
 
 

@@ -37,7 +37,7 @@ cdef struct Hello:
     uint32_t is_dispatcher  # the sender is a daemon's dispatcher
     uint32_t streams  # the sender's tcp_streams setting
     uint32_t cores
-    uint32_t affordable  # how many stripes the sender's free descriptors allow
+    uint32_t max_stripes  # how many stripes the sender's free descriptors allow
     uint64_t network  # the inode of the sender's network namespace; 0 on a Unix socket
     char boot_id[40]
 

@@ -44,7 +44,7 @@ cdef extern void endpoint_unlock(Endpoint* ep) noexcept nogil
 cdef extern int endpoint_enter(Endpoint* ep) noexcept nogil
 
 # These return whether they got the lock. The first waits 1 ms for it, and the second not at all.
-cdef extern bint endpoint_lock_soon(Endpoint* ep) noexcept nogil
+cdef extern bint endpoint_lock_timed(Endpoint* ep) noexcept nogil
 cdef extern bint endpoint_try_lock(Endpoint* ep) noexcept nogil
 
 # Clears `thread_locks`. A signal handler may call exit while its thread holds a lock.

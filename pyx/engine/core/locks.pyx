@@ -95,7 +95,7 @@ cdef int endpoint_enter(Endpoint* ep) noexcept nogil:
     return 0
 
 
-cdef bint endpoint_lock_soon(Endpoint* ep) noexcept nogil:
+cdef bint endpoint_lock_timed(Endpoint* ep) noexcept nogil:
     """The holder may be waiting for a busy device, and the caller has others to serve."""
     cdef timespec deadline
     clock_gettime(CLOCK_REALTIME, &deadline)

@@ -78,7 +78,7 @@ cdef void window_unreference(Window* window) noexcept nogil:
     if window.listener != NULL:
         listener_drop(window.listener)
     free(window.announcement)
-    free(window.why_unshared)
+    free(window.no_ipc_reason)
     free(window)
 
 

@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t, uint32_t, uint64_t
 from pyx.base.buffer cimport Buffer
 from pyx.base.epoll cimport EpollSet
 from pyx.base.keyfile cimport KEY_LENGTH
-from pyx.base.resolve cimport Dialling
+from pyx.base.resolve cimport ConnectAttempts
 from pyx.base.settings.transports cimport TRANSPORT_NAME
 from pyx.base.sockets cimport ADDRESS_TEXT
 from pyx.base.tls cimport Tls
@@ -98,7 +98,7 @@ cdef struct Window:
     void* stream  # SKIFF_NO_STREAM if it has none, as for host memory
     bint shared  # `ipc_key` is valid
     IpcKey ipc_key
-    char* why_unshared  # why it has no IPC handle, or NULL
+    char* no_ipc_reason  # why it has no IPC handle, or NULL
     bint remote_allocated  # a peer allocated it; under the listener's lock
     const Endpoint* client  # it closes when this endpoint ends; under the listener's lock
     unsigned generation  # of forks, so that a child can refuse an inherited handle
@@ -259,7 +259,7 @@ cdef struct RunQueue:
     pthread_mutex_t lock
     Endpoint* woken  # a list, through `wakeup.next_woken`
     bint sleeping  # the thread must be woken through `alarm`
-    int alarm  # an eventfd
+    int event_fd  # an eventfd
 
 # What other threads tell the progress thread and the control thread. See wakeup.pyx.
 cdef struct Wakeup:
@@ -267,7 +267,7 @@ cdef struct Wakeup:
     Endpoint* next_woken  # under that queue's lock
     int listed  # its progress thread has it, or is about to; atomic
     int waited  # something has waited for the peer since the last probe; atomic
-    int served_unasked  # an offloaded transfer has landed since then, so the peer is alive; atomic
+    int peer_active  # an offloaded transfer has landed since then, so the peer is alive; atomic
 
 include "../pipeline/state.pxi"
 include "../link/state.pxi"
@@ -326,7 +326,7 @@ cdef struct Listener:
     unsigned generation
     int closed
     bint deferred  # SKIFF_DEFER_ACCEPT
-    bint unattended  # it is a daemon worker's, so nobody calls skiff_accept
+    bint is_worker_listener  # it is a daemon worker's, so nobody calls skiff_accept
     uint32_t backlog
     Endpoint* first  # its endpoints by arrival, so the accepted ones come first
     Endpoint* last
@@ -345,7 +345,7 @@ cdef struct Listener:
     Connection* connection  # its socket; under the control lock
     char address[ADDRESS_TEXT]
     uint64_t socket_file[2]  # the device and inode of the file that closing removes, or zeros
-    skiff_counters departed  # the sums of the endpoints that have ended; atomic
+    skiff_counters ended_counters  # the sums of the endpoints that have ended; atomic
     skiff_counters reported  # the sums that were last given out
     uint64_t total_peers
     uint64_t turned_away  # connections that ended during the handshake; atomic

@@ -3,8 +3,13 @@ from libc.stdint cimport uint64_t
 
 from pyx.engine.core.types cimport WindowInfo
 from pyx.engine.core.wire cimport Frame
-from pyx.includes.api cimport SKIFF_READ, SKIFF_READABLE, SKIFF_WRITABLE, SKIFF_WRITE
+from pyx.includes.api cimport (
+    SKIFF_MAX_NAME, SKIFF_READ, SKIFF_READABLE, SKIFF_WRITABLE, SKIFF_WRITE,
+)
 from pyx.memory.layout cimport Layout
+
+cdef enum:
+    LABEL_SIZE = SKIFF_MAX_NAME + 2
 
 # Checks range, access and element type. `window` may be NULL, and then it fails.
 cdef extern int check_request(const WindowInfo* window, const Frame* request,
@@ -15,10 +20,13 @@ cdef extern bint shape_fits(const uint64_t* shape, unsigned ndim, uint64_t items
                             uint64_t length) noexcept nogil
 
 # A WindowInfo's `type` for a dtype.
-cdef extern int type_named(const char* dtype) noexcept nogil
+cdef extern int type_from_dtype(const char* dtype) noexcept nogil
 
 # Writes a WindowInfo's `device` as text, such as cuda:0, in SKIFF_MAX_DEVICE bytes.
 cdef extern const char* device_code_name(unsigned code, char* name) noexcept nogil
+# Names a window in a message, after the word "window". `label` has LABEL_SIZE bytes.
+cdef extern const char* window_label(const WindowInfo* window, char* label) noexcept nogil
+cdef extern int fail_window_closed() noexcept nogil
 
 
 cdef inline bint allows_copy(const WindowInfo* window, unsigned kind, uint64_t offset,

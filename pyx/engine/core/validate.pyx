@@ -1,24 +1,23 @@
 """The rules for using a window, which initiator and target both apply."""
-from libc.errno cimport EINVAL, ENXIO, EPERM, EPROTOTYPE
+from libc.errno cimport EINVAL, ENXIO, EPERM, EPROTOTYPE, ESTALE
 from libc.stdint cimport int64_t
 from libc.stdio cimport snprintf
 from libc.string cimport strcmp, strcpy
 
 from pyx.base.errors cimport fail, last_error
 from pyx.engine.core.types cimport UNTYPED
-from pyx.engine.core.validate_call cimport LABEL_SIZE, window_label
 from pyx.engine.core.wire cimport FRAME_CALL
 from pyx.fused.ops.builtin cimport op_is_fused, type_name, type_size
 from pyx.includes.api cimport (
     SKIFF_BYTES, SKIFF_COMPARE_SWAP, SKIFF_COPY, SKIFF_CUDA, SKIFF_FETCH_ADD, SKIFF_MAX,
     SKIFF_MAX_DEVICE, SKIFF_MIN, SKIFF_NOTIFY, SKIFF_REDUCE, SKIFF_SCALED, SKIFF_SIGNAL,
 )
-from pyx.memory.span cimport Reach, Span, span_measure
+from pyx.memory.span cimport Extent, Span, span_measure
 
 
 cdef int check_range(const WindowInfo* window, const Frame* request, Layout* layout) noexcept nogil:
     cdef Span span = Span(NULL, request.length, layout, NULL, NULL)
-    cdef Reach reach
+    cdef Extent reach
     cdef int result = span_measure(&span, &reach)
     if result < 0:
         return result
@@ -44,6 +43,14 @@ cdef int check_permission(const WindowInfo* window, const Frame* request) noexce
     if lacking:
         return fail(EPERM, "it is write-only; its owner must register it with read access ('rw')")
     return 0
+
+
+cdef const char* window_label(const WindowInfo* window, char* label) noexcept nogil:
+    if window.name[0]:
+        snprintf(label, LABEL_SIZE, "'%s'", window.name)
+    else:
+        snprintf(label, LABEL_SIZE, "at offset %#lx", window.offset)
+    return label
 
 
 cdef int check_elements(const WindowInfo* window, const Frame* request,
@@ -105,7 +112,7 @@ cdef bint shape_fits(const uint64_t* shape, unsigned ndim, uint64_t itemsize,
     return length == 0 if empty else exact and elements == 1
 
 
-cdef int type_named(const char* dtype) noexcept nogil:
+cdef int type_from_dtype(const char* dtype) noexcept nogil:
     cdef unsigned type = SKIFF_BYTES + 1
     if dtype[0] == 0:
         return UNTYPED
@@ -123,3 +130,7 @@ cdef const char* device_code_name(unsigned code, char* name) noexcept nogil:
              <const char*>"cuda" if code >> 16 == SKIFF_CUDA else <const char*>"opencl",
              code & 0xffff)
     return name
+
+
+cdef int fail_window_closed() noexcept nogil:
+    return fail(ESTALE, "the peer closed the window before the transfer had ended")

@@ -4,13 +4,9 @@ from libc.stdint cimport uint64_t
 from pyx.engine.core.types cimport WindowInfo, WindowTable
 from pyx.engine.core.wire cimport Call, Frame
 from pyx.fused.kernels.kernel cimport Kernel
-from pyx.includes.api cimport SKIFF_MAX_NAME
-
-cdef enum:
-    LABEL_SIZE = SKIFF_MAX_NAME + 2
 
 # A kernel's call and the windows that it may use, as either side sees them.
-cdef struct Usage:
+cdef struct KernelUse:
     const Kernel* kernel
     const Call* call
     const uint64_t* arguments
@@ -27,10 +23,7 @@ cdef extern int check_conversion(const Frame* request, unsigned local_type,
                                  const Kernel* kernel) noexcept nogil
 
 # Checks each pointer argument's window, access, type, device and length.
-cdef extern int check_arguments(const Usage* usage) noexcept nogil
+cdef extern int check_arguments(const KernelUse* usage) noexcept nogil
 
 # For a launch with no count: the elements from its first pointer to the end of that window.
-cdef extern uint64_t default_count(const Usage* usage) noexcept nogil
-
-# Names a window in a message, after the word "window". `label` has LABEL_SIZE bytes.
-cdef extern const char* window_label(const WindowInfo* window, char* label) noexcept nogil
+cdef extern uint64_t default_count(const KernelUse* usage) noexcept nogil

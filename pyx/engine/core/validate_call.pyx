@@ -1,13 +1,12 @@
 """The rules for calling a kernel and for changing type, which initiator and target both apply."""
 from libc.errno cimport EINVAL, ENXIO, EPERM, EPROTOTYPE
 from libc.stdint cimport UINT64_MAX, int64_t
-from libc.stdio cimport snprintf
 
 from pyx.base.errors cimport fail
 from pyx.engine.core.types cimport UNTYPED, RemoteWindow, Window
-from pyx.engine.core.validate cimport device_code_name
+from pyx.engine.core.validate cimport LABEL_SIZE, device_code_name, window_label
 from pyx.engine.core.window_table cimport window_table_below
-from pyx.fused.analysis.conditions cimport conditions_reach
+from pyx.fused.analysis.conditions cimport conditions_bound
 from pyx.fused.analysis.stencils cimport stencil_is_in_place
 from pyx.fused.kernels.kernel cimport Parameter
 from pyx.fused.ops.builtin cimport type_name, type_size
@@ -34,8 +33,8 @@ cdef int check_piecewise(const Kernel* kernel, unsigned kind) noexcept nogil:
     if kind == SKIFF_WRITE and kernel.filters and kernel.language == SKIFF_PORTABLE:
         return fail(EINVAL, "only a read can filter; in a write, leave '%s[i]' alone in place of "
                     "setting keep", target.name)
-    cdef const char* name = target.name if target.strays else source.name
-    if target.strays or source.strays:
+    cdef const char* name = target.name if target.uses_others else source.name
+    if target.uses_others or source.uses_others:
         return fail(EINVAL, "a write or a read runs a kernel on one piece at a time, so it may use "
                     "'%s' only as %s[i]. Give a helper &%s[i], or the pointer and an unchanged i. "
                     "To reach other elements, launch the kernel on whole windows",
@@ -88,7 +87,7 @@ cdef int fail_mixed_devices(const Parameter* parameter, const WindowInfo* window
                 device_code_name(other.device, there))
 
 
-cdef uint64_t elements_from(const Usage* usage, uint64_t offset, uint64_t size) noexcept nogil:
+cdef uint64_t elements_from(const KernelUse* usage, uint64_t offset, uint64_t size) noexcept nogil:
     """The elements from `offset` to the end of its window. A `size` of 0 means the window's own."""
     cdef const WindowInfo* window = window_table_below(usage.windows, offset)
     if window == NULL or offset - window.offset > window.length:
@@ -98,7 +97,7 @@ cdef uint64_t elements_from(const Usage* usage, uint64_t offset, uint64_t size) 
     return (window.length - (offset - window.offset)) // max(size, 1u)
 
 
-cdef uint64_t work_item_count(const Usage* usage) noexcept nogil:
+cdef uint64_t work_item_count(const KernelUse* usage) noexcept nogil:
     """How many values the kernel's index i takes."""
     cdef uint64_t length, count = 1
     cdef int axis
@@ -110,7 +109,8 @@ cdef uint64_t work_item_count(const Usage* usage) noexcept nogil:
     return count
 
 
-cdef const skiff_scalar* parameter_values(const Usage* usage, skiff_scalar* values) noexcept nogil:
+cdef const skiff_scalar* parameter_values(const KernelUse* usage,
+                                          skiff_scalar* values) noexcept nogil:
     """Fills in one value for each parameter. A transfer's two implicit pointers get 0."""
     cdef unsigned at, implicit = usage.kernel.parameter_count - usage.call.argument_count
     for at in range(usage.kernel.parameter_count):
@@ -118,7 +118,8 @@ cdef const skiff_scalar* parameter_values(const Usage* usage, skiff_scalar* valu
     return values
 
 
-cdef int check_length(const Usage* usage, unsigned number, const WindowInfo* window) noexcept nogil:
+cdef int check_length(const KernelUse* usage, unsigned number,
+                      const WindowInfo* window) noexcept nogil:
     cdef const Kernel* kernel = usage.kernel
     cdef const Parameter* parameter = &kernel.parameters[number]
     cdef unsigned implicit = kernel.parameter_count - usage.call.argument_count
@@ -134,7 +135,7 @@ cdef int check_length(const Usage* usage, unsigned number, const WindowInfo* win
                     "elements for '%s'; pass a longer window or a smaller count. If it does not "
                     "use that many, install it with a void* there", count,
                     window_label(window, label), available, parameter.name)
-    count = conditions_reach(kernel, number, parameter_values(usage, values), count)
+    count = conditions_bound(kernel, number, parameter_values(usage, values), count)
     if count <= available:
         return 0
     return fail(EINVAL, "the kernel uses %s[i] for %lu elements, but window %s has %lu; pass a "
@@ -143,7 +144,7 @@ cdef int check_length(const Usage* usage, unsigned number, const WindowInfo* win
                 <const char*>"transfer less" if implicit else <const char*>"give a smaller count")
 
 
-cdef int check_in_place(const Usage* usage, unsigned number,
+cdef int check_in_place(const KernelUse* usage, unsigned number,
                         const WindowInfo* window) noexcept nogil:
     """Refuses a launch that writes element i of parameter `number` while another i reads it."""
     cdef const Parameter* written = &usage.kernel.parameters[number]
@@ -158,7 +159,7 @@ cdef int check_in_place(const Usage* usage, unsigned number,
                 or usage.arguments[at] - window.offset >= window.length):
             continue
         distance = <int64_t>(usage.arguments[at] - usage.arguments[number]) // <int64_t>read.size
-        if ((read.strays or distance != 0)
+        if ((read.uses_others or distance != 0)
                 and stencil_is_in_place(usage.kernel, number, at, distance,
                                         parameter_values(usage, values), work_item_count(usage))):
             return fail(EINVAL, "one element of the kernel reads from '%s' what another writes to "
@@ -168,7 +169,7 @@ cdef int check_in_place(const Usage* usage, unsigned number,
     return 0
 
 
-cdef int check_arguments(const Usage* usage) noexcept nogil:
+cdef int check_arguments(const KernelUse* usage) noexcept nogil:
     cdef const Kernel* kernel = usage.kernel
     cdef const WindowInfo* previous = usage.transfer_window
     cdef unsigned implicit = 2 if previous != NULL else 0
@@ -200,7 +201,7 @@ cdef int check_arguments(const Usage* usage) noexcept nogil:
     return 0
 
 
-cdef uint64_t default_count(const Usage* usage) noexcept nogil:
+cdef uint64_t default_count(const KernelUse* usage) noexcept nogil:
     cdef const Parameter* parameter
     cdef unsigned at
     for at in range(usage.call.argument_count):
@@ -208,11 +209,3 @@ cdef uint64_t default_count(const Usage* usage) noexcept nogil:
         if parameter.flags & SKIFF_POINTER:
             return elements_from(usage, usage.arguments[at], type_size(parameter.type))
     return 0
-
-
-cdef const char* window_label(const WindowInfo* window, char* label) noexcept nogil:
-    if window.name[0]:
-        snprintf(label, LABEL_SIZE, "'%s'", window.name)
-    else:
-        snprintf(label, LABEL_SIZE, "at offset %#lx", window.offset)
-    return label

@@ -23,7 +23,7 @@ cdef extern void run_queue_unlock_and_wake(RunQueue* queue) noexcept nogil
 # The control thread.
 cdef extern ControlAlarm* control_alarm() noexcept nogil
 cdef extern void control_notify() noexcept nogil
-cdef extern void control_expect() noexcept nogil
+cdef extern void control_start_probes() noexcept nogil
 cdef extern void request_probe(Endpoint* ep) noexcept nogil
 
 
@@ -40,9 +40,9 @@ cdef inline bint take_probe_request(Endpoint* ep) noexcept nogil:
     return atomic_swap(&ep.wakeup.waited, False)
 
 
-cdef inline void note_served_unasked(Endpoint* ep) noexcept nogil:
-    atomic_publish(&ep.wakeup.served_unasked, True)
+cdef inline void note_peer_active(Endpoint* ep) noexcept nogil:
+    atomic_publish(&ep.wakeup.peer_active, True)
 
 
-cdef inline bint take_served_unasked(Endpoint* ep) noexcept nogil:
-    return atomic_swap(&ep.wakeup.served_unasked, False)
+cdef inline bint take_peer_active(Endpoint* ep) noexcept nogil:
+    return atomic_swap(&ep.wakeup.peer_active, False)

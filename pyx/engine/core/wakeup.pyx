@@ -36,7 +36,7 @@ cdef void run_queue_unlock_and_wake(RunQueue* queue) noexcept nogil:
     queue.sleeping = False
     pthread_mutex_unlock(&queue.lock)
     if sleeping:
-        eventfd_write(queue.alarm, 1)
+        eventfd_write(queue.event_fd, 1)
 
 
 cdef ControlAlarm* control_alarm() noexcept nogil:
@@ -49,7 +49,7 @@ cdef void control_notify() noexcept nogil:
         eventfd_write(control.descriptor, 1)
 
 
-cdef void control_expect() noexcept nogil:
+cdef void control_start_probes() noexcept nogil:
     """Starts the probes, which run only while something waits for a peer."""
     if not atomic_get(&control.ticking) and not atomic_swap(&control.ticking, True):
         eventfd_write(control.descriptor, 1)
@@ -58,4 +58,4 @@ cdef void control_expect() noexcept nogil:
 cdef void request_probe(Endpoint* ep) noexcept nogil:
     """Asks for the next probe to be sent even if nothing is waiting for the peer by then."""
     atomic_set(&ep.wakeup.waited, True)
-    control_expect()
+    control_start_probes()

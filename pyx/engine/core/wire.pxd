@@ -54,15 +54,15 @@ cdef enum:
     FRAME_SNAPSHOT = 16  # a read: copy the bytes aside now, since later requests may change them
     FRAME_STRIPED = 32  # the payload travels on the stripes. In a read: the response may
     FRAME_AFTER_STREAM = 64  # a fence: also wait for the stream of the window at `offset`
-    FRAME_ALONE = 128  # a read: nothing follows until it ends, so its response may be zero-copy
+    FRAME_ZERO_COPY = 128  # a read: nothing follows until it ends, so its response may be zero-copy
 
 # The flags of other frames.
 cdef enum:
     RESPONSE_FAILED = 1  # `value` is an errno value, and the header extension says why
     RESPONSE_PARTIAL = 2  # more of this response follows
     STRIPES_ARE_LATE = 1  # in the `op` of FRAME_STRIPES: do not wait for them
-    ANNOUNCE_NO_KEY = 1  # in the rkey's place is the reason why there is none
-    ANNOUNCE_SHARED = 2  # the rkey is an IpcKey
+    ANNOUNCE_NO_RKEY = 1  # in the rkey's place is the reason why there is none
+    ANNOUNCE_IPC = 2  # the rkey is an IpcKey
     ANNOUNCE_STREAM = 4  # direct access must follow a fence with FRAME_AFTER_STREAM
     ANNOUNCE_LOCKING = 8  # a write must take the window's lock first
 

@@ -12,9 +12,9 @@ from pyx.engine.core.types cimport (
     OP_PART, OP_SNAPSHOT, OP_SOURCE_IN_USE, OP_STAGED, OP_STARTED, OP_STEP,
 )
 from pyx.engine.core.wire cimport (
-    FRAME_AFTER_STREAM, FRAME_ALONE, FRAME_ANNOUNCE, FRAME_CALL, FRAME_CANCEL_CHAIN, FRAME_CHAINED,
+    FRAME_AFTER_STREAM, FRAME_ANNOUNCE, FRAME_CALL, FRAME_CANCEL_CHAIN, FRAME_CHAINED,
     FRAME_CHAIN_STATUS, FRAME_DEFINE, FRAME_FENCE_PEER, FRAME_FRAGMENT, FRAME_LOCKING, FRAME_NOTIFY,
-    FRAME_SNAPSHOT, FRAME_STRIPED, MAX_SNAPSHOT, MAX_SNAPSHOTS, Frame, is_request,
+    FRAME_SNAPSHOT, FRAME_STRIPED, FRAME_ZERO_COPY, MAX_SNAPSHOT, MAX_SNAPSHOTS, Frame, is_request,
 )
 from pyx.engine.initiator.rma_device cimport ipc_export_source
 from pyx.engine.link.tx cimport ZERO_COPY_THRESHOLD, tx_absorb, tx_frame, tx_put, tx_stage
@@ -43,7 +43,7 @@ cdef void op_skip(Op* op) noexcept nogil:
 
 
 cdef bint read_goes_alone(const Endpoint* ep, const Op* op) noexcept nogil:
-    """Whether to set FRAME_ALONE, which lets the target send the pages without a copy.
+    """Whether to set FRAME_ZERO_COPY, which lets the target send the pages without a copy.
 
     Such pages are read only as we receive them, so a later read would pass this one.
     """
@@ -71,7 +71,7 @@ cdef bint gains_by_snapshot(const Endpoint* ep, const Op* op) noexcept nogil:
 
 
 cdef unsigned choose_read_flags(Endpoint* ep, Op* op) noexcept nogil:
-    cdef unsigned alone = FRAME_ALONE if read_goes_alone(ep, op) else 0
+    cdef unsigned alone = FRAME_ZERO_COPY if read_goes_alone(ep, op) else 0
     if op.kernel == NULL and suits_stripes(ep, op.local.length) and span_is_disjoint(&op.local):
         return FRAME_STRIPED | alone
     # A snapshot is taken on arrival, so it would pass a read whose response is still being sent.
@@ -149,7 +149,7 @@ cdef int frame_request(Endpoint* ep, Op* op) noexcept nogil:
         ep.initiator.layout_bytes += (layout_size(op.remote.layout) if op.remote.layout != NULL
                                       else 0)
         ep.initiator.reads_in_flight += not op.flags & OP_SNAPSHOT
-        ep.initiator.read_is_alone = frame.flags & FRAME_ALONE
+        ep.initiator.read_is_alone = frame.flags & FRAME_ZERO_COPY
     elif op.kind == SKIFF_WRITE and not op.flags & OP_AWAITS_ACK:
         result = choose_write_transfer(ep, op, &frame, &ipc_source)
     elif op.kind == SKIFF_FENCE and op.flags & OP_FOLLOWS_STREAM:

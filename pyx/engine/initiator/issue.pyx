@@ -7,7 +7,7 @@ from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.op cimport op_fail, op_finish, op_pop, op_push, op_put_first, op_round_trip
 from pyx.engine.core.types cimport (
     NEEDS_RETRY, OP_AWAITS_ACK, OP_DEVICE_RMA, OP_FOLLOWS_STREAM, OP_FOR_PEER, OP_OFFLOADED,
-    OP_OVERLAPS, OP_SNAPSHOT, OP_STARTED, OP_STEP, OP_URGENT, STRIPES_LATE, STRIPES_SETTLED,
+    OP_OVERLAPS, OP_SNAPSHOT, OP_STARTED, OP_STEP, OP_URGENT, STRIPES_DECIDED, STRIPES_LATE,
     queue_push,
 )
 from pyx.engine.core.wire cimport FRAME_FRAGMENT, MAX_HEADER_EXT, MAX_OUTSTANDING
@@ -16,7 +16,7 @@ from pyx.engine.initiator.lock_client cimport lock_acquire
 from pyx.engine.initiator.rma_copy cimport rma_copy_step
 from pyx.engine.initiator.rma_device cimport device_rma_step
 from pyx.engine.initiator.rma_offload cimport offload_advance, offload_holds_frames
-from pyx.engine.link.link cimport stripes_ask
+from pyx.engine.link.link cimport stripes_request
 from pyx.engine.link.tx cimport tx_is_ready, tx_set_blocked
 from pyx.engine.pipeline.stripes cimport STRIPE_THRESHOLD
 from pyx.engine.window.overlap cimport op_stage
@@ -106,7 +106,7 @@ cdef bint awaits_reads(const Endpoint* ep, const Op* op) noexcept nogil:
 cdef bint awaits_stripes(const Endpoint* ep, const Op* op) noexcept nogil:
     """Whether a large transfer should wait for the stripes to be connected."""
     return (op.kind in (SKIFF_WRITE, SKIFF_READ)
-            and atomic_get(&ep.link.stripe_state) not in (STRIPES_SETTLED, STRIPES_LATE))
+            and atomic_get(&ep.link.stripe_state) not in (STRIPES_DECIDED, STRIPES_LATE))
 
 
 cdef bint try_stage(Endpoint* ep, Op* op) noexcept nogil:
@@ -214,7 +214,7 @@ cdef int64_t issue_ops(Endpoint* ep, int64_t budget) noexcept nogil:
                     and not op.flags & OP_URGENT)):
             break
         if unlikely(op.local.length >= STRIPE_THRESHOLD) and awaits_stripes(ep, op):
-            result = stripes_ask(ep)
+            result = stripes_request(ep)
             if result <= 0:
                 return result or work
             continue

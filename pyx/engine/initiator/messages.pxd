@@ -4,7 +4,7 @@ from pyx.engine.core.types cimport Endpoint, Op
 
 # All need the endpoint locked, unless it is being freed.
 cdef extern void mailbox_open(Endpoint* ep, uint64_t credit) noexcept nogil
-cdef extern void mailbox_empty(Endpoint* ep) noexcept nogil
+cdef extern void mailbox_clear(Endpoint* ep) noexcept nogil
 cdef extern void message_post(Endpoint* ep, Op* op) noexcept nogil
 cdef extern bint message_unqueue(Op* op) noexcept nogil
 

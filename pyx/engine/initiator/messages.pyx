@@ -140,7 +140,7 @@ cdef void drop_chunks(Mailbox* mailbox, Chunk** link, Chunk* end) noexcept nogil
         free(chunk)
 
 
-cdef void mailbox_empty(Endpoint* ep) noexcept nogil:
+cdef void mailbox_clear(Endpoint* ep) noexcept nogil:
     drop_chunks(&ep.mailbox, &ep.mailbox.head, NULL)
 
 
@@ -164,7 +164,7 @@ cdef void note_received(Endpoint* ep, Op* op, uint64_t length) noexcept nogil:
     if op.moved == op.remote.length:
         ep.mailbox.received += 1
         if ep.conn.detached:  # its other counts are in the listener's already
-            atomic_add(&ep.conn.listener.departed.messages_received, 1)
+            atomic_add(&ep.conn.listener.ended_counters.messages_received, 1)
         op_finish(queue_pop(&ep.mailbox.receives), 0)
 
 

@@ -11,7 +11,7 @@ from pyx.includes.api cimport (
     SKIFF_CUDA, SKIFF_PATH_MAPPED, SKIFF_PATH_NATIVE, SKIFF_READ, SKIFF_SIGNAL, SKIFF_WRITE,
 )
 from pyx.includes.likelihood cimport unlikely
-from pyx.memory.span cimport Span, span_is_fine
+from pyx.memory.span cimport Span, span_has_small_blocks
 
 cdef enum:
     MAX_FINE_BLOCKS = 16  # with more small blocks than this, frames beat native RMA
@@ -19,7 +19,7 @@ cdef enum:
 
 
 cdef bint suits_native(const Span* span) noexcept nogil:
-    return not span_is_fine(span) or span.length <= MAX_FINE_BLOCKS * span.layout.block
+    return not span_has_small_blocks(span) or span.length <= MAX_FINE_BLOCKS * span.layout.block
 
 
 cdef bint link_can_access(const Op* op) noexcept nogil:

@@ -4,7 +4,7 @@ from libc.string cimport memcpy, memmove
 from posix.uio cimport iovec
 
 from pyx.base.errors cimport fail
-from pyx.base.parallel_copy cimport copy_shared
+from pyx.base.parallel_copy cimport parallel_copy
 from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.types cimport INLINE_BUDGET, OP_AWAITS_ACK, Endpoint
 from pyx.engine.window.remote cimport remote_refuse_native
@@ -106,7 +106,7 @@ cdef int64_t rma_copy_step(Op* op, uint64_t budget) noexcept nogil:
     cdef const Span* destination = &op.remote if op.kind == SKIFF_WRITE else &op.local
     copy = copy_mapped if op.path == SKIFF_PATH_MAPPED else copy_native
     # A layout's blocks may overlap, and then the last must win, so one thread writes them all.
-    cdef int result = (copy_shared(copy, op, op.moved, length) if length > INLINE_BUDGET
+    cdef int result = (parallel_copy(copy, op, op.moved, length) if length > INLINE_BUDGET
                        and destination.layout == NULL else copy(op, op.moved, length))
     if result == 0:
         op.moved += length

@@ -13,7 +13,7 @@ from pyx.engine.core.counters cimport count_fallback
 from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.op cimport op_pop, op_put_first, op_round_trip
 from pyx.engine.core.types cimport OP_AWAITS_ACK, OP_OFFLOADED, PROGRESS_BUDGET, queue_push
-from pyx.engine.core.wakeup cimport note_served_unasked
+from pyx.engine.core.wakeup cimport note_peer_active
 from pyx.engine.window.remote cimport remote_refuse_native
 from pyx.includes.api cimport (
     SKIFF_NOTIFY, SKIFF_PATH_FRAMES, SKIFF_PATH_NATIVE, SKIFF_READ, SKIFF_WRITE,
@@ -148,7 +148,7 @@ cdef void offload_count_landed(Endpoint* ep) noexcept nogil:
     cdef uint64_t landed = ep.link.transport.landed(ep.link.handle)
     if landed != ep.offload.landed:
         ep.offload.landed = landed
-        note_served_unasked(ep)
+        note_peer_active(ep)
 
 
 cdef void offload_end_read(Endpoint* ep, Op* op) noexcept nogil:

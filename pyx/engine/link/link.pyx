@@ -9,7 +9,7 @@ from pyx.engine.core.locks cimport (
 )
 from pyx.engine.core.op cimport op_enqueue_urgent
 from pyx.engine.core.types cimport (
-    STRIPES_DIALLING, STRIPES_LATE, STRIPES_POSSIBLE, STRIPES_SETTLED, STRIPES_WANTED, Mux, Op,
+    STRIPES_DECIDED, STRIPES_DIALLING, STRIPES_LATE, STRIPES_POSSIBLE, STRIPES_WANTED, Mux, Op,
 )
 from pyx.engine.core.upcalls cimport endpoint_fail
 from pyx.engine.core.wakeup cimport control_notify, progress_wake
@@ -26,7 +26,7 @@ cdef void link_configure(Endpoint* ep, bint encrypted, const skiff_transport* st
                          bint may_stripe) noexcept nogil:
     check_control_locked()
     ep.link.encrypted, ep.link.stripe_transport = encrypted, stripe_transport
-    ep.link.stripe_state = STRIPES_POSSIBLE if may_stripe else STRIPES_SETTLED
+    ep.link.stripe_state = STRIPES_POSSIBLE if may_stripe else STRIPES_DECIDED
 
 
 cdef void link_open(Endpoint* ep, const skiff_transport* transport, void* link) noexcept nogil:
@@ -49,17 +49,15 @@ cdef void link_close(Endpoint* ep) noexcept nogil:
     ep.link.handle = NULL
     tx_clear(ep)
     buffer_free(&ep.rx.buffer)
-    buffer_free(&ep.rx.spare)
 
 
 cdef void link_trim_buffers(Endpoint* ep) noexcept nogil:
     check_locked(ep)
     buffer_trim(&ep.rx.buffer)
-    buffer_trim(&ep.rx.spare)
     buffer_trim(&ep.tx.buffer)
 
 
-cdef int stripes_ask(Endpoint* ep) noexcept nogil:
+cdef int stripes_request(Endpoint* ep) noexcept nogil:
     check_locked(ep)
     if not atomic_replace(&ep.link.stripe_state, STRIPES_POSSIBLE, STRIPES_WANTED):
         return 0
@@ -72,17 +70,17 @@ cdef int stripes_ask(Endpoint* ep) noexcept nogil:
 cdef int handle_stripes(Endpoint* ep) noexcept nogil:
     check_locked(ep)
     if ep.conn.listener == NULL:
-        return stripes_ask(ep)
+        return stripes_request(ep)
     if ep.rx_frame.header.op == STRIPES_ARE_LATE:  # the final report may have overtaken this one
-        if ep.link.stripe_state != STRIPES_SETTLED:
+        if ep.link.stripe_state != STRIPES_DECIDED:
             atomic_set(&ep.link.stripe_state, STRIPES_LATE)
         return 0
     cdef int count = (mux_keep_stripes(<Mux*>ep.link.handle, ep.rx_frame.header.offset)
-                      if ep.link.stripe_state != STRIPES_SETTLED else -1)
+                      if ep.link.stripe_state != STRIPES_DECIDED else -1)
     if count < 0:
         return protocol_error("stripes that it has not opened")
     ep.link.stripes = count
-    atomic_set(&ep.link.stripe_state, STRIPES_SETTLED)
+    atomic_set(&ep.link.stripe_state, STRIPES_DECIDED)
     return 0
 
 
@@ -100,6 +98,6 @@ cdef void stripes_report(Endpoint* ep, uint32_t opened, bint late) noexcept nogi
     else:
         op.offset = opened if opened & (opened - 1) else 0  # one alone would gain nothing
         ep.link.stripes = mux_keep_stripes(<Mux*>ep.link.handle, op.offset)
-    atomic_set(&ep.link.stripe_state, STRIPES_LATE if late else STRIPES_SETTLED)
+    atomic_set(&ep.link.stripe_state, STRIPES_LATE if late else STRIPES_DECIDED)
     progress_wake(ep)
     endpoint_unlock(ep)

@@ -10,7 +10,7 @@ from posix.uio cimport iovec
 from pyx.base.errors cimport fail_memory
 from pyx.engine.core.endpoint cimport protocol_error
 from pyx.engine.core.locks cimport check_control_locked
-from pyx.engine.core.wakeup cimport control_expect, control_notify
+from pyx.engine.core.wakeup cimport control_notify, control_start_probes
 from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_publish, atomic_set, atomic_swap
 from pyx.includes.iovecs cimport Cursor, total_length
 from pyx.includes.likelihood cimport likely, unlikely
@@ -164,7 +164,7 @@ cdef ssize_t mux_send(void* handle, const iovec* pieces, int count, unsigned fla
     pthread_mutex_unlock(&mux.output.lock)
     if unlikely(not atomic_get(&mux.output.has_sent)) and sent > 0:
         atomic_set(&mux.output.has_sent, True)
-        control_expect()
+        control_start_probes()
     return sent
 
 

@@ -13,17 +13,15 @@ cdef extern void rx_skip(Endpoint* ep, size_t length) noexcept nogil
 cdef extern int64_t rx_into(Endpoint* ep, const Span* target, uint64_t position,
                             uint64_t length) noexcept nogil
 
-# Switches to the spare buffer, so that bytes just skipped stay valid while more come in.
-cdef extern bint rx_set_aside(Endpoint* ep) noexcept nogil
 
 # Returns the ring space of skipped bytes to the sender.
 cdef extern void rx_return(Endpoint* ep) noexcept nogil
 
 # The bytes that wait in an immediate link's ring. The end of the stream counts as one.
-cdef extern uint64_t unread_bytes(Endpoint* ep) noexcept nogil
+cdef extern uint64_t rx_unread(Endpoint* ep) noexcept nogil
 
 
-cdef inline void rx_look_again(Endpoint* ep) noexcept nogil:
+cdef inline void rx_poll_again(Endpoint* ep) noexcept nogil:
     """More may have arrived since a short read."""
     ep.rx.drained = False
 

@@ -1,14 +1,13 @@
 """Takes bytes off the link, straight into their destination where that saves a copy."""
-from libc.string cimport memcpy
 from posix.uio cimport iovec
 
-from pyx.base.buffer cimport RESTING_BUFFER, Buffer, buffer_reserve, buffered
+from pyx.base.buffer cimport MIN_BUFFER, Buffer, buffer_reserve, buffered
 from pyx.base.errors cimport fail_memory
 from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.types cimport PIECE, PROGRESS_BUDGET, Rx
 from pyx.includes.likelihood cimport likely, unlikely
 from pyx.includes.transport_api cimport SKIFF_MAX_PIECES
-from pyx.memory.span cimport span_is_fine, span_pieces, span_scatter
+from pyx.memory.span cimport span_has_small_blocks, span_pieces, span_scatter
 
 cdef enum:
     DIRECT_THRESHOLD = 4096  # from this size a payload is received straight into its target
@@ -31,7 +30,7 @@ cdef ssize_t refill(Endpoint* ep, uint64_t wanted) noexcept nogil:
     cdef iovec space
     if ep.rx.drained:
         return buffered(buffer)
-    space.iov_len = min(max(wanted, <uint64_t>(RESTING_BUFFER // 2)), <uint64_t>MAX_BATCH)
+    space.iov_len = min(max(wanted, <uint64_t>(MIN_BUFFER // 2)), <uint64_t>MAX_BATCH)
     if likely(buffered(buffer) == 0 and buffer.capacity >= space.iov_len):
         buffer.start = buffer.end = 0
     elif not buffer_reserve(buffer, space.iov_len):
@@ -85,7 +84,7 @@ cdef int64_t rx_into(Endpoint* ep, const Span* target, uint64_t position,
     cdef int count
     cdef int64_t moved
     if (ep.rx.available == 0 and ep.link.transport.view == NULL and length >= DIRECT_THRESHOLD
-            and target != NULL and not span_is_fine(target)):
+            and target != NULL and not span_has_small_blocks(target)):
         length = min(length, <uint64_t>PROGRESS_BUDGET)
         count = span_pieces(target, position, &length, pieces, SKIFF_MAX_PIECES)
         moved = transport_recv(ep, pieces, count, length)
@@ -99,17 +98,6 @@ cdef int64_t rx_into(Endpoint* ep, const Span* target, uint64_t position,
     return moved
 
 
-cdef bint rx_set_aside(Endpoint* ep) noexcept nogil:
-    check_locked(ep)
-    cdef Rx* rx = &ep.rx
-    if not buffer_reserve(&rx.spare, rx.available + MAX_BATCH):
-        return False
-    rx.bytes = <char*>memcpy(rx.spare.data, rx.bytes, rx.available)
-    rx.spare.end, rx.buffer.start = rx.available, rx.buffer.end
-    rx.buffer, rx.spare = rx.spare, rx.buffer
-    return True
-
-
 cdef void rx_return(Endpoint* ep) noexcept nogil:
     check_locked(ep)
     if ep.rx.consumed > 0:
@@ -117,7 +105,7 @@ cdef void rx_return(Endpoint* ep) noexcept nogil:
         ep.rx.consumed = 0
 
 
-cdef uint64_t unread_bytes(Endpoint* ep) noexcept nogil:
+cdef uint64_t rx_unread(Endpoint* ep) noexcept nogil:
     check_locked(ep)
     cdef const void* arrived
     if not ep.link.immediate or ep.error or ep.link.transport.view == NULL:

@@ -6,7 +6,7 @@ cdef struct Mux:
 
 # How far the opening of stripes has got. See connection/stripe_setup.pyx.
 cdef enum:
-    STRIPES_SETTLED  # `stripes` is final, and may be 0
+    STRIPES_DECIDED  # `stripes` is final, and may be 0
     STRIPES_POSSIBLE  # no payload has needed them yet
     STRIPES_WANTED  # one has, and the client is to dial them
     STRIPES_DIALLING
@@ -43,7 +43,6 @@ cdef struct Tx:
 # The receive side.
 cdef struct Rx:
     Buffer buffer  # unused when the transport has `view`
-    Buffer spare  # see rx_set_aside
     const char* bytes  # the next unread byte, in `buffer` or the transport's ring
     size_t available  # how many are there
     size_t consumed  # bytes that have been read from the ring, but not yet returned to it

@@ -162,9 +162,9 @@ cdef ssize_t tls_link_send(void* handle, const iovec* pieces, int count,
 
 # Receiving
 
-cdef ssize_t refill(Stream* stream, bint expects_much) noexcept nogil:
+cdef ssize_t refill(Stream* stream) noexcept nogil:
     cdef Input* input = &stream.input
-    if expects_much and input.large == NULL:
+    if input.end > 0 and input.large == NULL:  # bytes are arriving in a row
         input.large = <char*>malloc(LARGE_BUFFER)
     input.bytes = input.large if input.large != NULL else &input.small[0]
     cdef iovec space = iovec(input.bytes, LARGE_BUFFER if input.large != NULL else SMALL_BUFFER)
@@ -178,7 +178,7 @@ cdef ssize_t read_carrier(void* context, char* data, size_t length) noexcept nog
     cdef Input* input = &(<Stream*>context).input
     cdef ssize_t count = input.end - input.start
     if count == 0 and not input.drained:
-        count = refill(<Stream*>context, input.end > 0)
+        count = refill(<Stream*>context)
     count = min(count, <ssize_t>length)
     if count > 0:
         memcpy(data, input.bytes + input.start, count)
@@ -193,8 +193,6 @@ cdef ssize_t tls_link_recv(void* handle, const iovec* pieces, int count) noexcep
     cdef ssize_t total = 0, received = 1
     pthread_mutex_lock(&stream.lock)
     stream.input.drained = False
-    if stream.input.exhausted:  # asking OpenSSL whether anything has come would cost more
-        received = refill(stream, False)
     while pieces < end and received > 0:
         if filled == pieces.iov_len:
             pieces, filled = pieces + 1, 0

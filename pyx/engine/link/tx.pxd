@@ -2,7 +2,7 @@
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
-from pyx.base.buffer cimport RESTING_BUFFER, Buffer, buffer_reserve, buffered
+from pyx.base.buffer cimport MIN_BUFFER, Buffer, buffer_reserve, buffered
 from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.types cimport Endpoint
 from pyx.engine.core.wire cimport Frame
@@ -66,7 +66,7 @@ cdef inline bint tx_has_payload(const Endpoint* ep) noexcept nogil:
 
 cdef inline bint tx_is_ready(const Endpoint* ep) noexcept nogil:
     """Whether another frame may be added."""
-    return not tx_has_payload(ep) and buffered(&ep.tx.buffer) < RESTING_BUFFER // 2
+    return not tx_has_payload(ep) and buffered(&ep.tx.buffer) < MIN_BUFFER // 2
 
 
 cdef inline bint tx_is_empty(const Endpoint* ep) noexcept nogil:

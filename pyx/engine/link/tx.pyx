@@ -15,7 +15,7 @@ from pyx.includes.transport_api cimport (
     SKIFF_SEND_STABLE,
 )
 from pyx.memory.device_queue cimport BOUNCE_SIZE, device_queue_get, device_queue_put
-from pyx.memory.span cimport span_gather, span_is_fine, span_pieces
+from pyx.memory.span cimport span_gather, span_has_small_blocks, span_pieces
 
 cdef enum:
     MAX_ABSORBED = 4 << 20
@@ -109,9 +109,8 @@ cdef ssize_t send_some(Endpoint* ep, uint64_t limit) noexcept nogil:
         length = 0
     elif tx.queue != NULL:
         length = min(length, tx.staged_to - tx.position)
-    elif length > 0 and span_is_fine(&tx.payload):
-        if buffered(buffer) < RESTING_BUFFER and not copy_to_buffer(tx,
-                                                                    min(length, <uint64_t>PIECE)):
+    elif length > 0 and span_has_small_blocks(&tx.payload):
+        if buffered(buffer) < MIN_BUFFER and not copy_to_buffer(tx, min(length, <uint64_t>PIECE)):
             return fail_memory()
         length = 0
     if buffered(buffer) > 0:

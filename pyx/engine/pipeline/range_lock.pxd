@@ -14,11 +14,11 @@ cdef extern int task_unlock(DeviceQueue* queue) noexcept nogil
 cdef extern int launch_lock(const Task* task, DeviceQueue* queue) noexcept nogil
 
 # The update lock of a device, or of the host for NULL.
-cdef extern UpdateLock* lock_of(const Device* device) noexcept nogil
+cdef extern UpdateLock* update_lock_of(const Device* device) noexcept nogil
 
 # Finds the file or buffer behind a window, once. It may be slow, so it is left to the first thread
 # that uses the window and may wait.
-cdef extern void seek_backing(Window* window) noexcept nogil
+cdef extern void find_backing(Window* window) noexcept nogil
 
 # Describes `part` of a window, or the whole window if `part` is NULL or not contiguous.
 cdef extern void set_range(Range* range, const Window* window, const Span* part,

@@ -10,7 +10,7 @@ from pyx.includes.api cimport SKIFF_CONST, SKIFF_MAX_PARAMETERS, SKIFF_POINTER
 from pyx.includes.atomic cimport atomic_get, atomic_publish
 from pyx.includes.startup cimport at_load
 from pyx.memory.backing cimport BACKING_NOT_SOUGHT, BACKING_PRIVATE, Backing, backing_on_host
-from pyx.memory.device_queue cimport QUEUE_RANGES, device_queue_finish, device_queue_gather
+from pyx.memory.device_queue cimport QUEUE_RANGES, device_queue_batch, device_queue_finish
 from pyx.memory.update_lock cimport (
     Claim, claim_start, update_lock_acquire, update_lock_extend, update_lock_release,
 )
@@ -22,11 +22,11 @@ cdef at_load reset_in_children() noexcept nogil:
     fork_zero_in_child(&host_lock, sizeof(host_lock))
 
 
-cdef UpdateLock* lock_of(const Device* device) noexcept nogil:
+cdef UpdateLock* update_lock_of(const Device* device) noexcept nogil:
     return &host_lock if device == NULL else <UpdateLock*>&device.update_lock
 
 
-cdef void seek_backing(Window* window) noexcept nogil:
+cdef void find_backing(Window* window) noexcept nogil:
     cdef const Device* device = window.start.device
     cdef Backing found = Backing(BACKING_PRIVATE, 0)
     if atomic_get(&window.backing.object) != BACKING_NOT_SOUGHT:
@@ -64,7 +64,7 @@ cdef int list_ranges(const Task* task, const Span* span, bint writing,
     cdef int at, count = span != NULL
     cdef unsigned flags
     for at in range(task.window_count):
-        seek_backing(task.windows[at])
+        find_backing(task.windows[at])
     if span != NULL:
         set_range(ranges, task.windows[0], span, writing)
     for at in range(2 * count, <int>task.kernel.parameter_count if task.kernel != NULL else 0):
@@ -81,22 +81,23 @@ cdef int task_lock(const Task* task, DeviceQueue* queue, bint writing) noexcept 
         return result
     claim_start(&queue.claim, queue.ranges, list_ranges(task, &task.span, writing, queue.ranges),
                 NULL if task.exclusive else <void*>task, task.kernel != NULL)
-    return update_lock_acquire(lock_of(queue.device), &queue.claim, check_task_cancelled, task)
+    return update_lock_acquire(update_lock_of(queue.device), &queue.claim, check_task_cancelled,
+                               task)
 
 
 cdef int task_unlock(DeviceQueue* queue) noexcept nogil:
     cdef int result = device_queue_finish(queue)
     if queue.claim.held:
-        update_lock_release(lock_of(queue.device), &queue.claim)
+        update_lock_release(update_lock_of(queue.device), &queue.claim)
     return result
 
 
 cdef int launch_lock(const Task* task, DeviceQueue* queue) noexcept nogil:
     """A chain's earlier launches may still hold the lock. It extends their claim if it can, and
     otherwise finishes them before it waits."""
-    cdef UpdateLock* lock = lock_of(queue.device)
+    cdef UpdateLock* lock = update_lock_of(queue.device)
     cdef Range ranges[SKIFF_MAX_PARAMETERS]
-    cdef bint gathering = queue.gathering
+    cdef bint batching = queue.batching
     cdef Claim wanted
     cdef int result
     claim_start(&wanted, ranges, list_ranges(task, NULL, False, ranges), NULL, True)
@@ -107,8 +108,8 @@ cdef int launch_lock(const Task* task, DeviceQueue* queue) noexcept nogil:
         result = device_queue_finish(queue)
         if result < 0:
             return result
-        if gathering:
-            device_queue_gather(queue)
+        if batching:
+            device_queue_batch(queue)
     memcpy(queue.ranges, ranges, wanted.count * sizeof(Range))
     claim_start(&queue.claim, queue.ranges, wanted.count, NULL, True)
     result = update_lock_acquire(lock, &queue.claim, check_task_cancelled, task)

@@ -15,7 +15,7 @@ cdef extern int piece_fetch(DeviceQueue* queue, const Span* source, uint64_t pos
                             uint64_t length) noexcept nogil
 
 # Applies a piece of a write. `bytes` is bounce_of(queue), or for a fused write either buffer.
-cdef extern int piece_apply(DeviceQueue* queue, const Task* task, char* bytes, uint64_t position,
+cdef extern int piece_apply(DeviceQueue* queue, const Task* task, uint64_t position,
                             uint64_t length) noexcept nogil
 
 # Applies a write straight from the initiator's memory, on the same device.
@@ -31,4 +31,4 @@ cdef extern int64_t piece_produce(DeviceQueue* queue, const Task* task, uint64_t
 
 cdef inline char* bounce_of(const DeviceQueue* queue) noexcept nogil:
     """The one of the queue's two bounce buffers that the device is not using."""
-    return <char*>queue.bounce[queue.turn]
+    return <char*>queue.bounce[queue.current]

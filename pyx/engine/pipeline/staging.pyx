@@ -16,7 +16,7 @@ from pyx.memory.device_queue cimport (
 from pyx.memory.devices cimport ipc_close, ipc_open
 from pyx.memory.memory_ops cimport Address, Value
 from pyx.memory.span cimport (
-    Reach, Row, address_in, contiguous, span_at, span_gather, span_measure, span_row, span_scatter,
+    Extent, Row, address_in, contiguous, span_at, span_gather, span_measure, span_row, span_scatter,
 )
 
 cdef enum:
@@ -34,7 +34,7 @@ cdef int copy_with_bounce(DeviceQueue* queue, const Span* span, uint64_t positio
                           bint storing) noexcept nogil:
     cdef Span bounce = contiguous(bounce_of(queue), length)
     copy = spans_copy
-    if queue.gathering and kernel_uses_bounce(queue, length):
+    if queue.batching and kernel_uses_bounce(queue, length):
         bounce.device, copy = queue.device, device_op_copy
     if storing:
         return copy(queue, span, position, &bounce, 0, length)
@@ -48,7 +48,7 @@ cdef int piece_store(DeviceQueue* queue, const Span* target, uint64_t position,
         return 0
     cdef int result = device_queue_finish(queue) if queue.bounce_in_use else 0
     result = result or copy_with_bounce(queue, target, position, length, True)
-    queue.bounce_in_use, queue.turn = queue.busy, not queue.turn
+    queue.bounce_in_use, queue.current = queue.busy, not queue.current
     return result
 
 
@@ -131,11 +131,12 @@ cdef int fuse_locked(DeviceQueue* queue, const Task* task, const Span* source, u
                       0, count)
 
 
-cdef int piece_apply(DeviceQueue* queue, const Task* task, char* bytes, uint64_t position,
+cdef int piece_apply(DeviceQueue* queue, const Task* task, uint64_t position,
                      uint64_t length) noexcept nogil:
     if task.plain:
         return piece_store(queue, &task.span, position, length)
     cdef size_t size = type_size(task.fusion.source_type)
+    cdef char* bytes = bounce_of(queue)
     cdef Address arrived = Address(NULL, NULL, bytes)
     cdef Span source = contiguous(bytes, length)
     cdef int result = task_lock(task, queue, True)
@@ -151,7 +152,7 @@ cdef int piece_apply(DeviceQueue* queue, const Task* task, char* bytes, uint64_t
 cdef int apply_ipc_source(const Endpoint* ep, DeviceQueue* queue, Task* task) noexcept nogil:
     cdef Address start
     cdef uint64_t before, after
-    cdef Reach reach
+    cdef Extent reach
     cdef int result = (span_measure(&task.source, &reach)
                        or ipc_open(&task.ipc_source.ipc_key, &start, &before, &after))
     if result < 0:

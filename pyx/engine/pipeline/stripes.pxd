@@ -19,9 +19,9 @@ cdef extern int stripes_receive(Endpoint* ep, const Span* target, const Task* ta
 # 0 while the payload is on its way, and then 1, or the failure as a negative errno value.
 cdef extern int stripes_collect(Striping* striping) noexcept nogil
 
-# After stripes_let_go a caller's buffer is not touched again, and what is still to arrive is
+# After stripes_revoke_span a caller's buffer is not touched again, and what is still to arrive is
 # dropped. stripes_stop also ends the threads, for an endpoint that has ended.
-cdef extern void stripes_let_go(Striping* striping) noexcept nogil
+cdef extern void stripes_revoke_span(Striping* striping) noexcept nogil
 cdef extern void stripes_stop(Striping* striping) noexcept nogil
 
 # Frees what is left once the threads have ended.

@@ -27,7 +27,7 @@ from pyx.includes.transport_api cimport (
 from pyx.memory.device_queue cimport (
     DeviceQueue, device_queue_finish, device_queue_get, device_queue_put,
 )
-from pyx.memory.span cimport contiguous, span_is_fine, span_pieces
+from pyx.memory.span cimport contiguous, span_has_small_blocks, span_pieces
 
 cdef enum:
     POLL_MILLISECONDS = 100  # how often a waiting thread checks `stopped`
@@ -121,8 +121,7 @@ cdef int deliver_piece(StripeThread* thread, uint64_t position, uint64_t length)
         return (piece_store(thread.queue, &striping.span, position, length)
                 or device_queue_finish(thread.queue))
     kernel_timer_start(&timer)
-    cdef int result = piece_apply(thread.queue, striping.task, bounce_of(thread.queue), position,
-                                  length)
+    cdef int result = piece_apply(thread.queue, striping.task, position, length)
     kernel_timer_stop(&timer)
     return result
 
@@ -206,7 +205,7 @@ cdef int start_threads(Endpoint* ep, Striping* striping, const Span* span, const
     striping.span_revoked = span == NULL
     if span != NULL:
         striping.span = span[0]
-        striping.is_direct = not span_is_fine(span) and (task == NULL or task.plain)
+        striping.is_direct = not span_has_small_blocks(span) and (task == NULL or task.plain)
     ep.pipeline.striped_payloads += 1
     while (striping.threads < ep.link.stripes and <uint64_t>striping.threads * STRIPE_PIECE < length
            and result == 0):
@@ -236,7 +235,7 @@ cdef int stripes_collect(Striping* striping) noexcept nogil:
     return 1
 
 
-cdef void stripes_let_go(Striping* striping) noexcept nogil:
+cdef void stripes_revoke_span(Striping* striping) noexcept nogil:
     atomic_set(&striping.span_revoked, True)
     # A window's piece may wait on a kernel for ever. The window is held, so we need not wait too.
     while atomic_get(&striping.span_users) and striping.is_user_buffer:
@@ -246,7 +245,7 @@ cdef void stripes_let_go(Striping* striping) noexcept nogil:
 cdef void stripes_stop(Striping* striping) noexcept nogil:
     if striping.active:
         atomic_set(&striping.stopped, True)
-        stripes_let_go(striping)
+        stripes_revoke_span(striping)
 
 
 cdef void stripes_clear(Endpoint* ep) noexcept nogil:

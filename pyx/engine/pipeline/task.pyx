@@ -1,5 +1,5 @@
 """Binds a peer's request to our windows and kernels, so that it can run without the lock."""
-from libc.errno cimport EINVAL, ESTALE
+from libc.errno cimport EINVAL
 from libc.stdint cimport uint64_t
 from libc.stdlib cimport calloc, free
 
@@ -10,7 +10,8 @@ from pyx.engine.core.frame_codec cimport fusion_of
 from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.references cimport window_drop, window_hold
 from pyx.engine.core.types cimport WindowInfo
-from pyx.engine.core.validate_call cimport Usage, check_arguments, check_conversion
+from pyx.engine.core.validate cimport fail_window_closed
+from pyx.engine.core.validate_call cimport KernelUse, check_arguments, check_conversion
 from pyx.engine.core.window_table cimport window_table_below
 from pyx.engine.pipeline.ipc_source cimport check_cuda_ipc_peer
 from pyx.engine.pipeline.range_lock cimport launch_lock
@@ -76,8 +77,9 @@ cdef void set_operation(Task* task, const Frame* frame, const ExtFields* fields)
 cdef int task_new(Endpoint* ep, const Frame* frame, const ExtFields* fields, Kernel* kernel,
                   Window* window, const Span* span, Task** out) noexcept nogil:
     check_locked(ep)
-    cdef Usage usage = Usage(kernel, fields.call, fields.arguments, &ep.windows.local, True,
-                             <WindowInfo*>window, frame.length // max(type_size(frame.type), 1u))
+    cdef KernelUse usage = KernelUse(kernel, fields.call,
+                                     fields.arguments, &ep.windows.local, True, <WindowInfo*>window,
+                                     frame.length // max(type_size(frame.type), 1u))
     cdef int result = check_cuda_ipc_peer(ep) if fields.ipc_source != NULL else 0
     if result == 0 and window != NULL and fields.call != NULL:
         result = check_conversion(frame, fields.call.local_type, kernel)
@@ -119,7 +121,7 @@ cdef int task_check_open(const Task* task) noexcept nogil:
     cdef int at
     for at in range(task.window_count):
         if atomic_get(&task.windows[at].revoked):
-            return fail(ESTALE, "the peer closed the window before the transfer had ended")
+            return fail_window_closed()
     return 0
 
 

@@ -5,7 +5,7 @@ The control thread keeps the time, so that an idle endpoint never wakes its prog
 from libc.stdint cimport uint64_t
 
 from pyx.engine.core.types cimport AT_HEADER, IdleTrim
-from pyx.engine.core.wakeup cimport control_expect, progress_wake
+from pyx.engine.core.wakeup cimport control_start_probes, progress_wake
 from pyx.engine.link.link cimport link_trim_buffers
 from pyx.includes.atomic cimport atomic_get, atomic_publish, atomic_set, atomic_swap
 
@@ -26,7 +26,7 @@ cdef void idle_trim_note_traffic(Endpoint* ep) noexcept nogil:
     atomic_publish(&ep.idle_trim.traffic, traffic_of(ep))
     if not atomic_get(&ep.idle_trim.watched):
         atomic_set(&ep.idle_trim.watched, True)
-        control_expect()
+        control_start_probes()
 
 
 cdef bint idle_trim_tick(Endpoint* ep, double elapsed) noexcept nogil:

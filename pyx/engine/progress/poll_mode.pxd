@@ -9,6 +9,5 @@ cdef extern void poll_mode_note_poll(Endpoint* ep) noexcept nogil
 cdef extern void poll_mode_note_coalesced(Endpoint* ep, int count) noexcept nogil
 cdef extern bint is_in_poll_mode(const Endpoint* ep) noexcept nogil
 cdef extern bint poll_mode_suits(Endpoint* ep, double time) noexcept nogil
-cdef extern void poll_mode_adapt(Endpoint* ep, bint peer_was_waiting) noexcept nogil
 # On the progress thread, without that lock.
 cdef extern bint poll_mode_tick(Endpoint* ep, double time) noexcept nogil

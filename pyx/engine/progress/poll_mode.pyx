@@ -1,8 +1,7 @@
 """Decides when a link is in poll mode: left unarmed, because its caller keeps calling.
 
 Arming and disarming take system calls, which cost as much as a small transfer. If the caller stays
-away after all, the peer waits for the progress thread's next tick. Each such wait doubles the
-number of calls that it takes to enter poll mode.
+away after all, the peer waits for the progress thread's next tick.
 """
 from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.types cimport PollMode
@@ -20,8 +19,6 @@ cdef extern from * nogil:
 
 cdef enum:
     MIN_BUSY_CALLS = 16  # calls in quick succession before poll mode begins
-    MAX_BACKOFF = 8
-    PAYOFF_TICKS = 8  # poll mode that lasts this many ticks has saved more than its end can cost
 
 cdef const double MAX_CALL_GAP = 30e-6  # seconds between two calls in quick succession
 cdef const double TIME_PER_COALESCED = 2e-6
@@ -50,33 +47,19 @@ cdef bint poll_mode_suits(Endpoint* ep, double time) noexcept nogil:
     """Whether to enter poll mode. Asked whenever a caller returns with no urgent work left."""
     check_locked(ep)
     cdef PollMode* mode = &ep.poll_mode
-    cdef int needed = MIN_BUSY_CALLS << mode.backoff
     cdef double called_at = mode.called_at if mode.called_at > mode.released_at else time
     if called_at - mode.released_at < MAX_CALL_GAP + mode.coalesced * TIME_PER_COALESCED:
-        mode.busy_calls = min(mode.busy_calls + 1 + mode.coalesced, 2 * needed)
+        mode.busy_calls = min(mode.busy_calls + 1 + mode.coalesced, 2 * MIN_BUSY_CALLS)
     else:
         mode.busy_calls //= 2
     mode.coalesced = 0
     store_time(&mode.released_at, time)
-    return mode.busy_calls >= needed
+    return mode.busy_calls >= MIN_BUSY_CALLS
 
 
 cdef bint poll_mode_tick(Endpoint* ep, double time) noexcept nogil:
     """Whether callers are still polling the link, so that poll mode goes on."""
     cdef double latest = max(load_time(&ep.poll_mode.released_at),
                              load_time(&ep.poll_mode.called_at))
-    cdef bint recent = time - latest < MAX_POLL_GAP
-    if not ((atomic_swap(&ep.poll_mode.polled, False) and recent)
-            or atomic_get(&ep.progress.polling_callers)):
-        return False
-    ep.poll_mode.ticks += recent and ep.poll_mode.ticks < PAYOFF_TICKS
-    return True
-
-
-cdef void poll_mode_adapt(Endpoint* ep, bint peer_was_waiting) noexcept nogil:
-    """Poll mode has ended. Makes it rarer if it was short and kept the peer waiting."""
-    cdef bint was_costly = peer_was_waiting and ep.poll_mode.ticks < PAYOFF_TICKS
-    ep.poll_mode.backoff = min(max(ep.poll_mode.backoff + (1 if was_costly else -1), 0),
-                               MAX_BACKOFF)
-    ep.poll_mode.ticks = 0
-    ep.poll_mode.busy_calls = 0
+    return ((atomic_swap(&ep.poll_mode.polled, False) and time - latest < MAX_POLL_GAP)
+            or atomic_get(&ep.progress.polling_callers))

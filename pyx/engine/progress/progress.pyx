@@ -15,19 +15,17 @@ from pyx.engine.core.types cimport (
     AT_STRIPES, INLINE_BUDGET, MAY_WAIT, PROGRESS_BUDGET, Listener, Op,
 )
 from pyx.engine.core.upcalls cimport endpoint_fail
-from pyx.engine.core.wakeup cimport control_expect, control_notify, progress_wake
+from pyx.engine.core.wakeup cimport control_notify, control_start_probes, progress_wake
 from pyx.engine.initiator.complete cimport complete_ops
 from pyx.engine.initiator.issue cimport issue_ops
 from pyx.engine.initiator.messages cimport send_credit
 from pyx.engine.initiator.rma_offload cimport offload_submit
-from pyx.engine.link.rx cimport unread_bytes
+from pyx.engine.link.rx cimport rx_unread
 from pyx.engine.link.tx cimport tx_flush, tx_flush_buffer, tx_is_empty, tx_is_ready, tx_set_blocked
 from pyx.engine.progress.blocking_thread cimport blocking_thread_start
 from pyx.engine.progress.idle_trim cimport idle_trim_note_traffic
 from pyx.engine.progress.poll_mode cimport poll_mode_suits
-from pyx.engine.progress.thread cimport (
-    poll_mode_enter, progress_thread_note_traffic, progress_thread_set_events,
-)
+from pyx.engine.progress.thread cimport poll_mode_enter, progress_thread_set_events
 from pyx.engine.target.dispatch cimport receive_frames
 from pyx.engine.target.respond cimport acknowledge, has_fence_to_report, send_responses
 from pyx.includes.atomic cimport atomic_get, atomic_get_pointer, atomic_publish, atomic_set
@@ -182,14 +180,12 @@ cdef bint endpoint_progress(Endpoint* ep, int64_t budget) noexcept nogil:
     if unlikely(received < 0):
         return fail_link(ep, received)
     cdef bint sent = progress_tx_fast(ep) if suits_tx_fast(ep) else progress_tx(ep, budget)
-    if received > 0 and not ep.error:
-        progress_thread_note_traffic(ep)
     return sent or received > 0
 
 
 cdef void drain_rx(Endpoint* ep) noexcept nogil:
     """Receives all that has arrived, for a caller that is about to check without waiting."""
-    cdef uint64_t goal = ep.rx.received + unread_bytes(ep)
+    cdef uint64_t goal = ep.rx.received + rx_unread(ep)
     for _ in range(MAX_DRAIN_PASSES):
         if (not endpoint_progress(ep, INLINE_BUDGET if ep.link.immediate else PROGRESS_BUDGET)
                 or ep.rx.received >= goal):
@@ -205,10 +201,8 @@ cdef bint arm(Endpoint* ep, unsigned wake) noexcept nogil:
         return False
     atomic_publish(&ep.progress.armed, wake)
     cdef bint is_ready = ep.link.transport.arm(ep.link.handle, wake, &wait) != 0
-    if progress_thread_set_events(ep, wait.events):
-        return is_ready
-    atomic_publish(&ep.progress.armed, 0)
-    return True  # so that the progress thread polls it, and tries again
+    progress_thread_set_events(ep, wait.events)
+    return is_ready
 
 
 cdef void disarm(Endpoint* ep) noexcept nogil:
@@ -239,7 +233,7 @@ cdef void note_expectation(Endpoint* ep) noexcept nogil:
     if unlikely(expecting != ep.progress.expecting):
         atomic_set(&ep.progress.expecting, expecting)
         if expecting:
-            control_expect()
+            control_start_probes()
 
 
 cdef bint rearm(Endpoint* ep) noexcept nogil:
@@ -284,15 +278,8 @@ cdef inline void release(Endpoint* ep, bint in_batch) noexcept nogil:
         disarm(ep)
         poll_mode_enter(ep)
         return
-    if rearm(ep):
-        return
-    if not ep.run.more:
-        # A frame has just come. Taking it costs less than waking the progress thread.
-        disarm(ep)
-        endpoint_progress(ep, INLINE_BUDGET)
-        if ep.error or (not ep.run.stalls and rearm(ep)):
-            return
-    progress_wake(ep)
+    if not rearm(ep):
+        progress_wake(ep)
 
 
 cdef void release_progress(Endpoint* ep) noexcept nogil:

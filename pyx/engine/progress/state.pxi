@@ -17,7 +17,6 @@ cdef struct Progress:
     unsigned armed  # the SKIFF_WAKE_* events asked of the link; atomic
     int link_descriptor
     uint32_t polled_events  # the descriptor's epoll events
-    int unpolled_passes  # passes that have received something since those became 0
     double spin_time
     double active_at  # when its progress thread last found work
     double drain_until  # when to stop waiting for a departed peer's last frames
@@ -31,12 +30,10 @@ cdef struct PollMode:
     double called_at  # when the last post began; atomic
     int busy_calls  # recent calls in quick succession
     int coalesced  # writes since `released_at`, whose calls are too short to read the clock
-    int backoff  # entering poll mode takes MIN_BUSY_CALLS << backoff calls
-    int ticks  # how long this spell of poll mode has lasted; the progress thread's alone
     bint wanted  # enter it as soon as the progress thread stops polling
     int polled  # a caller has polled since the last tick; atomic
     int watched  # it is in its progress thread's `in_poll_mode`; atomic
-    int ended  # the progress thread has taken over, and has yet to call poll_mode_adapt
+    int ended  # the progress thread has taken over, and has yet to reset busy_calls
     Endpoint* next
 
 # See idle_trim.pyx. The counts are of bytes that have passed either way.

@@ -8,8 +8,7 @@ cdef extern int progress_thread_prepare(const skiff_settings* settings) noexcept
 cdef extern int progress_thread_assign(Endpoint* ep, const skiff_settings* settings) noexcept nogil
 
 # With the endpoint locked.
-cdef extern int progress_thread_adopt(Endpoint* ep) noexcept nogil
-cdef extern bint progress_thread_set_events(Endpoint* ep, uint32_t events) noexcept nogil
-cdef extern void progress_thread_note_traffic(Endpoint* ep) noexcept nogil
-cdef extern void progress_thread_forget(Endpoint* ep) noexcept nogil
+cdef extern int progress_thread_add_link(Endpoint* ep) noexcept nogil
+cdef extern void progress_thread_set_events(Endpoint* ep, uint32_t events) noexcept nogil
+cdef extern void progress_thread_remove_link(Endpoint* ep) noexcept nogil
 cdef extern void poll_mode_enter(Endpoint* ep) noexcept nogil

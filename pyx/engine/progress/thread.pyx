@@ -5,15 +5,13 @@ thread with an empty list sleeps in epoll_wait.
 """
 from libc.math cimport INFINITY
 
-from pyx.base.epoll cimport (
-    EpollSet, epoll_set_add, epoll_set_change, epoll_set_remove, epoll_set_start,
-)
+from pyx.base.epoll cimport epoll_set_add, epoll_set_change, epoll_set_remove, epoll_set_start
 from pyx.base.fork cimport fork_zero_in_child
 from pyx.base.settings.store cimport setting_number
-from pyx.base.spin cimport Spinner, spinner_avoid, spinner_may_move, spinner_pause, spinner_reset
+from pyx.base.spin cimport Spinner, spinner_may_move, spinner_pause, spinner_reset
 from pyx.base.system cimport core_count
 from pyx.engine.core.locks cimport (
-    check_control_locked, check_locked, endpoint_lock_soon, endpoint_try_lock, endpoint_unlock,
+    check_control_locked, check_locked, endpoint_lock_timed, endpoint_try_lock, endpoint_unlock,
 )
 from pyx.engine.core.references cimport endpoint_drop, endpoint_hold
 from pyx.engine.core.types cimport PROGRESS_BUDGET, ProgressThread
@@ -23,7 +21,7 @@ from pyx.engine.core.wakeup cimport (
 )
 from pyx.engine.progress.blocking_thread cimport blocking_thread_start
 from pyx.engine.progress.idle_trim cimport idle_trim_if_due, trim_buffers
-from pyx.engine.progress.poll_mode cimport POLL_MODE_TICK_MS, poll_mode_adapt, poll_mode_tick
+from pyx.engine.progress.poll_mode cimport POLL_MODE_TICK_MS, poll_mode_tick
 from pyx.engine.progress.progress cimport disarm, endpoint_progress, rearm
 from pyx.includes.atomic cimport (
     atomic_get, atomic_get_pointer, atomic_set, atomic_set_pointer, atomic_swap,
@@ -40,7 +38,6 @@ cdef enum:
     MAX_AUTOMATIC_THREADS = 8
     CORES_PER_THREAD = 4
     MAX_EVENTS = 64
-    EPOLL_REMOVE_THRESHOLD = 32  # see progress_thread_note_traffic
 
 # How long a thread may poll its listed endpoints before it checks for the others' events.
 cdef const double EPOLL_INTERVAL = 20e-6
@@ -133,8 +130,7 @@ cdef Outcome poll_endpoint(Endpoint* ep, double time) noexcept nogil:
         return UNLIST
     cdef bint worked = endpoint_progress(ep, PROGRESS_BUDGET)
     if unlikely(ep.poll_mode.ended):
-        ep.poll_mode.ended = False
-        poll_mode_adapt(ep, worked)
+        ep.poll_mode.ended, ep.poll_mode.busy_calls = False, 0
     if unlikely(ep.run.stalls):
         blocking_thread_start(ep)
         return WORKED if ep.error else UNLIST
@@ -154,14 +150,10 @@ cdef Outcome try_poll(Endpoint* ep, double time) noexcept nogil:
     if unlikely(not endpoint_try_lock(ep)):
         if ep.progress.thread.may_spin and not atomic_get(&ep.progress.polling_callers):
             return IDLE
-        if not endpoint_lock_soon(ep):  # to leave it to a polling caller, or to stop spinning
+        if not endpoint_lock_timed(ep):  # to leave it to a polling caller, or to stop spinning
             return IDLE
     cdef bint ended = ep.error
-    cdef bint woken = ep.progress.armed != 0
     cdef Outcome outcome = UNLIST if ended else poll_endpoint(ep, time)
-    cdef int waker_core = -1
-    if unlikely(woken) and outcome != UNLIST and ep.link.transport.waker_core != NULL:
-        waker_core = ep.link.transport.waker_core(ep.link.handle)
     if unlikely(outcome == UNLIST):
         run_queue_release(ep)
         # The control thread's wake-up does nothing while the endpoint is listed.
@@ -171,8 +163,6 @@ cdef Outcome try_poll(Endpoint* ep, double time) noexcept nogil:
     endpoint_unlock(ep)
     if unlikely(ended):
         endpoint_retire(ep)
-    elif waker_core >= 0:
-        spinner_avoid(waker_core)
     return outcome
 
 
@@ -230,7 +220,7 @@ cdef int progress_thread_prepare(const skiff_settings* settings) noexcept nogil:
         result = epoll_set_start(&thread.epoll_set, "skiff-progress", run_forever, thread)
         if result < 0:
             return result
-        thread.queue.alarm = thread.epoll_set.alarm
+        thread.queue.event_fd = thread.epoll_set.event_fd
         pool.started += 1
     return 0
 
@@ -246,7 +236,7 @@ cdef int progress_thread_assign(Endpoint* ep, const skiff_settings* settings) no
     return result
 
 
-cdef int progress_thread_adopt(Endpoint* ep) noexcept nogil:
+cdef int progress_thread_add_link(Endpoint* ep) noexcept nogil:
     """Adds the descriptor of a link that has just opened to the thread's epoll set."""
     check_locked(ep)
     cdef pollfd wait
@@ -255,31 +245,15 @@ cdef int progress_thread_adopt(Endpoint* ep) noexcept nogil:
     return epoll_set_add(&ep.progress.thread.epoll_set, wait.fd, wait.events | EPOLLET, ep)
 
 
-cdef bint progress_thread_set_events(Endpoint* ep, uint32_t events) noexcept nogil:
-    """Sets the epoll events of the link's descriptor. False if the system is short of memory."""
-    cdef EpollSet* epoll_set = &ep.progress.thread.epoll_set
-    if events == ep.progress.polled_events:
-        return True
-    if ep.progress.unpolled_passes < EPOLL_REMOVE_THRESHOLD:
-        epoll_set_change(epoll_set, ep.progress.link_descriptor, events | EPOLLET, ep)
-    elif epoll_set_add(epoll_set, ep.progress.link_descriptor, events | EPOLLET, ep) < 0:
-        return False
-    ep.progress.polled_events, ep.progress.unpolled_passes = events, 0
-    return True
+cdef void progress_thread_set_events(Endpoint* ep, uint32_t events) noexcept nogil:
+    """Sets the epoll events of the link's descriptor."""
+    if events != ep.progress.polled_events:
+        epoll_set_change(&ep.progress.thread.epoll_set, ep.progress.link_descriptor,
+                         events | EPOLLET, ep)
+        ep.progress.polled_events = events
 
 
-cdef void progress_thread_note_traffic(Endpoint* ep) noexcept nogil:
-    """Removes a busy, unarmed link from the epoll set, since being in one slows each packet even
-    when no event is asked for.
-    """
-    if unlikely(ep.progress.unpolled_passes < EPOLL_REMOVE_THRESHOLD
-                and ep.progress.polled_events == 0):
-        ep.progress.unpolled_passes += 1
-        if ep.progress.unpolled_passes == EPOLL_REMOVE_THRESHOLD:
-            progress_thread_forget(ep)
-
-
-cdef void progress_thread_forget(Endpoint* ep) noexcept nogil:
+cdef void progress_thread_remove_link(Endpoint* ep) noexcept nogil:
     """Removes the link's descriptor from the epoll set."""
     check_locked(ep)
     epoll_set_remove(&ep.progress.thread.epoll_set, ep.progress.link_descriptor)

@@ -15,7 +15,7 @@ from pyx.engine.initiator.messages cimport (
     cancel_recv, cancel_send, deliver_messages, message_unqueue, queue_fragments,
 )
 from pyx.engine.link.tx cimport tx_absorb
-from pyx.engine.pipeline.stripes cimport stripes_let_go
+from pyx.engine.pipeline.stripes cimport stripes_revoke_span
 from pyx.engine.progress.progress cimport send_and_release
 from pyx.engine.progress.wait cimport wait_until
 from pyx.includes.api cimport SKIFF_CHAIN, SKIFF_RECV, SKIFF_SEND, SKIFF_WRITE
@@ -31,7 +31,7 @@ cdef bint reclaim_buffer(Endpoint* ep, const Op* op) noexcept nogil:
     if op.offload_end > ep.offload.landed:
         return op.copy != NULL
     if ep.rx_frame.stage == AT_STRIPES and ep.rx_frame.request == op:
-        stripes_let_go(&ep.pipeline.rx_stripes)
+        stripes_revoke_span(&ep.pipeline.rx_stripes)
     if (op.kind != SKIFF_WRITE or not op.flags & OP_STARTED
             or op.flags & (OP_AWAITS_ACK | OP_STAGED)):
         return True

@@ -16,16 +16,16 @@ from pyx.engine.core.wire cimport FRAME_CALL, MAX_HEADER_EXT, STEP_PLAIN, STEP_W
 from pyx.engine.initiator.kernel_slots cimport slot_assign
 from pyx.engine.initiator.triggered cimport chain_note_installed
 from pyx.engine.submit.prepare cimport op_check, op_select_path
-from pyx.engine.window.remote cimport remote_for
+from pyx.engine.window.remote cimport remote_find
 from pyx.includes.api cimport SKIFF_CHAIN, SKIFF_LAUNCH, SKIFF_NOTIFY, SKIFF_WRITE
 
 
-cdef int chain_check_own(Endpoint* ep, const ChainStep* step) noexcept nogil:
+cdef int chain_check_peer_window(Endpoint* ep, const ChainStep* step) noexcept nogil:
     """Checks the peer's window that a triggered step waits on, or forwards from or to."""
     check_locked(ep)
     cdef RemoteWindow* window
-    cdef int result = endpoint_error(ep) or remote_for(ep, step.own_window, step.spec.own_offset,
-                                                       &window)
+    cdef int result = endpoint_error(ep) or remote_find(ep, step.own_window, step.spec.own_offset,
+                                                        &window)
     if result == 0 and (window == NULL
                         or step.spec.own_offset - window.info.offset > window.info.length):
         return fail(ENXIO, "the peer has no window at offset %#lx", step.spec.own_offset)
@@ -73,7 +73,7 @@ cdef int check_for_trigger(Endpoint* ep, ChainStep* step, int position) noexcept
     if position == 0 and step.spec.role != STEP_WAIT:
         return fail(EINVAL, "a chain that is left must start by waiting for a notification")
     if step.spec.role != STEP_PLAIN:
-        return chain_check_own(ep, step) or slot_assign(ep, prepared)
+        return chain_check_peer_window(ep, step) or slot_assign(ep, prepared)
     if prepared.kind != SKIFF_LAUNCH and not (prepared.kind == SKIFF_WRITE
                                               and prepared.remote.length == 0
                                               and prepared.flags & SKIFF_NOTIFY):

@@ -12,7 +12,7 @@ from posix.unistd cimport STDERR_FILENO
 
 from pyx.base.system cimport sleep_with_backoff
 from pyx.engine.core.endpoint cimport CLOSE_GRACE
-from pyx.engine.core.locks cimport endpoint_lock_soon, endpoint_unlock, locks_forget
+from pyx.engine.core.locks cimport endpoint_lock_timed, endpoint_unlock, locks_forget
 from pyx.engine.core.references cimport endpoint_drop, endpoint_hold_unless_freed
 from pyx.engine.submit.flush cimport flush_step
 from pyx.includes.api cimport SKIFF_FENCE, SKIFF_FENCE_PEER, SKIFF_RECV, skiff_endpoint
@@ -107,7 +107,7 @@ cdef bint can_lock(Endpoint* ep) noexcept nogil:
     """False if a signal handler has called exit while the interrupted call holds the lock."""
     cdef double deadline = now() + CLOSE_GRACE
     while now() < deadline:
-        if endpoint_lock_soon(ep):
+        if endpoint_lock_timed(ep):
             endpoint_unlock(ep)
             return True
     return False
@@ -200,7 +200,7 @@ cdef void install() noexcept nogil:
     pthread_atfork(NULL, NULL, after_fork_in_child)
 
 
-cdef void exit_enlist(Endpoint* ep) noexcept nogil:
+cdef void exit_register(Endpoint* ep) noexcept nogil:
     global open_endpoints
     pthread_once(&installed, install)
     pthread_mutex_lock(&lock)
@@ -213,7 +213,7 @@ cdef void exit_enlist(Endpoint* ep) noexcept nogil:
     pthread_mutex_unlock(&lock)
 
 
-cdef void exit_forget(Endpoint* ep) noexcept nogil:
+cdef void exit_deregister(Endpoint* ep) noexcept nogil:
     pthread_mutex_lock(&lock)
     if ep.submit.previous_link != NULL:
         ep.submit.previous_link[0] = ep.submit.next_open

@@ -1,7 +1,7 @@
 """The fast path for small plain reads and writes, which skips preparing and queueing an op.
 
-It copies straight to or from a mapped window, or sends a frame at once, or coalesces a write with
-the one before it. Each way declines whatever is unusual, and post.pyx then takes the general path.
+It makes a direct transfer at once, or sends a frame at once, or coalesces a write with the one
+before it. Each way declines whatever is unusual, and post.pyx then takes the general path.
 """
 from libc.errno cimport EAGAIN, ENOMEM, ESTALE
 from libc.stdint cimport int64_t
@@ -14,21 +14,24 @@ from pyx.engine.core.counters cimport count_transfer
 from pyx.engine.core.endpoint cimport endpoint_error
 from pyx.engine.core.locks cimport endpoint_lock, endpoint_try_lock, endpoint_unlock
 from pyx.engine.core.op cimport op_adopt, op_count_posted
-from pyx.engine.core.types cimport INLINE_BUDGET, REPORT_TO_OWNER, RemoteWindow, WindowInfo
+from pyx.engine.core.types cimport (
+    INLINE_BUDGET, OP_DEVICE_RMA, OP_OFFLOADED, REPORT_TO_OWNER, RemoteWindow, WindowInfo,
+)
 from pyx.engine.core.validate cimport allows_copy
 from pyx.engine.core.window_table cimport window_table_below
 from pyx.engine.core.wire cimport MAX_OUTSTANDING
 from pyx.engine.initiator.frames cimport frame_inline
 from pyx.engine.initiator.issue cimport issue_track
-from pyx.engine.link.rx cimport unread_bytes
+from pyx.engine.initiator.rma_copy cimport rma_copy_step
+from pyx.engine.link.rx cimport rx_unread
 from pyx.engine.link.tx cimport COALESCED_PAYLOAD, tx_flush_buffer, tx_is_ready, tx_reserve
 from pyx.engine.progress.poll_mode cimport poll_mode_note_coalesced
 from pyx.engine.progress.progress cimport fail_link
 from pyx.engine.submit.prepare cimport op_prepare
 from pyx.engine.window.overlap cimport overlaps_window
 from pyx.includes.api cimport (
-    SKIFF_AWAITED, SKIFF_NOTIFY, SKIFF_PATH_MAPPED, SKIFF_SILENT, SKIFF_UNBOUNDED, SKIFF_WRITE,
-    skiff_request,
+    SKIFF_AWAITED, SKIFF_NOTIFY, SKIFF_PATH_FRAMES, SKIFF_PATH_MAPPED, SKIFF_SILENT,
+    SKIFF_UNBOUNDED, SKIFF_WRITE, skiff_request,
 )
 from pyx.includes.atomic cimport atomic_get, memory_fence
 from pyx.includes.likelihood cimport likely, unlikely
@@ -71,7 +74,7 @@ cdef inline bint copy_mapped(Endpoint* ep, uint64_t id, unsigned kind, uint64_t 
         return False
     cdef const RemoteWindow* window = window_for_copy(ep, id, kind, offset, local, length)
     # Anything unread might be the window's deregistration.
-    if window == NULL or window.mapped == NULL or unread_bytes(ep) > 0:
+    if window == NULL or window.mapped == NULL or rx_unread(ep) > 0:
         return False
     cdef char* place = window.mapped + (offset - window.info.offset)
     if kind == SKIFF_WRITE:
@@ -100,7 +103,21 @@ cdef public int skiff_try_copy(skiff_endpoint* endpoint, unsigned kind, uint64_t
     return 0 if copied else -EAGAIN
 
 
-cdef int mapped_borrow(skiff_endpoint* endpoint, uint64_t offset, char** place) noexcept nogil:
+cdef bint fast_direct(Endpoint* ep, Op* prepared) noexcept nogil:
+    """A small direct transfer with nothing ahead of it needs no queue and no memory."""
+    if (prepared.path == SKIFF_PATH_FRAMES or prepared.remote.length > INLINE_BUDGET
+            or ep.ops.queue.head != NULL or ep.initiator.in_flight.head != NULL
+            or prepared.flags & (OP_OFFLOADED | OP_DEVICE_RMA) or prepared.target.needs_lock):
+        return False
+    if rma_copy_step(prepared, INLINE_BUDGET) < 0 or prepared.path == SKIFF_PATH_FRAMES:
+        return False
+    if prepared.flags & SKIFF_NOTIFY:
+        prepared.path = SKIFF_PATH_FRAMES
+        return False
+    return True
+
+
+cdef int mapped_acquire(skiff_endpoint* endpoint, uint64_t offset, char** place) noexcept nogil:
     cdef Endpoint* ep = <Endpoint*>endpoint
     cdef int result = 0
     endpoint_lock(ep)
@@ -118,7 +135,7 @@ cdef int mapped_borrow(skiff_endpoint* endpoint, uint64_t offset, char** place) 
     return result
 
 
-cdef void mapped_return(skiff_endpoint* endpoint, unsigned kind, uint64_t length) noexcept nogil:
+cdef void mapped_release(skiff_endpoint* endpoint, unsigned kind, uint64_t length) noexcept nogil:
     count_transfer(<Endpoint*>endpoint, kind, False, SKIFF_PATH_MAPPED, length)
     endpoint_unlock(<Endpoint*>endpoint)
 

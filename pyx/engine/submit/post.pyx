@@ -8,14 +8,11 @@ from pyx.engine.core.endpoint cimport endpoint_error
 from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.op cimport op_clone, op_count_posted, op_discard, op_push, op_release
 from pyx.engine.core.references cimport endpoint_hold
-from pyx.engine.core.types cimport (
-    INLINE_BUDGET, OP_DEVICE_RMA, OP_OFFLOADED, REPORT_TO_FENCE, REPORT_TO_OWNER, REPORT_TO_POLL,
-)
+from pyx.engine.core.types cimport INLINE_BUDGET, REPORT_TO_FENCE, REPORT_TO_OWNER, REPORT_TO_POLL
 from pyx.engine.initiator.issue cimport issue_ops
 from pyx.engine.initiator.kernel_slots cimport slot_assign
 from pyx.engine.initiator.messages cimport message_post
-from pyx.engine.initiator.rma_copy cimport rma_copy_step
-from pyx.engine.link.rx cimport unread_bytes
+from pyx.engine.link.rx cimport rx_unread
 from pyx.engine.link.tx cimport tx_is_ready
 from pyx.engine.progress.poll_mode cimport is_in_poll_mode, poll_mode_note_call, poll_mode_note_poll
 from pyx.engine.progress.progress cimport (
@@ -23,11 +20,11 @@ from pyx.engine.progress.progress cimport (
 )
 from pyx.engine.submit.chain_steps cimport chain_enqueue
 from pyx.engine.submit.exit cimport exit_note_post
-from pyx.engine.submit.fast_path cimport fast_copy, fast_send
+from pyx.engine.submit.fast_path cimport fast_copy, fast_direct, fast_send
 from pyx.engine.submit.prepare cimport op_prepare, op_select_path
 from pyx.includes.api cimport (
-    SKIFF_AWAITED, SKIFF_CHAIN, SKIFF_FENCE, SKIFF_NOTIFY, SKIFF_PATH_FRAMES, SKIFF_RECV,
-    SKIFF_SEND, SKIFF_SILENT, SKIFF_UNBOUNDED, SKIFF_WRITE, skiff_chain,
+    SKIFF_AWAITED, SKIFF_CHAIN, SKIFF_FENCE, SKIFF_NOTIFY, SKIFF_RECV, SKIFF_SEND, SKIFF_SILENT,
+    SKIFF_UNBOUNDED, SKIFF_WRITE, skiff_chain,
 )
 from pyx.includes.atomic cimport atomic_get
 from pyx.includes.likelihood cimport likely, unlikely
@@ -41,7 +38,7 @@ cdef enum:
 cdef int admit(Endpoint* ep, const Op* prepared) noexcept nogil:
     """Checks that the endpoint can take another op."""
     # Direct access checks nothing itself, so first learn of a closed window or a closed link.
-    if atomic_get(&ep.hangup) or unread_bytes(ep) > 0:
+    if atomic_get(&ep.hangup) or rx_unread(ep) > 0:
         drain_rx(ep)
     if ep.ops.posted >= ep.ops.queue_depth and not prepared.flags & SKIFF_UNBOUNDED:
         return fail(EAGAIN, "queue_depth transfers are under way; poll or fence first")
@@ -50,20 +47,6 @@ cdef int admit(Endpoint* ep, const Op* prepared) noexcept nogil:
     if not ep.error and atomic_get(&ep.hangup):
         return fail_peer_gone(ep)
     return endpoint_error(ep) if ep.error or not ep.connected else 0
-
-
-cdef bint finish_at_once(Endpoint* ep, Op* prepared) noexcept nogil:
-    """A small direct transfer with nothing ahead of it needs no queue and no memory."""
-    if (prepared.path == SKIFF_PATH_FRAMES or prepared.remote.length > INLINE_BUDGET
-            or ep.ops.queue.head != NULL or ep.initiator.in_flight.head != NULL
-            or prepared.flags & (OP_OFFLOADED | OP_DEVICE_RMA) or prepared.target.needs_lock):
-        return False
-    if rma_copy_step(prepared, INLINE_BUDGET) < 0 or prepared.path == SKIFF_PATH_FRAMES:
-        return False
-    if prepared.flags & SKIFF_NOTIFY:
-        prepared.path = SKIFF_PATH_FRAMES
-        return False
-    return True
 
 
 cdef inline uint64_t confirmed_count(const Endpoint* ep) noexcept nogil:
@@ -118,7 +101,7 @@ cdef int submit(Endpoint* ep, Op* prepared, skiff_chain* chain, Op** request,
     cdef int result = admit(ep, prepared) or op_select_path(prepared) or slot_assign(ep, prepared)
     if result == 0:
         count_op(prepared)
-    if result < 0 or (prepared.report != REPORT_TO_POLL and finish_at_once(ep, prepared)):
+    if result < 0 or (prepared.report != REPORT_TO_POLL and fast_direct(ep, prepared)):
         op_discard(prepared)
         return result
     cdef Op* op = op_clone(prepared)

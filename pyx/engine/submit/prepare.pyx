@@ -10,15 +10,14 @@ from pyx.engine.core.endpoint cimport endpoint_error
 from pyx.engine.core.frame_codec cimport local_length, request_frame
 from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.types cimport OP_RUNS_CODE, OP_STEP, Invocation, RemoteWindow, WindowInfo
-from pyx.engine.core.validate cimport check_request
+from pyx.engine.core.validate cimport LABEL_SIZE, check_request, window_label
 from pyx.engine.core.validate_call cimport (
-    LABEL_SIZE, Usage, check_arguments, check_conversion, check_piecewise, default_count,
-    window_label,
+    KernelUse, check_arguments, check_conversion, check_piecewise, default_count,
 )
 from pyx.engine.core.wire cimport MAX_MESSAGE_BITS, AllocRequest, Frame
 from pyx.engine.initiator.path cimport choose_path
 from pyx.engine.progress.progress cimport drain_rx
-from pyx.engine.window.remote cimport remote_for
+from pyx.engine.window.remote cimport remote_find
 from pyx.fused.kernels.kernel cimport Kernel, kernel_hold
 from pyx.fused.ops.builtin cimport type_size
 from pyx.includes.api cimport (
@@ -30,7 +29,7 @@ from pyx.includes.api cimport (
 )
 from pyx.memory.devices cimport place_read
 from pyx.memory.memory_ops cimport Address
-from pyx.memory.span cimport Reach, contiguous, span_at, span_lay_out, span_measure
+from pyx.memory.span cimport Extent, contiguous, span_at, span_lay_out, span_measure
 
 cdef enum:
     KNOWN_FLAGS = (SKIFF_NOTIFY | SKIFF_SCALED | SKIFF_ROUND_TRIP | SKIFF_SILENT | SKIFF_UNBOUNDED
@@ -149,7 +148,7 @@ cdef void size_spans(Op* op, const skiff_transfer* transfer) noexcept nogil:
 
 cdef int locate_buffer(Op* op, const skiff_transfer* transfer) noexcept nogil:
     """Applies the local buffer's layout, and finds which device it is on."""
-    cdef Reach reach = Reach(0, op.local.length)
+    cdef Extent reach = Extent(0, op.local.length)
     cdef Address start
     cdef int result = 0
     if transfer.local_layout != NULL:
@@ -192,16 +191,17 @@ cdef int op_prepare(Op* op, Endpoint* ep, const skiff_transfer* transfer) noexce
 cdef int check_call(Op* op) noexcept nogil:
     cdef Invocation* invocation = op.invocation
     cdef uint64_t* count = invocation.call.grid.count
-    cdef Usage usage = Usage(op.kernel, &invocation.call, &invocation.arguments[0],
-                             &op.endpoint.windows.remote, False, <const WindowInfo*>op.target,
-                             op.remote.length // max(type_size(op.type), 1u))
+    cdef KernelUse usage = KernelUse(op.kernel, &invocation.call,
+                                     &invocation.arguments[0], &op.endpoint.windows.remote,
+                                     False, <const WindowInfo*>op.target,
+                                     op.remote.length // max(type_size(op.type), 1u))
     cdef RemoteWindow* window
     cdef char label[LABEL_SIZE]
     cdef unsigned at
     cdef int result
     for at in range(invocation.call.argument_count):
-        result = remote_for(<Endpoint*>op.endpoint, invocation.window_ids[at],
-                            invocation.arguments[at], &window)
+        result = remote_find(<Endpoint*>op.endpoint, invocation.window_ids[at],
+                             invocation.arguments[at], &window)
         if result < 0:
             return result
         if (invocation.window_ids[at]
@@ -214,12 +214,12 @@ cdef int check_call(Op* op) noexcept nogil:
 
 
 cdef int check_window(Op* op, const Frame* request) noexcept nogil:
-    return (remote_for(op.endpoint, op.window_id, op.offset, &op.target)
+    return (remote_find(op.endpoint, op.window_id, op.offset, &op.target)
             or check_request(<const WindowInfo*>op.target, request, op.remote.layout))
 
 
 cdef int check_window_starts(Op* op) noexcept nogil:
-    cdef int result = remote_for(op.endpoint, op.window_id, op.offset, &op.target)
+    cdef int result = remote_find(op.endpoint, op.window_id, op.offset, &op.target)
     if result == 0 and (op.target == NULL or op.target.info.offset != op.offset):
         return fail(ENXIO, "none of the peer's windows starts at offset %#lx", op.offset)
     return result

@@ -13,12 +13,12 @@ from pyx.engine.core.references cimport endpoint_drop, endpoint_hold
 from pyx.engine.core.types cimport (
     OP_HELD_BACK, OP_RUNS_CODE, OP_STREAM, REPORT_TO_OWNER, REPORT_TO_POLL, Endpoint, Op,
 )
+from pyx.engine.core.validate cimport fail_window_closed
 from pyx.engine.initiator.complete cimport fail_refused
 from pyx.engine.initiator.lock_client cimport lock_wait_reason
 from pyx.engine.progress.wait cimport wait_until
 from pyx.engine.submit.cancel cimport op_cancel, op_fused_progress
 from pyx.engine.submit.post cimport post
-from pyx.engine.target.serve cimport fail_window_closed
 from pyx.includes.api cimport (
     SKIFF_AWAITED, SKIFF_FENCE, SKIFF_FOREVER, SKIFF_READ, SKIFF_RECV, SKIFF_SEND, SKIFF_SIGNAL,
     SKIFF_UNBOUNDED, SKIFF_WRITE, skiff_completion, skiff_endpoint, skiff_request,
@@ -169,6 +169,10 @@ cdef public uint64_t skiff_request_fused_progress(skiff_request* request) noexce
     cdef uint64_t progress = op_fused_progress(op)
     endpoint_unlock(op.endpoint)
     return progress
+
+
+cdef public const char* skiff_request_cancel_cause(const skiff_request* request) noexcept nogil:
+    return lock_wait_reason() if (<const Op*>request).flags & OP_HELD_BACK else NULL
 
 
 cdef public int skiff_request_cancel(skiff_request* request) noexcept nogil:

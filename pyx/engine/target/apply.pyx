@@ -3,12 +3,11 @@ from libc.errno cimport ESTALE
 from libc.stdint cimport uint64_t
 from libc.string cimport memcmp, memcpy
 
-from pyx.base.parallel_copy cimport run_both
 from pyx.engine.core.blocking cimport blocking_begin, blocking_end, may_block_or_stall, pass_again
 from pyx.engine.core.frame_codec cimport fusion_of
 from pyx.engine.core.types cimport PIECE, RxFrame
-from pyx.engine.link.rx cimport rx_peek, rx_set_aside, rx_skip
-from pyx.engine.pipeline.range_lock cimport lock_of, seek_backing, set_range
+from pyx.engine.link.rx cimport rx_peek, rx_skip
+from pyx.engine.pipeline.range_lock cimport find_backing, set_range, update_lock_of
 from pyx.engine.target.respond cimport respond_before_blocking
 from pyx.fused.ops.builtin cimport fused_apply, type_size
 from pyx.fused.ops.spans cimport Fusion, spans_fuse, spans_reduce
@@ -19,14 +18,6 @@ from pyx.memory.span cimport Span, contiguous
 from pyx.memory.update_lock cimport (
     Claim, Range, claim_start, update_lock_acquire, update_lock_release, update_lock_unless_slow,
 )
-
-# Bytes of a fused write that have arrived.
-cdef struct Piece:
-    Endpoint* endpoint
-    const char* bytes
-    uint64_t length
-    uint64_t remaining  # of the write, after these
-    Claim* claim
 
 
 cdef int check_cancelled(const void* endpoint) noexcept nogil:
@@ -39,9 +30,9 @@ cdef int await_update_lock(Endpoint* ep, Claim* claim) noexcept nogil:
     if not may_block_or_stall(ep) or respond_before_blocking(ep):
         return 0
     blocking_begin(ep)
-    seek_backing(ep.rx_frame.window)
+    find_backing(ep.rx_frame.window)
     set_range(claim.ranges, ep.rx_frame.window, &ep.rx_frame.target, claim.ranges.written)
-    update_lock_acquire(lock_of(NULL), claim, check_cancelled, ep)
+    update_lock_acquire(update_lock_of(NULL), claim, check_cancelled, ep)
     cdef int result = blocking_end(ep)
     if result < 0 and claim.held:
         unlock_target(claim)
@@ -56,30 +47,12 @@ cdef int lock_target(Endpoint* ep, Claim* claim, Range* range) noexcept nogil:
     set_range(range, ep.rx_frame.window, &ep.rx_frame.target,
               ep.rx_frame.header.kind != SKIFF_REDUCE)
     claim_start(claim, range, 1, NULL, False)
-    return 1 if likely(update_lock_unless_slow(lock_of(NULL), claim)) else await_update_lock(ep,
-                                                                                             claim)
+    return (1 if likely(update_lock_unless_slow(update_lock_of(NULL), claim))
+            else await_update_lock(ep, claim))
 
 
 cdef void unlock_target(Claim* claim) noexcept nogil:
-    update_lock_release(lock_of(NULL), claim)
-
-
-cdef void apply_piece(void* context) noexcept nogil:
-    """Also releases the update lock."""
-    cdef Piece* piece = <Piece*>context
-    cdef const RxFrame* rx_frame = &piece.endpoint.rx_frame
-    cdef const Frame* frame = &rx_frame.header
-    cdef Fusion fusion = fusion_of(frame, 0)
-    cdef Span source = contiguous(piece.bytes, piece.length)
-    spans_fuse(NULL, &fusion, &rx_frame.target, rx_frame.position, &source, 0,
-               piece.length // type_size(frame.type))
-    unlock_target(piece.claim)
-
-
-cdef void receive_next(void* context) noexcept nogil:
-    # If the link has failed, the next poll will report that again.
-    cdef Piece* piece = <Piece*>context
-    rx_peek(piece.endpoint, piece.endpoint.rx.available + 1, piece.remaining)
+    update_lock_release(update_lock_of(NULL), claim)
 
 
 cdef int64_t apply_fused_write(Endpoint* ep) noexcept nogil:
@@ -92,17 +65,11 @@ cdef int64_t apply_fused_write(Endpoint* ep) noexcept nogil:
     if locked <= 0:
         return locked
     length -= length % size
-    cdef Piece piece = Piece(ep, ep.rx.bytes, length, left - length, &claim)
-    if ep.link.transport.view != NULL or min(piece.length, piece.remaining) < PIECE:
-        apply_piece(&piece)
-        rx_skip(ep, length)
-        return length
-    # Receiving and applying each use all of a core's memory bandwidth, so use two cores.
+    cdef Fusion fusion = fusion_of(&ep.rx_frame.header, 0)
+    cdef Span source = contiguous(ep.rx.bytes, length)
+    spans_fuse(NULL, &fusion, &ep.rx_frame.target, ep.rx_frame.position, &source, 0, length // size)
+    unlock_target(&claim)
     rx_skip(ep, length)
-    if rx_set_aside(ep):
-        run_both(receive_next, apply_piece, &piece)
-    else:
-        apply_piece(&piece)
     return length
 
 

@@ -28,7 +28,7 @@ from pyx.engine.initiator.rma_offload cimport offload_count_landed, offload_is_b
 from pyx.engine.initiator.triggered cimport handle_chain_status
 from pyx.engine.link.link cimport handle_stripes
 from pyx.engine.link.rx cimport (
-    rx_count_striped, rx_into, rx_look_again, rx_peek, rx_return, rx_skip,
+    rx_count_striped, rx_into, rx_peek, rx_poll_again, rx_return, rx_skip,
 )
 from pyx.engine.pipeline.stripes cimport stripes_collect, stripes_receive
 from pyx.engine.pipeline.task cimport task_free
@@ -229,7 +229,7 @@ cdef int64_t receive_frames(Endpoint* ep, int64_t budget) noexcept nogil:
         work = ep.link.transport.progress(ep.link.handle, serve_inline_request, ep)
     if unlikely(offload_is_busy(ep)):
         offload_count_landed(ep)
-    rx_look_again(ep)
+    rx_poll_again(ep)
     while step > 0 and not ep.error:
         if unlikely(work >= budget or ep.target.frames_received > last_frame):
             pass_again(ep)

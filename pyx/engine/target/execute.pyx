@@ -4,14 +4,13 @@ from libc.stdlib cimport malloc
 from libc.string cimport memcmp, memcpy
 
 from pyx.base.errors cimport fail_memory
-from pyx.base.parallel_copy cimport run_both
 from pyx.engine.core.blocking cimport blocking_begin, blocking_end, may_block_or_stall
 from pyx.engine.core.frame_codec cimport local_length
 from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.types cimport AT_BODY, AT_PIECES, AT_STRIPES, RxFrame, Task
 from pyx.engine.core.upcalls cimport remote_alloc_serve, triggered_install
 from pyx.engine.core.wire cimport FRAME_CHAINED, FRAME_SNAPSHOT, FRAME_STRIPED, Frame, is_request
-from pyx.engine.link.rx cimport rx_into, rx_look_again
+from pyx.engine.link.rx cimport rx_into
 from pyx.engine.pipeline.range_lock cimport task_lock, task_unlock
 from pyx.engine.pipeline.staging cimport (
     apply_ipc_source, bounce_of, piece_apply, piece_fetch, piece_produce, piece_store,
@@ -31,17 +30,10 @@ from pyx.includes.api cimport (
     SKIFF_NO_STREAM, SKIFF_READ, SKIFF_REDUCE, SKIFF_SIGNAL, SKIFF_WRITE,
 )
 from pyx.memory.device_queue cimport (
-    BOUNCE_SIZE, DeviceQueue, device_queue_finish, device_queue_gather, device_queue_get,
+    BOUNCE_SIZE, DeviceQueue, device_queue_batch, device_queue_finish, device_queue_get,
     device_queue_put,
 )
 from pyx.memory.span cimport Span, contiguous, span_is_disjoint
-
-# A piece of a write that has arrived in the bounce buffer.
-cdef struct Piece:
-    Endpoint* endpoint
-    char* bytes
-    uint64_t position
-    uint64_t length
 
 
 cdef void finish_queue(RxFrame* rx_frame) noexcept nogil:
@@ -154,7 +146,7 @@ cdef int start_task(Endpoint* ep, Task* task, bint may_stay_queued) noexcept nog
     if result == 0 and task.kernel != NULL:
         result = kernel_prepare(task.kernel, rx_frame.queue)
     if result == 0 and may_stay_queued and rx_frame.header.kind == SKIFF_LAUNCH:
-        device_queue_gather(rx_frame.queue)
+        device_queue_batch(rx_frame.queue)
     return result or run_request(ep, task)
 
 
@@ -217,23 +209,12 @@ cdef int64_t bounce_fill(Endpoint* ep) noexcept nogil:
     return <int64_t>(rx_frame.received - before) or min(moved, 0)
 
 
-cdef void apply_piece(void* context) noexcept nogil:
-    cdef Piece* piece = <Piece*>context
-    cdef RxFrame* rx_frame = &piece.endpoint.rx_frame
+cdef void apply_piece(RxFrame* rx_frame, uint64_t position, uint64_t length) noexcept nogil:
     cdef KernelTimer timer
     kernel_timer_start(&timer)
     rx_frame_fail(rx_frame, task_check_open(rx_frame.task)
-                  or piece_apply(rx_frame.queue, rx_frame.task, piece.bytes, piece.position,
-                                 piece.length))
+                  or piece_apply(rx_frame.queue, rx_frame.task, position, length))
     kernel_timer_stop(&timer)
-
-
-cdef void receive_next(void* context) noexcept nogil:
-    # If the link has failed, the next poll will report that again.
-    cdef Endpoint* ep = (<Piece*>context).endpoint
-    rx_look_again(ep)
-    bounce_fill(ep)
-    blocking_begin(ep)
 
 
 cdef int64_t execute_pieces(Endpoint* ep) noexcept nogil:
@@ -241,28 +222,23 @@ cdef int64_t execute_pieces(Endpoint* ep) noexcept nogil:
     cdef RxFrame* rx_frame = &ep.rx_frame
     if not may_block_or_stall(ep):
         return 0
-    cdef Piece piece = Piece(ep, bounce_of(rx_frame.queue), rx_frame.position,
-                             min(rx_frame.length - rx_frame.position, <uint64_t>BOUNCE_SIZE))
+    cdef uint64_t position = rx_frame.position
+    cdef uint64_t length = min(rx_frame.length - position, <uint64_t>BOUNCE_SIZE)
     cdef int64_t moved = bounce_fill(ep)
-    if rx_frame.received < piece.position + piece.length:
+    if rx_frame.received < position + length:
         return moved
     rx_frame.position = rx_frame.received
     cdef bint is_last = rx_frame.position == rx_frame.length
     cdef unsigned following = next_step_kind(ep) if is_last else 0
     if following == SKIFF_LAUNCH:
-        device_queue_gather(rx_frame.queue)
-    if is_last or rx_frame.error or rx_frame.queue.device != NULL or rx_frame.task.plain:
-        blocking_begin(ep)
-        if not rx_frame.error:
-            apply_piece(&piece)
-    else:
-        # Receiving and applying each use all of a core's memory bandwidth, so use two cores.
-        rx_frame.queue.turn = not rx_frame.queue.turn
-        run_both(receive_next, apply_piece, &piece)
+        device_queue_batch(rx_frame.queue)
+    blocking_begin(ep)
+    if not rx_frame.error:
+        apply_piece(rx_frame, position, length)
     if is_last or rx_frame.error:
         finish_or_keep_queue(rx_frame, following != 0)
         rx_frame.position, rx_frame.stage = rx_frame.received, AT_BODY
-    return blocking_end(ep) or <int64_t>piece.length
+    return blocking_end(ep) or <int64_t>length
 
 
 cdef void execute_finish(Endpoint* ep) noexcept nogil:

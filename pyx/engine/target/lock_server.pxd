@@ -8,10 +8,10 @@ cdef extern void locks_grant() noexcept nogil
 cdef extern int lock_take(Window** windows, int count, const int* stop, Lock** lock) noexcept nogil
 cdef extern void lock_release(Lock* lock) noexcept nogil
 # With or without an endpoint locked.
-cdef extern bint guarded_take(Window* window, Guard* guard) noexcept nogil
+cdef extern bint guard_take_notification(Window* window, Guard* guard) noexcept nogil
 
 # For the peer, with its endpoint locked.
 cdef extern int handle_lock(Endpoint* ep) noexcept nogil
 cdef extern int handle_unlock(Endpoint* ep) noexcept nogil
-cdef extern bint tell_of_locking(Endpoint* ep, Window* window) noexcept nogil
+cdef extern bint announce_locking(Endpoint* ep, Window* window) noexcept nogil
 cdef extern int handle_locking_seen(Endpoint* ep) noexcept nogil

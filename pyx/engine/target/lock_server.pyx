@@ -140,7 +140,7 @@ cdef void guard_await(Guard* guard, int awaited) noexcept nogil:
         locks_grant()
 
 
-cdef bint guarded_take(Window* window, Guard* guard) noexcept nogil:
+cdef bint guard_take_notification(Window* window, Guard* guard) noexcept nogil:
     """Takes a notification for the guard's chain, if there is one. Both counts fall at once, or a
     writer would find the window free between the two.
     """
@@ -232,7 +232,7 @@ cdef int handle_unlock(Endpoint* ep) noexcept nogil:
     return 0
 
 
-cdef bint tell_of_locking(Endpoint* ep, Window* window) noexcept nogil:
+cdef bint announce_locking(Endpoint* ep, Window* window) noexcept nogil:
     """Queues FRAME_LOCKING, which tells the peer that a window has gained or lost its guards."""
     check_locked(ep)
     cdef Op* op = op_enqueue_urgent(ep, FRAME_LOCKING)

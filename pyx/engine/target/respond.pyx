@@ -10,8 +10,8 @@ from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.references cimport window_drop, window_hold
 from pyx.engine.core.types cimport Response, RxFrame, Task
 from pyx.engine.core.wire cimport (
-    FRAME_ALONE, FRAME_CHAINED, FRAME_PEER_FENCED, FRAME_RESPONSE, FRAME_SNAPSHOT, FRAME_STRIPED,
-    MAX_OUTSTANDING, RESPONSE_FAILED, RESPONSE_PARTIAL, Frame,
+    FRAME_CHAINED, FRAME_PEER_FENCED, FRAME_RESPONSE, FRAME_SNAPSHOT, FRAME_STRIPED,
+    FRAME_ZERO_COPY, MAX_OUTSTANDING, RESPONSE_FAILED, RESPONSE_PARTIAL, Frame,
 )
 from pyx.engine.link.tx cimport (
     tx_frame, tx_has_payload, tx_is_empty, tx_is_ready, tx_is_zero_copy, tx_put, tx_reserve,
@@ -60,7 +60,7 @@ cdef void take_source(Endpoint* ep, Response* response) noexcept nogil:
     if rx_frame.header.ext and not rx_frame.header.flags & FRAME_SNAPSHOT:
         response.peer_bytes = rx_frame.header.ext
         peer_bytes_add(ep, response.peer_bytes)
-    response.alone = rx_frame.header.flags & FRAME_ALONE
+    response.alone = rx_frame.header.flags & FRAME_ZERO_COPY
     response.striped = (rx_frame.header.flags & FRAME_STRIPED
                         and suits_stripes(ep, response.source.length))
 

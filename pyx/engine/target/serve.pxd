@@ -19,5 +19,4 @@ cdef extern int handle_fence_peer(Endpoint* ep) noexcept nogil
 cdef extern void serve_revoke(Endpoint* ep, Window* window) noexcept nogil
 
 # These record a failure, and need no lock.
-cdef extern int fail_window_closed() noexcept nogil
 cdef extern void rx_frame_fail(RxFrame* rx_frame, int result) noexcept nogil

@@ -5,14 +5,14 @@ from libc.stdlib cimport free
 from libc.string cimport memcpy, strdup, strerror
 
 from pyx.base.errors cimport fail, last_error
-from pyx.base.log cimport LOG_WARNING, log_say
+from pyx.base.log cimport LOG_WARNING, log_write
 from pyx.engine.core.endpoint cimport protocol_error
 from pyx.engine.core.frame_codec cimport ExtFields, header_ext_read, local_length
 from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.op cimport op_enqueue_charged
 from pyx.engine.core.references cimport window_hold
 from pyx.engine.core.types cimport AT_HEADER_EXT, AT_STRIPES, AT_TASK, OP_FOR_PEER, Op, WindowInfo
-from pyx.engine.core.validate cimport check_request
+from pyx.engine.core.validate cimport check_request, fail_window_closed
 from pyx.engine.core.window_table cimport window_table_below
 from pyx.engine.core.wire cimport (
     FRAME_AFTER_STREAM, FRAME_CALL, FRAME_CHAINED, FRAME_SNAPSHOT, FRAME_STRIPED, MAX_SNAPSHOT,
@@ -24,7 +24,7 @@ from pyx.engine.pipeline.task cimport task_free, task_new
 from pyx.engine.target.apply cimport apply_atomic, apply_fused_write, apply_reduction
 from pyx.engine.target.kernel_table cimport slot_kernel
 from pyx.engine.target.respond cimport queue_response
-from pyx.engine.window.local cimport tombstone_for, window_notify, window_replace
+from pyx.engine.window.local cimport tombstone_new, window_notify, window_replace
 from pyx.fused.kernels.kernel cimport Kernel
 from pyx.fused.ops.builtin cimport reduce_start
 from pyx.includes.api cimport (
@@ -34,10 +34,6 @@ from pyx.includes.api cimport (
 from pyx.includes.atomic cimport atomic_get, atomic_set
 from pyx.includes.linux cimport ECANCELED
 from pyx.memory.span cimport contiguous, span_at
-
-
-cdef int fail_window_closed() noexcept nogil:
-    return fail(ESTALE, "the peer closed the window before the transfer had ended")
 
 
 cdef int find_target(Endpoint* ep, const Frame* frame, Layout* layout, Window** found,
@@ -168,8 +164,8 @@ cdef int serve_end(Endpoint* ep) noexcept nogil:
         store_signal(rx_frame.target.base, rx_frame.header.value)
     if rx_frame.error:
         ep.target.refused += 1
-        log_say(ep.settings, LOG_WARNING, "a request from %s failed: %s", ep.conn.peer_address,
-                rx_frame.reason if rx_frame.reason != NULL else strerror(rx_frame.error))
+        log_write(ep.settings, LOG_WARNING, "a request from %s failed: %s", ep.conn.peer_address,
+                  rx_frame.reason if rx_frame.reason != NULL else strerror(rx_frame.error))
     if rx_frame.error or needs_response(kind):
         result = queue_response(ep)
     elif kind == SKIFF_WRITE and rx_frame.header.flags & SKIFF_NOTIFY:
@@ -239,7 +235,7 @@ cdef void serve_revoke(Endpoint* ep, Window* window) noexcept nogil:
     if (ep.windows.exposed or ep.target.first_response != NULL or ep.run.is_blocking
             or rx_frame.queue != NULL):
         return
-    cdef Window* tombstone = tombstone_for(window)
+    cdef Window* tombstone = tombstone_new(window)
     if tombstone == NULL:
         return
     if (rx_frame.stage > AT_HEADER_EXT and is_request(rx_frame.header.kind)

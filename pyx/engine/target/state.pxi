@@ -43,7 +43,7 @@ cdef struct Response:
     Span source
     bint started  # its last frame has gone to tx
     bint striped
-    bint alone  # FRAME_ALONE
+    bint alone  # FRAME_ZERO_COPY
     char* copy  # a snapshot, or else the source's layout
     uint64_t snapshot  # how much it counts against MAX_SNAPSHOTS
     size_t peer_bytes

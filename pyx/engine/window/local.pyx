@@ -6,7 +6,7 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, strdup, strlen
 
 from pyx.base.errors cimport fail, last_error
-from pyx.base.log cimport LOG_DEBUG, log_say
+from pyx.base.log cimport LOG_DEBUG, log_write
 from pyx.base.system cimport live
 from pyx.engine.core.endpoint cimport endpoint_changed, protocol_error
 from pyx.engine.core.locks cimport check_locked
@@ -19,7 +19,7 @@ from pyx.engine.core.window_table cimport (
     window_table_replace,
 )
 from pyx.engine.core.wire cimport (
-    ANNOUNCE_LOCKING, ANNOUNCE_NO_KEY, ANNOUNCE_SHARED, ANNOUNCE_STREAM, FRAME_ANNOUNCE,
+    ANNOUNCE_IPC, ANNOUNCE_LOCKING, ANNOUNCE_NO_RKEY, ANNOUNCE_STREAM, FRAME_ANNOUNCE,
     MAX_ANNOUNCEMENT, Announcement, Frame,
 )
 from pyx.engine.link.tx cimport tx_frame
@@ -30,7 +30,7 @@ from pyx.includes.atomic cimport (
     atomic_add, atomic_get, atomic_get_pointer, atomic_replace, atomic_set_pointer,
 )
 from pyx.includes.transport_api cimport SKIFF_LINK_GPU_DIRECT, SKIFF_MAX_KEY
-from pyx.memory.devices cimport device_memory_expose
+from pyx.memory.devices cimport enable_gpu_direct
 
 
 cdef int window_add(Endpoint* ep, Window* window) noexcept nogil:
@@ -49,7 +49,7 @@ cdef int window_add(Endpoint* ep, Window* window) noexcept nogil:
 cdef int register_region(Endpoint* ep, const Window* window, char* rkey) noexcept nogil:
     if window.region.length == 0:
         return fail(EPERM, "the window is empty")
-    cdef int result = device_memory_expose(&window.start) if window.region.kind else 0
+    cdef int result = enable_gpu_direct(&window.start) if window.region.kind else 0
     if result == 0:
         result = ep.link.transport.expose(ep.link.handle, &window.region, rkey)
     if result == -EPERM or (result < 0 and window.region.kind):
@@ -75,10 +75,10 @@ cdef int pack_rkey(Endpoint* ep, const Window* window, char* rkey, uint8_t* flag
     if check_cuda_ipc_peer(ep) < 0:
         return -EPERM
     if not window.shared:
-        return fail(EPERM, "cuda-ipc is not used, because %s", window.why_unshared
-                    if window.why_unshared != NULL else <char*>"the window is empty")
+        return fail(EPERM, "cuda-ipc is not used, because %s", window.no_ipc_reason
+                    if window.no_ipc_reason != NULL else <char*>"the window is empty")
     memcpy(rkey, &window.ipc_key, sizeof(window.ipc_key))
-    flags[0] = ANNOUNCE_SHARED
+    flags[0] = ANNOUNCE_IPC
     return sizeof(window.ipc_key)
 
 
@@ -94,11 +94,11 @@ cdef int window_announce(Endpoint* ep, const Window* window) noexcept nogil:
                                                 or frame.flags != 0)
     if rkey_length == -EPERM:
         snprintf(rkey, SKIFF_MAX_KEY, "%s", last_error())
-        frame.flags, rkey_length = ANNOUNCE_NO_KEY, strlen(rkey)
+        frame.flags, rkey_length = ANNOUNCE_NO_RKEY, strlen(rkey)
     if rkey_length < 0:
         return rkey_length
-    log_say(ep.settings, LOG_DEBUG, "%s is told of the window '%s', of %lu bytes",
-            ep.conn.peer_address, window.info.name, window.info.length)
+    log_write(ep.settings, LOG_DEBUG, "%s is told of the window '%s', of %lu bytes",
+              ep.conn.peer_address, window.info.name, window.info.length)
     frame.flags |= ANNOUNCE_STREAM if window.stream != SKIFF_NO_STREAM else 0
     frame.flags |= ANNOUNCE_LOCKING if atomic_get_pointer(&window.guards) != NULL else 0
     frame.ext = window.announcement_size + rkey_length
@@ -133,7 +133,7 @@ cdef void windows_clear(Endpoint* ep) noexcept nogil:
     ep.windows.listener_count = 0
 
 
-cdef Window* tombstone_for(const Window* window) noexcept nogil:
+cdef Window* tombstone_new(const Window* window) noexcept nogil:
     cdef Window* tombstone = <Window*>calloc(1, sizeof(Window))
     cdef char* name = strdup(window.info.name) if tombstone != NULL else NULL
     if name == NULL:

@@ -11,8 +11,8 @@ cdef extern int handle_locking(Endpoint* ep) noexcept nogil
 
 # Finds a transfer's window by id, or by offset if `id` is 0, in which case it may give NULL. It
 # does not check the range.
-cdef extern int remote_for(Endpoint* ep, uint64_t id, uint64_t offset,
-                           RemoteWindow** out) noexcept nogil
+cdef extern int remote_find(Endpoint* ep, uint64_t id, uint64_t offset,
+                            RemoteWindow** out) noexcept nogil
 
 # Stops using the transport's put and get for it, with this thread's last error as the reason.
 cdef extern void remote_refuse_native(RemoteWindow* remote) noexcept nogil

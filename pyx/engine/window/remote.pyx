@@ -12,13 +12,13 @@ from pyx.engine.core.op cimport op_enqueue_charged, op_enqueue_urgent
 from pyx.engine.core.references cimport remote_free
 from pyx.engine.core.sorted_list cimport BY_ID, sorted_add, sorted_clear, sorted_from, sorted_remove
 from pyx.engine.core.types cimport Op, WindowInfo
-from pyx.engine.core.validate cimport shape_fits, type_named
+from pyx.engine.core.validate cimport shape_fits, type_from_dtype
 from pyx.engine.core.window_table cimport (
     window_table_add, window_table_at, window_table_below, window_table_clear, window_table_nth,
     window_table_overlap, window_table_remove,
 )
 from pyx.engine.core.wire cimport (
-    ANNOUNCE_LOCKING, ANNOUNCE_NO_KEY, ANNOUNCE_SHARED, ANNOUNCE_STREAM, FRAME_LOCKING_SEEN,
+    ANNOUNCE_IPC, ANNOUNCE_LOCKING, ANNOUNCE_NO_RKEY, ANNOUNCE_STREAM, FRAME_LOCKING_SEEN,
     FRAME_RELEASE, MAX_WINDOWS, Frame,
 )
 from pyx.engine.pipeline.ipc_source cimport check_cuda_ipc_peer
@@ -93,7 +93,7 @@ cdef int handle_announce(Endpoint* ep, char** ext) noexcept nogil:
     endpoint_changed(ep)
     remote.id, remote.announcement = ep.windows.remote_ids, announcement
     remote.info = WindowInfo(frame.offset, frame.length, announcement.access,
-                             type_named(dtype_of(announcement)), name_of(announcement),
+                             type_from_dtype(dtype_of(announcement)), name_of(announcement),
                              announcement.device)
     remote.has_stream = frame.flags & ANNOUNCE_STREAM
     remote.needs_lock = frame.flags & ANNOUNCE_LOCKING != 0
@@ -101,9 +101,9 @@ cdef int handle_announce(Endpoint* ep, char** ext) noexcept nogil:
     overlap_unmask(remote, frame.value)
     cdef int result = 0
     cdef size_t rkey_length = <char*>announcement + frame.ext - rkey_of(announcement)
-    if frame.flags & ANNOUNCE_NO_KEY:
+    if frame.flags & ANNOUNCE_NO_RKEY:
         remote.reason = strndup(rkey_of(announcement), min(rkey_length, <size_t>SKIFF_MAX_TEXT - 1))
-    elif frame.flags & ANNOUNCE_SHARED:
+    elif frame.flags & ANNOUNCE_IPC:
         remote.ipc_key = <const IpcKey*>rkey_of(announcement)
         if rkey_length != sizeof(IpcKey) or not ep.link.immediate:
             result = protocol_error("a malformed window")
@@ -143,7 +143,7 @@ cdef int handle_locking(Endpoint* ep) noexcept nogil:
     return 0 if op_enqueue_urgent(ep, FRAME_LOCKING_SEEN) != NULL else -ENOMEM
 
 
-cdef int remote_for(Endpoint* ep, uint64_t id, uint64_t offset, RemoteWindow** out) noexcept nogil:
+cdef int remote_find(Endpoint* ep, uint64_t id, uint64_t offset, RemoteWindow** out) noexcept nogil:
     check_locked(ep)
     out[0] = <RemoteWindow*>window_table_below(&ep.windows.remote, offset)
     if id == 0 or (out[0] != NULL and out[0].id == id):

@@ -211,7 +211,7 @@ cdef int64_t walk_body(const Facts* facts, unsigned number, int token,
     return undecided(&walk, limit).if_true if walk.gave_up else walk.bound
 
 
-cdef uint64_t conditions_reach(const Kernel* kernel, unsigned number, const skiff_scalar* values,
+cdef uint64_t conditions_bound(const Kernel* kernel, unsigned number, const skiff_scalar* values,
                                uint64_t count) noexcept nogil:
     cdef Facts facts = Facts(kernel, values, count, -1)
     return count if count > MAX_COUNT else <uint64_t>walk_body(&facts, number, 0, count)

@@ -301,7 +301,7 @@ cdef void analyze_pointer(Kernel* kernel, unsigned number, Token name) noexcept 
     parameter.size = parameter.size or size_of_spelling(source, parameter.spelling)
     cdef Tracker tracker = Tracker(source, parameter.size, 0, number, False)
     parameter.is_indexed = follow(&tracker, &body, name, body.start)
-    parameter.strays = tracker.uses_others
+    parameter.uses_others = tracker.uses_others
 
 
 cdef int subscripts_find(Kernel* kernel) noexcept nogil:

@@ -13,7 +13,7 @@ cdef struct Parameter:
     const char* spelling  # of what a pointer to SKIFF_BYTES points at
     uint64_t size  # of the number or of an element; 0 if it is unknown
     bint is_indexed  # the kernel uses element i of it
-    bint strays  # the kernel may use other elements of it
+    bint uses_others  # the kernel may use other elements of it
     bint is_invariant  # the body never changes the number, or the pointer itself
 
 cdef struct Kernel:

@@ -10,7 +10,7 @@ from libc.string cimport memcpy, memset, strlen
 from posix.unistd cimport close, geteuid
 
 from pyx.base.errors cimport fail, fail_memory, fail_system
-from pyx.base.fork cimport current_generation, descriptor_drop, descriptor_keep
+from pyx.base.fork cimport current_generation, descriptor_close, descriptor_track
 from pyx.fused.compile.disk_cache cimport Digest, digest_add
 from pyx.includes.linux cimport (
     AF_UNIX, SOCK_CLOEXEC, SOCK_NONBLOCK, SOCK_STREAM, SOL_SOCKET, SOMAXCONN, SO_PEERCRED, accept4,
@@ -34,7 +34,7 @@ cdef int reserve(unsigned long name) noexcept nogil:
     memset(&address, 0, sizeof(address))
     address.sun_family = AF_UNIX
     snprintf(&address.sun_path[1], sizeof(address.sun_path) - 1, "skiff-group/%lx", name)
-    cdef int fd = descriptor_keep(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0))
+    cdef int fd = descriptor_track(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0))
     if (fd >= 0 and bind(fd, <sockaddr*>&address, sizeof(address)) == 0
             and listen(fd, SOMAXCONN) == 0):
         return fd
@@ -43,7 +43,7 @@ cdef int reserve(unsigned long name) noexcept nogil:
         result = fail_duplicate()
     else:
         result = fail_system("rank 0 cannot reserve the name of its job")
-    descriptor_drop(fd)
+    descriptor_close(fd)
     return result
 
 
@@ -54,7 +54,7 @@ cdef int add(unsigned long name, Reservation** added) noexcept nogil:
         return fd
     added[0] = <Reservation*>malloc(sizeof(Reservation))
     if added[0] == NULL:
-        descriptor_drop(fd)
+        descriptor_close(fd)
         return fail_memory()
     added[0][0] = Reservation(reservations, name, current_generation(), fd, 1)
     reservations = added[0]
@@ -114,6 +114,6 @@ cdef void reservation_drop(Reservation* reservation) noexcept nogil:
         while previous[0] != reservation:
             previous = &previous[0].next
         previous[0] = reservation.next
-        descriptor_drop(reservation.socket)
+        descriptor_close(reservation.socket)
         free(reservation)
     pthread_mutex_unlock(&lock)

@@ -8,7 +8,7 @@ from libc.string cimport memcpy, memset, strcmp
 
 from pyx.base.errors cimport fail
 from pyx.base.spin cimport Spinner, spinner_pause, spinner_reset
-from pyx.engine.submit.fast_path cimport mapped_borrow, mapped_return
+from pyx.engine.submit.fast_path cimport mapped_acquire, mapped_release
 from pyx.engine.submit.request cimport plain_transfer
 from pyx.group.collectives.steps cimport step_endpoint, step_find_window, step_retry
 from pyx.group.core.deadline cimport deadline_interval
@@ -77,7 +77,7 @@ cdef ChannelBuffer* borrow_their_buffer(Collective* coll, uint32_t rank) noexcep
         member.channel.their_offset = step_find_window(coll, rank, WINDOW_NAME)
     if coll.result == 0:
         coll.partner = rank
-        coll.result = mapped_borrow(endpoint_of(member), member.channel.their_offset, &buffer)
+        coll.result = mapped_acquire(endpoint_of(member), member.channel.their_offset, &buffer)
     return <ChannelBuffer*>buffer if coll.result == 0 else NULL
 
 
@@ -94,7 +94,7 @@ cdef void shm_channel_send(Collective* coll, uint32_t rank, const void* data,
         memcpy(slot.data, data, length)
     atomic_set(&slot.stamp, <uint64_t>member.channel.sent << 32 | length)
     cdef bint is_asleep = atomic_get(&buffer.is_asleep)
-    mapped_return(endpoint_of(member), SKIFF_WRITE, length)
+    mapped_release(endpoint_of(member), SKIFF_WRITE, length)
     if is_asleep:  # This may fail, if it has woken by itself and is gone by now.
         wake_up = plain_transfer(SKIFF_WRITE, member.channel.their_offset, NULL, 0)
         wake_up.flags = SKIFF_NOTIFY | SKIFF_SILENT | SKIFF_UNBOUNDED
@@ -107,7 +107,7 @@ cdef void shm_channel_read_back(Collective* coll, uint32_t rank, unsigned age, v
     cdef ChannelBuffer* buffer = borrow_their_buffer(coll, rank)
     if buffer != NULL:
         memcpy(data, buffer.slots[(member.channel.sent - age) % 2].data, length)
-        mapped_return(endpoint_of(member), SKIFF_READ, length)
+        mapped_release(endpoint_of(member), SKIFF_READ, length)
 
 
 cdef inline bint has_arrived(const ShmChannel* channel) noexcept nogil:

@@ -5,7 +5,7 @@ from libc.stdio cimport snprintf
 from libc.stdlib cimport atexit
 from libc.string cimport strcmp, strdup, strerror
 
-from forwarder.engine cimport dial_service
+from forwarder.engine cimport connect_service
 from forwarder.opencl.client.api.devices cimport device_describe, device_new
 from forwarder.opencl.client.core.callbacks cimport callbacks_stop
 from forwarder.opencl.client.core.channel cimport (
@@ -55,7 +55,7 @@ cdef Node* connect_node(const char* address, const char* workspace,
     if node == NULL:
         return NULL
     if (skiff_settings_set(settings, "workspace", workspace)
-            or dial_service(address, settings, OPENCL_CLIENT, &node.tx.endpoint)):
+            or connect_service(address, settings, OPENCL_CLIENT, &node.tx.endpoint)):
         node.tx.endpoint = NULL
         mark_lost(node, skiff_last_error())
     return node
