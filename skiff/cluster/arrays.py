@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from skiff import _internal
 from skiff._core import RemoteWindow, Request
 from skiff._deadlines import deadline_after
-from skiff.cluster.copies import ShardCopies
 from skiff.cluster.fanout import Failures, cancel_all, wait_all
 from skiff.cluster.indexing import Piece, split
 from skiff.cluster.placement import ClusterDevice, Shard
+from skiff.cluster.replicas import ShardReplicas
 from skiff.cluster.replication import Replicator, Update, posts_of
 
 Op = Literal["sum", "prod", "min", "max"]
@@ -51,8 +51,8 @@ class ClusterArray:
         windows: list[dict[ClusterDevice, RemoteWindow]],
     ) -> None:
         self._failures, self._replicator = failures, replicator
-        self._copies = [
-            ShardCopies(failures, at, shard.rows, windows[at]) for at, shard in enumerate(shards)
+        self._replicas = [
+            ShardReplicas(failures, at, shard.rows, windows[at]) for at, shard in enumerate(shards)
         ]
         self.shape, self.shards = shape, shards
         self.ndim, self.size = len(shape), math.prod(shape)
@@ -60,8 +60,8 @@ class ClusterArray:
         self.dtype = self._any_window.dtype
 
     def __repr__(self) -> str:
-        copies = len(self.shards[0].devices)
-        return f"<skiff.ClusterArray {self.dtype}{list(self.shape)}, {len(self.shards)} x {copies}>"
+        count = len(self.shards[0].devices)
+        return f"<skiff.ClusterArray {self.dtype}{list(self.shape)}, {len(self.shards)} x {count}>"
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -73,19 +73,19 @@ class ClusterArray:
             shard: The shard's index in `shards`.
 
         Returns:
-            The window of each copy that is not known to be lost, by device. If the array has
-                replicas the windows are read-only, so that the copies stay equal.
+            The window of each replica that is not known to be lost, by device. If the array has
+                replicas the windows are read-only, so that the replicas stay equal.
 
         Raises:
             IndexError: There is no such shard.
-            ShardLostError: The shard has no copy left.
+            ShardLostError: The shard has no replica left.
         """
-        copies = self._copies[shard]
-        self._replicator.wait_for_jobs([copies])
-        if len(copies.windows) == 1:
-            return copies.require_usable()
+        replicas = self._replicas[shard]
+        self._replicator.wait_for_jobs([replicas])
+        if len(replicas.windows) == 1:
+            return replicas.require_usable()
         return {
-            device: _internal.read_only(each) for device, each in copies.require_usable().items()
+            device: _internal.read_only(each) for device, each in replicas.require_usable().items()
         }
 
     def _fetch(
@@ -94,14 +94,14 @@ class ClusterArray:
         make_post: Callable[[RemoteWindow, Piece], Callable[[], Request[Any]]],
         deadline: float,
     ) -> list[Any]:
-        """Gets each piece's result from one copy, and fails over to the next if that is lost."""
-        self._replicator.wait_for_jobs([self._copies[piece.shard] for piece in pieces], deadline)
+        """Gets each piece's result from one replica, and fails over to the next if that is lost."""
+        self._replicator.wait_for_jobs([self._replicas[piece.shard] for piece in pieces], deadline)
         results: dict[int, Any] = {}
         while missing := [piece for piece in pieces if piece.shard not in results]:
             posts = [
                 (device.server, make_post(window, piece))
                 for piece in missing
-                for device, window in [*self._copies[piece.shard].require_usable().items()][:1]
+                for device, window in [*self._replicas[piece.shard].require_usable().items()][:1]
             ]
             completed = zip(
                 missing, self._failures.post_all(posts, deadline, cancel_all), strict=True
@@ -110,9 +110,9 @@ class ClusterArray:
         return [results[piece.shard] for piece in pieces]
 
     def read(self, at: Any = ..., *, out: Any = None, timeout: float | None = None) -> Any:
-        """Reads the selected elements from one copy of each shard.
+        """Reads the selected elements from one replica of each shard.
 
-        If a daemon is lost during the read, another copy is read instead.
+        If a daemon is lost during the read, another replica is read instead.
 
         Args:
             at: A NumPy index. The default is the whole array.
@@ -127,7 +127,7 @@ class ClusterArray:
             ValueError: `out` has the wrong shape.
             TypeError: `out` has the wrong dtype, or is missing for a dtype that NumPy lacks.
             TimeoutError: The timeout has passed.
-            ShardLostError: A shard that the call needs has no copy left.
+            ShardLostError: A shard that the call needs has no replica left.
         """
         deadline = deadline_after(timeout)
         shape, pieces = split(at, self.shape, self.shards)
@@ -151,10 +151,10 @@ class ClusterArray:
         scale: float | None = None,
         timeout: float | None = None,
     ) -> None:
-        """Writes `data` to every copy of the selected elements, and waits until it has arrived.
+        """Writes `data` to every replica of the selected elements, and waits until it has arrived.
 
         With replicas or a timeout, the call first copies `data` in host memory. After a timeout
-        or Ctrl-C such a write continues to every copy, and you may change `data` at once.
+        or Ctrl-C such a write continues to every replica, and you may change `data` at once.
         Otherwise `data` itself is sent, and Ctrl-C waits for the write to finish.
 
         Args:
@@ -169,35 +169,35 @@ class ClusterArray:
             ValueError: `data` has the wrong shape, or `op` is unknown.
             TypeError: `data` is not an array, or has the wrong dtype.
             TimeoutError: The timeout has passed.
-            ShardLostError: A shard that the call needs has no copy left.
+            ShardLostError: A shard that the call needs has no replica left.
         """
         deadline = deadline_after(timeout)
         shape, pieces = split(at, self.shape, self.shards)
         _check_shape("the data", data, shape)
         if op is not None and op not in _UFUNCS:
             raise ValueError(f"unknown op {op!r}; use 'sum', 'prod', 'min' or 'max'")
-        used = [self._copies[piece.shard] for piece in pieces]
+        used = [self._replicas[piece.shard] for piece in pieces]
         is_queued = self._replicator.is_needed(used)
         if is_snapshot := is_queued or timeout is not None:
             data, scale = _snapshot(data), copy.copy(scale)
         options: dict[str, Any] = {"op": op, "scale": scale}
         updates = [
             Update(
-                [copies],
-                [copies],
+                [replicas],
+                [replicas],
                 {
                     device: partial(window.post_write, data, p.at, local_at=p.local_at, **options)
-                    for device, window in copies.require_usable().items()
+                    for device, window in replicas.require_usable().items()
                 },
             )
-            for p, copies in zip(pieces, used, strict=True)
+            for p, replicas in zip(pieces, used, strict=True)
         ]
         if is_queued:
             self._replicator.apply(updates, deadline, is_kernel=False)
         else:
             self._failures.post_all(posts_of(updates), deadline, id if is_snapshot else wait_all)
-        for copies in used:
-            copies.require_usable()
+        for replicas in used:
+            replicas.require_usable()
 
     def reduce(self, op: Op, at: Any = ..., *, timeout: float | None = None) -> Any:
         """Reduces the selected elements to one number.
@@ -217,12 +217,12 @@ class ClusterArray:
             IndexError: `at` is out of bounds, or is not a supported index.
             ValueError: `op` is unknown.
             TimeoutError: The timeout has passed.
-            ShardLostError: A shard that the call needs has no copy left.
+            ShardLostError: A shard that the call needs has no replica left.
         """
         deadline = deadline_after(timeout)
         shape, pieces = split(at, self.shape, self.shards)
         if not math.prod(shape):
-            shard = next((each.shard for each in self._copies if each.usable()), 0)
+            shard = next((each.shard for each in self._replicas if each.usable()), 0)
             pieces = [Piece(shard, (slice(0),), ...)]
         parts = self._fetch(
             pieces,
@@ -234,13 +234,13 @@ class ClusterArray:
         return _internal.finish_reduce(self._any_window, op, total)
 
     def free(self) -> None:
-        """Frees every copy, once the array's pending updates have finished.
+        """Frees every replica, once the array's pending updates have finished.
 
         An array is also freed when nothing refers to it any more, or when its cluster is closed.
         """
-        self._replicator.wait_for_jobs(self._copies)
-        for copies in self._copies:
-            for device, window in copies.windows.items():
+        self._replicator.wait_for_jobs(self._replicas)
+        for replicas in self._replicas:
+            for device, window in replicas.windows.items():
                 with self._failures.tolerating(device.server):
                     window.free()
 

@@ -10,9 +10,9 @@ from skiff import _dtypes, _installation, _internal
 from skiff._core import Kernel, RemoteWindow, Request
 from skiff._deadlines import deadline_after
 from skiff.cluster.arrays import ClusterArray
-from skiff.cluster.copies import ShardCopies
 from skiff.cluster.fanout import Failures, parallel_map
 from skiff.cluster.placement import ClusterDevice, place
+from skiff.cluster.replicas import ShardReplicas
 from skiff.cluster.replication import Replicator, Update, posts_of
 from skiff.cluster.subscripts import check_subscripts
 from skiff.service.client import Service, connect_service
@@ -69,11 +69,11 @@ class Cluster:
 
     @property
     def lost(self) -> dict[str, str]:
-        """The daemons and the copies that can no longer be used, each with the reason.
+        """The daemons and the replicas that can no longer be used, each with the reason.
 
         A daemon's key is its address. It appears once a call has found the connection broken.
-        A copy that could not be kept equal to the others has the key
-        `"SERVER/DEVICE, rows A to B"`. Lost copies are not made again.
+        A replica that could not be kept equal to the others has the key
+        `"SERVER/DEVICE, rows A to B"`. Lost replicas are not made again.
         """
         return dict(self._failures)
 
@@ -100,7 +100,7 @@ class Cluster:
             dtype: The type of the elements.
             devices: One or more of `Cluster.devices`. The default is every CUDA device, or else
                 every daemon's `cpu`, leaving out the daemons that are lost.
-            replicas: How many daemons hold a copy of each shard. With `"all"` the array is not
+            replicas: How many daemons hold each shard. With `"all"` the array is not
                 split, and every device holds all of it.
 
         Returns:
@@ -129,10 +129,10 @@ class Cluster:
                     raise MemoryError(f"{device}: {error}") from None
             raise ConnectionError(f"{device} is lost: {self._failures[device.server]}")
 
-        copies = [(shard.rows, device) for shard in shards for device in shard.devices]
+        placements = [(shard.rows, device) for shard in shards for device in shard.devices]
         known_failures = len(self._failures)
         try:
-            made = iter(parallel_map(allocate, copies, undo=_free))
+            made = iter(parallel_map(allocate, placements, undo=_free))
         except ConnectionError:
             if devices is not None or len(self._failures) == known_failures:
                 raise
@@ -147,7 +147,7 @@ class Cluster:
             data: An array, or anything that NumPy can make one from. It gives the shape and dtype.
             devices: One or more of `Cluster.devices`. The default is every CUDA device, or else
                 every daemon's `cpu`, leaving out the daemons that are lost.
-            replicas: How many daemons hold a copy of each shard. With `"all"` the array is not
+            replicas: How many daemons hold each shard. With `"all"` the array is not
                 split, and every device holds all of it.
 
         Returns:
@@ -168,7 +168,7 @@ class Cluster:
         return made
 
     def run(self, kernel: Kernel, *args: Any, timeout: float | None = None) -> None:
-        """Runs a kernel on every copy of each shard of its first array, and waits for it.
+        """Runs a kernel on every replica of each shard of its first array, and waits for it.
 
         The kernel's `i` counts elements from the start of the shard. Pass `Cluster.FIRST_ROW` to
         learn where the shard lies in the whole array. Every other array must either have the same
@@ -184,8 +184,8 @@ class Cluster:
             ValueError: An array is not placed as described above, or an index in a portable
                 kernel would reach a different element than it would with a single shard.
             CompileError: The kernel does not compile for one of the devices.
-            TimeoutError: The timeout has passed. The kernel continues on every copy.
-            ShardLostError: A shard that the call needs has no copy left.
+            TimeoutError: The timeout has passed. The kernel continues on every replica.
+            ShardLostError: A shard that the call needs has no replica left.
         """
         deadline = deadline_after(timeout)
         if len(args) != len(kernel.parameters):
@@ -201,11 +201,11 @@ class Cluster:
         if len(first.shards) > 1:
             first_row_names = {name for name, value in named.items() if value is Cluster.FIRST_ROW}
             check_subscripts(_internal.portable_body(kernel), arrays, named, first_row_names)
-        used: list[ShardCopies] = []
+        used: list[ShardReplicas] = []
         updates = []
-        for shard in first._copies:
+        for shard in first._replicas:
             parts = {
-                name: array._copies[shard.shard if array.shards == first.shards else 0]
+                name: array._replicas[shard.shard if array.shards == first.shards else 0]
                 for name, array in arrays.items()
             }
             used += parts.values()
@@ -216,8 +216,8 @@ class Cluster:
             self._replicator.apply(updates, deadline, is_kernel=True)
         else:
             self._failures.post_all(posts_of(updates), deadline)
-        for copies in used:
-            copies.require_usable()
+        for replicas in used:
+            replicas.require_usable()
 
     def _check_colocated(
         self, first: ClusterArray, array: ClusterArray, name: str, access: str
@@ -233,7 +233,7 @@ class Cluster:
                 'replicas, or replicas="all"'
             )
         if access != "r" and (len(first.shards) > 1 or needed != set(array.shards[0].devices)):
-            raise ValueError(f"the copies of {name} would diverge; make it a const pointer")
+            raise ValueError(f"the replicas of {name} would diverge; make it a const pointer")
 
     def close(self) -> None:
         """Disconnects from every daemon, which frees the cluster's arrays."""
@@ -272,10 +272,10 @@ def _free(window: RemoteWindow) -> None:
 
 
 def _launches(
-    kernel: Kernel, named: dict[str, Any], parts: dict[str, ShardCopies], shard: ShardCopies
+    kernel: Kernel, named: dict[str, Any], parts: dict[str, ShardReplicas], shard: ShardReplicas
 ) -> dict[ClusterDevice, Callable[[], Request[Any]]]:
-    """Prepares a launch on each device that has a copy of every array's shard."""
-    windows = {name: copies.require_usable() for name, copies in parts.items()}
+    """Prepares a launch on each device that has a replica of every array's shard."""
+    windows = {name: replicas.require_usable() for name, replicas in parts.items()}
     numbers = {
         name: shard.rows.start if value is Cluster.FIRST_ROW else _number(name, value)
         for name, value in named.items()

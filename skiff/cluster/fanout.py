@@ -14,7 +14,7 @@ Result = TypeVar("Result")
 
 
 class Failures(dict[str, str]):
-    """Maps each lost daemon, and each dropped copy, to the reason."""
+    """Maps each lost daemon, and each dropped replica, to the reason."""
 
     @contextmanager
     def recording(self, server: str) -> Iterator[None]:

@@ -31,7 +31,7 @@ class Shard(NamedTuple):
 
     Attributes:
         rows: The shard's positions on the array's first axis.
-        devices: The devices on which a copy of the shard was allocated.
+        devices: The devices on which a replica of the shard was allocated.
     """
 
     rows: range

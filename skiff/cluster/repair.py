@@ -1,4 +1,4 @@
-"""Makes the copies of a shard equal after a kernel or a failure."""
+"""Makes the replicas of a shard equal after a kernel or a failure."""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -8,9 +8,9 @@ import numpy as np
 
 from skiff import _dtypes, _internal
 from skiff._core import Endpoint, Kernel, RemoteWindow, Request
-from skiff.cluster.copies import ShardCopies
 from skiff.cluster.fanout import Failures
 from skiff.cluster.placement import ClusterDevice
+from skiff.cluster.replicas import ShardReplicas
 
 COPY_CHUNK_BYTES = 16 << 20  # or one row, if that is larger
 DEVICE_WORK_ITEMS = 1 << 14
@@ -38,17 +38,17 @@ _CHECKSUM = (
 
 
 class Repairer:
-    """Compares copies by checksum, and overwrites those that differ. It is not thread-safe."""
+    """Compares replicas by checksum, and overwrites those that differ. It is not thread-safe."""
 
     def __init__(self, failures: Failures, endpoints: dict[str, Endpoint]) -> None:
         self._failures, self._endpoints = failures, endpoints
         self._kernel = Kernel(*_CHECKSUM)
         self._sums: dict[ClusterDevice, RemoteWindow] = {}
 
-    def post_checksums(self, copies: ShardCopies) -> dict[ClusterDevice, list[Request[Any]]]:
-        """A copy with no checksum, as on a device with no compiler, counts as different."""
+    def post_checksums(self, replicas: ShardReplicas) -> dict[ClusterDevice, list[Request[Any]]]:
+        """A replica with no checksum, as on a device with no compiler, counts as different."""
         posted = {}
-        usable = copies.usable()
+        usable = replicas.usable()
         for device, window in usable.items() if len(usable) > 1 else ():
             with suppress(Exception), self._failures.tolerating(device.server):
                 posted[device] = self._post_checksum(device, window)
@@ -73,30 +73,30 @@ class Repairer:
 
     def repair(
         self,
-        copies: ShardCopies,
+        replicas: ShardReplicas,
         updated: Collection[ClusterDevice],
         posted: dict[ClusterDevice, list[Request[Any]]],
     ) -> None:
-        """Makes every copy equal to the first one in `updated`, and drops any that cannot be."""
+        """Makes every replica equal to the first one in `updated`, and drops any that cannot be."""
         sums = self._checksums(posted)
-        while usable := copies.usable():
+        while usable := replicas.usable():
             source = next((each for each in usable if each in updated or not updated), None)
             if source is None:
                 for device in usable:
-                    copies.drop(device, "it missed an update, and the copies that had it are lost")
+                    replicas.drop(device, "it missed an update, and those that had it are lost")
                 return
             for device in usable:
                 is_equal = device == source or (source in sums and sums.get(device) == sums[source])
                 if not is_equal:
                     sums.pop(device, None)
-                    if not self._copy(copies, source, device):
+                    if not self._copy(replicas, source, device):
                         break
             else:
                 return
 
-    def _copy(self, copies: ShardCopies, source: ClusterDevice, target: ClusterDevice) -> bool:
+    def _copy(self, replicas: ShardReplicas, source: ClusterDevice, target: ClusterDevice) -> bool:
         """Returns False if the source has failed."""
-        window = copies.windows[source]
+        window = replicas.windows[source]
         dtype = window.dtype
         if isinstance(dtype, str):
             dtype = _dtypes.from_text(dtype, window.nbytes // window.size)
@@ -108,14 +108,14 @@ class Repairer:
                     shape = (min(step, len(window) - start), *window.shape[1:])
                     values = window.read(rows, out=np.empty(shape, dtype))
             except Exception as error:
-                copies.drop(source, f"it cannot be read: {error}")
+                replicas.drop(source, f"it cannot be read: {error}")
                 if start:
-                    copies.drop(target, f"{source} was lost while it was being copied here")
+                    replicas.drop(target, f"{source} was lost while it was being copied here")
                 return False
             try:
                 with self._failures.recording(target.server):
-                    copies.windows[target].write(values, rows)
+                    replicas.windows[target].write(values, rows)
             except Exception as error:
-                copies.drop(target, f"it differs from the others, and cannot be written: {error}")
+                replicas.drop(target, f"it differs from the others, and cannot be written: {error}")
                 break
         return True

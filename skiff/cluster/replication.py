@@ -1,7 +1,7 @@
 """Applies writes and kernels to replicated arrays, on one background thread.
 
-Every copy therefore gets the updates in the same order, and neither Ctrl-C nor a caller's timeout
-can stop an update after it has reached only some of the copies.
+All replicas therefore get the updates in the same order, and neither Ctrl-C nor a caller's timeout
+can stop an update after it has reached only some of the replicas.
 """
 
 import math
@@ -18,29 +18,29 @@ from typing import Any, NamedTuple
 from skiff._core import Endpoint, Request
 from skiff._deadlines import time_left
 from skiff._errors import ClosedError
-from skiff.cluster.copies import ShardCopies
 from skiff.cluster.fanout import Failures
 from skiff.cluster.placement import ClusterDevice
 from skiff.cluster.repair import Repairer
+from skiff.cluster.replicas import ShardReplicas
 
 
 class Update(NamedTuple):
     """One shard's part of a write or a kernel."""
 
-    used: Sequence[ShardCopies]
-    changed: Sequence[ShardCopies]
+    used: Sequence[ShardReplicas]
+    changed: Sequence[ShardReplicas]
     posts: dict[ClusterDevice, Callable[[], Request[Any]]]
 
 
 def posts_of(updates: Sequence[Update]) -> list[tuple[str, Callable[[], Request[Any]]]]:
-    """For shards that have one copy, and so need no thread."""
+    """For shards that have one replica, and so need no thread."""
     return [(device.server, post) for each in updates for device, post in each.posts.items()]
 
 
 class Job:
     """A queued update. It is not a Future, because Ctrl-C can leave a Future's lock held."""
 
-    def __init__(self, used: Sequence[ShardCopies], work: Callable[[], None]) -> None:
+    def __init__(self, used: Sequence[ShardReplicas], work: Callable[[], None]) -> None:
         self.used, self._work = frozenset(used), [work]
         self._waiters: list[SimpleQueue[None]] = []
         self._is_done = False
@@ -88,20 +88,20 @@ class Replicator:
             raise ClosedError("the cluster was closed, or was inherited through a fork")
         self._wakeups.put(True)
 
-    def _jobs_using(self, used: Sequence[ShardCopies]) -> list[Job]:
+    def _jobs_using(self, used: Sequence[ShardReplicas]) -> list[Job]:
         return [job for job in self._jobs.copy() if not job.used.isdisjoint(used)]
 
-    def is_needed(self, used: Sequence[ShardCopies]) -> bool:
-        return any(len(copies.windows) > 1 for copies in used) or bool(self._jobs_using(used))
+    def is_needed(self, used: Sequence[ShardReplicas]) -> bool:
+        return any(len(replicas.windows) > 1 for replicas in used) or bool(self._jobs_using(used))
 
-    def wait_for_jobs(self, used: Sequence[ShardCopies], deadline: float = math.inf) -> None:
+    def wait_for_jobs(self, used: Sequence[ShardReplicas], deadline: float = math.inf) -> None:
         """Waits for the queued and running updates of these shards."""
         for job in self._jobs_using(used):
             self._wake()  # its own caller may have been interrupted first
             job.wait(deadline)
 
     def apply(self, updates: Sequence[Update], deadline: float, is_kernel: bool) -> None:
-        used = [copies for update in updates for copies in update.used]
+        used = [replicas for update in updates for replicas in update.used]
         job = Job(used, partial(_apply, self._failures, self._repairer, updates, is_kernel))
         self._jobs.append(job)
         self._wake()
@@ -137,7 +137,7 @@ def _apply(
         {
             device: request
             for device, post in update.posts.items()
-            if all(device in copies.usable() for copies in update.used)  # may have changed
+            if all(device in replicas.usable() for replicas in update.used)  # may have changed
             for request in attempt(device, post)
         }
         for update in updates
@@ -146,15 +146,15 @@ def _apply(
     for update, requests in zip(updates, posted, strict=True):
         updated = [device for device, each in requests.items() if attempt(device, each.wait)]
         missed += [] if updated else [update]
-        for copies in update.changed if requests else ():
-            # A kernel may give each copy another result.
-            if is_kernel or not set(copies.usable()) <= set(updated):
-                to_verify.append((copies, updated, repairer.post_checksums(copies)))
+        for replicas in update.changed if requests else ():
+            # A kernel may give each replica another result.
+            if is_kernel or not set(replicas.usable()) <= set(updated):
+                to_verify.append((replicas, updated, repairer.post_checksums(replicas)))
     for each in to_verify:
         repairer.repair(*each)
     if errors:
         raise errors[0]
     for update in missed:
-        for copies in update.used:
-            copies.require_usable()
-        raise update.used[0].lost_error("no device still has a copy of each of the kernel's arrays")
+        for replicas in update.used:
+            replicas.require_usable()
+        raise update.used[0].lost_error("no device still has all of the kernel's arrays")

@@ -77,7 +77,7 @@ def test_kernels_run_on_every_copy_without_moving_data(cluster):
             np.testing.assert_array_equal(window.read(), np.array(shard.rows) + 0.5)
     with pytest.raises(ValueError, match="y is not where the first array is"):
         cluster.run(kernel, x, cluster.zeros(100), table, 0)
-    with pytest.raises(ValueError, match="copies of y would diverge"):
+    with pytest.raises(ValueError, match="replicas of y would diverge"):
         cluster.run(skiff.Kernel("double* x, double* y", "y[i] = x[i];"), x, table)
 
 

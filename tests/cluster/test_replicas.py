@@ -1,4 +1,4 @@
-"""Copies stay equal, and results do not depend on where the rows are."""
+"""Replicas stay equal, and results do not depend on where the rows are."""
 
 import contextlib
 import os
@@ -15,13 +15,13 @@ from support.errors import assert_each_raises
 import skiff
 
 
-def copies(array, shard=0):
+def read_replicas(array, shard=0):
     return [window.read() for window in array.windows(shard).values()]
 
 
-def assert_equal_copies(array):
+def assert_equal_replicas(array):
     for shard in range(len(array.shards)):
-        first, *others = copies(array, shard)
+        first, *others = read_replicas(array, shard)
         assert others
         assert all(first.tobytes() == other.tobytes() for other in others)
 
@@ -36,7 +36,7 @@ def test_ctrl_c_leaves_the_copies_equal(cluster):
                 for _ in range(2000):
                     array.write(np.ones(18), op="sum")
             signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-            assert_equal_copies(array)
+            assert_equal_replicas(array)
     finally:
         signal.signal(signal.SIGVTALRM, previous)
     assert (array.reduce("min") > 0, cluster.lost) == (True, {})
@@ -54,7 +54,7 @@ def test_the_caller_may_change_its_data_after_a_timeout(cluster, daemons, replic
     finally:
         os.kill(worker, signal.SIGCONT)
     for shard in range(3):
-        assert all((each == 1).all() for each in copies(array, shard))
+        assert all((each == 1).all() for each in read_replicas(array, shard))
 
 
 def test_ctrl_c_lets_a_write_of_the_callers_own_array_finish(cluster, daemons):
@@ -86,7 +86,7 @@ def test_all_copies_see_concurrent_writes_in_one_order(cluster):
 
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(write, ["sum", "prod"]))
-    assert_equal_copies(array)
+    assert_equal_replicas(array)
 
 
 def test_copies_are_made_equal_after_a_kernel_that_diverges(cluster):
@@ -95,7 +95,7 @@ def test_copies_are_made_equal_after_a_kernel_that_diverges(cluster):
     array = cluster.zeros(8003, "uint8", devices=devices, replicas="all")
     for at in (0, 7, 4000, 7999, 8002):
         cluster.run(address, array, at)
-        assert_equal_copies(array)
+        assert_equal_replicas(array)
     assert np.count_nonzero(array.read()) == 5
 
     endpoints = [each.endpoint for each in cluster.services.values()]
@@ -109,19 +109,19 @@ def test_a_copy_is_repaired_after_a_kernel_fails_on_it(cluster):
     array = cluster.zeros(5, "int32", devices=devices, replicas="all")
     with pytest.raises(skiff.CompileError):  # OpenCL reserves the name
         cluster.run(skiff.Kernel("int* x", "int global = 4; x[i] = global;"), array)
-    assert [each.tolist() for each in copies(array)] == [[4] * 5] * 2
+    assert [each.tolist() for each in read_replicas(array)] == [[4] * 5] * 2
     assert not cluster.lost
 
 
 def test_a_copy_that_cannot_be_written_is_dropped(cluster):
     array = cluster.zeros(5, replicas="all")
-    device, window = next(iter(array._copies[0].windows.items()))
+    device, window = next(iter(array._replicas[0].windows.items()))
     window.free()
     with pytest.raises(skiff.ClosedError):
         array[:] = 1
     assert [*cluster.lost] == [f"{device}, rows 0 to 4"]
     cluster.run(skiff.Kernel("double* x", "x[i] += 1;"), array)
-    assert [each.tolist() for each in copies(array)] == [[2] * 5] * 2
+    assert [each.tolist() for each in read_replicas(array)] == [[2] * 5] * 2
 
 
 def test_one_copy_cannot_be_changed_alone(cluster):

@@ -1,4 +1,4 @@
-"""The copies of one shard, and which of them can still be used."""
+"""The replicas of one shard, and which of them can still be used."""
 
 from skiff._core import RemoteWindow
 from skiff._errors import ShardLostError
@@ -6,7 +6,7 @@ from skiff.cluster.fanout import Failures
 from skiff.cluster.placement import ClusterDevice
 
 
-class ShardCopies:
+class ShardReplicas:
     def __init__(
         self,
         failures: Failures,
@@ -38,7 +38,7 @@ class ShardCopies:
         return error
 
     def drop(self, device: ClusterDevice, reason: str) -> None:
-        """Stops using a copy that may differ from the others."""
+        """Stops using a replica that may differ from the others."""
         if self._failure(device) is None:
             self._dropped[device] = self._failures[f"{device}, {self._row_range()}"] = reason
 
