@@ -17,7 +17,7 @@ def copy_docstrings(stub: griffe.Object, compiled: object) -> None:
             value = getattr(compiled, name)
             # A slot such as __getitem__ has CPython's text, which says nothing about Skiff.
             if value and value.__doc__ and not isinstance(value, WrapperDescriptorType):
-                member.docstring = griffe.Docstring(value.__doc__, parent=member)
+                member.docstring = griffe.Docstring(value.__doc__, parent=member, parser="google")
             if member.is_class:
                 copy_docstrings(member, value)
 

@@ -42,6 +42,12 @@ def test_compiled_classes_have_their_docstrings_and_the_stubs_types(site):
         assert first_line.replace("`", "") in text
 
 
+def test_a_docstrings_sections_are_laid_out(site):
+    pages = site.glob("reference/python-*.html")
+    raw = re.compile("<p>(Args|Returns|Raises):")
+    assert [page.name for page in pages if raw.search(page.read_text())] == []
+
+
 def test_a_link_to_a_source_file_leads_to_its_text(site):
     assert 'href="../source/include/skiff_door.h.html"' in (site / "how-to/daemon.html").read_text()
     assert "#ifndef SKIFF_DOOR_H" in text_of(site / "source/include/skiff_door.h.html")
