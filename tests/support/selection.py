@@ -18,7 +18,8 @@ BRIEF = re.compile(r"conformance/test_(order|paths|lost_peers.*killed|one_sided.
 SLOW = ["rdma", "ucx", "udp-lossy"]
 ABOVE_TRANSPORT = re.compile(
     r"conformance/test_(arrays|asyncio|bad_input|exit|fused|indexing|model|moving_memory|overlap"
-    r"|side_effects|torch|triggered_chains)|^tests/(opencl|scif/gateway|test_examples)"
+    r"|side_effects|torch|triggered_chains|interruption.*every_wait)"
+    r"|^tests/(opencl|scif/gateway|test_examples)"
 )
 # Its setting is a file and not its name, and its delays use a timer.
 NOT_FLAKY = re.compile(r"^tests/(?!conformance|faults)|test_paths.*named?_|use_no_cpu")
