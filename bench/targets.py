@@ -237,31 +237,31 @@ COLUMN = 4 * SIDE
 
 MPI_ON_ARRAYS = ("*mpi*_array", "mpich_am")
 ON_ARRAYS = (*MPI_ON_ARRAYS, "nixl*", "ucxx", "mooncake*", "gloo")
-ANY_PEER = (*ON_ARRAYS, *ANY_MPI)
+ANY_LIBRARY = (*ON_ARRAYS, *ANY_MPI)
 BASELINES = {"shm": ("memcpy*",), "tcp": ("polling", "blocking")}
 
 
 @dataclass(frozen=True)
 class Setup:
-    """Skiff on a transport and a kind of memory, and the peers that have the same."""
+    """Skiff on a transport and a kind of memory, and the alternatives that have the same."""
 
     title: str
     transport: str
     ours: str
-    peers: tuple[str, ...]
+    alternatives: tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class PeerRow:
-    """Met if Skiff's time is within either bound: over the best peer's, or over the baseline's."""
+class Comparison:
+    """Met if Skiff's time is within its bound over the best alternative, or the baseline."""
 
     setup: Setup
     work: str
     size: int
     target: str
-    of_peer: float = 0
+    of_alternative: float = 0
     of_baseline: float = 0
-    peers: tuple[str, ...] = ()  # fewer than the setup's
+    alternatives: tuple[str, ...] = ()  # fewer than the setup's
     baselines: tuple[str, ...] = ()  # in place of the transport's
     label: str = ""  # in place of the size and the work
 
@@ -274,40 +274,40 @@ class PeerRow:
         return f"{self.setup.title}, {self.label or size_label(self.size, ' ') + ' ' + self.work}"
 
 
-MAPPED = Setup("shm, Skiff's memory", "shm", "skiff_alloc", ANY_PEER)
+MAPPED = Setup("shm, Skiff's memory", "shm", "skiff_alloc", ANY_LIBRARY)
 ARRAY = Setup("shm, user's array", "shm", "skiff_array", ON_ARRAYS)
-TCP = Setup("tcp", "tcp", "skiff_array", ANY_PEER)
+TCP = Setup("tcp", "tcp", "skiff_array", ANY_LIBRARY)
 SETUPS = (MAPPED, ARRAY, TCP)
 
 # fmt: off
 HEADLINE_ROWS = (
-    PeerRow(MAPPED, "write", 8, "5x the peer", 1 / 5),
-    PeerRow(ARRAY, "write", 8, "1.5x the peer", 1 / 1.5),
-    *(PeerRow(setup, "write", 64 * MIB, "1.4x, or 90% of baseline", 1 / 1.4, 1 / 0.9,
+    Comparison(MAPPED, "write", 8, "5x faster", 1 / 5),
+    Comparison(ARRAY, "write", 8, "1.5x faster", 1 / 1.5),
+    *(Comparison(setup, "write", 64 * MIB, "1.4x, or 90% of baseline", 1 / 1.4, 1 / 0.9,
               baselines=("memcpy2",))
       for setup in (MAPPED, ARRAY)),
-    PeerRow(ARRAY, "sum", 16 * MIB, "2x the peer", 1 / 2),
-    *(PeerRow(TCP, work, 8, "within 1.2x of baseline", of_baseline=1.2, baselines=("polling",))
+    Comparison(ARRAY, "sum", 16 * MIB, "2x faster", 1 / 2),
+    *(Comparison(TCP, work, 8, "within 1.2x of baseline", of_baseline=1.2, baselines=("polling",))
       for work in COPIES),
-    PeerRow(TCP, "streamed_write", STREAM, "20x the baseline", of_baseline=1 / 20,
+    Comparison(TCP, "streamed_write", STREAM, "20x the baseline", of_baseline=1 / 20,
             baselines=("polling",), label="1,000 posted 8 B writes"),
-    *(PeerRow(TCP, work, 64 * MIB, "1.25x, or 95% of baseline", 1 / 1.25, 1 / 0.95,
+    *(Comparison(TCP, work, 64 * MIB, "1.25x, or 95% of baseline", 1 / 1.25, 1 / 0.95,
               baselines=("iperf3",))
       for work in COPIES),
-    *(PeerRow(TCP, work, MANY_BLOCKS, "1.5x the peer", 1 / 1.5,
+    *(Comparison(TCP, work, MANY_BLOCKS, "1.5x faster", 1 / 1.5,
               label=f"{work.removeprefix('scattered_')} of 3,000 blocks")
       for work in SCATTERS),
-    PeerRow(TCP, "sum", 16 * MIB, "within 1.1x of baseline", of_baseline=1.1,
+    Comparison(TCP, "sum", 16 * MIB, "within 1.1x of baseline", of_baseline=1.1,
             baselines=("skiff_array_write",)),
-    PeerRow(TCP, "sum", 16 * MIB, "1.4x the peer", 1 / 1.4, baselines=("skiff_array_write",)),
-    *(PeerRow(setup, work, COLUMN, "as fast", AS_FAST, label=work.replace("_", " "),
-              peers=MPI_ON_ARRAYS if setup is ARRAY else ANY_MPI)
+    Comparison(TCP, "sum", 16 * MIB, "1.4x faster", 1 / 1.4, baselines=("skiff_array_write",)),
+    *(Comparison(setup, work, COLUMN, "as fast", AS_FAST, label=work.replace("_", " "),
+              alternatives=MPI_ON_ARRAYS if setup is ARRAY else ANY_MPI)
       for setup in SETUPS for work in COLUMNS),
 )
 # fmt: on
 
 SWEEP_ROWS = tuple(
-    PeerRow(setup, work, size, "within 10%", 1.1)
+    Comparison(setup, work, size, "within 10%", 1.1)
     for setup in SETUPS
     for work in COPIES
     for size in SIZES

@@ -45,7 +45,7 @@ class Perftest(Side):
             buffer.write_bytes(bytes(2 * self.half))
 
     def check(self, work: str, seed: int, count: int) -> None:
-        """It starts from random bytes. The client's first half faces the server's second."""
+        """Compares the client's first half with the server's second. perftest randomises both."""
         ours = self.client_buffer.read_bytes()[: self.size]
         theirs = self.server_buffer.read_bytes()[self.half :][: self.size]
         if ours != theirs or not (any(ours) or work == "pingpong"):  # That sends only a counter.

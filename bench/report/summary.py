@@ -1,4 +1,4 @@
-"""The table of Skiff against the best peer and the baseline."""
+"""The table of Skiff against the best alternative and the baseline."""
 
 import statistics
 from collections.abc import Mapping
@@ -7,14 +7,14 @@ from fnmatch import fnmatch
 from rich.table import Table
 
 from harness.measure import Case, Samples
-from targets import BASELINES, HEADLINE_ROWS, SWEEP_ROWS, PeerRow
+from targets import BASELINES, HEADLINE_ROWS, SWEEP_ROWS, Comparison
 
 from .format import duration, figure, new_table, outcome, spread
 
 Measured = Mapping[str, Samples]
 
 HEADINGS = (
-    *("Skiff", "p99", "Best peer", "Its median", "Its p99", "Time ratio", "Spread"),
+    *("Skiff", "p99", "Best alternative", "Its median", "Its p99", "Time ratio", "Spread"),
     *("Baseline", "Time ratio", "Target", "Result"),
 )
 
@@ -33,20 +33,20 @@ def _ratios(ours: Samples, theirs: Samples) -> list[float]:
     return [our / their for our, their in zip(ours.seconds, theirs.seconds, strict=True)]
 
 
-def _cells(row: PeerRow, measured: Measured) -> list[str]:
+def _cells(row: Comparison, measured: Measured) -> list[str]:
     case, ours = row.case, measured[row.setup.ours]
-    peer = fastest(case, measured, row.peers or row.setup.peers)
+    alternative = fastest(case, measured, row.alternatives or row.setup.alternatives)
     baseline = fastest(case, measured, row.baselines or BASELINES[case.transport])
     cells = [row.title, figure(case, ours.median), duration(ours.tail)]
     outcomes = []
-    if peer is None:
+    if alternative is None:
         cells += ["not all run", *"----"]
     else:
-        best = measured[peer]
+        best = measured[alternative]
         ratio = statistics.median(ratios := _ratios(ours, best))
-        cells += [peer, figure(case, best.median), duration(best.tail)]
+        cells += [alternative, figure(case, best.median), duration(best.tail)]
         cells += [f"{ratio:.2f}", spread(ratios)]
-        outcomes += [ratio <= row.of_peer] if row.of_peer else []
+        outcomes += [ratio <= row.of_alternative] if row.of_alternative else []
     if baseline is None:
         cells += "--"
     else:
@@ -57,7 +57,7 @@ def _cells(row: PeerRow, measured: Measured) -> list[str]:
 
 
 def summary(samples: Mapping[Case, Measured]) -> Table:
-    table = new_table("Against the best peer and the baseline")
+    table = new_table("Against the best alternative and the baseline")
     table.add_column("Work")
     for heading in HEADINGS:
         table.add_column(heading, justify="right")

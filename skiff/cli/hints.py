@@ -60,7 +60,8 @@ def setup_hints(address: str, key_file: str, encrypt: str) -> str:
     if ipaddress.ip_address(host.strip("[]")).is_loopback:
         heading = (
             f'This is loopback only. Programs here connect with skiff.connect("{address}").\n'
-            f"To serve other machines, run `skiff serve 0.0.0.0:{port}` instead.\n{heading}"
+            f"To serve other machines, run `skiff serve 0.0.0.0:{port}` on a host with a network."
+            f"\n{heading}"
         )
         host = socket.gethostname()
     program = f'import skiff; print(skiff.connect("{host}:{port}").zeros(4, "float32").read())'

@@ -14,7 +14,7 @@ from skiff.cli.bench.transports import Plan, timings
 from skiff.service.registry import Published, import_module
 from skiff.service.wire import Absent
 
-# No larger size is tried after a run that took this long on both sides, or ten times on either.
+# Stop once both sides take this long, or either takes ten times as long.
 MAX_RUN_SECONDS = 1.0
 WIDEST_DTYPES = (np.float64, np.int64, np.uint64, np.complex128)
 
