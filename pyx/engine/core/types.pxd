@@ -54,7 +54,6 @@ cdef struct SortedBlock:
     size_t count
     WindowInfo* entries[BLOCK_ENTRIES]
 
-# See sorted_list.pyx.
 cdef struct SortedList:
     SortedBlock** blocks
     size_t count  # of blocks
@@ -63,9 +62,9 @@ cdef struct SortedList:
 
 # See window_table.pyx.
 cdef struct WindowTable:
-    SortedList by_offset
-    SortedList by_name
     size_t count
+    SortedList lists[3]  # one for each key
+    bint is_remote  # it holds RemoteWindows, and not Windows
 
 # The windows that a close waits for. See api/release.pyx.
 cdef struct Releases:

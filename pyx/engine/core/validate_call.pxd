@@ -11,7 +11,6 @@ cdef struct KernelUse:
     const Call* call
     const uint64_t* arguments
     const WindowTable* windows
-    bint is_local  # the table holds Windows, and not RemoteWindows
     const WindowInfo* transfer_window  # of a write or a read; NULL for a launch
     uint64_t elements  # of that write or read
 

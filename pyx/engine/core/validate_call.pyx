@@ -92,8 +92,8 @@ cdef uint64_t elements_from(const KernelUse* usage, uint64_t offset, uint64_t si
     cdef const WindowInfo* window = window_table_below(usage.windows, offset)
     if window == NULL or offset - window.offset > window.length:
         return 0
-    size = size or ((<const Window*>window).announcement.itemsize if usage.is_local
-                    else (<const RemoteWindow*>window).announcement.itemsize)
+    size = size or ((<const RemoteWindow*>window).announcement.itemsize if usage.windows.is_remote
+                    else (<const Window*>window).announcement.itemsize)
     return (window.length - (offset - window.offset)) // max(size, 1u)
 
 

@@ -77,8 +77,8 @@ cdef void set_operation(Task* task, const Frame* frame, const ExtFields* fields)
 cdef int task_new(Endpoint* ep, const Frame* frame, const ExtFields* fields, Kernel* kernel,
                   Window* window, const Span* span, Task** out) noexcept nogil:
     check_locked(ep)
-    cdef KernelUse usage = KernelUse(kernel, fields.call,
-                                     fields.arguments, &ep.windows.local, True, <WindowInfo*>window,
+    cdef KernelUse usage = KernelUse(kernel, fields.call, fields.arguments, &ep.windows.local,
+                                     <WindowInfo*>window,
                                      frame.length // max(type_size(frame.type), 1u))
     cdef int result = check_cuda_ipc_peer(ep) if fields.ipc_source != NULL else 0
     if result == 0 and window != NULL and fields.call != NULL:

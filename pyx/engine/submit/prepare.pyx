@@ -191,9 +191,8 @@ cdef int op_prepare(Op* op, Endpoint* ep, const skiff_transfer* transfer) noexce
 cdef int check_call(Op* op) noexcept nogil:
     cdef Invocation* invocation = op.invocation
     cdef uint64_t* count = invocation.call.grid.count
-    cdef KernelUse usage = KernelUse(op.kernel, &invocation.call,
-                                     &invocation.arguments[0], &op.endpoint.windows.remote,
-                                     False, <const WindowInfo*>op.target,
+    cdef KernelUse usage = KernelUse(op.kernel, &invocation.call, &invocation.arguments[0],
+                                     &op.endpoint.windows.remote, <const WindowInfo*>op.target,
                                      op.remote.length // max(type_size(op.type), 1u))
     cdef RemoteWindow* window
     cdef char label[LABEL_SIZE]

@@ -10,12 +10,11 @@ from pyx.engine.core.endpoint cimport endpoint_changed, peer_bytes_add, protocol
 from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.op cimport op_enqueue_charged, op_enqueue_urgent
 from pyx.engine.core.references cimport remote_free
-from pyx.engine.core.sorted_list cimport BY_ID, sorted_add, sorted_clear, sorted_from, sorted_remove
 from pyx.engine.core.types cimport Op, WindowInfo
 from pyx.engine.core.validate cimport shape_fits, type_from_dtype
 from pyx.engine.core.window_table cimport (
     window_table_add, window_table_at, window_table_below, window_table_clear, window_table_nth,
-    window_table_overlap, window_table_remove,
+    window_table_overlap, window_table_remove, window_table_with_id,
 )
 from pyx.engine.core.wire cimport (
     ANNOUNCE_IPC, ANNOUNCE_LOCKING, ANNOUNCE_NO_RKEY, ANNOUNCE_STREAM, FRAME_LOCKING_SEEN,
@@ -64,15 +63,6 @@ cdef int unpack_rkey(Endpoint* ep, RemoteWindow* remote, size_t rkey_length) noe
     return result
 
 
-cdef int add_to_tables(Endpoint* ep, RemoteWindow* remote) noexcept nogil:
-    if sorted_add(&ep.windows.remote_by_id, BY_ID, &remote.info) < 0:
-        return -ENOMEM
-    cdef int result = window_table_add(&ep.windows.remote, &remote.info)
-    if result < 0:
-        sorted_remove(&ep.windows.remote_by_id, BY_ID, &remote.info)
-    return result
-
-
 cdef int handle_announce(Endpoint* ep, char** ext) noexcept nogil:
     check_locked(ep)
     cdef const Frame* frame = &ep.rx_frame.header
@@ -111,7 +101,8 @@ cdef int handle_announce(Endpoint* ep, char** ext) noexcept nogil:
             remote.ipc_key, remote.reason = NULL, strdup(last_error())
     elif ep.link.transport.attach != NULL:
         result = unpack_rkey(ep, remote, rkey_length)
-    result = result or add_to_tables(ep, remote)
+    ep.windows.remote.is_remote = True
+    result = result or window_table_add(&ep.windows.remote, &remote.info)
     if result < 0:
         remote_free(ep, remote)
     return result
@@ -128,7 +119,6 @@ cdef int handle_deregister(Endpoint* ep) noexcept nogil:
     if release == NULL:
         return -ENOMEM
     window_table_remove(&ep.windows.remote, &remote.info)
-    sorted_remove(&ep.windows.remote_by_id, BY_ID, &remote.info)
     release.offset, release.target = remote.info.offset, remote
     return 0
 
@@ -148,10 +138,8 @@ cdef int remote_find(Endpoint* ep, uint64_t id, uint64_t offset, RemoteWindow** 
     out[0] = <RemoteWindow*>window_table_below(&ep.windows.remote, offset)
     if id == 0 or (out[0] != NULL and out[0].id == id):
         return 0
-    out[0] = <RemoteWindow*>sorted_from(&ep.windows.remote_by_id, BY_ID, NULL, id)
-    if out[0] != NULL and out[0].id == id:
-        return 0
-    return fail(ESTALE, "the peer has closed this window")
+    out[0] = <RemoteWindow*>window_table_with_id(&ep.windows.remote, id)
+    return 0 if out[0] != NULL else fail(ESTALE, "the peer has closed this window")
 
 
 cdef void remote_refuse_native(RemoteWindow* remote) noexcept nogil:
@@ -168,4 +156,3 @@ cdef void remotes_clear(Endpoint* ep) noexcept nogil:
     for at in range(ep.windows.remote.count):
         remote_free(ep, <RemoteWindow*>window_table_nth(&ep.windows.remote, at))
     window_table_clear(&ep.windows.remote)
-    sorted_clear(&ep.windows.remote_by_id)

@@ -6,6 +6,5 @@ cdef struct EndpointWindows:
     uint64_t next_offset  # for the next window without a fixed one
     bint exposed  # the peer or the link can access our windows directly, so we cannot revoke them
     WindowTable remote  # the peer's
-    SortedList remote_by_id
     uint64_t remote_ids  # the last id given to a RemoteWindow
     bint need_locks  # one of the peer's has needed a window lock
