@@ -18,9 +18,8 @@ from pyx.engine.pipeline.staging cimport (
 from pyx.engine.pipeline.task cimport (
     task_await_streams, task_check_open, task_has_other_stream, task_launch,
 )
-from pyx.engine.target.apply cimport update_element
 from pyx.engine.target.respond cimport respond_before_blocking
-from pyx.engine.target.serve cimport rx_frame_fail
+from pyx.engine.target.serve cimport rx_frame_fail, update_element
 from pyx.fused.kernels.kernel cimport kernel_is_prepared, kernel_prepare
 from pyx.fused.kernels.timer cimport KernelTimer, kernel_timer_start, kernel_timer_stop
 from pyx.fused.ops.builtin cimport reduce_start, type_size

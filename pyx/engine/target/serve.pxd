@@ -2,6 +2,7 @@ from libc.stdint cimport int64_t
 
 from pyx.engine.core.types cimport Endpoint, RxFrame, Window
 from pyx.engine.core.wire cimport Frame
+from pyx.includes.api cimport skiff_scalar
 from pyx.includes.transport_api cimport skiff_errand
 from pyx.memory.layout cimport Layout
 from pyx.memory.span cimport Span
@@ -18,5 +19,9 @@ cdef extern int serve_inline_request(void* endpoint, const skiff_errand* request
 cdef extern int handle_fence_peer(Endpoint* ep) noexcept nogil
 cdef extern void serve_revoke(Endpoint* ep, Window* window) noexcept nogil
 
-# These record a failure, and need no lock.
+# Records a failure, and needs no lock.
 cdef extern void rx_frame_fail(RxFrame* rx_frame, int result) noexcept nogil
+
+# With the update lock.
+cdef extern void update_element(const Frame* frame, const void* expected, char* element,
+                                skiff_scalar* old) noexcept nogil

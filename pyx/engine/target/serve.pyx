@@ -2,16 +2,19 @@
 from libc.errno cimport ECONNRESET, EINVAL, ENOMEM, EPROTO, ESTALE
 from libc.stdint cimport uint64_t
 from libc.stdlib cimport free
-from libc.string cimport memcpy, strdup, strerror
+from libc.string cimport memcmp, memcpy, strdup, strerror
 
 from pyx.base.errors cimport fail, last_error
 from pyx.base.log cimport LOG_WARNING, log_write
+from pyx.engine.core.blocking cimport blocking_begin, blocking_end, may_block_or_stall, pass_again
 from pyx.engine.core.endpoint cimport protocol_error
-from pyx.engine.core.frame_codec cimport ExtFields, header_ext_read, local_length
+from pyx.engine.core.frame_codec cimport ExtFields, fusion_of, header_ext_read, local_length
 from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.op cimport op_enqueue_charged
 from pyx.engine.core.references cimport window_hold
-from pyx.engine.core.types cimport AT_HEADER_EXT, AT_STRIPES, AT_TASK, OP_FOR_PEER, Op, WindowInfo
+from pyx.engine.core.types cimport (
+    AT_HEADER_EXT, AT_STRIPES, AT_TASK, OP_FOR_PEER, PIECE, Op, WindowInfo,
+)
 from pyx.engine.core.validate cimport check_request, fail_window_closed
 from pyx.engine.core.window_table cimport window_table_below
 from pyx.engine.core.wire cimport (
@@ -19,21 +22,26 @@ from pyx.engine.core.wire cimport (
     MAX_SNAPSHOTS, is_request, needs_response,
 )
 from pyx.engine.initiator.rma_copy cimport store_signal
-from pyx.engine.link.rx cimport rx_into
+from pyx.engine.link.rx cimport rx_into, rx_peek, rx_skip
+from pyx.engine.pipeline.range_lock cimport find_backing, set_range, update_lock_of
 from pyx.engine.pipeline.task cimport task_free, task_new
-from pyx.engine.target.apply cimport apply_atomic, apply_fused_write, apply_reduction
 from pyx.engine.target.kernel_table cimport slot_kernel
-from pyx.engine.target.respond cimport queue_response
+from pyx.engine.target.respond cimport queue_response, respond_before_blocking
 from pyx.engine.window.local cimport tombstone_new, window_notify, window_replace
 from pyx.fused.kernels.kernel cimport Kernel
-from pyx.fused.ops.builtin cimport reduce_start
+from pyx.fused.ops.builtin cimport fused_apply, reduce_start, type_size
+from pyx.fused.ops.spans cimport spans_fuse, spans_reduce
 from pyx.includes.api cimport (
-    SKIFF_COMPARE_SWAP, SKIFF_COPY, SKIFF_FENCE, SKIFF_LAUNCH, SKIFF_NOTIFY, SKIFF_READ,
-    SKIFF_REDUCE, SKIFF_SIGNAL, SKIFF_WRITE,
+    SKIFF_COMPARE_SWAP, SKIFF_COPY, SKIFF_FENCE, SKIFF_FETCH_ADD, SKIFF_LAUNCH, SKIFF_NOTIFY,
+    SKIFF_READ, SKIFF_REDUCE, SKIFF_SIGNAL, SKIFF_SUM, SKIFF_WRITE,
 )
 from pyx.includes.atomic cimport atomic_get, atomic_set
+from pyx.includes.likelihood cimport likely
 from pyx.includes.linux cimport ECANCELED
 from pyx.memory.span cimport contiguous, span_at
+from pyx.memory.update_lock cimport (
+    Claim, Range, claim_start, update_lock_acquire, update_lock_release, update_lock_unless_slow,
+)
 
 
 cdef int find_target(Endpoint* ep, const Frame* frame, Layout* layout, Window** found,
@@ -133,6 +141,73 @@ cdef int serve_begin(Endpoint* ep) noexcept nogil:
     return 0
 
 
+cdef int check_cancelled(const void* endpoint) noexcept nogil:
+    cdef const Endpoint* ep = <const Endpoint*>endpoint
+    return -ESTALE if atomic_get(&ep.error) or atomic_get(&ep.rx_frame.window.revoked) else 0
+
+
+cdef int await_update_lock(Endpoint* ep, Claim* claim) noexcept nogil:
+    """The blocking thread queues for the lock. If it polled, a run of launches would starve it.
+    Returns 1, or 0 to be tried again, or the endpoint's error.
+    """
+    if not may_block_or_stall(ep) or respond_before_blocking(ep):
+        return 0
+    blocking_begin(ep)
+    find_backing(ep.rx_frame.window)
+    set_range(claim.ranges, ep.rx_frame.window, &ep.rx_frame.target, claim.ranges.written)
+    update_lock_acquire(update_lock_of(NULL), claim, check_cancelled, ep)
+    cdef int result = blocking_end(ep)
+    if result < 0 and claim.held:
+        update_lock_release(update_lock_of(NULL), claim)
+    pass_again(ep)
+    return result or claim.held
+
+
+cdef void update_element(const Frame* frame, const void* expected, char* element,
+                         skiff_scalar* old) noexcept nogil:
+    """Carries out an atomic. The caller holds the update lock."""
+    memcpy(old, element, frame.length)
+    if frame.kind == SKIFF_FETCH_ADD:
+        fused_apply(SKIFF_SUM, frame.type, element, frame.length, <const char*>&frame.value, 1,
+                    NULL)
+    elif memcmp(element, expected, frame.length) == 0:
+        memcpy(element, &frame.value, frame.length)
+
+
+cdef int64_t update_host_window(Endpoint* ep, uint64_t left) noexcept nogil:
+    """Applies the next piece of a fused write, a reduction or an atomic under the update lock. It
+    may unlock the endpoint meanwhile. Returns the piece's length: 0 if it must wait.
+    """
+    cdef RxFrame* rx_frame = &ep.rx_frame
+    cdef const Frame* frame = &rx_frame.header
+    cdef size_t size = type_size(frame.type)
+    cdef int64_t length = (rx_peek(ep, size, left) if frame.kind == SKIFF_WRITE
+                           else <int64_t>min(left, <uint64_t>PIECE))
+    cdef Claim claim
+    cdef Range range
+    if length <= 0:
+        return length
+    set_range(&range, rx_frame.window, &rx_frame.target, frame.kind != SKIFF_REDUCE)
+    claim_start(&claim, &range, 1, NULL, False)
+    cdef int locked = (1 if likely(update_lock_unless_slow(update_lock_of(NULL), &claim))
+                       else await_update_lock(ep, &claim))
+    if locked <= 0:
+        return locked
+    cdef uint64_t count = length // size
+    if frame.kind == SKIFF_WRITE:
+        fusion, source = fusion_of(frame, 0), contiguous(ep.rx.bytes, count * size)
+        spans_fuse(NULL, &fusion, &rx_frame.target, rx_frame.position, &source, 0, count)
+    elif frame.kind == SKIFF_REDUCE:
+        spans_reduce(NULL, frame.op, frame.type, &rx_frame.target, rx_frame.position, count,
+                     &rx_frame.value)
+    else:
+        update_element(frame, rx_frame.ext, rx_frame.target.base, &rx_frame.value)
+    update_lock_release(update_lock_of(NULL), &claim)
+    if frame.kind == SKIFF_WRITE:
+        rx_skip(ep, count * size)
+    return count * size
+
+
 cdef int64_t serve_step(Endpoint* ep) noexcept nogil:
     """Applies the next part of the body, and returns its length: 0 if it must wait."""
     cdef RxFrame* rx_frame = &ep.rx_frame
@@ -145,13 +220,9 @@ cdef int64_t serve_step(Endpoint* ep) noexcept nogil:
     # A reduction may take very long, and the peer that wanted its result has gone.
     if frame.kind == SKIFF_REDUCE and ep.progress.broken:
         rx_frame.error = ECONNRESET
-    if frame.kind != SKIFF_WRITE and rx_frame.error:
-        return left
-    if frame.kind != SKIFF_WRITE:
-        return apply_reduction(ep) if frame.kind == SKIFF_REDUCE else apply_atomic(ep)
-    if rx_frame.error or frame.op == SKIFF_COPY:
+    if frame.kind == SKIFF_WRITE and (rx_frame.error or frame.op == SKIFF_COPY):
         return rx_into(ep, NULL if rx_frame.error else &rx_frame.target, rx_frame.position, left)
-    return apply_fused_write(ep)
+    return <int64_t>left if rx_frame.error else update_host_window(ep, left)
 
 
 cdef int serve_end(Endpoint* ep) noexcept nogil:
