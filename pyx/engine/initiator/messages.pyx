@@ -91,9 +91,8 @@ cdef int cancel_send(Op* message) noexcept nogil:
     """Fragments that are already queued still go, from a copy. Returns the message's result."""
     cdef Endpoint* ep = message.endpoint
     cdef Op* op = ep.initiator.in_flight.tail if ep.initiator.in_flight.head != NULL else NULL
-    if op != NULL and op.parent == message and op.tx_end == ep.tx.accepted:
-        if not tx_absorb(ep):
-            return fail_memory()
+    if op != NULL and op.parent == message and op.tx_end == ep.tx.accepted and not tx_absorb(ep):
+        return fail_memory()
     op = ep.ops.queue.head
     while op != NULL:
         if op.parent == message:

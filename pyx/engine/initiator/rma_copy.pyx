@@ -55,13 +55,12 @@ cdef int copy_native(void* context, uint64_t position, uint64_t length) noexcept
     cdef uint64_t end = position + length
     cdef int local_count, remote_count
     cdef ssize_t moved
+    move = ep.link.transport.put if op.kind == SKIFF_WRITE else ep.link.transport.get
     while position < end:
         length = end - position
         local_count = span_pieces(&op.local, position, &length, local, SKIFF_MAX_PIECES)
         remote_count = span_pieces(&op.remote, position, &length, remote, SKIFF_MAX_PIECES)
-        moved = (ep.link.transport.put if op.kind == SKIFF_WRITE
-                 else ep.link.transport.get)(ep.link.handle, op.target.native, local, local_count,
-                                             remote, remote_count)
+        moved = move(ep.link.handle, op.target.native, local, local_count, remote, remote_count)
         if moved < 0:
             return moved
         position += moved

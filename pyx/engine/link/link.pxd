@@ -17,8 +17,7 @@ cdef extern void link_close(Endpoint* ep) noexcept nogil
 cdef extern void link_trim_buffers(Endpoint* ep) noexcept nogil
 
 # So do these. stripes_request has the client dial the stripes, and returns 1 if it has put a frame
-# at
-# the head of the queue. handle_stripes takes FRAME_STRIPES.
+# at the head of the queue. handle_stripes takes FRAME_STRIPES.
 cdef extern int stripes_request(Endpoint* ep) noexcept nogil
 cdef extern int handle_stripes(Endpoint* ep) noexcept nogil
 

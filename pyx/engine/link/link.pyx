@@ -9,7 +9,8 @@ from pyx.engine.core.locks cimport (
 )
 from pyx.engine.core.op cimport op_enqueue_urgent
 from pyx.engine.core.types cimport (
-    STRIPES_DECIDED, STRIPES_DIALLING, STRIPES_LATE, STRIPES_POSSIBLE, STRIPES_WANTED, Mux, Op,
+    AT_HEADER, STRIPES_DECIDED, STRIPES_DIALLING, STRIPES_LATE, STRIPES_POSSIBLE, STRIPES_WANTED,
+    Mux, Op,
 )
 from pyx.engine.core.upcalls cimport endpoint_fail
 from pyx.engine.core.wakeup cimport control_notify, progress_wake
@@ -53,8 +54,9 @@ cdef void link_close(Endpoint* ep) noexcept nogil:
 
 cdef void link_trim_buffers(Endpoint* ep) noexcept nogil:
     check_locked(ep)
-    buffer_trim(&ep.rx.buffer)
-    buffer_trim(&ep.tx.buffer)
+    if ep.rx_frame.stage == AT_HEADER:
+        buffer_trim(&ep.rx.buffer)
+        buffer_trim(&ep.tx.buffer)
 
 
 cdef int stripes_request(Endpoint* ep) noexcept nogil:

@@ -291,7 +291,7 @@ cdef ssize_t mux_recv(void* handle, const iovec* pieces, int count) noexcept nog
 
 cdef int mux_poll(Mux* handle) noexcept nogil:
     cdef MuxState* mux = <MuxState*>handle
-    # a peer could send control bytes for ever
+    # A peer could send control bytes for ever.
     cdef uint64_t limit = mux.input.received + INPUT_SIZE
     cdef bint drained = False
     cdef ssize_t result = find_data(mux)

@@ -32,26 +32,21 @@ cdef struct StagedCopy:
     char reason[SKIFF_MAX_TEXT]
 
 
-cdef int stage_pieces(StagedCopy* copy, DeviceQueue* queue) noexcept nogil:
-    cdef uint64_t position, length
-    cdef int result = 0
-    while result == 0 and not atomic_get(&copy.result):
-        position = atomic_add(&copy.next, BOUNCE_SIZE) - BOUNCE_SIZE
-        if position >= copy.end:
-            break
-        length = min(copy.end - position, <uint64_t>BOUNCE_SIZE)
-        result = (piece_fetch(queue, copy.source, position, length)
-                  or piece_store(queue, copy.target, position, length))
-    return device_queue_finish(queue) or result
-
-
 cdef void staging_thread(void* context, int unused) noexcept nogil:
     cdef StagedCopy* copy = <StagedCopy*>context
     cdef DeviceQueue* queue = NULL
     cdef const Span* on_device = copy.target if copy.target.device != NULL else copy.source
+    cdef uint64_t position, length
     cdef int result = device_queue_get(<Device*>on_device.device, copy.settings, &queue)
     if result == 0:
-        result = stage_pieces(copy, queue)
+        while result == 0 and not atomic_get(&copy.result):
+            position = atomic_add(&copy.next, BOUNCE_SIZE) - BOUNCE_SIZE
+            if position >= copy.end:
+                break
+            length = min(copy.end - position, <uint64_t>BOUNCE_SIZE)
+            result = (piece_fetch(queue, copy.source, position, length)
+                      or piece_store(queue, copy.target, position, length))
+        result = device_queue_finish(queue) or result
         device_queue_put(queue)
     if result < 0 and atomic_replace(&copy.result, 0, result):
         snprintf(copy.reason, sizeof(copy.reason), "%s", last_error())
@@ -64,7 +59,6 @@ cdef int copy_staged(const skiff_settings* settings, const Span* target, const S
     """One core cannot feed a device, so several do."""
     cdef StagedCopy copy
     cdef uint64_t wanted = min(length // (PIECES_PER_THREAD * BOUNCE_SIZE), <uint64_t>MAX_THREADS)
-    cdef int threads
     copy.target, copy.source, copy.settings = target, source, settings
     copy.next, copy.end, copy.threads, copy.result = position, position + length, 1, 0
     if wanted > 1 and span_is_disjoint(target):
@@ -73,15 +67,19 @@ cdef int copy_staged(const skiff_settings* settings, const Span* target, const S
             if thread_pool_run(staging_thread, &copy, 0) < 0:
                 atomic_add(&copy.threads, -1)
     staging_thread(&copy, 0)
-    threads = atomic_get(&copy.threads)
+    cdef int threads = atomic_get(&copy.threads)
     while threads > 0:
         futex_wait(&copy.threads, threads, INFINITY)
         threads = atomic_get(&copy.threads)
     return fail(-copy.result, "%s", copy.reason) if copy.result < 0 else 0
 
 
-cdef int copy_direct(const skiff_settings* settings, Device* device, const Span* target,
+cdef int device_copy(const skiff_settings* settings, Device* device, const Span* target,
                      const Span* source, uint64_t position, uint64_t length) noexcept nogil:
+    cdef const Span* far_side = source if target.device == device else target
+    if far_side.device == NULL and (far_side.layout != NULL
+                                    or not host_memory_pin(device, far_side.base, far_side.length)):
+        return copy_staged(settings, target, source, position, length)
     cdef DeviceQueue* queue = NULL
     cdef int result = device_queue_get(device, settings, &queue)
     if result == 0:
@@ -89,12 +87,3 @@ cdef int copy_direct(const skiff_settings* settings, Device* device, const Span*
         result = device_queue_finish(queue) or result
         device_queue_put(queue)
     return result
-
-
-cdef int device_copy(const skiff_settings* settings, Device* device, const Span* target,
-                     const Span* source, uint64_t position, uint64_t length) noexcept nogil:
-    cdef const Span* far_side = source if target.device == device else target
-    if far_side.device != NULL or (far_side.layout == NULL
-                                   and host_memory_pin(device, far_side.base, far_side.length)):
-        return copy_direct(settings, device, target, source, position, length)
-    return copy_staged(settings, target, source, position, length)

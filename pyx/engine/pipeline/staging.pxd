@@ -14,7 +14,7 @@ cdef extern int piece_store(DeviceQueue* queue, const Span* target, uint64_t pos
 cdef extern int piece_fetch(DeviceQueue* queue, const Span* source, uint64_t position,
                             uint64_t length) noexcept nogil
 
-# Applies a piece of a write. `bytes` is bounce_of(queue), or for a fused write either buffer.
+# Applies the piece of a write that is in the bounce buffer, under a kernel timer.
 cdef extern int piece_apply(DeviceQueue* queue, const Task* task, uint64_t position,
                             uint64_t length) noexcept nogil
 

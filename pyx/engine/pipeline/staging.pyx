@@ -6,6 +6,7 @@ from pyx.base.errors cimport fail
 from pyx.engine.pipeline.ipc_source cimport ipc_source_enter, ipc_source_leave
 from pyx.engine.pipeline.range_lock cimport task_lock, task_unlock
 from pyx.fused.kernels.kernel cimport Kernel, kernel_run_piece
+from pyx.fused.kernels.timer cimport KernelTimer, kernel_timer_start, kernel_timer_stop
 from pyx.fused.ops.builtin cimport type_size
 from pyx.fused.ops.device_launch cimport device_op_copy
 from pyx.fused.ops.spans cimport spans_copy, spans_fuse
@@ -131,10 +132,8 @@ cdef int fuse_locked(DeviceQueue* queue, const Task* task, const Span* source, u
                       0, count)
 
 
-cdef int piece_apply(DeviceQueue* queue, const Task* task, uint64_t position,
-                     uint64_t length) noexcept nogil:
-    if task.plain:
-        return piece_store(queue, &task.span, position, length)
+cdef int piece_fuse(DeviceQueue* queue, const Task* task, uint64_t position,
+                    uint64_t length) noexcept nogil:
     cdef size_t size = type_size(task.fusion.source_type)
     cdef char* bytes = bounce_of(queue)
     cdef Address arrived = Address(NULL, NULL, bytes)
@@ -147,6 +146,16 @@ cdef int piece_apply(DeviceQueue* queue, const Task* task, uint64_t position,
         result = result or device_queue_copy(queue, &queue.scratch[0], &arrived, length)
     result = result or fuse_locked(queue, task, &source, position // size, length // size)
     return task_unlock(queue) or result
+
+
+cdef int piece_apply(DeviceQueue* queue, const Task* task, uint64_t position,
+                     uint64_t length) noexcept nogil:
+    cdef KernelTimer timer
+    kernel_timer_start(&timer)
+    cdef int result = (piece_store(queue, &task.span, position, length) if task.plain
+                       else piece_fuse(queue, task, position, length))
+    kernel_timer_stop(&timer)
+    return result
 
 
 cdef int apply_ipc_source(const Endpoint* ep, DeviceQueue* queue, Task* task) noexcept nogil:

@@ -17,7 +17,6 @@ from pyx.engine.core.wire cimport STRIPE_PIECE
 from pyx.engine.pipeline.staging cimport bounce_of, piece_apply, piece_fetch, piece_store
 from pyx.engine.pipeline.task cimport task_check_open
 from pyx.fused.kernels.kernel cimport Kernel, kernel_prepare
-from pyx.fused.kernels.timer cimport KernelTimer, kernel_timer_start, kernel_timer_stop
 from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_replace, atomic_set
 from pyx.includes.linux cimport POLLRDHUP, poll, pollfd, sched_yield
 from pyx.includes.transport_api cimport (
@@ -79,7 +78,7 @@ cdef int move_piece(StripeThread* thread, uint64_t position, uint64_t length) no
     cdef Striping* striping = thread.striping
     cdef Span bounce = contiguous(bounce_of(thread.queue), length)
     cdef pollfd wait
-    cdef unsigned wake
+    cdef unsigned wake = SKIFF_WAKE_ROOM if striping.sending else SKIFF_WAKE_INPUT
     cdef uint64_t done = 0
     cdef ssize_t moved
     while done < length:
@@ -95,7 +94,6 @@ cdef int move_piece(StripeThread* thread, uint64_t position, uint64_t length) no
         if moved < 0:
             return moved
         if moved == 0:
-            wake = SKIFF_WAKE_ROOM if striping.sending else SKIFF_WAKE_INPUT
             striping.endpoint.link.stripe_transport.arm(thread.stripe, wake, &wait)
             atomic_add(&striping.waiting, 1)
             poll(&wait, 1, POLL_MILLISECONDS)
@@ -115,15 +113,10 @@ cdef int send_piece(StripeThread* thread, uint64_t position, uint64_t length) no
 
 cdef int deliver_piece(StripeThread* thread, uint64_t position, uint64_t length) noexcept nogil:
     """Takes a piece that has arrived from the bounce buffer to the span."""
-    cdef const Striping* striping = thread.striping
-    cdef KernelTimer timer
-    if striping.task == NULL:
-        return (piece_store(thread.queue, &striping.span, position, length)
-                or device_queue_finish(thread.queue))
-    kernel_timer_start(&timer)
-    cdef int result = piece_apply(thread.queue, striping.task, position, length)
-    kernel_timer_stop(&timer)
-    return result
+    if thread.striping.task != NULL:
+        return piece_apply(thread.queue, thread.striping.task, position, length)
+    return (piece_store(thread.queue, &thread.striping.span, position, length)
+            or device_queue_finish(thread.queue))
 
 
 cdef int receive_piece(StripeThread* thread, uint64_t position, uint64_t length) noexcept nogil:

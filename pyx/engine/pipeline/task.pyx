@@ -111,8 +111,7 @@ cdef void task_free(Task* task) noexcept nogil:
         return
     for at in range(task.window_count):
         window_drop(task.windows[at])
-    if task.kernel != NULL:
-        kernel_drop(task.kernel)
+    kernel_drop(task.kernel)
     free(task.ext)
     free(task)
 

@@ -4,7 +4,7 @@ The control thread keeps the time, so that an idle endpoint never wakes its prog
 """
 from libc.stdint cimport uint64_t
 
-from pyx.engine.core.types cimport AT_HEADER, IdleTrim
+from pyx.engine.core.types cimport IdleTrim
 from pyx.engine.core.wakeup cimport control_start_probes, progress_wake
 from pyx.engine.link.link cimport link_trim_buffers
 from pyx.includes.atomic cimport atomic_get, atomic_publish, atomic_set, atomic_swap
@@ -44,18 +44,13 @@ cdef bint idle_trim_tick(Endpoint* ep, double elapsed) noexcept nogil:
     return False
 
 
-cdef void trim_buffers(Endpoint* ep) noexcept nogil:
-    if ep.rx_frame.stage == AT_HEADER:
-        link_trim_buffers(ep)
-
-
 cdef void idle_trim_if_due(Endpoint* ep) noexcept nogil:
     """A transport that could not free everything gets one more try."""
     cdef IdleTrim* trim = &ep.idle_trim
     if not (atomic_get(&trim.due) and atomic_swap(&trim.due, False)
             and trim.traffic == traffic_of(ep)):
         return
-    trim_buffers(ep)
+    link_trim_buffers(ep)
     trim.retrying = (ep.link.transport.trim != NULL and ep.link.transport.trim(ep.link.handle)
                      and not trim.retrying)
     if not trim.retrying:

@@ -19,8 +19,9 @@ from pyx.engine.core.upcalls cimport endpoint_retire
 from pyx.engine.core.wakeup cimport (
     run_queue_claim, run_queue_join, run_queue_release, run_queue_unlock_and_wake,
 )
+from pyx.engine.link.link cimport link_trim_buffers
 from pyx.engine.progress.blocking_thread cimport blocking_thread_start
-from pyx.engine.progress.idle_trim cimport idle_trim_if_due, trim_buffers
+from pyx.engine.progress.idle_trim cimport idle_trim_if_due
 from pyx.engine.progress.poll_mode cimport POLL_MODE_TICK_MS, poll_mode_tick
 from pyx.engine.progress.progress cimport disarm, endpoint_progress, rearm
 from pyx.includes.atomic cimport (
@@ -141,7 +142,7 @@ cdef Outcome poll_endpoint(Endpoint* ep, double time) noexcept nogil:
     if ((ep.progress.thread.may_spin and time - ep.progress.active_at < ep.progress.spin_time)
             or not rearm(ep)):
         return IDLE
-    trim_buffers(ep)
+    link_trim_buffers(ep)
     return UNLIST
 
 

@@ -87,17 +87,15 @@ cdef Flush* list_flushes() noexcept nogil:
     cdef Endpoint* ep = open_endpoints
     has_begun = True
     while ep != NULL:
-        if change_state(ep, EXITING | FLUSHED, 0) & (FLUSHED | GIVEN_UP):
-            ep = ep.submit.next_open
-            continue
-        flush = <Flush*>calloc(1, sizeof(Flush))
-        if flush == NULL:
-            report_loss(ep, "out of memory")
-        elif endpoint_hold_unless_freed(ep):
-            flush.endpoint, flush.closing.deadline, flush.closing.implicit = ep, INFINITY, True
-            flush.next, first = first, flush
-        else:
-            free(flush)
+        if not change_state(ep, EXITING | FLUSHED, 0) & (FLUSHED | GIVEN_UP):
+            flush = <Flush*>calloc(1, sizeof(Flush))
+            if flush == NULL:
+                report_loss(ep, "out of memory")
+            elif endpoint_hold_unless_freed(ep):
+                flush.endpoint, flush.closing.deadline, flush.closing.implicit = ep, INFINITY, True
+                flush.next, first = first, flush
+            else:
+                free(flush)
         ep = ep.submit.next_open
     pthread_mutex_unlock(&lock)
     return first

@@ -107,8 +107,7 @@ cdef bint put_text(char* out, size_t capacity, const char* text) noexcept nogil:
     return snprintf(out, capacity, "%s", text if text != NULL else <const char*>"") < <int>capacity
 
 
-cdef int alloc_request_write(const skiff_allocation* given, char** ext,
-                             size_t* size) noexcept nogil:
+cdef int import_allocation(Op* op, const skiff_allocation* given) noexcept nogil:
     cdef skiff_allocation allocation
     if struct_import(&allocation, sizeof(allocation), given) < 0:
         return -EINVAL
@@ -117,7 +116,7 @@ cdef int alloc_request_write(const skiff_allocation* given, char** ext,
     cdef AllocRequest* request = <AllocRequest*>calloc(1, sizeof(AllocRequest))
     if request == NULL:
         return fail_memory()
-    ext[0], size[0] = <char*>request, sizeof(AllocRequest)
+    op.ext, op.ext_size = <char*>request, sizeof(AllocRequest)
     request.itemsize, request.ndim = allocation.itemsize, allocation.ndim
     if allocation.ndim > 0:
         memcpy(request.shape, allocation.shape, allocation.ndim * sizeof(uint64_t))
@@ -177,7 +176,7 @@ cdef int op_prepare(Op* op, Endpoint* ep, const skiff_transfer* transfer) noexce
     if transfer.call != NULL:
         result = import_call(op, transfer.call)
     elif op.kind == SKIFF_ALLOCATE:
-        result = alloc_request_write(transfer.allocation, &op.ext, &op.ext_size)
+        result = import_allocation(op, transfer.allocation)
     elif op.local_type == op.type:
         op.local_type = 0
     if result < 0:

@@ -6,7 +6,7 @@ from libc.string cimport memset
 from pyx.base.errors cimport fail, fail_wait
 from pyx.base.fork cimport current_generation
 from pyx.base.system cimport deadline_after
-from pyx.engine.core.endpoint cimport endpoint_error
+from pyx.engine.core.endpoint cimport endpoint_error, fail_cancelled
 from pyx.engine.core.locks cimport endpoint_enter, endpoint_unlock
 from pyx.engine.core.op cimport mark_failure_seen, op_release, take_completion
 from pyx.engine.core.references cimport endpoint_drop, endpoint_hold
@@ -44,7 +44,7 @@ cdef int result_of(const Op* op) noexcept nogil:
     if code == ECANCELED and op.flags & OP_HELD_BACK:
         return fail(code, "the transfer was cancelled; %s", lock_wait_reason())
     if code == ECANCELED:
-        return fail(code, "the transfer was cancelled")
+        return fail_cancelled()
     if code == EMSGSIZE:
         return fail(code, "the next message has %lu bytes, and the buffer only %lu",
                     op.remote.length, op.local.length)

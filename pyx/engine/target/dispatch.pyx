@@ -64,41 +64,24 @@ cdef size_t header_ext_limit(unsigned kind) noexcept nogil:
 
 cdef int handle_control_frame(Endpoint* ep, unsigned kind) noexcept nogil:
     """A frame that has no payload and is not a request."""
-    if kind == FRAME_NOTIFY:
-        return handle_notify(ep)
-    if kind == FRAME_CREDIT:
-        return handle_credit(ep)
-    if kind == FRAME_RETRACT:
-        return handle_retract(ep)
-    if kind == FRAME_ANNOUNCE:
-        return handle_announce(ep, &ep.rx_frame.ext)
-    if kind == FRAME_DEREGISTER:
-        return handle_deregister(ep)
-    if kind == FRAME_RELEASE:
-        return handle_release(ep)
-    if kind == FRAME_FENCE_PEER:
-        return handle_fence_peer(ep)
-    if kind == FRAME_PEER_FENCED:
-        return handle_peer_fenced(ep)
-    if kind == FRAME_DEFINE:
-        return handle_define(ep)
-    if kind == FRAME_CANCEL_CHAIN:
-        return handle_cancel_chain(ep)
-    if kind == FRAME_CHAIN_STATUS:
-        return handle_chain_status(ep)
-    if kind == FRAME_LOCK:
-        return handle_lock(ep)
-    if kind == FRAME_LOCKED:
-        return handle_locked(ep)
-    if kind == FRAME_UNLOCK:
-        return handle_unlock(ep)
-    if kind == FRAME_LOCKING:
-        return handle_locking(ep)
-    if kind == FRAME_LOCKING_SEEN:
-        return handle_locking_seen(ep)
-    if kind == FRAME_STRIPES:
-        return handle_stripes(ep)
-    return protocol_error("a frame of an unknown kind")
+    return (handle_notify(ep) if kind == FRAME_NOTIFY else
+            handle_credit(ep) if kind == FRAME_CREDIT else
+            handle_retract(ep) if kind == FRAME_RETRACT else
+            handle_announce(ep, &ep.rx_frame.ext) if kind == FRAME_ANNOUNCE else
+            handle_deregister(ep) if kind == FRAME_DEREGISTER else
+            handle_release(ep) if kind == FRAME_RELEASE else
+            handle_fence_peer(ep) if kind == FRAME_FENCE_PEER else
+            handle_peer_fenced(ep) if kind == FRAME_PEER_FENCED else
+            handle_define(ep) if kind == FRAME_DEFINE else
+            handle_cancel_chain(ep) if kind == FRAME_CANCEL_CHAIN else
+            handle_chain_status(ep) if kind == FRAME_CHAIN_STATUS else
+            handle_lock(ep) if kind == FRAME_LOCK else
+            handle_locked(ep) if kind == FRAME_LOCKED else
+            handle_unlock(ep) if kind == FRAME_UNLOCK else
+            handle_locking(ep) if kind == FRAME_LOCKING else
+            handle_locking_seen(ep) if kind == FRAME_LOCKING_SEEN else
+            handle_stripes(ep) if kind == FRAME_STRIPES else
+            protocol_error("a frame of an unknown kind"))
 
 
 cdef void end_frame(RxFrame* rx_frame) noexcept nogil:
@@ -164,13 +147,8 @@ cdef int64_t step_header_ext(Endpoint* ep) noexcept nogil:
 cdef int64_t step_body(Endpoint* ep) noexcept nogil:
     cdef RxFrame* rx_frame = &ep.rx_frame
     cdef unsigned kind = rx_frame.header.kind
-    cdef int64_t moved
-    if kind == FRAME_RESPONSE:
-        moved = response_step(ep)
-    elif kind == FRAME_FRAGMENT:
-        moved = fragment_step(ep)
-    else:
-        moved = serve_step(ep)
+    cdef int64_t moved = (response_step(ep) if kind == FRAME_RESPONSE else
+                          fragment_step(ep) if kind == FRAME_FRAGMENT else serve_step(ep))
     if moved < 0:
         return moved
     rx_frame.position += moved
@@ -246,8 +224,7 @@ cdef void rx_frame_clear(Endpoint* ep) noexcept nogil:
     """Frees what a frame that will never end was holding."""
     check_locked(ep)
     cdef RxFrame* rx_frame = &ep.rx_frame
-    if rx_frame.queue != NULL:
-        device_queue_put(rx_frame.queue)
+    device_queue_put(rx_frame.queue)
     task_free(rx_frame.task)
     free(rx_frame.ext)
     free(rx_frame.reason)

@@ -208,14 +208,6 @@ cdef int64_t bounce_fill(Endpoint* ep) noexcept nogil:
     return <int64_t>(rx_frame.received - before) or min(moved, 0)
 
 
-cdef void apply_piece(RxFrame* rx_frame, uint64_t position, uint64_t length) noexcept nogil:
-    cdef KernelTimer timer
-    kernel_timer_start(&timer)
-    rx_frame_fail(rx_frame, task_check_open(rx_frame.task)
-                  or piece_apply(rx_frame.queue, rx_frame.task, position, length))
-    kernel_timer_stop(&timer)
-
-
 cdef int64_t execute_pieces(Endpoint* ep) noexcept nogil:
     """The stage AT_PIECES: receives and applies the next piece of a write."""
     cdef RxFrame* rx_frame = &ep.rx_frame
@@ -233,7 +225,8 @@ cdef int64_t execute_pieces(Endpoint* ep) noexcept nogil:
         device_queue_batch(rx_frame.queue)
     blocking_begin(ep)
     if not rx_frame.error:
-        apply_piece(rx_frame, position, length)
+        rx_frame_fail(rx_frame, task_check_open(rx_frame.task)
+                      or piece_apply(rx_frame.queue, rx_frame.task, position, length))
     if is_last or rx_frame.error:
         finish_or_keep_queue(rx_frame, following != 0)
         rx_frame.position, rx_frame.stage = rx_frame.received, AT_BODY

@@ -51,7 +51,6 @@ cdef void kernels_clear(Endpoint* ep) noexcept nogil:
     check_locked(ep)
     cdef int slot
     for slot in range(KERNEL_SLOTS if ep.target.kernels != NULL else 0):
-        if ep.target.kernels[slot] != NULL:
-            kernel_drop(ep.target.kernels[slot])
+        kernel_drop(ep.target.kernels[slot])
     free(ep.target.kernels)
     ep.target.kernels = NULL

@@ -62,8 +62,7 @@ cdef int64_t response_pieces(Endpoint* ep) noexcept nogil:
             return store_piece(ep, op)
         op_fail(op, device_queue_get(op.local.device, ep.settings, &rx_frame.queue))
         return 1
-    if rx_frame.queue != NULL:
-        device_queue_put(rx_frame.queue)
+    device_queue_put(rx_frame.queue)
     rx_frame.queue, rx_frame.position, rx_frame.stage = NULL, rx_frame.received, AT_BODY
     return 1
 

@@ -27,7 +27,7 @@ from pyx.engine.pipeline.range_lock cimport find_backing, set_range, update_lock
 from pyx.engine.pipeline.task cimport task_free, task_new
 from pyx.engine.target.kernel_table cimport slot_kernel
 from pyx.engine.target.respond cimport queue_response, respond_before_blocking
-from pyx.engine.window.local cimport tombstone_new, window_notify, window_replace
+from pyx.engine.window.local cimport window_notify, window_replace
 from pyx.fused.kernels.kernel cimport Kernel
 from pyx.fused.ops.builtin cimport fused_apply, reduce_start, type_size
 from pyx.fused.ops.spans cimport spans_fuse, spans_reduce
@@ -306,11 +306,9 @@ cdef void serve_revoke(Endpoint* ep, Window* window) noexcept nogil:
     if (ep.windows.exposed or ep.target.first_response != NULL or ep.run.is_blocking
             or rx_frame.queue != NULL):
         return
-    cdef Window* tombstone = tombstone_new(window)
-    if tombstone == NULL:
-        return
-    if (rx_frame.stage > AT_HEADER_EXT and is_request(rx_frame.header.kind)
-            and rx_frame.window == window and rx_frame.task == NULL):
+    cdef bint is_serving_it = (rx_frame.stage > AT_HEADER_EXT and is_request(rx_frame.header.kind)
+                               and rx_frame.window == window and rx_frame.task == NULL)
+    cdef Window* tombstone = window_replace(ep, window)
+    if tombstone != NULL and is_serving_it:
         rx_frame.window = tombstone
         rx_frame_fail(rx_frame, fail_window_closed())
-    window_replace(ep, window, tombstone)

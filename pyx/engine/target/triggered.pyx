@@ -63,14 +63,13 @@ cdef void triggered_stop_all(Endpoint* ep) noexcept nogil:
 cdef int handle_cancel_chain(Endpoint* ep) noexcept nogil:
     """If `op` is set the peer is closing, and gets no acknowledgement until the chain has ended."""
     cdef Triggered* chain = triggered_stop(ep, ep.rx_frame.header.offset)
-    cdef Op* op
     if chain != NULL:
         if ep.rx_frame.header.op and chain.has_guards and not chain.withholds_acks:
             chain.withholds_acks = True
             ep.target.acks_withheld += 1
         return 0
     # It was never installed, or it has ended and the peer will ignore this status.
-    op = op_enqueue_charged(ep, FRAME_CHAIN_STATUS)
+    cdef Op* op = op_enqueue_charged(ep, FRAME_CHAIN_STATUS)
     if op == NULL:
         return -ENOMEM
     op.offset, op.op = ep.rx_frame.header.offset, True

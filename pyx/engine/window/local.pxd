@@ -13,9 +13,8 @@ cdef extern int handle_release(Endpoint* ep) noexcept nogil
 cdef extern void windows_clear(Endpoint* ep) noexcept nogil
 
 # A tombstone takes the place of a revoked window, so that its memory can go before the peer's
-# release. It refuses the peer's requests. tombstone_new returns NULL without memory.
-cdef extern Window* tombstone_new(const Window* window) noexcept nogil
-cdef extern void window_replace(Endpoint* ep, Window* window, Window* tombstone) noexcept nogil
+# release. It refuses the peer's requests. This returns it, or NULL without memory.
+cdef extern Window* window_replace(Endpoint* ep, Window* window) noexcept nogil
 
 # Both add a notification. handle_notify takes FRAME_NOTIFY.
 cdef extern void window_notify(Endpoint* ep, Window* window) noexcept nogil

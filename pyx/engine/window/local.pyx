@@ -35,12 +35,11 @@ from pyx.memory.devices cimport enable_gpu_direct
 
 cdef int window_add(Endpoint* ep, Window* window) noexcept nogil:
     check_locked(ep)
-    cdef Op* announcement
     if window_table_add(&ep.windows.local, &window.info) < 0:
         return -ENOMEM
     window_hold(window)
     ep.windows.listener_count += window.listener != NULL
-    announcement = op_enqueue(ep, FRAME_ANNOUNCE)
+    cdef Op* announcement = op_enqueue(ep, FRAME_ANNOUNCE)
     if announcement != NULL:
         announcement.window = window_hold(window)
     return 0
@@ -133,7 +132,8 @@ cdef void windows_clear(Endpoint* ep) noexcept nogil:
     ep.windows.listener_count = 0
 
 
-cdef Window* tombstone_new(const Window* window) noexcept nogil:
+cdef Window* window_replace(Endpoint* ep, Window* window) noexcept nogil:
+    check_locked(ep)
     cdef Window* tombstone = <Window*>calloc(1, sizeof(Window))
     cdef char* name = strdup(window.info.name) if tombstone != NULL else NULL
     if name == NULL:
@@ -144,15 +144,11 @@ cdef Window* tombstone_new(const Window* window) noexcept nogil:
     tombstone.references = tombstone.holds = tombstone.releases.pending = 1
     tombstone.deregistered = tombstone.revoked = True
     atomic_add(&live().windows, 1)
-    return tombstone
-
-
-cdef void window_replace(Endpoint* ep, Window* window, Window* tombstone) noexcept nogil:
-    check_locked(ep)
     window_table_replace(&ep.windows.local, &tombstone.info)
     ep.windows.listener_count -= window.listener != NULL
     endpoint_changed(ep)
     window_drop(window)
+    return tombstone
 
 
 cdef void window_notify(Endpoint* ep, Window* window) noexcept nogil:
