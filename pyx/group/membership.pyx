@@ -37,6 +37,7 @@ from pyx.includes.group_api cimport SKIFF_MAX_RANKS, skiff_group, skiff_group_sp
 from pyx.includes.linux cimport gethostname
 from pyx.includes.threads cimport futex_wait, futex_wake, now
 
+
 # for a connection's last transfers, once they no longer matter
 cdef const double SHUTDOWN_TIMEOUT = 1
 cdef int bootstrap_lock  # 1 + the generation of a thread that is joining the launcher's job
@@ -225,10 +226,8 @@ cdef public void skiff_group_close(skiff_group* handle) noexcept nogil:
         free(group.members[rank].unreachable)
     skiff_unwatch(group.watcher)
     skiff_listener_close(group.listener)
-    if group.settings != NULL:
-        skiff_settings_free(group.settings)
-    if group.control_settings != NULL:
-        skiff_settings_free(group.control_settings)
+    skiff_settings_free(group.settings)
+    skiff_settings_free(group.control_settings)
     free(group.members)
     free(group.addresses)
     free(group.messages[0])

@@ -1,13 +1,15 @@
 """The bootstrap: rank 0 accepts the others, collects their addresses and sends each the table."""
-from libc.errno cimport EAGAIN, ECONNRESET, EINTR, EINVAL, EPROTO, ETIMEDOUT
+from libc.errno cimport EAGAIN, ECONNRESET, EINTR, EINVAL, EMFILE, EPROTO, ETIMEDOUT
 from libc.stdint cimport uint32_t, uint64_t
 from libc.stdio cimport snprintf
+from libc.stdlib cimport free
 
 from pyx.base.errors cimport fail, fail_system, last_error
+from pyx.base.files cimport AT_FDCWD, dirent, scandirat
 from pyx.base.interfaces cimport SCOPE_LOOPBACK, SCOPE_WILDCARD
 from pyx.base.settings.store cimport settings_resolve
 from pyx.base.sockets cimport ADDRESS_TEXT
-from pyx.group.bootstrap.descriptors cimport check_descriptors
+from pyx.group.bootstrap.launchers cimport BootstrapInfo
 from pyx.group.bootstrap.rendezvous cimport rendezvous_close, rendezvous_open
 from pyx.group.bootstrap.reservation cimport reservation_check, reservation_take
 from pyx.group.bootstrap.search cimport find_rank_0
@@ -21,16 +23,47 @@ from pyx.group.core.control cimport (
 from pyx.group.core.deadline cimport deadline_interval, deadline_retry
 from pyx.group.core.types cimport (
     ACCEPT, CONTROL_TEXT, FOR_COLLECTIVES, FOR_CONTROL, LISTENING, NUMERIC_ADDRESS, READY, REJECT,
-    ControlMessage, Group, Identity, address_of, control_of,
+    ControlMessage, Deadline, Group, Identity, address_of, control_of,
 )
 from pyx.includes.api cimport (
     SKIFF_ENDED, SKIFF_FOREVER, skiff_accept, skiff_endpoint, skiff_listener, skiff_recv,
     skiff_send, skiff_settings_set, skiff_state,
 )
+from pyx.includes.limits cimport descriptor_limit
 
 
 cdef extern from "<sys/random.h>" nogil:
     int getentropy(void* place, size_t length)
+
+# The descriptors that rank 0 needs.
+cdef enum:
+    PER_RANK = 2  # for its control connection
+    # A round has up to two partners, and a connection over shm takes four with its shm channel.
+    PER_ROUND = 8
+    FOR_THE_ENGINE = 32
+
+
+cdef int count_descriptors() noexcept nogil:
+    cdef dirent** entries
+    cdef int at, count = scandirat(AT_FDCWD, "/proc/self/fd", &entries, NULL, NULL)
+    if count < 0:
+        return 0
+    for at in range(count):
+        free(entries[at])
+    free(entries)
+    return count - 3  # the listing's own, "." and ".."
+
+
+cdef int check_descriptors(const Group* group) noexcept nogil:
+    """Short of descriptors, rank 0 would report ranks as missing."""
+    cdef int rounds = 0, held = count_descriptors()
+    while 1U << rounds < group.size:
+        rounds += 1
+    cdef int needed = PER_RANK * (group.size - 1) + PER_ROUND * rounds + FOR_THE_ENGINE
+    if held + needed <= descriptor_limit():
+        return 0
+    return fail(EMFILE, "rank 0 of %u needs %d descriptors besides the %d that are open, and may "
+                "have %d in all; raise `ulimit -n`", group.size, needed, held, descriptor_limit())
 
 
 cdef void set_address(Group* group, uint32_t rank, const char* address) noexcept nogil:

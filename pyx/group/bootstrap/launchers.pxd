@@ -30,6 +30,9 @@ cdef extern int info_from_launcher(const skiff_settings* settings, const char* a
 # The hash of the launcher's job, if this process has that rank and size in it, or else 0.
 cdef extern uint64_t launcher_job(uint32_t rank, uint32_t size) noexcept nogil
 cdef extern int derived_port(const BootstrapInfo* info, int index) noexcept nogil
+# Of Slurm's list, such as "rack[2-3]n[07,09-11],gpu1". False if it has no such node.
+cdef extern bint nodelist_nth(const char* nodes, unsigned long index, char* host,
+                              size_t capacity) noexcept nogil
 
 cdef inline bint has_entry(const BootstrapInfo* info) noexcept nogil:
     return info.file[0] or info.store.get != NULL

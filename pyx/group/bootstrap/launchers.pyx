@@ -1,22 +1,31 @@
 """Reads a process's rank and job from the environment of mpirun, srun or torchrun."""
 from libc.errno cimport EINVAL
+from libc.stdint cimport uint32_t, uint64_t
 from libc.stdio cimport snprintf
-from libc.stdlib cimport getenv, strtol
-from libc.string cimport memcpy, memset, strcmp, strcpy, strlen
+from libc.stdlib cimport getenv, strtol, strtoul
+from libc.string cimport memcpy, memset, strchr, strcmp, strcpy, strcspn, strlen, strspn
 from posix.fcntl cimport O_CLOEXEC, O_RDONLY
 from posix.unistd cimport W_OK, access, close, read
 
 from pyx.base.errors cimport fail
 from pyx.base.files cimport AT_FDCWD, folders_make_above, openat
+from pyx.base.sockets cimport ADDRESS_TEXT
 from pyx.fused.compile.disk_cache cimport Digest, digest_add
-from pyx.group.bootstrap.nodelist cimport nodelist_nth
-from pyx.includes.api cimport skiff_settings_get
-from pyx.includes.linux cimport SOL_SOCKET, SO_PEERCRED, gethostname, getsockopt, socklen_t, ucred
+from pyx.includes.api cimport skiff_settings, skiff_settings_get
+from pyx.includes.linux cimport (
+    PATH_MAX, SOL_SOCKET, SO_PEERCRED, gethostname, getsockopt, socklen_t, ucred,
+)
+
 
 cdef enum:
     # Below the ports that Linux hands out, and torchrun's own.
     FIRST_PORT = 20000
     PORT_COUNT = 9000
+
+# One of the numbers in a bracket of Slurm's node list.
+cdef struct Pick:
+    unsigned long count, number
+    int width
 
 cdef struct Job:
     long rank, size
@@ -25,6 +34,53 @@ cdef struct Job:
     char first_host[MAX_HOST]  # empty if the launcher does not say
     const char* nodes
     Digest name
+
+
+cdef Pick pick_from(const char* bracket, unsigned long index) noexcept nogil:
+    """How many numbers "[07,09-11]" has, and the one at that index."""
+    cdef Pick pick = Pick(0, 0, 0)
+    cdef char* at = <char*>bracket
+    cdef unsigned long low, high
+    cdef int width
+    while at == bracket or at[0] == c',':
+        width = strspn(at + 1, "0123456789")
+        if not 0 < width < 10:
+            break
+        low = high = strtoul(at + 1, &at, 10)
+        if at[0] == c'-':
+            high = min(max(strtoul(at + 1, &at, 10), low), 999999999UL)
+        if pick.count <= index <= pick.count + high - low:
+            pick.number, pick.width = low + index - pick.count, width
+        pick.count += high - low + 1
+    return pick
+
+
+cdef bint nodelist_nth(const char* nodes, unsigned long index, char* host,
+                       size_t capacity) noexcept nogil:
+    cdef unsigned long count, choices
+    cdef size_t length
+    while nodes[0]:
+        count, length = 1, 0
+        while nodes[0] not in (0, c','):
+            if nodes[0] == c'[':
+                choices = pick_from(nodes, 0).count
+                if not 0 < choices * count <= 0xffffffffUL or strchr(nodes, c']') == NULL:
+                    return False
+                pick = pick_from(nodes, index // count % choices)
+                length += snprintf(host + length, capacity - length, "%0*lu", pick.width,
+                                   pick.number)
+                count, nodes = count * choices, strchr(nodes, c']') + 1
+            else:
+                length += snprintf(host + length, capacity - length, "%.*s",
+                                   <int>strcspn(nodes, ",["), nodes)
+                nodes += strcspn(nodes, ",[")
+            if length >= capacity:
+                return False
+        if index < count:
+            return length > 0
+        index -= count
+        nodes += nodes[0] == c','
+    return False
 
 
 cdef const char* variable(const char* name) noexcept nogil:

@@ -15,9 +15,10 @@ from libc.string cimport memset, strcmp, strcpy, strcspn
 
 from pyx.base.errors cimport fail, fail_memory, last_error
 from pyx.base.sockets cimport ADDRESS_TEXT
-from pyx.group.bootstrap.entry cimport ENTRY_TEXT, entry_read
-from pyx.group.bootstrap.launchers cimport DERIVED_PORTS, MAX_HOST, derived_port, has_entry
-from pyx.group.bootstrap.nodelist cimport nodelist_nth
+from pyx.group.bootstrap.launchers cimport (
+    DERIVED_PORTS, MAX_HOST, derived_port, has_entry, nodelist_nth,
+)
+from pyx.group.bootstrap.rendezvous cimport ENTRY_TEXT, entry_read
 from pyx.group.core.addresses cimport host_length, join_host_and_port, with_zone
 from pyx.group.core.control cimport group_connect, group_disconnect, recv_control
 from pyx.group.core.deadline cimport count_event, deadline_interval, deadline_retry
@@ -29,6 +30,7 @@ from pyx.includes.api cimport (
 from pyx.includes.atomic cimport atomic_get
 from pyx.includes.linux cimport EKEYREJECTED
 from pyx.includes.threads cimport futex_wait, now
+
 
 cdef enum:
     MAX_ATTEMPTS = 32  # of each kind

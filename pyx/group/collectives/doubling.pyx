@@ -5,7 +5,7 @@ along eagerly, and that is the whole collective. Messages merge in rank order, s
 same bits.
 """
 from libc.errno cimport EINVAL, EPROTO
-from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport uint16_t, uint32_t, uint64_t, uint8_t
 from libc.stdio cimport snprintf
 from libc.string cimport memcmp, memcpy, memset, strlen
 
@@ -21,6 +21,7 @@ from pyx.includes.api cimport SKIFF_RECV, SKIFF_SEND, skiff_device_copy
 from pyx.includes.group_api cimport (
     SKIFF_ALLGATHER, SKIFF_ALLREDUCE, SKIFF_BARRIER, SKIFF_BROADCAST, skiff_collective,
 )
+
 
 cdef enum:
     SHOWN_DIMS = 3
@@ -46,8 +47,7 @@ cdef inline char* payload_of(Message* message) noexcept nogil:
 
 
 cdef const char* collective_name(unsigned kind) noexcept nogil:
-    cdef const char* names[4]
-    names[:] = [b"barrier", b"broadcast", b"allgather", b"allreduce"]
+    cdef const char** names = ["barrier", "broadcast", "allgather", "allreduce"]
     return names[(kind - SKIFF_BARRIER) % 4]
 
 
@@ -67,9 +67,8 @@ cdef void make_signature(Signature* signature, const skiff_collective* call) noe
 
 
 cdef void describe(const Signature* call, char* text) noexcept nogil:
-    cdef const char* ops[4]
+    cdef const char** ops = ["max", "sum", "prod", "min"]
     cdef int at, used = snprintf(text, CALL_TEXT, "%s", collective_name(call.kind))
-    ops[:] = [b"max", b"sum", b"prod", b"min"]
     if call.kind == SKIFF_BARRIER:
         return
     if call.kind == SKIFF_ALLREDUCE:
@@ -222,8 +221,6 @@ cdef bint recursive_doubling(Collective* coll) noexcept nogil:
 
 
 cdef void closing_barrier(Collective* coll) noexcept nogil:
-    cdef Group* group = coll.group
-    cdef Message* message = <Message*>group.messages[0]
     if coll.result == 0:
-        message.length = 0
-        run_rounds(coll, schedule_of(group.size))
+        (<Message*>coll.group.messages[0]).length = 0
+        run_rounds(coll, schedule_of(coll.group.size))

@@ -10,11 +10,9 @@ from libc.string cimport memset
 from pyx.base.errors cimport fail, last_error, struct_import
 from pyx.base.system cimport deadline_after
 from pyx.fused.ops.builtin cimport op_is_fused, type_size
-from pyx.group.collectives.allgather cimport large_allgather
-from pyx.group.collectives.allreduce cimport large_allreduce
-from pyx.group.collectives.broadcast cimport large_broadcast
-from pyx.group.collectives.doubling cimport closing_barrier, collective_name, recursive_doubling
-from pyx.group.collectives.steps cimport step_release, step_wait_acks
+from pyx.group.collectives.doubling cimport collective_name, recursive_doubling
+from pyx.group.collectives.large cimport run_large
+from pyx.group.collectives.steps cimport step_release
 from pyx.group.core.abort cimport abort_check, abort_request, describe_loss, group_check
 from pyx.group.core.types cimport CONTROL_TEXT, Collective, Deadline, Group
 from pyx.includes.api cimport SKIFF_FOREVER, SKIFF_MAX_DIMS
@@ -66,19 +64,6 @@ cdef int abort_collective(Collective* coll) noexcept nogil:
     if atomic_get(&group.closing):
         return fail(EBADF, "the group is closed")
     return abort_check(group) if is_partner_lost else fail(-coll.result, "%s", reason)
-
-
-cdef void run_large(Collective* coll) noexcept nogil:
-    if coll.call.kind == SKIFF_ALLGATHER:
-        large_allgather(coll)
-    elif coll.call.kind == SKIFF_BROADCAST:
-        large_broadcast(coll)
-    else:
-        large_allreduce(coll)
-    step_wait_acks(coll)
-    # A rank that has given up may have changed its array while others were still reading it.
-    if coll.registered != NULL:
-        closing_barrier(coll)
 
 
 cdef int run_collective(Collective* coll) noexcept nogil:

@@ -19,6 +19,7 @@ from pyx.includes.api cimport (
     skiff_window_shutdown, skiff_window_spec, skiff_window_wait, skiff_window_withdraw,
 )
 
+
 cdef enum:
     NAME_SIZE = 24
 
@@ -103,51 +104,42 @@ cdef uint64_t step_find_window(Collective* coll, uint32_t rank, const char* name
     return info.offset if coll.result == 0 else 0
 
 
-cdef skiff_endpoint* prepare_transfer(Collective* coll, uint32_t rank, Block block,
-                                      skiff_transfer* transfer) noexcept nogil:
-    """Waits until that rank has registered its data with us."""
+cdef void transfer_block(Collective* coll, uint32_t rank, Block block, unsigned kind,
+                         unsigned flags) noexcept nogil:
+    """First waits until that rank has registered its data with us."""
     cdef Member* member = &coll.group.members[rank]
     cdef char name[NAME_SIZE]
+    cdef skiff_request* request = NULL
     step_register(coll, rank)
     endpoint = step_endpoint(coll, rank)
     if member.their_offset == 0:
         name_window(coll, name)
         member.their_offset = step_find_window(coll, rank, name)
-    transfer[0] = plain_transfer(SKIFF_WRITE, member.their_offset + block.start,
-                                 <char*>coll.call.data + block.start, block.length)
+    if coll.result < 0:
+        return
+    cdef skiff_transfer transfer = plain_transfer(kind, member.their_offset + block.start,
+                                                  <char*>coll.call.data + block.start, block.length)
     transfer.place = coll.call.place if block.length else NULL
-    return endpoint if coll.result == 0 else NULL
-
-
-cdef void run_transfer(Collective* coll, skiff_endpoint* endpoint,
-                       skiff_transfer* transfer) noexcept nogil:
-    cdef skiff_request* request = NULL
-    transfer.flags |= SKIFF_UNBOUNDED | SKIFF_AWAITED
-    if endpoint != NULL:
-        coll.result = skiff_post(endpoint, transfer, &request)
-        step_wait(coll, request)
+    transfer.flags = flags | SKIFF_UNBOUNDED
+    if flags & SKIFF_SILENT:
+        coll.result = skiff_post(endpoint, &transfer, NULL)
+        return
+    if kind == SKIFF_WRITE:
+        transfer.op, transfer.type = coll.call.op, coll.call.type
+    coll.result = skiff_post(endpoint, &transfer, &request)
+    step_wait(coll, request)
 
 
 cdef void step_reduce(Collective* coll, uint32_t rank, Block block) noexcept nogil:
-    cdef skiff_transfer transfer
-    endpoint = prepare_transfer(coll, rank, block, &transfer)
-    transfer.flags, transfer.op, transfer.type = SKIFF_NOTIFY, coll.call.op, coll.call.type
-    run_transfer(coll, endpoint, &transfer)
+    transfer_block(coll, rank, block, SKIFF_WRITE, SKIFF_NOTIFY | SKIFF_AWAITED)
 
 
 cdef void step_read(Collective* coll, uint32_t rank, Block block) noexcept nogil:
-    cdef skiff_transfer transfer
-    endpoint = prepare_transfer(coll, rank, block, &transfer)
-    transfer.kind = SKIFF_READ
-    run_transfer(coll, endpoint, &transfer)
+    transfer_block(coll, rank, block, SKIFF_READ, SKIFF_AWAITED)
 
 
 cdef void step_signal(Collective* coll, uint32_t rank) noexcept nogil:
-    cdef skiff_transfer transfer
-    endpoint = prepare_transfer(coll, rank, Block(0, 0), &transfer)
-    transfer.flags = SKIFF_NOTIFY | SKIFF_SILENT | SKIFF_UNBOUNDED
-    if endpoint != NULL:
-        coll.result = skiff_post(endpoint, &transfer, NULL)
+    transfer_block(coll, rank, Block(0, 0), SKIFF_WRITE, SKIFF_NOTIFY | SKIFF_SILENT)
 
 
 cdef void wait_signals(Collective* coll, Member* member, unsigned count) noexcept nogil:
