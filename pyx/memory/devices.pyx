@@ -1,5 +1,5 @@
 """Lists the devices, and finds them by name or by address."""
-from libc.errno cimport EBADF, EINVAL, ENODEV, ENOENT, EPERM
+from libc.errno cimport EBADF, EINVAL, ENODEV, ENOENT
 from libc.stdio cimport snprintf
 from libc.string cimport memset, strcmp, strcpy, strlen, strncmp
 
@@ -10,9 +10,9 @@ from pyx.base.text cimport text_join
 from pyx.includes.api cimport (
     SKIFF_CUDA, SKIFF_HOST, SKIFF_MAX_TEXT, SKIFF_NO_STREAM, SKIFF_OPENCL, skiff_device_info,
 )
-from pyx.memory.cuda.ipc cimport cuda_ipc_close, cuda_ipc_export, cuda_ipc_open
+from pyx.memory.cuda.context cimport is_cuda
 from pyx.memory.cuda.memory cimport cuda_ops
-from pyx.memory.cuda.pinning cimport cuda_enable_gpu_direct, cuda_is_pinned, cuda_pin
+from pyx.memory.cuda.pinning cimport cuda_is_pinned, cuda_pin
 from pyx.memory.host cimport Allocation, allocation_drop, allocation_hold
 from pyx.memory.opencl.memory cimport opencl_ops
 
@@ -131,26 +131,6 @@ cdef public int skiff_device_of(const skiff_place* place, const void* memory,
     return result
 
 
-cdef bint is_cuda(const Device* device) noexcept nogil:
-    return device != NULL and device.ops.code == SKIFF_CUDA
-
-
-cdef int ipc_export(const Address* memory, IpcKey* ipc_key) noexcept nogil:
-    if not is_cuda(memory.device):
-        return fail(EPERM, "of device memory, only CUDA's can be shared between processes")
-    return cuda_ipc_export(memory, ipc_key)
-
-
-cdef int ipc_open(const IpcKey* ipc_key, Address* memory, uint64_t* before,
-                  uint64_t* after) noexcept nogil:
-    return cuda_ipc_open(ipc_key, memory, before, after)
-
-
-cdef void ipc_close(const Address* memory, bint linger) noexcept nogil:
-    if is_cuda(memory.device):
-        cuda_ipc_close(memory, linger)
-
-
 cdef bint host_memory_pin(Device* device, const void* memory, uint64_t length) noexcept nogil:
     cdef Allocation* allocation = allocation_hold(memory, length)
     cdef bint pinned = False
@@ -158,9 +138,3 @@ cdef bint host_memory_pin(Device* device, const void* memory, uint64_t length) n
         pinned = cuda_pin(device, allocation) if is_cuda(device) else device.is_cpu
         allocation_drop(allocation)
     return pinned or (is_cuda(device) and cuda_is_pinned(memory, length))
-
-
-cdef int enable_gpu_direct(const Address* memory) noexcept nogil:
-    if not is_cuda(memory.device):
-        return fail(EPERM, "of device memory, a network card reaches only CUDA's")
-    return cuda_enable_gpu_direct(memory)

@@ -134,8 +134,6 @@ cdef void fork_copy_in_parent() noexcept nogil:
         copy.expiring = thread_spawn("skiff-fork", expire, NULL) == 0
     if not copy.expiring:
         discard()
-    allocations_drop()
-    pthread_mutex_unlock(&lock)
 
 
 cdef void adopt(Allocation* allocation, char* part) noexcept nogil:
@@ -155,8 +153,6 @@ cdef void fork_copy_in_child() noexcept nogil:
             offset += allocation.length
         allocation = allocation.next
     copy.memory, copy.length, copy.expiring = NULL, 0, False
-    allocations_drop()
-    pthread_mutex_unlock(&lock)
 
 
 cdef void after_fork(bint in_child) noexcept nogil:
@@ -164,6 +160,8 @@ cdef void after_fork(bint in_child) noexcept nogil:
         fork_copy_in_child()
     else:
         fork_copy_in_parent()
+    allocations_drop()
+    pthread_mutex_unlock(&lock)
 
 
 cdef at_load register_for_forks() noexcept nogil:

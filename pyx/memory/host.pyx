@@ -58,15 +58,6 @@ cdef Allocation* find(const void* address) noexcept nogil:
     return node[0] if node != NULL else NULL
 
 
-cdef int check_length(size_t length) noexcept nogil:
-    # A memfd takes any size, and the process would be killed later, on touching the pages.
-    cdef uint64_t total = host_memory_size(True)
-    if 0 < total < length:
-        return fail(ENOMEM, "cannot allocate %zu bytes: this machine has %zu, swap included",
-                    length, <size_t>total)
-    return 0
-
-
 cdef int open_file(size_t length) noexcept nogil:
     cdef rlimit limit
     if getrlimit(RLIMIT_FSIZE, &limit) == 0 and length > limit.rlim_cur:  # else SIGXFSZ
@@ -122,8 +113,11 @@ cdef public int skiff_alloc(size_t length, void** memory) noexcept nogil:
     if memory == NULL:
         return fail(EINVAL, "skiff_alloc needs somewhere to store the address")
     memory[0] = NULL
-    if check_length(length) < 0:
-        return -ENOMEM
+    # A memfd takes any size, and the process would be killed later, on touching the pages.
+    cdef uint64_t total = host_memory_size(True)
+    if 0 < total < length:
+        return fail(ENOMEM, "cannot allocate %zu bytes: this machine has %zu, swap included",
+                    length, <size_t>total)
     cdef Allocation* allocation = <Allocation*>malloc(sizeof(Allocation))
     if allocation == NULL:
         return fail_memory()

@@ -1,3 +1,4 @@
+from pyx.includes.api cimport SKIFF_CUDA
 from pyx.includes.linux cimport pthread_mutex_t
 from pyx.memory.memory_ops cimport Device
 
@@ -25,3 +26,13 @@ cdef extern int cuda_open(Device* device) noexcept nogil
 # Makes that context current until cuda_leave. Do not call cuda_leave if this fails.
 cdef extern int cuda_enter(Device* device, SavedContext* saved) noexcept nogil
 cdef extern void cuda_leave(SavedContext* saved) noexcept nogil
+
+
+cdef inline int cuda_leave_with(SavedContext* saved, int result) noexcept nogil:
+    """Passes on the result of the work that was done in the context."""
+    cuda_leave(saved)
+    return result
+
+
+cdef inline bint is_cuda(const Device* device) noexcept nogil:
+    return device != NULL and device.ops.code == SKIFF_CUDA

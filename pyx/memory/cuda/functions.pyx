@@ -7,17 +7,16 @@ from libc.string cimport memchr, memcpy, strlen, strncmp, strspn
 
 from pyx.base.errors cimport fail, fail_memory
 from pyx.base.files cimport Bytes
-from pyx.includes.api cimport skiff_settings
 from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_set
 from pyx.memory.cuda.api cimport (
     CUDA_ERROR_OUT_OF_MEMORY, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
     CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, cu, cuda_check,
     cuda_explain,
 )
-from pyx.memory.cuda.context cimport Gpu, SavedContext, cuda_enter, cuda_leave, cuda_major_version
-from pyx.memory.cuda.nvrtc cimport nvrtc_compile, nvrtc_describe
+from pyx.memory.cuda.context cimport Gpu, SavedContext, cuda_enter, cuda_leave, cuda_leave_with
 from pyx.memory.cuda.queues cimport MAX_ARGUMENTS, Launch, queue_launch
 from pyx.memory.memory_ops cimport Device, Grid, Value
+
 
 cdef enum:
     DEFAULT_GROUP = 256
@@ -40,19 +39,6 @@ cdef struct Function:
     int shared_limit_raised
     int parameter_count  # 0 also when the driver cannot tell
     size_t parameter_sizes[MAX_ARGUMENTS]
-
-
-cdef int compile_source(Device* device, const skiff_settings* settings, const char* source,
-                        bint every_function_on_device, Bytes* binary) noexcept nogil:
-    return min(device.ops.start(), 0) or nvrtc_compile(
-        settings, cuda_major_version(), (<Gpu*>device).architecture, source,
-        every_function_on_device, binary)
-
-
-cdef int describe_compiler(Device* device, const skiff_settings* settings, char* text,
-                           size_t capacity) noexcept nogil:
-    return min(device.ops.start(), 0) or nvrtc_describe(
-        settings, cuda_major_version(), (<Gpu*>device).architecture, text, capacity)
 
 
 cdef bint is_mangled(const char* symbol, const char* name) noexcept nogil:
@@ -223,17 +209,13 @@ cdef int launch(Device* device, void* queue, void* loaded, const Value* values, 
     if not (grid.count[0] and grid.count[1] and grid.count[2]):
         return 0
     full.launch.argument_count = count
-    cdef int result = (list_arguments(function, values, count, full.arguments)
-                       or fill_launch(function, grid, &full.launch) or cuda_enter(device, &saved))
-    if result == 0:
-        result = allow_shared(function, grid.shared_bytes) or queue_launch(queue, &full.launch)
-        cuda_leave(&saved)
-    return result
+    return (list_arguments(function, values, count, full.arguments)
+            or fill_launch(function, grid, &full.launch) or cuda_enter(device, &saved)
+            or cuda_leave_with(&saved, allow_shared(function, grid.shared_bytes)
+                               or queue_launch(queue, &full.launch)))
 
 
 cdef void cuda_add_functions(MemoryOps* ops) noexcept nogil:
-    ops.compile = compile_source
-    ops.describe_compiler = describe_compiler
     ops.load = load
     ops.unload = unload
     ops.launch = launch

@@ -1,25 +1,29 @@
-"""CUDA's MemoryOps table: allocation and copies."""
-from libc.errno cimport EINVAL, ENOMEM
+"""CUDA's MemoryOps table: allocation, copies, and the events that follow a program's streams."""
+from libc.errno cimport EBUSY, EINVAL, ENOMEM
 from libc.stdint cimport int64_t, uint64_t
+from libc.stdlib cimport calloc
 from libc.string cimport memset
 
-from pyx.base.errors cimport fail
+from pyx.base.errors cimport fail, fail_memory
 from pyx.includes.api cimport SKIFF_CUDA, skiff_place
+from pyx.includes.linux cimport pthread_mutex_lock, pthread_mutex_unlock
 from pyx.includes.startup cimport at_load
 from pyx.memory.cuda.api cimport (
-    CUDA_ERROR_OUT_OF_MEMORY, CU_MEMHOSTALLOC_PORTABLE, CU_MEMORYTYPE_DEVICE,
+    CUDA_ERROR_NOT_READY, CUDA_ERROR_OUT_OF_MEMORY, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT,
+    CU_EVENT_DISABLE_TIMING, CU_MEMHOSTALLOC_PORTABLE, CU_MEMORYTYPE_DEVICE,
     CU_POINTER_ATTRIBUTE_CONTEXT, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
     CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
     CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_RANGE_SIZE,
     CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, cu, cuda_check, cuda_pointer_attribute,
 )
 from pyx.memory.cuda.context cimport (
-    Gpu, SavedContext, cuda_device_at, cuda_enter, cuda_leave, cuda_open, cuda_start,
+    Gpu, SavedContext, cuda_device_at, cuda_enter, cuda_leave, cuda_leave_with, cuda_open,
+    cuda_start,
 )
-from pyx.memory.cuda.events cimport cuda_add_events
 from pyx.memory.cuda.functions cimport cuda_add_functions
+from pyx.memory.cuda.nvrtc cimport cuda_add_compiler
 from pyx.memory.cuda.queues cimport cuda_add_queues, queue_stream
-from pyx.memory.memory_ops cimport Address, Device
+from pyx.memory.memory_ops cimport Address, Device, MemoryOps
 
 
 cdef enum:
@@ -28,6 +32,10 @@ cdef enum:
 # What the driver knows of an address. Narrower values fill the low bytes.
 cdef struct PointerInfo:
     uint64_t type, ordinal, managed, context, start, size
+
+cdef struct PooledEvent:
+    PooledEvent* next
+    void* event
 
 cdef MemoryOps ops
 
@@ -79,12 +87,8 @@ cdef int locate(const skiff_place* place, const char* at, int64_t low, int64_t h
 
 cdef int allocate_pinned(Device* device, size_t length, char** out) noexcept nogil:
     cdef SavedContext saved
-    cdef int result = cuda_enter(device, &saved)
-    if result == 0:
-        result = cuda_check(cu().MemHostAlloc(out, length, CU_MEMHOSTALLOC_PORTABLE),
-                            "allocate pinned memory")
-        cuda_leave(&saved)
-    return result
+    return cuda_enter(device, &saved) or cuda_leave_with(&saved, cuda_check(
+        cu().MemHostAlloc(out, length, CU_MEMHOSTALLOC_PORTABLE), "allocate pinned memory"))
 
 
 cdef int allocate_zeros(Gpu* gpu, size_t length, char** memory) noexcept nogil:
@@ -141,11 +145,8 @@ cdef int copy(Device* device, void* queue, const Address* target, const Address*
               size_t length) noexcept nogil:
     cdef SavedContext saved
     cdef void* stream = NULL
-    cdef int result = cuda_enter(device, &saved)
-    if result == 0:
-        result = queue_stream(queue, &stream) or queue_copy(stream, target, source, length)
-        cuda_leave(&saved)
-    return result
+    return cuda_enter(device, &saved) or cuda_leave_with(
+        &saved, queue_stream(queue, &stream) or queue_copy(stream, target, source, length))
 
 
 cdef int clear(Device* device, void* queue, const Address* target, size_t length) noexcept nogil:
@@ -159,6 +160,68 @@ cdef int clear(Device* device, void* queue, const Address* target, size_t length
     return result
 
 
+cdef void release_event(Device* device, void* pooled) noexcept nogil:
+    cdef Gpu* gpu = <Gpu*>device
+    if pooled == NULL or cuda_start() < 0:
+        return
+    pthread_mutex_lock(&gpu.events_lock)
+    (<PooledEvent*>pooled).next = <PooledEvent*>gpu.idle_events
+    gpu.idle_events = pooled
+    pthread_mutex_unlock(&gpu.events_lock)
+
+
+cdef int record(Gpu* gpu, void* stream, void** out) noexcept nogil:
+    cdef int status = 0
+    pthread_mutex_lock(&gpu.events_lock)
+    cdef PooledEvent* pooled = <PooledEvent*>gpu.idle_events
+    if pooled != NULL:
+        gpu.idle_events = pooled.next
+    pthread_mutex_unlock(&gpu.events_lock)
+    if pooled == NULL:
+        pooled = <PooledEvent*>calloc(1, sizeof(PooledEvent))
+        if pooled == NULL:
+            return fail_memory()
+    if pooled.event == NULL:
+        status = cu().EventCreate(&pooled.event, CU_EVENT_DISABLE_TIMING)
+    status = status or cu().EventRecord(pooled.event, stream)
+    if status == 0:
+        out[0] = pooled
+    else:
+        release_event(&gpu.device, pooled)
+    return cuda_check(status, "follow the array's stream, which must be of the array's device")
+
+
+cdef int record_if_busy(Gpu* gpu, void* stream, void** out) noexcept nogil:
+    cdef int capturing = False
+    cdef int status = cu().StreamIsCapturing(stream, &capturing)
+    if status == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT or (status == 0 and capturing):
+        # Even a query would spoil the capture.
+        return fail(EBUSY, "the array's stream is being captured into a CUDA graph; name another")
+    status = status or cu().StreamQuery(stream)
+    if status == CUDA_ERROR_NOT_READY:
+        return record(gpu, stream, out)
+    return cuda_check(status, "follow the array's stream")
+
+
+cdef int record_event(Device* device, void* stream, void** out) noexcept nogil:
+    cdef SavedContext saved
+    out[0] = NULL
+    return (cuda_enter(device, &saved)
+            or cuda_leave_with(&saved, record_if_busy(<Gpu*>device, stream, out)))
+
+
+cdef int query_event(Device* device, void* pooled) noexcept nogil:
+    cdef SavedContext saved
+    cdef int status = cuda_enter(device, &saved)
+    if status < 0:
+        return status
+    status = cu().EventQuery((<PooledEvent*>pooled).event)
+    cuda_leave(&saved)
+    if status == CUDA_ERROR_NOT_READY:
+        return 0
+    return cuda_check(status, "finish the work on the array's stream") or 1
+
+
 cdef at_load fill_table() noexcept nogil:
     ops.code = SKIFF_CUDA
     ops.name = "cuda"
@@ -170,8 +233,11 @@ cdef at_load fill_table() noexcept nogil:
     ops.release = release
     ops.copy = copy
     ops.clear = clear
+    ops.record_event = record_event
+    ops.query_event = query_event
+    ops.release_event = release_event
     cuda_add_queues(&ops)
-    cuda_add_events(&ops)
+    cuda_add_compiler(&ops)
     cuda_add_functions(&ops)
 
 

@@ -1,6 +1,8 @@
 """Prepares memory for DMA: pins host memory for a GPU, and readies a GPU's for GPUDirect RDMA."""
+from libc.errno cimport EPERM
 from posix.mman cimport MADV_DOFORK, madvise
 
+from pyx.base.errors cimport fail
 from pyx.includes.atomic cimport atomic_get, atomic_get_pointer, atomic_set, atomic_set_pointer
 from pyx.includes.linux cimport pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock
 from pyx.memory.cuda.api cimport (
@@ -8,7 +10,11 @@ from pyx.memory.cuda.api cimport (
     CU_POINTER_ATTRIBUTE_RANGE_SIZE, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
     CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, cu, cuda_check, cuda_pointer_attribute,
 )
-from pyx.memory.cuda.context cimport SavedContext, cuda_enter, cuda_leave, cuda_start
+from pyx.memory.cuda.context cimport (
+    SavedContext, cuda_enter, cuda_leave, cuda_leave_with, cuda_start, is_cuda,
+)
+from pyx.memory.memory_ops cimport Address
+
 
 cdef pthread_mutex_t lock
 
@@ -55,13 +61,12 @@ cdef bint cuda_is_pinned(const void* memory, uint64_t length) noexcept nogil:
             + cuda_pointer_attribute(first, CU_POINTER_ATTRIBUTE_RANGE_SIZE))
 
 
-cdef int cuda_enable_gpu_direct(const Address* memory) noexcept nogil:
+cdef public int enable_gpu_direct(const Address* memory) noexcept nogil:
+    """devices.pxd declares it."""
     cdef SavedContext saved
     cdef unsigned enabled = True
-    cdef int result = cuda_enter(memory.device, &saved)
-    if result == 0:
-        result = cuda_check(
-            cu().PointerSetAttribute(&enabled, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, memory.at),
-            "ready this memory for GPUDirect")
-        cuda_leave(&saved)
-    return result
+    if not is_cuda(memory.device):
+        return fail(EPERM, "of device memory, a network card reaches only CUDA's")
+    return cuda_enter(memory.device, &saved) or cuda_leave_with(&saved, cuda_check(
+        cu().PointerSetAttribute(&enabled, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, memory.at),
+        "ready this memory for GPUDirect"))

@@ -1,4 +1,4 @@
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint64_t
 
 from pyx.includes.opencl cimport cl_device_id
 from pyx.memory.memory_ops cimport Device
@@ -12,6 +12,7 @@ cdef struct OpenClDevice:
     void* zeroing_queue
     int64_t allocated
 
+cdef extern uint64_t device_number(void* id, unsigned name) noexcept nogil
 cdef extern int opencl_start() noexcept nogil
 cdef extern Device* opencl_device_at(unsigned ordinal) noexcept nogil
 # Creates the context and the zeroing queue, if they do not exist yet.

@@ -12,7 +12,7 @@ from pyx.includes.opencl cimport *
 from pyx.memory.driver cimport SignalState, signal_state_restore, signal_state_save
 from pyx.memory.memory_ops cimport Device, Grid, Value
 from pyx.memory.opencl.api cimport MAX_OPENCL_DEVICES, cl, opencl_check, opencl_number, opencl_text
-from pyx.memory.opencl.context cimport OpenClDevice, opencl_open, opencl_start
+from pyx.memory.opencl.context cimport OpenClDevice, device_number, opencl_open, opencl_start
 
 
 cdef struct Function:
@@ -77,18 +77,15 @@ cdef int fetch_binary(OpenClDevice* opencl, void* program, Bytes* binary) noexce
 cdef int compile_source(Device* device, const skiff_settings* settings, const char* source,
                         bint every_function_on_device, Bytes* binary) noexcept nogil:
     cdef OpenClDevice* opencl = <OpenClDevice*>device
-    cdef const char* texts[2]
+    cdef const char** texts = ["#pragma OPENCL FP_CONTRACT OFF\n#line 1 \"kernel\"\n", source]
     cdef const char* options = "-w -cl-kernel-arg-info"  # PoCL counts warnings on stderr
     cdef int status = opencl_open(device)
     if status < 0:
         return status
-    if not opencl_number(<void*>cl().clGetDeviceInfo, opencl.id, CL_DEVICE_COMPILER_AVAILABLE):
+    if not device_number(opencl.id, CL_DEVICE_COMPILER_AVAILABLE):
         return fail(ENOEXEC, "%s has no compiler; give it a prebuilt OpenCL binary", device.name)
-    if (opencl_number(<void*>cl().clGetDeviceInfo, opencl.id,
-                      CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT):
+    if device_number(opencl.id, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT:
         options = "-w -cl-kernel-arg-info -cl-fp32-correctly-rounded-divide-sqrt"
-    texts[0] = "#pragma OPENCL FP_CONTRACT OFF\n#line 1 \"kernel\"\n"
-    texts[1] = source
     cdef void* program = cl().clCreateProgramWithSource(opencl.context, 2, texts, NULL, &status)
     if status != 0:
         return opencl_check(status, "take a kernel's source")
@@ -104,11 +101,9 @@ cdef int describe_compiler(Device* device, const skiff_settings* settings, char*
     cdef void* id = (<OpenClDevice*>device).id
     cdef int result = min(opencl_start(), 0)
     if result == 0:
-        snprintf(text, capacity, "%s, %s, %s",
-                 device.model, opencl_text(<void*>cl().clGetDeviceInfo,
-                                           id, CL_DEVICE_VERSION, version, sizeof(version)),
-                 opencl_text(<void*>cl().clGetDeviceInfo, id, CL_DRIVER_VERSION, driver,
-                             sizeof(driver)))
+        opencl_text(<void*>cl().clGetDeviceInfo, id, CL_DEVICE_VERSION, version, sizeof(version))
+        opencl_text(<void*>cl().clGetDeviceInfo, id, CL_DRIVER_VERSION, driver, sizeof(driver))
+        snprintf(text, capacity, "%s, %s, %s", device.model, version, driver)
     return result
 
 

@@ -12,7 +12,8 @@ from pyx.memory.backing cimport Backing
 from pyx.memory.memory_ops cimport Address, Device
 from pyx.memory.opencl.api cimport cl, opencl_check, opencl_number
 from pyx.memory.opencl.context cimport (
-    OpenClDevice, opencl_device_at, opencl_device_in, opencl_open, opencl_open_queue, opencl_start,
+    OpenClDevice, device_number, opencl_device_at, opencl_device_in, opencl_open, opencl_open_queue,
+    opencl_start,
 )
 from pyx.memory.opencl.functions cimport opencl_add_functions
 
@@ -23,16 +24,20 @@ cdef enum:
 cdef MemoryOps ops
 
 
+cdef uint64_t buffer_number(void* buffer, unsigned name) noexcept nogil:
+    return opencl_number(<void*>cl().clGetMemObjectInfo, buffer, name)
+
+
 cdef int locate(const skiff_place* place, const char* at, int64_t low, int64_t high,
                 Device** device) noexcept nogil:
     if place.buffer == NULL and high <= low:  # an empty array has no buffer
         device[0] = opencl_device_at(0)
         return 0
-    cdef void* context = (<void*>opencl_number(<void*>cl().clGetMemObjectInfo, place.buffer,
-                                               CL_MEM_CONTEXT) if place.buffer != NULL else NULL)
+    cdef void* context = (<void*>buffer_number(place.buffer, CL_MEM_CONTEXT)
+                          if place.buffer != NULL else NULL)
     if context == NULL:
         return fail(EINVAL, "an OpenCL place needs a cl_mem as its buffer")
-    cdef int64_t size = opencl_number(<void*>cl().clGetMemObjectInfo, place.buffer, CL_MEM_SIZE)
+    cdef int64_t size = buffer_number(place.buffer, CL_MEM_SIZE)
     cdef int64_t offset = <int64_t>at
     if high > low and (offset < 0 or low < -offset or high > size - offset):
         return fail(EINVAL, "bytes %ld to %ld lie outside their OpenCL buffer, which has %ld",
@@ -108,25 +113,21 @@ cdef int allocate(Device* device, size_t length, Address* out) noexcept nogil:
     elif status in (CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_RESOURCES, CL_OUT_OF_HOST_MEMORY,
                     CL_INVALID_BUFFER_SIZE):
         return fail(ENOMEM, "%s has no room for %zu more bytes; it has %lu in all, and %lu for one "
-                    "buffer", device.name,
-                    length, device.memory, opencl_number(<void*>cl().clGetDeviceInfo, opencl.id,
-                                                         CL_DEVICE_MAX_MEM_ALLOC_SIZE))
+                    "buffer", device.name, length, device.memory,
+                    device_number(opencl.id, CL_DEVICE_MAX_MEM_ALLOC_SIZE))
     return opencl_check(status, "allocate memory")
 
 
 cdef void release(const Address* memory) noexcept nogil:
     if opencl_start() > 0:
         atomic_add(&(<OpenClDevice*>memory.device).allocated,
-                   -<int64_t>opencl_number(<void*>cl().clGetMemObjectInfo, memory.buffer,
-                                           CL_MEM_SIZE))
+                   -<int64_t>buffer_number(memory.buffer, CL_MEM_SIZE))
         cl().clReleaseMemObject(memory.buffer)
 
 
 cdef Backing backing_of(void* buffer) noexcept nogil:
-    cdef uint64_t whole = opencl_number(<void*>cl().clGetMemObjectInfo, buffer,
-                                        CL_MEM_ASSOCIATED_MEMOBJECT)
-    return Backing(whole or <uint64_t>buffer,
-                   opencl_number(<void*>cl().clGetMemObjectInfo, buffer, CL_MEM_OFFSET))
+    return Backing(buffer_number(buffer, CL_MEM_ASSOCIATED_MEMOBJECT) or <uint64_t>buffer,
+                   buffer_number(buffer, CL_MEM_OFFSET))
 
 
 cdef int copy(Device* device, void* queue, const Address* target, const Address* source,
