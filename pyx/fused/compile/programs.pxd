@@ -33,14 +33,12 @@ cdef struct Build:
 
 ctypedef void (*Writer)(FILE* out, const Device* device, const void* context) noexcept nogil
 
-# Both return a program for the queue's device, which the caller must pass to build_add.
-cdef extern int program_get(const DeviceQueue* queue, const ProgramSpec* spec,
-                            Program** out) noexcept nogil
+# Both add a program for the queue's device to `builds`.
+cdef extern int program_build(const DeviceQueue* queue, const ProgramSpec* spec,
+                              Build** builds) noexcept nogil
 # The source is device_src/dialect.h, device_src/halves.h, and what `write` adds.
 cdef extern int program_from_writer(const DeviceQueue* queue, Writer write, const void* context,
-                                    const char* name, Program** out) noexcept nogil
-
-cdef extern int build_add(Build** builds, Program* program) noexcept nogil
+                                    const char* name, Build** builds) noexcept nogil
 # The function for a device, or NULL.
 cdef extern void* build_find(Build** builds, const Device* device) noexcept nogil
 cdef extern void builds_free(Build* builds) noexcept nogil

@@ -18,6 +18,7 @@ from pyx.includes.atomic cimport atomic_get_pointer, atomic_set_pointer
 from pyx.includes.linux cimport pthread_mutex_lock, pthread_mutex_unlock
 from pyx.includes.startup cimport at_load
 
+
 cdef enum:
     MAX_IDLE = 64
     IDENTITY_CAPACITY = 8192
@@ -133,8 +134,20 @@ cdef int build(Program* program, const DeviceQueue* queue, const ProgramSpec* sp
     return result
 
 
-cdef int program_get(const DeviceQueue* queue, const ProgramSpec* spec,
-                     Program** out) noexcept nogil:
+cdef int build_add(Build** builds, Program* program) noexcept nogil:
+    cdef Build* added = <Build*>malloc(sizeof(Build))
+    if added == NULL:
+        drop(program)
+        return fail_memory()
+    pthread_mutex_lock(&lock)
+    added[0] = Build(builds[0], program)
+    atomic_set_pointer(builds, added)
+    pthread_mutex_unlock(&lock)
+    return 0
+
+
+cdef int program_build(const DeviceQueue* queue, const ProgramSpec* spec,
+                       Build** builds) noexcept nogil:
     cdef const char* compiler = ""
     cdef Digest key
     if queue.device == NULL:
@@ -152,16 +165,15 @@ cdef int program_get(const DeviceQueue* queue, const ProgramSpec* spec,
     if program.function == NULL:
         result = build(program, queue, spec)
     pthread_mutex_unlock(&program.building)
-    if result < 0:
-        result = fail(shortage() or -result, "%s", last_error())  # compilers do not report a limit
-        drop(program)
-    else:
-        out[0] = program
+    if result == 0:
+        return build_add(builds, program)
+    result = fail(shortage() or -result, "%s", last_error())  # compilers do not report a limit
+    drop(program)
     return result
 
 
 cdef int program_from_writer(const DeviceQueue* queue, Writer write, const void* context,
-                             const char* name, Program** out) noexcept nogil:
+                             const char* name, Build** builds) noexcept nogil:
     cdef char* source = NULL
     cdef size_t length = 0
     cdef FILE* stream = open_memstream(&source, &length)
@@ -174,21 +186,9 @@ cdef int program_from_writer(const DeviceQueue* queue, Writer write, const void*
     cdef bint failed = ferror(stream) != 0
     failed |= fclose(stream) != 0
     cdef ProgramSpec spec = ProgramSpec(GENERATED_SOURCE, source, length, name)
-    cdef int result = fail_memory() if failed else program_get(queue, &spec, out)
+    cdef int result = fail_memory() if failed else program_build(queue, &spec, builds)
     free(source)
     return result
-
-
-cdef int build_add(Build** builds, Program* program) noexcept nogil:
-    cdef Build* added = <Build*>malloc(sizeof(Build))
-    if added == NULL:
-        drop(program)
-        return fail_memory()
-    pthread_mutex_lock(&lock)
-    added[0] = Build(builds[0], program)
-    atomic_set_pointer(builds, added)
-    pthread_mutex_unlock(&lock)
-    return 0
 
 
 cdef void* build_find(Build** builds, const Device* device) noexcept nogil:

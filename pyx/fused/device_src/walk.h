@@ -1,4 +1,4 @@
-/* How the built-in device kernels find and load their elements. device_programs.pyx defines:
+/* How the built-in device kernels find and load their elements. device_launch.pyx defines:
  *   ELEMENT, SOURCE       the target's and the source's types; integers are always unsigned
  *   IS_INTEGER, IS_NARROW, IS_HALF, IS_WIDENED     which kind of ELEMENT, or of SOURCE, that is
  *   OP_COPY ... OP_MAX    the operations

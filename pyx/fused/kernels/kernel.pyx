@@ -4,8 +4,7 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport memchr, memcmp, memcpy, strlen
 
 from pyx.base.errors cimport fail, fail_memory, struct_export, struct_import
-from pyx.fused.analysis.effects cimport effects_check
-from pyx.fused.analysis.includes cimport includes_check
+from pyx.fused.analysis.checks cimport effects_check, includes_check
 from pyx.fused.analysis.subscripts cimport subscripts_find
 from pyx.fused.analysis.variables cimport variables_find
 from pyx.fused.compile.lexer cimport text_has_token, text_is_name
@@ -18,6 +17,7 @@ from pyx.includes.api cimport (
     skiff_parameter_info,
 )
 from pyx.includes.atomic cimport atomic_add, atomic_get
+
 
 cdef enum:
     PARAMETERS

@@ -1,13 +1,13 @@
 """Runs a user's kernel on the host or on a device queue. kernel.pxd declares the functions."""
 from libc.errno cimport EINVAL
-from libc.stdint cimport INT64_MAX, int64_t, uint8_t, uint64_t
+from libc.stdint cimport INT64_MAX, int64_t, uint64_t, uint8_t
 from libc.string cimport memmove
 
 from pyx.base.errors cimport fail
 from pyx.fused.compile.codegen cimport portable_write
 from pyx.fused.compile.programs cimport (
-    PREBUILT_BINARY, WHOLE_SOURCE, Build, Program, ProgramSpec, build_add, build_find,
-    program_from_writer, program_get,
+    PREBUILT_BINARY, WHOLE_SOURCE, Build, ProgramSpec, build_find, program_build,
+    program_from_writer,
 )
 from pyx.fused.kernels.arguments cimport (
     Call, add_address, add_memory, add_number, divided_up, group_size, launch_groups,
@@ -24,6 +24,7 @@ from pyx.memory.device_queue cimport (
     DeviceQueue, device_queue_copy, device_queue_finish, device_queue_launch,
 )
 from pyx.memory.memory_ops cimport Address, Device, Grid, Value
+
 
 cdef enum:
     FILTER_BATCH = 4096
@@ -79,7 +80,7 @@ cdef public bint kernel_is_prepared(const Kernel* kernel, const DeviceQueue* que
 
 cdef public int kernel_prepare(Kernel* kernel, DeviceQueue* queue) noexcept nogil:
     cdef ProgramSpec spec = ProgramSpec(WHOLE_SOURCE, kernel.code, kernel.code_length, kernel.name)
-    cdef Program* program
+    cdef Build** builds = <Build**>&kernel.builds
     if function_of(kernel, queue) != NULL:
         return 0
     cdef int result = check_language(kernel, queue.device) or check_doubles(kernel, queue.device)
@@ -90,10 +91,8 @@ cdef public int kernel_prepare(Kernel* kernel, DeviceQueue* queue) noexcept nogi
     if kernel.language == SKIFF_OPENCL_BINARY:
         spec.form = PREBUILT_BINARY
     if kernel.language == SKIFF_PORTABLE:
-        result = program_from_writer(queue, portable_write, kernel, "skiff_entry", &program)
-    else:
-        result = program_get(queue, &spec, &program)
-    return result or build_add(<Build**>&kernel.builds, program)
+        return program_from_writer(queue, portable_write, kernel, "skiff_entry", builds)
+    return program_build(queue, &spec, builds)
 
 
 cdef int check_pointers(const Kernel* kernel, const DeviceQueue* queue,

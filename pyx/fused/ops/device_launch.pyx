@@ -1,26 +1,41 @@
-"""Launches the built-in kernels of device_src/move.h and fold.h over spans on a device."""
+"""Runs the built-in kernels of device_src/move.h and fold.h over spans on a device.
+
+Each is compiled at its first use, and then kept.
+"""
 from libc.errno cimport EINVAL
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint64_t
+from libc.stdio cimport FILE, fprintf
 from libc.string cimport memcpy, memset
 
 from pyx.base.errors cimport fail
+from pyx.fused.compile.device_src cimport fold_text, move_text, walk_text
+from pyx.fused.compile.programs cimport Build, build_find, program_from_writer
 from pyx.fused.kernels.arguments cimport (
     Call, add_address, add_memory, add_number, divided_up, group_size, launch_groups,
     reserve_arguments,
 )
 from pyx.fused.ops.builtin cimport (
-    reduce_more, reduce_start, type_is_real, type_is_signed_integer, type_name, type_size,
+    reduce_more, reduce_start, type_is_narrow, type_is_real, type_is_signed_integer, type_name,
+    type_size, type_spelling,
 )
-from pyx.fused.ops.device_programs cimport MAX_IN_FLIGHT, fold_program, move_program, unsigned_type
-from pyx.includes.api cimport SKIFF_BYTES, SKIFF_COPY, SKIFF_FLOAT64, SKIFF_INT64, SKIFF_UINT64
-from pyx.memory.device_queue cimport BOUNCE_SIZE, device_queue_copy, device_queue_finish
+from pyx.fused.ops.spans cimport Fusion
+from pyx.includes.api cimport (
+    SKIFF_BYTES, SKIFF_COPY, SKIFF_FLOAT16, SKIFF_FLOAT64, SKIFF_INT64, SKIFF_MAX, SKIFF_MIN,
+    SKIFF_PROD, SKIFF_SUM, SKIFF_UINT16, SKIFF_UINT32, SKIFF_UINT64, SKIFF_UINT8, skiff_scalar,
+)
+from pyx.memory.device_queue cimport (
+    BOUNCE_SIZE, DeviceQueue, device_queue_copy, device_queue_finish,
+)
 from pyx.memory.layout cimport Axis, Layout
 from pyx.memory.memory_ops cimport Address, Device
 from pyx.memory.span cimport (
-    Row, address_in, axes_of, layout_size, span_is_disjoint, span_row, starts_of,
+    Row, Span, address_in, axes_of, layout_size, span_is_disjoint, span_row, starts_of,
 )
 
+
 cdef enum:
+    MAX_IN_FLIGHT = 4  # loads, for each work-item on a GPU
+    TYPES = 16
     PACK_BYTES = 16
     MAX_STARTS = 60000  # in one launch; both sides' starts must fit the argument buffer
     SPLIT_THRESHOLD = 4096  # elements, from which unaligned ends get launches of their own
@@ -29,6 +44,10 @@ cdef enum:
     ORDERED_GROUPS = 64
     MAX_PARTIALS = 4096
     PARTIALS_SIZE = 8 * MAX_PARTIALS  # reserved at the end of the argument buffer
+
+cdef struct Variant:
+    bint folds
+    unsigned type, source_type
 
 # The part of a span that one launch covers. If it needs a table, its layout is a copy in the
 # argument buffer, with only the starts that the part touches.
@@ -45,6 +64,51 @@ cdef struct DeviceOp:
     skiff_scalar* total  # for a reduction, which has only the source
     Side sides[2]
     int side_count
+
+cdef Build* builds[2][TYPES][TYPES]
+
+
+cdef inline unsigned unsigned_type(size_t size) noexcept nogil:
+    if size <= 2:
+        return SKIFF_UINT8 if size == 1 else SKIFF_UINT16
+    return SKIFF_UINT32 if size == 4 else SKIFF_UINT64
+
+
+cdef void write_source(FILE* out, const Device* device, const void* context) noexcept nogil:
+    cdef const Variant* variant = <const Variant*>context
+    # Small elements take a register each, which allows fewer loads in flight.
+    cdef unsigned depth = min(type_size(variant.type), <size_t>MAX_IN_FLIGHT)
+    fprintf(out, "#define ELEMENT %s\n#define SOURCE %s\n#define DEPTH %u\n",
+            type_spelling(variant.type), type_spelling(variant.source_type),
+            <unsigned>(1u if device.is_cpu else depth))
+    fprintf(out, "#define IS_INTEGER %d\n#define IS_NARROW %d\n#define IS_HALF %d\n"
+            "#define IS_WIDENED %d\n", <int>(not type_is_real(variant.type)),
+            <int>type_is_narrow(variant.type), <int>(variant.type == SKIFF_FLOAT16),
+            <int>(variant.type != variant.source_type))
+    fprintf(out, "enum { OP_COPY = %d, OP_SUM = %d, OP_PROD = %d, OP_MIN = %d, OP_MAX = %d };\n",
+            <int>SKIFF_COPY, <int>SKIFF_SUM, <int>SKIFF_PROD, <int>SKIFF_MIN, <int>SKIFF_MAX)
+    fprintf(out, "%s%s", walk_text, fold_text if variant.folds else move_text)
+
+
+cdef int find_program(DeviceOp* job, void** function) noexcept nogil:
+    cdef const Device* device = job.queue.device
+    cdef unsigned type = job.fusion.type
+    cdef Variant variant = Variant(job.total != NULL, type, job.fusion.source_type)
+    if variant.folds and type_is_real(type) and not device.has_doubles:
+        return fail(EINVAL, "%s has no double precision, in which %s is reduced; read the elements "
+                    "and reduce them yourself", device.name, type_name(type))
+    if type == SKIFF_FLOAT64 and not device.has_doubles:
+        return fail(EINVAL, "%s has no double precision; use float32, or another device",
+                    device.name)
+    if not type_is_real(type):
+        variant.type = variant.source_type = unsigned_type(type_size(type))
+    cdef Build** known = &builds[variant.folds][variant.type][variant.source_type]
+    cdef const char** names = ["skiff_move", "skiff_fold"]
+    cdef int result = 0
+    if build_find(known, device) == NULL:
+        result = program_from_writer(job.queue, write_source, &variant, names[variant.folds], known)
+    function[0] = build_find(known, device)
+    return result
 
 
 cdef inline uint64_t bytes_per_start(const Span* span) noexcept nogil:
@@ -170,10 +234,9 @@ cdef int fold_partials(DeviceOp* job, uint64_t groups) noexcept nogil:
         wide = SKIFF_FLOAT64
     elif type_is_signed_integer(job.fusion.type):
         wide = SKIFF_INT64
-    cdef int result = device_queue_copy(queue, &partials, &queue.spare[1],
-                                        groups * sizeof(skiff_scalar))
-    if result == 0:
-        result = device_queue_finish(queue)
+    cdef size_t size = groups * sizeof(skiff_scalar)
+    cdef int result = (device_queue_copy(queue, &partials, &queue.spare[1], size)
+                       or device_queue_finish(queue))
     if result == 0:
         reduce_more(job.fusion.op, wide, partials.at, sizeof(skiff_scalar), groups, job.total)
     return result
@@ -245,22 +308,14 @@ cdef int run_part(DeviceOp* job, uint64_t count) noexcept nogil:
                         job.queue.device.name, type_name(job.fusion.type))
         packs &= (side.alignment_bits
                   | (start_offset_of(side) + head * side.size)) % (width * side.size) == 0
-    cdef void* function
+    cdef void* function = NULL
     cdef bint ordered = job.total == NULL and not span_is_disjoint(&job.sides[0].span)
-    if job.total != NULL:
-        result = fold_program(job.queue, job.fusion.type, &function)
-    else:
-        result = move_program(job.queue, job.fusion.type, job.fusion.source_type, &function)
     if not packs:
         head = count
     cdef uint64_t tail = (count - head) % width
-    if result == 0:
-        result = launch(job, function, ordered, 0, head, 1)
-    if result == 0:
-        result = launch(job, function, ordered, head, count - head - tail, width)
-    if result == 0:
-        result = launch(job, function, ordered, count - tail, tail, 1)
-    return result
+    return (find_program(job, &function) or launch(job, function, ordered, 0, head, 1)
+            or launch(job, function, ordered, head, count - head - tail, width)
+            or launch(job, function, ordered, count - tail, tail, 1))
 
 
 cdef int run_all(DeviceOp* job, uint64_t count) noexcept nogil:
@@ -303,6 +358,6 @@ cdef int device_op_reduce(DeviceQueue* queue, unsigned op, unsigned type, const 
     cdef DeviceOp job
     memset(&job, 0, sizeof(job))
     job.queue, job.total, job.side_count = queue, total, 1
-    job.fusion.op, job.fusion.type = op, type
+    job.fusion.op, job.fusion.type, job.fusion.source_type = op, type, type
     job.sides[0] = Side(source[0], position, type_size(type), 0)
     return run_all(&job, count)

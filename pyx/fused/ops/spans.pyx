@@ -10,6 +10,7 @@ from pyx.memory.device_queue cimport BOUNCE_SIZE, device_queue_copy, device_queu
 from pyx.memory.memory_ops cimport Address
 from pyx.memory.span cimport Row, span_at, span_copy, span_gather, span_row, span_scatter
 
+
 cdef enum:
     FEW_BLOCKS = 2  # as many copies as this cost no more than a launch
     STAGED_BLOCK = 256 << 10  # longer blocks cross the bus directly
@@ -131,9 +132,8 @@ cdef int copy_staged(DeviceQueue* queue, const Span* target, uint64_t target_pos
     cdef int result = 0
     while done < length and result == 0:
         step = min(length - done, <uint64_t>BOUNCE_SIZE)
-        result = spans_copy(queue, &stage, 0, source, source_position + done, step)
-        if result == 0:
-            result = spans_copy(queue, target, target_position + done, &stage, 0, step)
+        result = (spans_copy(queue, &stage, 0, source, source_position + done, step)
+                  or spans_copy(queue, target, target_position + done, &stage, 0, step))
         done += step
     return result
 
