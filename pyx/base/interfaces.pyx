@@ -95,13 +95,6 @@ cdef unsigned score_of(const ifaddrs* entry, const Routes* routes, int family) n
             + 4 * is_default + 2 * (entry.ifa_addr.sa_family == family) + 1)
 
 
-cdef void set_loopback(sockaddr_storage* address) noexcept nogil:
-    if address.ss_family == AF_INET6:
-        (<sockaddr_in6*>address).sin6_addr.s6_addr[15] = 1
-    else:
-        (<sockaddr_in*>address).sin_addr.s_addr = htonl(INADDR_LOOPBACK)
-
-
 cdef void wildcard_replace(sockaddr_storage* address, int family) noexcept nogil:
     cdef uint16_t port = (<sockaddr_in*>address).sin_port  # both families have it there
     cdef bint takes_ipv6 = address.ss_family == AF_INET6
@@ -115,7 +108,10 @@ cdef void wildcard_replace(sockaddr_storage* address, int family) noexcept nogil
                        "%*s 00 %*s %*s %*s %*s %*s %*s %*s %15s%n", routes.ipv6)
     memset(address, 0, sizeof(sockaddr_storage))
     address.ss_family = family
-    set_loopback(address)
+    if family == AF_INET6:
+        (<sockaddr_in6*>address).sin6_addr.s6_addr[15] = 1  # ::1
+    else:
+        (<sockaddr_in*>address).sin_addr.s_addr = htonl(INADDR_LOOPBACK)
     getifaddrs(&found)
     cdef const ifaddrs* entry = found
     while entry != NULL:

@@ -62,10 +62,7 @@ cdef int read_lines(char* text, const char* path, SettingVisitor visit,
     while text[0] != 0 and result == 0:
         line = text
         text = end = line + strcspn(line, "\r\n")
-        if text[0] == c'\r':
-            text += 1
-        if text[0] == c'\n':
-            text += 1
+        text += 2 if strncmp(text, "\r\n", 2) == 0 else text[0] != 0
         end[0] = 0
         number += 1
         snprintf(source, sizeof(source), "%s:%d", path, number)

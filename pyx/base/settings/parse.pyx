@@ -14,7 +14,9 @@ from pyx.base.settings.table cimport (
     SETTING_ADDRESSES, SETTING_BOOLEAN, SETTING_HOSTS, SETTING_LEVEL, SETTING_PATH, SETTING_SECONDS,
     SETTING_SIZE, SETTING_TEXT, SETTING_TRANSPORTS,
 )
-from pyx.base.settings.transports cimport TRANSPORT_NAME, built_in_at, transport_name_of
+from pyx.base.settings.transports cimport (
+    BUILT_IN_COUNT, TRANSPORT_NAME, built_in_at, transport_name_of,
+)
 from pyx.base.sockets cimport address_check, address_is_unix
 from pyx.base.text cimport text_join, text_trim
 from pyx.includes.linux cimport PATH_MAX, realpath, strsep
@@ -70,16 +72,10 @@ cdef int parse_level(const char* given, char* text, double* number) noexcept nog
 
 cdef double unit_factor(const Setting* row, const char* unit) noexcept nogil:
     """0 for a unit that the setting does not take."""
-    if unit[0] == 0:
-        return 1
-    if row.type == SETTING_SIZE:
-        if same(unit, "KiB"):
-            return 1 << 10
-        if same(unit, "MiB"):
-            return 1 << 20
-        if same(unit, "GiB"):
-            return 1 << 30
-    return 0
+    if unit[0] == 0 or row.type != SETTING_SIZE:
+        return unit[0] == 0
+    return (1 << 10 if same(unit, "KiB") else 1 << 20 if same(unit, "MiB") else 1 << 30
+            if same(unit, "GiB") else 0)
 
 
 cdef int parse_number(const Setting* row, char* given, char* text, double* number) noexcept nogil:
@@ -132,76 +128,74 @@ cdef int parse_path(const char* given, const char* file, char* text) noexcept no
     return too_long()
 
 
-cdef const char* plugin_file(const char* given, const char* file, char* resolved) noexcept nogil:
+cdef int parse_plugin(const char* given, const char* file, char* item) noexcept nogil:
     cdef char path[VALUE_CAPACITY]
     cdef char folder[PATH_MAX]
     cdef char name[TRANSPORT_NAME]
     if not transport_name_of(given, name):
-        fail(EINVAL, "a plug-in's file is called libskiff_NAME.so, with a NAME of at most %d small "
-             "letters, digits, - and _", TRANSPORT_NAME - 1)
-        return NULL
+        return fail(EINVAL, "a plug-in's file is called libskiff_NAME.so, with a NAME of at most "
+                    "%d small letters, digits, - and _", TRANSPORT_NAME - 1)
     if parse_path(given, file, path) < 0:
-        return NULL
-    cdef char* slash = strrchr(path, c'/')
+        return -EINVAL
     cdef bint found = access(path, R_OK) == 0
-    slash[1] = 0
+    strrchr(path, c'/')[1] = 0
     if not found or realpath(path, folder) == NULL:
-        fail(EINVAL, "cannot read the plug-in %slibskiff_%s.so: %s", path, name, strerror(errno))
-    elif strchr(folder, c',') != NULL:
-        fail(EINVAL, "the folder %s has a comma, which a list cannot; move the plug-in", folder)
-    else:
-        snprintf(resolved, VALUE_CAPACITY, "%s/libskiff_%s.so", folder, name)
-        return resolved
-    return NULL
+        return fail(EINVAL, "cannot read the plug-in %slibskiff_%s.so: %s", path, name,
+                    strerror(errno))
+    if strchr(folder, c',') != NULL:
+        return fail(EINVAL, "the folder %s has a comma, which a list cannot; move the plug-in",
+                    folder)
+    snprintf(item, VALUE_CAPACITY, "%s/libskiff_%s.so", folder, name)
+    return 0
 
 
-cdef const char* known_transport(const char* given, const char* file, char* buffer) noexcept nogil:
-    cdef size_t index = 0
-    if strchr(given, c'/') != NULL:
-        return plugin_file(given, file, buffer)
-    buffer[0] = 0
-    while built_in_at(index) != NULL:
+cdef int parse_name(const char* given, char* item) noexcept nogil:
+    """Finds one of Skiff's own transports. Until then, `item` lists them for the error."""
+    cdef int index
+    item[0] = 0
+    for index in range(BUILT_IN_COUNT):
         if same(given, built_in_at(index).name):
-            return built_in_at(index).name
-        text_join(buffer, VALUE_CAPACITY, ", ", built_in_at(index).name)
-        index += 1
+            strcpy(item, built_in_at(index).name)
+            return 0
+        text_join(item, VALUE_CAPACITY, ", ", built_in_at(index).name)
     if same(given, "auto"):
-        fail(EINVAL, "auto cannot be part of a list; write it alone, or choose from %s", buffer)
-    else:
-        fail(EINVAL, "unknown transport '%.100s'; write auto or a plug-in's path, or choose from "
-             "%s", given, buffer)
-    return NULL
+        return fail(EINVAL, "auto cannot be part of a list; write it alone, or choose from %s",
+                    item)
+    return fail(EINVAL, "unknown transport '%.100s'; write auto or a plug-in's path, or choose "
+                "from %s", given, item)
 
 
-cdef bint has_invalid_character(const char* given) noexcept nogil:
+cdef int check_characters(const char* given) noexcept nogil:
     cdef const char* allowed = ("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
                                 "0123456789.-_:%[]")
     if given[strspn(given, allowed)] == 0:
-        return False
-    fail(EINVAL, "'%.100s' is not a host name or IP address; put commas between hosts", given)
-    return True
+        return 0
+    return fail(EINVAL, "'%.100s' is not a host name or IP address; put commas between hosts",
+                given)
 
 
-cdef const char* checked_host(const char* given) noexcept nogil:
+cdef int check_host(const char* given) noexcept nogil:
     cdef const char* colon = strchr(given, c':')
-    if has_invalid_character(given):
-        return NULL
     if ((colon != NULL and colon == strrchr(given, c':'))
             or (given[0] == c'[') != (given[strlen(given) - 1] == c']')):
-        fail(EINVAL, "write '%.100s' as a host with no port; the program chooses the ports", given)
-        return NULL
-    return given
+        return fail(EINVAL, "write '%.100s' as a host with no port; the program chooses the ports",
+                    given)
+    return 0
 
 
-cdef const char* checked_address(const Setting* row, const char* given) noexcept nogil:
+cdef int parse_item(const Setting* row, const char* given, const char* file,
+                    char* item) noexcept nogil:
+    if row.type == SETTING_TRANSPORTS:
+        return parse_plugin(given, file, item) if strchr(given, c'/') else parse_name(given, item)
+    strcpy(item, given)
+    if row.type == SETTING_HOSTS:
+        return check_characters(given) or check_host(given)
     cdef bint is_path = address_is_unix(given) and same(row.name, "servers")
-    if (not is_path and has_invalid_character(given)) or address_check(given) < 0:
-        return NULL
-    return given
+    return (0 if is_path else check_characters(given)) or address_check(given)
 
 
 cdef int parse_list(const Setting* row, char* given, const char* file, char* text) noexcept nogil:
-    cdef char buffer[VALUE_CAPACITY]
+    cdef char parsed[VALUE_CAPACITY]
     cdef const char* item
     cdef int count = 0
     text[0] = 0
@@ -212,11 +206,9 @@ cdef int parse_list(const Setting* row, char* given, const char* file, char* tex
         count += 1
         if 0 < row.maximum < count:
             return fail(EINVAL, "the list may have at most %.0f items", row.maximum)
-        item = (checked_host(item) if row.type == SETTING_HOSTS else checked_address(row, item)
-                if row.type == SETTING_ADDRESSES else known_transport(item, file, buffer))
-        if item == NULL:
+        if parse_item(row, item, file, parsed) < 0:
             return -EINVAL
-        if not text_join(text, VALUE_CAPACITY, ",", item):
+        if not text_join(text, VALUE_CAPACITY, ",", parsed):
             return too_long()
     return 0
 

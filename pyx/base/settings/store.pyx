@@ -1,5 +1,5 @@
 """A set of settings, filled from the defaults, the files, the environment and arguments in turn."""
-from libc.errno cimport EINVAL, ENOENT
+from libc.errno cimport EINVAL, ENOENT, ENOMEM
 from libc.stdio cimport snprintf
 from libc.stdlib cimport calloc, free, getenv
 from libc.string cimport strchr, strcmp, strdup, strncmp, strstr
@@ -35,9 +35,8 @@ cdef struct Value:
     Origin origin
 
 
-cdef int store(Value* value, const char* text, double number, const char* source,
-               Origin origin) noexcept nogil:
-    cdef Value fresh = Value(strdup(text), strdup(source), number, origin)
+cdef int store(Value* value, Value fresh) noexcept nogil:
+    fresh.text, fresh.source = strdup(fresh.text), strdup(fresh.source)
     if fresh.text == NULL or fresh.source == NULL:
         release(&fresh)
         return fail_memory()
@@ -76,7 +75,7 @@ cdef int assign(Value* values, const char* name, const char* given, const char* 
     if result < 0:
         return fail(-result, "%s: bad value '%.200s' for %s: %s", source, given, row.name,
                     last_error())
-    return store(&values[index], text, number, source, origin)
+    return store(&values[index], Value(&text[0], <char*>source, number, origin))
 
 
 cdef int assign_from_machine_file(void* values, const char* name, const char* given,
@@ -91,15 +90,12 @@ cdef int assign_from_file(void* values, const char* name, const char* given,
 
 cdef int load_defaults(Value* values) noexcept nogil:
     cdef const Setting* row
-    cdef int index
-    cdef int result
+    cdef int index, result = 0
     for index in range(SETTING_COUNT):
         row = setting_row(index)
-        result = assign(values, row.name, row.default_value, "default", FROM_DEFAULT)
-        if result < 0:
-            return result
-    if quota_allows_spinning():
-        return 0
+        result = result or assign(values, row.name, row.default_value, "default", FROM_DEFAULT)
+    if result < 0 or quota_allows_spinning():
+        return result
     return assign(values, "spin_time", "0", "CPU quota", FROM_DEFAULT)
 
 
@@ -161,12 +157,9 @@ cdef int load(Value* values) noexcept nogil:
 
 cdef int copy(Value* values, const Value* given) noexcept nogil:
     cdef int index
-    cdef int result
     for index in range(SETTING_COUNT):
-        result = store(&values[index], given[index].text, given[index].number, given[index].source,
-                       given[index].origin)
-        if result < 0:
-            return result
+        if store(&values[index], given[index]) < 0:
+            return -ENOMEM
     return 0
 
 
