@@ -1,6 +1,6 @@
 """String helpers that do not depend on the locale."""
 from libc.stdio cimport snprintf
-from libc.string cimport strlen, strncmp
+from libc.string cimport strcspn, strlen, strncmp
 
 
 cdef size_t space_width(const char* text) noexcept nogil:
@@ -30,3 +30,11 @@ cdef bint text_join(char* text, size_t capacity, const char* separator,
     if used == 0:
         separator = ""
     return <size_t>snprintf(text + used, capacity - used, "%s%s", separator, item) < capacity - used
+
+
+cdef bint text_next(const char** items, char* item, size_t capacity) noexcept nogil:
+    cdef const char* start = items[0]
+    cdef int length = strcspn(start, ",")
+    snprintf(item, capacity, "%.*s", length, start)
+    items[0] = start + length + (start[length] != 0)
+    return start[0] != 0

@@ -10,8 +10,6 @@ cdef struct BuiltIn:
 cdef extern const BuiltIn* built_in_at(size_t index) noexcept nogil  # NULL past the end
 
 # An entry of the transport setting is a name, or the path of a file called libskiff_NAME.so.
-# `entry` holds PATH_MAX bytes, and `name` TRANSPORT_NAME. transport_name_of is False for any other
-# file.
-cdef extern bint entry_at(const char* entries, size_t index, char* entry) noexcept nogil
+# `name` holds TRANSPORT_NAME bytes. transport_name_of is False for any other file.
 cdef extern bint transport_name_of(const char* entry, char* name) noexcept nogil
 cdef extern void entry_names(const char* entries, char* names, size_t capacity) noexcept nogil

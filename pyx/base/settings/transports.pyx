@@ -1,8 +1,8 @@
 """Skiff's own transports, and the entries of the transport setting."""
 from libc.stdio cimport snprintf
-from libc.string cimport strcmp, strcspn, strlen, strncmp, strrchr, strspn
+from libc.string cimport strcmp, strlen, strncmp, strrchr, strspn
 
-from pyx.base.text cimport text_join
+from pyx.base.text cimport text_join, text_next
 from pyx.includes.linux cimport PATH_MAX
 from pyx.includes.startup cimport at_load
 
@@ -34,21 +34,11 @@ cdef bint transport_name_of(const char* entry, char* name) noexcept nogil:
     return 0 < length < TRANSPORT_NAME and strcmp(slash + length, ".so") == 0
 
 
-cdef bint entry_at(const char* entries, size_t index, char* entry) noexcept nogil:
-    for _ in range(index):
-        entries += strcspn(entries, ",")
-        entries += entries[0] != 0
-    snprintf(entry, PATH_MAX, "%.*s", <int>strcspn(entries, ","), entries)
-    return entries[0] != 0
-
-
 cdef void entry_names(const char* entries, char* names, size_t capacity) noexcept nogil:
     """The same list with each plug-in's name in place of its file."""
     cdef char entry[PATH_MAX]
     cdef char name[TRANSPORT_NAME]
-    cdef size_t index = 0
     names[0] = 0
-    while entry_at(entries, index, entry):
+    while text_next(&entries, entry, PATH_MAX):
         transport_name_of(entry, name)
         text_join(names, capacity, ",", name)
-        index += 1

@@ -1,27 +1,40 @@
-"""Closes an endpoint without losing what it has sent.
+"""Closes an endpoint or a window.
 
-A close runs in steps, so that a caller can pause between them: flush, disconnect, and wait until
-the peer has released our windows.
+A close runs in steps, so that a caller can pause between them. An endpoint is flushed, so that
+nothing it has sent is lost, and then disconnected. A window is deregistered from its peers. Both
+then wait until the peers have released the memory.
 """
-from libc.errno cimport EBADF, EHOSTDOWN, ETIMEDOUT
+from libc.errno cimport EBADF, EHOSTDOWN, EINTR, ETIMEDOUT
 from libc.math cimport INFINITY
 from libc.stdio cimport snprintf
 from libc.string cimport memset
 
-from pyx.base.errors cimport fail, last_error
+from pyx.base.errors cimport fail, fail_wait, last_error
 from pyx.base.fork cimport current_generation
 from pyx.base.system cimport deadline_after
-from pyx.engine.api.release cimport ReleaseScope, release_await, release_check
+from pyx.engine.api.release cimport (
+    ReleaseScope, has_released, release_await, release_check, window_scope,
+)
 from pyx.engine.core.endpoint cimport CLOSE_GRACE, endpoint_changed, endpoint_set_error
-from pyx.engine.core.locks cimport endpoint_lock, endpoint_unlock
-from pyx.engine.core.references cimport endpoint_drop
-from pyx.engine.core.types cimport ENDPOINT_RELEASED
+from pyx.engine.core.locks cimport (
+    check_listener_locked, endpoint_lock, endpoint_unlock, listener_lock, listener_unlock,
+)
+from pyx.engine.core.op cimport op_enqueue
+from pyx.engine.core.references cimport endpoint_drop, window_drop, window_unreference
+from pyx.engine.core.types cimport ENDPOINT_RELEASED, Listener, Op
 from pyx.engine.core.upcalls cimport endpoint_fail
+from pyx.engine.core.waitqueue cimport waitq_wake
+from pyx.engine.core.window_table cimport window_table_remove
+from pyx.engine.core.wire cimport FRAME_DEREGISTER
 from pyx.engine.initiator.messages cimport mailbox_clear
+from pyx.engine.progress.progress cimport send_and_release
 from pyx.engine.submit.flush cimport check_completions, flush_step
-from pyx.includes.api cimport SKIFF_FOREVER, skiff_endpoint
-from pyx.includes.atomic cimport atomic_get
-from pyx.includes.closing_api cimport CLOSING_AWAITS_RELEASE, CLOSING_DISCONNECTS, CLOSING_PAUSED
+from pyx.includes.api cimport SKIFF_FOREVER, skiff_endpoint, skiff_window
+from pyx.includes.atomic cimport atomic_get, atomic_swap
+from pyx.includes.closing_api cimport (
+    CLOSING_AWAITS_RELEASE, CLOSING_BEGINS, CLOSING_DISCONNECTS, CLOSING_INTERRUPTED,
+    CLOSING_PAUSED,
+)
 from pyx.includes.threads cimport futex_wait, now
 
 
@@ -114,4 +127,73 @@ cdef public int skiff_close(skiff_endpoint* endpoint) noexcept nogil:
         result = result or check_completions(ep)
         endpoint_unlock(ep)
     endpoint_drop(ep)
+    return result
+
+
+cdef void deregister_from(Endpoint* ep, Window* window) noexcept nogil:
+    endpoint_lock(ep)
+    cdef Op* op = NULL if has_released(ep, window) else op_enqueue(ep, FRAME_DEREGISTER)
+    if op != NULL:
+        op.offset = window.info.offset
+        send_and_release(ep)
+    endpoint_changed(ep)
+    endpoint_unlock(ep)
+
+
+cdef void window_deregister(Window* window) noexcept nogil:
+    """Tells every peer, without waiting for any."""
+    cdef Listener* listener = window.listener
+    cdef Endpoint* ep
+    if atomic_swap(&window.deregistered, True):
+        return
+    if listener == NULL:
+        deregister_from(window.endpoint, window)
+        return
+    check_listener_locked(listener)
+    window_table_remove(&listener.windows, &window.info)
+    ep = listener.first
+    while ep != NULL:
+        deregister_from(ep, window)
+        ep = ep.conn.next
+    waitq_wake(&listener.waitq)
+    window_drop(window)
+
+
+cdef public int skiff_window_close_step(skiff_window* handle, Closing* closing) noexcept nogil:
+    cdef Window* window = <Window*>handle
+    if window == NULL or window.generation != current_generation():
+        return 0
+    if closing.stage == CLOSING_BEGINS:
+        if window.listener != NULL:
+            listener_lock(window.listener)
+        window_deregister(window)
+        if window.listener != NULL:
+            listener_unlock(window.listener)
+        closing.stage, closing.since = CLOSING_AWAITS_RELEASE, now()
+    return release_await(window_scope(window), closing, closing.deadline)
+
+
+cdef public int skiff_window_withdraw(skiff_window* handle, double timeout) noexcept nogil:
+    cdef Closing closing = closing_within(timeout)
+    closing.pause, closing.deadline = closing.deadline, INFINITY  # a timeout revokes nothing
+    cdef int result = skiff_window_close_step(handle, &closing)
+    if result == CLOSING_INTERRUPTED:
+        return fail_wait(-EINTR)
+    return release_check(window_scope(<Window*>handle)) if result == CLOSING_PAUSED else result
+
+
+cdef public int skiff_window_shutdown(skiff_window* handle, double timeout) noexcept nogil:
+    return close_in_steps(<CloseStep>skiff_window_close_step, handle, timeout)
+
+
+cdef public int skiff_window_close(skiff_window* handle) noexcept nogil:
+    cdef Window* window = <Window*>handle
+    if window == NULL or window.generation != current_generation():
+        return 0
+    cdef bint is_shut_down = (atomic_get(&window.deregistered)
+                              or (window.endpoint != NULL
+                                  and atomic_get(&window.endpoint.error) == EBADF))
+    cdef int result = (release_check(window_scope(window)) if is_shut_down
+                       else skiff_window_shutdown(handle, SKIFF_FOREVER))
+    window_unreference(window)
     return result

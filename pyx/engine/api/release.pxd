@@ -11,3 +11,14 @@ cdef struct ReleaseScope:
 cdef extern void release_set_deadline(Endpoint* ep) noexcept nogil
 cdef extern int release_check(ReleaseScope scope) noexcept nogil
 cdef extern int release_await(ReleaseScope scope, Closing* closing, double deadline) noexcept nogil
+
+# Walks over the scope's endpoints. A listener stays locked until one of these returns NULL.
+cdef extern Endpoint* first_peer(ReleaseScope scope) noexcept nogil
+cdef extern Endpoint* next_peer(ReleaseScope scope, const Endpoint* ep) noexcept nogil
+
+# Needs the endpoint's lock. True also if the endpoint has ended.
+cdef extern bint has_released(Endpoint* ep, void* window) noexcept nogil
+
+
+cdef inline ReleaseScope window_scope(Window* window) noexcept nogil:
+    return ReleaseScope(window, window.listener, window.endpoint)

@@ -47,7 +47,6 @@ cdef Endpoint* unlock_at_end(Listener* listener, Endpoint* ep) noexcept nogil:
 
 
 cdef Endpoint* first_peer(ReleaseScope scope) noexcept nogil:
-    """Starts a walk over the endpoints. A listener stays locked until next_peer returns NULL."""
     if scope.listener == NULL:
         return scope.endpoint
     listener_lock(scope.listener)

@@ -7,7 +7,7 @@ from libc.string cimport memset
 from pyx.base.errors cimport fail, fail_memory
 from pyx.base.settings.store cimport setting_number
 from pyx.base.thread_pool cimport thread_pool_run
-from pyx.engine.api.deregister cimport window_deregister
+from pyx.engine.api.close cimport window_deregister
 from pyx.engine.core.endpoint cimport protocol_error
 from pyx.engine.core.locks cimport check_listener_locked, listener_lock, listener_unlock
 from pyx.engine.core.references cimport listener_drop, listener_hold, window_unreference
@@ -175,18 +175,11 @@ cdef int register_window(Endpoint* ep, RemoteAlloc* alloc, AllocRequest* request
     return 0
 
 
-cdef int check_allowed(const Endpoint* ep) noexcept nogil:
-    if ep.conn.listener == NULL or not setting_number(ep.settings, "allow_allocation"):
-        return fail(EPERM, "the peer does not allocate for others; give its listener the setting "
-                    "allow_allocation, or connect to `skiff serve`")
-    return 0
-
-
 cdef int remote_alloc_make(Endpoint* ep, const char* ext, size_t size,
                            uint64_t* offset) noexcept nogil:
     cdef AllocRequest* request = <AllocRequest*>ext
     cdef int64_t length = 0
-    cdef int result = check_allowed(ep) or read_length(request, size, &length)
+    cdef int result = read_length(request, size, &length)
     if result < 0:
         return result
     cdef RemoteAlloc* alloc = <RemoteAlloc*>calloc(1, sizeof(RemoteAlloc))
@@ -205,9 +198,7 @@ cdef int remote_alloc_make(Endpoint* ep, const char* ext, size_t size,
 
 
 cdef int remote_alloc_free(Endpoint* ep, uint64_t offset) noexcept nogil:
-    cdef int result = check_allowed(ep)
-    if result < 0:
-        return result
+    cdef int result = 0
     listener_lock(ep.conn.listener)
     cdef Window* window = <Window*>window_table_at(&ep.conn.listener.windows, offset)
     if window == NULL and offset >= SKIFF_LISTENER_OFFSETS:
@@ -223,6 +214,9 @@ cdef int remote_alloc_free(Endpoint* ep, uint64_t offset) noexcept nogil:
 
 cdef public int remote_alloc_serve(Endpoint* ep, const Frame* frame, const char* ext,
                                    uint64_t* offset) noexcept nogil:
+    if ep.conn.listener == NULL or not setting_number(ep.settings, "allow_allocation"):
+        return fail(EPERM, "the peer does not allocate for others; give its listener the setting "
+                    "allow_allocation, or connect to `skiff serve`")
     if frame.kind == SKIFF_ALLOCATE:
         return remote_alloc_make(ep, ext, frame.ext, offset)
     return remote_alloc_free(ep, frame.offset)

@@ -80,9 +80,8 @@ cdef public int skiff_chain_add(skiff_chain* handle, const skiff_transfer* given
         return result
     memset(&step, 0, sizeof(step))
     if transfer.kind >= SKIFF_FENCE and transfer.kind != SKIFF_LAUNCH:
-        return append_and_unlock(chain, &step,
-                                 fail(EINVAL, "a step is a transfer on a window, or a launch"))
-    return append_and_unlock(chain, &step, endpoint_error(chain.endpoint)
+        result = fail(EINVAL, "a step is a transfer on a window, or a launch")
+    return append_and_unlock(chain, &step, result or endpoint_error(chain.endpoint)
                              or op_prepare(&step.prepared, chain.endpoint, &transfer)
                              or op_check(&step.prepared))
 

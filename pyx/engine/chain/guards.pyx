@@ -8,11 +8,12 @@ from libc.stdlib cimport calloc, free
 
 from pyx.base.errors cimport fail_memory
 from pyx.base.system cimport deadline_after
+from pyx.engine.api.release cimport first_peer, has_released, next_peer, window_scope
 from pyx.engine.chain.triggered_step cimport STOP_CHECK_INTERVAL
-from pyx.engine.core.locks cimport endpoint_lock, endpoint_unlock, listener_lock, listener_unlock
+from pyx.engine.core.locks cimport endpoint_lock, endpoint_unlock
 from pyx.engine.core.references cimport endpoint_drop, endpoint_hold, window_unreference
 from pyx.engine.core.types cimport ENDPOINT_OPEN, Guard, Window
-from pyx.engine.core.window_table cimport window_table_at, window_table_below
+from pyx.engine.core.window_table cimport window_table_below
 from pyx.engine.core.wire cimport MAX_LOCKED, STEP_FORWARD, STEP_PLAIN, STEP_WAIT
 from pyx.engine.progress.progress cimport send_and_release
 from pyx.engine.progress.wait cimport wait_until
@@ -140,25 +141,16 @@ cdef int guards_plan(Guards* guards, Endpoint* ep, TriggeredStep* steps, int cou
     return result
 
 
-cdef void send_locking(Endpoint* ep, Window* window) noexcept nogil:
-    """Tells the peer whether it must lock the window. An announcement not yet sent will say so."""
-    endpoint_lock(ep)
-    if (ep.state == ENDPOINT_OPEN and window_table_at(&ep.windows.local, window.info.offset)
-            == &window.info and announce_locking(ep, window)):
-        send_and_release(ep)
-    endpoint_unlock(ep)
-
-
-cdef void send_locking_to_all(Window* window) noexcept nogil:
-    if window.listener == NULL:
-        send_locking(window.endpoint, window)
-        return
-    listener_lock(window.listener)
-    cdef Endpoint* ep = window.listener.first
+cdef void send_locking(Window* window) noexcept nogil:
+    """Tells each peer whether it must lock the window. An announcement not yet sent will say so."""
+    cdef Endpoint* ep = first_peer(window_scope(window))
     while ep != NULL:
-        send_locking(ep, window)
-        ep = ep.conn.next
-    listener_unlock(window.listener)
+        endpoint_lock(ep)
+        if (ep.state == ENDPOINT_OPEN and not has_released(ep, window)
+                and announce_locking(ep, window)):
+            send_and_release(ep)
+        endpoint_unlock(ep)
+        ep = next_peer(window_scope(window), ep)
 
 
 cdef bint has_confirmed(Endpoint* ep, void* unused) noexcept nogil:
@@ -167,16 +159,13 @@ cdef bint has_confirmed(Endpoint* ep, void* unused) noexcept nogil:
 
 cdef Endpoint* peer_to_await(Window* window) noexcept nogil:
     """Returns a reference to an endpoint whose peer has not confirmed the locking, or NULL."""
-    if window.listener == NULL:
-        return NULL if has_confirmed(window.endpoint, NULL) else endpoint_hold(window.endpoint)
-    listener_lock(window.listener)
-    cdef Endpoint* ep = window.listener.first
-    while ep != NULL and has_confirmed(ep, NULL):
-        ep = ep.conn.next
-    if ep != NULL:
-        endpoint_hold(ep)
-    listener_unlock(window.listener)
-    return ep
+    cdef Endpoint* awaited = NULL
+    cdef Endpoint* ep = first_peer(window_scope(window))
+    while ep != NULL:
+        if awaited == NULL and not has_confirmed(ep, NULL):
+            awaited = endpoint_hold(ep)
+        ep = next_peer(window_scope(window), ep)
+    return awaited
 
 
 cdef void await_peers(Window* window, const int* stop) noexcept nogil:
@@ -196,7 +185,7 @@ cdef void guards_start(Guards* guards, const int* stop) noexcept nogil:
     cdef GuardedWindow* guarded = <GuardedWindow*>guards.first
     while guarded != NULL:
         guard_add(&guarded.guard)
-        send_locking_to_all(guarded.guard.window)
+        send_locking(guarded.guard.window)
         guarded.added, guarded = True, guarded.next
     guarded = <GuardedWindow*>guards.first
     while guarded != NULL:
@@ -275,6 +264,6 @@ cdef void guards_end(Guards* guards) noexcept nogil:
         guards.first = guarded.next
         if guarded.added:
             guard_remove(&guarded.guard)
-            send_locking_to_all(guarded.guard.window)
+            send_locking(guarded.guard.window)
         window_unreference(guarded.guard.window)
         free(guarded)

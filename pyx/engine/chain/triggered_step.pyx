@@ -107,8 +107,8 @@ cdef int prepare_forward(Op* prepared, const TriggeredStep* step) noexcept nogil
     memset(&template_op, 0, sizeof(template_op))
     template_op.endpoint, template_op.report = <Endpoint*>step.onward, REPORT_TO_OWNER
     template_op.kind, template_op.op, template_op.type = frame.kind, frame.op, frame.type
-    template_op.flags = frame.flags & (SKIFF_NOTIFY
-                                       | SKIFF_SCALED) | SKIFF_AWAITED | SKIFF_UNBOUNDED
+    template_op.flags = (frame.flags & (SKIFF_NOTIFY | SKIFF_SCALED) | SKIFF_AWAITED
+                         | SKIFF_UNBOUNDED)
     template_op.offset, template_op.operand.u64 = frame.offset, frame.value
     template_op.local_type = fields.call.local_type if fields.call != NULL else 0
     template_op.local.length = local_length(frame.length, frame.type, template_op.local_type)

@@ -3,21 +3,15 @@ from libc.errno cimport ECONNREFUSED, EMFILE, ENFILE, ENOBUFS, ENOMEM, errno
 
 from pyx.base.errors cimport fail, fail_system
 from pyx.base.fork cimport descriptor_close, descriptor_track
-from pyx.base.log cimport LOG_INFO, log_write
 from pyx.base.sockets cimport address_text, socket_set_nodelay
 from pyx.engine.connection.connection cimport connection_close, connection_new
-from pyx.engine.connection.control cimport connection_unwatch, connection_watch, control_state
-from pyx.engine.connection.disconnect_reason cimport reason_await_queries
-from pyx.engine.connection.params cimport params_of
-from pyx.engine.connection.reserve cimport reserve_release, reserve_restore
-from pyx.engine.core.locks cimport check_control_locked, control_lock, control_unlock
-from pyx.engine.core.references cimport listener_hold
-from pyx.engine.core.types cimport AWAITING_FIRST_BYTE, LISTENING, SECURING, Handshake
+from pyx.engine.connection.control cimport (
+    connection_unwatch, connection_watch, control_state, reserve_release,
+)
+from pyx.engine.core.types cimport AWAITING_FIRST_BYTE, SECURING, Handshake
 from pyx.engine.core.wakeup cimport control_start_probes
 from pyx.includes.limits cimport descriptor_limit
-from pyx.includes.linux cimport (
-    EPOLLIN, SHUT_RDWR, SOCK_CLOEXEC, SOCK_NONBLOCK, accept4, getpeername, shutdown, sockaddr,
-)
+from pyx.includes.linux cimport EPOLLIN, SOCK_CLOEXEC, SOCK_NONBLOCK, accept4, getpeername, sockaddr
 
 cdef enum:
     MAX_UNAUTHENTICATED = 1024
@@ -84,41 +78,3 @@ cdef void accept_next_socket(Connection* parent) noexcept nogil:
         connection_unwatch(parent.socket)
         parent.paused = True
         control_start_probes()
-
-
-cdef int control_listen(Listener* listener, int socket, Role role,
-                        ConnectParams* params) noexcept nogil:
-    """Takes over the socket and the parameters. A worker listener has no socket."""
-    check_control_locked()
-    cdef Connection* connection = NULL
-    cdef int result = reserve_restore() or connection_new(LISTENING, params, &connection)
-    if result < 0:
-        descriptor_close(socket)
-        return result
-    connection.socket, connection.role = socket, role
-    connection.listener, listener.connection = listener_hold(listener), connection
-    result = 0 if role.worker_id else connection_watch(connection, socket, EPOLLIN)
-    if result < 0:
-        connection_close(connection, 0)
-    elif not role.worker_id:
-        log_write(params_of(connection).settings, LOG_INFO, "listening on %s", listener.address)
-    return result
-
-
-cdef void control_stop_listening(Listener* listener) noexcept nogil:
-    """Closes the listening socket, and the connections that are still in their handshake."""
-    control_lock()
-    if listener.connection != NULL and listener.connection.role.is_dispatcher:
-        control_unlock()
-        reason_await_queries()
-        control_lock()
-    cdef Connection* parent = listener.connection
-    cdef Connection* connection = control_state().connections
-    if parent != NULL:
-        while connection != NULL:
-            if connection.parent == parent:
-                connection_close(connection, 0)
-            connection = connection.next
-        shutdown(parent.socket, SHUT_RDWR)  # the caller may still hold a duplicate
-        connection_close(parent, 0)
-    control_unlock()

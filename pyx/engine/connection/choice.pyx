@@ -3,7 +3,9 @@ from libc.errno cimport ENODEV
 from libc.string cimport memcmp, strcmp, strcpy
 
 from pyx.base.errors cimport fail
-from pyx.base.settings.transports cimport TRANSPORT_NAME, entry_at, transport_name_of
+from pyx.base.settings.transports cimport TRANSPORT_NAME, transport_name_of
+from pyx.base.text cimport text_next
+from pyx.engine.connection.params cimport params_of
 from pyx.engine.core.handshake_wire cimport ENCRYPT_AUTO, ENCRYPT_ON, Hello
 from pyx.includes.api cimport skiff_settings_get
 from pyx.includes.linux cimport AF_UNIX, PATH_MAX
@@ -47,36 +49,36 @@ cdef int fail_unencrypted(const char* name) noexcept nogil:
 
 cdef bint find_named(const char* entries, const char* sought, char* entry) noexcept nogil:
     cdef char name[TRANSPORT_NAME]
-    cdef size_t index = 0
-    while entry_at(entries, index, entry):
+    while text_next(&entries, entry, PATH_MAX):
         transport_name_of(entry, name)
         if strcmp(name, sought) == 0:
             return True
-        index += 1
     return False
 
 
-cdef const char* named_choices(const char* entries, const Handshake* handshake) noexcept nogil:
+cdef const char* our_choices(Connection* connection) noexcept nogil:
+    return skiff_settings_get(params_of(connection).settings, "transport")
+
+
+cdef const char* named_choices(Connection* connection) noexcept nogil:
     """Our transport setting, or the peer's if ours is auto. NULL if neither names a transport."""
+    cdef const char* entries = our_choices(connection)
     if strcmp(entries, "auto") == 0:
-        entries = <const char*>&handshake.peer_choices[0]
+        entries = &connection.handshake.peer_choices[0]
     return entries if entries[0] != 0 and strcmp(entries, "auto") != 0 else NULL
 
 
-cdef bint choice_next(const Handshake* handshake, char* entry) noexcept nogil:
+cdef bint choice_next(Connection* connection, char* entry) noexcept nogil:
     """Finds the first transport that the client has not tried."""
     cdef char name[TRANSPORT_NAME]
     cdef char unused[PATH_MAX]
-    cdef const char* entries = named_choices(skiff_settings_get(handshake.params.settings,
-                                                                "transport"), handshake)
-    cdef size_t index = 0
+    cdef const char* entries = named_choices(connection)
     if entries == NULL:
         entries = "shm,rdma,ucx,tcp"
-    while entry_at(entries, index, entry):
+    while text_next(&entries, entry, PATH_MAX):
         transport_name_of(entry, name)
-        if not find_named(handshake.tried, name, unused):
+        if not find_named(connection.handshake.tried, name, unused):
             return True
-        index += 1
     return False
 
 
@@ -89,44 +91,44 @@ cdef int choice_find(const char* entries, const char* name, char* entry) noexcep
     return 0
 
 
-cdef bint choice_is_automatic(const char* entries, const Handshake* handshake) noexcept nogil:
-    return named_choices(entries, handshake) == NULL
+cdef bint choice_is_automatic(Connection* connection) noexcept nogil:
+    return named_choices(connection) == NULL
 
 
-cdef bint choices_can_encrypt(const char* entries, const Handshake* handshake) noexcept nogil:
-    """Whether every candidate can encrypt, judging by its name."""
+cdef bint will_be_encrypted(Connection* connection) noexcept nogil:
+    """Whether the link will be encrypted whichever transport is chosen, judging by their names."""
     cdef char entry[PATH_MAX]
-    cdef size_t index = 0
-    entries = named_choices(entries, handshake)
-    while entries != NULL and entry_at(entries, index, entry):
+    cdef const char* entries = named_choices(connection)
+    while entries != NULL and text_next(&entries, entry, PATH_MAX):
         if strcmp(entry, "shm") != 0 and strcmp(entry, "tcp") != 0:
-            return False
-        index += 1
-    return True
+            return requires_encryption(connection.handshake)
+    return wants_encryption(connection.handshake)
 
 
-cdef int choice_check_hardware(const char* entries, const Handshake* handshake) noexcept nogil:
+cdef int choice_check_hardware(Connection* connection) noexcept nogil:
     """With no RDMA device, auto skips rdma and ucx, and so avoids loading their libraries."""
-    cdef bint rdma = strcmp(handshake.transport_name, "rdma") == 0
-    if (not (rdma or strcmp(handshake.transport_name, "ucx") == 0)
-            or not choice_is_automatic(entries, handshake) or has_rdma_device()):
+    cdef bint rdma = strcmp(connection.handshake.transport_name, "rdma") == 0
+    if (not (rdma or strcmp(connection.handshake.transport_name, "ucx") == 0)
+            or not choice_is_automatic(connection) or has_rdma_device()):
         return 0
     if rdma:
         return fail(ENODEV, "this machine has no RDMA device")
     return fail(ENODEV, "with no RDMA device UCX would only add its own layer to TCP")
 
 
-cdef int choice_check_same_host(const Handshake* handshake) noexcept nogil:
+cdef int choice_check_same_host(Connection* connection) noexcept nogil:
     """Skips shm for a peer on another host, to save a round trip, unless it is the last choice."""
+    cdef const Handshake* handshake = connection.handshake
     cdef char entry[PATH_MAX]
     if (strcmp(handshake.transport_name, "shm") != 0
             or (handshake.ours.on_loopback and handshake.theirs.on_loopback)
-            or not choice_next(handshake, entry)):
+            or not choice_next(connection, entry)):
         return 0
     return fail(ENODEV, "the peer is on another host, or in another network namespace")
 
 
-cdef int choice_check_allowed(const char* entries, const Handshake* handshake) noexcept nogil:
+cdef int choice_check_allowed(Connection* connection) noexcept nogil:
+    cdef const Handshake* handshake = connection.handshake
     cdef const skiff_transport* transport = handshake.transport
     if handshake.peer.ss_family == AF_UNIX and not (transport.traits & SKIFF_LINK_PRIVATE
                                                     or transport.wrap_socket != NULL):
@@ -135,6 +137,6 @@ cdef int choice_check_allowed(const char* entries, const Handshake* handshake) n
         return 0
     if requires_encryption(handshake):
         return fail_cannot_encrypt()
-    if choice_is_automatic(entries, handshake):
+    if choice_is_automatic(connection):
         return fail_unencrypted(handshake.transport_name)
     return 0

@@ -17,7 +17,9 @@ from pyx.engine.connection.params cimport params_free, params_read
 from pyx.engine.core.endpoint cimport endpoint_error
 from pyx.engine.core.locks cimport control_lock, control_unlock, endpoint_enter, endpoint_unlock
 from pyx.engine.core.references cimport endpoint_drop, endpoint_hold
-from pyx.engine.core.types cimport DIALLING, REASON_TEXT, ConnectParams, Connection, Endpoint
+from pyx.engine.core.types cimport (
+    DIALLING, REASON_TEXT, ConnectParams, Connection, Endpoint, Handshake,
+)
 from pyx.engine.progress.thread cimport progress_thread_prepare
 from pyx.engine.progress.wait cimport wait_until
 from pyx.includes.api cimport (
@@ -46,10 +48,10 @@ cdef int start_connecting(const char* address, const ConnectAttempts* dialling,
     if result < 0:
         free(dialling.attempts)
         return result
-    connection.handshake.dialling = dialling[0]
-    strcpy(connection.handshake.workspace,
-           skiff_settings_get(connection.handshake.params.settings, "workspace"))
-    cdef Endpoint* ep = endpoint_new(connection.handshake.params.settings)
+    cdef Handshake* handshake = connection.handshake
+    handshake.dialling = dialling[0]
+    strcpy(handshake.workspace, skiff_settings_get(handshake.params.settings, "workspace"))
+    cdef Endpoint* ep = endpoint_new(handshake.params.settings)
     if ep == NULL:
         connection_close(connection, 0)
         return -ENOMEM

@@ -9,19 +9,24 @@ from pyx.base.settings.store cimport setting_number
 from pyx.base.system cimport live
 from pyx.base.tls cimport tls_free, tls_pause, tls_prepare
 from pyx.engine.connection.control cimport connection_unwatch, control_limit_tick, control_state
-from pyx.engine.connection.handshake cimport handshake_free, handshake_report_closed
-from pyx.engine.connection.params cimport params_move, params_of
+from pyx.engine.connection.disconnect_reason cimport reason_received
+from pyx.engine.connection.handshake cimport handshake_free
+from pyx.engine.connection.params cimport params_of
+from pyx.engine.connection.stripe_setup cimport stripe_dial_ended
 from pyx.engine.core.locks cimport (
     check_control_locked, control_lock, control_unlock, endpoint_lock, endpoint_unlock,
     locks_forget,
 )
 from pyx.engine.core.references cimport endpoint_drop, listener_drop
-from pyx.engine.core.types cimport AWAITING_ACCEPT, CLOSED, LISTENING, OPEN, Endpoint, Handshake
+from pyx.engine.core.types cimport (
+    AWAITING_ACCEPT, CLOSED, FOR_REASON, LISTENING, OPEN, Endpoint, Handshake,
+)
 from pyx.engine.core.upcalls cimport endpoint_fail
 from pyx.engine.core.wakeup cimport control_start_probes, progress_wake
 from pyx.engine.link.mux cimport mux_drop
 from pyx.includes.atomic cimport atomic_add
 from pyx.includes.linux cimport SHUT_RDWR, eventfd_write, shutdown
+from pyx.includes.stdc cimport explicit_bzero
 
 cdef bint exiting
 
@@ -66,7 +71,8 @@ cdef int connection_new(Phase phase, ConnectParams* params, Connection** out) no
     if params != NULL:
         connection.peer_timeout = setting_number(params.settings, "peer_timeout")
         control_limit_tick(connection)
-        params_move(&handshake.params, params)
+        handshake.params = params[0]
+        explicit_bzero(params, sizeof(ConnectParams))
     connection.next, control_state().connections = control_state().connections, connection
     atomic_add(&live().connections, 1)
     if phase != LISTENING:
@@ -99,7 +105,10 @@ cdef void connection_close(Connection* connection, int error) noexcept nogil:
     if connection.is_owner:
         close_owned(connection)
     if connection.handshake != NULL and connection.handshake.owner != NULL:
-        handshake_report_closed(connection, error)
+        if connection.handshake.purpose == FOR_REASON:
+            reason_received(connection.handshake.owner, "")
+        elif connection.parent == NULL:
+            stripe_dial_ended(connection.handshake.owner, error)
     if ep != NULL:
         if connection.phase < OPEN:
             fail(error, "cannot connect to %s: %s", ep.conn.peer_address, last_error())

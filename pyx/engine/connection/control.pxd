@@ -11,10 +11,14 @@ cdef struct Control:
     uint64_t last_request_id
     double tick  # seconds between rounds of probes
     double keepalive_at  # 0 while no link needs one
+    int reserve  # a spare descriptor, so that a listener that has run out can tell a client why
+    bint has_reserve
 
 # All of these need the control lock.
 cdef extern Control* control_state() noexcept nogil
 cdef extern void dispatcher_notify(Connection* connection) noexcept nogil
+cdef extern int reserve_restore() noexcept nogil
+cdef extern bint reserve_release() noexcept nogil
 
 # The epoll set, and the control bytes on a connection's socket.
 cdef extern int connection_watch(Connection* connection, int descriptor,
@@ -25,7 +29,6 @@ cdef extern void connection_send(Connection* connection, const char* bytes, size
 cdef extern void connection_send_byte(Connection* connection, char byte) noexcept nogil
 
 # The timers.
-cdef extern void control_reset_tick() noexcept nogil
 cdef extern void control_limit_tick(const Connection* connection) noexcept nogil
 cdef extern void keepalive_set_timer(double time) noexcept nogil
 cdef extern void keepalive_schedule(Connection* connection) noexcept nogil

@@ -1,19 +1,19 @@
-"""The control thread's state: its connections, its epoll set and its timers."""
+"""The control thread's state: its connections, epoll set, timers and spare descriptor."""
 from pyx.base.epoll cimport epoll_set_add, epoll_set_remove
-from pyx.base.fork cimport fork_zero_in_child
+from pyx.base.errors cimport fail_system
+from pyx.base.fork cimport descriptor_close, descriptor_track, fork_zero_in_child
 from pyx.base.tls cimport tls_send
 from pyx.engine.core.handshake_wire cimport CONTROL_ACCEPT, CONTROL_REFUSE
 from pyx.engine.core.locks cimport check_control_locked
 from pyx.engine.link.mux cimport mux_send_control
 from pyx.includes.keepalive cimport keepalive_interval
-from pyx.includes.linux cimport MSG_NOSIGNAL, eventfd_write, retried, send
+from pyx.includes.linux cimport EFD_CLOEXEC, MSG_NOSIGNAL, eventfd, eventfd_write, retried, send
 from pyx.includes.startup cimport at_load
 from pyx.includes.threads cimport now
 
 cdef enum:
     TICKS_PER_TIMEOUT = 10
 
-cdef const double MAX_TICK = 0.5
 cdef const double MIN_TICK = 0.005
 
 cdef Control control
@@ -26,6 +26,24 @@ cdef at_load reset_in_children() noexcept nogil:
 cdef Control* control_state() noexcept nogil:
     check_control_locked()
     return &control
+
+
+cdef int reserve_restore() noexcept nogil:
+    """No client is admitted while this fails."""
+    check_control_locked()
+    if not control.has_reserve:
+        control.reserve = descriptor_track(eventfd(0, EFD_CLOEXEC))
+        control.has_reserve = control.reserve >= 0
+    return 0 if control.has_reserve else fail_system("there is no room for another connection")
+
+
+cdef bint reserve_release() noexcept nogil:
+    """Closes the spare descriptor, if there is one."""
+    if not control.has_reserve:
+        return False
+    descriptor_close(control.reserve)
+    control.has_reserve = False
+    return True
 
 
 cdef int connection_watch(Connection* connection, int descriptor, uint32_t events) noexcept nogil:
@@ -55,20 +73,11 @@ cdef void connection_send_byte(Connection* connection, char byte) noexcept nogil
     connection_send(connection, &byte, 1, byte == CONTROL_ACCEPT or byte == CONTROL_REFUSE)
 
 
-cdef void control_reset_tick() noexcept nogil:
-    """Sets the longest tick. control_limit_tick then shortens it for each connection."""
-    control.tick = MAX_TICK
-
-
-cdef double tick_for(const Connection* connection) noexcept nogil:
-    cdef double timeout = min(connection.peer_timeout,
-                              connection.heartbeat.peer_timeout or connection.peer_timeout)
-    return max(min(timeout / TICKS_PER_TIMEOUT, MAX_TICK), MIN_TICK)
-
-
 cdef void control_limit_tick(const Connection* connection) noexcept nogil:
     """Shortens the tick to suit the connection's peer_timeout, and its peer's."""
-    control.tick = min(control.tick, tick_for(connection))
+    cdef double timeout = min(connection.peer_timeout,
+                              connection.heartbeat.peer_timeout or connection.peer_timeout)
+    control.tick = min(control.tick, max(timeout / TICKS_PER_TIMEOUT, MIN_TICK))
 
 
 cdef void keepalive_set_timer(double time) noexcept nogil:

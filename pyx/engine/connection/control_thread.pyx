@@ -8,13 +8,12 @@ from libc.stdlib cimport free
 from pyx.base.epoll cimport EpollSet, epoll_set_start
 from pyx.engine.connection.accept cimport accept_next_socket
 from pyx.engine.connection.control cimport (
-    Control, connection_send_byte, connection_watch, control_limit_tick, control_reset_tick,
-    control_state, keepalive_schedule, keepalive_set_timer,
+    Control, connection_send_byte, connection_watch, control_limit_tick, control_state,
+    keepalive_schedule, keepalive_set_timer, reserve_restore,
 )
 from pyx.engine.connection.handshake cimport handshake_advance
 from pyx.engine.connection.heartbeat cimport heartbeat_notified, heartbeat_tick, heartbeat_wake
 from pyx.engine.connection.keepalive cimport keepalive_is_needed, keepalive_probe, keepalive_receive
-from pyx.engine.connection.reserve cimport reserve_restore
 from pyx.engine.connection.stripe_setup cimport stripes_dial_if_wanted
 from pyx.engine.core.handshake_wire cimport CONTROL_KEEPALIVE
 from pyx.engine.core.locks cimport control_lock, control_unlock
@@ -29,6 +28,7 @@ from pyx.includes.threads cimport now
 cdef enum:
     MAX_EVENTS = 16
 
+cdef const double MAX_TICK = 0.5  # control_limit_tick shortens it for each connection
 cdef const double KEEPALIVE_SLACK = 1  # so that many links share a wake-up
 
 
@@ -59,7 +59,7 @@ cdef void tick(double elapsed) noexcept nogil:
     # Time in which this process was stopped does not count against its peers.
     elapsed = min(elapsed, 2 * control_state().tick)
     atomic_set(&control_alarm().ticking, False)
-    control_reset_tick()
+    control_state().tick = MAX_TICK
     while connection != NULL:
         if connection.phase != CLOSED:
             control_limit_tick(connection)
@@ -99,10 +99,6 @@ cdef void send_keepalives() noexcept nogil:
         connection = connection.next
 
 
-cdef int milliseconds_until(double time) noexcept nogil:
-    return <int>(max(time - now(), 0.0) * 1000) + 1
-
-
 cdef void handle_event(Connection* connection) noexcept nogil:
     if connection == NULL or connection.phase == CLOSED:
         return
@@ -118,7 +114,7 @@ cdef void handle_event(Connection* connection) noexcept nogil:
 
 cdef void* control_main(void* argument) noexcept nogil:
     cdef epoll_event events[MAX_EVENTS]
-    cdef double ticked_at = 0
+    cdef double wake_at, ticked_at = 0
     cdef bint ticking = False
     cdef int timeout = -1
     cdef int count, at
@@ -139,11 +135,8 @@ cdef void* control_main(void* argument) noexcept nogil:
         if 0 < control_state().keepalive_at <= now():
             send_keepalives()
         ticking = atomic_get(&control_alarm().ticking)
-        if ticking:
-            timeout = milliseconds_until(ticked_at + control_state().tick)
-        else:
-            timeout = (milliseconds_until(control_state().keepalive_at)
-                       if control_state().keepalive_at else -1)
+        wake_at = ticked_at + control_state().tick if ticking else control_state().keepalive_at
+        timeout = <int>(max(wake_at - now(), 0.0) * 1000) + 1 if wake_at else -1
         control_unlock()
     return argument
 
@@ -153,7 +146,7 @@ cdef int control_thread_start() noexcept nogil:
     cdef Control* control = control_state()
     if control.running:
         return 0
-    control_reset_tick()
+    control.tick = MAX_TICK
     cdef int result = epoll_set_start(&control.epoll_set, "skiff-control", control_main,
                                       &control.epoll_set)
     control.running, control_alarm().descriptor = result == 0, control.epoll_set.event_fd

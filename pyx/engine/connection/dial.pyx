@@ -11,13 +11,13 @@ from posix.time cimport CLOCK_MONOTONIC, itimerspec
 
 from pyx.base.errors cimport fail, fail_system
 from pyx.base.fork cimport descriptor_close, descriptor_track
-from pyx.base.resolve cimport Attempt, ConnectAttempts, attempts_add
+from pyx.base.resolve cimport Attempt, ConnectAttempts
 from pyx.base.sockets cimport socket_connect
 from pyx.engine.connection.control cimport connection_unwatch, connection_watch
 from pyx.engine.core.types cimport Handshake
 from pyx.includes.linux cimport (
     AF_UNIX, EPOLLIN, EPOLLOUT, POLLIN, POLLOUT, SOL_SOCKET, SO_ERROR, getsockname, getsockopt,
-    poll, pollfd, sockaddr_storage,
+    poll, pollfd, sockaddr, sockaddr_storage, socklen_t,
 )
 
 
@@ -103,12 +103,6 @@ cdef int dial_start(Connection* connection) noexcept nogil:
         if dialling.attempts[at].socket >= 0:
             return 0
     return fail_all(dialling)
-
-
-cdef int dial_address(Connection* connection, const sockaddr* address,
-                      socklen_t length) noexcept nogil:
-    """Dials one address that is already resolved."""
-    return attempts_add(&connection.handshake.dialling, address, length) or dial_start(connection)
 
 
 cdef int connect_error(const Attempt* attempt) noexcept nogil:

@@ -10,6 +10,5 @@ cdef extern void handshake_free(Connection* connection) noexcept nogil
 # Further connections, for a stripe or a disconnect reason.
 cdef extern int handshake_dial_again(Connection* owner, Purpose purpose, const unsigned char* key,
                                      Connection** out) noexcept nogil
-cdef extern void handshake_report_closed(Connection* connection, int error) noexcept nogil
 cdef extern int socket_receive(Connection* connection, void* data, size_t length,
                                int flags) noexcept nogil

@@ -8,19 +8,18 @@ from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
 from pyx.base.errors cimport fail
+from pyx.base.resolve cimport attempts_add
 from pyx.base.settings.store cimport settings_resolve
 from pyx.base.tls cimport medium_of_socket, tls_free, tls_handshake, tls_new, tls_start
 from pyx.engine.connection.connection cimport connection_close, connection_new
 from pyx.engine.connection.control cimport connection_unwatch, dispatcher_notify, keepalive_schedule
-from pyx.engine.connection.dial cimport dial_address, dial_advance, dial_free
-from pyx.engine.connection.disconnect_reason cimport reason_received
+from pyx.engine.connection.dial cimport dial_advance, dial_free, dial_start
 from pyx.engine.connection.keepalive cimport keepalive_configure
 from pyx.engine.connection.link_setup cimport link_setup_drop, link_setup_hand_over
-from pyx.engine.connection.negotiate cimport negotiate, negotiate_start
-from pyx.engine.connection.negotiate_client cimport client_check_link_timeout
+from pyx.engine.connection.negotiate cimport client_check_link_timeout, negotiate, negotiate_start
 from pyx.engine.connection.params cimport params_free, params_of
 from pyx.engine.connection.stripe_setup cimport (
-    stripe_advance, stripe_ended, stripe_join, stripe_send_token, stripe_tick,
+    stripe_advance, stripe_join, stripe_send_token, stripe_tick,
 )
 from pyx.engine.connection.tokens cimport TOKEN_MARK, token_redeem, token_worker_id
 from pyx.engine.core.locks cimport check_control_locked
@@ -50,20 +49,13 @@ cdef int handshake_dial_again(Connection* owner, Purpose purpose, const unsigned
     if result < 0:
         return result
     cdef Handshake* handshake = out[0].handshake
-    result = dial_address(out[0], <sockaddr*>&owner.listener_address, owner.listener_address_length)
+    result = attempts_add(&handshake.dialling, <sockaddr*>&owner.listener_address,
+                          owner.listener_address_length) or dial_start(out[0])
     if result < 0:
         connection_close(out[0], 0)
     else:
         handshake.purpose, handshake.owner, owner.is_owner = purpose, owner, True
     return result
-
-
-cdef void handshake_report_closed(Connection* connection, int error) noexcept nogil:
-    """Tells the owner that a further connection has closed."""
-    if connection.handshake.purpose == FOR_STRIPE:
-        stripe_ended(connection, error)
-    else:
-        reason_received(connection.handshake.owner, "")
 
 
 cdef int handshake_start_tls(Connection* connection, bint as_server) noexcept nogil:

@@ -2,7 +2,6 @@ from pyx.engine.core.types cimport Connection, Handshake
 from pyx.includes.transport_api cimport skiff_link_setup
 
 # These need the control lock.
-cdef extern bint will_be_encrypted(Connection* connection) noexcept nogil
 cdef extern bint needs_tls_link(const Handshake* handshake) noexcept nogil
 cdef extern skiff_link_setup link_setup_of(Connection* connection) noexcept nogil
 cdef extern int link_setup_probe(Connection* connection, const char* entry) noexcept nogil
@@ -10,3 +9,7 @@ cdef extern void link_setup_unwatch(Handshake* handshake) noexcept nogil
 cdef extern void link_setup_drop(Handshake* handshake) noexcept nogil
 cdef extern int link_setup_finish(Connection* connection, const unsigned char* token) noexcept nogil
 cdef extern void link_setup_hand_over(Connection* connection) noexcept nogil
+
+# For a transport that has `wrap_socket`. Each leaves its result in the handshake's `link`.
+cdef extern int socket_link_open(Connection* connection) noexcept nogil
+cdef extern int socket_link_encrypt(Handshake* handshake) noexcept nogil

@@ -1,29 +1,26 @@
 """The steps of setting up a transport's link that the client and the listener share."""
+from libc.errno cimport ENOMEM
 from libc.string cimport strcpy
+from posix.fcntl cimport fcntl
 
+from pyx.base.errors cimport fail_system
+from pyx.base.fork cimport descriptor_track
 from pyx.base.tls cimport tls_free, tls_trim
 from pyx.engine.connection.choice cimport (
-    choice_check_allowed, choice_check_hardware, choice_is_automatic, choices_can_encrypt,
-    requires_encryption, wants_encryption,
+    choice_check_allowed, choice_check_hardware, choice_is_automatic, wants_encryption,
 )
-from pyx.engine.connection.control cimport connection_unwatch
+from pyx.engine.connection.control cimport connection_unwatch, control_limit_tick
+from pyx.engine.connection.keepalive cimport keepalive_configure
 from pyx.engine.connection.lifecycle cimport endpoint_link
-from pyx.engine.connection.message cimport our_choices
 from pyx.engine.connection.params cimport params_of
 from pyx.engine.connection.plugins cimport transport_load
-from pyx.engine.connection.socket_link cimport socket_link_open, socket_link_start
+from pyx.engine.connection.stripe_setup cimport stripes_plan
 from pyx.engine.core.types cimport Endpoint, Mux
 from pyx.engine.link.link cimport link_configure
-from pyx.engine.link.mux cimport mux_carrier, mux_release
-from pyx.includes.linux cimport getsockname, sockaddr, socklen_t
+from pyx.engine.link.mux cimport mux_carrier, mux_new, mux_release, mux_transport
+from pyx.engine.link.tls_link cimport tls_link_wrap_session
+from pyx.includes.linux cimport EPOLLIN, F_DUPFD_CLOEXEC, getsockname, sockaddr, socklen_t
 from pyx.includes.transport_api cimport SKIFF_LINK_PRIVATE, SKIFF_LINK_SEALABLE
-
-
-cdef bint will_be_encrypted(Connection* connection) noexcept nogil:
-    """Whether the link will be encrypted, whichever transport is chosen."""
-    cdef const Handshake* handshake = connection.handshake
-    return requires_encryption(handshake) or (
-        wants_encryption(handshake) and choices_can_encrypt(our_choices(connection), handshake))
 
 
 cdef bint needs_tls_link(const Handshake* handshake) noexcept nogil:
@@ -35,21 +32,29 @@ cdef skiff_link_setup link_setup_of(Connection* connection) noexcept nogil:
     cdef Handshake* handshake = connection.handshake
     cdef socklen_t local_length = sizeof(handshake.local)
     getsockname(connection.socket, <sockaddr*>&handshake.local, &local_length)
-    return skiff_link_setup(params_of(connection).settings,
-                            <sockaddr*>&handshake.local, <sockaddr*>&handshake.peer,
-                            local_length, handshake.peer_length, &handshake.tokens[0][0],
-                            choice_is_automatic(our_choices(connection), handshake),
+    return skiff_link_setup(params_of(connection).settings, <sockaddr*>&handshake.local,
+                            <sockaddr*>&handshake.peer, local_length, handshake.peer_length,
+                            &handshake.tokens[0][0], choice_is_automatic(connection),
                             &handshake.transport_name[0], &handshake.tokens[1][0],
                             handshake.owner != NULL)
+
+
+cdef int socket_link_open(Connection* connection) noexcept nogil:
+    """Makes a link of the handshake's socket. It gets a duplicate, since either may close first."""
+    cdef Handshake* handshake = connection.handshake
+    cdef skiff_link_setup setup = link_setup_of(connection)
+    cdef int socket = descriptor_track(fcntl(connection.socket, F_DUPFD_CLOEXEC, 0))
+    if socket < 0:
+        return fail_system("there is no descriptor for its link")
+    return handshake.transport.wrap_socket(&setup, socket, &handshake.link)
 
 
 cdef int link_setup_probe(Connection* connection, const char* entry) noexcept nogil:
     """Loads the transport, and checks that it is allowed and can work here."""
     cdef Handshake* handshake = connection.handshake
     cdef char no_detail[1]
-    return (choice_check_hardware(our_choices(connection), handshake)
-            or transport_load(entry, &handshake.transport)
-            or choice_check_allowed(our_choices(connection), handshake)
+    return (choice_check_hardware(connection)
+            or transport_load(entry, &handshake.transport) or choice_check_allowed(connection)
             or handshake.transport.probe(params_of(connection).settings,
                                          no_detail, 0, handshake.transport_name)
             or (socket_link_open(connection) if handshake.transport.wrap_socket != NULL else 0))
@@ -68,6 +73,27 @@ cdef void link_setup_drop(Handshake* handshake) noexcept nogil:
     if handshake.link != NULL:
         handshake.transport.close(handshake.link)
         handshake.link = NULL
+
+
+cdef int socket_link_encrypt(Handshake* handshake) noexcept nogil:
+    return tls_link_wrap_session(handshake) if handshake.encrypted else 0
+
+
+cdef int socket_link_start(Connection* connection, const unsigned char* token) noexcept nogil:
+    """After the handshake's last message. Control bytes then travel in the link's records."""
+    cdef Handshake* handshake = connection.handshake
+    cdef int result = stripes_plan(connection, token) or socket_link_encrypt(handshake)
+    if result < 0:
+        return result
+    connection.mux = mux_new(handshake.transport, handshake.link)
+    if connection.mux == NULL:
+        return -ENOMEM
+    handshake.transport, handshake.link = mux_transport(connection.mux), connection.mux
+    connection.heartbeat.peer_timeout = handshake.theirs.peer_timeout
+    connection.heartbeat.events = EPOLLIN
+    control_limit_tick(connection)
+    keepalive_configure(connection, True)
+    return 0
 
 
 cdef int link_setup_finish(Connection* connection, const unsigned char* token) noexcept nogil:

@@ -4,22 +4,26 @@ from libc.stdlib cimport calloc
 
 from pyx.base.errors cimport fail, fail_memory, fail_wait
 from pyx.base.fork cimport current_generation, descriptor_close
+from pyx.base.log cimport LOG_INFO, log_write
 from pyx.base.sockets cimport address_is_unix, address_to_advertise, socket_adopt, socket_listen
 from pyx.base.system cimport deadline_after, live
 from pyx.base.unix_socket cimport unix_socket_listen, unix_socket_remove
 from pyx.engine.api.close cimport (
-    CloseStep, close_in_steps, endpoint_await_release, endpoint_disconnect,
+    CloseStep, close_in_steps, endpoint_await_release, endpoint_disconnect, window_deregister,
 )
-from pyx.engine.api.deregister cimport window_deregister
 from pyx.engine.api.release cimport ReleaseScope, release_await, release_check
-from pyx.engine.connection.accept cimport control_listen, control_stop_listening
 from pyx.engine.connection.accept_queue cimport accept_queue_pop, listener_publish_state
+from pyx.engine.connection.connection cimport connection_close, connection_new
+from pyx.engine.connection.control cimport connection_watch, control_state, reserve_restore
 from pyx.engine.connection.control_thread cimport control_thread_start
+from pyx.engine.connection.disconnect_reason cimport reason_await_queries
 from pyx.engine.connection.keepalive cimport control_accept
-from pyx.engine.connection.params cimport params_free, params_read
-from pyx.engine.core.locks cimport control_lock, control_unlock, listener_lock, listener_unlock
+from pyx.engine.connection.params cimport params_free, params_of, params_read
+from pyx.engine.core.locks cimport (
+    check_control_locked, control_lock, control_unlock, listener_lock, listener_unlock,
+)
 from pyx.engine.core.references cimport endpoint_drop, listener_check, listener_drop, listener_hold
-from pyx.engine.core.types cimport ConnectParams, Endpoint, Listener, Window
+from pyx.engine.core.types cimport LISTENING, ConnectParams, Connection, Endpoint, Listener, Window
 from pyx.engine.core.waitqueue cimport waitq_prepare, waitq_sleep
 from pyx.engine.core.window_table cimport window_table_nth
 from pyx.engine.submit.flush cimport close_flush_await, close_flush_begin
@@ -30,6 +34,7 @@ from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_set
 from pyx.includes.closing_api cimport (
     CLOSING_AWAITS_RELEASE, CLOSING_BEGINS, CLOSING_FLUSHES_LINK, CLOSING_PAUSED, Closing,
 )
+from pyx.includes.linux cimport EPOLLIN, SHUT_RDWR, shutdown
 from pyx.includes.threads cimport now
 
 
@@ -56,6 +61,26 @@ cdef void remove_socket_file(Listener* listener) noexcept nogil:
     listener_unlock(listener)
 
 
+cdef int control_listen(Listener* listener, int socket, Role role,
+                        ConnectParams* params) noexcept nogil:
+    """Takes over the socket and the parameters. A worker listener has no socket."""
+    check_control_locked()
+    cdef Connection* connection = NULL
+    cdef int result = (control_thread_start() or reserve_restore()
+                       or connection_new(LISTENING, params, &connection))
+    if result < 0:
+        descriptor_close(socket)
+        return result
+    connection.socket, connection.role = socket, role
+    connection.listener, listener.connection = listener_hold(listener), connection
+    result = 0 if role.worker_id else connection_watch(connection, socket, EPOLLIN)
+    if result < 0:
+        connection_close(connection, 0)
+    elif not role.worker_id:
+        log_write(params_of(connection).settings, LOG_INFO, "listening on %s", listener.address)
+    return result
+
+
 cdef int start_listening(Listener* listener, const char* address, const skiff_options* options,
                          Role role, ConnectParams* params) noexcept nogil:
     listener.generation = current_generation()
@@ -63,17 +88,11 @@ cdef int start_listening(Listener* listener, const char* address, const skiff_op
     listener.backlog = options.backlog
     listener.next_offset = SKIFF_LISTENER_OFFSETS
     listener.is_worker_listener = role.worker_id != 0
-    cdef int socket = -1
-    if not role.worker_id:
-        socket = open_socket(listener, address, options)
-        if socket < 0:
-            return socket
+    cdef int socket = -1 if role.worker_id else open_socket(listener, address, options)
+    if socket < 0 and not role.worker_id:
+        return socket
     control_lock()
-    cdef int result = control_thread_start()
-    if result == 0:
-        result = control_listen(listener, socket, role, params)
-    else:
-        descriptor_close(socket)
+    cdef int result = control_listen(listener, socket, role, params)
     control_unlock()
     if result < 0:
         remove_socket_file(listener)
@@ -138,6 +157,25 @@ cdef public int skiff_accept(skiff_listener* handle, double timeout,
         control_accept(<Endpoint*>out[0])
     listener_drop(listener)
     return result
+
+
+cdef void control_stop_listening(Listener* listener) noexcept nogil:
+    """Closes the listening socket, and the connections that are still in their handshake."""
+    control_lock()
+    if listener.connection != NULL and listener.connection.role.is_dispatcher:
+        control_unlock()
+        reason_await_queries()
+        control_lock()
+    cdef Connection* parent = listener.connection
+    cdef Connection* connection = control_state().connections
+    if parent != NULL:
+        while connection != NULL:
+            if connection.parent == parent:
+                connection_close(connection, 0)
+            connection = connection.next
+        shutdown(parent.socket, SHUT_RDWR)  # the caller may still hold a duplicate
+        connection_close(parent, 0)
+    control_unlock()
 
 
 cdef Endpoint* close_unaccepted(Listener* listener) noexcept nogil:

@@ -36,11 +36,6 @@ cdef int params_read(const skiff_options* given, skiff_options* options,
     return result
 
 
-cdef void params_move(ConnectParams* target, ConnectParams* source) noexcept nogil:
-    target[0] = source[0]
-    explicit_bzero(source, sizeof(ConnectParams))
-
-
 cdef void params_free(ConnectParams* params) noexcept nogil:
     if params.settings != NULL:
         skiff_settings_free(params.settings)

@@ -11,9 +11,9 @@ from pyx.base.errors cimport fail, fail_memory, last_error, struct_export
 from pyx.base.fork cimport descriptor_close, descriptor_track, fork_guard
 from pyx.base.settings.store cimport setting_number, settings_resolve
 from pyx.base.settings.transports cimport (
-    BUILT_IN_COUNT, TRANSPORT_NAME, BuiltIn, built_in_at, entry_at, transport_name_of,
+    BUILT_IN_COUNT, TRANSPORT_NAME, BuiltIn, built_in_at, transport_name_of,
 )
-from pyx.base.text cimport text_join
+from pyx.base.text cimport text_join, text_next
 from pyx.engine.connection.choice cimport can_encrypt, fail_cannot_encrypt, fail_unencrypted
 from pyx.engine.core.locks cimport check_control_locked, control_lock, control_unlock
 from pyx.includes.api cimport (
@@ -142,15 +142,14 @@ cdef int transport_load(const char* entry, const skiff_transport** out) noexcept
 
 cdef bint listed_at(const skiff_settings* settings, size_t index, char* entry) noexcept nogil:
     """Skiff's own transports, and then the files in the transport setting."""
-    cdef size_t position = 0
+    cdef const char* entries = skiff_settings_get(settings, "transport")
     if index < BUILT_IN_COUNT:
         strcpy(entry, built_in_at(index).name)
         return True
-    while entry_at(skiff_settings_get(settings, "transport"), position, entry):
+    while text_next(&entries, entry, PATH_MAX):
         index -= strchr(entry, ord("/")) != NULL
         if index < BUILT_IN_COUNT:
             return True
-        position += 1
     return False
 
 

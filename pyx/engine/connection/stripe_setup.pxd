@@ -8,7 +8,7 @@ cdef extern int stripe_advance(Connection* stripe) noexcept nogil
 cdef extern void stripes_dial_if_wanted(Connection* owner) noexcept nogil
 cdef extern int stripe_send_token(Connection* stripe) noexcept nogil
 cdef extern void stripe_tick(Connection* stripe) noexcept nogil
-cdef extern void stripe_ended(Connection* stripe, int error) noexcept nogil
+cdef extern void stripe_dial_ended(Connection* owner, int error) noexcept nogil
 
 # The listener's side.
 cdef extern bint stripe_join(Connection* stripe) noexcept nogil

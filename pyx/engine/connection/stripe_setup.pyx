@@ -5,7 +5,7 @@ link's two sides have, and sends its number. When all have been accepted or have
 tells the listener which ones to use. Behind a load balancer that may be none.
 """
 from libc.errno cimport EAGAIN, ECONNREFUSED, ECONNRESET
-from libc.stdint cimport uint8_t, uint32_t
+from libc.stdint cimport uint32_t, uint8_t
 from libc.string cimport memcpy, strcpy
 
 from pyx.base.errors cimport fail, last_error
@@ -14,8 +14,8 @@ from pyx.base.tls cimport secrets_match, tls_derive_key, tls_read, tls_write
 from pyx.engine.connection.connection cimport connection_close
 from pyx.engine.connection.control cimport control_state
 from pyx.engine.connection.handshake cimport handshake_dial_again, socket_receive
-from pyx.engine.connection.hello cimport stripes_affordable
-from pyx.engine.connection.socket_link cimport socket_link_encrypt, socket_link_open
+from pyx.engine.connection.link_setup cimport socket_link_encrypt, socket_link_open
+from pyx.engine.connection.message cimport stripes_affordable
 from pyx.engine.core.endpoint cimport protocol_error
 from pyx.engine.core.handshake_wire cimport CONTROL_ACCEPT, Hello
 from pyx.engine.core.types cimport (
@@ -69,7 +69,7 @@ cdef void stripe_tick(Connection* stripe) noexcept nogil:
         stripes_report(owner.endpoint, owner.stripes.opened, True)
 
 
-cdef void finish_dial(Connection* owner, int error) noexcept nogil:
+cdef void stripe_dial_ended(Connection* owner, int error) noexcept nogil:
     """One stripe has opened or failed. After the last, the link is told which are open."""
     cdef StripePlan* plan = &owner.stripes
     if error:
@@ -94,10 +94,10 @@ cdef void stripes_dial_if_wanted(Connection* owner) noexcept nogil:
         plan.dialling += 1
         result = handshake_dial_again(owner, FOR_STRIPE, plan.key, &stripe)
         if result < 0:
-            finish_dial(owner, -result)
+            stripe_dial_ended(owner, -result)
         else:
             stripe.handshake.stripe = index
-    finish_dial(owner, 0)
+    stripe_dial_ended(owner, 0)
 
 
 cdef int stripe_send_token(Connection* stripe) noexcept nogil:
@@ -105,11 +105,6 @@ cdef int stripe_send_token(Connection* stripe) noexcept nogil:
                     MSG_NOSIGNAL)) != SKIFF_TOKEN_LENGTH:
         return fail(ECONNRESET, "it has hung up")
     return 0
-
-
-cdef void stripe_ended(Connection* stripe, int error) noexcept nogil:
-    if stripe.parent == NULL:
-        finish_dial(stripe.handshake.owner, error)
 
 
 # The listener's part
