@@ -2,7 +2,10 @@
 from libc.stdio cimport snprintf
 from libc.string cimport memcpy, memset, strcmp, strcspn, strncmp
 
-from pyx.includes.linux cimport AF_INET, AF_INET6, freeifaddrs, getifaddrs, ifaddrs
+from pyx.includes.linux cimport (
+    AF_INET, AF_INET6, IN6_IS_ADDR_V4MAPPED, freeifaddrs, getifaddrs, ifaddrs, in_addr, sockaddr_in,
+    sockaddr_in6,
+)
 
 
 cdef extern from "<arpa/inet.h>" nogil:

@@ -1,6 +1,7 @@
-from pyx.includes.transport_api cimport skiff_host
+from pyx.includes.transport_api cimport skiff_host, skiff_transport
 
-cdef extern void engine_set(const skiff_host* host) noexcept nogil
+# Keeps the engine's callbacks, and returns the plug-in's table with its version and size set.
+cdef extern skiff_transport* plugin_init(const skiff_host* host) noexcept nogil
 cdef extern const skiff_host* engine() noexcept nogil
 # The setting's text, or NULL if that is "auto".
 cdef extern const char* setting_unless_auto(const void* settings, const char* name) noexcept nogil

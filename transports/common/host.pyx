@@ -3,13 +3,17 @@ from libc.errno cimport EMFILE, ENFILE, ENOMEM, EPROTO
 from libc.string cimport strcmp, strerror
 
 from pyx.includes.api cimport skiff_settings
+from pyx.includes.transport_api cimport SKIFF_TRANSPORT_VERSION
 
 cdef const skiff_host* services
+cdef skiff_transport table
 
 
-cdef void engine_set(const skiff_host* host) noexcept nogil:
+cdef skiff_transport* plugin_init(const skiff_host* host) noexcept nogil:
     global services
     services = host
+    table.version, table.size = SKIFF_TRANSPORT_VERSION, sizeof(table)
+    return &table
 
 
 cdef const skiff_host* engine() noexcept nogil:

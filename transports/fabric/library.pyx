@@ -5,10 +5,7 @@ from posix.dlfcn cimport dlerror, dlsym
 
 from transports.common.host cimport engine, fail_memory
 from transports.common.loader cimport dlopen_with_env
-from transports.fabric.libfabric cimport (
-    FI_CONTEXT, FI_CONTEXT2, FI_EP_RDM, FI_MR_ALLOCATED, FI_MR_LOCAL, FI_MR_PROV_KEY,
-    FI_MR_VIRT_ADDR, FI_MSG, FI_SOURCE, FI_THREAD_DOMAIN, FI_VERSION,
-)
+from transports.fabric.libfabric cimport *
 
 cdef Library functions
 

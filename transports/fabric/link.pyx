@@ -14,13 +14,7 @@ from transports.common.event_fd cimport (
     event_fd_set_timer, event_fd_to_pollfd,
 )
 from transports.common.host cimport engine, fail_memory
-from transports.fabric.libfabric cimport (
-    FI_ADDR_UNSPEC, FI_CQ_FORMAT_MSG, FI_EAGAIN, FI_EAVAIL, FI_EINTR, FI_GETWAIT, FI_MR_LOCAL,
-    FI_RECV, FI_SEND, FI_TRANSMIT, FI_WAIT_FD, FI_WAIT_NONE, FI_WAIT_SET, fi_av_attr, fi_av_insert,
-    fi_av_open, fi_close, fi_control, fi_cq_attr, fi_cq_err_entry, fi_cq_msg_entry, fi_cq_open,
-    fi_cq_read, fi_cq_readerr, fi_domain, fi_enable, fi_endpoint, fi_ep_bind, fi_getname,
-    fi_mr_desc, fi_mr_reg, fi_recv, fi_send, fi_trywait, fi_wait_attr, fi_wait_open, fid,
-)
+from transports.fabric.libfabric cimport *
 from transports.fabric.library cimport library
 
 cdef enum:

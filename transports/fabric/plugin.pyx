@@ -5,12 +5,12 @@ from libc.string cimport memcpy, strcmp, strncmp
 
 from pyx.includes.api cimport skiff_settings
 from pyx.includes.transport_api cimport (
-    SKIFF_LINK_DRIVEN, SKIFF_LINK_KEEPALIVE, SKIFF_MAX_OFFER, SKIFF_TRANSPORT_VERSION, skiff_host,
-    skiff_link_setup, skiff_transport,
+    SKIFF_LINK_DRIVEN, SKIFF_LINK_KEEPALIVE, SKIFF_MAX_OFFER, skiff_host, skiff_link_setup,
+    skiff_transport,
 )
 from transports.common.addresses cimport INET6_ADDRSTRLEN, address_text
 from transports.common.channel cimport channel_recv, channel_send
-from transports.common.host cimport engine, engine_set, fail_malformed
+from transports.common.host cimport engine, fail_malformed, plugin_init
 from transports.fabric.libfabric cimport FI_MAJOR, FI_MINOR, fi_info
 from transports.fabric.library cimport library, library_find, library_load
 from transports.fabric.link cimport (
@@ -19,8 +19,6 @@ from transports.fabric.link cimport (
 
 cdef enum:
     MAX_PROVIDER_NAME = 64  # a wireup message is this name, and then the endpoint's address
-
-cdef skiff_transport table
 
 
 cdef const char* provider_of(const char* name, const skiff_settings* settings) noexcept nogil:
@@ -91,12 +89,11 @@ cdef int connect(const skiff_link_setup* setup, const void* theirs, size_t their
 
 cdef public const skiff_transport* skiff_transport_open(const skiff_host* host,
                                                         const char* name) noexcept nogil:
-    engine_set(host)
-    table.version, table.size = SKIFF_TRANSPORT_VERSION, sizeof(skiff_transport)
+    cdef skiff_transport* table = plugin_init(host)
     table.traits = SKIFF_LINK_DRIVEN | SKIFF_LINK_KEEPALIVE
     table.frames_name = "datagrams"
     table.probe, table.offer, table.connect = probe, offer, connect
     table.join, table.establish = join, link_establish
     table.send, table.recv, table.progress = channel_send, channel_recv, link_progress
     table.arm, table.close = link_arm, link_close
-    return &table
+    return table

@@ -10,18 +10,12 @@ from posix.unistd cimport getpid
 
 from pyx.includes.api cimport SKIFF_MAX_TEXT
 from pyx.includes.linux cimport (
-    AF_INET6, addrinfo, freeaddrinfo, freeifaddrs, getaddrinfo, getifaddrs, ifaddrs,
-    sockaddr_storage,
+    AF_INET6, IN6_IS_ADDR_LINKLOCAL, addrinfo, freeaddrinfo, freeifaddrs, getaddrinfo, getifaddrs,
+    ifaddrs, sockaddr_in6, sockaddr_storage,
 )
-from transports.common.addresses cimport (
-    IN6_IS_ADDR_LINKLOCAL, INET6_ADDRSTRLEN, address_host, address_text, sockaddr_in6,
-)
+from transports.common.addresses cimport INET6_ADDRSTRLEN, address_host, address_text
 from transports.common.host cimport engine, fail_errno, setting_unless_auto
-from transports.rdma.verbs cimport (
-    IBV_LINK_LAYER_ETHERNET, IBV_PORT_ACTIVE, IBV_TRANSPORT_IB, RDMA_PS_TCP, ibv_device,
-    ibv_fork_init, ibv_open_device, ibv_port_attr, ibv_port_state_str, ibv_query_port,
-    rdma_bind_addr, rdma_create_event_channel, rdma_create_id, rdma_destroy_id, rdma_get_local_addr,
-)
+from transports.rdma.verbs cimport *
 
 
 cdef extern from "<netdb.h>" nogil:

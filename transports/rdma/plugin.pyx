@@ -4,22 +4,17 @@ from libc.errno cimport ENODEV
 from pyx.includes.api cimport skiff_settings
 from pyx.includes.rdma_devices cimport has_rdma_device
 from pyx.includes.transport_api cimport (
-    SKIFF_LINK_DRIVEN, SKIFF_LINK_GPU_DIRECT, SKIFF_LINK_ORDERED, SKIFF_TRANSPORT_VERSION,
-    skiff_host, skiff_transport,
+    SKIFF_LINK_DRIVEN, SKIFF_LINK_GPU_DIRECT, SKIFF_LINK_ORDERED, skiff_host, skiff_transport,
 )
 from transports.common.channel cimport channel_recv, channel_send
-from transports.common.host cimport engine, engine_set
+from transports.common.host cimport engine, plugin_init
 from transports.rdma.device cimport device_bind, device_describe, events_open
 from transports.rdma.queues cimport queues_abort, queues_arm, queues_progress, queues_submit
 from transports.rdma.rma cimport (
     region_deregister, region_register, rkey_release, rkey_unpack, rma_landed, rma_start,
 )
-from transports.rdma.verbs cimport (
-    rdma_cm_id, rdma_destroy_event_channel, rdma_destroy_id, rdma_event_channel,
-)
+from transports.rdma.verbs cimport *
 from transports.rdma.wireup cimport link_close, wireup_connect, wireup_establish, wireup_offer
-
-cdef skiff_transport table
 
 
 cdef int rdma_probe(const skiff_settings* settings, char* detail, size_t capacity,
@@ -39,8 +34,7 @@ cdef int rdma_probe(const skiff_settings* settings, char* detail, size_t capacit
 
 cdef public const skiff_transport* skiff_transport_open(const skiff_host* host,
                                                         const char* name) noexcept nogil:
-    engine_set(host)
-    table.version, table.size = SKIFF_TRANSPORT_VERSION, sizeof(table)
+    cdef skiff_transport* table = plugin_init(host)
     table.traits = SKIFF_LINK_DRIVEN | SKIFF_LINK_ORDERED | SKIFF_LINK_GPU_DIRECT
     table.frames_name = "send"
     table.native_name = "rdma"
@@ -51,4 +45,4 @@ cdef public const skiff_transport* skiff_transport_open(const skiff_host* host,
     table.attach, table.detach = rkey_unpack, rkey_release
     table.start, table.submit, table.landed = rma_start, queues_submit, rma_landed
     table.arm, table.abort = queues_arm, queues_abort
-    return &table
+    return table

@@ -15,15 +15,7 @@ from transports.common.host cimport fail_errno
 from transports.rdma.device cimport device_context, fail_memlock, fail_verbs
 from transports.rdma.link cimport ARMED_ALL, ARMED_SOLICITED, NOT_ARMED, SLOT_SIZE, ArmState
 from transports.rdma.rma cimport rma_deregister_all, rma_unpin
-from transports.rdma.verbs cimport (
-    IBV_ACCESS_LOCAL_WRITE, IBV_QPT_RC, IBV_SEND_INLINE, IBV_SEND_SIGNALED, IBV_SEND_SOLICITED,
-    IBV_WC_SUCCESS, IBV_WR_RDMA_READ, IBV_WR_SEND, ibv_ack_cq_events, ibv_alloc_pd, ibv_context,
-    ibv_cq, ibv_create_comp_channel, ibv_create_cq, ibv_create_qp, ibv_dealloc_pd, ibv_dereg_mr,
-    ibv_destroy_comp_channel, ibv_destroy_cq, ibv_destroy_qp, ibv_device_attr, ibv_get_cq_event,
-    ibv_poll_cq, ibv_port_attr, ibv_post_recv, ibv_post_send, ibv_qp_cap, ibv_qp_init_attr,
-    ibv_query_device, ibv_query_port, ibv_recv_wr, ibv_reg_mr, ibv_req_notify_cq, ibv_send_wr,
-    ibv_sge, ibv_wc, ibv_wc_status_str,
-)
+from transports.rdma.verbs cimport *
 
 cdef enum:
     MAX_INLINE = 256

@@ -16,10 +16,7 @@ from transports.common.mr_table cimport (
 from transports.rdma.device cimport fail_memlock
 from transports.rdma.link cimport BOUNCE_SIZE, Pin, WorkRequest
 from transports.rdma.queues cimport queues_add, queues_are_full
-from transports.rdma.verbs cimport (
-    IBV_ACCESS_LOCAL_WRITE, IBV_ACCESS_REMOTE_READ, IBV_ACCESS_REMOTE_WRITE, IBV_SEND_FENCE,
-    IBV_SEND_INLINE, IBV_WR_RDMA_READ, IBV_WR_RDMA_WRITE, ibv_dereg_mr, ibv_mr, ibv_reg_mr,
-)
+from transports.rdma.verbs cimport *
 
 cdef enum:
     BOUNCE_THRESHOLD = 4096

@@ -26,8 +26,7 @@ cdef extern from "<infiniband/verbs.h>" nogil:
         int active_mtu
         uint32_t max_msg_sz
         uint8_t link_layer
-    struct ibv_pd:
-        pass
+    struct ibv_pd
     struct ibv_mr:
         void* addr
         size_t length
@@ -35,8 +34,7 @@ cdef extern from "<infiniband/verbs.h>" nogil:
         uint32_t rkey
     struct ibv_comp_channel:
         int fd
-    struct ibv_cq:
-        pass
+    struct ibv_cq
     struct ibv_qp:
         uint32_t qp_num
     struct ibv_qp_cap:

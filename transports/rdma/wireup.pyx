@@ -19,14 +19,7 @@ from transports.common.host cimport (
 from transports.rdma.device cimport device_bind, events_open, fail_verbs
 from transports.rdma.link cimport BOUNCE_SIZE, SLOT_SIZE, Link
 from transports.rdma.queues cimport queues_arm, queues_close, queues_open, queues_post_receives
-from transports.rdma.verbs cimport (
-    IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS, RDMA_CM_EVENT_ADDR_RESOLVED,
-    RDMA_CM_EVENT_CONNECT_REQUEST, RDMA_CM_EVENT_CONNECT_RESPONSE, RDMA_CM_EVENT_ESTABLISHED,
-    RDMA_CM_EVENT_ROUTE_RESOLVED, RDMA_PS_TCP, ibv_modify_qp, ibv_qp_attr, rdma_accept,
-    rdma_ack_cm_event, rdma_cm_event, rdma_cm_id, rdma_conn_param, rdma_connect, rdma_create_id,
-    rdma_destroy_event_channel, rdma_destroy_id, rdma_establish, rdma_event_str, rdma_get_cm_event,
-    rdma_get_local_addr, rdma_init_qp_attr, rdma_listen, rdma_resolve_addr, rdma_resolve_route,
-)
+from transports.rdma.verbs cimport *
 
 cdef enum:
     RESOLVE_MILLISECONDS = 2000

@@ -22,23 +22,20 @@ from pyx.includes.linux cimport (
 )
 from pyx.includes.passing cimport MAX_PASSED, send_descriptors
 from pyx.includes.transport_api cimport (
-    SKIFF_LINK_INSTANT, SKIFF_LINK_PRIVATE, SKIFF_TOKEN_LENGTH, SKIFF_TRANSPORT_VERSION, skiff_host,
-    skiff_link_setup, skiff_transport,
+    SKIFF_LINK_INSTANT, SKIFF_LINK_PRIVATE, SKIFF_TOKEN_LENGTH, skiff_host, skiff_link_setup,
+    skiff_transport,
 )
-from transports.common.host cimport engine, engine_set, fail_errno, fail_malformed, fail_memory
+from transports.common.host cimport engine, fail_errno, fail_malformed, fail_memory, plugin_init
 from transports.shm.descriptors cimport receive_descriptors
 from transports.shm.inline_request cimport inline_request_send, inline_request_serve
 from transports.shm.link cimport HEADER_SIZE, RING_SIZE, Link
 from transports.shm.ring cimport (
-    ring_arm, ring_consume, ring_send, ring_trim, ring_view, rings_close,
-    rings_map,
+    ring_arm, ring_consume, ring_send, ring_trim, ring_view, rings_close, rings_map,
 )
 from transports.shm.rma cimport region_register, rkey_release, rkey_unpack, rma_get, rma_put
 
 cdef enum:
     BACKLOG = 8
-
-cdef skiff_transport table
 
 
 cdef int fail_step(const char* step) noexcept nogil:
@@ -242,8 +239,7 @@ cdef uint32_t* shm_shared_word(void* handle, int ours) noexcept nogil:
 
 cdef public const skiff_transport* skiff_transport_open(const skiff_host* host,
                                                         const char* name) noexcept nogil:
-    engine_set(host)
-    table.version, table.size = SKIFF_TRANSPORT_VERSION, sizeof(table)
+    cdef skiff_transport* table = plugin_init(host)
     table.traits = SKIFF_LINK_INSTANT | SKIFF_LINK_PRIVATE
     table.frames_name = "ring"
     table.native_name = "cross-memory"
@@ -255,4 +251,4 @@ cdef public const skiff_transport* skiff_transport_open(const skiff_host* host,
     table.trim = ring_trim
     table.express, table.progress = inline_request_send, inline_request_serve
     table.shared_word, table.adopt = shm_shared_word, shm_adopt
-    return &table
+    return table

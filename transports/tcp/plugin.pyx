@@ -8,13 +8,11 @@ from pyx.includes.keepalive cimport keepalive_start
 from pyx.includes.linux cimport IPPROTO_TCP, TCP_CONGESTION, TCP_NODELAY, setsockopt
 from pyx.includes.loopback cimport stays_on_this_host
 from pyx.includes.transport_api cimport (
-    SKIFF_LINK_BORROWS, SKIFF_TRANSPORT_VERSION, skiff_host, skiff_link_setup, skiff_transport,
+    SKIFF_LINK_BORROWS, skiff_host, skiff_link_setup, skiff_transport,
 )
-from transports.common.host cimport engine, engine_set, fail_memory
+from transports.common.host cimport engine, fail_memory, plugin_init
 from transports.tcp.pipes cimport pipes_close_idle
 from transports.tcp.stream cimport Stream, stream_arm, stream_close, stream_recv, stream_send
-
-cdef skiff_transport table
 
 
 cdef int tcp_probe(const skiff_settings* settings, char* detail, size_t capacity,
@@ -51,9 +49,8 @@ cdef int tcp_trim(void* handle) noexcept nogil:
 
 cdef public const skiff_transport* skiff_transport_open(const skiff_host* host,
                                                         const char* name) noexcept nogil:
-    engine_set(host)
-    table.version, table.size = SKIFF_TRANSPORT_VERSION, sizeof(table)
+    cdef skiff_transport* table = plugin_init(host)
     table.traits, table.frames_name = SKIFF_LINK_BORROWS, "stream"
     table.probe, table.wrap_socket, table.close = tcp_probe, tcp_wrap_socket, stream_close
     table.send, table.recv, table.arm, table.trim = stream_send, stream_recv, stream_arm, tcp_trim
-    return &table
+    return table

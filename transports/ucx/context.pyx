@@ -12,12 +12,7 @@ from transports.common.addresses cimport interface_of
 from transports.common.host cimport engine
 from transports.ucx.library cimport library_fail, library_is_release
 from transports.ucx.tcp_port cimport tcp_check_excluded, tcp_exclude, tcp_is_requested
-from transports.ucx.ucp cimport (
-    UCP_API_MAJOR, UCP_API_MINOR, UCP_ATTR_FIELD_REQUEST_SIZE, UCP_FEATURE_AM, UCP_FEATURE_RMA,
-    UCP_FEATURE_WAKEUP, UCP_PARAM_FIELD_FEATURES, UCP_PARAM_FIELD_REQUEST_INIT, UCS_OK, ucp_cleanup,
-    ucp_config_modify, ucp_config_read, ucp_config_release, ucp_config_t, ucp_context_attr_t,
-    ucp_context_query, ucp_init_version, ucp_params_t, ucs_status_t, ucx_last_error,
-)
+from transports.ucx.ucp cimport *
 
 cdef enum:
     DESCRIPTORS_NEEDED = 32

@@ -12,11 +12,7 @@ from pyx.includes.loaded cimport dl_iterate_phdr, dl_phdr_info
 from pyx.includes.stdc cimport va_list, vsnprintf
 from transports.common.host cimport engine, fail_memory, setting_unless_auto
 from transports.common.loader cimport dlopen_with_env
-from transports.ucx.ucp cimport (
-    UCS_LOG_FUNC_RC_CONTINUE, UCS_LOG_FUNC_RC_STOP, UCS_LOG_LEVEL_ERROR, UCS_LOG_LEVEL_FATAL,
-    ucp_get_version_string, ucs_log_component_config_t, ucs_log_func_rc_t, ucs_log_level_t,
-    ucs_log_push_handler, ucs_status_string, ucx_depth, ucx_last_error, ucx_names,
-)
+from transports.ucx.ucp cimport *
 
 
 cdef extern from "<locale.h>" nogil:

@@ -23,21 +23,7 @@ from transports.ucx.context cimport NO_TCP, context_close, context_open
 from transports.ucx.library cimport library_cause, library_fail
 from transports.ucx.rma cimport rma_deregister_all, rma_destroy_rkeys
 from transports.ucx.tcp_port cimport tcp_is_requested
-from transports.ucx.ucp cimport (
-    UCP_AM_FLAG_PERSISTENT_DATA, UCP_AM_FLAG_WHOLE_MSG, UCP_AM_HANDLER_PARAM_FIELD_ARG,
-    UCP_AM_HANDLER_PARAM_FIELD_CB, UCP_AM_HANDLER_PARAM_FIELD_FLAGS, UCP_AM_HANDLER_PARAM_FIELD_ID,
-    UCP_AM_RECV_ATTR_FLAG_DATA, UCP_AM_SEND_FLAG_EAGER, UCP_EP_CLOSE_FLAG_FORCE,
-    UCP_EP_PARAM_FIELD_ERR_HANDLER, UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE,
-    UCP_EP_PARAM_FIELD_REMOTE_ADDRESS, UCP_ERR_HANDLING_MODE_PEER, UCP_OP_ATTR_FIELD_FLAGS,
-    UCP_OP_ATTR_FIELD_MEMORY_TYPE, UCP_WORKER_PARAM_FIELD_THREAD_MODE, UCS_ERR_BUSY, UCS_INPROGRESS,
-    UCS_MEMORY_TYPE_HOST, UCS_OK, UCS_PTR_IS_ERR, UCS_PTR_STATUS, UCS_THREAD_MODE_SERIALIZED,
-    ucp_address_t, ucp_am_data_release, ucp_am_handler_param_t, ucp_am_recv_param_t,
-    ucp_am_send_nbx, ucp_ep_close_nbx, ucp_ep_create, ucp_ep_params_t, ucp_ep_print_info,
-    ucp_request_check_status, ucp_request_free, ucp_request_param_t, ucp_worker_arm,
-    ucp_worker_create, ucp_worker_destroy, ucp_worker_get_address, ucp_worker_get_efd,
-    ucp_worker_params_t, ucp_worker_progress, ucp_worker_release_address,
-    ucp_worker_set_am_recv_handler, ucx_last_error,
-)
+from transports.ucx.ucp cimport *
 
 cdef enum:
     SLOT_SIZE = 60 << 10  # with UCX's headers, one segment of its tcp transport
@@ -123,12 +109,10 @@ cdef int open_worker(Link* link) noexcept nogil:
     cdef int descriptor = -1
     params.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE
     params.thread_mode = UCS_THREAD_MODE_SERIALIZED
-    handler = ucp_am_handler_param_t(UCP_AM_HANDLER_PARAM_FIELD_ID
-                                     | UCP_AM_HANDLER_PARAM_FIELD_FLAGS
-                                     | UCP_AM_HANDLER_PARAM_FIELD_CB
-                                     | UCP_AM_HANDLER_PARAM_FIELD_ARG, AM_ID, UCP_AM_FLAG_WHOLE_MSG
-                                     | UCP_AM_FLAG_PERSISTENT_DATA, NULL, link)
-    handler.cb = on_message
+    handler.field_mask = (UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS
+                          | UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG)
+    handler.flags = UCP_AM_FLAG_WHOLE_MSG | UCP_AM_FLAG_PERSISTENT_DATA
+    handler.id, handler.cb, handler.arg = AM_ID, on_message, link
     cdef ucs_status_t status = (ucp_worker_create(link.ucx, link.context, &params, &link.worker)
                                 or ucp_worker_set_am_recv_handler(link.ucx, link.worker, &handler)
                                 or ucp_worker_get_efd(link.ucx, link.worker, &descriptor))
@@ -148,7 +132,7 @@ cdef int link_write_address(Link* link, void* out, size_t capacity) noexcept nog
     if length <= capacity:
         return <int>length
     return engine().fail(ENODEV, "UCX's worker address has %zu bytes, but only %zu fit; name fewer "
-                         "devices in " "UCX_NET_DEVICES", length, capacity)
+                         "devices in UCX_NET_DEVICES", length, capacity)
 
 
 cdef int link_new(const skiff_link_setup* setup, Link** out) noexcept nogil:

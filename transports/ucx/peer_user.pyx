@@ -1,18 +1,18 @@
 """Asks the kernel who owns the other end of a TCP connection, as `ss` does."""
-from libc.stdint cimport uint8_t, uint16_t, uint32_t
+from libc.stdint cimport uint16_t, uint32_t, uint8_t
 from libc.string cimport memcpy, memset
 from posix.unistd cimport close, read, write
 
 from pyx.includes.linux cimport (
-    AF_INET, AF_INET6, IPPROTO_TCP, SOCK_CLOEXEC, SOCK_NONBLOCK, sockaddr, socket,
+    AF_INET, AF_INET6, IPPROTO_TCP, SOCK_CLOEXEC, SOCK_DGRAM, SOCK_NONBLOCK, sockaddr, sockaddr_in,
+    sockaddr_in6, socket,
 )
 from pyx.includes.users cimport is_our_user
-from transports.common.addresses cimport sockaddr_in, sockaddr_in6
 
 
 cdef extern from "<netinet/tcp.h>" nogil:
     enum:
-        AF_NETLINK, SOCK_DGRAM, TCP_ESTABLISHED
+        AF_NETLINK, TCP_ESTABLISHED
 
 cdef extern from "<linux/netlink.h>" nogil:
     enum:

@@ -3,10 +3,10 @@ from libc.stdio cimport snprintf
 
 from pyx.includes.api cimport skiff_settings
 from pyx.includes.transport_api cimport (
-    SKIFF_LINK_DRIVEN, SKIFF_LINK_KEEPALIVE, SKIFF_TRANSPORT_VERSION, skiff_host, skiff_transport,
+    SKIFF_LINK_DRIVEN, SKIFF_LINK_KEEPALIVE, skiff_host, skiff_transport,
 )
 from transports.common.channel cimport channel_recv, channel_send
-from transports.common.host cimport engine_set
+from transports.common.host cimport plugin_init
 from transports.ucx.context cimport SHARED_MEMORY, context_close, context_open
 from transports.ucx.library cimport library_load
 from transports.ucx.link cimport link_abort, link_arm, link_close, link_progress
@@ -16,8 +16,6 @@ from transports.ucx.rma cimport (
 )
 from transports.ucx.ucp cimport Library, ucp_context
 from transports.ucx.wireup cimport wireup_connect, wireup_establish, wireup_join, wireup_offer
-
-cdef skiff_transport table
 
 
 cdef int ucx_probe(const skiff_settings* settings, char* detail, size_t capacity,
@@ -34,8 +32,7 @@ cdef int ucx_probe(const skiff_settings* settings, char* detail, size_t capacity
 
 cdef public const skiff_transport* skiff_transport_open(const skiff_host* host,
                                                         const char* name) noexcept nogil:
-    engine_set(host)
-    table.version, table.size = SKIFF_TRANSPORT_VERSION, sizeof(table)
+    cdef skiff_transport* table = plugin_init(host)
     table.traits = SKIFF_LINK_DRIVEN | SKIFF_LINK_KEEPALIVE
     table.frames_name = "active-messages"
     table.native_name = "put-get"
@@ -47,4 +44,4 @@ cdef public const skiff_transport* skiff_transport_open(const skiff_host* host,
     table.start, table.submit, table.landed = rma_start, rma_submit, rma_landed
     table.completed = rma_completed
     table.arm, table.abort, table.close = link_arm, link_abort, link_close
-    return &table
+    return table

@@ -11,15 +11,7 @@ from transports.common.host cimport engine, fail_malformed, fail_memory
 from transports.common.mr_table cimport mr_table_add, mr_table_clear, mr_table_remove
 from transports.ucx.library cimport library_cause, library_fail
 from transports.ucx.link cimport Rkey, link_fail
-from transports.ucx.ucp cimport (
-    UCP_MEM_MAP_PARAM_FIELD_ADDRESS, UCP_MEM_MAP_PARAM_FIELD_LENGTH, UCP_MEM_MAP_PARAM_FIELD_PROT,
-    UCP_MEM_MAP_PROT_LOCAL_READ, UCP_MEM_MAP_PROT_LOCAL_WRITE, UCP_MEM_MAP_PROT_REMOTE_READ,
-    UCP_MEM_MAP_PROT_REMOTE_WRITE, UCP_OP_ATTR_FIELD_CALLBACK, UCP_OP_ATTR_FIELD_MEMORY_TYPE,
-    UCP_OP_ATTR_FIELD_USER_DATA, UCS_MEMORY_TYPE_HOST, UCS_OK, UCS_PTR_IS_ERR, UCS_PTR_STATUS,
-    ucp_ep_flush_nbx, ucp_ep_rkey_unpack, ucp_get_nbx, ucp_mem, ucp_mem_map, ucp_mem_map_params_t,
-    ucp_mem_unmap, ucp_put_nbx, ucp_request_free, ucp_request_param_t, ucp_rkey_buffer_release,
-    ucp_rkey_destroy, ucp_rkey_pack, ucs_status_t,
-)
+from transports.ucx.ucp cimport *
 
 cdef enum:
     MAX_PIECE = 16 << 20  # so that a slow link shows progress

@@ -10,10 +10,7 @@ from posix.stdio cimport open_memstream
 
 from transports.common.host cimport engine, fail_memory
 from transports.ucx.library cimport library_fail
-from transports.ucx.ucp cimport (
-    UCS_CONFIG_PRINT_CONFIG, UCS_OK, ucp_config_modify, ucp_config_print, ucp_context_print_info,
-    ucs_status_t,
-)
+from transports.ucx.ucp cimport *
 
 cdef enum:
     LIST_CAPACITY = 1024

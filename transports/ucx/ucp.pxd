@@ -20,8 +20,7 @@ cdef extern from "transports/ucx/calls.h" nogil:
         UCS_LOG_LEVEL_FATAL, UCS_LOG_LEVEL_ERROR
     ctypedef enum ucs_log_func_rc_t:
         UCS_LOG_FUNC_RC_STOP, UCS_LOG_FUNC_RC_CONTINUE
-    ctypedef struct ucs_log_component_config_t:
-        pass
+    ctypedef struct ucs_log_component_config_t
     enum:
         UCP_API_MAJOR, UCP_API_MINOR, UCS_THREAD_MODE_SERIALIZED, UCP_ERR_HANDLING_MODE_PEER
         UCP_PARAM_FIELD_FEATURES, UCP_FEATURE_RMA, UCP_FEATURE_AM, UCP_FEATURE_WAKEUP
@@ -40,20 +39,13 @@ cdef extern from "transports/ucx/calls.h" nogil:
     bint UCS_PTR_IS_ERR(void* request)
     ucs_status_t UCS_PTR_STATUS(void* request)
 
-    struct ucp_context:
-        pass
-    struct ucp_worker:
-        pass
-    struct ucp_ep:
-        pass
-    struct ucp_mem:
-        pass
-    struct ucp_rkey:
-        pass
-    ctypedef struct ucp_config_t:
-        pass
-    ctypedef struct ucp_address_t:
-        pass
+    struct ucp_context
+    struct ucp_worker
+    struct ucp_ep
+    struct ucp_mem
+    struct ucp_rkey
+    ctypedef struct ucp_config_t
+    ctypedef struct ucp_address_t
     ctypedef struct ucp_params_t:
         uint64_t field_mask
         uint64_t features
