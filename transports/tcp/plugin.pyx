@@ -11,8 +11,8 @@ from pyx.includes.transport_api cimport (
     SKIFF_LINK_BORROWS, skiff_host, skiff_link_setup, skiff_transport,
 )
 from transports.common.host cimport engine, fail_memory, plugin_init
-from transports.tcp.pipes cimport pipes_close_idle
 from transports.tcp.stream cimport Stream, stream_arm, stream_close, stream_recv, stream_send
+from transports.tcp.zerocopy cimport pipes_close_idle
 
 
 cdef int tcp_probe(const skiff_settings* settings, char* detail, size_t capacity,

@@ -1,6 +1,8 @@
 from posix.uio cimport iovec
 
-from transports.tcp.pipes cimport Pipe
+cdef struct Pipe:
+    int state
+    int ends[2]
 
 cdef struct Zerocopy:
     bint enabled
@@ -10,3 +12,5 @@ cdef struct Zerocopy:
 cdef extern ssize_t zerocopy_send(Zerocopy* zerocopy, int socket, const iovec* pieces,
                                   int count) noexcept nogil
 cdef extern void zerocopy_close(Zerocopy* zerocopy) noexcept nogil
+
+cdef extern void pipes_close_idle() noexcept nogil
