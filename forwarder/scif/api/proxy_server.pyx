@@ -9,7 +9,7 @@ from posix.unistd cimport close
 
 from forwarder.scif.abi cimport SCIF_PROT_WRITE, SCIF_RMA_SYNC
 from forwarder.scif.api.dispatch cimport epd_call
-from forwarder.scif.api.mmap_server cimport serve_mmap
+from forwarder.scif.api.mapping cimport serve_mmap
 from forwarder.scif.common.stream cimport (
     Stream, stream_flush, stream_init, stream_read, stream_write, stream_write_fd, write_response,
 )

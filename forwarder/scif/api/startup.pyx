@@ -6,7 +6,7 @@ from forwarder.scif.base.syscall cimport Caller, call_enter, call_leave
 from forwarder.scif.core.table cimport table_init, table_reap
 from forwarder.scif.memory.fork cimport pages_install_fork_handlers
 from forwarder.scif.remote.gateway_connect cimport gateway_connect_after_fork
-from forwarder.scif.remote.gateway_list cimport gateway_list_after_fork
+from forwarder.scif.remote.gateway_windows cimport gateway_list_after_fork
 from pyx.includes.linux cimport pthread_atfork
 from pyx.includes.startup cimport at_load
 

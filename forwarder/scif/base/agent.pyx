@@ -11,7 +11,7 @@ from posix.unistd cimport close, usleep
 from pyx.includes.linux cimport (
     AF_UNIX, EPOLLET, EPOLLIN, EPOLL_CLOEXEC, EPOLL_CTL_ADD, SOCK_CLOEXEC, SOCK_NONBLOCK,
     SOCK_STREAM, SOMAXCONN, accept4, bind, connect, epoll_create1, epoll_ctl, epoll_event,
-    epoll_wait, getrandom, getsockname, listen, sockaddr, sockaddr_un, socket, socklen_t,
+    epoll_wait, getrandom, getsockname, listen, retried, sockaddr, sockaddr_un, socket, socklen_t,
 )
 from pyx.includes.threads cimport thread_spawn
 
@@ -30,8 +30,7 @@ cdef void agent_init(CloseCallback on_close, ConnectCallback on_connect) noexcep
 
 
 cdef void fill_random(void* place, size_t length) noexcept nogil:
-    while getrandom(place, length, 0) < 0 and errno == EINTR:
-        pass
+    retried(getrandom(place, length, 0))
 
 
 cdef socklen_t socket_name(uint64_t agent, uint64_t inode, sockaddr_un* name) noexcept nogil:
@@ -61,14 +60,12 @@ cdef uint64_t agent_id() noexcept nogil:
 cdef int agent_connect(uint64_t agent) noexcept nogil:
     cdef sockaddr_un name
     cdef socklen_t length = socket_name(agent, 0, &name)
-    cdef int failure = EINTR
     cdef int connection = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)
     if connection < 0:
         return -errno
-    while failure == EINTR:
-        if connect(connection, <sockaddr*>&name, length) == 0:
-            return connection
-        failure = errno
+    if retried(connect(connection, <sockaddr*>&name, length)) == 0:
+        return connection
+    cdef int failure = errno
     close(connection)
     return -failure
 

@@ -9,13 +9,11 @@ from forwarder.scif.abi cimport SCIF_ADMIN_PORT_END, SCIF_PORT_RSVD
 from forwarder.scif.base.nodes cimport HOST_CAPACITY, node_host, own_node
 from pyx.includes.linux cimport (
     AF_UNIX, SOCK_CLOEXEC, SOCK_STREAM, SOL_SOCKET, SO_REUSEADDR, addrinfo, bind, freeaddrinfo,
-    getaddrinfo, setsockopt, sockaddr, sockaddr_un, socket,
+    getaddrinfo, setsockopt, sockaddr, sockaddr_in, sockaddr_un, socket,
 )
 
 
 cdef extern from "<netinet/in.h>" nogil:
-    struct sockaddr_in:
-        uint16_t sin_port  # sockaddr_in6 keeps its port in the same place
     uint16_t htons(uint16_t number)
 
 cdef extern from "<linux/capability.h>" nogil:
@@ -61,7 +59,7 @@ cdef int try_port(Port* port, addrinfo* node, uint16_t number) noexcept nogil:
     # until one listens. An abstract Unix name is exclusive, has the same scope as a TCP port, and
     # is freed when its process dies.
     cdef sockaddr_un name
-    (<sockaddr_in*>node.ai_addr).sin_port = htons(number)
+    (<sockaddr_in*>node.ai_addr).sin_port = htons(number)  # sin6_port is in the same place
     memset(&name, 0, sizeof(name))
     name.sun_family = AF_UNIX
     cdef int prefix = 1 + snprintf(&name.sun_path[1], sizeof(name.sun_path) - 1, "skiff-scif-port")

@@ -1,9 +1,9 @@
-"""Bind, listen, connect and accept on a direct endpoint."""
+"""Bind, listen, connect, accept, send and receive on a direct endpoint."""
 from libc.errno cimport (
-    EACCES, EAGAIN, EBADF, ECONNREFUSED, ECONNRESET, EINPROGRESS, EINTR, EINVAL, EISCONN, ENODEV,
-    EOPNOTSUPP, EPROTO, ETIMEDOUT,
+    EACCES, EAGAIN, EBADF, ECONNREFUSED, ECONNRESET, EFAULT, EINPROGRESS, EINTR, EINVAL, EISCONN,
+    ENODEV, ENOTCONN, EOPNOTSUPP, EPROTO, ETIMEDOUT,
 )
-from libc.stdint cimport uint16_t
+from libc.stdint cimport int64_t, uint16_t
 from libc.string cimport memcmp, memcpy, memset, strcmp
 from posix.fcntl cimport F_GETFL, F_SETFD, O_NONBLOCK, fcntl
 
@@ -11,19 +11,19 @@ from forwarder.scif.base.agent cimport agent_id, fill_random
 from forwarder.scif.base.nodes cimport ADDRESS_CAPACITY, load_settings, node_address, own_node
 from forwarder.scif.base.ports cimport port_permitted, port_reserve
 from forwarder.scif.base.readiness cimport readiness_set
-from forwarder.scif.base.syscall cimport should_restart, to_scif_error
+from forwarder.scif.base.syscall cimport is_accessible, should_restart, to_scif_error
 from forwarder.scif.core.endpoint cimport (
     BOUND, CLOSED, CONNECTED, CONNECTING, CONNECT_PENDING, DIRECT, LISTENING, UNBOUND,
     endpoint_release,
 )
 from forwarder.scif.core.table cimport flush_at_exit, table_close, table_open
-from forwarder.scif.request cimport BIND, LISTEN, NO_WAIT, pack_address
+from forwarder.scif.request cimport BIND, LISTEN, NO_WAIT, RECV, pack_address
 from pyx.includes.api cimport (
     SKIFF_CAN_RECV, SKIFF_CAN_SEND, SKIFF_CONNECTED, SKIFF_DEFER_ACCEPT, SKIFF_ENDED, SKIFF_FOREVER,
     SKIFF_USE_SOCKET, SKIFF_WATCH_LENIENT, skiff_accept, skiff_close, skiff_connect_start,
     skiff_connect_wait, skiff_describe, skiff_endpoint, skiff_endpoint_info, skiff_listen,
-    skiff_listener_close, skiff_listener_watch, skiff_options, skiff_state, skiff_unwatch,
-    skiff_watch,
+    skiff_listener_close, skiff_listener_watch, skiff_options, skiff_state, skiff_stream_recv,
+    skiff_stream_send, skiff_unwatch, skiff_watch,
 )
 from pyx.includes.atomic cimport atomic_get, atomic_set
 from pyx.includes.linux cimport POLLHUP, POLLIN, POLLOUT, pthread_mutex_lock, pthread_mutex_unlock
@@ -285,3 +285,20 @@ cdef int accept_next(Endpoint* endpoint, Request* req) noexcept nogil:
     req.values[0] = pack_address(ntohs(data.node), ntohs(data.port))
     req.values[1] = result
     return min(result, 0)
+
+
+cdef int send_or_recv(Endpoint* endpoint, const Request* req) noexcept nogil:
+    cdef void* data = <void*>req.local
+    if not atomic_get(&endpoint.connected):
+        return -ENOTCONN
+    if not is_accessible(data, req.length, req.opcode == RECV):
+        return -EFAULT
+    cdef double timeout = SKIFF_FOREVER if req.flags else 0
+    cdef int64_t result
+    while True:
+        if req.opcode == RECV:
+            result = skiff_stream_recv(endpoint.link, data, req.length, timeout)
+        else:
+            result = skiff_stream_send(endpoint.link, data, req.length, timeout)
+        if not should_restart(result):
+            return 0 if result == -ETIMEDOUT else to_scif_error(result)

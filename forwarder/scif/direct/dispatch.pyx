@@ -3,12 +3,13 @@ from libc.errno cimport EINVAL
 
 from forwarder.scif.base.ports cimport port_release
 from forwarder.scif.core.endpoint cimport check_connected
-from forwarder.scif.direct.connections cimport accept_next, agent_of_peer, change_state
+from forwarder.scif.direct.connections cimport (
+    accept_next, agent_of_peer, change_state, send_or_recv,
+)
 from forwarder.scif.direct.fences cimport (
     fence_mark, fence_signal, fence_wait, finish_own_transfers, finish_peer_transfers,
 )
 from forwarder.scif.direct.fused cimport reduce_or_atomic
-from forwarder.scif.direct.messages cimport send_or_recv
 from forwarder.scif.direct.rma cimport read_or_write
 from forwarder.scif.direct.windows cimport add_window, remove_windows, windows_clear
 from forwarder.scif.request cimport (

@@ -1,33 +1,62 @@
 """Reads and writes on a direct endpoint, split wherever a window of either side ends."""
-from libc.errno cimport ENXIO, EPERM
+from libc.errno cimport ENOMEM, ENXIO, EPERM
 from libc.stdint cimport uint32_t, uint64_t, uintptr_t
+from libc.string cimport memcpy
 
 from forwarder.engine cimport transfer_init
 from forwarder.scif.abi cimport SCIF_PROT_READ, SCIF_PROT_WRITE, SCIF_RMA_SYNC, SCIF_RMA_USECPU
 from forwarder.scif.base.checks cimport before_last_line, check_transfer
 from forwarder.scif.base.syscall cimport to_scif_error
-from forwarder.scif.core.endpoint cimport Window, check_connected, run_fence
+from forwarder.scif.common.mappings cimport map_unforked
+from forwarder.scif.core.endpoint cimport STAGING_SIZE, Staging, Window, check_connected, run_fence
 from forwarder.scif.direct.fences cimport post_silent
-from forwarder.scif.direct.staging cimport should_stage, staging_begin, staging_end
 from forwarder.scif.direct.windows cimport window_at
 from forwarder.scif.request cimport SCALED, VADDR, WRITE
 from pyx.includes.api cimport (
     SKIFF_FENCE, SKIFF_FOREVER, SKIFF_READ, SKIFF_READABLE, SKIFF_SCALED, SKIFF_WRITABLE,
     SKIFF_WRITE, skiff_remote_span, skiff_run, skiff_transfer, skiff_try_copy,
 )
+from pyx.includes.atomic cimport atomic_get, atomic_set
 from pyx.includes.linux cimport (
-    pthread_rwlock_rdlock, pthread_rwlock_tryrdlock, pthread_rwlock_unlock,
+    pthread_mutex_lock, pthread_mutex_unlock, pthread_rwlock_rdlock, pthread_rwlock_tryrdlock,
+    pthread_rwlock_unlock,
 )
 
 
 cdef enum:
     BLOCKING = SCIF_RMA_SYNC | SCIF_RMA_USECPU
+    MAX_STAGED_WRITE = 64 << 10  # copying this takes about as long as a round trip
+    ALIGNMENT = 64
 
 # A piece of a transfer that lies within one window on each side.
 cdef struct Piece:
     char* memory
     uint64_t length
 
+
+# The bounce buffer, which lets a small scif_vwriteto return before it completes
+
+# Whether copying a plain buffer is quicker than making the caller wait for its transfer.
+cdef bint should_stage(const Endpoint* endpoint, const Request* req) noexcept nogil:
+    # On one host a plain write needs no round trip.
+    return (req.opcode == WRITE and req.length <= MAX_STAGED_WRITE
+            and (req.op or not endpoint.is_shm))
+
+
+cdef int reserve_space(Endpoint* endpoint, uint64_t length) noexcept nogil:
+    cdef Staging* staging = &endpoint.staging
+    if staging.memory == NULL:
+        staging.memory = map_unforked(STAGING_SIZE)
+    if staging.memory == NULL:
+        return -ENOMEM
+    if staging.used + length <= STAGING_SIZE and not atomic_get(&staging.reads_pending):
+        return 0
+    atomic_set(&staging.reads_pending, False)
+    staging.used = 0
+    return run_fence(endpoint, SKIFF_FENCE, 0)  # if it fails, the transfers have ended too
+
+
+# Transfers
 
 cdef inline int clip_to_local(Endpoint* endpoint, const Request* req, uint64_t done,
                               Piece* piece) noexcept nogil:
@@ -110,10 +139,14 @@ cdef int run_from_vaddr(Endpoint* endpoint, const Request* req) noexcept nogil:
     if req.flags & BLOCKING or not should_stage(endpoint, req):
         copy.flags |= SCIF_RMA_SYNC
         return run_transfer(endpoint, &copy)
-    cdef int result = staging_begin(endpoint, req, &copy.local)
+    cdef Staging* staging = &endpoint.staging
+    pthread_mutex_lock(&staging.lock)
+    cdef int result = reserve_space(endpoint, req.length)
     if result == 0:
+        copy.local = <uintptr_t>memcpy(staging.memory + staging.used, <void*>req.local, req.length)
+        staging.used += (req.length + ALIGNMENT - 1) // ALIGNMENT * ALIGNMENT
         result = run_transfer(endpoint, &copy)
-        staging_end(endpoint)
+    pthread_mutex_unlock(&staging.lock)
     return result
 
 

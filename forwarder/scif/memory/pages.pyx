@@ -14,8 +14,9 @@ from posix.unistd cimport close, ftruncate
 
 from forwarder.scif.abi cimport SCIF_PROT_WRITE
 from forwarder.scif.common.mappings cimport map_again, map_private, map_shared
-from forwarder.scif.memory.heap cimport is_in_heap, is_whole_block
-from forwarder.scif.memory.proc_maps cimport MapReader, maps_close, maps_next, maps_open
+from forwarder.scif.memory.proc_maps cimport (
+    MapReader, is_in_heap, is_whole_block, maps_close, maps_next, maps_open,
+)
 from forwarder.scif.memory.remap cimport remap_pages
 from forwarder.scif.memory.shared_files cimport is_unshared
 from forwarder.scif.request cimport PINNED

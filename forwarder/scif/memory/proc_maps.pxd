@@ -25,3 +25,8 @@ cdef struct MapReader:
 cdef extern int maps_open(MapReader* reader, char* start, char* end) noexcept nogil
 cdef extern bint maps_next(MapReader* reader, Mapping* mapping) noexcept nogil
 cdef extern void maps_close(MapReader* reader) noexcept nogil
+
+# Whether it is part of an arena, where malloc keeps its own records among the blocks.
+cdef extern bint is_in_heap(const Mapping* mapping) noexcept nogil
+# Whether it is the whole of one large block, which realloc would grow with mremap.
+cdef extern bint is_whole_block(const Mapping* mapping) noexcept nogil

@@ -1,13 +1,15 @@
-"""Lists the process's mappings, from /proc/thread-self/maps."""
+"""Lists the process's mappings, from /proc/thread-self/maps, and tells which are malloc's."""
 from libc.errno cimport ENOENT, ENOMEM, errno
 from libc.stdint cimport uint32_t, uintptr_t
 from libc.stdio cimport fclose, fopen, getline, sscanf
 from libc.stdlib cimport free, malloc, strtoul
-from libc.string cimport memset, strcspn
+from libc.string cimport memset, strcmp, strcspn
 from posix.mman cimport PROT_EXEC, PROT_READ, PROT_WRITE
 from posix.stdio cimport fileno
+from posix.uio cimport iovec
+from posix.unistd cimport getpid
 
-from pyx.includes.linux cimport PATH_MAX
+from pyx.includes.linux cimport PATH_MAX, process_vm_readv
 
 
 cdef extern from "<sys/sysmacros.h>" nogil:
@@ -28,6 +30,14 @@ cdef const unsigned long PROCMAP_QUERY_REQUEST = 0xC0686611
 cdef enum:
     SHARED_MODE = 8  # the lower bits are PROT_*
     COVERING_OR_NEXT = 0x10
+    THREAD_HEAP = 64 << 20  # its greatest size, and its alignment
+    IS_MMAPPED = 2
+
+# What a thread's heap starts with.
+cdef struct HeapHeader:
+    void* arena
+    void* previous
+    size_t size, usable_size
 
 
 cdef int maps_open(MapReader* reader, char* start, char* end) noexcept nogil:
@@ -100,3 +110,26 @@ cdef bint maps_next(MapReader* reader, Mapping* mapping) noexcept nogil:
 cdef void maps_close(MapReader* reader) noexcept nogil:
     free(reader.line)
     fclose(reader.file)
+
+
+# Recognising the memory of glibc's malloc. A false positive costs only time.
+
+cdef bint peek(void* copy, char* address, size_t length) noexcept nogil:
+    cdef iovec ours = iovec(copy, length), theirs = iovec(address, length)
+    return process_vm_readv(getpid(), &ours, 1, &theirs, 1, 0) == <ssize_t>length
+
+
+cdef bint is_in_heap(const Mapping* mapping) noexcept nogil:
+    cdef uintptr_t offset = <uintptr_t>mapping.start % THREAD_HEAP
+    cdef HeapHeader header
+    if strcmp(mapping.path, "[heap]") == 0:
+        return True
+    return (not mapping.shared and mapping.inode == 0
+            and peek(&header, mapping.start - offset, sizeof(header)) and header.arena != NULL
+            and offset < header.size <= header.usable_size <= THREAD_HEAP)
+
+
+cdef bint is_whole_block(const Mapping* mapping) noexcept nogil:
+    cdef size_t size
+    return (peek(&size, mapping.start + sizeof(size), sizeof(size))
+            and size == <size_t>(mapping.end - mapping.start) | IS_MMAPPED)

@@ -1,10 +1,11 @@
-"""A gateway client's windows, and the timer that exchanges their changes between calls."""
+"""A gateway client's windows, and the exchanges of their changes at calls and on a timer."""
 from libc.errno cimport ENOMEM
+from libc.string cimport memset
 
 from forwarder.scif.abi cimport SCIF_PROT_WRITE
 from forwarder.scif.base.checks cimport check_register
 from forwarder.scif.common.shadow cimport (
-    Shadow, changes_recv, changes_send, shadow_free, shadow_new, shadow_remove,
+    Shadow, changes_recv, changes_scan, changes_send, shadow_free, shadow_new, shadow_remove,
 )
 from forwarder.scif.common.stream cimport read_response, stream_write
 from forwarder.scif.core.endpoint cimport check_connected, endpoint_release
@@ -13,13 +14,20 @@ from forwarder.scif.remote.gateway_events cimport gateway_events_update, wake_ti
 from forwarder.scif.remote.rpc cimport rpc_call
 from forwarder.scif.request cimport EXCHANGE, PULL, PUSH, request_of
 from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_set
-from pyx.includes.linux cimport POLLHUP, pthread_mutex_lock, pthread_mutex_unlock
+from pyx.includes.linux cimport (
+    POLLHUP, pthread_mutex_lock, pthread_mutex_unlock, pthread_rwlock_rdlock, pthread_rwlock_t,
+    pthread_rwlock_unlock, pthread_rwlock_wrlock,
+)
 from pyx.includes.threads cimport futex_wait, now, thread_spawn
+
 
 cdef enum:
     BYTES_PER_INTERVAL = 256 << 10  # comparing them takes about 5% of the default interval
     BUSY_TICKS = 100
     IDLE_INTERVALS = 20
+
+cdef pthread_rwlock_t lock
+cdef GatewayClient* clients
 
 
 cdef bint exchange(GatewayClient* client) noexcept nogil:
@@ -110,3 +118,42 @@ cdef void shadows_drop(GatewayClient* client, uint64_t offset, uint64_t length) 
         discard(shadow)
         shadow = shadow_remove(&client.shadows, offset, length)
     wake_timer(client)
+
+
+# The list of all clients. A message on one endpoint may announce data in another's window.
+
+cdef void gateway_list_add(GatewayClient* client) noexcept nogil:
+    global clients
+    pthread_rwlock_wrlock(&lock)
+    client.next, clients = clients, client
+    pthread_rwlock_unlock(&lock)
+
+
+cdef void gateway_list_remove(GatewayClient* client) noexcept nogil:
+    cdef GatewayClient** entry = &clients
+    pthread_rwlock_wrlock(&lock)
+    while entry[0] != client:
+        entry = &entry[0].next
+    entry[0] = client.next
+    pthread_rwlock_unlock(&lock)
+
+
+cdef void gateway_list_exchange(const GatewayClient* skip, int direction) noexcept nogil:
+    cdef Request req = request_of(EXCHANGE, 0)
+    req.options = direction
+    pthread_rwlock_rdlock(&lock)
+    cdef GatewayClient* client = clients
+    while client != NULL:
+        if client != skip and atomic_get(&client.shadow_bytes):
+            pthread_mutex_lock(&client.rpc_lock)
+            if direction == PULL or changes_scan(client.shadows, 0):
+                rpc_call(&client.stream, &req, client.shadows)
+            pthread_mutex_unlock(&client.rpc_lock)
+        client = client.next
+    pthread_rwlock_unlock(&lock)
+
+
+cdef void gateway_list_after_fork() noexcept nogil:
+    global clients
+    clients = NULL
+    memset(&lock, 0, sizeof(lock))
