@@ -5,31 +5,30 @@
 
 /* These are written in Cython, as icd_NAME. */
 #define CALLS(X)                                                                                   \
-    X(GetPlatformIDs) X(GetPlatformInfo) X(GetDeviceIDs) X(GetDeviceInfo) X(CreateSubDevices)      \
-    X(CreateContext) X(CreateContextFromType) X(GetContextInfo) X(SetContextDestructorCallback)    \
-    X(CreateCommandQueue) X(CreateCommandQueueWithProperties) X(GetCommandQueueInfo) X(Flush)      \
-    X(Finish) X(CreateBuffer) X(CreateBufferWithProperties) X(CreateSubBuffer) X(GetMemObjectInfo) \
-    X(SetMemObjectDestructorCallback) X(CreateImage) X(CreateImage2D) X(CreateImage3D)             \
-    X(CreateImageWithProperties) X(GetImageInfo) X(GetSupportedImageFormats) X(CreateSampler)      \
-    X(CreateSamplerWithProperties) X(GetSamplerInfo) X(CreateProgramWithSource)                    \
-    X(CreateProgramWithBinary) X(CreateProgramWithBuiltInKernels) X(BuildProgram)                  \
-    X(CompileProgram) X(LinkProgram) X(GetProgramInfo) X(GetProgramBuildInfo) X(CreateKernel)      \
-    X(CreateKernelsInProgram) X(CloneKernel) X(SetKernelArg) X(GetKernelInfo) X(GetKernelArgInfo)  \
-    X(GetKernelWorkGroupInfo) X(WaitForEvents) X(GetEventInfo) X(GetEventProfilingInfo)            \
-    X(SetEventCallback) X(CreateUserEvent) X(SetUserEventStatus) X(EnqueueReadBuffer)              \
-    X(EnqueueWriteBuffer) X(EnqueueReadBufferRect) X(EnqueueWriteBufferRect) X(EnqueueReadImage)   \
-    X(EnqueueWriteImage) X(EnqueueCopyBuffer) X(EnqueueCopyBufferRect) X(EnqueueCopyImage)         \
-    X(EnqueueCopyImageToBuffer) X(EnqueueCopyBufferToImage) X(EnqueueFillBuffer)                   \
-    X(EnqueueFillImage) X(EnqueueMigrateMemObjects) X(EnqueueMapBuffer) X(EnqueueMapImage)         \
-    X(EnqueueUnmapMemObject) X(EnqueueNDRangeKernel) X(EnqueueTask) X(EnqueueMarker)               \
-    X(EnqueueBarrier) X(EnqueueWaitForEvents) X(EnqueueMarkerWithWaitList)                         \
-    X(EnqueueBarrierWithWaitList)
+    X(GetPlatformIDs) X(GetPlatformInfo) X(GetDeviceIDs) X(CreateSubDevices) X(CreateContext)      \
+    X(CreateContextFromType) X(SetContextDestructorCallback) X(CreateCommandQueue)                 \
+    X(CreateCommandQueueWithProperties) X(Flush) X(Finish) X(CreateBuffer)                         \
+    X(CreateBufferWithProperties) X(CreateSubBuffer) X(SetMemObjectDestructorCallback)             \
+    X(CreateImage) X(CreateImage2D) X(CreateImage3D) X(CreateImageWithProperties) X(GetImageInfo)  \
+    X(GetSupportedImageFormats) X(CreateSampler) X(CreateSamplerWithProperties)                    \
+    X(CreateProgramWithSource) X(CreateProgramWithBinary) X(CreateProgramWithBuiltInKernels)       \
+    X(BuildProgram) X(CompileProgram) X(LinkProgram) X(GetProgramBuildInfo) X(CreateKernel)        \
+    X(CreateKernelsInProgram) X(CloneKernel) X(SetKernelArg) X(GetKernelArgInfo)                   \
+    X(GetKernelWorkGroupInfo) X(WaitForEvents) X(GetEventProfilingInfo) X(SetEventCallback)        \
+    X(CreateUserEvent) X(SetUserEventStatus) X(EnqueueReadBuffer) X(EnqueueWriteBuffer)            \
+    X(EnqueueReadBufferRect) X(EnqueueWriteBufferRect) X(EnqueueReadImage) X(EnqueueWriteImage)    \
+    X(EnqueueCopyBuffer) X(EnqueueCopyBufferRect) X(EnqueueCopyImage) X(EnqueueCopyImageToBuffer)  \
+    X(EnqueueCopyBufferToImage) X(EnqueueFillBuffer) X(EnqueueFillImage)                           \
+    X(EnqueueMigrateMemObjects) X(EnqueueMapBuffer) X(EnqueueMapImage) X(EnqueueUnmapMemObject)    \
+    X(EnqueueNDRangeKernel) X(EnqueueTask) X(EnqueueMarker) X(EnqueueBarrier)                      \
+    X(EnqueueWaitForEvents) X(EnqueueMarkerWithWaitList) X(EnqueueBarrierWithWaitList)
 
-#define COUNTED(X)                                                                                 \
-    X(Device, cl_device_id, DEVICE) X(Context, cl_context, CONTEXT)                                \
-    X(CommandQueue, cl_command_queue, COMMAND_QUEUE) X(MemObject, cl_mem, MEM_OBJECT)              \
-    X(Sampler, cl_sampler, SAMPLER) X(Program, cl_program, PROGRAM) X(Kernel, cl_kernel, KERNEL)   \
-    X(Event, cl_event, EVENT)
+/* Each kind of object, with the words in its CL_INVALID_ and CL_..._REFERENCE_COUNT names. */
+#define OBJECTS(X)                                                                                 \
+    X(Device, cl_device_id, DEVICE, DEVICE) X(Context, cl_context, CONTEXT, CONTEXT)               \
+    X(CommandQueue, cl_command_queue, COMMAND_QUEUE, QUEUE) X(MemObject, cl_mem, MEM_OBJECT, MEM)  \
+    X(Sampler, cl_sampler, SAMPLER, SAMPLER) X(Program, cl_program, PROGRAM, PROGRAM)              \
+    X(Kernel, cl_kernel, KERNEL, KERNEL) X(Event, cl_event, EVENT, EVENT)
 
 /* These return CL_INVALID_OPERATION. */
 #define REFUSED(X)                                                                                 \
@@ -61,10 +60,20 @@ CALLS(DECLARE)
 
 int object_retain(void *handle, int kind), object_release(void *handle, int kind);
 
-#define DEFINE_COUNTING(name, type, KIND)                                                  \
-    static cl_int retain##name(type it) { return object_retain(it, CL_INVALID_##KIND); } \
-    static cl_int release##name(type it) { return object_release(it, CL_INVALID_##KIND); }
-COUNTED(DEFINE_COUNTING)
+typedef int Describe(void *object, unsigned name, Query query);
+int object_info(void *handle, int kind, Describe *describe, unsigned references_name, unsigned name,
+                Query query);
+
+#define DEFINE_OBJECT_CALLS(name, type, KIND, INFO)                                                \
+    extern Describe icd_Describe##name;                                                            \
+    static cl_int retain##name(type it) { return object_retain(it, CL_INVALID_##KIND); }           \
+    static cl_int release##name(type it) { return object_release(it, CL_INVALID_##KIND); }         \
+    static cl_int get##name(type it, cl_uint key, size_t capacity, void *value, size_t *size)      \
+    {                                                                                              \
+        return object_info(it, CL_INVALID_##KIND, icd_Describe##name, CL_##INFO##_REFERENCE_COUNT, \
+                           key, (Query){capacity, value, size});                                   \
+    }
+OBJECTS(DEFINE_OBJECT_CALLS)
 
 static cl_int refuse(void) { return CL_INVALID_OPERATION; }
 static void *no_memory(void) { return NULL; }
@@ -106,13 +115,14 @@ static cl_int unload_compiler_for(cl_platform_id platform)
 }
 
 #define CALL_SLOT(name) .cl##name = icd_##name,
-#define COUNTING_SLOTS(name, type, KIND) \
-    .clRetain##name = retain##name, .clRelease##name = release##name,
+#define OBJECT_SLOTS(name, type, KIND, INFO) \
+    .clRetain##name = retain##name, .clRelease##name = release##name, \
+    .clGet##name##Info = get##name,
 #define REFUSED_SLOT(name) .cl##name = (void *)refuse,
 #define NOT_MADE_SLOT(name, others) .cl##name = (void *)not_made_##others,
 
 const cl_icd_dispatch dispatch_table = {
-    CALLS(CALL_SLOT) COUNTED(COUNTING_SLOTS) REFUSED(REFUSED_SLOT) NOT_MADE(NOT_MADE_SLOT)
+    CALLS(CALL_SLOT) OBJECTS(OBJECT_SLOTS) REFUSED(REFUSED_SLOT) NOT_MADE(NOT_MADE_SLOT)
     .clSVMAlloc = (void *)no_memory,
     .clUnloadCompiler = unload_compiler,
     .clUnloadPlatformCompiler = unload_compiler_for,

@@ -2,13 +2,13 @@
 from libc.stdint cimport intptr_t, uint32_t, uint64_t
 
 from forwarder.opencl.client.api.devices cimport check_platform, devices_of_type
-from forwarder.opencl.client.api.queries cimport Query, give, give_int
 from forwarder.opencl.client.core.callbacks cimport contexts_add, contexts_remove
 from forwarder.opencl.client.core.channel cimport SyncRpc, rpc_start, rpc_wait
 from forwarder.opencl.client.core.nodes cimport node_in
 from forwarder.opencl.client.core.objects cimport (
     add_destructor, check, drop, hold, lock_until_return, object_new, object_or_error,
 )
+from forwarder.opencl.client.core.queries cimport Query, give, give_int
 from forwarder.opencl.client.core.types cimport MAX_NODES, device_count, devices_of
 from forwarder.opencl.common.serialize cimport Bytes, bytes_add, bytes_free, bytes_view
 from forwarder.opencl.protocol cimport CONTEXT, request_of
@@ -118,14 +118,7 @@ cdef public void* icd_CreateContextFromType(const intptr_t* properties, uint64_t
     return context
 
 
-cdef public int icd_GetContextInfo(Context* context, unsigned name, size_t capacity, void* value,
-                                   size_t* size) noexcept nogil:
-    lock_until_return()
-    cdef Query query = Query(capacity, value, size)
-    if check(context, KIND_CONTEXT):
-        return CL_INVALID_CONTEXT
-    if name == CL_CONTEXT_REFERENCE_COUNT:
-        return give_int(query, context.head.references)
+cdef public int icd_DescribeContext(Context* context, unsigned name, Query query) noexcept nogil:
     if name == CL_CONTEXT_NUM_DEVICES:
         return give_int(query, device_count(context))
     if name == CL_CONTEXT_DEVICES:

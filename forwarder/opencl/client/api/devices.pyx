@@ -3,10 +3,10 @@ from libc.stdio cimport snprintf, sscanf
 from libc.string cimport memcpy, strcspn, strspn, strstr
 
 from forwarder.opencl.client.api.connect cimport has_servers, root_devices
-from forwarder.opencl.client.api.queries cimport (
+from forwarder.opencl.client.core.objects cimport drop, hold, lock_until_return, object_new
+from forwarder.opencl.client.core.queries cimport (
     Query, give, give_int, give_long, give_pointer, give_record, give_text,
 )
-from forwarder.opencl.client.core.objects cimport check, drop, hold, lock_until_return, object_new
 from forwarder.opencl.common.serialize cimport (
     Record, bytes_add, bytes_free, bytes_view, info_find, info_number, info_text, record_data,
 )
@@ -162,18 +162,11 @@ cdef int give_version(Query query, const Device* device, unsigned name) noexcept
     return give_text(query, text)
 
 
-cdef public int icd_GetDeviceInfo(Device* device, unsigned name, size_t capacity, void* value,
-                                  size_t* size) noexcept nogil:
-    lock_until_return()
-    cdef Query query = Query(capacity, value, size)
-    if check(device, KIND_DEVICE):
-        return CL_INVALID_DEVICE
+cdef public int icd_DescribeDevice(Device* device, unsigned name, Query query) noexcept nogil:
     if name == CL_DEVICE_PLATFORM:
         return give_pointer(query, &the_platform)
     if name == CL_DEVICE_PARENT_DEVICE:
         return give_pointer(query, device.parent)
-    if name == CL_DEVICE_REFERENCE_COUNT:
-        return give_int(query, device.head.references)
     if name == CL_DEVICE_AVAILABLE and device.node.lost or name == CL_DEVICE_HOST_UNIFIED_MEMORY:
         return give_int(query, False)
     if name == CL_DEVICE_EXECUTION_CAPABILITIES:

@@ -1,5 +1,4 @@
 """OpenCL's calls on events: waits, queries, callbacks and user events."""
-from forwarder.opencl.client.api.queries cimport Query, give_int, give_long, give_pointer
 from forwarder.opencl.client.core.callbacks cimport callback_new
 from forwarder.opencl.client.core.channel cimport flush_all
 from forwarder.opencl.client.core.events cimport (
@@ -9,6 +8,7 @@ from forwarder.opencl.client.core.events cimport (
 from forwarder.opencl.client.core.objects cimport (
     check, drop, hold, lock_until_return, object_or_error, signal_change,
 )
+from forwarder.opencl.client.core.queries cimport Query, give_int, give_long, give_pointer
 from forwarder.opencl.client.core.schedule cimport schedule_waiting
 from forwarder.opencl.client.core.types cimport Callback, Context, Event
 from pyx.includes.opencl cimport *
@@ -33,12 +33,7 @@ cdef public int icd_WaitForEvents(unsigned count, Event** events) noexcept nogil
     return status
 
 
-cdef public int icd_GetEventInfo(Event* event, unsigned name, size_t capacity, void* value,
-                                 size_t* size) noexcept nogil:
-    lock_until_return()
-    cdef Query query = Query(capacity, value, size)
-    if check(event, KIND_EVENT):
-        return CL_INVALID_EVENT
+cdef public int icd_DescribeEvent(Event* event, unsigned name, Query query) noexcept nogil:
     if name == CL_EVENT_COMMAND_EXECUTION_STATUS:
         event_make_urgent(event)
         flush_all()
@@ -49,8 +44,6 @@ cdef public int icd_GetEventInfo(Event* event, unsigned name, size_t capacity, v
         return give_pointer(query, event.context)
     if name == CL_EVENT_COMMAND_TYPE:
         return give_int(query, event.type)
-    if name == CL_EVENT_REFERENCE_COUNT:
-        return give_int(query, event.head.references)
     return CL_INVALID_VALUE
 
 

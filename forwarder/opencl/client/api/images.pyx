@@ -8,9 +8,9 @@ from forwarder.opencl.client.api.memory cimport (
     check_buffer, check_flags, check_host_pointer, check_image, inherit_flags, max_over_devices,
     memory_new,
 )
-from forwarder.opencl.client.api.queries cimport Query, give, give_int, give_long, give_pointer
 from forwarder.opencl.client.api.regions cimport layer_pitch
 from forwarder.opencl.client.core.objects cimport check, lock_until_return, object_or_error
+from forwarder.opencl.client.core.queries cimport Query, give, give_int, give_long, give_pointer
 from forwarder.opencl.client.core.types cimport Context, Memory
 from pyx.includes.opencl cimport *
 

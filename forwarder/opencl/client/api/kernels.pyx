@@ -5,12 +5,12 @@ from libc.string cimport memcpy, strcspn
 
 from forwarder.opencl.client.api.kernel_info cimport kernel_info_find, variant_for
 from forwarder.opencl.client.api.programs cimport first_executable
-from forwarder.opencl.client.api.queries cimport (
-    Query, give_int, give_long, give_pointer, give_record, give_text,
-)
 from forwarder.opencl.client.core.channel cimport rpc_call
 from forwarder.opencl.client.core.objects cimport (
     check, check_pointer, drop, hold, lock_until_return, object_new, object_or_error,
+)
+from forwarder.opencl.client.core.queries cimport (
+    Query, give_long, give_pointer, give_record, give_text,
 )
 from forwarder.opencl.client.core.types cimport (
     BUFFER_OBJECT, IMAGE_OBJECT, LOCAL, SAMPLER_OBJECT, UNKNOWN, VALUE, Argument, ArgumentKind,
@@ -177,16 +177,9 @@ cdef public int icd_SetKernelArg(Kernel* kernel, unsigned index, size_t size,
                                                                      size)
 
 
-cdef public int icd_GetKernelInfo(Kernel* kernel, unsigned name, size_t capacity, void* value,
-                                  size_t* size) noexcept nogil:
-    lock_until_return()
-    cdef Query query = Query(capacity, value, size)
-    if check(kernel, KIND_KERNEL):
-        return CL_INVALID_KERNEL
+cdef public int icd_DescribeKernel(Kernel* kernel, unsigned name, Query query) noexcept nogil:
     if name == CL_KERNEL_FUNCTION_NAME:
         return give_text(query, kernel.function.name)
-    if name == CL_KERNEL_REFERENCE_COUNT:
-        return give_int(query, kernel.head.references)
     if name == CL_KERNEL_CONTEXT:
         return give_pointer(query, kernel.program.context)
     if name == CL_KERNEL_PROGRAM:

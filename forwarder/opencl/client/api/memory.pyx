@@ -4,10 +4,10 @@ from libc.string cimport memcpy
 from posix.mman cimport munmap
 
 from forwarder.opencl.client.api.devices cimport device_number
-from forwarder.opencl.client.api.queries cimport Query, give_int, give_long, give_pointer
 from forwarder.opencl.client.core.objects cimport (
     add_destructor, check, drop, hold, lock_until_return, object_new, object_or_error,
 )
+from forwarder.opencl.client.core.queries cimport Query, give_int, give_long, give_pointer
 from forwarder.opencl.client.core.residency cimport free_initial_data
 from forwarder.opencl.client.core.types cimport Extent, Mapping, device_count, devices_of
 from forwarder.opencl.common.serialize cimport bytes_add, bytes_free
@@ -143,12 +143,7 @@ cdef public void* icd_CreateSubBuffer(Memory* parent, uint64_t flags, unsigned t
                                                           region.size, flags), status, error)
 
 
-cdef public int icd_GetMemObjectInfo(Memory* memory, unsigned name, size_t capacity, void* value,
-                                     size_t* size) noexcept nogil:
-    lock_until_return()
-    cdef Query query = Query(capacity, value, size)
-    if check(memory, KIND_MEMORY):
-        return CL_INVALID_MEM_OBJECT
+cdef public int icd_DescribeMemObject(Memory* memory, unsigned name, Query query) noexcept nogil:
     if name == CL_MEM_TYPE:
         return give_int(query, memory.type)
     if name == CL_MEM_FLAGS:
@@ -159,8 +154,6 @@ cdef public int icd_GetMemObjectInfo(Memory* memory, unsigned name, size_t capac
         return give_pointer(query, memory.host_pointer)
     if name == CL_MEM_MAP_COUNT:
         return give_int(query, memory.mappings.length // sizeof(Mapping))
-    if name == CL_MEM_REFERENCE_COUNT:
-        return give_int(query, memory.head.references)
     if name == CL_MEM_CONTEXT:
         return give_pointer(query, memory.context)
     if name == CL_MEM_ASSOCIATED_MEMOBJECT:

@@ -5,13 +5,13 @@ from libc.string cimport memcpy, strlen
 from forwarder.opencl.client.api.builds cimport load
 from forwarder.opencl.client.api.contexts cimport context_find
 from forwarder.opencl.client.api.kernel_info cimport kernel_info_clear
-from forwarder.opencl.client.api.queries cimport (
-    Query, give, give_int, give_pointer, give_record, give_text,
-)
 from forwarder.opencl.client.core.channel cimport rpc_call
 from forwarder.opencl.client.core.objects cimport (
     check, drop, handle_allocate, handle_release, hold, lock_until_return, object_new,
     object_or_error,
+)
+from forwarder.opencl.client.core.queries cimport (
+    Query, give, give_int, give_pointer, give_record, give_text,
 )
 from forwarder.opencl.client.core.types cimport device_count, devices_of
 from forwarder.opencl.common.serialize cimport (
@@ -183,14 +183,7 @@ cdef int give_each(Query query, Program* program, unsigned name) noexcept nogil:
     return status or give(Query(0, NULL, query.size), NULL, size)
 
 
-cdef public int icd_GetProgramInfo(Program* program, unsigned name, size_t capacity, void* value,
-                                   size_t* size) noexcept nogil:
-    lock_until_return()
-    cdef Query query = Query(capacity, value, size)
-    if check(program, KIND_PROGRAM):
-        return CL_INVALID_PROGRAM
-    if name == CL_PROGRAM_REFERENCE_COUNT:
-        return give_int(query, program.head.references)
+cdef public int icd_DescribeProgram(Program* program, unsigned name, Query query) noexcept nogil:
     if name == CL_PROGRAM_CONTEXT:
         return give_pointer(query, program.context)
     if name == CL_PROGRAM_NUM_DEVICES:

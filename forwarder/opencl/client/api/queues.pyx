@@ -3,12 +3,12 @@ from libc.stdint cimport uint64_t
 
 from forwarder.opencl.client.api.contexts cimport context_find
 from forwarder.opencl.client.api.devices cimport device_number
-from forwarder.opencl.client.api.queries cimport Query, give_int, give_long, give_pointer
 from forwarder.opencl.client.core.channel cimport flush_all, post
 from forwarder.opencl.client.core.commands cimport command_init, submit
 from forwarder.opencl.client.core.objects cimport (
     check, drop, hold, lock_until_return, object_new, object_or_error,
 )
+from forwarder.opencl.client.core.queries cimport Query, give_long, give_pointer
 from forwarder.opencl.client.core.types cimport Command, Context, Device, Event, Queue
 from forwarder.opencl.protocol cimport BARRIER, MARKER, QUEUE, Opcode, Request, request_of
 from pyx.includes.opencl cimport *
@@ -52,18 +52,11 @@ cdef public void* icd_CreateCommandQueueWithProperties(
     return icd_CreateCommandQueue(context, device, properties, error)
 
 
-cdef public int icd_GetCommandQueueInfo(Queue* queue, unsigned name, size_t capacity, void* value,
-                                        size_t* size) noexcept nogil:
-    lock_until_return()
-    cdef Query query = Query(capacity, value, size)
-    if check(queue, KIND_QUEUE):
-        return CL_INVALID_COMMAND_QUEUE
+cdef public int icd_DescribeCommandQueue(Queue* queue, unsigned name, Query query) noexcept nogil:
     if name == CL_QUEUE_CONTEXT:
         return give_pointer(query, queue.context)
     if name == CL_QUEUE_DEVICE:
         return give_pointer(query, queue.device)
-    if name == CL_QUEUE_REFERENCE_COUNT:
-        return give_int(query, queue.head.references)
     return give_long(query, queue.properties) if name == CL_QUEUE_PROPERTIES else CL_INVALID_VALUE
 
 

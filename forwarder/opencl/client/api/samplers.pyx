@@ -2,10 +2,10 @@
 from libc.stdint cimport uint64_t
 
 from forwarder.opencl.client.api.memory cimport max_over_devices
-from forwarder.opencl.client.api.queries cimport Query, give_int, give_pointer
 from forwarder.opencl.client.core.objects cimport (
     check, drop, hold, lock_until_return, object_new, object_or_error,
 )
+from forwarder.opencl.client.core.queries cimport Query, give_int, give_pointer
 from forwarder.opencl.client.core.types cimport Context, Sampler
 from pyx.includes.opencl cimport *
 
@@ -40,14 +40,7 @@ cdef public void* icd_CreateSamplerWithProperties(Context* context, const uint64
     return icd_CreateSampler(context, modes[0], modes[1], modes[2], error)
 
 
-cdef public int icd_GetSamplerInfo(Sampler* sampler, unsigned name, size_t capacity, void* value,
-                                   size_t* size) noexcept nogil:
-    lock_until_return()
-    cdef Query query = Query(capacity, value, size)
-    if check(sampler, KIND_SAMPLER):
-        return CL_INVALID_SAMPLER
-    if name == CL_SAMPLER_REFERENCE_COUNT:
-        return give_int(query, sampler.head.references)
+cdef public int icd_DescribeSampler(Sampler* sampler, unsigned name, Query query) noexcept nogil:
     if name == CL_SAMPLER_CONTEXT:
         return give_pointer(query, sampler.context)
     if CL_SAMPLER_NORMALIZED_COORDS <= name <= CL_SAMPLER_FILTER_MODE:

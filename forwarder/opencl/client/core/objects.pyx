@@ -4,6 +4,7 @@ from libc.stdlib cimport calloc, free
 from forwarder.opencl.client.core.callbacks cimport callback_defer, callback_new, callback_run
 from forwarder.opencl.client.core.channel cimport post
 from forwarder.opencl.client.core.nodes cimport node_in
+from forwarder.opencl.client.core.queries cimport Query, give_int
 from forwarder.opencl.client.core.types cimport Callback, Object
 from forwarder.opencl.common.serialize cimport Bytes, bytes_add
 from forwarder.opencl.protocol cimport MAX_HANDLES, RELEASE, Request, request_of
@@ -12,15 +13,13 @@ from pyx.includes.linux cimport (
     pthread_mutex_unlock,
 )
 from pyx.includes.opencl cimport *
+from pyx.includes.tree cimport tdelete, tfind, tsearch
 
-
-cdef extern from "<search.h>" nogil:
-    void* tsearch(const void* key, void** tree, void* compare)
-    void* tfind(const void* key, void** tree, void* compare)
-    void* tdelete(const void* key, void** tree, void* compare)
 
 cdef extern from "forwarder/opencl/client/dispatch.h" nogil:
     const cl_icd_dispatch dispatch_table
+
+ctypedef int (*Describe)(void* object, unsigned name, Query query) noexcept nogil
 
 cdef pthread_mutex_t lock
 cdef pthread_cond_t changed
@@ -88,7 +87,7 @@ cdef void* object_new(size_t size, int kind, void (*destroy)(void*) noexcept nog
         return object
     object.handle = handle_allocate()
     if object.handle and (not is_argument(kind)
-                          or tsearch(object, &argument_objects, <void*>compare_addresses)):
+                          or tsearch(object, &argument_objects, compare_addresses)):
         return object
     handle_release(object.handle, 0)
     free(object)
@@ -113,7 +112,7 @@ cdef void drop(void* pointer) noexcept nogil:
     if object.holds > 0:
         return
     if is_argument(object.kind):
-        tdelete(object, &argument_objects, <void*>compare_addresses)
+        tdelete(object, &argument_objects, compare_addresses)
     handle_release(object.handle, object.present)
     object.destroy(object)
     (<volatile int*>&object.kind)[0] = 0  # refuses a stale pointer until its memory is reused
@@ -127,8 +126,7 @@ cdef int check(const void* pointer, int kind) noexcept nogil:
 
 
 cdef int check_pointer(const void* pointer, int kind) noexcept nogil:
-    return check(pointer, kind) if tfind(pointer, &argument_objects,
-                                         <void*>compare_addresses) else kind
+    return check(pointer, kind) if tfind(pointer, &argument_objects, compare_addresses) else kind
 
 
 cdef void* object_or_error(void* object, int status, int* error) noexcept nogil:
@@ -178,3 +176,13 @@ cdef public int object_release(void* pointer, int kind) noexcept nogil:
         callback_run(destructor)
     drop(object)
     return 0
+
+
+cdef public int object_info(void* pointer, int kind, Describe describe, unsigned references_name,
+                            unsigned name, Query query) noexcept nogil:
+    lock_until_return()
+    if check(pointer, kind):
+        return kind
+    if name == references_name:
+        return give_int(query, (<Object*>pointer).references)
+    return describe(pointer, name, query)

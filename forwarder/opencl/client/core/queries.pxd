@@ -6,10 +6,11 @@ from forwarder.opencl.common.serialize cimport Bytes, Record, info_find, record_
 from pyx.includes.opencl cimport CL_INVALID_VALUE
 
 
-cdef struct Query:
-    size_t capacity
-    void* value
-    size_t* size
+cdef extern from "forwarder/opencl/client/dispatch.h" nogil:
+    ctypedef struct Query:
+        size_t capacity
+        void* value
+        size_t* size
 
 
 cdef inline int give(Query query, const void* data, size_t size) noexcept nogil:
