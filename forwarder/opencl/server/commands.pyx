@@ -48,11 +48,9 @@ cdef int migrate(Session* session, EnqueueArgs args, const Call* call) noexcept 
     cdef int status = 0
     cdef Bytes objects = objects_at(session, call.payload.data, call.payload.length, KIND_MEMORY,
                                     &status)
-    status = status or session.cl.clEnqueueMigrateMemObjects(args.queue,
-                                                             objects.length // sizeof(void*),
-                                                             <void*>objects.data,
-                                                             call.request.values[0], args.count,
-                                                             args.waits, args.event)
+    status = status or session.cl.clEnqueueMigrateMemObjects(
+        args.queue, objects.length // sizeof(void*), <void*>objects.data, call.request.values[0],
+        args.count, args.waits, args.event)
     bytes_free(&objects)
     return status
 

@@ -141,11 +141,9 @@ cdef int list_formats(Session* session, const Call* call, Bytes* response) noexc
     cdef int status = 0
     cdef unsigned count = 0
     cdef void* context = object_at(session, call.request.parent, KIND_CONTEXT, &status)
-    status = status or session.cl.clGetSupportedImageFormats(context, call.request.values[0],
-                                                             call.request.values[1], 0, NULL,
-                                                             &count)
+    cdef uint64_t flags = call.request.values[0], type = call.request.values[1]
+    status = status or session.cl.clGetSupportedImageFormats(context, flags, type, 0, NULL, &count)
     if status or count == 0 or not bytes_add(response, NULL, count * sizeof(cl_image_format)):
         return status
-    return session.cl.clGetSupportedImageFormats(context, call.request.values[0],
-                                                 call.request.values[1], count,
-                                                 <void*>response.data, NULL)
+    return session.cl.clGetSupportedImageFormats(context, flags, type, count, <void*>response.data,
+                                                 NULL)

@@ -26,11 +26,10 @@ cdef public int icd_EnqueueCopyBuffer(
         size_t size, unsigned count, Event** waits, Event** event) noexcept nogil:
     lock_until_return()
     cdef Command command
-    cdef Use uses[2]
-    return (command_init(&command, queue, CL_COMMAND_COPY_BUFFER, COPY, count, waits, uses)
+    return (command_init(&command, queue, CL_COMMAND_COPY_BUFFER, COPY, count, waits)
             or check(target, KIND_MEMORY) or use_range(&command, source, READS, source_offset, size)
-            or use_range(&command, target, WRITES, target_offset, size) or check_no_overlap(uses)
-            or submit(&command, event, False))
+            or use_range(&command, target, WRITES, target_offset, size)
+            or check_no_overlap(command.uses) or submit(&command, event, False))
 
 
 cdef public int icd_EnqueueCopyBufferRect(
@@ -40,10 +39,9 @@ cdef public int icd_EnqueueCopyBufferRect(
         Event** event) noexcept nogil:
     lock_until_return()
     cdef Command command
-    cdef Use uses[2]
     cdef Box one = Box(source_row, source_slice, 0, 0), other = Box(target_row, target_slice, 0, 0)
-    cdef int status = (command_init(&command, queue, CL_COMMAND_COPY_BUFFER_RECT,
-                                    COPY, count, waits, uses) or check(target, KIND_MEMORY)
+    cdef int status = (command_init(&command, queue, CL_COMMAND_COPY_BUFFER_RECT, COPY, count, waits)
+                       or check(target, KIND_MEMORY)
                        or use_box(&command, source, READS, source_origin, region, &one)
                        or use_box(&command, target, WRITES, target_origin, region, &other))
     if status:
@@ -51,8 +49,8 @@ cdef public int icd_EnqueueCopyBufferRect(
     if source == target and (one.row_pitch != other.row_pitch
                              and one.slice_pitch != other.slice_pitch):
         return CL_INVALID_VALUE
-    one.start, one.end, other.start, other.end = (uses[0].start, uses[0].end, uses[1].start,
-                                                  uses[1].end)
+    one.start, one.end = command.uses[0].start, command.uses[0].end
+    other.start, other.end = command.uses[1].start, command.uses[1].end
     if source.root == target.root and boxes_overlap(one, other, region):
         return CL_MEM_COPY_OVERLAP
     return submit(&command, event, False)
@@ -64,10 +62,8 @@ cdef public int icd_EnqueueCopyImage(
         Event** event) noexcept nogil:
     lock_until_return()
     cdef Command command
-    cdef Use uses[2]
     cdef int axis
-    cdef int status = (command_init(&command,
-                                    queue, CL_COMMAND_COPY_IMAGE, COPY, count, waits, uses)
+    cdef int status = (command_init(&command, queue, CL_COMMAND_COPY_IMAGE, COPY, count, waits)
                        or use_pixels(&command, source, READS, source_origin, region)
                        or use_pixels(&command, target, WRITES, target_origin, region))
     if status:
@@ -92,8 +88,7 @@ cdef public int icd_EnqueueCopyImageToBuffer(
         size_t offset, unsigned count, Event** waits, Event** event) noexcept nogil:
     lock_until_return()
     cdef Command command
-    cdef Use uses[2]
-    return (command_init(&command, queue, CL_COMMAND_COPY_IMAGE_TO_BUFFER, COPY, count, waits, uses)
+    return (command_init(&command, queue, CL_COMMAND_COPY_IMAGE_TO_BUFFER, COPY, count, waits)
             or use_pixels(&command, image, READS, origin, region)
             or use_range(&command, buffer, WRITES, offset, bytes_of(image, region))
             or (CL_INVALID_MEM_OBJECT if image.parent == buffer
@@ -105,8 +100,7 @@ cdef public int icd_EnqueueCopyBufferToImage(
         const size_t* region, unsigned count, Event** waits, Event** event) noexcept nogil:
     lock_until_return()
     cdef Command command
-    cdef Use uses[2]
-    return (command_init(&command, queue, CL_COMMAND_COPY_BUFFER_TO_IMAGE, COPY, count, waits, uses)
+    return (command_init(&command, queue, CL_COMMAND_COPY_BUFFER_TO_IMAGE, COPY, count, waits)
             or use_range(&command, buffer, READS, offset, bytes_of(image, region))
             or use_pixels(&command, image, WRITES, origin, region)
             or (CL_INVALID_MEM_OBJECT if image.parent == buffer
@@ -118,9 +112,8 @@ cdef public int icd_EnqueueFillBuffer(
         size_t size, unsigned count, Event** waits, Event** event) noexcept nogil:
     lock_until_return()
     cdef Command command
-    cdef Use use
-    cdef int status = (command_init(&command, queue, CL_COMMAND_FILL_BUFFER, FILL, count, waits,
-                                    &use) or use_range(&command, buffer, WRITES, offset, size))
+    cdef int status = (command_init(&command, queue, CL_COMMAND_FILL_BUFFER, FILL, count, waits)
+                       or use_range(&command, buffer, WRITES, offset, size))
     if status or (pattern == NULL or not 0 < pattern_size <= MAX_PATTERN
                   or (pattern_size | offset | size) & (pattern_size - 1)):
         return status or CL_INVALID_VALUE
@@ -133,9 +126,8 @@ cdef public int icd_EnqueueFillImage(
         unsigned count, Event** waits, Event** event) noexcept nogil:
     lock_until_return()
     cdef Command command
-    cdef Use use
-    cdef int status = (command_init(&command, queue, CL_COMMAND_FILL_IMAGE, FILL, count, waits,
-                                    &use) or use_pixels(&command, image, WRITES, origin, region))
+    cdef int status = (command_init(&command, queue, CL_COMMAND_FILL_IMAGE, FILL, count, waits)
+                       or use_pixels(&command, image, WRITES, origin, region))
     if status or colour == NULL:
         return status or CL_INVALID_VALUE
     command.payload = bytes_view(colour, COLOUR_SIZE)
@@ -169,8 +161,9 @@ cdef public int icd_EnqueueMigrateMemObjects(
     cdef Command command
     cdef Use* uses = <Use*>malloc((<size_t>object_count + 1) * sizeof(Use))
     cdef int status = command_init(&command, queue, CL_COMMAND_MIGRATE_MEM_OBJECTS, MIGRATE, count,
-                                   waits, uses) if uses != NULL else CL_OUT_OF_HOST_MEMORY
+                                   waits) if uses != NULL else CL_OUT_OF_HOST_MEMORY
     if status == 0:
+        command.uses = uses
         status = (use_migrated(&command, object_count, objects, flags)
                   or submit(&command, event, False))
         bytes_free(&command.payload)

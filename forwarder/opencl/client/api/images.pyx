@@ -1,7 +1,7 @@
 """Creates images, and answers clGetImageInfo."""
 from libc.stdint cimport uint64_t
 from libc.stdlib cimport malloc
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy
 
 from forwarder.opencl.client.api.formats cimport check_supported, element_size
 from forwarder.opencl.client.api.memory cimport (
@@ -132,29 +132,19 @@ cdef public void* icd_CreateImageWithProperties(
     return icd_CreateImage(context, flags, format, description, pointer, error)
 
 
-cdef cl_image_desc old_description(unsigned type, size_t width, size_t height, size_t depth,
-                                   size_t row_pitch, size_t slice_pitch) noexcept nogil:
-    cdef cl_image_desc image
-    memset(&image, 0, sizeof(image))
-    image.image_type, image.image_width, image.image_height = type, width, height
-    image.image_depth = depth
-    image.image_row_pitch, image.image_slice_pitch = row_pitch, slice_pitch
-    return image
-
-
 cdef public void* icd_CreateImage2D(Context* context, uint64_t flags, const cl_image_format* format,
                                     size_t width, size_t height, size_t row_pitch, void* pointer,
                                     int* error) noexcept nogil:
-    cdef cl_image_desc image = old_description(CL_MEM_OBJECT_IMAGE2D, width, height, 0,
-                                               row_pitch, 0)
+    cdef cl_image_desc image = cl_image_desc(CL_MEM_OBJECT_IMAGE2D, width, height, 0, 0, row_pitch,
+                                             0, 0, 0, NULL)
     return icd_CreateImage(context, flags, format, &image, pointer, error)
 
 
 cdef public void* icd_CreateImage3D(Context* context, uint64_t flags, const cl_image_format* format,
                                     size_t width, size_t height, size_t depth, size_t row_pitch,
                                     size_t slice_pitch, void* pointer, int* error) noexcept nogil:
-    cdef cl_image_desc image = old_description(CL_MEM_OBJECT_IMAGE3D, width, height, depth,
-                                               row_pitch, slice_pitch)
+    cdef cl_image_desc image = cl_image_desc(CL_MEM_OBJECT_IMAGE3D, width, height, depth, 0,
+                                             row_pitch, slice_pitch, 0, 0, NULL)
     return icd_CreateImage(context, flags, format, &image, pointer, error)
 
 

@@ -110,7 +110,7 @@ cdef int launch(Queue* queue, Kernel* kernel, unsigned type, Range range_, unsig
                 Event** waits, Event** event) noexcept nogil:
     lock_until_return()
     cdef Command command
-    cdef int status = (command_init(&command, queue, type, LAUNCH, count, waits, NULL)
+    cdef int status = (command_init(&command, queue, type, LAUNCH, count, waits)
                        or check(kernel, KIND_KERNEL))
     if status or kernel.program.context != queue.context:
         return status or CL_INVALID_CONTEXT

@@ -11,7 +11,7 @@ from forwarder.opencl.client.core.commands cimport command_init, submit
 from forwarder.opencl.client.core.objects cimport check, lock_until_return
 from forwarder.opencl.client.core.transfers cimport transfer_init
 from forwarder.opencl.client.core.types cimport (
-    READS, WRITES, Command, Event, Mapping, Memory, Queue, Use,
+    READS, WRITES, Command, Event, Mapping, Memory, Queue,
 )
 from forwarder.opencl.common.serialize cimport bytes_add
 from forwarder.opencl.protocol cimport MARKER
@@ -94,11 +94,10 @@ cdef public void* icd_EnqueueMapBuffer(
         unsigned count, Event** waits, Event** event, int* error) noexcept nogil:
     lock_until_return()
     cdef Command command
-    cdef Use use
     cdef Mapping mapping
     mapping.pointer, mapping.origin, mapping.region = NULL, [offset, 0, 0], [size, 1, 1]
-    cdef int status = (command_init(&command, queue, CL_COMMAND_MAP_BUFFER,
-                                    MARKER, count, waits, &use) or check_buffer(buffer)
+    cdef int status = (command_init(&command, queue, CL_COMMAND_MAP_BUFFER, MARKER, count, waits)
+                       or check_buffer(buffer)
                        or map(&command, buffer, flags, &mapping, event, blocking))
     return pointer_or_error(&mapping, status, error)
 
@@ -109,10 +108,9 @@ cdef public void* icd_EnqueueMapImage(
         Event** event, int* error) noexcept nogil:
     lock_until_return()
     cdef Command command
-    cdef Use use
     cdef Mapping mapping
-    cdef int status = (command_init(&command, queue, CL_COMMAND_MAP_IMAGE, MARKER, count, waits,
-                                    &use) or check_image(image))
+    cdef int status = (command_init(&command, queue, CL_COMMAND_MAP_IMAGE, MARKER, count, waits)
+                       or check_image(image))
     if status:
         return pointer_or_error(NULL, status, error)
     cdef size_t layer = layer_pitch(image)
@@ -131,9 +129,8 @@ cdef public int icd_EnqueueUnmapMemObject(Queue* queue, Memory* memory, void* po
                                           Event** event) noexcept nogil:
     lock_until_return()
     cdef Command command
-    cdef Use use
-    cdef int status = command_init(&command, queue, CL_COMMAND_UNMAP_MEM_OBJECT, MARKER, count,
-                                   waits, &use) or check(memory, KIND_MEMORY)
+    cdef int status = (command_init(&command, queue, CL_COMMAND_UNMAP_MEM_OBJECT, MARKER, count,
+                                    waits) or check(memory, KIND_MEMORY))
     cdef Mapping* mapping = NULL if status else mapping_at(memory, pointer)
     if mapping == NULL:
         return status or CL_INVALID_VALUE

@@ -73,7 +73,7 @@ cdef int enqueue_marker(Queue* queue, Opcode opcode, unsigned count, Event** wai
     lock_until_return()
     cdef Command command
     cdef unsigned type = CL_COMMAND_MARKER if opcode == MARKER else CL_COMMAND_BARRIER
-    return (command_init(&command, queue, type, opcode, count, waits, NULL)
+    return (command_init(&command, queue, type, opcode, count, waits)
             or submit(&command, event, blocking))
 
 

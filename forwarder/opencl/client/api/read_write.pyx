@@ -5,7 +5,7 @@ from forwarder.opencl.client.api.regions cimport (
 from forwarder.opencl.client.core.commands cimport command_init, submit
 from forwarder.opencl.client.core.objects cimport lock_until_return
 from forwarder.opencl.client.core.transfers cimport transfer_init
-from forwarder.opencl.client.core.types cimport READS, WRITES, Command, Event, Memory, Queue, Use
+from forwarder.opencl.client.core.types cimport READS, WRITES, Command, Event, Memory, Queue
 from forwarder.opencl.protocol cimport READ
 from pyx.includes.opencl cimport *
 
@@ -18,11 +18,6 @@ cdef struct Arguments:
     unsigned wait_count
     Event** waits
     Event** event
-
-
-cdef inline int begin(Command* command, Use* use, const Arguments* args,
-                      unsigned type) noexcept nogil:
-    return command_init(command, args.queue, type, READ, args.wait_count, args.waits, use)
 
 
 cdef int finish(Command* command, const Arguments* args, int access, size_t width,
@@ -38,8 +33,7 @@ cdef int transfer_range(Arguments args, unsigned type, int access, size_t offset
                         size_t size) noexcept nogil:
     lock_until_return()
     cdef Command command
-    cdef Use use
-    return (begin(&command, &use, &args, type)
+    return (command_init(&command, args.queue, type, READ, args.wait_count, args.waits)
             or use_range(&command, args.memory, access, offset, size)
             or finish(&command, &args, access, size, NULL, Box(0, 0, 0, 0)))
 
@@ -49,8 +43,7 @@ cdef int transfer_box(Arguments args, unsigned type, int access, const size_t* o
                       Box host) noexcept nogil:
     lock_until_return()
     cdef Command command
-    cdef Use use
-    return (begin(&command, &use, &args, type)
+    return (command_init(&command, args.queue, type, READ, args.wait_count, args.waits)
             or use_box(&command, args.memory, access, origin, region, &box)
             or box_resolve(&host, host_origin, region)
             or finish(&command, &args, access, region[0], region, host))
@@ -60,9 +53,8 @@ cdef int transfer_pixels(Arguments args, unsigned type, int access, const size_t
                          const size_t* region, Box host) noexcept nogil:
     lock_until_return()
     cdef Command command
-    cdef Use use
     cdef size_t[3] start = [0, 0, 0]
-    cdef int status = (begin(&command, &use, &args, type)
+    cdef int status = (command_init(&command, args.queue, type, READ, args.wait_count, args.waits)
                        or use_pixels(&command, args.memory, access, origin, region))
     if status:
         return status

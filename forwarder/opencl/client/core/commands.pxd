@@ -1,4 +1,4 @@
-from forwarder.opencl.client.core.types cimport Command, Event, Memory, Queue, Use
+from forwarder.opencl.client.core.types cimport Command, Event, Memory, Queue
 from forwarder.opencl.protocol cimport Opcode, Operand
 
 
@@ -7,9 +7,9 @@ cdef inline Operand* next_operand(Command* command) noexcept nogil:
     return &command.request.target if command.use_count else &command.request.source
 
 
-# Prepares a command on the caller's stack. It points to the caller's waits, uses and payload.
+# Prepares a command on the caller's stack. It points to the caller's waits and payload.
 cdef extern int command_init(Command* command, Queue* queue, unsigned type, Opcode opcode,
-                             unsigned wait_count, Event** waits, Use* uses) noexcept nogil
+                             unsigned wait_count, Event** waits) noexcept nogil
 cdef extern int command_use(Command* command, Memory* memory, int access, size_t start,
                             size_t length) noexcept nogil
 # Queues a copy of the prepared command. If `blocking`, it releases the lock and waits.

@@ -9,7 +9,7 @@ from pyx.includes.opencl cimport *
 
 
 cdef int command_init(Command* command, Queue* queue, unsigned type, Opcode opcode,
-                      unsigned wait_count, Event** waits, Use* uses) noexcept nogil:
+                      unsigned wait_count, Event** waits) noexcept nogil:
     cdef unsigned at
     if check(queue, KIND_QUEUE):
         return CL_INVALID_COMMAND_QUEUE
@@ -22,7 +22,7 @@ cdef int command_init(Command* command, Queue* queue, unsigned type, Opcode opco
             return CL_INVALID_CONTEXT
     memset(command, 0, sizeof(Command))
     command.queue, command.type, command.request.opcode = queue, type, opcode
-    command.waits, command.wait_count, command.uses = waits, wait_count, uses
+    command.waits, command.wait_count, command.uses = waits, wait_count, command.operands
     return 0
 
 

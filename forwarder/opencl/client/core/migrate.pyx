@@ -56,16 +56,14 @@ cdef void finish(Migration* migration, int status) noexcept nogil:
 
 cdef void start_hop(Migration* migration, Node* node, char* host, bint reading) noexcept nogil:
     cdef Request request = request_for(migration, BULK_READ)
-    transfer_init(&migration.transfer, host, reading, migration.gap.end - migration.gap.start, NULL,
-                  0, 0)
-    cdef int status = NODE_LOST if node.lost else transfer_prepare(&migration.transfer)
+    cdef Transfer* transfer = &migration.transfer
+    transfer_init(transfer, host, reading, migration.gap.end - migration.gap.start, NULL, 0, 0)
+    cdef int status = NODE_LOST if node.lost else transfer_prepare(transfer)
     if status:
         finish(migration, status)
         return
-    migration.transfer.ended, migration.transfer.owner, migration.transfer.rpc.urgent = (hop_ended,
-                                                                                         migration,
-                                                                                         True)
-    transfer_start(&migration.transfer, node, &request, NULL, NULL)
+    transfer.ended, transfer.owner, transfer.rpc.urgent = hop_ended, migration, True
+    transfer_start(transfer, node, &request, NULL, NULL)
 
 
 cdef void hop_ended(void* owner, const Completion* completion) noexcept nogil:

@@ -219,6 +219,7 @@ cdef struct Command:
     Bytes payload
     Event** waits
     Use* uses
+    Use operands[2]  # holds the uses while it is prepared, unless it may have more
     unsigned wait_count, use_count
     Use* overwrite  # a write over bytes on another node, which stay valid if it fails
     Transfer transfer
