@@ -4,27 +4,32 @@ Each has a thread. A buffer is mapped, so a driver that uses host memory makes n
 holds back the commands that follow a bulk transfer, so no queue here waits for the network.
 """
 from libc.errno cimport ETIMEDOUT
+from libc.stdio cimport snprintf
 from libc.stdlib cimport calloc, free, malloc
+from libc.string cimport strcmp
 
-from forwarder.engine cimport write_only_window_spec
-from forwarder.opencl.common.batch cimport bulk_get
+from forwarder.engine cimport connect_service, write_only_window_spec
+from forwarder.opencl.common.batch cimport bulk_get, wait_connected
 from forwarder.opencl.common.serialize cimport Bytes, bytes_add, bytes_free, info_text
 from forwarder.opencl.protocol cimport (
     ADDRESS, BULK_READ, PEER_UNREACHABLE, READY, WORKSPACE, completion_of,
 )
 from forwarder.opencl.server.copies cimport Part, enqueue_read_write, part_of
-from forwarder.opencl.server.peers cimport peer_connect
 from forwarder.opencl.server.pending cimport completion_send
 from pyx.includes.api cimport (
-    SKIFF_FOREVER, SKIFF_READABLE, skiff_listener_register, skiff_register, skiff_settings_number,
-    skiff_window, skiff_window_close, skiff_window_offset, skiff_window_shutdown, skiff_window_spec,
-    skiff_window_wait,
+    SKIFF_ENDED, SKIFF_FOREVER, SKIFF_READABLE, skiff_close, skiff_describe, skiff_endpoint,
+    skiff_endpoint_info, skiff_listener_register, skiff_register, skiff_settings,
+    skiff_settings_free, skiff_settings_load, skiff_settings_number, skiff_settings_set,
+    skiff_state, skiff_window, skiff_window_close, skiff_window_offset, skiff_window_shutdown,
+    skiff_window_spec, skiff_window_wait,
 )
 from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_set
 from pyx.includes.cgroup_api cimport skiff_memory_reserve, skiff_memory_unreserve
-from pyx.includes.linux cimport pthread_mutex_lock, pthread_mutex_unlock
+from pyx.includes.door_api cimport SKIFF_FORWARDER, SKIFF_MAX_WORKSPACE
+from pyx.includes.linux cimport pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock
 from pyx.includes.opencl cimport *
-from pyx.includes.threads cimport thread_spawn
+from pyx.includes.threads cimport now, thread_spawn
+
 
 cdef enum:
     MAX_BULK_TRANSFERS = 4096
@@ -42,6 +47,66 @@ cdef struct BulkTransfer:
     skiff_window* window
     Completion completion
 
+cdef struct Peer:
+    Peer* next
+    skiff_endpoint* endpoint
+    char workspace[SKIFF_MAX_WORKSPACE]  # random, so it identifies the daemon too
+
+cdef pthread_mutex_t peers_lock
+cdef Peer* peers
+
+
+# Connections to the other daemons of a context, made at first use
+
+cdef skiff_endpoint* connect_to(const char* address, const char* workspace,
+                                skiff_endpoint* client) noexcept nogil:
+    cdef skiff_settings* settings
+    cdef skiff_endpoint* endpoint = NULL
+    cdef skiff_endpoint_info info
+    info.size = sizeof(info)
+    if skiff_describe(client, &info) < 0 or skiff_settings_load(&settings) < 0:
+        return NULL
+    if (skiff_settings_set(settings, "workspace", workspace)
+            or (info.encrypted and skiff_settings_set(settings, "encrypt", "true"))
+            or connect_service(address, settings, SKIFF_FORWARDER, &endpoint)):
+        endpoint = NULL
+    elif wait_connected(endpoint, now() + skiff_settings_number(settings, "server_timeout")) < 0:
+        skiff_close(endpoint)
+        endpoint = NULL
+    skiff_settings_free(settings)
+    return endpoint
+
+
+cdef skiff_endpoint* find_connected(const char* workspace) noexcept nogil:
+    pthread_mutex_lock(&peers_lock)
+    cdef Peer* peer = peers
+    while peer != NULL and strcmp(peer.workspace, workspace) != 0:
+        peer = peer.next
+    pthread_mutex_unlock(&peers_lock)
+    if peer == NULL or skiff_state(peer.endpoint) & SKIFF_ENDED:
+        return NULL
+    return peer.endpoint
+
+
+# An endpoint to our client's worker at another daemon, or NULL. It is never closed.
+cdef skiff_endpoint* peer_connect(const char* address, const char* workspace,
+                                  skiff_endpoint* client) noexcept nogil:
+    global peers
+    cdef skiff_endpoint* endpoint = find_connected(workspace)
+    if endpoint != NULL:
+        return endpoint
+    endpoint = connect_to(address, workspace, client)
+    cdef Peer* peer = <Peer*>calloc(1, sizeof(Peer)) if endpoint != NULL else NULL
+    if peer != NULL:
+        peer.endpoint = endpoint
+        snprintf(peer.workspace, sizeof(peer.workspace), "%s", workspace)
+        pthread_mutex_lock(&peers_lock)
+        peer.next, peers = peers, peer
+        pthread_mutex_unlock(&peers_lock)
+    return endpoint
+
+
+# Transfers
 
 cdef void bulk_free(BulkTransfer* bulk) noexcept nogil:
     if bulk.window != NULL:

@@ -1,7 +1,8 @@
 from libc.stdint cimport uint64_t
 
 from forwarder.opencl.common.serialize cimport Bytes
-from forwarder.opencl.server.types cimport HandleEntry, Session
+from forwarder.opencl.protocol cimport Request
+from forwarder.opencl.server.types cimport Call, HandleEntry, Session
 
 
 # NULL unless the handle names an object of that kind. Then `status`, if still 0, gets the error.
@@ -19,3 +20,7 @@ cdef extern void handle_clear(Session* session, uint64_t handle) noexcept nogil
 # releases the object if either is exceeded.
 cdef extern void handle_charge(Session* session, HandleEntry* entry, uint64_t handle,
                                bint on_host) noexcept nogil
+
+cdef extern int create_context(Session* session, const Call* call) noexcept nogil
+# For a request that gets no response. A failure is kept in the handle's entry.
+cdef extern void create_async(Session* session, const Request* request) noexcept nogil

@@ -1,6 +1,10 @@
 """Builds programs and creates kernels, each for one device. Each build uses a new program."""
 from libc.stdint cimport uint32_t, uint64_t
-from libc.stdlib cimport calloc, free
+from libc.stdio cimport FILE, fclose, fopen, fwrite, remove, snprintf
+from libc.stdlib cimport calloc, free, getenv
+from libc.string cimport strchr, strpbrk, strstr
+from posix.stat cimport mkdir
+from posix.stdlib cimport mkdtemp
 
 from forwarder.opencl.common.serialize cimport (
     Record, bytes_add, bytes_add_text, bytes_free, bytes_view, info_find, info_next, info_text,
@@ -8,17 +12,77 @@ from forwarder.opencl.common.serialize cimport (
 )
 from forwarder.opencl.protocol cimport (
     BUILDING, BY_HANDLE, BY_SIZE, BY_VALUE, CODE, COMPILING, FROM_BINARY, FROM_BUILT_INS,
-    FROM_SOURCE, LINKING, OPTIONS,
+    FROM_SOURCE, HEADER_NAME, HEADER_TEXT, LINKING, OPTIONS,
 )
 from forwarder.opencl.server.handles cimport handle_set, object_at, objects_at
-from forwarder.opencl.server.headers cimport headers_remove, headers_write
 from forwarder.opencl.server.info cimport describe_build, describe_kernel
 from pyx.includes.linux cimport PATH_MAX
 from pyx.includes.opencl cimport *
 
+
 cdef enum:
     NVIDIA = 0x10de
 
+cdef extern from "<ftw.h>" nogil:
+    enum:
+        FTW_DEPTH, FTW_PHYS
+    int nftw(const char* folder, void* visit, int descriptors, int flags)
+
+
+# The client's headers, which the compiler reads from a temporary folder
+
+cdef bint write_header(const char* folder, const char* name, const Record* text) noexcept nogil:
+    cdef char path[PATH_MAX]
+    if strstr(name, "../") or snprintf(path, sizeof(path), "%s/%s", folder, name) >= PATH_MAX:
+        return False
+    cdef char* slash = strchr(&path[1], c'/')
+    while slash != NULL:
+        slash[0] = 0
+        mkdir(path, 0o700)
+        slash[0] = c'/'
+        slash = strchr(slash + 1, c'/')
+    cdef FILE* file = fopen(path, "we")
+    if file == NULL:
+        return False
+    cdef bint whole = fwrite(record_data(text), 1, text.size, file) == text.size
+    return fclose(file) == 0 and whole
+
+
+cdef bint make_folder(char* folder) noexcept nogil:
+    cdef const char* base = getenv("TMPDIR")
+    if base == NULL or base[0] != c'/' or strpbrk(base, " \t\"'\\"):  # it goes in an option
+        base = "/tmp"
+    snprintf(folder, PATH_MAX, "%s/skiff-headers-XXXXXX", base)
+    if mkdtemp(folder) == NULL:
+        folder[0] = 0
+    return folder[0]
+
+
+# Writes the headers among the records into a new folder, and stores its path, or "" for none.
+cdef bint headers_write(const Bytes* info, char* folder) noexcept nogil:
+    cdef const Record* record = info_next(info, NULL)
+    cdef const char* name = ""
+    folder[0] = 0
+    while record != NULL:
+        if record.name == HEADER_NAME:
+            name = record_data(record)
+        elif record.name == HEADER_TEXT and not ((folder[0] or make_folder(folder))
+                                                 and write_header(folder, name, record)):
+            return False
+        record = info_next(info, record)
+    return True
+
+
+cdef int remove_one(const char* path, const void* status, int kind, void* place) noexcept nogil:
+    return remove(path)
+
+
+cdef void headers_remove(const char* folder) noexcept nogil:
+    if folder[0]:
+        nftw(folder, <void*>remove_one, 8, FTW_DEPTH | FTW_PHYS)
+
+
+# Programs and kernels
 
 cdef void* load(Session* session, int code_kind, void* context, cl_device_id device,
                 const Record* code, int* status) noexcept nogil:

@@ -12,9 +12,8 @@ from forwarder.opencl.protocol cimport (
 )
 from forwarder.opencl.server.bulk cimport bulk_abort
 from forwarder.opencl.server.commands cimport enqueue, flush_queue
-from forwarder.opencl.server.create cimport create_async, create_context
 from forwarder.opencl.server.devices cimport find_device, hello, list_formats, partition
-from forwarder.opencl.server.handles cimport handle_clear
+from forwarder.opencl.server.handles cimport create_async, create_context, handle_clear
 from forwarder.opencl.server.pending cimport (
     completion_send, completion_thread, pending_arm, pending_make_urgent, pending_report,
 )
