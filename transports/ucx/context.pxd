@@ -11,3 +11,5 @@ cdef enum:
 cdef extern int context_open(Library* ucx, const sockaddr* local, unsigned caps,
                              ucp_context** out) noexcept nogil
 cdef extern void context_close(Library* ucx, ucp_context* context) noexcept nogil
+
+cdef extern bint tcp_is_requested() noexcept nogil  # by the UCX_TLS variable

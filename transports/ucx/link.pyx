@@ -7,9 +7,12 @@ from libc.errno cimport ECONNRESET, ENODEV
 from libc.stdio cimport FILE, fclose, snprintf
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memset, strcmp, strstr
+from posix.stat cimport stat, struct_stat
 from posix.stdio cimport fmemopen
 
+from pyx.includes.boot_id cimport read_boot_id
 from pyx.includes.linux cimport sockaddr, strsep
+from pyx.includes.rdma_devices cimport has_rdma_device
 from transports.common.channel cimport (
     channel_close, channel_deliver, channel_drop_unread, channel_fail, channel_is_readable,
     channel_open,
@@ -19,10 +22,10 @@ from transports.common.event_fd cimport (
     event_fd_to_pollfd,
 )
 from transports.common.host cimport engine, fail_memory
-from transports.ucx.context cimport NO_TCP, context_close, context_open
+from transports.ucx.context cimport NO_TCP, context_close, context_open, tcp_is_requested
 from transports.ucx.library cimport library_cause, library_fail
+from transports.ucx.peer_user cimport peer_socket_is_ours
 from transports.ucx.rma cimport rma_deregister_all, rma_destroy_rkeys
-from transports.ucx.tcp_port cimport tcp_is_requested
 from transports.ucx.ucp cimport *
 
 cdef enum:
@@ -136,6 +139,7 @@ cdef int link_write_address(Link* link, void* out, size_t capacity) noexcept nog
 
 
 cdef int link_new(const skiff_link_setup* setup, Link** out) noexcept nogil:
+    cdef struct_stat status
     cdef Link* link = <Link*>calloc(1, sizeof(Link))
     if link == NULL:
         return fail_memory()
@@ -143,6 +147,10 @@ cdef int link_new(const skiff_link_setup* setup, Link** out) noexcept nogil:
     link.channel.transmit, link.channel.release = transmit, release
     link.automatic = setup.automatic
     memcpy(&link.local, setup.local, setup.local_length)
+    read_boot_id(link.location.boot_id, BOOT_ID_SIZE)
+    if stat("/proc/thread-self/ns/net", &status) == 0:
+        link.location.network_namespace = status.st_ino
+    link.has_rdma_device, link.peer_socket_is_ours = has_rdma_device(), peer_socket_is_ours(setup)
     return event_fd_open(&link.event_fd) or channel_open(&link.channel, setup, SLOT_SIZE, 0)
 
 

@@ -8,11 +8,9 @@ from libc.errno cimport EAGAIN, ENODEV
 from libc.stdint cimport uint64_t
 from libc.stdio cimport snprintf
 from libc.string cimport memcmp, memset, strcpy
-from posix.stat cimport stat, struct_stat
 from posix.uio cimport iovec
 
 from pyx.includes.api cimport skiff_settings
-from pyx.includes.boot_id cimport read_boot_id
 from pyx.includes.linux cimport pollfd
 from pyx.includes.rdma_devices cimport has_rdma_device
 from pyx.includes.transport_api cimport (
@@ -28,7 +26,6 @@ from transports.ucx.link cimport (
     BOOT_ID_SIZE, Link, Location, link_abort, link_arm, link_close, link_connect, link_new,
     link_progress, link_start, link_write_address,
 )
-from transports.ucx.peer_user cimport peer_socket_is_ours
 from transports.ucx.rma cimport (
     region_deregister, region_register, rkey_release, rkey_unpack, rma_completed, rma_landed,
     rma_start, rma_submit,
@@ -45,20 +42,6 @@ cdef struct WireupMessage:
     Location location
     uint64_t has_rdma_device
     char address[MAX_ADDRESS]
-
-
-cdef int open_link(const skiff_link_setup* setup, void** out) noexcept nogil:
-    cdef struct_stat status
-    cdef int result = link_new(setup, <Link**>out)
-    if result < 0:
-        return result
-    cdef Location* location = &(<Link*>out[0]).location
-    read_boot_id(location.boot_id, BOOT_ID_SIZE)
-    if stat("/proc/thread-self/ns/net", &status) == 0:
-        location.network_namespace = status.st_ino
-    (<Link*>out[0]).has_rdma_device = has_rdma_device()
-    (<Link*>out[0]).peer_socket_is_ours = peer_socket_is_ours(setup)
-    return 0
 
 
 cdef unsigned common_caps(Link* link, const WireupMessage* theirs) noexcept nogil:
@@ -82,7 +65,7 @@ cdef int write_message(Link* link, WireupMessage* ours) noexcept nogil:
 
 
 cdef int wireup_offer(const skiff_link_setup* setup, void* offer, void** out) noexcept nogil:
-    cdef int result = open_link(setup, out)
+    cdef int result = link_new(setup, <Link**>out)
     cdef Link* link = <Link*>out[0]
     if result < 0:
         return result
@@ -96,7 +79,7 @@ cdef int wireup_connect(const skiff_link_setup* setup, const void* offer, size_t
     if length < WIREUP_HEADER_SIZE:
         return fail_malformed("the peer's wireup message")
     cdef Library* ucx = library_for_peer(theirs.version)
-    return (open_link(setup, out)
+    return (link_new(setup, <Link**>out)
             or link_start(<Link*>out[0], ucx, common_caps(<Link*>out[0], theirs))
             or write_message(<Link*>out[0], <WireupMessage*>answer))
 

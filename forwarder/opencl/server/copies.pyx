@@ -59,19 +59,18 @@ cdef int enqueue_copy(Session* session, EnqueueArgs args, const Request* request
         return cl.clEnqueueCopyImage(args.queue, source.object, target.object, start, end,
                                      request.region, args.count, args.waits, args.event)
     if source.element:
-        return cl.clEnqueueCopyImageToBuffer(args.queue, source.object, target.object,
-                                             start, request.region, end[0], args.count, args.waits,
+        return cl.clEnqueueCopyImageToBuffer(args.queue, source.object, target.object, start,
+                                             request.region, end[0], args.count, args.waits,
                                              args.event)
     if target.element:
         return cl.clEnqueueCopyBufferToImage(args.queue, source.object, target.object,
                                              start[0], end, request.region, args.count, args.waits,
                                              args.event)
     if request.flags & RECTANGLE:
-        return cl.clEnqueueCopyBufferRect(args.queue, source.object, target.object,
-                                          start, end, request.region, request.source.row_pitch,
-                                          request.source.slice_pitch, request.target.row_pitch,
-                                          request.target.slice_pitch, args.count, args.waits,
-                                          args.event)
+        return cl.clEnqueueCopyBufferRect(
+            args.queue, source.object, target.object, start, end, request.region,
+            request.source.row_pitch, request.source.slice_pitch, request.target.row_pitch,
+            request.target.slice_pitch, args.count, args.waits, args.event)
     return cl.clEnqueueCopyBuffer(args.queue, source.object, target.object, start[0], end[0],
                                   request.region[0], args.count, args.waits, args.event)
 

@@ -10,7 +10,7 @@ from forwarder.opencl.common.serialize cimport (
 from forwarder.opencl.protocol cimport DEVICE_INFO, HANDLES, PROPERTIES
 from forwarder.opencl.server.handles cimport handle_set, object_at
 from forwarder.opencl.server.info cimport describe_device
-from forwarder.opencl.server.output cimport output_capture
+from forwarder.opencl.server.pending cimport output_capture
 from pyx.includes.linux cimport pthread_once, pthread_once_t
 from pyx.includes.opencl cimport *
 

@@ -16,10 +16,6 @@ cdef extern Bytes objects_at(Session* session, const void* handles, size_t size,
 cdef extern HandleEntry* handle_set(Session* session, uint64_t handle, int kind, void* object,
                                     int status) noexcept nogil
 cdef extern void handle_clear(Session* session, uint64_t handle) noexcept nogil
-# Counts the memory object against memory_quota and, if `on_host`, the cgroup's memory limit. It
-# releases the object if either is exceeded.
-cdef extern void handle_charge(Session* session, HandleEntry* entry, uint64_t handle,
-                               bint on_host) noexcept nogil
 
 cdef extern int create_context(Session* session, const Call* call) noexcept nogil
 # For a request that gets no response. A failure is kept in the handle's entry.

@@ -108,6 +108,8 @@ cdef HandleEntry* handle_set(Session* session, uint64_t handle, int kind, void* 
     return entry
 
 
+# Counts the memory object against memory_quota and, if `on_host`, the cgroup's memory limit. It
+# releases the object if either is exceeded.
 cdef void handle_charge(Session* session, HandleEntry* entry, uint64_t handle,
                         bint on_host) noexcept nogil:
     # Drivers allocate at first use, so this is early enough.

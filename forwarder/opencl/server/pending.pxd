@@ -21,3 +21,5 @@ cdef extern bint pending_report(Session* session) noexcept nogil
 # Sets a callback on each urgent command, so that completion_thread reports it.
 cdef extern void pending_arm(Session* session) noexcept nogil
 cdef extern void* completion_thread(void* session) noexcept nogil
+
+cdef extern void output_capture() noexcept nogil

@@ -4,25 +4,68 @@ A completion never overtakes that of a command which finished earlier. So when a
 client, every completion that it implies has arrived, and only urgent commands need watching.
 """
 from libc.math cimport INFINITY
+from libc.stdio cimport fflush, stdout
 from libc.stdlib cimport bsearch, free
+from posix.fcntl cimport F_SETFL, O_APPEND, fcntl
+from posix.types cimport off_t
+from posix.unistd cimport STDOUT_FILENO, dup2, pread
 
 from forwarder.opencl.common.batch cimport batch_flush
 from forwarder.opencl.common.serialize cimport bytes_add, bytes_pad
-from forwarder.opencl.protocol cimport DONE, MAX_PENDING, completion_of
+from forwarder.opencl.protocol cimport DONE, MAX_PENDING, OUTPUT, completion_of
 from forwarder.opencl.server.bulk cimport bulk_start
-from forwarder.opencl.server.output cimport output_forward
 from pyx.includes.atomic cimport atomic_add, atomic_get
-from pyx.includes.linux cimport pthread_mutex_lock, pthread_mutex_unlock
+from pyx.includes.linux cimport (
+    MFD_CLOEXEC, memfd_create, pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock,
+)
 from pyx.includes.opencl cimport *
 from pyx.includes.threads cimport futex_wait, futex_wake, now
+
 
 cdef enum:
     FULL_BATCH = 4 << 20
     MAX_FAILURES = 1 << 24
+    CHUNK = 32 << 10
 
 # Some drivers never call back for a command that has failed.
 cdef const double RECHECK_INTERVAL = 0.1
 
+cdef extern from "<fcntl.h>" nogil:
+    enum:
+        FALLOC_FL_KEEP_SIZE, FALLOC_FL_PUNCH_HOLE
+    int fallocate(int file, int mode, off_t offset, off_t length)
+
+cdef pthread_mutex_t output_lock
+cdef int output_file  # not a pipe, which would block a kernel once it was full
+cdef off_t taken
+
+
+# Kernels' printf output, which drivers write to this process's standard output
+
+cdef void output_capture() noexcept nogil:
+    global output_file
+    output_file = memfd_create("kernel-output", MFD_CLOEXEC)
+    fcntl(output_file, F_SETFL, O_APPEND)
+    dup2(output_file, STDOUT_FILENO)
+
+
+# Adds what has been printed to the next batch. Call it with the session's lock.
+cdef void output_forward(Session* session) noexcept nogil:
+    global taken
+    cdef char text[CHUNK]
+    cdef Completion completion = completion_of(OUTPUT, 0, 0)
+    fflush(stdout)
+    pthread_mutex_lock(&output_lock)
+    cdef ssize_t length = pread(output_file, text, sizeof(text), taken)
+    while length > 0:
+        completion_add(session, &completion, text, length)
+        taken += length
+        fallocate(output_file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, taken)
+        length = pread(output_file, text, sizeof(text), taken)
+    pthread_mutex_unlock(&output_lock)
+
+
+# Completions
 
 cdef void completion_add(Session* session, Completion* completion, const void* payload,
                          size_t length) noexcept nogil:

@@ -40,8 +40,8 @@ cdef public int icd_EnqueueCopyBufferRect(
     lock_until_return()
     cdef Command command
     cdef Box one = Box(source_row, source_slice, 0, 0), other = Box(target_row, target_slice, 0, 0)
-    cdef int status = (command_init(&command, queue, CL_COMMAND_COPY_BUFFER_RECT, COPY, count, waits)
-                       or check(target, KIND_MEMORY)
+    cdef int status = (command_init(&command, queue, CL_COMMAND_COPY_BUFFER_RECT, COPY, count,
+                                    waits) or check(target, KIND_MEMORY)
                        or use_box(&command, source, READS, source_origin, region, &one)
                        or use_box(&command, target, WRITES, target_origin, region, &other))
     if status:

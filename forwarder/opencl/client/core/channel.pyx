@@ -7,7 +7,7 @@ from posix.stdio cimport fileno
 from posix.unistd cimport write
 
 from forwarder.opencl.client.core.callbacks cimport contexts_notify
-from forwarder.opencl.client.core.nodes cimport every_node, node_in
+from forwarder.opencl.client.core.nodes cimport node_at, node_count
 from forwarder.opencl.client.core.objects cimport (
     await_change, driver_lock, driver_unlock, signal_change,
 )
@@ -74,11 +74,10 @@ cdef void bulk_abort(Node* node, uint64_t id) noexcept nogil:
 
 
 cdef void flush_all() noexcept nogil:
-    cdef uint64_t nodes = every_node()
-    while nodes:
-        if not node_in(nodes).lost:
-            batch_flush(&node_in(nodes).tx)
-        nodes &= nodes - 1
+    cdef int at
+    for at in range(node_count()):
+        if not node_at(at).lost:
+            batch_flush(&node_at(at).tx)
 
 
 cdef void print_output(const char* text, size_t length) noexcept nogil:

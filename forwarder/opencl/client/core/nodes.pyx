@@ -28,10 +28,6 @@ cdef Node* node_add(const char* address) noexcept nogil:
     return node
 
 
-cdef uint64_t every_node() noexcept nogil:
-    return (1ULL << count) - 1 if count < MAX_NODES else ~0ULL
-
-
 cdef uint64_t living_nodes() noexcept nogil:
     cdef uint64_t living = 0
     cdef int at
