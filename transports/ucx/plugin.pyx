@@ -12,7 +12,6 @@ from posix.uio cimport iovec
 
 from pyx.includes.api cimport skiff_settings
 from pyx.includes.linux cimport pollfd
-from pyx.includes.rdma_devices cimport has_rdma_device
 from pyx.includes.transport_api cimport (
     SKIFF_LINK_DRIVEN, SKIFF_LINK_KEEPALIVE, SKIFF_MAX_OFFER, SKIFF_WAKE_INPUT, skiff_host,
     skiff_link_setup, skiff_transport,

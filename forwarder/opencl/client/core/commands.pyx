@@ -5,6 +5,7 @@ from libc.string cimport memcpy, memset
 from forwarder.opencl.client.core.events cimport event_await, event_new, event_set
 from forwarder.opencl.client.core.objects cimport check, drop, hold
 from forwarder.opencl.client.core.schedule cimport schedule
+from forwarder.opencl.client.core.types cimport Use
 from pyx.includes.opencl cimport *
 
 

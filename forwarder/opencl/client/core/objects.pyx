@@ -19,7 +19,7 @@ from pyx.includes.tree cimport tdelete, tfind, tsearch
 cdef extern from "forwarder/opencl/client/dispatch.h" nogil:
     const cl_icd_dispatch dispatch_table
 
-ctypedef int (*Describe)(void* object, unsigned name, Query query) noexcept nogil
+ctypedef public int (*Describe)(void* object, unsigned name, Query query) noexcept nogil
 
 cdef pthread_mutex_t lock
 cdef pthread_cond_t changed
