@@ -166,7 +166,7 @@ def stuck(node, connect):
 
 def test_a_write_that_is_held_back_can_time_out(stuck):
     target, inbox, trigger, chain = stuck
-    with pytest.raises(TimeoutError, match="held back until a chain"):
+    with pytest.raises(TimeoutError, match="held back until a triggered chain"):
         inbox.write(np.full(3, 2), notify=True, timeout=0.05)
     assert inbox[0] == 1
     trigger.notify()
@@ -210,5 +210,5 @@ def test_a_writer_that_dies_while_it_waits_holds_nobody_up(stuck, spawn):
 def test_closing_an_endpoint_gives_up_on_a_write_that_stays_held_back(stuck, connect):
     peer = connect(stuck[0], peer_timeout=PEER_TIMEOUT)
     peer.window("inbox", PATIENCE).post_write(np.full(3, 2))
-    with pytest.raises(TimeoutError, match="held back until a chain"):
+    with pytest.raises(TimeoutError, match="held back until a triggered chain"):
         peer.close()

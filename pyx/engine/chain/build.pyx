@@ -160,7 +160,7 @@ cdef public int64_t skiff_chain_wait(skiff_chain* handle, uint64_t times,
     cdef Endpoint* ep = chain.endpoint
     drain_and_release(ep)
     result = (wait_until(ep, has_run_enough, &wanted, deadline_after(timeout)) if chain.id
-              else fail(EINVAL, "the chain has not been left at the peer"))
+              else fail(EINVAL, "the chain is not installed at the peer"))
     if result == 0 and chain.error and (chain.runs < times or times == 0):
         result = fail(chain.error, "%s", chain.reason)
     elif result == 0:

@@ -110,7 +110,7 @@ cdef Op* lock_holds_back(const Endpoint* ep) noexcept nogil:
 
 
 cdef const char* lock_wait_reason() noexcept nogil:
-    return ("a write is held back until a chain that was left has used the last one to its window, "
+    return ("a write is held back until a triggered chain has used the last one to its window, "
             "so see what else that chain waits for")
 
 

@@ -77,8 +77,8 @@ cdef int check_for_trigger(Endpoint* ep, ChainStep* step, int position) noexcept
     if prepared.kind != SKIFF_LAUNCH and not (prepared.kind == SKIFF_WRITE
                                               and prepared.remote.length == 0
                                               and prepared.flags & SKIFF_NOTIFY):
-        return fail(EINVAL, "step %d of the chain uses our own memory, so it cannot be left at the "
-                    "peer; only wait, launch, notify and forward can", position + 1)
+        return fail(EINVAL, "step %d of the chain uses our own memory, which a triggered chain "
+                    "cannot; only wait, launch, notify and forward can", position + 1)
     return op_check(prepared) or slot_assign(ep, prepared)
 
 
