@@ -39,6 +39,7 @@ import math
 import operator
 import os
 import sys
+import threading
 import time
 import types
 import weakref
@@ -67,7 +68,8 @@ __all__ = [
 #   windows/      our windows and the peer's
 #   kernels/      kernels and chains
 #   connections/  endpoints, listeners, groups, services and the daemon's listeners
-# A struct or a constant must be included before the file that uses it.
+# A struct or a constant must be included before the file that uses it. A function that has no
+# result is `int ... except -1`, and Cython returns 0 at its end.
 include "core/errors.pxi"
 include "core/settings.pxi"
 include "core/memory.pxi"

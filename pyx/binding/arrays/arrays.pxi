@@ -37,7 +37,6 @@ cdef inline cnp.dtype dtype_of(cnp.ndarray array):
 cdef inline int check_axis_count(Py_ssize_t ndim) except -1:
     if ndim > MAX_AXES:
         raise IndexError(f"an array has at most {<int>MAX_AXES} dimensions, not {ndim}")
-    return 0
 
 
 cdef cnp.ndarray new_array(cnp.dtype dtype, int ndim, const cnp.npy_intp* shape):
@@ -61,7 +60,6 @@ cdef inline int refuse_mask(object array) except -1:
             "the array has a mask, which cannot travel; pass array.filled(value), "
             "or array.data and array.mask apart"
         )
-    return 0
 
 
 cdef int refuse_nested_masks(object value, int depth=0) except -1:
@@ -71,7 +69,6 @@ cdef int refuse_nested_masks(object value, int depth=0) except -1:
     elif isinstance(value, (list, tuple)) and depth < MAX_AXES:
         for item in value:
             refuse_nested_masks(item, depth + 1)
-    return 0
 
 
 cdef object view_as_array(object data, object stream):
@@ -131,7 +128,6 @@ cdef inline int describe_array(object array, LocalArray* local) except -1:
             f"dtype {<object>local.dtype} holds pointers, which no peer can use; "
             "convert the array to a dtype of fixed size"
         )
-    return 0
 
 
 cdef inline void describe_ndarray(cnp.ndarray array, LocalArray* local) noexcept:
@@ -167,4 +163,3 @@ cdef inline int require_contiguous(const LocalArray* local, str what) except -1:
             f"{what} must be C-contiguous; make a copy that is with numpy.ascontiguousarray(array) "
             "or tensor.contiguous()"
         )
-    return 0

@@ -87,7 +87,6 @@ cdef int hold_until_ended(Pending pending, Buffer buffer) except -1:
     posted_buffers.add(<uintptr_t><void*>buffer)
     buffer.request, buffer.parts = pending.handle, pending.buffer
     pending.buffer = buffer
-    return 0
 
 
 cdef int release_ended_buffers() except -1:
@@ -100,7 +99,6 @@ cdef int release_ended_buffers() except -1:
     for buffer in ended:
         posted_buffers.discard(<uintptr_t><void*>buffer)
         buffer.parts = buffer.export = buffer.use = buffer.guard = None
-    return 0
 
 
 def _release_after_fork():
@@ -121,7 +119,6 @@ cdef inline int note_change(object array) except -1:
     owner = memory_owner(array)
     if type(owner) is View and type((<View>owner).holder) is TensorUse:
         increment_version((<TensorUse>(<View>owner).holder).tensor)
-    return 0
 
 
 cdef int require_unmoved(Buffer buffer, str holder) except -1:
@@ -130,4 +127,3 @@ cdef int require_unmoved(Buffer buffer, str holder) except -1:
             f"the tensor of {holder} has been given other memory, as by assigning to tensor.data; "
             "use tensor.copy_(values), or close that and make it again"
         )
-    return 0

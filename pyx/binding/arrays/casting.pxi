@@ -110,4 +110,3 @@ cdef int require_fit(object dtype, object array, object is_changed) except -1:
         raise _errors.NumberRangeError(
             f"the value, {array[is_changed][0]}, does not fit {_dtypes.label(dtype)}"
         )
-    return 0

@@ -74,7 +74,6 @@ cdef int parse_element(object value, int element_type, str what, skiff_scalar* e
         fits = False
     if not fits:
         raise _errors.NumberRangeError(f"{what}, {value}, does not fit {type_name(element_type)}")
-    return 0
 
 
 cdef str type_name(int element_type):

@@ -68,7 +68,6 @@ cdef int refuse_lazy_tensor(object tensor, cnp.dtype dtype) except -1:
             f"the tensor has its {bit} bit set, so its memory holds other values; "
             f"pass tensor.resolve_{bit}()"
         )
-    return 0
 
 
 cdef int require_in_storage(View view, const StorageImpl* storage) except -1:
@@ -83,7 +82,6 @@ cdef int require_in_storage(View view, const StorageImpl* storage) except -1:
             "the tensor has no memory behind its elements, as when its storage has been resized or "
             "it is being traced; pass a plain tensor that holds the values"
         )
-    return 0
 
 
 cdef object current_torch_stream(object torch, object device):

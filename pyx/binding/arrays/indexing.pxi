@@ -41,7 +41,7 @@ cdef object select_items(Region* region, const Axes* axes, tuple items):
             follows_array = False
         else:
             if type(item) is not int:
-                item = integer_or_array(item)
+                item = index_item(item)
             if cnp.PyArray_Check(item):
                 axes_before_array = region.ndim
                 starts = take_array(region, axes, axis, item)
@@ -81,7 +81,8 @@ cdef void move_array_axes_first(Region* region, int new_axes) noexcept:
             region.shape[axis] = 1
 
 
-cdef object integer_or_array(object item):
+cpdef object index_item(object item):
+    """One item of an index as an int, an ndarray of them, or a mask."""
     # A tensor of one element has __index__ too, but keeps its axis.
     if PyIndex_Check(item) and not isinstance(item, bool) and not hasattr(item, "__len__"):
         return item.__index__()
@@ -114,7 +115,6 @@ cdef inline int take_position(Region* region, const Axes* axes, int axis, object
     if not -length <= position < length:
         raise out_of_bounds(item, axis, length)
     region.origin += (position + length if position < 0 else position) * axes.strides[axis]
-    return 0
 
 
 cdef int take_slice(Region* region, const Axes* axes, int axis, object item) except -1:

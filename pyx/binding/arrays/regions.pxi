@@ -27,14 +27,12 @@ cdef inline int add_axis(Region* region, cnp.npy_intp length, cnp.npy_intp strid
     region.shape[region.ndim] = length
     region.strides[region.ndim] = stride
     region.ndim += 1
-    return 0
 
 
 cdef inline int add_whole_axes(Region* region, const Axes* axes, int first, int end) except -1:
     cdef int axis
     for axis in range(first, end):
         add_axis(region, axes.shape[axis], axes.strides[axis])
-    return 0
 
 
 cdef inline int64_t element_count(const Region* region) noexcept:
@@ -60,7 +58,6 @@ cdef inline int require_same_shape(const Region* local, const Region* remote) ex
             f"the window has shape {shape_tuple(remote.ndim, remote.shape)}; "
             "reshape the data or change `at`"
         )
-    return 0
 
 
 cdef int require_distinct_elements(const Region* region) except -1:
@@ -68,7 +65,6 @@ cdef int require_distinct_elements(const Region* region) except -1:
     for axis in range(region.listed_axes, region.ndim):
         if region.strides[axis] == 0 and region.shape[axis] > 1 and element_count(region) > 0:
             raise ValueError("the elements of `out` overlap, as in a broadcast array; pass a copy")
-    return 0
 
 
 cdef int broadcast(Region* region, const Axes* axes, const Region* target) except -1:
@@ -87,7 +83,6 @@ cdef int broadcast(Region* region, const Axes* axes, const Region* target) excep
                 f"selected shape {shape_tuple(target.ndim, target.shape)}"
             )
         region.strides[target_axis] = axes.strides[axis]
-    return 0
 
 
 cdef inline const skiff_layout* to_layout(Region* region, int64_t itemsize) noexcept:

@@ -44,7 +44,6 @@ cdef int check_storage_layout(object torch) except -1:
             "upgrade Skiff, or pass numpy.from_dlpack(tensor) or cupy.from_dlpack(tensor)"
         )
     moving_storages = torch.storage._share_memory_map
-    return 0
 
 
 @cython.final
@@ -67,7 +66,6 @@ cdef class Pin:
         for name in STORAGE_MOVES:
             attributes.pop(name, None)
         del pins[self.storage]
-        return 0
 
 
 @cython.final
@@ -117,7 +115,6 @@ cdef int await_move(object storage) except -1:
     if lock is not None:
         with lock:
             pass
-    return 0
 
 
 @cython.final

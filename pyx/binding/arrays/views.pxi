@@ -43,7 +43,6 @@ cdef class View:
         # Our threads cannot name the caller's per-thread stream, but the legacy one waits for it.
         self.place.stream = <void*>handle if handle > CUDA_PER_THREAD_STREAM else NULL
         self.stream = stream
-        return 0
 
 
 cdef View new_view(object holder, uint32_t kind, uintptr_t address, cnp.dtype dtype, object shape,

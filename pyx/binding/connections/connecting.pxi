@@ -89,11 +89,8 @@ async def _connect(address, timeout, bint retries, dict settings, bytes private_
 def connect_with(bytes private_data not None, address, timeout, dict keywords not None):
     """As `connect`, whose keywords these are. A daemon chooses a service by `private_data`."""
     settings = dict(keywords)
-    try:
-        _connect(address, timeout, settings.pop("wait", False), settings, private_data,
-                 True).send(None)
-    except StopIteration as stop:
-        return stop.value
+    retries = settings.pop("wait", False)
+    return run_now(_connect(address, timeout, retries, settings, private_data, True))
 
 
 def connect(address, timeout=None, *, wait=False, **settings):

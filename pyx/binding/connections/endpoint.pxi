@@ -9,12 +9,6 @@ cdef enum:
     MAX_SEARCHED_WINDOWS = 256  # for those names
 
 
-cdef dict counts_of(skiff_counters counters):
-    cdef dict counts = counters
-    del counts["size"]
-    return counts
-
-
 @cython.final
 @cython.no_gc_clear
 cdef class Endpoint(WindowOwner):
@@ -141,14 +135,10 @@ cdef class Endpoint(WindowOwner):
             earlier, size = size, self.table_bytes()
             if size == earlier:
                 break
-        return 0
 
     cdef object table_bytes(self):
         """A count that changes as the peer's windows arrive."""
-        cdef skiff_counters counters
-        counters.size = sizeof(counters)
-        check(skiff_stats(self.handle, &counters))
-        return counters.kept
+        return self.stats()["kept"]
 
     cdef list known_names(self, Py_ssize_t limit):
         cdef skiff_remote_info info
@@ -195,11 +185,11 @@ cdef class Endpoint(WindowOwner):
             MemoryError: The peer's memory or quota has run out.
             ValueError: The name is taken, or the peer has no such device.
         """
-        return allocate_now(self, shape, dtype, device, name, parse_timeout(timeout))
+        return run_now(_allocate(self, shape, dtype, device, name, parse_timeout(timeout), True))
 
     async def zeros_async(self, shape, dtype="float64", *, device="cpu", name=None, timeout=None):
         """The awaitable form of `zeros`."""
-        return await _allocate(self, shape, dtype, device, name, parse_timeout(timeout))
+        return await _allocate(self, shape, dtype, device, name, parse_timeout(timeout), False)
 
     def empty(self, shape, dtype="float64", *, device="cpu", name=None, timeout=None):
         """Allocates a window as `zeros` does, with no promise about its contents."""

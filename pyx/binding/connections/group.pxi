@@ -2,7 +2,6 @@
 from pyx.includes.group_api cimport *
 
 import contextlib
-import threading
 
 import skiff._stores as _stores
 
@@ -98,7 +97,6 @@ cdef class GroupHandle(Handle):
 cdef int leave_all_groups() except -1:
     for engine_group in list(open_groups):
         engine_group.leave()
-    return 0
 
 
 @cython.final

@@ -18,9 +18,7 @@ cdef dict listener_counts(skiff_listener* listener):
     with nogil:
         code = skiff_listener_stats(listener, &sums, &counters)
     check(code)
-    cdef dict counts = counters
-    del counts["size"]
-    return counts_of(sums) | counts
+    return counts_of(sums) | counts_of(counters)
 
 
 @cython.final

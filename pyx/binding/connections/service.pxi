@@ -134,7 +134,6 @@ cdef class Call(Handle):
             times = Times(info.times.transfer, info.times.queue, info.times.compute)
         if not self.has_ended:  # another thread may have been quicker
             self.result, self.error, self.times, self.has_ended = result, error, times, True
-        return 0
 
     cdef object value_at(self, uint32_t index, bint takes_data):
         cdef const skiff_value* value = skiff_reply_peek(self.handle, index)
@@ -312,7 +311,6 @@ cdef class ServiceClient:
             self.posted.popleft()
             if not self.posted:
                 posting_clients.discard(self)
-        return 0
 
 
 def finish_posted_calls(double timeout):

@@ -68,7 +68,6 @@ cdef int close_now(Handle subject, double timeout) except -1:
         error = closer.end()
     if error is not None:
         raise unless_exiting(error)
-    return 0
 
 
 async def _close(Handle subject, double timeout):
@@ -92,7 +91,6 @@ cdef object close_timeout_after(object error):
 
 cdef int note_failed_close(object error, object failure, str what="endpoint") except -1:
     error.add_note(f"Closing the {what} then failed too: {failure}")
-    return 0
 
 
 cdef int exit_block(Handle subject, object error) except -1:
@@ -102,7 +100,6 @@ cdef int exit_block(Handle subject, object error) except -1:
         if error is None:
             raise
         note_failed_close(error, failure, type(subject).__name__.lower())
-    return 0
 
 
 cdef int step_all(list closers, bint only_flush) except -1:
@@ -114,7 +111,6 @@ cdef int step_all(list closers, bint only_flush) except -1:
         seconds = WAIT_SLICE / max(len(closers), 1)
         if closers:
             PyErr_CheckSignals()
-    return 0
 
 
 cdef int report_loss(Closer closer) except -1:
@@ -129,7 +125,6 @@ cdef int report_loss(Closer closer) except -1:
         skiff_report_loss(endpoint.handle, text)
     elif exiting_thread:  # a Request that is still held may have failed earlier
         endpoint.reports_loss = closer.state.was_open
-    return 0
 
 
 cdef list implicit_closers(list owners):
@@ -148,7 +143,6 @@ cdef int flush_all(list closers) except -1:
     finally:
         for closer in senders:
             report_loss(closer)
-    return 0
 
 
 cdef int close_implicitly(list owners) except -1:
@@ -167,4 +161,3 @@ cdef int close_implicitly(list owners) except -1:
         for closer in closers:
             closer.code = CLOSING_PAUSED  # it may only have flushed
             closer.end()
-    return 0

@@ -1,7 +1,7 @@
 # Turns the engine's error codes into exceptions, and converts text to and from the engine.
 
 from libc.errno cimport EMFILE, errno
-from libc.string cimport strcpy, strerror
+from libc.string cimport strerror
 
 from pyx.includes.limits cimport append_descriptor_remedy
 

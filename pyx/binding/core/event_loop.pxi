@@ -67,10 +67,17 @@ cdef object load_asyncio():
     return asyncio
 
 
+cdef object run_now(object coroutine):
+    """The result of a coroutine that blocks and never suspends, and so needs no event loop."""
+    try:
+        coroutine.send(None)
+    except StopIteration as stop:
+        return stop.value
+
+
 def _start_in_thread(function, *arguments):
     """Returns a concurrent.futures.Future."""
     import concurrent.futures
-    import threading
 
     def run():
         if future.set_running_or_notify_cancel():
@@ -101,7 +108,6 @@ cdef int wake_tasks(WindowOwner owner) except -1:
             watch.stop()
         elif watch.watcher != NULL:
             signal_wakeup(&watch.wakeup, 0)
-    return 0
 
 
 cdef Watch acquire_watch(WindowOwner owner, object loop):
@@ -126,7 +132,6 @@ cdef int release_watch(WindowOwner owner, Watch watch) except -1:
     if watch.tasks == 0 and owner.watches.pop(watch.loop, None) is not None:
         watch.loop.remove_reader(watch.wakeup.descriptor)
         watch.stop()
-    return 0
 
 
 async def _wait_until(WindowOwner owner, attempt, double timeout, subject=None):

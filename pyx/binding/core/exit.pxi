@@ -25,7 +25,6 @@ def _close_at_exit():
 
 cdef list other_threads():
     """Those that the process waits for before it exits."""
-    threading = sys.modules["threading"]
     return [thread for thread in threading.enumerate()
             if not thread.daemon and thread.is_alive() and thread is not threading.current_thread()
             and thread.name != EXIT_THREAD]
@@ -47,10 +46,8 @@ def _flush_after_threads():
 
 
 cdef int flush_on_a_thread() except -1:
-    threading = sys.modules["threading"]
     if EXIT_THREAD not in [thread.name for thread in threading.enumerate()]:
         threading.Thread(target=_flush_after_threads, name=EXIT_THREAD, daemon=False).start()
-    return 0
 
 
 def _flush_in_child():
@@ -80,11 +77,9 @@ cdef int watch_for_exit() except -1:
         return 0
     if child_finalizer is None or not child_finalizer.still_active():
         _register_in_child(util)
-    threading = sys.modules["threading"]
     thread = threading.current_thread()
     if util.is_exiting() and not thread.daemon and thread is not threading.main_thread():
         flush_on_a_thread()  # the finalizers have run, and the child now waits for this thread
-    return 0
 
 
 atexit.register(_close_at_exit)

@@ -23,11 +23,6 @@ def cast_for(RemoteWindow window not None, value):
     return host_array(cast_for_assignment(window, value))
 
 
-def index_item(item):
-    """One item of an index as an int, an ndarray of them, or a mask."""
-    return integer_or_array(item)
-
-
 def read_only(RemoteWindow window not None):
     """Another handle on the window, through which nothing can change it."""
     cdef RemoteWindow view = RemoteWindow.__new__(RemoteWindow)

@@ -83,15 +83,19 @@ def version():
     return from_engine(skiff_version())
 
 
+cdef dict counts_of(dict fields):
+    """Takes one of the engine's structs of counts, which Cython turns into a dict."""
+    del fields["size"]
+    return fields
+
+
 def live_resources():
     """Returns how many of each thing Skiff holds in this process, by name, for finding leaks."""
     cdef skiff_resources resources
     resources.size = sizeof(resources)
     drop_released()
     check(skiff_live_resources(&resources))
-    cdef dict counts = resources
-    del counts["size"]
-    return counts
+    return counts_of(resources)
 
 
 def core_count():

@@ -74,7 +74,6 @@ cdef int require_two_sides(Kernel kernel) except -1:
                 "in a write or a read, a kernel's first two parameters are the destination and the "
                 'source, and must point to numbers, as in "float* dst, const float* src"'
             )
-    return 0
 
 
 cdef KernelCall attach_call(skiff_transfer* transfer, Kernel kernel, RemoteWindow window,
@@ -99,15 +98,12 @@ cdef KernelCall attach_call(skiff_transfer* transfer, Kernel kernel, RemoteWindo
 cdef KernelCall launch_call(Kernel kernel, Endpoint endpoint, tuple args, object count,
                             object group, object shared_bytes):
     """With `endpoint` None, the first window says where it runs."""
-    cdef RemoteWindow first_window = None
     cdef int axis
-    for value in args:
-        if first_window is None and type(value) is RemoteWindow:
-            first_window = <RemoteWindow>value
-    if endpoint is None and first_window is not None:
-        endpoint = first_window.endpoint
+    windows = [value for value in args if type(value) is RemoteWindow]
+    if endpoint is None and windows:
+        endpoint = (<RemoteWindow>windows[0]).endpoint
     cdef KernelCall call = new_call(kernel, endpoint, args, 0)
-    if first_window is None:
+    if not windows:
         raise TypeError("a kernel runs where its windows are, so it needs a pointer parameter")
     if count is not None:
         counts = extents(count, "count", 0, sys.maxsize)

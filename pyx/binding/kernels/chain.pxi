@@ -52,8 +52,8 @@ cdef class Chain(Handle):
         step.parts = array, plan_write(
             &step.plan, target, &local, at, local_at, op, scale, args, parse_notify(notify), 0
         )
-        step.buffer, step.allocations = persistent_buffer(array), allocations_of((window, *args))
-        return self.add(step)
+        step.buffer = persistent_buffer(array)
+        return self.add(step, (window, *args))
 
     def read(self, window, at=..., *, out=None, local_at=..., op=None, args=(), stream=None):
         """Adds a `RemoteWindow.read` of `window`. Without `out`, each run gives a new array."""
@@ -62,8 +62,7 @@ cdef class Chain(Handle):
         step.out = destination(self.own(window), at, out, local_at, op)
         step.parts = plan_read(&step.plan, window, at, step.out, local_at, op, args, stream, 0)
         step.buffer = persistent_buffer(read_array(step.parts))
-        step.allocations = allocations_of((window, *args))
-        return self.add(step)
+        return self.add(step, (window, *args))
 
     def launch(self, kernel, *args, count=None, group=None, shared_bytes=0):
         """Adds a run of `kernel`, with the arguments of `Kernel.post`."""
@@ -72,15 +71,13 @@ cdef class Chain(Handle):
             raise TypeError(f"launch takes a skiff.Kernel first, not {type(kernel).__name__}")
         step.parts = launch_call(kernel, self.endpoint, args, count, group, shared_bytes)
         plan_launch(&step.plan.transfer, step.parts, 0)
-        step.allocations = allocations_of(args)
-        return self.add(step)
+        return self.add(step, args)
 
     def notify(self, window):
         """Adds a `RemoteWindow.notify` of `window`."""
         cdef Step step = Step.__new__(Step)
         plan_empty(&step.plan.transfer, self.own(window), SKIFF_WRITE, SKIFF_NOTIFY)
-        step.allocations = allocations_of((window,))
-        return self.add(step)
+        return self.add(step, (window,))
 
     def wait(self, window):
         """Adds a step in which the peer takes one notification of its `window`.
@@ -90,8 +87,7 @@ cdef class Chain(Handle):
         cdef Step step = Step.__new__(Step)
         step.kind = STEP_WAIT
         plan_empty(&step.plan.transfer, self.own(window), 0, 0)
-        step.allocations = allocations_of((window,))
-        return self.add(step)
+        return self.add(step, (window,))
 
     def forward(self, source, target, at=..., *, local_at=..., op=None, scale=None, args=(),
                 notify=True, address=None):
@@ -105,10 +101,9 @@ cdef class Chain(Handle):
             target: The `RemoteWindow` of a third party's listener, or a `Window` of our own.
             address: Where the peer finds the third party, if not where we did.
         """
-        return self.add(forward_step(
-            self.own(source), forward_target(self.endpoint, target), at, local_at, op, scale, args,
-            parse_notify(notify), address,
-        ))
+        step = forward_step(self.own(source), forward_target(self.endpoint, target), at, local_at,
+                            op, scale, args, parse_notify(notify), address)
+        return self.add(step, (source, target, *args))
 
     def run(self, timeout=None):
         """Runs the steps in one round trip, and returns the list of the reads' results.
@@ -120,20 +115,20 @@ cdef class Chain(Handle):
                 may still run every step.
         """
         cdef double seconds = parse_timeout(timeout)
-        cdef ChainResults results = ChainResults()
+        results = []
         finish(self.start_run(results, SKIFF_AWAITED), seconds, "a chain")
         return result_of(results)
 
     async def run_async(self, timeout=None):
         """The awaitable form of `run`."""
         cdef double seconds = parse_timeout(timeout)
-        cdef ChainResults results = ChainResults()
+        results = []
         await _finish(self.endpoint, self.start_run(results, 0), seconds, "a chain")
         return result_of(results)
 
     def post(self):
         """Starts a `run`, and returns its `Request`."""
-        cdef ChainResults results = ChainResults()
+        results = []
         return new_request(self.endpoint, self.start_run(results, 0), results)
 
     def leave(self, times=None, timeout=None):
@@ -234,15 +229,16 @@ cdef class Chain(Handle):
     cdef int require_open(self) except -1:
         if self.is_closed:
             raise _errors.ClosedError(EBADF, "the chain is closed; make another")
-        return 0
 
-    cdef Chain add(self, Step step):
+    cdef Chain add(self, Step step, tuple operands):
         self.require_open()
+        step.allocations = [(<RemoteWindow>each).allocation for each in operands
+                            if type(each) is RemoteWindow]
         step.add_to(self.handle, &step.plan.transfer)
         self.steps += (step,)
         return self
 
-    cdef Pending start_run(self, ChainResults results, uint32_t flags):
+    cdef Pending start_run(self, list results, uint32_t flags):
         cdef skiff_transfer transfer
         cdef bint differs = False
         cdef Step step
@@ -257,7 +253,7 @@ cdef class Chain(Handle):
         for step in steps:
             out = step.add_for_one_run(copy.handle) if differs else step.out
             if out is not None:
-                results.outs.append(out)
+                results.append(out)
                 note_change(read_array(step.parts))
         begin_transfer(&transfer, SKIFF_CHAIN, flags)
         transfer.chain = copy.handle
@@ -304,7 +300,6 @@ cdef int drop_ended_chains(Endpoint endpoint) except -1:
     for chain in list(endpoint.triggered_chains):
         if wait_for_end((<Chain>chain).handle, 0) == 0:
             endpoint.triggered_chains.discard(chain)
-    return 0
 
 
 cdef Chain new_chain(Endpoint endpoint):

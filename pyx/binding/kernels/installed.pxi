@@ -48,4 +48,3 @@ cdef int uninstall_all() except -1:
     """At exit, since a callback's code goes with the interpreter."""
     for name in list(installed_functions):
         uninstall(name)
-    return 0

@@ -163,16 +163,13 @@ cdef class Kernel:
 
     cdef int learn_parameters(self) except -1:
         cdef skiff_parameter_info info
-        cdef size_t index = 0
         info.size = sizeof(info)
         names = []
-        while found(skiff_kernel_parameter(self.handle, index, &info)):
+        while found(skiff_kernel_parameter(self.handle, len(names), &info)):
+            self.types[len(names)], self.flags[len(names)] = info.type, info.flags
             names.append(from_engine(info.name))
-            self.types[index], self.flags[index] = info.type, info.flags
-            index += 1
         self.parameters = tuple(names)
         self.labels = [f"the kernel's parameter {name!r}" for name in names]
-        return 0
 
 
 def _kernel(language, code, name, parameters, preamble):

@@ -77,7 +77,6 @@ cdef Step forward_step(RemoteWindow source, RemoteWindow target, object at, obje
     cdef bytes where = None if address is None else to_engine(address, "the address")
     parts = plan_write(&step.plan, target, &local, at, local_at, op, scale, args, notify, 0)
     step.kind, step.parts = STEP_FORWARD, (parts, target, where)
-    step.allocations = allocations_of((source, target, *args))
     step.forward.size = sizeof(skiff_forward)
     step.forward.window, step.forward.offset = source.id, <uint64_t>step.plan.transfer.local
     step.plan.transfer.local = NULL

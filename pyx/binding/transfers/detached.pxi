@@ -13,7 +13,6 @@ cdef inline int record_failure(Endpoint endpoint, Pending detached) except -1:
           and not (exiting_thread and endpoint.is_closed)):
         endpoint.detached_error = _errors.exception_for(-code, engine_message())
         endpoint.detached_error.add_note(DETACHED_NOTE)
-    return 0
 
 
 cdef inline void add_detached(Endpoint endpoint, Pending detached) noexcept:
@@ -34,7 +33,6 @@ cdef int reap_detached(Endpoint endpoint) except -1:
             endpoint.last_detached = None
         record_failure(endpoint, detached)
         detached = None
-    return 0
 
 
 cdef Pending take_detached(Endpoint endpoint):
@@ -72,4 +70,3 @@ cdef int raise_detached_error(Endpoint endpoint) except -1:
     error = take_detached_error(endpoint)
     if error is not None:
         raise unless_exiting(error)
-    return 0

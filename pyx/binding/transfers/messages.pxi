@@ -49,7 +49,6 @@ cdef int save_if_received(Endpoint endpoint, Pending receive) except -1:
     if receive.cancel() >= 0:
         endpoint.saved_messages.append(message_of(receive))
         wake_tasks(endpoint)
-    return 0
 
 
 cdef bytes receive_now(Endpoint endpoint, double timeout):

@@ -11,21 +11,11 @@ cdef class FilterResult:
         self.out = out
 
 
-@cython.final
-@cython.internal
-cdef class ChainResults:
-    """What each read of a chain fills in one run."""
-    cdef list outs
-
-    def __cinit__(self):
-        self.outs = []
-
-
 cdef inline object result_of(object out):
     if type(out) is FilterResult:
         return (<FilterResult>out).out[:(<FilterResult>out).count]
-    if type(out) is ChainResults:
-        return [result_of(each) for each in (<ChainResults>out).outs]
+    if type(out) is list:  # what each read of a chain fills in one run
+        return [result_of(each) for each in <list>out]
     return out
 
 

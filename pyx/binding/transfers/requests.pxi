@@ -55,7 +55,6 @@ cdef class Pending:
         has_started = has_started or self.fused_progress() != 0
         if self.cancel() < 0 and has_started:
             error.add_note(f"Skiff: {PARTIAL}.")
-        return 0
 
     cdef int cancel_at_timeout(self, str what) except -1:
         """Cancels after a timeout, and raises unless the transfer got there first."""
@@ -251,7 +250,7 @@ cdef class Request:
                 has_succeeded = (self.wait_coalesced(pending, seconds) if self.is_coalesced
                                  else pending.wait(seconds))
         except Exception:
-            self.note_failure()
+            self.is_reported = self.done()
             raise
         return self.outcome(has_succeeded)
 
@@ -266,7 +265,7 @@ cdef class Request:
             if self.pending is not None:
                 has_succeeded = await _wait(self.endpoint, self.pending, seconds)
         except Exception:
-            self.note_failure()
+            self.is_reported = self.done()
             raise
         return self.outcome(has_succeeded)
 
@@ -303,10 +302,6 @@ cdef class Request:
             raise timed_out("a posted transfer, which goes on")
         self.pending = None
         return result_of(self.result)
-
-    cdef int note_failure(self) except -1:
-        self.is_reported = self.done()
-        return 0
 
 
 cdef inline Request new_request(Endpoint endpoint, Pending pending, object result):

@@ -116,7 +116,6 @@ cdef inline int take_source_dtype(skiff_transfer* transfer, RemoteWindow window,
     transfer.local_type = element_type_of(<cnp.dtype>array.dtype)
     if transfer.type != SKIFF_FLOAT32 or not is_half(transfer.local_type):
         raise dtype_mismatch(window, <cnp.dtype>array.dtype)
-    return 0
 
 
 cdef inline int computable_type(RemoteWindow window, str what) except -1:
@@ -132,7 +131,6 @@ cdef inline int computable_type(RemoteWindow window, str what) except -1:
 cdef inline int refuse_arguments(object args) except -1:
     if type(args) is not tuple or len(<tuple>args) > 0:
         raise ValueError("args are for a kernel; pass it as op=")
-    return 0
 
 
 cdef inline object plan_write(Plan* plan, RemoteWindow window, const LocalArray* array, object at,

@@ -33,44 +33,34 @@ cdef RemoteWindow window_at(Endpoint endpoint, uint64_t offset, double timeout):
     return None
 
 
-cdef RemoteWindow allocate_now(Endpoint endpoint, object shape, object dtype, object device,
-                               object name, double timeout):
-    cdef double deadline = deadline_after(timeout)
-    cdef RemoteWindow window = None
-    offset = np.zeros((), np.uint64)
-    pending = start_allocation(endpoint, shape, dtype, device, name, offset, SKIFF_AWAITED)
-    try:
-        if pending is None or pending.wait(timeout):
-            window = window_at(endpoint, offset.item(), time_left(deadline))
-    except FileNotFoundError as error:
-        raise unknown_device(error) from None
-    finally:
-        if window is None:
-            abandon_allocation(endpoint, pending, offset)
-    if window is None:
-        raise timed_out("an allocation")
-    return window
+def _windows_at(Endpoint endpoint, offset, double timeout=0):
+    """Not nested in `_allocate`, where a reference cycle would keep a dropped window alive."""
+    window = window_at(endpoint, offset.item(), timeout)
+    return [] if window is None else [window]  # a window's own truth is its length
 
 
-async def _allocate(Endpoint endpoint, shape, dtype, device, name, double timeout):
+async def _allocate(Endpoint endpoint, shape, dtype, device, name, double timeout, bint blocks):
+    """With `blocks` it never suspends."""
     cdef double deadline = deadline_after(timeout)
     offset = np.zeros((), np.uint64)
-
-    def look():
-        window = window_at(endpoint, offset.item(), 0)
-        return [] if window is None else [window]  # a window's own truth is its length
-
+    look = partial(_windows_at, endpoint, offset)
     windows = []
-    pending = start_allocation(endpoint, shape, dtype, device, name, offset, 0)
+    flags = SKIFF_AWAITED if blocks else 0
+    pending = start_allocation(endpoint, shape, dtype, device, name, offset, flags)
     try:
-        answered = True if pending is None else await _wait(endpoint, pending, timeout)
-        if answered:
+        if pending is None:
+            answered = True
+        else:
+            answered = pending.wait(timeout) if blocks else await _wait(endpoint, pending, timeout)
+        if answered and blocks:
+            windows = look(time_left(deadline))
+        elif answered:
             windows = await _wait_until(endpoint, look, time_left(deadline))
     except FileNotFoundError as error:
         raise unknown_device(error) from None
     finally:
-        if not windows:
-            abandon_allocation(endpoint, pending, offset)
+        if not windows:  # the peer may still make the window
+            abandoned_allocations.append((weakref.ref(endpoint), pending, offset))
     if not windows:
         raise timed_out("an allocation")
     return windows[0]

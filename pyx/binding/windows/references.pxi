@@ -58,7 +58,6 @@ cdef class SharedConnection:
 
     cdef int reset(self) except -1:
         self.lock, self.latest = _thread.allocate_lock(), None
-        return 0
 
     cdef Endpoint endpoint(self, double deadline):
         cdef Endpoint endpoint

@@ -42,18 +42,6 @@ cdef RemoteWindow freed_when_dropped(RemoteWindow window):
     return window
 
 
-cdef list allocations_of(object values):
-    return [
-        (<RemoteWindow>value).allocation for value in values if type(value) is RemoteWindow
-    ]
-
-
-cdef int abandon_allocation(Endpoint endpoint, Pending pending, cnp.ndarray offset) except -1:
-    """Its caller was interrupted, and the peer may still make the window."""
-    abandoned_allocations.append((weakref.ref(endpoint), pending, offset))
-    return 0
-
-
 cdef int free_abandoned_allocations() except -1:
     global abandoned_allocations
     cdef Endpoint endpoint
@@ -69,7 +57,6 @@ cdef int free_abandoned_allocations() except -1:
                 abandoned_allocations.append(entry)
         except (OSError, MemoryError, ValueError):  # no window was made, or it has gone
             pass
-    return 0
 
 
 cdef int release_finished(Endpoint endpoint) except -1:
@@ -85,4 +72,3 @@ cdef int release_finished(Endpoint endpoint) except -1:
         pending = unfinished_frees.popleft()
         if not pending.has_ended():
             unfinished_frees.append(pending)
-    return 0

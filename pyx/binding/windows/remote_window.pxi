@@ -86,7 +86,6 @@ cdef class RemoteWindow(Handle):
                 EPERM, "changing one copy of a shard would make the copies differ; "
                 "write to the ClusterArray, or use Cluster.run"
             )
-        return 0
 
     @property
     def shape(self):
@@ -129,13 +128,11 @@ cdef class RemoteWindow(Handle):
             code = wait_for_window(&lookup, 0)
         if code == 0:
             self.take_path(&lookup.info)
-        return 0
 
     cdef int take_path(self, const skiff_remote_info* info) except -1:
         if info.id == self.id:
             self.path_name = from_engine(info.path_name)
             self.reason = from_engine(info.path_reason)
-        return 0
 
     def __len__(self):
         if self.axes.ndim == 0:

@@ -22,7 +22,6 @@ cdef int check_access(const LocalArray* array, object access) except -1:
             f"the array is read-only, so it cannot have access={access!r}; "
             "register a copy, or use access='r'"
         )
-    return 0
 
 
 cdef int describe_elements(skiff_remote_info* info, cnp.dtype dtype, tuple shape) except -1:
@@ -44,7 +43,6 @@ cdef int describe_elements(skiff_remote_info* info, cnp.dtype dtype, tuple shape
     for axis, length in enumerate(shape):
         info.shape[axis] = length
         info.length *= info.shape[axis]
-    return 0
 
 
 cdef int fill_window_spec(skiff_window_spec* spec, skiff_remote_info* info,
@@ -57,7 +55,6 @@ cdef int fill_window_spec(skiff_window_spec* spec, skiff_remote_info* info,
     spec.memory, spec.place, spec.length = array.data, array.place, info.length
     spec.dtype, spec.itemsize = info.dtype, info.itemsize
     spec.ndim, spec.shape = info.ndim, info.shape
-    return 0
 
 
 cdef Window register_window(WindowOwner owner, object data, object name, object access,
@@ -106,7 +103,6 @@ cdef int mark_window_closed(Window window) except -1:
     window.owner.windows.discard(window)
     wake_tasks(window.owner)
     drop_released()
-    return 0
 
 
 @cython.final

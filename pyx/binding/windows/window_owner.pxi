@@ -76,4 +76,3 @@ cdef int mark_closed(WindowOwner owner) except -1:
         release_finished(<Endpoint>owner)
     wake_tasks(owner)
     drop_released()
-    return 0
