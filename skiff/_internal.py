@@ -1,36 +1,5 @@
-"""The extension's private names, for the package's own modules. _internal.pyi has their types."""
+"""The extension's private names, for the package's own modules. _internal.pyi lists them."""
 
-from skiff._core import (  # noqa: F401
-    Dispatcher,
-    ServiceClient,
-    WorkerListener,
-    adopt_endpoint,
-    allocate,
-    allocate_on_device,
-    are_open,
-    array_from,
-    cast_for,
-    commit_for_peer,
-    connect_with,
-    core_count,
-    device_rows,
-    finish_posted_calls,
-    finish_reduce,
-    host_array,
-    idle_until_message,
-    in_thread,
-    index_item,
-    is_drained,
-    limit_messages,
-    longest_kernel_time,
-    open_dispatcher,
-    open_worker_listener,
-    portable_body,
-    post_partial_reduce,
-    read_only,
-    receive_into,
-    send_disconnect_reason,
-    setting_rows,
-    transport_rows,
-    version,
-)
+from skiff import _core
+
+globals().update({name: value for name, value in vars(_core).items() if not name.startswith("_")})
