@@ -1,7 +1,6 @@
 """Skiff's OpenCL driver: where it is, which processes see it, and what it finds."""
 
 import ctypes
-import itertools
 import os
 from pathlib import Path
 from typing import NamedTuple
@@ -50,9 +49,7 @@ def survey() -> list[Finding]:
     """Connects to the daemons in `servers`, as a program would."""
     report = ctypes.CDLL(str(_driver())).skiff_opencl_report
     address, detail = (ctypes.create_string_buffer(MAX_TEXT) for _ in range(2))
-    findings = []
-    for index in itertools.count():
-        if (usable := report(ctypes.c_size_t(index), address, detail)) < 0:
-            break
+    findings: list[Finding] = []
+    while (usable := report(ctypes.c_size_t(len(findings)), address, detail)) >= 0:
         findings.append(Finding(address.value.decode(), bool(usable), os.fsdecode(detail.value)))
     return findings

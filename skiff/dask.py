@@ -71,10 +71,7 @@ class Comm(core.Comm):
         super().__init__(deserialize=deserialize)
         self._endpoint, self._local_addr, self._peer_addr = endpoint, local, peer
         self._closed = False
-        self._tx_windows, self._rx_windows = (
-            itertools.count(),
-            itertools.count(),
-        )  # window names
+        self._tx_windows, self._rx_windows = itertools.count(), itertools.count()  # their names
         self._write_lock, self._read_lock = asyncio.Lock(), asyncio.Lock()
         self._signals: skiff.Window | None = None
         self._signals_due = 0

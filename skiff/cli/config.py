@@ -1,10 +1,18 @@
-"""The settings as the commands read them, and the `--config` option."""
+"""The settings as the commands read them, and their options."""
 
 import os
 from pathlib import Path
+from typing import Any
+
+import typer
 
 import skiff
 from skiff.cli.output import fail
+
+
+def option(metavar: str, meaning: str, *flags: str) -> Any:
+    """An option that takes a value. Without `flags` it has its parameter's name."""
+    return typer.Option(*flags, metavar=metavar, help=meaning)
 
 
 def pin_config(name: str | None) -> None:
@@ -42,17 +50,9 @@ def differs_from_default(setting: skiff.Setting) -> bool:
     return setting.value != parsed[setting.name]
 
 
-def _unless_none(settings: list[skiff.Setting], name: str) -> skiff.Setting | None:
+def unless_none(settings: list[skiff.Setting], name: str) -> skiff.Setting | None:
     setting = next(each for each in settings if each.name == name)
     return None if setting.value == "none" else setting
-
-
-def scif_gateway(settings: list[skiff.Setting]) -> skiff.Setting | None:
-    return _unless_none(settings, "scif_gateway")
-
-
-def servers(settings: list[skiff.Setting]) -> skiff.Setting | None:
-    return _unless_none(settings, "servers")
 
 
 def node_problem(settings: list[skiff.Setting]) -> str | None:
@@ -60,7 +60,7 @@ def node_problem(settings: list[skiff.Setting]) -> str | None:
     by_name = {setting.name: setting for setting in settings}
     node, nodes = by_name["node"], by_name["nodes"]
     last = nodes.value.count(",")
-    if int(node.value) <= last or scif_gateway(settings):
+    if int(node.value) <= last or unless_none(settings, "scif_gateway"):
         return None
     return (
         f"{node.source}: node is {node.value}, but the last id in nodes ({nodes.value}) is {last};"

@@ -12,23 +12,14 @@ def _size(count: int | None) -> str:
 
 
 def _show_workspaces(workspaces: list[Report]) -> None:
-    show_table(
-        ["Worker PID", "Workspace", "Allocated", "Resident"],
-        [
-            [str(each["worker"]), each["name"], _size(each["allocated"]), _size(each["resident"])]
-            for each in workspaces
-        ],
-    )
-    clients = [
-        [
-            client["address"],
-            str(each["worker"]),
-            "yes" if client["encrypted"] else "no",
-            str(timedelta(seconds=round(client["seconds"]))),
-        ]
-        for each in workspaces
-        for client in each["clients"]
-    ]
+    rows, clients = [], []
+    for each in workspaces:
+        pid = str(each["worker"])
+        rows.append([pid, each["name"], _size(each["allocated"]), _size(each["resident"])])
+        for client in each["clients"]:
+            age = str(timedelta(seconds=round(client["seconds"])))
+            clients.append([client["address"], pid, "yes" if client["encrypted"] else "no", age])
+    show_table(["Worker PID", "Workspace", "Allocated", "Resident"], rows)
     if clients:
         show_table(["Client", "Worker PID", "Encrypted", "Connected for"], clients)
 

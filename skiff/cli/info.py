@@ -9,15 +9,17 @@ import typer
 
 import skiff
 from skiff import _opencl
-from skiff.cli.config import checked_settings, differs_from_default, node_problem, servers
+from skiff.cli.config import checked_settings, differs_from_default, node_problem, unless_none
 from skiff.cli.daemon_info import show_daemon, show_daemon_as_json
 from skiff.cli.output import FAILED, fail, say_wrapped, show_devices, show_json, show_table
 from skiff.daemon.child import run_in_child
 
+NO_OPENCL = f"OpenCL programs cannot use servers: {_opencl.NOT_BUILT}"
+
 
 def _show_servers() -> None:
     if not _opencl.is_built():
-        say_wrapped(f"\nOpenCL programs cannot use servers: {_opencl.NOT_BUILT}")
+        say_wrapped(f"\n{NO_OPENCL}")
         return
     show_table(
         ["Server", "Usable", "OpenCL device, or why there is none"],
@@ -70,11 +72,10 @@ def _problems(settings: list[skiff.Setting]) -> Iterator[str]:
 
 def json_report() -> dict[str, Any]:
     settings = skiff.settings()
-    warnings = []
-    if servers(settings) and not _opencl.is_built():
-        warnings.append(f"OpenCL programs cannot use servers: {_opencl.NOT_BUILT}")
+    servers = unless_none(settings, "servers")
+    has_servers = servers and _opencl.is_built()
+    warnings = [NO_OPENCL] if servers and not has_servers else []
     warnings += _problems(settings)
-    has_servers = servers(settings) and _opencl.is_built()
     return {
         "version": skiff.__version__,
         "library_dir": skiff.get_library_dir(),
@@ -117,7 +118,7 @@ def _show_this_machine(settings: list[skiff.Setting], show_all: bool) -> None:
         [[each.name, "yes" if each.usable else "no", each.detail] for each in skiff.transports()],
     )
     show_devices(skiff.devices())
-    if servers(settings):
+    if unless_none(settings, "servers"):
         _show_servers()
     _show_settings(settings, show_all)
     for problem in _problems(settings):

@@ -10,7 +10,7 @@ import typer
 
 import skiff
 from skiff import _opencl
-from skiff.cli.config import checked_settings, node_problem, pin_config, scif_gateway, servers
+from skiff.cli.config import checked_settings, node_problem, option, pin_config, unless_none
 from skiff.cli.output import FAILED, fail
 
 # Exit statuses, as in a shell.
@@ -38,18 +38,16 @@ def _check_gateway(gateway: skiff.Setting) -> None:
 
 def run(
     command: Annotated[list[str], typer.Argument(help="The program and its arguments.")],
-    config: Annotated[
-        str | None, typer.Option(metavar="FILE", help="The settings file for the program.")
-    ] = None,
+    config: Annotated[str | None, option("FILE", "The settings file for the program.")] = None,
 ) -> None:
     """Run an unmodified SCIF or OpenCL program on Skiff's libraries."""
     pin_config(config)
     settings = checked_settings()
     if problem := node_problem(settings):
         fail(problem)
-    if gateway := scif_gateway(settings):
+    if gateway := unless_none(settings, "scif_gateway"):
         _check_gateway(gateway)
-    if named := servers(settings):
+    if named := unless_none(settings, "servers"):
         if not _opencl.is_built():
             fail(f"{named.source}: servers is set, but {_opencl.NOT_BUILT}", FAILED)
         _opencl.show_only_driver()

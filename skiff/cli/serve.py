@@ -14,7 +14,7 @@ import typer
 
 import skiff
 from skiff import _opencl
-from skiff.cli.config import pin_config, setting_values
+from skiff.cli.config import option, pin_config, setting_values
 from skiff.cli.hints import setup_hints
 from skiff.cli.output import FAILED, fail, say, show_devices
 from skiff.daemon import gateway
@@ -36,13 +36,6 @@ def _signatures(modules: list[str]) -> list[str]:
     if problem:
         fail(f"--service {problem}")
     return list(found)
-
-
-def _show_devices(devices: list[skiff.Device] | None) -> None:
-    if devices is None:
-        say("The devices could not be listed; try `skiff info`.")
-    else:
-        show_devices(devices)
 
 
 def _set_memory_quota(size: str) -> None:
@@ -92,42 +85,32 @@ def serve(
         ),
     ] = "127.0.0.1:7543",
     max_clients: Annotated[
-        int, typer.Option(metavar="N", help="How many clients may be connected at once.")
+        int, option("N", "How many clients may be connected at once.")
     ] = DEFAULTS.max_clients,
     memory_quota: Annotated[
-        str | None,
-        typer.Option(metavar="SIZE", help="The most that a workspace may allocate, such as 8GiB."),
+        str | None, option("SIZE", "The most that a workspace may allocate, such as 8GiB.")
     ] = None,
     kernel_timeout: Annotated[
         float,
-        typer.Option(
-            metavar="SECONDS",
-            help="Kill a worker process whose kernel runs longer than this. 0 means no limit.",
+        option(
+            "SECONDS", "Kill a worker process whose kernel runs longer than this. 0 means no limit."
         ),
     ] = DEFAULTS.kernel_timeout,
     scif_library: Annotated[
-        str | None,
-        typer.Option(
-            metavar="PATH", help="Be a SCIF gateway: run clients' SCIF calls on this libscif."
-        ),
+        str | None, option("PATH", "Be a SCIF gateway: run clients' SCIF calls on this libscif.")
     ] = None,
     service: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="MODULE", help="Let clients call the functions of this module or .py file."
-        ),
+        option("MODULE", "Let clients call the functions of this module or .py file."),
     ] = None,
     keep_workspace: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="NAME", help="Keep this workspace's named windows after its last client leaves."
-        ),
+        option("NAME", "Keep this workspace's named windows after its last client leaves."),
     ] = None,
     metrics: Annotated[
-        str | None,
-        typer.Option(metavar="HOST:PORT", help="Serve Prometheus metrics at this address."),
+        str | None, option("HOST:PORT", "Serve Prometheus metrics at this address.")
     ] = None,
-    config: Annotated[str | None, typer.Option(metavar="FILE", help="The settings file.")] = None,
+    config: Annotated[str | None, option("FILE", "The settings file.")] = None,
 ) -> None:
     """Run the daemon, which lets clients allocate memory and run kernels on this machine."""
     if max_clients < 1:
@@ -165,7 +148,10 @@ def serve(
             say(f"It is a SCIF gateway to {library}; clients name it in their scif_gateway setting")
         for signature in signatures:
             say(f"It publishes {signature}")
-        daemon.status_server.devices = list_devices()
-        _show_devices(daemon.status_server.devices)
+        devices = daemon.status_server.devices = list_devices()
+        if devices is None:
+            say("The devices could not be listed; try `skiff info`.")
+        else:
+            show_devices(devices)
         say("\n" + setup_hints(daemon.address, settings["key_file"], settings["encrypt"]))
         daemon.loop.run()

@@ -16,7 +16,7 @@ from skiff.cluster.fanout import Failures, cancel_all, wait_all
 from skiff.cluster.indexing import Piece, split
 from skiff.cluster.placement import ClusterDevice, Shard
 from skiff.cluster.replicas import ShardReplicas
-from skiff.cluster.replication import Replicator, Update, posts_of
+from skiff.cluster.replication import Posts, Replicator, Update, posts_of
 
 Op = Literal["sum", "prod", "min", "max"]
 _UFUNCS = {"sum": np.add, "prod": np.multiply, "min": np.minimum, "max": np.maximum}
@@ -82,11 +82,10 @@ class ClusterArray:
         """
         replicas = self._replicas[shard]
         self._replicator.wait_for_jobs([replicas])
+        usable = replicas.require_usable()
         if len(replicas.windows) == 1:
-            return replicas.require_usable()
-        return {
-            device: _internal.read_only(each) for device, each in replicas.require_usable().items()
-        }
+            return usable
+        return {device: _internal.read_only(each) for device, each in usable.items()}
 
     def _fetch(
         self,
@@ -98,14 +97,12 @@ class ClusterArray:
         self._replicator.wait_for_jobs([self._replicas[piece.shard] for piece in pieces], deadline)
         results: dict[int, Any] = {}
         while missing := [piece for piece in pieces if piece.shard not in results]:
-            posts = [
-                (device.server, make_post(window, piece))
-                for piece in missing
-                for device, window in [*self._replicas[piece.shard].require_usable().items()][:1]
-            ]
-            completed = zip(
-                missing, self._failures.post_all(posts, deadline, cancel_all), strict=True
-            )
+            posts = []
+            for piece in missing:
+                device, window = next(iter(self._replicas[piece.shard].require_usable().items()))
+                posts.append((device.server, make_post(window, piece)))
+            outcomes = self._failures.post_all(posts, deadline, cancel_all)
+            completed = zip(missing, outcomes, strict=True)
             results |= {piece.shard: result[0] for piece, result in completed if result}
         return [results[piece.shard] for piece in pieces]
 
@@ -180,18 +177,14 @@ class ClusterArray:
         is_queued = self._replicator.is_needed(used)
         if is_snapshot := is_queued or timeout is not None:
             data, scale = _snapshot(data), copy.copy(scale)
-        options: dict[str, Any] = {"op": op, "scale": scale}
-        updates = [
-            Update(
-                [replicas],
-                [replicas],
-                {
-                    device: partial(window.post_write, data, p.at, local_at=p.local_at, **options)
-                    for device, window in replicas.require_usable().items()
-                },
-            )
-            for p, replicas in zip(pieces, used, strict=True)
-        ]
+        updates = []
+        for piece, replicas in zip(pieces, used, strict=True):
+            options: dict[str, Any] = {"local_at": piece.local_at, "op": op, "scale": scale}
+            posts: Posts = {
+                device: partial(window.post_write, data, piece.at, **options)
+                for device, window in replicas.require_usable().items()
+            }
+            updates.append(Update([replicas], [replicas], posts))
         if is_queued:
             self._replicator.apply(updates, deadline, is_kernel=False)
         else:

@@ -1,19 +1,19 @@
 """The connections to a cluster's daemons, their devices, and kernels on its arrays."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, Final, Literal, Self
 
 from skiff import _dtypes, _installation, _internal
-from skiff._core import Kernel, RemoteWindow, Request
+from skiff._core import Kernel, RemoteWindow
 from skiff._deadlines import deadline_after
 from skiff.cluster.arrays import ClusterArray
 from skiff.cluster.fanout import Failures, parallel_map
 from skiff.cluster.placement import ClusterDevice, place
 from skiff.cluster.replicas import ShardReplicas
-from skiff.cluster.replication import Replicator, Update, posts_of
+from skiff.cluster.replication import Posts, Replicator, Update, posts_of
 from skiff.cluster.subscripts import check_subscripts
 from skiff.service.client import Service, connect_service
 
@@ -56,9 +56,7 @@ class Cluster:
             addresses,
             undo=lambda each: each[0].close(),
         )
-        self.services = {
-            each: service for each, (service, _) in zip(addresses, connected, strict=True)
-        }
+        self.services = {addresses[at]: service for at, (service, _) in enumerate(connected)}
         self.devices = [device for _, devices in connected for device in devices]
         self._failures = Failures()
         endpoints = {address: each.endpoint for address, each in self.services.items()}
@@ -273,7 +271,7 @@ def _free(window: RemoteWindow) -> None:
 
 def _launches(
     kernel: Kernel, named: dict[str, Any], parts: dict[str, ShardReplicas], shard: ShardReplicas
-) -> dict[ClusterDevice, Callable[[], Request[Any]]]:
+) -> Posts:
     """Prepares a launch on each device that has a replica of every array's shard."""
     windows = {name: replicas.require_usable() for name, replicas in parts.items()}
     numbers = {

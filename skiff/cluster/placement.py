@@ -40,7 +40,7 @@ class Shard(NamedTuple):
 
 def _replica_devices(
     first: int, devices: Sequence[ClusterDevice], count: int, load: Counter[int]
-) -> list[int]:
+) -> tuple[ClusterDevice, ...]:
     """Puts each replica at a different daemon, on the next device that has the fewest."""
     following = [*range(first + 1, len(devices)), *range(first)]
     chosen = [first]
@@ -49,7 +49,7 @@ def _replica_devices(
         free = [at for at in following if devices[at].server not in taken]
         chosen.append(min(free, key=load.__getitem__))
         load[chosen[-1]] += 1
-    return chosen
+    return tuple(devices[at] for at in chosen)
 
 
 def place(
@@ -69,9 +69,6 @@ def place(
     bounds = [rows * at // count for at in range(count + 1)]
     load: Counter[int] = Counter()
     return [
-        Shard(
-            range(*bound),
-            tuple(devices[at] for at in _replica_devices(first, devices, replicas, load)),
-        )
+        Shard(range(*bound), _replica_devices(first, devices, replicas, load))
         for first, bound in enumerate(itertools.pairwise(bounds))
     ]

@@ -36,6 +36,8 @@ _CHECKSUM = (
     """,
 )
 
+Checksums = dict[ClusterDevice, list[Request[Any]]]  # for each replica, its launch and its total
+
 
 class Repairer:
     """Compares replicas by checksum, and overwrites those that differ. It is not thread-safe."""
@@ -45,7 +47,7 @@ class Repairer:
         self._kernel = Kernel(*_CHECKSUM)
         self._sums: dict[ClusterDevice, RemoteWindow] = {}
 
-    def post_checksums(self, replicas: ShardReplicas) -> dict[ClusterDevice, list[Request[Any]]]:
+    def post_checksums(self, replicas: ShardReplicas) -> Checksums:
         """A replica with no checksum, as on a device with no compiler, counts as different."""
         posted = {}
         usable = replicas.usable()
@@ -63,7 +65,7 @@ class Repairer:
         launch = self._kernel.post(sums, window, window.nbytes, items)
         return [launch, _internal.post_partial_reduce(sums, "sum", ...)]
 
-    def _checksums(self, posted: dict[ClusterDevice, list[Request[Any]]]) -> dict[object, int]:
+    def _checksums(self, posted: Checksums) -> dict[object, int]:
         found: dict[object, int] = {}
         for device, (launch, total) in posted.items():
             with suppress(Exception), self._failures.tolerating(device.server):
@@ -72,10 +74,7 @@ class Repairer:
         return found
 
     def repair(
-        self,
-        replicas: ShardReplicas,
-        updated: Collection[ClusterDevice],
-        posted: dict[ClusterDevice, list[Request[Any]]],
+        self, replicas: ShardReplicas, updated: Collection[ClusterDevice], posted: Checksums
     ) -> None:
         """Makes every replica equal to the first one in `updated`, and drops any that cannot be."""
         sums = self._checksums(posted)

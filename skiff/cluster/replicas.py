@@ -5,27 +5,23 @@ from skiff._errors import ShardLostError
 from skiff.cluster.fanout import Failures
 from skiff.cluster.placement import ClusterDevice
 
+Windows = dict[ClusterDevice, RemoteWindow]
+
 
 class ShardReplicas:
-    def __init__(
-        self,
-        failures: Failures,
-        shard: int,
-        rows: range,
-        windows: dict[ClusterDevice, RemoteWindow],
-    ) -> None:
+    def __init__(self, failures: Failures, shard: int, rows: range, windows: Windows) -> None:
         self._failures, self.shard, self.rows, self.windows = failures, shard, rows, windows
         self._dropped: dict[ClusterDevice, str] = {}
 
     def _failure(self, device: ClusterDevice) -> str | None:
         return self._dropped.get(device, self._failures.get(device.server))
 
-    def usable(self) -> dict[ClusterDevice, RemoteWindow]:
+    def usable(self) -> Windows:
         return {
             device: each for device, each in self.windows.items() if self._failure(device) is None
         }
 
-    def require_usable(self) -> dict[ClusterDevice, RemoteWindow]:
+    def require_usable(self) -> Windows:
         if usable := self.usable():
             return usable
         raise self.lost_error(

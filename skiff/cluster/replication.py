@@ -23,13 +23,15 @@ from skiff.cluster.placement import ClusterDevice
 from skiff.cluster.repair import Repairer
 from skiff.cluster.replicas import ShardReplicas
 
+Posts = dict[ClusterDevice, Callable[[], Request[Any]]]
+
 
 class Update(NamedTuple):
     """One shard's part of a write or a kernel."""
 
     used: Sequence[ShardReplicas]
     changed: Sequence[ShardReplicas]
-    posts: dict[ClusterDevice, Callable[[], Request[Any]]]
+    posts: Posts
 
 
 def posts_of(updates: Sequence[Update]) -> list[tuple[str, Callable[[], Request[Any]]]]:

@@ -72,7 +72,7 @@ class DaemonCollector(Collector):
         return [each.ask_for_report() for each in self._daemon.running() if each.name]
 
     def _metrics(self, late: int) -> Iterator[Metric]:
-        daemon, totals, running = (self._daemon, self._daemon.totals, self._daemon.running())
+        daemon, totals, running = self._daemon, self._daemon.totals, self._daemon.running()
         yield InfoMetricFamily("skiff_build", "Skiff's version", {"version": skiff.__version__})
         for name, meaning, value in [
             ("skiff_clients", "Clients connected", sum(len(each.clients) for each in running)),

@@ -47,13 +47,11 @@ class Server:
         self.ended = 0.0
 
     def _list(self) -> str:
-        return json.dumps(
-            [
-                (name, [p.name for p in each.parameters], str(each), inspect.getdoc(each.function))
-                for name in self.names
-                for each in [self.published[name]]
-            ]
-        )
+        rows = [
+            (each.name, [p.name for p in each.parameters], str(each), inspect.getdoc(each.function))
+            for each in map(self.published.__getitem__, self.names)
+        ]
+        return json.dumps(rows)
 
     def running_time(self) -> float:
         """Returns for how many seconds the present call has run, or 0."""
@@ -84,7 +82,7 @@ class QueuedCall:
     start: int
     arrived: float
     deadline: float
-    arguments: tuple[list[Any], list[wire.Fetch]] | RefusalError | None = None
+    arguments: wire.Unpacked | RefusalError | None = None
     has_fetched: bool = False
     transfer: float = 0.0
     compute: float = 0.0
@@ -169,18 +167,12 @@ class Session:
             QueuedCall(call_id, name, flags, count, message, start, arrived, arrived + timeout)
         )
 
-    def _start_fetching(
-        self, call: QueuedCall
-    ) -> tuple[list[Any], list[wire.Fetch]] | RefusalError:
+    def _start_fetching(self, call: QueuedCall) -> wire.Unpacked | RefusalError:
         if call.arguments is None:
+            quota = self._server.quota
             try:
                 call.arguments = wire.unpack(
-                    self._endpoint,
-                    call.id,
-                    call.message,
-                    call.start,
-                    call.count,
-                    self._server.quota,
+                    self._endpoint, call.id, call.message, call.start, call.count, quota
                 )
             except Exception as error:
                 call.arguments = _fetch_failed(call, error)

@@ -182,6 +182,9 @@ class Fetch(NamedTuple):
     window: RemoteWindow
 
 
+Unpacked = tuple[list[Any], list[Fetch]]
+
+
 def _decoded(kind: int, array: NDArray[Any]) -> Any:
     if kind == TEXT:
         return str(array.data, errors="surrogateescape")
@@ -190,7 +193,7 @@ def _decoded(kind: int, array: NDArray[Any]) -> Any:
 
 def unpack(
     endpoint: Endpoint, call_id: int, message: bytes, start: int, count: int, limit: float
-) -> tuple[list[Any], list[Fetch]]:
+) -> Unpacked:
     """Unpacks a call's values, and starts to read the large ones, of at most `limit` bytes."""
     if count > MAX_VALUES:
         raise ValueError(f"a service takes and gives at most {MAX_VALUES} values")

@@ -10,7 +10,7 @@ import typer
 
 import skiff
 from skiff.cli.bench import offload, report, transports
-from skiff.cli.config import pin_config, setting_values
+from skiff.cli.config import option, pin_config, setting_values
 from skiff.cli.output import FAILED, fail
 
 MAX_SIZE = 1 << 40
@@ -32,9 +32,9 @@ def _parse_size(size: str) -> int:
 
 
 def _check_outputs(json_file: Path | None, plot: Path | None) -> None:
-    for option, path in [("--json", json_file), ("--plot", plot)]:
+    for flag, path in [("--json", json_file), ("--plot", plot)]:
         if path and (path.is_dir() or not path.parent.is_dir()):
-            fail(f"{option}: {path} is a folder, or its folder does not exist")
+            fail(f"{flag}: {path} is a folder, or its folder does not exist")
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         fail(f"--plot: {plot} must end in .png, .svg or .pdf")
     if plot and not importlib.util.find_spec("matplotlib"):
@@ -56,43 +56,27 @@ def _work(kernel: str | None, service: str | None, numbers: list[str]) -> offloa
 def bench(
     address: Annotated[str, typer.Argument(metavar="HOST:PORT", help="The daemon's address.")],
     kernel: Annotated[
-        str | None,
-        typer.Option(
-            metavar="MODULE:NAME", help="Time this skiff.Kernel locally and at the daemon."
-        ),
+        str | None, option("MODULE:NAME", "Time this skiff.Kernel locally and at the daemon.")
     ] = None,
     service: Annotated[
-        str | None,
-        typer.Option(
-            metavar="MODULE:NAME", help="Time this function locally and as the daemon's service."
-        ),
+        str | None, option("MODULE:NAME", "Time this function locally and as the daemon's service.")
     ] = None,
     arg: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="VALUE",
-            help="A scalar argument of the kernel or function. Repeat it, in order.",
-        ),
+        option("VALUE", "A scalar argument of the kernel or function. Repeat it, in order."),
     ] = None,
     device: Annotated[
-        str,
-        typer.Option(metavar="NAME", help="The daemon's device to use for windows and the kernel."),
+        str, option("NAME", "The daemon's device to use for windows and the kernel.")
     ] = "cpu",
-    largest: Annotated[
-        str, typer.Option(metavar="SIZE", help="The largest array size to try.")
-    ] = "64MiB",
-    seconds: Annotated[
-        float, typer.Option(metavar="S", help="How long to spend on each measurement.")
-    ] = 0.2,
+    largest: Annotated[str, option("SIZE", "The largest array size to try.")] = "64MiB",
+    seconds: Annotated[float, option("S", "How long to spend on each measurement.")] = 0.2,
     json_file: Annotated[
-        Path | None,
-        typer.Option("--json", metavar="FILE", help="Write all results to this file as JSON."),
+        Path | None, option("FILE", "Write all results to this file as JSON.", "--json")
     ] = None,
     plot: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Plot the results in this .png, .svg or .pdf file."),
+        Path | None, option("FILE", "Plot the results in this .png, .svg or .pdf file.")
     ] = None,
-    config: Annotated[str | None, typer.Option(metavar="FILE", help="The settings file.")] = None,
+    config: Annotated[str | None, option("FILE", "The settings file.")] = None,
 ) -> None:
     """Measure latency and bandwidth to a daemon, and whether offloading work to it is faster."""
     pin_config(config)

@@ -86,13 +86,8 @@ class KernelWork:
 
     @contextmanager
     def open(self, plan: Plan) -> Iterator[tuple[str, RunPair]]:
-        options: dict[str, Any] = {
-            "transport": "shm",
-            "allow_kernels": True,
-            "allow_allocation": True,
-        }
         with (
-            skiff.listen(**options) as listener,
+            skiff.listen(transport="shm", allow_kernels=True, allow_allocation=True) as listener,
             skiff.connect(listener.address, transport="shm") as here,
             skiff.connect(plan.address, plan.timeout) as there,
         ):

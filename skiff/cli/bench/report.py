@@ -24,17 +24,12 @@ def _usable(transports: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 def show_transports(transports: list[dict[str, Any]]) -> None:
-    rows = [
-        [
-            each["name"],
-            operation,
-            *map(_time, latencies.values()),
-            f"{largest[operation] / 1e9:.3g} GB/s at {_size(largest['size'])}",
-        ]
-        for each in _usable(transports)
-        for largest in each["bytes_per_second"][-1:]
-        for operation, latencies in each["latency_seconds"].items()
-    ]
+    rows = []
+    for each in _usable(transports):
+        largest = each["bytes_per_second"][-1]
+        for operation, latencies in each["latency_seconds"].items():
+            bandwidth = f"{largest[operation] / 1e9:.3g} GB/s at {_size(largest['size'])}"
+            rows.append([each["name"], operation, *map(_time, latencies.values()), bandwidth])
     percentiles = [f"8 B latency\np{each}" for each in PERCENTILES]
     show_table(["Transport", "Operation", *percentiles, "Bandwidth"], rows)
     for each in transports:
@@ -43,11 +38,10 @@ def show_transports(transports: list[dict[str, Any]]) -> None:
 
 
 def show_offload(offload: dict[str, Any]) -> None:
-    rows = [
-        [_size(row["size"]), _time(here), _time(there), f"{here / there:.2f}"]
-        for row in offload["sizes"]
-        for here, there in [(row["local_seconds"], row["remote_seconds"])]
-    ]
+    rows = []
+    for row in offload["sizes"]:
+        here, there = row["local_seconds"], row["remote_seconds"]
+        rows.append([_size(row["size"]), _time(here), _time(there), f"{here / there:.2f}"])
     show_table(["Array size", "Local time", "Offloaded time", "Speed-up"], rows)
     subject = f"\nOffloading {offload['name']} over {offload['transport']}"
     if offload["pays_from"]:

@@ -57,14 +57,10 @@ def _measure(peer: skiff.Endpoint, plan: Plan) -> dict[str, Any]:
         figures["latency_seconds"][name] = {
             f"p{each}": float(value) for each, value in zip(PERCENTILES, found, strict=True)
         }
-    figures["bytes_per_second"] = [
-        {"size": size}
-        | {
-            name: size / statistics.median(timings(work, plan.seconds))
-            for name, work in operations(size).items()
-        }
-        for size in plan.sizes(16)
-    ]
+    figures["bytes_per_second"] = [{"size": size} for size in plan.sizes(16)]
+    for row in figures["bytes_per_second"]:
+        for name, work in operations(row["size"]).items():
+            row[name] = row["size"] / statistics.median(timings(work, plan.seconds))
     if not np.array_equal(sent, received):
         raise RuntimeError(f"what was read back over {peer.transport} is not what was written")
     return figures

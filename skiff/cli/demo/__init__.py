@@ -58,15 +58,10 @@ def _show_results(results: dict[tuple[str, str], Result], nbytes: int) -> None:
     def rate(seconds: float | None) -> str:
         return f"{nbytes / seconds / 1e9:.3g}" if seconds and nbytes else "-"
 
-    rows = [
-        [
-            *key,
-            each.path,
-            f"{each.latency * 1e6:.2f}",
-            *map(rate, (each.write, each.read, each.sum)),
-        ]
-        for key, each in results.items()
-    ]
+    rows = []
+    for key, each in results.items():
+        rates = map(rate, (each.write, each.read, each.sum))
+        rows.append([*key, each.path, f"{each.latency * 1e6:.2f}", *rates])
     figures = ["8 B write\n(us)", "Write\n(GB/s)", "Read\n(GB/s)", "Write with sum\n(GB/s)"]
     show_table(["Transport", "Remote memory", "Path", *figures], rows)
     for (transport, memory), result in results.items():

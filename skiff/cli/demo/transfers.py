@@ -66,11 +66,10 @@ def measure_window(
     window = peer.window(memory)
     out = np.zeros(array.shape, array.dtype)
     mismatches = _mismatches(target, window, array, out)
+    word = peer.window(word_window(memory))
     return Result(
         mismatches=mismatches,
-        latency=median_seconds(
-            partial(peer.window(word_window(memory)).write, np.ones(1, "int64"))
-        ),
+        latency=median_seconds(partial(word.write, np.ones(1, "int64"))),
         write=median_seconds(partial(window.write, array)),
         read=median_seconds(partial(window.read, out=out)),
         sum=median_seconds(partial(window.write, array, op="sum")) if can_sum(array) else None,
