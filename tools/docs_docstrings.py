@@ -13,7 +13,7 @@ from skiff import _core
 
 def copy_docstrings(stub: griffe.Object, compiled: object) -> None:
     for name, member in stub.members.items():
-        if isinstance(member, griffe.Object) and name in vars(compiled):
+        if isinstance(member, griffe.Object) and hasattr(compiled, name):
             value = getattr(compiled, name)
             # A slot such as __getitem__ has CPython's text, which says nothing about Skiff.
             if value and value.__doc__ and not isinstance(value, WrapperDescriptorType):

@@ -1,6 +1,7 @@
 """A window without a name is freed once nothing refers to it, and no sooner."""
 
 import asyncio
+import gc
 
 import numpy as np
 import pytest
@@ -25,6 +26,18 @@ def test_rebinding_stays_within_a_quota(device, node, connect):
         grid = peer.zeros(MIB, "uint8", device=device)
         grid[:] = value
     assert grid[-1] == 19
+
+
+@both_links
+def test_an_awaited_window_needs_no_garbage_collection(target, peer, request):
+    async def allocate_and_drop():
+        await peer.zeros_async(1)
+
+    gc.disable()
+    request.addfinalizer(gc.enable)
+    asyncio.run(allocate_and_drop())
+    peer.fence()
+    assert comes_to_hold(target, 0)
 
 
 @both_links

@@ -42,6 +42,11 @@ def test_compiled_classes_have_their_docstrings_and_the_stubs_types(site):
         assert first_line.replace("`", "") in text
 
 
+def test_inherited_methods_have_their_docstrings(site):
+    text = " ".join(map(text_of, site.glob("reference/python-*.html")))
+    assert inspect.getdoc(skiff.Listener.register).splitlines()[0].replace("`", "") in text
+
+
 def test_a_docstrings_sections_are_laid_out(site):
     pages = site.glob("reference/python-*.html")
     raw = re.compile("<p>(Args|Returns|Raises):")

@@ -170,7 +170,7 @@ cdef class Chain(Handle):
         """
         cdef ChainWait progress = self.wait_arguments(times)
         if not wait_until(wait_for_runs, &progress, parse_timeout(timeout)):
-            raise timed_out("a chain that was left, which goes on")
+            raise timed_out("a triggered chain, which goes on")
         return progress.runs
 
     async def join_async(self, times=None, timeout=None):
@@ -179,7 +179,7 @@ cdef class Chain(Handle):
         if not await _wait_until(
             self.endpoint, lambda: succeeded(wait_for_runs(&progress, 0)), parse_timeout(timeout)
         ):
-            raise timed_out("a chain that was left, which goes on")
+            raise timed_out("a triggered chain, which goes on")
         return progress.runs
 
     def close(self, timeout=None):
@@ -277,7 +277,7 @@ cdef class Chain(Handle):
 
     cdef ChainWait wait_arguments(self, object times) except *:
         if not self.is_triggered:
-            raise ValueError("the chain has not been left at the peer; call leave() first")
+            raise ValueError("the chain is not installed at the peer; call leave() first")
         if times is None:
             return ChainWait(self.handle, UINT64_MAX, 0)
         return ChainWait(self.handle, bounded(times, "times", 0, sys.maxsize), 0)
