@@ -1,15 +1,19 @@
-"""The functions of scif.h. Each turns its arguments into a Request."""
-from libc.errno cimport EACCES, EBUSY, EFAULT, EINVAL, errno
+"""The functions of scif.h and skiff_scif.h. Each turns its arguments into a Request."""
+from libc.errno cimport EACCES, EBUSY, EFAULT, EINVAL, EOPNOTSUPP, errno
 from libc.stdint cimport uint16_t, uint64_t, uintptr_t
+from libc.string cimport memcpy
 from posix.types cimport off_t
 from posix.unistd cimport close
 
 from forwarder.scif.abi cimport SCIF_ACCEPT_SYNC, SCIF_SEND_BLOCK, scif_portID
 from forwarder.scif.api.dispatch cimport api_call, api_return, epd_call
+from forwarder.scif.base.checks cimport element_size
 from forwarder.scif.base.nodes cimport has_gateway, list_nodes, load_settings
 from forwarder.scif.base.ports cimport port_permitted
 from forwarder.scif.base.syscall cimport Caller, call_depth, call_enter, call_leave, is_accessible
-from forwarder.scif.core.endpoint cimport DIRECT, PROXIED, Endpoint, endpoint_release
+from forwarder.scif.core.endpoint cimport (
+    DIRECT, PROXIED, Endpoint, check_connected, endpoint_release,
+)
 from forwarder.scif.core.table cimport (
     table_close, table_find, table_find_shm, table_lock, table_open, table_unlock,
 )
@@ -20,10 +24,12 @@ from forwarder.scif.remote.gateway_client cimport gateway_open
 from forwarder.scif.remote.gateway_connect cimport gateway_nodes
 from forwarder.scif.remote.proxy_client cimport proxy_close_epd
 from forwarder.scif.request cimport (
-    ACCEPT, BIND, CONNECT, LISTEN, MARK, READ, RECV, REGISTER, SEND, SIGNAL, UNREGISTER, VADDR,
-    WAIT, WRITE, Opcode, Request, pack_address, request_of,
+    ACCEPT, BIND, COMPARE_SWAP, CONNECT, FETCH_ADD, LISTEN, MARK, READ, RECV, REDUCE, REGISTER,
+    SCALED, SEND, SIGNAL, UNREGISTER, VADDR, WAIT, WRITE, Opcode, Request, pack_address, request_of,
 )
-from pyx.includes.api cimport skiff_settings, skiff_settings_free
+from pyx.includes.api cimport (
+    SKIFF_COPY, SKIFF_MAX, skiff_endpoint, skiff_scalar, skiff_settings, skiff_settings_free,
+)
 
 cdef enum:
     MAX_FAST_PATH = 512
@@ -75,13 +81,13 @@ cdef public int scif_get_fd(int epd) noexcept nogil:
 
 cdef int get_nodes(uint16_t* nodes, int length, uint16_t* own) noexcept nogil:
     cdef skiff_settings* settings
-    if not is_accessible(own, sizeof(uint16_t),
-                         True) or (length > 0 and not is_accessible(nodes, sizeof(uint16_t), True)):
+    if (not is_accessible(own, sizeof(uint16_t), True)
+            or (length > 0 and not is_accessible(nodes, sizeof(uint16_t), True))):
         return -EFAULT
     cdef int result = load_settings(&settings)
     if result == 0:
-        result = (gateway_nodes if has_gateway(settings) else list_nodes)(settings, nodes,
-                                                                          max(length, 0), own)
+        result = (gateway_nodes if has_gateway(settings) else list_nodes)(
+            settings, nodes, max(length, 0), own)
         skiff_settings_free(settings)
     return result
 
@@ -226,3 +232,77 @@ cdef public int scif_fence_signal(int epd, off_t local_offset, uint64_t local_va
     req.local, req.values[0] = local_offset, local_value
     req.remote, req.values[1] = remote_offset, remote_value
     return api_call(epd, &req)
+
+
+# The extensions of skiff_scif.h
+
+cdef int write_fused(int epd, int options, uint64_t local, size_t length, off_t remote, int flags,
+                     int op, int type, const skiff_scalar* scale) noexcept nogil:
+    cdef Request req = request_of(WRITE, flags)
+    if (not SKIFF_COPY <= op <= SKIFF_MAX or element_size(type) == 0
+            or (op == SKIFF_COPY and scale != NULL)):
+        return api_return(epd, -EINVAL)
+    req.options, req.local, req.length, req.remote = options, local, length, remote
+    req.op, req.type = op, type
+    if scale != NULL:
+        req.options |= SCALED
+        memcpy(req.values, scale, element_size(type))
+    return api_call(epd, &req)
+
+
+cdef public int skiff_scif_writeto(int epd, off_t local, size_t length, off_t remote, int flags,
+                                   int op, int type, const skiff_scalar* scale) noexcept nogil:
+    return write_fused(epd, 0, local, length, remote, flags, op, type, scale)
+
+
+cdef public int skiff_scif_vwriteto(int epd, void* local, size_t length, off_t remote, int flags,
+                                    int op, int type, const skiff_scalar* scale) noexcept nogil:
+    return write_fused(epd, VADDR, <uintptr_t>local, length, remote, flags, op, type, scale)
+
+
+cdef int fetch(int epd, Request* req, off_t remote, int type, skiff_scalar* result) noexcept nogil:
+    if element_size(type) == 0:
+        return api_return(epd, -EINVAL)
+    if result == NULL:
+        return api_return(epd, -EFAULT)
+    req.remote, req.type = remote, type
+    if api_call(epd, req) < 0:
+        return -1
+    result.u64 = req.values[0]
+    return 0
+
+
+cdef public int skiff_scif_reduce(int epd, off_t remote, size_t length, int op, int type,
+                                  skiff_scalar* result) noexcept nogil:
+    cdef Request req = request_of(REDUCE, 0)
+    if not SKIFF_COPY < op <= SKIFF_MAX:
+        return api_return(epd, -EINVAL)
+    req.length, req.op = length, op
+    return fetch(epd, &req, remote, type, result)
+
+
+cdef public int skiff_scif_fetch_add(int epd, off_t remote, int type, skiff_scalar operand,
+                                     skiff_scalar* old) noexcept nogil:
+    cdef Request req = request_of(FETCH_ADD, 0)
+    req.length, req.values[0] = element_size(type), operand.u64
+    return fetch(epd, &req, remote, type, old)
+
+
+cdef public int skiff_scif_compare_swap(int epd, off_t remote, int type, skiff_scalar expected,
+                                        skiff_scalar desired, skiff_scalar* old) noexcept nogil:
+    cdef Request req = request_of(COMPARE_SWAP, 0)
+    req.length, req.values[0], req.values[1] = element_size(type), desired.u64, expected.u64
+    return fetch(epd, &req, remote, type, old)
+
+
+cdef public skiff_endpoint* skiff_scif_endpoint(int epd) noexcept nogil:
+    cdef Caller caller = call_enter()
+    cdef Endpoint* endpoint
+    cdef skiff_endpoint* link = NULL
+    cdef int result = table_find(epd, True, &endpoint)
+    if result == 0:
+        result = check_connected(endpoint) if endpoint.route == DIRECT else -EOPNOTSUPP
+        link = endpoint.link if result == 0 else NULL
+        endpoint_release(endpoint)
+    call_leave(result, caller)
+    return link

@@ -58,8 +58,7 @@ cdef void endpoint_close(Endpoint* endpoint) noexcept nogil:
     if endpoint.route == PROXIED:
         proxy_close(endpoint)
         return
-    if endpoint.watcher != NULL:
-        skiff_unwatch(endpoint.watcher)
+    skiff_unwatch(endpoint.watcher)
     if endpoint.route == GATEWAY:
         gateway_close(endpoint)
     else:

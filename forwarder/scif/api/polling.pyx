@@ -1,12 +1,12 @@
 """scif_poll: calls poll, and corrects the few events that a socket cannot show."""
 from libc.errno cimport EFAULT, EINTR, EINVAL, errno
 from libc.math cimport ceil
-from posix.resource cimport RLIMIT_NOFILE, getrlimit, rlimit
 
 from forwarder.scif.abi cimport scif_pollepd
 from forwarder.scif.api.dispatch cimport epd_call
 from forwarder.scif.base.syscall cimport Caller, call_enter, call_leave, is_accessible
 from forwarder.scif.request cimport POLL, Request, request_of
+from pyx.includes.limits cimport descriptor_limit
 from pyx.includes.linux cimport POLLERR, POLLHUP, POLLIN, POLLOUT, poll, pollfd
 from pyx.includes.threads cimport now
 
@@ -47,9 +47,8 @@ cdef int poll_once(scif_pollepd* entries, unsigned count, int milliseconds,
 
 cdef int poll_entries(scif_pollepd* entries, unsigned count, int milliseconds,
                       Caller caller) noexcept nogil:
-    cdef rlimit limit
     cdef double deadline = now() + milliseconds * 1e-3
-    if count > 1 and getrlimit(RLIMIT_NOFILE, &limit) == 0 and count > limit.rlim_cur:
+    if count > 1 and count > <unsigned>descriptor_limit():
         return -EINVAL
     if count > 0 and not is_accessible(entries, count * sizeof(scif_pollepd), True):
         return -EFAULT

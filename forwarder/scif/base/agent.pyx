@@ -101,8 +101,8 @@ cdef int agent_start() noexcept nogil:
     fill_random(&id, sizeof(id))
     id |= 1
     epoll_fd = epoll_create1(EPOLL_CLOEXEC)
-    listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK,
-                      0) if epoll_fd >= 0 else -1
+    listener = (socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0) if epoll_fd >= 0
+                else -1)
     if (listener < 0 or bind(listener, <sockaddr*>&name, socket_name(id, 0, &name)) < 0
             or listen(listener, SOMAXCONN) < 0 or epoll_add(listener, EPOLLIN, 0) < 0):
         result = -errno

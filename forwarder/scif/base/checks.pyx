@@ -53,8 +53,8 @@ cdef size_t element_size(int type) noexcept nogil:
 
 cdef int check_transfer(const Request* req) noexcept nogil:
     cdef off_t local_offset = 0 if req.options & VADDR else req.local
-    if ((req.length == 0 or (req.flags and not req.flags & KNOWN_FLAGS)
-         or overflows(local_offset, req.length) or overflows(req.remote, req.length))):
+    if (req.length == 0 or (req.flags and not req.flags & KNOWN_FLAGS)
+            or overflows(local_offset, req.length) or overflows(req.remote, req.length)):
         return -EINVAL
     # An element must not straddle two windows.
     if req.type and (local_offset | req.remote | req.length) & (element_size(req.type) - 1):

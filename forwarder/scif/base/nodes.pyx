@@ -51,10 +51,7 @@ cdef int node_address(const skiff_settings* settings, uint16_t node, uint16_t po
     cdef char host[HOST_CAPACITY]
     if node_host(settings, node, host) < 0:
         return -ENODEV
-    if strchr(host, c':') != NULL:
-        snprintf(address, ADDRESS_CAPACITY, "[%s]:%d", host, port)
-    else:
-        snprintf(address, ADDRESS_CAPACITY, "%s:%d", host, port)
+    snprintf(address, ADDRESS_CAPACITY, "[%s]:%d" if strchr(host, c':') else "%s:%d", host, port)
     return 0
 
 

@@ -3,6 +3,10 @@ from libc.stdint cimport uint16_t
 from pyx.includes.api cimport skiff_settings
 
 
+cdef extern from "<arpa/inet.h>" nogil:
+    uint16_t htons(uint16_t number)
+    uint16_t ntohs(uint16_t number)
+
 cdef struct Port:
     uint16_t number  # 0 while unbound
     int socket       # the TCP socket of that number; -1 if the port is a listener's

@@ -13,9 +13,6 @@ from pyx.includes.linux cimport (
 )
 
 
-cdef extern from "<netinet/in.h>" nogil:
-    uint16_t htons(uint16_t number)
-
 cdef extern from "<linux/capability.h>" nogil:
     enum:
         CAP_SYS_ADMIN, _LINUX_CAPABILITY_VERSION_3
@@ -32,12 +29,10 @@ cdef extern from "<sys/syscall.h>" nogil:
 
 
 cdef bint port_permitted(uint16_t number) noexcept nogil:
-    cdef __user_cap_header_struct header
+    cdef __user_cap_header_struct header = __user_cap_header_struct(_LINUX_CAPABILITY_VERSION_3, 0)
     cdef __user_cap_data_struct sets[2]
     if number == 0 or number >= SCIF_ADMIN_PORT_END:
         return True
-    header.version = _LINUX_CAPABILITY_VERSION_3
-    header.pid = 0
     return syscall(SYS_capget, &header, sets) == 0 and (sets[0].effective >> CAP_SYS_ADMIN) & 1
 
 

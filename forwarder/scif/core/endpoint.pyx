@@ -45,21 +45,17 @@ cdef void endpoint_release(Endpoint* endpoint) noexcept nogil:
     if atomic_add(&endpoint.references, -1) > 0:
         return
     for index in range(MARK_SLOTS):
-        if endpoint.marks[index].posted != NULL:
-            skiff_request_free(endpoint.marks[index].posted)
-    if endpoint.link != NULL:
-        skiff_close(endpoint.link)
+        skiff_request_free(endpoint.marks[index].posted)
+    skiff_close(endpoint.link)
     if endpoint.staging.memory != NULL:
         munmap(endpoint.staging.memory, STAGING_SIZE)
-    if endpoint.listener != NULL:
-        skiff_listener_close(endpoint.listener)
+    skiff_listener_close(endpoint.listener)
     if endpoint.gateway != NULL:
         event_window_release(endpoint.gateway.event_window)
         free(endpoint.gateway)
     if endpoint.readiness.control >= 0:
         close(endpoint.readiness.control)
-    if endpoint.settings != NULL:
-        skiff_settings_free(endpoint.settings)
+    skiff_settings_free(endpoint.settings)
     free(endpoint)
 
 

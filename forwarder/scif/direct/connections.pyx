@@ -9,7 +9,7 @@ from posix.fcntl cimport F_GETFL, F_SETFD, O_NONBLOCK, fcntl
 
 from forwarder.scif.base.agent cimport agent_id, fill_random
 from forwarder.scif.base.nodes cimport ADDRESS_CAPACITY, load_settings, node_address, own_node
-from forwarder.scif.base.ports cimport port_permitted, port_reserve
+from forwarder.scif.base.ports cimport htons, ntohs, port_permitted, port_reserve
 from forwarder.scif.base.readiness cimport readiness_set
 from forwarder.scif.base.syscall cimport is_accessible, should_restart, to_scif_error
 from forwarder.scif.core.endpoint cimport (
@@ -27,11 +27,6 @@ from pyx.includes.api cimport (
 )
 from pyx.includes.atomic cimport atomic_get, atomic_set
 from pyx.includes.linux cimport POLLHUP, POLLIN, POLLOUT, pthread_mutex_lock, pthread_mutex_unlock
-
-
-cdef extern from "<arpa/inet.h>" nogil:
-    uint16_t htons(uint16_t number)
-    uint16_t ntohs(uint16_t number)
 
 # What each side sends as it connects. The node and the port are in network byte order.
 cdef struct PrivateData:
@@ -76,16 +71,12 @@ cdef int watch_link(Endpoint* endpoint) noexcept nogil:
 
 
 cdef skiff_options options_for(Endpoint* endpoint, PrivateData* data) noexcept nogil:
-    cdef skiff_options options
     memcpy(data.tag, b"SCIF", sizeof(data.tag))
     data.node, data.port = htons(own_node(endpoint.settings)), htons(endpoint.port.number)
     data.agent = agent_id()
     memcpy(data.key, endpoint.key, sizeof(data.key))
-    memset(&options, 0, sizeof(options))
-    options.size = sizeof(options)
-    options.settings = endpoint.settings
-    options.greeting, options.greeting_length = data, sizeof(PrivateData)
-    return options
+    return skiff_options(size=sizeof(skiff_options), flags=0, settings=endpoint.settings, backlog=0,
+                         socket=0, greeting=data, greeting_length=sizeof(PrivateData))
 
 
 cdef bint read_private_data(skiff_endpoint* link, PrivateData* data) noexcept nogil:
@@ -175,8 +166,7 @@ cdef int finish_connecting(Endpoint* endpoint, int result) noexcept nogil:
         set_connected(endpoint)
         endpoint.state = CONNECTED
         return endpoint.port.number
-    if endpoint.watcher != NULL:
-        skiff_unwatch(endpoint.watcher)
+    skiff_unwatch(endpoint.watcher)
     skiff_close(endpoint.link)
     endpoint.watcher = NULL
     endpoint.link = NULL
@@ -245,8 +235,7 @@ cdef int change_state(Endpoint* endpoint, int epd, const Request* req) noexcept 
     return result
 
 
-cdef int open_accepted(skiff_endpoint* link, const PrivateData* data,
-                       uint16_t port) noexcept nogil:
+cdef int open_accepted(skiff_endpoint* link, const PrivateData* data, uint16_t port) noexcept nogil:
     cdef Endpoint* endpoint
     cdef int epd = table_open(DIRECT, &endpoint)
     if epd < 0:

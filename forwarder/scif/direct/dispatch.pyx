@@ -9,8 +9,7 @@ from forwarder.scif.direct.connections cimport (
 from forwarder.scif.direct.fences cimport (
     fence_mark, fence_signal, fence_wait, finish_own_transfers, finish_peer_transfers,
 )
-from forwarder.scif.direct.fused cimport reduce_or_atomic
-from forwarder.scif.direct.rma cimport read_or_write
+from forwarder.scif.direct.rma cimport read_or_write, reduce_or_atomic
 from forwarder.scif.direct.windows cimport add_window, remove_windows, windows_clear
 from forwarder.scif.request cimport (
     ACCEPT, BIND, COMPARE_SWAP, CONNECT, DRAIN, FETCH_ADD, LISTEN, MARK, MMAP_KEY, READ, RECV,

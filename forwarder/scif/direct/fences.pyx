@@ -50,8 +50,7 @@ cdef void finish_peer_transfers(Endpoint* endpoint) noexcept nogil:
 
 
 cdef void free_slot(Mark* slot) noexcept nogil:
-    if slot.posted != NULL:
-        skiff_request_free(slot.posted)
+    skiff_request_free(slot.posted)
     slot[0] = Mark(number=0, posted=NULL)
 
 

@@ -1,4 +1,4 @@
-"""Reads and writes on a direct endpoint, split wherever a window of either side ends."""
+"""RMA on a direct endpoint. A transfer is split wherever a window of either side ends."""
 from libc.errno cimport ENOMEM, ENXIO, EPERM
 from libc.stdint cimport uint32_t, uint64_t, uintptr_t
 from libc.string cimport memcpy
@@ -11,10 +11,12 @@ from forwarder.scif.common.mappings cimport map_unforked
 from forwarder.scif.core.endpoint cimport STAGING_SIZE, Staging, Window, check_connected, run_fence
 from forwarder.scif.direct.fences cimport post_silent
 from forwarder.scif.direct.windows cimport window_at
-from forwarder.scif.request cimport SCALED, VADDR, WRITE
+from forwarder.scif.request cimport FETCH_ADD, REDUCE, SCALED, VADDR, WRITE
 from pyx.includes.api cimport (
-    SKIFF_FENCE, SKIFF_FOREVER, SKIFF_READ, SKIFF_READABLE, SKIFF_SCALED, SKIFF_WRITABLE,
-    SKIFF_WRITE, skiff_remote_span, skiff_run, skiff_transfer, skiff_try_copy,
+    SKIFF_COMPARE_SWAP, SKIFF_FENCE, SKIFF_FETCH_ADD, SKIFF_FLOAT32, SKIFF_FOREVER, SKIFF_MIN,
+    SKIFF_PROD, SKIFF_READ, SKIFF_READABLE, SKIFF_REDUCE, SKIFF_SCALED, SKIFF_SUM, SKIFF_UINT8,
+    SKIFF_WRITABLE, SKIFF_WRITE, skiff_remote_span, skiff_run, skiff_scalar, skiff_transfer,
+    skiff_try_copy,
 )
 from pyx.includes.atomic cimport atomic_get, atomic_set
 from pyx.includes.linux cimport (
@@ -95,7 +97,7 @@ cdef inline int issue(Endpoint* endpoint, const Request* req, uint64_t done, con
     transfer.length = piece.length
     transfer.local = piece.memory
     if req.op:
-        transfer.op, transfer.type, transfer.operand.u64 = (req.op, req.type, req.values[0])
+        transfer.op, transfer.type, transfer.operand.u64 = req.op, req.type, req.values[0]
         transfer.flags = SKIFF_SCALED if req.options & SCALED else 0
     if blocking:
         return min(skiff_run(endpoint.link, &transfer, SKIFF_FOREVER), 0)
@@ -171,3 +173,68 @@ cdef int read_or_write(Endpoint* endpoint, const Request* req) noexcept nogil:
                                else run_transfer(endpoint, req))
         pthread_rwlock_unlock(&endpoint.window_lock)
     return result
+
+
+# Reductions and atomic operations
+
+cdef bint is_less(int type, skiff_scalar one, skiff_scalar other) noexcept nogil:
+    if type >= SKIFF_FLOAT32:
+        return one.f64 < other.f64
+    return one.u64 < other.u64 if type >= SKIFF_UINT8 else one.i64 < other.i64
+
+
+cdef void fold(const Request* req, skiff_scalar* total, skiff_scalar part) noexcept nogil:
+    cdef bint is_float = req.type >= SKIFF_FLOAT32
+    if req.op == SKIFF_SUM and is_float:
+        total.f64 += part.f64
+    elif req.op == SKIFF_SUM:
+        total.u64 += part.u64
+    elif req.op == SKIFF_PROD and is_float:
+        total.f64 *= part.f64
+    elif req.op == SKIFF_PROD:
+        total.u64 *= part.u64
+    elif (is_float and part.f64 != part.f64) or (
+            is_less(req.type, part, total[0]) if req.op == SKIFF_MIN
+            else is_less(req.type, total[0], part)):
+        total[0] = part
+
+
+cdef int fetch(Endpoint* endpoint, const Request* req, int kind, uint64_t done, uint64_t length,
+               skiff_scalar* result) noexcept nogil:
+    cdef skiff_transfer transfer
+    transfer_init(&transfer, kind)
+    transfer.op, transfer.type = req.op, req.type
+    transfer.offset, transfer.length, transfer.local = req.remote + done, length, result
+    transfer.operand.u64, transfer.expected.u64 = req.values[0], req.values[1]
+    result.u64 = 0
+    return min(skiff_run(endpoint.link, &transfer, SKIFF_FOREVER), 0)
+
+
+cdef int reduce(Endpoint* endpoint, const Request* req, skiff_scalar* total) noexcept nogil:
+    cdef skiff_scalar part
+    cdef uint64_t done = 0, span = 0
+    cdef uint32_t access
+    cdef int result = 0
+    while result == 0 and done < req.length:
+        result = (skiff_remote_span(endpoint.link, req.remote + done, &span, &access)
+                  or fetch(endpoint, req, SKIFF_REDUCE, done, min(span, req.length - done),
+                           &part if done else total))
+        if result == 0 and done:
+            fold(req, total, part)
+        done += span
+    return result
+
+
+cdef int reduce_or_atomic(Endpoint* endpoint, Request* req) noexcept nogil:
+    cdef skiff_scalar value
+    cdef int kind = SKIFF_FETCH_ADD if req.opcode == FETCH_ADD else SKIFF_COMPARE_SWAP
+    cdef int result = check_connected(endpoint) or check_transfer(req)
+    if result < 0:
+        return result
+    value.u64 = 0
+    if req.opcode == REDUCE:
+        result = reduce(endpoint, req, &value)
+    else:
+        result = fetch(endpoint, req, kind, 0, req.length, &value)
+    req.values[0] = value.u64
+    return to_scif_error(result)

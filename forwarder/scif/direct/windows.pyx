@@ -11,6 +11,7 @@ from forwarder.scif.core.endpoint cimport Reservation, check_connected, run_fenc
 from forwarder.scif.memory.pages cimport (
     Segment, file_of, pages_pin, pages_release, pages_stay_shared, pages_still_mapped, pages_unpin,
 )
+from forwarder.scif.request cimport ranges_overlap
 from pyx.includes.api cimport (
     SKIFF_AUTO_OFFSETS, SKIFF_FENCE, SKIFF_FENCE_PEER, SKIFF_FILE_BACKED, SKIFF_FIXED_OFFSET,
     SKIFF_FOREVER, SKIFF_LISTENER_OFFSETS, SKIFF_READABLE, SKIFF_ROUND_TRIP, SKIFF_WRITABLE,
@@ -81,8 +82,7 @@ cdef uint64_t first_free(Endpoint* endpoint, uint64_t offset, uint64_t length) n
     cdef Reservation* reservation = endpoint.reservations
     offset = first_fit(endpoint, offset, length)
     while reservation != NULL:
-        if (reservation.offset < offset + length
-                and offset < reservation.offset + reservation.length):
+        if ranges_overlap(offset, length, reservation.offset, reservation.length):
             offset = first_fit(endpoint, reservation.offset + reservation.length, length)
             reservation = endpoint.reservations
         else:

@@ -1,14 +1,14 @@
 """Runs requests on the vendor's library, without ever waiting for the card's program."""
 from libc.errno cimport EINVAL, ENOENT, ENOMEM
-from libc.stdint cimport uint16_t, uint64_t
+from libc.stdint cimport uint16_t
 from libc.stdlib cimport free, malloc
-from posix.fcntl cimport F_GETFL, F_SETFD, F_SETFL, FD_CLOEXEC, O_NONBLOCK, fcntl
+from posix.fcntl cimport FD_CLOEXEC, F_GETFL, F_SETFD, F_SETFL, O_NONBLOCK, fcntl
 
 from forwarder.scif.abi cimport SCIF_FENCE_INIT_SELF, scif_pollepd, scif_portID
 from forwarder.scif.gateway.vendor cimport Message, vendor
 from forwarder.scif.request cimport (
-    ACCEPT, BIND, CLOSE, CONNECT, DRAIN, EXCHANGE, LISTEN, MARK, NODES, OPEN, PIECE_SIZE, RECV,
-    SEND, SIGNAL, UNREGISTER, WAIT, pack_address,
+    ACCEPT, BIND, CLOSE, CONNECT, DRAIN, EXCHANGE, LISTEN, MARK, NODES, OPEN, RECV, SEND, SIGNAL,
+    UNREGISTER, WAIT, pack_address,
 )
 from pyx.includes.linux cimport (
     POLLIN, POLLOUT, pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock,

@@ -12,8 +12,7 @@ from forwarder.scif.common.shadow cimport changes_recv, changes_send
 from forwarder.scif.common.stream cimport (
     stream_flush, stream_init, stream_read, stream_write, write_response,
 )
-from forwarder.scif.gateway.calls cimport call_vendor, close_endpoint
-from forwarder.scif.gateway.session cimport Session
+from forwarder.scif.gateway.calls cimport Session, call_vendor, close_endpoint
 from forwarder.scif.gateway.vendor cimport vendor
 from forwarder.scif.gateway.windows cimport add_shadow, drop_shadows, limit_shadows, transfer
 from forwarder.scif.request cimport (

@@ -1,6 +1,6 @@
 from libc.stdint cimport int64_t, uint64_t
 
-from forwarder.scif.gateway.session cimport Session
+from forwarder.scif.gateway.calls cimport Session
 from forwarder.scif.request cimport Request
 
 

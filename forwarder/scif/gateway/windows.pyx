@@ -36,15 +36,12 @@ cdef public uint64_t skiff_service_allocated() noexcept nogil:
 
 
 cdef Shadow* allocate(uint64_t length, int protection) noexcept nogil:
-    cdef char* memory = NULL
-    cdef Shadow* shadow = NULL
-    if <uint64_t>atomic_add(&used, 2 * length) <= limit or limit == 0:
-        memory = map_unforked(length)
-    if memory != NULL:
-        shadow = shadow_new(memory, length, protection)
-        if shadow == NULL:
-            munmap(memory, length)
+    cdef bint fits = <uint64_t>atomic_add(&used, 2 * length) <= limit or limit == 0
+    cdef char* memory = map_unforked(length) if fits else NULL
+    cdef Shadow* shadow = shadow_new(memory, length, protection) if memory != NULL else NULL
     if shadow == NULL:
+        if memory != NULL:
+            munmap(memory, length)
         atomic_add(&used, -2 * length)
     elif not reserve(shadow):
         discard(shadow)

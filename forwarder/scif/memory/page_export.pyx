@@ -37,9 +37,9 @@ cdef void pages_export(Stream* stream, Pages* pages, uint64_t start, uint64_t le
         at = segment.memory - pages.memory
         first, end = max(at, start), min(at + segment.length, start + length)
         if first < end:
-            header = SegmentHeader(position + first - start, end - first, segment.file_offset
-                                   + first - at, <uintptr_t>segment.origin + first - at,
-                                   segment.device, segment.inode)
+            header = SegmentHeader(
+                position + first - start, end - first, segment.file_offset + first - at,
+                <uintptr_t>segment.origin + first - at, segment.device, segment.inode)
             file = open_for_export(pages, segment, writable)
             stream_write_fd(stream, &header, sizeof(header), file)
             if file >= 0:

@@ -8,7 +8,6 @@ from posix.mman cimport (
     MADV_DONTFORK, MADV_RANDOM, MAP_ANONYMOUS, MAP_FAILED, MAP_FIXED, MAP_PRIVATE, MAP_SHARED,
     PROT_NONE, PROT_READ, PROT_WRITE, madvise, mmap, munmap,
 )
-from posix.resource cimport RLIMIT_NOFILE, getrlimit, rlim_t, rlimit
 from posix.stat cimport fstat, struct_stat
 from posix.unistd cimport close, ftruncate
 
@@ -21,6 +20,7 @@ from forwarder.scif.memory.remap cimport remap_pages
 from forwarder.scif.memory.shared_files cimport is_unshared
 from forwarder.scif.request cimport PINNED
 from pyx.includes.atomic cimport atomic_add
+from pyx.includes.limits cimport descriptor_limit
 from pyx.includes.linux cimport (
     F_ADD_SEALS, F_SEAL_GROW, F_SEAL_SHRINK, MADV_POPULATE_READ, MFD_ALLOW_SEALING, MFD_CLOEXEC,
     memfd_create, pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock,
@@ -74,8 +74,7 @@ cdef void detach(Segment* segment) noexcept nogil:
 
 cdef int keep_unless_scarce(int file) noexcept nogil:
     # The descriptor only lets peers map the window, so half of them are left to the program.
-    cdef rlimit limit
-    if getrlimit(RLIMIT_NOFILE, &limit) == 0 and <rlim_t>file >= limit.rlim_cur // 2:
+    if file >= descriptor_limit() // 2:
         close(file)
         return -1
     return file

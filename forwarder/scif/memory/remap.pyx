@@ -109,8 +109,9 @@ cdef int block_writers(char* start, size_t length) noexcept nogil:
     registration.range = protection.range = uffdio_range(start=<uintptr_t>start, len=length)
     registration.mode = UFFDIO_REGISTER_MODE_WP
     protection.mode = UFFDIO_WRITEPROTECT_MODE_WP
-    if (ioctl(uffd, UFFDIO_API, &handshake) == 0 and ioctl(uffd, UFFDIO_REGISTER, &registration)
-            == 0 and ioctl(uffd, UFFDIO_WRITEPROTECT, &protection) == 0):
+    if (ioctl(uffd, UFFDIO_API, &handshake) == 0
+            and ioctl(uffd, UFFDIO_REGISTER, &registration) == 0
+            and ioctl(uffd, UFFDIO_WRITEPROTECT, &protection) == 0):
         return uffd
     close(uffd)
     return -1

@@ -12,14 +12,12 @@ from forwarder.scif.core.endpoint cimport (
     State, check_connected, endpoint_release,
 )
 from forwarder.scif.core.table cimport table_close, table_open
-from forwarder.scif.remote.blocking cimport Call, blocking_call
 from forwarder.scif.remote.gateway_connect cimport gateway_connect, gateway_join
-from forwarder.scif.remote.gateway_events cimport gateway_events_start, gateway_events_update
 from forwarder.scif.remote.gateway_windows cimport (
-    gateway_list_add, gateway_list_exchange, gateway_list_remove, shadows_drop,
-    shadows_note_activity, shadows_register,
+    gateway_events_start, gateway_events_update, gateway_list_add, gateway_list_exchange,
+    gateway_list_remove, shadows_drop, shadows_note_activity, shadows_register,
 )
-from forwarder.scif.remote.rpc cimport rpc_call, rpc_transfer
+from forwarder.scif.remote.rpc cimport Call, blocking_call, rpc_call, rpc_transfer
 from forwarder.scif.request cimport (
     ACCEPT, BIND, CLOSE, CONNECT, CONTINUED, LISTEN, MARK, OPEN, PULL, PUSH, READ, RECV, REDUCE,
     REGISTER, SEND, SIGNAL, UNREGISTER, WAIT, WRITE, request_of,

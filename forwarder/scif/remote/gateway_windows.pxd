@@ -18,3 +18,7 @@ cdef extern void gateway_list_remove(GatewayClient* client) noexcept nogil
 # Pushes or pulls the windows of every client in the list but one, which may be NULL.
 cdef extern void gateway_list_exchange(const GatewayClient* skip, int direction) noexcept nogil
 cdef extern void gateway_list_after_fork() noexcept nogil
+
+# Registers the window that the gateway writes the events into, and watches it.
+cdef extern int gateway_events_start(Endpoint* endpoint, GatewayClient* client) noexcept nogil
+cdef extern void gateway_events_update(void* endpoint, unsigned state) noexcept nogil

@@ -2,23 +2,28 @@
 from libc.errno cimport ENOMEM
 from libc.string cimport memset
 
+from forwarder.engine cimport write_only_window_spec
 from forwarder.scif.abi cimport SCIF_PROT_WRITE
 from forwarder.scif.base.checks cimport check_register
+from forwarder.scif.base.readiness cimport readiness_set
+from forwarder.scif.base.syscall cimport to_scif_error
 from forwarder.scif.common.shadow cimport (
     Shadow, changes_recv, changes_scan, changes_send, shadow_free, shadow_new, shadow_remove,
 )
 from forwarder.scif.common.stream cimport read_response, stream_write
-from forwarder.scif.core.endpoint cimport check_connected, endpoint_release
+from forwarder.scif.core.endpoint cimport check_connected, endpoint_release, event_window_release
 from forwarder.scif.memory.pages cimport Pages, pages_pin, pages_unpin
-from forwarder.scif.remote.gateway_events cimport gateway_events_update, wake_timer
 from forwarder.scif.remote.rpc cimport rpc_call
 from forwarder.scif.request cimport EXCHANGE, PULL, PUSH, request_of
+from pyx.includes.api cimport (
+    SKIFF_ENDED, SKIFF_FIXED_OFFSET, skiff_register, skiff_watch, skiff_window_spec,
+)
 from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_set
 from pyx.includes.linux cimport (
-    POLLHUP, pthread_mutex_lock, pthread_mutex_unlock, pthread_rwlock_rdlock, pthread_rwlock_t,
-    pthread_rwlock_unlock, pthread_rwlock_wrlock,
+    POLLHUP, POLLIN, POLLOUT, pthread_mutex_lock, pthread_mutex_unlock, pthread_rwlock_rdlock,
+    pthread_rwlock_t, pthread_rwlock_unlock, pthread_rwlock_wrlock,
 )
-from pyx.includes.threads cimport futex_wait, now, thread_spawn
+from pyx.includes.threads cimport futex_wait, futex_wake, now, thread_spawn
 
 
 cdef enum:
@@ -157,3 +162,39 @@ cdef void gateway_list_after_fork() noexcept nogil:
     global clients
     clients = NULL
     memset(&lock, 0, sizeof(lock))
+
+
+# The event window. The epd shows the poll events that the gateway writes into it.
+
+cdef void wake_timer(GatewayClient* client) noexcept nogil:
+    atomic_add(&client.wakeups, 1)
+    futex_wake(&client.wakeups)
+
+
+cdef void gateway_events_update(void* context, unsigned state) noexcept nogil:
+    cdef Endpoint* endpoint = <Endpoint*>context
+    cdef GatewayClient* client = endpoint.gateway
+    pthread_mutex_lock(&client.event_lock)
+    cdef int events = atomic_get(&client.event_window.events) & (POLLIN | POLLOUT | POLLHUP)
+    client.lost |= state & SKIFF_ENDED != 0
+    if client.lost:
+        events = POLLHUP
+    elif (events & POLLHUP and atomic_get(&client.shadow_bytes)
+          and not atomic_get(&client.drained)):
+        events &= ~POLLHUP  # until the card's last writes are here
+        wake_timer(client)
+    if events & POLLHUP:
+        atomic_set(&endpoint.disconnected, True)
+    readiness_set(&endpoint.readiness, events)
+    pthread_mutex_unlock(&client.event_lock)
+
+
+cdef int gateway_events_start(Endpoint* endpoint, GatewayClient* client) noexcept nogil:
+    cdef skiff_window_spec spec = write_only_window_spec(&client.event_window.events, 1)
+    spec.flags = SKIFF_FIXED_OFFSET
+    spec.release, spec.context = event_window_release, client.event_window
+    client.event_window.references += 1
+    cdef int result = skiff_register(endpoint.link, &spec, &client.event_handle)
+    client.event_window.references -= 1 if result < 0 else 0
+    return to_scif_error(result or skiff_watch(endpoint.link, 0, gateway_events_update, endpoint,
+                                               &endpoint.watcher))

@@ -18,8 +18,7 @@ from forwarder.scif.core.endpoint cimport Reservation
 from forwarder.scif.core.table cimport table_close
 from forwarder.scif.memory.page_export cimport pages_export
 from forwarder.scif.memory.pages cimport Pages, pages_pin, pages_unpin
-from forwarder.scif.remote.blocking cimport Call, blocking_call
-from forwarder.scif.remote.rpc cimport rpc_call, rpc_transfer
+from forwarder.scif.remote.rpc cimport Call, blocking_call, rpc_call, rpc_transfer
 from forwarder.scif.request cimport (
     ACCEPT, MMAP_KEY, OPEN, POLL, READ, REGISTER, UNREGISTER, VADDR, WRITE, ranges_overlap,
     request_of,
