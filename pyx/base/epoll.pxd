@@ -1,6 +1,6 @@
 from libc.stdint cimport uint32_t
 
-# An epoll set and the thread that waits on it. Writing to the eventfd `alarm` wakes the thread,
+# An epoll set and the thread that waits on it. Writing to `event_fd` wakes the thread,
 # with an event whose pointer is NULL.
 cdef struct EpollSet:
     int epoll

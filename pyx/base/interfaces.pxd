@@ -5,7 +5,7 @@ from pyx.includes.linux cimport sockaddr, sockaddr_storage
 
 cdef extern from "<net/if.h>" nogil:
     enum:
-        IF_NAMESIZE
+        IF_NAMESIZE, IFF_UP, IFF_RUNNING, IFF_LOOPBACK
     unsigned if_nametoindex(const char* name)
 
 # From where an IP address can be reached.

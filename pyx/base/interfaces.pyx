@@ -9,10 +9,6 @@ from pyx.includes.linux cimport (
 )
 
 
-cdef extern from "<net/if.h>" nogil:
-    enum:
-        IFF_UP, IFF_RUNNING, IFF_LOOPBACK
-
 cdef extern from "<netinet/in.h>" nogil:
     enum:
         INADDR_LOOPBACK
@@ -90,9 +86,10 @@ cdef unsigned score_of(const ifaddrs* entry, const Routes* routes, int family) n
     it."""
     cdef const char* name = entry.ifa_name
     cdef bint is_default = strcmp(name, routes.ipv4) == 0 or strcmp(name, routes.ipv6) == 0
-    return (32 * (is_default or not is_local_bridge(name)) + 16
-            * (scope_of(entry.ifa_addr) == SCOPE_GLOBAL) + 8 * (entry.ifa_flags & IFF_RUNNING != 0)
-            + 4 * is_default + 2 * (entry.ifa_addr.sa_family == family) + 1)
+    return (32 * (is_default or not is_local_bridge(name))
+            + 16 * (scope_of(entry.ifa_addr) == SCOPE_GLOBAL)
+            + 8 * (entry.ifa_flags & IFF_RUNNING != 0) + 4 * is_default
+            + 2 * (entry.ifa_addr.sa_family == family) + 1)
 
 
 cdef void wildcard_replace(sockaddr_storage* address, int family) noexcept nogil:

@@ -11,7 +11,7 @@ from pyx.base.files cimport folders_make_above
 from pyx.base.settings.parse cimport VALUE_CAPACITY, path_expand
 from pyx.base.settings.table cimport setting_find, setting_row
 from pyx.base.text cimport text_trim
-from pyx.includes.linux cimport retried
+from pyx.includes.linux cimport PATH_MAX, retried
 from pyx.includes.openssl cimport (
     ERR_pop_to_mark, ERR_set_mark, OPENSSL_buf2hexstr_ex, OPENSSL_cleanse, OPENSSL_hexstr2buf_ex,
     RAND_bytes, init_without_atexit,
@@ -34,7 +34,6 @@ cdef extern from "<sys/statvfs.h>" nogil:
 
 cdef enum:
     KEY_DIGITS = 2 * KEY_LENGTH
-    PATH_CAPACITY = 4096
     FILE_CAPACITY = 1024
 
 
@@ -70,8 +69,8 @@ cdef int write_new_key(int file, const char* path) noexcept nogil:
 
 
 cdef int create(const char* path) noexcept nogil:
-    cdef char temporary[PATH_CAPACITY]
-    if snprintf(temporary, sizeof(temporary), "%s.XXXXXX", path) >= PATH_CAPACITY:
+    cdef char temporary[PATH_MAX]
+    if snprintf(temporary, sizeof(temporary), "%s.XXXXXX", path) >= PATH_MAX:
         return fail(ENAMETOOLONG, "the key file's path is too long; set key_file to a shorter one")
     cdef int file = mkostemp(temporary, O_CLOEXEC) if folders_make_above(temporary) == 0 else -1
     if file < 0:

@@ -23,8 +23,7 @@ cdef enum:
 
 
 cdef const char* level_name(int level) noexcept nogil:
-    cdef const char* names[5]
-    names[:] = [b"off", b"error", b"warning", b"info", b"debug"]
+    cdef const char** names = ["off", "error", "warning", "info", "debug"]
     return names[level] if level <= LOG_DEBUG else NULL
 
 

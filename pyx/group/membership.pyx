@@ -38,7 +38,7 @@ from pyx.includes.linux cimport gethostname
 from pyx.includes.threads cimport futex_wait, futex_wake, now
 
 
-# for a connection's last transfers, once they no longer matter
+# For a connection's last transfers, once they no longer matter.
 cdef const double SHUTDOWN_TIMEOUT = 1
 cdef int bootstrap_lock  # 1 + the generation of a thread that is joining the launcher's job
 

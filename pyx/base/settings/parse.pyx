@@ -74,8 +74,8 @@ cdef double unit_factor(const Setting* row, const char* unit) noexcept nogil:
     """0 for a unit that the setting does not take."""
     if unit[0] == 0 or row.type != SETTING_SIZE:
         return unit[0] == 0
-    return (1 << 10 if same(unit, "KiB") else 1 << 20 if same(unit, "MiB") else 1 << 30
-            if same(unit, "GiB") else 0)
+    return (1 << 10 if same(unit, "KiB") else 1 << 20 if same(unit, "MiB")
+            else 1 << 30 if same(unit, "GiB") else 0)
 
 
 cdef int parse_number(const Setting* row, char* given, char* text, double* number) noexcept nogil:

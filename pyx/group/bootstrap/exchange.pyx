@@ -9,7 +9,6 @@ from pyx.base.files cimport AT_FDCWD, dirent, scandirat
 from pyx.base.interfaces cimport SCOPE_LOOPBACK, SCOPE_WILDCARD
 from pyx.base.settings.store cimport settings_resolve
 from pyx.base.sockets cimport ADDRESS_TEXT
-from pyx.group.bootstrap.launchers cimport BootstrapInfo
 from pyx.group.bootstrap.rendezvous cimport rendezvous_close, rendezvous_open
 from pyx.group.bootstrap.reservation cimport reservation_check, reservation_take
 from pyx.group.bootstrap.search cimport find_rank_0
@@ -23,7 +22,7 @@ from pyx.group.core.control cimport (
 from pyx.group.core.deadline cimport deadline_interval, deadline_retry
 from pyx.group.core.types cimport (
     ACCEPT, CONTROL_TEXT, FOR_COLLECTIVES, FOR_CONTROL, LISTENING, NUMERIC_ADDRESS, READY, REJECT,
-    ControlMessage, Deadline, Group, Identity, address_of, control_of,
+    ControlMessage, Group, Identity, address_of, control_of,
 )
 from pyx.includes.api cimport (
     SKIFF_ENDED, SKIFF_FOREVER, skiff_accept, skiff_endpoint, skiff_listener, skiff_recv,

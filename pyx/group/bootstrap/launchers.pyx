@@ -1,20 +1,16 @@
 """Reads a process's rank and job from the environment of mpirun, srun or torchrun."""
 from libc.errno cimport EINVAL
-from libc.stdint cimport uint32_t, uint64_t
 from libc.stdio cimport snprintf
 from libc.stdlib cimport getenv, strtol, strtoul
 from libc.string cimport memcpy, memset, strchr, strcmp, strcpy, strcspn, strlen, strspn
-from posix.fcntl cimport O_CLOEXEC, O_RDONLY
+from posix.fcntl cimport O_CLOEXEC, O_RDONLY, open
 from posix.unistd cimport W_OK, access, close, read
 
 from pyx.base.errors cimport fail
-from pyx.base.files cimport AT_FDCWD, folders_make_above, openat
-from pyx.base.sockets cimport ADDRESS_TEXT
+from pyx.base.files cimport folders_make_above
 from pyx.fused.compile.disk_cache cimport Digest, digest_add
-from pyx.includes.api cimport skiff_settings, skiff_settings_get
-from pyx.includes.linux cimport (
-    PATH_MAX, SOL_SOCKET, SO_PEERCRED, gethostname, getsockopt, socklen_t, ucred,
-)
+from pyx.includes.api cimport skiff_settings_get
+from pyx.includes.linux cimport SOL_SOCKET, SO_PEERCRED, gethostname, getsockopt, socklen_t, ucred
 
 
 cdef enum:
@@ -127,7 +123,7 @@ cdef int read_hydra(Job* job) noexcept nogil:
     if job.on_one_host:
         return digest_add(&job.name, &proxy.pid, sizeof(proxy.pid))
     snprintf(path, sizeof(path), "/proc/%d/cmdline", proxy.pid)
-    cdef int file = openat(AT_FDCWD, path, O_RDONLY | O_CLOEXEC)
+    cdef int file = open(path, O_RDONLY | O_CLOEXEC)
     cdef ssize_t at = 0, length = read(file, command, sizeof(command) - 1)
     close(file)
     command[length if length > 0 else 0] = 0
@@ -183,7 +179,7 @@ cdef int read_job(Job* job) noexcept nogil:
     memset(job, 0, sizeof(Job))
     gethostname(job.this_host, MAX_HOST - 1)
     cdef bint is_torchrun = getenv("RANK") and getenv("WORLD_SIZE") and getenv("MASTER_ADDR")
-    # machines may share a folder
+    # A job on one host has that host in its name, since machines may share a folder.
     return ((read_torchrun(job) if is_torchrun else read_mpirun_or_srun(job))
             or (job.on_one_host and add_to_name(job, job.this_host)))
 

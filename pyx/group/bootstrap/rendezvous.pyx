@@ -8,23 +8,21 @@ from libc.stdint cimport uint64_t
 from libc.stdio cimport rename, snprintf
 from libc.stdlib cimport free
 from libc.string cimport strcpy, strerror, strlen, strrchr
-from posix.fcntl cimport O_CLOEXEC, O_RDONLY
+from posix.fcntl cimport O_CLOEXEC, O_RDONLY, open
 from posix.unistd cimport close, unlink
 
 from pyx.base.errors cimport fail, fail_system, last_error
-from pyx.base.files cimport (
-    AT_FDCWD, Bytes, file_read_whole, file_write_whole, folders_make_above, openat,
-)
+from pyx.base.files cimport AT_FDCWD, Bytes, file_read_whole, file_write_whole, folders_make_above
 from pyx.base.interfaces cimport SCOPE_WILDCARD
 from pyx.base.sockets cimport ADDRESS_TEXT
-from pyx.group.bootstrap.launchers cimport DERIVED_PORTS, BootstrapInfo, derived_port, has_entry
+from pyx.group.bootstrap.launchers cimport DERIVED_PORTS, derived_port, has_entry
 from pyx.group.core.addresses cimport (
     MAX_ZONE, is_named, join_host_and_port, scope_of_text, takes_zone, visit_own_addresses,
     with_port_of, with_zone, zone_of,
 )
 from pyx.group.core.control cimport group_listen
-from pyx.group.core.types cimport FOR_CONTROL, Group
-from pyx.includes.api cimport skiff_listener, skiff_listener_address, skiff_listener_close
+from pyx.group.core.types cimport FOR_CONTROL
+from pyx.includes.api cimport skiff_listener_address, skiff_listener_close
 from pyx.includes.linux cimport PATH_MAX
 
 
@@ -67,7 +65,7 @@ cdef void read_file(const char* file, char* entry) noexcept nogil:
     cdef const char* slash = strrchr(file, c'/')
     snprintf(path, sizeof(path), "%.*s", <int>(slash - file), file)
     # Opening the folder makes NFS forget that the file was missing.
-    cdef int folder = openat(AT_FDCWD, path, O_RDONLY | O_CLOEXEC)
+    cdef int folder = open(path, O_RDONLY | O_CLOEXEC)
     if folder < 0:
         return
     if file_read_whole(folder, slash + 1, &content) == 0:

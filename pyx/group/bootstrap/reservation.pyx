@@ -10,12 +10,13 @@ from libc.string cimport memcpy, memset, strlen
 from posix.unistd cimport close, geteuid
 
 from pyx.base.errors cimport fail, fail_memory, fail_system
-from pyx.base.fork cimport current_generation, descriptor_close, descriptor_track
+from pyx.base.fork cimport current_generation, descriptor_close
+from pyx.base.sockets cimport socket_open
 from pyx.fused.compile.disk_cache cimport Digest, digest_add
 from pyx.includes.linux cimport (
-    AF_UNIX, SOCK_CLOEXEC, SOCK_NONBLOCK, SOCK_STREAM, SOL_SOCKET, SOMAXCONN, SO_PEERCRED, accept4,
-    bind, connect, getsockopt, listen, pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock,
-    sockaddr, sockaddr_un, socket, socklen_t, ucred,
+    AF_UNIX, SOCK_CLOEXEC, SOL_SOCKET, SOMAXCONN, SO_PEERCRED, accept4, bind, connect, getsockopt,
+    listen, pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock, sockaddr, sockaddr_un,
+    socklen_t, ucred,
 )
 
 cdef pthread_mutex_t lock
@@ -34,7 +35,7 @@ cdef int reserve(unsigned long name) noexcept nogil:
     memset(&address, 0, sizeof(address))
     address.sun_family = AF_UNIX
     snprintf(&address.sun_path[1], sizeof(address.sun_path) - 1, "skiff-group/%lx", name)
-    cdef int fd = descriptor_track(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0))
+    cdef int fd = socket_open(AF_UNIX)
     if (fd >= 0 and bind(fd, <sockaddr*>&address, sizeof(address)) == 0
             and listen(fd, SOMAXCONN) == 0):
         return fd

@@ -219,7 +219,6 @@ cdef int scan(Search* search) noexcept nogil:
     search.scan_due = now() + SCAN_INTERVAL
     search.wake_time = min(search.wake_time, search.scan_due)
     search.next_node += 1
-    strcpy(host, info.first_host)
     if info.nodes == NULL or not nodelist_nth(info.nodes, search.next_node, host, MAX_HOST):
         strcpy(host, info.first_host)
         search.next_node, search.next_port = 0, (search.next_port + 1) % DERIVED_PORTS

@@ -4,7 +4,9 @@ from libc.stdio cimport snprintf
 from libc.string cimport strchr, strcmp, strcspn, strncasecmp, strrchr, strspn
 
 from pyx.base.errors cimport fail
-from pyx.base.interfaces cimport SCOPE_GLOBAL, SCOPE_LINK, SCOPE_LOOPBACK, SCOPE_WILDCARD, scope_of
+from pyx.base.interfaces cimport (
+    IFF_UP, SCOPE_GLOBAL, SCOPE_LINK, SCOPE_LOOPBACK, SCOPE_WILDCARD, scope_of,
+)
 from pyx.base.sockets cimport ADDRESS_TEXT, address_text
 from pyx.engine.core.locks cimport control_lock, control_unlock
 from pyx.engine.core.types cimport Endpoint
@@ -13,10 +15,6 @@ from pyx.includes.linux cimport (
     sockaddr_in, sockaddr_in6, sockaddr_storage, socklen_t,
 )
 
-
-cdef extern from "<net/if.h>" nogil:
-    enum:
-        IFF_UP
 
 cdef extern from "<arpa/inet.h>" nogil:
     int inet_pton(int family, const char* text, void* number)
