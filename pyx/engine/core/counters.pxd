@@ -1,10 +1,8 @@
-# An endpoint's counters.
 from libc.stdint cimport uint64_t
 
 from pyx.engine.core.types cimport Endpoint, Op
 from pyx.includes.api cimport skiff_counters
 
-# Gathers them from the endpoint's parts.
 cdef extern skiff_counters counters_of(const Endpoint* ep) noexcept nogil
 
 # These count a transfer that we initiate, and need the endpoint's lock.

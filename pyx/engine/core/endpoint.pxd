@@ -1,9 +1,7 @@
-# An endpoint's state and error.
 from libc.stdint cimport int64_t
 
 from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.types cimport Chunk, Endpoint, EndpointState, Watcher
-from pyx.engine.core.wire cimport FRAGMENT_CHARGE
 from pyx.includes.api cimport skiff_settings
 from pyx.includes.atomic cimport atomic_add
 
@@ -33,10 +31,6 @@ cdef extern int fail_cancelled() noexcept nogil
 cdef inline bint mailbox_can_recv(const Endpoint* ep) noexcept nogil:
     cdef const Chunk* chunk = ep.mailbox.head
     return chunk != NULL and (chunk.filled > chunk.taken or chunk.length == 0)
-
-
-cdef inline bint mailbox_can_send(const Endpoint* ep) noexcept nogil:
-    return ep.mailbox.credit > FRAGMENT_CHARGE and ep.mailbox.sends.head == NULL
 
 
 cdef inline void endpoint_changed(Endpoint* ep) noexcept nogil:

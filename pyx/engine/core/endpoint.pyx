@@ -9,6 +9,7 @@ from pyx.base.system cimport live
 from pyx.engine.core.op cimport op_release
 from pyx.engine.core.types cimport ENDPOINT_ENDED, ENDPOINT_OPEN, queue_pop
 from pyx.engine.core.waitqueue cimport waitq_watch
+from pyx.engine.core.wire cimport FRAGMENT_CHARGE
 from pyx.includes.api cimport (
     SKIFF_CAN_POLL, SKIFF_CAN_RECV, SKIFF_CAN_SEND, SKIFF_CONNECTED, SKIFF_ENDED,
     skiff_settings_free,
@@ -60,9 +61,10 @@ cdef void endpoint_watch(Endpoint* ep, Watcher* watcher) noexcept nogil:
 
 
 cdef unsigned endpoint_state(const Endpoint* ep) noexcept nogil:
+    cdef bint can_send = ep.mailbox.credit > FRAGMENT_CHARGE and ep.mailbox.sends.head == NULL
     return ((SKIFF_CONNECTED if ep.connected else 0)
             | (SKIFF_CAN_RECV if mailbox_can_recv(ep) else 0)
-            | (SKIFF_CAN_SEND if not ep.error and mailbox_can_send(ep) else 0)
+            | (SKIFF_CAN_SEND if can_send and not ep.error else 0)
             | (SKIFF_CAN_POLL if ep.ops.completions.head != NULL else 0)
             | (SKIFF_ENDED if ep.error else 0))
 

@@ -1,4 +1,4 @@
-# Writes and reads a request's header and its extension. None of these needs a lock.
+# None of these needs a lock.
 from libc.stdint cimport uint64_t
 
 from pyx.engine.core.types cimport Op

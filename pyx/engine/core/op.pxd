@@ -1,4 +1,3 @@
-# Creates, queues, ends and frees ops.
 from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.types cimport REPORT_TO_OWNER, Endpoint, Op, Queue, queue_pop, queue_push
 from pyx.includes.api cimport SKIFF_AWAITED, SKIFF_FENCE, SKIFF_FENCE_PEER, SKIFF_RECV
@@ -32,7 +31,6 @@ cdef extern void op_report(Op* op, int result) noexcept nogil
 cdef extern void op_finish(Op* op, int result) noexcept nogil
 cdef extern void queue_finish(Queue* queue, int result) noexcept nogil
 
-# These hand results to the program.
 cdef extern Op* take_completion(Endpoint* ep) noexcept nogil
 cdef extern int take_silent_error(Endpoint* ep) noexcept nogil
 cdef extern void mark_failure_seen(Op* op) noexcept nogil

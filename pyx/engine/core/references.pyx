@@ -1,5 +1,5 @@
 """Counts the references to endpoints, listeners and windows, and frees each after the last."""
-from libc.errno cimport EBADF, EINVAL
+from libc.errno cimport EINVAL
 from libc.stdlib cimport free
 
 from pyx.base.errors cimport fail
@@ -107,7 +107,7 @@ cdef int listener_check(const Listener* listener) noexcept nogil:
 cdef int window_check(const Window* window) noexcept nogil:
     if window == NULL:
         return fail(EINVAL, "the window is NULL")
-    return -EBADF if check_generation(window.generation) < 0 else 0
+    return check_generation(window.generation)
 
 
 cdef void remote_free(Endpoint* ep, RemoteWindow* remote) noexcept nogil:

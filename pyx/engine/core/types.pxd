@@ -34,6 +34,8 @@ cdef enum:
     PROGRESS_BUDGET = 2 << 20  # bytes each way before the endpoint's lock is offered to others
     INLINE_BUDGET = 64 << 10  # bytes that a post moves itself
     PIECE = 128 << 10  # bytes that stay in cache between arriving and being applied
+    UNTYPED = -1  # a WindowInfo's `type`
+    BLOCK_ENTRIES = 126  # of a SortedBlock
 
 # What initiator and target both know of a window. Window and RemoteWindow start with it.
 cdef struct WindowInfo:
@@ -43,12 +45,6 @@ cdef struct WindowInfo:
     int type  # UNTYPED, or a skiff_type: SKIFF_BYTES for a dtype without fused operations
     const char* name
     uint32_t device  # as in an Announcement
-
-cdef enum:
-    UNTYPED = -1
-
-cdef enum:
-    BLOCK_ENTRIES = 126
 
 cdef struct SortedBlock:
     size_t count
@@ -257,8 +253,8 @@ cdef struct ProgressPass:
 cdef struct RunQueue:
     pthread_mutex_t lock
     Endpoint* woken  # a list, through `wakeup.next_woken`
-    bint sleeping  # the thread must be woken through `alarm`
-    int event_fd  # an eventfd
+    bint sleeping  # the thread must be woken through `event_fd`
+    int event_fd
 
 # What other threads tell the progress thread and the control thread. See wakeup.pyx.
 cdef struct Wakeup:

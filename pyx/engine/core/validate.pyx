@@ -56,7 +56,7 @@ cdef const char* window_label(const WindowInfo* window, char* label) noexcept no
 cdef int check_elements(const WindowInfo* window, const Frame* request,
                         const Layout* layout) noexcept nogil:
     cdef size_t size = type_size(request.type)
-    cdef bint atomic = request.kind == SKIFF_FETCH_ADD or request.kind == SKIFF_COMPARE_SWAP
+    cdef bint atomic = request.kind in (SKIFF_FETCH_ADD, SKIFF_COMPARE_SWAP)
     if size == 0 or not (atomic or op_is_fused(request.op)
                          or (request.op == SKIFF_COPY and request.flags & FRAME_CALL)):
         return fail(EINVAL, "the transfer needs a known op and element type")
@@ -64,8 +64,7 @@ cdef int check_elements(const WindowInfo* window, const Frame* request,
         return fail(EPROTOTYPE, "its elements are not %s", type_name(request.type))
     if request.length % size != 0 or (layout != NULL and layout.block % size != 0):
         return fail(EINVAL, "the blocks are not whole %s elements", type_name(request.type))
-    if (request.kind == SKIFF_REDUCE and request.length == 0
-            and (request.op == SKIFF_MIN or request.op == SKIFF_MAX)):
+    if request.kind == SKIFF_REDUCE and not request.length and request.op in (SKIFF_MIN, SKIFF_MAX):
         return fail(EINVAL, "an empty range has no minimum or maximum")
     if atomic and (request.length != size or layout != NULL):
         return fail(EINVAL, "an atomic operation works on exactly one element")
@@ -77,8 +76,7 @@ cdef int check_operation(const WindowInfo* window, const Frame* request,
     cdef unsigned kind = request.kind
     if kind == SKIFF_SIGNAL and (request.length != 8 or layout != NULL):
         return fail(EINVAL, "a signal is 8 contiguous bytes")
-    if kind == SKIFF_READ or kind == SKIFF_SIGNAL or (kind == SKIFF_WRITE
-                                                      and request.op == SKIFF_COPY):
+    if kind in (SKIFF_READ, SKIFF_SIGNAL) or (kind == SKIFF_WRITE and request.op == SKIFF_COPY):
         if request.op != SKIFF_COPY or request.flags & SKIFF_SCALED:
             return fail(EINVAL, "only a write or a reduction takes an op, and a scale needs one")
         if not request.flags & FRAME_CALL:
@@ -126,9 +124,8 @@ cdef int type_from_dtype(const char* dtype) noexcept nogil:
 cdef const char* device_code_name(unsigned code, char* name) noexcept nogil:
     if code == 0:
         return strcpy(name, "cpu")
-    snprintf(name, SKIFF_MAX_DEVICE, "%s:%u",
-             <const char*>"cuda" if code >> 16 == SKIFF_CUDA else <const char*>"opencl",
-             code & 0xffff)
+    cdef const char* kind = "cuda" if code >> 16 == SKIFF_CUDA else "opencl"
+    snprintf(name, SKIFF_MAX_DEVICE, "%s:%u", kind, code & 0xffff)
     return name
 
 

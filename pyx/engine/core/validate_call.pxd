@@ -1,4 +1,4 @@
-# Checks of a kernel's call. Those that take a Usage need the lock that guards its window table.
+# Checks of a kernel's call. Those with a KernelUse need the lock that guards its window table.
 from libc.stdint cimport uint64_t
 
 from pyx.engine.core.types cimport WindowInfo, WindowTable

@@ -128,6 +128,8 @@ cdef int check_length(const KernelUse* usage, unsigned number,
     cdef uint64_t count = work_item_count(usage)
     cdef skiff_scalar values[SKIFF_MAX_PARAMETERS]
     cdef char label[LABEL_SIZE]
+    if count > available and kernel.language != SKIFF_INSTALLED:
+        count = conditions_bound(kernel, number, parameter_values(usage, values), count)
     if count <= available:
         return 0
     if kernel.language == SKIFF_INSTALLED:
@@ -135,9 +137,6 @@ cdef int check_length(const KernelUse* usage, unsigned number,
                     "elements for '%s'; pass a longer window or a smaller count. If it does not "
                     "use that many, install it with a void* there", count,
                     window_label(window, label), available, parameter.name)
-    count = conditions_bound(kernel, number, parameter_values(usage, values), count)
-    if count <= available:
-        return 0
     return fail(EINVAL, "the kernel uses %s[i] for %lu elements, but window %s has %lu; pass a "
                 "longer window, or %s, or put the use under 'if (i < n)' with a parameter n",
                 parameter.name, count, window_label(window, label), available,

@@ -20,7 +20,6 @@ cdef extern void run_queue_join(RunQueue* queue, Endpoint* ep) noexcept nogil
 # Called with the queue's own mutex held.
 cdef extern void run_queue_unlock_and_wake(RunQueue* queue) noexcept nogil
 
-# The control thread.
 cdef extern ControlAlarm* control_alarm() noexcept nogil
 cdef extern void control_notify() noexcept nogil
 cdef extern void control_start_probes() noexcept nogil

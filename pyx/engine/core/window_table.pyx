@@ -34,9 +34,7 @@ cdef inline Position locate(const SortedList* sorted, int key, const char* name,
                             uint64_t number) noexcept nogil:
     """The position after the last entry that precedes the key, in that entry's block. The list must
     not be empty."""
-    cdef size_t low = 1
-    cdef size_t high = sorted.count
-    cdef size_t middle
+    cdef size_t middle, low = 1, high = sorted.count
     while low < high:
         middle = (low + high) // 2
         if precedes(sorted.blocks[middle].entries[0], key, name, number):

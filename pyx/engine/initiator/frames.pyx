@@ -42,7 +42,7 @@ cdef void op_skip(Op* op) noexcept nogil:
     op.flags &= ~(OP_OFFLOADED | OP_OVERLAPS)
 
 
-cdef bint read_goes_alone(const Endpoint* ep, const Op* op) noexcept nogil:
+cdef bint suits_zero_copy(const Endpoint* ep, const Op* op) noexcept nogil:
     """Whether to set FRAME_ZERO_COPY, which lets the target send the pages without a copy.
 
     Such pages are read only as we receive them, so a later read would pass this one.
@@ -71,9 +71,9 @@ cdef bint gains_by_snapshot(const Endpoint* ep, const Op* op) noexcept nogil:
 
 
 cdef unsigned choose_read_flags(Endpoint* ep, Op* op) noexcept nogil:
-    cdef unsigned alone = FRAME_ZERO_COPY if read_goes_alone(ep, op) else 0
+    cdef unsigned zero_copy = FRAME_ZERO_COPY if suits_zero_copy(ep, op) else 0
     if op.kernel == NULL and suits_stripes(ep, op.local.length) and span_is_disjoint(&op.local):
-        return FRAME_STRIPED | alone
+        return FRAME_STRIPED | zero_copy
     # A snapshot is taken on arrival, so it would pass a read whose response is still being sent.
     if (gains_by_snapshot(ep, op) and not (ep.initiator.reads_in_flight or op.flags & OP_STAGED)
             and max(op.local.length, op.remote.length) <= MAX_SNAPSHOT
@@ -81,7 +81,7 @@ cdef unsigned choose_read_flags(Endpoint* ep, Op* op) noexcept nogil:
         op.flags |= OP_SNAPSHOT
         ep.initiator.snapshot_bytes += op.local.length
         return FRAME_SNAPSHOT
-    return alone
+    return zero_copy
 
 
 cdef bint write_gains_by_stripes(const Endpoint* ep, const Op* op) noexcept nogil:
@@ -146,17 +146,17 @@ cdef int frame_request(Endpoint* ep, Op* op) noexcept nogil:
         frame.flags |= choose_read_flags(ep, op)
         if not ep.initiator.reads_in_flight:
             ep.initiator.layout_bytes = 0
-        ep.initiator.layout_bytes += (layout_size(op.remote.layout) if op.remote.layout != NULL
-                                      else 0)
+        if op.remote.layout != NULL:
+            ep.initiator.layout_bytes += layout_size(op.remote.layout)
         ep.initiator.reads_in_flight += not op.flags & OP_SNAPSHOT
-        ep.initiator.read_is_alone = frame.flags & FRAME_ZERO_COPY
+        ep.initiator.read_blocks_queue = frame.flags & FRAME_ZERO_COPY
     elif op.kind == SKIFF_WRITE and not op.flags & OP_AWAITS_ACK:
         result = choose_write_transfer(ep, op, &frame, &ipc_source)
     elif op.kind == SKIFF_FENCE and op.flags & OP_FOLLOWS_STREAM:
         frame.flags |= FRAME_AFTER_STREAM
     elif op.kind == SKIFF_LEAVE:
         # Writes wait for it as for a read, since only then is it known which need a lock.
-        ep.initiator.reads_in_flight, ep.initiator.read_is_alone = 1, True
+        ep.initiator.reads_in_flight, ep.initiator.read_blocks_queue = 1, True
         ep.initiator.chains_sent = op.offset
     if result < 0:
         op_fail(op, result)
@@ -167,12 +167,9 @@ cdef int frame_request(Endpoint* ep, Op* op) noexcept nogil:
         op.parent.flags |= OP_STARTED
     ep.initiator.requests_sent += 1
     ep.initiator.needs_round_trip = ep.offload.could_overtake = False
-    if not frame.flags & FRAME_CALL:
-        result = frame_plain(ep, op, &frame)
-    elif op.flags & OP_SOURCE_IN_USE and not frame.flags & FRAME_STRIPED:
-        result = frame_call(ep, op, &frame, &ipc_source)
-    else:
-        result = frame_call(ep, op, &frame, NULL)
+    cdef bint by_ipc = op.flags & OP_SOURCE_IN_USE and not frame.flags & FRAME_STRIPED
+    result = (frame_call(ep, op, &frame, &ipc_source if by_ipc else NULL)
+              if frame.flags & FRAME_CALL else frame_plain(ep, op, &frame))
     if frame.length > 0 or op.kind > SKIFF_FENCE or frame.flags & FRAME_AFTER_STREAM:
         ep.offload.after_request = ep.initiator.requests_sent
     if result == 0 and op.flags & OP_STEP and op.local.length <= INLINE_BUDGET:
@@ -184,10 +181,8 @@ cdef int frame_op(Endpoint* ep, Op* op) noexcept nogil:
     """Adds the op's frame to tx, if it needs one. -EAGAIN means that the link is full."""
     cdef Frame frame = request_frame(op)
     if op.kind == SKIFF_FENCE:
-        if op.flags & SKIFF_ROUND_TRIP or (ep.initiator.needs_round_trip
-                                           and not op.flags & OP_FOR_PEER):
-            return frame_request(ep, op)
-        return 0
+        needed = ep.initiator.needs_round_trip and not op.flags & OP_FOR_PEER
+        return frame_request(ep, op) if needed or op.flags & SKIFF_ROUND_TRIP else 0
     if (op.kind == SKIFF_WRITE and op.flags & SKIFF_NOTIFY and ep.link.immediate
             and op.moved == op.remote.length and not op.flags & OP_STEP and op.kernel == NULL
             and not op.target.needs_lock):
@@ -229,6 +224,6 @@ cdef void frame_inline(Endpoint* ep, const skiff_transfer* transfer) noexcept no
     ep.initiator.requests_sent += 1
     ep.initiator.needs_round_trip = False
     if frame.kind == SKIFF_READ:
-        ep.initiator.reads_in_flight, ep.initiator.read_is_alone = 1, False
+        ep.initiator.reads_in_flight, ep.initiator.read_blocks_queue = 1, False
         ep.initiator.layout_bytes = 0
     count_transfer(ep, frame.kind, False, SKIFF_PATH_FRAMES, frame.length)

@@ -96,7 +96,8 @@ cdef inline bint may_follow_reads(const Endpoint* ep, const Op* op) noexcept nog
 cdef bint awaits_reads(const Endpoint* ep, const Op* op) noexcept nogil:
     # The target streams a read from its window while it goes on taking frames, so whatever could
     # change those bytes waits here. Stalling there instead could deadlock both sides.
-    if ep.initiator.reads_in_flight and (not may_follow_reads(ep, op) or ep.initiator.read_is_alone
+    if ep.initiator.reads_in_flight and (ep.initiator.read_blocks_queue
+                                         or not may_follow_reads(ep, op)
                                          or ep.initiator.layout_bytes > MAX_HEADER_EXT):
         return not op.flags & OP_URGENT
     return (ep.initiator.snapshot_bytes and op.kind in (SKIFF_WRITE, FRAME_FRAGMENT)

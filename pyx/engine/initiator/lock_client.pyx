@@ -67,11 +67,10 @@ cdef int request_lock(Endpoint* ep, Op* op, uint64_t* offsets, int count) noexce
     """Queues a lock ahead of the op and an unlock behind it. The unlock also withdraws the request
     if the op is cancelled.
     """
-    cdef Op* last = last_under_lock(op)
     cdef Op* unlock = op_new(ep, FRAME_UNLOCK)
     if unlock == NULL:
         return -ENOMEM
-    op_put_after(last, unlock)
+    op_put_after(last_under_lock(op), unlock)
     while op != unlock:
         count = list_windows(op, offsets, count)
         op.flags |= OP_LOCKS

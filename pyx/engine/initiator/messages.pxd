@@ -8,12 +8,10 @@ cdef extern void mailbox_clear(Endpoint* ep) noexcept nogil
 cdef extern void message_post(Endpoint* ep, Op* op) noexcept nogil
 cdef extern bint message_unqueue(Op* op) noexcept nogil
 
-# Sending
 cdef extern void queue_fragments(Endpoint* ep) noexcept nogil
 cdef extern int cancel_send(Op* op) noexcept nogil
 cdef extern int handle_credit(Endpoint* ep) noexcept nogil
 
-# Receiving
 cdef extern int fragment_begin(Endpoint* ep) noexcept nogil
 cdef extern int64_t fragment_step(Endpoint* ep) noexcept nogil
 cdef extern void deliver_messages(Endpoint* ep) noexcept nogil

@@ -199,8 +199,7 @@ cdef int cancel_recv(Op* op) noexcept nogil:
     if chunk == NULL:
         return fail_memory()
     memcpy(bytes_of(chunk), op.local.base, op.moved)
-    chunk.filled = op.moved
-    chunk.prepaid = True
+    chunk.filled, chunk.prepaid = op.moved, True
     chunk.next = mailbox.head
     if mailbox.head == NULL:
         mailbox.tail = chunk

@@ -86,8 +86,7 @@ cdef bint try_inline_request(Op* op) noexcept nogil:
         op.moved = op.local.length
     else:
         op.path = SKIFF_PATH_FRAMES
-        if op.kind == SKIFF_WRITE:
-            op.flags |= OP_AWAITS_ACK
+        op.flags |= OP_AWAITS_ACK if op.kind == SKIFF_WRITE else 0
     return True
 
 

@@ -36,9 +36,9 @@ cdef bint offload_suits(const Op* op) noexcept nogil:
     cdef const Endpoint* ep = op.endpoint
     if op.remote.length == 0 or ep.link.ordered:
         return op.remote.length > 0
-    if op.remote.length <= MAX_FRAMED and (op.flags & SKIFF_NOTIFY
-                                           or ep.offload.could_overtake or ep.ops.queue.head != NULL
-                                           or ep.initiator.in_flight.head != NULL):
+    if (op.remote.length <= MAX_FRAMED
+            and (op.flags & SKIFF_NOTIFY or ep.offload.could_overtake or ep.ops.queue.head != NULL
+                 or ep.initiator.in_flight.head != NULL)):
         return False
     # Where blocks overlap the last must win, and the link may land them in any order.
     return span_is_disjoint(&op.remote if op.kind == SKIFF_WRITE else &op.local)

@@ -29,7 +29,7 @@ cdef struct Initiator:
     uint64_t requests_sent
     uint64_t requests_confirmed
     int reads_in_flight  # not counting snapshots
-    bint read_is_alone  # the last of those has FRAME_ZERO_COPY
+    bint read_blocks_queue  # even reads must wait: the last is zero-copy, or installs a chain
     uint64_t layout_bytes  # of those reads' layouts, which the peer may still be keeping
     uint64_t snapshot_bytes  # of the snapshot reads in flight
     bint needs_round_trip  # the next fence does: a message or a cancel followed the last request

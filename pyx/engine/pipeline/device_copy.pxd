@@ -1,4 +1,3 @@
-# Copies between a device and other memory.
 from libc.stdint cimport uint64_t
 
 from pyx.includes.api cimport skiff_settings

@@ -1,4 +1,3 @@
-# Sources of fused writes that the target reads through CUDA IPC.
 from pyx.engine.core.types cimport Endpoint
 
 # Fails with EPERM if the peer is another user. It needs the endpoint's lock.

@@ -1,4 +1,3 @@
-# Takes the update lock (memory/update_lock.pyx) for the ranges that a request uses.
 from pyx.engine.core.types cimport Task, Window
 from pyx.memory.device_queue cimport DeviceQueue
 from pyx.memory.memory_ops cimport Device

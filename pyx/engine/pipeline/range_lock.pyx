@@ -1,4 +1,4 @@
-"""Takes the update lock for the memory that a request uses."""
+"""Takes the update lock (memory/update_lock.pyx) for the memory that a request uses."""
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 

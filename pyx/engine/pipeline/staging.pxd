@@ -1,5 +1,4 @@
-# Moves a transfer piece by piece through a device queue's bounce buffers. None of these needs the
-# endpoint's lock. A position counts the initiator's bytes.
+# None of these needs the endpoint's lock. A position counts the initiator's bytes.
 from libc.stdint cimport int64_t, uint64_t
 
 from pyx.engine.core.types cimport Endpoint, Task

@@ -108,8 +108,7 @@ cdef int run_kernel(DeviceQueue* queue, const Task* task, const Span* source, ui
                           and source.layout == NULL and <size_t>source.base % source_size == 0
                           and not would_change_ipc_source(task))
     cdef uint64_t max_step = count if in_place and queue.device != NULL else piece_elements(task)
-    cdef uint64_t done = 0
-    cdef uint64_t step
+    cdef uint64_t step, done = 0
     cdef int result = 0
     memcpy(values, task.values, task.kernel.parameter_count * sizeof(Value))
     while done < count and result == 0:
@@ -135,9 +134,8 @@ cdef int fuse_locked(DeviceQueue* queue, const Task* task, const Span* source, u
 cdef int piece_fuse(DeviceQueue* queue, const Task* task, uint64_t position,
                     uint64_t length) noexcept nogil:
     cdef size_t size = type_size(task.fusion.source_type)
-    cdef char* bytes = bounce_of(queue)
-    cdef Address arrived = Address(NULL, NULL, bytes)
-    cdef Span source = contiguous(bytes, length)
+    cdef Address arrived = Address(NULL, NULL, bounce_of(queue))
+    cdef Span source = contiguous(arrived.at, length)
     cdef int result = task_lock(task, queue, True)
     if kernel_uses_bounce(queue, length):
         source.device = queue.device

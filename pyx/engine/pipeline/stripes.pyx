@@ -136,9 +136,8 @@ cdef int move_own_pieces(StripeThread* thread, int index) noexcept nogil:
     cdef uint64_t position = <uint64_t>index * STRIPE_PIECE
     cdef uint64_t length
     # A device is best given much at a time, and a core what stays in its cache.
-    cdef uint64_t step = STRIPE_PIECE
-    if thread.staged and striping.span.device == NULL:
-        step = PIECE
+    cdef bint is_staged_on_host = thread.staged and striping.span.device == NULL
+    cdef uint64_t step = <int>PIECE if is_staged_on_host else <int>STRIPE_PIECE
     cdef int result = device_queue_get(striping.span.device, striping.endpoint.settings,
                                        &thread.queue)
     if result < 0:
@@ -160,8 +159,8 @@ cdef int move_own_pieces(StripeThread* thread, int index) noexcept nogil:
 cdef void stripe_main(void* context, int index) noexcept nogil:
     cdef Striping* striping = <Striping*>context
     cdef Endpoint* ep = striping.endpoint
-    cdef StripeThread thread = StripeThread(striping,
-                                            ep.link.transport.stripe(ep.link.handle, index), NULL,
+    cdef void* stripe = ep.link.transport.stripe(ep.link.handle, index)
+    cdef StripeThread thread = StripeThread(striping, stripe, NULL,
                                             striping.span.device != NULL or not striping.is_direct)
     cdef int result = move_own_pieces(&thread, index)
     note_failure(striping, result)  # so that a partial payload never counts as complete

@@ -40,8 +40,7 @@ cdef int bind_pointer(Task* task, const Parameter* parameter, Window* window, ui
     task.exclusive |= not parameter.flags & SKIFF_CONST
     value.pointer = window.start
     value.pointer.at += offset - window.info.offset
-    if (parameter.type != SKIFF_BYTES
-            and <size_t>value.pointer.at % type_size(parameter.type) != 0):
+    if parameter.type != SKIFF_BYTES and <size_t>value.pointer.at % type_size(parameter.type) != 0:
         return fail(EINVAL, "'%s': the window's elements are not aligned", parameter.name)
     return add_window(task, window)
 

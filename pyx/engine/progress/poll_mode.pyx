@@ -38,9 +38,8 @@ cdef void poll_mode_note_coalesced(Endpoint* ep, int count) noexcept nogil:
 
 
 cdef bint is_in_poll_mode(const Endpoint* ep) noexcept nogil:
-    return atomic_get(&ep.poll_mode.watched) and not (ep.progress.armed
-                                                      or ep.progress.polling_callers
-                                                      or ep.progress.has_blocking_thread)
+    return (atomic_get(&ep.poll_mode.watched) and not ep.progress.armed
+            and not (ep.progress.polling_callers or ep.progress.has_blocking_thread))
 
 
 cdef bint poll_mode_suits(Endpoint* ep, double time) noexcept nogil:

@@ -17,7 +17,6 @@ cdef extern void send_and_release(Endpoint* ep) noexcept nogil
 cdef extern void disarm(Endpoint* ep) noexcept nogil
 cdef extern bint rearm(Endpoint* ep) noexcept nogil
 
-# For the end of the endpoint.
 cdef extern int fail_peer_gone(Endpoint* ep) noexcept nogil
 cdef extern bint fail_link(Endpoint* ep, int64_t result) noexcept nogil
 cdef extern void progress_stop(Endpoint* ep) noexcept nogil

@@ -216,13 +216,13 @@ cdef int progress_thread_prepare(const skiff_settings* settings) noexcept nogil:
                                               <int>MAX_AUTOMATIC_THREADS), <int>MAX_THREADS) or 1
     cdef int index = pool.assigned % pool.size
     cdef ProgressThread* thread = &pool.threads[index]
-    cdef int result
-    if index == pool.started:
-        result = epoll_set_start(&thread.epoll_set, "skiff-progress", run_forever, thread)
-        if result < 0:
-            return result
-        thread.queue.event_fd = thread.epoll_set.event_fd
-        pool.started += 1
+    if index != pool.started:
+        return 0
+    cdef int result = epoll_set_start(&thread.epoll_set, "skiff-progress", run_forever, thread)
+    if result < 0:
+        return result
+    thread.queue.event_fd = thread.epoll_set.event_fd
+    pool.started += 1
     return 0
 
 
@@ -247,7 +247,6 @@ cdef int progress_thread_add_link(Endpoint* ep) noexcept nogil:
 
 
 cdef void progress_thread_set_events(Endpoint* ep, uint32_t events) noexcept nogil:
-    """Sets the epoll events of the link's descriptor."""
     if events != ep.progress.polled_events:
         epoll_set_change(&ep.progress.thread.epoll_set, ep.progress.link_descriptor,
                          events | EPOLLET, ep)
@@ -255,7 +254,6 @@ cdef void progress_thread_set_events(Endpoint* ep, uint32_t events) noexcept nog
 
 
 cdef void progress_thread_remove_link(Endpoint* ep) noexcept nogil:
-    """Removes the link's descriptor from the epoll set."""
     check_locked(ep)
     epoll_set_remove(&ep.progress.thread.epoll_set, ep.progress.link_descriptor)
 

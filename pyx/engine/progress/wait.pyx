@@ -23,8 +23,7 @@ cdef bint poll_until(Endpoint* ep, Condition ready, void* subject, double deadli
     check_locked(ep)
     cdef Spinner spinner
     cdef double time = now()
-    cdef bint worked
-    cdef bint satisfied
+    cdef bint worked, satisfied
     if unlikely(time >= deadline or ep.progress.polling_callers or ep.link.handle == NULL):
         drain_rx(ep)
         return ready(ep, subject)

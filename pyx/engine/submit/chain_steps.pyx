@@ -34,14 +34,12 @@ cdef int chain_check_peer_window(Endpoint* ep, const ChainStep* step) noexcept n
 
 cdef int prepare_step(const ChainStep* step, Op* parent, Queue* ops) noexcept nogil:
     cdef Op prepared
-    cdef Op* op = NULL
     if step.spec.role != STEP_PLAIN:
         return fail(EINVAL, "a chain that waits or forwards cannot be posted; leave it at the peer")
     cdef int result = op_copy_prepared(&prepared, &step.prepared)
     prepared.flags |= OP_STEP
     result = result or op_select_path(&prepared) or slot_assign(parent.endpoint, &prepared)
-    if result == 0:
-        op = op_clone(&prepared)
+    cdef Op* op = op_clone(&prepared) if result == 0 else NULL
     if op == NULL:
         op_discard(&prepared)
         return result or fail_memory()
@@ -74,9 +72,8 @@ cdef int check_for_trigger(Endpoint* ep, ChainStep* step, int position) noexcept
         return fail(EINVAL, "a chain that is left must start by waiting for a notification")
     if step.spec.role != STEP_PLAIN:
         return chain_check_peer_window(ep, step) or slot_assign(ep, prepared)
-    if prepared.kind != SKIFF_LAUNCH and not (prepared.kind == SKIFF_WRITE
-                                              and prepared.remote.length == 0
-                                              and prepared.flags & SKIFF_NOTIFY):
+    cdef bint is_empty_write = prepared.kind == SKIFF_WRITE and prepared.remote.length == 0
+    if prepared.kind != SKIFF_LAUNCH and not (is_empty_write and prepared.flags & SKIFF_NOTIFY):
         return fail(EINVAL, "step %d of the chain uses our own memory, which a triggered chain "
                     "cannot; only wait, launch, notify and forward can", position + 1)
     return op_check(prepared) or slot_assign(ep, prepared)

@@ -148,7 +148,9 @@ cdef void flush_all() noexcept nogil:
         sleep_with_backoff(began)
 
 
-cdef void report_unseen_failures() noexcept nogil:
+cdef public void skiff_flush_all() noexcept nogil:
+    """Also reports the failures that the program has not seen."""
+    flush_all()
     pthread_mutex_lock(&lock)
     cdef Endpoint* ep = open_endpoints
     cdef int error
@@ -158,11 +160,6 @@ cdef void report_unseen_failures() noexcept nogil:
             report_loss(ep, &ep.reason[0] if error else <char*>"a posted transfer was refused")
         ep = ep.submit.next_open
     pthread_mutex_unlock(&lock)
-
-
-cdef public void skiff_flush_all() noexcept nogil:
-    flush_all()
-    report_unseen_failures()
 
 
 cdef void flush_in_handler() noexcept nogil:

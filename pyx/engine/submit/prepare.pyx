@@ -39,7 +39,6 @@ cdef enum:
 cdef int check_fields(const skiff_transfer* transfer) noexcept nogil:
     """Checks that the transfer's fields go together."""
     cdef unsigned kind = transfer.kind
-    cdef bint is_copy = kind == SKIFF_WRITE or kind == SKIFF_READ
     if not SKIFF_WRITE <= kind <= SKIFF_DEALLOCATE or transfer.flags & ~KNOWN_FLAGS:
         return fail(EINVAL, "the transfer has an unknown kind or flag")
     if transfer.op > SKIFF_MAX or (transfer.type and type_size(transfer.type) == 0) or (
@@ -48,7 +47,7 @@ cdef int check_fields(const skiff_transfer* transfer) noexcept nogil:
         return fail(EINVAL, "the transfer has an unknown op or element type")
     if transfer.flags & (SKIFF_NOTIFY | SKIFF_SCALED) and kind != SKIFF_WRITE:
         return fail(EINVAL, "only a write can notify or scale")
-    if is_copy:
+    if kind in (SKIFF_WRITE, SKIFF_READ):
         return 0
     if kind == SKIFF_SEND and transfer.length >> MAX_MESSAGE_BITS:
         return fail(EMSGSIZE, "a message must be under 1 TiB; split it")
@@ -195,15 +194,15 @@ cdef int check_call(Op* op) noexcept nogil:
                                      op.remote.length // max(type_size(op.type), 1u))
     cdef RemoteWindow* window
     cdef char label[LABEL_SIZE]
+    cdef uint64_t id, offset
     cdef unsigned at
     cdef int result
     for at in range(invocation.call.argument_count):
-        result = remote_find(<Endpoint*>op.endpoint, invocation.window_ids[at],
-                             invocation.arguments[at], &window)
+        id, offset = invocation.window_ids[at], invocation.arguments[at]
+        result = remote_find(op.endpoint, id, offset, &window)
         if result < 0:
             return result
-        if (invocation.window_ids[at]
-                and (invocation.arguments[at] - window.info.offset > window.info.length)):
+        if id and offset - window.info.offset > window.info.length:
             return fail(ENXIO, "argument %u is outside window %s", at,
                         window_label(&window.info, label))
     if op.kind == SKIFF_LAUNCH and count[1] == 0:

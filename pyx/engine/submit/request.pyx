@@ -267,8 +267,7 @@ cdef int64_t run_stream(skiff_endpoint* endpoint, unsigned kind, const void* dat
                         double timeout) noexcept nogil:
     cdef skiff_transfer transfer = plain_transfer(kind, 0, data, length)
     cdef uint64_t moved = 0
-    cdef int result = run_blocking(endpoint, &transfer, OP_STREAM, timeout,
-                                   &moved) if length > 0 else 0
+    cdef int result = run_blocking(endpoint, &transfer, OP_STREAM, timeout, &moved) if length else 0
     if result == 0:
         return length
     return <int64_t>moved if moved > 0 else result

@@ -1,4 +1,3 @@
-# Transfers whose local buffer overlaps their window.
 from libc.stdint cimport uint64_t
 
 from pyx.engine.core.types cimport Op, RemoteWindow, Window

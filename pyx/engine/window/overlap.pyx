@@ -19,8 +19,7 @@ from pyx.memory.span cimport contiguous, span_copy, spans_may_overlap
 cdef enum:
     ADDRESS_BITS = 48
 
-# odd, so each process id has its own mask
-cdef const uint64_t PID_MULTIPLIER = 0x61C8864680B583EB
+cdef const uint64_t PID_MULTIPLIER = 0x61C8864680B583EB  # odd, so each process has its own mask
 
 cdef uint64_t secret
 

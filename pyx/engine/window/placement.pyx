@@ -14,19 +14,17 @@ from pyx.includes.linux cimport getrandom
 cdef const uint64_t OFFSET_STEP = 4096
 
 
-cdef int check_name(const WindowTable* windows, const char* name) noexcept nogil:
+cdef int check_can_add(const WindowTable* windows, size_t count, const char* name) noexcept nogil:
+    """`count` is how many of the table's windows have the same owner as the new one."""
+    if count >= MAX_WINDOWS:
+        return fail(EDQUOT, "a listener or an endpoint may have %d windows; close some",
+                    MAX_WINDOWS)
     cdef WindowInfo* same_name = window_table_named(windows, name, 0) if name[0] else NULL
     while same_name != NULL:
         if not atomic_get(&(<Window*>same_name).deregistered):
             return fail(EEXIST, "there is already a window named '%s'; close it first", name)
         same_name = window_table_named(windows, name, same_name.offset + 1)
     return 0
-
-
-cdef int check_count(size_t count) noexcept nogil:
-    if count < MAX_WINDOWS:
-        return 0
-    return fail(EDQUOT, "a listener or an endpoint may have %d windows; close some", MAX_WINDOWS)
 
 
 cdef inline uint64_t offset_after(const WindowInfo* info) noexcept nogil:
@@ -71,17 +69,16 @@ cdef int randomise_first_offset(Listener* listener) noexcept nogil:
 
 cdef int window_place(Endpoint* ep, Window* window, bint is_fixed) noexcept nogil:
     check_locked(ep)
-    cdef int result = (check_count(ep.windows.local.count - ep.windows.listener_count)
-                       or check_name(&ep.windows.local, window.info.name))
+    cdef const WindowTable* ours = &ep.windows.local
+    cdef int result = check_can_add(ours, ours.count - ep.windows.listener_count, window.info.name)
     if result < 0 or is_fixed:
-        return result or check_fixed(&window.info, &ep.windows.local)
+        return result or check_fixed(&window.info, ours)
     ep.windows.next_offset = ep.windows.next_offset or SKIFF_AUTO_OFFSETS
-    return place_automatic(&window.info, &ep.windows.local, &ep.windows.next_offset,
-                           SKIFF_LISTENER_OFFSETS)
+    return place_automatic(&window.info, ours, &ep.windows.next_offset, SKIFF_LISTENER_OFFSETS)
 
 
 cdef int window_place_in_listener(Listener* listener, Window* window) noexcept nogil:
     check_listener_locked(listener)
-    return (check_count(listener.windows.count)
-            or check_name(&listener.windows, window.info.name) or randomise_first_offset(listener)
+    return (check_can_add(&listener.windows, listener.windows.count, window.info.name)
+            or randomise_first_offset(listener)
             or place_automatic(&window.info, &listener.windows, &listener.next_offset, INT64_MAX))
