@@ -81,14 +81,13 @@ cdef int transfer_inline(Session* session, EnqueueArgs args, const Call* call,
 cdef int enqueue_by_opcode(Session* session, EnqueueArgs args, const Call* call,
                            PendingCommand* pending) noexcept nogil:
     cdef const Request* request = call.request
+    cdef const cl_icd_dispatch* cl = session.cl
     if request.opcode == LAUNCH:
         return launch(session, args, call)
     if request.opcode == MARKER:
-        return session.cl.clEnqueueMarkerWithWaitList(args.queue, args.count, args.waits,
-                                                      args.event)
+        return cl.clEnqueueMarkerWithWaitList(args.queue, args.count, args.waits, args.event)
     if request.opcode == BARRIER:
-        return session.cl.clEnqueueBarrierWithWaitList(args.queue, args.count, args.waits,
-                                                       args.event)
+        return cl.clEnqueueBarrierWithWaitList(args.queue, args.count, args.waits, args.event)
     if request.opcode == COPY:
         return enqueue_copy(session, args, request)
     if request.opcode == FILL:
@@ -132,9 +131,8 @@ cdef void enqueue(Session* session, const Call* call) noexcept nogil:
     cdef HandleEntry* context = handle_lookup(session, request.subject, KIND_CONTEXT, &unused)
     cdef HandleEntry* queue = handle_lookup(session, request.subject, KIND_QUEUE, &pending.error)
     if queue != NULL:
-        queue.error = pending.error = enqueue_on(session, queue.object, call,
-                                                 0 if request.flags & CLEAR_ERROR else queue.error,
-                                                 &pending)
+        queue.error = 0 if request.flags & CLEAR_ERROR else queue.error
+        queue.error = pending.error = enqueue_on(session, queue.object, call, queue.error, &pending)
         pending.profiled = queue.properties & CL_QUEUE_PROFILING_ENABLE != 0
         if not queue.properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE:
             pending.in_order_queue = queue.object

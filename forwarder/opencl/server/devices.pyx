@@ -88,8 +88,8 @@ cdef int hello(Session* session, const Call* call, Completion* completion,
         bytes_add_text(response, refusal)
         return CL_DEVICE_NOT_FOUND
     session.platform, session.cl = platforms[platform], calls_of(platforms[platform])
-    completion.values[0], completion.values[1] = platform_count, list_devices(session.platform,
-                                                                              devices)
+    completion.values[0] = platform_count
+    completion.values[1] = list_devices(session.platform, devices)
     return 0
 
 
@@ -99,9 +99,7 @@ cdef int find_device(Session* session, const Call* call, Bytes* response) noexce
         return CL_DEVICE_NOT_FOUND
     cdef void* device = devices[call.request.values[0]]
     describe_device(session, device, response)
-    if handle_set(session, call.request.subject, KIND_DEVICE, device, 0) == NULL:
-        return CL_OUT_OF_HOST_MEMORY
-    return 0
+    return handle_set(session, call.request.subject, KIND_DEVICE, device, 0)
 
 
 cdef bint ends_with_zero(const Record* list) noexcept nogil:

@@ -12,9 +12,10 @@ cdef extern void* object_at(Session* session, uint64_t handle, int kind, int* st
 # The objects for an array of 32-bit handles. The caller frees the result.
 cdef extern Bytes objects_at(Session* session, const void* handles, size_t size, int kind,
                              int* status) noexcept nogil
-# Releases the handle's old object. If the table cannot grow, it releases `object` and gives NULL.
-cdef extern HandleEntry* handle_set(Session* session, uint64_t handle, int kind, void* object,
-                                    int status) noexcept nogil
+# Releases the handle's old object, and returns `status`. If the table cannot grow, it releases
+# `object` and fails.
+cdef extern int handle_set(Session* session, uint64_t handle, int kind, void* object,
+                           int status) noexcept nogil
 cdef extern void handle_clear(Session* session, uint64_t handle) noexcept nogil
 
 cdef extern int create_context(Session* session, const Call* call) noexcept nogil

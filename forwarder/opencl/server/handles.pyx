@@ -87,8 +87,8 @@ cdef void handle_clear(Session* session, uint64_t handle) noexcept nogil:
         memset(entry, 0, sizeof(HandleEntry))
 
 
-cdef HandleEntry* handle_set(Session* session, uint64_t handle, int kind, void* object,
-                             int status) noexcept nogil:
+cdef int handle_set(Session* session, uint64_t handle, int kind, void* object,
+                    int status) noexcept nogil:
     cdef size_t count = min(2 * handle + 64, <uint64_t>MAX_HANDLES)
     cdef HandleEntry* grown
     if session.handle_count <= handle < MAX_HANDLES:
@@ -101,11 +101,11 @@ cdef HandleEntry* handle_set(Session* session, uint64_t handle, int kind, void* 
             session.handles, session.handle_count = grown, count
     if handle >= session.handle_count:
         release(session, kind, object)
-        return NULL
+        return CL_OUT_OF_HOST_MEMORY
     handle_clear(session, handle)
     cdef HandleEntry* entry = &session.handles[handle]
     entry.kind, entry.object, entry.error = kind, object, status
-    return entry
+    return status
 
 
 # Counts the memory object against memory_quota and, if `on_host`, the cgroup's memory limit. It
@@ -133,15 +133,15 @@ cdef int create_context(Session* session, const Call* call) noexcept nogil:
     if status == 0:
         context = session.cl.clCreateContext(properties, devices.length // sizeof(void*),
                                              <void*>devices.data, NULL, NULL, &status)
-    cdef HandleEntry* entry = handle_set(session, call.request.subject, KIND_CONTEXT, context,
-                                         status)
-    if entry != NULL and status == 0:
+    status = handle_set(session, call.request.subject, KIND_CONTEXT, context, status)
+    if status == 0:
+        entry = &session.handles[call.request.subject]
         entry.internal_queue = session.cl.clCreateCommandQueue(context, (<void**>devices.data)[0],
                                                                0, &status)
         session.cl.clGetDeviceInfo((<void**>devices.data)[0], CL_DEVICE_HOST_UNIFIED_MEMORY,
                                    sizeof(entry.on_host), &entry.on_host, NULL)
     bytes_free(&devices)
-    return status if entry != NULL else CL_OUT_OF_HOST_MEMORY
+    return status
 
 
 cdef void* create_image(Session* session, const Request* request, void* context,
@@ -191,9 +191,10 @@ cdef void create_async(Session* session, const Request* request) noexcept nogil:
                      else KIND_SAMPLER if request.opcode == SAMPLER else KIND_MEMORY)
     cdef int status = 0
     cdef void* object = create_object(session, request, &status)
-    cdef HandleEntry* entry = handle_set(session, request.subject, kind, object, status)
-    if entry == NULL:
+    handle_set(session, request.subject, kind, object, status)
+    if request.subject >= session.handle_count:
         return
+    cdef HandleEntry* entry = &session.handles[request.subject]
     entry.properties = request.values[0]
     if object != NULL and request.opcode == IMAGE:
         session.cl.clGetImageInfo(object, CL_IMAGE_ELEMENT_SIZE, sizeof(size_t), &entry.element,

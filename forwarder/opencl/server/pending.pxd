@@ -5,9 +5,7 @@ from forwarder.opencl.protocol cimport Completion
 from forwarder.opencl.server.types cimport Call, PendingCommand, Session
 
 
-# Call this one with the session's lock. The others take the lock themselves.
-cdef extern void completion_add(Session* session, Completion* completion, const void* payload,
-                                size_t length) noexcept nogil
+# These take the session's lock themselves.
 cdef extern void completion_send(Session* session, Completion* completion, const void* payload,
                                  size_t length) noexcept nogil
 

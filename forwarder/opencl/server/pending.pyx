@@ -67,6 +67,7 @@ cdef void output_forward(Session* session) noexcept nogil:
 
 # Completions
 
+# Call it with the session's lock.
 cdef void completion_add(Session* session, Completion* completion, const void* payload,
                          size_t length) noexcept nogil:
     completion.payload_length = length

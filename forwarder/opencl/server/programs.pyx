@@ -77,11 +77,6 @@ cdef int remove_one(const char* path, const void* status, int kind, void* place)
     return remove(path)
 
 
-cdef void headers_remove(const char* folder) noexcept nogil:
-    if folder[0]:
-        nftw(folder, <void*>remove_one, 8, FTW_DEPTH | FTW_PHYS)
-
-
 # Programs and kernels
 
 cdef void* load(Session* session, int code_kind, void* context, cl_device_id device,
@@ -116,7 +111,8 @@ cdef int build_or_compile(Session* session, const Call* call, void* program, cl_
     elif status == 0:
         status = session.cl.clCompileProgram(program, 1, &device, options.data, 0, NULL, NULL, NULL,
                                              NULL)
-    headers_remove(folder)
+    if folder[0]:
+        nftw(folder, <void*>remove_one, 8, FTW_DEPTH | FTW_PHYS)
     bytes_free(&options)
     return status
 
@@ -146,10 +142,9 @@ cdef void* link(Session* session, const Call* call, void* context, cl_device_id 
                                    status)
     cdef void* program = NULL
     if status[0] == 0:
-        program = session.cl.clLinkProgram(context,
-                                           1, &device, info_text(&call.payload, OPTIONS, 0),
-                                           inputs.length // sizeof(void*), <void*>inputs.data, NULL,
-                                           NULL, status)
+        program = session.cl.clLinkProgram(
+            context, 1, &device, info_text(&call.payload, OPTIONS, 0),
+            inputs.length // sizeof(void*), <void*>inputs.data, NULL, NULL, status)
     bytes_free(&inputs)
     return program
 
@@ -171,9 +166,7 @@ cdef int build(Session* session, const Call* call, Bytes* response) noexcept nog
         status = build_with_argument_info(session, call, program, device)
     if program != NULL:
         describe_build(session, program, device, response)
-    if handle_set(session, call.request.subject, KIND_PROGRAM, program, status) == NULL:
-        return CL_OUT_OF_HOST_MEMORY
-    return status
+    return handle_set(session, call.request.subject, KIND_PROGRAM, program, status)
 
 
 cdef int fetch_binary(Session* session, const Call* call, Bytes* response) noexcept nogil:
@@ -210,9 +203,7 @@ cdef int create_kernel(Session* session, const Call* call, Bytes* response) noex
                                                   &status)
     if kernel != NULL:
         describe_kernel(session, kernel, device, response)
-    if handle_set(session, call.request.subject, KIND_KERNEL, kernel, status) == NULL:
-        return CL_OUT_OF_HOST_MEMORY
-    return status
+    return handle_set(session, call.request.subject, KIND_KERNEL, kernel, status)
 
 
 cdef int set_argument(Session* session, void* kernel, const Record* argument) noexcept nogil:

@@ -177,20 +177,18 @@ cdef public int icd_BuildProgram(Program* program, unsigned count, Device** devi
                             program, notify, data)
 
 
-cdef public int icd_CompileProgram(
-        Program* program, unsigned count, Device** devices, const char* options,
-        unsigned header_count, Program** headers, const char** names, void* notify,
-        void* data) noexcept nogil:
+cdef public int icd_CompileProgram(Program* program, unsigned count, Device** devices,
+                                   const char* options, unsigned header_count, Program** headers,
+                                   const char** names, void* notify, void* data) noexcept nogil:
     if (header_count == 0) != (headers == NULL) or (header_count == 0) != (names == NULL):
         return CL_INVALID_VALUE
     cdef Job job = Job(COMPILING, count, devices, options, Embedded(header_count, headers, names))
     return build_or_compile(job, program, notify, data)
 
 
-cdef public void* icd_LinkProgram(
-        Context* context, unsigned count, Device** devices, const char* options,
-        unsigned input_count, Program** inputs, void* notify, void* data,
-        int* error) noexcept nogil:
+cdef public void* icd_LinkProgram(Context* context, unsigned count, Device** devices,
+                                  const char* options, unsigned input_count, Program** inputs,
+                                  void* notify, void* data, int* error) noexcept nogil:
     lock_until_return()
     cdef Job job = Job(LINKING, count, devices, options, Embedded(input_count, inputs, NULL))
     cdef int status = check_devices(context, count, devices)

@@ -9,9 +9,8 @@ from forwarder.engine cimport connect_service
 from forwarder.opencl.client.api.devices cimport device_describe, device_new
 from forwarder.opencl.client.core.callbacks cimport callbacks_stop
 from forwarder.opencl.client.core.channel cimport (
-    SyncRpc, channel_start, rpc_call, rpc_start, rpc_wait,
+    SyncRpc, channel_start, node_add, node_at, node_count, rpc_call, rpc_start, rpc_wait,
 )
-from forwarder.opencl.client.core.nodes cimport node_add, node_at, node_count
 from forwarder.opencl.client.core.objects cimport (
     await_change, driver_lock, driver_unlock, lock_until_return, signal_change,
 )

@@ -3,24 +3,17 @@ from libc.stdint cimport intptr_t, uint32_t, uint64_t
 
 from forwarder.opencl.client.api.devices cimport check_platform, devices_of_type
 from forwarder.opencl.client.core.callbacks cimport contexts_add, contexts_remove
-from forwarder.opencl.client.core.channel cimport SyncRpc, rpc_start, rpc_wait
-from forwarder.opencl.client.core.nodes cimport node_in
+from forwarder.opencl.client.core.channel cimport SyncRpc, node_in, rpc_start, rpc_wait
 from forwarder.opencl.client.core.objects cimport (
     add_destructor, check, drop, hold, lock_until_return, object_new, object_or_error,
 )
 from forwarder.opencl.client.core.queries cimport Query, give, give_int
-from forwarder.opencl.client.core.types cimport MAX_NODES, device_count, devices_of
+from forwarder.opencl.client.core.types cimport (
+    MAX_NODES, Context, Device, context_find, device_count, devices_of,
+)
 from forwarder.opencl.common.serialize cimport Bytes, bytes_add, bytes_free, bytes_view
 from forwarder.opencl.protocol cimport CONTEXT, request_of
 from pyx.includes.opencl cimport *
-
-
-cdef int context_find(const Context* context, const Device* device) noexcept nogil:
-    cdef unsigned at
-    for at in range(device_count(context)):
-        if devices_of(context)[at] == device:
-            return at
-    return -1
 
 
 cdef void destroy(void* object) noexcept nogil:

@@ -7,7 +7,6 @@ from forwarder.opencl.common.serialize cimport Bytes
 cdef extern Device* device_new(Node* node, Device* parent) noexcept nogil
 # Caches the limits that each launch checks. Call it once `info` is filled.
 cdef extern void device_describe(Device* device) noexcept nogil
-cdef extern uint64_t device_number(const Device* device, unsigned name) noexcept nogil
 # NULL stands for Skiff's platform.
 cdef extern int check_platform(const void* platform) noexcept nogil
 # Adds the devices to `found`, which the caller frees.

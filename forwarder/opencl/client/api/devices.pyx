@@ -9,9 +9,9 @@ from forwarder.opencl.client.core.objects cimport check, drop, hold, lock_until_
 from forwarder.opencl.client.core.queries cimport (
     Query, give, give_int, give_long, give_pointer, give_record, give_text,
 )
+from forwarder.opencl.client.core.types cimport device_number
 from forwarder.opencl.common.serialize cimport (
-    Record, bytes_add, bytes_free, bytes_view, info_add, info_find, info_number, info_text,
-    record_data,
+    Record, bytes_add, bytes_free, bytes_view, info_add, info_find, info_text, record_data,
 )
 from forwarder.opencl.protocol cimport (
     DEVICE_INFO, HANDLES, PARTITION, PROPERTIES, Request, request_of,
@@ -32,13 +32,12 @@ cdef int check_platform(const void* platform) noexcept nogil:
     return 0 if platform == NULL or platform == <const void*>&the_platform else CL_INVALID_PLATFORM
 
 
-cdef int give_list(const void* items, unsigned count, unsigned capacity, void* places,
-                   unsigned* given) noexcept nogil:
+cdef void give_list(const void* items, unsigned count, unsigned capacity, void* places,
+                    unsigned* given) noexcept nogil:
     if places != NULL:
         memcpy(places, items, min(count, capacity) * sizeof(void*))
     if given != NULL:
         given[0] = count
-    return 0
 
 
 cdef inline bint is_bad_list(unsigned capacity, void* places, unsigned* given) noexcept nogil:
@@ -86,10 +85,6 @@ cdef Device* device_new(Node* node, Device* parent) noexcept nogil:
         if parent == NULL:
             device.head.destroy = NULL
     return device
-
-
-cdef uint64_t device_number(const Device* device, unsigned name) noexcept nogil:
-    return info_number(&device.info, name, 0)
 
 
 cdef void device_describe(Device* device) noexcept nogil:

@@ -8,8 +8,7 @@ from forwarder.opencl.client.api.memory cimport (
     memory_new,
 )
 from forwarder.opencl.client.api.regions cimport layer_pitch
-from forwarder.opencl.client.core.channel cimport rpc_call
-from forwarder.opencl.client.core.nodes cimport node_in
+from forwarder.opencl.client.core.channel cimport node_in, rpc_call
 from forwarder.opencl.client.core.objects cimport check, lock_until_return, object_or_error
 from forwarder.opencl.client.core.queries cimport Query, give, give_int, give_long, give_pointer
 from forwarder.opencl.client.core.types cimport Context, Memory
@@ -86,6 +85,7 @@ cdef int query_nodes(Context* context, unsigned access, unsigned type) noexcept 
     return 0 if record != NULL else CL_OUT_OF_HOST_MEMORY
 
 
+# The first call for each image type and access queries the nodes, and releases the lock.
 cdef int formats_for(Context* context, uint64_t flags, unsigned type,
                      Bytes* formats) noexcept nogil:
     cdef unsigned access = flags & DEVICE_ACCESS or CL_MEM_READ_WRITE
@@ -94,14 +94,6 @@ cdef int formats_for(Context* context, uint64_t flags, unsigned type,
     cdef const Record* record = info_find(&context.formats, type, access)
     formats[0] = bytes_view(record_data(record), record.size)
     return 0
-
-
-# The first call for each image type and access queries the nodes, and releases the lock.
-cdef int check_supported(Context* context, uint64_t flags, unsigned type,
-                         const cl_image_format* format) noexcept nogil:
-    cdef Bytes formats
-    return formats_for(context, flags, type, &formats) or (
-        0 if includes(formats, format) else CL_IMAGE_FORMAT_NOT_SUPPORTED)
 
 
 cdef public int icd_GetSupportedImageFormats(
@@ -187,7 +179,9 @@ cdef int check_arguments(Context* context, uint64_t* flags, const cl_image_forma
                 or buffer.context != context or shape.row_pitch > buffer.size):
             return CL_INVALID_IMAGE_DESCRIPTOR
         status = inherit_flags(buffer, flags)
-    return status or check_supported(context, flags[0], image.image_type, format)
+    cdef Bytes formats
+    status = status or formats_for(context, flags[0], image.image_type, &formats)
+    return status or (0 if includes(formats, format) else CL_IMAGE_FORMAT_NOT_SUPPORTED)
 
 
 cdef bint take_initial_data(Memory* image, const Shape* shape, char* pointer) noexcept nogil:

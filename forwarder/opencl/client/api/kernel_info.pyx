@@ -90,8 +90,8 @@ cdef int fill(Program* program, KernelInfo* function) noexcept nogil:
         count = info_number(&function.variants[at].info, CL_KERNEL_NUM_ARGS, 0)
         if status or (function.first_variant != NULL and count != function.parameter_count):
             return status or CL_INVALID_KERNEL_DEFINITION
-        function.first_variant, function.parameter_count = (function.first_variant
-                                                            or &function.variants[at], count)
+        function.first_variant = function.first_variant or &function.variants[at]
+        function.parameter_count = count
     if function.first_variant == NULL:
         return NODE_LOST
     function.parameters = <Parameter*>calloc(function.parameter_count + 1, sizeof(Parameter))
@@ -122,14 +122,11 @@ cdef int kernel_info_add(Program* program, const char* name, KernelInfo** added)
 
 
 cdef int kernel_info_find(Program* program, const char* name, KernelInfo** found) noexcept nogil:
-    cdef KernelInfo* function = program.functions
     if program.building or first_executable(program) == NULL:
         return CL_INVALID_PROGRAM_EXECUTABLE
     if name == NULL:
         return CL_INVALID_VALUE
-    while function != NULL and strcmp(function.name, name) != 0:
-        function = function.next
-    if function == NULL:
-        return kernel_info_add(program, name, found)
-    found[0] = function
-    return 0
+    found[0] = program.functions
+    while found[0] != NULL and strcmp(found[0].name, name) != 0:
+        found[0] = found[0].next
+    return 0 if found[0] != NULL else kernel_info_add(program, name, found)

@@ -49,11 +49,10 @@ cdef Kernel* kernel_new(Program* program, KernelInfo* function, int* error) noex
                                     else CL_OUT_OF_HOST_MEMORY, error)
 
 
-cdef Kernel* kernel_named(Program* program, const char* name, int* error) noexcept nogil:
+cdef void* kernel_named(Program* program, const char* name, int* error) noexcept nogil:
     cdef KernelInfo* function = NULL
     cdef int status = check(program, KIND_PROGRAM) or kernel_info_find(program, name, &function)
-    return <Kernel*>object_or_error(NULL, status, error) if status else kernel_new(program,
-                                                                                   function, error)
+    return object_or_error(NULL, status, error) if status else kernel_new(program, function, error)
 
 
 cdef public void* icd_CreateKernel(Program* program, const char* name, int* error) noexcept nogil:
@@ -78,7 +77,7 @@ cdef public int icd_CreateKernelsInProgram(Program* program, unsigned capacity, 
         snprintf(name, sizeof(name), "%.*s", <int>strcspn(names, ";"), names)
         names += strcspn(names, ";")
         names += names[0] != 0
-        kernels[made] = kernel_named(program, name, &status)
+        kernels[made] = <Kernel*>kernel_named(program, name, &status)
         made += 1
     for at in range(made if status else 0):
         drop(kernels[at])
@@ -173,8 +172,8 @@ cdef public int icd_SetKernelArg(Kernel* kernel, unsigned index, size_t size,
         return CL_INVALID_ARG_SIZE
     if kind == LOCAL or (kind == BUFFER_OBJECT and pointer == NULL):
         return assign(argument, BY_SIZE, &size, sizeof(size))
-    return check_object_argument(parameter, kind, pointer) or assign(argument, BY_HANDLE, &pointer,
-                                                                     size)
+    return (check_object_argument(parameter, kind, pointer)
+            or assign(argument, BY_HANDLE, &pointer, size))
 
 
 cdef public int icd_DescribeKernel(Kernel* kernel, unsigned name, Query query) noexcept nogil:
@@ -207,7 +206,7 @@ cdef size_t local_memory_of(const Kernel* kernel, const Variant* variant) noexce
     cdef unsigned at
     for at in range(kernel.function.parameter_count):
         if (kernel.arguments[at].name == BY_SIZE
-                and (kernel.function.parameters[at].kind != BUFFER_OBJECT)):
+                and kernel.function.parameters[at].kind != BUFFER_OBJECT):
             total += min((<size_t*>kernel.arguments[at].value.data)[0], <size_t>1 << 48)
     return total
 

@@ -1,13 +1,13 @@
 """Checks a launch as its device would, and packs its arguments."""
 from libc.stdint cimport uint32_t
 
-from forwarder.opencl.client.api.devices cimport device_number
 from forwarder.opencl.client.api.kernel_info cimport variant_for
 from forwarder.opencl.client.api.kernels cimport local_memory_of
 from forwarder.opencl.client.core.commands cimport command_init, command_use, submit
 from forwarder.opencl.client.core.objects cimport check, check_pointer, lock_until_return
 from forwarder.opencl.client.core.types cimport (
     READS, WRITES, Argument, Command, Device, Event, Kernel, Memory, Object, Queue, Use, Variant,
+    device_number,
 )
 from forwarder.opencl.common.serialize cimport Bytes, bytes_reserve, info_add
 from forwarder.opencl.protocol cimport BY_HANDLE, LAUNCH, Request

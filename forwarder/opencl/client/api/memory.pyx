@@ -3,13 +3,14 @@ from libc.stdlib cimport malloc
 from libc.string cimport memcpy
 from posix.mman cimport munmap
 
-from forwarder.opencl.client.api.devices cimport device_number
 from forwarder.opencl.client.core.objects cimport (
     add_destructor, check, drop, hold, lock_until_return, object_new, object_or_error,
 )
 from forwarder.opencl.client.core.queries cimport Query, give_int, give_long, give_pointer
 from forwarder.opencl.client.core.residency cimport free_initial_data
-from forwarder.opencl.client.core.types cimport Extent, Mapping, device_count, devices_of
+from forwarder.opencl.client.core.types cimport (
+    Extent, Mapping, device_count, device_number, devices_of,
+)
 from forwarder.opencl.common.serialize cimport bytes_add, bytes_free
 from pyx.includes.opencl cimport *
 

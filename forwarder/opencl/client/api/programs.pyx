@@ -3,7 +3,6 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, strlen
 
 from forwarder.opencl.client.api.builds cimport load
-from forwarder.opencl.client.api.contexts cimport context_find
 from forwarder.opencl.client.api.kernel_info cimport kernel_info_clear
 from forwarder.opencl.client.core.channel cimport rpc_call
 from forwarder.opencl.client.core.objects cimport (
@@ -13,7 +12,7 @@ from forwarder.opencl.client.core.objects cimport (
 from forwarder.opencl.client.core.queries cimport (
     Query, give, give_int, give_pointer, give_record, give_text,
 )
-from forwarder.opencl.client.core.types cimport device_count, devices_of
+from forwarder.opencl.client.core.types cimport context_find, device_count, devices_of
 from forwarder.opencl.common.serialize cimport (
     Bytes, bytes_add, bytes_free, bytes_view, info_number, info_text,
 )

@@ -1,15 +1,15 @@
 """Command queues, markers and barriers."""
 from libc.stdint cimport uint64_t
 
-from forwarder.opencl.client.api.contexts cimport context_find
-from forwarder.opencl.client.api.devices cimport device_number
 from forwarder.opencl.client.core.channel cimport flush_all, post
 from forwarder.opencl.client.core.commands cimport command_init, submit
 from forwarder.opencl.client.core.objects cimport (
     check, drop, hold, lock_until_return, object_new, object_or_error,
 )
 from forwarder.opencl.client.core.queries cimport Query, give_long, give_pointer
-from forwarder.opencl.client.core.types cimport Command, Context, Device, Event, Queue
+from forwarder.opencl.client.core.types cimport (
+    Command, Context, Device, Event, Queue, context_find, device_number,
+)
 from forwarder.opencl.protocol cimport BARRIER, MARKER, QUEUE, Opcode, Request, request_of
 from pyx.includes.opencl cimport *
 

@@ -1,10 +1,9 @@
 """Checks the ranges, boxes and pixels that commands name."""
 from libc.string cimport memcmp, memcpy
 
-from forwarder.opencl.client.api.devices cimport device_number
 from forwarder.opencl.client.api.memory cimport check_buffer, check_image
 from forwarder.opencl.client.core.commands cimport command_use, next_operand
-from forwarder.opencl.client.core.types cimport READS, WRITES
+from forwarder.opencl.client.core.types cimport READS, WRITES, device_number
 from forwarder.opencl.protocol cimport RECTANGLE, Operand
 from pyx.includes.opencl cimport *
 

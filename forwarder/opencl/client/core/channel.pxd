@@ -13,6 +13,14 @@ cdef struct SyncRpc:
     uint64_t values[4]
     Bytes response  # the caller frees it
 
+cdef extern int node_count() noexcept nogil
+cdef extern Node* node_at(int index) noexcept nogil
+# NULL if the table is full. The new node counts as lost until it has connected.
+cdef extern Node* node_add(const char* address) noexcept nogil
+cdef extern uint64_t living_nodes() noexcept nogil
+# The first node of a set, which must not be empty.
+cdef extern Node* node_in(uint64_t set) noexcept nogil
+
 # Adds the request to the node's batch. If `rpc` is given, the node must not be lost.
 cdef extern void post(Node* node, Request* request, const uint64_t* waits, const Bytes* payload,
                       Rpc* rpc) noexcept nogil

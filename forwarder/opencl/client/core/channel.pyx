@@ -1,4 +1,7 @@
-"""Sends batches of requests to a node, and receives completions. A waiting caller does both."""
+"""The nodes, and the channel to each: batches of requests go out, and completions come back.
+
+A waiting caller does both. A set of nodes is a 64-bit mask of their positions in the table.
+"""
 from libc.errno cimport EINTR, ETIMEDOUT, errno
 from libc.stdio cimport fflush, snprintf, stdout
 from libc.string cimport memcpy, memset
@@ -7,11 +10,11 @@ from posix.stdio cimport fileno
 from posix.unistd cimport write
 
 from forwarder.opencl.client.core.callbacks cimport contexts_notify
-from forwarder.opencl.client.core.nodes cimport node_at, node_count
 from forwarder.opencl.client.core.objects cimport (
     await_change, driver_lock, driver_unlock, signal_change,
 )
 from forwarder.opencl.client.core.schedule cimport schedule_waiting
+from forwarder.opencl.client.core.types cimport MAX_NODES
 from forwarder.opencl.common.batch cimport batch_flush, batch_receive
 from forwarder.opencl.common.serialize cimport bytes_add, bytes_free, bytes_pad, padded
 from forwarder.opencl.protocol cimport (
@@ -27,10 +30,46 @@ from pyx.includes.linux cimport (
 from pyx.includes.opencl cimport CL_OUT_OF_HOST_MEMORY, NODE_LOST
 from pyx.includes.threads cimport signals_block, signals_restore, thread_spawn
 
+cdef extern from * nogil:
+    int lowest_bit "__builtin_ctzll"(uint64_t word)
+
 cdef enum:
     FULL_BATCH = 16 << 10
     TICK_MILLISECONDS = 1  # how long a request may wait for its batch to fill
     MAX_BETWEEN_URGENT = 256  # bounds the finished commands that both sides remember
+
+cdef Node nodes[MAX_NODES]
+cdef int nodes_added
+
+
+cdef int node_count() noexcept nogil:
+    return nodes_added
+
+
+cdef Node* node_at(int index) noexcept nogil:
+    return &nodes[index]
+
+
+cdef Node* node_add(const char* address) noexcept nogil:
+    global nodes_added
+    if nodes_added == MAX_NODES:
+        return NULL
+    cdef Node* node = &nodes[nodes_added]
+    node.bit, node.address, node.lost = 1ULL << nodes_added, address, True
+    nodes_added += 1
+    return node
+
+
+cdef uint64_t living_nodes() noexcept nogil:
+    cdef uint64_t living = 0
+    cdef int at
+    for at in range(nodes_added):
+        living |= 0 if nodes[at].lost else nodes[at].bit
+    return living
+
+
+cdef Node* node_in(uint64_t set) noexcept nogil:
+    return &nodes[lowest_bit(set)]
 
 
 cdef void post(Node* node, Request* request, const uint64_t* waits, const Bytes* payload,
@@ -75,9 +114,9 @@ cdef void bulk_abort(Node* node, uint64_t id) noexcept nogil:
 
 cdef void flush_all() noexcept nogil:
     cdef int at
-    for at in range(node_count()):
-        if not node_at(at).lost:
-            batch_flush(&node_at(at).tx)
+    for at in range(nodes_added):
+        if not nodes[at].lost:
+            batch_flush(&nodes[at].tx)
 
 
 cdef void print_output(const char* text, size_t length) noexcept nogil:

@@ -5,8 +5,7 @@ from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy
 
 from forwarder.opencl.client.core.callbacks cimport contexts_notify
-from forwarder.opencl.client.core.channel cimport bulk_abort, flush_all, post
-from forwarder.opencl.client.core.nodes cimport living_nodes, node_in
+from forwarder.opencl.client.core.channel cimport bulk_abort, flush_all, living_nodes, node_in, post
 from forwarder.opencl.client.core.residency cimport Gap, create_on_node, find_gap, record_copy
 from forwarder.opencl.client.core.transfers cimport transfer_init, transfer_prepare, transfer_start
 from forwarder.opencl.client.core.types cimport Memory, Rpc, Transfer, Use
@@ -33,8 +32,8 @@ cdef struct Migration:
 cdef Request request_for(const Migration* migration, Opcode opcode) noexcept nogil:
     """An image is not tracked by ranges, so it migrates whole."""
     cdef Request request = request_of(opcode, migration.root.context.head.handle)
-    request.source.handle, request.region[0] = (migration.root.head.handle,
-                                                migration.gap.end - migration.gap.start)
+    request.source.handle = migration.root.head.handle
+    request.region[0] = migration.gap.end - migration.gap.start
     if migration.root.element:
         memcpy(request.region, migration.root.sides, sizeof(request.region))
     else:
@@ -122,8 +121,8 @@ cdef void on_source(void* owner, const Completion* completion, const char* paylo
     elif migration.write_rpc.on_completion == NULL:
         info_add_text(&origin, ADDRESS, 0, migration.source.address)
         info_add_text(&origin, WORKSPACE, 0, migration.source.workspace)
-        write.values[0], migration.write_rpc = completion.values[0], Rpc(NULL, 0, True, on_target,
-                                                                         migration)
+        write.values[0] = completion.values[0]
+        migration.write_rpc = Rpc(NULL, 0, True, on_target, migration)
         migration.outstanding += 1
         post(migration.target, &write, NULL, &origin, &migration.write_rpc)
         bytes_free(&origin)
@@ -167,8 +166,8 @@ cdef bint migrate_inputs(Command* command, Node* node) noexcept nogil:
         if migration == NULL:
             command.error = CL_OUT_OF_HOST_MEMORY
             break
-        migration.command, migration.root, migration.gap, migration.target = (command, root, gap,
-                                                                              node)
+        migration.command, migration.target = command, node
+        migration.root, migration.gap = root, gap
         command.migrations += 1
         root.migrating = True
         start(migration)

@@ -2,8 +2,7 @@
 from libc.stdlib cimport calloc, free
 
 from forwarder.opencl.client.core.callbacks cimport callback_defer, callback_new, callback_run
-from forwarder.opencl.client.core.channel cimport post
-from forwarder.opencl.client.core.nodes cimport node_in
+from forwarder.opencl.client.core.channel cimport node_in, post
 from forwarder.opencl.client.core.queries cimport Query, give_int
 from forwarder.opencl.client.core.types cimport Callback, Object
 from forwarder.opencl.common.serialize cimport Bytes, bytes_add

@@ -19,8 +19,8 @@ cdef Request create_request(const Memory* memory) noexcept nogil:
         request.source.handle = memory.parent.head.handle if memory.parent != NULL else 0
         memcpy(request.region, memory.sides, sizeof(request.region))
     elif memory.parent != NULL:
-        request.opcode, request.parent, request.values[2] = (SUB_BUFFER, memory.root.head.handle,
-                                                             memory.offset)
+        request.opcode, request.parent = SUB_BUFFER, memory.root.head.handle
+        request.values[2] = memory.offset
     return request
 
 

@@ -92,8 +92,8 @@ cdef void send(Command* command, Node* node) noexcept nogil:
     if command.error:
         request.opcode, request.values[0], command.payload.length = FAIL, command.error, 0
         command.transfer.host = NULL
-    request.subject, request.wait_count = (command.queue.head.handle,
-                                           wait_ids.length // sizeof(uint64_t))
+    request.subject = command.queue.head.handle
+    request.wait_count = wait_ids.length // sizeof(uint64_t)
     request.flags |= CLEAR_ERROR if command.queue.clear_error else 0
     node.tx.batch.failed |= wait_ids.failed
     command.queue.error_epoch += command.queue.clear_error
@@ -170,8 +170,8 @@ cdef bint advance_queue(Queue* queue) noexcept nogil:
     cdef Command* command = queue.first
     while command != NULL:
         following = command.next
-        if (command == queue.first
-                or not awaits_all(command)) and try_to_send(command) == LEFT_QUEUE:
+        if ((command == queue.first or not awaits_all(command))
+                and try_to_send(command) == LEFT_QUEUE):
             progressed = True
         elif is_in_order(queue) or command.type == CL_COMMAND_BARRIER:
             break

@@ -82,13 +82,11 @@ cdef void run_bulk(Transfer* transfer, const Completion* ready) noexcept nogil:
 cdef bint finish_read(Transfer* transfer, const Completion* done,
                       const char* payload) noexcept nogil:
     global latest_read
-    cdef bint succeeded = done.status == 0
-    if is_bulk(transfer):
-        succeeded &= transfer.bulk_done
-    elif succeeded and done.payload_length == length_of(transfer):
+    cdef bint whole = (transfer.bulk_done if is_bulk(transfer)
+                       else done.payload_length == length_of(transfer))
+    cdef bint succeeded = done.status == 0 and whole
+    if succeeded and not is_bulk(transfer):
         copy_rows(transfer, <char*>payload)
-    else:
-        succeeded = False
     if transfer.earlier_read != NULL:
         transfer.earlier_read.later_read = transfer.later_read
     (&transfer.later_read.earlier_read if transfer.later_read != NULL else &latest_read)[0] = (
@@ -104,8 +102,7 @@ cdef void on_completion(void* started, const Completion* completion,
         if is_bulk(transfer):
             run_bulk(transfer, completion)
         return
-    if transfer.host != NULL and transfer.reading and not finish_read(transfer, completion,
-                                                                      payload):
+    if transfer.host != NULL and transfer.reading and not finish_read(transfer, &done, payload):
         done.status = done.status or CL_OUT_OF_RESOURCES
     free(transfer.packed)
     transfer.packed, transfer.bulk_done = NULL, False
@@ -129,7 +126,6 @@ cdef void transfer_start(Transfer* transfer, Node* node, Request* request, const
     elif transfer.host != NULL:
         if transfer.packed != NULL:
             copy_rows(transfer, transfer.packed)
-        request.opcode, bytes = WRITE, bytes_view(transfer.packed or transfer.host,
-                                                  length_of(transfer))
-        payload = &bytes
+        bytes = bytes_view(transfer.packed or transfer.host, length_of(transfer))
+        request.opcode, payload = WRITE, &bytes
     post(node, request, waits, payload, &transfer.rpc)

@@ -2,7 +2,7 @@
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 from forwarder.opencl.common.batch cimport TxQueue
-from forwarder.opencl.common.serialize cimport Bytes
+from forwarder.opencl.common.serialize cimport Bytes, info_number
 from forwarder.opencl.protocol cimport CodeKind, Completion, Request
 from pyx.includes.api cimport SKIFF_MAX_TEXT
 
@@ -233,3 +233,16 @@ cdef inline unsigned device_count(const Context* context) noexcept nogil:
 
 cdef inline Device** devices_of(const Context* context) noexcept nogil:
     return <Device**>context.devices.data
+
+
+cdef inline int context_find(const Context* context, const Device* device) noexcept nogil:
+    """The device's index in the context, or -1."""
+    cdef unsigned at
+    for at in range(device_count(context)):
+        if devices_of(context)[at] == device:
+            return at
+    return -1
+
+
+cdef inline uint64_t device_number(const Device* device, unsigned name) noexcept nogil:
+    return info_number(&device.info, name, 0)
