@@ -150,12 +150,11 @@ cdef public int skiff_free(void* memory) noexcept nogil:
 cdef Allocation* allocation_hold(const void* memory, uint64_t length) noexcept nogil:
     lock()
     cdef Allocation* allocation = find(memory)
-    if allocation != NULL:
-        if (allocation.file >= 0
-                and length <= allocation.length - (<size_t>memory - <size_t>allocation.memory)):
-            allocation.holders += 1
-        else:
-            allocation = NULL
+    if (allocation != NULL and allocation.file >= 0
+            and length <= allocation.length - (<size_t>memory - <size_t>allocation.memory)):
+        allocation.holders += 1
+    else:
+        allocation = NULL
     unlock()
     return allocation
 

@@ -78,8 +78,8 @@ cdef int await_turn(UpdateLock* lock, Claim* claim, CancelCheck check_cancelled,
         wakes = claim.wakes
         lock.waiters += 1
         pthread_mutex_unlock(&lock.mutex)
-        if futex_wait(&claim.wakes, wakes,
-                      now() + CANCEL_CHECK_INTERVAL) < 0 and check_cancelled != NULL:
+        if (futex_wait(&claim.wakes, wakes, now() + CANCEL_CHECK_INTERVAL) < 0
+                and check_cancelled != NULL):
             result = check_cancelled(context)
         pthread_mutex_lock(&lock.mutex)
         lock.waiters -= 1

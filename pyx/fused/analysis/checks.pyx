@@ -8,9 +8,8 @@ from pyx.fused.compile.lexer cimport (
     Token, text_join_lines, token_among, token_next, token_next_whole,
 )
 from pyx.fused.compile.macros cimport (
-    Source, find_function, is_among, is_assignment, partner_of, step_over, token_at,
+    find_function, is_among, is_assignment, partner_of, step_over, token_at,
 )
-from pyx.fused.kernels.kernel cimport Kernel
 from pyx.includes.api cimport SKIFF_CUDA_C, SKIFF_OPENCL_C, SKIFF_PORTABLE
 
 

@@ -56,9 +56,8 @@ cdef bint may_change(const Source* source, Token name, int at, int end,
         while groups(source, before, after):
             before, after = before - 1, after + 1
         if (is_assignment(source, after) or is_among(source, after, "++ --")
-                or is_among(source, before, "++ --")):
-            return True
-        if by_any_means and (takes_address(source, before) or is_operand(source, at - 1)):
+                or is_among(source, before, "++ --")
+                or by_any_means and (takes_address(source, before) or is_operand(source, at - 1))):
             return True
         at = find_name(source, name, at + 1, end)
     return False

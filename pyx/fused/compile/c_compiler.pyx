@@ -132,16 +132,14 @@ cdef void close_build_dir(BuildDir* build) noexcept nogil:
 
 cdef int start_compiler(const char* compiler, BuildDir* build, pid_t* child) noexcept nogil:
     # With no peeling for alignment, the vectorised loops accept unaligned elements.
-    cdef const char** arguments = [compiler, "-std=gnu11", "-O3", "-march=native",
-                                   "-shared", "-fPIC", "-pipe", "-fvisibility=hidden",
-                                   "-fgnu89-inline", "-fsigned-char", "-fwrapv",
-                                   "-fno-strict-aliasing", "-ffp-contract=off", "-fno-math-errno",
-                                   "-fno-trapping-math", "--param=vect-max-peeling-for-alignment=0",
-                                   "--param=vect-max-version-for-alias-checks=32",
-                                   "-Werror=implicit-function-declaration",
-                                   "-Werror=int-conversion", "-Werror=return-type",
-                                   "-Werror=incompatible-pointer-types", "-o", &build.library[0],
-                                   &build.source[0], "-lm", NULL]
+    cdef const char** arguments = [
+        compiler, "-std=gnu11", "-O3", "-march=native", "-shared", "-fPIC", "-pipe",
+        "-fvisibility=hidden", "-fgnu89-inline", "-fsigned-char", "-fwrapv", "-fno-strict-aliasing",
+        "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math",
+        "--param=vect-max-peeling-for-alignment=0", "--param=vect-max-version-for-alias-checks=32",
+        "-Werror=implicit-function-declaration", "-Werror=int-conversion", "-Werror=return-type",
+        "-Werror=incompatible-pointer-types", "-o", &build.library[0], &build.source[0], "-lm",
+        NULL]
     cdef posix_spawnattr_t attributes
     cdef Actions actions
     cdef sigset_t signals
@@ -152,12 +150,11 @@ cdef int start_compiler(const char* compiler, BuildDir* build, pid_t* child) noe
     posix_spawnattr_setsigmask(&attributes, &signals)
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK)
     posix_spawn_file_actions_init(&actions)
-    cdef int code = (posix_spawn_file_actions_addopen(&actions, 0, "/dev/null", O_RDONLY, 0)
-                     or posix_spawn_file_actions_addopen(&actions,
-                                                         1, build.log, O_WRONLY | O_CREAT, 0o600)
-                     or posix_spawn_file_actions_adddup2(&actions, 1, 2)
-                     or posix_spawn(child, compiler, &actions, &attributes, <char**>arguments,
-                                    environ))
+    cdef int code = (
+        posix_spawn_file_actions_addopen(&actions, 0, "/dev/null", O_RDONLY, 0)
+        or posix_spawn_file_actions_addopen(&actions, 1, build.log, O_WRONLY | O_CREAT, 0o600)
+        or posix_spawn_file_actions_adddup2(&actions, 1, 2)
+        or posix_spawn(child, compiler, &actions, &attributes, <char**>arguments, environ))
     posix_spawn_file_actions_destroy(&actions)
     posix_spawnattr_destroy(&attributes)
     if code != 0:

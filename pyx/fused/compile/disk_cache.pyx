@@ -95,10 +95,9 @@ cdef void remove_oldest_if_full(int folder) noexcept nogil:
 
 cdef bint is_intact(const Digest* key, const Bytes* entry) noexcept nogil:
     cdef Digest checksum = key[0]
-    return (entry.length > sizeof(checksum)
-            and digest_add(&checksum, entry.data, entry.length - sizeof(checksum)) == 0
-            and memcmp(&checksum, entry.data + entry.length - sizeof(checksum), sizeof(checksum))
-            == 0)
+    cdef size_t length = entry.length - sizeof(checksum)
+    return (entry.length > sizeof(checksum) and digest_add(&checksum, entry.data, length) == 0
+            and memcmp(&checksum, entry.data + length, sizeof(checksum)) == 0)
 
 
 cdef bint disk_cache_read(const skiff_settings* settings, const Digest* key,

@@ -57,9 +57,8 @@ cdef unsigned type_of(const Token* words, int count) noexcept nogil:
             return SKIFF_BYTES
         is_unsigned |= token_among(words[at], "unsigned")
         if token_among(words[at], "char short long"):
-            sized = SKIFF_INT64
-            if not token_among(words[at], "long"):
-                sized = SKIFF_INT8 if token_among(words[at], "char") else SKIFF_INT16
+            sized = (SKIFF_INT8 if token_among(words[at], "char")
+                     else SKIFF_INT16 if token_among(words[at], "short") else SKIFF_INT64)
             if type != SKIFF_INT32 and not type == sized == SKIFF_INT64:
                 return SKIFF_BYTES
             type = sized
@@ -164,13 +163,12 @@ cdef int read_list(Kernel* kernel, const char* text, bint bracketed) noexcept no
     kernel.words = cursor
     if token_among(end, "void"):
         end = token_next(&rest)
-    if end.length > 0 and not token_among(end, ")"):
-        while True:
-            if (read_declaration(&text, &declaration, &end) < 0
-                    or add_parameter(kernel, &declaration, &cursor) < 0):
-                return -EINVAL
-            if not token_among(end, ","):
-                break
+    cdef bint more = end.length > 0 and not token_among(end, ")")
+    while more:
+        if (read_declaration(&text, &declaration, &end) < 0
+                or add_parameter(kernel, &declaration, &cursor) < 0):
+            return -EINVAL
+        more = token_among(end, ",")
     if (end.length > 0) != bracketed:
         return fail(EINVAL, "the brackets around the kernel's parameters do not match")
     return 0

@@ -199,9 +199,7 @@ cdef void* build_find(Build** builds, const Device* device) noexcept nogil:
 
 
 cdef void builds_free(Build* builds) noexcept nogil:
-    cdef Build* rest
     while builds != NULL:
-        rest = builds.next
-        drop(builds.program)
-        free(builds)
-        builds = rest
+        first, builds = builds, builds.next
+        drop(first.program)
+        free(first)

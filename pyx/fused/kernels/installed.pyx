@@ -77,8 +77,7 @@ cdef public int skiff_install(const char* name, const char* parameters, skiff_fu
         if link[0] == NULL:
             result = fail_memory()
         else:
-            link[0].kernel, link[0].context = <Kernel*>kernel, context
-            link[0].function = function
+            link[0].kernel, link[0].function, link[0].context = <Kernel*>kernel, function, context
     unlock()
     if result < 0:
         kernel_drop(<Kernel*>kernel)

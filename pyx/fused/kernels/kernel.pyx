@@ -60,9 +60,9 @@ cdef int interpret(Kernel* kernel) noexcept nogil:
     if split(kernel, parts, &header) < 0:
         return -EINVAL
     kernel.language = header.language
-    kernel.name = parts[NAME] if parts[NAME] != NULL else <const char*>""
-    kernel.preamble = parts[PREAMBLE] if parts[PREAMBLE] != NULL else <const char*>""
-    kernel.code = parts[CODE] if parts[CODE] != NULL else <const char*>""
+    kernel.name = parts[NAME] or <const char*>""
+    kernel.preamble = parts[PREAMBLE] or <const char*>""
+    kernel.code = parts[CODE] or <const char*>""
     kernel.code_length = max(header.sizes[CODE], 1u) - 1
     if kernel.language > SKIFF_INSTALLED:
         return fail(EINVAL, "%u is not a kernel language", kernel.language)

@@ -43,9 +43,7 @@ cdef struct Run:
 
 
 cdef int check_language(const Kernel* kernel, const Device* device) noexcept nogil:
-    cdef const char* place = "cpu"
-    if device != NULL:
-        place = &device.name[0]
+    cdef const char* place = <const char*>"cpu" if device == NULL else &device.name[0]
     if kernel.language == SKIFF_INSTALLED and device != NULL:
         return fail(EINVAL, "an installed function runs only on host memory, not on %s; use a "
                     "portable kernel", place)

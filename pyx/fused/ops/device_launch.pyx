@@ -3,7 +3,7 @@
 Each is compiled at its first use, and then kept.
 """
 from libc.errno cimport EINVAL
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int64_t
 from libc.stdio cimport FILE, fprintf
 from libc.string cimport memcpy, memset
 
@@ -18,18 +18,15 @@ from pyx.fused.ops.builtin cimport (
     reduce_more, reduce_start, type_is_narrow, type_is_real, type_is_signed_integer, type_name,
     type_size, type_spelling,
 )
-from pyx.fused.ops.spans cimport Fusion
 from pyx.includes.api cimport (
     SKIFF_BYTES, SKIFF_COPY, SKIFF_FLOAT16, SKIFF_FLOAT64, SKIFF_INT64, SKIFF_MAX, SKIFF_MIN,
-    SKIFF_PROD, SKIFF_SUM, SKIFF_UINT16, SKIFF_UINT32, SKIFF_UINT64, SKIFF_UINT8, skiff_scalar,
+    SKIFF_PROD, SKIFF_SUM, SKIFF_UINT16, SKIFF_UINT32, SKIFF_UINT64, SKIFF_UINT8,
 )
-from pyx.memory.device_queue cimport (
-    BOUNCE_SIZE, DeviceQueue, device_queue_copy, device_queue_finish,
-)
+from pyx.memory.device_queue cimport BOUNCE_SIZE, device_queue_copy, device_queue_finish
 from pyx.memory.layout cimport Axis, Layout
 from pyx.memory.memory_ops cimport Address, Device
 from pyx.memory.span cimport (
-    Row, Span, address_in, axes_of, layout_size, span_is_disjoint, span_row, starts_of,
+    Row, address_in, axes_of, layout_size, span_is_disjoint, span_row, starts_of,
 )
 
 
@@ -55,8 +52,7 @@ cdef struct Side:
     Span span
     uint64_t position
     size_t size  # of an element
-    # the OR of every block's address and length, for their common alignment
-    uint64_t alignment_bits
+    uint64_t alignment_bits  # the OR of every block's address and length
 
 cdef struct DeviceOp:
     DeviceQueue* queue

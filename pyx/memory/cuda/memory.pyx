@@ -23,7 +23,7 @@ from pyx.memory.cuda.context cimport (
 from pyx.memory.cuda.functions cimport cuda_add_functions
 from pyx.memory.cuda.nvrtc cimport cuda_add_compiler
 from pyx.memory.cuda.queues cimport cuda_add_queues, queue_stream
-from pyx.memory.memory_ops cimport Address, Device, MemoryOps
+from pyx.memory.memory_ops cimport Address, Device
 
 
 cdef enum:
@@ -152,12 +152,9 @@ cdef int copy(Device* device, void* queue, const Address* target, const Address*
 cdef int clear(Device* device, void* queue, const Address* target, size_t length) noexcept nogil:
     cdef SavedContext saved
     cdef void* stream = NULL
-    cdef int result = cuda_enter(device, &saved)
-    if result == 0:
-        result = queue_stream(queue, &stream) or cuda_check(
-            cu().MemsetD8Async(target.at, 0, length, stream), "clear memory")
-        cuda_leave(&saved)
-    return result
+    return cuda_enter(device, &saved) or cuda_leave_with(
+        &saved, queue_stream(queue, &stream)
+        or cuda_check(cu().MemsetD8Async(target.at, 0, length, stream), "clear memory"))
 
 
 cdef void release_event(Device* device, void* pooled) noexcept nogil:

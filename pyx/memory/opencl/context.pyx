@@ -1,6 +1,5 @@
 """Finds the OpenCL devices, and keeps their contexts."""
 from libc.errno cimport EINVAL, ENODEV
-from libc.stdint cimport uint64_t
 from libc.stdio cimport snprintf
 from libc.stdlib cimport calloc
 from libc.string cimport strcmp

@@ -51,8 +51,8 @@ cdef int allocate_pinned(Device* device, size_t length, char** out) noexcept nog
     cdef int status = opencl_open(device)
     if status < 0:
         return status
-    cdef void* buffer = cl().clCreateBuffer(opencl.context, CL_MEM_READ_WRITE
-                                            | CL_MEM_ALLOC_HOST_PTR, length, NULL, &status)
+    cdef void* buffer = cl().clCreateBuffer(
+        opencl.context, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, length, NULL, &status)
     if status == 0:
         out[0] = <char*>cl().clEnqueueMapBuffer(opencl.zeroing_queue, buffer, True, CL_MAP_READ
                                                 | CL_MAP_WRITE, 0, length, 0, NULL, NULL, &status)
