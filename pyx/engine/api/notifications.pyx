@@ -94,9 +94,7 @@ cdef int wait_on_listener(Listener* listener, Waiter* waiter, double deadline) n
             wakeups = waitq_prepare(&listener.waitq)
             result = waitq_sleep(&listener.waitq, wakeups, 0 if is_done(waiter) else deadline)
     atomic_add(&listener.window_waiters, -1)
-    if is_done(waiter):
-        return 0
-    return fail_wait(result)
+    return 0 if is_done(waiter) else fail_wait(result)
 
 
 cdef int notification_take(Window* window, Guard* guard, const int* stop,
@@ -110,7 +108,7 @@ cdef int notification_take(Window* window, Guard* guard, const int* stop,
         else:
             result = wait_on_endpoint(window.endpoint, &waiter, deadline)
     if waiter.taken and atomic_get_pointer(&window.guards) != NULL:
-        locks_grant()
+        locks_grant(NULL)
     return result or (0 if waiter.taken else fail(ESTALE, "the window is closed"))
 
 

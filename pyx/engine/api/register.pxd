@@ -1,4 +1,4 @@
 from pyx.engine.core.types cimport Endpoint, Window
 
-# Adds the window to the endpoint and sends its announcement. Needs the endpoint's lock.
-cdef extern int window_add_and_send(Endpoint* ep, Window* window) noexcept nogil
+# Needs the endpoint's lock.
+cdef extern void window_add_or_fail(Endpoint* ep, Window* window) noexcept nogil

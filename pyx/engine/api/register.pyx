@@ -64,7 +64,6 @@ cdef int check_spec(skiff_window_spec* spec) noexcept nogil:
 
 
 cdef int build_announcement(Window* window, const skiff_window_spec* spec) noexcept nogil:
-    """Builds the announcement that peers will get."""
     cdef const Device* device = window.start.device
     cdef Announcement header = Announcement(
         spec.access, spec.itemsize, spec.ndim, strlen(spec.name) + 1, strlen(spec.dtype) + 1,
@@ -151,7 +150,7 @@ cdef int finish_register(Window** out, const skiff_window_spec* spec, int result
     return result
 
 
-cdef int window_add_and_send(Endpoint* ep, Window* window) noexcept nogil:
+cdef int add_and_send(Endpoint* ep, Window* window) noexcept nogil:
     check_locked(ep)
     cdef int result = window_add(ep, window)
     if result == 0:
@@ -172,9 +171,15 @@ cdef public int skiff_register(skiff_endpoint* endpoint, const skiff_window_spec
     if result == 0:
         window_set_endpoint(window, ep)
         result = (endpoint_error(ep) or window_place(ep, window, spec.flags & SKIFF_FIXED_OFFSET)
-                  or window_add_and_send(ep, window))
+                  or add_and_send(ep, window))
         endpoint_unlock(ep)
     return finish_register(out, &spec, result)
+
+
+cdef void window_add_or_fail(Endpoint* ep, Window* window) noexcept nogil:
+    """Announces a listener's window to one peer, and ends the endpoint if it cannot."""
+    if not ep.error and add_and_send(ep, window) < 0:
+        endpoint_fail(ep, ENOMEM)
 
 
 cdef int add_to_listener(Listener* listener, Window* window) noexcept nogil:
@@ -190,8 +195,7 @@ cdef int add_to_listener(Listener* listener, Window* window) noexcept nogil:
     cdef Endpoint* ep = listener.first
     while ep != NULL:
         endpoint_lock(ep)
-        if not ep.error and window_add_and_send(ep, window) < 0:
-            endpoint_fail(ep, ENOMEM)
+        window_add_or_fail(ep, window)
         endpoint_unlock(ep)
         ep = ep.conn.next
     return 0

@@ -31,9 +31,7 @@ from pyx.memory.memory_ops cimport Device
 cdef extern from * nogil:
     bint multiply_overflows "__builtin_mul_overflow"(uint64_t left, uint64_t right, int64_t* out)
 
-cdef enum:
-    MIN_CHARGE = 4096  # even an empty window takes a page and a descriptor
-
+cdef const int64_t MIN_CHARGE = 4096  # even an empty window takes a page and a descriptor
 cdef const double FREE_TIMEOUT = 1.0  # how long an allocation waits for memory that is being freed
 
 cdef struct RemoteAlloc:
@@ -60,7 +58,7 @@ cdef int read_length(const AllocRequest* request, size_t size, int64_t* length) 
 
 
 cdef inline int64_t charge_for(const RemoteAlloc* alloc) noexcept nogil:
-    return max(alloc.length, <int64_t>MIN_CHARGE)
+    return max(alloc.length, MIN_CHARGE)
 
 
 cdef int reserve(RemoteAlloc* alloc) noexcept nogil:

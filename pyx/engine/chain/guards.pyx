@@ -8,8 +8,7 @@ from libc.stdlib cimport calloc, free
 
 from pyx.base.errors cimport fail_memory
 from pyx.base.system cimport deadline_after
-from pyx.engine.api.release cimport first_peer, has_released, next_peer, window_scope
-from pyx.engine.chain.triggered_step cimport STOP_CHECK_INTERVAL
+from pyx.engine.api.close cimport first_peer, has_released, next_peer, window_scope
 from pyx.engine.core.locks cimport endpoint_lock, endpoint_unlock
 from pyx.engine.core.references cimport endpoint_drop, endpoint_hold, window_unreference
 from pyx.engine.core.types cimport ENDPOINT_OPEN, Guard, Window
@@ -18,7 +17,8 @@ from pyx.engine.core.wire cimport MAX_LOCKED, STEP_FORWARD, STEP_PLAIN, STEP_WAI
 from pyx.engine.progress.progress cimport send_and_release
 from pyx.engine.progress.wait cimport wait_until
 from pyx.engine.target.lock_server cimport (
-    announce_locking, guard_add, guard_await, guard_remove, lock_release, lock_take,
+    STOP_CHECK_INTERVAL, announce_locking, guard_add, guard_await, guard_remove, lock_release,
+    lock_take,
 )
 from pyx.includes.api cimport (
     SKIFF_CONST, SKIFF_LAUNCH, SKIFF_MAX_STEPS, SKIFF_POINTER, SKIFF_READ, SKIFF_WRITE,
@@ -31,7 +31,6 @@ cdef enum:
     WAITS = 1
     USES = 2
 
-# One guarded window of a chain.
 cdef struct GuardedWindow:
     Guard guard
     GuardedWindow* next
@@ -240,7 +239,7 @@ cdef bint guards_is_last_use(const Guards* guards, const TriggeredStep* step) no
 
 cdef void release_lock(Guards* guards) noexcept nogil:
     if guards.lock != NULL:
-        lock_release(guards.lock)
+        lock_release(guards.lock, NULL)
         guards.lock = NULL
 
 

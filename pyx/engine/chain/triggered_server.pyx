@@ -40,8 +40,7 @@ from pyx.includes.atomic cimport atomic_add, atomic_get
 from pyx.includes.door_api cimport SKIFF_FORWARDER
 from pyx.includes.threads cimport now
 
-cdef enum:
-    MAX_TRIGGERED = 64
+cdef const int MAX_TRIGGERED = 64
 
 cdef struct InstalledChain:
     Triggered entry
@@ -89,8 +88,7 @@ cdef void chain_free(InstalledChain* chain) noexcept nogil:
     guards_end(&chain.guards)
     while step != chain.steps:
         step -= 1
-        if step.kernel != NULL:
-            kernel_drop(step.kernel)
+        kernel_drop(step.kernel)
         if step.onward not in (NULL, chain.endpoint) and earlier_endpoint(chain, step) == NULL:
             skiff_shutdown(<skiff_endpoint*>step.onward, CLOSE_GRACE)
             skiff_close(<skiff_endpoint*>step.onward)
@@ -173,7 +171,6 @@ cdef bint is_well_formed(const StepSpec* spec, size_t remaining, int position) n
 
 
 cdef int read_steps(InstalledChain* chain) noexcept nogil:
-    """Parses and checks the steps."""
     check_locked(chain.endpoint)
     cdef char* at = chain.bytes
     cdef char* end = at + chain.size
@@ -198,7 +195,6 @@ cdef int read_steps(InstalledChain* chain) noexcept nogil:
 
 cdef int connect_third_party(const Endpoint* ep, const StepSpec* spec,
                              Endpoint** onward) noexcept nogil:
-    """Connects to the third party of a forward."""
     cdef skiff_options options
     cdef skiff_transfer fence = plain_transfer(SKIFF_FENCE_PEER, 0, NULL, 0)
     cdef skiff_settings* settings = NULL
@@ -227,8 +223,7 @@ cdef int connect_forwards(InstalledChain* chain) noexcept nogil:
         if step.spec.role != STEP_FORWARD:
             continue
         step.onward = earlier_endpoint(chain, step) if step.spec.address[0] else chain.endpoint
-        result = connect_third_party(chain.endpoint, step.spec,
-                                     &step.onward) if step.onward == NULL else 0
+        result = 0 if step.onward else connect_third_party(chain.endpoint, step.spec, &step.onward)
         if result < 0:
             return fail(-result, "the peer cannot reach the third party: %s", last_error())
     return 0

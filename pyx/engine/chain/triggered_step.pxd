@@ -4,11 +4,6 @@ from pyx.engine.core.wire cimport StepSpec
 from pyx.fused.kernels.kernel cimport Kernel
 from pyx.memory.layout cimport Layout
 
-
-cdef extern from *:
-    # Seconds between a waiting chain's checks of whether it has been stopped.
-    const double STOP_CHECK_INTERVAL "0.2"
-
 # One step of a triggered chain. It points into the chain's bytes.
 cdef struct TriggeredStep:
     const StepSpec* spec

@@ -22,6 +22,7 @@ from pyx.engine.initiator.lock_client cimport lock_holds_back
 from pyx.engine.pipeline.task cimport task_await_streams, task_free, task_launch, task_new
 from pyx.engine.submit.post cimport post_prepared
 from pyx.engine.submit.prepare cimport op_check
+from pyx.engine.target.lock_server cimport STOP_CHECK_INTERVAL
 from pyx.engine.target.serve cimport find_target
 from pyx.engine.window.local cimport window_notify
 from pyx.engine.window.overlap cimport op_stage
@@ -113,8 +114,8 @@ cdef int prepare_forward(Op* prepared, const TriggeredStep* step) noexcept nogil
     template_op.local_type = fields.call.local_type if fields.call != NULL else 0
     template_op.local.length = local_length(frame.length, frame.type, template_op.local_type)
     template_op.remote.length = frame.length
-    template_op.local.layout, template_op.remote.layout = (<Layout*>step.own_layout,
-                                                           <Layout*>fields.layout)
+    template_op.local.layout = <Layout*>step.own_layout
+    template_op.remote.layout = <Layout*>fields.layout
     if step.kernel != NULL:
         memset(&invocation, 0, sizeof(invocation))
         invocation.call = fields.call[0]
@@ -186,8 +187,8 @@ cdef int forward(Endpoint* ep, const TriggeredStep* step, Guards* guards,
                  const int* stop) noexcept nogil:
     cdef Op prepared
     cdef Window* window = NULL
-    cdef int result = prepare_forward(&prepared, step) or bind_local_buffer(ep, step, &prepared,
-                                                                            &window)
+    cdef int result = (prepare_forward(&prepared, step)
+                       or bind_local_buffer(ep, step, &prepared, &window))
     if result == 0 and stop != NULL:
         result = post_and_wait(ep, &prepared, step, guards, stop)
     else:

@@ -2,16 +2,13 @@
 
 The list holds a reference to each endpoint. Accepting takes another, for the caller.
 """
-from libc.errno cimport ENOMEM
-
-from pyx.engine.api.register cimport window_add_and_send
+from pyx.engine.api.register cimport window_add_or_fail
 from pyx.engine.api.stats cimport listener_keep_counters
 from pyx.engine.core.locks cimport (
     check_listener_locked, endpoint_lock, endpoint_unlock, listener_lock, listener_unlock,
 )
 from pyx.engine.core.references cimport endpoint_drop, endpoint_hold
 from pyx.engine.core.types cimport Window
-from pyx.engine.core.upcalls cimport endpoint_fail
 from pyx.engine.core.waitqueue cimport waitq_wake
 from pyx.engine.core.window_table cimport window_table_nth
 from pyx.includes.api cimport SKIFF_CAN_RECV, SKIFF_ENDED
@@ -46,9 +43,7 @@ cdef void listener_attach(Listener* listener, Endpoint* ep) noexcept nogil:
     listener.total_peers += 1
     endpoint_lock(ep)
     for at in range(listener.windows.count):
-        if (not ep.error
-                and window_add_and_send(ep, <Window*>window_table_nth(&listener.windows, at)) < 0):
-            endpoint_fail(ep, ENOMEM)
+        window_add_or_fail(ep, <Window*>window_table_nth(&listener.windows, at))
     endpoint_unlock(ep)
     listener_publish_state(listener)
     listener_unlock(listener)

@@ -20,7 +20,6 @@ cdef extern void dispatcher_notify(Connection* connection) noexcept nogil
 cdef extern int reserve_restore() noexcept nogil
 cdef extern bint reserve_release() noexcept nogil
 
-# The epoll set, and the control bytes on a connection's socket.
 cdef extern int connection_watch(Connection* connection, int descriptor,
                                  uint32_t events) noexcept nogil
 cdef extern void connection_unwatch(int descriptor) noexcept nogil
@@ -28,7 +27,6 @@ cdef extern void connection_send(Connection* connection, const char* bytes, size
                                  bint must_send) noexcept nogil
 cdef extern void connection_send_byte(Connection* connection, char byte) noexcept nogil
 
-# The timers.
 cdef extern void control_limit_tick(const Connection* connection) noexcept nogil
 cdef extern void keepalive_set_timer(double time) noexcept nogil
 cdef extern void keepalive_schedule(Connection* connection) noexcept nogil

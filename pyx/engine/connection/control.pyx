@@ -11,9 +11,7 @@ from pyx.includes.linux cimport EFD_CLOEXEC, MSG_NOSIGNAL, eventfd, eventfd_writ
 from pyx.includes.startup cimport at_load
 from pyx.includes.threads cimport now
 
-cdef enum:
-    TICKS_PER_TIMEOUT = 10
-
+cdef const int TICKS_PER_TIMEOUT = 10
 cdef const double MIN_TICK = 0.005
 
 cdef Control control

@@ -1,12 +1,12 @@
 """The control thread: passes each socket's events to the code for its phase, and runs the timers.
 
-The phases are in accept.pyx, handshake.pyx, keepalive.pyx and heartbeat.pyx. The thread moves no
-data, so it responds to probes however busy the progress threads are.
+The phases are in connection.pyx, handshake.pyx, keepalive.pyx and heartbeat.pyx. The thread moves
+no data, so it responds to probes however busy the progress threads are.
 """
 from libc.stdlib cimport free
 
 from pyx.base.epoll cimport EpollSet, epoll_set_start
-from pyx.engine.connection.accept cimport accept_next_socket
+from pyx.engine.connection.connection cimport accept_next_socket
 from pyx.engine.connection.control cimport (
     Control, connection_send_byte, connection_watch, control_limit_tick, control_state,
     keepalive_schedule, keepalive_set_timer, reserve_restore,

@@ -27,8 +27,7 @@ cdef extern from "<sys/timerfd.h>" nogil:
     int timerfd_create(int clock, int flags)
     int timerfd_settime(int timer, int flags, const itimerspec* value, itimerspec* previous)
 
-cdef enum:
-    ATTEMPT_DELAY = 250_000_000  # nanoseconds
+cdef const long ATTEMPT_DELAY = 250_000_000  # nanoseconds
 
 
 cdef void close_watched(int* descriptor) noexcept nogil:

@@ -11,15 +11,14 @@ from posix.fcntl cimport fcntl
 
 from pyx.base.errors cimport fail, fail_system, last_error, struct_export
 from pyx.base.fork cimport descriptor_close, descriptor_track
-from pyx.engine.connection.accept cimport connection_from_socket
 from pyx.engine.connection.choice cimport will_be_encrypted
-from pyx.engine.connection.connection cimport connection_close
+from pyx.engine.connection.connection cimport connection_close, connection_from_socket
 from pyx.engine.connection.control cimport control_state
 from pyx.engine.connection.disconnect_reason cimport reason_ticket
 from pyx.engine.connection.handshake cimport handshake_advance, handshake_start_tls
+from pyx.engine.connection.link_setup cimport token_worker_id
 from pyx.engine.connection.listener cimport listener_open
 from pyx.engine.connection.message cimport message_send
-from pyx.engine.connection.tokens cimport token_worker_id
 from pyx.engine.core.handshake_wire cimport HANDSHAKE_REDIRECT, HANDSHAKE_REFUSE
 from pyx.engine.core.locks cimport control_lock, control_unlock
 from pyx.engine.core.references cimport listener_check

@@ -15,13 +15,14 @@ from pyx.engine.connection.connection cimport connection_close, connection_new
 from pyx.engine.connection.control cimport connection_unwatch, dispatcher_notify, keepalive_schedule
 from pyx.engine.connection.dial cimport dial_advance, dial_free, dial_start
 from pyx.engine.connection.keepalive cimport keepalive_configure
-from pyx.engine.connection.link_setup cimport link_setup_drop, link_setup_hand_over
+from pyx.engine.connection.link_setup cimport (
+    TOKEN_MARK, link_setup_drop, link_setup_hand_over, token_redeem, token_worker_id,
+)
 from pyx.engine.connection.negotiate cimport client_check_link_timeout, negotiate, negotiate_start
 from pyx.engine.connection.params cimport params_free, params_of
 from pyx.engine.connection.stripe_setup cimport (
     stripe_advance, stripe_join, stripe_send_token, stripe_tick,
 )
-from pyx.engine.connection.tokens cimport TOKEN_MARK, token_redeem, token_worker_id
 from pyx.engine.core.locks cimport check_control_locked
 from pyx.engine.core.types cimport (
     AWAITING_FIRST_BYTE, CLOSED, DIALLING, FOR_LINK, FOR_STRIPE, JOINING, NEGOTIATING, OPEN,
@@ -33,8 +34,7 @@ from pyx.includes.stdc cimport explicit_bzero
 from pyx.includes.threads cimport now
 from pyx.includes.transport_api cimport SKIFF_LINK_INSTANT, SKIFF_LINK_KEEPALIVE, SKIFF_TOKEN_LENGTH
 
-cdef enum:
-    TLS_HANDSHAKE_RECORD = 0x16
+cdef const char TLS_HANDSHAKE_RECORD = 0x16
 
 
 cdef int handshake_dial_again(Connection* owner, Purpose purpose, const unsigned char* key,

@@ -130,11 +130,11 @@ cdef bint heartbeat_tick(Connection* connection, double elapsed) noexcept nogil:
     if received != heartbeat.received or backlog == BUSY:
         connection.probing, connection.silence, heartbeat.resent_for = False, 0, 0
     heartbeat.delivered, heartbeat.received = delivered, received
-    if arriving or backlog != NO_BACKLOG:
+    cdef bint has_input = arriving or backlog != NO_BACKLOG
+    if has_input:
         keepalive_respond(connection, False)
     else:
         mux_send_control(connection.mux, NULL, 0, False)
-    heartbeat.active = check_unacknowledged(connection,
-                                            elapsed) or arriving or backlog != NO_BACKLOG
+    heartbeat.active = check_unacknowledged(connection, elapsed) or has_input
     update_epoll(connection)
     return heartbeat.active

@@ -4,7 +4,7 @@ from libc.stdlib cimport calloc, free
 
 from pyx.base.errors cimport fail_memory
 from pyx.base.log cimport LOG_DEBUG, LOG_ERROR, LOG_INFO, LOG_WARNING, Level, log_write
-from pyx.engine.api.release cimport release_set_deadline
+from pyx.engine.api.close cimport release_set_deadline
 from pyx.engine.api.remote_alloc cimport remote_allocs_end
 from pyx.engine.api.watch cimport watch_clear
 from pyx.engine.connection.accept_queue cimport listener_detach
@@ -54,8 +54,8 @@ cdef Endpoint* endpoint_new(const skiff_settings* settings) noexcept nogil:
 
 cdef void log_link(const Endpoint* ep) noexcept nogil:
     log_write(ep.settings, LOG_INFO, "%s is connected over %s%s", ep.conn.peer_address,
-              ep.conn.transport_name, <const char*>", encrypted" if ep.link.encrypted
-              else <const char*>"")
+              ep.conn.transport_name,
+              <const char*>", encrypted" if ep.link.encrypted else <const char*>"")
     if ep.conn.refused[0]:
         log_write(ep.settings, LOG_DEBUG, "%s passed over %s", ep.conn.peer_address,
                   ep.conn.refused)
@@ -67,8 +67,8 @@ cdef void log_end(const Endpoint* ep) noexcept nogil:
     if ep.error == EBADF or ep.error == ECONNRESET:
         level = LOG_WARNING if ep.ops.posted > 0 and ep.error != EBADF else LOG_INFO
     log_write(ep.settings, level, "%s has ended, with %lu bytes sent and %lu received: %s",
-              ep.conn.peer_address, ep.tx.flushed, ep.rx.received, <const char*>"we closed it"
-              if ep.error == EBADF else ep.reason)
+              ep.conn.peer_address, ep.tx.flushed, ep.rx.received,
+              <const char*>"we closed it" if ep.error == EBADF else ep.reason)
 
 
 cdef int endpoint_link(Endpoint* ep, const skiff_transport* transport, void* link,

@@ -1,26 +1,30 @@
-"""The steps of setting up a transport's link that the client and the listener share."""
+"""The steps of setting up a transport's link that the client and the listener share.
+
+Further sockets join a link with a token, a one-time secret. After its first byte a token has the id
+of the worker that made it, by which a dispatcher routes it.
+"""
 from libc.errno cimport ENOMEM
-from libc.string cimport strcpy
+from libc.string cimport memcpy, strcpy
 from posix.fcntl cimport fcntl
 
 from pyx.base.errors cimport fail_system
 from pyx.base.fork cimport descriptor_track
-from pyx.base.tls cimport tls_free, tls_trim
+from pyx.base.tls cimport random_fill, secrets_match, tls_free, tls_trim
 from pyx.engine.connection.choice cimport (
     choice_check_allowed, choice_check_hardware, choice_is_automatic, wants_encryption,
 )
-from pyx.engine.connection.control cimport connection_unwatch, control_limit_tick
+from pyx.engine.connection.control cimport connection_unwatch, control_limit_tick, control_state
 from pyx.engine.connection.keepalive cimport keepalive_configure
 from pyx.engine.connection.lifecycle cimport endpoint_link
 from pyx.engine.connection.params cimport params_of
 from pyx.engine.connection.plugins cimport transport_load
 from pyx.engine.connection.stripe_setup cimport stripes_plan
-from pyx.engine.core.types cimport Endpoint, Mux
+from pyx.engine.core.types cimport TOKEN_COUNT, Endpoint, Mux
 from pyx.engine.link.link cimport link_configure
 from pyx.engine.link.mux cimport mux_carrier, mux_new, mux_release, mux_transport
 from pyx.engine.link.tls_link cimport tls_link_wrap_session
 from pyx.includes.linux cimport EPOLLIN, F_DUPFD_CLOEXEC, getsockname, sockaddr, socklen_t
-from pyx.includes.transport_api cimport SKIFF_LINK_PRIVATE, SKIFF_LINK_SEALABLE
+from pyx.includes.transport_api cimport SKIFF_LINK_PRIVATE, SKIFF_LINK_SEALABLE, SKIFF_TOKEN_LENGTH
 
 
 cdef bint needs_tls_link(const Handshake* handshake) noexcept nogil:
@@ -128,3 +132,53 @@ cdef void link_setup_hand_over(Connection* connection) noexcept nogil:
         strcpy(ep.conn.workspace, handshake.workspace)
     endpoint_link(ep, handshake.transport, handshake.link, handshake.credit)
     handshake.link = NULL
+
+
+cdef int tokens_generate(Connection* connection) noexcept nogil:
+    cdef Handshake* handshake = connection.handshake
+    cdef int result = random_fill(&handshake.tokens[0][0], sizeof(handshake.tokens))
+    cdef int at
+    for at in range(TOKEN_COUNT):
+        handshake.tokens[at][0] = TOKEN_MARK
+        memcpy(&handshake.tokens[at][1], &connection.parent.role.worker_id, sizeof(uint32_t))
+    return result
+
+
+cdef uint32_t token_worker_id(const unsigned char* token) noexcept nogil:
+    cdef uint32_t worker_id
+    memcpy(&worker_id, token + 1, sizeof(worker_id))
+    return worker_id
+
+
+cdef void tokens_enable(Handshake* handshake) noexcept nogil:
+    """Enables the tokens that the transport can use."""
+    handshake.live_tokens = handshake.transport.adopt != NULL
+    if handshake.transport.adopt_stripe != NULL:
+        handshake.live_tokens |= (1ULL << TOKEN_COUNT) - 2
+
+
+cdef bint adopt(Handshake* handshake, Connection* joiner) noexcept nogil:
+    """Takes over the joiner's socket, if it has sent one of this handshake's live tokens."""
+    cdef const unsigned char* received = joiner.handshake.tokens[0]
+    cdef int at
+    for at in range(TOKEN_COUNT):
+        if (handshake.live_tokens >> at & 1
+                and secrets_match(handshake.tokens[at], received, SKIFF_TOKEN_LENGTH)):
+            handshake.live_tokens &= ~(1ULL << at)
+            connection_unwatch(joiner.socket)
+            if at == 0:
+                handshake.transport.adopt(handshake.link, joiner.socket)
+            else:
+                handshake.transport.adopt_stripe(handshake.link, at - 1, joiner.socket)
+            joiner.socket = -1
+            return True
+    return False
+
+
+cdef Connection* token_redeem(Connection* joiner) noexcept nogil:
+    """Gives the joiner's socket to the link whose token it has sent. Returns that link's
+    connection, or NULL."""
+    cdef Connection* owner = control_state().connections
+    while owner != NULL and not (owner.parent == joiner.parent and adopt(owner.handshake, joiner)):
+        owner = owner.next
+    return owner

@@ -9,9 +9,9 @@ from pyx.base.sockets cimport address_is_unix, address_to_advertise, socket_adop
 from pyx.base.system cimport deadline_after, live
 from pyx.base.unix_socket cimport unix_socket_listen, unix_socket_remove
 from pyx.engine.api.close cimport (
-    CloseStep, close_in_steps, endpoint_await_release, endpoint_disconnect, window_deregister,
+    CloseStep, ReleaseScope, close_in_steps, endpoint_await_release, endpoint_disconnect,
+    release_await, release_check, window_deregister,
 )
-from pyx.engine.api.release cimport ReleaseScope, release_await, release_check
 from pyx.engine.connection.accept_queue cimport accept_queue_pop, listener_publish_state
 from pyx.engine.connection.connection cimport connection_close, connection_new
 from pyx.engine.connection.control cimport connection_watch, control_state, reserve_restore
@@ -238,8 +238,8 @@ cdef public int skiff_listener_close_step(skiff_listener* handle, Closing* closi
         begin_closing(listener, closing)
     if closing.stage == CLOSING_FLUSHES_LINK and disconnect_unaccepted(closing) != 0:
         return CLOSING_PAUSED
-    return drop_unaccepted(closing) or release_await(ReleaseScope(NULL, listener, NULL), closing,
-                                                     closing.deadline)
+    return (drop_unaccepted(closing)
+            or release_await(ReleaseScope(NULL, listener, NULL), closing, closing.deadline))
 
 
 cdef public int skiff_listener_timed_shutdown(skiff_listener* handle,

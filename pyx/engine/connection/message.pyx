@@ -27,8 +27,7 @@ from pyx.includes.loopback cimport stays_on_this_host
 from pyx.includes.startup cimport at_load
 from pyx.includes.transport_api cimport SKIFF_TOKEN_LENGTH
 
-cdef enum:
-    FREE_PER_STRIPE = 8  # most of the free descriptors stay with the program
+cdef const int FREE_PER_STRIPE = 8  # most of the free descriptors stay with the program
 
 cdef char boot_id[40]  # empty until it has been read; under the control lock
 

@@ -28,11 +28,10 @@ from pyx.engine.connection.keepalive cimport connection_accept
 from pyx.engine.connection.lifecycle cimport endpoint_new
 from pyx.engine.connection.link_setup cimport (
     link_setup_drop, link_setup_finish, link_setup_of, link_setup_probe, link_setup_unwatch,
-    needs_tls_link,
+    needs_tls_link, tokens_enable, tokens_generate,
 )
 from pyx.engine.connection.message cimport hello_handle, hello_send, message_init, message_send
 from pyx.engine.connection.params cimport params_of
-from pyx.engine.connection.tokens cimport tokens_enable, tokens_generate
 from pyx.engine.core.endpoint cimport protocol_error
 from pyx.engine.core.handshake_wire cimport (
     CONTROL_REFUSE, HANDSHAKE_ADMIT, HANDSHAKE_ASK, HANDSHAKE_DECLINE, HANDSHAKE_HELLO,
@@ -224,7 +223,6 @@ cdef int make_offer(Connection* connection) noexcept nogil:
 
 cdef int handle_join_or_linked(Connection* connection,
                                const HandshakeMessage* message) noexcept nogil:
-    """Handles the client's join and linked messages."""
     cdef Handshake* handshake = connection.handshake
     if handshake.linking != (message.kind == HANDSHAKE_LINKED):
         return protocol_error("a handshake out of order")

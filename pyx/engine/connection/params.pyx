@@ -37,8 +37,7 @@ cdef int params_read(const skiff_options* given, skiff_options* options,
 
 
 cdef void params_free(ConnectParams* params) noexcept nogil:
-    if params.settings != NULL:
-        skiff_settings_free(params.settings)
+    skiff_settings_free(params.settings)
     explicit_bzero(params, sizeof(ConnectParams))
 
 

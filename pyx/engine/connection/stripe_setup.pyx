@@ -28,9 +28,8 @@ from pyx.includes.linux cimport AF_UNIX, MSG_NOSIGNAL, retried, send
 from pyx.includes.threads cimport now
 from pyx.includes.transport_api cimport SKIFF_MAX_STRIPES, SKIFF_TOKEN_LENGTH
 
-cdef enum:
-    MAX_PLAIN = 8
-    MAX_ENCRYPTED = 16  # an encrypted stream is limited by the speed of one core
+cdef const uint32_t MAX_PLAIN = 8
+cdef const uint32_t MAX_ENCRYPTED = 16  # an encrypted stream is limited by the speed of one core
 
 # The first payload waits this many seconds for them, plus three times what the handshake took.
 cdef const double MIN_STRIPE_WAIT = 0.5
@@ -40,10 +39,9 @@ cdef uint32_t agreed_count(const Hello* ours, const Hello* theirs, bint encrypte
     cdef uint32_t cores = min(ours.cores, theirs.cores)
     # Sending costs more than receiving, so even two cores are kept busier by two streams.
     cdef uint32_t by_cores = cores // 2 if cores > 3 else min(cores, <uint32_t>2)
-    cdef uint32_t count = (min(ours.streams, theirs.streams) or ours.streams
-                           or theirs.streams or (min(cores, <uint32_t>MAX_ENCRYPTED) if encrypted
-                                                 else min(by_cores, <uint32_t>MAX_PLAIN)))
-    count = min(count, ours.max_stripes, theirs.max_stripes, <uint32_t>SKIFF_MAX_STRIPES)
+    cdef uint32_t usual = min(cores, MAX_ENCRYPTED) if encrypted else min(by_cores, MAX_PLAIN)
+    cdef uint32_t asked = min(ours.streams, theirs.streams) or ours.streams or theirs.streams
+    count = min(asked or usual, ours.max_stripes, theirs.max_stripes, <uint32_t>SKIFF_MAX_STRIPES)
     return count if count > 1 else 0
 
 
@@ -109,16 +107,18 @@ cdef int stripe_send_token(Connection* stripe) noexcept nogil:
 
 # The listener's part
 
+cdef bint awaits_stripe(Connection* owner, Connection* stripe) noexcept nogil:
+    return (owner.phase == OPEN and owner.stripes.count > 0
+            and owner.endpoint.conn.listener == stripe.parent.listener
+            and atomic_get(&owner.endpoint.link.stripe_state) != STRIPES_DECIDED
+            and secrets_match(owner.stripes.token, stripe.handshake.tokens[0], SKIFF_TOKEN_LENGTH))
+
+
 cdef bint stripe_join(Connection* stripe) noexcept nogil:
     """Finds the link whose token the stripe has sent."""
     cdef Handshake* handshake = stripe.handshake
     cdef Connection* owner = control_state().connections
-    while owner != NULL and not (owner.phase == OPEN and owner.stripes.count > 0
-                                 and owner.endpoint.conn.listener == stripe.parent.listener
-                                 and atomic_get(&owner.endpoint.link.stripe_state)
-                                 != STRIPES_DECIDED
-                                 and secrets_match(owner.stripes.token, handshake.tokens[0],
-                                                   SKIFF_TOKEN_LENGTH)):
+    while owner != NULL and not awaits_stripe(owner, stripe):
         owner = owner.next
     if owner == NULL:
         return False

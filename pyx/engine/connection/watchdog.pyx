@@ -78,7 +78,6 @@ cdef char watchdog_probe(Connection* connection, double elapsed) noexcept nogil:
 
 
 cdef void watchdog_send_counts(Connection* connection, bint suspected) noexcept nogil:
-    """Sends our counts."""
     cdef Endpoint* ep = connection.endpoint
     cdef char bytes[1 + COUNTS_SIZE]
     if not lock_if_open(ep):

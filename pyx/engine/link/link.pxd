@@ -1,4 +1,3 @@
-# An endpoint's link: the transport's connection.
 from libc.stdint cimport uint32_t
 
 from pyx.engine.core.types cimport Endpoint

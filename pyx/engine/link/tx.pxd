@@ -31,7 +31,6 @@ cdef extern int64_t tx_flush_buffer(Endpoint* ep) noexcept nogil
 # Copies the rest of the payload, if that is small enough, so that its owner can have it back.
 cdef extern bint tx_absorb(Endpoint* ep) noexcept nogil
 
-# Frees the buffers, as the link closes.
 cdef extern void tx_clear(Endpoint* ep) noexcept nogil
 
 

@@ -48,8 +48,7 @@ from pyx.includes.likelihood cimport likely, unlikely
 from pyx.memory.device_queue cimport device_queue_put
 from pyx.memory.span cimport Span, contiguous
 
-cdef enum:
-    FRAME_COST = 512  # handling a frame takes as long as copying this many bytes
+cdef const int FRAME_COST = 512  # handling a frame takes as long as copying this many bytes
 
 
 cdef size_t header_ext_limit(unsigned kind) noexcept nogil:

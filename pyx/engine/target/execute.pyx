@@ -55,8 +55,7 @@ cdef unsigned next_step_kind(const Endpoint* ep) noexcept nogil:
 
 
 cdef void finish_or_keep_queue(RxFrame* rx_frame, bint may_stay_queued) noexcept nogil:
-    if not (may_stay_queued and not rx_frame.error and rx_frame.queue != NULL
-            and rx_frame.queue.busy):
+    if not may_stay_queued or rx_frame.error or rx_frame.queue == NULL or not rx_frame.queue.busy:
         finish_queue(rx_frame)
 
 
@@ -82,8 +81,8 @@ cdef int run_atomic(RxFrame* rx_frame, const Task* task) noexcept nogil:
     """The element is copied to the host and back, so that no kernel has to be compiled."""
     cdef const Frame* frame = &rx_frame.header
     cdef DeviceQueue* queue = rx_frame.queue
-    cdef int result = task_lock(task, queue, True) or piece_fetch(queue, &task.span, 0,
-                                                                  frame.length)
+    cdef int result = (task_lock(task, queue, True)
+                       or piece_fetch(queue, &task.span, 0, frame.length))
     cdef char* element = bounce_of(queue)
     if result == 0:
         update_element(frame, task.ext, element, &rx_frame.value)

@@ -29,8 +29,6 @@ from pyx.includes.linux cimport ECANCELED, pthread_mutex_lock, pthread_mutex_t, 
 from pyx.includes.startup cimport at_load
 from pyx.includes.threads cimport futex_wait, futex_wake, now
 
-cdef const double STOP_CHECK_INTERVAL = 0.2  # seconds between checks for a cancelled chain
-
 cdef struct Locks:
     pthread_mutex_t mutex  # also guards each window's `guards` and `locked`
     Lock* waiting  # oldest first
@@ -93,7 +91,7 @@ cdef void send_grant(void* endpoint, int unused) noexcept nogil:
     endpoint_drop(ep)
 
 
-cdef void grant_all(Endpoint* locked_ep) noexcept nogil:
+cdef void locks_grant(Endpoint* locked_ep) noexcept nogil:
     """`locked_ep` is the endpoint that this thread has locked, if any. It may not lock a second, so
     a pool thread sends the grants of the others.
     """
@@ -110,10 +108,6 @@ cdef void grant_all(Endpoint* locked_ep) noexcept nogil:
         ep = grant_next()
 
 
-cdef void locks_grant() noexcept nogil:
-    grant_all(NULL)
-
-
 cdef void guard_add(Guard* guard) noexcept nogil:
     pthread_mutex_lock(&locks.mutex)
     guard.next = guard.window.guards
@@ -128,7 +122,7 @@ cdef void guard_remove(Guard* guard) noexcept nogil:
         link = &link[0].next
     atomic_set_pointer(link, guard.next)
     pthread_mutex_unlock(&locks.mutex)
-    locks_grant()
+    locks_grant(NULL)
 
 
 cdef void guard_await(Guard* guard, int awaited) noexcept nogil:
@@ -137,7 +131,7 @@ cdef void guard_await(Guard* guard, int awaited) noexcept nogil:
         pthread_mutex_lock(&locks.mutex)
         guard.awaited = awaited
         pthread_mutex_unlock(&locks.mutex)
-        locks_grant()
+        locks_grant(NULL)
 
 
 cdef bint guard_take_notification(Window* window, Guard* guard) noexcept nogil:
@@ -164,10 +158,10 @@ cdef void request_lock(Lock* lock, Endpoint* locked_ep) noexcept nogil:
         link = &link[0].next
     link[0] = lock
     pthread_mutex_unlock(&locks.mutex)
-    grant_all(locked_ep)
+    locks_grant(locked_ep)
 
 
-cdef void release_lock(Lock* lock, Endpoint* locked_ep) noexcept nogil:
+cdef void lock_release(Lock* lock, Endpoint* locked_ep) noexcept nogil:
     """Releases the lock, or withdraws the request if it has not been granted."""
     cdef Lock** link = &locks.waiting
     cdef int at
@@ -183,7 +177,7 @@ cdef void release_lock(Lock* lock, Endpoint* locked_ep) noexcept nogil:
     for at in range(lock.count):
         window_unreference(lock.windows[at])
     free(lock)
-    grant_all(locked_ep)
+    locks_grant(locked_ep)
 
 
 cdef int lock_take(Window** windows, int count, const int* stop, Lock** out) noexcept nogil:
@@ -197,14 +191,10 @@ cdef int lock_take(Window** windows, int count, const int* stop, Lock** out) noe
     request_lock(lock, NULL)
     while not atomic_get(&lock.granted):
         if futex_wait(&lock.granted, False, now() + STOP_CHECK_INTERVAL) < 0 and atomic_get(stop):
-            release_lock(lock, NULL)
+            lock_release(lock, NULL)
             return fail(ECANCELED, "the chain was recalled")
     out[0] = lock
     return 0
-
-
-cdef void lock_release(Lock* lock) noexcept nogil:
-    release_lock(lock, NULL)
 
 
 cdef int handle_lock(Endpoint* ep) noexcept nogil:
@@ -228,7 +218,7 @@ cdef int handle_unlock(Endpoint* ep) noexcept nogil:
     cdef Lock* lock = ep.target.peer_lock
     if lock != NULL:
         ep.target.peer_lock = NULL
-        release_lock(lock, ep)
+        lock_release(lock, ep)
     return 0
 
 

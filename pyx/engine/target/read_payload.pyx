@@ -79,9 +79,8 @@ cdef int64_t response_step(Endpoint* ep) noexcept nogil:
     if <uint64_t>moved != left:
         return moved
     op.moved += rx_frame.length
-    if op.kind == SKIFF_READ and op.kernel != NULL and op.invocation.produced != NULL:
-        if not op.done:
-            op.invocation.produced[0] = op.moved // type_size(op.local_type)
+    if op.kind == SKIFF_READ and op.kernel != NULL and op.invocation.produced and not op.done:
+        op.invocation.produced[0] = op.moved // type_size(op.local_type)
     if not rx_frame.header.flags & RESPONSE_PARTIAL:
         note_confirmed(ep, rx_frame.header.offset)
     return moved

@@ -159,11 +159,10 @@ cdef int send_response(Endpoint* ep, Response* response) noexcept nogil:
     response.started, response.has_part = frame.flags != RESPONSE_PARTIAL, False
     ep.target.snapshots_held -= response.snapshot
     # A copy is freed, or filled again, as soon as the link has taken it.
-    cdef bint stable = response.window != NULL and response.alone
+    cdef unsigned stable = SKIFF_SEND_STABLE if response.window != NULL and response.alone else 0
     if stable and tx_is_zero_copy(ep, &response.source):
         windows_note_exposed(ep)
-    return tx_frame(ep, &frame, response.reason, &response.source, SKIFF_SEND_STABLE if stable
-                    else 0)
+    return tx_frame(ep, &frame, response.reason, &response.source, stable)
 
 
 cdef inline int send_header(Endpoint* ep, unsigned kind, uint64_t offset) noexcept nogil:

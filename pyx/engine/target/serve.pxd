@@ -7,12 +7,10 @@ from pyx.includes.transport_api cimport skiff_errand
 from pyx.memory.layout cimport Layout
 from pyx.memory.span cimport Span
 
-# The stages of a request, with the endpoint locked.
+# With the endpoint locked. The first three are the stages of a request.
 cdef extern int serve_begin(Endpoint* ep) noexcept nogil
 cdef extern int64_t serve_step(Endpoint* ep) noexcept nogil
 cdef extern int serve_end(Endpoint* ep) noexcept nogil
-
-# Also with the endpoint locked.
 cdef extern int find_target(Endpoint* ep, const Frame* frame, Layout* layout, Window** found,
                             Span* target) noexcept nogil
 cdef extern int serve_inline_request(void* endpoint, const skiff_errand* request) noexcept nogil

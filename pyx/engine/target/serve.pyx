@@ -125,8 +125,8 @@ cdef int serve_begin(Endpoint* ep) noexcept nogil:
     elif not rx_frame.error:
         rx_frame_fail(rx_frame, bind_request(ep, &fields))
     if frame.kind == SKIFF_WRITE and fields.ipc_source == NULL:
-        rx_frame.length = local_length(frame.length, frame.type, fields.call.local_type
-                                       if fields.call != NULL else 0)
+        rx_frame.length = local_length(frame.length, frame.type,
+                                       fields.call.local_type if fields.call != NULL else 0)
     elif (SKIFF_REDUCE <= frame.kind <= SKIFF_COMPARE_SWAP and rx_frame.task == NULL
           and not rx_frame.error):
         rx_frame.length = frame.length  # no payload follows: this counts the window's bytes
@@ -165,7 +165,7 @@ cdef int await_update_lock(Endpoint* ep, Claim* claim) noexcept nogil:
 
 cdef void update_element(const Frame* frame, const void* expected, char* element,
                          skiff_scalar* old) noexcept nogil:
-    """Carries out an atomic. The caller holds the update lock."""
+    """Carries out an atomic."""
     memcpy(old, element, frame.length)
     if frame.kind == SKIFF_FETCH_ADD:
         fused_apply(SKIFF_SUM, frame.type, element, frame.length, <const char*>&frame.value, 1,
