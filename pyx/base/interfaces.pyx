@@ -5,14 +5,8 @@ from libc.string cimport memcpy, memset, strcmp, strlen, strncmp
 
 from pyx.includes.linux cimport (
     AF_INET, AF_INET6, IN6_IS_ADDR_LINKLOCAL, IN6_IS_ADDR_LOOPBACK, IN6_IS_ADDR_UNSPECIFIED,
-    freeifaddrs, getifaddrs, ifaddrs, in6_addr, sockaddr_in, sockaddr_in6,
+    INADDR_LOOPBACK, freeifaddrs, getifaddrs, htonl, ifaddrs, in6_addr, sockaddr_in, sockaddr_in6,
 )
-
-
-cdef extern from "<netinet/in.h>" nogil:
-    enum:
-        INADDR_LOOPBACK
-    uint32_t htonl(uint32_t number)
 
 # The interface of the default route in each family, or an empty name.
 cdef struct Routes:

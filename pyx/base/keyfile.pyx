@@ -11,19 +11,13 @@ from pyx.base.files cimport folders_make_above
 from pyx.base.settings.parse cimport VALUE_CAPACITY, path_expand
 from pyx.base.settings.table cimport setting_find, setting_row
 from pyx.base.text cimport text_trim
-from pyx.includes.linux cimport PATH_MAX, retried
+from pyx.includes.linux cimport PATH_MAX, dprintf, mkostemp, retried
 from pyx.includes.openssl cimport (
     ERR_pop_to_mark, ERR_set_mark, OPENSSL_buf2hexstr_ex, OPENSSL_cleanse, OPENSSL_hexstr2buf_ex,
     RAND_bytes, init_without_atexit,
 )
 from pyx.includes.users cimport OVERFLOW_UID, every_user_has_an_id
 
-
-cdef extern from "<stdio.h>" nogil:
-    int dprintf(int file, const char* format, ...)
-
-cdef extern from "<stdlib.h>" nogil:
-    int mkostemp(char* template, int flags)
 
 cdef extern from "<sys/statvfs.h>" nogil:
     enum:

@@ -17,20 +17,12 @@ from pyx.base.interfaces cimport (
 )
 from pyx.base.unix_socket cimport unix_socket_address
 from pyx.includes.linux cimport (
-    AF_INET, AF_INET6, AF_UNIX, AI_NUMERICSERV, F_DUPFD_CLOEXEC, IPPROTO_TCP, NI_NUMERICHOST,
-    NI_NUMERICSERV, SOCK_CLOEXEC, SOCK_NONBLOCK, SOCK_STREAM, SOL_SOCKET, SOMAXCONN, SO_REUSEADDR,
-    TCP_NODELAY, bind, connect, freeaddrinfo, gai_strerror, getaddrinfo, gethostname, getnameinfo,
-    getsockname, in_addr, listen, setsockopt, sockaddr_in, sockaddr_storage, sockaddr_un, socket,
+    AF_INET, AF_INET6, AF_UNIX, AI_NUMERICSERV, F_DUPFD_CLOEXEC, IPPROTO_IPV6, IPPROTO_TCP,
+    IPV6_V6ONLY, NI_NUMERICHOST, NI_NUMERICSERV, SOCK_CLOEXEC, SOCK_NONBLOCK, SOCK_STREAM,
+    SOL_SOCKET, SOMAXCONN, SO_REUSEADDR, TCP_NODELAY, bind, connect, freeaddrinfo, gai_strerror,
+    getaddrinfo, gethostname, getnameinfo, getsockname, in_addr, inet_aton, listen, setsockopt,
+    sockaddr_in, sockaddr_storage, sockaddr_un, socket, strcasestr,
 )
-
-
-cdef extern from "<arpa/inet.h>" nogil:
-    enum:
-        IPPROTO_IPV6, IPV6_V6ONLY
-    bint inet_aton(const char* text, in_addr* address)
-
-cdef extern from "<string.h>" nogil:
-    char* strcasestr(const char* text, const char* sought)
 
 cdef enum:
     MAX_HOST = 255

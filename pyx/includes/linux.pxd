@@ -1,8 +1,8 @@
 # The system calls that Cython's own libc and posix packages lack.
 from libc.stdint cimport uint16_t, uint32_t, uint64_t
 from posix.signal cimport sigset_t
-from posix.time cimport timespec
-from posix.types cimport pid_t, uid_t
+from posix.time cimport itimerspec, timespec
+from posix.types cimport off_t, pid_t, uid_t
 from posix.uio cimport iovec
 
 
@@ -38,6 +38,7 @@ cdef extern from "<pthread.h>" nogil:
     int pthread_sigmask(int how, const sigset_t* signals, sigset_t* previous)
     int pthread_atfork(void (*prepare)() noexcept nogil, void (*parent)() noexcept nogil,
                        void (*child)() noexcept nogil)
+    pthread_t pthread_self()
 
 cdef extern from "<signal.h>" nogil:
     enum:
@@ -87,16 +88,19 @@ cdef extern from "<sys/eventfd.h>" nogil:
 cdef extern from "<sys/mman.h>" nogil:
     enum:
         MFD_CLOEXEC, MFD_ALLOW_SEALING, MADV_POPULATE_READ, MADV_POPULATE_WRITE
+        MREMAP_FIXED, MREMAP_MAYMOVE
     int memfd_create(const char* name, unsigned flags)
 
 cdef extern from "<fcntl.h>" nogil:
     enum:
         F_DUPFD_CLOEXEC, F_SETPIPE_SZ, F_ADD_SEALS, F_SEAL_SHRINK, F_SEAL_GROW
-        SPLICE_F_NONBLOCK
+        SPLICE_F_NONBLOCK, FALLOC_FL_KEEP_SIZE, FALLOC_FL_PUNCH_HOLE, F_OFD_GETLK, F_OFD_SETLK
+        F_SEAL_SEAL, F_GET_SEALS
     int pipe2(int* ends, int flags)
     ssize_t vmsplice(int pipe, const iovec* pieces, size_t count, unsigned flags)
     ssize_t splice(int source, void* source_offset, int target, void* target_offset, size_t length,
                    unsigned flags)
+    int fallocate(int file, int mode, off_t offset, off_t length)
 
 cdef extern from "<sys/uio.h>" nogil:
     ssize_t process_vm_readv(pid_t process, const iovec* local, unsigned long local_count,
@@ -154,7 +158,7 @@ cdef extern from "<sys/un.h>" nogil:
 
 cdef extern from "<netinet/in.h>" nogil:
     enum:
-        IPPROTO_TCP
+        IPPROTO_TCP, INADDR_LOOPBACK
     struct in_addr:
         uint32_t s_addr
     struct in6_addr:
@@ -170,14 +174,15 @@ cdef extern from "<netinet/in.h>" nogil:
     bint IN6_IS_ADDR_LOOPBACK(const in6_addr* address)
     bint IN6_IS_ADDR_LINKLOCAL(const in6_addr* address)
     bint IN6_IS_ADDR_V4MAPPED(const in6_addr* address)
+    uint32_t htonl(uint32_t number)
 
 cdef extern from "<netinet/tcp.h>" nogil:
     enum:
-        TCP_NODELAY, TCP_CONGESTION
+        TCP_NODELAY, TCP_CONGESTION, TCP_USER_TIMEOUT, AF_NETLINK, TCP_ESTABLISHED
 
 cdef extern from "<netdb.h>" nogil:
     enum:
-        AI_NUMERICSERV, NI_NUMERICHOST, NI_NUMERICSERV
+        AI_NUMERICSERV, NI_NUMERICHOST, NI_NUMERICSERV, AI_NUMERICHOST
     struct addrinfo:
         int ai_flags
         int ai_family
@@ -192,22 +197,32 @@ cdef extern from "<netdb.h>" nogil:
                     char* port, socklen_t port_capacity, int flags)
 
 cdef extern from "<unistd.h>" nogil:
+    enum:
+        SEEK_DATA, SEEK_HOLE
     ssize_t retried "TEMP_FAILURE_RETRY"(ssize_t call)  # makes the call again after EINTR
     int getpagesize()
     int gethostname(char* name, size_t capacity)
+    int gettid()
 
 cdef extern from "<stdlib.h>" nogil:
     enum:
         PATH_MAX
     char* realpath(const char* path, char* resolved)
+    int mkostemp(char* template, int flags)
 
 cdef extern from "<dlfcn.h>" nogil:
+    enum:
+        RTLD_NOLOAD, LM_ID_NEWLM
     ctypedef struct Dl_info:
         const char* dli_fname
     int dladdr(const void* address, Dl_info* info)
+    void* dlmopen(long namespace, const char* path, int flags)
 
 cdef extern from "<string.h>" nogil:
     char* strsep(char** rest, const char* separators)
+    size_t strnlen(const char* text, size_t most)
+    char* strcasestr(const char* text, const char* sought)
+    char* strndup(const char* text, size_t limit)
 
 cdef extern from "<ifaddrs.h>" nogil:
     struct ifaddrs:
@@ -220,3 +235,29 @@ cdef extern from "<ifaddrs.h>" nogil:
 
 cdef extern from "<sys/random.h>" nogil:
     ssize_t getrandom(void* data, size_t length, unsigned flags)
+    int getentropy(void* place, size_t length)
+
+cdef extern from "<sys/syscall.h>" nogil:
+    enum:
+        SYS_capget, SYS_userfaultfd
+    long syscall(long number, ...)
+
+cdef extern from "<sys/ioctl.h>" nogil:
+    int ioctl(int descriptor, unsigned long command, void* argument)
+
+cdef extern from "<stdio.h>" nogil:
+    int dprintf(int file, const char* format, ...)
+    int renameat(int folder, const char* name, int new_folder, const char* new_name)
+
+cdef extern from "<arpa/inet.h>" nogil:
+    enum:
+        IPPROTO_IPV6, IPV6_V6ONLY
+    bint inet_aton(const char* text, in_addr* address)
+    int inet_pton(int family, const char* text, void* number)
+    const char* inet_ntop(int family, const void* address, char* text, socklen_t capacity)
+
+cdef extern from "<sys/timerfd.h>" nogil:
+    enum:
+        TFD_CLOEXEC, TFD_NONBLOCK
+    int timerfd_create(int clock, int flags)
+    int timerfd_settime(int timer, int flags, const itimerspec* value, itimerspec* previous)

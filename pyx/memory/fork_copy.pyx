@@ -16,20 +16,12 @@ from posix.unistd cimport close, lseek, sleep
 
 from pyx.base.fork cimport FORK_MEMORY, fork_register
 from pyx.includes.linux cimport (
-    MADV_POPULATE_WRITE, getpagesize, pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock,
+    MADV_POPULATE_WRITE, MREMAP_FIXED, MREMAP_MAYMOVE, SEEK_DATA, SEEK_HOLE, getpagesize,
+    pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock,
 )
 from pyx.includes.startup cimport at_load
 from pyx.includes.threads cimport now, thread_spawn
 from pyx.memory.host cimport Allocation, allocations_drop, allocations_hold
-
-
-cdef extern from "<sys/mman.h>" nogil:
-    enum:
-        MREMAP_FIXED, MREMAP_MAYMOVE
-
-cdef extern from "<unistd.h>" nogil:
-    enum:
-        SEEK_DATA, SEEK_HOLE
 
 cdef enum:
     KEEP_THRESHOLD = 16 << 20

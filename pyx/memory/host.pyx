@@ -10,17 +10,13 @@ from pyx.base.cgroup cimport host_memory_size
 from pyx.base.errors cimport fail, fail_memory, fail_system
 from pyx.base.fork cimport fork_guard
 from pyx.includes.linux cimport (
-    F_ADD_SEALS, F_SEAL_GROW, F_SEAL_SHRINK, MFD_ALLOW_SEALING, MFD_CLOEXEC, getpagesize,
-    memfd_create, pthread_atfork, pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock,
+    F_ADD_SEALS, F_SEAL_GROW, F_SEAL_SEAL, F_SEAL_SHRINK, MFD_ALLOW_SEALING, MFD_CLOEXEC,
+    getpagesize, memfd_create, pthread_atfork, pthread_mutex_lock, pthread_mutex_t,
+    pthread_mutex_unlock,
 )
 from pyx.includes.startup cimport at_load
 from pyx.includes.tree cimport tdelete, tfind, tsearch
 from pyx.memory.cuda.pinning cimport cuda_unpin
-
-
-cdef extern from "<fcntl.h>" nogil:
-    enum:
-        F_SEAL_SEAL
 
 cdef pthread_mutex_t adding  # held to add an allocation; taken before the engine's locks
 cdef pthread_mutex_t mutex

@@ -3,13 +3,10 @@ from libc.stdio cimport snprintf
 from libc.string cimport memcpy, memset, strcmp, strcspn, strncmp
 
 from pyx.includes.linux cimport (
-    AF_INET, AF_INET6, IN6_IS_ADDR_V4MAPPED, freeifaddrs, getifaddrs, ifaddrs, in_addr, sockaddr_in,
-    sockaddr_in6,
+    AF_INET, AF_INET6, IN6_IS_ADDR_V4MAPPED, freeifaddrs, getifaddrs, ifaddrs, in_addr, inet_ntop,
+    sockaddr_in, sockaddr_in6,
 )
 
-
-cdef extern from "<arpa/inet.h>" nogil:
-    const char* inet_ntop(int family, const void* address, char* text, socklen_t capacity)
 
 cdef extern from "<net/if.h>" nogil:
     enum:

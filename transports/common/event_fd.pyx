@@ -7,17 +7,10 @@ from libc.string cimport memset
 from posix.time cimport CLOCK_MONOTONIC, itimerspec
 
 from pyx.includes.linux cimport (
-    EPOLLIN, EPOLL_CLOEXEC, EPOLL_CTL_ADD, EPOLL_CTL_DEL, POLLIN, epoll_create1, epoll_ctl,
-    epoll_event,
+    EPOLLIN, EPOLL_CLOEXEC, EPOLL_CTL_ADD, EPOLL_CTL_DEL, POLLIN, TFD_CLOEXEC, TFD_NONBLOCK,
+    epoll_create1, epoll_ctl, epoll_event, timerfd_create, timerfd_settime,
 )
 from transports.common.host cimport engine, fail_errno
-
-
-cdef extern from "<sys/timerfd.h>" nogil:
-    enum:
-        TFD_CLOEXEC, TFD_NONBLOCK
-    int timerfd_create(int clock, int flags)
-    int timerfd_settime(int timer, int flags, const itimerspec* setting, itimerspec* previous)
 
 cdef enum:
     MIN_DELAY_NS = 250000

@@ -6,13 +6,8 @@ from libc.stdlib cimport calloc
 from libc.string cimport memcpy, strcspn, strncmp
 from posix.dlfcn cimport RTLD_LOCAL, RTLD_NOW, dlopen
 
+from pyx.includes.linux cimport LM_ID_NEWLM, dlmopen
 from pyx.includes.stdc cimport environ
-
-
-cdef extern from "<dlfcn.h>" nogil:
-    enum:
-        LM_ID_NEWLM
-    void* dlmopen(long namespace, const char* path, int flags)
 
 
 cdef size_t count_of(const char** texts) noexcept nogil:

@@ -10,17 +10,13 @@ from posix.unistd cimport getpid
 
 from pyx.includes.api cimport SKIFF_MAX_TEXT
 from pyx.includes.linux cimport (
-    AF_INET6, IN6_IS_ADDR_LINKLOCAL, addrinfo, freeaddrinfo, freeifaddrs, getaddrinfo, getifaddrs,
-    ifaddrs, sockaddr_in6, sockaddr_storage,
+    AF_INET6, AI_NUMERICHOST, IN6_IS_ADDR_LINKLOCAL, addrinfo, freeaddrinfo, freeifaddrs,
+    getaddrinfo, getifaddrs, ifaddrs, sockaddr_in6, sockaddr_storage,
 )
 from transports.common.addresses cimport INET6_ADDRSTRLEN, address_host, address_text
 from transports.common.host cimport engine, fail_errno, setting_unless_auto
 from transports.rdma.verbs cimport *
 
-
-cdef extern from "<netdb.h>" nogil:
-    enum:
-        AI_NUMERICHOST
 
 cdef extern from "<sys/utsname.h>" nogil:
     struct utsname:

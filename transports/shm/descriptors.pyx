@@ -2,14 +2,9 @@
 from posix.fcntl cimport fcntl
 from posix.stat cimport S_ISREG, fstat, struct_stat
 
-from pyx.includes.linux cimport F_SEAL_SHRINK, getpagesize
+from pyx.includes.linux cimport F_GET_SEALS, F_SEAL_SHRINK, getpagesize
 from pyx.includes.passing cimport take_descriptors
 from transports.common.host cimport engine
-
-
-cdef extern from "<fcntl.h>" nogil:
-    enum:
-        F_GET_SEALS
 
 
 cdef ssize_t receive_descriptors(int socket, void* data, size_t length, int* descriptors,

@@ -4,15 +4,11 @@ from libc.string cimport memcpy, memset
 from posix.unistd cimport close, read, write
 
 from pyx.includes.linux cimport (
-    AF_INET, AF_INET6, IPPROTO_TCP, SOCK_CLOEXEC, SOCK_DGRAM, SOCK_NONBLOCK, sockaddr, sockaddr_in,
-    sockaddr_in6, socket,
+    AF_INET, AF_INET6, AF_NETLINK, IPPROTO_TCP, SOCK_CLOEXEC, SOCK_DGRAM, SOCK_NONBLOCK,
+    TCP_ESTABLISHED, sockaddr, sockaddr_in, sockaddr_in6, socket,
 )
 from pyx.includes.users cimport is_our_user
 
-
-cdef extern from "<netinet/tcp.h>" nogil:
-    enum:
-        AF_NETLINK, TCP_ESTABLISHED
 
 cdef extern from "<linux/netlink.h>" nogil:
     enum:

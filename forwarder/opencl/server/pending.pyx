@@ -16,7 +16,8 @@ from forwarder.opencl.protocol cimport DONE, MAX_PENDING, OUTPUT, completion_of
 from forwarder.opencl.server.bulk cimport bulk_start
 from pyx.includes.atomic cimport atomic_add, atomic_get
 from pyx.includes.linux cimport (
-    MFD_CLOEXEC, memfd_create, pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock,
+    FALLOC_FL_KEEP_SIZE, FALLOC_FL_PUNCH_HOLE, MFD_CLOEXEC, fallocate, memfd_create,
+    pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock,
 )
 from pyx.includes.opencl cimport *
 from pyx.includes.threads cimport futex_wait, futex_wake, now
@@ -29,11 +30,6 @@ cdef enum:
 
 # Some drivers never call back for a command that has failed.
 cdef const double RECHECK_INTERVAL = 0.1
-
-cdef extern from "<fcntl.h>" nogil:
-    enum:
-        FALLOC_FL_KEEP_SIZE, FALLOC_FL_PUNCH_HOLE
-    int fallocate(int file, int mode, off_t offset, off_t length)
 
 cdef pthread_mutex_t output_lock
 cdef int output_file  # not a pipe, which would block a kernel once it was full

@@ -8,8 +8,8 @@ from posix.unistd cimport close
 from forwarder.scif.abi cimport SCIF_ADMIN_PORT_END, SCIF_PORT_RSVD
 from forwarder.scif.base.nodes cimport HOST_CAPACITY, node_host, own_node
 from pyx.includes.linux cimport (
-    AF_UNIX, SOCK_CLOEXEC, SOCK_STREAM, SOL_SOCKET, SO_REUSEADDR, addrinfo, bind, freeaddrinfo,
-    getaddrinfo, setsockopt, sockaddr, sockaddr_in, sockaddr_un, socket,
+    AF_UNIX, SOCK_CLOEXEC, SOCK_STREAM, SOL_SOCKET, SO_REUSEADDR, SYS_capget, addrinfo, bind,
+    freeaddrinfo, getaddrinfo, setsockopt, sockaddr, sockaddr_in, sockaddr_un, socket, syscall,
 )
 
 
@@ -21,11 +21,6 @@ cdef extern from "<linux/capability.h>" nogil:
         int pid
     struct __user_cap_data_struct:
         uint32_t effective
-
-cdef extern from "<sys/syscall.h>" nogil:
-    enum:
-        SYS_capget
-    long syscall(long number, ...)
 
 
 cdef bint port_permitted(uint16_t number) noexcept nogil:

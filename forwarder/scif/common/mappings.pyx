@@ -3,11 +3,7 @@ from posix.mman cimport (
     MADV_DONTFORK, MAP_ANONYMOUS, MAP_FAILED, MAP_PRIVATE, MAP_SHARED, PROT_READ, PROT_WRITE,
     madvise, mmap, mprotect, mremap,
 )
-
-
-cdef extern from "<sys/mman.h>" nogil:
-    enum:
-        MREMAP_FIXED, MREMAP_MAYMOVE
+from pyx.includes.linux cimport MREMAP_FIXED, MREMAP_MAYMOVE
 
 
 cdef char* map_anonymous(size_t length, int kind) noexcept nogil:

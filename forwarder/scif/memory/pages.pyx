@@ -22,14 +22,10 @@ from forwarder.scif.request cimport PINNED
 from pyx.includes.atomic cimport atomic_add
 from pyx.includes.limits cimport descriptor_limit
 from pyx.includes.linux cimport (
-    F_ADD_SEALS, F_SEAL_GROW, F_SEAL_SHRINK, MADV_POPULATE_READ, MFD_ALLOW_SEALING, MFD_CLOEXEC,
-    memfd_create, pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock,
+    F_ADD_SEALS, F_OFD_GETLK, F_OFD_SETLK, F_SEAL_GROW, F_SEAL_SHRINK, MADV_POPULATE_READ,
+    MFD_ALLOW_SEALING, MFD_CLOEXEC, memfd_create, pthread_mutex_lock, pthread_mutex_t,
+    pthread_mutex_unlock,
 )
-
-
-cdef extern from "<fcntl.h>" nogil:
-    enum:
-        F_OFD_GETLK, F_OFD_SETLK
 
 cdef pthread_mutex_t lock
 cdef Backing* backings  # those that have segments

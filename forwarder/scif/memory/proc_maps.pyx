@@ -9,14 +9,11 @@ from posix.stdio cimport fileno
 from posix.uio cimport iovec
 from posix.unistd cimport getpid
 
-from pyx.includes.linux cimport PATH_MAX, process_vm_readv
+from pyx.includes.linux cimport PATH_MAX, ioctl, process_vm_readv
 
 
 cdef extern from "<sys/sysmacros.h>" nogil:
     unsigned long makedev(unsigned major, unsigned minor)
-
-cdef extern from "<sys/ioctl.h>" nogil:
-    int ioctl(int descriptor, unsigned long command, void* argument)
 
 # Linux's procmap_query, which older headers lack.
 cdef struct Query:

@@ -11,7 +11,9 @@ from forwarder.scif.common.mappings cimport move_mapping
 from forwarder.scif.memory.store_watch cimport (
     StoreWatch, watch_begin, watch_close, watch_end, watch_open,
 )
-from pyx.includes.linux cimport MADV_POPULATE_READ, MADV_POPULATE_WRITE
+from pyx.includes.linux cimport (
+    MADV_POPULATE_READ, MADV_POPULATE_WRITE, SYS_userfaultfd, ioctl, pthread_self, syscall,
+)
 
 
 cdef extern from "<ucontext.h>" nogil:
@@ -41,17 +43,6 @@ cdef extern from "<linux/userfaultfd.h>" nogil:
     struct uffdio_writeprotect:
         uffdio_range range
         uint64_t mode
-
-cdef extern from "<sys/ioctl.h>" nogil:
-    int ioctl(int descriptor, unsigned long command, void* argument)
-
-cdef extern from "<sys/syscall.h>" nogil:
-    enum:
-        SYS_userfaultfd
-    long syscall(long number, ...)
-
-cdef extern from "<pthread.h>" nogil:
-    uintptr_t pthread_self()
 
 cdef enum:
     STEP = 32 << 20                  # bounds the memory that exists twice

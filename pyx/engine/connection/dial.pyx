@@ -16,16 +16,10 @@ from pyx.base.sockets cimport socket_connect
 from pyx.engine.connection.control cimport connection_unwatch, connection_watch
 from pyx.engine.core.types cimport Handshake
 from pyx.includes.linux cimport (
-    AF_UNIX, EPOLLIN, EPOLLOUT, POLLIN, POLLOUT, SOL_SOCKET, SO_ERROR, getsockname, getsockopt,
-    poll, pollfd, sockaddr, sockaddr_storage, socklen_t,
+    AF_UNIX, EPOLLIN, EPOLLOUT, POLLIN, POLLOUT, SOL_SOCKET, SO_ERROR, TFD_CLOEXEC, getsockname,
+    getsockopt, poll, pollfd, sockaddr, sockaddr_storage, socklen_t, timerfd_create,
+    timerfd_settime,
 )
-
-
-cdef extern from "<sys/timerfd.h>" nogil:
-    enum:
-        TFD_CLOEXEC
-    int timerfd_create(int clock, int flags)
-    int timerfd_settime(int timer, int flags, const itimerspec* value, itimerspec* previous)
 
 cdef const long ATTEMPT_DELAY = 250_000_000  # nanoseconds
 

@@ -30,12 +30,9 @@ from pyx.engine.core.wakeup cimport (
 from pyx.engine.link.mux cimport MUX_CONTROL, mux_poll, mux_release, mux_take_control
 from pyx.includes.atomic cimport atomic_get
 from pyx.includes.keepalive cimport KEEPALIVES_PER_TIMEOUT, keepalive_interval, keepalive_start
-from pyx.includes.linux cimport EPOLLIN, IPPROTO_TCP, SHUT_WR, setsockopt, shutdown
-
-
-cdef extern from "<netinet/tcp.h>" nogil:
-    enum:
-        TCP_USER_TIMEOUT
+from pyx.includes.linux cimport (
+    EPOLLIN, IPPROTO_TCP, SHUT_WR, TCP_USER_TIMEOUT, setsockopt, shutdown,
+)
 
 cdef enum:
     DISCARD_SIZE = 16 << 10

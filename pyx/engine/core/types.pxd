@@ -62,7 +62,7 @@ cdef struct WindowTable:
     SortedList lists[3]  # one for each key
     bint is_remote  # it holds RemoteWindows, and not Windows
 
-# The windows that a close waits for. See api/release.pyx.
+# The windows that a close waits for. See api/close.pyx.
 cdef struct Releases:
     int pending  # windows whose memory is still held; atomic
     int64_t due  # when the peers of ended endpoints count as frozen, in ms; atomic

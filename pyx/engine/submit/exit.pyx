@@ -19,15 +19,12 @@ from pyx.includes.api cimport SKIFF_FENCE, SKIFF_FENCE_PEER, SKIFF_RECV, skiff_e
 from pyx.includes.atomic cimport atomic_get, atomic_replace
 from pyx.includes.closing_api cimport Closing
 from pyx.includes.linux cimport (
-    POLLOUT, poll, pollfd, pthread_atfork, pthread_mutex_lock, pthread_mutex_t,
+    POLLOUT, dprintf, poll, pollfd, pthread_atfork, pthread_mutex_lock, pthread_mutex_t,
     pthread_mutex_unlock, pthread_once, pthread_once_t,
 )
 from pyx.includes.startup cimport at_unload
 from pyx.includes.threads cimport now
 
-
-cdef extern from "<stdio.h>" nogil:
-    int dprintf(int descriptor, const char* format, ...)
 
 cdef extern from * nogil:
     """

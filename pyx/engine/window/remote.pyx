@@ -26,12 +26,9 @@ from pyx.includes.api cimport (
     SKIFF_MAX_DIMS, SKIFF_MAX_DTYPE, SKIFF_MAX_NAME, SKIFF_MAX_TEXT, SKIFF_OPENCL,
 )
 from pyx.includes.atomic cimport atomic_add
+from pyx.includes.linux cimport strndup
 from pyx.includes.transport_api cimport skiff_reach
 from pyx.memory.memory_ops cimport IpcKey
-
-
-cdef extern from "<string.h>" nogil:
-    char* strndup(const char* text, size_t limit)
 
 
 cdef inline const char* rkey_of(const Announcement* announcement) noexcept nogil:

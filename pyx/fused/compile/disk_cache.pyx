@@ -12,7 +12,7 @@ from pyx.base.files cimport (
     dirent, file_read_whole, file_write_whole, folders_make_above, scandirat, unlinkat,
 )
 from pyx.includes.api cimport skiff_settings_get
-from pyx.includes.linux cimport PATH_MAX
+from pyx.includes.linux cimport PATH_MAX, gettid, renameat
 from pyx.includes.openssl cimport init_without_atexit
 
 
@@ -24,12 +24,6 @@ cdef extern from "<openssl/evp.h>" nogil:
     int EVP_DigestInit(EVP_MD_CTX* context, const void* method)
     int EVP_DigestUpdate(EVP_MD_CTX* context, const void* data, size_t length)
     int EVP_DigestFinal(EVP_MD_CTX* context, unsigned char* digest, unsigned* length)
-
-cdef extern from "<stdio.h>" nogil:
-    int renameat(int folder, const char* name, int new_folder, const char* new_name)
-
-cdef extern from "<unistd.h>" nogil:
-    int gettid()
 
 cdef enum:
     KEY_DIGITS = 2 * DIGEST_SIZE

@@ -1,12 +1,10 @@
 """Times the kernels that run here for peers, so that a daemon can end one that takes too long."""
 from pyx.base.fork cimport fork_zero_in_child
-from pyx.includes.linux cimport pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock
+from pyx.includes.linux cimport (
+    pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock, pthread_self,
+)
 from pyx.includes.startup cimport at_load
 from pyx.includes.threads cimport now
-
-
-cdef extern from "<pthread.h>" nogil:
-    unsigned long pthread_self()
 
 cdef pthread_mutex_t timers_lock
 cdef KernelTimer* timers  # the oldest is last

@@ -29,10 +29,7 @@ from pyx.includes.api cimport (
     skiff_send, skiff_settings_set, skiff_state,
 )
 from pyx.includes.limits cimport descriptor_limit
-
-
-cdef extern from "<sys/random.h>" nogil:
-    int getentropy(void* place, size_t length)
+from pyx.includes.linux cimport getentropy
 
 # The descriptors that rank 0 needs.
 cdef enum:

@@ -11,13 +11,9 @@ from pyx.base.sockets cimport ADDRESS_TEXT, address_text
 from pyx.engine.core.locks cimport control_lock, control_unlock
 from pyx.engine.core.types cimport Endpoint
 from pyx.includes.linux cimport (
-    AF_INET, AF_INET6, freeifaddrs, getifaddrs, getpeername, getsockname, ifaddrs, sockaddr,
-    sockaddr_in, sockaddr_in6, sockaddr_storage, socklen_t,
+    AF_INET, AF_INET6, freeifaddrs, getifaddrs, getpeername, getsockname, ifaddrs, inet_pton,
+    sockaddr, sockaddr_in, sockaddr_in6, sockaddr_storage, socklen_t,
 )
-
-
-cdef extern from "<arpa/inet.h>" nogil:
-    int inet_pton(int family, const char* text, void* number)
 
 
 cdef size_t host_length(const char* address) noexcept nogil:

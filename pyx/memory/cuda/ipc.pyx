@@ -12,7 +12,9 @@ from posix.unistd cimport usleep
 from pyx.base.errors cimport fail, fail_memory, fail_system, last_error
 from pyx.base.thread_pool cimport thread_pool_run
 from pyx.includes.atomic cimport atomic_get, atomic_replace
-from pyx.includes.linux cimport pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock
+from pyx.includes.linux cimport (
+    getentropy, pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock,
+)
 from pyx.includes.threads cimport now
 from pyx.memory.cuda.api cimport (
     CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS, CU_POINTER_ATTRIBUTE_BUFFER_ID,
@@ -23,10 +25,6 @@ from pyx.memory.cuda.context cimport (
     SavedContext, cuda_device_at, cuda_enter, cuda_leave, cuda_start, is_cuda,
 )
 from pyx.memory.memory_ops cimport DEVICE_IDENTITY, Address, Device, IpcKey
-
-
-cdef extern from "<sys/random.h>" nogil:
-    int getentropy(void* data, size_t length)
 
 cdef enum:
     EXPORT_CACHE_SIZE = 64

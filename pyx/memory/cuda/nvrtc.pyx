@@ -10,17 +10,13 @@ from pyx.base.errors cimport fail, fail_memory
 from pyx.base.files cimport Bytes
 from pyx.includes.api cimport skiff_settings, skiff_settings_get
 from pyx.includes.linux cimport (
-    PATH_MAX, Dl_info, dladdr, pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock, realpath,
+    PATH_MAX, RTLD_NOLOAD, Dl_info, dladdr, pthread_mutex_lock, pthread_mutex_t,
+    pthread_mutex_unlock, realpath,
 )
 from pyx.includes.loaded cimport dl_iterate_phdr, dl_phdr_info
 from pyx.memory.cuda.context cimport Gpu, cuda_major_version, cuda_start
 from pyx.memory.driver cimport Library, library_bind
 from pyx.memory.memory_ops cimport Device
-
-
-cdef extern from "<dlfcn.h>" nogil:
-    enum:
-        RTLD_NOLOAD
 
 cdef enum:
     OLDEST_MAJOR = 12

@@ -19,11 +19,8 @@ from forwarder.opencl.common.serialize cimport (
 from forwarder.opencl.protocol cimport (
     BINARY, FROM_BINARY, FROM_BUILT_INS, FROM_SOURCE, Request, request_of,
 )
+from pyx.includes.linux cimport strnlen
 from pyx.includes.opencl cimport *
-
-
-cdef extern from "<string.h>" nogil:
-    size_t strnlen(const char* text, size_t most)
 
 
 cdef void destroy(void* object) noexcept nogil:
