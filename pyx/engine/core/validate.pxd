@@ -1,8 +1,9 @@
-# Checks of a request against a window. None of these needs a lock.
+# Checks of a request. Only those with a KernelUse need a lock: the one that guards its table.
 from libc.stdint cimport uint64_t
 
-from pyx.engine.core.types cimport WindowInfo
-from pyx.engine.core.wire cimport Frame
+from pyx.engine.core.types cimport WindowInfo, WindowTable
+from pyx.engine.core.wire cimport Call, Frame
+from pyx.fused.kernels.kernel cimport Kernel
 from pyx.includes.api cimport (
     SKIFF_MAX_NAME, SKIFF_READ, SKIFF_READABLE, SKIFF_WRITABLE, SKIFF_WRITE,
 )
@@ -36,3 +37,25 @@ cdef inline bint allows_copy(const WindowInfo* window, unsigned kind, uint64_t o
                             SKIFF_WRITABLE if kind == SKIFF_WRITE else 0)
     return (window != NULL and window.access & needed and offset - window.offset <= window.length
             and length <= window.length - (offset - window.offset))
+
+# A kernel's call and the windows that it may use, as either side sees them.
+cdef struct KernelUse:
+    const Kernel* kernel
+    const Call* call
+    const uint64_t* arguments
+    const WindowTable* windows
+    const WindowInfo* transfer_window  # of a write or a read; NULL for a launch
+    uint64_t elements  # of that write or read
+
+# Whether the kernel can run on the pieces of a write or a read.
+cdef extern int check_piecewise(const Kernel* kernel, unsigned kind) noexcept nogil
+
+# Whether the request's two element types suit the kernel, or a widening if that is NULL.
+cdef extern int check_conversion(const Frame* request, unsigned local_type,
+                                 const Kernel* kernel) noexcept nogil
+
+# Checks each pointer argument's window, access, type, device and length.
+cdef extern int check_arguments(const KernelUse* usage) noexcept nogil
+
+# For a launch with no count: the elements from its first pointer to the end of that window.
+cdef extern uint64_t default_count(const KernelUse* usage) noexcept nogil

@@ -10,8 +10,9 @@ from pyx.engine.core.frame_codec cimport fusion_of
 from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.references cimport window_drop, window_hold
 from pyx.engine.core.types cimport WindowInfo
-from pyx.engine.core.validate cimport fail_window_closed
-from pyx.engine.core.validate_call cimport KernelUse, check_arguments, check_conversion
+from pyx.engine.core.validate cimport (
+    KernelUse, check_arguments, check_conversion, fail_window_closed,
+)
 from pyx.engine.core.window_table cimport window_table_below
 from pyx.engine.pipeline.ipc_source cimport check_cuda_ipc_peer
 from pyx.engine.pipeline.range_lock cimport launch_lock

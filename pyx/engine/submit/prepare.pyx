@@ -10,9 +10,9 @@ from pyx.engine.core.endpoint cimport endpoint_error
 from pyx.engine.core.frame_codec cimport local_length, request_frame
 from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.types cimport OP_RUNS_CODE, OP_STEP, Invocation, RemoteWindow, WindowInfo
-from pyx.engine.core.validate cimport LABEL_SIZE, check_request, window_label
-from pyx.engine.core.validate_call cimport (
-    KernelUse, check_arguments, check_conversion, check_piecewise, default_count,
+from pyx.engine.core.validate cimport (
+    LABEL_SIZE, KernelUse, check_arguments, check_conversion, check_piecewise, check_request,
+    default_count, window_label,
 )
 from pyx.engine.core.wire cimport MAX_MESSAGE_BITS, AllocRequest, Frame
 from pyx.engine.initiator.path cimport choose_path
