@@ -7,6 +7,7 @@ cdef enum:
     RDMA_DEVICES = 2
     NO_TCP = 4
 
+cdef extern int check_descriptors() noexcept nogil
 # `local` is the address of the handshake's socket, or NULL.
 cdef extern int context_open(Library* ucx, const sockaddr* local, unsigned caps,
                              ucp_context** out) noexcept nogil

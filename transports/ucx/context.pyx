@@ -4,10 +4,9 @@ from libc.stdio cimport FILE, fclose, snprintf
 from libc.stdlib cimport free, getenv
 from libc.string cimport memset, strchr, strcmp, strcpy, strcspn, strlen, strncmp, strrchr, strstr
 from posix.stdio cimport open_memstream
-from posix.unistd cimport close
 
 from pyx.includes.atomic cimport atomic_add
-from pyx.includes.linux cimport EFD_CLOEXEC, eventfd
+from pyx.includes.limits cimport free_descriptors
 from pyx.includes.rdma_devices cimport glob, glob_t, globfree
 from transports.common.addresses cimport interface_of
 from transports.common.host cimport engine, fail_memory
@@ -153,16 +152,7 @@ cdef void configure(Library* ucx, ucp_config_t* config, const sockaddr* local,
 
 cdef int check_descriptors() noexcept nogil:
     """UCX aborts the process if it runs out of them while it starts."""
-    cdef int held[DESCRIPTORS_NEEDED]
-    cdef int count = 0, at
-    while count < DESCRIPTORS_NEEDED:
-        held[count] = eventfd(0, EFD_CLOEXEC)
-        if held[count] < 0:
-            break
-        count += 1
-    for at in range(count):
-        close(held[at])
-    if count == DESCRIPTORS_NEEDED:
+    if free_descriptors() >= DESCRIPTORS_NEEDED:
         return 0
     return engine().fail(EMFILE, "UCX needs %d free descriptors", DESCRIPTORS_NEEDED)
 

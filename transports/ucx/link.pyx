@@ -3,7 +3,7 @@
 Each link has its own worker, because destroying one is the only sure way to stop its transfers. It
 has its own context, because a context's rkeys are valid for every peer of that context.
 """
-from libc.errno cimport ECONNRESET, ENODEV
+from libc.errno cimport ECONNRESET, EMFILE, ENODEV
 from libc.stdio cimport FILE, fclose, snprintf
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memset, strcmp, strstr
@@ -22,7 +22,9 @@ from transports.common.event_fd cimport (
     event_fd_to_pollfd,
 )
 from transports.common.host cimport engine, fail_memory
-from transports.ucx.context cimport NO_TCP, context_close, context_open, tcp_is_requested
+from transports.ucx.context cimport (
+    NO_TCP, check_descriptors, context_close, context_open, tcp_is_requested,
+)
 from transports.ucx.library cimport library_cause, library_fail
 from transports.ucx.peer_user cimport peer_socket_is_ours
 from transports.ucx.rma cimport rma_deregister_all, rma_destroy_rkeys
@@ -140,6 +142,8 @@ cdef int link_write_address(Link* link, void* out, size_t capacity) noexcept nog
 
 cdef int link_new(const skiff_link_setup* setup, Link** out) noexcept nogil:
     cdef struct_stat status
+    if check_descriptors() < 0:  # without any, the peer would seem to be on another host
+        return -EMFILE
     cdef Link* link = <Link*>calloc(1, sizeof(Link))
     if link == NULL:
         return fail_memory()
