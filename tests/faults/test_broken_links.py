@@ -1,10 +1,16 @@
 """Links that fail while both processes live."""
 
+import contextlib
+import time
+
+import numpy as np
 import pytest
-from support import OWN_NETWORK, SOAK
+from support import OWN_NETWORK, PATIENCE, SOAK
+from support.arrays import MIB
 from support.roles import Client, Target
 from support.variants import flaky_transport
 
+import skiff
 from faults import workloads
 from faults.parties import Server, network_cut
 
@@ -38,3 +44,34 @@ def test_a_sleeping_listener_lets_go_of_a_client_whose_machine_has_vanished(spaw
     spawn(Client, address=target.address, window="grid")
     with network_cut():
         server.assert_cleaned_up()
+
+
+def write_until_lost(here):
+    values = np.ones(16 * MIB, "uint8")
+    with pytest.raises(ConnectionError):
+        while True:
+            for request in [here.remote.post_write(values) for _ in range(2)]:
+                request.wait()
+    with contextlib.suppress(ConnectionError):  # for the write that was not waited for
+        here.peer.close()
+    return "survived"
+
+
+@pytest.mark.soak
+@pytest.mark.skipif(not OWN_NETWORK, reason="it needs tools/own-network")
+@pytest.mark.parametrize("repeat", range(30))  # libfabric's rendezvous crashes in one of ten
+@pytest.mark.parametrize("transport", ["fabric"], indirect=True)
+def test_a_cut_while_both_sides_write_crashes_neither(transport, spawn, repeat):
+    first, second = sides = spawn(), spawn()
+    first.keep("listener", lambda here: skiff.listen(peer_timeout=2))
+    address = first.call(lambda here: here.listener.address)
+    second.keep("peer", lambda here: skiff.connect(address, peer_timeout=2))
+    first.keep("peer", lambda here: here.listener.accept(PATIENCE))
+    for side in sides:
+        side.keep("window", lambda here: here.peer.register(np.zeros(16 * MIB, "uint8"), "w", "w"))
+    for side in sides:
+        side.keep("remote", lambda here: here.peer.window("w", PATIENCE))
+        side.start(write_until_lost)
+    time.sleep(0.2)
+    with network_cut():
+        assert [side.result() for side in sides] == ["survived"] * 2

@@ -2,7 +2,7 @@
 from libc.errno cimport EAGAIN, ECONNRESET, ENODEV, EPROTO
 from libc.stdint cimport SIZE_MAX
 from libc.stdlib cimport calloc, free
-from libc.string cimport memcpy, memset, strncmp
+from libc.string cimport memcpy, memset, strncmp, strstr
 
 from pyx.includes.linux cimport POLLIN, poll
 from pyx.includes.transport_api cimport SKIFF_MAX_OFFER, SKIFF_WAKE_INPUT
@@ -19,6 +19,8 @@ from transports.fabric.library cimport library
 
 cdef enum:
     SLOT_SIZE = 32 << 10
+    # ofi_rxm sends this much eagerly. In 1.17 it can crash when a larger send is cut short.
+    RXM_SLOT_SIZE = (16 << 10) - 64
     # Without this limit ofi_rxd overflows a socket's default buffer, and then retransmits
     # everything.
     MAX_UDP_IN_FLIGHT = 64 << 10
@@ -200,10 +202,11 @@ cdef int link_open(Link** out, const skiff_link_setup* setup, fi_info* info,
         return fail_memory()
     out[0] = link
     link.channel.transmit, link.channel.release = transmit, release
-    link.max_in_flight = MAX_UDP_IN_FLIGHT if strncmp(info.fabric_attr.prov_name, "udp",
-                                                      3) == 0 else SIZE_MAX
+    cdef const char* provider = info.fabric_attr.prov_name
+    cdef size_t slot_size = RXM_SLOT_SIZE if strstr(provider, "ofi_rxm") != NULL else SLOT_SIZE
+    link.max_in_flight = MAX_UDP_IN_FLIGHT if strncmp(provider, "udp", 3) == 0 else SIZE_MAX
     cdef int result = (event_fd_open(&link.event_fd)
-                       or channel_open(&link.channel, setup, SLOT_SIZE, RX_DEPTH * SLOT_SIZE)
+                       or channel_open(&link.channel, setup, slot_size, RX_DEPTH * SLOT_SIZE)
                        or open_endpoint(link, info, address))
     if result < 0:
         return result
