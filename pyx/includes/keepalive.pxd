@@ -1,10 +1,7 @@
 # TCP keepalive, so that a firewall does not drop an idle connection.
-from pyx.includes.linux cimport IPPROTO_TCP, SOL_SOCKET, setsockopt
-
-
-cdef extern from "<netinet/tcp.h>" nogil:
-    enum:
-        SO_KEEPALIVE, TCP_KEEPCNT, TCP_KEEPIDLE, TCP_KEEPINTVL
+from pyx.includes.linux cimport (
+    IPPROTO_TCP, SOL_SOCKET, SO_KEEPALIVE, TCP_KEEPCNT, TCP_KEEPIDLE, TCP_KEEPINTVL, setsockopt,
+)
 
 cdef enum:
     KEEPALIVES_PER_TIMEOUT = 3

@@ -158,7 +158,7 @@ cdef extern from "<sys/un.h>" nogil:
 
 cdef extern from "<netinet/in.h>" nogil:
     enum:
-        IPPROTO_TCP, INADDR_LOOPBACK
+        IPPROTO_TCP, INADDR_LOOPBACK, IN_LOOPBACKNET, INET6_ADDRSTRLEN
     struct in_addr:
         uint32_t s_addr
     struct in6_addr:
@@ -179,6 +179,7 @@ cdef extern from "<netinet/in.h>" nogil:
 cdef extern from "<netinet/tcp.h>" nogil:
     enum:
         TCP_NODELAY, TCP_CONGESTION, TCP_USER_TIMEOUT, AF_NETLINK, TCP_ESTABLISHED
+        SO_KEEPALIVE, TCP_KEEPCNT, TCP_KEEPIDLE, TCP_KEEPINTVL
 
 cdef extern from "<netdb.h>" nogil:
     enum:
@@ -239,7 +240,7 @@ cdef extern from "<sys/random.h>" nogil:
 
 cdef extern from "<sys/syscall.h>" nogil:
     enum:
-        SYS_capget, SYS_userfaultfd
+        SYS_capget, SYS_userfaultfd, SYS_futex
     long syscall(long number, ...)
 
 cdef extern from "<sys/ioctl.h>" nogil:
@@ -255,6 +256,8 @@ cdef extern from "<arpa/inet.h>" nogil:
     bint inet_aton(const char* text, in_addr* address)
     int inet_pton(int family, const char* text, void* number)
     const char* inet_ntop(int family, const void* address, char* text, socklen_t capacity)
+    uint16_t htons(uint16_t number)
+    uint16_t ntohs(uint16_t number)
 
 cdef extern from "<sys/timerfd.h>" nogil:
     enum:

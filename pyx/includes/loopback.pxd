@@ -2,14 +2,9 @@
 from libc.string cimport memcmp
 
 from pyx.includes.linux cimport (
-    AF_INET, AF_INET6, IN6_IS_ADDR_V4MAPPED, getpeername, getsockname, in6_addr, sockaddr,
-    sockaddr_in, sockaddr_in6, sockaddr_storage, socklen_t,
+    AF_INET, AF_INET6, IN6_IS_ADDR_V4MAPPED, IN_LOOPBACKNET, getpeername, getsockname, in6_addr,
+    sockaddr, sockaddr_in, sockaddr_in6, sockaddr_storage, socklen_t,
 )
-
-
-cdef extern from "<netinet/in.h>" nogil:
-    enum:
-        IN_LOOPBACKNET
 
 
 cdef inline const unsigned char* host_bytes(const sockaddr_storage* address) noexcept nogil:

@@ -6,18 +6,14 @@ from posix.signal cimport sigfillset, sigset_t
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 from pyx.includes.linux cimport (
-    SIG_SETMASK, pthread_create, pthread_detach, pthread_setname_np, pthread_sigmask, pthread_t,
+    SIG_SETMASK, SYS_futex, pthread_create, pthread_detach, pthread_setname_np, pthread_sigmask,
+    pthread_t, syscall,
 )
 
 
 cdef extern from "<linux/futex.h>" nogil:
     enum:
         FUTEX_WAIT_BITSET_PRIVATE, FUTEX_WAKE_PRIVATE, FUTEX_BITSET_MATCH_ANY
-
-cdef extern from "<sys/syscall.h>" nogil:
-    enum:
-        SYS_futex
-    long syscall(long number, ...)
 
 
 cdef inline double now() noexcept nogil:

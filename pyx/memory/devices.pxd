@@ -21,6 +21,8 @@ cdef extern int ipc_open(const IpcKey* ipc_key, Address* memory, uint64_t* befor
                          uint64_t* after) noexcept nogil
 # With `linger` the mapping stays for a second, in case it is wanted again.
 cdef extern void ipc_close(const Address* memory, bint linger) noexcept nogil
+# `is_ours` is true for our own allocation, and false for memory from ipc_open.
+cdef extern void device_release_later(const Address* memory, bint is_ours) noexcept nogil
 
 # Whether the device copies this host memory at full speed: it is the program's own pinned memory,
 # or from skiff_alloc, which is then pinned until it is freed.

@@ -1,12 +1,14 @@
 """Lists the devices, and finds them by name or by address."""
 from libc.errno cimport EBADF, EINVAL, ENODEV, ENOENT
 from libc.stdio cimport snprintf
+from libc.stdlib cimport free, malloc
 from libc.string cimport memset, strcmp, strcpy, strlen, strncmp
 
 from pyx.base.cgroup cimport cgroup_memory, host_memory_size
 from pyx.base.errors cimport fail, last_error, struct_export, struct_import
 from pyx.base.system cimport core_count
 from pyx.base.text cimport text_join
+from pyx.base.thread_pool cimport thread_pool_run
 from pyx.includes.api cimport (
     SKIFF_CUDA, SKIFF_HOST, SKIFF_MAX_TEXT, SKIFF_NO_STREAM, SKIFF_OPENCL, skiff_device_info,
 )
@@ -138,3 +140,21 @@ cdef bint host_memory_pin(Device* device, const void* memory, uint64_t length) n
         pinned = cuda_pin(device, allocation) if is_cuda(device) else device.is_cpu
         allocation_drop(allocation)
     return pinned or (is_cuda(device) and cuda_is_pinned(memory, length))
+
+
+cdef void release_now(void* context, int is_ours) noexcept nogil:
+    cdef Address* memory = <Address*>context
+    if is_ours:
+        memory.device.ops.release(memory)
+    else:
+        ipc_close(memory, False)
+    free(memory)
+
+
+cdef void device_release_later(const Address* memory, bint is_ours) noexcept nogil:
+    """Frees or closes memory on a pool thread, since a driver may first wait for the device."""
+    cdef Address* copy = <Address*>malloc(sizeof(Address)) if memory.device != NULL else NULL
+    if copy != NULL:
+        copy[0] = memory[0]
+        if thread_pool_run(release_now, copy, is_ours) < 0:
+            release_now(copy, is_ours)

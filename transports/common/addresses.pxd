@@ -1,9 +1,4 @@
-from pyx.includes.linux cimport sockaddr, sockaddr_storage, socklen_t
-
-
-cdef extern from "<netinet/in.h>" nogil:
-    enum:
-        INET6_ADDRSTRLEN
+from pyx.includes.linux cimport INET6_ADDRSTRLEN, sockaddr, sockaddr_storage, socklen_t
 
 # Copies the address without its port, and turns an IPv4-mapped one into IPv4. Returns its length,
 # or 0 if it is not an IP address.

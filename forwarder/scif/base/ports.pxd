@@ -1,11 +1,7 @@
 from libc.stdint cimport uint16_t
 
 from pyx.includes.api cimport skiff_settings
-
-
-cdef extern from "<arpa/inet.h>" nogil:
-    uint16_t htons(uint16_t number)
-    uint16_t ntohs(uint16_t number)
+from pyx.includes.linux cimport htons, ntohs
 
 cdef struct Port:
     uint16_t number  # 0 while unbound

@@ -11,8 +11,8 @@ from pyx.engine.core.window_table cimport window_table_clear
 from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_replace
 from pyx.includes.likelihood cimport unlikely
 from pyx.includes.threads cimport futex_wake
+from pyx.memory.devices cimport device_release_later
 from pyx.memory.host cimport allocation_drop
-from pyx.memory.release_later cimport device_release_later
 
 
 cdef Endpoint* endpoint_hold(Endpoint* ep) noexcept nogil:

@@ -18,9 +18,8 @@ from pyx.includes.api cimport (
     SKIFF_COPY, SKIFF_NOTIFY, SKIFF_PATH_FRAMES, SKIFF_PATH_MAPPED, SKIFF_SCALED, SKIFF_WRITE,
 )
 from pyx.includes.atomic cimport atomic_add
-from pyx.memory.devices cimport ipc_close, ipc_export, ipc_open
+from pyx.memory.devices cimport device_release_later, ipc_close, ipc_export, ipc_open
 from pyx.memory.memory_ops cimport Address, Device
-from pyx.memory.release_later cimport device_release_later
 from pyx.memory.span cimport Span, address_in, span_at
 
 cdef enum:
