@@ -209,7 +209,8 @@ typedef struct skiff_transport {
     /* Ends the stream at once, in any state, and frees the link. */
     void (*close)(void *link);
 
-    /* Optional, and not called. */
+    /* Optional. Returns the core on which the peer ran when it woke us, or -1 if it has not woken
+     * us since the last call. The engine avoids polling on that core. */
     int (*waker_core)(void *link);
 
     /* Optional: memory registration. expose registers a region, writes a packed remote key of at

@@ -5,6 +5,7 @@ cdef struct Spinner:
     double yielded_at
 
 cdef extern void move_to_another_core() noexcept nogil
+cdef extern void spinner_avoid(int core) noexcept nogil
 cdef extern void spinner_may_move() noexcept nogil
 cdef extern bint spinner_pause(Spinner* spinner, double time) noexcept nogil
 

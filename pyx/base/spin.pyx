@@ -50,6 +50,12 @@ cdef void move_to_another_core() noexcept nogil:
     sched_setaffinity(0, sizeof(allowed), &allowed)
 
 
+cdef void spinner_avoid(int core) noexcept nogil:
+    """Leaves a core on which the thread that we are about to poll for is busy."""
+    if core == sched_getcpu() and now() > history.no_yield_until:
+        move_to_another_core()
+
+
 cdef void record_yield(double time, double duration) noexcept nogil:
     history.contended = history.contended + 1 if duration > CONTENDED_YIELD else 0
     if duration > SLOW_YIELD:

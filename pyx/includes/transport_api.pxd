@@ -89,6 +89,7 @@ cdef extern from "skiff_transport.h" nogil:
         void (*consume)(void* link, size_t length) noexcept nogil
         int (*arm)(void* link, unsigned wake, pollfd* wait) noexcept nogil
         void (*close)(void* link) noexcept nogil
+        int (*waker_core)(void* link) noexcept nogil
         int (*expose)(void* link, const skiff_region* region, void* key) noexcept nogil
         void (*conceal)(void* link, const skiff_region* region) noexcept nogil
         int (*attach)(void* link, const void* key, size_t key_length, uint64_t length,

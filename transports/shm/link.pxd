@@ -28,7 +28,8 @@ cdef struct SharedState:
     uint64_t consumed
     char pad_consumed[CACHE_LINE_PAIR - 8]
     uint32_t wake  # SKIFF_WAKE_* events; the peer clears it when it writes our eventfd
-    char pad_wake[CACHE_LINE_PAIR - 4]
+    uint32_t waker_core  # the peer then stores its core here, plus 1
+    char pad_wake[CACHE_LINE_PAIR - 8]
     uint64_t token_address  # lets the peer test cross-memory attach
     uint32_t shared_word
     char pad_address[CACHE_LINE_PAIR - 12]

@@ -30,7 +30,8 @@ from transports.shm.descriptors cimport receive_descriptors
 from transports.shm.inline_request cimport inline_request_send, inline_request_serve
 from transports.shm.link cimport HEADER_SIZE, RING_SIZE, Link
 from transports.shm.ring cimport (
-    ring_arm, ring_consume, ring_send, ring_trim, ring_view, rings_close, rings_map,
+    ring_arm, ring_consume, ring_send, ring_trim, ring_view, ring_waker_core, rings_close,
+    rings_map,
 )
 from transports.shm.rma cimport region_register, rkey_release, rkey_unpack, rma_get, rma_put
 
@@ -248,7 +249,7 @@ cdef public const skiff_transport* skiff_transport_open(const skiff_host* host,
     table.send, table.view, table.consume = ring_send, ring_view, ring_consume
     table.expose, table.attach, table.detach = region_register, rkey_unpack, rkey_release
     table.put, table.get = rma_put, rma_get
-    table.trim = ring_trim
+    table.waker_core, table.trim = ring_waker_core, ring_trim
     table.express, table.progress = inline_request_send, inline_request_serve
     table.shared_word, table.adopt = shm_shared_word, shm_adopt
     return table

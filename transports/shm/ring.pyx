@@ -12,7 +12,7 @@ from posix.mman cimport (
 )
 
 from pyx.includes.atomic cimport atomic_get, atomic_publish, atomic_set, atomic_swap
-from pyx.includes.linux cimport POLLIN, eventfd_write, getpagesize
+from pyx.includes.linux cimport POLLIN, eventfd_write, getpagesize, sched_getcpu
 from pyx.includes.transport_api cimport (
     SKIFF_SEND_PASSIVE, SKIFF_WAKE_INPUT, SKIFF_WAKE_PASSIVE, SKIFF_WAKE_ROOM,
 )
@@ -54,7 +54,12 @@ cdef int rings_map(Link* link, int file, int side) noexcept nogil:
 
 cdef void wake_peer(Link* link, unsigned events) noexcept nogil:
     if atomic_get(&link.theirs.wake) & events and atomic_swap(&link.theirs.wake, 0):
+        atomic_publish(&link.theirs.waker_core, sched_getcpu() + 1)
         eventfd_write(link.their_eventfd, 1)
+
+
+cdef int ring_waker_core(void* link) noexcept nogil:
+    return atomic_swap(&(<Link*>link).ours.waker_core, 0) - 1
 
 
 cdef void rings_close(Link* link) noexcept nogil:

@@ -8,7 +8,7 @@ from libc.math cimport INFINITY
 from pyx.base.epoll cimport epoll_set_add, epoll_set_change, epoll_set_remove, epoll_set_start
 from pyx.base.fork cimport fork_zero_in_child
 from pyx.base.settings.store cimport setting_number
-from pyx.base.spin cimport Spinner, spinner_may_move, spinner_pause, spinner_reset
+from pyx.base.spin cimport Spinner, spinner_avoid, spinner_may_move, spinner_pause, spinner_reset
 from pyx.base.system cimport core_count
 from pyx.engine.core.locks cimport (
     check_control_locked, check_locked, endpoint_lock_timed, endpoint_try_lock, endpoint_unlock,
@@ -154,7 +154,11 @@ cdef Outcome try_poll(Endpoint* ep, double time) noexcept nogil:
         if not endpoint_lock_timed(ep):  # to leave it to a polling caller, or to stop spinning
             return IDLE
     cdef bint ended = ep.error
+    cdef bint woken = ep.progress.armed != 0
     cdef Outcome outcome = UNLIST if ended else poll_endpoint(ep, time)
+    cdef int waker_core = -1
+    if unlikely(woken) and outcome != UNLIST and ep.link.transport.waker_core != NULL:
+        waker_core = ep.link.transport.waker_core(ep.link.handle)
     if unlikely(outcome == UNLIST):
         run_queue_release(ep)
         # The control thread's wake-up does nothing while the endpoint is listed.
@@ -164,6 +168,8 @@ cdef Outcome try_poll(Endpoint* ep, double time) noexcept nogil:
     endpoint_unlock(ep)
     if unlikely(ended):
         endpoint_retire(ep)
+    elif waker_core >= 0:
+        spinner_avoid(waker_core)
     return outcome
 
 
