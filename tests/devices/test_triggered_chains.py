@@ -205,7 +205,7 @@ def test_what_cannot_be_a_triggered_chain(serve, peer, third, connect):
         unseen = listener.register(np.zeros(4), "unseen", access="rw")
         assert_each_raises(
             (ValueError, "wait", lambda: peer.chain().notify(grid).leave()),
-            (ValueError, "left", lambda: peer.chain().wait(grid).read(grid).leave()),
+            (ValueError, "own memory", lambda: peer.chain().wait(grid).read(grid).leave()),
             (ValueError, "times", lambda: peer.chain().wait(grid).leave(times=0)),
             (ValueError, "shape", lambda: peer.chain().forward(grid, ours)),
             (ValueError, "unseen", lambda: peer.chain().forward(grid, unseen)),
