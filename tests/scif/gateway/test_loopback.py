@@ -1,5 +1,7 @@
 """A client, its gateway and the card on one host."""
 
+import os
+
 import pytest
 
 from gateway.running import cases_in, check_case, gateway
@@ -8,7 +10,8 @@ CASES = [(source, name) for source in ("shadow.c", "waits.c") for name in cases_
 
 
 def test_the_whole_interface(transport, home):
-    with gateway(home, SKIFF_TRANSPORT=transport) as served:
+    provider = {name: value for name, value in os.environ.items() if "SKIFF_FABRIC" in name}
+    with gateway(home, SKIFF_TRANSPORT=transport, **provider) as served:
         check_case("whole_interface.c", "the_whole_interface", SKIFF_SCIF_GATEWAY=served.address)
 
 
