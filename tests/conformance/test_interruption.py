@@ -153,7 +153,7 @@ def test_later_stores_to_a_source_never_reach_the_peer(target, peer, count, op, 
     assert target.call(lambda here: here.arrays["grid"].max()) <= 1
 
 
-def test_closing_an_endpoint_wakes_its_threads(peer, stalled):
+def test_closing_an_endpoint_wakes_its_threads(target, peer, stalled):
     waits = blocked(*(lambda wait=wait: wait(peer, stalled) for wait in WAITS.values()))
     with contextlib.suppress(TimeoutError):
         peer.close(timeout=0)
@@ -161,6 +161,7 @@ def test_closing_an_endpoint_wakes_its_threads(peer, stalled):
     for wait in WAITS.values():
         with pytest.raises(skiff.ClosedError):
             wait(peer, stalled)
+    target.thaw()  # it may have been told of the window that one of the waits registered
     peer.close()
 
 
