@@ -76,7 +76,9 @@ enum {
     SKIFF_MAX_DEVICE = 32,
     SKIFF_MAX_PARAMETERS = 32,
     SKIFF_MAX_CODE = 1 << 28,
-    SKIFF_MAX_STEPS = 128
+    SKIFF_MAX_STEPS = 128,
+    SKIFF_MAX_BATCH = 1 << 20,
+    SKIFF_MAX_TAGS = 1 << 16 /* that an endpoint has sent, and the peer has not read */
 };
 
 typedef struct skiff_settings skiff_settings;
@@ -87,6 +89,7 @@ typedef struct skiff_request skiff_request;
 typedef struct skiff_watcher skiff_watcher;
 typedef struct skiff_kernel skiff_kernel;
 typedef struct skiff_chain skiff_chain;
+typedef struct skiff_batch skiff_batch;
 
 /* Returns the library's version, as "MAJOR.MINOR.PATCH". */
 const char *skiff_version(void);
@@ -274,7 +277,7 @@ typedef struct skiff_window_spec {
     uint64_t offset;
     const char *name;  /* optional */
     const char *dtype; /* optional, such as "float32"; fused operations must then use that type */
-    uint32_t itemsize; /* these three go with `dtype`, and describe an array in C order */
+    uint32_t itemsize; /* these three go with `dtype`, and describe an array */
     uint32_t ndim;
     const uint64_t *shape;
     /* Called once, from any thread, when no peer can access the memory any more. It must not block,
@@ -282,6 +285,9 @@ typedef struct skiff_window_spec {
     void (*release)(void *context);
     void *context;
     const skiff_place *place; /* NULL for host memory; its stream must outlive the window */
+    /* In bytes, for an array whose axes are permuted, as a transpose's are. The elements must fill
+     * the memory without gaps. NULL means C order. */
+    const int64_t *strides;
 } skiff_window_spec;
 
 /* Describes the zeroed window that SKIFF_ALLOCATE asks the peer to create. */
@@ -314,6 +320,7 @@ typedef struct skiff_remote_info {
     char device[SKIFF_MAX_DEVICE];
     char path_name[32];
     char path_reason[SKIFF_MAX_TEXT]; /* why each faster path could not be used */
+    int64_t strides[SKIFF_MAX_DIMS];  /* in bytes */
 } skiff_remote_info;
 
 /* Registers a window for this endpoint's peer. It does not wait for the peer, which learns of the
@@ -323,14 +330,25 @@ int skiff_register(skiff_endpoint *endpoint, const skiff_window_spec *spec, skif
 /* Registers a window for all present and future peers of the listener, accepted or not. */
 int skiff_listener_register(skiff_listener *listener, const skiff_window_spec *spec,
                             skiff_window **window);
+/* These register `count` windows, or after a failure none. A peer's skiff_remote_find_all sees all
+ * of them at once. */
+int skiff_register_all(skiff_endpoint *endpoint, const skiff_window_spec *specs, size_t count,
+                       skiff_window **windows);
+int skiff_listener_register_all(skiff_listener *listener, const skiff_window_spec *specs,
+                                size_t count, skiff_window **windows);
 uint64_t skiff_window_offset(const skiff_window *window);
 /* Waits for a notification (see SKIFF_NOTIFY), and consumes it. May fail with ETIMEDOUT or EINTR,
  * and fails with ESTALE once the window has been shut down. */
 int skiff_window_wait(skiff_window *window, double timeout);
+/* The same, but it returns 1 and stores the notification's tag if that has one. */
+int skiff_window_wait_tag(skiff_window *window, double timeout, uint64_t *tag);
 /* To withdraw a window is to deregister it gracefully. This refuses new transfers, and waits until
  * each peer has finished those that it had already issued and has given up its access. After
  * ETIMEDOUT or EINTR those transfers continue, and you may call it again. */
 int skiff_window_withdraw(skiff_window *window, double timeout);
+/* Starts to withdraw windows of one owner, so that peers see them all go at once. It does not wait:
+ * follow it with skiff_window_withdraw or skiff_window_shutdown for each. */
+int skiff_window_withdraw_all(skiff_window *const *windows, size_t count);
 /* Like skiff_window_withdraw, but signals do not interrupt it, and at the timeout it fails the
  * unfinished transfers. It returns ETIMEDOUT only if a peer can still access the memory. */
 int skiff_window_shutdown(skiff_window *window, double timeout);
@@ -341,6 +359,10 @@ int skiff_window_close(skiff_window *window);
  * whether it has announced more windows. That wait ends once none has arrived for a second. */
 int skiff_remote_find(skiff_endpoint *endpoint, const char *name, double timeout,
                       skiff_remote_info *info);
+/* Like skiff_remote_find, for all the windows whose names start with `prefix`. It returns their
+ * number, and stores the first `capacity` of their offsets in ascending order. */
+int64_t skiff_remote_find_all(skiff_endpoint *endpoint, const char *prefix, double timeout,
+                              uint64_t *offsets, size_t capacity);
 /* Waits for the peer to announce the window that starts at `offset`. May fail with ETIMEDOUT or
  * EINTR. */
 int skiff_remote_await(skiff_endpoint *endpoint, uint64_t offset, double timeout,
@@ -393,7 +415,10 @@ enum skiff_kind {
      * May fail with EDQUOT or ENOMEM. */
     SKIFF_ALLOCATE,
     /* Frees a window that SKIFF_ALLOCATE created. */
-    SKIFF_DEALLOCATE
+    SKIFF_DEALLOCATE,
+    /* Runs the transfers of `batch`, and then its notifications. It fails with EINVAL, and moves
+     * nothing, if the result would depend on their order. */
+    SKIFF_BATCH
 };
 
 enum skiff_op { SKIFF_COPY, SKIFF_SUM, SKIFF_PROD, SKIFF_MIN, SKIFF_MAX };
@@ -402,7 +427,8 @@ enum skiff_type {
     SKIFF_BYTES,
     SKIFF_INT8, SKIFF_INT16, SKIFF_INT32, SKIFF_INT64,
     SKIFF_UINT8, SKIFF_UINT16, SKIFF_UINT32, SKIFF_UINT64,
-    SKIFF_FLOAT32, SKIFF_FLOAT64, SKIFF_FLOAT16, SKIFF_BFLOAT16
+    SKIFF_FLOAT32, SKIFF_FLOAT64, SKIFF_FLOAT16, SKIFF_BFLOAT16,
+    SKIFF_FLOAT8_E4M3FN, SKIFF_FLOAT8_E5M2 /* these can be converted, but not computed with */
 };
 
 /* The flags of skiff_transfer. */
@@ -412,7 +438,9 @@ enum {
     SKIFF_ROUND_TRIP = 4, /* fence: always contact the peer, which then knows all our windows */
     SKIFF_SILENT = 8,     /* skiff_post: make no completion; the next fence reports a failure */
     SKIFF_UNBOUNDED = 16, /* skiff_post: exceed queue_depth instead of failing with EAGAIN */
-    SKIFF_AWAITED = 32    /* skiff_post: a hint that skiff_request_wait follows at once */
+    SKIFF_AWAITED = 32,   /* skiff_post: a hint that skiff_request_wait follows at once */
+    SKIFF_TAGGED = 64,    /* with SKIFF_NOTIFY: the notification carries `tag` */
+    SKIFF_NARROW = 128    /* write or read: allow a conversion that rounds; see `local_type` */
 };
 
 /* One element. Set the member that matches the type; the bits of a 16-bit float go in u16. */
@@ -484,9 +512,11 @@ typedef struct skiff_transfer {
     const skiff_call *call;
     skiff_chain *chain;
     const skiff_allocation *allocation;
-    /* For a write whose `type` is SKIFF_FLOAT32, this may be SKIFF_FLOAT16 or SKIFF_BFLOAT16. The
-     * local data then has that type, and is converted on arrival. */
+    /* For a write or a read, the local data's type if it differs from `type`. Both must be floats
+     * of 32 bits or fewer. The narrower one travels. */
     uint64_t local_type;
+    uint64_t tag;
+    skiff_batch *batch;
 } skiff_transfer;
 
 typedef struct skiff_completion {
@@ -499,7 +529,8 @@ typedef struct skiff_completion {
  *   ENXIO       The range is not inside one window.
  *   EPERM       The window's access rights forbid the transfer.
  *   ESTALE      The window has been closed.
- *   EPROTOTYPE  The element type is not the window's.
+ *   EPROTOTYPE  The element type is not the window's, or cannot be converted as asked.
+ *   ENOSPC      The peer would have more than SKIFF_MAX_TAGS of our tags unread.
  *   EINVAL      The transfer is malformed.
  *   ENOEXEC     A kernel did not compile. The error text has the compiler's log.
  * EIO means that a device or a kernel failed, and leaves the destination undefined. */
@@ -647,8 +678,8 @@ typedef struct skiff_forward {
 } skiff_forward;
 
 int skiff_chain_new(skiff_endpoint *endpoint, skiff_chain **chain);
-/* Adds a launch, or any transfer on a window. The transfer is checked and copied now, but its
- * buffer is used each time the chain runs. A triggered chain may contain only launches, empty
+/* Adds a launch, a batch, or any transfer on a window. The transfer is checked and copied now, but
+ * its buffer is used each time the chain runs. A triggered chain may contain only launches, empty
  * writes that notify, and the two kinds of step below. */
 int skiff_chain_add(skiff_chain *chain, const skiff_transfer *transfer);
 /* Adds a step in which the peer waits for a notification on its window, and consumes it. A
@@ -668,6 +699,20 @@ int skiff_chain_recall(skiff_chain *chain);
 /* Frees the chain, and recalls it if it is installed. Runs that have been posted continue. A chain
  * may outlive its endpoint. */
 void skiff_chain_free(skiff_chain *chain);
+
+/* ---- Batches ------------------------------------------------------------------------------- */
+
+/* A batch is a set of up to SKIFF_MAX_BATCH writes and reads with no order among them. Run it with
+ * SKIFF_BATCH as often as you like. No transfer may read bytes that one writes. Several may write
+ * the same bytes only if all have the same `op`, or all copy the same source. */
+
+int skiff_batch_new(skiff_endpoint *endpoint, skiff_batch **batch);
+/* Adds a write, a read, or with SKIFF_BATCH all that another batch has. The transfer is checked and
+ * copied now, but its buffer is used each time the batch runs. A notification is sent only after
+ * the whole batch has succeeded. */
+int skiff_batch_add(skiff_batch *batch, const skiff_transfer *transfer);
+/* Frees the batch. Runs that have been posted continue. A batch may outlive its endpoint. */
+void skiff_batch_free(skiff_batch *batch);
 
 /* ---- Event loops --------------------------------------------------------------------------- */
 
@@ -719,7 +764,7 @@ typedef struct skiff_counters {
     uint64_t frames_sent, frames_received;
     uint64_t link_bytes_sent, link_bytes_received;
     uint64_t native_requests; /* RDMA work requests, or UCX puts and gets */
-    uint64_t launches, chains;
+    uint64_t launches, chains; /* a batch counts as a chain */
     uint64_t striped; /* payloads sent or received over several streams */
     uint64_t failed;  /* transfers issued here that failed or were cancelled */
     uint64_t refused; /* the peer's requests that got an error response */

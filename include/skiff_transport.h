@@ -117,7 +117,9 @@ enum {
      * close once establish has returned 0, and send must accept 1 KiB at once. */
     SKIFF_LINK_SEALABLE = 64,
     /* A firewall could drop an idle link, so the engine sends a few bytes on it now and then. */
-    SKIFF_LINK_KEEPALIVE = 128
+    SKIFF_LINK_KEEPALIVE = 128,
+    /* `native` is the window's address in the peer, so one put or get can span several windows. */
+    SKIFF_LINK_ADDRESSES = 256
 };
 
 /* The flags of send. A stable piece is large, and stays valid until the peer has received it. */

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 try:
     from skiff._core import (
+        Batch,
         Call,
         Chain,
         DeviceArray,
@@ -23,6 +24,7 @@ try:
         RemoteWindow,
         Request,
         Window,
+        WindowSet,
         connect,
         connect_async,
         install,
@@ -77,6 +79,8 @@ else:
     }
 
     def __getattr__(name: str) -> object:
+        if name == "torch":
+            return _import_module("skiff.torch")
         if name not in _LAZY:
             raise AttributeError(f"module 'skiff' has no attribute '{name}'")
         value = globals()[name] = getattr(_import_module(_LAZY[name]), name)
@@ -91,6 +95,7 @@ __version__: str = _version()
 
 __all__ = [
     "AuthenticationError",
+    "Batch",
     "Call",
     "Chain",
     "ClosedError",
@@ -116,6 +121,7 @@ __all__ = [
     "SupersededError",
     "Transport",
     "Window",
+    "WindowSet",
     "WindowTimeoutError",
     "__version__",
     "connect",

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import networkx
 
-ENGINE = "core pipeline link window initiator target progress submit api connection chain"
+ENGINE = "core pipeline link window initiator target progress batch submit api connection chain"
 SCIF = "common base memory core direct remote api"
 FORWARDERS = ["pyx/includes", "forwarder/engine", "forwarder/dispatch"]
 

@@ -16,7 +16,7 @@ from libc.errno cimport EBADF, ECONNABORTED, EINTR, EMSGSIZE, ENOENT, EPERM, ETI
 from libc.math cimport INFINITY, fabs, isinf
 from libc.stdint cimport UINT32_MAX, UINT64_MAX
 from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t
-from libc.stdlib cimport calloc, free, malloc
+from libc.stdlib cimport calloc, free, llabs, malloc
 from libc.string cimport memcpy, memset, strcpy
 from posix.unistd cimport close as close_descriptor, usleep
 
@@ -44,6 +44,7 @@ import time
 import types
 import weakref
 from collections import deque
+from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
@@ -56,15 +57,15 @@ cnp.import_array()
 
 # The rest is private: skiff._internal gives it to the package's own modules.
 __all__ = [
-    "Call", "Chain", "DeviceArray", "Endpoint", "Group", "Kernel", "Listener", "RemoteWindow",
-    "Request", "Window", "connect", "connect_async", "install", "listen", "live_resources",
-    "uninstall",
+    "Batch", "Call", "Chain", "DeviceArray", "Endpoint", "Group", "Kernel", "Listener",
+    "RemoteWindow", "Request", "Window", "WindowSet", "connect", "connect_async", "install",
+    "listen", "live_resources", "uninstall",
 ]
 
 # One module, whose files are sorted by job:
 #   core/         errors, settings, memory, waits, the event loop, closing and exit
 #   arrays/       local arrays of every library, their dtypes and their indexes
-#   transfers/    writes, reads, messages and their requests
+#   transfers/    writes, reads, batches, messages and their requests
 #   windows/      our windows and the peer's
 #   kernels/      kernels and chains
 #   connections/  endpoints, listeners, groups, services and the daemon's listeners
@@ -92,9 +93,11 @@ include "core/closing.pxi"
 include "core/exit.pxi"
 include "windows/window_owner.pxi"
 include "windows/window.pxi"
+include "windows/window_set.pxi"
 include "kernels/kernels.pxi"
 include "kernels/arguments.pxi"
 include "kernels/installed.pxi"
+include "transfers/options.pxi"
 include "transfers/transfers.pxi"
 include "arrays/casting.pxi"
 include "transfers/reads.pxi"
@@ -104,7 +107,9 @@ include "windows/allocation.pxi"
 include "windows/remote_free.pxi"
 include "core/internal.pxi"
 include "kernels/steps.pxi"
+include "kernels/prepared.pxi"
 include "kernels/chain.pxi"
+include "transfers/batch.pxi"
 include "transfers/messages.pxi"
 include "connections/endpoint.pxi"
 include "connections/connecting.pxi"

@@ -13,20 +13,22 @@ cdef extern from "skiff.h" nogil:
     enum:
         SKIFF_MAX_DIMS, SKIFF_MAX_STARTS, SKIFF_MAX_NAME, SKIFF_MAX_DTYPE, SKIFF_MAX_TEXT
         SKIFF_MAX_GREETING, SKIFF_MAX_DEVICE, SKIFF_MAX_PARAMETERS, SKIFF_MAX_CODE, SKIFF_MAX_STEPS
+        SKIFF_MAX_BATCH, SKIFF_MAX_TAGS
         SKIFF_HOST, SKIFF_CUDA, SKIFF_OPENCL
         SKIFF_DEFER_ACCEPT, SKIFF_USE_SOCKET, SKIFF_WAIT_FOR_LISTENER
         SKIFF_READABLE, SKIFF_WRITABLE, SKIFF_FIXED_OFFSET, SKIFF_FILE_BACKED
         SKIFF_PATH_FRAMES, SKIFF_PATH_NATIVE, SKIFF_PATH_MAPPED
         SKIFF_WRITE, SKIFF_READ, SKIFF_REDUCE, SKIFF_FETCH_ADD, SKIFF_COMPARE_SWAP, SKIFF_SIGNAL
         SKIFF_FENCE, SKIFF_FENCE_PEER, SKIFF_SEND, SKIFF_RECV
-        SKIFF_LAUNCH, SKIFF_CHAIN, SKIFF_LEAVE, SKIFF_ALLOCATE, SKIFF_DEALLOCATE
+        SKIFF_LAUNCH, SKIFF_CHAIN, SKIFF_LEAVE, SKIFF_ALLOCATE, SKIFF_DEALLOCATE, SKIFF_BATCH
         SKIFF_COPY, SKIFF_SUM, SKIFF_PROD, SKIFF_MIN, SKIFF_MAX
         SKIFF_BYTES, SKIFF_INT8, SKIFF_INT16, SKIFF_INT32, SKIFF_INT64
         SKIFF_UINT8, SKIFF_UINT16, SKIFF_UINT32, SKIFF_UINT64, SKIFF_FLOAT32, SKIFF_FLOAT64
-        SKIFF_FLOAT16, SKIFF_BFLOAT16
+        SKIFF_FLOAT16, SKIFF_BFLOAT16, SKIFF_FLOAT8_E4M3FN, SKIFF_FLOAT8_E5M2
         SKIFF_PORTABLE, SKIFF_CUDA_C, SKIFF_OPENCL_C, SKIFF_OPENCL_BINARY, SKIFF_INSTALLED
         SKIFF_POINTER, SKIFF_CONST
         SKIFF_NOTIFY, SKIFF_SCALED, SKIFF_ROUND_TRIP, SKIFF_SILENT, SKIFF_UNBOUNDED, SKIFF_AWAITED
+        SKIFF_TAGGED, SKIFF_NARROW
         SKIFF_CONNECTED, SKIFF_CAN_RECV, SKIFF_CAN_SEND, SKIFF_CAN_POLL, SKIFF_ENDED
         SKIFF_WATCH_WAITING, SKIFF_WATCH_LENIENT
 
@@ -38,6 +40,7 @@ cdef extern from "skiff.h" nogil:
     ctypedef struct skiff_watcher
     ctypedef struct skiff_kernel
     ctypedef struct skiff_chain
+    ctypedef struct skiff_batch
 
     ctypedef struct skiff_setting_info:
         uint32_t size
@@ -103,6 +106,7 @@ cdef extern from "skiff.h" nogil:
         void (*release)(void* context) noexcept nogil
         void* context
         const skiff_place* place
+        const int64_t* strides
 
     ctypedef struct skiff_allocation:
         uint32_t size
@@ -128,6 +132,7 @@ cdef extern from "skiff.h" nogil:
         char device[SKIFF_MAX_DEVICE]
         char path_name[32]
         char path_reason[SKIFF_MAX_TEXT]
+        int64_t strides[SKIFF_MAX_DIMS]
 
     ctypedef union skiff_scalar:
         int8_t i8
@@ -185,6 +190,8 @@ cdef extern from "skiff.h" nogil:
         skiff_chain* chain
         const skiff_allocation* allocation
         uint64_t local_type
+        uint64_t tag
+        skiff_batch* batch
 
     ctypedef struct skiff_kernel_spec:
         uint32_t size
@@ -278,13 +285,21 @@ cdef extern from "skiff.h" nogil:
                        skiff_window** window)
     int skiff_listener_register(skiff_listener* listener, const skiff_window_spec* spec,
                                 skiff_window** window)
+    int skiff_register_all(skiff_endpoint* endpoint, const skiff_window_spec* specs, size_t count,
+                           skiff_window** windows)
+    int skiff_listener_register_all(skiff_listener* listener, const skiff_window_spec* specs,
+                                    size_t count, skiff_window** windows)
     uint64_t skiff_window_offset(const skiff_window* window)
     int skiff_window_wait(skiff_window* window, double timeout)
+    int skiff_window_wait_tag(skiff_window* window, double timeout, uint64_t* tag)
+    int skiff_window_withdraw_all(skiff_window* const* windows, size_t count)
     int skiff_window_withdraw(skiff_window* window, double timeout)
     int skiff_window_shutdown(skiff_window* window, double timeout)
     int skiff_window_close(skiff_window* window)
     int skiff_remote_find(skiff_endpoint* endpoint, const char* name, double timeout,
                           skiff_remote_info* info)
+    int64_t skiff_remote_find_all(skiff_endpoint* endpoint, const char* prefix, double timeout,
+                                  uint64_t* offsets, size_t capacity)
     int skiff_remote_await(skiff_endpoint* endpoint, uint64_t offset, double timeout,
                            skiff_remote_info* info)
     int skiff_remote_at(skiff_endpoint* endpoint, size_t index, skiff_remote_info* info)
@@ -331,6 +346,10 @@ cdef extern from "skiff.h" nogil:
     int64_t skiff_chain_wait(skiff_chain* chain, uint64_t times, double timeout)
     int skiff_chain_recall(skiff_chain* chain)
     void skiff_chain_free(skiff_chain* chain)
+
+    int skiff_batch_new(skiff_endpoint* endpoint, skiff_batch** batch)
+    int skiff_batch_add(skiff_batch* batch, const skiff_transfer* transfer)
+    void skiff_batch_free(skiff_batch* batch)
 
     unsigned skiff_state(skiff_endpoint* endpoint)
     int skiff_descriptor(skiff_endpoint* endpoint)

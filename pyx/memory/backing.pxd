@@ -12,6 +12,13 @@ cdef struct Backing:
     uint64_t object  # one of the above, or a number that stands for the file or the buffer
     uint64_t shift  # an address plus this is an offset in the object
 
-# For host memory, which lies at `offset` in `file` unless that is -1. It may be slow.
-cdef extern Backing backing_on_host(const char* memory, uint64_t length, int file,
-                                    uint64_t offset) noexcept nogil
+# Addresses that have one backing.
+cdef struct Mapping:
+    uint64_t low
+    uint64_t high
+    Backing backing
+
+# For host memory, which lies at `offset` in `file` unless that is -1. It may be slow, unless the
+# memory is within `last`, which starts as zeros and remembers the last search.
+cdef extern Backing backing_on_host(const char* memory, uint64_t length, int file, uint64_t offset,
+                                    Mapping* last) noexcept nogil

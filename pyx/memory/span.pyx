@@ -1,4 +1,4 @@
-"""Walks contiguous, strided and scattered memory by byte position."""
+"""Walks contiguous, strided, scattered and vectored memory by byte position."""
 from libc.errno cimport EINVAL, ENXIO
 from libc.stdint cimport INT64_MAX
 from libc.stdlib cimport free, llabs, malloc, qsort
@@ -6,6 +6,7 @@ from libc.string cimport memcpy, memset
 
 from pyx.base.errors cimport fail, fail_memory, struct_import
 from pyx.includes.api cimport SKIFF_MAX_DIMS, SKIFF_MAX_STARTS
+from pyx.memory.layout cimport segment_at, segment_length, segment_position, segments_of
 
 
 cdef extern from * nogil:
@@ -61,8 +62,37 @@ cdef bint layout_total_is(const Layout* layout, uint64_t length) noexcept nogil:
     return not overflowed and <uint64_t>total == length
 
 
+cdef Extent extent_of_segments(const Layout* layout, size_t first, size_t last) noexcept nogil:
+    cdef Extent reach = Extent(INT64_MAX, -INT64_MAX)
+    cdef size_t at
+    cdef int64_t start
+    for at in range(first, last + 1):
+        start = segments_of(layout)[at].start
+        reach = Extent(min(reach.low, start),
+                       max(reach.high, start + <int64_t>segment_length(layout, at)))
+    return reach
+
+
+cdef Extent span_extent(const Span* span, uint64_t position, uint64_t length) noexcept nogil:
+    cdef Extent reach
+    cdef Row row
+    if length == 0:
+        return Extent(0, 0)
+    row = span_row(span, position, length)
+    if row.size == length:
+        return Extent(row.start - span.base, row.start - span.base + length)
+    if is_vectored(span.layout):
+        return extent_of_segments(span.layout, segment_at(span.layout, position),
+                                  segment_at(span.layout, position + length - 1))
+    span_measure(span, &reach)
+    return reach
+
+
 cdef int span_measure(const Span* span, Extent* reach) noexcept nogil:
     cdef const Layout* layout = span.layout
+    if is_vectored(layout):
+        reach[0] = extent_of_segments(layout, 0, layout.start_count - 1)
+        return 0
     cdef int64_t step, lowest, highest
     cdef unsigned at
     cdef bint fits = span.length <= <uint64_t>INT64_MAX
@@ -133,11 +163,26 @@ cdef bint starts_are_apart(const Layout* layout, int64_t distance) noexcept nogi
     return at == count
 
 
+cdef bint segments_are_apart(const Layout* layout) noexcept nogil:
+    cdef size_t at, count = layout.start_count
+    cdef Extent* extents = <Extent*>malloc(count * sizeof(Extent))
+    if extents == NULL:
+        return False
+    for at in range(count):
+        extents[at] = extent_of_segments(layout, at, at)
+    qsort(extents, count, sizeof(Extent), compare_starts)
+    at = 1
+    while at < count and extents[at].low >= extents[at - 1].high:
+        at += 1
+    free(extents)
+    return at == count
+
+
 cdef bint span_is_disjoint(const Span* span) noexcept nogil:
     """True only if no byte of a measured span comes twice. Interleaved blocks give False too."""
     cdef const Layout* layout = span.layout
-    if layout == NULL:
-        return True
+    if layout == NULL or is_vectored(layout):
+        return layout == NULL or segments_are_apart(layout)
     cdef Axis axes[SKIFF_MAX_DIMS]
     cdef int64_t extent = layout.block
     cdef unsigned at
@@ -160,11 +205,29 @@ cdef bint spans_may_overlap(const Span* one, const Span* other) noexcept nogil:
             and other.base + second.low < one.base + first.high)
 
 
+cdef inline Row segment_row(const Span* span, size_t index, uint64_t position,
+                            uint64_t limit) noexcept nogil:
+    cdef const Segment* segment = &segments_of(span.layout)[index]
+    return Row(span.base + segment.start + (position - segment_position(span.layout, index)), 1,
+               min(segment.end - position, limit), 0)
+
+
+cdef inline Row next_row(const Span* span, uint64_t position, uint64_t limit,
+                         ssize_t* segment) noexcept nogil:
+    """span_row for a walk through the span. `segment` starts at -1, and spares later searches."""
+    if not is_vectored(span.layout):
+        return span_row(span, position, limit)
+    segment[0] = segment[0] + 1 if segment[0] >= 0 else <ssize_t>segment_at(span.layout, position)
+    return segment_row(span, segment[0], position, limit)
+
+
 cdef Row span_row(const Span* span, uint64_t position, uint64_t limit) noexcept nogil:
     """The evenly spaced blocks from `position` on, of `limit` bytes at most."""
     cdef const Layout* layout = span.layout
     if layout == NULL:
         return Row(span.base + position, 1, limit, 0)
+    if is_vectored(layout):
+        return segment_row(span, segment_at(layout, position), position, limit)
     cdef uint64_t block = position // layout.block
     cdef uint64_t skipped = position % layout.block
     cdef Row row = Row(span.base + skipped, 1, min(layout.block - skipped, limit), 0)
@@ -210,8 +273,9 @@ cdef void span_gather(const Span* span, uint64_t position, char* packed,
                       uint64_t length) noexcept nogil:
     cdef Row row
     cdef uint64_t done = 0
+    cdef ssize_t segment = -1
     while done < length:
-        row = span_row(span, position + done, length - done)
+        row = next_row(span, position + done, length - done, &segment)
         copy_row(packed + done, row.size, row.start, row.stride, row.count, row.size)
         done += row.count * row.size
 
@@ -220,8 +284,9 @@ cdef void span_scatter(const Span* span, uint64_t position, const char* packed,
                        uint64_t length) noexcept nogil:
     cdef Row row
     cdef uint64_t done = 0
+    cdef ssize_t segment = -1
     while done < length:
-        row = span_row(span, position + done, length - done)
+        row = next_row(span, position + done, length - done, &segment)
         copy_row(row.start, row.stride, packed + done, row.size, row.count, row.size)
         done += row.count * row.size
 
@@ -254,8 +319,9 @@ cdef int span_pieces(const Span* span, uint64_t position, uint64_t* length, iove
     cdef Row row
     cdef uint64_t done = 0
     cdef int count = 0
+    cdef ssize_t segment = -1
     while done < length[0] and count < capacity:
-        row = span_row(span, position + done, length[0] - done)
+        row = next_row(span, position + done, length[0] - done, &segment)
         for _ in range(min(row.count, <uint64_t>(capacity - count))):
             pieces[count].iov_base = row.start
             pieces[count].iov_len = row.size

@@ -37,7 +37,9 @@ ctypedef int (*CancelCheck)(const void* context) noexcept nogil
 cdef extern int update_lock_acquire(UpdateLock* lock, Claim* claim, CancelCheck check_cancelled,
                                     const void* context) noexcept nogil
 # For a thread that has other work: False, and not locked, if it would wait for a slow claim.
-cdef extern bint update_lock_unless_slow(UpdateLock* lock, Claim* claim) noexcept nogil
+# Without `may_wait` that goes for any claim.
+cdef extern bint update_lock_unless_slow(UpdateLock* lock, Claim* claim,
+                                         bint may_wait) noexcept nogil
 # Adds ranges to a held claim, whose array must fit them. False if another holds or wants them.
 cdef extern bint update_lock_extend(UpdateLock* lock, Claim* claim,
                                     const Claim* more) noexcept nogil

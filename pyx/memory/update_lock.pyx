@@ -99,10 +99,10 @@ cdef int update_lock_acquire(UpdateLock* lock, Claim* claim, CancelCheck check_c
     return result
 
 
-cdef bint update_lock_unless_slow(UpdateLock* lock, Claim* claim) noexcept nogil:
+cdef bint update_lock_unless_slow(UpdateLock* lock, Claim* claim, bint may_wait) noexcept nogil:
     pthread_mutex_lock(&lock.mutex)
     cdef Claim** end = find_end(lock, claim, True)
-    if not claim.delayed:
+    if not claim.delayed and (may_wait or not is_blocked(lock, claim)):
         end[0], claim.held = claim, end == &lock.first
         if not claim.held:
             await_turn(lock, claim, NULL, NULL)

@@ -39,7 +39,7 @@ cdef void name_window(const Reply* reply, unsigned position, char* name) noexcep
 cdef uint64_t element_size(unsigned type) noexcept nogil:
     if type in (SKIFF_BOOL8, SKIFF_COMPLEX64, SKIFF_COMPLEX128):
         return 1 if type == SKIFF_BOOL8 else 8 if type == SKIFF_COMPLEX64 else 16
-    return 0 if type == SKIFF_BFLOAT16 else type_size(type)
+    return 0 if type >= SKIFF_BFLOAT16 else type_size(type)
 
 
 cdef uint64_t length_of(const skiff_value* value) noexcept nogil:

@@ -1,7 +1,5 @@
 """`at` and square brackets mean what they mean to NumPy."""
 
-import contextlib
-
 import numpy as np
 import pytest
 from support.arrays import assert_same, noise
@@ -16,6 +14,10 @@ INDEXES = [
     *([4, 0, 2], np.array([-1, 1], "int8"), np.array([5], "uint64"), np.arange(6)[::-2]),
     *(np.array([], "int64"), np.array(2), np.array([3, 1], ">i4"), np.array([[0, 5], [3, 1]])),
     *(np.s_[[3, 1], 2], np.s_[[3, 1], ::2, 4], np.s_[[0, 5], ..., ::-1]),
+    *(np.s_[:, [4, 1]], np.s_[..., [7, 0, 2]], np.s_[::-2, 1:, [[3], [1]]], np.s_[:, [2]]),
+    *(np.s_[2, [4, 1]], np.s_[2, :, [4, 1]], np.s_[:, [4, 1], 3], np.s_[:, 3, ..., [4, 1]]),
+    *(np.s_[None, [1, 2], :, 3], np.s_[..., [1, 2], :, :], np.s_[3:3, [1, 2]], np.s_[:, []]),
+    *([True, False] * 3, np.s_[:, np.arange(5) % 2 == 0], np.s_[1, None, [[0, 1], [2, 3]]]),
 ]
 
 
@@ -42,13 +44,14 @@ def test_writing(serve, target, op):
         assert_same(target.contents(), model)
 
 
-def test_other_numpy_indexes_are_right_or_refused(serve):
-    values = noise(SHAPE)
-    grid = serve(values)
-    mask = np.array([True, False] * 3)
-    for at in (mask, mask.tolist(), True, np.s_[None, [1, 2], :, 3], np.s_[..., [1, 2], :, :]):
-        with contextlib.suppress(IndexError, TypeError):
-            assert_same(grid[at], values[at])
+def test_other_numpy_indexes_are_refused(serve):
+    grid = serve(noise(SHAPE))
+    for at in (True, np.s_[[1, 2], [0, 1]], np.s_[:, [5]], np.s_[..., [True] * 5]):
+        with pytest.raises(IndexError):
+            grid[at]
+    tall = serve(np.zeros((1 << 13, 2), "uint8"), "tall")
+    with pytest.raises(ValueError, match="16777216"):
+        tall[:, np.zeros(1 << 12, int)]
 
 
 @pytest.mark.skiff_memory_too

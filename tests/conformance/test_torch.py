@@ -10,6 +10,8 @@ from support.arrays import assert_same
 from support.errors import assert_each_raises
 from support.roles import Client
 
+import skiff
+
 pytestmark = pytest.mark.not_in_guest
 
 
@@ -123,3 +125,43 @@ def test_tensors_without_memory_are_refused(torch, listener, connect):
     grid.write(torch.nn.Parameter(torch.ones(4), requires_grad=False))
     grid.write(torch.ones(4).as_subclass(Plain), op="sum")
     assert values.tolist() == [2] * 4
+
+
+@pytest.mark.parametrize("transport", ["shm", "tcp"], indirect=True)
+def test_a_model_with_tied_and_transposed_parameters(torch, listener, connect):
+    def model():
+        layers = torch.nn.Sequential(torch.nn.Linear(6, 6), torch.nn.Linear(6, 6))
+        layers[1].weight = layers[0].weight
+        layers.add_module("norm", torch.nn.BatchNorm1d(6))
+        layers.add_module("conv", torch.nn.Conv2d(3, 4, 2).to(memory_format=torch.channels_last))
+        layers.turned = torch.nn.Parameter(torch.randn(3, 5).T)
+        return layers
+
+    theirs, ours = model(), model()
+    listener.register_all(theirs.state_dict(keep_vars=True), "policy")
+    peer = connect(listener)
+    remote, batch = peer.windows("policy"), peer.batch()
+    for key, tensor in ours.state_dict().items():
+        batch.read(remote[key], out=tensor)
+    loss = ours[0](torch.ones(6, requires_grad=True)).sum()
+    batch.run()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), rtol=0, atol=0)
+    unique = {each.data_ptr(): each.nbytes for each in ours.state_dict().values()}
+    assert peer.stats()["bytes_read"] == sum(unique.values())
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+@pytest.mark.parametrize("transport", ["shm"], indirect=True)
+def test_tensors_in_skiffs_memory(torch, listener, connect):
+    for shape in [(), 0, (3, 0), 5]:
+        assert skiff.torch.empty(shape).shape == torch.empty(shape).shape
+    tensor = skiff.torch.zeros((2, 3), dtype=torch.bfloat16)
+    assert (tensor.dtype, tensor.tolist()) == (torch.bfloat16, [[0] * 3] * 2)
+    listener.register(tensor, "grid", "rw")
+    grid = connect(listener).window("grid")
+    grid.write(torch.full((2, 3), 1.5).to(torch.float8_e4m3fn))
+    assert (grid.path, tensor.tolist()) == ("mapped", [[1.5] * 3] * 2)
+    assert torch.nn.Parameter(tensor).data_ptr() == tensor.data_ptr()
+    with pytest.raises(TypeError, match=r"torch\.dtype"):
+        skiff.torch.zeros(1, "float32")

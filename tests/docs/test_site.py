@@ -30,13 +30,13 @@ def text_of(page):
 
 def test_the_reference_has_every_public_name(site):
     pages = "".join(page.read_text() for page in site.glob("reference/python-*.html"))
-    names = {*skiff.__all__, "dask.Backend", "daemon.local_daemon"} - {"__version__"}
+    names = {*skiff.__all__, "dask.Backend", "torch.zeros", "daemon.local_daemon"} - {"__version__"}
     assert [name for name in names if f'id="skiff.{name}"' not in pages] == []
 
 
 def test_compiled_classes_have_their_docstrings_and_the_stubs_types(site):
     text = text_of(site / "reference/python-windows.html")
-    assert "wait(timeout: float | None = None) -> None" in text
+    assert "wait(timeout: float | None = None) -> int | None" in text
     for member in (skiff.RemoteWindow, skiff.RemoteWindow.path_reason, skiff.Window.wait):
         first_line = inspect.getdoc(member).splitlines()[0]
         assert first_line.replace("`", "") in text

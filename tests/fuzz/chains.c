@@ -12,6 +12,7 @@ struct step {
     uint32_t role, own_layout_size;
     uint64_t own_offset;
     struct frame frame;
+    uint64_t is_tagged, tag;
     char address[288], workspace[96];
 };
 struct allocation {
@@ -75,6 +76,7 @@ static void install_a_chain(void) {
     static struct bytes rest, address;
     for (int at = 0, count = 1 + byte() % 4; at < count; at++) {
         struct step step = {about(at ? byte() % 3 : 1), .own_offset = somewhere()};
+        step.is_tagged = byte() & 1;
         rest.size = address.size = 0;
         if (rarely()) put_layout(&rest);
         step.own_layout_size = about(rest.size);

@@ -10,8 +10,9 @@ static int posted;
 static void set_up(void) { listen_with((const char *[]){"message_buffer", "8192", NULL}); }
 
 static void announce_a_window(void) {
-    PUT(&ext, struct announcement, 3, 1, 1, 1, 1, 0);
+    PUT(&ext, struct announcement, 3, 1, 1, 1, 1, 0, 0);
     PUT(&ext, uint64_t, 1 << 20);
+    PUT(&ext, uint64_t, 1);
     put(&ext, NULL, 2);
     PUT(&stream, struct frame, ANNOUNCE, .ext = ext.size, .offset = THEIRS, .length = 1 << 20);
     put(&stream, ext.data, ext.size);
@@ -40,7 +41,7 @@ static void cancel(int which) {
 static void send_frame(void) {
     struct frame frame = {byte() & 1 ? 1 + byte() % SKIFF_DEALLOCATE
                                      : about(RESPONSE + byte() % (FRAME_KINDS - RESPONSE))};
-    frame.flags = byte() & byte(), frame.op = about(byte() % 5), frame.type = about(byte() % 13);
+    frame.flags = byte() & byte(), frame.op = about(byte() % 5), frame.type = about(byte() % 15);
     frame.offset = frame.kind == RESPONSE || frame.kind == FRAGMENT ? number() : somewhere();
     frame.length = number(), frame.value = number();
     put_input(&ext, byte() & 1 ? 0 : byte());

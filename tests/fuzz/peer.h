@@ -28,6 +28,7 @@ enum {
     LOCK,
     UNLOCK,
     STRIPES,
+    TAG,
     FRAME_KINDS
 };
 enum { CALL = 4 };
@@ -39,6 +40,7 @@ struct frame {
 };
 struct announcement {
     uint32_t access, itemsize, ndim, name_size, dtype_size, device;
+    uint64_t process;
 };
 
 static skiff_listener *listener;

@@ -6,8 +6,11 @@ static void set_up(void) { listen_with((const char *[]){NULL}); }
 static void announce(void) {
     static struct bytes texts;
     uint32_t ndim = byte() % 4, itemsize = about(1 << byte() % 4);
-    uint64_t shape[4], length = itemsize;
-    for (uint32_t axis = 0; axis < ndim; axis++) length *= shape[axis] = number();
+    uint64_t shape[4], strides[4], length = itemsize;
+    for (uint32_t axis = 0; axis < ndim; axis++) {
+        strides[axis] = about(length);
+        length *= shape[axis] = number();
+    }
     texts.size = 0;
     PUT_TEXT(&texts, "", "a", "b");
     uint32_t name_size = texts.size;
@@ -16,6 +19,7 @@ static void announce(void) {
     header.dtype_size = about(texts.size - name_size), header.device = about(0);
     put(&ext, &header, sizeof header);
     put(&ext, shape, ndim * sizeof *shape);
+    put(&ext, strides, ndim * sizeof *strides);
     put(&ext, texts.data, texts.size);
     put_input(&ext, rarely() ? number() % 5000 : 0);
     struct frame frame = {ANNOUNCE, byte() & byte(), .offset = somewhere()};
@@ -35,7 +39,7 @@ static void use_a_window(void) {
     skiff_transfer transfer = SKIFF_INIT(skiff_transfer, .local = local, .flags = SKIFF_SILENT);
     transfer.kind = 1 + byte() % SKIFF_SIGNAL, transfer.window = about(info.id);
     transfer.offset = info.offset + number(), transfer.length = byte() % sizeof local;
-    transfer.op = byte() % 2, transfer.type = byte() % 13;
+    transfer.op = byte() % 2, transfer.type = byte() % 15;
     skiff_post(endpoint, &transfer, NULL);
 }
 

@@ -12,13 +12,15 @@ from support.variants import VARIANTS
 GENERAL = "general"
 DEFAULT = [GENERAL, "shm", "tcp", "ucx", "ucx-tcp", "udp", "fabric"]
 # The tests that depend most on the transport. --briefly runs one case of each.
-BRIEF = re.compile(r"conformance/test_(order|paths|lost_peers.*killed|one_sided.*(busy|landed))")
+BRIEF = re.compile(
+    r"conformance/test_(order|paths|batches.*again|tags.*place|lost_peers.*killed|one_sided.*(busy|landed))"
+)
 # These variants are slow, and these tests depend little on the transport. With --shorten, each such
 # file runs one case there.
 SLOW = ["rdma", "ucx", "udp-lossy"]
 ABOVE_TRANSPORT = re.compile(
     r"conformance/test_(arrays|asyncio|bad_input|exit|fused|indexing|model|moving_memory|overlap"
-    r"|side_effects|torch|triggered_chains|interruption.*every_wait)"
+    r"|side_effects|torch|triggered_chains|window_sets|interruption.*every_wait)"
     r"|^tests/(opencl|scif/gateway|test_examples)"
 )
 # Its setting is a file and not its name, and its delays use a timer.

@@ -22,8 +22,8 @@ from pyx.includes.linux cimport (
 )
 from pyx.includes.passing cimport MAX_PASSED, send_descriptors
 from pyx.includes.transport_api cimport (
-    SKIFF_LINK_INSTANT, SKIFF_LINK_PRIVATE, SKIFF_TOKEN_LENGTH, skiff_host, skiff_link_setup,
-    skiff_transport,
+    SKIFF_LINK_ADDRESSES, SKIFF_LINK_INSTANT, SKIFF_LINK_PRIVATE, SKIFF_TOKEN_LENGTH, skiff_host,
+    skiff_link_setup, skiff_transport,
 )
 from transports.common.host cimport engine, fail_errno, fail_malformed, fail_memory, plugin_init
 from transports.shm.descriptors cimport receive_descriptors
@@ -241,7 +241,7 @@ cdef uint32_t* shm_shared_word(void* handle, int ours) noexcept nogil:
 cdef public const skiff_transport* skiff_transport_open(const skiff_host* host,
                                                         const char* name) noexcept nogil:
     cdef skiff_transport* table = plugin_init(host)
-    table.traits = SKIFF_LINK_INSTANT | SKIFF_LINK_PRIVATE
+    table.traits = SKIFF_LINK_INSTANT | SKIFF_LINK_PRIVATE | SKIFF_LINK_ADDRESSES
     table.frames_name = "ring"
     table.native_name = "cross-memory"
     table.probe, table.offer, table.connect = shm_probe, shm_offer, shm_connect

@@ -62,7 +62,7 @@ cdef Buffer new_buffer(object array):
 
 
 cdef Buffer persistent_buffer(object array):
-    """For a window or a chain."""
+    """For a window, a chain or a batch."""
     cdef Buffer buffer = new_buffer(array)
     persistent_buffers.add(<uintptr_t><void*>buffer)
     if buffer.use is not None:

@@ -9,6 +9,7 @@ cdef dict ELEMENT_TYPES = {
 }
 cdef dict ELEMENT_DTYPES = {code: _dtypes.named(name) for name, code in ELEMENT_TYPES.items()}
 cdef dict known_element_types = {}
+cdef dict FLOAT8_TYPES = {"float8_e4m3fn": SKIFF_FLOAT8_E4M3FN, "float8_e5m2": SKIFF_FLOAT8_E5M2}
 
 cdef extern from "Python.h":
     int PyFloat_Pack2(double value, char* bits, bint little_endian) except -1
@@ -26,22 +27,19 @@ cdef int element_type_of(cnp.dtype dtype) except -1:
     return code
 
 
+cdef int convertible_type_of(cnp.dtype dtype) except -1:
+    """SKIFF_BYTES unless a transfer can convert it to and from the other such types."""
+    cdef int code = element_type_of(dtype)
+    if code == SKIFF_BYTES and dtype.itemsize == 1:
+        return FLOAT8_TYPES.get(_dtypes.label(dtype), SKIFF_BYTES)
+    return code if code == SKIFF_FLOAT32 or is_half(code) else SKIFF_BYTES
+
+
 cdef int parse_operation(object op) except -1:
     code = OPERATIONS.get(op) if isinstance(op, str) else None
     if code is None:
         raise ValueError(f"unknown op {op!r}; use 'sum', 'prod', 'min' or 'max'")
     return code
-
-
-cdef inline bint parse_notify(object notify) except -1:
-    if likely(notify is False) or notify is True:
-        return notify is True
-    if not isinstance(notify, (int, np.integer, np.bool_)) or notify not in (0, 1):
-        raise TypeError(
-            f"notify must be True or False, not {notify!r}; it adds one notification to the "
-            "window that is written"
-        )
-    return notify
 
 
 cdef inline bint is_half(int element_type) noexcept:

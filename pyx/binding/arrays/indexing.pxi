@@ -22,38 +22,37 @@ cdef inline object select(Region* region, const Axes* axes, object index):
 
 cdef object select_items(Region* region, const Axes* axes, tuple items):
     cdef int spare_axes = count_spare_axes(items, axes.ndim)
-    cdef int axis = 0
-    cdef int axes_before_array = 0
-    cdef bint follows_array = False
-    starts = None
+    cdef int axis = 0, array_start = 0, array_end = 0
+    cdef int runs = 0  # of neighbouring items that are integers or an array
+    cdef bint was_position = False, is_position
+    cdef cnp.ndarray starts = None
     for item in items:
+        is_position = item is not None and item is not Ellipsis and type(item) is not slice
+        runs, was_position = runs + (is_position and not was_position), is_position
+        if is_position and type(item) is not int:
+            item = index_item(item)
         if item is None:
             add_axis(region, 1, 0)
-            follows_array = False
-            continue
-        if item is Ellipsis:
+        elif item is Ellipsis:
             add_whole_axes(region, axes, axis, axis + spare_axes)
-            axis += spare_axes
-            follows_array = False
-            continue
-        if type(item) is slice:
+        elif not is_position:
             take_slice(region, axes, axis, item)
-            follows_array = False
+        elif not cnp.PyArray_Check(item):
+            take_position(region, axes, axis, item)
+        elif starts is not None:
+            raise IndexError("an index can have only one array; use slices on the other axes")
         else:
-            if type(item) is not int:
-                item = index_item(item)
-            if cnp.PyArray_Check(item):
-                axes_before_array = region.ndim
-                starts = take_array(region, axes, axis, item)
-                follows_array = True
-            else:
-                take_position(region, axes, axis, item)
-                if axes_before_array > 0 and not follows_array:
-                    move_array_axes_first(region, axes_before_array)
-                    axes_before_array = 0
-        axis += 1
+            array_start = region.ndim
+            starts = take_array(region, axes, axis, item)
+            array_end = region.ndim
+        axis += spare_axes if item is Ellipsis else item is not None
     add_whole_axes(region, axes, axis, axes.ndim)
-    return starts
+    if starts is None:
+        return None
+    if runs > 1:  # as NumPy does for a[0, :, columns]
+        move_axes_first(region, array_start, array_end)
+        array_start, array_end = 0, array_end - array_start
+    return list_starts(region, starts, array_start, array_end)
 
 
 cdef int count_spare_axes(tuple items, int ndim) except -1:
@@ -71,14 +70,38 @@ cdef int count_spare_axes(tuple items, int ndim) except -1:
     return ndim - used
 
 
-cdef void move_array_axes_first(Region* region, int new_axes) noexcept:
-    """NumPy does this when something parts an index array from an integer: a[None, rows, :, 0]."""
+cdef void move_axes_first(Region* region, int start, int end) noexcept:
+    cdef int axis, place
+    for axis in range(start, end):
+        for place in range(axis, axis - start, -1):
+            swap_axes(region, place - 1, place)
+
+
+cdef cnp.ndarray list_starts(Region* region, cnp.ndarray starts, int array_start, int array_end):
+    """A layout's starts are outermost, so the axes before an index array are spelled out too."""
+    cdef cnp.npy_intp count = cnp.PyArray_SIZE(starts)
+    cdef cnp.npy_intp index, at, total = count * cnp.PyArray_MultiplyList(region.shape, array_start)
+    cdef int64_t* positions = <int64_t*>cnp.PyArray_DATA(starts)
     cdef int axis
-    for axis in range(region.listed_axes):
-        if axis + new_axes < region.listed_axes:
-            region.shape[axis] = region.shape[axis + new_axes]
-        else:
-            region.shape[axis] = 1
+    if count == 1 or element_count(region) == 0:
+        region.origin += positions[0] if count == 1 else 0
+        return starts
+    if total > count:
+        if total > SKIFF_MAX_STARTS:
+            raise ValueError(
+                f"the index selects {total} scattered blocks, and a transfer may have "
+                f"{<int>SKIFF_MAX_STARTS}; split it along an axis before the index array"
+            )
+        listed = new_array(dtype_of(starts), 1, &total)
+        positions = <int64_t*>memcpy(cnp.PyArray_DATA(listed), positions, count * sizeof(int64_t))
+        starts = listed
+    for axis in reversed(range(array_start)):
+        for index in range(1, region.shape[axis]):
+            for at in range(count):
+                positions[index * count + at] = positions[at] + index * region.strides[axis]
+        count *= region.shape[axis]
+    region.listed_axes, region.starts, region.start_count = array_end, positions, count
+    return starts
 
 
 cpdef object index_item(object item):
@@ -100,8 +123,8 @@ cpdef object index_item(object item):
         return array
     given = f"an array of {array.dtype}" if array.ndim > 0 else repr(item)
     raise IndexError(
-        f"cannot index with {given}; use integers, slices, None, an ellipsis, and on the first "
-        "axis an integer array or a one-dimensional mask"
+        f"cannot index with {given}; use integers, slices, None, an ellipsis, and one integer "
+        "array or one-dimensional mask"
     )
 
 
@@ -126,34 +149,25 @@ cdef int take_slice(Region* region, const Axes* axes, int axis, object item) exc
 
 
 cdef cnp.ndarray take_array(Region* region, const Axes* axes, int axis, object item):
-    if axis != 0:
-        raise IndexError(
-            f"an index array works only on the first axis, not on axis {axis}; use a slice there"
-        )
-    cdef cnp.npy_intp length = axes.shape[0]
+    """Adds the array's axes, and returns its positions in bytes."""
+    cdef cnp.npy_intp length = axes.shape[axis]
     if item.dtype.kind == "b":
         if len(item) != length:
-            raise IndexError(f"the mask has {len(item)} elements but axis 0 has size {length}")
+            raise IndexError(f"the mask has {len(item)} elements but axis {axis} has size {length}")
         item = np.flatnonzero(item)
     cdef cnp.ndarray starts = item.astype(np.int64, order="C")
     cdef int64_t* positions = <int64_t*>cnp.PyArray_DATA(starts)
     # A huge unsigned index has just turned negative, and must not count from the end.
     cdef int64_t lowest = 0 if cnp.PyArray_ISUNSIGNED(item) else -length
     cdef cnp.npy_intp count = cnp.PyArray_SIZE(starts)
-    cdef cnp.npy_intp stride = axes.strides[0]
+    cdef cnp.npy_intp stride = axes.strides[axis]
     cdef cnp.npy_intp at
     cdef int64_t position
     for at in range(count):
         position = positions[at]
         if not lowest <= position < length:
-            raise out_of_bounds(item.flat[at], 0, length)
+            raise out_of_bounds(item.flat[at], axis, length)
         positions[at] = (position + length if position < 0 else position) * stride
     for at in range(cnp.PyArray_NDIM(starts)):
         add_axis(region, cnp.PyArray_DIM(starts, at), 0)
-    region.listed_axes = region.ndim
-    if count == 1:
-        region.origin += positions[0]
-    else:
-        region.starts = positions
-        region.start_count = count
     return starts

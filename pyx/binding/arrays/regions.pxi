@@ -35,6 +35,23 @@ cdef inline int add_whole_axes(Region* region, const Axes* axes, int first, int 
         add_axis(region, axes.shape[axis], axes.strides[axis])
 
 
+cdef inline void swap_axes(Region* region, int one, int other) noexcept:
+    region.shape[one], region.shape[other] = region.shape[other], region.shape[one]
+    region.strides[one], region.strides[other] = region.strides[other], region.strides[one]
+
+
+cdef void follow_memory_order(Region* remote, Region* local) noexcept:
+    """Reorders the axes of both sides alike, so that a transposed window is walked in order."""
+    cdef int first = max(remote.listed_axes, local.listed_axes)
+    cdef int axis, place
+    for axis in range(first + 1, remote.ndim):
+        place = axis
+        while place > first and llabs(remote.strides[place]) > llabs(remote.strides[place - 1]):
+            swap_axes(remote, place - 1, place)
+            swap_axes(local, place - 1, place)
+            place -= 1
+
+
 cdef inline int64_t element_count(const Region* region) noexcept:
     cdef int64_t count = 1
     cdef int axis

@@ -90,36 +90,50 @@ cdef class Endpoint(WindowOwner):
             MissingWindowError: The peer has no such window. After a timeout it is a
                 `WindowTimeoutError`.
         """
-        cdef double seconds = parse_timeout(timeout)
-        window = self.find(name, seconds)
-        if window is None and seconds == 0:
-            self.sync_window_table()
-            window = self.find(name, 0)
-        if window is None:
-            raise self.missing_window(name, seconds)
-        return window
+        return self.look_up(name, False, parse_timeout(timeout))
 
     async def window_async(self, name, timeout=0):
         """The awaitable form of `window`."""
-        cdef double seconds = parse_timeout(timeout)
-        if not await _wait_until(self, lambda: self.find(name, 0) is not None, seconds):
-            peer_fence = post_fence(self, SKIFF_FENCE_PEER, 0) if seconds == 0 else None
-            size = self.table_bytes()
-            while peer_fence is not None and not await _wait(self, peer_fence, ANNOUNCE_TIMEOUT):
-                earlier, size = size, self.table_bytes()
-                if size == earlier:
-                    break
-        window = self.find(name, 0)
-        if window is None:
-            raise self.missing_window(name, seconds)
-        return window
+        return await _look_up(self, name, False, parse_timeout(timeout))
+
+    def windows(self, name, timeout=0):
+        """Returns the windows that the peer has registered with `register_all`, by their keys.
+
+        Args:
+            name: The name that the peer gave them. Any other window "NAME/KEY" is included too.
+            timeout: The seconds to wait for the peer to register them, or None to wait while the
+                peer lives.
+
+        Returns:
+            A dict from each key to its `RemoteWindow`, in the order of their registration.
+
+        Raises:
+            MissingWindowError: The peer has no such windows. After a timeout it is a
+                `WindowTimeoutError`.
+        """
+        return self.look_up(name, True, parse_timeout(timeout))
+
+    async def windows_async(self, name, timeout=0):
+        """The awaitable form of `windows`."""
+        return await _look_up(self, name, True, parse_timeout(timeout))
 
     def window_names(self):
         """Returns the names of the peer's windows."""
         self.sync_window_table()
         return [name for name in self.known_names(sys.maxsize) if name]
 
-    cdef RemoteWindow find(self, object name, double timeout):
+    cdef object look_up(self, object name, bint is_set, double timeout):
+        found = self.find(name, is_set, timeout)
+        if found is None and timeout == 0:
+            self.sync_window_table()
+            found = self.find(name, is_set, 0)
+        if found is None:
+            raise self.missing_window(name, is_set, timeout)
+        return found
+
+    cdef object find(self, object name, bint is_set, double timeout):
+        if is_set:
+            return find_set(self, name, timeout)
         cdef bytes text = window_name(name)
         cdef WindowLookup lookup
         lookup.endpoint, lookup.name = self.handle, text
@@ -157,9 +171,9 @@ cdef class Endpoint(WindowOwner):
             listed.append("more (see window_names)")
         return ", ".join(listed) or "none"
 
-    cdef object missing_window(self, object name, double timeout):
+    cdef object missing_window(self, object name, bint is_set, double timeout):
         names = self.some_names()
-        problem = f"the peer has no window named {name!r}"
+        problem = f"the peer has no window named {name + '/...' if is_set else name!r}"
         if timeout > 0:
             return _errors.WindowTimeoutError(f"{problem} after {timeout:g} s; it has {names}")
         remedy = "Pass a timeout to wait for it"
@@ -202,6 +216,10 @@ cdef class Endpoint(WindowOwner):
     def chain(self):
         """Returns an empty `Chain`, whose steps the peer runs as one request."""
         return new_chain(self)
+
+    def batch(self):
+        """Returns an empty `Batch`, whose transfers run as one operation, in no order."""
+        return new_batch(self)
 
     def send(self, data, timeout=None):
         """Sends one message, which arrives whole or not at all.
@@ -301,6 +319,27 @@ cdef class Endpoint(WindowOwner):
         with nogil:
             skiff_shutdown(self.handle, 0)
         return mark_disconnected(self)
+
+
+async def _look_up(Endpoint endpoint, name, bint is_set, double timeout):
+    found = await _wait_until(endpoint, lambda: _found(endpoint, name, is_set), timeout)
+    if not found:
+        peer_fence = post_fence(endpoint, SKIFF_FENCE_PEER, 0) if timeout == 0 else None
+        size = endpoint.table_bytes()
+        while peer_fence is not None and not await _wait(endpoint, peer_fence, ANNOUNCE_TIMEOUT):
+            earlier, size = size, endpoint.table_bytes()
+            if size == earlier:
+                break
+        found = _found(endpoint, name, is_set)
+    if not found:
+        raise endpoint.missing_window(name, is_set, timeout)
+    return found[0]
+
+
+cdef list _found(Endpoint endpoint, object name, bint is_set):
+    """In a list, since a window has no truth value of its own."""
+    found = endpoint.find(name, is_set, 0)
+    return [] if found is None else [found]
 
 
 cdef int mark_disconnected(Endpoint endpoint) except -1:

@@ -194,6 +194,7 @@ cdef object fill_argument(skiff_value* value, tuple described, bint copies, list
     if value.kind == VALUE_WINDOW:
         window = WindowArgument.__new__(WindowArgument)
         array = local_array(payload, None, &local)
+        require_contiguous(&local, "a window's array")
         fill_window_spec(&window.spec, &window.info, &local)
         in_use.append(window)
         value.data, value.integer = &window.spec, 0

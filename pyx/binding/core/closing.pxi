@@ -58,29 +58,48 @@ cdef class Closer:
         return error
 
 
-cdef int close_now(Handle subject, double timeout) except -1:
-    cdef Closer closer = Closer(subject, timeout)
+cdef object end_all(list closers):
+    """Returns the first error, or None."""
+    first = None
+    for closer in closers:
+        error = (<Closer>closer).end()
+        first = error if first is None else first
+    return first
+
+
+cdef int close_all(list closers) except -1:
+    cdef Closer closer
     try:
-        while closer.step(WAIT_SLICE):
-            PyErr_CheckSignals()
-            drop_released()
+        for closer in closers:
+            while closer.step(WAIT_SLICE):
+                PyErr_CheckSignals()
+                drop_released()
     finally:
-        error = closer.end()
+        error = end_all(closers)
     if error is not None:
         raise unless_exiting(error)
 
 
-async def _close(Handle subject, double timeout):
+async def _close_all(list closers):
     """It polls: an endpoint that has ended wakes no loop, and at exit there may be no thread."""
-    cdef Closer closer = Closer(subject, timeout)
+    cdef Closer closer
     cdef double began = now()
     try:
-        while closer.step(0):
-            await load_asyncio().sleep(min(max((now() - began) / 8, MIN_PAUSE), MAX_PAUSE))
+        for closer in closers:
+            while closer.step(0):
+                await load_asyncio().sleep(min(max((now() - began) / 8, MIN_PAUSE), MAX_PAUSE))
     finally:
-        error = closer.end()
+        error = end_all(closers)
     if error is not None:
         raise unless_exiting(error)
+
+
+cdef int close_now(Handle subject, double timeout) except -1:
+    return close_all([Closer(subject, timeout)])
+
+
+cdef object _close(Handle subject, double timeout):
+    return _close_all([Closer(subject, timeout)])
 
 
 cdef object close_timeout_after(object error):
@@ -93,7 +112,7 @@ cdef int note_failed_close(object error, object failure, str what="endpoint") ex
     error.add_note(f"Closing the {what} then failed too: {failure}")
 
 
-cdef int exit_block(Handle subject, object error) except -1:
+cdef int exit_block(object subject, object error) except -1:
     try:
         subject.close(close_timeout_after(error))
     except Exception as failure:

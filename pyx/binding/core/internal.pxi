@@ -33,6 +33,7 @@ def read_only(RemoteWindow window not None):
     view.itemsize, view.element = window.itemsize, window.element
     view.element_type, view.foreign_name = window.element_type, window.foreign_name
     view.lengths, view.strides = window.lengths, window.strides
+    view.is_contiguous = window.is_contiguous
     view.axes = Axes(window.axes.ndim, &view.lengths[0], &view.strides[0])
     view.access, view.is_replica = "r", True
     return view

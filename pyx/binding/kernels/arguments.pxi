@@ -48,6 +48,7 @@ cdef RemoteWindow window_argument(Kernel kernel, Py_ssize_t index, object value,
             f"{label} was given a window of another endpoint; a kernel's windows must all come "
             "from the one that runs it"
         )
+    require_c_order(window)
     if kernel.types[index] != SKIFF_BYTES and kernel.types[index] != <uint32_t>window.element_type:
         raise pointer_mismatch(kernel, index, window.label(), window.element)
     cdef bint is_const = kernel.flags[index] & SKIFF_CONST
@@ -57,6 +58,14 @@ cdef RemoteWindow window_argument(Kernel kernel, Py_ssize_t index, object value,
             EPERM, f"{label} was given {window.label()}, whose access is {window.access!r}{remedy}"
         )
     return window
+
+
+cdef int require_c_order(RemoteWindow window) except -1:
+    if not window.is_contiguous:
+        raise ValueError(
+            f"{window.label()} is transposed, and a kernel needs its windows in C order; "
+            "its owner must register a contiguous array"
+        )
 
 
 cdef object pointer_mismatch(Kernel kernel, Py_ssize_t index, str holder, cnp.dtype dtype):
@@ -82,6 +91,7 @@ cdef KernelCall attach_call(skiff_transfer* transfer, Kernel kernel, RemoteWindo
     cdef int remote = 0 if transfer.kind == SKIFF_WRITE else 1
     cdef cnp.dtype dtype = <cnp.dtype>array.dtype
     require_two_sides(kernel)
+    require_c_order(window)
     if kernel.types[remote] != <uint32_t>window.element_type:
         raise pointer_mismatch(kernel, remote, window.label(), window.element)
     if kernel.types[1 - remote] != <uint32_t>element_type_of(dtype):

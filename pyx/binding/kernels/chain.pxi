@@ -14,7 +14,7 @@ cdef int wait_for_runs(void* subject, double timeout) noexcept nogil:
 
 @cython.final
 @cython.no_gc_clear
-cdef class Chain(Handle):
+cdef class Chain(Prepared):
     """Steps that the peer runs in order, for one round trip. It comes from `Endpoint.chain`.
 
     Each method that adds a step returns the chain. The chain holds its arrays, and each run uses
@@ -23,10 +23,8 @@ cdef class Chain(Handle):
     is notified. It is a context manager.
     """
     cdef skiff_chain* handle
-    cdef Endpoint endpoint
     cdef tuple steps
     cdef bint is_triggered
-    cdef bint is_closed
 
     def __dealloc__(self):
         if self.handle != NULL:
@@ -37,32 +35,35 @@ cdef class Chain(Handle):
         state = " closed" if self.closed else " left" if self.is_triggered else ""
         return f"<skiff.Chain steps={len(self.steps)}{state}>"
 
-    @property
-    def closed(self):
-        """Whether it, or its endpoint, has been closed."""
-        return self.is_closed or self.endpoint.is_closed
-
     def write(self, window, data, at=..., *, local_at=..., op=None, scale=None, args=(),
-              notify=False, stream=None):
+              notify=False, tag=None, narrow=False, stream=None):
         """Adds a `RemoteWindow.write` to `window`. Each run sends what `data` holds then."""
         cdef Step step = Step.__new__(Step)
         cdef LocalArray local
         cdef RemoteWindow target = self.own(window)
         array = local_array(data, stream, &local)
         step.parts = array, plan_write(
-            &step.plan, target, &local, at, local_at, op, scale, args, parse_notify(notify), 0
+            &step.plan, target, &local, at, local_at, op, scale, args, tag,
+            write_flags(notify, narrow),
         )
         step.buffer = persistent_buffer(array)
         return self.add(step, (window, *args))
 
-    def read(self, window, at=..., *, out=None, local_at=..., op=None, args=(), stream=None):
+    def read(self, window, at=..., *, out=None, local_at=..., op=None, args=(), narrow=False,
+             stream=None):
         """Adds a `RemoteWindow.read` of `window`. Without `out`, each run gives a new array."""
-        cdef Step step = Step.__new__(Step)
-        step.owns_out = out is None
-        step.out = destination(self.own(window), at, out, local_at, op)
-        step.parts = plan_read(&step.plan, window, at, step.out, local_at, op, args, stream, 0)
-        step.buffer = persistent_buffer(read_array(step.parts))
+        step = read_step(self.own(window), at, out, local_at, op, args, stream, read_flags(narrow))
         return self.add(step, (window, *args))
+
+    def batch(self, batch):
+        """Adds a run of the transfers that `batch` has now. Its reads' results join the chain's."""
+        cdef Step step = Step.__new__(Step)
+        if type(batch) is not Batch:
+            raise TypeError(f"this step takes a skiff.Batch, not {type(batch).__name__}")
+        step.batch = (<Batch>batch).copy()
+        begin_transfer(&step.plan.transfer, SKIFF_BATCH, 0)
+        step.plan.transfer.batch = step.batch.handle
+        return self.add(step, ())
 
     def launch(self, kernel, *args, count=None, group=None, shared_bytes=0):
         """Adds a run of `kernel`, with the arguments of `Kernel.post`."""
@@ -73,10 +74,10 @@ cdef class Chain(Handle):
         plan_launch(&step.plan.transfer, step.parts, 0)
         return self.add(step, args)
 
-    def notify(self, window):
+    def notify(self, window, *, tag=None):
         """Adds a `RemoteWindow.notify` of `window`."""
         cdef Step step = Step.__new__(Step)
-        plan_empty(&step.plan.transfer, self.own(window), SKIFF_WRITE, SKIFF_NOTIFY)
+        plan_notify(&step.plan.transfer, self.own(window), tag, 0)
         return self.add(step, (window,))
 
     def wait(self, window):
@@ -90,7 +91,7 @@ cdef class Chain(Handle):
         return self.add(step, (window,))
 
     def forward(self, source, target, at=..., *, local_at=..., op=None, scale=None, args=(),
-                notify=True, address=None):
+                notify=True, tag=None, narrow=False, address=None):
         """Adds a step in which the peer writes its own `source[local_at]` to `target[at]`.
 
         Only a triggered chain may have this step. The other arguments are those of
@@ -102,34 +103,8 @@ cdef class Chain(Handle):
             address: Where the peer finds the third party, if not where we did.
         """
         step = forward_step(self.own(source), forward_target(self.endpoint, target), at, local_at,
-                            op, scale, args, parse_notify(notify), address)
+                            op, scale, args, tag, write_flags(notify, narrow), address)
         return self.add(step, (source, target, *args))
-
-    def run(self, timeout=None):
-        """Runs the steps in one round trip, and returns the list of the reads' results.
-
-        A step that fails stops the rest, and its error is raised.
-
-        Args:
-            timeout: The seconds to wait, or None to wait while the peer lives. After it the peer
-                may still run every step.
-        """
-        cdef double seconds = parse_timeout(timeout)
-        results = []
-        finish(self.start_run(results, SKIFF_AWAITED), seconds, "a chain")
-        return result_of(results)
-
-    async def run_async(self, timeout=None):
-        """The awaitable form of `run`."""
-        cdef double seconds = parse_timeout(timeout)
-        results = []
-        await _finish(self.endpoint, self.start_run(results, 0), seconds, "a chain")
-        return result_of(results)
-
-    def post(self):
-        """Starts a `run`, and returns its `Request`."""
-        results = []
-        return new_request(self.endpoint, self.start_run(results, 0), results)
 
     def leave(self, times=None, timeout=None):
         """Installs the chain at the peer as a triggered chain, and returns it.
@@ -205,36 +180,16 @@ cdef class Chain(Handle):
         if not has_ended:
             raise timed_out("a recalled chain to end")
 
-    def __enter__(self):
-        return self
-
     def __exit__(self, kind, error, traceback, /):
         if error is None:
             self.close()
         else:
             self.cancel()
 
-    cdef RemoteWindow own(self, object window):
-        if type(window) is not RemoteWindow:
-            raise TypeError(
-                f"a step works on one of the peer's windows, not on {type(window).__name__}"
-            )
-        if (<RemoteWindow>window).endpoint is not self.endpoint:
-            raise ValueError(
-                f"{(<RemoteWindow>window).label()} comes from another endpoint than the chain; "
-                "only the target of `forward` may"
-            )
-        return window
-
-    cdef int require_open(self) except -1:
-        if self.is_closed:
-            raise _errors.ClosedError(EBADF, "the chain is closed; make another")
-
     cdef Chain add(self, Step step, tuple operands):
         self.require_open()
-        step.allocations = [(<RemoteWindow>each).allocation for each in operands
-                            if type(each) is RemoteWindow]
-        step.add_to(self.handle, &step.plan.transfer)
+        step.allocations = allocations_of(operands)
+        step.add_to(self, &step.plan.transfer)
         self.steps += (step,)
         return self
 
@@ -251,16 +206,16 @@ cdef class Chain(Handle):
         if differs:  # the engine's chain has its buffers built in, and runs may overlap
             copy = new_chain(self.endpoint)
         for step in steps:
-            out = step.add_for_one_run(copy.handle) if differs else step.out
+            if step.batch is not None:
+                add_batch_run(copy if differs else None, step.batch.for_one_run(results))
+                continue
+            out = step.add_for_one_run(copy) if differs else step.out
             if out is not None:
                 results.append(out)
                 note_change(read_array(step.parts))
         begin_transfer(&transfer, SKIFF_CHAIN, flags)
         transfer.chain = copy.handle
-        cdef Pending pending = post(self.endpoint, &transfer, (steps, results), True)
-        if pending is not None and not flags & SKIFF_AWAITED:
-            hold_until_ended(pending, Buffer.__new__(Buffer))
-        return pending
+        return self.post_run(&transfer, (steps, results))
 
     cdef Pending start_install(self, object times, uint32_t flags):
         cdef skiff_transfer transfer
@@ -290,6 +245,14 @@ cdef class Chain(Handle):
         return self.is_triggered and skiff_chain_recall(self.handle) == 0
 
 
+cdef int add_batch_run(Chain chain, Batch batch) except -1:
+    cdef skiff_transfer transfer
+    if chain is not None:
+        begin_transfer(&transfer, SKIFF_BATCH, 0)
+        transfer.batch = batch.handle
+        add_transfer(chain, &transfer)
+
+
 cdef int wait_for_end(void* chain, double timeout) noexcept nogil:
     """However it ends: `join` is what reports a failure."""
     cdef int64_t runs = skiff_chain_wait(<skiff_chain*>chain, UINT64_MAX, timeout)
@@ -304,6 +267,6 @@ cdef int drop_ended_chains(Endpoint endpoint) except -1:
 
 cdef Chain new_chain(Endpoint endpoint):
     cdef Chain chain = Chain.__new__(Chain)
-    chain.endpoint, chain.steps = endpoint, ()
+    chain.endpoint, chain.kind, chain.steps = endpoint, "chain", ()
     check(skiff_chain_new(endpoint.handle, &chain.handle))
     return chain

@@ -14,7 +14,7 @@ cdef class FilterResult:
 cdef inline object result_of(object out):
     if type(out) is FilterResult:
         return (<FilterResult>out).out[:(<FilterResult>out).count]
-    if type(out) is list:  # what each read of a chain fills in one run
+    if type(out) is list:  # what each read of a chain or a batch fills in one run
         return [result_of(each) for each in <list>out]
     return out
 
@@ -64,8 +64,7 @@ cdef inline object plan_read(Plan* plan, RemoteWindow window, object at, object 
     begin_transfer(&plan.transfer, SKIFF_READ, flags)
     if op is None:
         refuse_arguments(args)
-        if not has_window_dtype(window, <cnp.dtype>local.dtype):
-            raise dtype_mismatch(window, <cnp.dtype>local.dtype)
+        take_local_dtype(&plan.transfer, window, &local)
         starts = plan_copy(plan, window, at, &local, local_at)
         return array if starts is None else (array, starts)
     if not (<Kernel>op).flags[1] & SKIFF_CONST:
@@ -119,9 +118,9 @@ cdef Pending start_general_read(RemoteWindow window, object at, object out, obje
 
 
 cdef object read_now(RemoteWindow window, object at, object out, object local_at, object op,
-                     object args, object stream, double timeout):
+                     object args, object stream, uint32_t flags, double timeout):
     if unlikely(out is None or op is not None):
         out = destination(window, at, out, local_at, op)
-    pending = start_read(window, at, out, local_at, op, args, stream, SKIFF_AWAITED)
+    pending = start_read(window, at, out, local_at, op, args, stream, flags | SKIFF_AWAITED)
     finish(pending, timeout, "a read")
     return result_of(out)

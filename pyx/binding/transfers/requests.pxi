@@ -143,7 +143,8 @@ cdef inline void begin_transfer(skiff_transfer* transfer, uint32_t kind,
     transfer.window = transfer.offset = transfer.length = 0
     transfer.local = transfer.cookie = NULL
     transfer.local_layout = transfer.remote_layout = NULL
-    transfer.operand.u64 = transfer.expected.u64 = transfer.local_type = 0
+    transfer.operand.u64 = transfer.expected.u64 = transfer.local_type = transfer.tag = 0
+    transfer.batch = NULL
     transfer.place, transfer.call, transfer.chain, transfer.allocation = NULL, NULL, NULL, NULL
 
 
@@ -237,7 +238,8 @@ cdef class Request:
             timeout: The seconds to wait, or None to wait while the peer lives.
 
         Returns:
-            The array for a read, the list of the reads' results for a chain, and otherwise None.
+            The array for a read, the list of the reads' results for a chain or a batch, and
+            otherwise None.
 
         Raises:
             TimeoutError: The timeout ran out. The transfer goes on.

@@ -40,7 +40,8 @@ cdef inline Pending post_to(RemoteWindow window, const skiff_transfer* transfer,
 
 cdef inline bint matches_window(RemoteWindow window, const LocalArray* array) noexcept:
     """Whether the array is laid out just as the window is."""
-    cdef bint same = array.is_contiguous and array.axes.ndim == window.axes.ndim
+    cdef bint same = (window.is_contiguous and array.is_contiguous
+                      and array.axes.ndim == window.axes.ndim)
     cdef int axis
     for axis in range(window.axes.ndim):
         same = same and array.axes.shape[axis] == window.lengths[axis]
@@ -60,7 +61,8 @@ cdef inline bint plan_fast_path(skiff_transfer* transfer, RemoteWindow window, o
                   and <void*>cnp.PyArray_DESCR(<cnp.ndarray>data) == <void*>window.element
                   and cnp.PyArray_IS_C_CONTIGUOUS(<cnp.ndarray>data)
                   and cnp.PyArray_NDIM(<cnp.ndarray>data) == window.axes.ndim - skipped
-                  and window.nbytes > 0 and not PyDataType_REFCHK(window.element)):
+                  and window.is_contiguous and window.nbytes > 0
+                  and not PyDataType_REFCHK(window.element)):
         return False
     for axis in range(skipped, window.axes.ndim):
         if unlikely(cnp.PyArray_DIM(<cnp.ndarray>data, axis - skipped) != window.lengths[axis]):
@@ -88,6 +90,8 @@ cdef inline object plan_copy(Plan* plan, RemoteWindow window, object at, const L
     require_same_shape(&plan.local, &plan.remote)
     if plan.transfer.kind == SKIFF_READ:
         require_distinct_elements(&plan.local)
+    if unlikely(not window.is_contiguous):
+        follow_memory_order(&plan.remote, &plan.local)
     set_both_sides(plan, window, array, itemsize_of(array))
     return remote_starts if local_starts is None else (remote_starts, local_starts)
 
@@ -107,14 +111,14 @@ cdef object dtype_mismatch(RemoteWindow window, cnp.dtype dtype):
     )
 
 
-cdef inline int take_source_dtype(skiff_transfer* transfer, RemoteWindow window,
-                                  const LocalArray* array) except -1:
-    """A write's data has the window's dtype, or is widened to float32 as it lands."""
+cdef inline int take_local_dtype(skiff_transfer* transfer, RemoteWindow window,
+                                 const LocalArray* array) except -1:
+    """The local data has the window's dtype, or is converted on its way."""
     if has_window_dtype(window, <cnp.dtype>array.dtype):
         return 0
-    transfer.type = window.element_type
-    transfer.local_type = element_type_of(<cnp.dtype>array.dtype)
-    if transfer.type != SKIFF_FLOAT32 or not is_half(transfer.local_type):
+    transfer.type = convertible_type_of(window.element)
+    transfer.local_type = convertible_type_of(<cnp.dtype>array.dtype)
+    if transfer.type == SKIFF_BYTES or transfer.local_type == SKIFF_BYTES:
         raise dtype_mismatch(window, <cnp.dtype>array.dtype)
 
 
@@ -134,12 +138,13 @@ cdef inline int refuse_arguments(object args) except -1:
 
 
 cdef inline object plan_write(Plan* plan, RemoteWindow window, const LocalArray* array, object at,
-                              object local_at, object op, object scale, object args, bint notify,
+                              object local_at, object op, object scale, object args, object tag,
                               uint32_t flags):
     """Keep the result for as long as the plan is used."""
     cdef skiff_transfer* transfer = &plan.transfer
     window.require_changeable()
-    begin_transfer(transfer, SKIFF_WRITE, flags | SKIFF_NOTIFY if notify else flags)
+    begin_transfer(transfer, SKIFF_WRITE, flags)
+    set_tag(transfer, tag)
     if type(op) is Kernel:
         if scale is not None:
             raise ValueError("scale applies only to the built-in ops; give a kernel its args")
@@ -154,7 +159,7 @@ cdef inline object plan_write(Plan* plan, RemoteWindow window, const LocalArray*
             raise ValueError("scale applies only to a fused write; pass op='sum' or another op too")
         parse_element(scale, window.element_type, "scale", &transfer.operand)
         transfer.flags |= SKIFF_SCALED
-    take_source_dtype(transfer, window, array)
+    take_local_dtype(transfer, window, array)
     return plan_copy(plan, window, at, array, local_at)
 
 
@@ -179,23 +184,23 @@ cdef inline Request coalesce_write(RemoteWindow window, object data, object at):
 
 
 cdef inline Pending start_write(RemoteWindow window, object data, object at, object local_at,
-                                object op, object scale, object args, bint notify, object stream,
+                                object op, object scale, object args, object tag, object stream,
                                 uint32_t flags):
     cdef skiff_transfer transfer
-    if has_no_options(local_at, op, scale, args, stream):
-        begin_transfer(&transfer, SKIFF_WRITE, flags | SKIFF_NOTIFY if notify else flags)
+    if has_no_options(local_at, op, scale, args, stream) and likely(tag is None):
+        begin_transfer(&transfer, SKIFF_WRITE, flags)
         if plan_fast_path(&transfer, window, at, data):
             return with_buffer(post_to(window, &transfer, data), data, flags)
-    return start_general_write(window, data, at, local_at, op, scale, args, notify, stream, flags)
+    return start_general_write(window, data, at, local_at, op, scale, args, tag, stream, flags)
 
 
 cdef Pending start_general_write(RemoteWindow window, object data, object at, object local_at,
-                                 object op, object scale, object args, bint notify, object stream,
+                                 object op, object scale, object args, object tag, object stream,
                                  uint32_t flags):
     cdef Plan plan
     cdef LocalArray local
     array = local_array(data, stream, &local)
-    _parts = plan_write(&plan, window, &local, at, local_at, op, scale, args, notify, flags)
+    _parts = plan_write(&plan, window, &local, at, local_at, op, scale, args, tag, flags)
     return with_buffer(post_to(window, &plan.transfer, array), array, flags)
 
 
@@ -207,9 +212,15 @@ cdef void plan_empty(skiff_transfer* transfer, RemoteWindow window, uint32_t kin
     transfer.offset = window.offset
 
 
-cdef Pending start_notify(RemoteWindow window, uint32_t flags):
+cdef int plan_notify(skiff_transfer* transfer, RemoteWindow window, object tag,
+                     uint32_t flags) except -1:
+    plan_empty(transfer, window, SKIFF_WRITE, flags | SKIFF_NOTIFY)
+    return set_tag(transfer, tag)
+
+
+cdef Pending start_notify(RemoteWindow window, object tag, uint32_t flags):
     cdef skiff_transfer transfer
-    plan_empty(&transfer, window, SKIFF_WRITE, flags | SKIFF_NOTIFY)
+    plan_notify(&transfer, window, tag, flags)
     return post_to(window, &transfer, None)
 
 
@@ -232,7 +243,7 @@ cdef int assign(RemoteWindow window, object at, object value) except -1:
     else:
         array = cast_for_assignment(window, value)
         describe_array(array, &local)
-        take_source_dtype(&plan.transfer, window, &local)
+        take_local_dtype(&plan.transfer, window, &local)
         itemsize = itemsize_of(&local)
     broadcast(&plan.local, &local.axes, &plan.remote)
     set_both_sides(&plan, window, &local, itemsize)

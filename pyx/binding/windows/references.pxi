@@ -97,12 +97,15 @@ cdef tuple route_of(RemoteWindow window):
 cdef tuple reference_fields(RemoteWindow window):
     return (route_of(window), window.offset, window.name, window.shape,
             _dtypes.to_text(window.element), window.itemsize, window.device, window.access,
-            window.is_replica)
+            window.is_replica, shape_tuple(window.axes.ndim, window.strides))
 
 
-def _new_reference(route, offset, name, shape, dtype, itemsize, device, access, is_replica):
+def _new_reference(route, offset, name, shape, dtype, itemsize, device, access, is_replica,
+                   strides):
     cdef skiff_remote_info info
     describe_elements(&info, _dtypes.from_text(dtype, itemsize), shape)
+    for axis in range(info.ndim):
+        info.strides[axis] = strides[axis]
     cdef RemoteWindow window = new_remote_window(None, &info)
     window.connection = shared_connections.setdefault(route, SharedConnection(*route))
     window.connected_in = 0

@@ -24,9 +24,8 @@ cdef class RemoteWindow(Handle):
     """An array in the peer's memory, from `Endpoint.window`, `zeros` or `empty`.
 
     `window[at]` reads into a new read-only array, and `window[at] = value` writes, broadcasting and
-    casting as `numpy.copyto` does. An index has integers, slices, None and `...` on any axis, and
-    on the first axis an integer array or a mask. Each call is one operation, however many blocks it
-    touches.
+    casting as `numpy.copyto` does. An index has integers, slices, None, `...`, and one integer
+    array or mask, each on any axis. Each call is one operation, however many blocks it touches.
 
     An operation that the window's `access` forbids raises `PermissionError`, and one on a window
     that its owner has closed raises `ClosedError`. After a timeout or Ctrl-C the local array is
@@ -52,6 +51,7 @@ cdef class RemoteWindow(Handle):
     """Where the peer holds it, such as "cpu" or "cuda:0"."""
     cdef readonly str access
     """What we may do: "r", "w" or "rw"."""
+    cdef bint is_contiguous  # in C order; otherwise its axes are permuted
     cdef bint is_on_device
     cdef bint is_replica  # of a ClusterArray, which alone may change it
     cdef RemoteAllocation allocation
@@ -145,7 +145,7 @@ cdef class RemoteWindow(Handle):
     def __getitem__(self, at):
         ensure_connected(self, INFINITY)
         # Read-only, so that `window[0] += x` fails in place of changing a copy.
-        array = read_now(self, at, None, Ellipsis, None, (), None, INFINITY)
+        array = read_now(self, at, None, Ellipsis, None, (), None, 0, INFINITY)
         cnp.PyArray_CLEARFLAGS(<cnp.ndarray>array, cnp.NPY_ARRAY_WRITEABLE)
         return array
 
@@ -167,21 +167,23 @@ cdef class RemoteWindow(Handle):
     @cython.binding(False)
     @cython.embedsignature(True)
     def write(self, data, at=..., *, local_at=..., op=None, scale=None, args=(), notify=False,
-              stream=None, timeout=None):
+              tag=None, narrow=False, stream=None, timeout=None):
         """Stores `data[local_at]` in `window[at]`, and returns once the data has landed.
 
         With a built-in `op` the peer stores `op(window[at], scale * data[local_at])`, atomically
         for each element.
 
         Args:
-            data: An array on the host or on a device, of the window's dtype. A float32 window also
-                takes float16 and bfloat16.
+            data: An array on the host or on a device, of the window's dtype. Floats of 32 bits or
+                fewer are converted to it.
             at: A NumPy index into the window, by default all of it.
             local_at: A NumPy index into `data`, which must select the same shape.
             op: "sum", "prod", "min", "max", or a `Kernel` that runs on the data as it lands.
             scale: A factor for the data, with a built-in `op`.
             args: A kernel's arguments, after its destination and its source.
             notify: Whether to end one `Window.wait` at the peer once the data has landed.
+            tag: With `notify`, an unsigned 64-bit integer for that `wait` to return.
+            narrow: Whether the data may be rounded to a dtype that cannot hold all its values.
             stream: For an array on a device, the CUDA stream or OpenCL queue whose work comes
                 first. None is the current one of the array's library, and False waits for nothing.
             timeout: The seconds to wait, or None to wait while the peer lives.
@@ -192,46 +194,48 @@ cdef class RemoteWindow(Handle):
             IndexError: An index is out of range.
         """
         cdef double seconds = ensure_connected(self, parse_timeout(timeout))
-        pending = start_write(
-            self, data, at, local_at, op, scale, args, parse_notify(notify), stream, SKIFF_AWAITED
-        )
+        cdef uint32_t flags = write_flags(notify, narrow) | SKIFF_AWAITED
+        pending = start_write(self, data, at, local_at, op, scale, args, tag, stream, flags)
         finish(pending, seconds, "a write")
 
     async def write_async(self, data, at=..., *, local_at=..., op=None, scale=None, args=(),
-                          notify=False, stream=None, timeout=None):
+                          notify=False, tag=None, narrow=False, stream=None, timeout=None):
         """The awaitable form of `write`."""
         cdef double seconds = parse_timeout(timeout)
         if must_connect(self):
             seconds = await _ensure_all_connected((self,), seconds)
-        cdef bint notifies = parse_notify(notify)
-        pending = start_write(self, data, at, local_at, op, scale, args, notifies, stream, 0)
+        cdef uint32_t flags = write_flags(notify, narrow)
+        pending = start_write(self, data, at, local_at, op, scale, args, tag, stream, flags)
         await _finish(self.endpoint, pending, seconds, "a write")
 
     @cython.binding(False)
     @cython.embedsignature(True)
     def post_write(self, data, at=..., *, local_at=..., op=None, scale=None, args=(),
-                   notify=False, stream=None):
+                   notify=False, tag=None, narrow=False, stream=None):
         """Starts a `write`, and returns its `Request`. Leave `data` unchanged until it is done."""
-        cdef bint notifies = parse_notify(notify)
+        cdef uint32_t flags = write_flags(notify, narrow)
         ensure_connected(self, INFINITY)
-        if not notifies and has_no_options(local_at, op, scale, args, stream):
+        if not flags and tag is None and has_no_options(local_at, op, scale, args, stream):
             coalesced = coalesce_write(self, data, at)
             if coalesced is not None:
                 return coalesced
-        pending = start_write(self, data, at, local_at, op, scale, args, notifies, stream, 0)
+        pending = start_write(self, data, at, local_at, op, scale, args, tag, stream, flags)
         return new_request(self.endpoint, pending, None)
 
     @cython.binding(False)
     @cython.embedsignature(True)
-    def read(self, at=..., *, out=None, local_at=..., op=None, args=(), stream=None, timeout=None):
+    def read(self, at=..., *, out=None, local_at=..., op=None, args=(), narrow=False, stream=None,
+             timeout=None):
         """Reads `window[at]` into a new array, or into `out[local_at]`.
 
         Args:
             at: A NumPy index into the window, by default all of it.
-            out: A writable array on the host or on a device, of the window's dtype.
+            out: A writable array on the host or on a device, of the window's dtype. Floats of 32
+                bits or fewer are converted to its own.
             local_at: A NumPy index into `out`, which must select the same shape.
             op: A `Kernel` that the peer runs on the elements. Only its output travels.
             args: The kernel's arguments, after its destination and its source.
+            narrow: Whether the data may be rounded to a dtype that cannot hold all its values.
             stream: For an array on a device, the CUDA stream or OpenCL queue whose work comes
                 first. None is the current one of the array's library, and False waits for nothing.
             timeout: The seconds to wait, or None to wait while the peer lives.
@@ -246,24 +250,25 @@ cdef class RemoteWindow(Handle):
             IndexError: An index is out of range.
         """
         cdef double seconds = ensure_connected(self, parse_timeout(timeout))
-        return read_now(self, at, out, local_at, op, args, stream, seconds)
+        return read_now(self, at, out, local_at, op, args, stream, read_flags(narrow), seconds)
 
-    async def read_async(self, at=..., *, out=None, local_at=..., op=None, args=(), stream=None,
-                         timeout=None):
+    async def read_async(self, at=..., *, out=None, local_at=..., op=None, args=(), narrow=False,
+                         stream=None, timeout=None):
         """The awaitable form of `read`."""
         cdef double seconds = parse_timeout(timeout)
         if must_connect(self):
             seconds = await _ensure_all_connected((self,), seconds)
         out = destination(self, at, out, local_at, op)
-        pending = start_read(self, at, out, local_at, op, args, stream, 0)
+        pending = start_read(self, at, out, local_at, op, args, stream, read_flags(narrow))
         await _finish(self.endpoint, pending, seconds, "a read")
         return result_of(out)
 
-    def post_read(self, at=..., *, out=None, local_at=..., op=None, args=(), stream=None):
+    def post_read(self, at=..., *, out=None, local_at=..., op=None, args=(), narrow=False,
+                  stream=None):
         """Starts a `read`, and returns its `Request`, whose result is the array."""
         ensure_connected(self, INFINITY)
         out = destination(self, at, out, local_at, op)
-        pending = start_read(self, at, out, local_at, op, args, stream, 0)
+        pending = start_read(self, at, out, local_at, op, args, stream, read_flags(narrow))
         return new_request(self.endpoint, pending, out)
 
     def reduce(self, op, at=..., *, timeout=None):
@@ -328,17 +333,25 @@ cdef class RemoteWindow(Handle):
         """The awaitable form of `compare_swap`."""
         return await _atomic(self, SKIFF_COMPARE_SWAP, expected, value, at, parse_timeout(timeout))
 
-    def notify(self, timeout=None):
-        """Ends one `Window.wait` at the peer, after everything issued before has landed."""
-        cdef double seconds = ensure_connected(self, parse_timeout(timeout))
-        finish(start_notify(self, SKIFF_AWAITED), seconds, "a notification to land")
+    def notify(self, timeout=None, *, tag=None):
+        """Ends one `Window.wait` at the peer, after everything issued before has landed.
 
-    async def notify_async(self, timeout=None):
+        Args:
+            timeout: The seconds to wait, or None to wait while the peer lives.
+            tag: An unsigned 64-bit integer for that `wait` to return.
+
+        Raises:
+            OSError: The peer has 65,536 of this endpoint's tags unread. The errno is ENOSPC.
+        """
+        cdef double seconds = ensure_connected(self, parse_timeout(timeout))
+        finish(start_notify(self, tag, SKIFF_AWAITED), seconds, "a notification to land")
+
+    async def notify_async(self, timeout=None, *, tag=None):
         """The awaitable form of `notify`."""
         cdef double seconds = parse_timeout(timeout)
         if must_connect(self):
             seconds = await _ensure_all_connected((self,), seconds)
-        await _finish(self.endpoint, start_notify(self, 0), seconds, "a notification to land")
+        await _finish(self.endpoint, start_notify(self, tag, 0), seconds, "a notification to land")
 
     def free(self, timeout=None):
         """Closes a window that `Endpoint.zeros` or `empty` made, and frees its memory."""
@@ -387,9 +400,12 @@ cdef RemoteWindow new_remote_window(Endpoint endpoint, const skiff_remote_info* 
 
     cdef cnp.npy_intp stride = info.itemsize
     cdef int axis
+    window.is_contiguous = True
     for axis in reversed(range(<int>info.ndim)):
         window.lengths[axis] = info.shape[axis]
-        window.strides[axis] = stride
+        window.strides[axis] = (info.strides[axis] if info.shape[axis] > 1 and info.length
+                                else stride)
+        window.is_contiguous &= window.strides[axis] == stride
         stride *= window.lengths[axis]
     window.axes = Axes(info.ndim, &window.lengths[0], &window.strides[0])
     return window

@@ -40,62 +40,116 @@ cdef int describe_elements(skiff_remote_info* info, cnp.dtype dtype, tuple shape
     strcpy(info.dtype, text)
     info.itemsize, info.ndim = dtype.itemsize, len(shape)
     info.length = dtype.itemsize
-    for axis, length in enumerate(shape):
-        info.shape[axis] = length
+    for axis in reversed(range(len(shape))):
+        info.shape[axis], info.strides[axis] = shape[axis], info.length
         info.length *= info.shape[axis]
 
 
 cdef int fill_window_spec(skiff_window_spec* spec, skiff_remote_info* info,
                           const LocalArray* array) except -1:
     """Describes the memory and its elements. `spec` then points into `info`."""
-    require_contiguous(array, "a window's array")
+    cdef int axis
     describe_elements(info, <cnp.dtype>array.dtype, shape_tuple(array.axes.ndim, array.axes.shape))
     memset(spec, 0, sizeof(skiff_window_spec))
     spec.size = sizeof(skiff_window_spec)
     spec.memory, spec.place, spec.length = array.data, array.place, info.length
     spec.dtype, spec.itemsize = info.dtype, info.itemsize
     spec.ndim, spec.shape = info.ndim, info.shape
+    if not array.is_contiguous:
+        spec.strides = info.strides
+        for axis in range(array.axes.ndim):
+            info.strides[axis] = array.axes.strides[axis]
 
 
-cdef Window register_window(WindowOwner owner, object data, object name, object access,
-                            object stream):
+@cython.final
+@cython.internal
+cdef class Registration:
+    """A window that the engine has yet to be given."""
+    cdef skiff_window_spec spec
+    cdef Window window
+    cdef Buffer buffer
+    cdef tuple texts  # that the spec points into
+
+
+cdef Registration prepare_window(WindowOwner owner, object data, object name, object access,
+                                 object stream, bint any_order):
     cdef LocalArray local
     cdef skiff_remote_info info
-    cdef skiff_window_spec spec
+    cdef Registration registration = Registration.__new__(Registration)
+    cdef skiff_window_spec* spec = &registration.spec
     array = local_array(data, stream, &local)
     cdef bytes name_text = window_name(name)
     check_access(&local, access)
-    fill_window_spec(&spec, &info, &local)
-    spec.access, spec.name, spec.release = ACCESS_BITS[access], name_text, release_hold
-    drop_released()
+    if not any_order:
+        require_contiguous(&local, "a window's array")
+    fill_window_spec(spec, &info, &local)
+    strcpy(info.name, name_text)
 
     cdef Window window = Window.__new__(Window)
     window.owner, window.name, window.access = owner, name, access
-    strcpy(info.name, name_text)
     window.as_target = new_remote_window(None, &info)
+    registration.window, registration.buffer = window, persistent_buffer(array)
+    window.buffer = weakref.ref(registration.buffer)
+    cdef bytes dtype_text = info.dtype
+    registration.texts = name_text, dtype_text
+    spec.name, spec.dtype = name_text, dtype_text
+    spec.shape = <const uint64_t*>window.as_target.lengths
+    spec.strides = <const int64_t*>window.as_target.strides
+    spec.access, spec.release = ACCESS_BITS[access], release_hold
+    return registration
+
+
+cdef int register_specs(WindowOwner owner, const skiff_window_spec* specs, size_t count,
+                        skiff_window** handles) except -1:
     cdef bint is_listener = isinstance(owner, Listener)
     cdef int code
-    buffer = persistent_buffer(array)
-    window.buffer = weakref.ref(buffer)
-    spec.context = hold_array(buffer)
     with nogil:
         if is_listener:
-            code = skiff_listener_register((<Listener>owner).handle, &spec, &window.handle)
+            code = skiff_listener_register_all((<Listener>owner).handle, specs, count, handles)
         else:
-            code = skiff_register((<Endpoint>owner).handle, &spec, &window.handle)
+            code = skiff_register_all((<Endpoint>owner).handle, specs, count, handles)
+    return check(code)
+
+
+cdef list register_windows(WindowOwner owner, list registrations):
+    """Registers all of them or none, and returns their windows."""
+    cdef Py_ssize_t at, held = 0, count = len(registrations)
+    cdef bytearray memory = bytearray(count * (sizeof(skiff_window_spec) + sizeof(void*)))
+    cdef skiff_window_spec* specs = <skiff_window_spec*><char*>memory
+    cdef skiff_window** handles = <skiff_window**>(specs + count)
+    cdef Registration registration
+    cdef Window window
+    cdef list windows = [registration.window for registration in registrations]
+    drop_released()
     try:
-        check(code)
+        for registration in registrations:
+            specs[held] = registration.spec
+            specs[held].context = hold_array(registration.buffer)
+            held += 1
+        register_specs(owner, specs, count, handles)
     except BaseException:
-        drop_hold(<Hold*>spec.context)
+        for at in range(held):
+            drop_hold(<Hold*>specs[at].context)
         raise
-    window.as_target.offset = skiff_window_offset(window.handle)
+    for at in range(count):
+        window = windows[at]
+        window.handle, window.as_target.offset = handles[at], skiff_window_offset(handles[at])
     if not owner.is_closed:
-        owner.windows.add(window)
-    return window
+        owner.windows.update(windows)
+    return windows
 
 
-cdef int wait_for_notification(void* window, double timeout) noexcept nogil:
-    return skiff_window_wait(<skiff_window*>window, timeout)
+cdef struct NotificationWait:
+    skiff_window* window
+    bint has_tag
+    uint64_t tag
+
+
+cdef int wait_for_notification(void* subject, double timeout) noexcept nogil:
+    cdef NotificationWait* wait = <NotificationWait*>subject
+    cdef int code = skiff_window_wait_tag(wait.window, timeout, &wait.tag)
+    wait.has_tag = code > 0
+    return min(code, 0)
 
 
 cdef int mark_window_closed(Window window) except -1:
@@ -145,21 +199,29 @@ cdef class Window(Handle):
         Args:
             timeout: The seconds to wait, or None for no limit.
 
+        Returns:
+            The notification's tag, or None if it has none. Each peer's come in the order sent.
+
         Raises:
             TimeoutError: None came in time.
             ClosedError: The window has been closed.
         """
-        if not wait_until(wait_for_notification, self.handle, parse_timeout(timeout)):
-            raise timed_out(f"a notification on window {self.name!r}")
-        require_unmoved(self.buffer(), "the window")
+        cdef NotificationWait wait = NotificationWait(self.handle, False, 0)
+        return self.tag_of(&wait, wait_until(wait_for_notification, &wait, parse_timeout(timeout)))
 
     async def wait_async(self, timeout=None):
         """The awaitable form of `wait`."""
-        if not await _wait_until(
-            self.owner, lambda: succeeded(skiff_window_wait(self.handle, 0)), parse_timeout(timeout)
-        ):
+        cdef NotificationWait wait = NotificationWait(self.handle, False, 0)
+        has_come = await _wait_until(
+            self.owner, lambda: succeeded(wait_for_notification(&wait, 0)), parse_timeout(timeout)
+        )
+        return self.tag_of(&wait, has_come)
+
+    cdef object tag_of(self, const NotificationWait* wait, bint has_come):
+        if not has_come:
             raise timed_out(f"a notification on window {self.name!r}")
         require_unmoved(self.buffer(), "the window")
+        return wait.tag if wait.has_tag else None
 
     def close(self, timeout=1.0):
         """Deregisters the window. On return no peer can reach the array any more.

@@ -41,7 +41,28 @@ cdef class WindowOwner(Handle):
                 `access` has "w".
             TypeError: The array is of a kind that Skiff cannot use.
         """
-        return register_window(self, array, name, access, stream)
+        return register_windows(self, [prepare_window(self, array, name, access, stream, False)])[0]
+
+    def register_all(self, arrays, name, access="r", *, stream=None):
+        """Registers many arrays at once, and returns their `WindowSet`.
+
+        Each becomes the window "NAME/KEY". Peers see all of them or none, through
+        `Endpoint.windows`. If one cannot be registered, none is.
+
+        Args:
+            arrays: A mapping from text keys to arrays, such as a model's `state_dict()`. They may
+                share memory, be transposed, or require grad.
+            name: What the windows' names start with.
+            access: What peers may do: "r", "w" or "rw".
+            stream: For arrays on a device, the stream or queue whose work each of the peers'
+                operations waits for.
+
+        Raises:
+            ValueError: A name is taken or too long, the mapping is empty, or an array has gaps
+                between its elements.
+            TypeError: A key is not text, or an array is of a kind that Skiff cannot use.
+        """
+        return register_set(self, arrays, name, access, stream)
 
     def __enter__(self):
         return self

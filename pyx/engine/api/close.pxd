@@ -18,9 +18,6 @@ cdef extern void release_set_deadline(Endpoint* ep) noexcept nogil
 cdef extern int release_check(ReleaseScope scope) noexcept nogil
 cdef extern int release_await(ReleaseScope scope, Closing* closing, double deadline) noexcept nogil
 
-# A listener's window needs the listener's lock. No endpoint may be locked.
-cdef extern void window_deregister(Window* window) noexcept nogil
-
 # Walks over the scope's endpoints. A listener stays locked until one of these returns NULL.
 cdef extern Endpoint* first_peer(ReleaseScope scope) noexcept nogil
 cdef extern Endpoint* next_peer(ReleaseScope scope, const Endpoint* ep) noexcept nogil

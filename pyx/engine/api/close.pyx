@@ -16,26 +16,20 @@ from pyx.base.fork cimport current_generation
 from pyx.base.settings.store cimport setting_number
 from pyx.base.system cimport deadline_after
 from pyx.engine.core.endpoint cimport CLOSE_GRACE, endpoint_changed, endpoint_set_error
-from pyx.engine.core.locks cimport (
-    check_listener_locked, endpoint_lock, endpoint_unlock, listener_lock, listener_unlock,
-)
-from pyx.engine.core.op cimport op_enqueue
+from pyx.engine.core.locks cimport endpoint_lock, endpoint_unlock, listener_lock, listener_unlock
 from pyx.engine.core.references cimport (
-    endpoint_drop, endpoint_hold, releases_postpone, window_drop, window_unreference,
+    endpoint_drop, endpoint_hold, releases_postpone, window_unreference,
 )
-from pyx.engine.core.types cimport ENDPOINT_RELEASED, Op, Releases
+from pyx.engine.core.types cimport ENDPOINT_RELEASED, Releases
 from pyx.engine.core.upcalls cimport endpoint_fail
-from pyx.engine.core.waitqueue cimport waitq_wake
 from pyx.engine.core.wakeup cimport request_probe
-from pyx.engine.core.window_table cimport window_table_at, window_table_nth, window_table_remove
-from pyx.engine.core.wire cimport FRAME_DEREGISTER
+from pyx.engine.core.window_table cimport window_table_at, window_table_nth
 from pyx.engine.initiator.messages cimport mailbox_clear
-from pyx.engine.progress.progress cimport send_and_release
 from pyx.engine.progress.wait cimport wait_until
 from pyx.engine.submit.flush cimport check_completions, flush_step
 from pyx.engine.target.serve cimport serve_revoke
-from pyx.includes.api cimport SKIFF_FOREVER, skiff_endpoint, skiff_window
-from pyx.includes.atomic cimport atomic_get, atomic_swap
+from pyx.includes.api cimport SKIFF_FOREVER, skiff_endpoint, skiff_window, skiff_window_withdraw_all
+from pyx.includes.atomic cimport atomic_get
 from pyx.includes.closing_api cimport (
     CLOSING_AWAITS_RELEASE, CLOSING_BEGINS, CLOSING_DISCONNECTS, CLOSING_INTERRUPTED,
     CLOSING_PAUSED,
@@ -259,45 +253,12 @@ cdef public int skiff_close(skiff_endpoint* endpoint) noexcept nogil:
     return result
 
 
-cdef void deregister_from(Endpoint* ep, Window* window) noexcept nogil:
-    endpoint_lock(ep)
-    cdef Op* op = NULL if has_released(ep, window) else op_enqueue(ep, FRAME_DEREGISTER)
-    if op != NULL:
-        op.offset = window.info.offset
-        send_and_release(ep)
-    endpoint_changed(ep)
-    endpoint_unlock(ep)
-
-
-cdef void window_deregister(Window* window) noexcept nogil:
-    """Tells every peer, without waiting for any."""
-    cdef Listener* listener = window.listener
-    cdef Endpoint* ep
-    if atomic_swap(&window.deregistered, True):
-        return
-    if listener == NULL:
-        deregister_from(window.endpoint, window)
-        return
-    check_listener_locked(listener)
-    window_table_remove(&listener.windows, &window.info)
-    ep = listener.first
-    while ep != NULL:
-        deregister_from(ep, window)
-        ep = ep.conn.next
-    waitq_wake(&listener.waitq)
-    window_drop(window)
-
-
 cdef public int skiff_window_close_step(skiff_window* handle, Closing* closing) noexcept nogil:
     cdef Window* window = <Window*>handle
     if window == NULL or window.generation != current_generation():
         return 0
     if closing.stage == CLOSING_BEGINS:
-        if window.listener != NULL:
-            listener_lock(window.listener)
-        window_deregister(window)
-        if window.listener != NULL:
-            listener_unlock(window.listener)
+        skiff_window_withdraw_all(&handle, 1)
         closing.stage, closing.since = CLOSING_AWAITS_RELEASE, now()
     return release_await(window_scope(window), closing, closing.deadline)
 

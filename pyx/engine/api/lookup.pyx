@@ -1,8 +1,8 @@
 """skiff.h's calls that find and describe the peer's windows."""
-from libc.errno cimport ENOENT, ENXIO, ETIMEDOUT
-from libc.stdint cimport uint32_t, uint64_t
+from libc.errno cimport EINVAL, ENOENT, ENXIO, ETIMEDOUT
+from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.stdio cimport snprintf
-from libc.string cimport memcpy, memset, strcpy
+from libc.string cimport memcpy, memset, strcpy, strlen, strncmp
 
 from pyx.base.errors cimport fail, struct_export
 from pyx.base.system cimport deadline_after
@@ -13,13 +13,14 @@ from pyx.engine.core.types cimport Endpoint, RemoteWindow, WindowInfo
 from pyx.engine.core.validate cimport device_code_name
 from pyx.engine.core.window_table cimport (
     window_table_at, window_table_below, window_table_named, window_table_nth,
+    window_table_prefixed,
 )
 from pyx.engine.core.wire cimport Announcement
 from pyx.engine.link.rx cimport rx_unread
 from pyx.engine.progress.progress cimport drain_and_release
 from pyx.engine.progress.wait cimport wait_until
 from pyx.engine.submit.request cimport plain_transfer
-from pyx.engine.window.remote cimport dtype_of, name_of, shape_of
+from pyx.engine.window.remote cimport dtype_of, name_of, shape_of, strides_of
 from pyx.includes.api cimport (
     SKIFF_FENCE_PEER, SKIFF_PATH_FRAMES, SKIFF_PATH_MAPPED, SKIFF_PATH_NATIVE, skiff_endpoint,
     skiff_remote_info, skiff_run, skiff_transfer,
@@ -30,6 +31,7 @@ cdef const double FENCE_TIMEOUT = 1.0
 cdef struct Query:
     const char* name  # NULL to look up by offset
     uint64_t offset
+    bint is_prefix
 
 
 cdef int export_info(const Endpoint* ep, const RemoteWindow* remote,
@@ -41,6 +43,7 @@ cdef int export_info(const Endpoint* ep, const RemoteWindow* remote,
     info.offset, info.length = remote.info.offset, remote.info.length
     info.itemsize, info.ndim = announcement.itemsize, announcement.ndim
     memcpy(info.shape, shape_of(announcement), announcement.ndim * sizeof(uint64_t))
+    memcpy(info.strides, strides_of(announcement), announcement.ndim * sizeof(int64_t))
     strcpy(info.name, name_of(announcement))
     strcpy(info.dtype, dtype_of(announcement))
     device_code_name(remote.info.device, info.device)
@@ -73,6 +76,9 @@ cdef int await_announcements(Endpoint* ep) noexcept nogil:
 
 
 cdef const RemoteWindow* find(Endpoint* ep, const Query* query) noexcept nogil:
+    if query.is_prefix:
+        return (NULL if ep.windows.remotes_changing
+                else <RemoteWindow*>window_table_prefixed(&ep.windows.remote, query.name))
     if query.name == NULL:
         return <RemoteWindow*>window_table_at(&ep.windows.remote, query.offset)
     return <RemoteWindow*>window_table_named(&ep.windows.remote, query.name, 0)
@@ -82,21 +88,57 @@ cdef bint is_announced(Endpoint* ep, void* query) noexcept nogil:
     return ep.error or find(ep, <Query*>query) != NULL
 
 
+cdef int await_window(Endpoint* ep, Query* query, double timeout) noexcept nogil:
+    cdef int result = 0
+    if query.name != NULL:
+        drain_and_release(ep)
+    if query.name == NULL or timeout != 0:
+        result = wait_until(ep, is_announced, query, deadline_after(timeout))
+    elif not is_announced(ep, query):
+        result = await_announcements(ep)
+    result = result or endpoint_error(ep)
+    if result == 0 and find(ep, query) == NULL:
+        return fail(ENOENT, "the peer has no window named '%s%s'", query.name,
+                    <const char*>"..." if query.is_prefix else <const char*>"")
+    return result
+
+
 cdef int look_up(Endpoint* ep, Query query, double timeout, skiff_remote_info* out) noexcept nogil:
     cdef int result = endpoint_enter(ep)
     if result < 0:
         return result
     endpoint_hold(ep)  # waiting unlocks it, and another thread may close it then
-    if query.name != NULL:
-        drain_and_release(ep)
-    if query.name == NULL or timeout != 0:
-        result = wait_until(ep, is_announced, &query, deadline_after(timeout))
-    elif not is_announced(ep, &query):
-        result = await_announcements(ep)
-    result = result or endpoint_error(ep)
-    if result == 0 and find(ep, &query) == NULL:
-        result = fail(ENOENT, "the peer has no window named '%s'", query.name)
-    result = result or export_info(ep, find(ep, &query), out)
+    result = await_window(ep, &query, timeout) or export_info(ep, find(ep, &query), out)
+    endpoint_unlock(ep)
+    endpoint_drop(ep)
+    return result
+
+
+cdef int64_t list_offsets(Endpoint* ep, const char* prefix, uint64_t* offsets,
+                          size_t capacity) noexcept nogil:
+    cdef size_t at, count = 0, length = strlen(prefix)
+    for at in range(ep.windows.remote.count):
+        info = window_table_nth(&ep.windows.remote, at)
+        if strncmp(info.name, prefix, length) == 0:
+            if count < capacity:
+                offsets[count] = info.offset
+            count += 1
+    return count
+
+
+cdef public int64_t skiff_remote_find_all(skiff_endpoint* endpoint, const char* prefix,
+                                          double timeout, uint64_t* offsets,
+                                          size_t capacity) noexcept nogil:
+    cdef Endpoint* ep = <Endpoint*>endpoint
+    cdef Query query = Query(prefix, 0, True)
+    if prefix == NULL or (offsets == NULL and capacity > 0):
+        return fail(EINVAL, "skiff_remote_find_all needs a prefix, and a place for the offsets")
+    cdef int64_t result = endpoint_enter(ep)
+    if result < 0:
+        return result
+    endpoint_hold(ep)
+    result = await_window(ep, &query, timeout)
+    result = result or list_offsets(ep, prefix, offsets, capacity)
     endpoint_unlock(ep)
     endpoint_drop(ep)
     return result
@@ -106,12 +148,12 @@ cdef public int skiff_remote_find(skiff_endpoint* endpoint, const char* name, do
                                   skiff_remote_info* out) noexcept nogil:
     if name == NULL:
         name = ""
-    return look_up(<Endpoint*>endpoint, Query(name, 0), timeout, out)
+    return look_up(<Endpoint*>endpoint, Query(name, 0, False), timeout, out)
 
 
 cdef public int skiff_remote_await(skiff_endpoint* endpoint, uint64_t offset, double timeout,
                                    skiff_remote_info* out) noexcept nogil:
-    return look_up(<Endpoint*>endpoint, Query(NULL, offset), timeout, out)
+    return look_up(<Endpoint*>endpoint, Query(NULL, offset, False), timeout, out)
 
 
 cdef public int skiff_remote_at(skiff_endpoint* endpoint, size_t index,

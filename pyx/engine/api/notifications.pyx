@@ -8,14 +8,15 @@ from pyx.engine.core.locks cimport endpoint_lock, endpoint_unlock, listener_lock
 from pyx.engine.core.references cimport (
     endpoint_drop, endpoint_hold, window_check, window_unreference,
 )
-from pyx.engine.core.types cimport Endpoint
+from pyx.engine.core.tags cimport notification_try, notifications_unread, tag_free
+from pyx.engine.core.types cimport Endpoint, Tag
 from pyx.engine.core.waitqueue cimport waitq_prepare, waitq_sleep
 from pyx.engine.progress.progress cimport drain_and_release, release_progress
 from pyx.engine.progress.wait cimport poll_until, wait_until
 from pyx.engine.target.lock_server cimport guard_take_notification, locks_grant
-from pyx.engine.window.local cimport notification_try
 from pyx.includes.api cimport skiff_window
 from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_get_pointer
+from pyx.includes.likelihood cimport unlikely
 from pyx.includes.threads cimport now
 
 cdef struct Waiter:
@@ -23,6 +24,7 @@ cdef struct Waiter:
     Guard* guard
     const int* stop
     bint taken
+    Tag* tag
 
 
 cdef bint is_done(Waiter* waiter) noexcept nogil:
@@ -30,9 +32,10 @@ cdef bint is_done(Waiter* waiter) noexcept nogil:
     cdef bint stopped = waiter.stop != NULL and atomic_get(waiter.stop)
     if waiter.taken or (stopped and waiter.guard == NULL):
         return True
-    if atomic_get(&waiter.window.notifications) > 0:
-        waiter.taken = (guard_take_notification(waiter.window, waiter.guard) if waiter.guard != NULL
-                        else notification_try(waiter.window))
+    if notifications_unread(&waiter.window.notifications) > 0:
+        waiter.taken = (guard_take_notification(waiter.window, waiter.guard, &waiter.tag)
+                        if waiter.guard != NULL
+                        else notification_try(&waiter.window.notifications, &waiter.tag))
     return waiter.taken or stopped or atomic_get(&waiter.window.deregistered)
 
 
@@ -97,10 +100,10 @@ cdef int wait_on_listener(Listener* listener, Waiter* waiter, double deadline) n
     return 0 if is_done(waiter) else fail_wait(result)
 
 
-cdef int notification_take(Window* window, Guard* guard, const int* stop,
-                           double deadline) noexcept nogil:
+cdef int notification_take(Window* window, Guard* guard, const int* stop, double deadline,
+                           uint64_t* tag) noexcept nogil:
     """Waits for one. To end the wait, set `stop` and wake the wait queue of the window's owner."""
-    cdef Waiter waiter = Waiter(window, guard, stop, False)
+    cdef Waiter waiter = Waiter(window, guard, stop, False, NULL)
     cdef int result = 0
     if not atomic_get(&window.deregistered) and not is_done(&waiter):
         if window.listener != NULL:
@@ -109,14 +112,23 @@ cdef int notification_take(Window* window, Guard* guard, const int* stop,
             result = wait_on_endpoint(window.endpoint, &waiter, deadline)
     if waiter.taken and atomic_get_pointer(&window.guards) != NULL:
         locks_grant(NULL)
+    if unlikely(waiter.tag != NULL):
+        if tag != NULL:
+            tag[0], result = waiter.tag.value, 1
+        tag_free(waiter.tag)
     return result or (0 if waiter.taken else fail(ESTALE, "the window is closed"))
 
 
 cdef public int skiff_window_wait(skiff_window* handle, double timeout) noexcept nogil:
+    return skiff_window_wait_tag(handle, timeout, NULL)
+
+
+cdef public int skiff_window_wait_tag(skiff_window* handle, double timeout,
+                                      uint64_t* tag) noexcept nogil:
     cdef Window* window = <Window*>handle
     cdef int result = window_check(window)
     if result == 0:
         atomic_add(&window.references, 1)
-        result = notification_take(window, NULL, NULL, deadline_after(timeout))
+        result = notification_take(window, NULL, NULL, deadline_after(timeout), tag)
         window_unreference(window)
     return result

@@ -1,6 +1,6 @@
 """Registers a caller's memory as a window of an endpoint or a listener, and announces it."""
 from libc.errno cimport EBADF, EINVAL, ENOMEM
-from libc.stdint cimport uint64_t
+from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy, strdup, strlen
 
@@ -10,8 +10,8 @@ from pyx.base.system cimport live
 from pyx.engine.api.remote_alloc cimport is_remote_alloc
 from pyx.engine.core.endpoint cimport endpoint_error
 from pyx.engine.core.locks cimport (
-    check_listener_locked, check_locked, endpoint_enter, endpoint_lock, endpoint_unlock,
-    listener_lock, listener_unlock,
+    check_listener_locked, endpoint_enter, endpoint_lock, endpoint_unlock, listener_lock,
+    listener_unlock,
 )
 from pyx.engine.core.references cimport (
     listener_check, window_drop, window_hold, window_set_endpoint, window_set_listener,
@@ -19,12 +19,14 @@ from pyx.engine.core.references cimport (
 )
 from pyx.engine.core.types cimport Listener, WindowInfo
 from pyx.engine.core.upcalls cimport endpoint_fail
-from pyx.engine.core.validate cimport shape_fits, type_from_dtype
+from pyx.engine.core.validate cimport shape_fits, strides_are_dense, type_from_dtype
 from pyx.engine.core.window_table cimport window_table_add
 from pyx.engine.core.wire cimport Announcement
 from pyx.engine.progress.progress cimport send_and_release
-from pyx.engine.window.local cimport window_add
-from pyx.engine.window.placement cimport window_place, window_place_in_listener
+from pyx.engine.window.local cimport window_attach
+from pyx.engine.window.overlap cimport overlap_process
+from pyx.engine.window.placement cimport windows_place
+from pyx.engine.window.remote cimport name_of, shape_of, strides_of
 from pyx.includes.api cimport (
     SKIFF_CUDA, SKIFF_FILE_BACKED, SKIFF_FIXED_OFFSET, SKIFF_MAX_DIMS, SKIFF_MAX_DTYPE,
     SKIFF_MAX_NAME, SKIFF_NO_STREAM, SKIFF_READABLE, SKIFF_WRITABLE, skiff_endpoint, skiff_listener,
@@ -46,6 +48,7 @@ cdef int check_spec(skiff_window_spec* spec) noexcept nogil:
         spec.name = ""
     if spec.dtype == NULL or spec.dtype[0] == 0:
         spec.dtype, spec.itemsize, spec.ndim, spec.shape = "", 1, 1, &spec.length
+        spec.strides = NULL
     if (spec.flags & ~(SKIFF_FIXED_OFFSET | SKIFF_FILE_BACKED)
             or spec.access & ~(SKIFF_READABLE | SKIFF_WRITABLE)):
         return fail(EINVAL, "the window has an unknown flag or access bit")
@@ -60,6 +63,10 @@ cdef int check_spec(skiff_window_spec* spec) noexcept nogil:
                     SKIFF_MAX_DIMS)
     if not shape_fits(spec.shape, spec.ndim, spec.itemsize, spec.length):
         return fail(EINVAL, "the window's shape and itemsize do not make %lu bytes", spec.length)
+    if spec.strides != NULL and not strides_are_dense(spec.shape, spec.strides, spec.ndim,
+                                                      spec.itemsize, spec.length):
+        return fail(EINVAL, "the elements of window '%s' have gaps between them, overlap, or run "
+                    "backwards; register a contiguous copy", spec.name)
     return 0
 
 
@@ -67,16 +74,23 @@ cdef int build_announcement(Window* window, const skiff_window_spec* spec) noexc
     cdef const Device* device = window.start.device
     cdef Announcement header = Announcement(
         spec.access, spec.itemsize, spec.ndim, strlen(spec.name) + 1, strlen(spec.dtype) + 1,
-        device.ops.code << 16 | device.ordinal if device != NULL else 0)
+        device.ops.code << 16 | device.ordinal if device != NULL else 0, overlap_process())
     cdef size_t shape_size = spec.ndim * sizeof(uint64_t)
-    window.announcement_size = sizeof(header) + shape_size + header.name_size + header.dtype_size
+    cdef uint64_t stride = spec.itemsize
+    cdef int axis
+    window.announcement_size = (sizeof(header) + 2 * shape_size + header.name_size
+                                + header.dtype_size)
     window.announcement = <Announcement*>malloc(window.announcement_size)
     if window.announcement == NULL:
         return fail_memory()
     window.announcement[0] = header
-    cdef char* name = <char*>(window.announcement + 1) + shape_size
-    if shape_size > 0:
-        memcpy(window.announcement + 1, spec.shape, shape_size)
+    cdef uint64_t* shape = <uint64_t*>shape_of(window.announcement)
+    cdef int64_t* strides = <int64_t*>strides_of(window.announcement)
+    cdef char* name = <char*>name_of(window.announcement)
+    for axis in reversed(range(<int>spec.ndim)):
+        shape[axis] = spec.shape[axis]
+        strides[axis] = spec.strides[axis] if spec.strides != NULL else <int64_t>stride
+        stride *= shape[axis]
     memcpy(name, spec.name, header.name_size)
     memcpy(name + header.name_size, spec.dtype, header.dtype_size)
     window.info = WindowInfo(spec.offset, spec.length, spec.access, type_from_dtype(spec.dtype),
@@ -116,107 +130,135 @@ cdef void prepare_sharing(Window* window, const skiff_window_spec* spec) noexcep
         window.region.access |= REGION_IS_REMOTE_ALLOC if is_remote_alloc(spec) else 0
 
 
-cdef int window_new(const skiff_window_spec* given, skiff_window_spec* spec,
-                    Window** out) noexcept nogil:
+cdef int window_new(const skiff_window_spec* given, Window** out) noexcept nogil:
     """The window starts with one hold, which finish_register drops."""
-    if out == NULL:
-        return fail(EINVAL, "registering needs a place for the window")
-    if struct_import(spec, sizeof(skiff_window_spec), given) < 0 or check_spec(spec) < 0:
+    cdef skiff_window_spec spec
+    if struct_import(&spec, sizeof(spec), given) < 0 or check_spec(&spec) < 0:
         return -EINVAL
     cdef Window* window = <Window*>calloc(1, sizeof(Window))
     if window == NULL:
         return fail_memory()
-    cdef int result = locate_memory(window, spec) or build_announcement(window, spec)
+    cdef int result = locate_memory(window, &spec) or build_announcement(window, &spec)
     if result < 0:
         free(window)
         return result
-    window.generation = current_generation()
+    window.generation, window.is_fixed = current_generation(), spec.flags & SKIFF_FIXED_OFFSET
     window.references, window.holds, window.releases.pending = 2, 1, 1
-    prepare_sharing(window, spec)
+    window.release, window.context = spec.release, spec.context
+    prepare_sharing(window, &spec)
     atomic_add(&live().windows, 1)
     out[0] = window
     return 0
 
 
-cdef int finish_register(Window** out, const skiff_window_spec* spec, int result) noexcept nogil:
-    """After a failure it frees the window, and does not call the caller's release function."""
-    cdef Window* window = out[0]
-    if result == 0:
-        window.release, window.context = spec.release, spec.context
-    window_drop(window)
-    if result < 0:
-        window_unreference(window)
-        out[0] = NULL
+cdef int finish_register(Window** windows, size_t count, int result) noexcept nogil:
+    """After a failure it frees the windows, and does not call the caller's release function."""
+    cdef size_t at
+    for at in range(count):
+        if result < 0:
+            windows[at].release = NULL
+        window_drop(windows[at])
+        if result < 0:
+            window_unreference(windows[at])
+            windows[at] = NULL
     return result
 
 
-cdef int add_and_send(Endpoint* ep, Window* window) noexcept nogil:
-    check_locked(ep)
-    cdef int result = window_add(ep, window)
+cdef int windows_new(const skiff_window_spec* specs, size_t count, Window** windows) noexcept nogil:
+    cdef size_t at
+    cdef int result
+    if windows == NULL or specs == NULL:
+        return fail(EINVAL, "registering needs a description of each window, and a place for it")
+    for at in range(count):
+        result = window_new(<const skiff_window_spec*>(<const char*>specs + at * specs.size),
+                            &windows[at])
+        if result < 0:
+            return finish_register(windows, at, result)
+    return 0
+
+
+cdef int add_to_endpoint(Endpoint* ep, Window** windows, size_t count) noexcept nogil:
+    cdef size_t at
+    for at in range(count):
+        window_set_endpoint(windows[at], ep)
+    cdef int result = endpoint_error(ep) or windows_place(&ep.windows.local, windows, count)
     if result == 0:
+        for at in range(count):
+            window_attach(ep, windows[at])
         send_and_release(ep)
     return result
 
 
-cdef public int skiff_register(skiff_endpoint* endpoint, const skiff_window_spec* given,
-                               skiff_window** handle) noexcept nogil:
+cdef public int skiff_register_all(skiff_endpoint* endpoint, const skiff_window_spec* specs,
+                                   size_t count, skiff_window** handles) noexcept nogil:
     cdef Endpoint* ep = <Endpoint*>endpoint
-    cdef Window** out = <Window**>handle
-    cdef skiff_window_spec spec
-    cdef int result = window_new(given, &spec, out)
+    cdef Window** windows = <Window**>handles
+    cdef int result = windows_new(specs, count, windows)
     if result < 0:
         return result
-    cdef Window* window = out[0]
     result = endpoint_enter(ep)
     if result == 0:
-        window_set_endpoint(window, ep)
-        result = (endpoint_error(ep) or window_place(ep, window, spec.flags & SKIFF_FIXED_OFFSET)
-                  or add_and_send(ep, window))
+        result = add_to_endpoint(ep, windows, count)
         endpoint_unlock(ep)
-    return finish_register(out, &spec, result)
+    return finish_register(windows, count, result)
+
+
+cdef public int skiff_register(skiff_endpoint* endpoint, const skiff_window_spec* spec,
+                               skiff_window** handle) noexcept nogil:
+    return skiff_register_all(endpoint, spec, 1, handle)
 
 
 cdef void window_add_or_fail(Endpoint* ep, Window* window) noexcept nogil:
-    """Announces a listener's window to one peer, and ends the endpoint if it cannot."""
-    if not ep.error and add_and_send(ep, window) < 0:
+    """Queues the announcement of a listener's window, and ends the endpoint if it cannot."""
+    if ep.error:
+        return
+    if window_table_add(&ep.windows.local, &window.info) < 0:
         endpoint_fail(ep, ENOMEM)
+    else:
+        window_attach(ep, window)
 
 
-cdef int add_to_listener(Listener* listener, Window* window) noexcept nogil:
-    """Adds the window to the listener, and announces it to every peer."""
+cdef int add_to_listener(Listener* listener, Window** windows, size_t count) noexcept nogil:
+    """Adds the windows to the listener, and announces them to every peer."""
     check_listener_locked(listener)
+    cdef size_t at
+    for at in range(count):
+        window_set_listener(windows[at], listener)
     if listener.closed:
         return fail(EBADF, "the listener is closed")
-    cdef int result = (window_place_in_listener(listener, window)
-                       or window_table_add(&listener.windows, &window.info))
+    cdef int result = windows_place(&listener.windows, windows, count)
     if result < 0:
         return result
-    window_hold(window)
+    for at in range(count):
+        window_hold(windows[at])
     cdef Endpoint* ep = listener.first
     while ep != NULL:
         endpoint_lock(ep)
-        window_add_or_fail(ep, window)
+        for at in range(count):
+            window_add_or_fail(ep, windows[at])
+        if not ep.error:
+            send_and_release(ep)
         endpoint_unlock(ep)
         ep = ep.conn.next
     return 0
 
 
-cdef public int skiff_listener_register(skiff_listener* owner, const skiff_window_spec* given,
-                                        skiff_window** handle) noexcept nogil:
+cdef public int skiff_listener_register_all(skiff_listener* owner, const skiff_window_spec* specs,
+                                            size_t count, skiff_window** handles) noexcept nogil:
     cdef Listener* listener = <Listener*>owner
-    cdef Window** out = <Window**>handle
-    cdef skiff_window_spec spec
-    cdef int result = listener_check(listener) or window_new(given, &spec, out)
+    cdef Window** windows = <Window**>handles
+    cdef int result = listener_check(listener) or windows_new(specs, count, windows)
     if result < 0:
         return result
-    if spec.flags & SKIFF_FIXED_OFFSET:
-        return finish_register(out, &spec,
-                               fail(EINVAL, "a listener's window cannot have a fixed offset"))
-    window_set_listener(out[0], listener)
     listener_lock(listener)
-    result = add_to_listener(listener, out[0])
+    result = add_to_listener(listener, windows, count)
     listener_unlock(listener)
-    return finish_register(out, &spec, result)
+    return finish_register(windows, count, result)
+
+
+cdef public int skiff_listener_register(skiff_listener* owner, const skiff_window_spec* spec,
+                                        skiff_window** handle) noexcept nogil:
+    return skiff_listener_register_all(owner, spec, 1, handle)
 
 
 cdef public uint64_t skiff_window_offset(const skiff_window* window) noexcept nogil:

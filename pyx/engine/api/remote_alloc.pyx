@@ -7,7 +7,7 @@ from libc.string cimport memset
 from pyx.base.errors cimport fail, fail_memory
 from pyx.base.settings.store cimport setting_number
 from pyx.base.thread_pool cimport thread_pool_run
-from pyx.engine.api.close cimport window_deregister
+from pyx.engine.api.deregister cimport window_deregister
 from pyx.engine.core.endpoint cimport protocol_error
 from pyx.engine.core.locks cimport check_listener_locked, listener_lock, listener_unlock
 from pyx.engine.core.references cimport listener_drop, listener_hold, window_unreference

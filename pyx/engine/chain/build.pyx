@@ -8,6 +8,7 @@ from libc.string cimport memcpy, memset
 from pyx.base.errors cimport fail, fail_memory, struct_import
 from pyx.base.fork cimport current_generation
 from pyx.base.system cimport deadline_after, live
+from pyx.engine.batch.plan cimport plan_drop
 from pyx.engine.core.endpoint cimport endpoint_error
 from pyx.engine.core.locks cimport check_locked, endpoint_enter, endpoint_lock, endpoint_unlock
 from pyx.engine.core.op cimport op_discard
@@ -18,11 +19,11 @@ from pyx.engine.core.wire cimport STEP_FORWARD, STEP_WAIT
 from pyx.engine.initiator.triggered cimport chain_cancel, chain_forget
 from pyx.engine.progress.progress cimport drain_and_release, send_and_release
 from pyx.engine.progress.wait cimport wait_until
-from pyx.engine.submit.chain_steps cimport chain_check_peer_window
+from pyx.engine.submit.chain_steps cimport chain_check_peer_window, plan_for
 from pyx.engine.submit.prepare cimport op_check, op_prepare
 from pyx.includes.api cimport (
-    SKIFF_FENCE, SKIFF_LAUNCH, SKIFF_LISTENER_OFFSETS, SKIFF_MAX_STEPS, SKIFF_READ, SKIFF_WRITE,
-    skiff_chain, skiff_endpoint, skiff_forward, skiff_transfer,
+    SKIFF_BATCH, SKIFF_FENCE, SKIFF_LAUNCH, SKIFF_LISTENER_OFFSETS, SKIFF_MAX_STEPS, SKIFF_READ,
+    SKIFF_WRITE, skiff_chain, skiff_endpoint, skiff_forward, skiff_transfer,
 )
 from pyx.includes.atomic cimport atomic_add
 
@@ -52,6 +53,11 @@ cdef public int skiff_chain_new(skiff_endpoint* endpoint, skiff_chain** out) noe
     return 0
 
 
+cdef void step_discard(ChainStep* step) noexcept nogil:
+    op_discard(&step.prepared)
+    plan_drop(step.plan)
+
+
 cdef int append_and_unlock(Chain* chain, ChainStep* step, int result) noexcept nogil:
     """Takes over the step, or discards it if `result` is an error. Unlocks the endpoint."""
     check_locked(chain.endpoint)
@@ -66,7 +72,7 @@ cdef int append_and_unlock(Chain* chain, ChainStep* step, int result) noexcept n
         steps[chain.count] = step[0]
         chain.steps, chain.count = steps, chain.count + 1
     else:
-        op_discard(&step.prepared)
+        step_discard(step)
     endpoint_unlock(chain.endpoint)
     return result
 
@@ -79,8 +85,13 @@ cdef public int skiff_chain_add(skiff_chain* handle, const skiff_transfer* given
     if result < 0:
         return result
     memset(&step, 0, sizeof(step))
-    if transfer.kind >= SKIFF_FENCE and transfer.kind != SKIFF_LAUNCH:
-        result = fail(EINVAL, "a step is a transfer on a window, or a launch")
+    if transfer.kind == SKIFF_BATCH:
+        result = (endpoint_error(chain.endpoint)
+                  or plan_for(chain.endpoint, transfer.batch, &step.plan))
+        if result == 0:
+            atomic_add(&step.plan.references, 1)
+    elif transfer.kind >= SKIFF_FENCE and transfer.kind != SKIFF_LAUNCH:
+        result = fail(EINVAL, "a step is a transfer on a window, a batch or a launch")
     return append_and_unlock(chain, &step, result or endpoint_error(chain.endpoint)
                              or op_prepare(&step.prepared, chain.endpoint, &transfer)
                              or op_check(&step.prepared))
@@ -191,7 +202,7 @@ cdef public void skiff_chain_free(skiff_chain* handle) noexcept nogil:
         send_and_release(ep)
     endpoint_unlock(ep)
     for at in range(chain.count):
-        op_discard(&chain.steps[at].prepared)
+        step_discard(&chain.steps[at])
     free(chain.steps)
     free(chain.reason)
     free(chain)

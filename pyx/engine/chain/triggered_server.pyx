@@ -39,6 +39,7 @@ from pyx.includes.api cimport (
 from pyx.includes.atomic cimport atomic_add, atomic_get
 from pyx.includes.door_api cimport SKIFF_FORWARDER
 from pyx.includes.threads cimport now
+from pyx.memory.layout cimport is_vectored
 
 cdef const int MAX_TRIGGERED = 64
 
@@ -185,6 +186,8 @@ cdef int read_steps(InstalledChain* chain) noexcept nogil:
         at += sizeof(StepSpec) + step.spec.own_layout_size
         result = (layout_read(<char*>(step.spec + 1), step.spec.own_layout_size, &step.own_layout)
                   or header_ext_read(&step.spec.frame, at, &step.fields))
+        if result == 0 and is_vectored(step.fields.layout):
+            result = protocol_error("a malformed chain")
         if result == 0 and step.fields.call != NULL:
             result = slot_kernel(chain.endpoint, step.fields.call.slot, &step.kernel)
         if step.kernel != NULL:

@@ -23,14 +23,15 @@ from pyx.engine.pipeline.task cimport task_await_streams, task_free, task_launch
 from pyx.engine.submit.post cimport post_prepared
 from pyx.engine.submit.prepare cimport op_check
 from pyx.engine.target.lock_server cimport STOP_CHECK_INTERVAL
+from pyx.engine.target.notify cimport triggered_notify
 from pyx.engine.target.serve cimport find_target
-from pyx.engine.window.local cimport window_notify
 from pyx.engine.window.overlap cimport op_stage
 from pyx.fused.kernels.kernel cimport kernel_prepare
 from pyx.fused.kernels.timer cimport KernelTimer, kernel_timer_start, kernel_timer_stop
 from pyx.includes.api cimport (
     SKIFF_AWAITED, SKIFF_LAUNCH, SKIFF_NOTIFY, SKIFF_NO_STREAM, SKIFF_READ, SKIFF_SCALED,
-    SKIFF_UNBOUNDED, SKIFF_WRITE, skiff_request, skiff_request_free, skiff_request_wait,
+    SKIFF_TAGGED, SKIFF_UNBOUNDED, SKIFF_WRITE, skiff_request, skiff_request_free,
+    skiff_request_wait,
 )
 from pyx.includes.atomic cimport atomic_add, atomic_get
 from pyx.memory.device_queue cimport (
@@ -57,7 +58,7 @@ cdef int wait(Endpoint* ep, const TriggeredStep* step, const int* stop) noexcept
         atomic_add(&window.references, 1)
     endpoint_unlock(ep)
     if result == 0:
-        result = notification_take(window, step.guard, stop, INFINITY) if stop != NULL else 0
+        result = notification_take(window, step.guard, stop, INFINITY, NULL) if stop != NULL else 0
         window_unreference(window)
     return result
 
@@ -67,7 +68,7 @@ cdef int notify(Endpoint* ep, const TriggeredStep* step, bint is_real_run) noexc
     endpoint_lock(ep)
     cdef int result = find_window(ep, step.spec.frame.offset, &window)
     if result == 0 and is_real_run:
-        window_notify(ep, window)
+        result = triggered_notify(ep, window, step.spec)
     endpoint_unlock(ep)
     return result
 
@@ -110,6 +111,9 @@ cdef int prepare_forward(Op* prepared, const TriggeredStep* step) noexcept nogil
     template_op.kind, template_op.op, template_op.type = frame.kind, frame.op, frame.type
     template_op.flags = (frame.flags & (SKIFF_NOTIFY | SKIFF_SCALED) | SKIFF_AWAITED
                          | SKIFF_UNBOUNDED)
+    if step.spec.is_tagged and frame.flags & SKIFF_NOTIFY:
+        template_op.flags |= SKIFF_TAGGED
+        template_op.tag, template_op.tag_count = step.spec.tag, 1
     template_op.offset, template_op.operand.u64 = frame.offset, frame.value
     template_op.local_type = fields.call.local_type if fields.call != NULL else 0
     template_op.local.length = local_length(frame.length, frame.type, template_op.local_type)

@@ -11,6 +11,7 @@ from pyx.engine.core.references cimport endpoint_drop, endpoint_hold
 from pyx.engine.core.types cimport Window
 from pyx.engine.core.waitqueue cimport waitq_wake
 from pyx.engine.core.window_table cimport window_table_nth
+from pyx.engine.progress.progress cimport send_and_release
 from pyx.includes.api cimport SKIFF_CAN_RECV, SKIFF_ENDED
 from pyx.includes.atomic cimport atomic_get_pointer, atomic_set, atomic_set_pointer
 
@@ -44,6 +45,8 @@ cdef void listener_attach(Listener* listener, Endpoint* ep) noexcept nogil:
     endpoint_lock(ep)
     for at in range(listener.windows.count):
         window_add_or_fail(ep, <Window*>window_table_nth(&listener.windows, at))
+    if listener.windows.count > 0 and not ep.error:
+        send_and_release(ep)
     endpoint_unlock(ep)
     listener_publish_state(listener)
     listener_unlock(listener)

@@ -10,8 +10,9 @@ from pyx.base.system cimport deadline_after, live
 from pyx.base.unix_socket cimport unix_socket_listen, unix_socket_remove
 from pyx.engine.api.close cimport (
     CloseStep, ReleaseScope, close_in_steps, endpoint_await_release, endpoint_disconnect,
-    release_await, release_check, window_deregister,
+    release_await, release_check,
 )
+from pyx.engine.api.deregister cimport listener_deregister_all
 from pyx.engine.connection.accept_queue cimport accept_queue_pop, listener_publish_state
 from pyx.engine.connection.connection cimport connection_close, connection_new
 from pyx.engine.connection.control cimport connection_watch, control_state, reserve_restore
@@ -23,9 +24,8 @@ from pyx.engine.core.locks cimport (
     check_control_locked, control_lock, control_unlock, listener_lock, listener_unlock,
 )
 from pyx.engine.core.references cimport endpoint_drop, listener_check, listener_drop, listener_hold
-from pyx.engine.core.types cimport LISTENING, ConnectParams, Connection, Endpoint, Listener, Window
+from pyx.engine.core.types cimport LISTENING, ConnectParams, Connection, Endpoint, Listener
 from pyx.engine.core.waitqueue cimport waitq_prepare, waitq_sleep
-from pyx.engine.core.window_table cimport window_table_nth
 from pyx.engine.submit.flush cimport close_flush_await, close_flush_begin
 from pyx.includes.api cimport (
     SKIFF_DEFER_ACCEPT, SKIFF_FOREVER, SKIFF_LISTENER_OFFSETS, SKIFF_USE_SOCKET, skiff_endpoint,
@@ -199,8 +199,7 @@ cdef void begin_closing(Listener* listener, Closing* closing) noexcept nogil:
     listener_lock(listener)
     atomic_set(&listener.closed, True)
     closing.endpoints = close_unaccepted(listener)
-    while listener.windows.count > 0:
-        window_deregister(<Window*>window_table_nth(&listener.windows, 0))
+    listener_deregister_all(listener)
     listener_publish_state(listener)
     listener_unlock(listener)
     closing.stage, closing.since = CLOSING_FLUSHES_LINK, now()

@@ -6,6 +6,7 @@ from pyx.engine.core.wire cimport Call, Frame, IpcSource
 from pyx.fused.ops.spans cimport Fusion
 from pyx.memory.layout cimport Layout
 from pyx.memory.memory_ops cimport IpcKey
+from pyx.memory.span cimport Span
 
 # Pointers into a request's header extension. Each may be NULL.
 cdef struct ExtFields:
@@ -33,3 +34,14 @@ cdef extern uint64_t local_length(uint64_t length, unsigned type,
 
 # The built-in operation that a request asks for.
 cdef extern Fusion fusion_of(const Frame* frame, unsigned local_type) noexcept nogil
+
+# Of two types the narrower travels, so the side that has the wider one converts.
+cdef extern bint converts_locally(const Op* op) noexcept nogil
+# The op's local buffer as the link sees it.
+cdef extern Span payload_of(const Op* op) noexcept nogil
+# The span of `type` with its elements converted to `wire_type`.
+cdef extern Span span_converted(const Span* span, unsigned type, unsigned wire_type) noexcept nogil
+
+
+cdef inline const Layout* wire_layout(const Op* op) noexcept nogil:
+    return op.vectored.remote if op.vectored != NULL else op.remote.layout

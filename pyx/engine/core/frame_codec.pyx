@@ -8,6 +8,8 @@ from pyx.includes.api cimport (
     SKIFF_COMPARE_SWAP, SKIFF_LAUNCH, SKIFF_MAX_DIMS, SKIFF_MAX_PARAMETERS, SKIFF_NOTIFY,
     SKIFF_READ, SKIFF_SCALED, SKIFF_WRITE, skiff_scalar,
 )
+from pyx.includes.likelihood cimport unlikely
+from pyx.memory.layout cimport MAX_SEGMENTS, is_vectored, segment_position, segments_of
 from pyx.memory.span cimport layout_size
 
 cdef const uint64_t MAX_CALL_LENGTH = 0x100000000000000  # so that no change of type overflows
@@ -51,7 +53,7 @@ cdef size_t header_ext_write(const Op* op, const IpcKey* ipc_key, char* out,
         ipc_source.first = op.moved
         ipc_source.count = op.local.length // type_size(op.local_type or op.type)
         at = layout_write(op.local.layout, out, append(out, at, &ipc_source, sizeof(ipc_source)))
-    return layout_write(op.remote.layout, out, at)
+    return layout_write(wire_layout(op), out, at)
 
 
 cdef int layout_read(char* bytes, size_t size, Layout** layout) noexcept nogil:
@@ -62,11 +64,24 @@ cdef int layout_read(char* bytes, size_t size, Layout** layout) noexcept nogil:
     return 0
 
 
+cdef int vectored_read(const Frame* frame, Layout* layout, size_t size) noexcept nogil:
+    cdef size_t at
+    cdef bint is_sound = (frame.kind in (SKIFF_WRITE, SKIFF_READ) and not frame.flags & SKIFF_NOTIFY
+                          and 0 < layout.start_count <= MAX_SEGMENTS and size == layout_size(layout)
+                          and segments_of(layout)[layout.start_count - 1].end == frame.length)
+    cdef size_t count = layout.start_count if is_sound else 0
+    for at in range(count):
+        is_sound &= segments_of(layout)[at].end > segment_position(layout, at)
+    if not is_sound:
+        return protocol_error("a malformed layout")
+    layout.block = frame.length // layout.start_count
+    return 0
+
+
 cdef bint call_suits_request(const Frame* frame, const Call* call) noexcept nogil:
     if frame.kind == SKIFF_LAUNCH:
         return call.slot and not call.has_ipc_source
-    return ((frame.kind == SKIFF_WRITE
-             or (frame.kind == SKIFF_READ and call.slot and not call.has_ipc_source))
+    return ((frame.kind == SKIFF_WRITE or (frame.kind == SKIFF_READ and not call.has_ipc_source))
             and frame.length <= MAX_CALL_LENGTH and type_size(frame.type) > 0
             and (type_size(call.local_type) > 0 or not (call.local_type or call.slot)))
 
@@ -103,6 +118,10 @@ cdef int header_ext_read(const Frame* frame, char* ext, ExtFields* fields) noexc
         if frame.ext != sizeof(skiff_scalar):
             return protocol_error("a compare-and-swap with no expected value")
         return 0
+    if (frame.ext - start >= sizeof(Layout) and is_vectored(<Layout*>(ext + start))
+            and not (fields.call != NULL and fields.call.slot)):
+        fields.layout = <Layout*>(ext + start)
+        return vectored_read(frame, fields.layout, frame.ext - start)
     return layout_read(ext + start, frame.ext - start, &fields.layout)
 
 
@@ -115,3 +134,19 @@ cdef Fusion fusion_of(const Frame* frame, unsigned local_type) noexcept nogil:
     fusion.op, fusion.type, fusion.source_type = frame.op, frame.type, local_type or frame.type
     fusion.scaled, fusion.scale.u64 = frame.flags & SKIFF_SCALED, frame.value
     return fusion
+
+
+cdef bint converts_locally(const Op* op) noexcept nogil:
+    return (unlikely(op.local_type) and op.kernel == NULL
+            and type_size(op.local_type) + (op.kind == SKIFF_READ) > type_size(op.type))
+
+
+cdef Span span_converted(const Span* span, unsigned type, unsigned wire_type) noexcept nogil:
+    cdef Span converted = span[0]
+    converted.length = local_length(span.length, type, wire_type)
+    converted.type, converted.wire_type = type, wire_type
+    return converted
+
+
+cdef Span payload_of(const Op* op) noexcept nogil:
+    return span_converted(&op.local, op.local_type, op.type) if converts_locally(op) else op.local

@@ -9,7 +9,7 @@ from pyx.engine.core.endpoint cimport peer_bytes_add
 from pyx.engine.core.references cimport remote_free, window_drop
 from pyx.engine.core.types cimport (
     OP_CHARGED, OP_LAST_FRAGMENT, OP_STAGED, OP_URGENT, REPORT_NOTHING, REPORT_TO_FENCE,
-    REPORT_TO_POLL, Invocation,
+    REPORT_TO_POLL, Invocation, Vectored,
 )
 from pyx.engine.core.upcalls cimport endpoint_fail
 from pyx.engine.core.wire cimport FRAME_RELEASE
@@ -52,6 +52,9 @@ cdef int op_copy_prepared(Op* copy, const Op* prepared) noexcept nogil:
     """A deep copy of an op that has not started. Discard the copy even if this fails."""
     cdef bint failed = False
     copy[0] = prepared[0]
+    if copy.vectored != NULL:
+        atomic_add(&copy.vectored.references, 1)
+        return 0
     copy.local.layout = duplicate_layout(prepared.local.layout, &failed)
     copy.remote.layout = duplicate_layout(prepared.remote.layout, &failed)
     copy.invocation = <Invocation*>duplicate(prepared.invocation, sizeof(Invocation), &failed)
@@ -60,10 +63,22 @@ cdef int op_copy_prepared(Op* copy, const Op* prepared) noexcept nogil:
     return fail_memory() if failed else 0
 
 
+cdef void vectored_drop(Vectored* vectored) noexcept nogil:
+    if atomic_add(&vectored.references, -1) == 0:
+        free(vectored.local)
+        free(vectored.remote)
+        free(vectored.direct)
+        free(vectored.windows)
+        free(vectored.window_ids)
+        free(vectored)
+
+
 cdef void op_discard(Op* op) noexcept nogil:
     if unlikely(op.flags & OP_STAGED):
         op.local = (<Span*>op.copy)[0]  # the caller's span, whose layout is freed below
-    if unlikely(op.local.layout != NULL or op.remote.layout != NULL or op.invocation != NULL):
+    if unlikely(op.vectored != NULL):
+        vectored_drop(op.vectored)
+    elif unlikely(op.local.layout != NULL or op.remote.layout != NULL or op.invocation != NULL):
         free(op.local.layout)
         free(op.remote.layout)
         free(op.invocation)

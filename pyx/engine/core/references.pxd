@@ -1,5 +1,5 @@
 # Reference counts. They are atomic, so only remote_free needs a lock.
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint64_t
 
 from pyx.engine.core.types cimport Endpoint, Listener, Releases, RemoteWindow, Window
 
@@ -14,6 +14,11 @@ cdef extern void listener_drop(Listener* listener) noexcept nogil
 cdef extern Window* window_hold(Window* window) noexcept nogil
 cdef extern void window_drop(Window* window) noexcept nogil
 cdef extern void window_unreference(Window* window) noexcept nogil
+
+# A compound window counts as revoked once any of its members is.
+cdef extern void window_revoke(Window* window) noexcept nogil
+cdef extern bint window_is_revoked(const Window* window) noexcept nogil
+cdef extern uint64_t revocation_count() noexcept nogil
 
 # Give a new window its owner, whose close then waits for the window's release.
 cdef extern void window_set_endpoint(Window* window, Endpoint* ep) noexcept nogil

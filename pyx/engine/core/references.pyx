@@ -6,13 +6,16 @@ from pyx.base.errors cimport fail
 from pyx.base.fork cimport check_generation
 from pyx.base.system cimport live
 from pyx.engine.core.endpoint cimport peer_bytes_add
+from pyx.engine.core.tags cimport notifications_close
 from pyx.engine.core.upcalls cimport endpoint_free
 from pyx.engine.core.window_table cimport window_table_clear
-from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_replace
-from pyx.includes.likelihood cimport unlikely
+from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_replace, atomic_set
+from pyx.includes.likelihood cimport likely, unlikely
 from pyx.includes.threads cimport futex_wake
 from pyx.memory.devices cimport device_release_later
 from pyx.memory.host cimport allocation_drop
+
+cdef uint64_t revocations
 
 
 cdef Endpoint* endpoint_hold(Endpoint* ep) noexcept nogil:
@@ -77,9 +80,30 @@ cdef void window_unreference(Window* window) noexcept nogil:
         endpoint_drop(window.endpoint)
     if window.listener != NULL:
         listener_drop(window.listener)
+    notifications_close(&window.notifications)
+    free(window.members)
     free(window.announcement)
     free(window.no_ipc_reason)
     free(window)
+
+
+cdef void window_revoke(Window* window) noexcept nogil:
+    atomic_set(&window.revoked, True)
+    atomic_add(&revocations, 1)
+
+
+cdef uint64_t revocation_count() noexcept nogil:
+    return atomic_get(&revocations)
+
+
+cdef bint window_is_revoked(const Window* window) noexcept nogil:
+    cdef size_t at
+    if likely(window.members == NULL) or window.revocations == revocation_count():
+        return atomic_get(&window.revoked)
+    for at in range(window.member_count):
+        if atomic_get(&window.members[at].revoked):
+            return True
+    return False
 
 
 cdef void window_set_endpoint(Window* window, Endpoint* ep) noexcept nogil:

@@ -26,6 +26,7 @@ from pyx.includes.transport_api cimport (
 from pyx.memory.backing cimport Backing
 from pyx.memory.device_queue cimport DeviceQueue
 from pyx.memory.host cimport Allocation
+from pyx.memory.layout cimport Layout
 from pyx.memory.memory_ops cimport Address, Device, Grid, IpcKey, Value
 from pyx.memory.span cimport Span
 
@@ -84,11 +85,34 @@ cdef struct WaitQueue:
     pthread_mutex_t lock  # guards `watchers`
     Watcher* watchers
 
+# Counts the tags from one source, to limit those that are unread. See tags.pyx.
+cdef struct TagCount:
+    int references  # atomic
+    uint64_t received  # under the endpoint's lock
+    uint64_t taken  # read or discarded; atomic
+
+cdef struct Tag:
+    Tag* next
+    TagCount* count  # referenced
+    uint64_t value
+    int64_t number  # of its notification, from 1
+
+# A window's notifications. Only those that have a tag are kept one by one.
+cdef struct Notifications:
+    int64_t arrived  # atomic
+    int64_t taken  # atomic
+    int has_tags  # it has had one, so taking needs the lock; atomic
+    pthread_mutex_t lock  # guards the rest
+    Tag* first
+    Tag* last
+    bint closed
+
 # A memory region that this process has registered. Its owner is an endpoint or a listener.
 cdef struct Window:
     WindowInfo info
     skiff_region region  # the memory, as the transport registers it
     Address start  # the memory, as a device addresses it
+    bint is_fixed  # SKIFF_FIXED_OFFSET
     Backing backing  # the file or buffer behind it; see pipeline/range_lock.pyx
     void* stream  # SKIFF_NO_STREAM if it has none, as for host memory
     bint shared  # `ipc_key` is valid
@@ -102,7 +126,8 @@ cdef struct Window:
     int deregistered  # closing has begun; atomic
     Releases releases
     int revoked  # closing has timed out, so the target refuses requests for it; atomic
-    int64_t notifications  # that nobody has taken yet; atomic
+    Window* next_deregistered  # while the peers are being told
+    Notifications notifications
     Guard* guards  # under target/lock_server.pyx's mutex
     bint locked  # a writer has its window lock; under the same mutex
     Endpoint* endpoint  # its owner, or NULL
@@ -112,6 +137,10 @@ cdef struct Window:
     size_t announcement_size
     void (*release)(void* context) noexcept nogil  # called after the last hold
     void* context
+    # A compound window stands for those that a vectored request reaches. See target/compound.pyx.
+    Window** members  # held
+    size_t member_count
+    uint64_t revocations  # the process's count, when none of the members had been revoked
 
 # One of the peer's windows, as it was announced.
 cdef struct RemoteWindow:
@@ -123,9 +152,10 @@ cdef struct RemoteWindow:
     bint native_refused  # the transport's put and get cannot be used
     bint has_stream  # ANNOUNCE_STREAM
     bint needs_lock  # a write must take its window lock first
-    bint is_ours  # the peer is this process, and has it at `our_address`
-    char* our_address
+    bint is_ours  # the peer is this process
+    char* address  # if so, where it has the window. Windows that start together always share it
     const IpcKey* ipc_key  # NULL once it has failed to open
+    uint64_t stream  # as in an IpcWindow
     Address opened  # its address here, once `ipc_key` has been opened
     Announcement* announcement
     char* reason  # why a faster path is not used, or NULL
@@ -139,6 +169,8 @@ cdef enum Report:
 
 cdef enum:
     # An op's flags. The lower bits are skiff.h's transfer flags.
+    OP_IN_BATCH = 1 << 9  # a step that may take a direct path, since it has no order to keep
+    OP_COUNTS_TAGS = 1 << 10  # it has asked the peer how many of our tags are unread
     OP_HELD_BACK = 1 << 11  # it was cancelled while the queue waited for a window lock
     OP_LOCKS = 1 << 12  # it has asked for the lock of the windows that it changes
     OP_OVERLAPS = 1 << 13  # its local buffer lies in its window, so it must be staged
@@ -167,6 +199,18 @@ cdef struct Invocation:
     uint64_t window_ids[SKIFF_MAX_PARAMETERS]  # the RemoteWindow id of each pointer argument, or 0
     uint64_t* produced  # where a read stores how many elements it got, or NULL
 
+# The blocks of an op that stands for many of a batch's transfers. The runs of the batch share it,
+# under the endpoint's lock. See window/vectored.pyx.
+cdef struct Vectored:
+    int references  # atomic
+    Layout* local
+    Layout* remote  # in the peer's offsets, from the first window's
+    Layout* direct  # the same in a direct path's addresses; NULL until one is taken
+    size_t window_count
+    RemoteWindow** windows  # in the order of the segments, so one may come twice
+    uint64_t* window_ids
+    uint64_t checked_at  # the endpoint's `windows.remotes_closed` when they were last all open
+
 # A transfer, or a frame that must keep its place among transfers. It is skiff.h's request.
 cdef struct Op:
     Op* next
@@ -179,9 +223,11 @@ cdef struct Op:
     unsigned flags
     unsigned op  # a skiff_op, or the `op` field of a frame
     unsigned type  # the window's element type
-    unsigned local_type  # the buffer's, if it is widened or has a kernel; otherwise 0
+    unsigned local_type  # the buffer's, if it is converted or has a kernel; otherwise 0
     unsigned path  # a SKIFF_PATH_* value
     unsigned coalesced  # how many later writes share it; `sequence` and `tx_end` are the last's
+    unsigned tag_count  # of itself or of its whole chain, until the peer is known to have room
+    uint64_t tag
     uint64_t window_id  # a RemoteWindow's id, or 0 to go by `offset` alone
     uint64_t offset
     Span local
@@ -200,6 +246,7 @@ cdef struct Op:
     void* event  # recorded on that stream; the op starts after it
     Kernel* kernel  # held
     Invocation* invocation
+    Vectored* vectored  # referenced; it owns the layouts of `local` and `remote`
     char* ext  # a header extension, for the kinds that build their own
     size_t ext_size
     char* reason  # for its failure
@@ -265,6 +312,7 @@ cdef struct Wakeup:
     int peer_active  # an offloaded transfer has landed since then, so the peer is alive; atomic
 
 include "../pipeline/state.pxi"
+include "../batch/state.pxi"
 include "../link/state.pxi"
 include "../window/state.pxi"
 include "../initiator/state.pxi"

@@ -1,5 +1,5 @@
 # Checks of a request. Only those with a KernelUse need a lock: the one that guards its table.
-from libc.stdint cimport uint64_t
+from libc.stdint cimport int64_t, uint64_t
 
 from pyx.engine.core.types cimport WindowInfo, WindowTable
 from pyx.engine.core.wire cimport Call, Frame
@@ -19,6 +19,10 @@ cdef extern int check_request(const WindowInfo* window, const Frame* request,
 # Whether an array of this shape has exactly `length` bytes.
 cdef extern bint shape_fits(const uint64_t* shape, unsigned ndim, uint64_t itemsize,
                             uint64_t length) noexcept nogil
+
+# For a shape that fits: whether the strides put its elements side by side, in any order of axes.
+cdef extern bint strides_are_dense(const uint64_t* shape, const int64_t* strides, unsigned ndim,
+                                   uint64_t itemsize, uint64_t length) noexcept nogil
 
 # A WindowInfo's `type` for a dtype.
 cdef extern int type_from_dtype(const char* dtype) noexcept nogil
@@ -46,11 +50,12 @@ cdef struct KernelUse:
     const WindowTable* windows
     const WindowInfo* transfer_window  # of a write or a read; NULL for a launch
     uint64_t elements  # of that write or read
+    uint64_t positions  # the elements of its window
 
 # Whether the kernel can run on the pieces of a write or a read.
 cdef extern int check_piecewise(const Kernel* kernel, unsigned kind) noexcept nogil
 
-# Whether the request's two element types suit the kernel, or a widening if that is NULL.
+# Whether the request's two element types suit the kernel, or a conversion if that is NULL.
 cdef extern int check_conversion(const Frame* request, unsigned local_type,
                                  const Kernel* kernel) noexcept nogil
 

@@ -11,18 +11,19 @@ from pyx.engine.core.wire cimport FRAME_CALL
 from pyx.fused.analysis.conditions cimport conditions_bound
 from pyx.fused.analysis.stencils cimport stencil_is_in_place
 from pyx.fused.kernels.kernel cimport Parameter
-from pyx.fused.ops.builtin cimport op_is_fused, type_name, type_size
+from pyx.fused.ops.builtin cimport (
+    op_is_fused, type_is_convertible, type_is_float8, type_name, type_size,
+)
 from pyx.includes.api cimport (
-    SKIFF_BFLOAT16, SKIFF_BYTES, SKIFF_COMPARE_SWAP, SKIFF_CONST, SKIFF_COPY, SKIFF_CUDA,
-    SKIFF_FETCH_ADD, SKIFF_FLOAT16, SKIFF_FLOAT32, SKIFF_INSTALLED, SKIFF_MAX, SKIFF_MAX_DEVICE,
-    SKIFF_MAX_PARAMETERS, SKIFF_MIN, SKIFF_NOTIFY, SKIFF_POINTER, SKIFF_PORTABLE, SKIFF_REDUCE,
-    SKIFF_SCALED, SKIFF_SIGNAL, skiff_scalar,
+    SKIFF_BYTES, SKIFF_COMPARE_SWAP, SKIFF_CONST, SKIFF_COPY, SKIFF_CUDA, SKIFF_FETCH_ADD,
+    SKIFF_INSTALLED, SKIFF_MAX, SKIFF_MAX_DEVICE, SKIFF_MAX_PARAMETERS, SKIFF_MIN, SKIFF_NOTIFY,
+    SKIFF_POINTER, SKIFF_PORTABLE, SKIFF_REDUCE, SKIFF_SCALED, SKIFF_SIGNAL, skiff_scalar,
 )
 from pyx.memory.span cimport Extent, Span, span_measure
 
 
 cdef int check_range(const WindowInfo* window, const Frame* request, Layout* layout) noexcept nogil:
-    cdef Span span = Span(NULL, request.length, layout, NULL, NULL)
+    cdef Span span = Span(NULL, request.length, layout, NULL, NULL, 0, 0)
     cdef Extent reach
     cdef int result = span_measure(&span, &reach)
     if result < 0:
@@ -66,6 +67,9 @@ cdef int check_elements(const WindowInfo* window, const Frame* request,
     if size == 0 or not (atomic or op_is_fused(request.op)
                          or (request.op == SKIFF_COPY and request.flags & FRAME_CALL)):
         return fail(EINVAL, "the transfer needs a known op and element type")
+    if type_is_float8(request.type) and (atomic or request.op != SKIFF_COPY):
+        return fail(EPROTOTYPE, "%s can be converted, but has no operations",
+                    type_name(request.type))
     if window.type != UNTYPED and window.type != request.type:
         return fail(EPROTOTYPE, "its elements are not %s", type_name(request.type))
     if request.length % size != 0 or (layout != NULL and layout.block % size != 0):
@@ -114,6 +118,20 @@ cdef bint shape_fits(const uint64_t* shape, unsigned ndim, uint64_t itemsize,
         if exact:
             elements //= shape[axis]
     return length == 0 if empty else exact and elements == 1
+
+
+cdef bint strides_are_dense(const uint64_t* shape, const int64_t* strides, unsigned ndim,
+                            uint64_t itemsize, uint64_t length) noexcept nogil:
+    cdef uint64_t covered = itemsize
+    cdef unsigned axis = 0
+    while axis < ndim and length > 0:
+        if shape[axis] > 1 and <uint64_t>strides[axis] == covered:
+            covered, axis = covered * shape[axis], 0
+            if covered >= length:
+                break
+        else:
+            axis += 1
+    return covered == length or length == 0
 
 
 cdef int type_from_dtype(const char* dtype) noexcept nogil:
@@ -168,9 +186,9 @@ cdef int check_conversion(const Frame* request, unsigned local_type,
                           const Kernel* kernel) noexcept nogil:
     cdef bint reading = request.kind == SKIFF_READ
     if kernel == NULL:
-        if local_type and (reading or request.type != SKIFF_FLOAT32
-                           or local_type not in (SKIFF_FLOAT16, SKIFF_BFLOAT16)):
-            return fail(EPROTOTYPE, "only a write of float16 or bfloat16 to float32 is widened")
+        if local_type and not (type_is_convertible(request.type) and type_is_convertible(local_type)
+                               and local_type != request.type):
+            return fail(EPROTOTYPE, "only floats of 32 bits or fewer are converted")
         return 0
     if check_piecewise(kernel, request.kind) < 0:
         return -EINVAL
@@ -265,6 +283,21 @@ cdef int check_length(const KernelUse* usage, unsigned number,
                 <const char*>"transfer less" if implicit else <const char*>"give a smaller count")
 
 
+cdef int check_positions(const KernelUse* usage, unsigned number,
+                         const WindowInfo* window) noexcept nogil:
+    cdef const Parameter* parameter = &usage.kernel.parameters[number]
+    cdef unsigned implicit = usage.kernel.parameter_count - usage.call.argument_count
+    cdef uint64_t available = elements_from(usage, usage.arguments[number - implicit],
+                                            parameter.size)
+    cdef uint64_t needed = usage.positions if implicit else work_item_count(usage)
+    cdef char label[LABEL_SIZE]
+    if needed <= available:
+        return 0
+    return fail(EINVAL, "the kernel uses %s[position] for up to %lu elements, but window %s has "
+                "%lu; pass a longer window", parameter.name, needed, window_label(window, label),
+                available)
+
+
 cdef int check_in_place(const KernelUse* usage, unsigned number,
                         const WindowInfo* window) noexcept nogil:
     """Refuses a launch that writes element i of parameter `number` while another i reads it."""
@@ -311,6 +344,8 @@ cdef int check_arguments(const KernelUse* usage) noexcept nogil:
             result = fail_mixed_devices(parameter, window, previous)
         if result == 0 and parameter.is_indexed:
             result = check_length(usage, implicit + at, window)
+        if result == 0 and parameter.is_at_position:
+            result = check_positions(usage, implicit + at, window)
         if (result == 0 and parameter.is_indexed and not parameter.flags & SKIFF_CONST
                 and implicit == 0 and kernel.language == SKIFF_PORTABLE):
             result = check_in_place(usage, at, window)

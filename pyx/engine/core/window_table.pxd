@@ -17,4 +17,6 @@ cdef extern WindowInfo* window_table_overlap(const WindowTable* table, uint64_t 
                                              uint64_t length) noexcept nogil
 cdef extern WindowInfo* window_table_named(const WindowTable* table, const char* name,
                                            uint64_t from_offset) noexcept nogil
+cdef extern WindowInfo* window_table_prefixed(const WindowTable* table,
+                                              const char* prefix) noexcept nogil
 cdef extern WindowInfo* window_table_with_id(const WindowTable* table, uint64_t id) noexcept nogil

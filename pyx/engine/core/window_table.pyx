@@ -4,7 +4,7 @@ Each order is a list of blocks, none of them empty, so that a change moves littl
 """
 from libc.errno cimport ENOMEM
 from libc.stdlib cimport free, malloc, realloc
-from libc.string cimport memcpy, memmove, strcmp
+from libc.string cimport memcpy, memmove, strcmp, strlen, strncmp
 
 from pyx.base.errors cimport fail_memory
 from pyx.engine.core.types cimport BLOCK_ENTRIES, RemoteWindow, SortedBlock, SortedList
@@ -205,6 +205,11 @@ cdef WindowInfo* window_table_named(const WindowTable* table, const char* name,
     """The first with this name from that offset on. Windows that are closing may share a name."""
     cdef WindowInfo* info = sorted_from(table, BY_NAME, name, from_offset)
     return info if info != NULL and strcmp(info.name, name) == 0 else NULL
+
+
+cdef WindowInfo* window_table_prefixed(const WindowTable* table, const char* prefix) noexcept nogil:
+    cdef WindowInfo* info = sorted_from(table, BY_NAME, prefix, 0)
+    return info if info != NULL and strncmp(info.name, prefix, strlen(prefix)) == 0 else NULL
 
 
 cdef WindowInfo* window_table_with_id(const WindowTable* table, uint64_t id) noexcept nogil:

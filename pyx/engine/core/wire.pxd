@@ -1,5 +1,5 @@
 # The wire protocol, little-endian. docs/internals/protocol.md describes it.
-from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport uint16_t, uint32_t, uint64_t, uint8_t
 
 from pyx.base.sockets cimport ADDRESS_TEXT
 from pyx.includes.api cimport (
@@ -46,6 +46,7 @@ cdef enum:
     FRAME_LOCK
     FRAME_UNLOCK
     FRAME_STRIPES
+    FRAME_TAG
 
 # A request's flags, beside SKIFF_NOTIFY and SKIFF_SCALED.
 cdef enum:
@@ -61,8 +62,9 @@ cdef enum:
     RESPONSE_FAILED = 1  # `value` is an errno value, and the header extension says why
     RESPONSE_PARTIAL = 2  # more of this response follows
     STRIPES_ARE_LATE = 1  # in the `op` of FRAME_STRIPES: do not wait for them
+    MORE_FOLLOW = 1  # in the `op` of FRAME_ANNOUNCE and FRAME_DEREGISTER: the next frame is one too
     ANNOUNCE_NO_RKEY = 1  # in the rkey's place is the reason why there is none
-    ANNOUNCE_IPC = 2  # the rkey is an IpcKey
+    ANNOUNCE_IPC = 2  # the rkey is an IpcWindow
     ANNOUNCE_STREAM = 4  # direct access must follow a fence with FRAME_AFTER_STREAM
     ANNOUNCE_LOCKING = 8  # a write must take the window's lock first
 
@@ -77,7 +79,7 @@ cdef struct Frame:
     uint64_t length
     uint64_t value
 
-# Describes a window. Followed by the shape, the name, the dtype and the transport's rkey.
+# Describes a window. Followed by the shape, the strides, the name, the dtype and the rkey.
 cdef struct Announcement:
     uint32_t access
     uint32_t itemsize
@@ -85,6 +87,12 @@ cdef struct Announcement:
     uint32_t name_size  # the sizes count the final NUL
     uint32_t dtype_size
     uint32_t device  # a skiff_memory_kind times 65536, plus the device's number
+    uint64_t process  # random, and the same for all of a process's windows
+
+# How a peer on the same host reaches a window on a GPU.
+cdef struct IpcWindow:
+    IpcKey ipc_key
+    uint64_t stream  # equal for windows that have one stream
 
 # Followed by the arguments, 8 bytes each; by an IpcSource if it has one; and by the request's
 # layout.
@@ -124,6 +132,8 @@ cdef struct StepSpec:
     uint32_t own_layout_size
     uint64_t own_offset  # in a window of the side that runs the chain
     Frame frame
+    uint64_t is_tagged
+    uint64_t tag
     char address[ADDRESS_TEXT]  # of the third party that a forward goes to
     char workspace[WORKSPACE_TEXT]
 

@@ -3,6 +3,7 @@ from libc.string cimport strerror
 
 from pyx.base.errors cimport fail
 from pyx.engine.core.endpoint cimport endpoint_changed, protocol_error
+from pyx.engine.core.frame_codec cimport payload_of
 from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.op cimport op_finish, op_pop, queue_finish, take_silent_error
 from pyx.engine.core.types cimport (
@@ -67,7 +68,7 @@ cdef bint response_fits(const Endpoint* ep, const Frame* frame, const Op* op) no
         return frame.flags == RESPONSE_FAILED and 0 < frame.value <= MAX_ERRNO and frame.length == 0
     if op.kind != SKIFF_READ:
         return frame.flags == 0 and frame.length == 0
-    cdef uint64_t left = op.local.length - op.moved
+    cdef uint64_t left = payload_of(op).length - op.moved
     if frame.flags & FRAME_STRIPED:
         return (frame.flags == FRAME_STRIPED and ep.link.stripes and op.moved == 0
                 and frame.length == left)
@@ -96,6 +97,8 @@ cdef int response_match(Endpoint* ep, const Frame* frame, Op** out) noexcept nog
         op = op.next
     if not response_fits(ep, frame, op):
         return protocol_error("a response that does not fit its request")
+    if op.kind == SKIFF_FENCE and not frame.flags:
+        ep.initiator.tags_taken = min(frame.value, ep.initiator.tags_sent)
     out[0] = op
     note_confirmed(ep, frame.offset - 1)
     return 0

@@ -5,7 +5,9 @@ from libc.string cimport strlen
 
 from pyx.base.errors cimport fail_memory
 from pyx.engine.core.counters cimport count_transfer
-from pyx.engine.core.frame_codec cimport header_ext_write, request_frame
+from pyx.engine.core.frame_codec cimport (
+    converts_locally, header_ext_write, payload_of, request_frame, wire_layout,
+)
 from pyx.engine.core.op cimport op_fail
 from pyx.engine.core.types cimport (
     INLINE_BUDGET, OP_AWAITS_ACK, OP_FOLLOWS_STREAM, OP_FOR_PEER, OP_OFFLOADED, OP_OVERLAPS,
@@ -13,8 +15,9 @@ from pyx.engine.core.types cimport (
 )
 from pyx.engine.core.wire cimport (
     FRAME_AFTER_STREAM, FRAME_ANNOUNCE, FRAME_CALL, FRAME_CANCEL_CHAIN, FRAME_CHAINED,
-    FRAME_CHAIN_STATUS, FRAME_DEFINE, FRAME_FENCE_PEER, FRAME_FRAGMENT, FRAME_LOCKING, FRAME_NOTIFY,
-    FRAME_SNAPSHOT, FRAME_STRIPED, FRAME_ZERO_COPY, MAX_SNAPSHOT, MAX_SNAPSHOTS, Frame, is_request,
+    FRAME_CHAIN_STATUS, FRAME_DEFINE, FRAME_DEREGISTER, FRAME_FENCE_PEER, FRAME_FRAGMENT,
+    FRAME_LOCKING, FRAME_NOTIFY, FRAME_SNAPSHOT, FRAME_STRIPED, FRAME_TAG, FRAME_ZERO_COPY,
+    MAX_SNAPSHOT, MAX_SNAPSHOTS, MORE_FOLLOW, Frame, is_request,
 )
 from pyx.engine.initiator.rma_device cimport ipc_export_source
 from pyx.engine.link.tx cimport ZERO_COPY_THRESHOLD, tx_absorb, tx_frame, tx_put, tx_stage
@@ -23,12 +26,13 @@ from pyx.engine.pipeline.stripes cimport suits_stripes
 from pyx.engine.window.local cimport window_announce
 from pyx.includes.api cimport (
     SKIFF_AWAITED, SKIFF_CHAIN, SKIFF_COMPARE_SWAP, SKIFF_FENCE, SKIFF_FENCE_PEER, SKIFF_LEAVE,
-    SKIFF_NOTIFY, SKIFF_PATH_FRAMES, SKIFF_READ, SKIFF_ROUND_TRIP, SKIFF_WRITE,
+    SKIFF_NOTIFY, SKIFF_PATH_FRAMES, SKIFF_READ, SKIFF_ROUND_TRIP, SKIFF_TAGGED, SKIFF_WRITE,
 )
 from pyx.includes.atomic cimport atomic_get_pointer
+from pyx.includes.likelihood cimport likely
 from pyx.includes.transport_api cimport SKIFF_LINK_BORROWS, SKIFF_SEND_PASSIVE
 from pyx.memory.memory_ops cimport IpcKey
-from pyx.memory.span cimport Span, layout_size, span_is_disjoint
+from pyx.memory.span cimport Span, layout_size, span_is_staged, span_is_unordered
 from pyx.memory.stream_copy cimport STREAM_COPY_THRESHOLD
 
 cdef enum:
@@ -72,7 +76,7 @@ cdef bint gains_by_snapshot(const Endpoint* ep, const Op* op) noexcept nogil:
 
 cdef unsigned choose_read_flags(Endpoint* ep, Op* op) noexcept nogil:
     cdef unsigned zero_copy = FRAME_ZERO_COPY if suits_zero_copy(ep, op) else 0
-    if op.kernel == NULL and suits_stripes(ep, op.local.length) and span_is_disjoint(&op.local):
+    if op.kernel == NULL and suits_stripes(ep, op.local.length) and span_is_unordered(&op.local):
         return FRAME_STRIPED | zero_copy
     # A snapshot is taken on arrival, so it would pass a read whose response is still being sent.
     if (gains_by_snapshot(ep, op) and not (ep.initiator.reads_in_flight or op.flags & OP_STAGED)
@@ -89,23 +93,24 @@ cdef bint write_gains_by_stripes(const Endpoint* ep, const Op* op) noexcept nogi
     if (ep.link.stripes == 2 and op.local.length < STREAM_COPY_THRESHOLD and op.local.device == NULL
             and not (ep.link.encrypted or op.op or op.local_type or op.target.info.device)):
         return False
-    return span_is_disjoint(&op.remote)
+    return span_is_unordered(&op.remote)
 
 
 cdef int choose_write_transfer(Endpoint* ep, Op* op, Frame* frame,
                                IpcKey* ipc_source) noexcept nogil:
     """Chooses among an IPC handle, the stripes and the link itself for the payload."""
+    cdef Span payload = payload_of(op)
     if op.local.device != NULL and ipc_export_source(op, ipc_source):
         frame.flags |= FRAME_CALL
         op.flags |= OP_SOURCE_IN_USE
         ipc_source_note(ep)
     elif op.flags & OP_PART:
         return -EIO
-    elif suits_stripes(ep, op.local.length) and write_gains_by_stripes(ep, op):
+    elif suits_stripes(ep, payload.length) and write_gains_by_stripes(ep, op):
         frame.flags |= FRAME_STRIPED
         op.flags |= OP_SOURCE_IN_USE
-    elif op.local.device != NULL:
-        return tx_stage(ep, &op.local)
+    elif span_is_staged(&payload):
+        return tx_stage(ep, &payload)
     return 0
 
 
@@ -125,16 +130,26 @@ cdef int frame_call(Endpoint* ep, const Op* op, Frame* frame,
 
 cdef int frame_plain(Endpoint* ep, const Op* op, Frame* frame) noexcept nogil:
     cdef const void* ext = op.ext
-    cdef const Span* payload = &op.local if op.kind == SKIFF_WRITE else NULL
+    cdef Span data = payload_of(op)
+    cdef const Span* payload = &data if op.kind == SKIFF_WRITE else NULL
     frame.ext = op.ext_size
     if op.flags & OP_AWAITS_ACK:
         frame.offset, frame.length, payload = op.target.info.offset, 0, NULL
     elif op.kind == SKIFF_COMPARE_SWAP:
         ext, frame.ext = &op.expected, sizeof(op.expected)
     elif op.remote.layout != NULL:
-        ext, frame.ext = op.remote.layout, layout_size(op.remote.layout)
+        ext, frame.ext = wire_layout(op), layout_size(op.remote.layout)
     # Never a zero-copy send: if the write is cancelled, nothing takes pages back from a socket.
     return tx_frame(ep, frame, ext, payload, 0)
+
+
+cdef int frame_tag(Endpoint* ep, const Op* op) noexcept nogil:
+    """If the op is about to notify with a tag, that goes just ahead."""
+    if likely(op.flags & (SKIFF_NOTIFY | SKIFF_TAGGED) != SKIFF_NOTIFY | SKIFF_TAGGED):
+        return 0
+    cdef Frame frame = Frame(FRAME_TAG, 0, 0, 0, 0, 0, 0, op.tag)
+    ep.initiator.tags_sent += 1
+    return tx_frame(ep, &frame, NULL, NULL, SKIFF_SEND_PASSIVE)
 
 
 cdef int frame_request(Endpoint* ep, Op* op) noexcept nogil:
@@ -168,8 +183,10 @@ cdef int frame_request(Endpoint* ep, Op* op) noexcept nogil:
     ep.initiator.requests_sent += 1
     ep.initiator.needs_round_trip = ep.offload.could_overtake = False
     cdef bint by_ipc = op.flags & OP_SOURCE_IN_USE and not frame.flags & FRAME_STRIPED
-    result = (frame_call(ep, op, &frame, &ipc_source if by_ipc else NULL)
-              if frame.flags & FRAME_CALL else frame_plain(ep, op, &frame))
+    if converts_locally(op) and not by_ipc:
+        frame.flags &= ~FRAME_CALL
+    result = frame_tag(ep, op) or (frame_call(ep, op, &frame, &ipc_source if by_ipc else NULL)
+                                   if frame.flags & FRAME_CALL else frame_plain(ep, op, &frame))
     if frame.length > 0 or op.kind > SKIFF_FENCE or frame.flags & FRAME_AFTER_STREAM:
         ep.offload.after_request = ep.initiator.requests_sent
     if result == 0 and op.flags & OP_STEP and op.local.length <= INLINE_BUDGET:
@@ -184,18 +201,21 @@ cdef int frame_op(Endpoint* ep, Op* op) noexcept nogil:
         needed = ep.initiator.needs_round_trip and not op.flags & OP_FOR_PEER
         return frame_request(ep, op) if needed or op.flags & SKIFF_ROUND_TRIP else 0
     if (op.kind == SKIFF_WRITE and op.flags & SKIFF_NOTIFY and ep.link.immediate
-            and op.moved == op.remote.length and not op.flags & OP_STEP and op.kernel == NULL
-            and not op.target.needs_lock):
+            and op.moved == op.remote.length and op.kernel == NULL and not op.target.needs_lock
+            and not (op.flags & OP_STEP and ep.initiator.in_flight.head != NULL)):
         # The data has landed, and the target polls the link before it counts notifications.
         frame = Frame(FRAME_NOTIFY, 0, 0, 0, 0, op.target.info.offset, 0, 0)
-        return tx_frame(ep, &frame, NULL, NULL, SKIFF_SEND_PASSIVE)
+        return frame_tag(ep, op) or tx_frame(ep, &frame, NULL, NULL, SKIFF_SEND_PASSIVE)
     if is_request(op.kind):
         return frame_request(ep, op)
     if op.kind == SKIFF_CHAIN:
         return 0
+    cdef bint more_follow = op.next != NULL and op.next.kind == op.kind
     if op.kind == FRAME_ANNOUNCE:
         ep.offload.could_overtake = True
-        return window_announce(ep, op.window)
+        return window_announce(ep, op.window, more_follow)
+    if op.kind == FRAME_DEREGISTER and more_follow:
+        frame.op = MORE_FOLLOW
     if op.kind == FRAME_FRAGMENT:
         ep.initiator.needs_round_trip, ep.offload.could_overtake = not ep.link.immediate, True
         ep.mailbox.confirming_request = ep.initiator.requests_sent + 1

@@ -5,10 +5,11 @@ from libc.stdint cimport uint64_t
 from pyx.engine.core.blocking cimport may_wait_or_stall, pass_again, pass_stall
 from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.op cimport op_fail, op_finish, op_pop, op_push, op_put_first, op_round_trip
+from pyx.engine.core.tags cimport fail_too_many_tags
 from pyx.engine.core.types cimport (
-    NEEDS_RETRY, OP_AWAITS_ACK, OP_DEVICE_RMA, OP_FOLLOWS_STREAM, OP_FOR_PEER, OP_OFFLOADED,
-    OP_OVERLAPS, OP_SNAPSHOT, OP_STARTED, OP_STEP, OP_URGENT, STRIPES_DECIDED, STRIPES_LATE,
-    queue_push,
+    NEEDS_RETRY, OP_AWAITS_ACK, OP_COUNTS_TAGS, OP_DEVICE_RMA, OP_FOLLOWS_STREAM, OP_FOR_PEER,
+    OP_OFFLOADED, OP_OVERLAPS, OP_SNAPSHOT, OP_STARTED, OP_STEP, OP_URGENT, STRIPES_DECIDED,
+    STRIPES_LATE, queue_push,
 )
 from pyx.engine.core.wire cimport FRAME_FRAGMENT, MAX_HEADER_EXT, MAX_OUTSTANDING
 from pyx.engine.initiator.frames cimport frame_op, op_skip
@@ -21,7 +22,8 @@ from pyx.engine.link.tx cimport tx_is_ready, tx_set_blocked
 from pyx.engine.pipeline.stripes cimport STRIPE_THRESHOLD
 from pyx.engine.window.overlap cimport op_stage
 from pyx.includes.api cimport (
-    SKIFF_CHAIN, SKIFF_FENCE_PEER, SKIFF_NOTIFY, SKIFF_PATH_FRAMES, SKIFF_READ, SKIFF_WRITE,
+    SKIFF_CHAIN, SKIFF_FENCE_PEER, SKIFF_MAX_TAGS, SKIFF_NOTIFY, SKIFF_PATH_FRAMES, SKIFF_READ,
+    SKIFF_WRITE,
 )
 from pyx.includes.atomic cimport atomic_add, atomic_get
 from pyx.includes.likelihood cimport unlikely
@@ -110,6 +112,21 @@ cdef bint awaits_stripes(const Endpoint* ep, const Op* op) noexcept nogil:
             and atomic_get(&ep.link.stripe_state) not in (STRIPES_DECIDED, STRIPES_LATE))
 
 
+cdef int await_room_for_tags(Endpoint* ep, Op* op) noexcept nogil:
+    """Refuses the op if the peer would have too many tags unread. The response to a fence has the
+    present count. Returns the work done: 0 if it must wait."""
+    if ep.initiator.tags_sent - ep.initiator.tags_taken + op.tag_count > <uint64_t>SKIFF_MAX_TAGS:
+        if not op.flags & OP_COUNTS_TAGS:
+            op.flags |= OP_COUNTS_TAGS
+            return op_put_first(ep, op_round_trip(ep))
+        if ep.initiator.in_flight.head != NULL:
+            return 0
+        op_fail(op, fail_too_many_tags())
+        op_skip(op)
+    op.tag_count = 0
+    return 1
+
+
 cdef bint try_stage(Endpoint* ep, Op* op) noexcept nogil:
     """Copies a buffer that lies in its own window. Earlier ops may change it, so they end first."""
     if ep.initiator.in_flight.head != NULL:
@@ -193,6 +210,11 @@ cdef int64_t issue_ops(Endpoint* ep, int64_t budget) noexcept nogil:
             op_skip(op)
         elif op.local.device != NULL and not is_device_ready(ep, op):
             break
+        elif unlikely(op.tag_count):
+            result = await_room_for_tags(ep, op)
+            if result <= 0:
+                return result or work
+            continue
         if unlikely(ep.windows.need_locks) and op.kind != SKIFF_CHAIN:
             result = lock_acquire(ep, op)
             if result <= 0:

@@ -1,8 +1,8 @@
 """Tracks which kernels the peer has. A kernel is sent once, and calls then name its slot."""
-from libc.errno cimport ENOMEM
+from libc.errno cimport EINVAL, ENOMEM
 from libc.stdlib cimport calloc, free
 
-from pyx.base.errors cimport fail_memory
+from pyx.base.errors cimport fail, fail_memory
 from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.op cimport op_enqueue
 from pyx.engine.core.types cimport Slots
@@ -42,6 +42,16 @@ cdef int slot_assign(Endpoint* ep, Op* op) noexcept nogil:
     slots.clock += 1
     slots.serials[slot], slots.used_at[slot] = op.kernel.serial, slots.clock
     op.invocation.call.slot = slot + 1
+    return 0
+
+
+cdef int slots_check(const Endpoint* ep, const Op* op) noexcept nogil:
+    """For a list of steps, all of whose definitions go ahead of the first."""
+    while op != NULL:
+        if (op.kernel != NULL
+                and ep.initiator.slots.serials[op.invocation.call.slot - 1] != op.kernel.serial):
+            return fail(EINVAL, "a batch may use %d different kernels; split it", KERNEL_SLOTS)
+        op = op.next
     return 0
 
 

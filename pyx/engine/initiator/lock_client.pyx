@@ -3,17 +3,18 @@
 An op that waits for a lock stays at the head of our queue. If the target held it back instead, it
 could take no other frame from us, such as a response that its triggered chain is waiting for.
 """
-from libc.errno cimport ENOMEM
+from libc.errno cimport EINVAL, ENOMEM
 from libc.stdint cimport uint64_t
 from libc.stdlib cimport malloc
 from libc.string cimport memcpy
 
-from pyx.base.errors cimport fail_memory
+from pyx.base.errors cimport fail, fail_memory
 from pyx.engine.core.locks cimport check_locked
-from pyx.engine.core.op cimport op_new, op_put_after, op_put_first
+from pyx.engine.core.op cimport op_fail, op_new, op_put_after, op_put_first
 from pyx.engine.core.types cimport OP_LOCKS, OP_PART, OP_STEP, RemoteWindow
 from pyx.engine.core.window_table cimport window_table_below
 from pyx.engine.core.wire cimport FRAME_LOCK, FRAME_UNLOCK, MAX_LOCKED
+from pyx.engine.initiator.frames cimport op_skip
 from pyx.includes.api cimport (
     SKIFF_COMPARE_SWAP, SKIFF_CONST, SKIFF_FETCH_ADD, SKIFF_NOTIFY, SKIFF_POINTER, SKIFF_SIGNAL,
     SKIFF_WRITE,
@@ -22,16 +23,18 @@ from pyx.includes.api cimport (
 
 cdef int add_window(const Endpoint* ep, uint64_t offset, uint64_t* offsets,
                     int count) noexcept nogil:
-    """Adds the window at `offset` to `offsets`, once, if it needs a lock. Returns the new count."""
+    """Adds the window at `offset` to `offsets`, once, if it needs a lock. Returns the new count,
+    which passes MAX_LOCKED if there are too many."""
     cdef const RemoteWindow* window = <RemoteWindow*>window_table_below(&ep.windows.remote, offset)
     cdef int at
-    if (window == NULL or not window.needs_lock or count == MAX_LOCKED
+    if (window == NULL or not window.needs_lock or count > MAX_LOCKED
             or offset - window.info.offset >= window.info.length):
         return count
     for at in range(count):
         if offsets[at] == window.info.offset:
             return count
-    offsets[count] = window.info.offset
+    if count < MAX_LOCKED:
+        offsets[count] = window.info.offset
     return count + 1
 
 
@@ -41,6 +44,8 @@ cdef int list_windows(const Op* op, uint64_t* offsets, int count) noexcept nogil
     if (op.kind in (SKIFF_WRITE, SKIFF_FETCH_ADD, SKIFF_COMPARE_SWAP, SKIFF_SIGNAL)
             and op.remote.length > 0):
         count = add_window(op.endpoint, op.offset, offsets, count)
+        for at in range(op.vectored.window_count if op.vectored != NULL else 0):
+            count = add_window(op.endpoint, op.vectored.windows[at].info.offset, offsets, count)
     if op.invocation != NULL:
         skipped = op.kernel.parameter_count - op.invocation.call.argument_count
         for at in range(op.invocation.call.argument_count):
@@ -67,12 +72,21 @@ cdef int request_lock(Endpoint* ep, Op* op, uint64_t* offsets, int count) noexce
     """Queues a lock ahead of the op and an unlock behind it. The unlock also withdraws the request
     if the op is cancelled.
     """
+    cdef Op* last = last_under_lock(op)
+    cdef Op* step = op
+    while step != last:
+        step = step.next
+        count = list_windows(step, offsets, count)
+    if count > MAX_LOCKED:
+        op_fail(op, fail(EINVAL, "a chain or a batch may write %d windows that triggered chains "
+                         "wait on; split it", MAX_LOCKED))
+        op_skip(op)
+        return 1
     cdef Op* unlock = op_new(ep, FRAME_UNLOCK)
     if unlock == NULL:
         return -ENOMEM
-    op_put_after(last_under_lock(op), unlock)
+    op_put_after(last, unlock)
     while op != unlock:
-        count = list_windows(op, offsets, count)
         op.flags |= OP_LOCKS
         op = op.next
     cdef Op* lock = op_new(ep, FRAME_LOCK)

@@ -10,13 +10,13 @@ from pyx.engine.core.types cimport INLINE_BUDGET, OP_AWAITS_ACK, Endpoint
 from pyx.engine.window.remote cimport remote_refuse_native
 from pyx.includes.api cimport (
     SKIFF_NOTIFY, SKIFF_PATH_FRAMES, SKIFF_PATH_MAPPED, SKIFF_PATH_NATIVE, SKIFF_SIGNAL,
-    SKIFF_WRITE,
+    SKIFF_TAGGED, SKIFF_WRITE,
 )
 from pyx.includes.atomic cimport atomic_set, memory_fence
 from pyx.includes.transport_api cimport (
     SKIFF_EXPRESS_DECLINED, SKIFF_EXPRESS_DONE, SKIFF_MAX_PIECES, skiff_errand,
 )
-from pyx.memory.span cimport Span, span_copy, span_pieces
+from pyx.memory.span cimport Span, span_copy, span_has_small_blocks, span_pieces, span_row
 from pyx.memory.stream_copy cimport STREAM_COPY_THRESHOLD, stream_copy
 
 cdef enum:
@@ -33,14 +33,24 @@ cdef void store_signal(void* place, uint64_t value) noexcept nogil:
         memory_fence()
 
 
+cdef void stream_blocks(const Span* target, const Span* source, uint64_t position,
+                        uint64_t end) noexcept nogil:
+    while position < end:
+        to = span_row(target, position, end - position)
+        origin = span_row(source, position, to.size)
+        stream_copy(to.start, origin.start, origin.size)
+        position += origin.size
+
+
 cdef int copy_mapped(void* context, uint64_t position, uint64_t length) noexcept nogil:
     cdef Op* op = <Op*>context
     cdef const Span* target = &op.remote if op.kind == SKIFF_WRITE else &op.local
     cdef const Span* source = &op.local if op.kind == SKIFF_WRITE else &op.remote
-    if target.layout != NULL or source.layout != NULL:
+    if (target.length >= STREAM_COPY_THRESHOLD
+            and not (span_has_small_blocks(target) or span_has_small_blocks(source))):
+        stream_blocks(target, source, position, position + length)
+    elif target.layout != NULL or source.layout != NULL:
         span_copy(target, source, position, length)
-    elif target.length >= STREAM_COPY_THRESHOLD:
-        stream_copy(target.base + position, source.base + position, length)
     elif length > 0:
         memmove(target.base + position, source.base + position, length)
     memory_fence()
@@ -76,6 +86,8 @@ cdef bint try_inline_request(Op* op) noexcept nogil:
             or ep.link.transport.express == NULL
             or op.local.layout != NULL or op.remote.layout != NULL):
         return False
+    if op.flags & SKIFF_NOTIFY and (op.flags & SKIFF_TAGGED or ep.initiator.tags_sent):
+        return False  # it would overtake the tags that are still in the link
     cdef skiff_errand inline_request = skiff_errand(op.kind, op.flags & SKIFF_NOTIFY, op.offset,
                                                     op.local.length, op.local.base)
     cdef int outcome = ep.link.transport.express(ep.link.handle, &inline_request)
@@ -105,7 +117,8 @@ cdef int64_t rma_copy_step(Op* op, uint64_t budget) noexcept nogil:
     copy = copy_mapped if op.path == SKIFF_PATH_MAPPED else copy_native
     # A layout's blocks may overlap, and then the last must win, so one thread writes them all.
     cdef int result = (parallel_copy(copy, op, op.moved, length) if length > INLINE_BUDGET
-                       and destination.layout == NULL else copy(op, op.moved, length))
+                       and (destination.layout == NULL or op.vectored != NULL)
+                       else copy(op, op.moved, length))
     if result == 0:
         op.moved += length
         return length

@@ -10,15 +10,19 @@ from pyx.base.errors cimport fail, fail_memory, last_error
 from pyx.engine.core.counters cimport count_fallback
 from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.op cimport op_clone, op_copy_prepared, op_discard, op_put_first
-from pyx.engine.core.types cimport OP_DEVICE_RMA, OP_PART, REPORT_NOTHING, RemoteWindow
-from pyx.engine.pipeline.device_copy cimport device_copy
+from pyx.engine.core.types cimport OP_DEVICE_RMA, OP_PART, REPORT_NOTHING, RemoteWindow, Vectored
+from pyx.engine.pipeline.device_copy cimport device_convert, device_copy
 from pyx.engine.window.remote cimport remote_refuse_native
+from pyx.engine.window.vectored cimport vectored_go_direct
 from pyx.fused.ops.builtin cimport type_size
+from pyx.fused.ops.spans cimport conversion
 from pyx.includes.api cimport (
-    SKIFF_COPY, SKIFF_NOTIFY, SKIFF_PATH_FRAMES, SKIFF_PATH_MAPPED, SKIFF_SCALED, SKIFF_WRITE,
+    SKIFF_COPY, SKIFF_NOTIFY, SKIFF_PATH_FRAMES, SKIFF_PATH_MAPPED, SKIFF_SCALED, SKIFF_TAGGED,
+    SKIFF_WRITE,
 )
 from pyx.includes.atomic cimport atomic_add
 from pyx.memory.devices cimport device_release_later, ipc_close, ipc_export, ipc_open
+from pyx.memory.layout cimport is_vectored
 from pyx.memory.memory_ops cimport Address, Device
 from pyx.memory.span cimport Span, address_in, span_at
 
@@ -28,7 +32,7 @@ cdef enum:
 
 
 cdef inline bint is_fused(const Op* op) noexcept nogil:
-    return op.op != SKIFF_COPY or op.local_type
+    return op.kind == SKIFF_WRITE and (op.op != SKIFF_COPY or op.local_type)
 
 
 cdef bint open_window(RemoteWindow* window) noexcept nogil:
@@ -47,12 +51,21 @@ cdef bint open_window(RemoteWindow* window) noexcept nogil:
     return result == 0
 
 
+cdef bint open_windows(const Vectored* vectored) noexcept nogil:
+    cdef size_t at
+    for at in range(vectored.window_count):
+        if not open_window(vectored.windows[at]):
+            return False
+    return True
+
+
 cdef bint ipc_export_source(const Op* op, IpcKey* ipc_source) noexcept nogil:
     """Whether the target can fetch a fused write's source itself. If we can open its memory, we
     assume that it can open ours.
     """
     cdef Address source = address_in(&op.local, 0)
-    return (is_fused(op) and op.local.length > 0 and op.endpoint.link.transport.shared_word != NULL
+    return (is_fused(op) and op.local.length > 0 and not is_vectored(op.local.layout)
+            and op.endpoint.link.transport.shared_word != NULL
             and open_window(<RemoteWindow*>op.target) and op.target.opened.device == op.local.device
             and ipc_export(&source, ipc_source) == 0)
 
@@ -77,7 +90,8 @@ cdef int queue_part_first(Op* op, uint64_t first, const Span* source, bint is_la
     cdef Op prepared
     fields.local, fields.moved, fields.path = source[0], first, SKIFF_PATH_FRAMES
     fields.parent, fields.report = op, REPORT_NOTHING
-    fields.flags = OP_PART | op.flags & (SKIFF_SCALED | (SKIFF_NOTIFY if is_last else 0))
+    fields.flags = OP_PART | op.flags & (SKIFF_SCALED | SKIFF_TAGGED
+                                         | (SKIFF_NOTIFY if is_last else 0))
     cdef Op* part = op_clone(&prepared) if op_copy_prepared(&prepared, &fields) == 0 else NULL
     if part == NULL:
         op_discard(&prepared)
@@ -115,8 +129,12 @@ cdef bint open_device_target(Op* op) noexcept nogil:
         return (op.endpoint.link.transport.shared_word != NULL
                 and open_device_bounce(op.endpoint, window.opened.device))
     if (op.local.device not in (NULL, window.opened.device)
-            and (op.local.layout != NULL or op.remote.layout != NULL
+            and (op.local.layout != NULL or op.remote.layout != NULL or op.local_type
                  or op.local.device.ops != window.opened.device.ops)):
+        return False
+    if op.vectored != NULL and op.vectored.direct == NULL and not open_windows(op.vectored):
+        return False
+    if op.vectored != NULL and not vectored_go_direct(op):
         return False
     op.remote = span_at(&window.opened, op.remote.length, op.remote.layout)
     op.remote.base += op.offset - window.info.offset
@@ -133,6 +151,9 @@ cdef int64_t device_rma_step(Op* op) noexcept nogil:
         return 1
     if is_fused(op):
         return send_part_by_ipc(op)
+    if op.local_type:
+        fusion, op.moved = conversion(op.local_type, op.type), op.remote.length
+        return device_convert(op.endpoint.settings, &fusion, &op.local, &op.remote) or 1
     cdef bint writing = op.kind == SKIFF_WRITE
     cdef uint64_t length = op.remote.length - op.moved
     if op.local.device == NULL or op.remote.device == NULL:

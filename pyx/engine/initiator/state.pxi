@@ -8,6 +8,7 @@ cdef struct Slots:
 
 cdef struct ChainStep:
     Op prepared  # for a forward, the op as the peer will post it
+    BatchPlan* plan  # referenced; NULL unless the step is a batch
     StepSpec spec
     uint64_t own_window  # the id of the peer's window at spec.own_offset
 
@@ -35,6 +36,8 @@ cdef struct Initiator:
     bint needs_round_trip  # the next fence does: a message or a cancel followed the last request
     uint64_t fences_for_peer  # that have ended, and that the target must report
     int close_flushes_ended
+    uint64_t tags_sent
+    uint64_t tags_taken  # those that the peer has read, as far as we know
     Slots* slots
     Address device_bounce  # for fused writes from the host; see rma_device.pyx
     Chain* triggered  # installed at the peer

@@ -15,7 +15,7 @@ from pyx.includes.transport_api cimport (
     SKIFF_SEND_STABLE,
 )
 from pyx.memory.device_queue cimport BOUNCE_SIZE, device_queue_get, device_queue_put
-from pyx.memory.span cimport span_gather, span_has_small_blocks, span_pieces
+from pyx.memory.span cimport span_gather, span_has_small_blocks, span_is_staged, span_pieces
 
 cdef enum:
     MAX_ABSORBED = 4 << 20
@@ -71,7 +71,7 @@ cdef int tx_stage(Endpoint* ep, const Span* payload) noexcept nogil:
 
 
 cdef bint tx_is_zero_copy(const Endpoint* ep, const Span* payload) noexcept nogil:
-    return (payload.length >= ZERO_COPY_THRESHOLD and payload.device == NULL
+    return (payload.length >= ZERO_COPY_THRESHOLD and not span_is_staged(payload)
             and (payload.layout == NULL or payload.layout.block >= ZERO_COPY_BLOCK_THRESHOLD)
             and ep.link.transport.traits & SKIFF_LINK_BORROWS)
 

@@ -6,7 +6,8 @@ from pyx.base.errors cimport fail, last_error
 from pyx.base.system cimport core_count
 from pyx.base.thread_pool cimport thread_pool_run
 from pyx.engine.pipeline.staging cimport piece_fetch, piece_store
-from pyx.fused.ops.spans cimport spans_copy
+from pyx.fused.ops.builtin cimport type_size
+from pyx.fused.ops.spans cimport spans_copy, spans_fuse
 from pyx.includes.api cimport SKIFF_MAX_TEXT
 from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_replace
 from pyx.includes.threads cimport futex_wait, futex_wake
@@ -84,6 +85,18 @@ cdef int device_copy(const skiff_settings* settings, Device* device, const Span*
     cdef int result = device_queue_get(device, settings, &queue)
     if result == 0:
         result = spans_copy(queue, target, position, source, position, length)
+        result = device_queue_finish(queue) or result
+        device_queue_put(queue)
+    return result
+
+
+cdef int device_convert(const skiff_settings* settings, const Fusion* fusion, const Span* target,
+                        const Span* source) noexcept nogil:
+    cdef DeviceQueue* queue = NULL
+    cdef int result = device_queue_get(<Device*>target.device, settings, &queue)
+    if result == 0:
+        result = spans_fuse(queue, fusion, target, 0, source, 0,
+                            target.length // type_size(fusion.type))
         result = device_queue_finish(queue) or result
         device_queue_put(queue)
     return result

@@ -3,13 +3,14 @@ from libc.errno cimport EINVAL
 from libc.string cimport memcpy
 
 from pyx.base.errors cimport fail
+from pyx.engine.core.frame_codec cimport local_length
 from pyx.engine.pipeline.ipc_source cimport ipc_source_enter, ipc_source_leave
 from pyx.engine.pipeline.range_lock cimport task_lock, task_unlock
 from pyx.fused.kernels.kernel cimport Kernel, kernel_run_piece
 from pyx.fused.kernels.timer cimport KernelTimer, kernel_timer_start, kernel_timer_stop
 from pyx.fused.ops.builtin cimport type_size
 from pyx.fused.ops.device_launch cimport device_op_copy
-from pyx.fused.ops.spans cimport spans_copy, spans_fuse
+from pyx.fused.ops.spans cimport Fusion, conversion, spans_copy, spans_fuse
 from pyx.includes.api cimport SKIFF_CONST, SKIFF_CUDA, SKIFF_MAX_PARAMETERS
 from pyx.memory.device_queue cimport (
     BOUNCE_SIZE, device_queue_clear, device_queue_copy, device_queue_finish,
@@ -17,7 +18,8 @@ from pyx.memory.device_queue cimport (
 from pyx.memory.devices cimport ipc_close, ipc_open
 from pyx.memory.memory_ops cimport Address, Value
 from pyx.memory.span cimport (
-    Extent, Row, address_in, contiguous, span_at, span_gather, span_measure, span_row, span_scatter,
+    Extent, Row, address_in, contiguous, span_at, span_gather, span_is_staged, span_measure,
+    span_row, span_scatter,
 )
 
 cdef enum:
@@ -42,23 +44,42 @@ cdef int copy_with_bounce(DeviceQueue* queue, const Span* span, uint64_t positio
     return copy(queue, &bounce, 0, span, position, length)
 
 
+cdef int convert_with_bounce(DeviceQueue* queue, const Span* span, uint64_t position,
+                             uint64_t length, bint storing) noexcept nogil:
+    cdef Span memory = span[0]
+    cdef Span packed = (contiguous(bounce_of(queue), length) if span.device == NULL
+                        else span_at(&queue.scratch[queue.current], length, NULL))
+    cdef uint64_t count = length // type_size(span.wire_type)
+    cdef Fusion fusion = (conversion(span.type, span.wire_type) if storing
+                          else conversion(span.wire_type, span.type))
+    memory.length = local_length(span.length, span.wire_type, span.type)
+    position = local_length(position, span.wire_type, span.type)
+    if storing:
+        return ((copy_with_bounce(queue, &packed, 0, length, True) if span.device != NULL else 0)
+                or spans_fuse(queue, &fusion, &memory, position, &packed, 0, count))
+    return (spans_fuse(queue, &fusion, &packed, 0, &memory, position, count)
+            or (copy_with_bounce(queue, &packed, 0, length, False) if span.device != NULL else 0))
+
+
 cdef int piece_store(DeviceQueue* queue, const Span* target, uint64_t position,
                      uint64_t length) noexcept nogil:
-    if target.device == NULL:
+    if not span_is_staged(target):
         span_scatter(target, position, bounce_of(queue), length)
         return 0
+    move = convert_with_bounce if target.wire_type else copy_with_bounce
     cdef int result = device_queue_finish(queue) if queue.bounce_in_use else 0
-    result = result or copy_with_bounce(queue, target, position, length, True)
+    result = result or move(queue, target, position, length, True)
     queue.bounce_in_use, queue.current = queue.busy, not queue.current
     return result
 
 
 cdef int piece_fetch(DeviceQueue* queue, const Span* source, uint64_t position,
                      uint64_t length) noexcept nogil:
-    if source.device == NULL:
+    if not span_is_staged(source):
         span_gather(source, position, bounce_of(queue), length)
         return 0
-    cdef int result = copy_with_bounce(queue, source, position, length, False)
+    move = convert_with_bounce if source.wire_type else copy_with_bounce
+    cdef int result = move(queue, source, position, length, False)
     return device_queue_finish(queue) or result
 
 
@@ -79,6 +100,19 @@ cdef int make_contiguous(DeviceQueue* queue, const Span* span, uint64_t position
     return spans_copy(queue, &copy, 0, span, position, length) or 1
 
 
+cdef int64_t run_piece(DeviceQueue* queue, const Task* task, const Value* values, uint64_t first,
+                       uint64_t count, char* packed) noexcept nogil:
+    cdef Span in_window = task.span
+    in_window.base -= <size_t>task.windows[0].start.at
+    return kernel_run_piece(<Kernel*>task.kernel, queue, values, &in_window, first, count, packed)
+
+
+cdef inline int lock_elements(const Task* task, DeviceQueue* queue, uint64_t first, uint64_t count,
+                              bint writing) noexcept nogil:
+    cdef size_t size = type_size(task.fusion.type)
+    return task_lock(task, queue, first * size, count * size, writing)
+
+
 cdef int run_kernel_step(DeviceQueue* queue, const Task* task, Value* values, const Span* source,
                          uint64_t source_position, uint64_t first, uint64_t count) noexcept nogil:
     cdef size_t size = type_size(task.fusion.type)
@@ -93,7 +127,7 @@ cdef int run_kernel_step(DeviceQueue* queue, const Task* task, Value* values, co
                                       &values[0].pointer)
     if copied < 0:
         return copied
-    result = <int>min(kernel_run_piece(<Kernel*>task.kernel, queue, values, first, count, NULL), 0)
+    result = <int>min(run_piece(queue, task, values, first, count, NULL), 0)
     if result == 0 and copied:
         return spans_copy(queue, &task.span, first * size, &copy, 0, copy.length)
     return result
@@ -136,7 +170,7 @@ cdef int piece_fuse(DeviceQueue* queue, const Task* task, uint64_t position,
     cdef size_t size = type_size(task.fusion.source_type)
     cdef Address arrived = Address(NULL, NULL, bounce_of(queue))
     cdef Span source = contiguous(arrived.at, length)
-    cdef int result = task_lock(task, queue, True)
+    cdef int result = lock_elements(task, queue, position // size, length // size, True)
     if kernel_uses_bounce(queue, length):
         source.device = queue.device
     elif queue.device != NULL:
@@ -169,7 +203,8 @@ cdef int apply_ipc_source(const Endpoint* ep, DeviceQueue* queue, Task* task) no
             or reach.high > <int64_t>after):
         result = fail(EINVAL, "the source of the write is not where it was said to be")
     else:
-        result = task_lock(task, queue, True) or ipc_source_enter(ep)
+        result = (lock_elements(task, queue, task.ipc_source.first, task.ipc_source.count, True)
+                  or ipc_source_enter(ep))
         if result == 0:
             result = fuse_locked(queue, task, &task.source, task.ipc_source.first,
                                  task.ipc_source.count)
@@ -193,12 +228,12 @@ cdef int64_t piece_produce(DeviceQueue* queue, const Task* task, uint64_t first,
     memcpy(values, task.values, task.kernel.parameter_count * sizeof(Value))
     values[0].pointer = queue.scratch[0]
     # What the kernel leaves unassigned would show the bytes of the queue's last user.
-    cdef int64_t kept = (task_lock(task, queue, False)
+    cdef int64_t kept = (lock_elements(task, queue, first, count, False)
                          or device_queue_clear(queue, &queue.scratch[0],
                                                count * type_size(task.fusion.source_type))
                          or make_contiguous(queue, &task.span, first * size, count * size, size, 1,
                                             False, &values[1].pointer))
     if kept >= 0:
-        kept = kernel_run_piece(<Kernel*>task.kernel, queue, values, first, count, packed)
+        kept = run_piece(queue, task, values, first, count, packed)
     kept = task_unlock(queue) or kept
     return kept if kept < 0 else kept * <int64_t>type_size(task.fusion.source_type)

@@ -5,7 +5,7 @@
 cdef struct Task:
     Span span  # the request's range in its window
     bint overlaps  # `span` has some bytes twice, which a striped write never does
-    bint exclusive  # its kernel may write outside `span`, so its pieces run one at a time
+    bint exclusive  # its pieces may write the same bytes, as its kernel may outside `span`
     bint plain  # a plain copy, so `fusion` is unused
     Fusion fusion  # with a kernel only its types count
     Device* device  # NULL for the host

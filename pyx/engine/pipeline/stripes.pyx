@@ -26,7 +26,7 @@ from pyx.includes.transport_api cimport (
 from pyx.memory.device_queue cimport (
     DeviceQueue, device_queue_finish, device_queue_get, device_queue_put,
 )
-from pyx.memory.span cimport contiguous, span_has_small_blocks, span_pieces
+from pyx.memory.span cimport contiguous, span_has_small_blocks, span_is_staged, span_pieces
 
 cdef enum:
     POLL_MILLISECONDS = 100  # how often a waiting thread checks `stopped`
@@ -160,8 +160,8 @@ cdef void stripe_main(void* context, int index) noexcept nogil:
     cdef Striping* striping = <Striping*>context
     cdef Endpoint* ep = striping.endpoint
     cdef void* stripe = ep.link.transport.stripe(ep.link.handle, index)
-    cdef StripeThread thread = StripeThread(striping, stripe, NULL,
-                                            striping.span.device != NULL or not striping.is_direct)
+    cdef StripeThread thread = StripeThread(
+        striping, stripe, NULL, span_is_staged(&striping.span) or not striping.is_direct)
     cdef int result = move_own_pieces(&thread, index)
     note_failure(striping, result)  # so that a partial payload never counts as complete
     endpoint_lock(ep)

@@ -6,9 +6,9 @@ from libc.stdlib cimport calloc, free
 from pyx.base.errors cimport fail, fail_memory
 from pyx.base.system cimport sleep_with_backoff
 from pyx.engine.core.endpoint cimport fail_cancelled
-from pyx.engine.core.frame_codec cimport fusion_of
+from pyx.engine.core.frame_codec cimport fusion_of, span_converted
 from pyx.engine.core.locks cimport check_locked
-from pyx.engine.core.references cimport window_drop, window_hold
+from pyx.engine.core.references cimport window_drop, window_hold, window_is_revoked
 from pyx.engine.core.types cimport WindowInfo
 from pyx.engine.core.validate cimport (
     KernelUse, check_arguments, check_conversion, fail_window_closed,
@@ -20,9 +20,11 @@ from pyx.fused.kernels.kernel cimport Parameter, kernel_drop, kernel_hold, kerne
 from pyx.fused.ops.builtin cimport type_size
 from pyx.includes.api cimport (
     SKIFF_BYTES, SKIFF_CONST, SKIFF_COPY, SKIFF_INSTALLED, SKIFF_NO_STREAM, SKIFF_POINTER,
+    SKIFF_READ,
 )
 from pyx.includes.atomic cimport atomic_get
 from pyx.includes.threads cimport now
+from pyx.memory.layout cimport is_vectored
 from pyx.memory.memory_ops cimport Device, Value
 
 
@@ -68,6 +70,9 @@ cdef void set_operation(Task* task, const Frame* frame, const ExtFields* fields)
     cdef unsigned local_type = fields.call.local_type if fields.call != NULL else 0
     task.plain = frame.op == SKIFF_COPY and not local_type
     task.fusion = fusion_of(frame, local_type)
+    task.exclusive = is_vectored(task.span.layout)  # its segments may overlap
+    if frame.kind == SKIFF_READ and local_type and not fields.call.slot:
+        task.span = span_converted(&task.span, frame.type, local_type)
     if fields.ipc_source != NULL:
         task.ipc_source = fields.ipc_source
         task.source.length = fields.ipc_source.count * type_size(task.fusion.source_type)
@@ -77,9 +82,11 @@ cdef void set_operation(Task* task, const Frame* frame, const ExtFields* fields)
 cdef int task_new(Endpoint* ep, const Frame* frame, const ExtFields* fields, Kernel* kernel,
                   Window* window, const Span* span, Task** out) noexcept nogil:
     check_locked(ep)
+    cdef size_t size = max(type_size(frame.type), 1u)
     cdef KernelUse usage = KernelUse(kernel, fields.call, fields.arguments, &ep.windows.local,
                                      <WindowInfo*>window,
-                                     frame.length // max(type_size(frame.type), 1u))
+                                     frame.length // size,
+                                     window.info.length // size if window != NULL else 0)
     cdef int result = check_cuda_ipc_peer(ep) if fields.ipc_source != NULL else 0
     if result == 0 and window != NULL and fields.call != NULL:
         result = check_conversion(frame, fields.call.local_type, kernel)
@@ -119,15 +126,25 @@ cdef void task_free(Task* task) noexcept nogil:
 cdef int task_check_open(const Task* task) noexcept nogil:
     cdef int at
     for at in range(task.window_count):
-        if atomic_get(&task.windows[at].revoked):
+        if window_is_revoked(task.windows[at]):
             return fail_window_closed()
     return 0
 
 
+cdef inline size_t task_window_count(const Task* task) noexcept nogil:
+    """A compound window, which is then the only one, counts as its members."""
+    return task.windows[0].member_count or <size_t>task.window_count
+
+
+cdef inline void* task_stream(const Task* task, size_t at) noexcept nogil:
+    return (task.windows[0].members[at] if task.windows[0].member_count
+            else task.windows[at]).stream
+
+
 cdef bint task_has_other_stream(const Task* task, const void* followed) noexcept nogil:
-    cdef int at
-    for at in range(task.window_count):
-        if task.windows[at].stream not in (SKIFF_NO_STREAM, followed):
+    cdef size_t at
+    for at in range(task_window_count(task)):
+        if task_stream(task, at) not in (SKIFF_NO_STREAM, followed):
             return True
     return False
 
@@ -151,10 +168,10 @@ cdef int await_stream(const Task* task, void* stream, const int* cancelled) noex
 
 cdef int task_await_streams(const Task* task, void** followed, const int* cancelled) noexcept nogil:
     cdef int result = task_check_open(task)
-    cdef int at
-    for at in range(task.window_count):
-        if result == 0 and task.windows[at].stream not in (SKIFF_NO_STREAM, followed[0]):
-            followed[0] = task.windows[at].stream
+    cdef size_t at
+    for at in range(task_window_count(task)):
+        if result == 0 and task_stream(task, at) not in (SKIFF_NO_STREAM, followed[0]):
+            followed[0] = task_stream(task, at)
             result = await_stream(task, followed[0], cancelled)
     return result
 

@@ -1,7 +1,8 @@
-"""The pool thread that makes progress on one endpoint while its work may block.
+"""The pool thread that makes progress on one endpoint while its work may block, or is long.
 
 It goes on polling the link until that falls idle, so a run of such requests changes thread once.
 """
+from pyx.base.fork cimport fork_zero_in_child
 from pyx.base.spin cimport Spinner, spinner_pause, spinner_reset
 from pyx.base.system cimport sleep_with_backoff
 from pyx.engine.core.blocking cimport pool_thread_done, pool_thread_start, set_progress_mode
@@ -10,7 +11,15 @@ from pyx.engine.core.types cimport MAY_BLOCK, NON_BLOCKING, PROGRESS_BUDGET
 from pyx.engine.core.upcalls cimport endpoint_fail
 from pyx.engine.progress.progress cimport disarm, endpoint_progress, release_progress
 from pyx.engine.target.execute cimport execute_finish
+from pyx.includes.atomic cimport atomic_add, atomic_get
+from pyx.includes.startup cimport at_load
 from pyx.includes.threads cimport now
+
+cdef int running  # atomic
+
+
+cdef int blocking_thread_count() noexcept nogil:
+    return atomic_get(&running)
 
 
 cdef bint yield_lock(Endpoint* ep, Spinner* spinner, bint worked) noexcept nogil:
@@ -47,6 +56,7 @@ cdef void poll_until_idle(void* endpoint, int unused) noexcept nogil:
     execute_finish(ep)
     set_progress_mode(ep, NON_BLOCKING)
     ep.progress.has_blocking_thread = False
+    atomic_add(&running, -1)
     release_progress(ep)
     pool_thread_done(ep)
 
@@ -58,5 +68,10 @@ cdef void blocking_thread_start(Endpoint* ep) noexcept nogil:
         return
     cdef int result = pool_thread_start(ep, poll_until_idle, ep, 0)
     ep.progress.has_blocking_thread = result == 0
+    atomic_add(&running, result == 0)
     if result < 0:
         endpoint_fail(ep, -result)
+
+
+cdef at_load reset_in_children() noexcept nogil:
+    fork_zero_in_child(&running, sizeof(running))

@@ -9,7 +9,7 @@ cdef extern void drain_rx(Endpoint* ep) noexcept nogil
 
 # A caller that has changed the endpoint calls one of these before it unlocks for the last time.
 cdef extern void release_progress(Endpoint* ep) noexcept nogil
-cdef extern void release_in_batch(Endpoint* ep) noexcept nogil
+cdef extern void release_in_run(Endpoint* ep) noexcept nogil
 cdef extern void drain_and_release(Endpoint* ep) noexcept nogil
 cdef extern void send_and_release(Endpoint* ep) noexcept nogil
 

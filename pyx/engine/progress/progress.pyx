@@ -259,7 +259,7 @@ cdef bint can_wait_for_next_post(Endpoint* ep) noexcept nogil:
     return not (ep.run.more or ep.tx.blocked or ep.ops.queue.head != NULL or is_observed(ep))
 
 
-cdef inline void release(Endpoint* ep, bint in_batch) noexcept nogil:
+cdef inline void release(Endpoint* ep, bint in_run) noexcept nogil:
     check_locked(ep)
     if unlikely(ep.error or ep.progress.polling_callers):
         return
@@ -268,8 +268,8 @@ cdef inline void release(Endpoint* ep, bint in_batch) noexcept nogil:
         note_expectation(ep)
         return
     ep.poll_mode.wanted = (ep.link.handle != NULL and not ep.link.immediate
-                           and (can_wait_for_next_post(ep) if in_batch else is_idle(ep))
-                           and poll_mode_suits(ep, ep.poll_mode.called_at if in_batch else now()))
+                           and (can_wait_for_next_post(ep) if in_run else is_idle(ep))
+                           and poll_mode_suits(ep, ep.poll_mode.called_at if in_run else now()))
     if unlikely(ep.link.handle == NULL or atomic_get(&ep.wakeup.listed)):
         note_expectation(ep)
         return
@@ -287,7 +287,7 @@ cdef void release_progress(Endpoint* ep) noexcept nogil:
     release(ep, False)
 
 
-cdef void release_in_batch(Endpoint* ep) noexcept nogil:
+cdef void release_in_run(Endpoint* ep) noexcept nogil:
     """release_progress amid a run of posted writes. Poll mode may begin with them in flight, since
     a progress thread that took their responses would keep the lock from the caller.
     """

@@ -14,13 +14,13 @@ from pyx.engine.core.locks cimport (
     check_control_locked, check_locked, endpoint_lock_timed, endpoint_try_lock, endpoint_unlock,
 )
 from pyx.engine.core.references cimport endpoint_drop, endpoint_hold
-from pyx.engine.core.types cimport PROGRESS_BUDGET, ProgressThread
+from pyx.engine.core.types cimport AT_BODY, PROGRESS_BUDGET, ProgressThread
 from pyx.engine.core.upcalls cimport endpoint_retire
 from pyx.engine.core.wakeup cimport (
     run_queue_claim, run_queue_join, run_queue_release, run_queue_unlock_and_wake,
 )
 from pyx.engine.link.link cimport link_trim_buffers
-from pyx.engine.progress.blocking_thread cimport blocking_thread_start
+from pyx.engine.progress.blocking_thread cimport blocking_thread_count, blocking_thread_start
 from pyx.engine.progress.idle_trim cimport idle_trim_if_due
 from pyx.engine.progress.poll_mode cimport POLL_MODE_TICK_MS, poll_mode_tick
 from pyx.engine.progress.progress cimport disarm, endpoint_progress, rearm
@@ -39,6 +39,7 @@ cdef enum:
     MAX_AUTOMATIC_THREADS = 8
     CORES_PER_THREAD = 4
     MAX_EVENTS = 64
+    OWN_THREAD_THRESHOLD = 1 << 20  # bytes
 
 # How long a thread may poll its listed endpoints before it checks for the others' events.
 cdef const double EPOLL_INTERVAL = 20e-6
@@ -50,6 +51,7 @@ cdef enum Outcome:
     WORKED
 
 cdef struct Pool:
+    int cores
     int size
     int started
     unsigned assigned
@@ -119,6 +121,14 @@ cdef void take_events(ProgressThread* thread) noexcept nogil:
         tick_poll_mode(thread, time)
 
 
+cdef inline bint needs_own_thread(const Endpoint* ep) noexcept nogil:
+    """Whether a long request shares this thread with other endpoints, while a core is free."""
+    return (ep.rx_frame.stage == AT_BODY
+            and ep.rx_frame.length - ep.rx_frame.position >= OWN_THREAD_THRESHOLD
+            and ep.progress.thread.listed.progress.next_listed != NULL
+            and blocking_thread_count() + 1 < pool.cores)
+
+
 cdef Outcome poll_endpoint(Endpoint* ep, double time) noexcept nogil:
     if unlikely(ep.progress.polling_callers or ep.progress.has_blocking_thread
                 or ep.link.handle == NULL):
@@ -132,7 +142,7 @@ cdef Outcome poll_endpoint(Endpoint* ep, double time) noexcept nogil:
     cdef bint worked = endpoint_progress(ep, PROGRESS_BUDGET)
     if unlikely(ep.poll_mode.ended):
         ep.poll_mode.ended, ep.poll_mode.busy_calls = False, 0
-    if unlikely(ep.run.stalls):
+    if unlikely(ep.run.stalls or needs_own_thread(ep)):
         blocking_thread_start(ep)
         return WORKED if ep.error else UNLIST
     if worked:
@@ -218,7 +228,8 @@ cdef int progress_thread_prepare(const skiff_settings* settings) noexcept nogil:
     check_control_locked()
     cdef int wanted_threads = <int>setting_number(settings, "progress_threads")
     if pool.size == 0:
-        pool.size = min(wanted_threads or min(core_count() // CORES_PER_THREAD,
+        pool.cores = core_count()
+        pool.size = min(wanted_threads or min(pool.cores // CORES_PER_THREAD,
                                               <int>MAX_AUTOMATIC_THREADS), <int>MAX_THREADS) or 1
     cdef int index = pool.assigned % pool.size
     cdef ProgressThread* thread = &pool.threads[index]

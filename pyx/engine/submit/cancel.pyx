@@ -53,6 +53,7 @@ cdef bint cancel_steps(Endpoint* ep, const Op* chain) noexcept nogil:
     while op != NULL:
         step, op = op, op.next
         if step.parent == chain:
+            reclaimed &= step.offload_end <= ep.offload.landed
             op_unqueue(step)
             op_finish(step, -ECANCELED)
     return reclaimed

@@ -1,23 +1,26 @@
-"""Turns a chain into ops: one per step if it is posted, or one that installs it at the peer."""
+"""Turns a chain or a batch into ops: one per step, or one that installs a chain at the peer."""
 from libc.errno cimport EINVAL, ENXIO
 from libc.stdlib cimport malloc
 from libc.string cimport memcpy
 
 from pyx.base.errors cimport fail, fail_memory
+from pyx.engine.batch.plan cimport batch_plan
 from pyx.engine.core.counters cimport count_op
 from pyx.engine.core.endpoint cimport endpoint_error
 from pyx.engine.core.frame_codec cimport header_ext_write, layout_write, request_frame
 from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.op cimport op_clone, op_copy_prepared, op_discard, op_push, queue_finish
 from pyx.engine.core.types cimport (
-    OP_RUNS_CODE, OP_STEP, Chain, Queue, RemoteWindow, queue_pop, queue_push,
+    OP_RUNS_CODE, OP_STEP, Batch, Chain, Queue, RemoteWindow, queue_pop, queue_push,
 )
 from pyx.engine.core.wire cimport FRAME_CALL, MAX_HEADER_EXT, STEP_PLAIN, STEP_WAIT, StepSpec
-from pyx.engine.initiator.kernel_slots cimport slot_assign
+from pyx.engine.initiator.kernel_slots cimport slot_assign, slots_check
 from pyx.engine.initiator.triggered cimport chain_note_installed
 from pyx.engine.submit.prepare cimport op_check, op_select_path
 from pyx.engine.window.remote cimport remote_find
-from pyx.includes.api cimport SKIFF_CHAIN, SKIFF_LAUNCH, SKIFF_NOTIFY, SKIFF_WRITE
+from pyx.includes.api cimport (
+    SKIFF_BATCH, SKIFF_LAUNCH, SKIFF_LEAVE, SKIFF_NOTIFY, SKIFF_TAGGED, SKIFF_WRITE,
+)
 
 
 cdef int chain_check_peer_window(Endpoint* ep, const ChainStep* step) noexcept nogil:
@@ -32,12 +35,11 @@ cdef int chain_check_peer_window(Endpoint* ep, const ChainStep* step) noexcept n
     return result
 
 
-cdef int prepare_step(const ChainStep* step, Op* parent, Queue* ops) noexcept nogil:
+cdef int prepare_step(const Op* step, Op* parent, Queue* ops) noexcept nogil:
     cdef Op prepared
-    if step.spec.role != STEP_PLAIN:
-        return fail(EINVAL, "a chain that waits or forwards cannot be posted; leave it at the peer")
-    cdef int result = op_copy_prepared(&prepared, &step.prepared)
+    cdef int result = op_copy_prepared(&prepared, step)
     prepared.flags |= OP_STEP
+    prepared.tag_count = 0
     result = result or op_select_path(&prepared) or slot_assign(parent.endpoint, &prepared)
     cdef Op* op = op_clone(&prepared) if result == 0 else NULL
     if op == NULL:
@@ -47,21 +49,40 @@ cdef int prepare_step(const ChainStep* step, Op* parent, Queue* ops) noexcept no
     parent.references += 1
     parent.flags |= op.flags & OP_RUNS_CODE
     queue_push(ops, op)
+    ops.head.tag_count += op.flags & SKIFF_TAGGED != 0
     return 0
 
 
-cdef int enqueue_steps(const Chain* chain, Op* parent) noexcept nogil:
-    """Queues all of the steps, or none."""
-    cdef Queue ops = Queue(NULL, NULL)
+cdef int prepare_plan(const BatchPlan* plan, Op* parent, Queue* ops) noexcept nogil:
+    cdef size_t at
     cdef int result = 0
-    cdef int at
+    for at in range(plan.count):
+        result = result or prepare_step(&plan.steps[at], parent, ops)
+    return result
+
+
+cdef int prepare_chain(const Chain* chain, Op* parent, Queue* ops) noexcept nogil:
+    cdef int at, result = 0
     for at in range(chain.count):
-        result = result or prepare_step(&chain.steps[at], parent, &ops)
+        step = &chain.steps[at]
+        if step.spec.role != STEP_PLAIN:
+            return fail(EINVAL, "a chain that waits or forwards cannot be posted; leave it at the "
+                        "peer")
+        result = (prepare_plan(step.plan, parent, ops) if step.plan != NULL
+                  else prepare_step(&step.prepared, parent, ops))
+        if result < 0:
+            break
+    return result
+
+
+cdef int enqueue_all(Queue* ops, Endpoint* ep, int result) noexcept nogil:
+    """Queues all of the steps, or none if `result` is an error."""
+    result = result or slots_check(ep, ops.head)
     if result < 0:
-        queue_finish(&ops, result)
+        queue_finish(ops, result)
     while ops.head != NULL:
         count_op(ops.head)
-        op_push(parent.endpoint, queue_pop(&ops))
+        op_push(ep, queue_pop(ops))
     return result
 
 
@@ -84,6 +105,7 @@ cdef size_t step_write(ChainStep* step, char* out, size_t start) noexcept nogil:
     cdef const Op* prepared = &step.prepared
     cdef size_t ext = layout_write(prepared.local.layout, out, start + sizeof(StepSpec))
     step.spec.frame = request_frame(prepared)
+    step.spec.is_tagged, step.spec.tag = prepared.flags & SKIFF_TAGGED != 0, prepared.tag
     cdef size_t end = (header_ext_write(prepared, NULL, out, ext)
                        if step.spec.frame.flags & FRAME_CALL
                        else layout_write(prepared.remote.layout, out, ext))
@@ -113,10 +135,27 @@ cdef int chain_install(Chain* chain, Op* op) noexcept nogil:
     return endpoint_error(ep)
 
 
-cdef int chain_enqueue(skiff_chain* handle, Op* op) noexcept nogil:
-    """Queues what must go ahead of `op`, which posts the chain or installs it."""
-    check_locked(op.endpoint)
-    cdef Chain* chain = <Chain*>handle
-    if chain.endpoint != op.endpoint:
+cdef int plan_for(Endpoint* ep, skiff_batch* handle, BatchPlan** plan) noexcept nogil:
+    cdef Batch* batch = <Batch*>handle
+    if batch == NULL or batch.endpoint != ep:
+        return fail(EINVAL, "the batch is NULL, or was made for another endpoint")
+    cdef int result = batch_plan(batch)
+    plan[0] = batch.plan
+    return result
+
+
+cdef int steps_enqueue(const skiff_transfer* transfer, Op* op) noexcept nogil:
+    """Queues what must go ahead of `op`, which posts a chain or a batch, or installs a chain."""
+    cdef Endpoint* ep = op.endpoint
+    cdef Chain* chain = <Chain*>transfer.chain
+    cdef BatchPlan* plan = NULL
+    cdef Queue ops = Queue(NULL, NULL)
+    check_locked(ep)
+    if transfer.kind == SKIFF_BATCH:
+        return plan_for(ep, transfer.batch, &plan) or enqueue_all(&ops, ep,
+                                                                  prepare_plan(plan, op, &ops))
+    if chain.endpoint != ep:
         return fail(EINVAL, "the chain was made for another endpoint")
-    return enqueue_steps(chain, op) if op.kind == SKIFF_CHAIN else chain_install(chain, op)
+    if op.kind == SKIFF_LEAVE:
+        return chain_install(chain, op)
+    return enqueue_all(&ops, ep, prepare_chain(chain, op, &ops))

@@ -30,7 +30,7 @@ from pyx.engine.progress.progress cimport fail_link
 from pyx.engine.submit.prepare cimport op_prepare
 from pyx.engine.window.overlap cimport overlaps_window
 from pyx.includes.api cimport (
-    SKIFF_AWAITED, SKIFF_NOTIFY, SKIFF_PATH_FRAMES, SKIFF_PATH_MAPPED, SKIFF_SILENT,
+    SKIFF_AWAITED, SKIFF_NOTIFY, SKIFF_PATH_FRAMES, SKIFF_PATH_MAPPED, SKIFF_SILENT, SKIFF_TAGGED,
     SKIFF_UNBOUNDED, SKIFF_WRITE, skiff_request,
 )
 from pyx.includes.atomic cimport atomic_get, memory_fence
@@ -107,7 +107,8 @@ cdef bint fast_direct(Endpoint* ep, Op* prepared) noexcept nogil:
     """A small direct transfer with nothing ahead of it needs no queue and no memory."""
     if (prepared.path == SKIFF_PATH_FRAMES or prepared.remote.length > INLINE_BUDGET
             or ep.ops.queue.head != NULL or ep.initiator.in_flight.head != NULL
-            or prepared.flags & (OP_OFFLOADED | OP_DEVICE_RMA) or prepared.target.needs_lock):
+            or prepared.flags & (OP_OFFLOADED | OP_DEVICE_RMA | SKIFF_TAGGED)
+            or prepared.target.needs_lock):
         return False
     if rma_copy_step(prepared, INLINE_BUDGET) < 0 or prepared.path == SKIFF_PATH_FRAMES:
         return False

@@ -16,23 +16,23 @@ from pyx.engine.link.rx cimport rx_unread
 from pyx.engine.link.tx cimport tx_is_ready
 from pyx.engine.progress.poll_mode cimport is_in_poll_mode, poll_mode_note_call, poll_mode_note_poll
 from pyx.engine.progress.progress cimport (
-    drain_rx, endpoint_progress, fail_peer_gone, progress_tx, release_in_batch, release_progress,
+    drain_rx, endpoint_progress, fail_peer_gone, progress_tx, release_in_run, release_progress,
 )
-from pyx.engine.submit.chain_steps cimport chain_enqueue
+from pyx.engine.submit.chain_steps cimport steps_enqueue
 from pyx.engine.submit.exit cimport exit_note_post
 from pyx.engine.submit.fast_path cimport fast_copy, fast_direct, fast_send
 from pyx.engine.submit.prepare cimport op_prepare, op_select_path
 from pyx.includes.api cimport (
-    SKIFF_AWAITED, SKIFF_CHAIN, SKIFF_FENCE, SKIFF_NOTIFY, SKIFF_RECV, SKIFF_SEND, SKIFF_SILENT,
-    SKIFF_UNBOUNDED, SKIFF_WRITE, skiff_chain,
+    SKIFF_AWAITED, SKIFF_CHAIN, SKIFF_FENCE, SKIFF_LEAVE, SKIFF_NOTIFY, SKIFF_RECV, SKIFF_SEND,
+    SKIFF_SILENT, SKIFF_UNBOUNDED, SKIFF_WRITE,
 )
 from pyx.includes.atomic cimport atomic_get
 from pyx.includes.likelihood cimport likely, unlikely
 
 cdef enum:
-    # A write and its signal are sent at once. A longer run goes in batches, as responses come.
+    # A write and its signal are sent at once. A longer run goes in groups, as responses come.
     MAX_EAGER_SENDS = 2
-    OFFLOAD_BATCH = 8192  # bytes
+    MAX_UNSUBMITTED = 8192  # bytes
 
 
 cdef int admit(Endpoint* ep, const Op* prepared) noexcept nogil:
@@ -62,7 +62,7 @@ cdef void set_eager_sends(Endpoint* ep, int count) noexcept nogil:
     ep.submit.eager_sends, ep.submit.confirmed_at_send = count, confirmed_count(ep)
 
 
-cdef void send_batch(Endpoint* ep) noexcept nogil:
+cdef void send_run(Endpoint* ep) noexcept nogil:
     """In poll mode the caller also receives the responses, and its run of posts goes on."""
     poll_mode_note_poll(ep)
     endpoint_progress(ep, INLINE_BUDGET)
@@ -72,32 +72,33 @@ cdef void send_batch(Endpoint* ep) noexcept nogil:
 
 cdef bint enqueue_and_send(Endpoint* ep, Op* op) noexcept nogil:
     """Returns True for a write amid a run of posts, if it does not notify the peer."""
-    cdef bint batched = (not ep.link.immediate and op.kind < SKIFF_FENCE
-                         and not op.flags & SKIFF_AWAITED)
+    cdef bint deferrable = (not ep.link.immediate and op.kind < SKIFF_FENCE
+                            and not op.flags & SKIFF_AWAITED)
     cdef bint can_defer = (op.kind == SKIFF_WRITE and not op.flags & SKIFF_NOTIFY
                            and not ep.link.manual_progress and ep.link.transport.start == NULL)
     if op.kind == SKIFF_RECV or op.kind == SKIFF_SEND:
         message_post(ep, op)
     else:
         op_push(ep, op)
-    if batched and eager_sends(ep) >= MAX_EAGER_SENDS:
+    if deferrable and eager_sends(ep) >= MAX_EAGER_SENDS:
         if (issue_ops(ep, INLINE_BUDGET) > 0 and tx_is_ready(ep)
-                and ep.offload.started - ep.offload.submitted < OFFLOAD_BATCH):
+                and ep.offload.started - ep.offload.submitted < MAX_UNSUBMITTED):
             return can_defer
         if can_defer and is_in_poll_mode(ep):
-            send_batch(ep)
+            send_run(ep)
             return True
     cdef uint64_t requests = ep.initiator.requests_sent
     cdef uint64_t started = ep.offload.started
     progress_tx(ep, INLINE_BUDGET)
-    if batched and (ep.initiator.requests_sent != requests
-                    or ep.offload.started > max(started, ep.offload.landed)):
+    if deferrable and (ep.initiator.requests_sent != requests
+                       or ep.offload.started > max(started, ep.offload.landed)):
         set_eager_sends(ep, eager_sends(ep) + 1)
-    return batched and can_defer and is_in_poll_mode(ep)
+    return deferrable and can_defer and is_in_poll_mode(ep)
 
 
-cdef int submit(Endpoint* ep, Op* prepared, skiff_chain* chain, Op** request,
-                bint* in_batch) noexcept nogil:
+cdef int submit(Endpoint* ep, Op* prepared, const skiff_transfer* with_steps, Op** request,
+                bint* in_run) noexcept nogil:
+    """`with_steps` is the caller's transfer if that has a chain or a batch."""
     cdef int result = admit(ep, prepared) or op_select_path(prepared) or slot_assign(ep, prepared)
     if result == 0:
         count_op(prepared)
@@ -108,13 +109,13 @@ cdef int submit(Endpoint* ep, Op* prepared, skiff_chain* chain, Op** request,
     if op == NULL:
         op_discard(prepared)
         return fail_memory()
-    result = chain_enqueue(chain, op) if chain != NULL else 0
+    result = steps_enqueue(with_steps, op) if with_steps != NULL else 0
     if result < 0:
         op_release(op)
         return result
     op_count_posted(ep)
     op.references += request != NULL
-    in_batch[0] = enqueue_and_send(ep, op)
+    in_run[0] = enqueue_and_send(ep, op)
     if request == NULL:
         return 0
     if op.done and op.result == 0 and op.kind != SKIFF_RECV:
@@ -125,14 +126,15 @@ cdef int submit(Endpoint* ep, Op* prepared, skiff_chain* chain, Op** request,
     return 0
 
 
-cdef int submit_and_release(Op* prepared, skiff_chain* chain, Op** request) noexcept nogil:
+cdef int submit_and_release(Op* prepared, const skiff_transfer* with_steps,
+                            Op** request) noexcept nogil:
     cdef Endpoint* ep = prepared.endpoint
     if not ep.link.immediate:
         poll_mode_note_call(ep)
-    cdef bint in_batch = False
-    cdef int result = submit(ep, prepared, chain, request, &in_batch)
-    if in_batch:
-        release_in_batch(ep)
+    cdef bint in_run = False
+    cdef int result = submit(ep, prepared, with_steps, request, &in_run)
+    if in_run:
+        release_in_run(ep)
     # A caller that goes on to wait will poll the link, and release progress after that.
     elif (request == NULL or request[0] == NULL or request[0].done
           or not prepared.flags & SKIFF_AWAITED):
@@ -174,5 +176,5 @@ cdef int post(Endpoint* ep, const skiff_transfer* given, unsigned flags, Report 
     prepared.flags |= flags
     prepared.report = (REPORT_TO_FENCE if report == REPORT_TO_POLL and prepared.flags & SKIFF_SILENT
                        else report)
-    return submit_and_release(&prepared, transfer.chain if prepared.kind >= SKIFF_CHAIN else NULL,
-                              request)
+    cdef bint has_steps = prepared.kind in (SKIFF_CHAIN, SKIFF_LEAVE)
+    return submit_and_release(&prepared, transfer if has_steps else NULL, request)

@@ -1,5 +1,5 @@
 """Turns a caller's transfer into an op, and checks it against our copy of the peer's windows."""
-from libc.errno cimport EINVAL, EMSGSIZE, ENXIO
+from libc.errno cimport EINVAL, EMSGSIZE, ENXIO, EPROTOTYPE
 from libc.stdint cimport uint64_t
 from libc.stdio cimport snprintf
 from libc.stdlib cimport calloc
@@ -18,28 +18,45 @@ from pyx.engine.core.wire cimport MAX_MESSAGE_BITS, AllocRequest, Frame
 from pyx.engine.initiator.path cimport choose_path
 from pyx.engine.progress.progress cimport drain_rx
 from pyx.engine.window.remote cimport remote_find
+from pyx.engine.window.vectored cimport vectored_check
 from pyx.fused.kernels.kernel cimport Kernel, kernel_hold
-from pyx.fused.ops.builtin cimport type_size
+from pyx.fused.ops.builtin cimport type_is_convertible, type_name, type_size
 from pyx.includes.api cimport (
-    SKIFF_ALLOCATE, SKIFF_AWAITED, SKIFF_CHAIN, SKIFF_COMPARE_SWAP, SKIFF_DEALLOCATE, SKIFF_FENCE,
-    SKIFF_FENCE_PEER, SKIFF_FETCH_ADD, SKIFF_LAUNCH, SKIFF_LEAVE, SKIFF_MAX, SKIFF_MAX_DIMS,
-    SKIFF_MAX_DTYPE, SKIFF_MAX_NAME, SKIFF_MAX_PARAMETERS, SKIFF_NOTIFY, SKIFF_NO_STREAM,
-    SKIFF_POINTER, SKIFF_READ, SKIFF_REDUCE, SKIFF_ROUND_TRIP, SKIFF_SCALED, SKIFF_SEND,
-    SKIFF_SIGNAL, SKIFF_SILENT, SKIFF_UNBOUNDED, SKIFF_WRITE, skiff_allocation, skiff_call,
+    SKIFF_ALLOCATE, SKIFF_AWAITED, SKIFF_BATCH, SKIFF_CHAIN, SKIFF_COMPARE_SWAP, SKIFF_DEALLOCATE,
+    SKIFF_FENCE, SKIFF_FENCE_PEER, SKIFF_FETCH_ADD, SKIFF_LAUNCH, SKIFF_LEAVE, SKIFF_MAX,
+    SKIFF_MAX_DIMS, SKIFF_MAX_DTYPE, SKIFF_MAX_NAME, SKIFF_MAX_PARAMETERS, SKIFF_NARROW,
+    SKIFF_NOTIFY, SKIFF_NO_STREAM, SKIFF_POINTER, SKIFF_READ, SKIFF_REDUCE, SKIFF_ROUND_TRIP,
+    SKIFF_SCALED, SKIFF_SEND, SKIFF_SIGNAL, SKIFF_SILENT, SKIFF_TAGGED, SKIFF_UNBOUNDED,
+    SKIFF_WRITE, skiff_allocation, skiff_call,
 )
+from pyx.includes.likelihood cimport unlikely
 from pyx.memory.devices cimport place_read
 from pyx.memory.memory_ops cimport Address
 from pyx.memory.span cimport Extent, contiguous, span_at, span_lay_out, span_measure
 
 cdef enum:
     KNOWN_FLAGS = (SKIFF_NOTIFY | SKIFF_SCALED | SKIFF_ROUND_TRIP | SKIFF_SILENT | SKIFF_UNBOUNDED
-                   | SKIFF_AWAITED)
+                   | SKIFF_AWAITED | SKIFF_TAGGED | SKIFF_NARROW)
+
+
+cdef int check_rounding(const skiff_transfer* transfer) noexcept nogil:
+    cdef bint writing = transfer.kind == SKIFF_WRITE
+    cdef unsigned source = <unsigned>transfer.local_type if writing else transfer.type
+    cdef unsigned target = transfer.type if writing else <unsigned>transfer.local_type
+    if (transfer.flags & SKIFF_NARROW or transfer.call != NULL or source == target
+            or type_size(source) < type_size(target)
+            or not (type_is_convertible(source) and type_is_convertible(target))):
+        return 0
+    return fail(EPROTOTYPE, "the %s has dtype %s, and %s cannot hold all its values; to round "
+                "them, pass narrow=True to a write or a read, or SKIFF_NARROW in C",
+                <const char*>"local data" if writing else <const char*>"window", type_name(source),
+                type_name(target))
 
 
 cdef int check_fields(const skiff_transfer* transfer) noexcept nogil:
     """Checks that the transfer's fields go together."""
     cdef unsigned kind = transfer.kind
-    if not SKIFF_WRITE <= kind <= SKIFF_DEALLOCATE or transfer.flags & ~KNOWN_FLAGS:
+    if not SKIFF_WRITE <= kind <= SKIFF_BATCH or transfer.flags & ~KNOWN_FLAGS:
         return fail(EINVAL, "the transfer has an unknown kind or flag")
     if transfer.op > SKIFF_MAX or (transfer.type and type_size(transfer.type) == 0) or (
             transfer.local_type and (transfer.local_type > 255 or transfer.type == 0
@@ -47,8 +64,10 @@ cdef int check_fields(const skiff_transfer* transfer) noexcept nogil:
         return fail(EINVAL, "the transfer has an unknown op or element type")
     if transfer.flags & (SKIFF_NOTIFY | SKIFF_SCALED) and kind != SKIFF_WRITE:
         return fail(EINVAL, "only a write can notify or scale")
+    if transfer.flags & (SKIFF_NOTIFY | SKIFF_TAGGED) == SKIFF_TAGGED:
+        return fail(EINVAL, "only a notification carries a tag; set SKIFF_NOTIFY too")
     if kind in (SKIFF_WRITE, SKIFF_READ):
-        return 0
+        return check_rounding(transfer) if unlikely(transfer.local_type) else 0
     if kind == SKIFF_SEND and transfer.length >> MAX_MESSAGE_BITS:
         return fail(EMSGSIZE, "a message must be under 1 TiB; split it")
     if transfer.local_layout != NULL or (transfer.remote_layout != NULL and kind != SKIFF_REDUCE):
@@ -56,8 +75,10 @@ cdef int check_fields(const skiff_transfer* transfer) noexcept nogil:
     if transfer.place != NULL or transfer.local_type:
         return fail(EINVAL, "only a write or a read takes a buffer on a device, or a local type")
     if ((transfer.call != NULL) != (kind == SKIFF_LAUNCH)
-            or (transfer.chain != NULL) != (kind == SKIFF_CHAIN or kind == SKIFF_LEAVE)):
-        return fail(EINVAL, "the transfer lacks the call or chain of its kind, or has another's")
+            or (transfer.chain != NULL) != (kind == SKIFF_CHAIN or kind == SKIFF_LEAVE)
+            or (transfer.batch != NULL) != (kind == SKIFF_BATCH)):
+        return fail(EINVAL, "the transfer lacks the call, chain or batch of its kind, or has "
+                    "another's")
     return 0
 
 
@@ -169,6 +190,9 @@ cdef int op_prepare(Op* op, Endpoint* ep, const skiff_transfer* transfer) noexce
         return result
     op.endpoint, op.cookie = ep, transfer.cookie
     op.kind, op.flags = transfer.kind, transfer.flags
+    if unlikely(op.kind == SKIFF_BATCH):
+        op.kind = SKIFF_CHAIN  # its plan's steps are posted as one
+    op.tag, op.tag_count = transfer.tag, op.flags & SKIFF_TAGGED != 0
     op.op, op.type, op.local_type = transfer.op, transfer.type, <unsigned>transfer.local_type
     op.window_id, op.offset = transfer.window, transfer.offset
     op.operand, op.expected = transfer.operand, transfer.expected
@@ -189,9 +213,11 @@ cdef int op_prepare(Op* op, Endpoint* ep, const skiff_transfer* transfer) noexce
 cdef int check_call(Op* op) noexcept nogil:
     cdef Invocation* invocation = op.invocation
     cdef uint64_t* count = invocation.call.grid.count
+    cdef size_t size = max(type_size(op.type), 1u)
     cdef KernelUse usage = KernelUse(op.kernel, &invocation.call, &invocation.arguments[0],
                                      &op.endpoint.windows.remote, <const WindowInfo*>op.target,
-                                     op.remote.length // max(type_size(op.type), 1u))
+                                     op.remote.length // size,
+                                     op.target.info.length // size if op.target != NULL else 0)
     cdef RemoteWindow* window
     cdef char label[LABEL_SIZE]
     cdef uint64_t id, offset
@@ -225,6 +251,8 @@ cdef int check_window_starts(Op* op) noexcept nogil:
 cdef int op_check(Op* op) noexcept nogil:
     """Finds the op's windows as they are now, and checks the op against them."""
     check_locked(op.endpoint)
+    if unlikely(op.vectored != NULL):
+        return vectored_check(op)
     cdef Frame request = request_frame(op)
     if op.kind == SKIFF_FENCE_PEER and request.length > 0:
         request.kind = SKIFF_SIGNAL

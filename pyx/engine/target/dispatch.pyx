@@ -7,6 +7,7 @@ from libc.string cimport memcpy
 from pyx.base.errors cimport fail, fail_memory
 from pyx.engine.core.blocking cimport pass_again
 from pyx.engine.core.endpoint cimport protocol_error
+from pyx.engine.core.frame_codec cimport payload_of
 from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.op cimport op_fail
 from pyx.engine.core.types cimport (
@@ -16,8 +17,8 @@ from pyx.engine.core.wire cimport (
     FRAME_ANNOUNCE, FRAME_CANCEL_CHAIN, FRAME_CHAIN_STATUS, FRAME_CREDIT, FRAME_DEFINE,
     FRAME_DEREGISTER, FRAME_FENCE_PEER, FRAME_FRAGMENT, FRAME_LOCK, FRAME_LOCKED, FRAME_LOCKING,
     FRAME_LOCKING_SEEN, FRAME_NOTIFY, FRAME_PEER_FENCED, FRAME_RELEASE, FRAME_RESPONSE,
-    FRAME_RETRACT, FRAME_STRIPES, FRAME_UNLOCK, MAX_ANNOUNCEMENT, MAX_HEADER_EXT, MAX_LOCKED,
-    MAX_REASON, Frame, is_request,
+    FRAME_RETRACT, FRAME_STRIPES, FRAME_TAG, FRAME_UNLOCK, MAX_ANNOUNCEMENT, MAX_HEADER_EXT,
+    MAX_LOCKED, MAX_REASON, Frame, is_request,
 )
 from pyx.engine.initiator.complete cimport handle_peer_fenced
 from pyx.engine.initiator.lock_client cimport handle_locked
@@ -36,12 +37,14 @@ from pyx.engine.target.execute cimport execute_pieces, execute_task
 from pyx.engine.target.fast_path cimport fast_receive
 from pyx.engine.target.kernel_table cimport handle_define
 from pyx.engine.target.lock_server cimport handle_lock, handle_locking_seen, handle_unlock
+from pyx.engine.target.notify cimport handle_notify, handle_tag, tags_clear
 from pyx.engine.target.read_payload cimport response_begin, response_pieces, response_step
 from pyx.engine.target.serve cimport (
-    handle_fence_peer, rx_frame_fail, serve_begin, serve_end, serve_inline_request, serve_step,
+    drop_compound, handle_fence_peer, rx_frame_fail, serve_begin, serve_end, serve_inline_request,
+    serve_step,
 )
 from pyx.engine.target.triggered cimport handle_cancel_chain
-from pyx.engine.window.local cimport handle_notify, handle_release
+from pyx.engine.window.local cimport handle_release
 from pyx.engine.window.remote cimport handle_announce, handle_deregister, handle_locking
 from pyx.includes.atomic cimport atomic_get
 from pyx.includes.likelihood cimport likely, unlikely
@@ -64,6 +67,7 @@ cdef size_t header_ext_limit(unsigned kind) noexcept nogil:
 cdef int handle_control_frame(Endpoint* ep, unsigned kind) noexcept nogil:
     """A frame that has no payload and is not a request."""
     return (handle_notify(ep) if kind == FRAME_NOTIFY else
+            handle_tag(ep) if kind == FRAME_TAG else
             handle_credit(ep) if kind == FRAME_CREDIT else
             handle_retract(ep) if kind == FRAME_RETRACT else
             handle_announce(ep, &ep.rx_frame.ext) if kind == FRAME_ANNOUNCE else
@@ -163,7 +167,8 @@ cdef int64_t step_stripes(Endpoint* ep) noexcept nogil:
     cdef RxFrame* rx_frame = &ep.rx_frame
     cdef Op* op = rx_frame.request
     if not ep.pipeline.rx_stripes.active and op != NULL:
-        return stripes_receive(ep, NULL if op.done else &op.local, NULL) or 1
+        payload = payload_of(op)
+        return stripes_receive(ep, NULL if op.done else &payload, NULL) or 1
     if not ep.pipeline.rx_stripes.active:
         return stripes_receive(ep, NULL if rx_frame.error else &rx_frame.target, rx_frame.task) or 1
     cdef int result = stripes_collect(&ep.pipeline.rx_stripes)
@@ -225,6 +230,8 @@ cdef void rx_frame_clear(Endpoint* ep) noexcept nogil:
     cdef RxFrame* rx_frame = &ep.rx_frame
     device_queue_put(rx_frame.queue)
     task_free(rx_frame.task)
+    drop_compound(rx_frame)
+    tags_clear(ep)
     free(rx_frame.ext)
     free(rx_frame.reason)
     free(rx_frame.snapshot)

@@ -81,7 +81,7 @@ cdef int run_atomic(RxFrame* rx_frame, const Task* task) noexcept nogil:
     """The element is copied to the host and back, so that no kernel has to be compiled."""
     cdef const Frame* frame = &rx_frame.header
     cdef DeviceQueue* queue = rx_frame.queue
-    cdef int result = (task_lock(task, queue, True)
+    cdef int result = (task_lock(task, queue, 0, frame.length, True)
                        or piece_fetch(queue, &task.span, 0, frame.length))
     cdef char* element = bounce_of(queue)
     if result == 0:
@@ -94,7 +94,7 @@ cdef int run_atomic(RxFrame* rx_frame, const Task* task) noexcept nogil:
 cdef int run_reduction(RxFrame* rx_frame, const Task* task) noexcept nogil:
     cdef const Frame* frame = &rx_frame.header
     reduce_start(frame.op, frame.type, &rx_frame.value)
-    cdef int result = (task_lock(task, rx_frame.queue, False)
+    cdef int result = (task_lock(task, rx_frame.queue, 0, frame.length, False)
                        or spans_reduce(rx_frame.queue, frame.op, frame.type, &task.span, 0,
                                        frame.length // type_size(frame.type), &rx_frame.value))
     return task_unlock(rx_frame.queue) or result

@@ -12,6 +12,7 @@ from pyx.engine.core.wire cimport FRAME_RESPONSE, FRAME_SNAPSHOT, Frame
 from pyx.engine.initiator.complete cimport note_confirmed
 from pyx.engine.link.rx cimport rx_skip
 from pyx.engine.link.tx cimport COALESCED_PAYLOAD, tx_is_ready, tx_put, tx_reserve
+from pyx.engine.target.notify cimport take_tag
 from pyx.engine.window.local cimport window_notify
 from pyx.includes.api cimport SKIFF_NOTIFY, SKIFF_READ, SKIFF_WRITE
 from pyx.includes.atomic cimport atomic_get
@@ -45,7 +46,7 @@ cdef inline bint serve_request(Endpoint* ep, const Frame* frame,
     ep.target.served += 1
     ep.rx_frame.after_failure = ep.rx_frame.work_queued = False
     if unlikely(frame.flags & SKIFF_NOTIFY):
-        window_notify(ep, window)
+        window_notify(ep, window, take_tag(ep))
     return True
 
 
@@ -58,7 +59,7 @@ cdef inline bint take_response(Endpoint* ep, const Frame* frame,
         return False
     if op.kind == SKIFF_READ:
         if unlikely(frame.length != op.local.length or frame.length == 0 or op.moved
-                    or op.local.layout != NULL or op.local.device != NULL or op.kernel != NULL):
+                    or op.local.layout != NULL or op.local.device != NULL or op.local_type):
             return False
         memcpy(op.local.base, payload, frame.length)
         op.moved = frame.length

@@ -1,4 +1,4 @@
-from pyx.engine.core.types cimport Endpoint, Guard, Lock, Window
+from pyx.engine.core.types cimport Endpoint, Guard, Lock, Tag, Window
 
 
 cdef extern from *:
@@ -14,7 +14,7 @@ cdef extern int lock_take(Window** windows, int count, const int* stop, Lock** l
 # With or without an endpoint locked. `locked_ep` is that endpoint, or NULL.
 cdef extern void locks_grant(Endpoint* locked_ep) noexcept nogil
 cdef extern void lock_release(Lock* lock, Endpoint* locked_ep) noexcept nogil
-cdef extern bint guard_take_notification(Window* window, Guard* guard) noexcept nogil
+cdef extern bint guard_take_notification(Window* window, Guard* guard, Tag** tag) noexcept nogil
 
 # For the peer, with its endpoint locked.
 cdef extern int handle_lock(Endpoint* ep) noexcept nogil

@@ -18,12 +18,12 @@ from pyx.engine.core.op cimport op_enqueue_urgent
 from pyx.engine.core.references cimport (
     endpoint_drop, endpoint_hold, window_hold, window_unreference,
 )
+from pyx.engine.core.tags cimport notification_try, notifications_unread
 from pyx.engine.core.types cimport Op
 from pyx.engine.core.upcalls cimport endpoint_resume
 from pyx.engine.core.wakeup cimport endpoint_hang_up
 from pyx.engine.core.window_table cimport window_table_at
 from pyx.engine.core.wire cimport FRAME_LOCKED, FRAME_LOCKING
-from pyx.engine.window.local cimport notification_try
 from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_set, atomic_set_pointer
 from pyx.includes.linux cimport ECANCELED, pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock
 from pyx.includes.startup cimport at_load
@@ -38,7 +38,7 @@ cdef Locks locks
 
 cdef bint is_free(const Window* window) noexcept nogil:
     cdef const Guard* guard = window.guards
-    while guard != NULL and atomic_get(&window.notifications) < guard.awaited:
+    while guard != NULL and notifications_unread(&window.notifications) < guard.awaited:
         guard = guard.next
     return guard == NULL and not window.locked
 
@@ -134,12 +134,12 @@ cdef void guard_await(Guard* guard, int awaited) noexcept nogil:
         locks_grant(NULL)
 
 
-cdef bint guard_take_notification(Window* window, Guard* guard) noexcept nogil:
+cdef bint guard_take_notification(Window* window, Guard* guard, Tag** tag) noexcept nogil:
     """Takes a notification for the guard's chain, if there is one. Both counts fall at once, or a
     writer would find the window free between the two.
     """
     pthread_mutex_lock(&locks.mutex)
-    cdef bint taken = notification_try(window)
+    cdef bint taken = notification_try(&window.notifications, tag)
     guard.awaited -= taken
     pthread_mutex_unlock(&locks.mutex)
     return taken

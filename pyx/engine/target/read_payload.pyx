@@ -4,6 +4,7 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 
 from pyx.engine.core.blocking cimport may_wait_or_stall
+from pyx.engine.core.frame_codec cimport converts_locally, payload_of
 from pyx.engine.core.op cimport op_fail
 from pyx.engine.core.types cimport AT_BODY, AT_PIECES, AT_STRIPES, Op, RxFrame
 from pyx.engine.core.wire cimport (
@@ -28,7 +29,7 @@ cdef int response_begin(Endpoint* ep) noexcept nogil:
     ep.rx_frame.request = op
     if frame.flags & FRAME_STRIPED:
         ep.rx_frame.stage = AT_STRIPES
-    elif op.local.device != NULL and frame.length > 0:
+    elif (op.local.device != NULL or converts_locally(op)) and frame.length > 0:
         ep.rx_frame.stage = AT_PIECES
     if op.done:
         return 0
@@ -45,14 +46,15 @@ cdef int64_t store_piece(Endpoint* ep, Op* op) noexcept nogil:
     cdef int64_t moved = bounce_fill(ep)
     if rx_frame.received == rx_frame.position + length:
         # The copy finishes now, so that cancelling never finds the device writing the buffer.
-        op_fail(op, piece_store(rx_frame.queue, &op.local, op.moved + rx_frame.position, length))
+        payload = payload_of(op)
+        op_fail(op, piece_store(rx_frame.queue, &payload, op.moved + rx_frame.position, length))
         op_fail(op, device_queue_finish(rx_frame.queue))
         rx_frame.position = rx_frame.received
     return moved
 
 
 cdef int64_t response_pieces(Endpoint* ep) noexcept nogil:
-    """The stage AT_PIECES: receives into a buffer on a device, through a bounce buffer."""
+    """The stage AT_PIECES: receives into a staged span, through a bounce buffer."""
     cdef RxFrame* rx_frame = &ep.rx_frame
     cdef Op* op = rx_frame.request
     if rx_frame.position < rx_frame.length and not (op.done or op.result):

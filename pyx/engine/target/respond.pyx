@@ -20,6 +20,7 @@ from pyx.engine.pipeline.staging cimport bounce_of, piece_elements, piece_fetch,
 from pyx.engine.pipeline.stripes cimport suits_stripes
 from pyx.engine.pipeline.task cimport task_free
 from pyx.engine.target.execute cimport execute_finish
+from pyx.engine.target.notify cimport tags_taken
 from pyx.engine.window.local cimport windows_note_exposed
 from pyx.fused.kernels.timer cimport KernelTimer, kernel_timer_start, kernel_timer_stop
 from pyx.fused.ops.builtin cimport type_size
@@ -166,7 +167,7 @@ cdef int send_response(Endpoint* ep, Response* response) noexcept nogil:
 
 
 cdef inline int send_header(Endpoint* ep, unsigned kind, uint64_t offset) noexcept nogil:
-    cdef Frame frame = Frame(kind, 0, 0, 0, 0, offset, 0, 0)
+    cdef Frame frame = Frame(kind, 0, 0, 0, 0, offset, 0, tags_taken(ep))
     if not tx_reserve(ep, 0):
         return fail_memory()
     tx_put(ep, &frame, NULL, 0)

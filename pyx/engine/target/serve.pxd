@@ -17,8 +17,9 @@ cdef extern int serve_inline_request(void* endpoint, const skiff_errand* request
 cdef extern int handle_fence_peer(Endpoint* ep) noexcept nogil
 cdef extern void serve_revoke(Endpoint* ep, Window* window) noexcept nogil
 
-# Records a failure, and needs no lock.
+# These need no lock. The first records a failure.
 cdef extern void rx_frame_fail(RxFrame* rx_frame, int result) noexcept nogil
+cdef extern void drop_compound(RxFrame* rx_frame) noexcept nogil
 
 # With the update lock.
 cdef extern void update_element(const Frame* frame, const void* expected, char* element,

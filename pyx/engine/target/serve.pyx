@@ -11,7 +11,8 @@ from pyx.engine.core.endpoint cimport protocol_error
 from pyx.engine.core.frame_codec cimport ExtFields, fusion_of, header_ext_read, local_length
 from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.op cimport op_enqueue_charged
-from pyx.engine.core.references cimport window_hold
+from pyx.engine.core.references cimport window_drop, window_hold, window_is_revoked, window_revoke
+from pyx.engine.core.tags cimport tag_free
 from pyx.engine.core.types cimport (
     AT_HEADER_EXT, AT_STRIPES, AT_TASK, OP_FOR_PEER, PIECE, Op, WindowInfo,
 )
@@ -23,9 +24,11 @@ from pyx.engine.core.wire cimport (
 )
 from pyx.engine.initiator.rma_copy cimport store_signal
 from pyx.engine.link.rx cimport rx_into, rx_peek, rx_skip
-from pyx.engine.pipeline.range_lock cimport find_backing, set_range, update_lock_of
+from pyx.engine.pipeline.range_lock cimport find_backing, has_backing, set_range, update_lock_of
 from pyx.engine.pipeline.task cimport task_free, task_new
+from pyx.engine.target.compound cimport compound_bind
 from pyx.engine.target.kernel_table cimport slot_kernel
+from pyx.engine.target.notify cimport take_tag
 from pyx.engine.target.respond cimport queue_response, respond_before_blocking
 from pyx.engine.window.local cimport window_notify, window_replace
 from pyx.fused.kernels.kernel cimport Kernel
@@ -35,9 +38,10 @@ from pyx.includes.api cimport (
     SKIFF_COMPARE_SWAP, SKIFF_COPY, SKIFF_FENCE, SKIFF_FETCH_ADD, SKIFF_LAUNCH, SKIFF_NOTIFY,
     SKIFF_READ, SKIFF_REDUCE, SKIFF_SIGNAL, SKIFF_SUM, SKIFF_WRITE,
 )
-from pyx.includes.atomic cimport atomic_get, atomic_set
-from pyx.includes.likelihood cimport likely
+from pyx.includes.atomic cimport atomic_get
+from pyx.includes.likelihood cimport likely, unlikely
 from pyx.includes.linux cimport ECANCELED
+from pyx.memory.layout cimport is_vectored
 from pyx.memory.span cimport contiguous, span_at
 from pyx.memory.update_lock cimport (
     Claim, Range, claim_start, update_lock_acquire, update_lock_release, update_lock_unless_slow,
@@ -66,6 +70,12 @@ cdef void rx_frame_fail(RxFrame* rx_frame, int result) noexcept nogil:
         rx_frame.error, rx_frame.reason = -result, strdup(last_error())
 
 
+cdef void drop_compound(RxFrame* rx_frame) noexcept nogil:
+    if unlikely(rx_frame.compound != NULL):
+        window_drop(rx_frame.compound)
+        rx_frame.compound = rx_frame.window = NULL
+
+
 cdef int bind_request(Endpoint* ep, const ExtFields* fields) noexcept nogil:
     """Finds the request's window. It makes a task if a kernel, a device or stripes are involved."""
     cdef RxFrame* rx_frame = &ep.rx_frame
@@ -77,7 +87,11 @@ cdef int bind_request(Endpoint* ep, const ExtFields* fields) noexcept nogil:
         if rx_frame.window == NULL:
             return 0
     elif frame.kind < SKIFF_FENCE:
-        result = find_target(ep, frame, fields.layout, &rx_frame.window, &rx_frame.target)
+        if unlikely(is_vectored(fields.layout)):
+            result = compound_bind(ep, frame, fields.layout, &rx_frame.compound, &rx_frame.target)
+            rx_frame.window = rx_frame.compound
+        else:
+            result = find_target(ep, frame, fields.layout, &rx_frame.window, &rx_frame.target)
         if result < 0 or not (frame.flags & FRAME_CALL
                               or (rx_frame.target.device != NULL and frame.length > 0)
                               or (frame.kind == SKIFF_WRITE and frame.flags & FRAME_STRIPED)):
@@ -143,10 +157,10 @@ cdef int serve_begin(Endpoint* ep) noexcept nogil:
 
 cdef int check_cancelled(const void* endpoint) noexcept nogil:
     cdef const Endpoint* ep = <const Endpoint*>endpoint
-    return -ESTALE if atomic_get(&ep.error) or atomic_get(&ep.rx_frame.window.revoked) else 0
+    return -ESTALE if atomic_get(&ep.error) or window_is_revoked(ep.rx_frame.window) else 0
 
 
-cdef int await_update_lock(Endpoint* ep, Claim* claim) noexcept nogil:
+cdef int await_update_lock(Endpoint* ep, Claim* claim, uint64_t length) noexcept nogil:
     """The blocking thread queues for the lock. If it polled, a run of launches would starve it.
     Returns 1, or 0 to be tried again, or the endpoint's error.
     """
@@ -154,7 +168,8 @@ cdef int await_update_lock(Endpoint* ep, Claim* claim) noexcept nogil:
         return 0
     blocking_begin(ep)
     find_backing(ep.rx_frame.window)
-    set_range(claim.ranges, ep.rx_frame.window, &ep.rx_frame.target, claim.ranges.written)
+    set_range(claim.ranges, ep.rx_frame.window, &ep.rx_frame.target, ep.rx_frame.position, length,
+              claim.ranges.written)
     update_lock_acquire(update_lock_of(NULL), claim, check_cancelled, ep)
     cdef int result = blocking_end(ep)
     if result < 0 and claim.held:
@@ -187,10 +202,13 @@ cdef int64_t update_host_window(Endpoint* ep, uint64_t left) noexcept nogil:
     cdef Range range
     if length <= 0:
         return length
-    set_range(&range, rx_frame.window, &rx_frame.target, frame.kind != SKIFF_REDUCE)
+    set_range(&range, rx_frame.window, &rx_frame.target, rx_frame.position, length,
+              frame.kind != SKIFF_REDUCE)
     claim_start(&claim, &range, 1, NULL, False)
-    cdef int locked = (1 if likely(update_lock_unless_slow(update_lock_of(NULL), &claim))
-                       else await_update_lock(ep, &claim))
+    # Until its backing is found, a window seems to overlap all others.
+    cdef int locked = update_lock_unless_slow(update_lock_of(NULL), &claim,
+                                              has_backing(rx_frame.window))
+    locked = locked if likely(locked) else await_update_lock(ep, &claim, length)
     if locked <= 0:
         return locked
     cdef uint64_t count = length // size
@@ -215,7 +233,7 @@ cdef int64_t serve_step(Endpoint* ep) noexcept nogil:
     cdef uint64_t left = rx_frame.length - rx_frame.position
     if left == 0:
         return 0
-    if not rx_frame.error and atomic_get(&rx_frame.window.revoked):
+    if not rx_frame.error and window_is_revoked(rx_frame.window):
         rx_frame.error = ESTALE
     # A reduction may take very long, and the peer that wanted its result has gone.
     if frame.kind == SKIFF_REDUCE and ep.progress.broken:
@@ -239,8 +257,10 @@ cdef int serve_end(Endpoint* ep) noexcept nogil:
                   rx_frame.reason if rx_frame.reason != NULL else strerror(rx_frame.error))
     if rx_frame.error or needs_response(kind):
         result = queue_response(ep)
+        tag_free(take_tag(ep))
     elif kind == SKIFF_WRITE and rx_frame.header.flags & SKIFF_NOTIFY:
-        window_notify(ep, rx_frame.window)
+        window_notify(ep, rx_frame.window, take_tag(ep))
+    drop_compound(rx_frame)
     rx_frame.after_failure, rx_frame.error = rx_frame.error != 0, 0
     rx_frame.work_queued = rx_frame.queue != NULL
     if rx_frame.task != NULL or rx_frame.snapshot != NULL:
@@ -267,7 +287,7 @@ cdef int serve_inline_request(void* endpoint, const skiff_errand* inline_request
     else:
         memcpy(inline_request.local, target.base, target.length)
     if writing and request.flags & SKIFF_NOTIFY:
-        window_notify(ep, window)
+        window_notify(ep, window, NULL)
     ep.target.served += 1
     return 0
 
@@ -302,7 +322,7 @@ cdef void serve_revoke(Endpoint* ep, Window* window) noexcept nogil:
     """
     check_locked(ep)
     cdef RxFrame* rx_frame = &ep.rx_frame
-    atomic_set(&window.revoked, True)
+    window_revoke(window)
     if (ep.windows.exposed or ep.target.first_response != NULL or ep.run.is_blocking
             or rx_frame.queue != NULL):
         return

@@ -19,6 +19,8 @@ cdef struct RxFrame:
     uint64_t position
     Span target  # the window's bytes that a request covers
     Window* window
+    Window* compound  # held; `window`, if the request is vectored
+    Tag* tag  # for the next notification
     int error
     char* reason
     skiff_scalar value  # for the response: a reduction, an atomic's old value, or an offset
@@ -87,6 +89,8 @@ cdef struct Target:
     Kernel** kernels  # by slot
     Triggered* triggered
     int acks_withheld  # how many of those must start, or end, before we acknowledge again
+    TagCount* peer_tags  # referenced, or NULL
+    TagCount* triggered_tags  # likewise, for those of the peer's triggered chains
     Lock* peer_lock  # requested or granted
     int locking_unseen  # FRAME_LOCKING frames that the peer has yet to confirm; atomic
     uint64_t frames_received

@@ -1,9 +1,10 @@
 # Our windows on an endpoint. These need the endpoint's lock, unless they say otherwise.
-from pyx.engine.core.types cimport Endpoint, Window
+from pyx.engine.core.types cimport Endpoint, Tag, Window
 
-# window_add holds the window and queues its announcement, which window_announce later sends.
-cdef extern int window_add(Endpoint* ep, Window* window) noexcept nogil
-cdef extern int window_announce(Endpoint* ep, const Window* window) noexcept nogil
+# window_attach holds a window that is in the table, and queues the announcement that
+# window_announce later sends.
+cdef extern void window_attach(Endpoint* ep, Window* window) noexcept nogil
+cdef extern int window_announce(Endpoint* ep, const Window* window, bint more_follow) noexcept nogil
 
 # Records that the link may read a window's pages after its send has returned.
 cdef extern void windows_note_exposed(Endpoint* ep) noexcept nogil
@@ -16,9 +17,5 @@ cdef extern void windows_clear(Endpoint* ep) noexcept nogil
 # release. It refuses the peer's requests. This returns it, or NULL without memory.
 cdef extern Window* window_replace(Endpoint* ep, Window* window) noexcept nogil
 
-# Both add a notification. handle_notify takes FRAME_NOTIFY.
-cdef extern void window_notify(Endpoint* ep, Window* window) noexcept nogil
-cdef extern int handle_notify(Endpoint* ep) noexcept nogil
-
-# Takes one notification, if there is one. It needs no lock.
-cdef extern bint notification_try(Window* window) noexcept nogil
+# Adds a notification, and takes over its tag, which may be NULL.
+cdef extern void window_notify(Endpoint* ep, Window* window, Tag* tag) noexcept nogil

@@ -1,6 +1,6 @@
 """Our own windows on an endpoint, from their announcement to the peer's release."""
-from libc.errno cimport ENOMEM, EPERM
-from libc.stdint cimport int64_t, uint8_t
+from libc.errno cimport EPERM
+from libc.stdint cimport uint64_t, uint8_t
 from libc.stdio cimport snprintf
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, strdup, strlen
@@ -12,37 +12,33 @@ from pyx.engine.core.endpoint cimport endpoint_changed, protocol_error
 from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.op cimport op_enqueue
 from pyx.engine.core.references cimport window_drop, window_hold
+from pyx.engine.core.tags cimport notification_add
 from pyx.engine.core.types cimport Op
 from pyx.engine.core.waitqueue cimport waitq_wake
 from pyx.engine.core.window_table cimport (
-    window_table_add, window_table_at, window_table_clear, window_table_nth, window_table_remove,
+    window_table_at, window_table_clear, window_table_nth, window_table_remove,
     window_table_replace,
 )
 from pyx.engine.core.wire cimport (
     ANNOUNCE_IPC, ANNOUNCE_LOCKING, ANNOUNCE_NO_RKEY, ANNOUNCE_STREAM, FRAME_ANNOUNCE,
-    MAX_ANNOUNCEMENT, Announcement, Frame,
+    MAX_ANNOUNCEMENT, MORE_FOLLOW, Announcement, Frame, IpcWindow,
 )
 from pyx.engine.link.tx cimport tx_frame
 from pyx.engine.pipeline.ipc_source cimport check_cuda_ipc_peer
 from pyx.engine.window.overlap cimport overlap_masked_address
 from pyx.includes.api cimport SKIFF_CUDA, SKIFF_HOST, SKIFF_NO_STREAM
-from pyx.includes.atomic cimport (
-    atomic_add, atomic_get, atomic_get_pointer, atomic_replace, atomic_set_pointer,
-)
+from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_get_pointer, atomic_set_pointer
 from pyx.includes.transport_api cimport SKIFF_LINK_GPU_DIRECT, SKIFF_MAX_KEY
 from pyx.memory.devices cimport enable_gpu_direct
 
 
-cdef int window_add(Endpoint* ep, Window* window) noexcept nogil:
+cdef void window_attach(Endpoint* ep, Window* window) noexcept nogil:
     check_locked(ep)
-    if window_table_add(&ep.windows.local, &window.info) < 0:
-        return -ENOMEM
     window_hold(window)
     ep.windows.listener_count += window.listener != NULL
-    cdef Op* announcement = op_enqueue(ep, FRAME_ANNOUNCE)
+    cdef Op* announcement = op_enqueue(ep, FRAME_ANNOUNCE) if not ep.error else NULL
     if announcement != NULL:
         announcement.window = window_hold(window)
-    return 0
 
 
 cdef int register_region(Endpoint* ep, const Window* window, char* rkey) noexcept nogil:
@@ -76,17 +72,19 @@ cdef int pack_rkey(Endpoint* ep, const Window* window, char* rkey, uint8_t* flag
     if not window.shared:
         return fail(EPERM, "cuda-ipc is not used, because %s", window.no_ipc_reason
                     if window.no_ipc_reason != NULL else <char*>"the window is empty")
-    memcpy(rkey, &window.ipc_key, sizeof(window.ipc_key))
+    cdef IpcWindow shared
+    shared.ipc_key, shared.stream = window.ipc_key, <uint64_t>window.stream
+    memcpy(rkey, &shared, sizeof(shared))
     flags[0] = ANNOUNCE_IPC
-    return sizeof(window.ipc_key)
+    return sizeof(shared)
 
 
-cdef int window_announce(Endpoint* ep, const Window* window) noexcept nogil:
+cdef int window_announce(Endpoint* ep, const Window* window, bint more_follow) noexcept nogil:
     check_locked(ep)
     cdef char ext[MAX_ANNOUNCEMENT]
     cdef char* rkey = ext + window.announcement_size
-    cdef Frame frame = Frame(FRAME_ANNOUNCE, 0, 0, 0, 0, window.info.offset, window.info.length,
-                             overlap_masked_address(window))
+    cdef Frame frame = Frame(FRAME_ANNOUNCE, 0, MORE_FOLLOW if more_follow else 0, 0, 0,
+                             window.info.offset, window.info.length, overlap_masked_address(window))
     memcpy(ext, window.announcement, window.announcement_size)
     cdef int rkey_length = pack_rkey(ep, window, rkey, &frame.flags)
     ep.windows.exposed |= rkey_length >= 0 and (ep.link.transport.expose != NULL
@@ -142,7 +140,7 @@ cdef Window* window_replace(Endpoint* ep, Window* window) noexcept nogil:
     tombstone.info, tombstone.stream = window.info, SKIFF_NO_STREAM
     tombstone.info.name, tombstone.announcement = name, <Announcement*>name
     tombstone.references = tombstone.holds = tombstone.releases.pending = 1
-    tombstone.deregistered = tombstone.revoked = True
+    tombstone.deregistered = tombstone.revoked = tombstone.notifications.closed = True
     atomic_add(&live().windows, 1)
     window_table_replace(&ep.windows.local, &tombstone.info)
     ep.windows.listener_count -= window.listener != NULL
@@ -151,26 +149,11 @@ cdef Window* window_replace(Endpoint* ep, Window* window) noexcept nogil:
     return tombstone
 
 
-cdef void window_notify(Endpoint* ep, Window* window) noexcept nogil:
+cdef void window_notify(Endpoint* ep, Window* window, Tag* tag) noexcept nogil:
     check_locked(ep)
-    atomic_add(&window.notifications, 1)
+    notification_add(&window.notifications, tag)
     if window.listener == NULL:
         endpoint_changed(ep)
     else:
         atomic_set_pointer(&window.listener.last_notifier, ep)
         waitq_wake(&window.listener.waitq)
-
-
-cdef int handle_notify(Endpoint* ep) noexcept nogil:
-    cdef Window* window = <Window*>window_table_at(&ep.windows.local, ep.rx_frame.header.offset)
-    if window == NULL:
-        return protocol_error("a notification for no window")
-    window_notify(ep, window)
-    return 0
-
-
-cdef bint notification_try(Window* window) noexcept nogil:
-    cdef int64_t count = atomic_get(&window.notifications)
-    while count > 0 and not atomic_replace(&window.notifications, count, count - 1):
-        count = atomic_get(&window.notifications)
-    return count > 0

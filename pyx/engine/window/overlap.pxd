@@ -4,6 +4,7 @@ from pyx.engine.core.types cimport Op, RemoteWindow, Window
 from pyx.memory.span cimport Span
 
 # The address for an announcement, and its reading at the peer, which sets `is_ours`.
+cdef extern uint64_t overlap_process() noexcept nogil
 cdef extern uint64_t overlap_masked_address(const Window* window) noexcept nogil
 cdef extern void overlap_unmask(RemoteWindow* remote, uint64_t masked) noexcept nogil
 

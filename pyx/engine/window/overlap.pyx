@@ -7,6 +7,7 @@ from libc.stdlib cimport malloc
 from posix.unistd cimport getpid
 
 from pyx.base.errors cimport fail_memory
+from pyx.engine.core.frame_codec cimport converts_locally
 from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.op cimport op_fail
 from pyx.engine.core.types cimport OP_DEVICE_RMA, OP_OFFLOADED, OP_OVERLAPS, OP_STAGED
@@ -16,32 +17,32 @@ from pyx.includes.atomic cimport atomic_get, atomic_replace
 from pyx.includes.openssl cimport RAND_bytes
 from pyx.memory.span cimport contiguous, span_copy, spans_may_overlap
 
-cdef enum:
-    ADDRESS_BITS = 48
+cdef const uint64_t PID_MULTIPLIER = 0x61C8864680B583EB  # odd, so each process has its own number
 
-cdef const uint64_t PID_MULTIPLIER = 0x61C8864680B583EB  # odd, so each process has its own mask
-
-cdef uint64_t secret
+cdef uint64_t mask_seed, process_seed
 
 
-cdef uint64_t address_mask() noexcept nogil:
-    """The process id is mixed in, since a forked child has the same secret and addresses but not
-    the same memory."""
+cdef uint64_t random_for_process(uint64_t* seed) noexcept nogil:
+    """The process id is mixed in, since a forked child has the same seed and addresses but not the
+    same memory."""
     cdef uint64_t fresh = 1
-    if not atomic_get(&secret):
+    if not atomic_get(seed):
         RAND_bytes(<unsigned char*>&fresh, sizeof(fresh))
-        atomic_replace(&secret, 0, fresh)
-    return atomic_get(&secret) + getpid() * PID_MULTIPLIER
+        atomic_replace(seed, 0, fresh)
+    return atomic_get(seed) + getpid() * PID_MULTIPLIER
+
+
+cdef uint64_t overlap_process() noexcept nogil:
+    return random_for_process(&process_seed)
 
 
 cdef uint64_t overlap_masked_address(const Window* window) noexcept nogil:
-    return <uint64_t>window.start.at ^ address_mask()
+    return <uint64_t>window.start.at ^ random_for_process(&mask_seed)
 
 
 cdef void overlap_unmask(RemoteWindow* remote, uint64_t masked) noexcept nogil:
-    """Another process's address comes out random. If that looks valid, it only costs a copy."""
-    remote.our_address = <char*>(masked ^ address_mask())
-    remote.is_ours = <uint64_t>remote.our_address >> ADDRESS_BITS == 0
+    remote.address = <char*>(masked ^ random_for_process(&mask_seed))
+    remote.is_ours = remote.announcement.process == overlap_process()
 
 
 cdef bint overlaps_window(const RemoteWindow* window, uint64_t offset, const Span* remote,
@@ -49,7 +50,7 @@ cdef bint overlaps_window(const RemoteWindow* window, uint64_t offset, const Spa
     if window.info.device >> 16 == SKIFF_OPENCL:
         return local.device != NULL  # two handles may name the same bytes
     cdef Span ours = local[0]
-    ours.base = window.our_address + (offset - window.info.offset)
+    ours.base = window.address + (offset - window.info.offset)
     ours.length, ours.layout = remote.length, remote.layout
     return spans_may_overlap(local, &ours)
 
@@ -78,4 +79,5 @@ cdef int op_stage(Op* op) noexcept nogil:
 cdef void op_deliver_staged(Op* op) noexcept nogil:
     check_locked(op.endpoint)
     if op.kind != SKIFF_WRITE and not (op.done or op.result) and op.moved > 0:
-        op_fail(op, copy_span(op, <Span*>op.copy, &op.local, op.moved))
+        op_fail(op, copy_span(op, <Span*>op.copy, &op.local,
+                              op.local.length if converts_locally(op) else op.moved))

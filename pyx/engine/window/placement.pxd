@@ -1,5 +1,4 @@
-from pyx.engine.core.types cimport Endpoint, Listener, Window
-
-# Each needs the lock of the window's owner. The caller then adds the window to the table.
-cdef extern int window_place(Endpoint* ep, Window* window, bint is_fixed) noexcept nogil
-cdef extern int window_place_in_listener(Listener* listener, Window* window) noexcept nogil
+# Gives new windows their offsets, and adds all of them or none to the table of their owner, whose
+# lock the caller holds.
+from pyx.engine.core.types cimport Window, WindowTable
+cdef extern int windows_place(WindowTable* table, Window** windows, size_t count) noexcept nogil

@@ -4,8 +4,10 @@ from libc.stdint cimport INT64_MAX, uint64_t
 
 from pyx.base.errors cimport fail, fail_system
 from pyx.engine.core.locks cimport check_listener_locked, check_locked
-from pyx.engine.core.types cimport WindowInfo, WindowTable
-from pyx.engine.core.window_table cimport window_table_named, window_table_overlap
+from pyx.engine.core.types cimport Endpoint, Listener, WindowInfo, WindowTable
+from pyx.engine.core.window_table cimport (
+    window_table_add, window_table_named, window_table_overlap, window_table_remove,
+)
 from pyx.engine.core.wire cimport MAX_WINDOWS
 from pyx.includes.api cimport SKIFF_AUTO_OFFSETS, SKIFF_LISTENER_OFFSETS
 from pyx.includes.atomic cimport atomic_get
@@ -67,18 +69,35 @@ cdef int randomise_first_offset(Listener* listener) noexcept nogil:
     return 0
 
 
-cdef int window_place(Endpoint* ep, Window* window, bint is_fixed) noexcept nogil:
+cdef int place_in_endpoint(Endpoint* ep, Window* window) noexcept nogil:
     check_locked(ep)
     cdef const WindowTable* ours = &ep.windows.local
     cdef int result = check_can_add(ours, ours.count - ep.windows.listener_count, window.info.name)
-    if result < 0 or is_fixed:
+    if result < 0 or window.is_fixed:
         return result or check_fixed(&window.info, ours)
     ep.windows.next_offset = ep.windows.next_offset or SKIFF_AUTO_OFFSETS
     return place_automatic(&window.info, ours, &ep.windows.next_offset, SKIFF_LISTENER_OFFSETS)
 
 
-cdef int window_place_in_listener(Listener* listener, Window* window) noexcept nogil:
+cdef int place_in_listener(Listener* listener, Window* window) noexcept nogil:
     check_listener_locked(listener)
+    if window.is_fixed:
+        return fail(EINVAL, "a listener's window cannot have a fixed offset")
     return (check_can_add(&listener.windows, listener.windows.count, window.info.name)
             or randomise_first_offset(listener)
             or place_automatic(&window.info, &listener.windows, &listener.next_offset, INT64_MAX))
+
+
+cdef int windows_place(WindowTable* table, Window** windows, size_t count) noexcept nogil:
+    cdef size_t at, added
+    cdef int result
+    for at in range(count):
+        window = windows[at]
+        result = (place_in_listener(window.listener, window) if window.listener != NULL
+                  else place_in_endpoint(window.endpoint, window))
+        result = result or window_table_add(table, &window.info)
+        if result < 0:
+            for added in range(at):
+                window_table_remove(table, &windows[added].info)
+            return result
+    return 0

@@ -1,5 +1,5 @@
 # The peer's windows. The functions that take an endpoint need its lock.
-from libc.stdint cimport uint64_t
+from libc.stdint cimport int64_t, uint64_t
 
 from pyx.engine.core.types cimport Endpoint, RemoteWindow
 from pyx.engine.core.wire cimport Announcement
@@ -25,8 +25,12 @@ cdef inline const uint64_t* shape_of(const Announcement* announcement) noexcept 
     return <const uint64_t*>(announcement + 1)
 
 
+cdef inline const int64_t* strides_of(const Announcement* announcement) noexcept nogil:
+    return <const int64_t*>(shape_of(announcement) + announcement.ndim)
+
+
 cdef inline const char* name_of(const Announcement* announcement) noexcept nogil:
-    return <const char*>(shape_of(announcement) + announcement.ndim)
+    return <const char*>(strides_of(announcement) + announcement.ndim)
 
 
 cdef inline const char* dtype_of(const Announcement* announcement) noexcept nogil:

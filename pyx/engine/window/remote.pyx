@@ -2,7 +2,7 @@
 from libc.errno cimport ENOMEM, EPERM, ESTALE
 from libc.stdint cimport INT64_MAX
 from libc.stdlib cimport calloc, free
-from libc.string cimport memset, strdup
+from libc.string cimport memcpy, memset, strdup
 
 from pyx.base.errors cimport fail, fail_memory, last_error
 from pyx.base.system cimport live
@@ -11,14 +11,14 @@ from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.op cimport op_enqueue_charged, op_enqueue_urgent
 from pyx.engine.core.references cimport remote_free
 from pyx.engine.core.types cimport Op, WindowInfo
-from pyx.engine.core.validate cimport shape_fits, type_from_dtype
+from pyx.engine.core.validate cimport shape_fits, strides_are_dense, type_from_dtype
 from pyx.engine.core.window_table cimport (
     window_table_add, window_table_at, window_table_below, window_table_clear, window_table_nth,
     window_table_overlap, window_table_remove, window_table_with_id,
 )
 from pyx.engine.core.wire cimport (
     ANNOUNCE_IPC, ANNOUNCE_LOCKING, ANNOUNCE_NO_RKEY, ANNOUNCE_STREAM, FRAME_LOCKING_SEEN,
-    FRAME_RELEASE, MAX_WINDOWS, Frame,
+    FRAME_RELEASE, MAX_WINDOWS, MORE_FOLLOW, Frame, IpcWindow,
 )
 from pyx.engine.pipeline.ipc_source cimport check_cuda_ipc_peer
 from pyx.engine.window.overlap cimport overlap_unmask
@@ -45,7 +45,9 @@ cdef bint is_well_formed(const Frame* frame, const Announcement* announcement) n
             and frame.offset <= <uint64_t>INT64_MAX
             and frame.length <= <uint64_t>INT64_MAX - frame.offset
             and shape_fits(shape_of(announcement), announcement.ndim, announcement.itemsize,
-                           frame.length))
+                           frame.length)
+            and strides_are_dense(shape_of(announcement), strides_of(announcement),
+                                  announcement.ndim, announcement.itemsize, frame.length))
 
 
 cdef int unpack_rkey(Endpoint* ep, RemoteWindow* remote, size_t rkey_length) noexcept nogil:
@@ -77,6 +79,7 @@ cdef int handle_announce(Endpoint* ep, char** ext) noexcept nogil:
     peer_bytes_add(ep, remote.peer_bytes)
     ext[0] = NULL
     ep.windows.remote_ids += 1
+    ep.windows.remotes_changing = frame.op == MORE_FOLLOW
     endpoint_changed(ep)
     remote.id, remote.announcement = ep.windows.remote_ids, announcement
     remote.info = WindowInfo(frame.offset, frame.length, announcement.access,
@@ -92,10 +95,12 @@ cdef int handle_announce(Endpoint* ep, char** ext) noexcept nogil:
         remote.reason = strndup(rkey_of(announcement), min(rkey_length, <size_t>SKIFF_MAX_TEXT - 1))
     elif frame.flags & ANNOUNCE_IPC:
         remote.ipc_key = <const IpcKey*>rkey_of(announcement)
-        if rkey_length != sizeof(IpcKey) or not ep.link.immediate:
+        if rkey_length != sizeof(IpcWindow) or not ep.link.immediate:
             result = protocol_error("a malformed window")
         elif check_cuda_ipc_peer(ep) < 0:  # fused writes would send it our IPC handles
             remote.ipc_key, remote.reason = NULL, strdup(last_error())
+        else:
+            memcpy(&remote.stream, remote.ipc_key + 1, sizeof(remote.stream))
     elif ep.link.transport.attach != NULL:
         result = unpack_rkey(ep, remote, rkey_length)
     ep.windows.remote.is_remote = True
@@ -117,6 +122,9 @@ cdef int handle_deregister(Endpoint* ep) noexcept nogil:
         return -ENOMEM
     window_table_remove(&ep.windows.remote, &remote.info)
     release.offset, release.target = remote.info.offset, remote
+    ep.windows.remotes_closed += 1
+    ep.windows.remotes_changing = ep.rx_frame.header.op == MORE_FOLLOW
+    endpoint_changed(ep)
     return 0
 
 

@@ -7,4 +7,6 @@ cdef struct EndpointWindows:
     bint exposed  # the peer or the link can access our windows directly, so we cannot revoke them
     WindowTable remote  # the peer's
     uint64_t remote_ids  # the last id given to a RemoteWindow
+    uint64_t remotes_closed
+    bint remotes_changing  # MORE_FOLLOW: the peer's windows are not yet as it had them
     bint need_locks  # one of the peer's has needed a window lock

@@ -8,7 +8,7 @@ from pyx.fused.analysis.sizes cimport size_of_spelling, size_of_type
 from pyx.fused.analysis.variables cimport (
     end_of_value, find_name, groups, integer_type, is_operand, may_change, takes_address,
 )
-from pyx.fused.compile.lexer cimport Token, token_is_name
+from pyx.fused.compile.lexer cimport Token, token_among, token_is_name
 from pyx.fused.compile.macros cimport (
     Source, find_function, is_among, partner_of, step_over, token_at, tokens_equal,
 )
@@ -37,6 +37,7 @@ cdef struct Tracker:
     uint64_t size  # of an element
     int aliases
     unsigned number
+    bint marks_uses  # in the source's words
     bint uses_others  # it may use elements other than i
 
 # The body, or a helper in one call of it.
@@ -287,7 +288,9 @@ cdef bint follow(Tracker* tracker, const Function* function, Token name, int sta
             is_used = use.meaning != SOMETHING_ELSE
             tracker.uses_others = tracker.uses_others or not only_uses_i(tracker, use, function.end)
         if is_used and at < condition:
-            is_indexed, source.words.at[at].indexed = True, tracker.number + 1
+            is_indexed = True
+            if tracker.marks_uses:
+                source.words.at[at].indexed = tracker.number + 1
         at = find_name(source, name, at + 1, function.end)
     return is_indexed
 
@@ -299,9 +302,37 @@ cdef void analyze_pointer(Kernel* kernel, unsigned number, Token name) noexcept 
     body.start, body.end = source.body, source.words.count
     body.indexes[0], body.index_count = Token("i", 1), 1
     parameter.size = parameter.size or size_of_spelling(source, parameter.spelling)
-    cdef Tracker tracker = Tracker(source, parameter.size, 0, number, False)
+    cdef Tracker tracker = Tracker(source, parameter.size, 0, number, True, False)
     parameter.is_indexed = follow(&tracker, &body, name, body.start)
     parameter.uses_others = tracker.uses_others
+    if kernel.uses_position and not may_change(source, position_token(), body.start, body.end,
+                                               True):
+        body.indexes[0], tracker.aliases, tracker.marks_uses = position_token(), 0, False
+        parameter.is_at_position = follow(&tracker, &body, name, body.start)
+
+
+cdef inline Token position_token() noexcept nogil:
+    return Token("position", 8)
+
+
+cdef bint preamble_declares(const Source* source, Token name) noexcept nogil:
+    cdef int at = 0
+    while at < source.body and not tokens_equal(token_at(source, at), name):
+        at = (at + 1 if is_among(source, at - 1, "enum") or is_among(source, at - 2, "enum")
+              else step_over(source, at))
+    return at < source.body
+
+
+cdef bint uses_position(const Kernel* kernel) noexcept nogil:
+    """A kernel may give the name to something of its own."""
+    cdef const Source* source = &kernel.source
+    cdef int end = source.words.count
+    cdef unsigned number
+    for number in range(kernel.parameter_count):
+        if token_among(position_token(), kernel.parameters[number].name):
+            return False
+    return (find_name(source, position_token(), source.body, end) < end
+            and not preamble_declares(source, position_token()))
 
 
 cdef int subscripts_find(Kernel* kernel) noexcept nogil:
@@ -312,6 +343,7 @@ cdef int subscripts_find(Kernel* kernel) noexcept nogil:
     if may_change(source, Token("i", 1), source.body, source.words.count, False):
         return fail(EINVAL, "the kernel's body declares or changes 'i', which is the index of its "
                     "element; choose another name for the variable")
+    kernel.uses_position = uses_position(kernel)
     for number in range(kernel.parameter_count):
         parameter = &kernel.parameters[number]
         name = Token(parameter.name, strlen(parameter.name))

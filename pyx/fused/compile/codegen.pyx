@@ -54,7 +54,8 @@ cdef void write_signature(FILE* out, const Kernel* kernel) noexcept nogil:
     for at in range(kernel.parameter_count):
         write_type(out, &kernel.parameters[at])
         fprintf(out, " %s, ", kernel.parameters[at].name)
-    fputs("const int64_t i, bool* skiff_keep)", out)
+    fprintf(out, "const int64_t i, const int64_t %sposition, bool* skiff_keep)",
+            <const char*>"" if kernel.uses_position else <const char*>"skiff_")
 
 
 cdef void write_host_call(FILE* out, const Kernel* kernel) noexcept nogil:
@@ -111,7 +112,8 @@ cdef void portable_write(FILE* out, const Device* device, const void* context) n
         write_host_call(out, kernel)
     else:
         write_device_call(out, kernel)
-    fprintf(out, "\n#define SKIFF_FILTERS %d\n%s", <int>kernel.filters, entry_text)
+    fprintf(out, "\n#define SKIFF_FILTERS %d\n#define SKIFF_USES_POSITION %d\n%s",
+            <int>kernel.filters, <int>kernel.uses_position, entry_text)
     # The body comes last, so that the compiler blames it for an unclosed brace or comment.
     write_signature(out, kernel)
     fputs(" {{\n", out)

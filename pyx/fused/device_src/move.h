@@ -1,6 +1,9 @@
 /* Copies and fused operations on a device: target = op(target, scale * source). */
 typedef union { uint64_t bits; ELEMENT element; } Scale;
 
+#define float_widen(number) (number)
+#define float_round(number) (number)
+
 SKIFF_INLINE ELEMENT combine(uint32_t op, ELEMENT old, ELEMENT fresh, uint64_t bias) {
 #if IS_INTEGER
     if (op == OP_SUM) return (ELEMENT)(old + fresh);
@@ -24,8 +27,8 @@ SKIFF_INLINE ELEMENT combine(uint32_t op, ELEMENT old, ELEMENT fresh, uint64_t b
 SKIFF_INLINE void store(GLOBAL char *address, Elements old, Sources loaded, int packed, uint32_t op,
                        int scaled, ELEMENT factor, uint64_t bias) {
     Elements fresh;
-#if IS_WIDENED
-    EACH(k, PACK) fresh.at[k] = JOIN(SOURCE, _widen)(loaded.at[k]);
+#if IS_CONVERTED
+    EACH(k, PACK) fresh.at[k] = JOIN(ELEMENT, _round)(JOIN(SOURCE, _widen)(loaded.at[k]));
 #else
     EACH(k, PACK) fresh.at[k] = loaded.at[k];
 #endif

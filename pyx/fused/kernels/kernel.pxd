@@ -5,6 +5,7 @@ from pyx.fused.compile.macros cimport Source
 from pyx.includes.api cimport SKIFF_MAX_PARAMETERS
 from pyx.memory.device_queue cimport DeviceQueue
 from pyx.memory.memory_ops cimport Grid, Value
+from pyx.memory.span cimport Span
 
 cdef struct Parameter:
     uint32_t type
@@ -13,6 +14,7 @@ cdef struct Parameter:
     const char* spelling  # of what a pointer to SKIFF_BYTES points at
     uint64_t size  # of the number or of an element; 0 if it is unknown
     bint is_indexed  # the kernel uses element i of it
+    bint is_at_position  # the kernel uses element `position` of it
     bint uses_others  # the kernel may use other elements of it
     bint is_invariant  # the body never changes the number, or the pointer itself
 
@@ -21,6 +23,7 @@ cdef struct Kernel:
     uint64_t serial  # never used again in this process
     unsigned language
     bint filters
+    bint uses_position
     unsigned parameter_count
     Parameter parameters[SKIFF_MAX_PARAMETERS]
     char* definition  # the serialised form, which is sent to peers
@@ -52,5 +55,7 @@ cdef extern int kernel_launch(Kernel* kernel, DeviceQueue* queue, const Value* v
 # point at element `first`. Without `packed` it is as kernel_launch, for any count, and returns 0.
 # With it, values[0] is scratch memory of BOUNCE_SIZE bytes at most. It then waits for the queue,
 # leaves the kept elements in `packed`, which is host memory, and returns their number.
+# `in_window` is the transfer's span, with its distance from the window's start for a base.
 cdef extern int64_t kernel_run_piece(Kernel* kernel, DeviceQueue* queue, const Value* values,
-                                     uint64_t first, uint64_t count, char* packed) noexcept nogil
+                                     const Span* in_window, uint64_t first, uint64_t count,
+                                     char* packed) noexcept nogil

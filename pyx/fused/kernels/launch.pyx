@@ -24,14 +24,16 @@ from pyx.memory.device_queue cimport (
     DeviceQueue, device_queue_copy, device_queue_finish, device_queue_launch,
 )
 from pyx.memory.memory_ops cimport Address, Device, Grid, Value
+from pyx.memory.span cimport Row, Span, span_row
 
 
 cdef enum:
     FILTER_BATCH = 4096
     MAX_GROUPS = 1 << 30
+    MAX_BLOCKS = 1 << 16  # whose positions one launch is given
 
-ctypedef void (*HostEntry)(void** arguments, int64_t first, int64_t count,
-                           uint8_t* kept) noexcept nogil
+ctypedef void (*HostEntry)(void** arguments, int64_t first, int64_t count, uint8_t* kept,
+                           int64_t position) noexcept nogil
 
 # The elements that a portable kernel or an installed function is to run on.
 cdef struct Run:
@@ -40,6 +42,8 @@ cdef struct Run:
     const Value* values
     uint64_t first, count
     unsigned offset_values  # how many of the leading values point at element `first`, not 0
+    const Span* in_window  # NULL unless a transfer's kernel uses `position`
+    size_t size  # of that window's elements
 
 
 cdef int check_language(const Kernel* kernel, const Device* device) noexcept nogil:
@@ -142,14 +146,33 @@ cdef uint64_t pack(char* packed, const char* elements, const uint8_t* kept, uint
     return pack_elements(packed, elements, kept, count, 8)
 
 
-cdef int64_t filter_on_host(const Run* run, void** arguments, char* packed) noexcept nogil:
+cdef uint64_t position_of(const Run* run, uint64_t index, uint64_t* count) noexcept nogil:
+    """Also lowers `count` to the elements that are consecutive in the window from there on."""
+    if run.in_window == NULL:
+        return index
+    cdef Row row = span_row(run.in_window, index * run.size, count[0] * run.size)
+    count[0] = row.size // run.size
+    return <uint64_t>row.start // run.size
+
+
+cdef void call_entry(const Run* run, void** arguments, uint64_t first, uint64_t count,
+                     uint8_t* kept) noexcept nogil:
     cdef HostEntry entry = <HostEntry>function_of(run.kernel, run.queue)
+    cdef uint64_t position, step, done = 0
+    while done < count:
+        step = count - done
+        position = position_of(run, first + done, &step)
+        entry(arguments, first + done, step, kept + done if kept != NULL else NULL, position)
+        done += step
+
+
+cdef int64_t filter_on_host(const Run* run, void** arguments, char* packed) noexcept nogil:
     cdef size_t size = type_size(run.kernel.parameters[0].type)
     cdef uint8_t kept[FILTER_BATCH]
     cdef uint64_t step, done = 0, total = 0
     while done < run.count:
         step = min(run.count - done, <uint64_t>FILTER_BATCH)
-        entry(arguments, run.first + done, step, kept)
+        call_entry(run, arguments, run.first + done, step, kept)
         total += pack(packed + total * size, run.values[0].pointer.at + done * size, kept, step,
                       size)
         done += step
@@ -173,7 +196,7 @@ cdef int64_t run_on_host(const Run* run, char* packed) noexcept nogil:
     elif packed != NULL and kernel.filters:
         return filter_on_host(run, arguments, packed)
     else:
-        (<HostEntry>function_of(run.kernel, run.queue))(arguments, run.first, run.count, NULL)
+        call_entry(run, arguments, run.first, run.count, NULL)
     if total < 0 or packed == NULL:
         return min(total, 0)
     if packed != run.values[0].pointer.at:
@@ -181,15 +204,40 @@ cdef int64_t run_on_host(const Run* run, char* packed) noexcept nogil:
     return total
 
 
-cdef int queue_on_device(const Run* run, bint filtering) noexcept nogil:
+cdef int add_positions(Call* call, const Run* run, uint64_t done, uint64_t* count) noexcept nogil:
+    """Adds the arguments from which entry.h finds `position`, and lowers `count` to what they
+    cover."""
+    cdef DeviceQueue* queue = run.queue
+    cdef uint64_t first = run.first + done
+    cdef uint64_t consecutive = count[0]
+    cdef uint64_t shift = position_of(run, first, &consecutive)
+    cdef uint64_t at, one = 1, block = 0, blocks = 0
+    if consecutive < count[0]:
+        block = run.in_window.layout.block // run.size
+        shift = first % block
+        blocks = min(divided_up(shift + count[0], block), <uint64_t>MAX_BLOCKS)
+        count[0] = min(count[0], blocks * block - shift)
+    cdef int result = reserve_arguments(queue, blocks * sizeof(int64_t))
+    cdef Address starts = Address(NULL, NULL, queue.argument_buffer + queue.arguments_used)
+    cdef Address table = queue.spare[0]
+    for at in range(blocks):
+        (<int64_t*>starts.at)[at] = position_of(run, first - shift + at * block, &one)
+    add_number(call, done)
+    add_number(call, shift - done)
+    add_number(call, block)
+    add_number(call, queue.arguments_used // sizeof(int64_t))
+    add_memory(call, table)
+    table.at += queue.arguments_used
+    queue.arguments_used += blocks * sizeof(int64_t)
+    return result or device_queue_copy(queue, &table, &starts, blocks * sizeof(int64_t))
+
+
+cdef int64_t queue_some(const Run* run, uint64_t done, bint filtering) noexcept nogil:
+    """Queues one launch for the elements after the first `done`, and returns how many it takes."""
     cdef const Device* device = run.queue.device
-    cdef uint64_t tile = group_size(device)
+    cdef uint64_t tile = group_size(device), count = run.count - done
     cdef Call call
     cdef unsigned at
-    if device.is_cpu:
-        tile = divided_up(run.count, 8 * max(device.units, 1u))
-    else:
-        tile *= divided_up(run.count, tile * MAX_GROUPS)
     call.count = 0
     for at in range(run.kernel.parameter_count):
         if run.kernel.parameters[at].flags & SKIFF_POINTER:
@@ -199,13 +247,29 @@ cdef int queue_on_device(const Run* run, bint filtering) noexcept nogil:
         else:
             call.values[call.count] = run.values[at]
             call.count += 1
+    cdef int result = add_positions(&call, run, done, &count) if run.kernel.uses_position else 0
+    if device.is_cpu:
+        tile = divided_up(count, 8 * max(device.units, 1u))
+    else:
+        tile *= divided_up(count, tile * MAX_GROUPS)
     add_number(&call, run.first)
-    add_number(&call, run.count)
+    add_number(&call, done + count)
     add_number(&call, tile)
     add_number(&call, filtering)
     add_memory(&call, run.queue.spare[1])
-    return launch_groups(run.queue, function_of(run.kernel, run.queue), &call,
-                         divided_up(run.count, tile))
+    return result or launch_groups(run.queue, function_of(run.kernel, run.queue), &call,
+                                   divided_up(count, tile)) or <int64_t>count
+
+
+cdef int queue_on_device(const Run* run, bint filtering) noexcept nogil:
+    cdef uint64_t done = 0
+    cdef int64_t queued
+    while done < run.count:
+        queued = queue_some(run, done, filtering)
+        if queued < 0:
+            return <int>queued
+        done += queued
+    return 0
 
 
 cdef int64_t run_on_device(const Run* run, char* packed) noexcept nogil:
@@ -241,7 +305,7 @@ cdef public int kernel_launch(Kernel* kernel, DeviceQueue* queue, const Value* v
     if kernel.language not in (SKIFF_PORTABLE, SKIFF_INSTALLED):
         return device_queue_launch(queue, function_of(kernel, queue), values,
                                    kernel.parameter_count, grid)
-    cdef Run run = Run(kernel, queue, values, 0, 1, 0)
+    cdef Run run = Run(kernel, queue, values, 0, 1, 0, NULL, 0)
     cdef int axis
     for axis in range(3):
         if grid.count[axis] > 0 and run.count > <uint64_t>INT64_MAX // 2 // grid.count[axis]:
@@ -256,11 +320,15 @@ cdef bint takes_elements(const Kernel* kernel, unsigned at) noexcept nogil:
 
 
 cdef public int64_t kernel_run_piece(Kernel* kernel, DeviceQueue* queue, const Value* values,
-                                     uint64_t first, uint64_t count, char* packed) noexcept nogil:
+                                     const Span* in_window, uint64_t first, uint64_t count,
+                                     char* packed) noexcept nogil:
     if (kernel.language not in (SKIFF_PORTABLE, SKIFF_INSTALLED)
             or not (takes_elements(kernel, 0) and takes_elements(kernel, 1))):
         return fail(EINVAL, "a write or a read needs a portable kernel or an installed function "
                     "whose first two parameters point at numbers")
-    cdef Run run = Run(kernel, queue, values, first, count, 2)
+    cdef Run run = Run(kernel, queue, values, first, count, 2, NULL,
+                       type_size(kernel.parameters[packed != NULL].type))
+    if kernel.uses_position:
+        run.in_window = in_window
     cdef int result = kernel_prepare(kernel, queue) or check_pointers(kernel, queue, values)
     return result if result < 0 else run_elements(&run, packed)

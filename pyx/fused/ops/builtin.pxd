@@ -1,9 +1,10 @@
 # The built-in operations. Elements may be unaligned. `op` and `type` are skiff.h's, and callers
-# have checked them with op_is_fused and type_size.
+# have checked them with op_is_fused, type_size and type_is_float8.
 from libc.stdint cimport int64_t, uint64_t
 
 from pyx.includes.api cimport (
-    SKIFF_BFLOAT16, SKIFF_FLOAT16, SKIFF_FLOAT32, SKIFF_INT64, SKIFF_INT8, skiff_scalar,
+    SKIFF_FLOAT16, SKIFF_FLOAT32, SKIFF_FLOAT8_E4M3FN, SKIFF_FLOAT8_E5M2, SKIFF_INT64, SKIFF_INT8,
+    skiff_scalar,
 )
 
 # 0 and NULL for SKIFF_BYTES or an unknown type. The names are NumPy's.
@@ -29,8 +30,17 @@ cdef inline bint type_is_signed_integer(unsigned type) noexcept nogil:
 
 
 cdef inline bint type_is_real(unsigned type) noexcept nogil:
-    return SKIFF_FLOAT32 <= type <= SKIFF_BFLOAT16
+    return SKIFF_FLOAT32 <= type <= SKIFF_FLOAT8_E5M2
 
 
 cdef inline bint type_is_narrow(unsigned type) noexcept nogil:
-    return type in (SKIFF_FLOAT16, SKIFF_BFLOAT16)
+    return SKIFF_FLOAT16 <= type <= SKIFF_FLOAT8_E5M2
+
+
+cdef inline bint type_is_float8(unsigned type) noexcept nogil:
+    """These can be converted, but have no operations."""
+    return type in (SKIFF_FLOAT8_E4M3FN, SKIFF_FLOAT8_E5M2)
+
+
+cdef inline bint type_is_convertible(unsigned type) noexcept nogil:
+    return type == SKIFF_FLOAT32 or type_is_narrow(type)

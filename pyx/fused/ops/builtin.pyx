@@ -1,11 +1,12 @@
 """The element types, and the built-in operations that combine incoming data with a window's."""
 from pyx.fused.ops.halves cimport halves_apply
+from pyx.includes.api cimport SKIFF_BFLOAT16
 
 include "elements.pxi"
 
 
 cdef size_t type_size(unsigned type) noexcept nogil:
-    if type in (SKIFF_INT8, SKIFF_UINT8):
+    if type in (SKIFF_INT8, SKIFF_UINT8) or type_is_float8(type):
         return 1
     if type in (SKIFF_INT16, SKIFF_UINT16, SKIFF_FLOAT16, SKIFF_BFLOAT16):
         return 2
@@ -16,14 +17,15 @@ cdef size_t type_size(unsigned type) noexcept nogil:
 
 cdef const char* type_name(unsigned type) noexcept nogil:
     cdef const char** names = [NULL, "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32",
-                               "uint64", "float32", "float64", "float16", "bfloat16"]
-    return names[type] if type <= SKIFF_BFLOAT16 else NULL
+                               "uint64", "float32", "float64", "float16", "bfloat16",
+                               "float8_e4m3fn", "float8_e5m2"]
+    return names[type] if type <= SKIFF_FLOAT8_E5M2 else NULL
 
 
 cdef const char* type_spelling(unsigned type) noexcept nogil:
     cdef const char** names = [NULL, "int8_t", "int16_t", "int32_t", "int64_t", "uint8_t",
                                "uint16_t", "uint32_t", "uint64_t", "float", "double", "skiff_half",
-                               "skiff_bfloat16"]
+                               "skiff_bfloat16", "skiff_e4m3fn", "skiff_e5m2"]
     return names[type]
 
 

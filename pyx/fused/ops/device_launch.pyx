@@ -8,7 +8,7 @@ from libc.stdio cimport FILE, fprintf
 from libc.string cimport memcpy, memset
 
 from pyx.base.errors cimport fail
-from pyx.fused.compile.device_src cimport fold_text, move_text, walk_text
+from pyx.fused.compile.device_src cimport float8_text, fold_text, move_text, walk_text
 from pyx.fused.compile.programs cimport Build, build_find, program_from_writer
 from pyx.fused.kernels.arguments cimport (
     Call, add_address, add_memory, add_number, divided_up, group_size, launch_groups,
@@ -18,15 +18,18 @@ from pyx.fused.ops.builtin cimport (
     reduce_more, reduce_start, type_is_narrow, type_is_real, type_is_signed_integer, type_name,
     type_size, type_spelling,
 )
+from pyx.fused.ops.spans cimport conversion
 from pyx.includes.api cimport (
     SKIFF_BYTES, SKIFF_COPY, SKIFF_FLOAT16, SKIFF_FLOAT64, SKIFF_INT64, SKIFF_MAX, SKIFF_MIN,
     SKIFF_PROD, SKIFF_SUM, SKIFF_UINT16, SKIFF_UINT32, SKIFF_UINT64, SKIFF_UINT8,
 )
 from pyx.memory.device_queue cimport BOUNCE_SIZE, device_queue_copy, device_queue_finish
-from pyx.memory.layout cimport Axis, Layout
+from pyx.memory.layout cimport (
+    VECTORED, Axis, Layout, Segment, is_vectored, segment_at, segment_position, segments_of,
+)
 from pyx.memory.memory_ops cimport Address, Device
 from pyx.memory.span cimport (
-    Row, address_in, axes_of, layout_size, span_is_disjoint, span_row, starts_of,
+    Row, address_in, axes_of, layout_size, span_is_disjoint, span_is_unordered, span_row, starts_of,
 )
 
 
@@ -41,6 +44,12 @@ cdef enum:
     ORDERED_GROUPS = 64
     MAX_PARTIALS = 4096
     PARTIALS_SIZE = 8 * MAX_PARTIALS  # reserved at the end of the argument buffer
+
+# How a side's blocks are found; see walk.h.
+cdef enum:
+    STRIDED
+    STARTS
+    SEGMENTS
 
 cdef struct Variant:
     bint folds
@@ -78,12 +87,14 @@ cdef void write_source(FILE* out, const Device* device, const void* context) noe
             type_spelling(variant.type), type_spelling(variant.source_type),
             <unsigned>(1u if device.is_cpu else depth))
     fprintf(out, "#define IS_INTEGER %d\n#define IS_NARROW %d\n#define IS_HALF %d\n"
-            "#define IS_WIDENED %d\n", <int>(not type_is_real(variant.type)),
+            "#define IS_CONVERTED %d\n", <int>(not type_is_real(variant.type)),
             <int>type_is_narrow(variant.type), <int>(variant.type == SKIFF_FLOAT16),
             <int>(variant.type != variant.source_type))
     fprintf(out, "enum { OP_COPY = %d, OP_SUM = %d, OP_PROD = %d, OP_MIN = %d, OP_MAX = %d };\n",
             <int>SKIFF_COPY, <int>SKIFF_SUM, <int>SKIFF_PROD, <int>SKIFF_MIN, <int>SKIFF_MAX)
-    fprintf(out, "%s%s", walk_text, fold_text if variant.folds else move_text)
+    fprintf(out, "enum { STRIDED = %d, STARTS = %d, SEGMENTS = %d };\n", <int>STRIDED, <int>STARTS,
+            <int>SEGMENTS)
+    fprintf(out, "%s%s%s", float8_text, walk_text, fold_text if variant.folds else move_text)
 
 
 cdef int find_program(DeviceOp* job, void** function) noexcept nogil:
@@ -116,7 +127,12 @@ cdef inline bint needs_table(const Layout* layout) noexcept nogil:
 
 
 cdef uint64_t elements_for_one_launch(const Side* side, uint64_t count) noexcept nogil:
-    if side.span.layout == NULL or side.span.layout.start_count <= MAX_STARTS:
+    cdef const Layout* layout = side.span.layout
+    cdef size_t last
+    if is_vectored(layout):
+        last = min(segment_at(layout, side.position) + MAX_STARTS // 2, layout.start_count) - 1
+        return min(count, (segments_of(layout)[last].end - side.position) // side.size)
+    if layout == NULL or layout.start_count <= MAX_STARTS:
         return count
     cdef uint64_t each = bytes_per_start(&side.span)
     return min(count, max((MAX_STARTS * each - side.position % each) // side.size, 1u))
@@ -131,17 +147,30 @@ cdef size_t trim(Side* side, uint64_t length, uint64_t* first_start) noexcept no
         side.span.base, side.span.layout, side.position = row.start, NULL, 0
         return 0
     header = side.span.layout[0]
-    if header.start_count > 0:
+    if is_vectored(&header):
+        first_start[0] = segment_at(side.span.layout, side.position)
+        header.start_count = (segment_at(side.span.layout, side.position + length - 1) + 1
+                              - first_start[0])
+    elif header.start_count > 0:
         first_start[0] = side.position // bytes_per_start(&side.span)
         header.start_count = (divided_up(side.position + length, bytes_per_start(&side.span))
                               - first_start[0])
     return layout_size(&header)
 
 
-cdef void stage_layout(DeviceQueue* queue, Side* side, size_t size,
-                       uint64_t first_start) noexcept nogil:
+cdef void stage_segments(Layout* part, Side* side, size_t size, uint64_t first) noexcept nogil:
+    cdef const Segment* segments = segments_of(side.span.layout) + first
+    cdef uint64_t skipped = segment_position(side.span.layout, first)
+    cdef size_t at, count = (size - sizeof(Layout)) // sizeof(Segment)
+    for at in range(count):
+        segments_of(part)[at] = Segment(segments[at].start, segments[at].end - skipped)
+    side.position -= skipped
+    side.span.length = segments_of(part)[count - 1].end
+    part[0] = Layout(side.span.length // count, VECTORED, count)
+
+
+cdef void stage_strides(Layout* part, Side* side, size_t size, uint64_t first_start) noexcept nogil:
     cdef const Layout* whole = side.span.layout
-    cdef Layout* part = <Layout*>(queue.argument_buffer + queue.arguments_used)
     cdef size_t head = sizeof(Layout) + whole.ndim * sizeof(Axis)
     cdef uint64_t each
     memcpy(part, whole, head)
@@ -151,6 +180,14 @@ cdef void stage_layout(DeviceQueue* queue, Side* side, size_t size,
         memcpy(starts_of(part), starts_of(whole) + first_start, size - head)
         side.position -= first_start * each
         side.span.length = part.start_count * each
+
+
+cdef void stage_layout(DeviceQueue* queue, Side* side, size_t size, uint64_t first) noexcept nogil:
+    cdef Layout* part = <Layout*>(queue.argument_buffer + queue.arguments_used)
+    if is_vectored(side.span.layout):
+        stage_segments(part, side, size, first)
+    else:
+        stage_strides(part, side, size, first)
     side.span.layout = part
     queue.arguments_used += size
 
@@ -159,9 +196,15 @@ cdef uint64_t alignment_bits_of(const Span* span) noexcept nogil:
     cdef const Layout* layout = span.layout
     if layout == NULL:
         return 0
-    cdef uint64_t alignment_bits = layout.block
-    cdef const int64_t* starts = starts_of(layout)
+    cdef uint64_t alignment_bits = 0
     cdef size_t at
+    if is_vectored(layout):
+        for at in range(layout.start_count):
+            alignment_bits |= ((<uint64_t>span.base + segments_of(layout)[at].start)
+                               | segments_of(layout)[at].end)
+        return alignment_bits
+    cdef const int64_t* starts = starts_of(layout)
+    alignment_bits = layout.block
     for at in range(layout.ndim):
         if axes_of(layout)[at].count > 1:
             alignment_bits |= <uint64_t>axes_of(layout)[at].stride
@@ -206,12 +249,14 @@ cdef void add_side(Call* call, const DeviceQueue* queue, const Side* side,
                    uint64_t skipped) noexcept nogil:
     cdef const Layout* layout = side.span.layout
     cdef uint64_t axes = 0, starts = 0, stride = 0
-    cdef bint has_starts = layout != NULL and layout.start_count > 0
+    cdef int form = STARTS if layout != NULL and layout.start_count > 0 else STRIDED
     if needs_table(layout):
         axes = (<const char*>axes_of(layout) - queue.argument_buffer) // sizeof(uint64_t)
-        starts = axes + 2 * layout.ndim
-        axes += 0 if has_starts else 2
-    if layout != NULL and layout.ndim > 0:
+        starts = axes + 2 * <uint64_t>layout.ndim
+        axes += 0 if form == STARTS else 2
+    if is_vectored(layout):
+        form, starts, axes = SEGMENTS, axes, layout.start_count
+    elif layout != NULL and layout.ndim > 0:
         stride = axes_of(layout)[0].stride
     add_address(call, address_in(&side.span, 0))
     add_number(call, side.position + skipped * side.size)
@@ -219,7 +264,7 @@ cdef void add_side(Call* call, const DeviceQueue* queue, const Side* side,
     add_number(call, stride)
     add_number(call, axes)
     add_number(call, starts)
-    add_number(call, has_starts)
+    add_number(call, form)
 
 
 cdef int fold_partials(DeviceOp* job, uint64_t groups) noexcept nogil:
@@ -305,7 +350,9 @@ cdef int run_part(DeviceOp* job, uint64_t count) noexcept nogil:
         packs &= (side.alignment_bits
                   | (start_offset_of(side) + head * side.size)) % (width * side.size) == 0
     cdef void* function = NULL
-    cdef bint ordered = job.total == NULL and not span_is_disjoint(&job.sides[0].span)
+    cdef bint ordered = job.total == NULL and not (
+        span_is_unordered(&job.sides[0].span) if job.fusion.op == SKIFF_COPY
+        else span_is_disjoint(&job.sides[0].span))
     if not packs:
         head = count
     cdef uint64_t tail = (count - head) % width
@@ -343,9 +390,7 @@ cdef int device_op_fuse(DeviceQueue* queue, const Fusion* fusion, const Span* ta
 cdef int device_op_copy(DeviceQueue* queue, const Span* target,
                         uint64_t target_position, const Span* source, uint64_t source_position,
                         uint64_t length) noexcept nogil:
-    cdef Fusion copy
-    memset(&copy, 0, sizeof(copy))
-    copy.op, copy.type, copy.source_type = SKIFF_COPY, SKIFF_BYTES, SKIFF_BYTES
+    cdef Fusion copy = conversion(SKIFF_BYTES, SKIFF_BYTES)
     return device_op_fuse(queue, &copy, target, target_position, source, source_position, length)
 
 

@@ -2,6 +2,7 @@
 from libc.stdint cimport uint16_t
 from libc.string cimport memcpy
 
+from pyx.fused.ops.convert cimport CONVERT_STEP
 from pyx.includes.api cimport SKIFF_FLOAT16, SKIFF_MIN, SKIFF_PROD, SKIFF_SUM
 
 include "loops.pxi"
@@ -17,30 +18,6 @@ cdef extern from "halves.h" nogil:
     """
     float widen(bint is_half, uint16_t bits)
     uint16_t narrow(bint is_half, float number)
-
-
-cdef inline specialised widen_loop(bint is_half, float* numbers, const char* source, int64_t stride,
-                                   uint64_t count) noexcept nogil:
-    cdef uint16_t bits
-    cdef uint64_t index
-    for index in range(count):
-        memcpy(&bits, source + <int64_t>index * stride, sizeof(bits))
-        numbers[index] = widen(is_half, bits)
-
-
-cdef per_cpu widen_all(bint is_half, float* numbers, const char* source, int64_t stride,
-                       uint64_t count) noexcept nogil:
-    if stride != 2:
-        widen_loop(is_half, numbers, source, stride, count)
-    elif is_half:
-        widen_loop(True, numbers, source, 2, count)
-    else:
-        widen_loop(False, numbers, source, 2, count)
-
-
-cdef void halves_widen(unsigned type, float* numbers, const char* source, int64_t stride,
-                       uint64_t count) noexcept nogil:
-    widen_all(type == SKIFF_FLOAT16, numbers, source, stride, count)
 
 
 cdef inline specialised combine_loop(bint is_half, unsigned op, char* target, int64_t stride,
@@ -88,13 +65,13 @@ cdef per_cpu combine_all(bint is_half, unsigned op, char* target, int64_t stride
 
 cdef void halves_apply(unsigned op, unsigned type, char* target, int64_t stride, const char* source,
                        uint64_t count, const skiff_scalar* scale) noexcept nogil:
-    cdef uint16_t scaled[WIDEN_BATCH]
+    cdef uint16_t scaled[CONVERT_STEP]
     cdef uint64_t step, index
     if scale == NULL:
         combine_all(type == SKIFF_FLOAT16, op, target, stride, source, count)
         return
     while count > 0:
-        step = min(count, <uint64_t>WIDEN_BATCH)
+        step = min(count, <uint64_t>CONVERT_STEP)
         for index in range(step):
             scaled[index] = scale.u16
         combine_all(type == SKIFF_FLOAT16, SKIFF_PROD, <char*>scaled, 2, source, step)

@@ -3,7 +3,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport INT64_MAX, INT64_MIN, UINT64_MAX
 
 from pyx.fused.ops.builtin cimport type_is_real, type_is_signed_integer
-from pyx.fused.ops.halves cimport WIDEN_BATCH, halves_widen
+from pyx.fused.ops.convert cimport CONVERT_STEP, floats_widen
 from pyx.includes.api cimport skiff_scalar
 
 include "elements.pxi"
@@ -79,11 +79,11 @@ cdef per_cpu fold(unsigned op, const element* source, int64_t stride, uint64_t c
 
 cdef void fold_halves(unsigned op, unsigned type, const char* source, int64_t stride,
                       uint64_t count, skiff_scalar* total) noexcept nogil:
-    cdef float numbers[WIDEN_BATCH]
+    cdef float numbers[CONVERT_STEP]
     cdef uint64_t step
     while count > 0:
-        step = min(count, <uint64_t>WIDEN_BATCH)
-        halves_widen(type, numbers, source, stride, step)
+        step = min(count, <uint64_t>CONVERT_STEP)
+        floats_widen(type, numbers, source, stride, step)
         fold(op, <const float*>numbers, sizeof(float), step, total)
         source += <int64_t>step * stride
         count -= step

@@ -5,15 +5,15 @@
 # order. On a device, elements that are not aligned give EINVAL. Positions count a span's own bytes.
 from libc.stdint cimport uint64_t
 
-from pyx.includes.api cimport skiff_scalar
+from pyx.includes.api cimport SKIFF_COPY, skiff_scalar
 from pyx.memory.device_queue cimport DeviceQueue
 from pyx.memory.span cimport Span
 
-# target = op(target, scale * source). `op` may be SKIFF_COPY if the source is widened.
+# target = op(target, scale * source). `op` may be SKIFF_COPY if the source is converted.
 cdef struct Fusion:
     unsigned op
     unsigned type
-    unsigned source_type  # `type`, or a 16-bit float for SKIFF_FLOAT32
+    unsigned source_type  # `type`, or another float if both are convertible
     bint scaled
     skiff_scalar scale
 
@@ -22,10 +22,18 @@ cdef struct Fusion:
 cdef extern int spans_copy(DeviceQueue* queue, const Span* target,
                            uint64_t target_position, const Span* source, uint64_t source_position,
                            uint64_t length) noexcept nogil
-# Both spans are on the queue's device. On the host the source is contiguous; `queue` may be NULL.
+# Both spans are on the queue's device. On the host `queue` may be NULL, and a source that is not
+# converted must be contiguous.
 cdef extern int spans_fuse(DeviceQueue* queue, const Fusion* fusion, const Span* target,
                            uint64_t target_position, const Span* source, uint64_t source_position,
                            uint64_t count) noexcept nogil
 # Reduces `count` elements into a total from reduce_start, and waits for the queue.
 cdef extern int spans_reduce(DeviceQueue* queue, unsigned op, unsigned type, const Span* source,
                              uint64_t position, uint64_t count, skiff_scalar* total) noexcept nogil
+
+
+cdef inline Fusion conversion(unsigned type, unsigned source_type) noexcept nogil:
+    cdef Fusion fusion
+    fusion.op, fusion.type, fusion.source_type = SKIFF_COPY, type, source_type
+    fusion.scaled, fusion.scale.u64 = False, 0
+    return fusion

@@ -1,10 +1,9 @@
 """Runs the built-in operations on spans: on the host row by row, and on a device as kernels."""
-from libc.stdint cimport int64_t
-from libc.string cimport memcpy
+from libc.stdint cimport uint16_t
 
 from pyx.fused.ops.builtin cimport fused_apply, reduce_more, type_size
+from pyx.fused.ops.convert cimport CONVERT_STEP, floats_round, floats_widen
 from pyx.fused.ops.device_launch cimport device_op_copy, device_op_fuse, device_op_reduce
-from pyx.fused.ops.halves cimport WIDEN_BATCH, halves_widen
 from pyx.includes.api cimport SKIFF_COPY, SKIFF_FLOAT32
 from pyx.memory.device_queue cimport BOUNCE_SIZE, device_queue_copy, device_queue_finish
 from pyx.memory.memory_ops cimport Address
@@ -23,26 +22,19 @@ cdef inline Row elements_at(const Span* span, uint64_t position, uint64_t count,
     return row if row.size == size else Row(row.start, row.size // size, size, size)
 
 
-cdef void widen_into(const Fusion* fusion, Row run, const char* source) noexcept nogil:
-    cdef float numbers[WIDEN_BATCH]
-    cdef uint64_t step, index
-    while run.count > 0:
-        step = min(run.count, <uint64_t>WIDEN_BATCH)
-        halves_widen(fusion.source_type, numbers, source, 2, step)
-        if fusion.scaled:
-            for index in range(step):
-                numbers[index] *= fusion.scale.f32
-        if fusion.op != SKIFF_COPY:
-            fused_apply(fusion.op, SKIFF_FLOAT32, run.start, run.stride, <const char*>numbers, step,
-                        NULL)
-        elif run.stride == <int64_t>sizeof(float):
-            memcpy(run.start, numbers, step * sizeof(float))
-        else:
-            for index in range(step):
-                memcpy(run.start + <int64_t>index * run.stride, &numbers[index], sizeof(float))
-        run.start += <int64_t>step * run.stride
-        source += 2 * step
-        run.count -= step
+cdef void convert_into(const Fusion* fusion, Row target, Row source) noexcept nogil:
+    """For at most CONVERT_STEP elements. The operation is in the target's type."""
+    cdef float numbers[CONVERT_STEP]
+    cdef uint16_t rounded[CONVERT_STEP]
+    cdef char* converted = <char*>numbers if fusion.type == SKIFF_FLOAT32 else <char*>rounded
+    floats_widen(fusion.source_type, numbers, source.start, source.stride, source.count)
+    if fusion.op == SKIFF_COPY:
+        floats_round(fusion.type, target.start, target.stride, numbers, source.count)
+        return
+    if fusion.type != SKIFF_FLOAT32:
+        floats_round(fusion.type, converted, sizeof(uint16_t), numbers, source.count)
+    fused_apply(fusion.op, fusion.type, target.start, target.stride, converted, source.count,
+                &fusion.scale if fusion.scaled else NULL)
 
 
 cdef int spans_fuse(DeviceQueue* queue, const Fusion* fusion, const Span* target,
@@ -53,17 +45,20 @@ cdef int spans_fuse(DeviceQueue* queue, const Fusion* fusion, const Span* target
                               count)
     cdef size_t size = type_size(fusion.type)
     cdef size_t source_size = type_size(fusion.source_type)
-    cdef const char* incoming = source.base + source_position
-    cdef Row run
+    cdef Row run, incoming
     while count > 0:
         run = elements_at(target, target_position, count, size)
         if fusion.source_type != fusion.type:
-            widen_into(fusion, run, incoming)
+            incoming = elements_at(source, source_position, min(run.count, <uint64_t>CONVERT_STEP),
+                                   source_size)
+            run.count = incoming.count
+            convert_into(fusion, run, incoming)
         else:
-            fused_apply(fusion.op, fusion.type, run.start, run.stride, incoming, run.count,
+            fused_apply(fusion.op, fusion.type, run.start, run.stride,
+                        source.base + source_position, run.count,
                         &fusion.scale if fusion.scaled else NULL)
         target_position += run.count * size
-        incoming += run.count * source_size
+        source_position += run.count * source_size
         count -= run.count
     return 0
 

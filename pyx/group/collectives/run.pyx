@@ -9,7 +9,7 @@ from libc.string cimport memset
 
 from pyx.base.errors cimport fail, last_error, struct_import
 from pyx.base.system cimport deadline_after
-from pyx.fused.ops.builtin cimport op_is_fused, type_size
+from pyx.fused.ops.builtin cimport op_is_fused, type_is_float8, type_size
 from pyx.group.collectives.doubling cimport collective_name, recursive_doubling
 from pyx.group.collectives.large cimport run_large
 from pyx.group.collectives.steps cimport step_release
@@ -39,6 +39,7 @@ cdef int check_call(const Group* group, skiff_collective* call) noexcept nogil:
     if call.kind == SKIFF_ALLGATHER and call.length % group.size:
         return fail(EINVAL, "%lu bytes make no equal parts for %u ranks", call.length, group.size)
     if call.kind == SKIFF_ALLREDUCE and not (op_is_fused(call.op) and type_size(call.type)
+                                             and not type_is_float8(call.type)
                                              and call.length % type_size(call.type) == 0):
         return fail(EINVAL, "an allreduce needs an op, a type, and whole elements of it")
     return 0
