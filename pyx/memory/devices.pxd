@@ -13,16 +13,23 @@ cdef extern int device_named(const char* name, Device** device) noexcept nogil
 # NULL unless `code` is SKIFF_CUDA or SKIFF_OPENCL.
 cdef extern const MemoryOps* memory_ops_of(unsigned code) noexcept nogil
 
-# EPERM says why this memory cannot be shared. It is quick.
-cdef extern int ipc_export(const Address* memory, IpcKey* ipc_key) noexcept nogil
-# Returns the shared address, and how many bytes lie before it and from it on. A key from this
-# process opens too. It is slow the first time, and EPERM says why it cannot be done.
-cdef extern int ipc_open(const IpcKey* ipc_key, Address* memory, uint64_t* before,
+# Describes the bytes from offset `low` to `high`. It is quick. EPERM says why they cannot be shared.
+cdef extern int ipc_export(const Address* memory, int64_t low, int64_t high,
+                           IpcKey* ipc_key) noexcept nogil
+# The GPU that is to copy between that memory and the host: one that this process already uses, if
+# there is any, since a context takes hundreds of megabytes. EPERM.
+cdef extern int ipc_choose_device(const IpcKey* ipc_key, Device** device) noexcept nogil
+# Returns the memory as `device` addresses it, and how many bytes lie before it and from it on. For a
+# key from this process, the address is of the memory's own device. It is slow the first time, and
+# EPERM says why it cannot be done.
+cdef extern int ipc_open(const IpcKey* ipc_key, Device* device, Address* memory, uint64_t* before,
                          uint64_t* after) noexcept nogil
-# With `linger` the mapping stays for a second, in case it is wanted again.
-cdef extern void ipc_close(const Address* memory, bint linger) noexcept nogil
-# `is_ours` is true for our own allocation, and false for memory from ipc_open.
-cdef extern void device_release_later(const Address* memory, bint is_ours) noexcept nogil
+# Returns at once, and True if that was the last use of a mapping. Another thread then unmaps it:
+# with `linger` after a second, in case it is wanted again.
+cdef extern bint ipc_close(const Address* memory, bint linger) noexcept nogil
+# Returns once all that was closed without `linger` is unmapped, which may wait for the device.
+cdef extern void ipc_unmap_closed() noexcept nogil
+cdef extern void device_release_later(const Address* memory) noexcept nogil
 
 # Whether the device copies this host memory at full speed: it is the program's own pinned memory,
 # or from skiff_alloc, which is then pinned until it is freed.

@@ -142,19 +142,16 @@ cdef bint host_memory_pin(Device* device, const void* memory, uint64_t length) n
     return pinned or (is_cuda(device) and cuda_is_pinned(memory, length))
 
 
-cdef void release_now(void* context, int is_ours) noexcept nogil:
+cdef void release_now(void* context, int unused) noexcept nogil:
     cdef Address* memory = <Address*>context
-    if is_ours:
-        memory.device.ops.release(memory)
-    else:
-        ipc_close(memory, False)
+    memory.device.ops.release(memory)
     free(memory)
 
 
-cdef void device_release_later(const Address* memory, bint is_ours) noexcept nogil:
-    """Frees or closes memory on a pool thread, since a driver may first wait for the device."""
+cdef void device_release_later(const Address* memory) noexcept nogil:
+    """Frees memory on a pool thread, since a driver may first wait for the device."""
     cdef Address* copy = <Address*>malloc(sizeof(Address)) if memory.device != NULL else NULL
     if copy != NULL:
         copy[0] = memory[0]
-        if thread_pool_run(release_now, copy, is_ours) < 0:
-            release_now(copy, is_ours)
+        if thread_pool_run(release_now, copy, 0) < 0:
+            release_now(copy, 0)

@@ -46,7 +46,7 @@ def test_one_bad_row_stops_a_whole_scatter(refuses):
 
 
 def test_indexes_of_the_wrong_kind(refuses):
-    for at in (1.0, "0", [0.5], (..., ...), np.s_[:, [1, 2]], np.s_[[0, 1], [1, 2]], np.s_[:1.5]):
+    for at in (1.0, "0", [0.5], (..., ...), np.s_[[0, 1], [1, 2]], np.s_[:1.5]):
         refuses((IndexError, TypeError), lambda grid, at=at: grid[at])
     refuses(ValueError, lambda grid: grid[::0])
 

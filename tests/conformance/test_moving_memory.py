@@ -48,12 +48,12 @@ def stall(target, grid):
 def assert_stays(torch, tensor):
     address, shape = tensor.data_ptr(), tensor.shape
     assert_each_raises(
-        (RuntimeError, "Skiff window or chain", lambda: tensor.resize_(4 * SIZE)),
-        (RuntimeError, "Skiff window or chain", lambda: tensor.resize_as_(torch.ones(4 * SIZE))),
-        (RuntimeError, "Skiff window or chain", lambda: tensor.set_(torch.ones(SIZE))),
-        (RuntimeError, "Skiff window or chain", lambda: tensor.untyped_storage().resize_(0)),
-        (RuntimeError, "Skiff window or chain", tensor.share_memory_),
-        (RuntimeError, "Skiff window or chain", lambda: ForkingPickler.dumps(tensor[1:])),
+        (RuntimeError, "Skiff window, chain", lambda: tensor.resize_(4 * SIZE)),
+        (RuntimeError, "Skiff window, chain", lambda: tensor.resize_as_(torch.ones(4 * SIZE))),
+        (RuntimeError, "Skiff window, chain", lambda: tensor.set_(torch.ones(SIZE))),
+        (RuntimeError, "Skiff window, chain", lambda: tensor.untyped_storage().resize_(0)),
+        (RuntimeError, "Skiff window, chain", tensor.share_memory_),
+        (RuntimeError, "Skiff window, chain", lambda: ForkingPickler.dumps(tensor[1:])),
         (RuntimeError, "not resizable", lambda: tensor[1:].resize_(4 * SIZE)),
         (RuntimeError, "not resizable", lambda: torch.ones(4 * SIZE, out=tensor[:0])),
         (RuntimeError, "swap", lambda: torch.utils.swap_tensors(tensor, torch.ones(SIZE))),

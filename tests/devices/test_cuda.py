@@ -255,22 +255,79 @@ def test_a_source_that_is_freed_and_allocated_again(torch, serve, target):
 
 @on(cuda="shm")
 def test_memory_that_cannot_be_shared_says_so_and_works(torch, serve, target, spawn, connect):
+    other = with_allocator(spawn, "backend:cudaMallocAsync")
+
     def register(here):
-        os.environ["PYTORCH_CUDA_ALLOC_CONF"] = "expandable_segments:True"
         here.tensor = load("torch").ones(MIB, device="cuda")
         here.listener.register(here.tensor, "grid", "rw")
 
-    other = spawn(Node).listen()
     other.call(register)
     grid = connect(other).window("grid")
     grid.write(torch.ones(MIB, device="cuda"), op="sum", timeout=PATIENCE)
     assert (grid.read() == 2).all()
     assert grid.path == "ring"
-    assert "expandable_segments" in grid.path_reason
+    assert "stream-ordered pool" in grid.path_reason
 
     serve(np.ones(MIB, "float32"))
     other.connect(target, "grid").call(lambda here: here.grid.write(here.tensor, op="sum"))
     assert (target.contents() == 3).all()
+
+
+def with_allocator(spawn, options):
+    other = spawn(Node).listen()
+    other.call(lambda here: os.environ.update(PYTORCH_CUDA_ALLOC_CONF=options))
+    return other
+
+
+@on(cuda="shm")
+def test_expandable_segments_take_cuda_ipc(torch, serve, target, spawn, connect):
+    """The sizes put tensors within one chunk of 20 MiB, and across two and several."""
+    sizes = [100, 3 * MIB, 3 * MIB, 17 * MIB + 5]
+    other = with_allocator(spawn, "expandable_segments:True")
+    peer = connect(other)
+
+    def register(here, step):
+        torch = load("torch")
+        here.tensors = {
+            str(at): torch.arange(size, dtype=torch.int32, device="cuda") + step
+            for at, size in enumerate(sizes)
+        }
+        here.windows = here.listener.register_all(here.tensors, f"set{step}", "rw")
+
+    def free(here):
+        torch = load("torch")
+        are_zero = not any(tensor.any() for tensor in here.tensors.values())
+        here.windows.close()
+        del here.tensors, here.windows
+        torch.cuda.empty_cache()
+        return are_zero, torch.cuda.memory_reserved()
+
+    for step in range(3):  # the same addresses, with other memory behind them
+        other.call(register, step)
+        remote = peer.windows(f"set{step}", timeout=PATIENCE)
+        mine = [torch.empty(size, dtype=torch.int32, device="cuda") for size in sizes]
+        with peer.batch() as batch:
+            for window, tensor in zip(remote.values(), mine, strict=True):
+                batch.read(window, out=tensor)
+            batch.run()
+        for window, tensor in zip(remote.values(), mine, strict=True):
+            assert torch.equal(tensor, torch.arange(len(tensor), device="cuda").int() + step)
+            window.write(torch.zeros_like(tensor))
+            assert window.path == "cuda-ipc", window.path_reason
+        assert other.call(free) == (True, 0)
+
+    def add(here, step):
+        torch = load("torch")
+        source = torch.full((22 * MIB,), step, dtype=torch.float32, device="cuda")
+        here.grid.write(source[::2], op="sum")
+        del source
+        torch.cuda.empty_cache()
+
+    serve(np.zeros(11 * MIB, "float32"))
+    other.connect(target, "grid")
+    for step in range(1, 4):
+        other.call(add, step)
+    assert (target.contents() == 6).all()
 
 
 @both_links

@@ -15,6 +15,7 @@ LOADER = (ROOT / "pyx/memory/cuda/api.pyx").read_text()
 # Each of Skiff's structs: NVIDIA's name for it, and for its fields in order.
 STRUCTS = {
     "IpcHandle": ("CUipcMemHandle", "reserved"),
+    "MemoryAccess": ("CUmemAccessDesc", "location.type location.id flags"),
     "KernelNode": (
         "CUDA_KERNEL_NODE_PARAMS_v1",
         "func gridDimX gridDimY gridDimZ blockDimX blockDimY blockDimZ sharedMemBytes "

@@ -118,7 +118,8 @@ cdef void prepare_sharing(Window* window, const skiff_window_spec* spec) noexcep
     window.region = skiff_region(spec.memory, spec.length, spec.access, -1, 0,
                                  window.info.device >> 16)
     if window.start.device != NULL:
-        window.shared = spec.length > 0 and ipc_export(&window.start, &window.ipc_key) == 0
+        window.shared = (spec.length > 0
+                         and ipc_export(&window.start, 0, spec.length, &window.ipc_key) == 0)
         window.no_ipc_reason = strdup(last_error()) if spec.length and not window.shared else NULL
     elif spec.flags & SKIFF_FILE_BACKED:
         window.region.file, window.region.file_offset = spec.file, spec.file_offset

@@ -32,4 +32,5 @@ cdef extern int listener_check(const Listener* listener) noexcept nogil
 cdef extern int window_check(const Window* window) noexcept nogil
 
 # Unmaps and frees a peer's window, with the endpoint locked.
+cdef extern bint remote_close_ipc(RemoteWindow* remote) noexcept nogil
 cdef extern void remote_free(Endpoint* ep, RemoteWindow* remote) noexcept nogil

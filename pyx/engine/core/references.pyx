@@ -12,7 +12,7 @@ from pyx.engine.core.window_table cimport window_table_clear
 from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_replace, atomic_set
 from pyx.includes.likelihood cimport likely, unlikely
 from pyx.includes.threads cimport futex_wake
-from pyx.memory.devices cimport device_release_later
+from pyx.memory.devices cimport ipc_close
 from pyx.memory.host cimport allocation_drop
 
 cdef uint64_t revocations
@@ -134,10 +134,21 @@ cdef int window_check(const Window* window) noexcept nogil:
     return check_generation(window.generation)
 
 
+cdef bint remote_close_ipc(RemoteWindow* remote) noexcept nogil:
+    """True if a mapping has yet to be undone."""
+    cdef bint was_last = False
+    while remote.opened_count > 0:
+        remote.opened_count -= 1
+        was_last |= ipc_close(&remote.opened[remote.opened_count], False)
+    free(remote.opened)
+    remote.opened = NULL
+    return was_last
+
+
 cdef void remote_free(Endpoint* ep, RemoteWindow* remote) noexcept nogil:
     if remote.mapped != NULL or remote.native:
         ep.link.transport.detach(ep.link.handle, remote.mapped, remote.native, remote.info.length)
-    device_release_later(&remote.opened, False)
+    remote_close_ipc(remote)
     peer_bytes_add(ep, -remote.peer_bytes)
     free(remote.announcement)
     free(remote.reason)

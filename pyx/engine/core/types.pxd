@@ -156,7 +156,9 @@ cdef struct RemoteWindow:
     char* address  # if so, where it has the window. Windows that start together always share it
     const IpcKey* ipc_key  # NULL once it has failed to open
     uint64_t stream  # as in an IpcWindow
-    Address opened  # its address here, once `ipc_key` has been opened
+    Address* opened  # where each GPU that has opened `ipc_key` has it, the last one to use it first
+    unsigned opened_count
+    Device* host_copier  # the GPU that copies between it and host memory, once one has
     Announcement* announcement
     char* reason  # why a faster path is not used, or NULL
 

@@ -11,8 +11,9 @@ from pyx.engine.core.types cimport (
     OP_OFFLOADED, OP_OVERLAPS, OP_SNAPSHOT, OP_STARTED, OP_STEP, OP_URGENT, STRIPES_DECIDED,
     STRIPES_LATE, queue_push,
 )
-from pyx.engine.core.wire cimport FRAME_FRAGMENT, MAX_HEADER_EXT, MAX_OUTSTANDING
+from pyx.engine.core.wire cimport FRAME_FRAGMENT, FRAME_RELEASE, MAX_HEADER_EXT, MAX_OUTSTANDING
 from pyx.engine.initiator.frames cimport frame_op, op_skip
+from pyx.engine.initiator.ipc_window cimport ipc_window_defer_release
 from pyx.engine.initiator.lock_client cimport lock_acquire
 from pyx.engine.initiator.rma_copy cimport rma_copy_step
 from pyx.engine.initiator.rma_device cimport device_rma_step
@@ -205,6 +206,8 @@ cdef int64_t issue_ops(Endpoint* ep, int64_t budget) noexcept nogil:
                 break
             op.tx_end = 0
             op_push(ep, op_pop(ep))
+            continue
+        if unlikely(op.kind == FRAME_RELEASE) and ipc_window_defer_release(ep):
             continue
         if op.result < 0 or (op.flags & OP_STEP and op.parent.result < 0):
             op_skip(op)

@@ -3,16 +3,15 @@
 Only the target may apply a fused write, so it is sent an IPC handle of the source. A source on the
 host is first copied, part by part, to the endpoint's bounce buffer on the device.
 """
-from libc.errno cimport EPERM
 from libc.stdint cimport uint64_t
 
-from pyx.base.errors cimport fail, fail_memory, last_error
+from pyx.base.errors cimport fail_memory
 from pyx.engine.core.counters cimport count_fallback
 from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.op cimport op_clone, op_copy_prepared, op_discard, op_put_first
-from pyx.engine.core.types cimport OP_DEVICE_RMA, OP_PART, REPORT_NOTHING, RemoteWindow, Vectored
+from pyx.engine.core.types cimport OP_DEVICE_RMA, OP_PART, REPORT_NOTHING, RemoteWindow
+from pyx.engine.initiator.ipc_window cimport ipc_window_open
 from pyx.engine.pipeline.device_copy cimport device_convert, device_copy
-from pyx.engine.window.remote cimport remote_refuse_native
 from pyx.engine.window.vectored cimport vectored_go_direct
 from pyx.fused.ops.builtin cimport type_size
 from pyx.fused.ops.spans cimport conversion
@@ -21,10 +20,10 @@ from pyx.includes.api cimport (
     SKIFF_WRITE,
 )
 from pyx.includes.atomic cimport atomic_add
-from pyx.memory.devices cimport device_release_later, ipc_close, ipc_export, ipc_open
+from pyx.memory.devices cimport device_release_later, ipc_export
 from pyx.memory.layout cimport is_vectored
 from pyx.memory.memory_ops cimport Address, Device
-from pyx.memory.span cimport Span, address_in, span_at
+from pyx.memory.span cimport Extent, Span, address_in, span_at, span_measure
 
 cdef enum:
     MAX_HOST_STEP = 256 << 20  # a few milliseconds, after which a timeout is noticed
@@ -35,44 +34,22 @@ cdef inline bint is_fused(const Op* op) noexcept nogil:
     return op.kind == SKIFF_WRITE and (op.op != SKIFF_COPY or op.local_type)
 
 
-cdef bint open_window(RemoteWindow* window) noexcept nogil:
-    """Opens the window's IPC handle on first use. False if there is none, or it fails."""
-    cdef uint64_t before, after
-    if window.ipc_key == NULL or window.opened.device != NULL:
-        return window.ipc_key != NULL
-    cdef int result = ipc_open(window.ipc_key, &window.opened, &before, &after)
-    if result == 0 and after < window.info.length:
-        ipc_close(&window.opened, False)
-        result = fail(EPERM, "the shared memory is smaller than the window")
-    if result < 0:
-        window.ipc_key, window.opened.device = NULL, NULL
-        fail(EPERM, "cuda-ipc is not used, because %s", last_error())
-        remote_refuse_native(window)
-    return result == 0
-
-
-cdef bint open_windows(const Vectored* vectored) noexcept nogil:
-    cdef size_t at
-    for at in range(vectored.window_count):
-        if not open_window(vectored.windows[at]):
-            return False
-    return True
-
-
 cdef bint ipc_export_source(const Op* op, IpcKey* ipc_source) noexcept nogil:
-    """Whether the target can fetch a fused write's source itself. If we can open its memory, we
-    assume that it can open ours.
+    """Whether the target can fetch a fused write's source itself. If the source's GPU can open the
+    window, we assume that the window's GPU can open the source.
     """
     cdef Address source = address_in(&op.local, 0)
+    cdef Extent reach
     return (is_fused(op) and op.local.length > 0 and not is_vectored(op.local.layout)
             and op.endpoint.link.transport.shared_word != NULL
-            and open_window(<RemoteWindow*>op.target) and op.target.opened.device == op.local.device
-            and ipc_export(&source, ipc_source) == 0)
+            and ipc_window_open(<RemoteWindow*>op.target, <Device*>op.local.device)
+            and op.target.opened.device == op.local.device and span_measure(&op.local, &reach) == 0
+            and ipc_export(&source, reach.low, reach.high, ipc_source) == 0)
 
 
 cdef void device_rma_clear(Endpoint* ep) noexcept nogil:
     check_locked(ep)
-    device_release_later(&ep.initiator.device_bounce, True)
+    device_release_later(&ep.initiator.device_bounce)
     ep.initiator.device_bounce.device = NULL
 
 
@@ -120,23 +97,30 @@ cdef int64_t send_part_by_ipc(Op* op) noexcept nogil:
     return result if result < 0 else <int64_t>length
 
 
+cdef bint open_windows(const Op* op) noexcept nogil:
+    cdef size_t at
+    for at in range(op.vectored.window_count):
+        if not ipc_window_open(op.vectored.windows[at], op.target.opened.device):
+            return False
+    return True
+
+
 cdef bint open_device_target(Op* op) noexcept nogil:
     """Whether the op can reach its window by IPC. For a plain op it also sets `op.remote`."""
     cdef RemoteWindow* window = op.target
-    if not open_window(window):
+    if not ipc_window_open(window, op.local.device):
         return False
     if is_fused(op):
         return (op.endpoint.link.transport.shared_word != NULL
                 and open_device_bounce(op.endpoint, window.opened.device))
     if (op.local.device not in (NULL, window.opened.device)
-            and (op.local.layout != NULL or op.remote.layout != NULL or op.local_type
-                 or op.local.device.ops != window.opened.device.ops)):
+            and (op.local.layout != NULL or op.remote.layout != NULL or op.local_type)):
         return False
-    if op.vectored != NULL and op.vectored.direct == NULL and not open_windows(op.vectored):
+    if op.vectored != NULL and op.vectored.direct == NULL and not open_windows(op):
         return False
     if op.vectored != NULL and not vectored_go_direct(op):
         return False
-    op.remote = span_at(&window.opened, op.remote.length, op.remote.layout)
+    op.remote = span_at(window.opened, op.remote.length, op.remote.layout)
     op.remote.base += op.offset - window.info.offset
     return True
 

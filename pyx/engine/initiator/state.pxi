@@ -40,6 +40,8 @@ cdef struct Initiator:
     uint64_t tags_taken  # those that the peer has read, as far as we know
     Slots* slots
     Address device_bounce  # for fused writes from the host; see rma_device.pyx
+    Queue deferred_releases  # of CUDA windows that are still mapped; see ipc_window.pyx
+    bint is_unmapping  # a pool thread is seeing to those
     Chain* triggered  # installed at the peer
     uint64_t chain_ids  # the last id given out
     uint64_t chains_sent  # the last id sent to the peer

@@ -195,7 +195,7 @@ cdef int apply_ipc_source(const Endpoint* ep, DeviceQueue* queue, Task* task) no
     cdef uint64_t before, after
     cdef Extent reach
     cdef int result = (span_measure(&task.source, &reach)
-                       or ipc_open(&task.ipc_source.ipc_key, &start, &before, &after))
+                       or ipc_open(&task.ipc_source.ipc_key, task.device, &start, &before, &after))
     if result < 0:
         return result
     task.source = span_at(&start, task.source.length, task.source.layout)

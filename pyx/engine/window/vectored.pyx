@@ -26,7 +26,9 @@ cdef int vectored_check(Op* op) noexcept nogil:
 
 
 cdef inline uint64_t direct_address(const RemoteWindow* window) noexcept nogil:
-    return <uint64_t>window.mapped or <uint64_t>window.opened.at or window.native
+    if window.opened_count > 0:
+        return <uint64_t>window.opened.at
+    return <uint64_t>window.mapped or window.native
 
 
 cdef Layout* direct_layout(const Vectored* vectored) noexcept nogil:

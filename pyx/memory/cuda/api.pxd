@@ -28,6 +28,7 @@ cdef enum:
     CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE = 10
     CU_POINTER_ATTRIBUTE_RANGE_START_ADDR = 11
     CU_POINTER_ATTRIBUTE_RANGE_SIZE = 12
+    CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES = 14
     CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE = 17
 
     CU_MEMORYTYPE_HOST = 1
@@ -39,9 +40,17 @@ cdef enum:
     CU_MEMHOSTREGISTER_PORTABLE = 1
     CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS = 1
     CU_IPC_HANDLE_SIZE = 64
+    CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR = 1
+    CU_MEM_LOCATION_TYPE_DEVICE = 1
+    CU_MEM_ACCESS_FLAGS_PROT_READWRITE = 3
 
 cdef struct IpcHandle:
     char reserved[CU_IPC_HANDLE_SIZE]
+
+cdef struct MemoryAccess:
+    int location_type
+    int device
+    int flags
 
 cdef struct KernelNode:
     void* function
@@ -62,6 +71,7 @@ cdef struct Cuda:
     int (*DeviceGetAttribute)(int* value, int attribute, int device) noexcept nogil
     int (*DeviceTotalMem)(size_t* size, int device) noexcept nogil
     int (*DevicePrimaryCtxRetain)(void** context, int device) noexcept nogil
+    int (*DevicePrimaryCtxGetState)(int device, unsigned* flags, int* is_active) noexcept nogil
     int (*CtxGetCurrent)(void** context) noexcept nogil
     int (*CtxPushCurrent)(void* context) noexcept nogil
     int (*CtxPopCurrent)(void** context) noexcept nogil
@@ -79,6 +89,20 @@ cdef struct Cuda:
     int (*IpcGetMemHandle)(IpcHandle* handle, char* base) noexcept nogil
     int (*IpcOpenMemHandle)(char** base, IpcHandle handle, unsigned flags) noexcept nogil
     int (*IpcCloseMemHandle)(char* base) noexcept nogil
+
+    int (*MemRetainAllocationHandle)(uint64_t* handle, void* memory) noexcept nogil
+    int (*MemRelease)(uint64_t handle) noexcept nogil
+    int (*MemExportToShareableHandle)(void* shareable, uint64_t handle, int type,
+                                      uint64_t flags) noexcept nogil
+    int (*MemImportFromShareableHandle)(uint64_t* handle, void* shareable, int type) noexcept nogil
+    int (*MemAddressReserve)(char** memory, size_t size, size_t alignment, char* wanted,
+                             uint64_t flags) noexcept nogil
+    int (*MemAddressFree)(char* memory, size_t size) noexcept nogil
+    int (*MemMap)(char* memory, size_t size, size_t offset, uint64_t handle,
+                  uint64_t flags) noexcept nogil
+    int (*MemUnmap)(char* memory, size_t size) noexcept nogil
+    int (*MemSetAccess)(char* memory, size_t size, const MemoryAccess* access,
+                        size_t count) noexcept nogil
 
     int (*MemsetD8Async)(char* target, unsigned char value, size_t length,
                          void* stream) noexcept nogil

@@ -21,6 +21,8 @@ cdef struct SavedContext:
 cdef extern int cuda_start() noexcept nogil
 cdef extern Device* cuda_device_at(unsigned ordinal) noexcept nogil
 cdef extern int cuda_major_version() noexcept nogil
+# Whether this process has the device's primary context, through Skiff or otherwise.
+cdef extern bint cuda_is_in_use(const Device* device) noexcept nogil
 # Retains the device's primary context, if Skiff has not yet.
 cdef extern int cuda_open(Device* device) noexcept nogil
 # Makes that context current until cuda_leave. Do not call cuda_leave if this fails.

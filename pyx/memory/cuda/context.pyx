@@ -80,6 +80,13 @@ cdef int cuda_major_version() noexcept nogil:
     return version // 1000
 
 
+cdef bint cuda_is_in_use(const Device* device) noexcept nogil:
+    cdef unsigned flags
+    cdef int is_active = False
+    cu().DevicePrimaryCtxGetState((<const Gpu*>device).handle, &flags, &is_active)
+    return is_active
+
+
 cdef int retain_context(Gpu* gpu) noexcept nogil:
     cdef void* context = NULL
     cdef void* popped
