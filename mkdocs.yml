@@ -48,6 +48,7 @@ nav:
       - how-to/install.md
       - how-to/windows.md
       - how-to/posting.md
+      - how-to/batches.md
       - how-to/closing.md
       - how-to/asyncio.md
       - how-to/processes.md
