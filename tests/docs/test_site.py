@@ -47,6 +47,12 @@ def test_inherited_methods_have_their_docstrings(site):
     assert inspect.getdoc(skiff.Listener.register).splitlines()[0].replace("`", "") in text
 
 
+def test_batches_and_chains_list_the_methods_that_they_share(site):
+    pages = "".join(page.read_text() for page in site.glob("reference/python-*.html"))
+    names = [f"{kind}.{method}" for kind in ("Batch", "Chain") for method in ("write", "run")]
+    assert [name for name in names if f'id="skiff.{name}"' not in pages] == []
+
+
 def test_a_docstrings_sections_are_laid_out(site):
     pages = site.glob("reference/python-*.html")
     raw = re.compile("<p>(Args|Returns|Raises):")

@@ -14,13 +14,11 @@ from support.keys import new_key
 
 from skiff.daemon import local_daemon
 
+from .pages import code_blocks
+
 pytestmark = pytest.mark.not_in_guest
 
 TUTORIAL = ROOT / "docs/tutorial"
-
-
-def code_blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
 def transcripts(name, replacements=()):
