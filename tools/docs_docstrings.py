@@ -3,6 +3,7 @@
 The stub has the types and the extension has the text, and the Python reference needs both.
 """
 
+import copy
 from types import WrapperDescriptorType
 from typing import Any
 
@@ -18,7 +19,10 @@ def copy_docstrings(stub: griffe.Object, compiled: object) -> None:
             # A slot such as __getitem__ has CPython's text, which says nothing about Skiff.
             if value and value.__doc__ and not isinstance(value, WrapperDescriptorType):
                 member.docstring = griffe.Docstring(value.__doc__, parent=member, parser="google")
-            if member.is_class:
+            if isinstance(member, griffe.Class):
+                # Each class has its own text for a method that the stub declares in a base.
+                for key, inherited in member.inherited_members.items():
+                    member.set_member(key, copy.copy(inherited.final_target))
                 copy_docstrings(member, value)
 
 
