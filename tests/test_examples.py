@@ -1,17 +1,32 @@
 """The examples run, and print what they should, on every transport."""
 
+import os
 import subprocess
 import sys
 
 import pytest
 from support import PATIENCE, ROOT
-from support.commands import output_of
+from support.commands import outcome, output_of
 from support.compiler import built
 from support.devices import has_cuda
 
 from skiff.daemon import local_daemon
 
 EXAMPLES = ROOT / "examples"
+# Runs the example and then `generate` in one interpreter, because the imports cost more than both.
+EXAMPLE_THEN_GENERATE = """
+import runpy, sys
+sys.modules["scipy"] = None  # or Transformers imports it, for other models
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+example = runpy.run_path(sys.argv.pop(), run_name="__main__")
+name = "distilbert/distilgpt2"
+tokenizer = AutoTokenizer.from_pretrained(name, padding_side="left", pad_token="<|endoftext|>")
+inputs = tokenizer(example["PROMPTS"], padding=True, return_tensors="pt")
+model = AutoModelForCausalLM.from_pretrained(name)
+tokens = model.generate(**inputs, do_sample=False, max_new_tokens=example["NEW_TOKENS"])
+print(*tokens[:, inputs.input_ids.shape[1] :].tolist(), sep="\\n")
+"""
 
 
 @pytest.fixture
@@ -62,3 +77,16 @@ def test_jacobi_at_a_given_daemon_over_tcp(monkeypatch):
     with local_daemon() as address:
         output = output_of(sys.executable, EXAMPLES / "jacobi.py", address, address, "--device=cpu")
     assert output == "fused on cpu: correct\nunfused on cpu: correct\n"
+
+
+@pytest.mark.timeout(600)  # the first run downloads the model
+def test_prefill_and_decode_give_the_tokens_of_one_process(monkeypatch):
+    # The default is in the home, which each test has anew.
+    monkeypatch.setenv("HF_HOME", os.environ.get("HF_HOME", str(ROOT / "build/caches/huggingface")))
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # idle threads spin
+    script = EXAMPLES / "prefill_decode.py"
+    result = outcome(sys.executable, "-c", EXAMPLE_THEN_GENERATE, script, timeout=580)
+    assert result.returncode == 0, result.stderr
+    tokens = [line[line.rindex("[") :] for line in result.stdout.splitlines()]
+    assert len(tokens) == 24
+    assert tokens[:12] == tokens[12:]
