@@ -68,7 +68,8 @@ def _run_of(item: pytest.Item) -> Run | None:
 def _has_device_for(run: Run, config: pytest.Config) -> bool:
     device = os.environ["BENCH_DEVICE"]
     if module := run.implementation.cuda_module:
-        return device.startswith("cuda") and find_spec(module) is not None
+        on_host = run.implementation.has_host_form and config.getoption("device") == "cpu"
+        return (on_host or device.startswith("cuda")) and find_spec(module) is not None
     if device == "cpu":
         return not run.case.transport.endswith(("gpu", "device"))
     if run.case.transport.endswith("gpu"):

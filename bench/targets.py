@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from harness.measure import KIB, MIB, Case, size_label
 from implementations.delayed import PAIRS
 from implementations.layouts import BLOCK, DEVICE_BLOCK, SIDE, STREAMED
+from implementations.products import PRODUCTS, WRITE_BYTES
 from implementations.registry import (
     COLUMNS,
     COPIES,
@@ -17,6 +18,8 @@ from implementations.registry import (
     Implementation,
     delayed,
 )
+from implementations.shapes import MANY, SHAPES, moved_bytes
+from implementations.writers import WRITERS
 
 AS_FAST = 1.05
 LARGE, SCATTERED = 256 * MIB, 3000 * DEVICE_BLOCK
@@ -64,7 +67,45 @@ ANY_MPI = ("*mpi*",)
 SMALL_AND_LARGE = {8: "8 B", MIB: "1 MiB"}
 UCX = {"shm_ucx": "ucx over shared memory", "tcp_ucx": "ucx over tcp"}
 
+ON_ONE_GPU = {work: Case("gpu_gpu", work, moved_bytes(work)) for work in SHAPES}
+SUMS = {name: Case(f"{name}_workload", "sum", WRITERS * 16 * MIB) for name in ("shm", "tcp")}
+
 # fmt: off
+WORKLOAD_ROWS = (
+    SpeedRow("GPU to GPU, a 2.5 GB model of 146 tensors", ON_ONE_GPU["model"],
+             "batch", ("torch",), "within 1.2x", 1.2),
+    SpeedRow("The same, from expandable segments", ON_ONE_GPU["model"],
+             "expandable", ("torch",), "within 1.2x", 1.2),
+    SpeedRow("GPU to GPU, 4,096 tensors of 256 KiB", ON_ONE_GPU["tensors"],
+             "batch", ("torch",), "within 1.5x", 1.5),
+    SpeedRow("The same over tcp", Case("tcp_gpu", "tensors", moved_bytes("tensors")),
+             "batch", ("flat",), "80% of its rate", 1 / 0.8),
+    SpeedRow("GPU to GPU, 64 blocks in each of 32 layers", ON_ONE_GPU["paged"],
+             "batch", ("torch",), "within 3x", 3),
+    *(SpeedRow(f"{transport}, 4,096 arrays of 16 KiB",
+               Case(f"{transport}_workload", "arrays", MANY * 16 * KIB),
+               "batch", ("flat",), "within 1.5x", 1.5)
+      for transport in ("shm", "tcp")),
+    *(SpeedRow(title, Case("gpu_gpu", work, PRODUCTS * WRITE_BYTES),
+               "skiff", ("skiff_alone",), "within 1.12x", 1.12)
+      for work, title in [("products", "100 products, each with an enqueued write"),
+                          ("graph", "The same, replayed as a graph")]),
+    SpeedRow("shm, six processes sum into a window each", SUMS["shm"],
+             "skiff_six", ("one_process",), "3.5x faster", 1 / 3.5),
+    SpeedRow("The same, against their plain writes", SUMS["shm"],
+             "skiff_six", ("skiff_six_write",)),
+    SpeedRow("tcp, six processes sum into a window each", SUMS["tcp"],
+             "skiff_six", ("one_process",)),
+    SpeedRow("The same, against their plain writes", SUMS["tcp"],
+             "skiff_six", ("skiff_six_write",), "70% of its rate", 1 / 0.7),
+    SpeedRow("shm, six processes sum into one window", SUMS["shm"],
+             "one_window", ("one_process",), "2x faster", 1 / 2),
+    *(SpeedRow(f"{transport}, an atomic beside another window's kernel",
+               Case(f"{transport}_workload", "atomic", 8),
+               "skiff", ("skiff_alone",), "within 2x", 2)
+      for transport in ("shm", "tcp")),
+)
+
 SPEED_ROWS = (
     SpeedRow("shm, 8 B write, Skiff's memory", Case("shm", "write", 8),
              "skiff_alloc", ANY_MPI, "3x faster", 1 / 3),
@@ -189,6 +230,7 @@ SPEED_ROWS = (
     *(SpeedRow(f"{transport}, sum of {size_label(size, ' ')} beside a stalled client",
                Case(f"{transport}_guarded", "sum", size), "beside_stalled", ("plain",))
       for transport in ("shm", "tcp") for size in (8, 16 * MIB)),
+    *WORKLOAD_ROWS,
 )
 
 CALLS = {"argument": "argument", "result": "result", "both": "argument and result"}

@@ -17,15 +17,19 @@ KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 ROUNDS = 11
 BATCH_SECONDS = 0.015
 RDMA_BATCH_SECONDS = 0.1  # Emulated, 15 ms would hold a single large transfer.
+WORKLOAD_BATCH_SECONDS = 0.05  # In 15 ms, six writers would hardly get going together.
 MAX_BATCH = 50_000  # Sums of the pattern stay exact in float32.
 TAIL_EVERY = 4  # One round in this many has a second turn, which times each operation.
 IDLE_SECONDS, IDLE_SAMPLES = 0.01, 5
 ROUND_TRIPS = ("pingpong", "message", "chain")
 # In a case of the first kind of work Skiff also does the second, as a reference.
-REFERENCE_WORKS = {"sum": "write", "kernel": "write", "chain": "calls"}
+REFERENCE_WORKS = {
+    **{"sum": "write", "kernel": "write", "chain": "calls"},
+    **dict.fromkeys(("products", "graph", "atomic"), "alone"),
+}
 NETWORK_TRANSPORTS = (
     *("tcp", "tcp_ucx", "udp", "tcp_scif", "tcp_gateway", "shaped_gateway"),
-    *("tcp_group", "tcp_guarded"),
+    *("tcp_group", "tcp_guarded", "tcp_workload"),
 )
 
 _seeds = itertools.count()
@@ -133,6 +137,8 @@ def _batch(pair: Pair, run: Run) -> int:
         return IDLE_SAMPLES
     count = 2 * DEPTH if run.work.startswith("posted") else 1
     length = RDMA_BATCH_SECONDS if run.case.transport == "rdma" else BATCH_SECONDS
+    if run.case.transport.endswith("workload"):
+        length = WORKLOAD_BATCH_SECONDS
     while True:
         seconds = turn(pair, run.case, run.work, count)
         wanted = min(max(round(length / seconds), 1), MAX_BATCH)

@@ -26,7 +26,8 @@ WORK_MODULES = {"iterate": "scipy", "sparse_product": "scipy", "move": "distribu
 SHADOWS = {"1MiB": 1 << 20, "64MiB": 64 << 20}
 SKIFF_SIDES = (
     *("skiff_python:", "load:", "delayed:", "devices:", "examples:", "scif:", "group:"),
-    *("service:", "opencl:ThroughSkiff"),
+    *("service:", "opencl:ThroughSkiff", "tensors:Skiff", "products:", "arrays:", "writers:"),
+    "atomics:",
 )
 
 
@@ -44,6 +45,7 @@ class Implementation:
     min_size: int = 0
     max_size: float = math.inf
     cuda_module: str = ""  # it takes part only on a CUDA device, and if this is installed
+    has_host_form: bool = False  # with `cuda_module`: it also takes part under --device cpu
     link_rate: float = 0  # if given, a veth of this many bytes a second takes loopback's place
     delay: float = 0  # or a link that holds each packet for this many seconds
     uses_network: bool = True  # in a case that has one
@@ -183,6 +185,31 @@ def pytorch(memory: str, *works: str) -> Implementation:
     return Implementation(name, "frameworks:Torch", memory, works, processes=1, cuda_module="torch")
 
 
+def on_tensors(name: str, side: str, transport: str, *works: str) -> Implementation:
+    # On the host, PyTorch's threads would spin for a while after each of thousands of copies.
+    environment = {"SKIFF_TRANSPORT": transport, "OMP_NUM_THREADS": "1"}
+    return Implementation(
+        name, side, "", works, environment, cuda_module="torch", has_host_form=True
+    )
+
+
+def workloads(transport: str) -> tuple[Implementation, ...]:
+    environment = {"SKIFF_TRANSPORT": transport}
+    with_kernels = {**environment, "SKIFF_ALLOW_KERNELS": "true"}
+    writers = {"skiff_six": "each", "one_process": "single"}
+    if transport == "shm":
+        writers["one_window"] = "shared"
+    return (
+        Implementation("batch", "arrays:SkiffWithArrays", "", ("arrays",), environment),
+        Implementation("flat", "arrays:SkiffWithFlatArray", "array", ("arrays",), environment),
+        *(
+            Implementation(name, "writers:Writers", variant, ("sum",), environment)
+            for name, variant in writers.items()
+        ),
+        Implementation("skiff", "atomics:BesideKernel", "", ("atomic",), with_kernels),
+    )
+
+
 def examples(**variables: str) -> tuple[Implementation, ...]:
     environment = {"SKIFF_TRANSPORT": "tcp", **variables}
     return tuple(
@@ -223,6 +250,8 @@ OPENSSL = Implementation(
 CUPY = Implementation(
     "cupy", "frameworks:Cupy", "", ("write",), processes=1, max_size=8, cuda_module="cupy"
 )
+BATCH = on_tensors("batch", "tensors:SkiffWithTensors", "shm", "model", "tensors", "paged")
+ENQUEUED = on_tensors("skiff", "products:SkiffBetweenProducts", "shm", "products")
 
 # Named for the path of the data. Those that end in "gpu" need one, or --device.
 DEVICE_REGISTRY = {
@@ -236,6 +265,8 @@ DEVICE_REGISTRY = {
     "tcp_gpu": (
         with_device("tcp", "array", "write"),
         Implementation("streams", "c_loops:Streams", "", ("write",)),
+        on_tensors("batch", "tensors:SkiffWithTensors", "tcp", "tensors"),
+        on_tensors("flat", "tensors:SkiffWithFlatTensor", "tcp", "tensors"),
     ),
     "tls_gpu": (
         with_device("tcp", "array", "write", **CLEAR),
@@ -244,6 +275,13 @@ DEVICE_REGISTRY = {
     "gpu_gpu": (
         with_device("shm", "device", "sum", "scatter"),
         pytorch("device", "sum", "scatter"),
+        BATCH,
+        replace(
+            BATCH, name="expandable", variant="expandable", works=("model",), has_host_form=False
+        ),
+        replace(BATCH, name="torch", side="tensors:Torch", processes=1),
+        ENQUEUED,
+        replace(ENQUEUED, works=("graph",), has_host_form=False),
     ),
     "tcp_device": (
         with_device("tcp", "array", "chain"),
@@ -353,5 +391,7 @@ REGISTRY: dict[str, Sequence[Implementation]] = {
         dask("skiff_tcp", "skiff", SKIFF_TRANSPORT="tcp"),
         dask("dask_tcp", "tcp"),
     ),
+    "shm_workload": workloads("shm"),
+    "tcp_workload": workloads("tcp"),
     **DEVICE_REGISTRY,
 }
