@@ -1,4 +1,4 @@
-"""Thousands of tensors, many peers, and transfers on a CUDA stream."""
+"""Thousands of tensors, many peers, and transfers between a GPU's kernels."""
 
 from collections.abc import Callable
 

@@ -76,6 +76,8 @@ def _substituted(text: str, body: str, place: int, parameters: tuple[str, ...]) 
         )
         changes = list(re.finditer(change, body))
         earlier = [each for each in changes if each.start() < place and each[0][-1] == "="]
+        if name == "position" and not changes and name not in parameters:
+            return "i"  # the two are equal in a launch
         if not changes or name == "i":
             return name
         if name in parameters or not earlier or not re.fullmatch(r"\w+ ?=", earlier[-1][0]):

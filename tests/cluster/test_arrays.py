@@ -106,6 +106,7 @@ def test_a_kernels_result_does_not_depend_on_the_placement(cluster):
         run(grid, whole, "first + i")
     for call in [
         (flat, whole, "2 * i"),
+        (flat, whole, "position"),
         (flat, whole, "k", "int k = (int)i;"),
         (flat, column, "i + 1", "if (i < 5)"),
         (flat, column, "i > 0 ? i - 1 : i"),

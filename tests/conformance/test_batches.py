@@ -8,6 +8,7 @@ import pytest
 from support import PATIENCE, SHRINK
 from support.arrays import BULK, assert_same, noise, zeros_in
 from support.errors import assert_each_raises
+from support.roles import Client
 
 import skiff
 
@@ -271,3 +272,19 @@ def test_more_transfers_than_one_request_holds(target, peer, count):
             batch.read(window, 0, out=np.zeros(1, "int64"))
     batch.run()
     assert_same(out[::-1], values)
+
+
+def test_windows_that_share_part_of_their_memory_overlap(listener, spawn):
+    fused = np.zeros(12)
+    listener.register_all({"whole": fused, "tail": fused[8:]}, "set", "rw")
+
+    def write(here, at):
+        whole, tail = here.peer.windows("set").values()
+        here.peer.batch().write(whole, np.ones(4), at=at).write(tail, np.full(4, 2.0)).run()
+
+    client = spawn(Client, address=listener.address)
+    with pytest.raises(ValueError, match="both write the same bytes"):
+        client.call(write, np.s_[5:9])
+    assert not fused.any()
+    client.call(write, np.s_[4:8])
+    assert fused.tolist() == [0] * 4 + [1] * 4 + [2] * 4

@@ -73,7 +73,7 @@ cdef inline int require_same_shape(const Region* local, const Region* remote) ex
         raise ValueError(
             f"the local data has shape {shape_tuple(local.ndim, local.shape)} but that part of "
             f"the window has shape {shape_tuple(remote.ndim, remote.shape)}; "
-            "reshape the data or change `at`"
+            "reshape the data, or change `at` or `local_at`"
         )
 
 

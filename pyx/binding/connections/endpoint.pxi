@@ -177,6 +177,8 @@ cdef class Endpoint(WindowOwner):
         if timeout > 0:
             return _errors.WindowTimeoutError(f"{problem} after {timeout:g} s; it has {names}")
         remedy = "Pass a timeout to wait for it"
+        if not is_set and find_set(self, name, 0) is not None:
+            remedy = f"That is a window set, so call windows({name!r})"
         if self.workspace is not None:
             remedy += ", and at a daemon connect with the workspace of the client that made it"
         return _errors.MissingWindowError(f"{problem}; it has {names}. {remedy}")

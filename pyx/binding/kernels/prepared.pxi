@@ -56,7 +56,8 @@ cdef class Prepared(Handle):
     cdef RemoteWindow own(self, object window):
         if type(window) is not RemoteWindow:
             raise TypeError(
-                f"a {self.kind} works on the peer's windows, not on {type(window).__name__}"
+                f"a {self.kind} works on the peer's windows, not on {type(window).__name__}; "
+                "pass a RemoteWindow"
             )
         if (<RemoteWindow>window).endpoint is not self.endpoint:
             remedy = "only the target of `forward` may" if self.kind == "chain" else "make another"

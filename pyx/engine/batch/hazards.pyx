@@ -22,8 +22,8 @@ cdef enum:
 # Kinds of memory. Addresses can be compared only within one kind and one object.
 cdef enum:
     OUR_MEMORY  # the object is an OpenCL buffer, or 0
-    PEER_ADDRESS  # it is what the windows that start at one address have in common
-    PEER_WINDOW  # it is a window's id
+    PEER_MEMORY
+    PEER_WINDOW  # the object is an OpenCL window's id
 
 cdef struct Space:
     uint64_t kind
@@ -48,8 +48,7 @@ cdef Space space_of(const Op* op, bint written) noexcept nogil:
         return Space(OUR_MEMORY, <uint64_t>op.local.buffer)
     if op.target.info.device >> 16 == SKIFF_OPENCL:
         return Space(PEER_WINDOW, op.target.id)
-    return Space(OUR_MEMORY, 0) if op.target.is_ours else Space(PEER_ADDRESS,
-                                                                <uint64_t>op.target.address)
+    return Space(OUR_MEMORY if op.target.is_ours else PEER_MEMORY, 0)
 
 
 cdef Span span_of(const Op* op, bint written) noexcept nogil:
@@ -58,7 +57,7 @@ cdef Span span_of(const Op* op, bint written) noexcept nogil:
         return op.local
     cdef Span span = op.remote
     span.base = <char*>(op.offset - op.target.info.offset)
-    if space_of(op, written).kind == OUR_MEMORY:
+    if space_of(op, written).kind != PEER_WINDOW:
         span.base += <size_t>op.target.address
     return span
 

@@ -153,7 +153,7 @@ cdef struct RemoteWindow:
     bint has_stream  # ANNOUNCE_STREAM
     bint needs_lock  # a write must take its window lock first
     bint is_ours  # the peer is this process
-    char* address  # if so, where it has the window. Windows that start together always share it
+    char* address  # if so, where it has the window. Otherwise all are off by the same distance
     const IpcKey* ipc_key  # NULL once it has failed to open
     uint64_t stream  # as in an IpcWindow
     Address* opened  # where each GPU that has opened `ipc_key` has it, the last one to use it first

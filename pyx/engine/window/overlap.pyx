@@ -1,7 +1,7 @@
 """Transfers whose local buffer lies in their window, as it can when a process connects to itself.
 
-They go through a copy, as NumPy's assignments do. An announcement gives the window's address under
-a mask that only the owner's process knows, so that process alone can read it.
+They go through a copy, as NumPy's assignments do. An announcement gives the window's address plus
+a number that only the owner's process knows. Others learn only how far apart two windows are.
 """
 from libc.stdlib cimport malloc
 from posix.unistd cimport getpid
@@ -37,11 +37,11 @@ cdef uint64_t overlap_process() noexcept nogil:
 
 
 cdef uint64_t overlap_masked_address(const Window* window) noexcept nogil:
-    return <uint64_t>window.start.at ^ random_for_process(&mask_seed)
+    return <uint64_t>window.start.at + random_for_process(&mask_seed)
 
 
 cdef void overlap_unmask(RemoteWindow* remote, uint64_t masked) noexcept nogil:
-    remote.address = <char*>(masked ^ random_for_process(&mask_seed))
+    remote.address = <char*>(masked - random_for_process(&mask_seed))
     remote.is_ours = remote.announcement.process == overlap_process()
 
 

@@ -26,6 +26,5 @@ cdef extern socklen_t chunk_server_address(uint64_t process, sockaddr_un* out) n
 
 
 cdef inline uint64_t run_id(uint64_t so_far, uint64_t buffer) noexcept nogil:
-    """Extends a run's id, which starts as 0, by its next chunk's. A chunk that is mapped anew gets
-    a higher id than any before, so the highest changes whenever one chunk does."""
-    return max(so_far, buffer)
+    """Extends a run's id, which starts as 0, by its next chunk's."""
+    return so_far * <uint64_t>0x61C8864680B583EB + buffer  # odd, so a change to one chunk shows

@@ -143,6 +143,8 @@ cdef int remember_run(const Address* memory, size_t length, Export* out) noexcep
         if status != 0:
             return fail(EPERM, "CUDA IPC cannot share this memory: %s", cuda_explain(status))
         chunk.buffer = cuda_pointer_attribute(chunk.base, CU_POINTER_ATTRIBUTE_BUFFER_ID)
+        if chunk.buffer == 0:
+            return fail(EPERM, "CUDA IPC cannot share this memory, since it has no buffer id")
         if out.size == 0:
             out.base, out.buffer = chunk.base, 0
         out.size += chunk.size
