@@ -1,0 +1,1 @@
+"""Two GPUs, on a stand-in for NVIDIA's driver."""
