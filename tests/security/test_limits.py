@@ -28,7 +28,8 @@ def frame(kind, offset=0, length=0, extension=b"", op=0, element=0, claimed=None
 
 
 def announcement(offset, padding=0):
-    return frame(ANNOUNCE, offset, 0, struct.pack("<6IQ", 3, 1, 1, 1, 1, 0, 0) + bytes(2 + padding))
+    fixed_part = struct.pack("<6IQQq", 3, 1, 1, 1, 1, 0, 0, 0, 1)
+    return frame(ANNOUNCE, offset, 0, fixed_part + bytes(2 + padding))
 
 
 def repeating(times):
