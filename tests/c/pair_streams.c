@@ -37,14 +37,18 @@ static void client(skiff_endpoint *peer) {
     barrier();
 
     fill(bytes, LENGTH, 0);
-    int64_t sent = 0;
-    while (skiff_state(peer) & SKIFF_CAN_SEND) {
-        int64_t count = skiff_stream_send(peer, bytes + sent, LENGTH - sent, 0.05);
-        CHECK(count > 0 || count == -ETIMEDOUT);
-        sent += count > 0 ? count : 0;
-        CHECK(sent < LENGTH);
-    }
-    EXPECT(skiff_stream_send(peer, bytes + sent, 1, 0), -ETIMEDOUT);
+    int64_t sent = 0, count;
+    do { /* a slow link may be full for a while before the peer's buffer is */
+        while (skiff_state(peer) & SKIFF_CAN_SEND) {
+            count = skiff_stream_send(peer, bytes + sent, LENGTH - sent, 0.05);
+            CHECK(count > 0 || count == -ETIMEDOUT);
+            sent += count > 0 ? count : 0;
+            CHECK(sent < LENGTH);
+        }
+        count = skiff_stream_send(peer, bytes + sent, 1, 0);
+        sent += count == 1;
+    } while (count == 1 && sent < LENGTH);
+    EXPECT(count, -ETIMEDOUT);
     barrier();
     EXPECT(skiff_stream_send(peer, bytes + sent, LENGTH - sent, TIMEOUT), LENGTH - sent);
 

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support import PATIENCE, network
+from support import IN_GUEST, PATIENCE, SLOWNESS, network
 from support.arrays import noise
 from support.keys import new_key
 from support.network import dial
@@ -95,9 +95,10 @@ def test_an_accepted_endpoint_outlives_its_listener(target, peer):
 
 
 def test_many_clients_at_once(serving, connect):
-    attempts = [in_thread(assert_serves, serving, connect) for _ in range(24)]
+    count = 8 if IN_GUEST else 24  # the guest has no memory for more UCX contexts
+    attempts = [in_thread(assert_serves, serving, connect) for _ in range(count)]
     for attempt in attempts:
-        attempt.result(PATIENCE)
+        attempt.result(PATIENCE * SLOWNESS)
 
 
 def test_processes_that_start_together_agree_on_a_private_key(transport, home, spawn, connect):

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import A_SECOND, PATIENCE, PEER_TIMEOUT, eventually, kernel, leaks, network
+from support import A_SECOND, PATIENCE, PEER_TIMEOUT, SHRINK, eventually, kernel, leaks, network
 from support.arrays import BULK
 from support.commands import assert_quiet, outcome
 from support.roles import Client, Target
@@ -220,7 +220,7 @@ def test_exit_with_work_in_flight(memory, target, peer_state):
     script = "import sys, numpy as np, skiff\n" + textwrap.dedent(source)
     arguments = target.address, str(target.pid), peer_state, str(peer_timeout)
     result = outcome(sys.executable, "-P", "-c", script, *arguments)
-    assert (result.returncode, result.stdout) == (0, "")
+    assert (result.returncode, result.stdout) == (0, ""), result.stderr
     assert "may not have arrived" in result.stderr if peer_state == "frozen" else not result.stderr
     target.thaw()
     assert write_ones(None, target.address) >= 1
@@ -237,9 +237,9 @@ def test_exit_while_a_peer_is_writing(transport, target):
     target.start(write_until_refused)
     source = """
         peer = skiff.connect(sys.argv[1])
-        peer.register(np.zeros(1 << 21), "inbox", access="rw").wait()
+        peer.register(np.zeros(int(sys.argv[2])), "inbox", access="rw").wait()
     """
-    run_script(source, target.address)
+    run_script(source, target.address, str((1 << 21) // SHRINK))
     with pytest.raises(ConnectionError):
         target.result()
 
