@@ -48,6 +48,7 @@ static inline void check_failed(const char *file, int line, const char *what) {
 static inline void reap(pid_t child) {
     int status;
     CHECK(waitpid(child, &status, 0) == child);
+    if (WIFSIGNALED(status)) fprintf(stderr, "the child died: %s\n", strsignal(WTERMSIG(status)));
     CHECK(WIFEXITED(status) && WEXITSTATUS(status) == 0);
 }
 

@@ -1,4 +1,5 @@
 /* Calls into a UCX that was loaded at run time, with the types of the headers built against. */
+#include <locale.h>
 #include <stddef.h>
 #include <ucp/api/ucp.h>
 #include <ucs/debug/log_def.h>
@@ -17,7 +18,10 @@
 
 #define UCX_FIELD(name) __typeof__(name) *name;
 #define UCX_NAME(name) #name,
-struct ucx_functions { UCX_FUNCTIONS(UCX_FIELD) };
+struct ucx_functions {
+    UCX_FUNCTIONS(UCX_FIELD)
+    void *use_locale; /* the uselocale of its C library, if it has one of its own */
+};
 __attribute__((unused)) static const char *const ucx_names[] = {UCX_FUNCTIONS(UCX_NAME) NULL};
 
 /* Tells the log handler that a message comes from our call, and not from another user of UCX. */
@@ -26,10 +30,17 @@ __attribute__((weak)) __thread char ucx_last_error[256];
 
 static inline void ucx_leave(int *depth) { ucx_depth = *depth; }
 
+/* A second C library sets up no locale in threads that it did not start, and printf needs one. */
+static inline const char *ucx_enter(const void *table) {
+    __typeof__(uselocale) *use_locale = ((const struct ucx_functions *)table)->use_locale;
+    if (use_locale != NULL) use_locale(LC_GLOBAL_LOCALE);
+    return table;
+}
+
 /* UCX(name)(table, arguments) is one expression: one macro opens it and the other ends it. */
 #define UCX(name) \
     ({ enum { at = offsetof(struct ucx_functions, name) }; __typeof__(name) *call; UCX_ARGUMENTS
 #define UCX_ARGUMENTS(table, ...)                                    \
     int depth __attribute__((cleanup(ucx_leave))) = ucx_depth++;     \
-    call = *(__typeof__(call) *)((const char *)(table) + at);        \
+    call = *(__typeof__(call) *)(ucx_enter(table) + at);             \
     call(__VA_ARGS__); })

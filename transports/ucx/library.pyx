@@ -14,12 +14,6 @@ from transports.common.host cimport engine, fail_memory, setting_unless_auto
 from transports.common.loader cimport dlopen_with_env
 from transports.ucx.ucp cimport *
 
-
-cdef extern from "<locale.h>" nogil:
-    void* LC_GLOBAL_LOCALE
-
-ctypedef void* (*LocaleSetter)(void* locale) noexcept nogil
-
 cdef Library* chosen
 cdef bint was_preloaded  # the process had loaded it already, for UCXX or an MPI
 cdef Library* system_copy
@@ -64,12 +58,12 @@ cdef int open_file(const char* file, bint new_namespace, Library** out) noexcept
         if functions[at] == NULL:
             return engine().fail(ENODEV, "%s is not UCX 1.13 or later (%s)", file, dlerror())
         at += 1
+    ucx.functions.use_locale = dlsym(handle, "uselocale") if new_namespace else NULL
     dladdr(functions[0], &found)
     if realpath(found.dli_fname, ucx.path) == NULL:
         snprintf(ucx.path, sizeof(ucx.path), "%s", found.dli_fname)
     snprintf(ucx.version, sizeof(ucx.version), "%s", ucp_get_version_string(&ucx))
     ucx.process, ucx.contexts = getpid(), 0
-    ucx.use_locale = <LocaleSetter>dlsym(handle, "uselocale") if new_namespace else NULL
     cdef void* copy = malloc(sizeof(ucx))
     if copy == NULL:
         return fail_memory()
@@ -117,9 +111,6 @@ cdef int prepare_for_use(Library** place) noexcept nogil:
         return -ENODEV
     place[0].process = getpid()
     ucx_last_error[0] = 0
-    if place[0].use_locale != NULL:
-        # that copy of libc has not set up this thread's locale
-        place[0].use_locale(LC_GLOBAL_LOCALE)
     return 0
 
 

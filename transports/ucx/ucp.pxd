@@ -10,7 +10,7 @@ from pyx.includes.stdc cimport va_list
 cdef extern from "transports/ucx/calls.h" nogil:
     const char* ucx_names[]
     struct ucx_functions:
-        pass
+        void* use_locale
     int ucx_depth
     char ucx_last_error[256]
 
@@ -101,7 +101,6 @@ cdef struct Library:
     char path[PATH_MAX]
     pid_t process
     int contexts  # ours, which keep UCX's own thread running
-    void* (*use_locale)(void* locale) noexcept nogil  # of its C library, if it has its own
 
 cdef extern from * nogil:
     const char* ucp_get_version_string "UCX(ucp_get_version_string)"(const Library* ucx)
