@@ -28,6 +28,7 @@ def zeros(
     dtype = torch.get_default_dtype() if dtype is None else dtype
     if not isinstance(dtype, torch.dtype):
         raise TypeError(f"dtype must be a torch.dtype, such as torch.bfloat16, not {dtype!r}")
+    device = torch.get_default_device() if device is None else device
     lengths, _ = _dtypes.for_allocation(shape, dtype)
     count = math.prod(lengths)
     memory = _allocate(max(count, 1) * dtype.itemsize, str(device))

@@ -67,9 +67,9 @@ def test_the_narrower_type_travels(device, serve, target, peer, theirs, ours):
         assert 0 < peer.stats()["link_bytes_received"] - before - 2 * values.size < MIB // 10
         assert_same_bits(fetch(out), values[::-1].astype(ours))
     before = peer.stats()["link_bytes_sent"]
-    grid.write(out, np.s_[:, ::-1], op="sum", scale=2, narrow=True)
+    grid.write(out, np.s_[:, ::-1], op="sum", narrow=True)
     assert 0 < peer.stats()["link_bytes_sent"] - before - 2 * values.size < MIB // 10
-    expected = values + 2 * values[::-1, ::-1]
+    expected = values + values[::-1, ::-1]
     assert_same_bits(target.contents(), expected.astype(theirs))
 
 
@@ -101,7 +101,9 @@ def test_nothing_is_rounded_unless_asked(serve, target):
             assert not target.contents(name).view("u1").any()
     small, wide = serve(np.zeros(2, E4M3)), serve(np.zeros(2), "wide")
     ones = np.ones(2, "float32")
+    half = serve(np.zeros(2, FLOAT16), "half")
     assert_each_raises(
+        (ValueError, "multiply it first", lambda: half.write(ones, op="sum", scale=2, narrow=True)),
         (TypeError, "fused", lambda: small.write(ones, op="sum", narrow=True)),
         (TypeError, "reduce", lambda: small.reduce("sum")),
         (TypeError, "dtype", lambda: wide.read(out=ones, narrow=True)),

@@ -124,7 +124,7 @@ cpdef object index_item(object item):
     given = f"an array of {array.dtype}" if array.ndim > 0 else repr(item)
     raise IndexError(
         f"cannot index with {given}; use integers, slices, None, an ellipsis, and one integer "
-        "array or one-dimensional mask"
+        "array or one-dimensional mask. A read's destination goes in `out=`"
     )
 
 

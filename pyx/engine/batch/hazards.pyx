@@ -128,8 +128,9 @@ cdef int fail_overlap(const Interval* writer, const Interval* other) noexcept no
                     "batch has no order; name each position once, or use a chain", first, place)
     if other.written:
         return fail(EINVAL, "transfers %u and %u of the batch overlap: both write the same bytes "
-                    "of %s, and a batch has no order; give both the same built-in op, or use a "
-                    "chain", min(first, second), max(first, second), place)
+                    "of %s, and a batch has no order; leave one out if the two share memory, as "
+                    "tied weights do, or else use a chain", min(first, second),
+                    max(first, second), place)
     return fail(EINVAL, "the batch's transfers overlap: number %u reads bytes of %s that number %u "
                 "writes, and a batch has no order; use a chain", second, place, first)
 

@@ -43,9 +43,13 @@ cdef int check_rounding(const skiff_transfer* transfer) noexcept nogil:
     cdef bint writing = transfer.kind == SKIFF_WRITE
     cdef unsigned source = <unsigned>transfer.local_type if writing else transfer.type
     cdef unsigned target = transfer.type if writing else <unsigned>transfer.local_type
-    if (transfer.flags & SKIFF_NARROW or transfer.call != NULL or source == target
-            or type_size(source) < type_size(target)
+    if (transfer.call != NULL or source == target or type_size(source) < type_size(target)
             or not (type_is_convertible(source) and type_is_convertible(target))):
+        return 0
+    if transfer.flags & SKIFF_NARROW and transfer.flags & SKIFF_SCALED:
+        return fail(EINVAL, "the data would be rounded to %s before it is scaled, and could "
+                    "overflow; multiply it first, and leave out the scale", type_name(target))
+    if transfer.flags & SKIFF_NARROW:
         return 0
     return fail(EPROTOTYPE, "the %s has dtype %s, and %s cannot hold all its values; to round "
                 "them, pass narrow=True to a write or a read, or SKIFF_NARROW in C",
