@@ -146,7 +146,8 @@ def test_a_slow_link_is_not_lost(transport, spawn):
         namespaces.run("ip link set lo mtu 1500")
         pair = Pair()
         namespaces.run("tc qdisc add dev lo root tbf rate 12mbit burst 16k latency 100ms")
-        pair.grid.write(np.ones(STRIPED // 2, "uint8"), at=np.s_[: STRIPED // 2])
-        assert pair.array.sum() == STRIPED // 2
+        size = MIB if transport == "udp" else STRIPED // 2  # it resends each packet many times
+        pair.grid.write(np.ones(size, "uint8"), at=np.s_[:size])
+        assert pair.array.sum() == size
 
     spawn().call(write_slowly)
