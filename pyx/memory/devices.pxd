@@ -13,14 +13,14 @@ cdef extern int device_named(const char* name, Device** device) noexcept nogil
 # NULL unless `code` is SKIFF_CUDA or SKIFF_OPENCL.
 cdef extern const MemoryOps* memory_ops_of(unsigned code) noexcept nogil
 
-# Describes the bytes from offset `low` to `high`. It is quick. EPERM says why they cannot be shared.
+# Quickly describes the bytes from offset `low` to `high`. EPERM says why they cannot be shared.
 cdef extern int ipc_export(const Address* memory, int64_t low, int64_t high,
                            IpcKey* ipc_key) noexcept nogil
 # The GPU that is to copy between that memory and the host: one that this process already uses, if
 # there is any, since a context takes hundreds of megabytes. EPERM.
 cdef extern int ipc_choose_device(const IpcKey* ipc_key, Device** device) noexcept nogil
-# Returns the memory as `device` addresses it, and how many bytes lie before it and from it on. For a
-# key from this process, the address is of the memory's own device. It is slow the first time, and
+# Returns the memory as `device` addresses it, and how many bytes lie before it and from it on. For
+# a key from this process, the address is of the memory's own device. It is slow the first time, and
 # EPERM says why it cannot be done.
 cdef extern int ipc_open(const IpcKey* ipc_key, Device* device, Address* memory, uint64_t* before,
                          uint64_t* after) noexcept nogil
