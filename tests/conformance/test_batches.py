@@ -104,7 +104,8 @@ def test_fused_strided_and_plain_transfers_together(serve_all, target, peer):
     model["a"] += 6 * data
     np.add.at(model["a"], rows, 2 * data[:4])
     model["b"][:, ::2] = data[:, :10]
-    model["b"][:, 1::2] = np.maximum(model["b"][:, 1::2], data[:, 10:])
+    # In the emulated guest, NumPy's maximum is wrong for a strided array.
+    model["b"][:, 1::2] = np.maximum(model["b"][:, 1::2].copy(), data[:, 10:].copy())
     model["c"] = np.minimum(model["c"], data)
     assert_holds(target, model)
 

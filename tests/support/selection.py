@@ -13,7 +13,8 @@ GENERAL = "general"
 DEFAULT = [GENERAL, "shm", "tcp", "ucx", "ucx-tcp", "udp", "fabric"]
 # The tests that depend most on the transport. --briefly runs one case of each.
 BRIEF = re.compile(
-    r"conformance/test_(order|paths|batches.*again|tags.*place|lost_peers.*killed|one_sided.*(busy|landed))"
+    r"conformance/test_(order|paths|batches.*again|tags.*place|lost_peers.*killed"
+    r"|one_sided.*(busy|landed))"
 )
 # These variants are slow, and these tests depend little on the transport. With --shorten, each such
 # file runs one case there.
