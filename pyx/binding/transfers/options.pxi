@@ -14,6 +14,8 @@ cdef inline int read_flags(object narrow) except -1:
 
 
 cdef inline int write_flags(object notify, object narrow) except -1:
+    if likely(notify is False and narrow is False):
+        return 0
     remedy = "it adds one notification to the window that is written, and tag= gives that a number"
     return read_flags(narrow) | (SKIFF_NOTIFY if parse_truth(notify, "notify", remedy) else 0)
 
