@@ -23,7 +23,7 @@ unexport PYTHONDONTWRITEBYTECODE
 export SOFTROCE_VM_TIMEOUT ?= 1800
 
 # The longest come first, so that all end at about the same time.
-TEST_JOBS := rdma shm upper-layers general lossy signals ucx lint devices tcp udp quick-faults \
+TEST_JOBS := rdma general shm upper-layers signals devices lossy ucx lint tcp udp quick-faults \
 	newer-ucx
 
 .PHONY: all programs byte-code prepared $(TEST_JOBS)

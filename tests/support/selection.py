@@ -16,12 +16,12 @@ BRIEF = re.compile(
     r"conformance/test_(order|paths|batches.*again|tags.*place|lost_peers.*killed"
     r"|one_sided.*(busy|landed))"
 )
-# These variants are slow, and these tests depend little on the transport. With --shorten, each such
-# file runs one case there.
+# With --shorten, these slow variants run one case of each test. Of the files below, which depend
+# little on the transport, they run only one case in all.
 SLOW = ["rdma", "ucx", "udp-lossy"]
 ABOVE_TRANSPORT = re.compile(
     r"conformance/test_(arrays|asyncio|bad_input|exit|fused|indexing|model|moving_memory|overlap"
-    r"|side_effects|torch|triggered_chains|window_sets|interruption.*every_wait)"
+    r"|side_effects|torch|triggered_chains|window_sets|interruption|listener_stats)"
     r"|^tests/(opencl|scif/gateway|test_examples)"
 )
 # Its setting is a file and not its name, and its delays use a timer.
@@ -58,7 +58,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--shorten",
         action="store_true",
-        help="on slow variants, run one case of each file that depends little on the transport",
+        help="on slow variants, run one case of each test, or of each file that needs no more",
     )
     parser.addoption(
         "--signals",
@@ -142,14 +142,12 @@ def _brief(items):
 
 
 def _only_for_soak(items):
-    spare = [
-        item
-        for item in items
-        if _variant(item) in SLOW
-        and ABOVE_TRANSPORT.search(item.nodeid)
-        and not _chooses_its_own(item)
-    ]
-    first_cases = {(item.path, _variant(item)): item for item in reversed(spare)}
+    def group_of(item):
+        test = None if ABOVE_TRANSPORT.search(item.nodeid) else item.originalname
+        return item.path, test, _variant(item)
+
+    spare = [item for item in items if _variant(item) in SLOW and not _chooses_its_own(item)]
+    first_cases = {group_of(item): item for item in reversed(spare)}
     return {*spare} - {*first_cases.values()}
 
 
