@@ -4,11 +4,10 @@ import os
 import re
 import shlex
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 from support import ROOT
+from support.compiler import cuda_headers
 
 DECLARATIONS = (ROOT / "pyx/memory/cuda/api.pxd").read_text()
 LOADER = (ROOT / "pyx/memory/cuda/api.pyx").read_text()
@@ -63,11 +62,7 @@ constexpr bool same_call(int (*)(Ours...), CUresult (*)(Theirs...)) {
 
 @pytest.fixture(scope="module")
 def include():
-    """The folder with cuda.h, from NVIDIA's wheel or else from the toolkit."""
-    folders = [Path(each, "nvidia/cuda_runtime/include") for each in sys.path]
-    folders.append(Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "include"))
-    found = next((each for each in folders if (each / "cuda.h").exists()), None)
-    return found or pytest.skip("needs cuda.h; install nvidia-cuda-runtime-cu12")
+    return cuda_headers() or pytest.skip("needs cuda.h; install nvidia-cuda-runtime-cu12")
 
 
 def checks(declarations):

@@ -7,14 +7,13 @@ import hashlib
 import json
 import os
 import re
-import sys
 import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from support import PATIENCE, ROOT
-from support.compiler import compile_c
+from support.compiler import compile_c, cuda_headers
 from support.processes import Process
 
 import skiff
@@ -36,12 +35,6 @@ def stubs():
     return "#include <stdio.h>\n#include <stdlib.h>\n" + "".join(map(STUB.format, symbols))
 
 
-def cuda_headers():
-    folders = [Path(each, "nvidia/cuda_runtime/include") for each in sys.path]
-    found = next((each for each in folders if (each / "cuda.h").exists()), None)
-    return found or pytest.fail("needs cuda.h; install nvidia-cuda-runtime-cu12")
-
-
 @functools.cache
 def library():
     """The stand-in for both libraries, compiled again only if its inputs change."""
@@ -49,13 +42,14 @@ def library():
     digest = hashlib.sha256(repr([inputs, stubs(), os.getenv("CC")]).encode())
     path = ROOT / "build" / "programs" / digest.hexdigest()[:16] / "libcuda.so.1"
     if not path.exists():
+        headers = cuda_headers() or pytest.fail("needs cuda.h; install nvidia-cuda-runtime-cu12")
         path.parent.mkdir(parents=True, exist_ok=True)
         # Another run of the tests may be building it too.
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
             source = Path(folder, "stubs.c")
             source.write_text(stubs())
             flags = [
-                *("-std=gnu2x", "-D_GNU_SOURCE", "-isystem", cuda_headers(), *SOURCES.glob("*.c")),
+                *("-std=gnu2x", "-D_GNU_SOURCE", "-isystem", headers, *SOURCES.glob("*.c")),
                 *("-shared", "-fPIC", "-Wl,-Bsymbolic", f"-Wl,-soname,{path.name}"),
             ]
             compile_c(source, Path(folder), library="c", flags=flags).replace(path)

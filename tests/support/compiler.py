@@ -7,6 +7,7 @@ import hashlib
 import os
 import shlex
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -68,3 +69,10 @@ if __name__ == "__main__":
     for folder in LIBRARIES:
         for source in (ROOT / folder).glob("*.c"):
             built(source)
+
+
+def cuda_headers():
+    """The folder with cuda.h, from NVIDIA's wheel or else from the toolkit. None without one."""
+    folders = [Path(each, "nvidia/cuda_runtime/include") for each in sys.path]
+    folders.append(Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "include"))
+    return next((each for each in folders if (each / "cuda.h").exists()), None)
