@@ -77,7 +77,7 @@ cdef int map_chunk(int descriptor, char* place, size_t size) noexcept nogil:
 cdef int map_chunks(int owner, const Export* run, char* base, size_t* mapped) noexcept nogil:
     cdef ChunkRequest request
     cdef ChunkResponse response
-    cdef uint64_t id = 0
+    cdef uint64_t size, id = 0
     cdef int descriptor, result
     memcpy(request.secret, &run.handle, SECRET_SIZE)
     while mapped[0] < run.size:
@@ -85,11 +85,12 @@ cdef int map_chunks(int owner, const Export* run, char* base, size_t* mapped) no
         descriptor = fetch_chunk(owner, &request, &response)
         if descriptor < 0:
             return descriptor
-        result = map_chunk(descriptor, base + mapped[0], min(response.size, run.size - mapped[0]))
+        size = min(response.size, run.size - mapped[0])
+        result = map_chunk(descriptor, base + mapped[0], size)
         close(descriptor)
         if result < 0:
             return result
-        mapped[0] += min(response.size, run.size - mapped[0])
+        mapped[0] += size
         id = run_id(id, response.buffer)
     return 0 if id == run.buffer else fail(EPERM, "the shared CUDA memory has been freed")
 
@@ -104,8 +105,7 @@ cdef int chunks_map(const Gpu* gpu, const Export* run, char** base) noexcept nog
     cdef int owner = connect_to_owner(run.process)
     result = (min(owner, 0) or map_chunks(owner, run, base[0], &mapped)
               or check_mapping(cu().MemSetAccess(base[0], run.size, &access, 1)))
-    if owner >= 0:
-        descriptor_close(owner)
+    descriptor_close(owner)
     if result < 0 and mapped > 0:
         cu().MemUnmap(base[0], mapped)
     if result < 0:
