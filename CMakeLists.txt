@@ -23,7 +23,8 @@ if(SKIFF_FUZZ)
   list(APPEND folders tests/fuzz/rig)
 endif()
 skiff_bare_library(skiff SHARED pyx/exports.map ${folders})
-skiff_embed(skiff "${CMAKE_SOURCE_DIR}/pyx/fused/device_src")
+skiff_embed(skiff "${CMAKE_SOURCE_DIR}/pyx/fused/device_src"
+  "${CMAKE_SOURCE_DIR}/pyx/memory/cuda/device_src")
 target_compile_definitions(skiff PRIVATE SKIFF_VERSION="${PROJECT_VERSION}"
                            $<$<BOOL:${SKIFF_DEBUG}>:SKIFF_DEBUG>)
 target_link_libraries(skiff PRIVATE OpenSSL::SSL OpenSSL::Crypto ${CMAKE_DL_LIBS} m)

@@ -86,8 +86,10 @@ WORKLOAD_ROWS = (
                Case(f"{transport}_workload", "arrays", MANY * 16 * KIB),
                "batch", ("flat",), "within 1.5x", 1.5)
       for transport in ("shm", "tcp")),
-    SpeedRow("100 products, each with a write", Case("gpu_gpu", "products", PRODUCTS * WRITE_BYTES),
-             "skiff", ("skiff_alone",), "within 1.12x", 1.12),
+    *(SpeedRow(title, Case("gpu_gpu", work, PRODUCTS * WRITE_BYTES),
+               "skiff", ("skiff_alone",), "within 1.12x", 1.12)
+      for work, title in [("products", "100 products, each with an enqueued write"),
+                          ("graph", "The same, replayed as a graph")]),
     SpeedRow("shm, six processes sum into a window each", SUMS["shm"],
              "skiff_six", ("one_process",), "3.5x faster", 1 / 3.5),
     SpeedRow("The same, against their plain writes", SUMS["shm"],

@@ -1,4 +1,4 @@
-"""Thousands of tensors, many peers, and transfers between a GPU's kernels."""
+"""Thousands of tensors, many peers, and transfers on a CUDA stream."""
 
 from collections.abc import Callable
 

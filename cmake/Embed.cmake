@@ -1,6 +1,7 @@
-# Gives a target each NAME.h of a folder as the string NAME_text.
-function(skiff_embed target folder)
-  file(GLOB files CONFIGURE_DEPENDS "${folder}/*.h")
+# Gives a target each NAME.h of the folders as the string NAME_text.
+function(skiff_embed target)
+  list(TRANSFORM ARGN APPEND "/*.h" OUTPUT_VARIABLE patterns)
+  file(GLOB files CONFIGURE_DEPENDS ${patterns})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${files})
   set(definitions "")
   foreach(file ${files})
@@ -11,5 +12,5 @@ function(skiff_embed target folder)
   endforeach()
   file(GENERATE OUTPUT "${CMAKE_BINARY_DIR}/${target}_texts.c" CONTENT "${definitions}")
   target_sources(${target} PRIVATE "${CMAKE_BINARY_DIR}/${target}_texts.c")
-  target_include_directories(${target} PRIVATE "${folder}")
+  target_include_directories(${target} PRIVATE ${ARGN})
 endfunction()

@@ -714,6 +714,28 @@ int skiff_batch_add(skiff_batch *batch, const skiff_transfer *transfer);
 /* Frees the batch. Runs that have been posted continue. A batch may outlive its endpoint. */
 void skiff_batch_free(skiff_batch *batch);
 
+/* ---- On a CUDA stream ---------------------------------------------------------------------- */
+
+/* These calls take effect after the earlier work of `stream`, a CUstream, and its later work waits
+ * for them. They return at once, and may be captured in a CUDA graph. NULL is the legacy default
+ * stream of the buffer's or the window's device, or else of the thread's current context.
+ *
+ * `timeout` counts from when the stream reaches the call. After it, or after any failure, the
+ * stream goes on, and the endpoint's next transfer, fence or close returns the error. For a
+ * timeout that is ETIME. */
+
+/* Enqueues a write, a read or a batch. A fence waits for it, unless it is in a graph. It must not
+ * write a byte twice, except by its `op`. The stream of a buffer's place is ignored.
+ *
+ * `release`, which may be NULL, is called once the buffers will not be used again: in a graph, after
+ * that has been destroyed. It may run on any thread, and must neither block nor call Skiff or CUDA.
+ * It is not called if this call fails. */
+int skiff_enqueue(skiff_endpoint *endpoint, const skiff_transfer *transfer, void *stream,
+                  double timeout, void (*release)(void *context), void *context);
+/* Makes the stream take one of the window's notifications, and drop its tag. The window's next wait
+ * also returns a failure. */
+int skiff_window_enqueue_wait(skiff_window *window, void *stream, double timeout);
+
 /* ---- Event loops --------------------------------------------------------------------------- */
 
 /* The bits of an endpoint's or a listener's state. */

@@ -186,6 +186,7 @@ class Window:
     def closed(self) -> bool: ...
     def wait(self, timeout: float | None = None) -> int | None: ...
     async def wait_async(self, timeout: float | None = None) -> int | None: ...
+    def enqueue_wait(self, *, stream: _Stream = None, timeout: float | None = None) -> None: ...
     def close(self, timeout: float | None = 1.0) -> None: ...
     async def close_async(self, timeout: float | None = 1.0) -> None: ...
     def __enter__(self) -> Self: ...
@@ -274,6 +275,21 @@ class RemoteWindow:
         narrow: bool = False,
         stream: _Stream = None,
     ) -> Request[None]: ...
+    def enqueue_write(
+        self,
+        data: _Array,
+        at: _Index = ...,
+        *,
+        local_at: _Index = ...,
+        op: _Op | Kernel | None = None,
+        scale: _Number | None = None,
+        args: Sequence[_Argument] = (),
+        notify: bool = False,
+        tag: SupportsIndex | None = None,
+        narrow: bool = False,
+        stream: _Stream = None,
+        timeout: float | None = None,
+    ) -> None: ...
     def read(
         self,
         at: _Index = ...,
@@ -309,6 +325,18 @@ class RemoteWindow:
         narrow: bool = False,
         stream: _Stream = None,
     ) -> Request[_Array]: ...
+    def enqueue_read(
+        self,
+        at: _Index = ...,
+        *,
+        out: _Array,
+        local_at: _Index = ...,
+        op: Kernel | None = None,
+        args: Sequence[_Argument] = (),
+        narrow: bool = False,
+        stream: _Stream = None,
+        timeout: float | None = None,
+    ) -> _Array: ...
     def reduce(
         self, op: _Op, at: _Index = ..., *, timeout: float | None = None
     ) -> np.number[Any]: ...
@@ -486,6 +514,7 @@ class Chain(_Prepared):
 @final
 class Batch(_Prepared):
     def __len__(self) -> int: ...
+    def enqueue(self, *, stream: _Stream = None, timeout: float | None = None) -> None: ...
     def close(self) -> None: ...
 
 @final

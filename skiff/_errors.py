@@ -54,6 +54,7 @@ class ShardLostError(ConnectionError):
 _EXCEPTIONS: dict[int, type[Exception]] = {
     errno.EBADF: ClosedError,
     errno.ESTALE: ClosedError,
+    errno.ETIME: TimeoutError,
     errno.EKEYREJECTED: AuthenticationError,
     errno.EHOSTDOWN: ConnectionError,
     errno.EHOSTUNREACH: ConnectionError,

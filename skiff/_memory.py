@@ -40,7 +40,10 @@ def zeros(shape: _Shape, dtype: "DTypeLike" = "float64", *, device: str = "cpu")
     if device != "cpu":
         return _internal.allocate_on_device(lengths, element, device)
     if _dtypes.is_stand_in(element):
-        raise TypeError(f"NumPy lacks {_dtypes.label(element)}; pass ml_dtypes' type of that name")
+        raise TypeError(
+            f"NumPy lacks {_dtypes.label(element)}; for a tensor use skiff.torch.zeros, or else "
+            "pass ml_dtypes' type of that name"
+        )
     return np.ndarray(lengths, element, _internal.allocate(math.prod(lengths) * element.itemsize))
 
 

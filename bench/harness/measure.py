@@ -25,7 +25,7 @@ ROUND_TRIPS = ("pingpong", "message", "chain")
 # In a case of the first kind of work Skiff also does the second, as a reference.
 REFERENCE_WORKS = {
     **{"sum": "write", "kernel": "write", "chain": "calls"},
-    **dict.fromkeys(("products", "atomic"), "alone"),
+    **dict.fromkeys(("products", "graph", "atomic"), "alone"),
 }
 NETWORK_TRANSPORTS = (
     *("tcp", "tcp_ucx", "udp", "tcp_scif", "tcp_gateway", "shaped_gateway"),

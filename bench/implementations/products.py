@@ -1,7 +1,8 @@
-"""Small writes between matrix products.
+"""Transfers on a CUDA stream, between matrix products.
 
 products  PRODUCTS products, each followed by a write of 8 bytes with a notification
-alone     the same, without the writes
+graph     the same, replayed as a CUDA graph
+alone     either, without the writes
 """
 
 import contextlib
@@ -19,11 +20,11 @@ SIDE_STEP = 64
 
 
 class SkiffBetweenProducts(Skiff):
-    """The target takes the notifications after each turn."""
+    """The target takes the notifications after each turn. On the host, the writes block."""
 
     def __init__(self, rank: int, variant: str) -> None:
         super().__init__(rank, variant)
-        self.device = Device(new_stream=self.is_initiator)
+        self.device = Device(new_stream=self.is_initiator)  # The default cannot be captured.
 
     def _product_of(self, side: int) -> tuple[Callable[[], object], float]:
         """A product of two square matrices, and its seconds."""
@@ -58,10 +59,25 @@ class SkiffBetweenProducts(Skiff):
         self._choose_product()
         self.remote = self.peer.window(str(self.generation), TIMEOUT)
         self.rows = list(enumerate(self.held.all[0]))
-        self.products(1)
+        self.with_writes: Callable[[], object] = self._launch_with_writes
+        self.without_writes: Callable[[], object] = self._launch_without_writes
+        self.products(1)  # Whatever a first call sets up must precede a capture.
+        self.peer.fence(TIMEOUT)
+        if self.work == "graph":
+            self.with_writes = self._captured(self.with_writes)
+            self.without_writes = self._captured(self.without_writes)
+
+    def _captured(self, launch: Callable[[], object]) -> Callable[[], object]:
+        graph = self.device.torch.cuda.CUDAGraph()
+        with self.device.torch.cuda.graph(graph, stream=self.device.stream):
+            launch()
+        replay: Callable[[], object] = graph.replay
+        return replay
 
     def _launch_with_writes(self) -> None:
-        multiply, write = self.multiply, self.remote.post_write
+        remote = self.remote
+        write = remote.enqueue_write if self.device.is_cuda else remote.write
+        multiply = self.multiply
         for at, row in self.rows:
             multiply()
             write(row, at=at, notify=True)
@@ -78,6 +94,8 @@ class SkiffBetweenProducts(Skiff):
     def deregister(self) -> None:
         if self.is_target:
             self.window.close()
+        else:
+            del self.with_writes, self.without_writes
 
     def path(self) -> str:
         if self.is_target:
@@ -90,6 +108,9 @@ class SkiffBetweenProducts(Skiff):
         else:
             self.held.fill(seed)
 
+    def finish(self, work: str) -> None:
+        self.peer.fence(TIMEOUT)  # It raises the error of an enqueued write.
+
     def check(self, work: str, seed: int, count: int) -> None:
         if not self.is_target or work == "alone":
             return
@@ -101,11 +122,12 @@ class SkiffBetweenProducts(Skiff):
 
     def products(self, count: int) -> None:
         for _ in range(count):
-            self._launch_with_writes()
-            self.peer.fence(TIMEOUT)
+            self.with_writes()
             self.device.synchronize()
+
+    graph = products
 
     def alone(self, count: int) -> None:
         for _ in range(count):
-            self._launch_without_writes()
+            self.without_writes()
             self.device.synchronize()

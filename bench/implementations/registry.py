@@ -251,6 +251,7 @@ CUPY = Implementation(
     "cupy", "frameworks:Cupy", "", ("write",), processes=1, max_size=8, cuda_module="cupy"
 )
 BATCH = on_tensors("batch", "tensors:SkiffWithTensors", "shm", "model", "tensors", "paged")
+ENQUEUED = on_tensors("skiff", "products:SkiffBetweenProducts", "shm", "products")
 
 # Named for the path of the data. Those that end in "gpu" need one, or --device.
 DEVICE_REGISTRY = {
@@ -279,7 +280,8 @@ DEVICE_REGISTRY = {
             BATCH, name="expandable", variant="expandable", works=("model",), has_host_form=False
         ),
         replace(BATCH, name="torch", side="tensors:Torch", processes=1),
-        on_tensors("skiff", "products:SkiffBetweenProducts", "shm", "products"),
+        ENQUEUED,
+        replace(ENQUEUED, works=("graph",), has_host_form=False),
     ),
     "tcp_device": (
         with_device("tcp", "array", "chain"),

@@ -351,6 +351,10 @@ cdef extern from "skiff.h" nogil:
     int skiff_batch_add(skiff_batch* batch, const skiff_transfer* transfer)
     void skiff_batch_free(skiff_batch* batch)
 
+    int skiff_enqueue(skiff_endpoint* endpoint, const skiff_transfer* transfer, void* stream,
+                      double timeout, void (*release)(void* context) noexcept nogil, void* context)
+    int skiff_window_enqueue_wait(skiff_window* window, void* stream, double timeout)
+
     unsigned skiff_state(skiff_endpoint* endpoint)
     int skiff_descriptor(skiff_endpoint* endpoint)
     int skiff_watch(skiff_endpoint* endpoint, unsigned flags, skiff_callback callback,

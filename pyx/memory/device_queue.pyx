@@ -28,7 +28,9 @@ cdef int ensure_pinned(Device* device, char** buffer) noexcept nogil:
 cdef int ensure_scratch(Device* device, Address* scratch) noexcept nogil:
     if device == NULL:
         return ensure_pinned(NULL, &scratch.at)
-    return 0 if scratch.device != NULL else device.ops.allocate(device, BOUNCE_SIZE, scratch)
+    if scratch.device != NULL:
+        return 0
+    return device.ops.allocate_scratch(device, BOUNCE_SIZE, scratch)
 
 
 cdef int allocate_resources(DeviceQueue* queue) noexcept nogil:

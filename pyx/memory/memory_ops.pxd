@@ -52,6 +52,8 @@ cdef struct MemoryOps:
     int (*open_queue)(Device* device, void** queue) noexcept nogil
     int (*allocate_pinned)(Device* device, size_t length, char** out) noexcept nogil
     int (*allocate)(Device* device, size_t length, Address* out) noexcept nogil  # zeroed
+    # The same, for memory that the program never sees.
+    int (*allocate_scratch)(Device* device, size_t length, Address* out) noexcept nogil
     void (*release)(const Address* memory) noexcept nogil
     Backing (*backing_of)(void* buffer) noexcept nogil  # OpenCL only
 

@@ -69,6 +69,25 @@ cdef class Batch(Prepared):
         plan_notify(&transfer, self.own(window), tag, 0)
         return self.add(&transfer, None, window, NO_ARGS)
 
+    def enqueue(self, *, stream=None, timeout=None):
+        """Puts a `run` on a CUDA stream, as `RemoteWindow.enqueue_write` does, and returns at once.
+
+        Args:
+            stream: The CUDA stream, by default the current one of the library of the batch's first
+                array on a GPU. The streams of the single transfers do not count.
+            timeout: The seconds that it may take once the stream has reached it, or None to wait
+                while the peer lives.
+        """
+        cdef skiff_transfer transfer
+        in_use = self.in_use
+        if self.differs_by_run:
+            raise result_known_too_late()
+        self.for_one_run([])
+        begin_transfer(&transfer, SKIFF_BATCH, 0)
+        transfer.batch = self.handle
+        enqueue(self.endpoint, &transfer, stream_to_enqueue_on(stream, first_cuda_array(in_use)),
+                timeout, in_use)
+
     def close(self):
         """Lets go of the arrays. Runs that have been posted go on."""
         self.is_closed = True
@@ -130,6 +149,13 @@ cdef class Batch(Prepared):
         begin_transfer(&transfer, SKIFF_BATCH, flags)
         transfer.batch = batch.handle
         return self.post_run(&transfer, (in_use, results))
+
+
+cdef object first_cuda_array(list in_use):
+    for held in in_use:
+        if type(held) is Buffer and is_on_cuda((<Buffer>held).parts):
+            return (<Buffer>held).parts
+    return None
 
 
 cdef Batch new_batch(Endpoint endpoint):

@@ -222,6 +222,26 @@ cdef class RemoteWindow(Handle):
         pending = start_write(self, data, at, local_at, op, scale, args, tag, stream, flags)
         return new_request(self.endpoint, pending, None)
 
+    def enqueue_write(self, data, at=..., *, local_at=..., op=None, scale=None, args=(),
+                      notify=False, tag=None, narrow=False, stream=None, timeout=None):
+        """Puts a `write` on a CUDA stream, and returns at once.
+
+        It follows the stream's earlier work, and the later work follows its landing. If it fails,
+        the stream goes on, and the endpoint's next transfer, `fence` or `close` raises the error.
+
+        Args:
+            stream: The CUDA stream, by default the current one of the array's library.
+            timeout: The seconds that it may take once the stream has reached it, or None to wait
+                while the peer lives.
+        """
+        cdef Plan plan
+        cdef LocalArray local
+        ensure_connected(self, INFINITY)
+        array = local_array(data, stream_for_array(data, stream), &local)
+        _parts = plan_write(&plan, self, &local, at, local_at, op, scale, args, tag,
+                            write_flags(notify, narrow))
+        enqueue_on_array(self, &plan.transfer, array, args, stream, timeout)
+
     @cython.binding(False)
     @cython.embedsignature(True)
     def read(self, at=..., *, out=None, local_at=..., op=None, args=(), narrow=False, stream=None,
@@ -270,6 +290,19 @@ cdef class RemoteWindow(Handle):
         out = destination(self, at, out, local_at, op)
         pending = start_read(self, at, out, local_at, op, args, stream, read_flags(narrow))
         return new_request(self.endpoint, pending, out)
+
+    def enqueue_read(self, at=..., *, out, local_at=..., op=None, args=(), narrow=False,
+                     stream=None, timeout=None):
+        """Puts a `read` into `out` on a CUDA stream, as `enqueue_write` does, and returns `out`."""
+        cdef Plan plan
+        ensure_connected(self, INFINITY)
+        if out is None or type(destination(self, at, out, local_at, op)) is FilterResult:
+            raise result_known_too_late()
+        parts = plan_read(&plan, self, at, out, local_at, op, args, stream_for_array(out, stream),
+                          read_flags(narrow))
+        note_change(read_array(parts))
+        enqueue_on_array(self, &plan.transfer, read_array(parts), args, stream, timeout)
+        return out
 
     def reduce(self, op, at=..., *, timeout=None):
         """Has the peer reduce `window[at]` to one number, and returns it as NumPy would.

@@ -217,6 +217,18 @@ cdef class Window(Handle):
         )
         return self.tag_of(&wait, has_come)
 
+    def enqueue_wait(self, *, stream=None, timeout=None):
+        """Makes a CUDA stream take one notification before its later work, and returns at once.
+
+        The tag is dropped. If the wait fails, the stream goes on, and the window's next wait raises
+        the error. For an endpoint's window, so does that endpoint's next transfer or `fence`.
+
+        Args:
+            stream: The CUDA stream, by default the current one of the array's library.
+            timeout: The seconds to wait once the stream has reached it, or None for no limit.
+        """
+        enqueue_wait(self, stream, parse_timeout(timeout))
+
     cdef object tag_of(self, const NotificationWait* wait, bint has_come):
         if not has_come:
             raise timed_out(f"a notification on window {self.name!r}")

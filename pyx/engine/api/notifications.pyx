@@ -4,6 +4,7 @@ from libc.errno cimport ESTALE, ETIMEDOUT
 from pyx.base.errors cimport fail, fail_wait
 from pyx.base.system cimport deadline_after
 from pyx.engine.core.endpoint cimport endpoint_error
+from pyx.engine.core.failure cimport failure_take, wait_failure_of
 from pyx.engine.core.locks cimport endpoint_lock, endpoint_unlock, listener_lock, listener_unlock
 from pyx.engine.core.references cimport (
     endpoint_drop, endpoint_hold, window_check, window_unreference,
@@ -127,6 +128,8 @@ cdef public int skiff_window_wait_tag(skiff_window* handle, double timeout,
                                       uint64_t* tag) noexcept nogil:
     cdef Window* window = <Window*>handle
     cdef int result = window_check(window)
+    if result == 0 and unlikely(atomic_get_pointer(wait_failure_of(window)) != NULL):
+        result = failure_take(wait_failure_of(window))
     if result == 0:
         atomic_add(&window.references, 1)
         result = notification_take(window, NULL, NULL, deadline_after(timeout), tag)

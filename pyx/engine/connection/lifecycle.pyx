@@ -12,12 +12,14 @@ from pyx.engine.connection.keepalive cimport control_hang_up
 from pyx.engine.core.endpoint cimport (
     endpoint_advance, endpoint_clear, endpoint_error, endpoint_init, endpoint_set_error,
 )
+from pyx.engine.core.failure cimport failure_discard
 from pyx.engine.core.locks cimport check_control_locked, endpoint_lock, endpoint_unlock
 from pyx.engine.core.references cimport endpoint_drop, listener_drop
 from pyx.engine.core.types cimport (
     ENDPOINT_ENDED, ENDPOINT_OPEN, ENDPOINT_RELEASED, ENDPOINT_RETIRED,
 )
 from pyx.engine.initiator.complete cimport fail_ops
+from pyx.engine.initiator.enqueued_list cimport enqueued_copies_revoke
 from pyx.engine.initiator.kernel_slots cimport slots_clear
 from pyx.engine.initiator.messages cimport mailbox_clear, mailbox_open
 from pyx.engine.initiator.rma_device cimport device_rma_clear
@@ -101,6 +103,7 @@ cdef public void endpoint_fail(Endpoint* ep, int code) noexcept nogil:
     if offload_is_busy(ep):
         ep.link.transport.abort(ep.link.handle)
     ipc_sources_revoke(ep)
+    enqueued_copies_revoke(ep)
     stripes_stop(&ep.pipeline.tx_stripes)
     stripes_stop(&ep.pipeline.rx_stripes)
     triggered_stop_all(ep)
@@ -149,6 +152,7 @@ cdef public void endpoint_free(Endpoint* ep) noexcept nogil:
     exit_deregister(ep)
     mailbox_clear(ep)
     watch_clear(ep)
+    failure_discard(ep.enqueued_failure)
     if ep.conn.listener != NULL:
         listener_drop(ep.conn.listener)
     endpoint_clear(ep)

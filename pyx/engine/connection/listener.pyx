@@ -5,6 +5,7 @@ from libc.stdlib cimport calloc
 from pyx.base.errors cimport fail, fail_memory, fail_wait
 from pyx.base.fork cimport current_generation, descriptor_close
 from pyx.base.log cimport LOG_INFO, log_write
+from pyx.base.settings.store cimport settings_resolve
 from pyx.base.sockets cimport address_is_unix, address_to_advertise, socket_adopt, socket_listen
 from pyx.base.system cimport deadline_after, live
 from pyx.base.unix_socket cimport unix_socket_listen, unix_socket_remove
@@ -111,7 +112,9 @@ cdef int listener_open(const char* address, const skiff_options* given, Role rol
         result = fail_memory()
     else:
         atomic_add(&live().listeners, 1)
-        result = start_listening(listener_hold(listener), address, &options, role, &params)
+        listener_hold(listener)
+        result = (settings_resolve(params.settings, &listener.settings)
+                  or start_listening(listener, address, &options, role, &params))
         if result < 0:
             listener_drop(listener)
         else:

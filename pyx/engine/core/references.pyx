@@ -6,9 +6,11 @@ from pyx.base.errors cimport fail
 from pyx.base.fork cimport check_generation
 from pyx.base.system cimport live
 from pyx.engine.core.endpoint cimport peer_bytes_add
+from pyx.engine.core.failure cimport failure_discard
 from pyx.engine.core.tags cimport notifications_close
 from pyx.engine.core.upcalls cimport endpoint_free
 from pyx.engine.core.window_table cimport window_table_clear
+from pyx.includes.api cimport skiff_settings_free
 from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_replace, atomic_set
 from pyx.includes.likelihood cimport likely, unlikely
 from pyx.includes.threads cimport futex_wake
@@ -43,6 +45,7 @@ cdef Listener* listener_hold(Listener* listener) noexcept nogil:
 cdef void listener_drop(Listener* listener) noexcept nogil:
     if atomic_add(&listener.references, -1) == 0:
         window_table_clear(&listener.windows)
+        skiff_settings_free(listener.settings)
         free(listener)
         atomic_add(&live().listeners, -1)
 
@@ -81,6 +84,7 @@ cdef void window_unreference(Window* window) noexcept nogil:
     if window.listener != NULL:
         listener_drop(window.listener)
     notifications_close(&window.notifications)
+    failure_discard(window.wait_failure)
     free(window.members)
     free(window.announcement)
     free(window.no_ipc_reason)

@@ -24,6 +24,7 @@ from pyx.includes.transport_api cimport (
     SKIFF_MAX_STRIPES, SKIFF_TOKEN_LENGTH, skiff_region, skiff_transport,
 )
 from pyx.memory.backing cimport Backing
+from pyx.memory.cuda.enqueued cimport Enqueued
 from pyx.memory.device_queue cimport DeviceQueue
 from pyx.memory.host cimport Allocation
 from pyx.memory.layout cimport Layout
@@ -97,6 +98,11 @@ cdef struct Tag:
     uint64_t value
     int64_t number  # of its notification, from 1
 
+# The failure of an enqueued call, which a later call reports. See failure.pyx.
+cdef struct Failure:
+    int code
+    char reason[REASON_TEXT]
+
 # A window's notifications. Only those that have a tag are kept one by one.
 cdef struct Notifications:
     int64_t arrived  # atomic
@@ -128,6 +134,7 @@ cdef struct Window:
     int revoked  # closing has timed out, so the target refuses requests for it; atomic
     Window* next_deregistered  # while the peers are being told
     Notifications notifications
+    Failure* wait_failure  # of an enqueued wait, if a listener owns it; atomic
     Guard* guards  # under target/lock_server.pyx's mutex
     bint locked  # a writer has its window lock; under the same mutex
     Endpoint* endpoint  # its owner, or NULL
@@ -156,6 +163,7 @@ cdef struct RemoteWindow:
     char* address  # if so, where it has the window. Otherwise all are off by the same distance
     const IpcKey* ipc_key  # NULL once it has failed to open
     uint64_t stream  # as in an IpcWindow
+    uint64_t followed_at  # 1 more than the messages received when an enqueue last followed that
     Address* opened  # where each GPU that has opened `ipc_key` has it, the last one to use it first
     unsigned opened_count
     Device* host_copier  # the GPU that copies between it and host memory, once one has
@@ -171,6 +179,7 @@ cdef enum Report:
 
 cdef enum:
     # An op's flags. The lower bits are skiff.h's transfer flags.
+    OP_ENQUEUED = 1 << 8  # a stream has reached it. A fence awaits such calls, up to number `tag`
     OP_IN_BATCH = 1 << 9  # a step that may take a direct path, since it has no order to keep
     OP_COUNTS_TAGS = 1 << 10  # it has asked the peer how many of our tags are unread
     OP_HELD_BACK = 1 << 11  # it was cancelled while the queue waited for a window lock
@@ -342,6 +351,8 @@ cdef struct Endpoint:
     ProgressPass run
     Wakeup wakeup
     Releases releases
+    Failure* enqueued_failure  # atomic
+    int has_enqueued  # it, or a window of its own, has had an enqueued call; atomic
     int64_t peer_bytes  # bytes that the peer's frames have made us keep; atomic
     int64_t max_peer_bytes  # the peer_memory setting
     skiff_counters counters  # only those of our own transfers; see counters.pyx
@@ -351,6 +362,7 @@ cdef struct Endpoint:
     Rx rx
     EndpointWindows windows
     Initiator initiator
+    EnqueuedTransfers enqueued
     Offload offload
     Mailbox mailbox
     Target target
@@ -369,6 +381,7 @@ cdef struct Listener:
     pthread_mutex_t lock
     int references  # atomic
     unsigned generation
+    skiff_settings* settings
     int closed
     bint deferred  # SKIFF_DEFER_ACCEPT
     bint is_worker_listener  # it is a daemon worker's, so nobody calls skiff_accept

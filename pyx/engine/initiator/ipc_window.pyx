@@ -10,6 +10,7 @@ from pyx.engine.core.op cimport op_pop, op_push, queue_finish
 from pyx.engine.core.references cimport remote_close_ipc
 from pyx.engine.core.types cimport Queue, queue_pop, queue_push
 from pyx.engine.core.wakeup cimport progress_wake
+from pyx.engine.initiator.enqueued_list cimport enqueued_copies_revoke
 from pyx.engine.window.remote cimport remote_refuse_native
 from pyx.includes.api cimport SKIFF_CUDA
 from pyx.memory.devices cimport ipc_choose_device, ipc_close, ipc_open, ipc_unmap_closed
@@ -77,6 +78,7 @@ cdef void release_after_unmapping(void* endpoint, int unused) noexcept nogil:
 
 cdef bint ipc_window_defer_release(Endpoint* ep) noexcept nogil:
     check_locked(ep)
+    enqueued_copies_revoke(ep)
     if not remote_close_ipc(ep.ops.queue.head.target):
         return False
     if not ep.initiator.is_unmapping:

@@ -3,15 +3,17 @@ from libc.errno cimport EAGAIN
 from libc.stdint cimport uint64_t
 
 from pyx.engine.core.blocking cimport may_wait_or_stall, pass_again, pass_stall
+from pyx.engine.core.failure cimport failure_take
 from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.op cimport op_fail, op_finish, op_pop, op_push, op_put_first, op_round_trip
 from pyx.engine.core.tags cimport fail_too_many_tags
 from pyx.engine.core.types cimport (
-    NEEDS_RETRY, OP_AWAITS_ACK, OP_COUNTS_TAGS, OP_DEVICE_RMA, OP_FOLLOWS_STREAM, OP_FOR_PEER,
-    OP_OFFLOADED, OP_OVERLAPS, OP_SNAPSHOT, OP_STARTED, OP_STEP, OP_URGENT, STRIPES_DECIDED,
-    STRIPES_LATE, queue_push,
+    NEEDS_RETRY, OP_AWAITS_ACK, OP_COUNTS_TAGS, OP_DEVICE_RMA, OP_ENQUEUED, OP_FOLLOWS_STREAM,
+    OP_FOR_PEER, OP_OFFLOADED, OP_OVERLAPS, OP_SNAPSHOT, OP_STARTED, OP_STEP, OP_URGENT,
+    STRIPES_DECIDED, STRIPES_LATE, queue_push,
 )
 from pyx.engine.core.wire cimport FRAME_FRAGMENT, FRAME_RELEASE, MAX_HEADER_EXT, MAX_OUTSTANDING
+from pyx.engine.initiator.enqueued_list cimport awaits_enqueued
 from pyx.engine.initiator.frames cimport frame_op, op_skip
 from pyx.engine.initiator.ipc_window cimport ipc_window_defer_release
 from pyx.engine.initiator.lock_client cimport lock_acquire
@@ -23,8 +25,8 @@ from pyx.engine.link.tx cimport tx_is_ready, tx_set_blocked
 from pyx.engine.pipeline.stripes cimport STRIPE_THRESHOLD
 from pyx.engine.window.overlap cimport op_stage
 from pyx.includes.api cimport (
-    SKIFF_CHAIN, SKIFF_FENCE_PEER, SKIFF_MAX_TAGS, SKIFF_NOTIFY, SKIFF_PATH_FRAMES, SKIFF_READ,
-    SKIFF_WRITE,
+    SKIFF_CHAIN, SKIFF_FENCE, SKIFF_FENCE_PEER, SKIFF_MAX_TAGS, SKIFF_NOTIFY, SKIFF_PATH_FRAMES,
+    SKIFF_READ, SKIFF_WRITE,
 )
 from pyx.includes.atomic cimport atomic_add, atomic_get
 from pyx.includes.likelihood cimport unlikely
@@ -207,6 +209,10 @@ cdef int64_t issue_ops(Endpoint* ep, int64_t budget) noexcept nogil:
             op.tx_end = 0
             op_push(ep, op_pop(ep))
             continue
+        if unlikely(op.flags & OP_ENQUEUED) and op.kind == SKIFF_FENCE:
+            if awaits_enqueued(ep, op):
+                break
+            op_fail(op, failure_take(&ep.enqueued_failure))
         if unlikely(op.kind == FRAME_RELEASE) and ipc_window_defer_release(ep):
             continue
         if op.result < 0 or (op.flags & OP_STEP and op.parent.result < 0):

@@ -56,7 +56,8 @@ cdef void device_rma_clear(Endpoint* ep) noexcept nogil:
 cdef bint open_device_bounce(Endpoint* ep, Device* device) noexcept nogil:
     if ep.initiator.device_bounce.device != device:
         device_rma_clear(ep)
-        if device.ops.allocate(device, DEVICE_BOUNCE_SIZE, &ep.initiator.device_bounce) < 0:
+        if device.ops.allocate_scratch(device, DEVICE_BOUNCE_SIZE,
+                                       &ep.initiator.device_bounce) < 0:
             ep.initiator.device_bounce.device = NULL
     return ep.initiator.device_bounce.device != NULL
 
@@ -106,7 +107,6 @@ cdef bint open_windows(const Op* op) noexcept nogil:
 
 
 cdef bint open_device_target(Op* op) noexcept nogil:
-    """Whether the op can reach its window by IPC. For a plain op it also sets `op.remote`."""
     cdef RemoteWindow* window = op.target
     if not ipc_window_open(window, op.local.device):
         return False

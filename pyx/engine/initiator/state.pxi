@@ -48,6 +48,30 @@ cdef struct Initiator:
     uint64_t locks_requested  # the number of our last request for a window lock
     uint64_t locks_granted
 
+# A write, a read or a batch on one of the program's CUDA streams.
+cdef struct EnqueuedTransfer:
+    Enqueued call
+    EnqueuedTransfer* next
+    EnqueuedTransfer* previous
+    Endpoint* endpoint  # held
+    BatchPlan* plan  # referenced
+    uint64_t number  # from 1, in the order of the calls; 0 unless it is in one of the lists
+    size_t copied_steps  # the plan's first steps, which the stream itself carries out
+    uint64_t tag_count
+    double timeout
+    void (*release)(void* context) noexcept nogil
+    void* context
+
+cdef struct EnqueuedList:
+    EnqueuedTransfer* first
+    EnqueuedTransfer* last
+
+cdef struct EnqueuedTransfers:
+    EnqueuedList pending  # until they have ended
+    EnqueuedList captured  # until their graphs are gone
+    uint64_t count  # the last number given out
+    uint64_t pending_tags
+
 # Transfers that the link moves in the background.
 cdef struct Offload:
     uint64_t requests  # calls of the transport's `start`

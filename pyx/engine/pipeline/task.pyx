@@ -24,6 +24,7 @@ from pyx.includes.api cimport (
 )
 from pyx.includes.atomic cimport atomic_get
 from pyx.includes.threads cimport now
+from pyx.memory.cuda.enqueued cimport stream_is_held
 from pyx.memory.layout cimport is_vectored
 from pyx.memory.memory_ops cimport Device, Value
 
@@ -150,14 +151,18 @@ cdef bint task_has_other_stream(const Task* task, const void* followed) noexcept
 
 
 cdef int await_stream(const Task* task, void* stream, const int* cancelled) noexcept nogil:
+    """Only up to an enqueued call that holds the stream, since that may be waiting for the task."""
     cdef Device* device = <Device*>task.device
     cdef void* event = NULL
+    if stream_is_held(device, stream):
+        return 0
     cdef int result = device.ops.record_event(device, stream, &event)
     if event == NULL:
         return result
     cdef double since = now()
     while result == 0:
-        result = device.ops.query_event(device, event) or task_check_open(task)
+        result = (device.ops.query_event(device, event) or task_check_open(task)
+                  or stream_is_held(device, stream))
         if result == 0 and atomic_get(cancelled):
             result = fail_cancelled()
         elif result == 0:

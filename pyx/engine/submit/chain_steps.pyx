@@ -11,7 +11,7 @@ from pyx.engine.core.frame_codec cimport header_ext_write, layout_write, request
 from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.op cimport op_clone, op_copy_prepared, op_discard, op_push, queue_finish
 from pyx.engine.core.types cimport (
-    OP_RUNS_CODE, OP_STEP, Batch, Chain, Queue, RemoteWindow, queue_pop, queue_push,
+    OP_ENQUEUED, OP_RUNS_CODE, OP_STEP, Batch, Chain, Queue, RemoteWindow, queue_pop, queue_push,
 )
 from pyx.engine.core.wire cimport FRAME_CALL, MAX_HEADER_EXT, STEP_PLAIN, STEP_WAIT, StepSpec
 from pyx.engine.initiator.kernel_slots cimport slot_assign, slots_check
@@ -19,7 +19,8 @@ from pyx.engine.initiator.triggered cimport chain_note_installed
 from pyx.engine.submit.prepare cimport op_check, op_select_path
 from pyx.engine.window.remote cimport remote_find
 from pyx.includes.api cimport (
-    SKIFF_BATCH, SKIFF_LAUNCH, SKIFF_LEAVE, SKIFF_NOTIFY, SKIFF_TAGGED, SKIFF_WRITE,
+    SKIFF_BATCH, SKIFF_LAUNCH, SKIFF_LEAVE, SKIFF_NOTIFY, SKIFF_NO_STREAM, SKIFF_TAGGED,
+    SKIFF_WRITE,
 )
 
 
@@ -40,6 +41,8 @@ cdef int prepare_step(const Op* step, Op* parent, Queue* ops) noexcept nogil:
     cdef int result = op_copy_prepared(&prepared, step)
     prepared.flags |= OP_STEP
     prepared.tag_count = 0
+    if parent.flags & OP_ENQUEUED:
+        prepared.flags, prepared.stream = prepared.flags | OP_ENQUEUED, SKIFF_NO_STREAM
     result = result or op_select_path(&prepared) or slot_assign(parent.endpoint, &prepared)
     cdef Op* op = op_clone(&prepared) if result == 0 else NULL
     if op == NULL:
@@ -53,10 +56,10 @@ cdef int prepare_step(const Op* step, Op* parent, Queue* ops) noexcept nogil:
     return 0
 
 
-cdef int prepare_plan(const BatchPlan* plan, Op* parent, Queue* ops) noexcept nogil:
+cdef int prepare_plan(const BatchPlan* plan, size_t first, Op* parent, Queue* ops) noexcept nogil:
     cdef size_t at
     cdef int result = 0
-    for at in range(plan.count):
+    for at in range(first, plan.count):
         result = result or prepare_step(&plan.steps[at], parent, ops)
     return result
 
@@ -68,7 +71,7 @@ cdef int prepare_chain(const Chain* chain, Op* parent, Queue* ops) noexcept nogi
         if step.spec.role != STEP_PLAIN:
             return fail(EINVAL, "a chain that waits or forwards cannot be posted; leave it at the "
                         "peer")
-        result = (prepare_plan(step.plan, parent, ops) if step.plan != NULL
+        result = (prepare_plan(step.plan, 0, parent, ops) if step.plan != NULL
                   else prepare_step(&step.prepared, parent, ops))
         if result < 0:
             break
@@ -144,6 +147,11 @@ cdef int plan_for(Endpoint* ep, skiff_batch* handle, BatchPlan** plan) noexcept 
     return result
 
 
+cdef int plan_enqueue(const BatchPlan* plan, size_t first, Op* parent) noexcept nogil:
+    cdef Queue ops = Queue(NULL, NULL)
+    return enqueue_all(&ops, parent.endpoint, prepare_plan(plan, first, parent, &ops))
+
+
 cdef int steps_enqueue(const skiff_transfer* transfer, Op* op) noexcept nogil:
     """Queues what must go ahead of `op`, which posts a chain or a batch, or installs a chain."""
     cdef Endpoint* ep = op.endpoint
@@ -152,8 +160,7 @@ cdef int steps_enqueue(const skiff_transfer* transfer, Op* op) noexcept nogil:
     cdef Queue ops = Queue(NULL, NULL)
     check_locked(ep)
     if transfer.kind == SKIFF_BATCH:
-        return plan_for(ep, transfer.batch, &plan) or enqueue_all(&ops, ep,
-                                                                  prepare_plan(plan, op, &ops))
+        return plan_for(ep, transfer.batch, &plan) or plan_enqueue(plan, 0, op)
     if chain.endpoint != ep:
         return fail(EINVAL, "the chain was made for another endpoint")
     if op.kind == SKIFF_LEAVE:

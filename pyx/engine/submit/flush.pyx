@@ -14,6 +14,7 @@ from pyx.base.errors cimport fail, last_error
 from pyx.base.fork cimport current_generation
 from pyx.base.settings.store cimport setting_number
 from pyx.engine.core.endpoint cimport CLOSE_GRACE
+from pyx.engine.core.failure cimport failure_take
 from pyx.engine.core.locks cimport check_locked, endpoint_lock, endpoint_unlock
 from pyx.engine.core.op cimport op_push, op_round_trip
 from pyx.engine.core.types cimport AT_HEADER, OP_CLOSE_FLUSH, REPORT_NOTHING, Op, Queue
@@ -122,6 +123,8 @@ cdef void collect_failures(Endpoint* ep, Closing* closing) noexcept nogil:
     cdef const char* reason = &ep.reason[0] if ep.error else NULL
     if ep.error not in (0, EBADF, ECONNRESET) and (closing.has_posted or closing.has_sent):
         note_failure(closing, fail(ep.error, "%s", ep.reason))
+    if closing.was_open:
+        note_failure(closing, failure_take(&ep.enqueued_failure))
     if ep.ops.silent_error and closing.was_open:
         note_failure(closing, fail_posted(ep.ops.silent_error, reason))
     if closing.implicit and closing.was_open:
@@ -152,6 +155,7 @@ cdef void begin_flush(Endpoint* ep, Closing* closing) noexcept nogil:
     closing.was_open, closing.failures = ep.error != EBADF, ep.ops.failed
     closing.last_message = last_posted_message(ep)
     closing.has_posted = (closing.last_message or any_posted(&ep.ops.queue)
+                          or ep.enqueued.pending.first != NULL
                           or any_posted(&ep.initiator.in_flight))
     closing.has_sent = (is_up and not ep.link.immediate
                         and ep.initiator.requests_confirmed < ep.mailbox.confirming_request)
@@ -183,7 +187,7 @@ cdef uint64_t progress_of(const Endpoint* ep, ClosingStage stage) noexcept nogil
         total += oldest.moved + min(ep.tx.flushed, oldest.tx_end)
     if stage == CLOSING_SENDS:
         return total + ep.mailbox.sent
-    return (total + ep.initiator.requests_confirmed
+    return (total + ep.initiator.requests_confirmed + <size_t>ep.enqueued.pending.first
             + ep.offload.landed + (ep.tx.flushed if oldest == NULL else 0)
             + (ep.rx_frame.position if ep.rx_frame.stage != AT_HEADER else 0)
             + atomic_get(&ep.pipeline.tx_stripes.moved) + atomic_get(&ep.pipeline.rx_stripes.moved))
@@ -204,7 +208,7 @@ cdef int fail_timed_out(const Endpoint* ep, const Closing* closing, double limit
 cdef void end_fence(Endpoint* ep, Closing* closing) noexcept nogil:
     """A fence passes messages that wait for credit, so a second one follows those."""
     cdef int result = skiff_request_wait(closing.fence, 0)
-    if not atomic_get(&ep.error):
+    if not atomic_get(&ep.error) or (ep.has_enqueued and result != -ep.error):
         note_failure(closing, result)
     if closing.last_message and not atomic_get(&ep.error):
         skiff_request_free(closing.fence)

@@ -5,10 +5,13 @@ from libc.stdint cimport uint64_t
 from pyx.base.errors cimport fail, fail_memory, struct_import
 from pyx.engine.core.counters cimport count_op
 from pyx.engine.core.endpoint cimport endpoint_error
-from pyx.engine.core.locks cimport check_locked
+from pyx.engine.core.failure cimport failure_take
+from pyx.engine.core.locks cimport check_locked, endpoint_lock, endpoint_unlock
 from pyx.engine.core.op cimport op_clone, op_count_posted, op_discard, op_push, op_release
 from pyx.engine.core.references cimport endpoint_hold
-from pyx.engine.core.types cimport INLINE_BUDGET, REPORT_TO_FENCE, REPORT_TO_OWNER, REPORT_TO_POLL
+from pyx.engine.core.types cimport (
+    INLINE_BUDGET, OP_ENQUEUED, REPORT_TO_FENCE, REPORT_TO_OWNER, REPORT_TO_POLL,
+)
 from pyx.engine.initiator.issue cimport issue_ops
 from pyx.engine.initiator.kernel_slots cimport slot_assign
 from pyx.engine.initiator.messages cimport message_post
@@ -23,11 +26,12 @@ from pyx.engine.submit.exit cimport exit_note_post
 from pyx.engine.submit.fast_path cimport fast_copy, fast_direct, fast_send
 from pyx.engine.submit.prepare cimport op_prepare, op_select_path
 from pyx.includes.api cimport (
-    SKIFF_AWAITED, SKIFF_CHAIN, SKIFF_FENCE, SKIFF_LEAVE, SKIFF_NOTIFY, SKIFF_RECV, SKIFF_SEND,
-    SKIFF_SILENT, SKIFF_UNBOUNDED, SKIFF_WRITE,
+    SKIFF_AWAITED, SKIFF_CHAIN, SKIFF_FENCE, SKIFF_FENCE_PEER, SKIFF_LEAVE, SKIFF_NOTIFY,
+    SKIFF_RECV, SKIFF_SEND, SKIFF_SILENT, SKIFF_UNBOUNDED, SKIFF_WRITE,
 )
 from pyx.includes.atomic cimport atomic_get
 from pyx.includes.likelihood cimport likely, unlikely
+from pyx.memory.cuda.enqueued cimport enqueued_poll
 
 cdef enum:
     # A write and its signal are sent at once. A longer run goes in groups, as responses come.
@@ -148,6 +152,16 @@ cdef int post_prepared(Op* prepared, Op** request) noexcept nogil:
     return submit_and_release(prepared, NULL, request)
 
 
+cdef int catch_up(Endpoint* ep, unsigned kind) noexcept nogil:
+    """Enqueued calls that a stream has reached come first, and so does the failure of one."""
+    endpoint_unlock(ep)
+    enqueued_poll()
+    endpoint_lock(ep)
+    if kind in (SKIFF_RECV, SKIFF_FENCE_PEER) or (kind == SKIFF_FENCE and not ep.error):
+        return 0
+    return failure_take(&ep.enqueued_failure)
+
+
 cdef int post(Endpoint* ep, const skiff_transfer* given, unsigned flags, Report report,
               Op** request) noexcept nogil:
     """`request` goes with REPORT_TO_OWNER, and is not set if the transfer has already succeeded."""
@@ -159,6 +173,9 @@ cdef int post(Endpoint* ep, const skiff_transfer* given, unsigned flags, Report 
         if struct_import(&imported, sizeof(imported), given) < 0:
             return -EINVAL
         transfer = &imported
+    cdef int result = catch_up(ep, transfer.kind) if unlikely(ep.has_enqueued) else 0
+    if unlikely(result < 0):
+        return result
     if report == REPORT_TO_OWNER and fast_copy(ep, transfer):
         return 0
     if unlikely(ep.submit.exit_state):
@@ -169,11 +186,13 @@ cdef int post(Endpoint* ep, const skiff_transfer* given, unsigned flags, Report 
             poll_mode_note_call(ep)
             endpoint_hold(ep)
             return 0
-    cdef int result = op_prepare(&prepared, ep, transfer)
+    result = op_prepare(&prepared, ep, transfer)
     if result < 0:
         op_discard(&prepared)
         return result
     prepared.flags |= flags
+    if unlikely(ep.has_enqueued) and prepared.kind == SKIFF_FENCE:
+        prepared.flags, prepared.tag = prepared.flags | OP_ENQUEUED, ep.enqueued.count
     prepared.report = (REPORT_TO_FENCE if report == REPORT_TO_POLL and prepared.flags & SKIFF_SILENT
                        else report)
     cdef bint has_steps = prepared.kind in (SKIFF_CHAIN, SKIFF_LEAVE)

@@ -11,7 +11,8 @@ from pyx.engine.core.locks cimport endpoint_enter, endpoint_unlock
 from pyx.engine.core.op cimport mark_failure_seen, op_release, take_completion
 from pyx.engine.core.references cimport endpoint_drop, endpoint_hold
 from pyx.engine.core.types cimport (
-    OP_HELD_BACK, OP_RUNS_CODE, OP_STREAM, REPORT_TO_OWNER, REPORT_TO_POLL, Endpoint, Op,
+    OP_ENQUEUED, OP_HELD_BACK, OP_RUNS_CODE, OP_STREAM, REPORT_TO_OWNER, REPORT_TO_POLL, Endpoint,
+    Op,
 )
 from pyx.engine.core.validate cimport fail_window_closed
 from pyx.engine.initiator.complete cimport fail_refused
@@ -37,7 +38,6 @@ cdef uint64_t length_of(const Op* op) noexcept nogil:
 
 
 cdef int result_of(const Op* op) noexcept nogil:
-    """The op's result. A failure also becomes this thread's last error."""
     cdef int code = -op.result
     if likely(code == 0):
         return 0
@@ -48,7 +48,7 @@ cdef int result_of(const Op* op) noexcept nogil:
     if code == EMSGSIZE:
         return fail(code, "the next message has %lu bytes, and the buffer only %lu",
                     op.remote.length, op.local.length)
-    if code == ESTALE:
+    if code == ESTALE and not (op.flags & OP_ENQUEUED and op.reason != NULL):
         return fail_window_closed()
     if op.reason != NULL:
         return fail(code, "%s", op.reason)
@@ -59,6 +59,22 @@ cdef int result_of(const Op* op) noexcept nogil:
     if op.endpoint.error:
         return fail(code, "%s", op.endpoint.reason)
     return fail_refused(code)
+
+
+cdef int await_or_cancel(Op* op, double timeout, bint is_interruptible) noexcept nogil:
+    cdef double deadline = deadline_after(timeout)
+    cdef int result = wait_until(op.endpoint, is_done, op, deadline)
+    while result == -EINTR and not is_interruptible:
+        result = wait_until(op.endpoint, is_done, op, deadline)
+    cdef bint is_partial = unlikely(not op.done) and op_fused_progress(op) != 0
+    op_cancel(op)
+    if op.result != -ECANCELED:
+        return result_of(op)
+    if op.flags & OP_HELD_BACK:
+        return fail(-result, "timed out; %s", lock_wait_reason())
+    if is_partial:
+        return fail(-result, "timed out in a fused write that had started, so it may be partial")
+    return fail_wait(result)
 
 
 cdef int run_blocking(skiff_endpoint* endpoint, const skiff_transfer* transfer, unsigned flags,
@@ -73,20 +89,7 @@ cdef int run_blocking(skiff_endpoint* endpoint, const skiff_transfer* transfer, 
     if op == NULL:
         endpoint_unlock(ep)
         return result
-    cdef double deadline = deadline_after(timeout)
-    result = wait_until(ep, is_done, op, deadline)
-    while result == -EINTR and op.kind != SKIFF_RECV and not flags & OP_STREAM:
-        result = wait_until(ep, is_done, op, deadline)
-    cdef bint is_partial = unlikely(not op.done) and op_fused_progress(op) != 0
-    op_cancel(op)
-    if op.result != -ECANCELED:
-        result = result_of(op)
-    elif op.flags & OP_HELD_BACK:
-        fail(-result, "timed out; %s", lock_wait_reason())
-    elif is_partial:
-        fail(-result, "timed out in a fused write that had started, so it may be partial")
-    else:
-        fail_wait(result)
+    result = await_or_cancel(op, timeout, op.kind == SKIFF_RECV or flags & OP_STREAM)
     length[0] = length_of(op)
     endpoint_unlock(ep)
     op_release(op)

@@ -21,6 +21,7 @@ cdef enum:
 
     CU_POINTER_ATTRIBUTE_CONTEXT = 1
     CU_POINTER_ATTRIBUTE_MEMORY_TYPE = 2
+    CU_POINTER_ATTRIBUTE_DEVICE_POINTER = 3
     CU_POINTER_ATTRIBUTE_SYNC_MEMOPS = 6
     CU_POINTER_ATTRIBUTE_BUFFER_ID = 7
     CU_POINTER_ATTRIBUTE_IS_MANAGED = 8
@@ -35,6 +36,10 @@ cdef enum:
     CU_MEMORYTYPE_DEVICE = 2
     CU_STREAM_NON_BLOCKING = 1
     CU_STREAM_CAPTURE_MODE_RELAXED = 2
+    CU_STREAM_CAPTURE_STATUS_ACTIVE = 1
+    CU_STREAM_WAIT_VALUE_GEQ = 0
+    CU_USER_OBJECT_NO_DESTRUCTOR_SYNC = 1
+    CU_GRAPH_USER_OBJECT_MOVE = 1
     CU_EVENT_DISABLE_TIMING = 2
     CU_MEMHOSTALLOC_PORTABLE = 1
     CU_MEMHOSTREGISTER_PORTABLE = 1
@@ -141,6 +146,18 @@ cdef struct Cuda:
     int (*GraphDestroy)(void* graph) noexcept nogil
     int (*GraphLaunch)(void* executable, void* stream) noexcept nogil
     int (*GraphExecDestroy)(void* executable) noexcept nogil
+
+    # Only enqueued calls use these. The first is NULL before CUDA 11.7.
+    int (*StreamWaitValue32)(void* stream, char* word, unsigned value,
+                             unsigned flags) noexcept nogil
+    int (*StreamGetCtx)(void* stream, void** context) noexcept nogil
+    int (*StreamGetCaptureInfo)(void* stream, int* status, uint64_t* id, void** graph,
+                                const void*** after, size_t* after_count) noexcept nogil
+    int (*UserObjectCreate)(void** user_object, void* context, void* destroy, unsigned references,
+                            unsigned flags) noexcept nogil
+    int (*GraphRetainUserObject)(void* graph, void* user_object, unsigned count,
+                                 unsigned flags) noexcept nogil
+    int (*CtxCreate)(void** context, unsigned flags, int device) noexcept nogil
 
 cdef extern int cuda_load() noexcept nogil
 cdef extern const Cuda* cu() noexcept nogil

@@ -10,7 +10,8 @@ cdef Cuda api
 
 cdef void bind_all(Library* library) noexcept nogil:
     library_bind(library, &api.FuncGetParamInfo, "cuFuncGetParamInfo")
-    library.missing = NULL  # that one is optional
+    library_bind(library, &api.StreamWaitValue32, "cuStreamWaitValue32_v2")
+    library.missing = NULL  # those are optional
     library_bind(library, &api.Init, "cuInit")
     library_bind(library, &api.DriverGetVersion, "cuDriverGetVersion")
     library_bind(library, &api.GetErrorString, "cuGetErrorString")
@@ -70,6 +71,11 @@ cdef void bind_all(Library* library) noexcept nogil:
     library_bind(library, &api.GraphDestroy, "cuGraphDestroy")
     library_bind(library, &api.GraphLaunch, "cuGraphLaunch")
     library_bind(library, &api.GraphExecDestroy, "cuGraphExecDestroy")
+    library_bind(library, &api.StreamGetCtx, "cuStreamGetCtx")
+    library_bind(library, &api.StreamGetCaptureInfo, "cuStreamGetCaptureInfo_v2")
+    library_bind(library, &api.UserObjectCreate, "cuUserObjectCreate")
+    library_bind(library, &api.GraphRetainUserObject, "cuGraphRetainUserObject")
+    library_bind(library, &api.CtxCreate, "cuCtxCreate_v2")
 
 
 cdef int cuda_load() noexcept nogil:

@@ -1,10 +1,10 @@
-"""Finds the CUDA devices, and makes their primary contexts current."""
+"""Finds the CUDA devices, and makes their contexts current."""
 from libc.errno cimport ENODEV
 from libc.stdio cimport snprintf
 from libc.stdlib cimport calloc
 
 from pyx.base.errors cimport fail, fail_memory
-from pyx.includes.atomic cimport atomic_get_pointer, atomic_set_pointer
+from pyx.includes.atomic cimport atomic_add, atomic_get_pointer, atomic_set_pointer
 from pyx.includes.linux cimport pthread_mutex_lock, pthread_mutex_unlock
 from pyx.memory.cuda.api cimport (
     CUDA_ERROR_NOT_INITIALIZED, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
@@ -87,43 +87,53 @@ cdef bint cuda_is_in_use(const Device* device) noexcept nogil:
     return is_active
 
 
-cdef int retain_context(Gpu* gpu) noexcept nogil:
+cdef int make_context(Gpu* gpu, int which) noexcept nogil:
     cdef void* context = NULL
     cdef void* popped
     cdef SignalState signals
+    cdef int status, capture_mode = CU_STREAM_CAPTURE_MODE_RELAXED
     signal_state_save(&signals)
-    cdef int status = (cu().DevicePrimaryCtxRetain(&context, gpu.handle)
-                       or cu().CtxPushCurrent(context))
+    cu().ThreadExchangeStreamCaptureMode(&capture_mode)
+    if which == PRIMARY:
+        status = cu().DevicePrimaryCtxRetain(&context, gpu.handle) or cu().CtxPushCurrent(context)
+    else:
+        status = cu().CtxCreate(&context, 0, gpu.handle)
     if status == 0:
-        status = cu().StreamCreate(&gpu.zeroing_stream, CU_STREAM_NON_BLOCKING)
+        status = cu().StreamCreate(&gpu.zeroing_streams[which], CU_STREAM_NON_BLOCKING)
         cu().CtxPopCurrent(&popped)
+    cu().ThreadExchangeStreamCaptureMode(&capture_mode)
     signal_state_restore(&signals)
     if status == 0:
-        atomic_set_pointer(&gpu.context, context)
-    return cuda_check(status, "open the device")
+        atomic_set_pointer(&gpu.contexts[which], context)
+    return cuda_check(status, <const char*>"open the device" if which == PRIMARY else <const char*>(
+        "make the context in which Skiff works while a stream waits for an enqueued call"))
 
 
-cdef int cuda_open(Device* device) noexcept nogil:
-    cdef Gpu* gpu = <Gpu*>device
+cdef int open_context(Gpu* gpu, int which) noexcept nogil:
     cdef int result = min(cuda_start(), 0)
-    if result < 0 or atomic_get_pointer(&gpu.context) != NULL:
+    if result < 0 or atomic_get_pointer(&gpu.contexts[which]) != NULL:
         return result
     pthread_mutex_lock(&gpu.opening_lock)
-    if gpu.context == NULL:
-        result = retain_context(gpu)
+    if gpu.contexts[which] == NULL:
+        result = make_context(gpu, which)
     pthread_mutex_unlock(&gpu.opening_lock)
     return result
 
 
-cdef int cuda_enter(Device* device, SavedContext* saved) noexcept nogil:
+cdef int cuda_open(Device* device) noexcept nogil:
+    return open_context(<Gpu*>device, PRIMARY)
+
+
+cdef int cuda_enter_context(Device* device, int which, SavedContext* saved) noexcept nogil:
+    cdef Gpu* gpu = <Gpu*>device
     cdef void* current = NULL
-    cdef int result = cuda_open(device)
+    cdef int result = open_context(gpu, which)
     if result < 0:
         return result
     cu().CtxGetCurrent(&current)
-    saved.pushed = current != (<Gpu*>device).context
+    saved.which, saved.users, saved.pushed = which, NULL, current != gpu.contexts[which]
     if saved.pushed:
-        result = cuda_check(cu().CtxPushCurrent((<Gpu*>device).context), "use the device")
+        result = cuda_check(cu().CtxPushCurrent(gpu.contexts[which]), "use the device")
     if result == 0:
         # Otherwise our waits and allocations would spoil a graph that the program is capturing.
         saved.capture_mode = CU_STREAM_CAPTURE_MODE_RELAXED
@@ -136,3 +146,5 @@ cdef void cuda_leave(SavedContext* saved) noexcept nogil:
     cu().ThreadExchangeStreamCaptureMode(&saved.capture_mode)
     if saved.pushed:
         cu().CtxPopCurrent(&popped)
+    if saved.users != NULL:
+        atomic_add(saved.users, -1)

@@ -16,23 +16,28 @@ from pyx.includes.threads cimport now
 from pyx.memory.cuda.api cimport CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS, cu, cuda_explain
 from pyx.memory.cuda.chunk_client cimport chunks_map, chunks_unmap
 from pyx.memory.cuda.context cimport (
-    Gpu, SavedContext, cuda_device_at, cuda_enter, cuda_is_in_use, cuda_leave, cuda_leave_with,
-    cuda_start, is_cuda,
+    PRIMARY, Gpu, SavedContext, cuda_device_at, cuda_enter_context, cuda_is_in_use, cuda_leave,
+    cuda_leave_with, cuda_start, is_cuda,
 )
 from pyx.memory.cuda.export cimport Export, Key, export_is_current, export_is_ours
+from pyx.memory.cuda.work_context cimport cuda_enter_for_work, cuda_has_waiting_stream
 from pyx.memory.memory_ops cimport DEVICE_IDENTITY, Address, Device, IpcKey
 
 cdef const double LINGER = 1.0
+cdef const double RETRY_INTERVAL = 0.01
 
 cdef struct Import:
     Import* next
     Export allocation
     Device* device
+    int which  # of the device's contexts
     char* base
     int users
     double expiry  # once it has no users
 
-cdef pthread_mutex_t mapping_lock  # held across the driver's slow calls, and taken first
+# The first two are held across the driver's slow calls. They are taken in this order.
+cdef pthread_mutex_t mapping_lock
+cdef pthread_mutex_t unmapping_lock
 cdef pthread_mutex_t imports_lock
 cdef Import* imports
 cdef bint has_evictor
@@ -51,10 +56,16 @@ cdef bint hold_existing(const Device* device, const Export* allocation, char** b
     return entry != NULL
 
 
+cdef bint can_unmap(const Import* entry) noexcept nogil:
+    """Not while that would block the program's calls until a waiting stream goes on."""
+    return entry.users == 0 and not (entry.which == PRIMARY
+                                     and cuda_has_waiting_stream(entry.device))
+
+
 cdef Import* take_expired(double time) noexcept nogil:
     cdef Import** link = &imports
     pthread_mutex_lock(&imports_lock)
-    while link[0] != NULL and (link[0].users > 0 or link[0].expiry > time):
+    while link[0] != NULL and (not can_unmap(link[0]) or link[0].expiry > time):
         link = &link[0].next
     cdef Import* entry = link[0]
     if entry != NULL:
@@ -65,9 +76,10 @@ cdef Import* take_expired(double time) noexcept nogil:
 
 cdef void unmap_expired(double time) noexcept nogil:
     cdef SavedContext saved
+    pthread_mutex_lock(&unmapping_lock)
     cdef Import* entry = take_expired(time)
     while entry != NULL:
-        if cuda_enter(entry.device, &saved) == 0:
+        if cuda_enter_context(entry.device, entry.which, &saved) == 0:
             if entry.allocation.is_virtual:
                 chunks_unmap(entry.base, entry.allocation.size)
             else:
@@ -75,13 +87,15 @@ cdef void unmap_expired(double time) noexcept nogil:
             cuda_leave(&saved)
         free(entry)
         entry = take_expired(time)
+    pthread_mutex_unlock(&unmapping_lock)
 
 
 cdef int map_entry(Import* entry) noexcept nogil:
     cdef SavedContext saved
-    cdef int status = cuda_enter(entry.device, &saved)
+    cdef int status = cuda_enter_for_work(entry.device, &saved)
     if status < 0:
         return status
+    entry.which = saved.which
     if entry.allocation.is_virtual:
         return cuda_leave_with(&saved, chunks_map(<Gpu*>entry.device, &entry.allocation,
                                                   &entry.base))
@@ -123,12 +137,6 @@ cdef int import_hold(Device* device, const Export* allocation, char** base) noex
     return result
 
 
-cdef void evict(double time) noexcept nogil:
-    pthread_mutex_lock(&mapping_lock)
-    unmap_expired(time)
-    pthread_mutex_unlock(&mapping_lock)
-
-
 cdef double next_expiry() noexcept nogil:
     """If no mapping lingers, it also records that the eviction thread is about to end."""
     global has_evictor
@@ -147,8 +155,8 @@ cdef double next_expiry() noexcept nogil:
 cdef void evict_until_none_linger(void* context, int index) noexcept nogil:
     cdef double expiry = next_expiry()
     while expiry != INFINITY:
-        usleep(<unsigned>(max(expiry - now(), 0.0) * 1e6) + 1)
-        evict(now())
+        usleep(<unsigned>(max(expiry - now(), RETRY_INTERVAL) * 1e6))
+        unmap_expired(now())
         expiry = next_expiry()
 
 
@@ -173,7 +181,7 @@ cdef public bint ipc_close(const Address* memory, bint linger) noexcept nogil:
 
 
 cdef public void ipc_unmap_closed() noexcept nogil:
-    evict(0)
+    unmap_expired(0)
 
 
 cdef Device* device_identified(const unsigned char* identity) noexcept nogil:

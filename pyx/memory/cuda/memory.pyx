@@ -1,28 +1,30 @@
-"""CUDA's MemoryOps table: allocation, copies, and the events that follow a program's streams."""
-from libc.errno cimport EBUSY, EINVAL, ENOMEM
+"""CUDA's MemoryOps table: finding, allocating and copying memory."""
+from libc.errno cimport EINVAL, ENOMEM
 from libc.stdint cimport int64_t, uint64_t
-from libc.stdlib cimport calloc
 from libc.string cimport memset
 
-from pyx.base.errors cimport fail, fail_memory
+from pyx.base.errors cimport fail
 from pyx.includes.api cimport SKIFF_CUDA, skiff_place
-from pyx.includes.linux cimport pthread_mutex_lock, pthread_mutex_unlock
 from pyx.includes.startup cimport at_load
 from pyx.memory.cuda.api cimport (
-    CUDA_ERROR_NOT_READY, CUDA_ERROR_OUT_OF_MEMORY, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT,
-    CU_EVENT_DISABLE_TIMING, CU_MEMHOSTALLOC_PORTABLE, CU_MEMORYTYPE_DEVICE,
+    CUDA_ERROR_OUT_OF_MEMORY, CU_MEMHOSTALLOC_PORTABLE, CU_MEMORYTYPE_DEVICE,
     CU_POINTER_ATTRIBUTE_CONTEXT, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
-    CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
-    CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_RANGE_SIZE,
-    CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, cu, cuda_check, cuda_pointer_attribute,
+    CU_POINTER_ATTRIBUTE_DEVICE_POINTER, CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE,
+    CU_POINTER_ATTRIBUTE_IS_MANAGED, CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+    CU_POINTER_ATTRIBUTE_RANGE_SIZE, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, cu, cuda_check,
+    cuda_pointer_attribute,
 )
 from pyx.memory.cuda.context cimport (
-    Gpu, SavedContext, cuda_device_at, cuda_enter, cuda_leave, cuda_leave_with, cuda_open,
-    cuda_start,
+    PRIMARY, SECONDARY, Gpu, SavedContext, cuda_device_at, cuda_enter, cuda_leave, cuda_leave_with,
+    cuda_open, cuda_start,
 )
+from pyx.memory.cuda.copy_kernel cimport Piece, copy_kernel_copy
+from pyx.memory.cuda.events cimport cuda_add_events
 from pyx.memory.cuda.functions cimport cuda_add_functions
+from pyx.memory.cuda.modules cimport cuda_add_modules
 from pyx.memory.cuda.nvrtc cimport cuda_add_compiler
-from pyx.memory.cuda.queues cimport cuda_add_queues, queue_stream
+from pyx.memory.cuda.queues cimport cuda_add_queues, queue_enter
+from pyx.memory.cuda.work_context cimport cuda_defer, cuda_enter_for_work, cuda_run_deferred
 from pyx.memory.memory_ops cimport Address, Device
 
 
@@ -32,10 +34,6 @@ cdef enum:
 # What the driver knows of an address. Narrower values fill the low bytes.
 cdef struct PointerInfo:
     uint64_t type, ordinal, managed, context, start, size
-
-cdef struct PooledEvent:
-    PooledEvent* next
-    void* event
 
 cdef MemoryOps ops
 
@@ -78,7 +76,7 @@ cdef int locate(const skiff_place* place, const char* at, int64_t low, int64_t h
                     high - low, at + low)
     cdef Device* device = cuda_device_at(<int>info.ordinal)
     if info.context != 0 and not info.managed:
-        if cuda_open(device) < 0 or <void*>info.context != (<Gpu*>device).context:
+        if cuda_open(device) < 0 or <void*>info.context != (<Gpu*>device).contexts[PRIMARY]:
             return fail(EINVAL, "%p is not in the primary context of %s, which is the one that "
                         "Skiff uses", at + low, device.name)
     out[0] = device
@@ -87,28 +85,23 @@ cdef int locate(const skiff_place* place, const char* at, int64_t low, int64_t h
 
 cdef int allocate_pinned(Device* device, size_t length, char** out) noexcept nogil:
     cdef SavedContext saved
-    return cuda_enter(device, &saved) or cuda_leave_with(&saved, cuda_check(
+    return cuda_enter_for_work(device, &saved) or cuda_leave_with(&saved, cuda_check(
         cu().MemHostAlloc(out, length, CU_MEMHOSTALLOC_PORTABLE), "allocate pinned memory"))
 
 
-cdef int allocate_zeros(Gpu* gpu, size_t length, char** memory) noexcept nogil:
+cdef int allocate_zeros(void* stream, size_t length, char** memory) noexcept nogil:
     cdef int status = cu().MemAlloc(memory, length)
     if status == 0:
-        status = (cu().MemsetD8Async(memory[0], 0, length, gpu.zeroing_stream)
-                  or cu().StreamSynchronize(gpu.zeroing_stream))
+        status = cu().MemsetD8Async(memory[0], 0, length, stream) or cu().StreamSynchronize(stream)
         if status != 0:
             cu().MemFree(memory[0])
     return status
 
 
-cdef int allocate(Device* device, size_t length, Address* out) noexcept nogil:
-    cdef SavedContext saved
+cdef int allocate_in(Device* device, int which, size_t length, Address* out) noexcept nogil:
+    cdef void* stream = (<Gpu*>device).zeroing_streams[which]
     cdef char* memory = NULL
-    cdef int status = cuda_enter(device, &saved)
-    if status < 0:
-        return status
-    status = allocate_zeros(<Gpu*>device, max(length, <size_t>1), &memory)
-    cuda_leave(&saved)
+    cdef int status = allocate_zeros(stream, max(length, <size_t>1), &memory)
     if status == 0:
         out[0] = Address(device, NULL, memory)
     elif status == CUDA_ERROR_OUT_OF_MEMORY or length > device.memory:
@@ -117,11 +110,30 @@ cdef int allocate(Device* device, size_t length, Address* out) noexcept nogil:
     return cuda_check(status, "allocate memory")
 
 
-cdef void release(const Address* memory) noexcept nogil:
+cdef int allocate(Device* device, size_t length, Address* out) noexcept nogil:
     cdef SavedContext saved
-    if cuda_enter(memory.device, &saved) == 0:
-        cu().MemFree(memory.at)
+    cdef int result = (cuda_enter(device, &saved)
+                       or cuda_leave_with(&saved, allocate_in(device, PRIMARY, length, out)))
+    if result == -ENOMEM and cuda_run_deferred(device):
+        return allocate(device, length, out)
+    return result
+
+
+cdef int allocate_scratch(Device* device, size_t length, Address* out) noexcept nogil:
+    cdef SavedContext saved
+    return (cuda_enter_for_work(device, &saved)
+            or cuda_leave_with(&saved, allocate_in(device, saved.which, length, out)))
+
+
+cdef void release_now(void* memory, int ordinal) noexcept nogil:
+    cdef SavedContext saved
+    if cuda_enter(cuda_device_at(ordinal), &saved) == 0:
+        cu().MemFree(<char*>memory)
         cuda_leave(&saved)
+
+
+cdef void release(const Address* memory) noexcept nogil:
+    cuda_defer(<Device*>memory.device, release_now, <void*>memory.at, memory.device.ordinal)
 
 
 cdef int queue_copy(void* stream, const Address* target, const Address* source,
@@ -136,87 +148,44 @@ cdef int queue_copy(void* stream, const Address* target, const Address* source,
         return fail(EINVAL, "%s cannot copy straight from %s", target.device.name,
                     source.device.name)
     return cuda_open(target.device) or cuda_open(source.device) or cuda_check(
-        cu().MemcpyPeerAsync(target.at, (<Gpu*>target.device).context, source.at,
-                             (<Gpu*>source.device).context, length, stream),
+        cu().MemcpyPeerAsync(target.at, (<Gpu*>target.device).contexts[PRIMARY], source.at,
+                             (<Gpu*>source.device).contexts[PRIMARY], length, stream),
         "copy between devices")
+
+
+cdef char* kernel_address(const Device* device, const Address* memory) noexcept nogil:
+    """Where the device's kernels find the memory, or NULL if they cannot."""
+    if memory.device != NULL:
+        return <char*>memory.at if memory.device == device else NULL
+    return <char*>cuda_pointer_attribute(memory.at, CU_POINTER_ATTRIBUTE_DEVICE_POINTER)
+
+
+cdef int copy_in(Device* device, int which, void* stream, const Address* target,
+                 const Address* source, size_t length) noexcept nogil:
+    """A memcpy also locks the context that owns the memory, so the secondary one uses a kernel."""
+    cdef Piece piece = Piece(NULL, NULL, length)
+    if which == SECONDARY:
+        piece.target, piece.source = kernel_address(device, target), kernel_address(device, source)
+    if piece.target == NULL or piece.source == NULL:
+        return queue_copy(stream, target, source, length)
+    return copy_kernel_copy(device, which, stream, piece)
 
 
 cdef int copy(Device* device, void* queue, const Address* target, const Address* source,
               size_t length) noexcept nogil:
     cdef SavedContext saved
     cdef void* stream = NULL
-    return cuda_enter(device, &saved) or cuda_leave_with(
-        &saved, queue_stream(queue, &stream) or queue_copy(stream, target, source, length))
+    return queue_enter(queue, &saved, &stream) or cuda_leave_with(
+        &saved, copy_in(device, saved.which, stream, target, source, length))
 
 
 cdef int clear(Device* device, void* queue, const Address* target, size_t length) noexcept nogil:
     cdef SavedContext saved
     cdef void* stream = NULL
-    return cuda_enter(device, &saved) or cuda_leave_with(
-        &saved, queue_stream(queue, &stream)
-        or cuda_check(cu().MemsetD8Async(target.at, 0, length, stream), "clear memory"))
-
-
-cdef void release_event(Device* device, void* pooled) noexcept nogil:
-    cdef Gpu* gpu = <Gpu*>device
-    if pooled == NULL or cuda_start() < 0:
-        return
-    pthread_mutex_lock(&gpu.events_lock)
-    (<PooledEvent*>pooled).next = <PooledEvent*>gpu.idle_events
-    gpu.idle_events = pooled
-    pthread_mutex_unlock(&gpu.events_lock)
-
-
-cdef int record(Gpu* gpu, void* stream, void** out) noexcept nogil:
-    cdef int status = 0
-    pthread_mutex_lock(&gpu.events_lock)
-    cdef PooledEvent* pooled = <PooledEvent*>gpu.idle_events
-    if pooled != NULL:
-        gpu.idle_events = pooled.next
-    pthread_mutex_unlock(&gpu.events_lock)
-    if pooled == NULL:
-        pooled = <PooledEvent*>calloc(1, sizeof(PooledEvent))
-        if pooled == NULL:
-            return fail_memory()
-    if pooled.event == NULL:
-        status = cu().EventCreate(&pooled.event, CU_EVENT_DISABLE_TIMING)
-    status = status or cu().EventRecord(pooled.event, stream)
-    if status == 0:
-        out[0] = pooled
-    else:
-        release_event(&gpu.device, pooled)
-    return cuda_check(status, "follow the array's stream, which must be of the array's device")
-
-
-cdef int record_if_busy(Gpu* gpu, void* stream, void** out) noexcept nogil:
-    cdef int capturing = False
-    cdef int status = cu().StreamIsCapturing(stream, &capturing)
-    if status == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT or (status == 0 and capturing):
-        # Even a query would spoil the capture.
-        return fail(EBUSY, "the array's stream is being captured into a CUDA graph; name another")
-    status = status or cu().StreamQuery(stream)
-    if status == CUDA_ERROR_NOT_READY:
-        return record(gpu, stream, out)
-    return cuda_check(status, "follow the array's stream")
-
-
-cdef int record_event(Device* device, void* stream, void** out) noexcept nogil:
-    cdef SavedContext saved
-    out[0] = NULL
-    return (cuda_enter(device, &saved)
-            or cuda_leave_with(&saved, record_if_busy(<Gpu*>device, stream, out)))
-
-
-cdef int query_event(Device* device, void* pooled) noexcept nogil:
-    cdef SavedContext saved
-    cdef int status = cuda_enter(device, &saved)
-    if status < 0:
-        return status
-    status = cu().EventQuery((<PooledEvent*>pooled).event)
-    cuda_leave(&saved)
-    if status == CUDA_ERROR_NOT_READY:
-        return 0
-    return cuda_check(status, "finish the work on the array's stream") or 1
+    return queue_enter(queue, &saved, &stream) or cuda_leave_with(
+        &saved, copy_kernel_copy(device, SECONDARY, stream, Piece(<char*>target.at, NULL, length))
+        if saved.which == SECONDARY
+        else cuda_check(cu().MemsetD8Async(target.at, 0, length, stream), "clear memory"))
 
 
 cdef at_load fill_table() noexcept nogil:
@@ -227,14 +196,14 @@ cdef at_load fill_table() noexcept nogil:
     ops.locate = locate
     ops.allocate_pinned = allocate_pinned
     ops.allocate = allocate
+    ops.allocate_scratch = allocate_scratch
     ops.release = release
     ops.copy = copy
     ops.clear = clear
-    ops.record_event = record_event
-    ops.query_event = query_event
-    ops.release_event = release_event
+    cuda_add_events(&ops)
     cuda_add_queues(&ops)
     cuda_add_compiler(&ops)
+    cuda_add_modules(&ops)
     cuda_add_functions(&ops)
 
 

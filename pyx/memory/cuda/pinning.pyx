@@ -13,6 +13,7 @@ from pyx.memory.cuda.api cimport (
 from pyx.memory.cuda.context cimport (
     SavedContext, cuda_enter, cuda_leave, cuda_leave_with, cuda_start, is_cuda,
 )
+from pyx.memory.cuda.work_context cimport cuda_enter_for_work, cuda_may_have_waiting_stream
 from pyx.memory.memory_ops cimport Address
 
 
@@ -35,7 +36,8 @@ cdef void try_pinning(Device* device, Allocation* allocation) noexcept nogil:
 
 cdef bint cuda_pin(Device* device, Allocation* allocation) noexcept nogil:
     cdef SavedContext saved
-    if is_untried(allocation) and cuda_enter(device, &saved) == 0:
+    if (is_untried(allocation) and not cuda_may_have_waiting_stream(device)
+            and cuda_enter_for_work(device, &saved) == 0):
         pthread_mutex_lock(&lock)
         if is_untried(allocation):
             try_pinning(device, allocation)

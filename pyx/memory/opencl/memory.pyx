@@ -198,7 +198,7 @@ cdef at_load fill_table() noexcept nogil:
     ops.locate = locate
     ops.open_queue = opencl_open_queue
     ops.allocate_pinned = allocate_pinned
-    ops.allocate = allocate
+    ops.allocate = ops.allocate_scratch = allocate
     ops.release = release
     ops.backing_of = backing_of
     ops.copy = copy
