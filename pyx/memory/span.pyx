@@ -130,18 +130,20 @@ cdef int compare_strides(const void* left, const void* right) noexcept nogil:
 cdef bint starts_are_on_a_grid(const Layout* layout, int64_t distance) noexcept nogil:
     """Whether the starts are distinct multiples of `distance` apart, which spares a sort."""
     cdef const int64_t* starts = starts_of(layout)
-    cdef int64_t lowest = starts[0]
+    cdef int64_t lowest = starts[0], highest = starts[0]
     cdef uint64_t taken[GRID_WORDS]
     cdef uint64_t cell, bit
     cdef unsigned at
     for at in range(layout.start_count):
-        lowest = min(lowest, starts[at])
-    memset(taken, 0, sizeof(taken))
+        lowest, highest = min(lowest, starts[at]), max(highest, starts[at])
+    cdef uint64_t last_word = <uint64_t>(highest - lowest) // distance // 64
+    if last_word >= GRID_WORDS:
+        return False
+    memset(taken, 0, (last_word + 1) * sizeof(uint64_t))
     for at in range(layout.start_count):
         cell = <uint64_t>(starts[at] - lowest) // distance
         bit = 1ULL << cell % 64
-        if (cell >= 64 * GRID_WORDS or <int64_t>cell * distance != starts[at] - lowest
-                or taken[cell // 64] & bit):
+        if <int64_t>cell * distance != starts[at] - lowest or taken[cell // 64] & bit:
             return False
         taken[cell // 64] |= bit
     return True

@@ -106,6 +106,8 @@ cdef cnp.ndarray list_starts(Region* region, cnp.ndarray starts, int array_start
 
 cpdef object index_item(object item):
     """One item of an index as an int, an ndarray of them, or a mask."""
+    if cnp.PyArray_CheckExact(item) and cnp.PyArray_ISINTEGER(item) and cnp.PyArray_NDIM(item) > 0:
+        return item
     # A tensor of one element has __index__ too, but keeps its axis.
     if PyIndex_Check(item) and not isinstance(item, bool) and not hasattr(item, "__len__"):
         return item.__index__()
@@ -151,11 +153,17 @@ cdef int take_slice(Region* region, const Axes* axes, int axis, object item) exc
 cdef cnp.ndarray take_array(Region* region, const Axes* axes, int axis, object item):
     """Adds the array's axes, and returns its positions in bytes."""
     cdef cnp.npy_intp length = axes.shape[axis]
-    if item.dtype.kind == "b":
+    if cnp.PyArray_ISBOOL(item):
         if len(item) != length:
             raise IndexError(f"the mask has {len(item)} elements but axis {axis} has size {length}")
         item = np.flatnonzero(item)
-    cdef cnp.ndarray starts = item.astype(np.int64, order="C")
+    cdef cnp.ndarray given = cnp.PyArray_FROM_OTF(
+        item, cnp.NPY_INT64, cnp.NPY_ARRAY_IN_ARRAY | cnp.NPY_ARRAY_FORCECAST
+    )
+    cdef cnp.ndarray starts = new_array(
+        dtype_of(given), cnp.PyArray_NDIM(given), cnp.PyArray_DIMS(given)
+    )
+    cdef const int64_t* indexes = <const int64_t*>cnp.PyArray_DATA(given)
     cdef int64_t* positions = <int64_t*>cnp.PyArray_DATA(starts)
     # A huge unsigned index has just turned negative, and must not count from the end.
     cdef int64_t lowest = 0 if cnp.PyArray_ISUNSIGNED(item) else -length
@@ -164,7 +172,7 @@ cdef cnp.ndarray take_array(Region* region, const Axes* axes, int axis, object i
     cdef cnp.npy_intp at
     cdef int64_t position
     for at in range(count):
-        position = positions[at]
+        position = indexes[at]
         if not lowest <= position < length:
             raise out_of_bounds(item.flat[at], axis, length)
         positions[at] = (position + length if position < 0 else position) * stride

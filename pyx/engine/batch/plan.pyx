@@ -21,7 +21,7 @@ from pyx.includes.atomic cimport atomic_add
 from pyx.memory.layout cimport (
     MAX_SEGMENTS, VECTORED, Layout, Segment, segment_position, segments_of,
 )
-from pyx.memory.span cimport Span, span_block, span_row
+from pyx.memory.span cimport Span, span_block, span_row, starts_of
 
 cdef enum:
     # A transfer with more blocks than this, and shorter ones, is better left strided.
@@ -145,6 +145,13 @@ cdef uint64_t append_blocks(Layout* layout, const Span* span, int64_t shift) noe
     """Returns the layout's new length."""
     cdef uint64_t begin = segment_position(layout, layout.start_count)
     cdef uint64_t position = 0
+    cdef size_t at
+    if span.layout != NULL and span.layout.ndim == 0:  # spares span_row's divisions
+        for at in range(span.layout.start_count):
+            position += span.layout.block
+            segments_of(layout)[layout.start_count + at] = Segment(
+                <int64_t>span.base + starts_of(span.layout)[at] + shift, begin + position)
+        layout.start_count += span.layout.start_count
     while position < span.length:
         row = span_row(span, position, span.length - position)
         for _ in range(row.count):

@@ -2,13 +2,12 @@
 from libc.errno cimport ESTALE
 from libc.stdint cimport uint64_t
 from libc.stdlib cimport malloc
-from libc.string cimport memcpy
 
 from pyx.base.errors cimport fail
 from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.types cimport Endpoint, RemoteWindow, Vectored
 from pyx.engine.core.window_table cimport window_table_with_id
-from pyx.memory.layout cimport Layout, segments_of
+from pyx.memory.layout cimport Layout, Segment, segments_of
 from pyx.memory.span cimport layout_size
 
 
@@ -35,16 +34,18 @@ cdef Layout* direct_layout(const Vectored* vectored) noexcept nogil:
     cdef size_t at, size = layout_size(vectored.remote)
     cdef const RemoteWindow* first = vectored.windows[0]
     cdef RemoteWindow** window = vectored.windows
-    cdef uint64_t offset
+    cdef uint64_t low = 0, length = first.info.length, shift = 0
     cdef Layout* layout = <Layout*>malloc(size)
     if layout == NULL:
         return NULL
-    memcpy(layout, vectored.remote, size)
+    layout[0] = vectored.remote[0]
     for at in range(layout.start_count):
-        offset = first.info.offset + segments_of(layout)[at].start
-        window += offset - window[0].info.offset >= window[0].info.length
-        segments_of(layout)[at].start = (direct_address(window[0]) - direct_address(first)
-                                         + offset - window[0].info.offset)
+        segment = segments_of(vectored.remote)[at]
+        if segment.start - low >= length:
+            window += 1
+            low, length = window[0].info.offset - first.info.offset, window[0].info.length
+            shift = direct_address(window[0]) - direct_address(first) - low
+        segments_of(layout)[at] = Segment(segment.start + shift, segment.end)
     return layout
 
 
