@@ -54,6 +54,7 @@ nav:
       - how-to/processes.md
       - how-to/pytorch.md
       - how-to/devices.md
+      - how-to/streams.md
       - how-to/kernels.md
       - how-to/chains.md
       - how-to/daemon.md

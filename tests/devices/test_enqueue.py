@@ -206,7 +206,7 @@ def test_a_closed_window_is_left_alone_and_the_next_call_says_so(grid, target, p
         target.call(lambda here: here.peer.window("blocker", timeout=PATIENCE).notify())
     torch().cuda.synchronize()
     assert not contents(target).any()
-    with pytest.raises(skiff.ClosedError, match="an enqueued transfer failed.*closed"):
+    with pytest.raises(skiff.ClosedError, match=r"an enqueued transfer failed.*closed"):
         peer.fence(PATIENCE)
     with pytest.raises(skiff.ClosedError):
         grid.enqueue_write(ones)

@@ -29,7 +29,7 @@ both_links = on(cuda="shm tcp")
 @both_links
 @pytest.mark.parametrize("allocator", ["", "expandable_segments:True"])
 @pytest.mark.parametrize("op", [None, "sum"])
-def test_data_lands_while_the_owner_is_loading_a_kernel(device, link, spawn, connect, allocator, op):
+def test_data_lands_while_the_owner_loads_a_kernel(device, link, spawn, connect, allocator, op):
     """A new process has yet to make anything that the write needs."""
     pytest.importorskip("cupy")
 
@@ -131,6 +131,25 @@ def test_a_timeout_a_close_and_a_lost_peer_release_the_stream(device, link, spaw
     torch().cuda.synchronize()
     with pytest.raises(ConnectionError, match="an enqueued wait failed"):
         second.enqueue_wait()
+    with pytest.raises(ConnectionError, match="closed the connection or died"):
+        second.enqueue_wait()
+
+
+@both_links
+def test_a_notification_outlasts_its_sender(target, peer):
+    def write_and_close(here):
+        with here.listener.accept(PATIENCE) as sender:
+            sender.window("inbox", timeout=PATIENCE).write(np.ones(4), notify=True)
+
+    inbox = gpu(np.zeros(4))
+    window = peer.register(inbox, "inbox", "rw")
+    target.call(write_and_close)
+    with pytest.raises(ConnectionError):
+        peer.recv(timeout=PATIENCE)
+    window.enqueue_wait()
+    assert (host(inbox) == 1).all()
+    with pytest.raises(ConnectionError, match=r"^[^:]*the peer"):
+        window.wait(0)
 
 
 @on(cuda="shm")

@@ -259,9 +259,10 @@ cdef class Endpoint(WindowOwner):
         return await _receive(self, parse_timeout(timeout))
 
     def fence(self, timeout=None):
-        """Waits until everything that was posted has landed.
+        """Waits until everything that was posted or enqueued has landed.
 
-        It then raises the first error among the posted transfers whose `Request` was dropped.
+        It then raises the first error among the enqueued calls, and the posted transfers whose
+        `Request` was dropped.
 
         Args:
             timeout: The seconds to wait, or None to wait while the peer lives.

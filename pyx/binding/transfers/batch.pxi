@@ -85,8 +85,8 @@ cdef class Batch(Prepared):
         self.for_one_run([])
         begin_transfer(&transfer, SKIFF_BATCH, 0)
         transfer.batch = self.handle
-        enqueue(self.endpoint, &transfer, stream_to_enqueue_on(stream, first_cuda_array(in_use)),
-                timeout, in_use)
+        current = current_stream_of(first_cuda_array(in_use))
+        enqueue(self.endpoint, &transfer, stream_to_enqueue_on(stream, current), timeout, in_use)
 
     def close(self):
         """Lets go of the arrays. Runs that have been posted go on."""

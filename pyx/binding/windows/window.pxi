@@ -88,6 +88,7 @@ cdef Registration prepare_window(WindowOwner owner, object data, object name, ob
     cdef Window window = Window.__new__(Window)
     window.owner, window.name, window.access = owner, name, access
     window.as_target = new_remote_window(None, &info)
+    window.current_stream = current_stream_of(array)
     registration.window, registration.buffer = window, persistent_buffer(array)
     window.buffer = weakref.ref(registration.buffer)
     cdef bytes dtype_text = info.dtype
@@ -170,6 +171,7 @@ cdef class Window(Handle):
     cdef WindowOwner owner
     cdef RemoteWindow as_target  # how a chain at the peer sees it
     cdef object buffer  # weakly
+    cdef CurrentStream current_stream
     cdef readonly object name
     """The name by which peers find it."""
     cdef readonly object access

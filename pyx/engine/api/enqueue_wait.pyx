@@ -6,7 +6,9 @@ from pyx.base.errors cimport fail, fail_memory
 from pyx.base.system cimport deadline_after
 from pyx.base.thread_pool cimport thread_pool_run
 from pyx.engine.api.notifications cimport notification_take
+from pyx.engine.core.endpoint cimport endpoint_error
 from pyx.engine.core.failure cimport failure_keep, failure_take, wait_failure_of
+from pyx.engine.core.locks cimport endpoint_lock, endpoint_unlock
 from pyx.engine.core.references cimport window_check, window_unreference
 from pyx.engine.core.tags cimport notifications_unread
 from pyx.engine.core.types cimport Window
@@ -65,6 +67,11 @@ cdef int check_waitable(Window* window) noexcept nogil:
     cdef int result = failure_take(wait_failure_of(window))
     if result == 0 and atomic_get(&window.deregistered):
         return fail(ESTALE, "the window is closed")
+    if (result == 0 and window.endpoint != NULL and atomic_get(&window.endpoint.error)
+            and notifications_unread(&window.notifications) == 0):
+        endpoint_lock(window.endpoint)
+        result = endpoint_error(window.endpoint)
+        endpoint_unlock(window.endpoint)
     return result
 
 

@@ -86,7 +86,8 @@ cdef int record_if_busy(Gpu* gpu, void* stream, void** out) noexcept nogil:
     cdef int status = cu().StreamIsCapturing(stream, &capturing)
     if status == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT or (status == 0 and capturing):
         # Even a query would spoil the capture.
-        return fail(EBUSY, "the array's stream is being captured into a CUDA graph; name another")
+        return fail(EBUSY, "the array's stream is being captured into a CUDA graph; name another, "
+                    "or enqueue the transfer")
     status = status or cu().StreamQuery(stream)
     if status == CUDA_ERROR_NOT_READY:
         return record(gpu, stream, out)
