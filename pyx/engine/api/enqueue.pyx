@@ -12,7 +12,7 @@ from pyx.base.thread_pool cimport thread_pool_run
 from pyx.engine.batch.plan cimport plan_drop
 from pyx.engine.core.counters cimport count_transfer
 from pyx.engine.core.endpoint cimport endpoint_error
-from pyx.engine.core.failure cimport failure_keep, failure_take
+from pyx.engine.core.failure cimport endpoint_note_enqueued, failure_keep, failure_take
 from pyx.engine.core.locks cimport endpoint_enter, endpoint_lock, endpoint_unlock
 from pyx.engine.core.op cimport op_count_posted, op_new, op_push, op_release, op_round_trip
 from pyx.engine.core.references cimport endpoint_drop, endpoint_hold
@@ -37,7 +37,7 @@ from pyx.includes.api cimport (
     SKIFF_PATH_MAPPED, SKIFF_READ, SKIFF_TAGGED, SKIFF_WRITE, skiff_batch, skiff_batch_add,
     skiff_batch_free, skiff_batch_new, skiff_endpoint, skiff_transfer,
 )
-from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_set
+from pyx.includes.atomic cimport atomic_add, atomic_get
 from pyx.memory.cuda.context cimport is_cuda
 from pyx.memory.cuda.enqueued cimport (
     Enqueued, enqueued_drop, enqueued_finish, enqueued_init, enqueued_launch, enqueued_poll,
@@ -263,7 +263,7 @@ cdef public int skiff_enqueue(skiff_endpoint* endpoint, const skiff_transfer* gi
     cdef int result = struct_import(&imported, sizeof(imported), given) or endpoint_enter(ep)
     if result < 0:
         return result
-    atomic_set(&ep.has_enqueued, True)
+    endpoint_note_enqueued(ep)
     if ep.submit.exit_state:
         exit_note_post(ep, imported.kind)
     endpoint_unlock(ep)

@@ -7,7 +7,9 @@ from pyx.base.system cimport deadline_after
 from pyx.base.thread_pool cimport thread_pool_run
 from pyx.engine.api.notifications cimport notification_take
 from pyx.engine.core.endpoint cimport endpoint_error
-from pyx.engine.core.failure cimport failure_keep, failure_take, wait_failure_of
+from pyx.engine.core.failure cimport (
+    endpoint_note_enqueued, failure_keep, failure_take, wait_failure_of,
+)
 from pyx.engine.core.locks cimport endpoint_lock, endpoint_unlock
 from pyx.engine.core.references cimport window_check, window_unreference
 from pyx.engine.core.tags cimport notifications_unread
@@ -90,7 +92,7 @@ cdef public int skiff_window_enqueue_wait(skiff_window* handle, void* stream,
     call.reached, call.destroy, call.references, call.holds_stream = reached, destroy, 1, True
     call.awaited_count, call.count_seen = &window.notifications.arrived, -1
     if window.endpoint != NULL:
-        atomic_set(&window.endpoint.has_enqueued, True)
+        endpoint_note_enqueued(window.endpoint)
     device = window.start.device if is_cuda(window.start.device) else NULL
     settings = window.endpoint.settings if window.endpoint != NULL else window.listener.settings
     result = enqueued_init(call, device, stream, settings) or enqueued_launch(call)
