@@ -90,6 +90,7 @@ typedef struct skiff_watcher skiff_watcher;
 typedef struct skiff_kernel skiff_kernel;
 typedef struct skiff_chain skiff_chain;
 typedef struct skiff_batch skiff_batch;
+typedef struct skiff_pinned skiff_pinned;
 
 /* Returns the library's version, as "MAJOR.MINOR.PATCH". */
 const char *skiff_version(void);
@@ -135,6 +136,12 @@ int skiff_transport_at(const skiff_settings *settings, size_t index, skiff_trans
 int skiff_alloc(size_t length, void **memory);
 /* Frees that memory. Its pages remain until the last window on them has been released. */
 int skiff_free(void *memory);
+
+/* Promises that the memory will be neither freed nor mapped anew until skiff_unpin. A network card
+ * can then keep it registered from one transfer to the next, as it does memory from skiff_alloc. */
+int skiff_pin(const void *memory, size_t length, skiff_pinned **pinned);
+/* Transfers that are under way go on. It accepts NULL. */
+void skiff_unpin(skiff_pinned *pinned);
 
 enum skiff_memory_kind { SKIFF_HOST, SKIFF_CUDA, SKIFF_OPENCL };
 
@@ -791,6 +798,8 @@ typedef struct skiff_counters {
     uint64_t failed;  /* transfers issued here that failed or were cancelled */
     uint64_t refused; /* the peer's requests that got an error response */
     uint64_t kept;    /* the bytes that now count against peer_memory */
+    uint64_t registrations; /* of memory with a network card, for any purpose */
+    uint64_t work_requests; /* all that were given to the card to send, frames included */
 } skiff_counters;
 
 typedef struct skiff_listener_counters {

@@ -145,7 +145,16 @@ typedef struct skiff_access {
     void *local;
     uint64_t local_run; /* how many contiguous bytes at `local` the whole transfer will use */
     uint8_t on_device;  /* `local` is CUDA memory; only with SKIFF_LINK_GPU_DIRECT */
+    /* The whole transfer has `total` bytes, which lie in the `extent` bytes at `extent_start`. */
+    uint64_t total, extent;
+    void *extent_start;
+    void *registration; /* if not NULL, one from register_buffer that covers this piece */
 } skiff_access;
+
+/* What a link has asked of its network card so far. */
+typedef struct skiff_link_counters {
+    uint64_t registrations, work_requests;
+} skiff_link_counters;
 
 /* The results of express. */
 enum {
@@ -276,6 +285,12 @@ typedef struct skiff_transport {
      * such link. It then calls only send, recv, arm, trim and close. One thread may send while
      * another receives or trims. */
     int (*wrap_socket)(const skiff_link_setup *setup, int kept_socket, void **link);
+    /* Optional, with start. Registers memory that will be the local side of many transfers, or
+     * returns NULL. The engine deregisters it before the pages change or the link closes, once no
+     * operation uses it. That call may come on any thread, and beside another on the link. */
+    void *(*register_buffer)(void *link, void *memory, uint64_t length);
+    void (*deregister_buffer)(void *registration);
+    skiff_link_counters (*counters)(void *link); /* optional */
 } skiff_transport;
 
 /* The engine calls this once for each name under which it loads the plug-in. Unused entries of the

@@ -21,6 +21,7 @@ try:
         Group,
         Kernel,
         Listener,
+        PinnedArray,
         RemoteWindow,
         Request,
         Window,
@@ -30,6 +31,7 @@ try:
         install,
         listen,
         live_resources,
+        pin,
         uninstall,
     )
 except ModuleNotFoundError as error:
@@ -112,6 +114,7 @@ __all__ = [
     "Listener",
     "MissingWindowError",
     "NumberRangeError",
+    "PinnedArray",
     "RemoteWindow",
     "Request",
     "Service",
@@ -135,6 +138,7 @@ __all__ = [
     "install",
     "listen",
     "live_resources",
+    "pin",
     "settings",
     "transports",
     "uninstall",

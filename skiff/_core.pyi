@@ -31,6 +31,7 @@ __all__ = [
     "Group",
     "Kernel",
     "Listener",
+    "PinnedArray",
     "RemoteWindow",
     "Request",
     "Window",
@@ -40,6 +41,7 @@ __all__ = [
     "install",
     "listen",
     "live_resources",
+    "pin",
     "uninstall",
 ]
 
@@ -69,6 +71,15 @@ async def connect_async(
 def live_resources() -> dict[str, int]: ...
 def install(name: str, parameters: str, function: object, context: object = None) -> None: ...
 def uninstall(name: str) -> None: ...
+def pin(array: _Array) -> PinnedArray: ...
+
+@final
+class PinnedArray:
+    @property
+    def closed(self) -> bool: ...
+    def close(self) -> None: ...
+    def __enter__(self) -> Self: ...
+    def __exit__(self, kind: object, error: object, traceback: object, /) -> None: ...
 
 @final
 class Listener:

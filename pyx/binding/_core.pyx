@@ -58,8 +58,8 @@ cnp.import_array()
 # The rest is private: skiff._internal gives it to the package's own modules.
 __all__ = [
     "Batch", "Call", "Chain", "DeviceArray", "Endpoint", "Group", "Kernel", "Listener",
-    "RemoteWindow", "Request", "Window", "WindowSet", "connect", "connect_async", "install",
-    "listen", "live_resources", "uninstall",
+    "PinnedArray", "RemoteWindow", "Request", "Window", "WindowSet", "connect", "connect_async",
+    "install", "listen", "live_resources", "pin", "uninstall",
 ]
 
 # One module, whose files are sorted by job:
@@ -92,6 +92,7 @@ include "transfers/requests.pxi"
 include "transfers/detached.pxi"
 include "core/closing.pxi"
 include "core/exit.pxi"
+include "arrays/pinning.pxi"
 include "windows/window_owner.pxi"
 include "windows/window.pxi"
 include "windows/window_set.pxi"

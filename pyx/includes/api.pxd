@@ -41,6 +41,7 @@ cdef extern from "skiff.h" nogil:
     ctypedef struct skiff_kernel
     ctypedef struct skiff_chain
     ctypedef struct skiff_batch
+    ctypedef struct skiff_pinned
 
     ctypedef struct skiff_setting_info:
         uint32_t size
@@ -232,6 +233,7 @@ cdef extern from "skiff.h" nogil:
         uint64_t launches, chains
         uint64_t striped
         uint64_t failed, refused, kept
+        uint64_t registrations, work_requests
 
     ctypedef struct skiff_listener_counters:
         uint32_t size
@@ -259,6 +261,8 @@ cdef extern from "skiff.h" nogil:
 
     int skiff_alloc(size_t length, void** memory)
     int skiff_free(void* memory)
+    int skiff_pin(const void* memory, size_t length, skiff_pinned** pinned)
+    void skiff_unpin(skiff_pinned* pinned)
     int skiff_device_at(size_t index, skiff_device_info* info)
     int skiff_device_of(const skiff_place* place, const void* memory, char* name)
     int skiff_device_alloc(const char* device, size_t length, skiff_place* place, void** memory)

@@ -64,6 +64,14 @@ cdef extern from "skiff_transport.h" nogil:
         void* local
         uint64_t local_run
         uint8_t on_device
+        uint64_t total
+        uint64_t extent
+        void* extent_start
+        void* registration
+
+    ctypedef struct skiff_link_counters:
+        uint64_t registrations
+        uint64_t work_requests
 
 # The engine's callback that serves one inline request from the peer.
 ctypedef int (*InlineRequestHandler)(void* context, const skiff_errand* errand) noexcept nogil
@@ -112,3 +120,6 @@ cdef extern from "skiff_transport.h" nogil:
         uint32_t* (*shared_word)(void* link, int ours) noexcept nogil
         int (*wrap_socket)(const skiff_link_setup* setup, int kept_socket,
                            void** link) noexcept nogil
+        void* (*register_buffer)(void* link, void* memory, uint64_t length) noexcept nogil
+        void (*deregister_buffer)(void* registration) noexcept nogil
+        skiff_link_counters (*counters)(void* link) noexcept nogil

@@ -1,6 +1,7 @@
 from libc.stdint cimport int64_t, uint64_t
 
 from pyx.memory.memory_ops cimport Device
+from pyx.memory.registration_cache cimport CachedRange
 
 cdef struct Allocation:
     char* memory
@@ -9,6 +10,7 @@ cdef struct Allocation:
     int holders
     Device* pinned_by
     bint pin_refused
+    CachedRange* cached  # until it is freed
     Allocation* next
     Allocation** place  # the pointer to this entry in the list
 

@@ -17,6 +17,7 @@ from pyx.includes.linux cimport (
 from pyx.includes.startup cimport at_load
 from pyx.includes.tree cimport tdelete, tfind, tsearch
 from pyx.memory.cuda.pinning cimport cuda_unpin
+from pyx.memory.registration_cache cimport cached_range_add, cached_range_remove
 
 cdef pthread_mutex_t adding  # held to add an allocation; taken before the engine's locks
 cdef pthread_mutex_t mutex
@@ -49,7 +50,7 @@ cdef int compare(const void* left, const void* right) noexcept nogil:
 
 
 cdef Allocation* find(const void* address) noexcept nogil:
-    cdef Allocation probe = Allocation(<char*>address, 1, -1, 0, NULL, False, NULL, NULL)
+    cdef Allocation probe = Allocation(<char*>address, 1, -1, 0, NULL, False, NULL, NULL, NULL)
     cdef Allocation** node = <Allocation**>tfind(&probe, &tree, compare)
     return node[0] if node != NULL else NULL
 
@@ -82,7 +83,7 @@ cdef int map_pages(Allocation* allocation, size_t length) noexcept nogil:
         return file
     cdef void* memory = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)
     if memory != MAP_FAILED:
-        allocation[0] = Allocation(<char*>memory, length, file, 1, NULL, False, NULL, NULL)
+        allocation[0] = Allocation(<char*>memory, length, file, 1, NULL, False, NULL, NULL, NULL)
         return 0
     cdef int result = fail_system("cannot map %zu bytes of shared memory", length)
     close(file)
@@ -124,6 +125,7 @@ cdef public int skiff_alloc(size_t length, void** memory) noexcept nogil:
     if not enlist(allocation):
         allocation_drop(allocation)
         return fail_memory()
+    allocation.cached = cached_range_add(allocation.memory, allocation.length)
     memory[0] = allocation.memory
     return 0
 
@@ -139,6 +141,7 @@ cdef public int skiff_free(void* memory) noexcept nogil:
     unlock()
     if not known:
         return fail(EINVAL, "%p did not come from skiff_alloc, or was already freed", memory)
+    cached_range_remove(allocation.cached)
     allocation_drop(allocation)
     return 0
 

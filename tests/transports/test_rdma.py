@@ -94,8 +94,8 @@ def test_transfers_land_while_the_target_is_stopped(target, connect):
     assert kernel.is_stopped(target.pid)
 
 
-def test_a_transfer_is_split_at_the_largest_message(device, target, peer):
-    length = min(int(device["largest"]), 64 * MIB) + 5
+def test_a_large_transfer_is_split(device, target, peer):
+    length = min(int(device["largest"]), 8 * MIB) + 5
     target.register_full(length, 0, "uint8")
     grid, data = peer.window("grid"), np.full(length, 7, "uint8")
     data[-6:] = range(6)
@@ -125,7 +125,7 @@ def test_new_pages_at_an_old_address_are_the_ones_used(target, peer):
 
 
 def test_a_run_of_posts_keeps_its_order_through_every_kind_of_buffer(target, peer):
-    """Inline, bounced, registered for the transfer, and in a window. They overfill the queue."""
+    """Inline, copied, bounced, and in a window. They overfill the queue."""
     target.register_full(2000, 0)
     grid, inside, reads = peer.window("grid"), np.zeros((100, 2000), "int64"), []
     peer.register(inside, "ours", access="rw")
@@ -158,10 +158,10 @@ def test_messages_are_there_before_a_later_write(target, peer):
 
 
 def test_a_small_read_does_not_undo_a_later_one_into_the_same_buffer(target, peer):
-    target.register(np.array([np.full(5000, row) for row in range(3)]))
-    grid, out = peer.window("grid"), np.zeros(5000, "int64")
+    target.register(np.array([np.full(50_000, row) for row in range(3)]))
+    grid, out = peer.window("grid"), np.zeros(50_000, "int64")
     for _ in range(5):
-        for row, count in enumerate([4, 300, 5000]):
+        for row, count in enumerate([4, 300, 50_000]):
             grid.post_read(np.s_[row, :count], out=out[:count])
         peer.fence()
         assert (out == 2).all()

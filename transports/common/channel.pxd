@@ -6,7 +6,11 @@ from pyx.includes.transport_api cimport skiff_link_setup
 
 cdef enum:
     SLOTS = 32  # the credit: how many data messages the peer may leave unread
-    CONTROL_SLOTS = 4  # for empty messages: at most a hello and two credit updates are in flight
+    LARGE_SLOTS = 3
+    LARGE_SLOT_SIZE = 1 << 20
+    # For messages without data. A hello, two credit updates, one more for each large slot, and one
+    # message of the transport's own may be in flight.
+    CONTROL_SLOTS = 8
     RX_DEPTH = SLOTS + CONTROL_SLOTS
 
 cdef struct RxMessage:
@@ -23,6 +27,10 @@ cdef struct Channel:
     void (*release)(Channel* channel, void* rx_handle) noexcept nogil
     char* memory  # the send slots, the control slots, and then `extra`
     char* extra  # for the transport's own use
+    char* large  # the large send slots, once the transport has set it. The peer has as many
+    uint32_t next_large
+    uint32_t large_until[LARGE_SLOTS]  # each is free once `acknowledged` has reached this
+    bint owes_credit  # a large message has been read since the peer was last told
     size_t memory_size
     size_t slot_size
     uint64_t tag
@@ -57,3 +65,8 @@ cdef extern void channel_close(Channel* channel) noexcept nogil
 
 cdef inline bint channel_is_readable(const Channel* channel) noexcept nogil:
     return channel.error or channel.rx[channel.consumed % SLOTS].data != NULL
+
+
+cdef inline bint channel_is_large(const Channel* channel, const char* message) noexcept nogil:
+    return (channel.large != NULL
+            and <size_t>(message - channel.large) < LARGE_SLOTS * LARGE_SLOT_SIZE)

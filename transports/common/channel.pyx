@@ -55,7 +55,7 @@ cdef int transmit(Channel* channel, char* message, size_t length) noexcept nogil
                                                                  sizeof(Header) + length)
     channel.tx_blocked = result == -EAGAIN
     if result == 0:
-        channel.reported = channel.consumed
+        channel.reported, channel.owes_credit = channel.consumed, False
     return result
 
 
@@ -96,17 +96,37 @@ cdef bint channel_deliver(Channel* channel, const char* message, size_t length,
     return True
 
 
+cdef bint wants_large_slot(const Channel* channel, const iovec* pieces, const iovec* end,
+                           size_t used) noexcept nogil:
+    cdef size_t length = 0
+    while channel.large != NULL and pieces != end and length <= channel.slot_size + used:
+        length += pieces.iov_len
+        pieces += 1
+    return length > channel.slot_size + used
+
+
+cdef char* free_large_slot(const Channel* channel) noexcept nogil:
+    cdef uint32_t index = channel.next_large
+    if channel.large_until[index] - channel.acknowledged - 1 < channel.sent - channel.acknowledged:
+        return NULL
+    return <char*>channel.large + index * LARGE_SLOT_SIZE
+
+
 cdef ssize_t channel_send(void* link, const iovec* pieces, int count,
                           unsigned flags) noexcept nogil:
     cdef Channel* channel = <Channel*>link
     cdef const iovec* end = pieces + count
-    cdef size_t capacity = channel.slot_size - sizeof(Header)
     cdef size_t total = 0
     cdef size_t used = 0  # of the first piece
-    cdef size_t length, step
+    cdef size_t capacity, length, step
     cdef char* slot
     while pieces != end and channel.sent - channel.acknowledged < SLOTS:
         slot = channel.memory + channel.sent % SLOTS * channel.slot_size
+        capacity = channel.slot_size - sizeof(Header)
+        if wants_large_slot(channel, pieces, end, used):
+            slot, capacity = free_large_slot(channel), LARGE_SLOT_SIZE - sizeof(Header)
+            if slot == NULL:
+                break
         length = 0
         while pieces != end and length < capacity:
             step = min(pieces.iov_len - used, capacity - length)
@@ -118,6 +138,9 @@ cdef ssize_t channel_send(void* link, const iovec* pieces, int count,
         if length == 0 or transmit(channel, slot, length) < 0:
             break
         channel.sent += 1
+        if channel_is_large(channel, slot):
+            channel.large_until[channel.next_large] = channel.sent
+            channel.next_large = (channel.next_large + 1) % LARGE_SLOTS
         total += length
     return <ssize_t>total or channel_error(channel)
 
@@ -132,6 +155,7 @@ cdef size_t read_into(Channel* channel, char* target, size_t capacity) noexcept 
         length += step
         channel.rx_offset += step
         if channel.rx_offset == oldest.length:
+            channel.owes_credit |= oldest.length > channel.slot_size - sizeof(Header)
             oldest.data, channel.rx_offset = NULL, 0
             channel.release(channel, oldest.rx_handle)
             channel.consumed += 1
@@ -145,7 +169,7 @@ cdef ssize_t channel_recv(void* link, const iovec* pieces, int count) noexcept n
     cdef int at
     for at in range(count):
         total += read_into(channel, <char*>pieces[at].iov_base, pieces[at].iov_len)
-    if channel.consumed - channel.reported >= SLOTS // 2:
+    if channel.consumed - channel.reported >= SLOTS // 2 or channel.owes_credit:
         send_control(channel)
     return <ssize_t>total or channel_error(channel)
 

@@ -19,6 +19,7 @@ cdef extern from "<rdma/fabric.h>" nogil:
         pass
     struct fi_ep_attr:
         int type
+        size_t max_msg_size
     struct fi_domain_attr:
         int threading
         int mr_mode

@@ -17,3 +17,6 @@ cdef extern int library_load() noexcept nogil
 # Calls fi_getinfo for FI_EP_RDM on that provider, at the IP address `source` unless it is NULL.
 cdef extern int library_find(const char* provider, const char* source,
                              fi_info** found) noexcept nogil
+
+cdef enum:
+    SLOT_SIZE = 32 << 10  # the longest message

@@ -42,6 +42,7 @@ cdef int library_find(const char* provider, const char* source, fi_info** found)
         return fail_memory()
     hints.caps, hints.mode = FI_MSG, FI_CONTEXT | FI_CONTEXT2
     hints.ep_attr.type = FI_EP_RDM
+    hints.ep_attr.max_msg_size = SLOT_SIZE  # or EFA would offer an endpoint for 8 KiB first
     hints.domain_attr.threading = FI_THREAD_DOMAIN
     hints.domain_attr.mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY
     hints.fabric_attr.prov_name = strdup(provider)

@@ -15,10 +15,9 @@ from transports.common.event_fd cimport (
 )
 from transports.common.host cimport engine, fail_memory
 from transports.fabric.libfabric cimport *
-from transports.fabric.library cimport library
+from transports.fabric.library cimport SLOT_SIZE, library
 
 cdef enum:
-    SLOT_SIZE = 32 << 10
     # ofi_rxm sends this much eagerly. In 1.17 it can crash when a larger send is cut short.
     RXM_SLOT_SIZE = (16 << 10) - 64
     # Without this limit ofi_rxd overflows a socket's default buffer, and then retransmits

@@ -1,7 +1,7 @@
 # The state of an rdma link.
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport uint32_t, uint64_t, uint8_t
 
-from pyx.includes.transport_api cimport SKIFF_TOKEN_LENGTH
+from pyx.includes.transport_api cimport SKIFF_TOKEN_LENGTH, skiff_link_counters
 from transports.common.channel cimport Channel
 from transports.rdma.verbs cimport (
     ibv_comp_channel, ibv_cq, ibv_mr, ibv_pd, ibv_qp, ibv_send_wr, ibv_sge, rdma_cm_id,
@@ -11,7 +11,7 @@ from transports.rdma.verbs cimport (
 cdef enum:
     SQ_DEPTH = 256
     SLOT_SIZE = 12 << 10
-    BOUNCE_SIZE = 128 << 10
+    BOUNCE_SIZE = 512 << 10
 
 # An entry of the send queue.
 cdef struct WorkRequest:
@@ -33,6 +33,10 @@ cdef enum ArmState:
     ARMED_SOLICITED
     ARMED_ALL
 
+cdef struct PackedRkey:
+    uint64_t address
+    uint64_t rkey
+
 cdef struct Link:
     Channel channel
     unsigned char token[SKIFF_TOKEN_LENGTH]
@@ -40,6 +44,10 @@ cdef struct Link:
     rdma_cm_id* listen_id  # only until the client has connected
     rdma_cm_id* id
     bint connected
+    uint8_t traffic_class  # these three are 0 unless a setting gives them
+    uint8_t service_level
+    uint8_t ack_timeout
+    skiff_link_counters counters
 
     ibv_pd* pd
     ibv_comp_channel* comp_channel
@@ -64,8 +72,15 @@ cdef struct Link:
     uint64_t bounce_freed
     int bounced_reads
 
+    ibv_mr* large_tx  # these are NULL until they are needed; see large_slots.pyx
+    ibv_mr* large_rx
+    PackedRkey peer_large_rx
+    bint is_large_rx_tried
+    bint owes_rkey  # the peer has yet to be told of `large_rx`
+
     void* mr_table
     Pin* first_pin
     Pin* last_pin
     Pin* transfer_pin  # covers the pieces of the current transfer
+    uint64_t extent_left  # if that covers a whole strided buffer, the bytes that have yet to start
     uint64_t pinned  # bytes, in all pins

@@ -4,7 +4,8 @@ This file has its table of functions, and its wireup through librdmacm. The list
 for this link alone, and accepts the one client whose private data is the handshake's token.
 """
 from libc.errno cimport EAGAIN, ENODEV
-from libc.stdlib cimport abs, calloc, free
+from libc.stdint cimport uint8_t
+from libc.stdlib cimport abs, atoi, calloc, free
 from libc.string cimport memcmp, memcpy, memset
 
 from pyx.includes.api cimport skiff_settings
@@ -12,7 +13,7 @@ from pyx.includes.linux cimport POLLIN, pollfd, sockaddr, sockaddr_storage
 from pyx.includes.rdma_devices cimport has_rdma_device
 from pyx.includes.transport_api cimport (
     SKIFF_LINK_DRIVEN, SKIFF_LINK_GPU_DIRECT, SKIFF_LINK_ORDERED, SKIFF_TOKEN_LENGTH,
-    SKIFF_WAKE_INPUT, skiff_host, skiff_link_setup, skiff_transport,
+    SKIFF_WAKE_INPUT, skiff_host, skiff_link_counters, skiff_link_setup, skiff_transport,
 )
 from transports.common.addresses cimport INET6_ADDRSTRLEN, address_text
 from transports.common.channel cimport (
@@ -28,6 +29,7 @@ from transports.rdma.queues cimport (
     queues_abort, queues_arm, queues_close, queues_open, queues_post_receives, queues_progress,
     queues_submit,
 )
+from transports.rdma.registration cimport buffer_deregister, buffer_register
 from transports.rdma.rma cimport (
     region_deregister, region_register, rkey_release, rkey_unpack, rma_landed, rma_start,
 )
@@ -46,6 +48,9 @@ cdef int link_open(const skiff_link_setup* setup, void** out) noexcept nogil:
         return fail_memory()
     out[0] = link
     memcpy(link.token, setup.token, SKIFF_TOKEN_LENGTH)
+    link.traffic_class = <uint8_t>atoi(engine().setting(setup.settings, "rdma_traffic_class"))
+    link.service_level = <uint8_t>atoi(engine().setting(setup.settings, "rdma_service_level"))
+    link.ack_timeout = <uint8_t>atoi(engine().setting(setup.settings, "rdma_ack_timeout"))
     return (channel_open(&link.channel, setup, SLOT_SIZE, RX_DEPTH * SLOT_SIZE + BOUNCE_SIZE)
             or events_open(&link.events))
 
@@ -95,6 +100,9 @@ cdef int set_qp_state(Link* link, int state) noexcept nogil:
         return fail_verbs(ENODEV, "connect the queue pair")
     attributes.max_rd_atomic = min(attributes.max_rd_atomic, link.max_reads_out)
     attributes.max_dest_rd_atomic = min(attributes.max_dest_rd_atomic, link.max_reads_in)
+    attributes.traffic_class = link.traffic_class or attributes.traffic_class
+    attributes.service_level = link.service_level or attributes.service_level
+    attributes.timeout = link.ack_timeout or attributes.timeout
     cdef int cause = ibv_modify_qp(link.qp, &attributes, mask)
     return fail_errno(ENODEV, "connect the queue pair", cause) if cause else 0
 
@@ -138,10 +146,17 @@ cdef bint is_our_client(const Link* link, const rdma_cm_event* request) noexcept
             and memcmp(request.conn.private_data, link.token, SKIFF_TOKEN_LENGTH) == 0)
 
 
+cdef int resolve_route(Link* link) noexcept nogil:
+    """The route takes its priority from the traffic class."""
+    if link.traffic_class and rdma_set_option(link.id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS,
+                                              &link.traffic_class, sizeof(uint8_t)) != 0:
+        return fail_verbs(ENODEV, "set rdma_traffic_class")
+    return rdma_resolve_route(link.id, RESOLVE_MILLISECONDS) and fail_verbs(ENODEV, "find a route")
+
+
 cdef int handle_event(Link* link, const rdma_cm_event* event) noexcept nogil:
     if event.event == RDMA_CM_EVENT_ADDR_RESOLVED:
-        return (rdma_resolve_route(link.id, RESOLVE_MILLISECONDS)
-                and fail_verbs(ENODEV, "find a route"))
+        return resolve_route(link)
     if event.event == RDMA_CM_EVENT_ROUTE_RESOLVED:
         return request_connection(link)
     if event.event == RDMA_CM_EVENT_CONNECT_REQUEST:
@@ -196,6 +211,10 @@ cdef void link_close(void* handle) noexcept nogil:
     free(link)
 
 
+cdef skiff_link_counters link_counters(void* link) noexcept nogil:
+    return (<Link*>link).counters
+
+
 cdef int rdma_probe(const skiff_settings* settings, char* detail, size_t capacity,
                     const char* name) noexcept nogil:
     cdef rdma_event_channel* events = NULL
@@ -223,5 +242,7 @@ cdef public const skiff_transport* skiff_transport_open(const skiff_host* host,
     table.expose, table.conceal = region_register, region_deregister
     table.attach, table.detach = rkey_unpack, rkey_release
     table.start, table.submit, table.landed = rma_start, queues_submit, rma_landed
+    table.register_buffer, table.deregister_buffer = buffer_register, buffer_deregister
+    table.counters = link_counters
     table.arm, table.abort = queues_arm, queues_abort
     return table

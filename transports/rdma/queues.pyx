@@ -9,11 +9,17 @@ from posix.fcntl cimport F_SETFL, O_NONBLOCK, fcntl
 
 from pyx.includes.linux cimport POLLIN
 from transports.common.channel cimport (
-    RX_DEPTH, Channel, channel_deliver, channel_error, channel_fail, channel_is_readable,
+    RX_DEPTH, Channel, channel_deliver, channel_error, channel_fail, channel_is_large,
+    channel_is_readable,
 )
 from transports.common.host cimport fail_errno
 from transports.rdma.device cimport device_context, fail_memlock, fail_verbs
+from transports.rdma.large_slots cimport (
+    large_slots_close, large_slots_offer, large_slots_open_rx, large_slots_open_tx, large_slots_rx,
+    large_slots_transmit,
+)
 from transports.rdma.link cimport ARMED_ALL, ARMED_SOLICITED, NOT_ARMED, SLOT_SIZE, ArmState
+from transports.rdma.registration cimport register_mr
 from transports.rdma.rma cimport rma_deregister_all, rma_unpin
 from transports.rdma.verbs cimport *
 
@@ -37,6 +43,7 @@ cdef WorkRequest* queues_add(Link* link, int opcode, void* local, uint32_t lengt
     """The queue must not be full. Nothing reaches the device until queues_submit."""
     cdef WorkRequest* work = &link.work[link.queued % SQ_DEPTH]
     link.queued += 1
+    link.counters.work_requests += 1
     work.piece = ibv_sge(<uint64_t>local, length, key)
     work.request.wr_id = link.queued << 1
     work.request.next = &link.work[link.queued % SQ_DEPTH].request
@@ -71,8 +78,9 @@ cdef int transmit(Channel* channel, char* message, size_t length) noexcept nogil
     cdef Link* link = <Link*>channel
     if queues_are_full(link):
         return -EAGAIN
-    cdef WorkRequest* work = queues_add(link, IBV_WR_SEND, message, <uint32_t>length,
-                                        link.channel_mr.lkey)
+    cdef WorkRequest* work = (
+        large_slots_transmit(link, message, length) if channel_is_large(channel, message)
+        else queues_add(link, IBV_WR_SEND, message, <uint32_t>length, link.channel_mr.lkey))
     work.request.send_flags |= IBV_SEND_SOLICITED
     return queues_submit(link)
 
@@ -106,6 +114,19 @@ cdef void retire(Link* link, uint64_t count) noexcept nogil:
     rma_unpin(link, link.queued if link.landed == link.started else link.retired)
 
 
+cdef bint receive(Link* link, const ibv_wc* completion, char* slot) noexcept nogil:
+    """Returns whether the channel keeps the slot."""
+    cdef const char* message = slot
+    if completion.opcode == IBV_WC_RECV_RDMA_WITH_IMM:
+        message = large_slots_rx(link, completion.imm_data, completion.byte_len)
+    elif completion.wc_flags & IBV_WC_WITH_IMM:
+        large_slots_open_tx(link, slot, completion.byte_len)
+        return False
+    elif completion.byte_len == SLOT_SIZE:
+        large_slots_open_rx(link)
+    return message != NULL and channel_deliver(&link.channel, message, completion.byte_len, slot)
+
+
 cdef void complete(Link* link, const ibv_wc* completion) noexcept nogil:
     cdef char* slot = <char*>(completion.wr_id - RECV_FLAG)
     if completion.status != IBV_WC_SUCCESS:
@@ -113,7 +134,7 @@ cdef void complete(Link* link, const ibv_wc* completion) noexcept nogil:
                      ibv_wc_status_str(completion.status))
     elif not completion.wr_id & RECV_FLAG:
         retire(link, completion.wr_id >> 1)
-    elif not channel_deliver(&link.channel, slot, completion.byte_len, slot):
+    elif not receive(link, completion, slot):
         release(&link.channel, slot)
 
 
@@ -129,6 +150,8 @@ cdef int queues_progress(void* handle, InlineRequestHandler run, void* context) 
         for at in range(count):
             complete(link, &completions[at])
         worked |= count != 0
+    if link.owes_rkey and not link.channel.error:
+        large_slots_offer(link)
     if count < 0:
         channel_fail(&link.channel, ECONNRESET, "the device reports", "a broken completion queue")
     return worked
@@ -196,9 +219,9 @@ cdef int queues_open(Link* link) noexcept nogil:
                             link.comp_channel.fd % max(context.num_comp_vectors, 1))
     if link.cq == NULL or not create_qp(link):
         return fail_memlock(ENODEV, "make a queue pair")
-    link.channel_mr = ibv_reg_mr(link.pd, link.channel.memory, link.channel.memory_size,
-                                 IBV_ACCESS_LOCAL_WRITE)
-    return 0 if link.channel_mr != NULL else fail_memlock(ENODEV, "register 1 MiB for messages")
+    link.channel_mr = register_mr(link, link.channel.memory, link.channel.memory_size,
+                                  IBV_ACCESS_LOCAL_WRITE)
+    return 0 if link.channel_mr != NULL else fail_memlock(ENODEV, "register the message buffers")
 
 
 cdef void queues_abort(void* handle) noexcept nogil:
@@ -213,6 +236,7 @@ cdef void queues_abort(void* handle) noexcept nogil:
 cdef void queues_close(Link* link) noexcept nogil:
     queues_abort(link)
     rma_deregister_all(link)
+    large_slots_close(link)
     if link.channel_mr != NULL:
         ibv_dereg_mr(link.channel_mr)
     if link.cq != NULL:

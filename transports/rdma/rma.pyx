@@ -1,9 +1,9 @@
 """RMA through verbs: registers windows, and posts RDMA reads and writes from any local memory.
 
-There is no registration cache to go stale: a local buffer is registered for one transfer. That is
-skipped if it lies in a window, can be sent inline, or is small enough for the bounce buffer.
+A local buffer is registered for its one transfer, unless it lies in a window or in memory that the
+engine keeps registered, can be sent inline, or is small enough for the bounce buffer.
 """
-from libc.errno cimport EFAULT, EINTR, ENOMEM, EPERM, EPROTO, errno
+from libc.errno cimport EFAULT, ENOMEM, EPERM, EPROTO, errno
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, strerror
 
@@ -14,26 +14,17 @@ from transports.common.mr_table cimport (
     Registration, mr_table_add, mr_table_clear, mr_table_find, mr_table_remove,
 )
 from transports.rdma.device cimport fail_memlock
-from transports.rdma.link cimport BOUNCE_SIZE, Pin, WorkRequest
-from transports.rdma.queues cimport queues_add, queues_are_full
+from transports.rdma.link cimport BOUNCE_SIZE, PackedRkey, Pin, WorkRequest
+from transports.rdma.queues cimport queues_add, queues_are_full, queues_submit
+from transports.rdma.registration cimport KeptBuffer, register_mr
 from transports.rdma.verbs cimport *
 
 cdef enum:
-    BOUNCE_THRESHOLD = 4096
+    BOUNCE_THRESHOLD = 256 << 10  # copying this much takes about as long as registering it
+    PART_SIZE = 8 << 20  # the card moves one part while the next is being registered
+    MAX_GAPS = 4  # a strided buffer is registered with its gaps, up to this many times its bytes
     MAX_PINNED = 64 << 20  # with this much registered for transfers, the next one waits
     MIN_PIN = 256 << 10  # if even this cannot be locked, frames are faster
-
-cdef struct PackedRkey:
-    uint64_t address
-    uint64_t rkey
-
-
-cdef ibv_mr* register_mr(Link* link, void* memory, uint64_t length,
-                         unsigned mr_access) noexcept nogil:
-    cdef ibv_mr* mr = ibv_reg_mr(link.pd, memory, length, mr_access)
-    while mr == NULL and errno == EINTR:
-        mr = ibv_reg_mr(link.pd, memory, length, mr_access)
-    return mr
 
 
 cdef void deregister(void* link, void* mr) noexcept nogil:
@@ -54,6 +45,8 @@ cdef Pin* add_pin(Link* link, ibv_mr* mr) noexcept nogil:
 
 cdef void rma_unpin(Link* link, uint64_t retired) noexcept nogil:
     while link.first_pin != NULL and link.first_pin.until <= retired:
+        if link.first_pin == link.transfer_pin and link.extent_left > 0 and link.qp != NULL:
+            break
         pin, link.first_pin = link.first_pin, link.first_pin.next
         if pin == link.transfer_pin:
             link.transfer_pin = NULL
@@ -113,6 +106,7 @@ cdef WorkRequest* add_request(Link* link, const skiff_access* access, void* loca
                               uint32_t lkey) noexcept nogil:
     cdef const PackedRkey* key = <const PackedRkey*>access.native
     link.started += length
+    link.extent_left -= min(length, link.extent_left)
     cdef WorkRequest* work = queues_add(link, IBV_WR_RDMA_READ if access.kind == SKIFF_READ
                                         else IBV_WR_RDMA_WRITE, local, <uint32_t>length, lkey)
     work.request.remote_addr, work.request.rkey = key.address + access.offset, <uint32_t>key.rkey
@@ -140,16 +134,34 @@ cdef ssize_t start_bounced(Link* link, const skiff_access* access) noexcept nogi
     return access.length
 
 
-cdef int pin_for(Link* link, const skiff_access* access, uint64_t length) noexcept nogil:
+cdef inline unsigned local_access(const skiff_access* access) noexcept nogil:
+    return IBV_ACCESS_LOCAL_WRITE if access.kind == SKIFF_READ else 0
+
+
+cdef bint suits_one_pin(const skiff_access* access) noexcept nogil:
+    """Whether it is the first block of a large strided buffer, which is best registered whole."""
+    return (not access.follows and access.local_run < access.total > BOUNCE_THRESHOLD
+            and access.extent <= min(access.total * (1 + MAX_GAPS), <uint64_t>MAX_PINNED))
+
+
+cdef void pin_extent(Link* link, const skiff_access* access) noexcept nogil:
+    """If that fails, as when a gap is not mapped, the blocks go one by one."""
+    cdef ibv_mr* mr = register_mr(link, <void*>access.extent_start, access.extent,
+                                  local_access(access))
+    link.transfer_pin = add_pin(link, mr) if mr != NULL else NULL
+    link.extent_left = access.total if link.transfer_pin != NULL else 0
+
+
+cdef int pin_for(Link* link, const skiff_access* access) noexcept nogil:
     """Registers as much of the local buffer as it may. 0 means that earlier pins must end first."""
-    cdef unsigned mr_access = IBV_ACCESS_LOCAL_WRITE if access.kind == SKIFF_READ else 0
     cdef ibv_mr* mr = NULL
     if link.pinned >= MAX_PINNED:
         return 0
-    if access.length < access.local_run:
-        length = min(access.local_run, max(length, <uint64_t>MAX_PINNED))
+    if queues_submit(link) < 0:
+        return channel_error(&link.channel)
+    cdef uint64_t length = min(access.local_run, <uint64_t>PART_SIZE)
     while mr == NULL:
-        mr = register_mr(link, access.local, length, mr_access)
+        mr = register_mr(link, access.local, length, local_access(access))
         if mr == NULL and errno not in (ENOMEM, EPERM):
             return fail_memlock(EFAULT, "register a local buffer")
         if mr == NULL and link.pinned > 0:
@@ -170,7 +182,7 @@ cdef uint64_t pinned_from(const Link* link, const void* local) noexcept nogil:
 
 
 cdef ssize_t start_pinned(Link* link, const skiff_access* access, uint64_t length) noexcept nogil:
-    cdef int result = 1 if pinned_from(link, access.local) else pin_for(link, access, length)
+    cdef int result = 1 if pinned_from(link, access.local) else pin_for(link, access)
     if result <= 0:
         return result
     length = min(length, pinned_from(link, access.local))
@@ -179,27 +191,42 @@ cdef ssize_t start_pinned(Link* link, const skiff_access* access, uint64_t lengt
     return length
 
 
+cdef const ibv_mr* lasting_mr(Link* link, const skiff_access* access,
+                              uint64_t length) noexcept nogil:
+    cdef bint reading = access.kind == SKIFF_READ
+    cdef const KeptBuffer* kept = <const KeptBuffer*>access.registration
+    if kept != NULL and (kept.is_writable or not reading):
+        return kept.mr
+    cdef const Registration* window = mr_table_find(&link.mr_table, access.local, length)
+    if window == NULL or (reading and not window.region.access & SKIFF_WRITABLE):
+        return NULL
+    return <ibv_mr*>window.handle
+
+
 cdef ssize_t rma_start(void* handle, const skiff_access* access) noexcept nogil:
     cdef Link* link = <Link*>handle
     cdef bint reading = access.kind == SKIFF_READ
     cdef uint64_t length = min(access.length, <uint64_t>link.max_message)
     if not access.follows:
-        link.transfer_pin = NULL
+        link.transfer_pin, link.extent_left = NULL, 0
     if link.channel.error or queues_are_full(link):
         return channel_error(&link.channel)
     if not (reading or access.on_device) and length <= link.max_inline:
         add_request(link, access, access.local, length, 0)
         return length
-    cdef const Registration* window = mr_table_find(&link.mr_table, access.local, length)
-    if window != NULL and reading and not window.region.access & SKIFF_WRITABLE:
-        window = NULL
-    if window == NULL and access.local_run <= BOUNCE_THRESHOLD and not access.on_device:
+    cdef const ibv_mr* mr = lasting_mr(link, access, length)
+    if mr == NULL and suits_one_pin(access):
+        if link.pinned >= MAX_PINNED or (reading and link.bounced_reads):
+            return 0
+        pin_extent(link, access)
+    if (mr == NULL and access.local_run <= BOUNCE_THRESHOLD and not access.on_device
+            and not pinned_from(link, access.local)):
         return start_bounced(link, access)
     if reading and link.bounced_reads:
         return 0  # an earlier read's copy from the bounce buffer could overwrite this one
-    if window == NULL:
+    if mr == NULL:
         return start_pinned(link, access, length)
-    add_request(link, access, access.local, length, (<ibv_mr*>window.handle).lkey)
+    add_request(link, access, access.local, length, mr.lkey)
     return length
 
 

@@ -10,6 +10,7 @@ cdef extern from "<infiniband/verbs.h>" nogil:
         IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS
         IBV_ACCESS_LOCAL_WRITE, IBV_ACCESS_REMOTE_WRITE, IBV_ACCESS_REMOTE_READ
         IBV_WR_SEND, IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ
+        IBV_WR_SEND_WITH_IMM, IBV_WR_RDMA_WRITE_WITH_IMM, IBV_WC_RECV_RDMA_WITH_IMM, IBV_WC_WITH_IMM
         IBV_SEND_SIGNALED, IBV_SEND_SOLICITED, IBV_SEND_INLINE, IBV_SEND_FENCE, IBV_WC_SUCCESS
 
     struct ibv_device:
@@ -52,6 +53,9 @@ cdef extern from "<infiniband/verbs.h>" nogil:
         int qp_state
         uint8_t max_rd_atomic
         uint8_t max_dest_rd_atomic
+        uint8_t timeout
+        uint8_t service_level "ah_attr.sl"
+        uint8_t traffic_class "ah_attr.grh.traffic_class"
     struct ibv_sge:
         uint64_t addr
         uint32_t length
@@ -63,6 +67,7 @@ cdef extern from "<infiniband/verbs.h>" nogil:
         int num_sge
         int opcode
         unsigned send_flags
+        uint32_t imm_data
         uint64_t remote_addr "wr.rdma.remote_addr"
         uint32_t rkey "wr.rdma.rkey"
     struct ibv_recv_wr:
@@ -73,6 +78,9 @@ cdef extern from "<infiniband/verbs.h>" nogil:
     struct ibv_wc:
         uint64_t wr_id
         int status
+        int opcode
+        unsigned wc_flags
+        uint32_t imm_data
         uint32_t byte_len
 
     ibv_context* ibv_open_device(ibv_device* device)
@@ -102,7 +110,7 @@ cdef extern from "<infiniband/verbs.h>" nogil:
 
 cdef extern from "<rdma/rdma_cma.h>" nogil:
     enum:
-        RDMA_PS_TCP
+        RDMA_PS_TCP, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS
         RDMA_CM_EVENT_ADDR_RESOLVED, RDMA_CM_EVENT_ROUTE_RESOLVED, RDMA_CM_EVENT_CONNECT_REQUEST
         RDMA_CM_EVENT_CONNECT_RESPONSE, RDMA_CM_EVENT_ESTABLISHED
 
@@ -132,6 +140,7 @@ cdef extern from "<rdma/rdma_cma.h>" nogil:
     const char* rdma_event_str(int event)
     int rdma_create_id(rdma_event_channel* events, rdma_cm_id** id, void* owner, int port_space)
     int rdma_destroy_id(rdma_cm_id* id)
+    int rdma_set_option(rdma_cm_id* id, int level, int name, void* value, size_t length)
     int rdma_bind_addr(rdma_cm_id* id, sockaddr* address)
     sockaddr* rdma_get_local_addr(rdma_cm_id* id)
     int rdma_listen(rdma_cm_id* id, int backlog)

@@ -1,5 +1,5 @@
 cdef enum:
-    SETTING_COUNT = 34
+    SETTING_COUNT = 37
 
 cdef enum SettingType:
     SETTING_BOOLEAN

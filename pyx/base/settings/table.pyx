@@ -44,6 +44,12 @@ cdef void fill_rows() noexcept nogil:
     add("rdma_device", SETTING_TEXT, "auto", 0, 0, "rdma: the device to use, such as mlx5_0")
     add("rdma_address", SETTING_TEXT, "auto", 0, 0,
         "rdma: the local IP address to use on the device")
+    add("rdma_traffic_class", SETTING_INTEGER, "0", 0, 255,
+        "rdma: the traffic class of RoCE packets, which is DSCP times 4; 0 keeps the port's own")
+    add("rdma_service_level", SETTING_INTEGER, "0", 0, 15,
+        "rdma: the service level of packets; 0 keeps the one that the route has")
+    add("rdma_ack_timeout", SETTING_INTEGER, "0", 0, 31,
+        "rdma: resend a packet after 4.096 us times 2 to this power; 0 keeps the route's time")
     add("ucx_library", SETTING_PATH, "auto", 0, 0,
         "ucx: the libucp.so.0 to load, fixed when the process first uses UCX")
     add("fabric_provider", SETTING_TEXT, "udp;ofi_rxd", 0, 0,

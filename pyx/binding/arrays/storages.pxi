@@ -173,7 +173,7 @@ def _move_when_unpinned(storage, move):
 
 cdef object tensor_in_use():
     return RuntimeError(
-        "the tensor's memory cannot move while a Skiff window, chain or batch uses it; close that "
-        "first, or use tensor.clone(). To share it between processes, call share_memory_() "
-        "beforehand"
+        "the tensor's memory cannot move while a Skiff window, chain, batch or pin uses it; "
+        "close that first, or use tensor.clone(). To share it between processes, call "
+        "share_memory_() beforehand"
     )

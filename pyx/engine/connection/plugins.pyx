@@ -68,6 +68,8 @@ cdef const char* missing_from(const skiff_transport* table) noexcept nogil:
     if table.start != NULL and (table.submit == NULL or table.landed == NULL
                                 or table.abort == NULL):
         return "submit, landed or abort"
+    if (table.register_buffer == NULL) != (table.deregister_buffer == NULL):
+        return "register_buffer or deregister_buffer"
     if table.frames_name == NULL or (table.native_name == NULL
                                      and (table.put != NULL or table.start != NULL)):
         return "frames_name or native_name"

@@ -42,6 +42,12 @@ cdef void count_fallback(Endpoint* ep, unsigned path) noexcept nogil:
     ep.counters.framed += 1
 
 
+cdef skiff_link_counters link_counters_of(const Endpoint* ep) noexcept nogil:
+    if ep.link.handle == NULL or ep.link.transport.counters == NULL:
+        return ep.link.last_counters
+    return ep.link.transport.counters(<void*>ep.link.handle)
+
+
 cdef skiff_counters counters_of(const Endpoint* ep) noexcept nogil:
     cdef skiff_counters counters = ep.counters
     counters.failed = ep.ops.failed
@@ -51,4 +57,6 @@ cdef skiff_counters counters_of(const Endpoint* ep) noexcept nogil:
     counters.link_bytes_sent, counters.link_bytes_received = ep.tx.flushed, ep.rx.received
     counters.native_requests, counters.striped = ep.offload.requests, ep.pipeline.striped_payloads
     counters.kept = atomic_get(&ep.peer_bytes)
+    cdef skiff_link_counters card = link_counters_of(ep)
+    counters.registrations, counters.work_requests = card.registrations, card.work_requests
     return counters

@@ -18,6 +18,7 @@ from pyx.includes.api cimport SKIFF_ROUND_TRIP
 from pyx.includes.atomic cimport atomic_add, atomic_publish
 from pyx.includes.likelihood cimport unlikely
 from pyx.memory.layout cimport Layout
+from pyx.memory.registration_cache cimport cached_range_drop
 from pyx.memory.span cimport Span, layout_size
 
 
@@ -86,6 +87,8 @@ cdef void op_discard(Op* op) noexcept nogil:
         kernel_drop(op.kernel)
     if unlikely(op.event != NULL):
         op.local.device.ops.release_event(op.local.device, op.event)
+    if unlikely(op.cached != NULL):
+        cached_range_drop(op.cached)
     if unlikely(op.ext != NULL):
         free(op.ext)
 

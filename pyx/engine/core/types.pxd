@@ -21,7 +21,7 @@ from pyx.includes.api cimport (
 from pyx.includes.door_api cimport SKIFF_MAX_WORKSPACE
 from pyx.includes.linux cimport pthread_mutex_t, sockaddr_storage, socklen_t
 from pyx.includes.transport_api cimport (
-    SKIFF_MAX_STRIPES, SKIFF_TOKEN_LENGTH, skiff_region, skiff_transport,
+    SKIFF_MAX_STRIPES, SKIFF_TOKEN_LENGTH, skiff_link_counters, skiff_region, skiff_transport,
 )
 from pyx.memory.backing cimport Backing
 from pyx.memory.cuda.enqueued cimport Enqueued
@@ -29,7 +29,8 @@ from pyx.memory.device_queue cimport DeviceQueue
 from pyx.memory.host cimport Allocation
 from pyx.memory.layout cimport Layout
 from pyx.memory.memory_ops cimport Address, Device, Grid, IpcKey, Value
-from pyx.memory.span cimport Span
+from pyx.memory.registration_cache cimport CachedRange, LinkRegistrations
+from pyx.memory.span cimport Extent, Span
 
 cdef enum:
     REASON_TEXT = 1536  # bytes for the text of an endpoint's error
@@ -256,6 +257,7 @@ cdef struct Op:
     void* stream  # the stream of a local buffer on a device
     void* event  # recorded on that stream; the op starts after it
     Kernel* kernel  # held
+    CachedRange* cached  # held; the local buffer lies in it, and the link has it registered
     Invocation* invocation
     Vectored* vectored  # referenced; it owns the layouts of `local` and `remote`
     char* ext  # a header extension, for the kinds that build their own

@@ -14,13 +14,16 @@ from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.op cimport op_pop, op_put_first, op_round_trip
 from pyx.engine.core.types cimport OP_AWAITS_ACK, OP_OFFLOADED, PROGRESS_BUDGET, queue_push
 from pyx.engine.core.wakeup cimport note_peer_active
+from pyx.engine.link.link cimport link_registration
 from pyx.engine.window.remote cimport remote_refuse_native
 from pyx.includes.api cimport (
     SKIFF_NOTIFY, SKIFF_PATH_FRAMES, SKIFF_PATH_NATIVE, SKIFF_READ, SKIFF_WRITE,
 )
 from pyx.includes.transport_api cimport skiff_access
+from pyx.memory.registration_cache cimport cached_range_hold
 from pyx.memory.span cimport (
-    Row, Span, contiguous, span_gather, span_is_disjoint, span_row, span_scatter,
+    Extent, Row, Span, contiguous, span_gather, span_is_disjoint, span_measure, span_row,
+    span_scatter,
 )
 
 cdef enum:
@@ -68,9 +71,18 @@ cdef ssize_t start_piece(Endpoint* ep, Op* op) noexcept nogil:
     cdef Span local = contiguous(op.copy, op.local.length) if op.copy != NULL else op.local
     cdef Row local_row = span_row(&local, op.moved, local.length - op.moved)
     cdef Row remote_row = span_row(&op.remote, op.moved, local_row.size)
-    cdef skiff_access access = skiff_access(op.kind, op.moved > 0, op.target.native,
-                                            <uint64_t>remote_row.start, remote_row.size,
-                                            local_row.start, local_row.size, local.device != NULL)
+    cdef Extent* reach = &ep.offload.reach
+    cdef void* registration = NULL
+    if op.moved == 0:
+        span_measure(&local, reach)
+        if op.copy == NULL and op.cached == NULL and ep.link.transport.register_buffer != NULL:
+            op.cached = cached_range_hold(local.base + reach.low, reach.high - reach.low)
+    if op.cached != NULL:
+        registration = link_registration(ep, op.cached, local_row.start, &remote_row.size)
+    cdef skiff_access access = skiff_access(
+        op.kind, op.moved > 0, op.target.native, <uint64_t>remote_row.start, remote_row.size,
+        local_row.start, local_row.size, local.device != NULL, local.length, reach.high - reach.low,
+        local.base + reach.low, registration)
     cdef ssize_t taken = ep.link.transport.start(ep.link.handle, &access)
     if taken > 0:
         op.moved += taken

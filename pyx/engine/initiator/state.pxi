@@ -78,6 +78,7 @@ cdef struct Offload:
     uint64_t started  # bytes given to the transport
     uint64_t submitted  # bytes that it has been told to send
     uint64_t landed  # bytes that are remotely complete
+    Extent reach  # of the local buffer of the transfer that is starting
     int reads  # in flight
     int copied_reads  # those that use a bounce buffer
     bint could_overtake  # a message or an announcement was sent since the last request

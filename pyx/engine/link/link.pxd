@@ -1,7 +1,8 @@
-from libc.stdint cimport uint32_t
+from libc.stdint cimport uint32_t, uint64_t
 
 from pyx.engine.core.types cimport Endpoint
 from pyx.includes.transport_api cimport skiff_transport
+from pyx.memory.registration_cache cimport CachedRange, registration_for
 
 # Before link_open, with the control lock only. `stripe_transport` is NULL unless the engine opens
 # the stripes.
@@ -24,3 +25,8 @@ cdef extern int handle_stripes(Endpoint* ep) noexcept nogil
 # are wanted. The second tells the listener which have opened, by a bit for each.
 cdef extern bint stripes_begin_dialling(Endpoint* ep) noexcept nogil
 cdef extern void stripes_report(Endpoint* ep, uint32_t opened, bint late) noexcept nogil
+
+
+cdef inline void* link_registration(Endpoint* ep, CachedRange* cached, const char* memory,
+                                    uint64_t* length) noexcept nogil:
+    return registration_for(&ep.link.registrations, cached, memory, length)

@@ -3,6 +3,7 @@ from libc.errno cimport ENOMEM
 
 from pyx.base.buffer cimport buffer_free, buffer_trim
 from pyx.base.settings.store cimport setting_number
+from pyx.engine.core.counters cimport link_counters_of
 from pyx.engine.core.endpoint cimport protocol_error
 from pyx.engine.core.locks cimport (
     check_control_locked, check_locked, endpoint_lock, endpoint_unlock,
@@ -21,6 +22,7 @@ from pyx.includes.atomic cimport atomic_replace, atomic_set
 from pyx.includes.transport_api cimport (
     SKIFF_LINK_DRIVEN, SKIFF_LINK_GPU_DIRECT, SKIFF_LINK_INSTANT, SKIFF_LINK_ORDERED,
 )
+from pyx.memory.registration_cache cimport registrations_clear
 
 
 cdef void link_configure(Endpoint* ep, bint encrypted, const skiff_transport* stripe_transport,
@@ -33,6 +35,7 @@ cdef void link_configure(Endpoint* ep, bint encrypted, const skiff_transport* st
 cdef void link_open(Endpoint* ep, const skiff_transport* transport, void* link) noexcept nogil:
     check_locked(ep)
     ep.link.transport, ep.link.handle = transport, link
+    ep.link.registrations.transport, ep.link.registrations.link = transport, link
     ep.link.immediate = transport.traits & SKIFF_LINK_INSTANT
     ep.link.manual_progress = transport.traits & SKIFF_LINK_DRIVEN
     ep.link.ordered = transport.traits & SKIFF_LINK_ORDERED
@@ -46,6 +49,8 @@ cdef void link_open(Endpoint* ep, const skiff_transport* transport, void* link) 
 
 cdef void link_close(Endpoint* ep) noexcept nogil:
     check_locked(ep)
+    registrations_clear(&ep.link.registrations)
+    ep.link.last_counters = link_counters_of(ep)
     ep.link.transport.close(ep.link.handle)
     ep.link.handle = NULL
     tx_clear(ep)

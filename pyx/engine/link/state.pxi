@@ -14,6 +14,8 @@ cdef enum:
 
 # The transport's connection.
 cdef struct EndpointLink:
+    LinkRegistrations registrations
+    skiff_link_counters last_counters  # once it has closed
     const skiff_transport* transport
     void* handle  # NULL before it opens and after it closes
     bint immediate  # SKIFF_LINK_INSTANT: the peer can see bytes as soon as they are sent
