@@ -20,8 +20,10 @@ CUresult record(const char *call, const char *format, ...) {
     va_start(values, format);
     vsnprintf(fields, sizeof fields, format, values);
     va_end(values);
-    int length = snprintf(line, sizeof line, "{\"name\": \"%s\", \"gpu\": %d, %s}\n", call,
-                          current_context() ? current_context()->gpu : NO_GPU, fields);
+    CUcontext context = current_context() ?: &(struct CUctx_st){.gpu = NO_GPU};
+    int length = snprintf(line, sizeof line,
+                          "{\"name\": \"%s\", \"gpu\": %d, \"in_primary\": %s, %s}\n", call,
+                          context->gpu, context->is_primary ? "true" : "false", fields);
     int file = open(getenv("TEST_CUDA_CALLS"), O_WRONLY | O_APPEND | O_CLOEXEC);
     if (write(file, line, length) != length) abort();
     close(file);

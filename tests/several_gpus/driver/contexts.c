@@ -1,4 +1,4 @@
-/* The devices, their primary contexts, and each thread's stack of contexts. */
+/* The devices, their contexts, and each thread's stack of contexts. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,7 +7,8 @@
 
 enum { MAX_DEPTH = 8 };
 
-static struct CUctx_st contexts[GPUS] = {{.gpu = 0}, {.gpu = 1}};
+static struct CUctx_st contexts[GPUS] = {{.gpu = 0, .is_primary = true},
+                                         {.gpu = 1, .is_primary = true}};
 static int visible[GPUS], visible_count;
 static bool is_initialized, has_peer_access;
 static _Thread_local CUcontext stack[MAX_DEPTH];
@@ -101,6 +102,13 @@ CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned *flags, int *is_ac
     *flags = 0;
     *is_active = contexts[gpu_of(device)].is_retained;
     return CUDA_SUCCESS;
+}
+
+CUresult cuCtxCreate(CUcontext *context, unsigned, CUdevice device) {
+    REQUIRE(gpu_of(device) != NO_GPU, INVALID_DEVICE);
+    *context = malloc(sizeof **context);
+    **context = (struct CUctx_st){.gpu = gpu_of(device), .is_retained = true};
+    return cuCtxPushCurrent(*context) ?: RECORD("\"created\": %d", gpu_of(device));
 }
 
 CUresult cuCtxGetCurrent(CUcontext *context) {

@@ -13,7 +13,46 @@ enum { GPUS = 2, NO_GPU = -1 };
 
 struct CUctx_st {
     int gpu;
-    bool is_retained;
+    bool is_retained, is_primary;
+    CUstream default_stream;
+    atomic_int waits; /* calls of cuStreamWaitValue32 that its streams have yet to pass */
+};
+
+/* The structs of pyx/memory/cuda/device_src/copy.h. A piece with no source is filled. */
+typedef struct {
+    CUdeviceptr target, source;
+    uint64_t length;
+} Piece;
+
+typedef struct {
+    atomic_uint released, copying, revoked, unused;
+} HostWords;
+
+typedef struct {
+    Piece whole;
+    const Piece *pieces;
+    uint64_t count, piece_size;
+    HostWords *host;
+    CUdeviceptr device;
+    atomic_uint *ring, *handled;
+    CUdeviceptr ring_position;
+    unsigned ring_size, entry, released, holds_stream;
+} Launch;
+
+/* One item of work in a stream or a graph. */
+typedef struct Step {
+    struct Step *next;
+    void (*run)(const struct Step *step); /* without the lock */
+    Launch launch;
+    atomic_uint *word;
+    unsigned value; /* that the word must reach, or that a piece is filled with */
+} Step;
+
+struct CUstream_st {
+    CUcontext context;
+    CUgraph graph; /* that is capturing it */
+    Step *steps;
+    atomic_ulong submitted, finished;
 };
 
 /* The start of a memfd, which is the physical memory of one allocation. */
@@ -55,6 +94,8 @@ void unlock(int *unused);
         if (!(rule)) return refuse(__func__, CUDA_ERROR_##error, #rule); \
     } while (0)
 #define REQUIRE_CONTEXT() REQUIRE(current_context() != NULL, INVALID_CONTEXT)
+/* For the calls with which a real driver blocks the context until its streams are idle. */
+#define REQUIRE_NO_WAITING_STREAM() REQUIRE(waits_end_soon(current_context()), TIMEOUT)
 
 /* contexts.c */
 CUcontext current_context(void);
@@ -74,3 +115,16 @@ Range *range_reserved_at(CUdeviceptr address);
 Range *range_opened(const CUipcMemHandle *handle, CUcontext context);
 bool range_is_unused(CUdeviceptr base, size_t size);
 bool can_access(int gpu, CUdeviceptr address, size_t size);
+char *bytes_at(CUdeviceptr address, size_t *size);
+
+/* streams.c. The caller holds the lock for the first three. */
+CUstream stream_of(CUstream handle);
+void steps_append(Step **steps, Step step);
+void submit(CUstream stream, Step step);
+bool waits_end_soon(CUcontext context);
+
+/* copies.c. The caller holds the lock. */
+void move_piece(Piece piece, unsigned char filler);
+
+/* graphs.c. The caller holds the lock. */
+void graph_add(CUgraph graph, Step step);

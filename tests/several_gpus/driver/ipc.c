@@ -76,6 +76,8 @@ CUresult cuIpcOpenMemHandle(CUdeviceptr *memory, CUipcMemHandle given, unsigned 
 CUresult cuIpcCloseMemHandle(CUdeviceptr memory) {
     closes_begun++;
     while (closes_are_held) usleep(1000);
+    REQUIRE_CONTEXT();
+    REQUIRE_NO_WAITING_STREAM();
     LOCK_UNTIL_RETURN();
     Range *range = range_at(memory);
     REQUIRE(range && range->kind == OPENED && range->base == memory, INVALID_VALUE);

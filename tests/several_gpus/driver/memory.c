@@ -13,8 +13,9 @@ CUresult cuMemAlloc(CUdeviceptr *memory, size_t size) {
 }
 
 CUresult cuMemFree(CUdeviceptr memory) {
-    LOCK_UNTIL_RETURN();
     REQUIRE_CONTEXT();
+    REQUIRE_NO_WAITING_STREAM();
+    LOCK_UNTIL_RETURN();
     Range *range = range_at(memory);
     REQUIRE(range && range->kind == ALLOCATED && range->base == memory, INVALID_VALUE);
     /* cuda.h leaves this undefined. */
@@ -45,8 +46,9 @@ CUresult cuMemHostRegister(void *memory, size_t size, unsigned flags) {
 }
 
 CUresult cuMemHostUnregister(void *memory) {
-    LOCK_UNTIL_RETURN();
     REQUIRE_CONTEXT();
+    REQUIRE_NO_WAITING_STREAM();
+    LOCK_UNTIL_RETURN();
     Range *range = range_at((CUdeviceptr)memory);
     REQUIRE(range && range->kind == PINNED && range->base == (CUdeviceptr)memory,
             HOST_MEMORY_NOT_REGISTERED);
@@ -64,7 +66,8 @@ CUresult cuMemGetAddressRange(CUdeviceptr *base, size_t *size, CUdeviceptr memor
     return CUDA_SUCCESS;
 }
 
-static bool get_attribute(const Range *range, CUpointer_attribute attribute, void *value) {
+static bool get_attribute(const Range *range, CUdeviceptr address, CUpointer_attribute attribute,
+                          void *value) {
     const Physical *physical = range->physical;
     switch (attribute) {
     case CU_POINTER_ATTRIBUTE_CONTEXT: *(CUcontext *)value = range->context; break;
@@ -73,6 +76,9 @@ static bool get_attribute(const Range *range, CUpointer_attribute attribute, voi
         break;
     case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
         *(int *)value = device_of(physical ? physical->gpu : NO_GPU);
+        break;
+    case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
+        *(CUdeviceptr *)value = range->base ? address : 0;
         break;
     case CU_POINTER_ATTRIBUTE_BUFFER_ID: *(unsigned long long *)value = range->buffer_id; break;
     case CU_POINTER_ATTRIBUTE_IS_MANAGED: *(unsigned *)value = false; break;
@@ -97,6 +103,6 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *attributes,
     LOCK_UNTIL_RETURN();
     const Range *range = range_at(memory) ?: &unknown;
     for (unsigned at = 0; at < count; at++)
-        REQUIRE(get_attribute(range, attributes[at], values[at]), NOT_SUPPORTED);
+        REQUIRE(get_attribute(range, memory, attributes[at], values[at]), NOT_SUPPORTED);
     return CUDA_SUCCESS;
 }

@@ -90,3 +90,12 @@ bool can_access(int gpu, CUdeviceptr address, size_t size) {
     size_t rest = range->base + range->size - address;
     return size <= rest || (range->kind == MAPPED && can_access(gpu, address + rest, size - rest));
 }
+
+/* Where the host finds the bytes at an address. Lowers `size` to what is contiguous there. */
+char *bytes_at(CUdeviceptr address, size_t *size) {
+    Range *range = range_at(address);
+    if (range == NULL || range->physical == NULL) return (char *)address;
+    size_t offset = address - range->base;
+    if (*size > range->size - offset) *size = range->size - offset;
+    return range->physical->bytes + offset;
+}

@@ -1,159 +1,146 @@
-/* Streams, copies and launches. A copy is done before its call returns, and no kernel runs. */
+/* Streams and events. A thread runs a stream's steps in order, for as long as it has any. */
+#include <pthread.h>
 #include <stdlib.h>
-#include <string.h>
+#include <unistd.h>
 
 #include "driver.h"
 
-/* The parameters of skiff_move in pyx/fused/device_src/move.h. An offset follows each address. */
-enum { TARGET_PARAMETER = 0, SOURCE_PARAMETER = 8 };
+enum { POLL_INTERVAL = 200, LONGEST_BLOCK = 2000000 }; /* microseconds */
 
-struct CUstream_st {
+struct CUevent_st {
     CUcontext context;
+    CUstream stream;
+    unsigned long submitted;
 };
 
-struct CUmod_st {
-    CUcontext context;
-};
-
-/* Whether it is a stream of the current context. */
-static bool is_current(CUstream stream) {
-    return current_context() != NULL &&
-           (stream <= CU_STREAM_PER_THREAD || stream->context == current_context());
+static CUstream new_stream(void) {
+    CUstream stream = calloc(1, sizeof *stream);
+    stream->context = current_context();
+    return stream;
 }
 
-static bool is_on_gpu(CUdeviceptr address) {
-    return range_at(address) != NULL && range_at(address)->physical != NULL;
+/* NULL unless the handle names a stream of the current context. */
+CUstream stream_of(CUstream handle) {
+    CUcontext context = current_context();
+    if (handle > CU_STREAM_PER_THREAD) return handle->context == context ? handle : NULL;
+    if (context && !context->default_stream) context->default_stream = new_stream();
+    return context ? context->default_stream : NULL;
 }
 
-static bool is_usable(CUcontext context, CUdeviceptr address, size_t size) {
-    return is_on_gpu(address) && can_access(context->gpu, address, size);
+static void run_hold(const Step *step) {
+    while ((int)(*step->word - step->value) < 0) usleep(POLL_INTERVAL);
 }
 
-/* Where the host finds the bytes at an address. Lowers `size` to what is contiguous there. */
-static char *bytes_at(CUdeviceptr address, size_t *size) {
-    if (!is_on_gpu(address)) return (char *)address;
-    Range *range = range_at(address);
-    size_t offset = address - range->base;
-    if (*size > range->size - offset) *size = range->size - offset;
-    return range->physical->bytes + offset;
+static void run_wait(const Step *step) {
+    run_hold(step);
+    current_context()->waits--;
 }
 
-static CUresult copy(const char *call, CUdeviceptr target, CUdeviceptr source, size_t size) {
-    for (size_t done = 0, step; done < size; done += step) {
-        step = size - done;
-        char *to = bytes_at(target + done, &step);
-        char *from = bytes_at(source + done, &step);
-        memmove(to, from, step);
-    }
-    return record(call, "\"target\": %llu, \"source\": %llu, \"size\": %zu", target, source, size);
+/* Skiff may free memory just before it lets the stream go on, which blocks only for a moment. */
+bool waits_end_soon(CUcontext context) {
+    for (int slept = 0; context->waits > 0 && slept < LONGEST_BLOCK; slept += POLL_INTERVAL)
+        usleep(POLL_INTERVAL);
+    return context->waits == 0;
 }
 
-CUresult cuStreamCreate(CUstream *stream, unsigned) {
+/* Returns the next one. */
+static Step *finish_step(CUstream stream) {
+    LOCK_UNTIL_RETURN();
+    Step *finished = stream->steps;
+    stream->steps = finished->next;
+    stream->finished++;
+    free(finished);
+    return stream->steps;
+}
+
+static void *run_steps(void *handle) {
+    CUstream stream = handle;
+    cuCtxPushCurrent(stream->context);
+    for (Step *step = stream->steps; step; step = finish_step(stream)) step->run(step);
+    return NULL;
+}
+
+void steps_append(Step **steps, Step step) {
+    while (*steps) steps = &(*steps)->next;
+    step.next = NULL;
+    *steps = malloc(sizeof step);
+    **steps = step;
+}
+
+void submit(CUstream stream, Step step) {
+    if (stream->graph) return graph_add(stream->graph, step);
+    if (step.run == run_wait) stream->context->waits++;
+    steps_append(&stream->steps, step);
+    if (stream->submitted++ > stream->finished) return;
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, run_steps, stream) != 0) abort();
+    pthread_detach(thread);
+}
+
+/* For tests. The stream stays busy, as with a long kernel, until the word is positive. */
+CUresult hold_stream(CUstream stream, atomic_uint *word) {
+    LOCK_UNTIL_RETURN();
+    REQUIRE(stream_of(stream), INVALID_CONTEXT);
+    submit(stream_of(stream), (Step){.run = run_hold, .word = word, .value = 1});
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamWaitValue32(CUstream stream, CUdeviceptr word, cuuint32_t value, unsigned flags) {
+    LOCK_UNTIL_RETURN();
+    REQUIRE(stream_of(stream), INVALID_CONTEXT);
+    REQUIRE(flags == CU_STREAM_WAIT_VALUE_GEQ, NOT_SUPPORTED);
+    REQUIRE(can_access(current_context()->gpu, word, sizeof value), INVALID_VALUE);
+    atomic_uint *bytes = (atomic_uint *)bytes_at(word, &(size_t){sizeof value});
+    submit(stream_of(stream), (Step){.run = run_wait, .word = bytes, .value = value});
+    return RECORD("\"value\": %u", value);
+}
+
+/* No stream here waits for the default one. */
+CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
     REQUIRE_CONTEXT();
-    *stream = malloc(sizeof **stream);
-    (*stream)->context = current_context();
+    REQUIRE(flags == CU_STREAM_NON_BLOCKING, NOT_SUPPORTED);
+    *stream = new_stream();
     return CUDA_SUCCESS;
 }
 
-CUresult cuStreamQuery(CUstream stream) {
-    REQUIRE(is_current(stream), INVALID_CONTEXT);
+CUresult cuStreamGetCtx(CUstream stream, CUcontext *context) {
+    *context = stream > CU_STREAM_PER_THREAD ? stream->context : current_context();
+    REQUIRE(*context != NULL, INVALID_CONTEXT);
     return CUDA_SUCCESS;
+}
+
+CUresult cuStreamQuery(CUstream handle) {
+    LOCK_UNTIL_RETURN();
+    CUstream stream = stream_of(handle);
+    REQUIRE(stream != NULL, INVALID_CONTEXT);
+    REQUIRE(stream->graph == NULL, STREAM_CAPTURE_UNSUPPORTED);
+    return stream->finished == stream->submitted ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
 }
 
 CUresult cuStreamSynchronize(CUstream stream) {
-    REQUIRE(is_current(stream), INVALID_CONTEXT);
-    return CUDA_SUCCESS;
+    CUresult status;
+    while ((status = cuStreamQuery(stream)) == CUDA_ERROR_NOT_READY) usleep(POLL_INTERVAL);
+    return status;
 }
 
-CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
-    REQUIRE(is_current(stream), INVALID_CONTEXT);
-    *status = CU_STREAM_CAPTURE_STATUS_NONE;
-    return CUDA_SUCCESS;
-}
-
-CUresult cuMemsetD8Async(CUdeviceptr target, unsigned char value, size_t size, CUstream stream) {
-    LOCK_UNTIL_RETURN();
-    REQUIRE(is_current(stream), INVALID_CONTEXT);
-    REQUIRE(is_usable(current_context(), target, size), INVALID_VALUE);
-    for (size_t done = 0, step; done < size; done += step) {
-        step = size - done;
-        char *to = bytes_at(target + done, &step);
-        memset(to, value, step);
-    }
-    return CUDA_SUCCESS;
-}
-
-CUresult cuMemcpyHtoDAsync(CUdeviceptr target, const void *source, size_t size, CUstream stream) {
-    LOCK_UNTIL_RETURN();
-    REQUIRE(is_current(stream), INVALID_CONTEXT);
-    REQUIRE(is_usable(current_context(), target, size), INVALID_VALUE);
-    REQUIRE(!is_on_gpu((CUdeviceptr)source), INVALID_VALUE);
-    return copy(__func__, target, (CUdeviceptr)source, size);
-}
-
-CUresult cuMemcpyDtoHAsync(void *target, CUdeviceptr source, size_t size, CUstream stream) {
-    LOCK_UNTIL_RETURN();
-    REQUIRE(is_current(stream), INVALID_CONTEXT);
-    REQUIRE(!is_on_gpu((CUdeviceptr)target), INVALID_VALUE);
-    REQUIRE(is_usable(current_context(), source, size), INVALID_VALUE);
-    return copy(__func__, (CUdeviceptr)target, source, size);
-}
-
-CUresult cuMemcpyDtoDAsync(CUdeviceptr target, CUdeviceptr source, size_t size, CUstream stream) {
-    LOCK_UNTIL_RETURN();
-    REQUIRE(is_current(stream), INVALID_CONTEXT);
-    REQUIRE(is_usable(current_context(), target, size), INVALID_VALUE);
-    REQUIRE(is_usable(current_context(), source, size), INVALID_VALUE);
-    return copy(__func__, target, source, size);
-}
-
-CUresult cuMemcpyPeerAsync(CUdeviceptr target, CUcontext target_context, CUdeviceptr source,
-                           CUcontext source_context, size_t size, CUstream stream) {
-    LOCK_UNTIL_RETURN();
-    REQUIRE(is_current(stream) && target_context && source_context, INVALID_CONTEXT);
-    REQUIRE(is_usable(target_context, target, size), INVALID_VALUE);
-    REQUIRE(is_usable(source_context, source, size), INVALID_VALUE);
-    return copy(__func__, target, source, size);
-}
-
-CUresult cuModuleLoadData(CUmodule *module, const void *image) {
+CUresult cuEventCreate(CUevent *event, unsigned) {
     REQUIRE_CONTEXT();
-    REQUIRE(strstr(image, "skiff_move(") != NULL, NOT_SUPPORTED);
-    *module = malloc(sizeof **module);
-    (*module)->context = current_context();
+    *event = malloc(sizeof **event);
+    **event = (struct CUevent_st){.context = current_context()};
     return CUDA_SUCCESS;
 }
 
-/* A module has only that one function, so the module stands for it. */
-CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
-    REQUIRE(module->context == current_context(), INVALID_CONTEXT);
-    if (strcmp(name, "skiff_move") != 0) return CUDA_ERROR_NOT_FOUND;
-    *function = (CUfunction)module;
-    return CUDA_SUCCESS;
-}
-
-CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfunction) {
-    *value = attribute == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK ? 1024 : 0;
-    return CUDA_SUCCESS;
-}
-
-/* Skiff then trusts the parameters that were declared. */
-CUresult cuFuncGetParamInfo(CUfunction, size_t, size_t *, size_t *) {
-    return CUDA_ERROR_NOT_SUPPORTED;
-}
-
-static CUdeviceptr address_at(void **arguments) {
-    return *(CUdeviceptr *)arguments[0] + *(uint64_t *)arguments[1];
-}
-
-CUresult cuLaunchKernel(CUfunction function, unsigned, unsigned, unsigned, unsigned, unsigned,
-                        unsigned, unsigned, CUstream stream, void **arguments, void **) {
+CUresult cuEventRecord(CUevent event, CUstream handle) {
     LOCK_UNTIL_RETURN();
-    REQUIRE(is_current(stream), INVALID_CONTEXT);
-    REQUIRE(((CUmodule)function)->context == current_context(), INVALID_HANDLE);
-    CUdeviceptr target = address_at(arguments + TARGET_PARAMETER);
-    CUdeviceptr source = address_at(arguments + SOURCE_PARAMETER);
-    REQUIRE(can_access(current_context()->gpu, target, 1), ILLEGAL_ADDRESS);
-    REQUIRE(can_access(current_context()->gpu, source, 1), ILLEGAL_ADDRESS);
-    return RECORD("\"target\": %llu, \"source\": %llu", target, source);
+    CUstream stream = stream_of(handle);
+    REQUIRE(stream != NULL && stream->context == event->context, INVALID_HANDLE);
+    event->stream = stream;
+    event->submitted = stream->submitted;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuEventQuery(CUevent event) {
+    LOCK_UNTIL_RETURN();
+    bool is_pending = event->stream && event->stream->finished < event->submitted;
+    return is_pending ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
 }
