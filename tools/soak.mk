@@ -8,10 +8,16 @@ NOT_FAULTS := --ignore tests/faults --ignore tests/load
 # The tests in which several of the program's threads use one object, or Skiff's share a transfer.
 THREADED := $(addprefix tests/conformance/test_,asyncio.py connecting.py fused.py interruption.py \
 	lost_peers.py messages.py requests.py windows.py) tests/load
+# The guest is slow to start the examples and the gateway, and even to collect the others.
+NOT_ON_VERBS := $(addprefix --ignore tests/,test_examples.py scif/test_copy_file.py scif/gateway \
+	daemon devices opencl services cluster groups/test_faults.py groups/test_launchers.py \
+	groups/test_scale.py faults load security test_cli.py test_logging.py test_settings.py \
+	test_outside_plugin.py test_packages.py addresses test_cgroups.py test_references.py \
+	groups/test_descriptors.py groups/test_networks.py groups/test_stores.py docs)
 MATRIX := $(addprefix matrix-,general shm tcp tls flaky ucx ucx-tcp ucx-1.22 udp fabric)
 
 .PHONY: soak faults $(FAULTED) faults-rdma load matrix $(MATRIX) matrix-lossy matrix-rdma address \
-	thread fuzz install
+	matrix-signals thread fuzz install
 
 # The longest come first. All wait for `prepared`, or those that did not would start first.
 soak: matrix-rdma install fuzz matrix faults address thread load
@@ -27,7 +33,10 @@ faults-rdma: prepared
 load: prepared
 	$(PYTEST) --transports shm,tcp,tls tests/load $(LABELLED)
 
-matrix: $(MATRIX) matrix-lossy
+matrix: $(MATRIX) matrix-lossy matrix-signals
+
+matrix-signals: prepared
+	$(PYTEST) --signals --briefly ucx-tcp,fabric tests/conformance $(LABELLED)
 
 matrix-udp matrix-fabric: SHRINK := TEST_SHRINK=8
 $(MATRIX): matrix-%: prepared

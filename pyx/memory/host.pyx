@@ -17,6 +17,7 @@ from pyx.includes.linux cimport (
 from pyx.includes.startup cimport at_load
 from pyx.includes.tree cimport tdelete, tfind, tsearch
 from pyx.memory.cuda.pinning cimport cuda_unpin
+from pyx.memory.cuda.work_context cimport cuda_defer
 from pyx.memory.registration_cache cimport cached_range_add, cached_range_remove
 
 cdef pthread_mutex_t adding  # held to add an allocation; taken before the engine's locks
@@ -158,6 +159,16 @@ cdef Allocation* allocation_hold(const void* memory, uint64_t length) noexcept n
     return allocation
 
 
+cdef void unmap(void* context, int unused) noexcept nogil:
+    cdef Allocation* allocation = <Allocation*>context
+    if allocation.pinned_by != NULL:
+        cuda_unpin(allocation)
+    munmap(allocation.memory, allocation.length)
+    if allocation.file >= 0:
+        close(allocation.file)
+    free(allocation)
+
+
 cdef void allocation_drop(Allocation* allocation) noexcept nogil:
     global live
     lock()
@@ -169,13 +180,10 @@ cdef void allocation_drop(Allocation* allocation) noexcept nogil:
         if allocation.next != NULL:
             allocation.next.place = allocation.place
     unlock()
-    if last:
-        if allocation.pinned_by != NULL:
-            cuda_unpin(allocation)
-        munmap(allocation.memory, allocation.length)
-        if allocation.file >= 0:
-            close(allocation.file)
-        free(allocation)
+    if last and allocation.pinned_by != NULL:
+        cuda_defer(allocation.pinned_by, unmap, allocation, 0)
+    elif last:
+        unmap(allocation, 0)
 
 
 cdef Allocation* allocations_hold() noexcept nogil:

@@ -35,8 +35,10 @@ def folded_array():
 
 
 @pytest.mark.full_size
-@pytest.mark.soak("ucx")
-@pytest.mark.parametrize("memory", ["user", "unattachable"], indirect=True)
+@pytest.mark.soak("ucx", "tcp")
+@pytest.mark.parametrize(
+    "memory", ["user", pytest.param("unattachable", marks=pytest.mark.soak)], indirect=True
+)
 def test_more_than_4_gib_in_one_call(memory, target, peer):
     def register(here):
         here.array = folded_array()
@@ -77,7 +79,7 @@ def test_more_than_4_gib_summed_into_skiff_memory_and_read_back(target, peer):
 
 
 @pytest.mark.not_sanitized
-@pytest.mark.soak("rdma")  # its read stalls now and then in the guest
+@pytest.mark.soak("ucx")
 def test_memory_is_bounded_whatever_the_size(memory, target, spawn):
     # The array has four times the limit, so a copy of even a quarter of it shows.
     shape, limit = (1024, 16 * BULK // 1024), 32 * BULK

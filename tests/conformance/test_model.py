@@ -13,7 +13,7 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import basic_indices
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
-from support import PATIENCE, SHRINK
+from support import PATIENCE, SHRINK, SOAK
 from support.arrays import INTEGER_TYPES, UFUNCS, assert_same, noise
 from support.roles import Target
 
@@ -154,7 +154,7 @@ def run(machine, examples, steps):
             derandomize=True,
             database=None,
             deadline=None,
-            max_examples=max(examples // SHRINK, 1),
+            max_examples=max(examples // (SHRINK if SOAK else max(SHRINK, 3)), 1),
             stateful_step_count=steps,
             suppress_health_check=list(HealthCheck),
         ),

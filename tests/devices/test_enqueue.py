@@ -300,6 +300,12 @@ def test_a_timeout_or_a_lost_peer_releases_the_stream(spawn, device, link, conne
         peer.fence(PATIENCE)
 
 
+@both_links
+def test_an_empty_array_still_notifies(grid, target):
+    grid.enqueue_write(torch().zeros(0, 1000, device="cuda"), at=np.s_[:0], notify=True, tag=3)
+    assert tags(target, 1) == [3]
+
+
 @on(cuda="shm")
 def test_mistakes_are_refused_at_the_call(grid, peer):
     row = torch().zeros(1000, device="cuda")

@@ -75,6 +75,61 @@ def test_each_wait_takes_one_notification_and_a_write_follows_the_work_between(t
     assert target.call(lambda here: here.windows["grid"].wait(PATIENCE)) == 7
 
 
+def sum_into_each_other(here, loads_kernel):
+    """Each opens the other's window by a plain write, and later a source in another allocation."""
+    load_kernels()
+    load_a_new_kernel()
+    inbox, ones = torch().zeros(4 * MIB, device="cuda"), torch().ones(4 * MIB, device="cuda")
+    ours = here.peer.register(inbox, "inbox", "rw")
+    theirs = here.peer.window("inbox", timeout=PATIENCE)
+    for op in (None, "sum"):
+        theirs.enqueue_write(ones, op=op, notify=True)
+        ours.enqueue_wait(timeout=PATIENCE)
+        if loads_kernel:
+            load_a_new_kernel()
+        torch().cuda.synchronize()
+    here.peer.fence(PATIENCE)
+    return host(inbox)
+
+
+@on(cuda="shm")
+@pytest.mark.parametrize("loads_kernel", [False, True])
+def test_two_streams_sum_into_each_other(node, target, loads_kernel):
+    pytest.importorskip("cupy")
+    other = node().connect(target)
+    target.keep("peer", lambda here: here.listener.accept(PATIENCE))
+    for side in (target, other):
+        side.start(sum_into_each_other, loads_kernel)
+    assert all((side.result() == 2).all() for side in (target, other))
+
+
+def exchange_on_a_second_stream(here):
+    """The window has the first stream, which waits for the second."""
+    load_kernels()
+    first, second = torch().cuda.current_stream(), torch().cuda.Stream()
+    value, inbox = torch().ones(1000, device="cuda"), torch().zeros(2, 1000, device="cuda")
+    ours = here.peer.register(inbox, "inbox", "rw")
+    theirs = here.peer.window("inbox", timeout=PATIENCE)
+    for step in range(6):
+        second.wait_stream(first)
+        theirs.enqueue_write(value, at=step % 2, notify=True, stream=second)
+        ours.enqueue_wait(stream=second)
+        first.wait_stream(second)
+        value.add_(inbox[step % 2])
+    result = host(value)
+    here.peer.fence(PATIENCE)
+    return result
+
+
+@both_links
+def test_a_second_stream_may_do_the_exchange(node, target):
+    other = node().connect(target)
+    target.keep("peer", lambda here: here.listener.accept(PATIENCE))
+    for side in (target, other):
+        side.start(exchange_on_a_second_stream)
+    assert all((side.result() == 2**6).all() for side in (target, other))
+
+
 def exchange(here, in_graph, rounds):
     """Each round, both sides add what the other had. Two buffers keep the rounds apart."""
     load_kernels()

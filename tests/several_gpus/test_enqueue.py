@@ -361,3 +361,33 @@ def test_from_c(tmp_path):
     )
     assert (done.returncode, done.stderr) == (0, "")
     assert '"rule"' not in log.read_text()
+
+
+def test_pinned_memory_is_not_unpinned_while_a_stream_waits(owner, initiator):
+    def wait_and_drop(here):
+        pinned, on_gpu = skiff.zeros(1 << 22, "uint8"), zeros(1 << 22)
+        with here.listener.register(on_gpu, "large", "rw"), skiff.connect(owner_address) as peer:
+            peer.window("large").write(pinned)
+        enqueue_wait(here)
+        del pinned
+        return here.stream.is_busy()
+
+    owner_address = owner.address
+    assert owner.call(wait_and_drop)
+    initiator.call(lambda here: here.grid.notify(PATIENCE))
+
+
+def test_a_forked_child_is_refused(owner, initiator):
+    def enqueue_in_child(here, address):
+        here.grid.enqueue_write(here.source, stream=here.stream.handle)
+        here.peer.fence(PATIENCE)
+        if (child := os.fork()) == 0:
+            try:
+                skiff.connect(address).window("grid").enqueue_write(VALUES, stream=1)
+            except OSError as error:
+                os._exit("fork" not in str(error))
+            finally:
+                os._exit(2)
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+    assert initiator.call(enqueue_in_child, owner.address) == 0

@@ -16,9 +16,8 @@ BRIEF = re.compile(
     r"conformance/test_(order|paths|batches.*again|tags.*place|lost_peers.*killed"
     r"|one_sided.*(busy|landed))"
 )
-# With --shorten, these slow variants run one case of each test. Of the files below, which depend
-# little on the transport, they run only one case in all.
-SLOW = ["rdma", "ucx", "udp-lossy"]
+# These files depend little on the transport. --shorten runs only one case of each in all, and only
+# the soak runs them on the memory that no peer can attach to.
 ABOVE_TRANSPORT = re.compile(
     r"conformance/test_(arrays|asyncio|bad_input|exit|fused|indexing|model|moving_memory|overlap"
     r"|side_effects|torch|triggered_chains|window_sets|interruption|listener_stats)"
@@ -58,7 +57,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--shorten",
         action="store_true",
-        help="on slow variants, run one case of each test, or of each file that needs no more",
+        help="run one case of each test, or of each file that needs no more",
     )
     parser.addoption(
         "--signals",
@@ -127,6 +126,8 @@ def _applies(item):
     if "rdma" in marks and not VARIANTS[variant].needs_rdma:
         return False
     memory = _parameter(item, "memory", "user")
+    if memory == "unattachable" and not SOAK and ABOVE_TRANSPORT.search(item.nodeid):
+        return False
     if variant in (GENERAL, "shm") or memory == "user":
         return True
     return memory == "skiff" and "skiff_memory_too" in marks
@@ -146,7 +147,7 @@ def _only_for_soak(items):
         test = None if ABOVE_TRANSPORT.search(item.nodeid) else item.originalname
         return item.path, test, _variant(item)
 
-    spare = [item for item in items if _variant(item) in SLOW and not _chooses_its_own(item)]
+    spare = [item for item in items if not _chooses_its_own(item)]
     first_cases = {group_of(item): item for item in reversed(spare)}
     return {*spare} - {*first_cases.values()}
 

@@ -102,4 +102,4 @@ def test_a_large_sum_takes_few_work_requests(target, peer):
     before = peer.stats()["work_requests"] + at_target()
     grid.write(data, op="sum")
     assert peer.stats()["work_requests"] + at_target() - before < 300
-    assert target.call(lambda here: np.array_equal(here.array, np.arange(1, 8 * MIB + 1)))
+    assert target.call(lambda here: np.array_equal(here.arrays["grid"] - 1, np.arange(8 * MIB)))

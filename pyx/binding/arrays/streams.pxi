@@ -17,13 +17,16 @@ cdef inline bint is_on_cuda(object array) noexcept:
 
 
 cdef CurrentStream current_stream_of(object array) except *:
-    if not is_on_cuda(array):
+    owner = memory_owner(array)  # an empty array passes for one on the host
+    if type(owner) is not View:
         return CurrentStream(NOT_ON_CUDA, 0)
-    cdef View view = array
-    if type(view.holder) is TensorUse:
+    cdef View view = owner
+    if type(view.holder) is TensorUse and (<TensorUse>view.holder).tensor.is_cuda:
         return CurrentStream(TORCH_STREAM, (<TensorUse>view.holder).tensor.get_device())
     if is_from(view.holder, "cupy", "ndarray"):
-        return CurrentStream(CUPY_STREAM, view.holder.data.device_id)
+        return CurrentStream(CUPY_STREAM, max(view.holder.data.device_id, 0))
+    if not is_on_cuda(view):
+        return CurrentStream(NOT_ON_CUDA, 0)
     cdef void* stream = NULL if view.place.stream == SKIFF_NO_STREAM else view.place.stream
     return CurrentStream(FIXED_STREAM, <uintptr_t>stream)
 
@@ -35,7 +38,7 @@ cdef uintptr_t stream_to_enqueue_on(object stream, CurrentStream current) except
         return stream_handle(stream, SKIFF_CUDA)
     if current.kind == NOT_ON_CUDA:
         raise ValueError(
-            "no array here is on a CUDA device, so there is no current stream; pass stream="
+            "no local array is on a CUDA device, so there is no current stream; pass stream="
         )
     if current.kind == TORCH_STREAM:
         stream = current_torch_stream(loaded_modules["torch"], current.number)

@@ -85,7 +85,7 @@ cdef class Batch(Prepared):
         self.for_one_run([])
         begin_transfer(&transfer, SKIFF_BATCH, 0)
         transfer.batch = self.handle
-        current = current_stream_of(first_cuda_array(in_use))
+        current = first_current_stream(in_use)
         enqueue(self.endpoint, &transfer, stream_to_enqueue_on(stream, current), timeout, in_use)
 
     def close(self):
@@ -151,11 +151,14 @@ cdef class Batch(Prepared):
         return self.post_run(&transfer, (in_use, results))
 
 
-cdef object first_cuda_array(list in_use):
+cdef CurrentStream first_current_stream(list in_use) except *:
+    cdef CurrentStream current = CurrentStream(NOT_ON_CUDA, 0)
     for held in in_use:
-        if type(held) is Buffer and is_on_cuda((<Buffer>held).parts):
-            return (<Buffer>held).parts
-    return None
+        if type(held) is Buffer:
+            current = current_stream_of((<Buffer>held).parts)
+            if current.kind != NOT_ON_CUDA:
+                break
+    return current
 
 
 cdef Batch new_batch(Endpoint endpoint):

@@ -18,11 +18,10 @@ from pyx.engine.core.op cimport op_count_posted, op_new, op_push, op_release, op
 from pyx.engine.core.references cimport endpoint_drop, endpoint_hold
 from pyx.engine.core.types cimport (
     INLINE_BUDGET, OP_ENQUEUED, OP_FOLLOWS_STREAM, REPORT_TO_FENCE, REPORT_TO_OWNER, BatchPlan,
-    Endpoint, EnqueuedTransfer, Op, Queue, RemoteWindow, Report,
+    Endpoint, EnqueuedTransfer, Op, Queue, Report,
 )
-from pyx.engine.core.validate cimport fail_window_closed
 from pyx.engine.initiator.enqueued_copy cimport enqueued_copy_plan
-from pyx.engine.initiator.enqueued_list cimport enqueued_list_add, enqueued_list_remove
+from pyx.engine.initiator.enqueued_list cimport enqueued_list_add, enqueued_list_remove, window_of
 from pyx.engine.link.rx cimport rx_unread
 from pyx.engine.progress.progress cimport (
     drain_rx, fail_peer_gone, progress_tx, release_progress, send_and_release,
@@ -132,7 +131,8 @@ cdef void reached(Enqueued* call, int result) noexcept nogil:
             return
     endpoint_lock(transfer.endpoint)
     if result == -ESTALE:
-        result = endpoint_error(transfer.endpoint) or fail_window_closed()
+        result = endpoint_error(transfer.endpoint) or fail(
+            ESTALE, "the peer has closed the window since the call, or given it a triggered chain")
     finish_and_unlock(transfer, result or end_copy(transfer))
 
 
@@ -153,13 +153,6 @@ cdef void destroy(Enqueued* call) noexcept nogil:
 
 
 # At the call
-
-cdef RemoteWindow* window_of(const Op* step, size_t at) noexcept nogil:
-    """Each of the step's windows in turn, and then NULL. They must be open."""
-    if step.vectored != NULL:
-        return step.vectored.windows[at] if at < step.vectored.window_count else NULL
-    return <RemoteWindow*>step.target if at == 0 else NULL
-
 
 cdef int check_windows(const Op* step) noexcept nogil:
     cdef Op op = step[0]
@@ -247,7 +240,10 @@ cdef int take_plan(EnqueuedTransfer* transfer, const skiff_transfer* given) noex
     if result == 0:
         endpoint_lock(ep)
         result = plan_for(ep, own if own != NULL else <skiff_batch*>given.batch, &plan)
-        if result == 0:
+        if result == -EINVAL and own != NULL:
+            fail(EINVAL, "an enqueued transfer must not write the same bytes twice, or read what "
+                 "it writes; name each position once")
+        elif result == 0:
             transfer.plan = plan
             atomic_add(&plan.references, 1)
         endpoint_unlock(ep)

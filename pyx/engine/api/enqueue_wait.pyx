@@ -15,7 +15,7 @@ from pyx.engine.core.references cimport window_check, window_unreference
 from pyx.engine.core.tags cimport notifications_unread
 from pyx.engine.core.types cimport Window
 from pyx.includes.api cimport skiff_window
-from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_set
+from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_set, atomic_set_pointer
 from pyx.includes.threads cimport now
 from pyx.memory.cuda.context cimport is_cuda
 from pyx.memory.cuda.enqueued cimport (
@@ -28,6 +28,7 @@ cdef struct EnqueuedWait:
     Enqueued call
     Window* window  # referenced
     double timeout
+    int is_counted  # in the window's `enqueued_waits`
 
 
 cdef void finish(EnqueuedWait* wait, int result) noexcept nogil:
@@ -61,7 +62,9 @@ cdef void reached(Enqueued* call, int result) noexcept nogil:
 
 
 cdef void destroy(Enqueued* call) noexcept nogil:
-    window_unreference((<EnqueuedWait*>call).window)
+    cdef Window* window = (<EnqueuedWait*>call).window
+    atomic_add(&window.enqueued_waits, -(<EnqueuedWait*>call).is_counted)
+    window_unreference(window)
     free(call)
 
 
@@ -95,6 +98,11 @@ cdef public int skiff_window_enqueue_wait(skiff_window* handle, void* stream,
         endpoint_note_enqueued(window.endpoint)
     device = window.start.device if is_cuda(window.start.device) else NULL
     settings = window.endpoint.settings if window.endpoint != NULL else window.listener.settings
-    result = enqueued_init(call, device, stream, settings) or enqueued_launch(call)
+    result = enqueued_init(call, device, stream, settings)
+    if result == 0 and call.graph == NULL:
+        wait.is_counted = 1
+        atomic_set_pointer(&window.wait_stream, stream)
+        atomic_add(&window.enqueued_waits, 1)
+    result = result or enqueued_launch(call)
     enqueued_drop(call)
     return result

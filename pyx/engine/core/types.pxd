@@ -135,6 +135,8 @@ cdef struct Window:
     int revoked  # closing has timed out, so the target refuses requests for it; atomic
     Window* next_deregistered  # while the peers are being told
     Notifications notifications
+    int enqueued_waits  # that have not ended, and are not in a graph; atomic
+    void* wait_stream  # of the last of those; atomic
     Failure* wait_failure  # of an enqueued wait, if a listener owns it; atomic
     Guard* guards  # under target/lock_server.pyx's mutex
     bint locked  # a writer has its window lock; under the same mutex

@@ -3,9 +3,8 @@ from libc.stdint cimport uint64_t
 
 from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.types cimport BatchPlan, Op
+from pyx.engine.initiator.enqueued_list cimport step_allows_copy
 from pyx.engine.initiator.rma_device cimport open_device_target
-from pyx.engine.window.remote cimport remote_find
-from pyx.engine.window.vectored cimport vectored_check
 from pyx.includes.api cimport SKIFF_COPY, SKIFF_NOTIFY, SKIFF_WRITE
 from pyx.memory.cuda.copy_kernel cimport Piece, copy_launch_set_whole, copy_piece_size
 from pyx.memory.cuda.enqueued cimport Enqueued, enqueued_reserve_pieces
@@ -22,19 +21,10 @@ cdef inline bint is_notification(const Op* step) noexcept nogil:
 
 cdef bint resolve(Op* op, const Op* step, const Device* device) noexcept nogil:
     """Whether the device can make the step's copy. If so, `op` gets the addresses."""
-    cdef size_t at
     op[0] = step[0]
     if op.op != SKIFF_COPY or op.local_type or op.kernel != NULL or op.local.device != device:
         return False
-    if op.vectored != NULL and vectored_check(op) < 0:
-        return False
-    if op.vectored == NULL and remote_find(op.endpoint, op.window_id, op.offset, &op.target) < 0:
-        return False
-    if op.endpoint.windows.need_locks:
-        for at in range(op.vectored.window_count if op.vectored != NULL else 1):
-            if (op.vectored.windows[at] if op.vectored != NULL else op.target).needs_lock:
-                return False
-    return open_device_target(op) and op.remote.device == device
+    return step_allows_copy(op) and open_device_target(op) and op.remote.device == device
 
 
 cdef uint64_t piece_limit(const Op* op, uint64_t piece_size) noexcept nogil:

@@ -1,7 +1,7 @@
 """An endpoint's enqueued transfers, which its fences wait for and its closed windows revoke."""
 from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.types cimport EnqueuedList
-from pyx.engine.core.window_table cimport window_table_with_id
+from pyx.engine.window.remote cimport remote_find
 from pyx.engine.window.vectored cimport vectored_check
 from pyx.includes.atomic cimport atomic_get
 from pyx.memory.cuda.enqueued cimport enqueued_revoke
@@ -34,14 +34,24 @@ cdef void enqueued_list_remove(EnqueuedTransfer* transfer) noexcept nogil:
     transfer.number = 0
 
 
-cdef bint windows_are_open(const EnqueuedTransfer* transfer) noexcept nogil:
-    cdef Endpoint* ep = <Endpoint*>transfer.endpoint
+cdef bint step_allows_copy(Op* op) noexcept nogil:
+    cdef size_t at = 0
+    if (vectored_check(op) if op.vectored != NULL
+            else remote_find(op.endpoint, op.window_id, op.offset, &op.target)) < 0:
+        return False
+    while op.endpoint.windows.need_locks and window_of(op, at) != NULL:
+        if window_of(op, at).needs_lock:
+            return False
+        at += 1
+    return True
+
+
+cdef bint may_still_copy(const EnqueuedTransfer* transfer) noexcept nogil:
     cdef Op step
     cdef size_t at
     for at in range(transfer.copied_steps):
         step = transfer.plan.steps[at]
-        if (vectored_check(&step) < 0 if step.vectored != NULL
-                else window_table_with_id(&ep.windows.remote, step.window_id) == NULL):
+        if not step_allows_copy(&step):
             return False
     return True
 
@@ -49,7 +59,7 @@ cdef bint windows_are_open(const EnqueuedTransfer* transfer) noexcept nogil:
 cdef void revoke_in(Endpoint* ep, EnqueuedTransfer* transfer) noexcept nogil:
     while transfer != NULL:
         if (transfer.copied_steps > 0 and not atomic_get(&transfer.call.launch.host.revoked)
-                and (ep.error or not windows_are_open(transfer))):
+                and (ep.error or not may_still_copy(transfer))):
             enqueued_revoke(&transfer.call)
         transfer = transfer.next
 

@@ -16,9 +16,10 @@ from pyx.engine.core.types cimport (
 from pyx.engine.core.wire cimport (
     FRAME_AFTER_STREAM, FRAME_ANNOUNCE, FRAME_CALL, FRAME_CANCEL_CHAIN, FRAME_CHAINED,
     FRAME_CHAIN_STATUS, FRAME_DEFINE, FRAME_DEREGISTER, FRAME_FENCE_PEER, FRAME_FRAGMENT,
-    FRAME_LOCKING, FRAME_NOTIFY, FRAME_SNAPSHOT, FRAME_STRIPED, FRAME_TAG, FRAME_ZERO_COPY,
-    MAX_SNAPSHOT, MAX_SNAPSHOTS, MORE_FOLLOW, Frame, is_request,
+    FRAME_LOCKING, FRAME_LOCKING_SEEN, FRAME_NOTIFY, FRAME_SNAPSHOT, FRAME_STRIPED, FRAME_TAG,
+    FRAME_ZERO_COPY, MAX_SNAPSHOT, MAX_SNAPSHOTS, MORE_FOLLOW, Frame, is_request,
 )
+from pyx.engine.initiator.enqueued_list cimport enqueued_copies_revoke
 from pyx.engine.initiator.rma_device cimport ipc_export_source
 from pyx.engine.link.tx cimport ZERO_COPY_THRESHOLD, tx_absorb, tx_frame, tx_put, tx_stage
 from pyx.engine.pipeline.ipc_source cimport ipc_source_note
@@ -230,6 +231,8 @@ cdef int frame_op(Endpoint* ep, Op* op) noexcept nogil:
         frame.kind = FRAME_FENCE_PEER
     if op.kind == FRAME_CANCEL_CHAIN:
         ep.initiator.needs_round_trip = True
+    if op.kind == FRAME_LOCKING_SEEN:
+        enqueued_copies_revoke(ep)
     if op.kind == FRAME_LOCKING:  # the state as of now, since these frames may be reordered
         frame.op = atomic_get_pointer(&op.window.guards) != NULL
     frame.ext = op.ext_size

@@ -1,5 +1,5 @@
 """Binds a peer's request to our windows and kernels, so that it can run without the lock."""
-from libc.errno cimport EINVAL
+from libc.errno cimport EBUSY, EINVAL
 from libc.stdint cimport uint64_t
 from libc.stdlib cimport calloc, free
 
@@ -22,7 +22,7 @@ from pyx.includes.api cimport (
     SKIFF_BYTES, SKIFF_CONST, SKIFF_COPY, SKIFF_INSTALLED, SKIFF_NO_STREAM, SKIFF_POINTER,
     SKIFF_READ,
 )
-from pyx.includes.atomic cimport atomic_get
+from pyx.includes.atomic cimport atomic_get, atomic_get_pointer
 from pyx.includes.threads cimport now
 from pyx.memory.cuda.enqueued cimport stream_is_held
 from pyx.memory.layout cimport is_vectored
@@ -137,9 +137,24 @@ cdef inline size_t task_window_count(const Task* task) noexcept nogil:
     return task.windows[0].member_count or <size_t>task.window_count
 
 
+cdef inline const Window* task_window(const Task* task, size_t at) noexcept nogil:
+    return task.windows[0].members[at] if task.windows[0].member_count else task.windows[at]
+
+
 cdef inline void* task_stream(const Task* task, size_t at) noexcept nogil:
-    return (task.windows[0].members[at] if task.windows[0].member_count
-            else task.windows[at]).stream
+    return <void*>task_window(task, at).stream
+
+
+cdef bint may_be_awaited(const Task* task, const void* stream) noexcept nogil:
+    """Whether an enqueued call, which may be waiting for the task, is holding up that stream or one
+    that is to wait for the task's windows. The first may be waiting for the second."""
+    cdef size_t at
+    for at in range(task_window_count(task)):
+        window = task_window(task, at)
+        if (atomic_get(&window.enqueued_waits) > 0
+                and stream_is_held(task.device, atomic_get_pointer(&window.wait_stream))):
+            return True
+    return stream_is_held(task.device, stream)
 
 
 cdef bint task_has_other_stream(const Task* task, const void* followed) noexcept nogil:
@@ -151,18 +166,20 @@ cdef bint task_has_other_stream(const Task* task, const void* followed) noexcept
 
 
 cdef int await_stream(const Task* task, void* stream, const int* cancelled) noexcept nogil:
-    """Only up to an enqueued call that holds the stream, since that may be waiting for the task."""
     cdef Device* device = <Device*>task.device
     cdef void* event = NULL
-    if stream_is_held(device, stream):
+    if may_be_awaited(task, stream):
         return 0
     cdef int result = device.ops.record_event(device, stream, &event)
+    if result == -EBUSY:
+        return fail(EBUSY, "the window's owner is capturing its stream into a CUDA graph; it "
+                    "should capture on another stream, or register with stream=False")
     if event == NULL:
         return result
     cdef double since = now()
     while result == 0:
         result = (device.ops.query_event(device, event) or task_check_open(task)
-                  or stream_is_held(device, stream))
+                  or may_be_awaited(task, stream))
         if result == 0 and atomic_get(cancelled):
             result = fail_cancelled()
         elif result == 0:

@@ -199,6 +199,8 @@ cdef int fail_timed_out(const Endpoint* ep, const Closing* closing, double limit
     if closing.stage == CLOSING_SENDS:
         return fail(ETIMEDOUT, "a posted message still waits for room, since the peer at %s does "
                     "not receive", ep.conn.peer_address)
+    if ep.enqueued.pending.first != NULL and ep.enqueued.pending.first.call.is_pending:
+        return fail(ETIMEDOUT, "an enqueued transfer still waits for its stream's earlier work")
     if limit < closing.deadline:
         return fail(ETIMEDOUT, "the peer at %s has made no progress within peer_timeout",
                     ep.conn.peer_address)

@@ -27,6 +27,7 @@ cdef struct Enqueued:
     uint32_t slot
     int references  # atomic
     int is_pending  # it is not captured, and the stream has yet to reach it; atomic
+    int holds  # more than 1 only if copies of a graph run at once
     Enqueued* next_holding
     Enqueued* next_dropped
 

@@ -3,17 +3,19 @@
 Each call launches the copy kernel, which adds the call's slot to a ring in pinned memory. A thread
 polls that ring for as long as any call exists. None of this needs the driver after the launch.
 """
-from libc.errno cimport ENOSPC, ENODEV, ESTALE
+from libc.errno cimport ENODEV, ENOSPC, ESTALE
 from libc.stdlib cimport calloc, free
 from libc.string cimport memset
 
 from pyx.base.errors cimport fail, fail_memory
+from pyx.base.fork cimport fork_zero_in_child
 from pyx.base.system cimport sleep_with_backoff
 from pyx.base.thread_pool cimport thread_pool_run
 from pyx.includes.atomic cimport (
     atomic_add, atomic_get, atomic_get_pointer, atomic_set, atomic_set_pointer, atomic_swap,
 )
 from pyx.includes.linux cimport pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock
+from pyx.includes.startup cimport at_load
 from pyx.includes.threads cimport now
 from pyx.memory.cuda.api cimport (
     CUDA_ERROR_NOT_READY, CU_GRAPH_USER_OBJECT_MOVE, CU_STREAM_WAIT_VALUE_GEQ,
@@ -26,7 +28,7 @@ from pyx.memory.cuda.copy_kernel cimport (
     WAS_REVOKED_BIT, DeviceWords, HostWords, Piece, copy_kernel_launch, copy_kernel_load,
 )
 from pyx.memory.cuda.pinned_pool cimport pinned_get, pinned_put
-from pyx.memory.cuda.streams cimport stream_describe
+from pyx.memory.cuda.streams cimport are_same_stream, stream_describe
 from pyx.memory.cuda.work_context cimport (
     cuda_has_waiting_stream, cuda_waiting_begins, cuda_waiting_ends,
 )
@@ -59,6 +61,10 @@ cdef Enqueued* dropped  # by their graphs
 cdef int call_count
 cdef bint has_poller
 cdef int64_t activity  # changes when the poller should be quick; atomic
+
+
+cdef at_load reset_in_children() noexcept nogil:
+    fork_zero_in_child(&devices, sizeof(devices))
 
 
 cdef inline Calls* calls_of(const Enqueued* call) noexcept nogil:
@@ -111,12 +117,14 @@ cdef void enqueued_finish(Enqueued* call) noexcept nogil:
     cdef Enqueued** link = &holding
     if call.holds_stream:
         pthread_mutex_lock(&lock)
+        call.holds -= 1
         while link[0] != call:
             link = &link[0].next_holding
-        link[0] = call.next_holding
+        if call.holds == 0:
+            link[0] = call.next_holding
         pthread_mutex_unlock(&lock)
-        cuda_waiting_ends(call.device, False)
         atomic_set(&call.launch.host.released, released_value(call))
+        cuda_waiting_ends(call.device, False)
         atomic_add(&activity, 1)
     enqueued_drop(call)
 
@@ -130,7 +138,9 @@ cdef void reach(Enqueued* call, int result) noexcept nogil:
         if call.graph != NULL:
             atomic_add(&(<Gpu*>call.device).waiting_calls, 1)
         pthread_mutex_lock(&lock)
-        call.next_holding, holding = holding, call
+        if call.holds == 0:
+            call.next_holding, holding = holding, call
+        call.holds += 1
         pthread_mutex_unlock(&lock)
     call.reached(call, result)
 
@@ -220,7 +230,8 @@ cdef bint stream_is_held(const Device* device, const void* stream) noexcept nogi
     pthread_mutex_lock(&lock)
     cdef const Enqueued* call = holding
     while call != NULL and (
-            call.device != device or (call.graph == NULL and call.stream != stream)
+            call.device != device
+            or (call.graph == NULL and not are_same_stream(call.stream, stream))
             or (call.awaited_count != NULL
                 and atomic_get(call.awaited_count) != atomic_get(&call.count_seen))):
         call = call.next_holding
@@ -292,7 +303,7 @@ cdef int take_slot(Enqueued* call) noexcept nogil:
 cdef int enqueued_init(Enqueued* call, Device* device, void* stream,
                        const skiff_settings* settings) noexcept nogil:
     call.device, call.stream = device, stream
-    cdef int result = stream_describe(&call.stream, &call.device, &call.graph)
+    cdef int result = stream_describe(stream, &call.device, &call.graph)
     if result == 0 and calls_of(call) == NULL:
         pthread_mutex_lock(&opening_lock)
         result = open_calls(call.device, settings)
@@ -369,4 +380,8 @@ cdef int enqueued_launch(Enqueued* call) noexcept nogil:
     cdef int result = (cuda_enter(call.device, &saved)
                        or cuda_leave_with(&saved, launch_in_context(call)))
     atomic_add(&activity, 1)
+    # If only the wait has failed, the call still runs, and its buffers must outlast that.
+    cdef double since = now()
+    while result < 0 and call.graph == NULL and atomic_get(&call.references) > 1:
+        sleep_with_backoff(since)
     return result

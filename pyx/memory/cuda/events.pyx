@@ -13,6 +13,7 @@ from pyx.memory.cuda.api cimport (
     CU_EVENT_DISABLE_TIMING, cu, cuda_check,
 )
 from pyx.memory.cuda.context cimport Gpu, SavedContext, cuda_enter, cuda_leave_with, cuda_start
+from pyx.memory.cuda.streams cimport PER_THREAD_STREAM
 from pyx.memory.cuda.work_context cimport cuda_may_have_waiting_stream
 from pyx.memory.memory_ops cimport Device
 
@@ -68,7 +69,8 @@ cdef int record(Gpu* gpu, void* stream, void** out) noexcept nogil:
             return fail_memory()
     pooled.gpu, pooled.stream, pooled.status, pooled.references = gpu, stream, RECORDING, 2
     # Beside a waiting stream the call may block, as work_context.pyx explains.
-    if not cuda_may_have_waiting_stream(&gpu.device) or thread_pool_run(record_now, pooled, 0) < 0:
+    if (not cuda_may_have_waiting_stream(&gpu.device) or <size_t>stream == PER_THREAD_STREAM
+            or thread_pool_run(record_now, pooled, 0) < 0):
         record_now(pooled, 0)
     cdef double since = now()
     while atomic_get(&pooled.status) == RECORDING and now() < since + RECORD_WAIT:

@@ -5,12 +5,16 @@ Mapping is slow, so a mapping may linger after its last use. devices.pxd declare
 from libc.errno cimport EPERM
 from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
+from libc.stdio cimport snprintf
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcmp, memcpy
 from posix.unistd cimport usleep
 
 from pyx.base.errors cimport fail, fail_memory, last_error
+from pyx.base.system cimport sleep_with_backoff
 from pyx.base.thread_pool cimport thread_pool_run
+from pyx.includes.api cimport SKIFF_MAX_TEXT
+from pyx.includes.atomic cimport atomic_add, atomic_get
 from pyx.includes.linux cimport pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock
 from pyx.includes.threads cimport now
 from pyx.memory.cuda.api cimport CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS, cu, cuda_explain
@@ -20,11 +24,19 @@ from pyx.memory.cuda.context cimport (
     cuda_leave_with, cuda_start, is_cuda,
 )
 from pyx.memory.cuda.export cimport Export, Key, export_is_current, export_is_ours
-from pyx.memory.cuda.work_context cimport cuda_enter_for_work, cuda_has_waiting_stream
+from pyx.memory.cuda.work_context cimport cuda_has_waiting_stream, cuda_work_context
 from pyx.memory.memory_ops cimport DEVICE_IDENTITY, Address, Device, IpcKey
 
 cdef const double LINGER = 1.0
 cdef const double RETRY_INTERVAL = 0.01
+cdef const double BLOCKED_AFTER = 3.0  # seconds
+
+# An attempt to map on a pool thread, which its caller may give up on.
+cdef struct Attempt:
+    Export allocation
+    Device* device
+    int references  # atomic
+    char reason[SKIFF_MAX_TEXT]  # why it failed
 
 cdef struct Import:
     Import* next
@@ -35,8 +47,8 @@ cdef struct Import:
     int users
     double expiry  # once it has no users
 
-# The first two are held across the driver's slow calls. They are taken in this order.
-cdef pthread_mutex_t mapping_lock
+# All but the last are held across the driver's slow calls. They are taken in this order.
+cdef pthread_mutex_t mapping_locks[2]  # for each context
 cdef pthread_mutex_t unmapping_lock
 cdef pthread_mutex_t imports_lock
 cdef Import* imports
@@ -92,10 +104,9 @@ cdef void unmap_expired(double time) noexcept nogil:
 
 cdef int map_entry(Import* entry) noexcept nogil:
     cdef SavedContext saved
-    cdef int status = cuda_enter_for_work(entry.device, &saved)
+    cdef int status = cuda_enter_context(entry.device, entry.which, &saved)
     if status < 0:
         return status
-    entry.which = saved.which
     if entry.allocation.is_virtual:
         return cuda_leave_with(&saved, chunks_map(<Gpu*>entry.device, &entry.allocation,
                                                   &entry.base))
@@ -108,12 +119,12 @@ cdef int map_entry(Import* entry) noexcept nogil:
     return 0
 
 
-cdef int hold_new(Device* device, const Export* allocation, char** base) noexcept nogil:
+cdef int hold_new(Device* device, int which, const Export* allocation, char** base) noexcept nogil:
     global imports
     cdef Import* entry = <Import*>calloc(1, sizeof(Import))
     if entry == NULL:
         return fail_memory()
-    entry.allocation, entry.device, entry.users = allocation[0], device, 1
+    entry.allocation, entry.device, entry.which, entry.users = allocation[0], device, which, 1
     if map_entry(entry) < 0:
         # The driver refuses an allocation that has taken the place of one that lingers here.
         unmap_expired(INFINITY)
@@ -127,14 +138,66 @@ cdef int hold_new(Device* device, const Export* allocation, char** base) noexcep
     return 0
 
 
+cdef int hold_in(Device* device, int which, const Export* allocation, char** base) noexcept nogil:
+    pthread_mutex_lock(&mapping_locks[which])
+    cdef int result = (0 if hold_existing(device, allocation, base)
+                       else hold_new(device, which, allocation, base))
+    pthread_mutex_unlock(&mapping_locks[which])
+    return result
+
+
+cdef int context_for(const Device* device, const Export* allocation) noexcept nogil:
+    """CUDA IPC lets only one of a device's contexts open the memory of each other process."""
+    pthread_mutex_lock(&imports_lock)
+    cdef const Import* entry = imports if not allocation.is_virtual else NULL
+    while entry != NULL and (entry.device != device or entry.allocation.is_virtual
+                             or entry.allocation.process != allocation.process):
+        entry = entry.next
+    cdef int which = entry.which if entry != NULL else cuda_work_context(device)
+    pthread_mutex_unlock(&imports_lock)
+    return which
+
+
+cdef void map_to_linger(void* context, int unused) noexcept nogil:
+    cdef Attempt* attempt = <Attempt*>context
+    cdef Address memory = Address(attempt.device, NULL, NULL)
+    if hold_in(attempt.device, PRIMARY, &attempt.allocation, &memory.at) == 0:
+        ipc_close(&memory, True)
+    else:
+        snprintf(attempt.reason, sizeof(attempt.reason), "%s", last_error())
+    if atomic_add(&attempt.references, -1) == 0:
+        free(attempt)
+
+
+cdef int hold_unless_blocked(Device* device, const Export* allocation, char** base) noexcept nogil:
+    """In the primary context, which the program may be blocking until this work is done."""
+    cdef Attempt* attempt = <Attempt*>calloc(1, sizeof(Attempt))
+    cdef double since = now()
+    if attempt == NULL:
+        return fail_memory()
+    attempt.allocation, attempt.device, attempt.references = allocation[0], device, 2
+    cdef int result = thread_pool_run(map_to_linger, attempt, 0)
+    if result < 0:
+        attempt.references = 1
+    while atomic_get(&attempt.references) > 1 and now() < since + BLOCKED_AFTER:
+        sleep_with_backoff(since)
+    if atomic_get(&attempt.references) > 1:
+        result = fail(EPERM, "CUDA IPC cannot open the memory while the process that needs it is "
+                      "loading a kernel or freeing memory behind an enqueued wait")
+    elif result == 0 and not hold_existing(device, allocation, base):
+        result = fail(EPERM, "%s", attempt.reason)
+    if atomic_add(&attempt.references, -1) == 0:
+        free(attempt)
+    return result
+
+
 cdef int import_hold(Device* device, const Export* allocation, char** base) noexcept nogil:
     if hold_existing(device, allocation, base):
         return 0
-    pthread_mutex_lock(&mapping_lock)
-    cdef int result = (0 if hold_existing(device, allocation, base)
-                       else hold_new(device, allocation, base))
-    pthread_mutex_unlock(&mapping_lock)
-    return result
+    cdef int which = context_for(device, allocation)
+    if which == PRIMARY and cuda_work_context(device) != PRIMARY:
+        return hold_unless_blocked(device, allocation, base)
+    return hold_in(device, which, allocation, base)
 
 
 cdef double next_expiry() noexcept nogil:

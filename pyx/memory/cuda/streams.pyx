@@ -9,10 +9,6 @@ from pyx.memory.cuda.context cimport (
     cuda_open, cuda_start,
 )
 
-cdef enum:
-    LEGACY_STREAM = 1
-    PER_THREAD_STREAM = 2
-
 
 cdef int find_device(void* stream, Device** out) noexcept nogil:
     cdef void* context = NULL
@@ -38,12 +34,10 @@ cdef int find_graph(void* stream, void** graph) noexcept nogil:
     return cuda_check(status, "use the stream")
 
 
-cdef int stream_describe(void** stream, Device** device, void** graph) noexcept nogil:
+cdef int stream_describe(void* stream, Device** device, void** graph) noexcept nogil:
     cdef SavedContext saved
     cdef int result = min(cuda_start(), 0)
-    if <size_t>stream[0] == LEGACY_STREAM:
-        stream[0] = NULL
-    if result == 0 and (device[0] == NULL or <size_t>stream[0] > PER_THREAD_STREAM):
-        result = find_device(stream[0], device)
+    if result == 0 and (device[0] == NULL or not is_default_stream(stream)):
+        result = find_device(stream, device)
     return (result or cuda_enter(device[0], &saved)
-            or cuda_leave_with(&saved, find_graph(stream[0], graph)))
+            or cuda_leave_with(&saved, find_graph(stream, graph)))

@@ -4,6 +4,7 @@ from pyx.memory.memory_ops cimport Device
 
 # Like cuda_enter, for Skiff's own work. Leave before waiting for that work to finish.
 cdef extern int cuda_enter_for_work(Device* device, SavedContext* saved) noexcept nogil
+cdef extern int cuda_work_context(const Device* device) noexcept nogil  # the one that would take
 # While it is set, this thread's work is for the program's stream, so it takes the primary context.
 cdef extern void cuda_set_enqueuing(bint is_enqueuing) noexcept nogil
 
@@ -14,7 +15,8 @@ cdef extern void cuda_waiting_ends(Device* device, bint is_captured) noexcept no
 cdef extern bint cuda_has_waiting_stream(const Device* device) noexcept nogil
 cdef extern bint cuda_may_have_waiting_stream(const Device* device) noexcept nogil
 
-# For a call that waits until the context is idle. It is made now, or once no stream waits.
+# For a call that waits until the context is idle. It is made now, unless a stream may wait; and
+# then on a pool thread, once none does.
 cdef extern void cuda_defer(Device* device, Work work, void* context, int index) noexcept nogil
 # Makes the deferred calls now, and says whether there were any.
 cdef extern bint cuda_run_deferred(Device* device) noexcept nogil

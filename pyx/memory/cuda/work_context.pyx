@@ -12,7 +12,9 @@ from pyx.base.thread_pool cimport thread_pool_run
 from pyx.includes.atomic cimport atomic_add, atomic_get, atomic_get_pointer
 from pyx.includes.linux cimport pthread_mutex_lock, pthread_mutex_unlock
 from pyx.includes.threads cimport now
-from pyx.memory.cuda.context cimport SECONDARY, Gpu, cuda_enter, cuda_enter_context, cuda_start
+from pyx.memory.cuda.context cimport (
+    PRIMARY, SECONDARY, Gpu, cuda_enter, cuda_enter_context, cuda_start,
+)
 
 cdef extern from * nogil:
     """
@@ -37,6 +39,10 @@ cdef bint cuda_may_have_waiting_stream(const Device* device) noexcept nogil:
 
 cdef void cuda_set_enqueuing(bint is_enqueuing) noexcept nogil:
     (&thread_is_enqueuing)[0] = is_enqueuing
+
+
+cdef int cuda_work_context(const Device* device) noexcept nogil:
+    return PRIMARY if thread_is_enqueuing or not cuda_may_have_waiting_stream(device) else SECONDARY
 
 
 cdef int cuda_enter_for_work(Device* device, SavedContext* saved) noexcept nogil:
@@ -103,7 +109,7 @@ cdef void cuda_waiting_ends(Device* device, bint is_captured) noexcept nogil:
 
 cdef void cuda_defer(Device* device, Work work, void* context, int index) noexcept nogil:
     cdef Gpu* gpu = <Gpu*>device
-    cdef bint must_wait = cuda_has_waiting_stream(device) and cuda_start() >= 0
+    cdef bint must_wait = cuda_may_have_waiting_stream(device) and cuda_start() >= 0
     cdef Deferred* deferred = <Deferred*>malloc(sizeof(Deferred)) if must_wait else NULL
     if deferred == NULL:
         work(context, index)
@@ -112,4 +118,5 @@ cdef void cuda_defer(Device* device, Work work, void* context, int index) noexce
     pthread_mutex_lock(&gpu.events_lock)
     deferred.next, gpu.deferred = <Deferred*>gpu.deferred, deferred
     pthread_mutex_unlock(&gpu.events_lock)
-    run_while_none_waits(device, 0)  # in case the last wait has just ended
+    if not cuda_has_waiting_stream(device):
+        thread_pool_run(run_while_none_waits, device, 0)
