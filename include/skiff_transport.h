@@ -49,6 +49,7 @@ enum {
     SKIFF_MAX_KEY = 512,
     SKIFF_TOKEN_LENGTH = 24,
     SKIFF_MAX_STRIPES = 32,
+    SKIFF_NOTIFICATION_SIZE = 32,
     SKIFF_MAX_PIECES = 256 /* iovecs in one call of send, recv, put or get */
 };
 
@@ -90,6 +91,8 @@ typedef struct skiff_region {
     int file; /* the file that backs the memory, or -1 */
     uint64_t file_offset;
     uint32_t kind; /* SKIFF_HOST, or with SKIFF_LINK_GPU_DIRECT also SKIFF_CUDA */
+    /* The frame that notifies the region's window. See `notified` in skiff_access. */
+    unsigned char notification[SKIFF_NOTIFICATION_SIZE];
 } skiff_region;
 
 /* An unpacked remote key: how this side accesses one of the peer's regions. If neither `mapped` nor
@@ -149,6 +152,10 @@ typedef struct skiff_access {
     uint64_t total, extent;
     void *extent_start;
     void *registration; /* if not NULL, one from register_buffer that covers this piece */
+    /* If not NULL, this is the last piece of a write that notifies. A transport that accepts all of
+     * it may set `*notified`. It then adds the region's `notification` to the peer's stream, once
+     * the piece has landed, as if it had been sent now. */
+    uint8_t *notified;
 } skiff_access;
 
 /* What a link has asked of its network card so far. */

@@ -14,7 +14,7 @@ cdef extern from "skiff_transport.h" nogil:
         SKIFF_LINK_GPU_DIRECT, SKIFF_LINK_ADDRESSES, SKIFF_MAX_STRIPES, SKIFF_MAX_PIECES
         SKIFF_SEND_PASSIVE, SKIFF_SEND_STABLE, SKIFF_SEND_ALL_STABLE
         SKIFF_EXPRESS_DECLINED, SKIFF_EXPRESS_DONE, SKIFF_EXPRESS_UNSURE
-        SKIFF_WAKE_INPUT, SKIFF_WAKE_PASSIVE, SKIFF_WAKE_ROOM
+        SKIFF_WAKE_INPUT, SKIFF_WAKE_PASSIVE, SKIFF_WAKE_ROOM, SKIFF_NOTIFICATION_SIZE
 
     ctypedef struct skiff_host:
         uint32_t size
@@ -42,6 +42,7 @@ cdef extern from "skiff_transport.h" nogil:
         int file
         uint64_t file_offset
         uint32_t kind
+        unsigned char notification[SKIFF_NOTIFICATION_SIZE]
 
     ctypedef struct skiff_reach:
         void* mapped
@@ -68,6 +69,7 @@ cdef extern from "skiff_transport.h" nogil:
         uint64_t extent
         void* extent_start
         void* registration
+        uint8_t* notified
 
     ctypedef struct skiff_link_counters:
         uint64_t registrations

@@ -75,12 +75,16 @@ def test_a_link_that_carries_nothing_is_abandoned(spawn):
             nft add rule inet wall input meta l4proto udp drop
         """)
         address = listen(here, "127.0.0.1")
-        with pytest.raises(ConnectionError, match=r"udp: nothing came back.*firewall"):
+        both = {"transport": "udp,tcp", "peer_timeout": 3}
+        reports = [connect_and_report(here, address, both) for _ in range(2)]
+        with pytest.raises(ConnectionError, match=r"udp: nothing came back over it in .*firewall"):
             connect_and_report(here, address, {"transport": "udp", "peer_timeout": 3})
-        return connect_and_report(here, address, {"transport": "udp,tcp", "peer_timeout": 3})
+        return reports
 
-    transport, refused = spawn().call(behind_a_firewall)
-    assert transport == "tcp" and "nothing came back" in refused["udp"]
+    first, second = spawn().call(behind_a_firewall)
+    assert first[0] == second[0] == "tcp"
+    assert "nothing came back over it in" in first[1]["udp"]
+    assert "within the last 300 s" in second[1]["udp"]
 
 
 def test_the_config_file_alone_changes_the_transport(spawn, home):

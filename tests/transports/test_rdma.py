@@ -1,6 +1,8 @@
 """The rdma transport does plain transfers as RDMA reads and writes, from any local memory."""
 
+import contextlib
 import ctypes
+import io
 import mmap
 import re
 import resource
@@ -12,6 +14,7 @@ import numpy as np
 import pytest
 from support import PATIENCE, kernel
 from support.arrays import MIB, assert_same, noise
+from support.compiler import built
 from support.roles import Client, Target
 
 import skiff
@@ -235,3 +238,33 @@ def test_the_settings_pick_the_device_and_the_address(device, spawn):
     ]:
         refused = describe(**{setting: value})
         assert not refused.usable and setting in refused.detail and value in refused.detail
+
+
+def test_the_settings_reach_the_queue_pair(target, spawn):
+    """Soft-RoCE keeps no service level, so that is taken as it is asked for."""
+
+    def connect(here, address, library):
+        watcher = ctypes.CDLL(library, ctypes.RTLD_GLOBAL)
+        with skiff.connect(address, **settings) as peer:
+            peer.window("grid")[0] = 1
+        return {name: ctypes.c_int.in_dll(watcher, name[5:]).value for name in settings}
+
+    settings = {"rdma_traffic_class": 104, "rdma_service_level": 3, "rdma_ack_timeout": 17}
+    library = built(Path(__file__).parent / "libraries" / "libskiff_watch_verbs.c")
+    target.register_full(1, 0)
+    assert spawn().call(connect, target.address, str(library)) == settings
+    assert target.holds_only(1)
+
+
+def test_skiff_bench_shows_what_a_transfer_costs(transport, spawn):
+    def measure(here, address):
+        from skiff.cli.bench import report, transports
+
+        figures = transports.measure_all(transports.Plan(address, "cpu", MIB, 0, PATIENCE), "rdma")
+        with contextlib.redirect_stdout(io.StringIO()) as shown:
+            report.show_transports(figures)
+        return shown.getvalue()
+
+    shown = spawn().call(measure, spawn(Target, allow_allocation=True).address)
+    assert re.search(r"write\W+8 B\W+0\W+1\b", shown), shown
+    assert re.search(r"read\W+1 MiB\W+1\W+1\b", shown), shown

@@ -103,3 +103,37 @@ def test_a_large_sum_takes_few_work_requests(target, peer):
     grid.write(data, op="sum")
     assert peer.stats()["work_requests"] + at_target() - before < 300
     assert target.call(lambda here: np.array_equal(here.arrays["grid"] - 1, np.arange(8 * MIB)))
+
+
+def test_a_ping_pong_by_notification_takes_two_work_requests(target, peer):
+    def respond(here, turns):
+        theirs = here.peer.window("ours", timeout=PATIENCE)
+        before = here.peer.stats()["work_requests"]
+        for _ in range(turns):
+            here.windows["grid"].wait(PATIENCE)
+            theirs.write(here.arrays["grid"] + 1, notify=True)
+        return here.peer.stats()["work_requests"] - before
+
+    target.register_full(1, 0)
+    target.accept()
+    ball, turns = np.zeros(1, "int64"), 200
+    ours, grid = peer.register(ball, "ours", "rw"), peer.window("grid")
+    peer.fence(PATIENCE)
+    target.start(respond, turns)
+    before = peer.stats()["work_requests"]
+    for _ in range(turns):
+        grid.write(ball + 1, notify=True)
+        ours.wait(PATIENCE)
+    assert peer.stats()["work_requests"] - before + target.result() == 2 * turns
+    assert ball[0] == 2 * turns
+
+
+def test_notifications_keep_their_order_when_the_peer_has_no_room(target, peer):
+    target.register_full(1, 0)
+    grid, tags = peer.window("grid"), [turn if turn % 45 == 44 else None for turn in range(100)]
+    target.freeze()
+    for tag in tags:
+        grid.post_write(np.ones(1, "int64"), notify=True, tag=tag)
+    target.thaw()
+    peer.fence(PATIENCE)
+    assert target.call(lambda here: [here.windows["grid"].wait(0) for _ in tags]) == tags

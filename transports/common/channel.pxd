@@ -11,6 +11,7 @@ cdef enum:
     # For messages without data. A hello, two credit updates, one more for each large slot, and one
     # message of the transport's own may be in flight.
     CONTROL_SLOTS = 8
+    CREDIT_BITS = 7  # enough of a count of messages to tell it from the last, SLOTS away at most
     RX_DEPTH = SLOTS + CONTROL_SLOTS
 
 cdef struct RxMessage:
@@ -39,6 +40,7 @@ cdef struct Channel:
     uint32_t consumed
     uint32_t reported  # the last value of `consumed` that the peer was told
     uint32_t control_sent
+    uint32_t delivered  # data messages
     size_t rx_offset  # bytes already read of the oldest message
     RxMessage rx[SLOTS]
     bint listening
@@ -53,6 +55,11 @@ cdef extern int channel_open(Channel* channel, const skiff_link_setup* setup, si
 cdef extern int channel_hello(Channel* channel) noexcept nogil
 cdef extern bint channel_deliver(Channel* channel, const char* message, size_t length,
                                  void* rx_handle) noexcept nogil
+# A message that the transport sends by itself, in order with all the others. The first takes credit
+# for it, and returns the CREDIT_BITS that it must carry, or -1. The second is as channel_deliver.
+cdef extern int channel_send_headless(Channel* channel) noexcept nogil
+cdef extern bint channel_deliver_headless(Channel* channel, char* slot, size_t length,
+                                          uint32_t credit) noexcept nogil
 cdef extern ssize_t channel_send(void* channel, const iovec* pieces, int count,
                                  unsigned flags) noexcept nogil
 cdef extern ssize_t channel_recv(void* channel, const iovec* pieces, int count) noexcept nogil

@@ -73,6 +73,22 @@ cdef int channel_hello(Channel* channel) noexcept nogil:
     return channel_error(channel) or (0 if channel.hello_sent and channel.peer_seen else -EAGAIN)
 
 
+cdef void acknowledge(Channel* channel, uint32_t consumed) noexcept nogil:
+    """Messages may arrive out of order. A stale count wraps around, and so fails this test."""
+    if consumed - channel.acknowledged <= channel.sent - channel.acknowledged:
+        channel.acknowledged = consumed
+
+
+cdef bint keep(Channel* channel, uint32_t sequence, RxMessage message) noexcept nogil:
+    cdef RxMessage* entry = &channel.rx[sequence % SLOTS]
+    if sequence - channel.consumed >= SLOTS or entry.data != NULL:
+        channel_fail(channel, EPROTO, "the peer broke the protocol", "a message without credit")
+        return False
+    entry[0] = message
+    channel.delivered += 1
+    return True
+
+
 cdef bint channel_deliver(Channel* channel, const char* message, size_t length,
                           void* rx_handle) noexcept nogil:
     """Takes a received message. Returns whether it keeps the buffer until it calls release."""
@@ -83,17 +99,25 @@ cdef bint channel_deliver(Channel* channel, const char* message, size_t length,
     if header.tag != channel.tag:
         return False
     channel.peer_seen = True
-    # Messages may arrive out of order. A stale count wraps around, and so fails this test.
-    if header.consumed - channel.acknowledged <= channel.sent - channel.acknowledged:
-        channel.acknowledged = header.consumed
-    if length == sizeof(Header):
-        return False
-    cdef RxMessage* entry = &channel.rx[header.sequence % SLOTS]
-    if header.sequence - channel.consumed >= SLOTS or entry.data != NULL:
-        channel_fail(channel, EPROTO, "the peer broke the protocol", "a message without credit")
-        return False
-    entry[0] = RxMessage(message + sizeof(Header), length - sizeof(Header), rx_handle)
-    return True
+    acknowledge(channel, header.consumed)
+    return length > sizeof(Header) and keep(
+        channel, header.sequence,
+        RxMessage(message + sizeof(Header), length - sizeof(Header), rx_handle))
+
+
+cdef int channel_send_headless(Channel* channel) noexcept nogil:
+    if channel.sent - channel.acknowledged == SLOTS:
+        return -1
+    channel.sent += 1
+    channel.reported, channel.owes_credit = channel.consumed, False
+    return channel.consumed % <uint32_t>(1 << CREDIT_BITS)
+
+
+cdef bint channel_deliver_headless(Channel* channel, char* slot, size_t length,
+                                   uint32_t credit) noexcept nogil:
+    cdef uint32_t gained = (credit - channel.acknowledged) % <uint32_t>(1 << CREDIT_BITS)
+    acknowledge(channel, channel.acknowledged + gained)
+    return not channel.error and keep(channel, channel.delivered, RxMessage(slot, length, slot))
 
 
 cdef bint wants_large_slot(const Channel* channel, const iovec* pieces, const iovec* end,

@@ -17,11 +17,6 @@ from transports.rdma.queues cimport queues_add, queues_are_full, queues_submit
 from transports.rdma.registration cimport optional_memory_add, optional_memory_remove, register_mr
 from transports.rdma.verbs cimport *
 
-
-cdef extern from "<arpa/inet.h>" nogil:
-    uint32_t htonl(uint32_t number)
-    uint32_t ntohl(uint32_t number)
-
 cdef enum:
     SIZE = LARGE_SLOTS * LARGE_SLOT_SIZE
 
@@ -65,7 +60,7 @@ cdef void large_slots_offer(Link* link) noexcept nogil:
         return
     # The card may fetch it at any time, so it lies where nothing else is ever put.
     cdef PackedRkey* offer = <PackedRkey*>link.channel.extra - 1
-    offer[0] = PackedRkey(<uint64_t>link.large_rx.addr, link.large_rx.rkey)
+    offer[0] = PackedRkey(<uint64_t>link.large_rx.addr, link.large_rx.rkey, 0)
     work = queues_add(link, IBV_WR_SEND_WITH_IMM, offer, sizeof(PackedRkey), link.channel_mr.lkey)
     work.request.send_flags |= IBV_SEND_SOLICITED
     link.owes_rkey = False
@@ -94,5 +89,5 @@ cdef WorkRequest* large_slots_transmit(Link* link, char* message, size_t length)
                       link.large_tx.lkey)
     work.request.imm_data = htonl(<uint32_t>(offset // LARGE_SLOT_SIZE))
     work.request.remote_addr = link.peer_large_rx.address + offset
-    work.request.rkey = <uint32_t>link.peer_large_rx.rkey
+    work.request.rkey = link.peer_large_rx.rkey
     return work

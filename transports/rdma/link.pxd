@@ -1,7 +1,9 @@
 # The state of an rdma link.
 from libc.stdint cimport uint32_t, uint64_t, uint8_t
 
-from pyx.includes.transport_api cimport SKIFF_TOKEN_LENGTH, skiff_link_counters
+from pyx.includes.transport_api cimport (
+    SKIFF_NOTIFICATION_SIZE, SKIFF_TOKEN_LENGTH, skiff_link_counters,
+)
 from transports.common.channel cimport Channel
 from transports.rdma.verbs cimport (
     ibv_comp_channel, ibv_cq, ibv_mr, ibv_pd, ibv_qp, ibv_send_wr, ibv_sge, rdma_cm_id,
@@ -35,7 +37,12 @@ cdef enum ArmState:
 
 cdef struct PackedRkey:
     uint64_t address
-    uint64_t rkey
+    uint32_t rkey
+    uint32_t notification  # its number, or 0
+
+cdef struct Notification:
+    unsigned char frame[SKIFF_NOTIFICATION_SIZE]
+    uint32_t next_idle
 
 cdef struct Link:
     Channel channel
@@ -66,6 +73,8 @@ cdef struct Link:
     uint64_t posted
     uint64_t signalled
     uint64_t retired
+    uint64_t retired_at_probe  # these two are 1 more than that; see queues_probe
+    uint64_t retired_at_restart
     uint64_t started  # these count bytes
     uint64_t landed
     uint64_t bounced
@@ -77,6 +86,10 @@ cdef struct Link:
     PackedRkey peer_large_rx
     bint is_large_rx_tried
     bint owes_rkey  # the peer has yet to be told of `large_rx`
+
+    Notification* notifications  # of our windows, by number
+    uint32_t notification_count
+    uint32_t idle_notification
 
     void* mr_table
     Pin* first_pin

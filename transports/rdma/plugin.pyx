@@ -26,8 +26,8 @@ from transports.common.host cimport (
 from transports.rdma.device cimport device_bind, device_describe, events_open, fail_verbs
 from transports.rdma.link cimport BOUNCE_SIZE, SLOT_SIZE, Link
 from transports.rdma.queues cimport (
-    queues_abort, queues_arm, queues_close, queues_open, queues_post_receives, queues_progress,
-    queues_submit,
+    queues_abort, queues_arm, queues_close, queues_open, queues_post_receives, queues_probe,
+    queues_progress, queues_submit,
 )
 from transports.rdma.registration cimport buffer_deregister, buffer_register
 from transports.rdma.rma cimport (
@@ -243,6 +243,6 @@ cdef public const skiff_transport* skiff_transport_open(const skiff_host* host,
     table.attach, table.detach = rkey_unpack, rkey_release
     table.start, table.submit, table.landed = rma_start, queues_submit, rma_landed
     table.register_buffer, table.deregister_buffer = buffer_register, buffer_deregister
-    table.counters = link_counters
+    table.counters, table.completed = link_counters, queues_probe
     table.arm, table.abort = queues_arm, queues_abort
     return table

@@ -1,4 +1,4 @@
-from libc.stdint cimport uint32_t
+from libc.stdint cimport uint32_t, uint64_t
 
 from pyx.includes.linux cimport pollfd
 from pyx.includes.transport_api cimport InlineRequestHandler
@@ -11,6 +11,8 @@ cdef extern WorkRequest* queues_add(Link* link, int opcode, void* local, uint32_
 cdef extern int queues_submit(void* link) noexcept nogil
 cdef extern int queues_progress(void* link, InlineRequestHandler run, void* context) noexcept nogil
 cdef extern int queues_arm(void* link, unsigned wake, pollfd* wait) noexcept nogil
+# For the table's `completed`, which the engine calls now and then while it waits.
+cdef extern uint64_t queues_probe(void* link) noexcept nogil
 cdef extern void queues_abort(void* link) noexcept nogil
 cdef extern void queues_close(Link* link) noexcept nogil
 

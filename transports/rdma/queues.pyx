@@ -3,7 +3,6 @@
 The send queue completes in order, so one completion retires all the entries before it.
 """
 from libc.errno cimport EAGAIN, ECONNRESET, ENODEV
-from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset, strerror
 from posix.fcntl cimport F_SETFL, O_NONBLOCK, fcntl
 
@@ -19,6 +18,7 @@ from transports.rdma.large_slots cimport (
     large_slots_transmit,
 )
 from transports.rdma.link cimport ARMED_ALL, ARMED_SOLICITED, NOT_ARMED, SLOT_SIZE, ArmState
+from transports.rdma.notifications cimport is_notification, notification_receive
 from transports.rdma.registration cimport register_mr
 from transports.rdma.rma cimport rma_deregister_all, rma_unpin
 from transports.rdma.verbs cimport *
@@ -118,6 +118,8 @@ cdef bint receive(Link* link, const ibv_wc* completion, char* slot) noexcept nog
     """Returns whether the channel keeps the slot."""
     cdef const char* message = slot
     if completion.opcode == IBV_WC_RECV_RDMA_WITH_IMM:
+        if is_notification(completion.imm_data):
+            return notification_receive(link, completion.imm_data, slot)
         message = large_slots_rx(link, completion.imm_data, completion.byte_len)
     elif completion.wc_flags & IBV_WC_WITH_IMM:
         large_slots_open_tx(link, slot, completion.byte_len)
@@ -178,6 +180,22 @@ cdef int queues_arm(void* handle, unsigned wake, pollfd* wait) noexcept nogil:
             link_fail(link, "the device refused to signal completions", code)
             return True
     return queues_progress(link, NULL, NULL)
+
+
+cdef uint64_t queues_probe(void* handle) noexcept nogil:
+    """Linux 6.1's Soft-RoCE can miss the wake-up for a request that waits behind a read, and
+    no timer covers that. Any new request wakes it, so a queue that stands still gets an empty one.
+    """
+    cdef Link* link = <Link*>handle
+    cdef bint stands_still = link.landed < link.started and link.retired_at_probe > link.retired
+    link.retired_at_probe = link.retired + 1 if link.landed < link.started else 0
+    if (stands_still and link.retired_at_restart <= link.retired and not link.channel.error
+            and not queues_are_full(link)):
+        link.retired_at_restart = link.retired + 1
+        work = queues_add(link, IBV_WR_RDMA_WRITE, NULL, 0, 0)
+        work.request.num_sge, work.request.remote_addr, work.request.rkey = 0, 0, 0
+        queues_submit(link)
+    return 0
 
 
 cdef bint create_qp(Link* link) noexcept nogil:

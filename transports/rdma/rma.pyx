@@ -15,6 +15,9 @@ from transports.common.mr_table cimport (
 )
 from transports.rdma.device cimport fail_memlock
 from transports.rdma.link cimport BOUNCE_SIZE, PackedRkey, Pin, WorkRequest
+from transports.rdma.notifications cimport (
+    notification_attach, notifications_add, notifications_remove,
+)
 from transports.rdma.queues cimport queues_add, queues_are_full, queues_submit
 from transports.rdma.registration cimport KeptBuffer, register_mr
 from transports.rdma.verbs cimport *
@@ -26,15 +29,21 @@ cdef enum:
     MAX_PINNED = 64 << 20  # with this much registered for transfers, the next one waits
     MIN_PIN = 256 << 10  # if even this cannot be locked, frames are faster
 
+# One of our windows.
+cdef struct Exposed:
+    ibv_mr* mr
+    uint32_t notification
 
-cdef void deregister(void* link, void* mr) noexcept nogil:
-    ibv_dereg_mr(<ibv_mr*>mr)
+
+cdef void free_exposed(void* link, void* exposed) noexcept nogil:
+    ibv_dereg_mr((<Exposed*>exposed).mr)
+    free(exposed)
 
 
 cdef Pin* add_pin(Link* link, ibv_mr* mr) noexcept nogil:
     cdef Pin* pin = <Pin*>malloc(sizeof(Pin))
     if pin == NULL:
-        deregister(link, mr)
+        ibv_dereg_mr(mr)
         return NULL
     pin[0] = Pin(NULL, mr, link.queued)
     (&link.last_pin.next if link.first_pin != NULL else &link.first_pin)[0] = pin
@@ -51,12 +60,13 @@ cdef void rma_unpin(Link* link, uint64_t retired) noexcept nogil:
         if pin == link.transfer_pin:
             link.transfer_pin = NULL
         link.pinned -= pin.mr.length
-        deregister(link, pin.mr)
+        ibv_dereg_mr(pin.mr)
         free(pin)
 
 
 cdef void rma_deregister_all(Link* link) noexcept nogil:
-    mr_table_clear(&link.mr_table, deregister, link)
+    mr_table_clear(&link.mr_table, free_exposed, link)
+    free(link.notifications)
 
 
 cdef int region_register(void* handle, const skiff_region* region, void* out) noexcept nogil:
@@ -70,21 +80,28 @@ cdef int region_register(void* handle, const skiff_region* region, void* out) no
                              "module nvidia-peermem", strerror(errno))
     if mr == NULL:
         return fail_memlock(EPERM, "register the window")
-    if mr_table_add(&link.mr_table, region, mr) < 0:
-        deregister(link, mr)
-        return -ENOMEM
-    cdef PackedRkey key = PackedRkey(<uint64_t>region.memory, mr.rkey)
+    cdef Exposed* exposed = <Exposed*>malloc(sizeof(Exposed))
+    if exposed == NULL or mr_table_add(&link.mr_table, region, exposed) < 0:
+        ibv_dereg_mr(mr)
+        free(exposed)
+        return fail_memory()
+    exposed[0] = Exposed(mr, notifications_add(link, region.notification))
+    cdef PackedRkey key = PackedRkey(<uint64_t>region.memory, mr.rkey, exposed.notification)
     memcpy(out, &key, sizeof(key))
     return sizeof(key)
 
 
 cdef void region_deregister(void* handle, const skiff_region* region) noexcept nogil:
     cdef Link* link = <Link*>handle
-    cdef ibv_mr* mr = <ibv_mr*>mr_table_remove(&link.mr_table, region)
-    if mr != NULL and link.landed == link.started:
-        deregister(link, mr)
-    elif mr != NULL:
-        add_pin(link, mr)  # it may be the local buffer of a transfer of ours
+    cdef Exposed* exposed = <Exposed*>mr_table_remove(&link.mr_table, region)
+    if exposed == NULL:
+        return
+    notifications_remove(link, exposed.notification)
+    if link.landed == link.started:
+        ibv_dereg_mr(exposed.mr)
+    else:
+        add_pin(link, exposed.mr)  # it may be the local buffer of a transfer of ours
+    free(exposed)
 
 
 cdef int rkey_unpack(void* link, const void* key, size_t key_length, uint64_t length,
@@ -109,11 +126,13 @@ cdef WorkRequest* add_request(Link* link, const skiff_access* access, void* loca
     link.extent_left -= min(length, link.extent_left)
     cdef WorkRequest* work = queues_add(link, IBV_WR_RDMA_READ if access.kind == SKIFF_READ
                                         else IBV_WR_RDMA_WRITE, local, <uint32_t>length, lkey)
-    work.request.remote_addr, work.request.rkey = key.address + access.offset, <uint32_t>key.rkey
+    work.request.remote_addr, work.request.rkey = key.address + access.offset, key.rkey
     if access.kind == SKIFF_READ and not access.follows:
         work.request.send_flags |= IBV_SEND_FENCE  # a card may fetch two reads' bytes in any order
     if access.on_device:  # the processor copies what goes inline, and cannot read a GPU's memory
         work.request.send_flags &= ~IBV_SEND_INLINE
+    if access.notified != NULL and length == access.length:
+        access.notified[0] = notification_attach(link, work, key.notification)
     return work
 
 
@@ -200,7 +219,7 @@ cdef const ibv_mr* lasting_mr(Link* link, const skiff_access* access,
     cdef const Registration* window = mr_table_find(&link.mr_table, access.local, length)
     if window == NULL or (reading and not window.region.access & SKIFF_WRITABLE):
         return NULL
-    return <ibv_mr*>window.handle
+    return (<Exposed*>window.handle).mr
 
 
 cdef ssize_t rma_start(void* handle, const skiff_access* access) noexcept nogil:

@@ -108,6 +108,10 @@ cdef extern from "<infiniband/verbs.h>" nogil:
     int ibv_post_send(ibv_qp* qp, ibv_send_wr* first, ibv_send_wr** bad_request)
     int ibv_post_recv(ibv_qp* qp, ibv_recv_wr* first, ibv_recv_wr** bad_request)
 
+cdef extern from "<arpa/inet.h>" nogil:
+    uint32_t htonl(uint32_t number)
+    uint32_t ntohl(uint32_t number)
+
 cdef extern from "<rdma/rdma_cma.h>" nogil:
     enum:
         RDMA_PS_TCP, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS

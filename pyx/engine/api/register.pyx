@@ -33,7 +33,6 @@ from pyx.includes.api cimport (
     skiff_window, skiff_window_spec,
 )
 from pyx.includes.atomic cimport atomic_add
-from pyx.includes.transport_api cimport skiff_region
 from pyx.includes.users cimport REGION_IS_REMOTE_ALLOC
 from pyx.memory.devices cimport ipc_export, place_read
 from pyx.memory.host cimport allocation_hold
@@ -115,8 +114,9 @@ cdef int locate_memory(Window* window, const skiff_window_spec* spec) noexcept n
 
 cdef void prepare_sharing(Window* window, const skiff_window_spec* spec) noexcept nogil:
     """Finds the file or the IPC handle with which a peer on this host can map the memory."""
-    window.region = skiff_region(spec.memory, spec.length, spec.access, -1, 0,
-                                 window.info.device >> 16)
+    window.region.memory, window.region.length = <void*>spec.memory, spec.length
+    window.region.access, window.region.file = spec.access, -1
+    window.region.kind = window.info.device >> 16
     if window.start.device != NULL:
         window.shared = (spec.length > 0
                          and ipc_export(&window.start, 0, spec.length, &window.ipc_key) == 0)

@@ -22,6 +22,7 @@ from pyx.engine.connection.connection cimport connection_close
 from pyx.engine.connection.control cimport (
     connection_send_byte, connection_watch, dispatcher_notify, reserve_restore,
 )
+from pyx.engine.connection.dead_links cimport dead_link_check, dead_link_note
 from pyx.engine.connection.disconnect_reason cimport reason_lookup, reason_query, reason_received
 from pyx.engine.connection.handshake cimport handshake_finish, handshake_start_tls
 from pyx.engine.connection.keepalive cimport connection_accept
@@ -62,12 +63,15 @@ cdef void note_refusal(Handshake* handshake, int code, const char* reason) noexc
 cdef int client_propose_next(Connection* connection) noexcept nogil:
     cdef Handshake* handshake = connection.handshake
     cdef char entry[PATH_MAX]
+    cdef char later[PATH_MAX]
     cdef int result
     while choice_next(connection, entry):
         transport_name_of(entry, handshake.transport_name)
         if not text_join(handshake.tried, sizeof(handshake.tried), ",", handshake.transport_name):
             break
-        result = choice_check_same_host(connection) or link_setup_probe(connection, entry)
+        result = (choice_check_same_host(connection)
+                  or (choice_next(connection, later) and dead_link_check(handshake))
+                  or link_setup_probe(connection, entry))
         if result == 0:
             return message_send(connection, HANDSHAKE_PROPOSE, handshake.refused)
         note_refusal(handshake, -result, last_error())
@@ -91,6 +95,7 @@ cdef int client_check_link_timeout(Connection* connection, double elapsed) noexc
     cdef double limit = connection.peer_timeout * (0.25 if choice_next(connection, entry) else 0.75)
     if handshake.linking_time < limit:
         return 0
+    dead_link_note(handshake)
     fail(ETIMEDOUT, "nothing came back over it in %.3g s; check the route and the firewall", limit)
     return client_skip_transport(connection, ETIMEDOUT, last_error())
 

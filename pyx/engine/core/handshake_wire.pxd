@@ -7,7 +7,7 @@ from pyx.includes.door_api cimport SKIFF_MAX_WORKSPACE
 from pyx.includes.transport_api cimport SKIFF_MAX_OFFER, SKIFF_TOKEN_LENGTH
 
 cdef enum:
-    PROTOCOL_VERSION = 4
+    PROTOCOL_VERSION = 5
     MAX_REFUSALS = 1024  # bytes of text
     MAX_CHOICES = 416  # bytes of text
 

@@ -4,7 +4,7 @@ An ordered link takes a run of such transfers, with frames right behind. Any oth
 a time, once everything before it has been confirmed.
 """
 from libc.errno cimport EFAULT, ENOMEM, EPERM
-from libc.stdint cimport uint64_t
+from libc.stdint cimport uint64_t, uint8_t
 from libc.stdlib cimport free, malloc
 
 from pyx.base.errors cimport fail_memory
@@ -12,12 +12,13 @@ from pyx.engine.core.blocking cimport pass_again
 from pyx.engine.core.counters cimport count_fallback
 from pyx.engine.core.locks cimport check_locked
 from pyx.engine.core.op cimport op_pop, op_put_first, op_round_trip
-from pyx.engine.core.types cimport OP_AWAITS_ACK, OP_OFFLOADED, PROGRESS_BUDGET, queue_push
+from pyx.engine.core.types cimport OP_AWAITS_ACK, OP_OFFLOADED, OP_STEP, PROGRESS_BUDGET, queue_push
 from pyx.engine.core.wakeup cimport note_peer_active
 from pyx.engine.link.link cimport link_registration
+from pyx.engine.link.tx cimport tx_count_carried_frame, tx_is_empty
 from pyx.engine.window.remote cimport remote_refuse_native
 from pyx.includes.api cimport (
-    SKIFF_NOTIFY, SKIFF_PATH_FRAMES, SKIFF_PATH_NATIVE, SKIFF_READ, SKIFF_WRITE,
+    SKIFF_NOTIFY, SKIFF_PATH_FRAMES, SKIFF_PATH_NATIVE, SKIFF_READ, SKIFF_TAGGED, SKIFF_WRITE,
 )
 from pyx.includes.transport_api cimport skiff_access
 from pyx.memory.registration_cache cimport cached_range_hold
@@ -67,12 +68,19 @@ cdef int bounce(Op* op) noexcept nogil:
     return 0
 
 
+cdef bint may_carry_notification(const Endpoint* ep, const Op* op, uint64_t length) noexcept nogil:
+    """The peer gets it as a frame, so it must fall between two others."""
+    return (op.flags & (SKIFF_NOTIFY | SKIFF_TAGGED | OP_STEP) == SKIFF_NOTIFY and tx_is_empty(ep)
+            and op.moved + length == op.remote.length and not op.target.needs_lock)
+
+
 cdef ssize_t start_piece(Endpoint* ep, Op* op) noexcept nogil:
     cdef Span local = contiguous(op.copy, op.local.length) if op.copy != NULL else op.local
     cdef Row local_row = span_row(&local, op.moved, local.length - op.moved)
     cdef Row remote_row = span_row(&op.remote, op.moved, local_row.size)
     cdef Extent* reach = &ep.offload.reach
     cdef void* registration = NULL
+    cdef uint8_t notified = False
     if op.moved == 0:
         span_measure(&local, reach)
         if op.copy == NULL and op.cached == NULL and ep.link.transport.register_buffer != NULL:
@@ -82,13 +90,18 @@ cdef ssize_t start_piece(Endpoint* ep, Op* op) noexcept nogil:
     cdef skiff_access access = skiff_access(
         op.kind, op.moved > 0, op.target.native, <uint64_t>remote_row.start, remote_row.size,
         local_row.start, local_row.size, local.device != NULL, local.length, reach.high - reach.low,
-        local.base + reach.low, registration)
+        local.base + reach.low, registration, NULL)
+    if may_carry_notification(ep, op, remote_row.size):
+        access.notified = &notified
     cdef ssize_t taken = ep.link.transport.start(ep.link.handle, &access)
     if taken > 0:
         op.moved += taken
         ep.offload.started += taken
         op.offload_end = ep.offload.started
         ep.offload.requests += 1
+    if notified:
+        op.flags &= ~SKIFF_NOTIFY
+        tx_count_carried_frame(ep)
     return taken
 
 

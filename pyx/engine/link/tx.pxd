@@ -74,3 +74,10 @@ cdef inline bint tx_is_empty(const Endpoint* ep) noexcept nogil:
 
 cdef inline void tx_set_blocked(Endpoint* ep, bint blocked) noexcept nogil:
     ep.tx.blocked = blocked
+
+
+cdef inline void tx_count_carried_frame(Endpoint* ep) noexcept nogil:
+    """The transport has put one in the peer's stream, and the two sides' counts must agree."""
+    ep.tx.accepted += sizeof(Frame)
+    ep.tx.flushed += sizeof(Frame)
+    ep.tx.frames += 1

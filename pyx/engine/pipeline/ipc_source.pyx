@@ -4,12 +4,12 @@ The target may reach that write long after it was cancelled, so the two agree th
 shared memory.
 """
 from libc.errno cimport EPERM
+from libc.string cimport memset
 
 from pyx.base.errors cimport fail
 from pyx.base.system cimport sleep_with_backoff
 from pyx.engine.core.endpoint cimport fail_cancelled
 from pyx.engine.core.locks cimport check_locked
-from pyx.includes.api cimport SKIFF_HOST
 from pyx.includes.atomic cimport atomic_add, atomic_get
 from pyx.includes.threads cimport now
 from pyx.includes.transport_api cimport SKIFF_MAX_KEY, skiff_region
@@ -23,8 +23,10 @@ cdef enum:
 cdef int check_cuda_ipc_peer(Endpoint* ep) noexcept nogil:
     """Only the link knows the peer's user. It refuses to register even an empty region for
     another."""
-    cdef skiff_region empty = skiff_region(NULL, 0, 0, -1, 0, SKIFF_HOST)
+    cdef skiff_region empty
     cdef char rkey[SKIFF_MAX_KEY]
+    memset(&empty, 0, sizeof(empty))
+    empty.file = -1
     if ep.link.transport.shared_word == NULL or ep.link.transport.expose == NULL:
         return 0
     if ep.link.transport.expose(ep.link.handle, &empty, rkey) == -EPERM:

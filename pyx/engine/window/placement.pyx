@@ -1,6 +1,7 @@
 """Chooses a new window's offset, and checks that its name is free."""
 from libc.errno cimport EADDRINUSE, EDQUOT, EEXIST, EINVAL, ENOMEM
 from libc.stdint cimport INT64_MAX, uint64_t
+from libc.string cimport memcpy
 
 from pyx.base.errors cimport fail, fail_system
 from pyx.engine.core.locks cimport check_listener_locked, check_locked
@@ -8,7 +9,7 @@ from pyx.engine.core.types cimport Endpoint, Listener, WindowInfo, WindowTable
 from pyx.engine.core.window_table cimport (
     window_table_add, window_table_named, window_table_overlap, window_table_remove,
 )
-from pyx.engine.core.wire cimport MAX_WINDOWS
+from pyx.engine.core.wire cimport FRAME_NOTIFY, MAX_WINDOWS, Frame
 from pyx.includes.api cimport SKIFF_AUTO_OFFSETS, SKIFF_LISTENER_OFFSETS
 from pyx.includes.atomic cimport atomic_get
 from pyx.includes.linux cimport getrandom
@@ -100,4 +101,6 @@ cdef int windows_place(WindowTable* table, Window** windows, size_t count) noexc
             for added in range(at):
                 window_table_remove(table, &windows[added].info)
             return result
+        notification = Frame(FRAME_NOTIFY, 0, 0, 0, 0, window.info.offset, 0, 0)
+        memcpy(window.region.notification, &notification, sizeof(window.region.notification))
     return 0

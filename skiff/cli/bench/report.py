@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from skiff.cli.bench.transports import PERCENTILES
+from skiff.cli.bench.transports import COSTS, PERCENTILES
 from skiff.cli.output import say_wrapped, show_table
 
 _UNITS = ["B", "KiB", "MiB", "GiB", "TiB"]
@@ -32,6 +32,13 @@ def show_transports(transports: list[dict[str, Any]]) -> None:
             rows.append([each["name"], operation, *map(_time, latencies.values()), bandwidth])
     percentiles = [f"8 B latency\np{each}" for each in PERCENTILES]
     show_table(["Transport", "Operation", *percentiles, "Bandwidth"], rows)
+    costs = [
+        [each["name"], cost["operation"], _size(cost["size"]), *(str(cost[key]) for key in COSTS)]
+        for each in transports
+        for cost in each.get("costs", [])
+    ]
+    if costs:
+        show_table(["Transport", "Operation", "Size", "Registrations", "Work requests"], costs)
     for each in transports:
         if "unusable" in each:
             say_wrapped(f"\n{each['name']} was not measured: {each['unusable']}")

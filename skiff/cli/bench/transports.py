@@ -14,6 +14,7 @@ PERCENTILES = (50, 90, 99)
 MIN_RUNS = 3
 MIN_PERCENTILE_RUNS = 100
 MIN_SIZE = 8
+COSTS = ("registrations", "work_requests")
 
 
 class Plan(NamedTuple):
@@ -40,6 +41,12 @@ def timings(work: Callable[[], object], seconds: float, min_runs: int = MIN_RUNS
     return times
 
 
+def _costs(peer: skiff.Endpoint, work: Callable[[], object]) -> dict[str, int]:
+    before = peer.stats()
+    work()
+    return {name: peer.stats()[name] - before[name] for name in COSTS}
+
+
 def _measure(peer: skiff.Endpoint, plan: Plan) -> dict[str, Any]:
     window = peer.zeros(plan.largest, "uint8", device=plan.device)
     sent = np.random.default_rng().integers(256, size=plan.largest, dtype=np.uint8)
@@ -61,6 +68,12 @@ def _measure(peer: skiff.Endpoint, plan: Plan) -> dict[str, Any]:
     for row in figures["bytes_per_second"]:
         for name, work in operations(row["size"]).items():
             row[name] = row["size"] / statistics.median(timings(work, plan.seconds))
+    if peer.stats()["work_requests"]:
+        figures["costs"] = [
+            {"operation": name, "size": size} | _costs(peer, work)
+            for size in (MIN_SIZE, plan.largest)
+            for name, work in operations(size).items()
+        ]
     if not np.array_equal(sent, received):
         raise RuntimeError(f"what was read back over {peer.transport} is not what was written")
     return figures
