@@ -240,19 +240,36 @@ def test_the_settings_pick_the_device_and_the_address(device, spawn):
         assert not refused.usable and setting in refused.detail and value in refused.detail
 
 
+def watch_verbs():
+    library = built(Path(__file__).parent / "libraries" / "libskiff_watch_verbs.c")
+    return ctypes.CDLL(library, ctypes.RTLD_GLOBAL)
+
+
+def test_a_queue_that_stands_still_is_started_again(target, spawn):
+    def read(here, address):
+        stalls = ctypes.c_int.in_dll(watch_verbs(), "stalls")
+        with skiff.connect(address, peer_timeout=8) as peer:
+            grid, before, stalls.value = peer.window("grid"), peer.stats()["work_requests"], 1
+            total = grid.read(timeout=PATIENCE).sum()
+            requests = peer.stats()["work_requests"] - before
+            return total, stalls.value, requests, grid[0]
+
+    target.register_full(1000, 3)
+    assert spawn().call(read, target.address) == (3000, 0, 2, 3)
+
+
 def test_the_settings_reach_the_queue_pair(target, spawn):
     """Soft-RoCE keeps no service level, so that is taken as it is asked for."""
 
-    def connect(here, address, library):
-        watcher = ctypes.CDLL(library, ctypes.RTLD_GLOBAL)
+    def connect(here, address):
+        watcher = watch_verbs()
         with skiff.connect(address, **settings) as peer:
             peer.window("grid")[0] = 1
         return {name: ctypes.c_int.in_dll(watcher, name[5:]).value for name in settings}
 
     settings = {"rdma_traffic_class": 104, "rdma_service_level": 3, "rdma_ack_timeout": 17}
-    library = built(Path(__file__).parent / "libraries" / "libskiff_watch_verbs.c")
     target.register_full(1, 0)
-    assert spawn().call(connect, target.address, str(library)) == settings
+    assert spawn().call(connect, target.address) == settings
     assert target.holds_only(1)
 
 
