@@ -7,3 +7,5 @@ target_compile_definitions(_core PRIVATE NPY_NO_DEPRECATED_API=NPY_2_0_API_VERSI
 target_link_libraries(_core PRIVATE skiff Python::NumPy)
 set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
 install(TARGETS _core LIBRARY DESTINATION skiff)
+# Optimising this one large file fully would add much to the tests' build, and little to their speed.
+target_compile_options(_core PRIVATE $<$<BOOL:${SKIFF_DEBUG}>:-O1>)

@@ -181,6 +181,7 @@ def test_error_of_several_lines_stays_readable():
     assert_refused(result, 1, "no transport can be used; udp: it cannot encrypt")
 
 
+@pytest.mark.soak
 def test_demo_covers_every_transport(with_devices):
     result = command("demo")
     assert (result.returncode, result.stderr) == (0, "")

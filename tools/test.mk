@@ -60,10 +60,11 @@ devices: prepared
 
 tcp: prepared
 	$(NICE_PYTEST) --transports tcp --briefly tls,flaky,ucx-tcp,fabric \
-		--ignore tests/conformance $(LABELLED)
+		--ignore tests/conformance --ignore tests/load $(LABELLED)
 
 signals: prepared
-	$(NICE_PYTEST) --signals --transports tcp --briefly tls,flaky tests/conformance $(LABELLED)
+	$(NICE_PYTEST) --signals --transports tcp --briefly tls,flaky tests/conformance $(NO_TORCH) \
+		$(LABELLED)
 
 quick-faults: prepared
 	$(NICE) tools/own-network $(PYTEST) --transports general,shm,tcp tests/faults $(LABELLED)

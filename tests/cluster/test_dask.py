@@ -228,6 +228,7 @@ with LocalCluster(
 """
 
 
+@pytest.mark.soak
 def test_a_local_cluster_and_a_worker_from_the_command_line(tmp_path):
     result = subprocess.run(
         [sys.executable, "-Pc", CLUSTER], cwd=tmp_path, capture_output=True, text=True, timeout=100

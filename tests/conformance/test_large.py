@@ -59,7 +59,7 @@ def test_more_than_4_gib_in_one_call(memory, target, peer):
 
 
 @pytest.mark.full_size
-@pytest.mark.soak("ucx", "tcp")
+@pytest.mark.soak
 # The engine cuts this one into pieces, so the slower variants would add only time.
 @pytest.mark.parametrize("transport", ["shm", "tcp", "ucx", "rdma"], indirect=True)
 def test_more_than_4_gib_summed_into_skiff_memory_and_read_back(target, peer):

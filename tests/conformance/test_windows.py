@@ -124,6 +124,7 @@ def test_windows_come_and_go_in_any_order(listener, connect):
         assert [peer.window(str(number))[0] for number in windows] == list(windows)
 
 
+@pytest.mark.soak
 def test_a_hundred_thousand_windows(connect):
     with skiff.listen(transport="tcp") as listener:
         for number, row in enumerate(np.arange(100_000).reshape(-1, 1)):
