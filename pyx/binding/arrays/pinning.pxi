@@ -53,10 +53,7 @@ def pin(array):
     pinned.buffer = persistent_buffer(local_array(array, None, &local))
     if bytes_of(&local) == 0 or (local.place != NULL and local.place.kind == SKIFF_OPENCL):
         return pinned
-    cdef int64_t reach, low = 0, high = itemsize_of(&local)
-    cdef int axis
-    for axis in range(local.axes.ndim):
-        reach = (local.axes.shape[axis] - 1) * local.axes.strides[axis]
-        low, high = low + min(reach, 0), high + max(reach, 0)
-    check(skiff_pin(local.data + low, high - low, &pinned.handle))
+    cdef cnp.npy_intp low
+    cdef cnp.npy_intp length = extent_of(local.axes, itemsize_of(&local), &low)
+    check(skiff_pin(local.data + low, length, &pinned.handle))
     return pinned

@@ -108,18 +108,26 @@ cdef bint is_from(object value, str module, str name) except -1:
     return kind is not None and isinstance(value, kind)
 
 
+cdef cnp.npy_intp extent_of(Axes axes, cnp.npy_intp itemsize, cnp.npy_intp* low) noexcept:
+    """The bytes that a non-empty array spans. They start `low` bytes from its first element."""
+    cdef cnp.npy_intp span, high = itemsize
+    cdef int axis
+    low[0] = 0
+    for axis in range(axes.ndim):
+        span = (axes.shape[axis] - 1) * axes.strides[axis]
+        low[0] += min(span, 0)
+        high += max(span, 0)
+    return high - low[0]
+
+
 cdef cnp.ndarray copy_to_host(View view):
     """Waits for the view's stream. The gaps between strided elements come along."""
-    cdef cnp.npy_intp low = 0, high = view.dtype.itemsize
-    cdef cnp.npy_intp span, length
-    cdef int axis, code
+    cdef cnp.npy_intp low, length
+    cdef int code
     if view.size() == 0:
         return new_array(view.dtype, view.ndim, view.shape)
-    for axis in range(view.ndim):
-        span = (view.shape[axis] - 1) * view.strides[axis]
-        low += min(span, 0)
-        high += max(span, 0)
-    length = high - low
+    cdef Axes axes = Axes(view.ndim, &view.shape[0], &view.strides[0])
+    length = extent_of(axes, view.dtype.itemsize, &low)
     cdef cnp.ndarray extent = new_array(np.dtype("uint8"), 1, &length)
     cdef char* start = <char*>cnp.PyArray_DATA(extent)
     with nogil:
